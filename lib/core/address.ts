@@ -1,0 +1,13 @@
+export interface Address {
+  /** An IP address, or a host name where the address has not been resolved yet. */
+  readonly host: string;
+  readonly port: number;
+}
+
+export const formatAddress = ({ host, port }: Address): string =>
+  host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`;
+
+export const sameAddress = (a: Address, b: Address): boolean => a.port === b.port && a.host === b.host;
+
+/** Where members listen, and look for each other, when no port is given. */
+export const DEFAULT_PORTS = { first: 7800, range: 9 } as const;

@@ -1,0 +1,30 @@
+/** Files, as storage needs them. Failures reject with the system's error and its `code`. */
+export interface Disk {
+  /** Creates missing parents too, private to the owner. Durable once it resolves. */
+  makeDirectory(path: string): Promise<void>;
+  list(directory: string): Promise<string[]>;
+  /** `create` makes an empty file, replacing any other. `update` needs the file to exist. */
+  open(path: string, mode: 'read' | 'update' | 'create'): Promise<DiskFile>;
+  rename(from: string, to: string): Promise<void>;
+  remove(path: string): Promise<void>;
+  /** Until this resolves, a crash may undo creations, renames and removals in the directory. */
+  syncDirectory(path: string): Promise<void>;
+  /** Locks a file, creating it if need be, until released or the process ends. Undefined if it is held. */
+  tryLock(path: string): Promise<DiskLock | undefined>;
+}
+
+export interface DiskFile {
+  size(): Promise<number>;
+  /** Fewer bytes than asked for only at the end of the file. */
+  read(position: number, length: number): Promise<Buffer>;
+  /** Resolves to the number of bytes written, which may be fewer than given. */
+  write(position: number, parts: readonly Buffer[]): Promise<number>;
+  truncate(size: number): Promise<void>;
+  /** Until this resolves, a crash may undo any of the writes since the last sync. */
+  sync(): Promise<void>;
+  close(): Promise<void>;
+}
+
+export interface DiskLock {
+  release(): Promise<void>;
+}

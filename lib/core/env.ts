@@ -1,0 +1,67 @@
+import type { Address } from './address.js';
+import type { Disk } from './disk.js';
+
+/** All that a stack knows of the world. The simulator hands in another one and changes nothing else. */
+export interface Env {
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly network: Network;
+  readonly disk: Disk;
+  readonly log: Logger;
+}
+
+export interface Timer {
+  cancel(): void;
+}
+
+export interface Clock {
+  /** Monotonic milliseconds from an arbitrary start. Every timeout uses this. */
+  now(): number;
+  /** Milliseconds since 1970. It can jump either way, so it serves for stamps only. */
+  wallTime(): number;
+  after(delayMs: number, action: () => void): Timer;
+  /** Runs once the inputs of this turn of the event loop have been handled. */
+  atTurnEnd(action: () => void): void;
+}
+
+export interface Random {
+  /** In [0, 1). */
+  fraction(): number;
+  bytes(length: number): Buffer;
+}
+
+export const randomId = (random: Random): string => random.bytes(8).toString('hex');
+
+/** The part of a pino logger that we use. */
+export type Logger = Record<'trace' | 'debug' | 'info' | 'warn' | 'error', LogMethod> & {
+  child(bindings: Record<string, string>): Logger;
+};
+type LogMethod = (fields: object, message: string) => void;
+
+export interface Network {
+  /** Rejects with the system's error, whose `code` is `EADDRINUSE` for a taken port. */
+  listen(address: Address, accept: (connection: Connection) => ConnectionEvents): Promise<Listener>;
+  /** Writes made before the connection is up are kept for it. */
+  connect(address: Address, events: ConnectionEvents): Connection;
+  /** Every IP address of a host name, or none if the lookup fails. An IP address stands for itself. */
+  resolve(host: string, done: (addresses: string[]) => void): void;
+}
+
+export interface Listener {
+  readonly port: number;
+  close(): Promise<void>;
+}
+
+export interface Connection {
+  /** Writes one frame, given in parts. False asks the caller to wait for `drain`. */
+  write(parts: readonly Buffer[]): boolean;
+  /** Hands what was written to the system, then closes. No event follows. */
+  close(): void;
+}
+
+export interface ConnectionEvents {
+  data(chunk: Buffer): void;
+  drain(): void;
+  /** `refused`: nothing listens there. `ended`: the peer closed it. `failed`: any other cause. */
+  closed(cause: 'refused' | 'ended' | 'failed'): void;
+}

@@ -1,0 +1,53 @@
+/** Every error code, with what it means. Codes are stable; messages are not. */
+export const errorCodes = {
+  STACK_NOT_FOUND: 'The stack is neither a ready stack nor a readable file.',
+  BAD_STACK: 'The stack is not well-formed XML or JSON, or does not have the shape of a stack.',
+  UNKNOWN_LAYER: 'The stack names a layer that is neither built in nor passed in `layers`.',
+  UNKNOWN_OPTION: 'A layer has no option of that name.',
+  BAD_OPTION: 'An option has a value that the layer cannot use.',
+  MISSING_SERVICE: 'A layer or a call needs a service that no layer below provides.',
+  INSECURE_BIND: 'The member would listen beyond loopback without `allow_insecure`.',
+  BIND_FAILED: 'The port is taken, or the address is not one of this machine.',
+  NAME_IN_USE: 'Another live member of the cluster has this name.',
+  BAD_ARGUMENT: 'A call got an argument that it cannot use. Nothing was done.',
+  NOT_CONNECTED: 'The call needs `connect()` first. Nothing was done.',
+  CLOSED: 'The channel is closed. Nothing was done.',
+  NOT_A_MEMBER: 'The destination is not in the current view. Nothing was sent.',
+  TOO_LARGE: 'A message or command is past the size limit. Nothing was done.',
+  OVERLOADED: 'Too many bytes are already waiting. Nothing was done.',
+  TIMEOUT: 'The call ran out of time before it could have any effect.',
+  ABORTED: "The call's signal aborted before it could have any effect.",
+  OUTCOME_UNKNOWN: 'The command had already left this member. It takes effect once or not at all.',
+  READ_OVERTAKEN: 'This member caught up past the point that a read had to see. Read again.',
+  REJECTED: 'The state machine threw for this command or query.',
+  UNKNOWN_MACHINE: 'No state machine of that name was passed in `machines`.',
+  OUT_OF_RANGE: 'A counter would leave the range of safe integers. It is unchanged.',
+  DATA_DIR_LOCKED: 'Another process holds the data directory.',
+  DATA_DIR_MISMATCH: 'The data directory belongs to another member, cluster, protocol or program.',
+  FORMAT_TOO_NEW: 'The data directory was written by a newer release. It is left untouched.',
+  DATA_DAMAGED: 'Data that had been synced fails its checksum or is missing.',
+  DISK_FAILED: 'A read, write or sync failed. The member stopped.',
+  MACHINE_FAILED: "A state machine's snapshot or restore threw. The member stopped.",
+  INVARIANT_BROKEN: 'A layer found its own state to be impossible, or threw. The member stopped.',
+} as const;
+
+export type ErrorCode = keyof typeof errorCodes;
+
+export class QuorateError extends Error {
+  override readonly name = 'QuorateError';
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
+
+/** For our own bugs, never for bad input: the throw stops the member. */
+export function invariant(condition: unknown, message: string): asserts condition {
+  if (!condition) throw new QuorateError('INVARIANT_BROKEN', message);
+}
+
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));

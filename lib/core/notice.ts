@@ -1,0 +1,24 @@
+import type { Member } from './member.js';
+
+/** Where a member stands, as it tells those who look for it. */
+export interface Standing {
+  readonly viewId: string;
+  readonly viewNumber: number;
+  readonly size: number;
+  readonly coordinator: Member;
+}
+
+/** What a layer tells the layers above it, apart from messages. */
+export type Notice =
+  /** The member's end of a connection closed, or nothing listens at its address any more. */
+  | { readonly type: 'disconnected'; readonly member: Member }
+  /** Discovery heard from a member. One that has no view yet has no standing. */
+  | { readonly type: 'found'; readonly member: Member; readonly standing: Standing | null }
+  /** A member seems dead. Detectors repeat this while they think so, and it lapses when they stop. */
+  | { readonly type: 'suspect'; readonly member: Member }
+  /** A member has kept a send window shut for too long, alive or not. */
+  | { readonly type: 'obstructing'; readonly member: Member }
+  /** Messages to or from this peer on the `link` lane may have been dropped. */
+  | { readonly type: 'link-reset'; readonly name: string }
+  /** A window has opened: `hasRoom` is worth asking again. */
+  | { readonly type: 'room' };

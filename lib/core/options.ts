@@ -1,0 +1,122 @@
+import { z } from 'zod';
+import type { Address } from './address.js';
+
+/*
+ * Option types for layer declarations. Each takes a value as JSON gives it, or as text from XML or a
+ * placeholder. An issue's message completes the sentence "<option>=<value> ...".
+ */
+
+type Units = Readonly<Record<string, number>>;
+
+const DURATION_UNITS: Units = { '': 1, ms: 1, s: 1e3, m: 60e3, min: 60e3, h: 3600e3, d: 86400e3 };
+
+/** K, M and G are decimal, as in JGroups. */
+const SIZE_UNITS: Units = {
+  ...{ '': 1, b: 1, k: 1e3, kb: 1e3, m: 1e6, mb: 1e6, g: 1e9, gb: 1e9 },
+  ...{ kib: 2 ** 10, mib: 2 ** 20, gib: 2 ** 30 },
+};
+
+/** Node fires a timer with any longer delay at once. */
+const MAX_DURATION_MS = 2 ** 31 - 1;
+
+interface Range {
+  min?: number;
+  max?: number;
+}
+
+function parsed<Input extends z.ZodType, Output>(
+  kind: string,
+  input: (error: string) => Input,
+  expected: string,
+  parse: (value: z.output<Input>) => Output | undefined,
+) {
+  return input(`is not ${expected}`)
+    .transform((value, context) => {
+      const result = parse(value);
+      if (result !== undefined) return result;
+      context.addIssue({ code: 'custom', message: `is not ${expected}` });
+      return z.NEVER;
+    })
+    .meta({ kind });
+}
+
+const numberOrText = (error: string) => z.union([z.number(), z.string()], { error });
+const listOrText = (error: string) => z.union([z.array(z.string()), z.string()], { error });
+
+function quantity(value: number | string, units: Units): number | undefined {
+  if (typeof value === 'number') return value;
+  const [, amount, unit = ''] = /^(\d+(?:\.\d+)?|\.\d+)\s*([a-z]*)$/.exec(value.trim().toLowerCase()) ?? [];
+  const factor = Object.hasOwn(units, unit) ? units[unit] : undefined;
+  return amount === undefined || factor === undefined ? undefined : Number(amount) * factor;
+}
+
+function measured(kind: string, expected: string, units: Units, unit: string, range: Required<Range>) {
+  return parsed(kind, numberOrText, expected, (value) => {
+    const amount = quantity(value, units);
+    if (amount === undefined) return undefined;
+    if (kind !== 'integer') return Math.round(amount);
+    return Number.isInteger(amount) ? amount : undefined;
+  }).refine((amount) => amount >= range.min && amount <= range.max, {
+    error: `is out of range: use ${range.min} to ${range.max}${unit}`,
+  });
+}
+
+function items(value: string | string[]): string[] {
+  const all = typeof value === 'string' ? value.split(',') : value;
+  return all.map((item) => item.trim()).filter((item) => item !== '');
+}
+
+/** Accepts `host:port`, JGroups' `host[port]` and `[ipv6]:port`. */
+function parseAddress(text: string): Address | undefined {
+  const [, host, port] =
+    /^\[([^\s[\]]+)\]:(\d+)$/.exec(text) ??
+    /^\[?([^\s[\]]+)\]?\s*\[\s*(\d+)\s*\]$/.exec(text) ??
+    /^([^\s:[\]]+):(\d+)$/.exec(text) ??
+    [];
+  return host && Number(port) >= 1 && Number(port) <= 65535 ? { host, port: Number(port) } : undefined;
+}
+
+export const option = {
+  /** In milliseconds. */
+  duration: ({ min = 1, max = MAX_DURATION_MS }: Range = {}) =>
+    measured('duration', 'a duration such as 250, 250ms, 1.5s or 2m', DURATION_UNITS, ' ms', { min, max }),
+
+  /** In bytes. */
+  size: ({ min = 1, max = 2 ** 40 }: Range = {}) =>
+    measured('size', 'a size such as 60000, 60K or 4MiB', SIZE_UNITS, ' bytes', { min, max }),
+
+  integer: ({ min = 0, max = 2 ** 31 - 1 }: Range = {}) =>
+    measured('integer', 'a whole number', { '': 1 }, '', { min, max }),
+
+  flag: () =>
+    parsed(
+      'flag',
+      (error) => z.union([z.boolean(), z.string()], { error }),
+      'true or false',
+      (value) => (typeof value === 'boolean' ? value : z.stringbool().safeParse(value.trim()).data),
+    ),
+
+  text: () => parsed('text', numberOrText, 'text', (value) => String(value).trim()),
+
+  choice: <const Choice extends string>(...choices: Choice[]) =>
+    parsed(
+      choices.join(' or '),
+      (error) => z.string({ error }),
+      `one of ${choices.join(', ')}`,
+      (value) => choices.find((choice) => choice.toLowerCase() === value.trim().toLowerCase()),
+    ),
+
+  /** Comma-separated, or a JSON array. */
+  names: () =>
+    parsed('names', listOrText, 'a list of different names such as A,B,C', (value) => {
+      const names = items(value);
+      return new Set(names).size === names.length ? names : undefined;
+    }),
+
+  /** Comma-separated, or a JSON array. */
+  addresses: () =>
+    parsed('addresses', listOrText, 'a list of host:port such as db1:7800,db2:7800', (value) => {
+      const addresses = items(value).map(parseAddress);
+      return addresses.every((address) => address !== undefined) ? addresses : undefined;
+    }),
+};

@@ -1,0 +1,41 @@
+/** First in, first out, in constant time per item. `Array.shift` is linear on long arrays. */
+export class Queue<T> {
+  #items: (T | undefined)[] = [];
+  #head = 0;
+
+  get length(): number {
+    return this.#items.length - this.#head;
+  }
+
+  push(item: T): void {
+    this.#items.push(item);
+  }
+
+  /** The item `offset` places behind the first. */
+  at(offset: number): T | undefined {
+    return offset < 0 ? undefined : this.#items[this.#head + offset];
+  }
+
+  shift(): T | undefined {
+    if (this.length === 0) return undefined;
+    const item = this.#items[this.#head];
+    this.#items[this.#head++] = undefined;
+    if (this.#head >= 256 && this.#head >= this.length) {
+      this.#items = this.#items.slice(this.#head);
+      this.#head = 0;
+    }
+    return item;
+  }
+
+  /** Empties the queue and returns what it held. */
+  takeAll(): T[] {
+    const all = [...this];
+    this.#items = [];
+    this.#head = 0;
+    return all;
+  }
+
+  *[Symbol.iterator](): Iterator<T> {
+    for (let offset = 0; offset < this.length; offset++) yield this.at(offset) as T;
+  }
+}

@@ -1,0 +1,36 @@
+interface Primitives {
+  boolean: boolean;
+  int: number;
+  long: number;
+  double: number;
+  string: string;
+  bytes: Buffer;
+}
+
+/** An Avro type in short form: a primitive's name, `[item]`, `nullable(field)` or a record's fields. */
+export type Field = keyof Primitives | readonly [Field] | Nullable<Field> | Fields;
+
+export interface Fields {
+  readonly [name: string]: Field;
+}
+
+export interface Nullable<F> {
+  readonly '?': F;
+}
+
+export const nullable = <const F extends Field>(field: F): Nullable<F> => ({ '?': field });
+
+export type ValueOf<F> = F extends keyof Primitives
+  ? Primitives[F]
+  : F extends readonly [infer Item]
+    ? readonly ValueOf<Item>[]
+    : F extends Nullable<infer Inner>
+      ? ValueOf<Inner> | null
+      : { readonly [Name in keyof F]: ValueOf<F[Name]> };
+
+/** A union of records. A value names its record in `type`. The order is part of the encoding. */
+export type Variants = Readonly<Record<string, Fields>>;
+
+export type VariantOf<V extends Variants, Type extends keyof V = keyof V> = {
+  [T in Type]: { readonly type: T } & { readonly [Name in keyof V[T]]: ValueOf<V[T][Name]> };
+}[Type];

@@ -1,0 +1,76 @@
+import type { Address } from './address.js';
+import type { Consensus } from './consensus.js';
+import type { Member } from './member.js';
+import type { Message } from './message.js';
+import type { Replication } from './replication.js';
+
+/** What layers offer to those above them. Add your own by augmenting this interface. */
+export interface Services {
+  transport: Transport;
+  discovery: Discovery;
+  multicast: Multicast;
+  unicast: Guarantee;
+  link: Link;
+  membership: Guarantee;
+  fragmentation: Fragmentation;
+  consensus: Consensus;
+  replication: Replication;
+}
+
+export type ServiceName = keyof Services;
+
+/** A service with nothing to call: what it gives is the way that messages and views behave above it. */
+export type Guarantee = Record<string, never>;
+
+export interface Transport {
+  /** The most that one message may hold, headers included. */
+  readonly maxMessageBytes: number;
+  /** Sends to whoever listens at an address. `nobody` is called if the address refuses, or is our own. */
+  sendToAddress(address: Address, message: Message, nobody: () => void): void;
+  /** Makes sure of a connection, so that the member's death gives a `disconnected` notice. */
+  watch(member: Member): void;
+}
+
+export interface Discovery {
+  /**
+   * Asks once who is there. Answers arrive as `found` notices. `complete` is called if every place has
+   * answered or refused before a later search begins to ask it; with a silent place, it never is.
+   */
+  search(complete?: () => void): void;
+}
+
+/** Reliable multicast within a view, and the steps by which a view change settles it. */
+export interface Multicast {
+  /** Stops delivery. Returns how many multicasts were delivered from each member of the view, in order. */
+  freeze(): number[];
+  /**
+   * Delivers up to the cut, fetching what is missing from `holders`, then calls `done`. From then on,
+   * `nextViewBegan` is called if traffic shows that another member has installed the next view.
+   */
+  deliverUpTo(cut: Cut, events: { done(): void; nextViewBegan(): void }): void;
+}
+
+export interface Cut {
+  readonly nextViewId: string;
+  /** For each member of the current view, how many of its multicasts belong to this view. */
+  readonly counts: readonly number[];
+  /** For each member of the current view, someone who has all of those. */
+  readonly holders: readonly Member[];
+}
+
+/** Finds peers by their durable name, for messages on the `link` and `urgent` lanes. */
+export interface Link {
+  /** The process that goes by this name, if one is known. Asking for an absent one starts a search. */
+  peer(name: string): Member | undefined;
+  /** Whether this process is the one that goes by its name, rather than a second claimant. */
+  accepts(member: Member): boolean;
+  /** Whether the peer's window has room. Sending without room queues, so senders must ask. */
+  hasRoom(name: string): boolean;
+}
+
+export interface Fragmentation {
+  /** The largest payload that is sent whole. */
+  readonly fragmentBytes: number;
+  /** The largest payload that is sent at all. */
+  readonly maxMessageBytes: number;
+}
