@@ -24,45 +24,56 @@ interface Range {
   max?: number;
 }
 
+export type Measure = 'duration' | 'size' | 'integer';
+
+export type OptionType =
+  | { readonly kind: Measure; readonly min: number; readonly max: number; readonly units: string[] }
+  | { readonly kind: 'choice'; readonly choices: string[] }
+  | { readonly kind: 'flag' | 'text' | 'names' | 'addresses' };
+
+/** What each schema made here stands for: the JSON Schema and the reference page cannot see into a parser. */
+export const optionTypes = z.registry<{ type: OptionType }>();
+
 function parsed<Input extends z.ZodType, Output>(
-  kind: string,
+  type: OptionType,
   input: (error: string) => Input,
   expected: string,
   parse: (value: z.output<Input>) => Output | undefined,
 ) {
-  return input(`is not ${expected}`)
-    .transform((value, context) => {
-      const result = parse(value);
-      if (result !== undefined) return result;
-      context.addIssue({ code: 'custom', message: `is not ${expected}` });
-      return z.NEVER;
-    })
-    .meta({ kind });
+  const schema = input(`is not ${expected}`).transform((value, context) => {
+    const result = parse(value);
+    if (result !== undefined) return result;
+    context.addIssue({ code: 'custom', message: `is not ${expected}` });
+    return z.NEVER;
+  });
+  optionTypes.add(schema, { type });
+  return schema;
 }
 
 const numberOrText = (error: string) => z.union([z.number(), z.string()], { error });
 const listOrText = (error: string) => z.union([z.array(z.string()), z.string()], { error });
 
 function quantity(value: number | string, units: Units): number | undefined {
-  if (typeof value === 'number') return value;
-  const [, amount, unit = ''] = /^(\d+(?:\.\d+)?|\.\d+)\s*([a-z]*)$/.exec(value.trim().toLowerCase()) ?? [];
+  if (typeof value === 'number') return Number.isInteger(value) ? value : undefined;
+  const [, amount, unit = ''] =
+    /^([+-]?(?:\d+(?:\.\d+)?|\.\d+))\s*([a-z]*)$/.exec(value.trim().toLowerCase()) ?? [];
   const factor = Object.hasOwn(units, unit) ? units[unit] : undefined;
-  return amount === undefined || factor === undefined ? undefined : Number(amount) * factor;
+  if (amount === undefined || factor === undefined) return undefined;
+  // A fraction needs a unit: a bare 1.5 was not meant as 2 ms, nor 60.000 as 60 bytes.
+  return unit === '' && amount.includes('.') ? undefined : Math.round(Number(amount) * factor);
 }
 
-function measured(kind: string, expected: string, units: Units, unit: string, range: Required<Range>) {
-  return parsed(kind, numberOrText, expected, (value) => {
-    const amount = quantity(value, units);
-    if (amount === undefined) return undefined;
-    if (kind !== 'integer') return Math.round(amount);
-    return Number.isInteger(amount) ? amount : undefined;
-  }).refine((amount) => amount >= range.min && amount <= range.max, {
-    error: `is out of range: use ${range.min} to ${range.max}${unit}`,
-  });
+function measured(kind: Measure, expected: string, units: Units, unit: string, range: Required<Range>) {
+  const type = { kind, ...range, units: Object.keys(units) };
+  return parsed(type, numberOrText, expected, (value) => quantity(value, units)).refine(
+    (amount) => amount >= range.min && amount <= range.max,
+    { error: `is out of range: use ${range.min} to ${range.max}${unit}` },
+  );
 }
 
+/** An array's items are split too, since one of them may be a placeholder that stands for a list. */
 function items(value: string | string[]): string[] {
-  const all = typeof value === 'string' ? value.split(',') : value;
+  const all = [value].flat().flatMap((text) => text.split(','));
   return all.map((item) => item.trim()).filter((item) => item !== '');
 }
 
@@ -90,17 +101,17 @@ export const option = {
 
   flag: () =>
     parsed(
-      'flag',
+      { kind: 'flag' },
       (error) => z.union([z.boolean(), z.string()], { error }),
       'true or false',
       (value) => (typeof value === 'boolean' ? value : z.stringbool().safeParse(value.trim()).data),
     ),
 
-  text: () => parsed('text', numberOrText, 'text', (value) => String(value).trim()),
+  text: () => parsed({ kind: 'text' }, numberOrText, 'text', (value) => String(value).trim()),
 
   choice: <const Choice extends string>(...choices: Choice[]) =>
     parsed(
-      choices.join(' or '),
+      { kind: 'choice', choices },
       (error) => z.string({ error }),
       `one of ${choices.join(', ')}`,
       (value) => choices.find((choice) => choice.toLowerCase() === value.trim().toLowerCase()),
@@ -108,14 +119,14 @@ export const option = {
 
   /** Comma-separated, or a JSON array. */
   names: () =>
-    parsed('names', listOrText, 'a list of different names such as A,B,C', (value) => {
+    parsed({ kind: 'names' }, listOrText, 'a list of different names such as A,B,C', (value) => {
       const names = items(value);
       return new Set(names).size === names.length ? names : undefined;
     }),
 
   /** Comma-separated, or a JSON array. */
   addresses: () =>
-    parsed('addresses', listOrText, 'a list of host:port such as db1:7800,db2:7800', (value) => {
+    parsed({ kind: 'addresses' }, listOrText, 'a list of host:port such as db1:7800,db2:7800', (value) => {
       const addresses = items(value).map(parseAddress);
       return addresses.every((address) => address !== undefined) ? addresses : undefined;
     }),

@@ -1,0 +1,52 @@
+import { errorAt, LAYER_KEY, type Entry, type Place, type StackDescription } from './description.js';
+import { didYouMean, quote } from './wording.js';
+
+/** A stack in the shape of its JSON file. */
+export interface StackObject {
+  readonly $schema?: string;
+  /** Bottom first. */
+  readonly protocols: readonly { readonly protocol: string; readonly [option: string]: unknown }[];
+}
+
+export type Path = readonly (string | number)[];
+
+const STACK_KEYS = ['protocols', '$schema'];
+const ENTRY_SHAPE = '{ "protocol": "TCP", "bind_port": 7800 }';
+const STACK_SHAPE = `Write { "protocols": [${ENTRY_SHAPE}, ...] }, bottom first.`;
+
+const isRecord = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+const placeInObject = ([, index]: Path): Place =>
+  index === undefined ? 'stack object' : `stack object, protocols[${index}]`;
+
+export function describeObject(stack: unknown, placeOf = placeInObject): StackDescription {
+  const refuse = (path: Path, message: string) => errorAt(placeOf(path), 'BAD_STACK', message);
+
+  function describeEntry(entry: unknown, index: number): Entry {
+    const path = ['protocols', index];
+    if (!isRecord(entry)) throw refuse(path, `${quote(entry)} is not a layer. Write ${ENTRY_SHAPE}.`);
+    const name = entry[LAYER_KEY];
+    if (typeof name !== 'string') {
+      throw refuse(path, `This entry does not name its layer in a "${LAYER_KEY}" key. Write ${ENTRY_SHAPE}.`);
+    }
+    const settings = Object.entries(entry)
+      .filter(([key]) => key !== LAYER_KEY)
+      .map(([key, value]) => ({ name: key, value, place: placeOf([...path, key]) }));
+    return { name: name.trim(), place: placeOf([...path, LAYER_KEY]), settings };
+  }
+
+  if (!isRecord(stack)) throw refuse([], `This is not a stack. ${STACK_SHAPE}`);
+  const stray = Object.keys(stack).find((key) => !STACK_KEYS.includes(key));
+  if (stray !== undefined) {
+    throw refuse(
+      [stray],
+      `A stack has no key ${quote(stray)}.${didYouMean(stray, STACK_KEYS)} ${STACK_SHAPE}`,
+    );
+  }
+  const { protocols } = stack;
+  if (!Array.isArray(protocols))
+    throw refuse(['protocols'], `A stack needs a "protocols" array. ${STACK_SHAPE}`);
+  // Unlike `map`, `Array.from` also visits the holes that a doubled comma leaves.
+  return { place: placeOf([]), entries: Array.from(protocols, describeEntry) };
+}

@@ -1,0 +1,93 @@
+import type { z } from 'zod';
+import type { ConfiguredLayer, LayerDefinition } from '../core/layer.js';
+import { errorAt, type Place } from './description.js';
+import type { FilledSetting } from './placeholders.js';
+import { suggest } from './suggest.js';
+import { didYouMean, quote } from './wording.js';
+
+/** An entry whose layer is known and whose placeholders are filled. */
+export interface FilledEntry {
+  readonly definition: LayerDefinition;
+  readonly place: Place;
+  readonly settings: readonly FilledSetting[];
+}
+
+/** Turns an entry's settings into its layer's options. A misspelt property among the unused may explain a gap. */
+export function configure(entry: FilledEntry, unusedProperties: readonly string[]): ConfiguredLayer {
+  const { definition } = entry;
+  const schemas = new Map(Object.entries(definition.options ?? {}));
+  const unknown = entry.settings.find(({ name }) => !schemas.has(name));
+  if (unknown) throw unknownOption(definition, unknown, [...schemas.keys()]);
+
+  const settingFor = (name: string) => entry.settings.find((setting) => setting.name === name);
+
+  function valueOf(name: string, schema: z.ZodType): unknown {
+    const setting = settingFor(name);
+    const result = schema.safeParse(setting?.value);
+    if (result.success) return result.data;
+    if (setting?.value === undefined) throw missingOption(entry, name, setting, unusedProperties);
+    throw badValue(definition, setting, result.error);
+  }
+
+  const values = [...schemas].map(([name, schema]) => [name, valueOf(name, schema)] as const);
+  const options = Object.fromEntries(values.filter(([, value]) => value !== undefined));
+
+  const problem = definition.check?.(options);
+  if (problem) {
+    const setting = settingFor(problem.option);
+    const message = `${definition.name} ${problem.option}${origin(setting)}: ${problem.message}`;
+    throw errorAt((setting ?? entry).place, 'BAD_OPTION', message);
+  }
+  return { definition, options };
+}
+
+/** A wholly empty value just drops its option. A partly filled one, such as `data/`, is likely a slip. */
+export const partlyFilledWarnings = ({ definition, settings }: FilledEntry): string[] =>
+  settings
+    .filter(({ value }) => value !== undefined)
+    .flatMap(({ name, place, unfilled }) =>
+      unfilled.map(
+        (property) =>
+          `${place}: \${${property}} has no value, so it is left out of ${definition.name} ${name}. ` +
+          `Set the property ${property}, or write \${${property}:} if it may be empty.`,
+      ),
+    );
+
+function origin(setting: FilledSetting | undefined): string {
+  return setting?.suppliers.length ? ` (from ${[...new Set(setting.suppliers)].join(', ')})` : '';
+}
+
+function unknownOption(layer: LayerDefinition, { name, place }: FilledSetting, known: readonly string[]) {
+  const cure = known.length > 0 ? `Its options are ${known.join(', ')}.` : 'It takes no options.';
+  return errorAt(
+    place,
+    'UNKNOWN_OPTION',
+    `${layer.name} has no option ${quote(name)}.${didYouMean(name, known)} ${cure}`,
+  );
+}
+
+function badValue(layer: LayerDefinition, setting: FilledSetting, error: z.ZodError) {
+  const complaint = error.issues[0]?.message ?? 'is not valid';
+  // Our option types complete the sentence. A plain zod schema's message begins one of its own.
+  const ending = /^[A-Z]/.test(complaint) ? `is refused. ${complaint}` : complaint;
+  const subject = `${layer.name} ${setting.name}=${quote(setting.value)}${origin(setting)}`;
+  return errorAt(setting.place, 'BAD_OPTION', `${subject} ${ending.replace(/\.?$/, '.')}`);
+}
+
+function missingOption(
+  entry: FilledEntry,
+  name: string,
+  setting: FilledSetting | undefined,
+  unusedProperties: readonly string[],
+) {
+  const { place } = setting ?? entry;
+  const cause = `${entry.definition.name} needs a value for ${name}.`;
+  const property = setting?.names[0];
+  if (property === undefined) return errorAt(place, 'BAD_OPTION', `${cause} Set that option here.`);
+
+  const misspelt = suggest(property, unusedProperties);
+  const hint =
+    misspelt === undefined ? '' : ` The property ${quote(misspelt)} is set, but the stack does not use it.`;
+  const cure = `Set the property ${property}: in \`properties\`, or with -D${property}=... on the command line.`;
+  return errorAt(place, 'BAD_OPTION', `${cause} ${cure}${hint}`);
+}

@@ -1,0 +1,81 @@
+import { SaxesParser } from 'saxes';
+import { errorAt, type Entry, type Setting, type StackDescription } from './description.js';
+import { quote } from './wording.js';
+
+const ROOT = 'config';
+
+const withoutPrefix = (name: string) => name.slice(name.indexOf(':') + 1);
+
+/** Namespace declarations and the likes of `xsi:schemaLocation` are for editors. */
+const isMarkup = (attribute: string) => attribute === 'xmlns' || /^(xmlns|xml|xsi):/.test(attribute);
+
+export function describeXml(text: string, file: string): StackDescription {
+  // `position: false` only keeps the position out of the parser's messages; lines are still counted.
+  const parser = new SaxesParser({ position: false, xmlns: false });
+  const refuse = (message: string, place = `${file}:${parser.line}`) => errorAt(place, 'BAD_STACK', message);
+
+  const entries: Entry[] = [];
+  const ancestors: string[] = [];
+  let tagPlace = file;
+  let settings: Setting[] = [];
+
+  parser.on('error', (error) => {
+    throw refuse(
+      `This is not well-formed XML: ${error.message.replace(/\.?$/, '.')}${cureFor(error.message)}`,
+    );
+  });
+  parser.on('doctype', (doctype) => {
+    if (!doctype.includes('<!ENTITY')) return;
+    throw refuse('Custom entities are not allowed. Use a ${name:default} placeholder instead.');
+  });
+  parser.on('opentagstart', () => {
+    // The parser has read one character past the name, and that may have been a line break.
+    tagPlace = `${file}:${parser.column === 0 ? parser.line - 1 : parser.line}`;
+    settings = [];
+  });
+  parser.on('attribute', ({ name, value }) => {
+    if (!isMarkup(name)) settings.push({ name, value, place: `${file}:${parser.line}` });
+  });
+  parser.on('opentag', (tag) => {
+    const name = withoutPrefix(tag.name);
+    const [root, layer] = ancestors;
+    if (layer !== undefined) {
+      const cure = `End it as <${layer} ... />, and give its options as attributes.`;
+      throw refuse(`<${name}> is inside <${layer}>, but a layer holds no elements. ${cure}`, tagPlace);
+    }
+    if (root !== undefined) entries.push({ name, place: tagPlace, settings });
+    else checkRoot(name);
+    ancestors.push(name);
+  });
+  parser.on('closetag', () => ancestors.pop());
+  parser.on('text', refuseText);
+  parser.on('cdata', refuseText);
+
+  function checkRoot(name: string): void {
+    if (name !== ROOT) {
+      throw refuse(`The root element is <${name}>. Put the layers inside <${ROOT}>, bottom first.`, tagPlace);
+    }
+    const stray = settings.find((setting) => !setting.name.includes(':'));
+    if (stray)
+      throw refuse(`<${ROOT}> takes no options. Move ${quote(stray.name)} to its layer.`, stray.place);
+  }
+
+  function refuseText(content: string): void {
+    if (content.trim() === '') return;
+    // The parser stands at the end of the text; the reader wants its beginning.
+    const line = parser.line - (content.trimStart().split('\n').length - 1);
+    const cure = 'Give options as attributes, and put remarks inside <!-- -->.';
+    throw refuse(`The text ${quote(content.trim())} does not belong in a stack. ${cure}`, `${file}:${line}`);
+  }
+
+  parser.write(text).close();
+  return { place: file, entries };
+}
+
+function cureFor(complaint: string): string {
+  if (complaint.includes('entity')) return ' Write & as &amp;. Custom entities are not allowed.';
+  if (complaint.includes('comment')) return ' A comment cannot hold "--" or another comment.';
+  if (complaint.includes('unquoted')) return ' Put the value in straight quotes.';
+  if (complaint.includes('duplicate attribute')) return ' Keep one of them.';
+  return '';
+}
