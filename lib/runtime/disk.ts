@@ -1,0 +1,74 @@
+import { mkdir, open, readdir, rename, unlink, type FileHandle } from 'node:fs/promises';
+import { createRequire } from 'node:module';
+import { dirname, resolve } from 'node:path';
+import type { Disk, DiskFile, DiskLock } from '../core/disk.js';
+
+const DIRECTORY_MODE = 0o700;
+const FILE_MODE = 0o600;
+const openFlags = { read: 'r', update: 'r+', create: 'w+' } as const;
+
+/** Loaded on first use, so that a member without a disk needs no native code. */
+const nativeLocks = () =>
+  createRequire(import.meta.url)('fs-native-extensions') as { tryLock(descriptor: number): boolean };
+
+async function read(handle: FileHandle, position: number, length: number): Promise<Buffer> {
+  const bytes = Buffer.allocUnsafe(length);
+  let filled = 0;
+  while (filled < length) {
+    const { bytesRead } = await handle.read(bytes, filled, length - filled, position + filled);
+    if (bytesRead === 0) break;
+    filled += bytesRead;
+  }
+  return bytes.subarray(0, filled);
+}
+
+const fileOf = (handle: FileHandle): DiskFile => ({
+  size: async () => (await handle.stat()).size,
+  read: (position, length) => read(handle, position, length),
+  write: async (position, parts) => (await handle.writev(parts, position)).bytesWritten,
+  truncate: (size) => handle.truncate(size),
+  sync: () => handle.datasync(),
+  close: () => handle.close(),
+});
+
+async function syncDirectory(path: string): Promise<void> {
+  // Windows has no call for this.
+  if (process.platform === 'win32') return;
+  const handle = await open(path, 'r');
+  try {
+    await handle.sync();
+  } finally {
+    await handle.close();
+  }
+}
+
+async function makeDirectory(path: string): Promise<void> {
+  const target = resolve(path);
+  const firstCreated = await mkdir(target, { recursive: true, mode: DIRECTORY_MODE });
+  if (firstCreated === undefined) return;
+  for (let created = target; created.length >= firstCreated.length; created = dirname(created)) {
+    await syncDirectory(dirname(created));
+  }
+}
+
+/** The lock belongs to the open file, not to the process, so it also keeps out this process's other members. */
+async function tryLock(path: string): Promise<DiskLock | undefined> {
+  const handle = await open(path, 'a', FILE_MODE);
+  let locked = false;
+  try {
+    locked = nativeLocks().tryLock(handle.fd);
+    return locked ? { release: () => handle.close() } : undefined;
+  } finally {
+    if (!locked) await handle.close();
+  }
+}
+
+export const realDisk: Disk = {
+  makeDirectory,
+  list: (directory) => readdir(directory),
+  open: async (path, mode) => fileOf(await open(path, openFlags[mode], FILE_MODE)),
+  rename,
+  remove: unlink,
+  syncDirectory,
+  tryLock,
+};

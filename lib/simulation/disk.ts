@@ -1,0 +1,289 @@
+import { dirname } from 'node:path';
+import type { Disk, DiskFile } from '../core/disk.js';
+import type { Clock, Random } from '../core/env.js';
+import { QuorateError } from '../core/errors.js';
+import { canonical, FileAccess, FileTree, systemError } from '../storage/file-tree.js';
+import { MemoryFile } from '../storage/memory-file.js';
+
+/** The unit in which unsynced writes reach the medium, or fail to. */
+const BLOCK_BYTES = 512;
+
+/** A write of `bytes`, or without them a truncation at `position`. */
+interface FileChange {
+  readonly position: number;
+  readonly bytes?: Buffer;
+}
+
+/** A creation, a removal or, with both names, a rename, which a crash never leaves half done. */
+interface NameChange {
+  readonly file: CachedFile;
+  readonly from?: string;
+  readonly to?: string;
+}
+
+export interface DiskChange {
+  readonly type: 'create' | 'write' | 'truncate' | 'sync' | 'rename' | 'remove' | 'syncDirectory';
+  readonly path: string;
+}
+
+function applyChange(file: MemoryFile, { position, bytes }: FileChange): void {
+  if (bytes) file.write(position, bytes);
+  else file.truncate(position);
+}
+
+/** A file as processes see it, as the medium holds it, and the changes that lie between the two. */
+class CachedFile {
+  cached = new MemoryFile();
+  readonly stored = new MemoryFile();
+  readonly unsynced = new Set<FileChange>();
+  /** A failed sync has forgotten changes that the cache still shows. */
+  diverged = false;
+
+  change(change: FileChange): void {
+    applyChange(this.cached, change);
+    this.unsynced.add(change);
+  }
+
+  losePower(random: Random): void {
+    if (this.unsynced.size === 0 && !this.diverged) return;
+    for (const { position, bytes } of this.unsynced) {
+      if (bytes) this.#storePartly(position, bytes, random);
+      else if (random.fraction() < 0.5) this.stored.truncate(position);
+    }
+    this.unsynced.clear();
+    this.diverged = false;
+    this.cached = this.stored.clone();
+  }
+
+  #storePartly(position: number, bytes: Buffer, random: Random): void {
+    // One chance for the whole write makes "all" and "nothing" likely even when it has many blocks.
+    const chance = random.fraction() * 2 - 0.5;
+    for (let at = 0; at < bytes.length;) {
+      const block = bytes.subarray(at, at + BLOCK_BYTES - ((position + at) % BLOCK_BYTES));
+      const luck = chance - random.fraction();
+      const kept = luck > 0 ? block.length : luck > -0.2 ? Math.floor(random.fraction() * block.length) : 0;
+      this.stored.write(position + at, block.subarray(0, kept));
+      at += block.length;
+    }
+    // The new size can reach the medium without the data.
+    const end = position + bytes.length;
+    if (end > this.stored.size && random.fraction() < 0.5) this.stored.truncate(end);
+  }
+}
+
+/** Runs one operation of one process. `change` is given if the operation alters the disk. */
+type Perform = <T>(action: () => T, change?: DiskChange) => Promise<T>;
+
+/** One machine's disk. It outlives the processes that mount it, and all its chance comes from one `Random`. */
+export class SimulatedDisk {
+  /** An operation takes from half of this to one and a half times this. */
+  latencyMs = 0.2;
+  /** A write takes only some of its bytes. */
+  shortWrites = false;
+  /** Syncs fail with `EIO`. As on Linux, what a file's sync should have stored stays readable until a power cut. */
+  failSyncs = false;
+  /** Writes that would take the files' total size past this fail with `ENOSPC`. */
+  capacityBytes = Infinity;
+  /** If this kills the process or cuts the power, the change is not made. If it throws, the operation fails. */
+  beforeChange: ((change: DiskChange) => void) | undefined;
+  /** The writes that have been carried out. */
+  writes = 0;
+  /** The syncs, of files and of directories, that have succeeded. */
+  syncs = 0;
+
+  readonly #random: Random;
+  #tree = new FileTree<CachedFile>();
+  readonly #storedNames = new Map<string, CachedFile>();
+  readonly #unsyncedNames = new Set<NameChange>();
+  /** Mounts that were made before the latest death see another number here, and do nothing more. */
+  #deaths = 0;
+  #holds = 0;
+  #heldSyncs: (() => void)[] = [];
+
+  constructor(random: Random) {
+    this.#random = random;
+  }
+
+  /** One process's view of the disk. Its operations take effect and complete on this clock. */
+  mount(clock: Clock): Disk {
+    const perform = this.#performer(clock);
+    return {
+      makeDirectory: (path) => perform(() => this.#tree.makeDirectory(path)),
+      list: (directory) => perform(() => this.#tree.list(directory)),
+      open: (path, mode) =>
+        mode === 'create'
+          ? perform(() => this.#handleOf(this.#create(path), path, mode, perform), { type: 'create', path })
+          : perform(() => this.#handleOf(this.#tree.get(path), path, mode, perform)),
+      rename: (from, to) => perform(() => this.#rename(from, to), { type: 'rename', path: to }),
+      remove: (path) => perform(() => this.#remove(path), { type: 'remove', path }),
+      syncDirectory: (path) => {
+        const covered = [...this.#unsyncedNames];
+        return perform(() => this.#syncDirectory(path, covered), { type: 'syncDirectory', path });
+      },
+      tryLock: (path) =>
+        perform(() => {
+          if (!this.#tree.has(path)) this.#create(path);
+          const release = this.#tree.tryLock(path);
+          return release && { release: () => perform(release) };
+        }),
+    };
+  }
+
+  /** The process dies: its operations never complete and its locks are released. The page cache survives. */
+  kill(): void {
+    this.#deaths++;
+    this.#heldSyncs = [];
+    this.#tree.releaseLocks();
+  }
+
+  /** As `kill`, and each unsynced block and directory change is kept, torn or lost. */
+  powerCut(): void {
+    this.kill();
+    for (const change of this.#unsyncedNames) if (this.#random.fraction() < 0.5) this.#storeName(change);
+    this.#unsyncedNames.clear();
+    this.#tree.files = new Map(this.#storedNames);
+    for (const file of this.#storedNames.values()) file.losePower(this.#random);
+  }
+
+  /** As `kill`, and the disk is empty. */
+  wipe(): void {
+    this.kill();
+    this.#tree = new FileTree();
+    this.#storedNames.clear();
+    this.#unsyncedNames.clear();
+  }
+
+  /** No sync takes effect or completes until the returned function is called. */
+  holdSyncs(): () => void {
+    this.#holds++;
+    let holding = true;
+    return () => {
+      if (!holding) return;
+      holding = false;
+      if (--this.#holds === 0) for (const resume of this.#heldSyncs.splice(0)) resume();
+    };
+  }
+
+  /** Damages the medium: flips one bit of the byte at this offset. */
+  flipBit(path: string, offset: number, bit = 0): void {
+    const file = this.#tree.get(path);
+    if (!(offset >= 0 && offset < file.cached.size)) {
+      throw new QuorateError(
+        'BAD_ARGUMENT',
+        `${path} has ${file.cached.size} bytes, and none at offset ${offset}.`,
+      );
+    }
+    const flip = (bytes: Buffer, at: number): Buffer => {
+      if (at >= 0 && at < bytes.length) bytes.writeUInt8(bytes.readUInt8(at) ^ (1 << bit), at);
+      return bytes;
+    };
+    for (const image of [file.cached, file.stored]) image.write(offset, flip(image.read(offset, 1), 0));
+    for (const { position, bytes } of file.unsynced) if (bytes) flip(bytes, offset - position);
+  }
+
+  /** Every file that a process would see, in the order of their paths. */
+  files(): { path: string; size: number }[] {
+    return [...this.#tree.files.keys()]
+      .sort()
+      .map((path) => ({ path, size: this.#tree.get(path).cached.size }));
+  }
+
+  #performer(clock: Clock): Perform {
+    const deaths = this.#deaths;
+    const isAlive = (): boolean => deaths === this.#deaths;
+    return (action, change) =>
+      new Promise((resolve, reject: (error: Error) => void) => {
+        const start = (): void => {
+          if (isAlive()) clock.after(this.latencyMs * (0.5 + this.#random.fraction()), complete);
+        };
+        const complete = (): void => {
+          if (!isAlive()) return;
+          if (this.#holds > 0 && change?.type.startsWith('sync')) return void this.#heldSyncs.push(start);
+          try {
+            if (change) this.beforeChange?.(change);
+            if (isAlive()) resolve(action());
+          } catch (error) {
+            if (isAlive()) reject(error as Error);
+          }
+        };
+        start();
+      });
+  }
+
+  #handleOf(file: CachedFile, path: string, mode: 'read' | 'update' | 'create', perform: Perform): DiskFile {
+    const access = new FileAccess(path, mode);
+    const checked = <T>(action: () => T, type?: 'write' | 'truncate' | 'sync'): Promise<T> =>
+      perform(() => {
+        access.check(type === 'write' || type === 'truncate' ? 'write' : 'read');
+        return action();
+      }, type && { type, path });
+    return {
+      size: () => checked(() => file.cached.size),
+      read: (position, length) => checked(() => file.cached.read(position, length)),
+      write: (position, parts) => checked(() => this.#write(file, position, Buffer.concat(parts)), 'write'),
+      truncate: (size) => checked(() => file.change({ position: size }), 'truncate'),
+      sync: () => {
+        // A sync promises nothing about writes that finish while it is under way.
+        const covered = [...file.unsynced];
+        return checked(() => this.#syncFile(file, covered), 'sync');
+      },
+      close: () => perform(() => access.close()),
+    };
+  }
+
+  #write(file: CachedFile, position: number, bytes: Buffer): number {
+    if (bytes.length === 0) return 0;
+    const room = file.cached.size + this.#freeBytes() - position;
+    if (room <= 0) throw systemError('ENOSPC', 'no space left on device');
+    const offered = this.shortWrites ? 1 + Math.floor(this.#random.fraction() * bytes.length) : bytes.length;
+    const taken = Math.min(offered, room);
+    file.change({ position, bytes: bytes.subarray(0, taken) });
+    this.writes++;
+    return taken;
+  }
+
+  #freeBytes(): number {
+    let free = this.capacityBytes;
+    if (free < Infinity) for (const file of this.#tree.files.values()) free -= file.cached.size;
+    return Math.max(0, free);
+  }
+
+  #syncFile(file: CachedFile, covered: readonly FileChange[]): void {
+    for (const change of covered) {
+      if (!file.unsynced.delete(change)) continue;
+      if (this.failSyncs) file.diverged = true;
+      else applyChange(file.stored, change);
+    }
+    if (this.failSyncs) throw systemError('EIO', 'i/o error, fdatasync');
+    this.syncs++;
+  }
+
+  #syncDirectory(path: string, covered: readonly NameChange[]): void {
+    const directory = this.#tree.directory(path);
+    if (this.failSyncs) throw systemError('EIO', 'i/o error, fsync');
+    for (const change of covered) {
+      const isHere = dirname((change.to ?? change.from) as string) === directory;
+      if (isHere && this.#unsyncedNames.delete(change)) this.#storeName(change);
+    }
+    this.syncs++;
+  }
+
+  #create(path: string): CachedFile {
+    const file = this.#tree.put(path, new CachedFile());
+    this.#unsyncedNames.add({ file, to: canonical(path) });
+    return file;
+  }
+
+  #rename(from: string, to: string): void {
+    this.#unsyncedNames.add({ file: this.#tree.rename(from, to), from: canonical(from), to: canonical(to) });
+  }
+
+  #remove(path: string): void {
+    this.#unsyncedNames.add({ file: this.#tree.remove(path), from: canonical(path) });
+  }
+
+  #storeName({ file, from, to }: NameChange): void {
+    if (from !== undefined) this.#storedNames.delete(from);
+    if (to !== undefined) this.#storedNames.set(to, file);
+  }
+}

@@ -1,0 +1,63 @@
+import { nullable } from '../core/schema.js';
+import { recordCodec } from '../wire/codec.js';
+import type { Directory } from './directory.js';
+import type { Fault } from './fault.js';
+import type { AtomicRecord } from './types.js';
+
+export const BALLOT_FILE = 'ballot';
+
+const codec = recordCodec({ value: nullable('bytes') });
+
+export class Ballot implements AtomicRecord {
+  readonly #directory: Directory;
+  readonly #fault: Fault;
+  #value: Buffer | undefined;
+  /** The callbacks of the writes that no save has picked up yet. */
+  #waiting: (() => void)[] = [];
+  #saved: Promise<void> = Promise.resolve();
+  #closed = false;
+
+  /** The file exists from the start, so that a lost vote is never taken for no vote. */
+  static create(directory: Directory): Promise<void> {
+    return directory.writeChecked(BALLOT_FILE, codec.encode({ value: null }));
+  }
+
+  static async open(directory: Directory, fault: Fault): Promise<Ballot> {
+    const { value } = await directory.readChecked(BALLOT_FILE, (body) => codec.decode(body));
+    return new Ballot(directory, fault, value ?? undefined);
+  }
+
+  private constructor(directory: Directory, fault: Fault, value: Buffer | undefined) {
+    this.#directory = directory;
+    this.#fault = fault;
+    this.#value = value;
+  }
+
+  read(): Buffer | undefined {
+    return this.#value;
+  }
+
+  write(value: Buffer, durable: () => void): void {
+    this.#value = value;
+    if (this.#closed) return;
+    this.#waiting.push(durable);
+    if (this.#waiting.length === 1) this.#saved = this.#saved.then(() => this.#saveLatest());
+  }
+
+  close(): Promise<void> {
+    this.#closed = true;
+    return this.#saved;
+  }
+
+  async #saveLatest(): Promise<void> {
+    const covered = this.#waiting;
+    this.#waiting = [];
+    if (this.#fault.happened) return;
+    try {
+      await this.#directory.replaceChecked(BALLOT_FILE, codec.encode({ value: this.#value ?? null }));
+    } catch (error) {
+      this.#fault.diskFailed(error);
+    }
+    for (const durable of covered) this.#fault.notify(durable);
+  }
+}

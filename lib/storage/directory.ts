@@ -1,0 +1,122 @@
+import { join } from 'node:path';
+import type { Disk, DiskFile } from '../core/disk.js';
+import { checksum } from './checksum.js';
+import { dataDamaged } from './errors.js';
+
+/** The name of a file while it is being written. Such a file never counts. */
+export const draftOf = (name: string): string => `${name}.tmp`;
+
+/** A series of files whose names sort in the order of their numbers. */
+export function numberedFiles(prefix: string) {
+  const pattern = new RegExp(`^${prefix}-(\\d{10,})$`);
+  return {
+    name: (number: number): string => `${prefix}-${String(number).padStart(10, '0')}`,
+    numbersIn: (names: readonly string[]): number[] =>
+      names.flatMap((name) => pattern.exec(name)?.slice(1).map(Number) ?? []).sort((a, b) => a - b),
+  };
+}
+
+export async function writeFully(file: DiskFile, position: number, parts: readonly Buffer[]): Promise<void> {
+  let rest = parts.filter((part) => part.length > 0);
+  while (rest.length > 0) {
+    let written = await file.write(position, rest);
+    if (written === 0) throw new Error('a write made no progress');
+    position += written;
+    rest = rest.flatMap((part) => {
+      const skipped = Math.min(written, part.length);
+      written -= skipped;
+      return skipped === part.length ? [] : [part.subarray(skipped)];
+    });
+  }
+}
+
+const CHECKSUM_LINE_BYTES = 9;
+const checksumLine = (body: Buffer): Buffer =>
+  Buffer.from(`${checksum(body).toString(16).padStart(8, '0')}\n`);
+
+/** The files of one data directory, by name. */
+export class Directory {
+  readonly #disk: Disk;
+
+  constructor(
+    disk: Disk,
+    readonly path: string,
+  ) {
+    this.#disk = disk;
+  }
+
+  pathOf(name: string): string {
+    return join(this.path, name);
+  }
+
+  list(): Promise<string[]> {
+    return this.#disk.list(this.path);
+  }
+
+  sync(): Promise<void> {
+    return this.#disk.syncDirectory(this.path);
+  }
+
+  remove(name: string): Promise<void> {
+    return this.#disk.remove(this.pathOf(name));
+  }
+
+  /** Durable once it resolves. */
+  async rename(from: string, to: string): Promise<void> {
+    await this.#disk.rename(this.pathOf(from), this.pathOf(to));
+    await this.sync();
+  }
+
+  /** Storage opens only files that it knows of, so one that is missing is damage. */
+  async open(name: string, mode: 'read' | 'update' | 'create'): Promise<DiskFile> {
+    try {
+      return await this.#disk.open(this.pathOf(name), mode);
+    } catch (error) {
+      const missing = mode !== 'create' && (error as NodeJS.ErrnoException).code === 'ENOENT';
+      throw missing ? dataDamaged(this.pathOf(name), 'is missing') : error;
+    }
+  }
+
+  async withFile<T>(
+    name: string,
+    mode: 'read' | 'update' | 'create',
+    use: (file: DiskFile) => Promise<T>,
+  ): Promise<T> {
+    const file = await this.open(name, mode);
+    try {
+      return await use(file);
+    } finally {
+      await file.close();
+    }
+  }
+
+  readAll(name: string): Promise<Buffer> {
+    return this.withFile(name, 'read', async (file) => file.read(0, await file.size()));
+  }
+
+  /** Reads a small file that `writeChecked` made. `decode` gives undefined for a body that it cannot use. */
+  async readChecked<T>(name: string, decode: (body: Buffer) => T | undefined): Promise<T> {
+    const bytes = await this.readAll(name);
+    const body = bytes.subarray(CHECKSUM_LINE_BYTES);
+    if (!checksumLine(body).equals(bytes.subarray(0, CHECKSUM_LINE_BYTES))) {
+      throw dataDamaged(this.pathOf(name), 'fails its checksum');
+    }
+    const value = decode(body);
+    if (value === undefined) throw dataDamaged(this.pathOf(name), 'holds something other than it should');
+    return value;
+  }
+
+  /** Writes and syncs a line with the body's checksum, then the body. */
+  writeChecked(name: string, body: Buffer): Promise<void> {
+    return this.withFile(name, 'create', async (file) => {
+      await writeFully(file, 0, [checksumLine(body), body]);
+      await file.sync();
+    });
+  }
+
+  /** A crash leaves the old body or the new one, never a mixture. */
+  async replaceChecked(name: string, body: Buffer): Promise<void> {
+    await this.writeChecked(draftOf(name), body);
+    await this.rename(draftOf(name), name);
+  }
+}

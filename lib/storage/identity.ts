@@ -1,0 +1,87 @@
+import { z } from 'zod';
+import { randomId, type Random } from '../core/env.js';
+import { QuorateError } from '../core/errors.js';
+import { Ballot, BALLOT_FILE } from './ballot.js';
+import { draftOf, type Directory } from './directory.js';
+import { dataDamaged } from './errors.js';
+import { createManifest, MANIFEST_FILE } from './manifest.js';
+import type { StorageOptions } from './types.js';
+
+export const LOCK_FILE = 'quorate.lock';
+const IDENTITY_FILE = 'quorate.identity';
+const FORMAT = 1;
+
+type Owner = StorageOptions['owner'];
+
+/** All that every release, past and future, agrees on. */
+const anyFormat = z.looseObject({ format: z.int().positive() });
+
+const thisFormat = z.object({
+  diskId: z.string(),
+  owner: z.object({ protocol: z.string(), cluster: z.string(), member: z.string() }),
+});
+
+const describe = ({ protocol, cluster, member }: Owner): string =>
+  `member ${JSON.stringify(member)} of cluster ${JSON.stringify(cluster)} (${protocol})`;
+
+/** What file systems and volume mounts leave in a directory that is otherwise empty. */
+const isHarmless = (name: string): boolean =>
+  name.startsWith('.') || name === 'lost+found' || name === LOCK_FILE;
+
+const isMadeAtCreation = (name: string): boolean =>
+  [draftOf(IDENTITY_FILE), BALLOT_FILE, MANIFEST_FILE].includes(name);
+
+/** The directory's disk id, or undefined if it has yet to be set up. Changes nothing. */
+export async function identify(directory: Directory, owner: Owner): Promise<string | undefined> {
+  const names = (await directory.list()).filter((name) => !isHarmless(name));
+  if (names.includes(IDENTITY_FILE)) return readIdentity(directory, owner);
+  const creationWasCutShort = names.includes(draftOf(IDENTITY_FILE)) && names.every(isMadeAtCreation);
+  if (names.length === 0 || creationWasCutShort) return undefined;
+  if (names.includes(BALLOT_FILE) && names.includes(MANIFEST_FILE)) {
+    throw dataDamaged(directory.pathOf(IDENTITY_FILE), 'is missing');
+  }
+  throw new QuorateError(
+    'DATA_DIR_MISMATCH',
+    `${directory.path} is not a Quorate data directory, and holds other files, such as ` +
+      `${names.sort().slice(0, 3).join(', ')}. Set data_dir to a new or empty directory.`,
+  );
+}
+
+async function readIdentity(directory: Directory, owner: Owner): Promise<string> {
+  const identity = await directory.readChecked(IDENTITY_FILE, (body) => {
+    // The checksum vouches that this is the JSON that was written.
+    const stored = anyFormat.safeParse(JSON.parse(body.toString())).data;
+    if (stored && stored.format > FORMAT) {
+      throw new QuorateError(
+        'FORMAT_TOO_NEW',
+        `${directory.path} is in format ${stored.format}, and this release reads format ${FORMAT}. ` +
+          `Run the newer release of Quorate that wrote it.`,
+      );
+    }
+    return thisFormat.safeParse(stored).data;
+  });
+  if (describe(identity.owner) !== describe(owner)) {
+    throw new QuorateError(
+      'DATA_DIR_MISMATCH',
+      `${directory.path} belongs to ${describe(identity.owner)}, not to ${describe(owner)}. ` +
+        `Start the member under the name that it had, or give it a data_dir of its own.`,
+    );
+  }
+  return identity.diskId;
+}
+
+/**
+ * Sets up the directory and returns its disk id. The identity's draft comes first and is renamed last,
+ * which tells a creation that was cut short from a directory that has lost its identity.
+ */
+export async function createIdentity(directory: Directory, owner: Owner, random: Random): Promise<string> {
+  const diskId = randomId(random);
+  const text = `${JSON.stringify({ format: FORMAT, diskId, owner })}\n`;
+  await directory.writeChecked(draftOf(IDENTITY_FILE), Buffer.from(text));
+  await directory.sync();
+  await Ballot.create(directory);
+  await createManifest(directory);
+  await directory.sync();
+  await directory.rename(draftOf(IDENTITY_FILE), IDENTITY_FILE);
+  return diskId;
+}

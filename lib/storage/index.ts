@@ -1,0 +1,85 @@
+import type { DiskLock } from '../core/disk.js';
+import type { Env } from '../core/env.js';
+import { QuorateError } from '../core/errors.js';
+import { Ballot } from './ballot.js';
+import { Directory } from './directory.js';
+import { diskFailure } from './errors.js';
+import { Fault } from './fault.js';
+import { createIdentity, identify, LOCK_FILE } from './identity.js';
+import { recoverLog } from './log-recovery.js';
+import { DurableLog } from './log.js';
+import { SEGMENT_BYTES_MAX } from './segment-format.js';
+import { SnapshotStore } from './snapshots.js';
+import type { Storage, StorageOptions } from './types.js';
+
+export { SEGMENT_BYTES_MAX };
+
+type StorageEnv = Pick<Env, 'disk' | 'clock' | 'random' | 'log'>;
+
+/** Locks the directory, sets it up if it is new, and recovers it. All that it then holds is durable. */
+export async function openStorage(env: StorageEnv, options: StorageOptions): Promise<Storage> {
+  if (!(options.segmentBytes > 0 && options.segmentBytes <= SEGMENT_BYTES_MAX)) {
+    throw new QuorateError(
+      'BAD_OPTION',
+      `A log segment cannot hold ${options.segmentBytes} bytes. Choose a size from 1 to ${SEGMENT_BYTES_MAX}.`,
+    );
+  }
+  const directory = new Directory(env.disk, options.directory);
+  let lock: DiskLock | undefined;
+  try {
+    lock = await lockDirectory(env, directory, options);
+    return await recover(env, directory, options, lock);
+  } catch (error) {
+    await lock?.release();
+    throw diskFailure(directory.path, error);
+  }
+}
+
+async function lockDirectory(
+  { disk }: StorageEnv,
+  directory: Directory,
+  options: StorageOptions,
+): Promise<DiskLock> {
+  await disk.makeDirectory(directory.path);
+  // Locking creates a file, which must not be left in a directory that is then refused.
+  if (!(await directory.list()).includes(LOCK_FILE)) await identify(directory, options.owner);
+  const lock = await disk.tryLock(directory.pathOf(LOCK_FILE));
+  if (lock) return lock;
+  throw new QuorateError(
+    'DATA_DIR_LOCKED',
+    `${directory.path} is in use by another member, in this process or another. ` +
+      `Stop that one, or give each member a data_dir of its own.`,
+  );
+}
+
+async function recover(
+  env: StorageEnv,
+  directory: Directory,
+  options: StorageOptions,
+  lock: DiskLock,
+): Promise<Storage> {
+  const { owner, segmentBytes, failed } = options;
+  const diskId = (await identify(directory, owner)) ?? (await createIdentity(directory, owner, env.random));
+  // A process that was killed may have renamed a file without syncing, and we are about to rely on it.
+  await directory.sync();
+
+  const fault = new Fault(directory.path, failed);
+  const ballot = await Ballot.open(directory, fault);
+  const snapshots = await SnapshotStore.open(directory, env.log);
+  // Recovering the log needs a little space, and a crashed snapshot may have taken the last of it.
+  await snapshots.removeDrafts();
+  const position = snapshots.latest?.position ?? { term: 0, index: 0 };
+  const { segments, ...contents } = await recoverLog(env, directory, segmentBytes, position);
+  await snapshots.removeReplaced();
+  const log = new DurableLog(contents, segments, env.clock, fault);
+
+  const close = async (): Promise<void> => {
+    // The lock is held until nothing can write any more, whatever fails.
+    for (const outcome of await Promise.allSettled([log.close(), ballot.close(), snapshots.close()])) {
+      if (outcome.status === 'rejected') fault.diskFailed(outcome.reason);
+    }
+    await lock.release();
+  };
+  let closed: Promise<void> | undefined;
+  return { diskId, ballot, log, snapshots, close: () => (closed ??= close()) };
+}

@@ -1,0 +1,115 @@
+import type { Clock, Timer } from '../core/env.js';
+import { Queue } from '../core/queue.js';
+import type { Fault } from './fault.js';
+import { lastIndexOf } from './segment-format.js';
+import type { Segments } from './segments.js';
+import type { LogRecord, Position } from './types.js';
+
+type Change =
+  | { readonly type: 'append'; readonly records: LogRecord[] }
+  | { readonly type: 'truncate'; readonly index: number; readonly bytes: number }
+  | { readonly type: 'compact' | 'reset'; readonly base: Position }
+  | { readonly type: 'seal' | 'close' };
+
+/** Sealing straight after a sync would hold up the next append, which a busy log is about to get. */
+const SEAL_DELAY_MS = 50;
+
+/** Takes the log's changes to the disk, one at a time and in order. Appends that wait together go together. */
+export class LogWriter {
+  readonly #segments: Segments;
+  readonly #clock: Clock;
+  readonly #fault: Fault;
+  readonly #progressed: (durableIndex: number) => void;
+  /** The changes that have not been started. */
+  readonly #waiting = new Queue<Change>();
+  #state: 'idle' | 'busy' | 'closing' | 'closed' = 'idle';
+  #underWay: Promise<void> | undefined;
+  #sealTimer: Timer | undefined;
+
+  /** `progressed` follows each change, with an index up to which the log, as it is by then, is durable. */
+  constructor(segments: Segments, clock: Clock, fault: Fault, progressed: (durableIndex: number) => void) {
+    this.#segments = segments;
+    this.#clock = clock;
+    this.#fault = fault;
+    this.#progressed = progressed;
+  }
+
+  append(record: LogRecord): void {
+    const last = this.#waiting.at(this.#waiting.length - 1);
+    if (last?.type === 'append') last.records.push(record);
+    else this.submit({ type: 'append', records: [record] });
+  }
+
+  submit(change: Change): void {
+    this.#waiting.push(change);
+    if (this.#state === 'idle') this.#continueAtTurnEnd();
+  }
+
+  /** Finishes the changes made so far. Later ones are never written. */
+  async close(): Promise<void> {
+    this.#state = 'closing';
+    this.#sealTimer?.cancel();
+    this.#waiting.push({ type: 'close' });
+    await this.#underWay;
+    while (this.#state === 'closing' && !this.#fault.happened) await this.#performNext();
+    await this.#segments.release();
+  }
+
+  #continueAtTurnEnd(): void {
+    this.#state = 'busy';
+    this.#clock.atTurnEnd(() => {
+      if (this.#state === 'busy' && !this.#fault.happened) this.#underWay = this.#work();
+    });
+  }
+
+  async #work(): Promise<void> {
+    const sealing = this.#waiting.at(0)?.type === 'seal';
+    await this.#performNext();
+    if (this.#state !== 'busy' || this.#fault.happened) return;
+    if (this.#waiting.length > 0) return this.#continueAtTurnEnd();
+    this.#state = 'idle';
+    if (sealing) return;
+    this.#sealTimer ??= this.#clock.after(SEAL_DELAY_MS, () => {
+      this.#sealTimer = undefined;
+      if (this.#state === 'idle') this.submit({ type: 'seal' });
+    });
+  }
+
+  async #performNext(): Promise<void> {
+    const change = this.#waiting.shift() as Change;
+    try {
+      await this.#perform(change);
+    } catch (error) {
+      this.#fault.diskFailed(error);
+    }
+    const written = change.type === 'append' ? lastIndexOf(change.records.at(-1) as LogRecord) : 0;
+    this.#fault.notify(() => this.#progressed(this.#stillCurrent(written)));
+  }
+
+  #perform(change: Change): Promise<void> {
+    switch (change.type) {
+      case 'append':
+        return this.#segments.append(change.records);
+      case 'truncate':
+        return this.#segments.truncate(change.index, change.bytes);
+      case 'compact':
+        return this.#segments.compact(change.base);
+      case 'reset':
+        return this.#segments.reset(change.base);
+      case 'seal':
+        return this.#segments.seal();
+      case 'close':
+        this.#state = 'closed';
+        return this.#segments.close();
+    }
+  }
+
+  /** A finished write vouches for no index that has been cut off since: other records may hold it now. */
+  #stillCurrent(written: number): number {
+    for (const change of this.#waiting) {
+      if (change.type === 'reset') return 0;
+      if (change.type === 'truncate') written = Math.min(written, change.index);
+    }
+    return written;
+  }
+}

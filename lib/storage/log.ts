@@ -1,0 +1,163 @@
+import type { Clock } from '../core/env.js';
+import { invariant } from '../core/errors.js';
+import type { Fault } from './fault.js';
+import type { LogContents } from './log-recovery.js';
+import { LogWriter } from './log-writer.js';
+import { endOf, frameBytes, lastIndexOf, SEGMENT_BYTES_MAX } from './segment-format.js';
+import type { Segments } from './segments.js';
+import type { Log, LogRecord, Position } from './types.js';
+
+/** Roughly what the objects around a record's data take. */
+const RECORD_OVERHEAD_BYTES = 200;
+
+/** The log in memory. Invariant: base.index <= durableIndex <= last.index. */
+export class DurableLog implements Log {
+  onDurable: () => void = () => {};
+
+  readonly #writer: LogWriter;
+  #records: LogRecord[] = [];
+  /** A running total of memory: `#bytesBefore[n]` is its value before record n, and one more entry ends it. */
+  #bytesBefore = [0];
+  #base: Position;
+  #last: Position;
+  #durableIndex: number;
+  /** `durableIndex` has risen, and `onDurable` has yet to hear of it. */
+  #risen = false;
+  /** The slot of the latest look-up. Only a hint. */
+  #cursor = 0;
+
+  constructor({ base, records }: LogContents, segments: Segments, clock: Clock, fault: Fault) {
+    this.#writer = new LogWriter(segments, clock, fault, (index) => this.#progressed(index));
+    this.#base = this.#last = base;
+    for (const record of records) this.#add(record);
+    this.#durableIndex = this.#last.index;
+  }
+
+  get base(): Position {
+    return this.#base;
+  }
+
+  get last(): Position {
+    return this.#last;
+  }
+
+  get durableIndex(): number {
+    return this.#durableIndex;
+  }
+
+  recordAt(index: number): LogRecord | undefined {
+    return index > this.#base.index && index <= this.#last.index
+      ? this.#records[this.#slotOf(index)]
+      : undefined;
+  }
+
+  bytesAfter(index: number): number {
+    if (index >= this.#last.index) return 0;
+    const slot = index <= this.#base.index ? 0 : this.#slotOf(index + 1);
+    return (this.#bytesBefore.at(-1) as number) - (this.#bytesBefore[slot] as number);
+  }
+
+  append(record: LogRecord): void {
+    invariant(record.index === this.#last.index + 1, 'a record must start just after the end of the log');
+    invariant(record.count > 0 && record.count === record.count >>> 0, 'a record must count its commands');
+    invariant(record.kind === (record.kind & 0xff), "a record's kind must fit in a byte");
+    invariant(record.data.length <= SEGMENT_BYTES_MAX, 'a record must fit in the largest segment');
+    this.#add(record);
+    this.#writer.append(record);
+  }
+
+  truncateAfter(index: number): void {
+    if (index === this.#last.index) return;
+    const kept = this.#recordsThrough(index);
+    const removed = this.#records.splice(kept);
+    this.#bytesBefore.length = kept + 1;
+    const lastKept = this.#records.at(-1);
+    this.#last = lastKept ? endOf(lastKept) : this.#base;
+    this.#durableIndex = Math.min(this.#durableIndex, index);
+    const bytes = removed.reduce((sum, record) => sum + frameBytes(record), 0);
+    this.#writer.submit({ type: 'truncate', index, bytes });
+  }
+
+  compact(index: number): void {
+    if (index <= this.#base.index) return;
+    const forgotten = this.#recordsThrough(index);
+    this.#base = endOf(this.#records[forgotten - 1] as LogRecord);
+    this.#records = this.#records.slice(forgotten);
+    this.#bytesBefore = this.#bytesBefore.slice(forgotten);
+    // The snapshot holds these commands, whether or not their records have been written.
+    this.#raiseDurableIndex(index);
+    this.#writer.submit({ type: 'compact', base: this.#base });
+  }
+
+  reset({ term, index }: Position): void {
+    this.#base = this.#last = { term, index };
+    this.#records = [];
+    this.#bytesBefore = [0];
+    this.#risen ||= index > this.#durableIndex;
+    this.#durableIndex = index;
+    this.#writer.submit({ type: 'reset', base: this.#base });
+  }
+
+  close(): Promise<void> {
+    return this.#writer.close();
+  }
+
+  #add(record: LogRecord): void {
+    const total = this.#bytesBefore[this.#records.length] as number;
+    this.#records.push(record);
+    this.#bytesBefore.push(total + record.data.length + RECORD_OVERHEAD_BYTES);
+    this.#last = endOf(record);
+  }
+
+  #raiseDurableIndex(index: number): void {
+    if (index <= this.#durableIndex) return;
+    this.#durableIndex = index;
+    this.#risen = true;
+  }
+
+  /** The only caller of `onDurable`, which therefore never runs inside one of the protocol's own calls. */
+  #progressed(durableIndex: number): void {
+    this.#raiseDurableIndex(durableIndex);
+    if (!this.#risen) return;
+    this.#risen = false;
+    this.onDurable();
+  }
+
+  /** The number of records up to this index. */
+  #recordsThrough(index: number): number {
+    if (index === this.#base.index) return 0;
+    const record = this.recordAt(index);
+    invariant(record && lastIndexOf(record) === index, `index ${index} does not end a record of the log`);
+    return this.#slotOf(index) + 1;
+  }
+
+  /** The index must be in the log. */
+  #slotOf(index: number): number {
+    if (!this.#holds(this.#cursor, index) && !this.#holds(++this.#cursor, index)) {
+      this.#cursor = this.#searchFromTail(index);
+    }
+    return this.#cursor;
+  }
+
+  #holds(slot: number, index: number): boolean {
+    const record = this.#records[slot];
+    return record !== undefined && record.index <= index && index <= lastIndexOf(record);
+  }
+
+  /** Takes time by the logarithm of the distance from the tail, not of the log's length. */
+  #searchFromTail(index: number): number {
+    const startsAfter = (slot: number): boolean => (this.#records[slot] as LogRecord).index > index;
+    let high = this.#records.length;
+    let low = high - 1;
+    for (let step = 1; startsAfter(low); step *= 2) {
+      high = low;
+      low = Math.max(0, low - step);
+    }
+    while (high - low > 1) {
+      const middle = (low + high) >>> 1;
+      if (startsAfter(middle)) high = middle;
+      else low = middle;
+    }
+    return low;
+  }
+}

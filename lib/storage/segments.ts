@@ -1,0 +1,172 @@
+import type { DiskFile } from '../core/disk.js';
+import type { Random } from '../core/env.js';
+import { numberedFiles, writeFully, type Directory } from './directory.js';
+import { replaceManifest } from './manifest.js';
+import { encodeFrames, encodeSeal, frameBytes, lastIndexOf } from './segment-format.js';
+import type { LogRecord, Position } from './types.js';
+
+export const segmentFiles = numberedFiles('log');
+
+export interface Segment {
+  readonly number: number;
+  /** Seeds the checksums, so that a frame from another file, or inside a command, is not taken for ours. */
+  readonly salt: number;
+  /** The bytes that hold records. All of them are synced. */
+  length: number;
+  lastIndex: number;
+}
+
+export interface Layout {
+  base: Position;
+  nextNumber: number;
+  segments: Segment[];
+}
+
+interface OpenSegment {
+  readonly segment: Segment;
+  readonly file: DiskFile;
+  fileSize: number;
+}
+
+/**
+ * A sync that need not record a new file size is faster, so a small write that grows the file brings
+ * zeros for the next ones to land on. For large writes, writing every byte twice would cost more.
+ */
+const ZEROS = Buffer.alloc(64 * 1024);
+const SMALL_WRITE_BYTES = 8 * 1024;
+
+/**
+ * The log's files. One call at a time, and each is durable once it resolves. Only the last segment is
+ * ever open, and one that has been closed is never appended to again.
+ */
+export class Segments {
+  readonly #directory: Directory;
+  readonly #random: Random;
+  readonly #segmentBytes: number;
+  readonly #layout: Layout;
+  #open: OpenSegment | undefined;
+
+  constructor(directory: Directory, random: Random, segmentBytes: number, layout: Layout) {
+    this.#directory = directory;
+    this.#random = random;
+    this.#segmentBytes = segmentBytes;
+    this.#layout = layout;
+  }
+
+  /** One write and one sync for each segment that the records go to. */
+  async append(records: readonly LogRecord[]): Promise<void> {
+    for (let next = 0; next < records.length;) {
+      const open =
+        this.#open && this.#open.segment.length < this.#segmentBytes
+          ? this.#open
+          : await this.#startSegment();
+      const first = next;
+      let length = open.segment.length;
+      while (next < records.length && length < this.#segmentBytes) {
+        length += frameBytes(records[next++] as LogRecord);
+      }
+      await this.#write(open, records.slice(first, next));
+    }
+  }
+
+  /** Notes, without a sync, that the last write was synced. Damage to it then cannot pass for a torn write. */
+  async seal(): Promise<void> {
+    if (!this.#open) return;
+    const { file, segment } = this.#open;
+    await writeFully(file, segment.length, [encodeSeal(segment.length, segment.salt)]);
+  }
+
+  /** Removes the records after `index`, whose frames take `bytes`. */
+  async truncate(index: number, bytes: number): Promise<void> {
+    await this.release();
+    const { segments } = this.#layout;
+    const dropped: Segment[] = [];
+    for (let last = segments.at(-1); last && bytes > 0; last = segments.at(-1)) {
+      const cut = Math.min(bytes, last.length);
+      bytes -= cut;
+      last.length -= cut;
+      last.lastIndex = index;
+      if (last.length === 0) dropped.push(...segments.splice(-1));
+    }
+    await this.#commit(dropped);
+    await this.#trim(segments.at(-1));
+  }
+
+  async compact(base: Position): Promise<void> {
+    const { segments } = this.#layout;
+    this.#layout.base = base;
+    const covered = segments.filter((it) => it.lastIndex <= base.index && it !== this.#open?.segment);
+    await this.#commit(segments.splice(0, covered.length));
+  }
+
+  async reset(base: Position): Promise<void> {
+    await this.release();
+    this.#layout.base = base;
+    await this.#commit(this.#layout.segments.splice(0));
+  }
+
+  /** Records the exact length of the open segment, after which any damage to it is noticed. */
+  async close(): Promise<void> {
+    if (!this.#open) return;
+    await this.release();
+    await this.finishLastSegment();
+  }
+
+  /** The part of closing that is also left to do after a crash. */
+  async finishLastSegment(): Promise<void> {
+    const { segments } = this.#layout;
+    await this.#commit(segments.at(-1)?.length === 0 ? segments.splice(-1) : []);
+    await this.#trim(segments.at(-1));
+  }
+
+  /** Lets go of the open file and writes nothing. */
+  async release(): Promise<void> {
+    const open = this.#open;
+    this.#open = undefined;
+    await open?.file.close();
+  }
+
+  async #write(open: OpenSegment, records: readonly LogRecord[]): Promise<void> {
+    const { file, segment } = open;
+    const frames = encodeFrames(records, segment.length, segment.salt);
+    const end = segment.length + frames.length;
+    const fillsAhead = end > open.fileSize && frames.length <= SMALL_WRITE_BYTES;
+    const zeros = ZEROS.subarray(0, fillsAhead ? Math.max(0, this.#segmentBytes - end) : 0);
+    await writeFully(file, segment.length, [frames, zeros]);
+    await file.sync();
+    open.fileSize = Math.max(open.fileSize, end + zeros.length);
+    segment.length = end;
+    segment.lastIndex = lastIndexOf(records.at(-1) as LogRecord);
+  }
+
+  async #startSegment(): Promise<OpenSegment> {
+    await this.release();
+    const number = this.#layout.nextNumber++;
+    const segment = { number, salt: this.#random.bytes(4).readUInt32LE(), length: 0, lastIndex: 0 };
+    const open = {
+      segment,
+      file: await this.#directory.open(segmentFiles.name(number), 'create'),
+      fileSize: 0,
+    };
+    this.#open = open;
+    // The manifest must never name a file that a crash could take away.
+    await open.file.sync();
+    await this.#directory.sync();
+    this.#layout.segments.push(segment);
+    await this.#commit([]);
+    return open;
+  }
+
+  /** Files go only once the manifest has stopped naming them. Any that a crash leaves go at the next start. */
+  async #commit(dropped: readonly Segment[]): Promise<void> {
+    await replaceManifest(this.#directory, { ...this.#layout, lastIsOpen: this.#open !== undefined });
+    for (const { number } of dropped) await this.#directory.remove(segmentFiles.name(number));
+  }
+
+  /** Needs no sync: what lies beyond the length in the manifest is never read. */
+  async #trim(segment: Segment | undefined): Promise<void> {
+    if (!segment) return;
+    const name = segmentFiles.name(segment.number);
+    await this.#directory.withFile(name, 'update', (file) => file.truncate(segment.length));
+  }
+}
