@@ -18,7 +18,7 @@ export interface OptionFacts {
 export function optionFacts(definition: LayerDefinition): OptionFacts[] {
   return Object.entries(definition.options ?? {}).map(([name, schema]) => {
     const wrappers = unwrap(schema);
-    const type = wrappers.map((each) => optionTypes.get(each)?.type as OptionType | undefined).find(Boolean);
+    const type = wrappers.map((each) => optionTypes.get(each)?.type).find(Boolean);
     const description = wrappers.map((each) => z.globalRegistry.get(each)?.description).find(Boolean);
     const unset = schema.safeParse(undefined);
     return {

@@ -44,7 +44,7 @@ export class Placeholders {
     const fillText = (value: unknown) => {
       if (typeof value !== 'string') return value;
       const template = parseTemplate(value, setting.place);
-      trace.names = trace.names.concat(namesIn(template));
+      for (const name of namesIn(template)) trace.names.push(name);
       return this.#expand(template, trace);
     };
     const value = Array.isArray(setting.value) ? setting.value.map(fillText) : fillText(setting.value);

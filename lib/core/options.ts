@@ -44,6 +44,7 @@ function parsed<Input extends z.ZodType, Output>(
     const result = parse(value);
     if (result !== undefined) return result;
     context.addIssue({ code: 'custom', message: `is not ${expected}` });
+    // eslint-disable-next-line @typescript-eslint/no-unsafe-never -- zod's way to end a failed transform
     return z.NEVER;
   });
   optionTypes.add(schema, { type });
@@ -107,7 +108,12 @@ export const option = {
       (value) => (typeof value === 'boolean' ? value : z.stringbool().safeParse(value.trim()).data),
     ),
 
-  text: () => parsed({ kind: 'text' }, numberOrText, 'text', (value) => String(value).trim()),
+  text: () =>
+    parsed({ kind: 'text' }, numberOrText, 'text', (value) => String(value).trim())
+      // In JSON, "C:\temp\node" is well-formed, and holds a tab and a line break.
+      .refine((text) => !/\p{Cc}/u.test(text), {
+        error: 'holds a control character: remove it or, if a backslash was meant, double that',
+      }),
 
   choice: <const Choice extends string>(...choices: Choice[]) =>
     parsed(
