@@ -68,7 +68,7 @@ const contains = ({ base, records }: LogContents, { term, index }: Position): bo
 
 async function readLog(directory: Directory): Promise<StoredLog> {
   const { base, nextNumber, segments, lastIsOpen } = await readManifest(directory);
-  const layout: Layout = { base, nextNumber, segments: [] };
+  const layout: Layout = { base: { ...base }, nextNumber, segments: [] };
   const records: LogRecord[] = [];
   let lastIndex = base.index;
   let tail: Tail | undefined;

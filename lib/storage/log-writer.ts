@@ -22,7 +22,7 @@ export class LogWriter {
   readonly #progressed: (durableIndex: number) => void;
   /** The changes that have not been started. */
   readonly #waiting = new Queue<Change>();
-  #state: 'idle' | 'busy' | 'closing' | 'closed' = 'idle';
+  #state: 'idle' | 'busy' | 'closing' = 'idle';
   #underWay: Promise<void> | undefined;
   #sealTimer: Timer | undefined;
 
@@ -50,8 +50,9 @@ export class LogWriter {
     this.#state = 'closing';
     this.#sealTimer?.cancel();
     this.#waiting.push({ type: 'close' });
+    const changes = this.#waiting.length;
     await this.#underWay;
-    while (this.#state === 'closing' && !this.#fault.happened) await this.#performNext();
+    for (let done = 0; done < changes && !this.#fault.happened; done++) await this.#performNext();
     await this.#segments.release();
   }
 
@@ -66,9 +67,12 @@ export class LogWriter {
     const sealing = this.#waiting.at(0)?.type === 'seal';
     await this.#performNext();
     if (this.#state !== 'busy' || this.#fault.happened) return;
-    if (this.#waiting.length > 0) return this.#continueAtTurnEnd();
     this.#state = 'idle';
-    if (sealing) return;
+    if (this.#waiting.length > 0) this.#continueAtTurnEnd();
+    else if (!sealing) this.#sealIfLeftIdle();
+  }
+
+  #sealIfLeftIdle(): void {
     this.#sealTimer ??= this.#clock.after(SEAL_DELAY_MS, () => {
       this.#sealTimer = undefined;
       if (this.#state === 'idle') this.submit({ type: 'seal' });
@@ -99,7 +103,6 @@ export class LogWriter {
       case 'seal':
         return this.#segments.seal();
       case 'close':
-        this.#state = 'closed';
         return this.#segments.close();
     }
   }

@@ -1,0 +1,121 @@
+import { expect } from 'chai';
+import { encodeFrames, encodeSeal, frameBytes } from '../../lib/storage/segment-format.js';
+import { appendSome, record, recordsOf, rejection, SimulatedBench } from './harness.js';
+
+const SEGMENT = 'log-0000000001';
+const bytesOf = (records) => records.reduce((sum, each) => sum + frameBytes(each), 0);
+
+describe('storage with torn or damaged files', () => {
+  let bench;
+  beforeEach(() => (bench = new SimulatedBench()));
+
+  /** Kills the process with one write synced and a second, of these records, not. */
+  async function dieBeforeSync(unsynced) {
+    const { log } = await bench.open({ segmentBytes: 8192 });
+    const synced = appendSome(log, 3);
+    await bench.durable(log);
+    const release = bench.disk.holdSyncs();
+    for (const each of unsynced(bytesOf(synced))) log.append(each);
+    await bench.settle();
+    bench.disk.kill();
+    release();
+    return synced;
+  }
+
+  async function zero(from, to) {
+    await bench.writeFile(SEGMENT, (await bench.readFile(SEGMENT)).fill(0, from, to));
+  }
+
+  it('drops an unsynced write of which only the later block arrived, for good', async () => {
+    const synced = await dieBeforeSync(() => Array.from({ length: 12 }, (_, n) => record(4 + n)));
+    await zero(bytesOf(synced), 512);
+
+    const { log } = await bench.open();
+    expect(recordsOf(log)).to.deep.equal(synced);
+    expect(bench.warnings).to.deep.equal(['dropping a torn write at the end of the log']);
+    const later = appendSome(log, 1, { term: 2 });
+    await bench.durable(log);
+    bench.disk.powerCut();
+    expect(recordsOf((await bench.open()).log)).to.deep.equal([...synced, ...later]);
+  });
+
+  it('does not take the bytes of a command for frames of its own', async () => {
+    const synced = await dieBeforeSync((start) => {
+      const inside = start + frameBytes(record(4, { data: '' }));
+      const lookalike = encodeFrames([record(5)], inside, 0);
+      return [record(4, { data: Buffer.concat([lookalike, encodeSeal(inside + lookalike.length, 0)]) })];
+    });
+    await zero(bytesOf(synced), bytesOf(synced) + 4);
+    expect(recordsOf((await bench.open()).log)).to.deep.equal(synced);
+  });
+
+  it('reports a lost block that a later write knows to have been synced', async () => {
+    const synced = await dieBeforeSync(() => [record(4)]);
+    await zero(0, bytesOf(synced));
+    const error = await rejection(bench.open(), 'DATA_DAMAGED');
+    expect(error.message).to.include(bench.path(SEGMENT)).and.include('byte 0');
+  });
+
+  it('reports a closed segment or a snapshot that has been cut short, at any length', async () => {
+    const storage = await bench.open();
+    appendSome(storage.log, 2);
+    await bench.snapshot(storage, { term: 1, index: 1 });
+    await bench.run(storage.close());
+    for (const name of [SEGMENT, 'snapshot-0000000001']) {
+      const whole = await bench.readFile(name);
+      for (let length = 0; length < whole.length; length++) {
+        await bench.writeFile(name, whole.subarray(0, length));
+        expect((await rejection(bench.open(), 'DATA_DAMAGED')).message).to.include(name);
+      }
+      await bench.writeFile(name, whole);
+    }
+  });
+
+  for (const [when, stop] of Object.entries({
+    'a clean close': (storage) => bench.run(storage.close()),
+    'a kill while idle': () => bench.settle(),
+  })) {
+    it(`reports a flipped bit in any byte that matters after ${when}, and changes nothing`, async () => {
+      const storage = await bench.open({ segmentBytes: 200 });
+      const records = [];
+      for (const number of [2, 2, 1]) {
+        records.push(...appendSome(storage.log, number));
+        await bench.durable(storage.log);
+      }
+      storage.ballot.write(Buffer.from('vote'), () => {});
+      await bench.snapshot(storage, { term: 1, index: 1 }, [
+        Buffer.from('one'),
+        Buffer.alloc(0),
+        Buffer.from('two'),
+      ]);
+      await stop(storage);
+      bench.disk.kill();
+
+      const lastSegment = bench.path('log-0000000002');
+      const openAndRead = async () => bench.readChunks((await bench.open()).snapshots.read());
+      // The snapshot comes last: opening gets past damage to a chunk, and so closes the open segment.
+      for (const { path, size } of bench.disk.files()) {
+        const { writes } = bench.disk;
+        for (let offset = 0; offset < (path === lastSegment ? bytesOf(records.slice(4)) : size); offset++) {
+          const bit = bench.random.below(8);
+          bench.disk.flipBit(path, offset, bit);
+          const error = await rejection(openAndRead(), 'DATA_DAMAGED');
+          expect(error.message).to.include(path);
+          bench.disk.kill();
+          bench.disk.flipBit(path, offset, bit);
+        }
+        if (!path.includes('snapshot')) expect(bench.disk.writes).to.equal(writes);
+      }
+      expect(recordsOf((await bench.open()).log)).to.deep.equal(records);
+    });
+  }
+
+  it('loses nothing to a flipped bit beyond the last record', async () => {
+    const { log } = await bench.open();
+    const records = appendSome(log, 2);
+    await bench.settle();
+    bench.disk.kill();
+    bench.disk.flipBit(bench.path(SEGMENT), bytesOf(records) + 9);
+    expect(recordsOf((await bench.open()).log)).to.deep.equal(records);
+  });
+});
