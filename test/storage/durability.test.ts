@@ -177,6 +177,15 @@ describe('storage on a slow or failing disk', () => {
     expect(bench.failures).to.deep.equal([]);
   });
 
+  it('does not remove a snapshot while a reader is still opening it', async () => {
+    await bench.snapshot(storage, { term: 1, index: 1 });
+    disk.latencyMs = 1000;
+    const reader = storage.snapshots.read();
+    disk.latencyMs = 1;
+    await bench.snapshot(storage, { term: 1, index: 2 });
+    expect(await bench.readChunks(reader)).to.deep.equal([Buffer.from('state at 1')]);
+  });
+
   it('starts on a disk that a half-written snapshot has filled', async () => {
     await bench.run(storage.snapshots.create(log.last, Buffer.alloc(0)).write([Buffer.alloc(50_000)]));
     disk.kill();
