@@ -1,3 +1,5 @@
+import { isIPv4 } from 'node:net';
+
 export interface Address {
   /** An IP address, or a host name where the address has not been resolved yet. */
   readonly host: string;
@@ -11,3 +13,8 @@ export const sameAddress = (a: Address, b: Address): boolean => a.port === b.por
 
 /** Where members listen, and look for each other, when no port is given. */
 export const DEFAULT_PORTS = { first: 7800, range: 9 } as const;
+
+/** Takes an IP address, not a name. */
+export const isLoopback = (ip: string): boolean => ip === '::1' || (isIPv4(ip) && ip.startsWith('127.'));
+
+export const isWildcard = (ip: string): boolean => ip === '0.0.0.0' || ip === '::';

@@ -20,6 +20,7 @@ export const errorCodes = {
   OUTCOME_UNKNOWN: 'The command had already left this member. It takes effect once or not at all.',
   READ_OVERTAKEN: 'This member caught up past the point that a read had to see. Read again.',
   REJECTED: 'The state machine threw for this command or query.',
+  BAD_RESULT: 'The state machine ran, and a command took effect, but its result is not a JSON value.',
   UNKNOWN_MACHINE: 'No state machine of that name was passed in `machines`.',
   OUT_OF_RANGE: 'A counter would leave the range of safe integers. It is unchanged.',
   DATA_DIR_LOCKED: 'Another process holds the data directory.',

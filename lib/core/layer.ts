@@ -33,7 +33,7 @@ export interface LayerDeclaration<O extends OptionSchemas = OptionSchemas, H ext
 }
 
 export interface LayerDefinition extends LayerDeclaration {
-  create(stack: Stack<Variants>, options: OptionsOf<OptionSchemas>): Layer<Variants>;
+  create(stack: Stack, options: OptionsOf<OptionSchemas>): Layer;
 }
 
 /** A layer's hooks. Each runs to its end, and a throw stops the member. What it leaves out passes through. */
@@ -45,22 +45,27 @@ export interface Layer<H extends Variants = Variants> {
   start?(): void;
   /** A message from above. Pass it on with `stack.down`. */
   down?(message: Message): void;
-  /** A message from below that has this layer's header. Pass it on with `stack.up`. */
+  /**
+   * A message from below that has this layer's header, or any message if the layer declares no header.
+   * Pass it on with `stack.up`.
+   */
   up?(message: Message, header: VariantOf<H>): void;
   /** A notice from below. It goes on upward unless this returns `'consumed'`. */
-  notice?(notice: Notice): 'consumed' | undefined;
+  notice?(notice: Notice): unknown;
   /** A new view, for every layer, bottom first, between the messages of the old view and the new. */
   view?(view: View): void;
   /** Whether a message on the `group` lane would go out now. Send a `room` notice when that changes. */
   hasRoom?(to: Member | undefined): boolean;
-  /** An orderly close, top layer first, while the layers below still run. */
+  /** The first step of an orderly close, top layer first: finishes sending what was accepted. */
+  drain?(done: () => void): void;
+  /** The second step, top layer first, while the layers below still run. */
   leave?(done: () => void): void;
   /** Releases what `open` acquired. Timers are already cancelled. */
   close?(): Promise<void>;
 }
 
-/** A layer's handle on its place in the stack. */
-export interface Stack<H extends Variants = Variants> {
+/** The part of a layer's handle that does not depend on its header. */
+export interface StackBase {
   readonly env: Env;
   readonly log: Logger;
   /** The member's name. Known from `open` on, like `cluster`. */
@@ -72,24 +77,32 @@ export interface Stack<H extends Variants = Variants> {
   readonly view: View | undefined;
   /** The nearest provider below of a service that the declaration requires. */
   service<Name extends ServiceName>(name: Name): Services[Name];
-  /** A message of this layer's own, for `down` or `Transport.sendToAddress`. */
-  compose(to: Member | undefined, lane: Lane, header: VariantOf<H>, payload?: Buffer): Message;
-  /** Sends a message of this layer's own. */
-  send(to: Member | undefined, lane: Lane, header: VariantOf<H>, payload?: Buffer): void;
-  /** Passes a message down, with this layer's header if one is given. */
-  down(message: Message, header?: VariantOf<H>): void;
   up(message: Message): void;
   notify(notice: Notice): void;
   /** For the membership layer: hands a view to every layer and to the application. */
   install(view: View): void;
   /** Repeats until the stack stops. A stalled process gets one late tick, never a burst. */
   every(intervalMs: number, tick: () => void): Timer;
+  /** Returns a function that starts ticks, if they are not running. They go on while `tick` returns true. */
+  whileBusy(intervalMs: number, tick: () => boolean): () => void;
+  /** Brings the end of some IO back as an input. Without `failed`, a failure stops the member. */
+  whenDone<T>(work: Promise<T>, done: (value: T) => void, failed?: (error: unknown) => void): void;
   /** Wraps an action so that any number of calls in one turn run it once, at the turn's end. */
   oncePerTurn(action: () => void): () => void;
   /** Counts input that was dropped as malformed or foreign, and logs it at a limited rate. */
   drop(reason: string): void;
   /** Stops the member with an `'error'` event. */
   fail(error: unknown): void;
+}
+
+/** A layer's handle on its place in the stack. */
+export interface Stack<H extends Variants = Variants> extends StackBase {
+  /** A message of this layer's own, for `down` or `Transport.sendToAddress`. */
+  compose(to: Member | undefined, lane: Lane, header: VariantOf<H>, payload?: Buffer): Message;
+  /** Sends a message of this layer's own. */
+  send(to: Member | undefined, lane: Lane, header: VariantOf<H>, payload?: Buffer): void;
+  /** Passes a message down, with this layer's header if one is given. */
+  down(message: Message, header?: VariantOf<H>): void;
 }
 
 export function defineLayer<const O extends OptionSchemas, const H extends Variants>(

@@ -11,7 +11,7 @@ export interface ApplyContext {
   /** Stands for the channel that sent the command. */
   readonly session: number;
   /** Tells this member's listeners, once the command has been applied. */
-  emit(event: unknown): void;
+  readonly emit: (event: unknown) => void;
 }
 
 /** A state machine as REPLICA hosts it: bytes in. Blocks implement it, and users' machines are adapted to it. */
@@ -33,7 +33,7 @@ export interface Refusal {
   readonly message: string;
 }
 
-/** Exactly one of `resolve` and `reject` is called, unless the call is withdrawn first. */
+/** At most one of `resolve` and `reject` is called. A withdrawn call ignores both. */
 export interface Call {
   readonly machine: string;
   readonly kind: 'command' | 'query';
@@ -64,4 +64,6 @@ export interface Replication {
   local(machine: string): Machine | undefined;
   /** Whether a leader is known, and this member has caught up and has a session. */
   isReady(): boolean;
+  /** For a member that has stopped: hands back the calls that have not ended. */
+  abandon(): Call[];
 }

@@ -31,6 +31,9 @@ export type ValueOf<F> = F extends keyof Primitives
 /** A union of records. A value names its record in `type`. The order is part of the encoding. */
 export type Variants = Readonly<Record<string, Fields>>;
 
-export type VariantOf<V extends Variants, Type extends keyof V = keyof V> = {
-  [T in Type]: { readonly type: T } & { readonly [Name in keyof V[T]]: ValueOf<V[T][Name]> };
-}[Type];
+/** A value of variants that are not known until run time. */
+export type AnyVariant = { readonly type: string } & Readonly<Record<string, unknown>>;
+
+export type VariantOf<V extends Variants, Type extends keyof V = keyof V> = string extends keyof V
+  ? AnyVariant
+  : { [T in Type]: { readonly type: T } & { readonly [Name in keyof V[T]]: ValueOf<V[T][Name]> } }[Type];

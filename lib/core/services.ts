@@ -25,6 +25,10 @@ export type Guarantee = Record<string, never>;
 export interface Transport {
   /** The most that one message may hold, headers included. */
   readonly maxMessageBytes: number;
+  /** Whether no other member can ever be reached. */
+  readonly isolated: boolean;
+  /** Why the member, bound as it is, cannot talk to this IP address. Known from `start` on. */
+  whyUnreachable(ip: string): string | undefined;
   /** Sends to whoever listens at an address. `nobody` is called if the address refuses, or is our own. */
   sendToAddress(address: Address, message: Message, nobody: () => void): void;
   /** Makes sure of a connection, so that the member's death gives a `disconnected` notice. */
@@ -33,8 +37,8 @@ export interface Transport {
 
 export interface Discovery {
   /**
-   * Asks once who is there. Answers arrive as `found` notices. `complete` is called if every place has
-   * answered or refused before a later search begins to ask it; with a silent place, it never is.
+   * Asks once who is there. Answers arrive as `found` notices. `complete` is called once every place has
+   * answered or refused, which may be never. A later `complete` replaces it.
    */
   search(complete?: () => void): void;
 }
@@ -48,6 +52,8 @@ export interface Multicast {
    * `nextViewBegan` is called if traffic shows that another member has installed the next view.
    */
   deliverUpTo(cut: Cut, events: { done(): void; nextViewBegan(): void }): void;
+  /** How many multicasts of the cut are still to be delivered. */
+  remaining(): number;
 }
 
 export interface Cut {
@@ -71,6 +77,4 @@ export interface Link {
 export interface Fragmentation {
   /** The largest payload that is sent whole. */
   readonly fragmentBytes: number;
-  /** The largest payload that is sent at all. */
-  readonly maxMessageBytes: number;
 }

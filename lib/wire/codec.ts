@@ -32,7 +32,7 @@ function boundedArray(items: avro.Type): avro.Type {
     return values;
   };
   // An avsc type is frozen, so the reader is overridden on an object that inherits from it.
-  const array = avro.Type.forSchema({ type: 'array', items } as avro.Schema);
+  const array = avro.Type.forSchema({ type: 'array', items });
   return Object.create(array, { _read: { value: _read } }) as avro.Type;
 }
 
@@ -74,7 +74,7 @@ function encodeAt(type: avro.Type, value: unknown, offset: number): Buffer {
 
 function decodeAt(type: avro.Type, bytes: Buffer, offset: number): unknown {
   try {
-    const decoded = type.decode(bytes, offset) as { value: unknown; offset: number };
+    const decoded = type.decode(bytes, offset);
     return decoded.offset === bytes.length ? decoded.value : undefined;
   } catch {
     return undefined;

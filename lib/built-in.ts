@@ -1,0 +1,40 @@
+import { fdAll } from '../protocols/detection/fd-all.js';
+import { fdSock } from '../protocols/detection/fd-sock.js';
+import { verifySuspect } from '../protocols/detection/verify-suspect.js';
+import { tcpping } from '../protocols/discovery/tcpping.js';
+import { gms } from '../protocols/membership/gms.js';
+import { merge } from '../protocols/membership/merge.js';
+import { raft } from '../protocols/raft/raft.js';
+import { frag } from '../protocols/reliable/frag.js';
+import { nakack } from '../protocols/reliable/nakack.js';
+import { unicast } from '../protocols/reliable/unicast.js';
+import { replica } from '../protocols/replica/replica.js';
+import { loopback } from '../protocols/transport/loopback.js';
+import { tcp } from '../protocols/transport/tcp.js';
+import { CounterMachine, COUNTERS } from './blocks/counter-machine.js';
+import { MapMachine, MAPS } from './blocks/map-machine.js';
+import type { BuiltIns } from './channel/setup.js';
+import type { Machine } from './core/replication.js';
+
+export const builtIns: BuiltIns = {
+  /** In the order in which they stand in a stack. */
+  layers: [
+    tcp,
+    loopback,
+    tcpping,
+    merge,
+    fdSock,
+    fdAll,
+    verifySuspect,
+    nakack,
+    unicast,
+    gms,
+    frag,
+    raft,
+    replica,
+  ],
+  machines: new Map<string, () => Machine>([
+    [COUNTERS, () => new CounterMachine()],
+    [MAPS, () => new MapMachine()],
+  ]),
+};

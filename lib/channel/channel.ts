@@ -1,0 +1,307 @@
+import { EventEmitter } from 'node:events';
+import { suggest } from '../config/index.js';
+import type { ConsensusStatus } from '../core/consensus.js';
+import type { Env } from '../core/env.js';
+import { messageOf, QuorateError } from '../core/errors.js';
+import type { Member } from '../core/member.js';
+import type { Message } from '../core/message.js';
+import { checkName } from '../core/names.js';
+import type { View } from '../core/view.js';
+import { BatchReader, isBatchOf } from '../wire/batch.js';
+import { checkKeys, payloadBytes, recipientOf } from './arguments.js';
+import { Condition } from './condition.js';
+import { EventQueue } from './event-queue.js';
+import { LayerStack } from './layer-stack.js';
+import { MachineClient, machineClient, type HostsMachines } from './machine-client.js';
+import { Outbox } from './outbox.js';
+import type { ChannelSetup } from './setup.js';
+import { MachineHandle, type StateMachines } from './state-machine.js';
+import { checkWaitOptions, Waits, type WaitOptions } from './waits.js';
+
+export interface ReceivedMessage {
+  readonly sender: Member;
+  /** False if it was sent to this member alone. */
+  readonly multicast: boolean;
+  /** Yours to keep or change. */
+  readonly payload: Buffer;
+}
+
+export interface ChannelEvents {
+  view: [view: View];
+  message: [message: ReceivedMessage];
+  /** Follows a view that brings back members from whom this one was cut off: it may have missed multicasts. */
+  gap: [view: View];
+  /** The leader's name, or undefined while none is known. */
+  leader: [leader: string | undefined];
+  /** The member has stopped itself. `close` follows. */
+  error: [error: QuorateError];
+  close: [];
+}
+
+export interface SendOptions extends WaitOptions {
+  /** One member of the view. Without it the message goes to all, this member included. */
+  readonly to?: Member;
+}
+
+export interface CloseOptions {
+  /** False stops at once, as a crash would. */
+  readonly graceful?: boolean;
+  /** How long to go on finishing sends and calls, and leaving the group, in milliseconds. */
+  readonly timeout?: number;
+}
+
+/** The consensus fields are there on a stack that has a consensus layer. */
+export interface ChannelStatus extends Partial<ConsensusStatus> {
+  readonly name: string;
+  /** These three are known once `connect` has got that far. */
+  readonly cluster: string | undefined;
+  readonly self: Member | undefined;
+  readonly view: View | undefined;
+  readonly ready: boolean;
+  /** How much input was refused as malformed or foreign. */
+  readonly dropped: number;
+}
+
+const DEFAULT_CLUSTER = 'quorate';
+const DEFAULT_CLOSE_TIMEOUT_MS = 10_000;
+const DEFAULT_BATCH_BYTES = 60_000;
+const PLAIN_MESSAGE = 0;
+const NO_OPTIONS = {};
+
+/** One member of a group: a stack of layers behind promises and events. */
+export class ChannelBase<Machines extends StateMachines = StateMachines>
+  extends EventEmitter<ChannelEvents>
+  implements HostsMachines
+{
+  readonly name: string;
+  readonly #env: Env;
+  readonly #stack: LayerStack;
+  readonly #events = new EventQueue();
+  readonly #outbox: Outbox;
+  readonly #client: MachineClient | undefined;
+  readonly #handles = new Map<string, MachineHandle>();
+  readonly #joined: Condition;
+  readonly #ready: Condition;
+  #opening: Promise<void> | undefined;
+  #closing: Promise<void> | undefined;
+  /** What calls get from the start of a close on. */
+  #closed: QuorateError | undefined;
+  /** Cuts an orderly close short. */
+  #stopLeaving: (() => void) | undefined;
+  /** The latest that listeners have been told of. */
+  #view: View | undefined;
+  #leader: string | undefined;
+
+  protected constructor({ name, env, layers, machines, userMachines }: ChannelSetup) {
+    super();
+    this.name = name;
+    this.#env = env;
+    const stack = (this.#stack = new LayerStack(layers, env, name, {
+      up: (message) => this.#deliver(message),
+      notice: ({ type }) => type === 'room' && this.#outbox.resume(),
+      view: (view) => this.#install(view),
+      failed: (error) => this.#fail(error),
+    }));
+
+    const waits = new Waits(env.clock);
+    this.#outbox = new Outbox(
+      stack,
+      waits,
+      stack.service('fragmentation')?.fragmentBytes ?? DEFAULT_BATCH_BYTES,
+    );
+    this.#joined = new Condition(
+      waits,
+      () => this.#view !== undefined,
+      () => 'the first view',
+    );
+    this.#ready = new Condition(
+      waits,
+      () => this.#isReady(),
+      () => 'a leader that a majority follows',
+    );
+
+    const replication = stack.service('replication');
+    const client = (this.#client =
+      replication &&
+      new MachineClient({
+        replication,
+        machines,
+        waits,
+        events: this.#events,
+        assertUsable: () => this.#assertUsable(),
+        statusChanged: () => this.#statusChanged(),
+      }));
+    for (const machine of userMachines) {
+      this.#handles.set(
+        machine,
+        new MachineHandle(client ?? this[machineClient](`Machine "${machine}"`), machine),
+      );
+    }
+  }
+
+  /** The view that listeners last heard of. */
+  get view(): View | undefined {
+    return this.#view;
+  }
+
+  /** Takes the port and the data directory, and resolves at the first view. If it fails, the channel closes. */
+  async connect(cluster = DEFAULT_CLUSTER, options: WaitOptions = {}): Promise<void> {
+    checkName('The name of a cluster', cluster);
+    checkWaitOptions(options);
+    if (this.#closed) throw this.#closed;
+    if (this.#opening) throw new QuorateError('BAD_ARGUMENT', 'A channel connects once. Open a new one.');
+    this.#opening = this.#stack.open(cluster);
+    try {
+      await Promise.all([this.#opening, this.#joined.wait(options)]);
+    } catch (error) {
+      await this.close({ graceful: false });
+      // If the member stopped itself, the reason says more than "closed".
+      throw error instanceof QuorateError && error.code === 'CLOSED' ? (error.cause ?? error) : error;
+    }
+  }
+
+  /** Resolves when a quorum can serve this member. On a stack with no consensus, at the first view. */
+  async ready(options: WaitOptions = {}): Promise<void> {
+    this.#assertUsable();
+    checkWaitOptions(options);
+    await this.#ready.wait(options);
+  }
+
+  /** Copies the payload, and resolves once it is accepted for delivery. Waits only when the window is full. */
+  send(payload: Uint8Array | string, options: SendOptions = NO_OPTIONS): Promise<void> {
+    try {
+      this.#assertUsable();
+      if (options !== NO_OPTIONS) {
+        checkKeys('send', options, ['to', 'signal', 'timeout']);
+        checkWaitOptions(options);
+      }
+      return this.#outbox.send(recipientOf(options), PLAIN_MESSAGE, payloadBytes(payload), options);
+    } catch (error) {
+      return Promise.reject(error as Error);
+    }
+  }
+
+  /** The handle of a machine that was passed to `open`. */
+  machine<Name extends keyof Machines & string>(name: Name): MachineHandle<ReturnType<Machines[Name]>> {
+    const handle = this.#handles.get(name);
+    if (handle) return handle;
+    const nearest = suggest(name, [...this.#handles.keys()]);
+    const cure = nearest ? `Did you mean "${nearest}"?` : 'Pass it to Channel.open in "machines".';
+    throw new QuorateError('UNKNOWN_MACHINE', `This channel has no machine "${name}". ${cure}`);
+  }
+
+  status(): ChannelStatus {
+    const stack = this.#stack;
+    const running = stack.started && !stack.supervisor.stopped;
+    return {
+      name: this.name,
+      cluster: this.#opening && stack.cluster,
+      self: stack.started ? stack.self : undefined,
+      view: this.#view,
+      ready: this.#isReady(),
+      dropped: stack.drops.total,
+      ...(running ? stack.service('consensus')?.status() : {}),
+    };
+  }
+
+  /** Finishes what was accepted, leaves the group, and frees port and files. Sends that still wait reject. */
+  close({ graceful = true, timeout = DEFAULT_CLOSE_TIMEOUT_MS }: CloseOptions = {}): Promise<void> {
+    checkWaitOptions({ timeout });
+    this.#closed ??= new QuorateError('CLOSED', 'The channel is closed. Open a new one to join again.');
+    this.#closing ??= this.#shutDown(this.#closed, graceful, timeout);
+    if (!graceful) this.#stopLeaving?.();
+    return this.#closing;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  [machineClient](user: string): MachineClient {
+    if (this.#client) return this.#client;
+    throw new QuorateError(
+      'MISSING_SERVICE',
+      `${user} needs replicated state, and this stack has no REPLICA layer. Open the "raft" stack, or "local" in tests.`,
+    );
+  }
+
+  #assertUsable(): void {
+    if (this.#closed) throw this.#closed;
+    if (!this.#opening) throw new QuorateError('NOT_CONNECTED', 'Call channel.connect() first.');
+  }
+
+  #isReady(): boolean {
+    if (this.#closed || !this.#view) return false;
+    return this.#stack.service('replication')?.isReady() ?? true;
+  }
+
+  #deliver({ sender, to, count, payload }: Message): void {
+    if (!isBatchOf(payload, count, PLAIN_MESSAGE + 1)) {
+      return this.#stack.drops.count(this.#env.log, `a malformed batch of messages from ${sender.name}`);
+    }
+    // Layers keep the original to repair losses, so listeners get a copy.
+    const batch = new BatchReader(Buffer.from(payload));
+    this.#events.pushSeries(() => {
+      const bytes = batch.next();
+      if (bytes) this.emit('message', { sender, multicast: !to, payload: bytes });
+      return bytes !== undefined;
+    });
+  }
+
+  #install(view: View): void {
+    this.#outbox.view(view);
+    this.#events.push(() => {
+      this.#view = view;
+      this.#joined.check();
+      this.#ready.check();
+      this.emit('view', view);
+    });
+    const isFirst = view.joined.length === view.members.length;
+    if (view.merged && !isFirst) this.#events.push(() => this.emit('gap', view));
+  }
+
+  #statusChanged(): void {
+    const leader = this.#stack.service('consensus')?.status().leader;
+    if (leader !== this.#leader) this.#events.push(() => this.emit('leader', leader));
+    this.#leader = leader;
+    this.#ready.check();
+  }
+
+  #fail(cause: unknown): void {
+    const error =
+      cause instanceof QuorateError
+        ? cause
+        : new QuorateError('INVARIANT_BROKEN', `A layer threw: ${messageOf(cause)}`, { cause });
+    this.#closed ??= new QuorateError('CLOSED', `The member stopped. ${error.message}`, { cause: error });
+    this.#env.log.error({ err: error }, `The member stopped. ${error.message}`);
+    // An 'error' that nobody listens to would end the process, and that is not a library's decision.
+    this.#events.push(() => this.listenerCount('error') > 0 && this.emit('error', error));
+    void this.close({ graceful: false });
+  }
+
+  async #shutDown(closed: QuorateError, graceful: boolean, timeoutMs: number): Promise<void> {
+    const stack = this.#stack;
+    this.#joined.fail(closed);
+    this.#ready.fail(closed);
+    if (graceful && stack.started && !stack.supervisor.stopped) await this.#leave(closed, timeoutMs);
+    stack.supervisor.stop();
+    this.#outbox.close(closed);
+    this.#client?.close(closed);
+    // A failure to open is reported by `connect`.
+    await this.#opening?.catch(() => undefined);
+    await stack.close();
+    this.#events.push(() => this.emit('close'));
+  }
+
+  #leave(closed: QuorateError, timeoutMs: number): Promise<void> {
+    const stack = this.#stack;
+    return new Promise((resolve) => {
+      this.#stopLeaving = () => {
+        stack.supervisor.stop();
+        resolve();
+      };
+      if (timeoutMs < 2 ** 31) stack.supervisor.env.clock.after(timeoutMs, this.#stopLeaving);
+      this.#outbox.close(closed, () => stack.windDown('drain', () => stack.windDown('leave', resolve)));
+    });
+  }
+}

@@ -1,0 +1,18 @@
+import type { Logger } from '../core/env.js';
+
+/** Reasons can quote a peer, so their number has to be bounded. */
+const MAX_REASONS = 100;
+
+/** Counts refused input. Each reason is logged the 1st, 10th, 100th... time. */
+export class Drops {
+  total = 0;
+  readonly #counts = new Map<string, number>();
+
+  count(log: Logger, reason: string): void {
+    this.total++;
+    const key = this.#counts.has(reason) || this.#counts.size < MAX_REASONS ? reason : '';
+    const times = (this.#counts.get(key) ?? 0) + 1;
+    this.#counts.set(key, times);
+    if (Number.isInteger(Math.log10(times))) log.warn({ times }, `Dropped ${reason}`);
+  }
+}

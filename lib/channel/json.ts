@@ -1,0 +1,51 @@
+import { QuorateError } from '../core/errors.js';
+import { describeValue } from '../core/names.js';
+
+/** Deeper values are refused, which also ends the walk through a cyclic one. */
+const MAX_DEPTH = 200;
+
+interface Misfit {
+  readonly path: string;
+  readonly what: string;
+}
+
+const within = (step: string, misfit: Misfit): Misfit => ({ ...misfit, path: step + misfit.path });
+
+/** Finds a part of a value that would not come back from JSON as it went in. */
+function findMisfit(value: unknown, depth: number): Misfit | undefined {
+  if (value === null || typeof value === 'string' || typeof value === 'boolean') return undefined;
+  if (typeof value === 'number' && Number.isFinite(value)) return undefined;
+  if (typeof value !== 'object') return { path: '', what: describeValue(value) };
+  if (depth > MAX_DEPTH) return { path: '', what: `cyclic, or nested over ${MAX_DEPTH} deep` };
+
+  if (Array.isArray(value)) {
+    for (let index = 0; index < value.length; index++) {
+      const misfit = findMisfit(value[index], depth + 1);
+      if (misfit) return within(`[${index}]`, misfit);
+    }
+    return undefined;
+  }
+  // Compared by shape, because test runners make plain objects in another realm.
+  const prototype = Object.getPrototypeOf(value) as object | null;
+  if (prototype && Object.getPrototypeOf(prototype) !== null) {
+    return { path: '', what: `an instance of ${prototype.constructor.name}` };
+  }
+  for (const key of Object.keys(value)) {
+    const field = (value as Record<string, unknown>)[key];
+    // An undefined property is left out, and so reads back as undefined.
+    const misfit = field === undefined ? undefined : findMisfit(field, depth + 1);
+    if (misfit) return within(`.${key}`, misfit);
+  }
+  return undefined;
+}
+
+/** `what` names the value in the error, which is thrown for anything that JSON would change. */
+export function toJson(what: string, value: unknown): string {
+  const misfit = findMisfit(value, 0);
+  if (!misfit) return JSON.stringify(value);
+  const place = misfit.path && ` at ${misfit.path.slice(0, 100)}`;
+  throw new QuorateError(
+    'BAD_ARGUMENT',
+    `${what}${place} is ${misfit.what}, which JSON would change. Use plain objects, arrays, strings, finite numbers, booleans and null.`,
+  );
+}

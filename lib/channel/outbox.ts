@@ -1,0 +1,173 @@
+import { QuorateError } from '../core/errors.js';
+import { limits } from '../core/limits.js';
+import type { Member } from '../core/member.js';
+import { oncePerTurn } from '../core/timing.js';
+import type { View } from '../core/view.js';
+import { BatchWriter } from '../wire/batch.js';
+import type { LayerStack } from './layer-stack.js';
+import { interruptionError, type Waiter, type WaitOptions, type Waits } from './waits.js';
+
+interface WaitingSend extends Waiter {
+  readonly tag: number;
+  readonly bytes: Buffer;
+  resolve(): void;
+  reject(error: Error): void;
+}
+
+interface Destination {
+  readonly to: Member | undefined;
+  readonly batch: BatchWriter;
+  /** In the order of sending. */
+  readonly waiting: Set<WaitingSend>;
+}
+
+const SENT = Promise.resolve();
+const costOf = (bytes: Uint8Array): number => bytes.length + limits.itemOverheadBytes;
+
+/** Turns a turn's sends into one message per destination, and holds those that find the window shut. */
+export class Outbox {
+  readonly #everyone: Destination;
+  readonly #members = new Map<string, Destination>();
+  readonly #unflushed = new Set<Destination>();
+  readonly #blocked = new Set<Destination>();
+  readonly #flushSoon: () => void;
+  #waitingBytes = 0;
+  #whenEmpty: (() => void) | undefined;
+
+  constructor(
+    private readonly stack: LayerStack,
+    private readonly waits: Waits,
+    private readonly batchBytes: number,
+  ) {
+    this.#everyone = this.#destination(undefined);
+    this.#flushSoon = oncePerTurn(stack.supervisor.env.clock, () => this.#pump());
+  }
+
+  send(to: Member | undefined, tag: number, bytes: Uint8Array, options: WaitOptions): Promise<void> {
+    const destination = to ? this.#members.get(to.id) : this.#everyone;
+    if (!destination) throw notAMember(to as Member);
+    if (destination.waiting.size === 0 && this.#add(destination, tag, bytes)) return SENT;
+    return this.#wait(destination, tag, bytes, options);
+  }
+
+  /** A window may have opened. */
+  resume(): void {
+    if (this.#blocked.size > 0) this.#flushSoon();
+  }
+
+  view({ members, left }: View): void {
+    for (const member of left) {
+      const destination = this.#members.get(member.id);
+      if (destination) this.#discard(destination, notAMember(member));
+      this.#members.delete(member.id);
+    }
+    for (const member of members) {
+      if (!this.#members.has(member.id)) this.#members.set(member.id, this.#destination(member));
+    }
+    this.#flushSoon();
+  }
+
+  /** Refuses the sends that wait, and hands the accepted ones to the stack. */
+  close(error: Error, done?: () => void): void {
+    for (const destination of this.#blocked) this.#refuseWaiting(destination, error);
+    this.#whenEmpty = done;
+    this.#flushSoon();
+  }
+
+  #destination(to: Member | undefined): Destination {
+    return { to, batch: new BatchWriter(this.batchBytes), waiting: new Set() };
+  }
+
+  /** A batch is begun only while the window has room, and is then sent whatever becomes of the window. */
+  #add(destination: Destination, tag: number, bytes: Uint8Array): boolean {
+    const { batch } = destination;
+    if (!batch.fits(bytes.length)) this.#flush(destination);
+    if (batch.count === 0) {
+      if (!this.stack.view || this.stack.supervisor.stopped || !this.stack.hasRoom(destination.to))
+        return false;
+      this.#unflushed.add(destination);
+      this.#flushSoon();
+    }
+    batch.add(tag, bytes);
+    return true;
+  }
+
+  #wait(destination: Destination, tag: number, bytes: Uint8Array, options: WaitOptions): Promise<void> {
+    if (this.stack.supervisor.stopped) throw new QuorateError('CLOSED', 'The channel has stopped.');
+    if (this.#waitingBytes + costOf(bytes) > limits.waitingBytes) {
+      const cure = 'Await each send, so that the group can catch up.';
+      throw new QuorateError('OVERLOADED', `${this.#waitingBytes} bytes already wait to be sent. ${cure}`);
+    }
+    return new Promise((resolve, reject) => {
+      const send: WaitingSend = {
+        tag,
+        bytes: Buffer.from(bytes),
+        resolve,
+        reject,
+        interrupt: (why, cause) => {
+          this.#remove(destination, send);
+          reject(interruptionError(why, 'room in the send window, so nothing was sent', cause));
+        },
+      };
+      destination.waiting.add(send);
+      this.#blocked.add(destination);
+      this.#waitingBytes += costOf(bytes);
+      this.waits.watch(send, options.timeout ?? Infinity, options.signal);
+    });
+  }
+
+  #remove(destination: Destination, send: WaitingSend): void {
+    destination.waiting.delete(send);
+    if (destination.waiting.size === 0) this.#blocked.delete(destination);
+    this.#waitingBytes -= costOf(send.bytes);
+    this.waits.release(send);
+  }
+
+  #pump(): void {
+    for (const destination of this.#blocked) {
+      for (const send of destination.waiting) {
+        if (!this.#add(destination, send.tag, send.bytes)) break;
+        this.#remove(destination, send);
+        send.resolve();
+      }
+    }
+    for (const destination of this.#unflushed) this.#flush(destination);
+    const done = this.#whenEmpty;
+    this.#whenEmpty = undefined;
+    done?.();
+  }
+
+  #flush(destination: Destination): void {
+    const { to, batch } = destination;
+    const { count } = batch;
+    const payload = batch.take();
+    this.#unflushed.delete(destination);
+    const message = {
+      sender: this.stack.self,
+      to,
+      lane: 'group',
+      count,
+      headers: undefined,
+      payload,
+    } as const;
+    this.stack.supervisor.run(() => this.stack.down(message));
+  }
+
+  #discard(destination: Destination, error: Error): void {
+    this.#unflushed.delete(destination);
+    this.#refuseWaiting(destination, error);
+  }
+
+  #refuseWaiting(destination: Destination, error: Error): void {
+    for (const send of destination.waiting) {
+      this.#remove(destination, send);
+      send.reject(error);
+    }
+  }
+}
+
+const notAMember = ({ name }: Member): QuorateError =>
+  new QuorateError(
+    'NOT_A_MEMBER',
+    `${name} is not in the current view, so nothing was sent. Take members from the latest view: one that restarts is a new member.`,
+  );

@@ -1,0 +1,79 @@
+import { loadStack, suggest, type Properties, type StackSource } from '../config/index.js';
+import { randomId, type Env, type Logger } from '../core/env.js';
+import { QuorateError } from '../core/errors.js';
+import type { ConfiguredLayer, LayerDefinition } from '../core/layer.js';
+import { checkName } from '../core/names.js';
+import type { MachineFactories } from '../core/replication.js';
+import { realEnv } from '../runtime/env.js';
+import { checkKeys } from './arguments.js';
+import { hostedMachine, type StateMachines } from './state-machine.js';
+
+export interface ChannelOptions<Machines extends StateMachines = StateMachines> {
+  /** Unique in the cluster. RAFT knows its voters by name. The default is random. */
+  readonly name?: string | undefined;
+  /** Values for the stack's `${...}` placeholders. */
+  readonly properties?: Properties | undefined;
+  /** Your state machines, by name. Every member must have the same ones. */
+  readonly machines?: Machines | undefined;
+  /** Your own layers, which the stack may then name. */
+  readonly layers?: readonly LayerDefinition[] | undefined;
+  /** A pino logger. The default writes warnings and errors to stderr. */
+  readonly logger?: Logger | undefined;
+  /** Clock, randomness, network and disk. The simulator passes its own. */
+  readonly env?: Env | undefined;
+}
+
+/** What the composition root supplies. */
+export interface BuiltIns {
+  readonly layers: readonly LayerDefinition[];
+  readonly machines: MachineFactories;
+}
+
+export interface ChannelSetup {
+  readonly name: string;
+  readonly env: Env;
+  readonly layers: readonly ConfiguredLayer[];
+  readonly machines: MachineFactories;
+  readonly userMachines: readonly string[];
+}
+
+/** Checks everything that can be checked without touching network or disk. */
+export function setUp(source: StackSource, options: ChannelOptions, builtIns: BuiltIns): ChannelSetup {
+  checkKeys('Channel.open', options, ['name', 'properties', 'machines', 'layers', 'logger', 'env']);
+  const world = options.env ?? realEnv(options.logger);
+  const name = options.name ?? `member-${randomId(world.random).slice(0, 8)}`;
+  checkName('The name of a member', name);
+  const log = (options.logger ?? world.log).child({ member: name });
+
+  const { layers, warnings, unusedProperties, knownProperties } = loadStack(source, {
+    definitions: [...builtIns.layers, ...(options.layers ?? [])],
+    properties: options.properties ?? {},
+    // A simulated run must not depend on the machine that runs it.
+    environment: options.env ? {} : process.env,
+  });
+  for (const warning of warnings) log.warn({}, warning);
+  for (const property of unusedProperties) {
+    const nearest = suggest(property, knownProperties);
+    const hint = nearest ? ` Did you mean "${nearest}"?` : '';
+    log.warn({}, `The stack has no placeholder for the property "${property}", so it has no effect.${hint}`);
+  }
+
+  const machines = new Map(builtIns.machines);
+  for (const [machine, create] of Object.entries(options.machines ?? {})) {
+    checkName('The name of a machine', machine);
+    if (machine.startsWith('quorate.')) {
+      throw new QuorateError(
+        'BAD_ARGUMENT',
+        `Rename machine "${machine}": the blocks use names that start so.`,
+      );
+    }
+    machines.set(machine, hostedMachine(machine, create));
+  }
+  return {
+    name,
+    env: { ...world, log },
+    layers,
+    machines,
+    userMachines: Object.keys(options.machines ?? {}),
+  };
+}

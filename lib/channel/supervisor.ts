@@ -1,0 +1,76 @@
+import type { ConnectionEvents, Env, Timer } from '../core/env.js';
+
+/**
+ * Stands between a stack and its Env. Every input passes through `run`, so that a throw stops the member
+ * instead of the process, and a stopped member hears nothing more.
+ */
+export class Supervisor {
+  readonly env: Env;
+  stopped = false;
+  readonly #timers = new Set<Timer>();
+
+  constructor(
+    private readonly world: Env,
+    private readonly failed: (error: unknown) => void,
+  ) {
+    const { clock, network } = world;
+    this.env = {
+      ...world,
+      clock: {
+        now: () => clock.now(),
+        wallTime: () => clock.wallTime(),
+        after: (delayMs, action) => this.#after(delayMs, action),
+        atTurnEnd: (action) => clock.atTurnEnd(() => this.run(action)),
+      },
+      network: {
+        listen: (address, accept) => network.listen(address, (connection) => this.#watch(accept(connection))),
+        connect: (address, events) => network.connect(address, this.#watch(events)),
+        resolve: (host, done) => network.resolve(host, (addresses) => this.run(() => done(addresses))),
+      },
+    };
+  }
+
+  run(input: () => void): void {
+    if (this.stopped) return;
+    try {
+      input();
+    } catch (error) {
+      this.fail(error);
+    }
+  }
+
+  fail(error: unknown): void {
+    if (this.stopped) return;
+    this.stop();
+    this.failed(error);
+  }
+
+  stop(): void {
+    this.stopped = true;
+    for (const timer of this.#timers) timer.cancel();
+    this.#timers.clear();
+  }
+
+  #after(delayMs: number, action: () => void): Timer {
+    if (this.stopped) return { cancel: () => undefined };
+    const timer = this.world.clock.after(delayMs, () => {
+      this.#timers.delete(timer);
+      this.run(action);
+    });
+    this.#timers.add(timer);
+    return {
+      cancel: () => {
+        this.#timers.delete(timer);
+        timer.cancel();
+      },
+    };
+  }
+
+  #watch(events: ConnectionEvents): ConnectionEvents {
+    return {
+      data: (chunk) => this.run(() => events.data(chunk)),
+      drain: () => this.run(() => events.drain()),
+      closed: (cause) => this.run(() => events.closed(cause)),
+    };
+  }
+}

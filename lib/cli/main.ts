@@ -1,0 +1,88 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import { Command, InvalidArgumentError, Option } from 'commander';
+import type { LevelWithSilent } from 'pino';
+import { builtIns } from '../built-in.js';
+import { messageOf, QuorateError } from '../core/errors.js';
+import { stderrLogger } from '../runtime/env.js';
+import { check } from './check.js';
+import { demo } from './demo/demo.js';
+import { loadPlugins } from './plugins.js';
+import { run } from './run.js';
+
+interface StackFlags {
+  readonly D?: Record<string, string>;
+  readonly import?: string[];
+}
+
+const { version, description } = createRequire(import.meta.url)('quorate/package.json') as Record<
+  'version' | 'description',
+  string
+>;
+const program = new Command('quorate').version(version).description(description).showHelpAfterError();
+const say = (line: string): void => console.log(line);
+
+function addProperty(text: string, properties: Record<string, string> = {}): Record<string, string> {
+  const equals = text.indexOf('=');
+  if (equals < 1) throw new InvalidArgumentError('Write it as -Dkey=value.');
+  return { ...properties, [text.slice(0, equals).trim()]: text.slice(equals + 1) };
+}
+
+const commandOnStack = (name: string): Command =>
+  program
+    .command(name)
+    .argument('<stack>', "a ready stack's name, or the path of an XML or JSON file")
+    .option('-D <key=value>', 'fill a placeholder (repeatable)', addProperty)
+    .option(
+      '--import <module>',
+      'a module that exports your layers or "machines" (repeatable)',
+      (file: string, files?: string[]) => [...(files ?? []), file],
+    );
+
+program
+  .command('demo')
+  .description('start three members, kill the leader, and check that nothing is lost')
+  .action(() => demo(say));
+
+commandOnStack('check')
+  .description('print what a stack resolves to, or what is wrong with it')
+  .option('--json', 'print it as a JSON stack')
+  .action(async (stack: string, flags: StackFlags & { json?: boolean }) => {
+    const { layers } = await loadPlugins(flags.import ?? []);
+    const definitions = [...builtIns.layers, ...layers];
+    const { output, warnings } = check(stack, { definitions, properties: flags.D, json: flags.json });
+    for (const warning of warnings) console.error(`warning: ${warning}`);
+    say(output);
+  });
+
+commandOnStack('run')
+  .description('run one member, and print its views and leaders')
+  .option('--name <name>', "the member's name (default: random)")
+  .option('--cluster <name>', 'the cluster to join (default: "quorate")')
+  .addOption(
+    new Option('--log-level <level>', 'what to log to stderr')
+      .choices(['trace', 'debug', 'info', 'warn', 'error', 'silent'])
+      .default('warn'),
+  )
+  .action(
+    async (
+      stack: string,
+      flags: StackFlags & { name?: string; cluster?: string; logLevel: LevelWithSilent },
+    ) => {
+      const { layers, machines } = await loadPlugins(flags.import ?? []);
+      const logger = stderrLogger(flags.logLevel);
+      await run(
+        stack,
+        flags.cluster,
+        { name: flags.name, properties: flags.D, layers, machines, logger },
+        say,
+      );
+    },
+  );
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  console.error(error instanceof QuorateError ? `${error.message} (${error.code})` : messageOf(error));
+  process.exitCode = 1;
+}

@@ -1,0 +1,35 @@
+import { formatAddress } from '../core/address.js';
+import { Channel, type ChannelOptions } from '../index.js';
+
+/** `quorate run`: one member, until a signal ends it. Rejects if it stops by itself. */
+export async function run(
+  stack: string,
+  cluster: string | undefined,
+  options: ChannelOptions,
+  say: (line: string) => void,
+): Promise<void> {
+  const channel = await Channel.open(stack, options);
+  const state = { signalled: false };
+  const ended = new Promise<Error | undefined>((resolve) => {
+    channel.on('error', resolve).on('close', () => resolve(undefined));
+  });
+  for (const signal of ['SIGINT', 'SIGTERM']) {
+    // A second signal finds no listener, and ends the process at once.
+    process.once(signal, () => {
+      state.signalled = true;
+      void channel.close();
+    });
+  }
+
+  channel.once('view', () => {
+    const { self, cluster: joined = '' } = channel.status();
+    if (self) say(`${self.name} is at ${formatAddress(self.address)}, in cluster "${joined}"`);
+  });
+  channel.on('view', ({ members }) => say(`View: ${members.map(({ name }) => name).join(', ')}`));
+  channel.on('leader', (leader) => say(`Leader: ${leader ?? '(none)'}`));
+  await channel.connect(cluster).catch((error: unknown) => {
+    if (!state.signalled) throw error;
+  });
+  const error = await ended;
+  if (error) throw error;
+}

@@ -1,0 +1,151 @@
+import type { ReplicatedState } from '../core/consensus.js';
+import { invariant } from '../core/errors.js';
+import type { StackBase } from '../core/layer.js';
+import type { Position, SnapshotReader, SnapshotWriter, Snapshots } from '../storage/types.js';
+import { endOf, RecordKind, type History } from './history.js';
+
+/** How long one turn may go on applying or saving, before heartbeats get theirs. */
+const SLICE_MS = 10;
+const SNAPSHOT_WRITE_BYTES = 2 ** 20;
+
+/** Takes the state through the committed log, and keeps that log short with snapshots. */
+export class Applier {
+  /** Invariant: applied <= committed, and neither falls. */
+  committed: number;
+  applied = 0;
+  /** A snapshot is being saved or restored, and the state must hold still. */
+  #paused = false;
+  /** Members snapshot at different points, so that they do not all pause at once. */
+  readonly #stagger: number;
+  /** After a failed snapshot, the next waits for this much more log. */
+  #postponedBytes = 0;
+  readonly #resumeSoon: () => void;
+
+  constructor(
+    private readonly stack: StackBase,
+    private readonly history: History,
+    private readonly snapshots: Snapshots,
+    private readonly state: ReplicatedState,
+    private readonly maxLogBytes: number,
+  ) {
+    this.committed = this.snapshotIndex;
+    this.#stagger = 1 + stack.env.random.fraction() / 4;
+    this.#resumeSoon = stack.oncePerTurn(() => this.#resume());
+    this.#resumeSoon();
+  }
+
+  get snapshotIndex(): number {
+    return this.snapshots.latest?.position.index ?? 0;
+  }
+
+  commit(index: number): void {
+    if (index <= this.committed) return;
+    this.committed = index;
+    this.#resume();
+  }
+
+  #resume(): void {
+    if (this.#paused) return;
+    if (this.applied < this.snapshotIndex) return this.#restore();
+    if (this.applied === this.committed) return;
+
+    const { clock } = this.stack.env;
+    const until = clock.now() + SLICE_MS;
+    do {
+      const record = this.history.log.recordAt(this.applied + 1);
+      invariant(record?.index === this.applied + 1, `Committed index ${this.applied + 1} begins no record.`);
+      if (record.kind === RecordKind.commands) this.state.apply(record);
+      this.applied = endOf(record);
+    } while (this.applied < this.committed && clock.now() < until);
+
+    this.state.reached(this.applied);
+    if (this.#isSnapshotDue()) this.#save();
+    else if (this.applied < this.committed) this.#resumeSoon();
+  }
+
+  /** Letting the log grow as large as the state keeps the cost of snapshots in proportion to the writes. */
+  #isSnapshotDue(): boolean {
+    const { log } = this.history;
+    const appliedBytes = log.bytesAfter(this.snapshotIndex) - log.bytesAfter(this.applied);
+    const dueBytes = Math.max(this.maxLogBytes, this.snapshots.latest?.bytes ?? 0) * this.#stagger;
+    return appliedBytes >= dueBytes + this.#postponedBytes;
+  }
+
+  #save(): void {
+    this.#paused = true;
+    const position = { term: this.history.termAt(this.applied) as number, index: this.applied };
+    const writer = this.snapshots.create(position, this.history.metaAt(position.index));
+    this.#saveSlice(writer, this.state.snapshot(), position);
+  }
+
+  #saveSlice(writer: SnapshotWriter, chunks: Iterator<Buffer>, position: Position): void {
+    const { stack } = this;
+    const until = stack.env.clock.now() + SLICE_MS;
+    const parts: Buffer[] = [];
+    let next = chunks.next();
+    for (let bytes = 0; !next.done; next = chunks.next()) {
+      parts.push(next.value);
+      bytes += next.value.length;
+      if (bytes >= SNAPSHOT_WRITE_BYTES || stack.env.clock.now() >= until) break;
+    }
+
+    const failed = (error: unknown): void => {
+      stack.log.error(
+        { err: error },
+        'Could not save a snapshot. Nothing is lost, but the log goes on growing.',
+      );
+      this.#postponedBytes += this.maxLogBytes;
+      stack.whenDone(
+        writer.abort(),
+        () => this.#unpause(),
+        () => this.#unpause(),
+      );
+    };
+    const written = writer.write(parts);
+    if (!next.done) return stack.whenDone(written, () => this.#saveSlice(writer, chunks, position), failed);
+    stack.whenDone(
+      written.then(() => writer.commit()),
+      () => this.#saved(position),
+      failed,
+    );
+  }
+
+  /** Some log is kept, so that a follower that is only a little behind needs no snapshot. */
+  #saved({ index }: Position): void {
+    const { log } = this.history;
+    let end = index;
+    if (end > log.base.index) {
+      const keptBytes = log.bytesAfter(index) + this.maxLogBytes / 4;
+      for (let record; (record = log.recordAt(end)) && log.bytesAfter(record.index - 1) <= keptBytes;) {
+        end = record.index - 1;
+      }
+    }
+    if (end > log.base.index) log.compact(end);
+    this.#postponedBytes = 0;
+    this.#unpause();
+  }
+
+  #unpause(): void {
+    this.#paused = false;
+    this.#resume();
+  }
+
+  #restore(): void {
+    this.#paused = true;
+    this.#restoreSlice(this.snapshots.read(), this.state.restore());
+  }
+
+  #restoreSlice(reader: SnapshotReader, restoring: ReturnType<ReplicatedState['restore']>): void {
+    this.stack.whenDone(reader.nextChunks(), (chunks) => {
+      for (const chunk of chunks) restoring.add(chunk);
+      if (chunks.length > 0) return this.#restoreSlice(reader, restoring);
+      this.stack.whenDone(reader.close(), () => {
+        this.applied = reader.info.position.index;
+        this.committed = Math.max(this.committed, this.applied);
+        restoring.finish();
+        this.state.reached(this.applied);
+        this.#unpause();
+      });
+    });
+  }
+}

@@ -1,0 +1,105 @@
+import { QuorateError } from '../core/errors.js';
+import type { Log, LogRecord, Position, SnapshotInfo, Storage } from '../storage/types.js';
+import { recordCodec, type Codec } from '../wire/codec.js';
+import { votersSchema, type Voters } from './voters.js';
+
+export const RecordKind = { commands: 0, noOp: 1, voters: 2 } as const;
+
+export const votersCodec = recordCodec(votersSchema);
+
+/** What a snapshot must carry of the log that it replaces. */
+const metaCodec = recordCodec({ voters: votersSchema, time: 'long' });
+
+export const endOf = ({ index, count }: LogRecord): number => index + count - 1;
+
+export function decodeStored<T>(codec: Codec<T>, bytes: Buffer, what: string): T {
+  const value = codec.decode(bytes);
+  if (value !== undefined) return value;
+  throw new QuorateError('DATA_DAMAGED', `${what} cannot be read. Was it written by a newer release?`);
+}
+
+/** The log, together with what its records imply: who votes, and how late it is. */
+export class History {
+  readonly log: Log;
+  /** Oldest first. Voters take effect when they are appended, and go back when they are truncated. */
+  #changes: { readonly index: number; readonly voters: Voters }[] = [];
+  #latestTime = 0;
+
+  constructor({ log, snapshots }: Storage) {
+    this.log = log;
+    if (snapshots.latest) this.#adopt(snapshots.latest);
+    let record = log.recordAt((snapshots.latest?.position.index ?? 0) + 1);
+    for (; record; record = log.recordAt(endOf(record) + 1)) this.#note(record);
+  }
+
+  /** Undefined while the log is empty. */
+  get voters(): Voters | undefined {
+    return this.#changes.at(-1)?.voters;
+  }
+
+  /** Where the current voters were appended. */
+  get votersIndex(): number {
+    return this.#changes.at(-1)?.index ?? 0;
+  }
+
+  /** No record of the log has a later time. */
+  get latestTime(): number {
+    return this.#latestTime;
+  }
+
+  /** Whether the log, or the snapshot before it, holds this position. What a snapshot covers is committed. */
+  contains({ term, index }: Position): boolean {
+    return index < this.log.base.index || this.termAt(index) === term;
+  }
+
+  termAt(index: number): number | undefined {
+    return index === this.log.base.index ? this.log.base.term : this.log.recordAt(index)?.term;
+  }
+
+  /** The last end of a record that is not past `limit` in index or in term, or else the log's base. */
+  lastUpTo(limit: Position): Position {
+    let record = this.log.recordAt(Math.min(limit.index, this.log.last.index));
+    while (record && (endOf(record) > limit.index || record.term > limit.term)) {
+      record = this.log.recordAt(record.index - 1);
+    }
+    return record ? { term: record.term, index: endOf(record) } : this.log.base;
+  }
+
+  append(record: LogRecord): void {
+    this.log.append(record);
+    this.#note(record);
+  }
+
+  truncateAfter(index: number): void {
+    this.log.truncateAfter(index);
+    this.#changes = this.#changes.filter((change) => change.index <= index);
+  }
+
+  /** A snapshot from another member is now on disk. A log that disagrees with it goes whole. */
+  install(snapshot: SnapshotInfo): void {
+    if (this.contains(snapshot.position)) return;
+    this.log.reset(snapshot.position);
+    this.#adopt(snapshot);
+  }
+
+  /** For a snapshot taken at this index, which must be in the log. */
+  metaAt(index: number): Buffer {
+    const { voters } = this.#changes.findLast((change) => change.index <= index) as { voters: Voters };
+    return metaCodec.encode({ voters, time: (this.log.recordAt(index) as LogRecord).time });
+  }
+
+  #adopt({ position, meta }: SnapshotInfo): void {
+    const { voters, time } = decodeStored(metaCodec, meta, 'The description of the snapshot');
+    this.#changes = [{ index: position.index, voters }];
+    this.#latestTime = Math.max(this.#latestTime, time);
+  }
+
+  #note({ kind, index, time, data }: LogRecord): void {
+    this.#latestTime = Math.max(this.#latestTime, time);
+    if (kind !== RecordKind.voters) return;
+    this.#changes.push({
+      index,
+      voters: decodeStored(votersCodec, data, `The list of voters at index ${index}`),
+    });
+  }
+}

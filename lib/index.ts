@@ -1,0 +1,53 @@
+import { builtIns } from './built-in.js';
+import { ChannelBase } from './channel/channel.js';
+import { setUp, type ChannelOptions } from './channel/setup.js';
+import type { StateMachines } from './channel/state-machine.js';
+import type { StackSource } from './config/index.js';
+
+export class Channel<Machines extends StateMachines = StateMachines> extends ChannelBase<Machines> {
+  /**
+   * Builds and checks a stack: a ready stack's name, a path to XML or JSON, or an object. It touches neither
+   * network nor disk until `connect`.
+   */
+  static open<Machines extends StateMachines = StateMachines>(
+    stack: StackSource,
+    options: ChannelOptions<Machines> = {},
+  ): Promise<Channel<Machines>> {
+    return new Promise((resolve) => resolve(new Channel(setUp(stack, options, builtIns))));
+  }
+}
+
+export { RaftState } from '../protocols/raft/raft-state.js';
+export { Counter } from './blocks/counter.js';
+export { ReplicatedMap, type MapChange, type MapOptions } from './blocks/replicated-map.js';
+export type {
+  ChannelEvents,
+  ChannelStatus,
+  CloseOptions,
+  ReceivedMessage,
+  SendOptions,
+} from './channel/channel.js';
+export type { ChannelOptions } from './channel/setup.js';
+export type { MachineHandle, StateMachine, StateMachines } from './channel/state-machine.js';
+export { avro, type ValueCodec } from './channel/value-codec.js';
+export type { WaitOptions } from './channel/waits.js';
+export type { Properties, StackObject, StackSource } from './config/index.js';
+export type { Address } from './core/address.js';
+export type { Env, Logger } from './core/env.js';
+export { QuorateError, type ErrorCode } from './core/errors.js';
+export {
+  defineLayer,
+  type Layer,
+  type LayerDeclaration,
+  type LayerDefinition,
+  type Stack,
+} from './core/layer.js';
+export { limits } from './core/limits.js';
+export type { Member } from './core/member.js';
+export type { Lane, Message } from './core/message.js';
+export type { Notice } from './core/notice.js';
+export { option } from './core/options.js';
+export type { ApplyContext } from './core/replication.js';
+export { nullable } from './core/schema.js';
+export type { Services } from './core/services.js';
+export type { View } from './core/view.js';

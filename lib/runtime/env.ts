@@ -1,0 +1,28 @@
+import { randomBytes } from 'node:crypto';
+import { pino, type LevelWithSilent } from 'pino';
+import type { Clock, Env, Logger, Random } from '../core/env.js';
+import { realDisk } from './disk.js';
+import { realNetwork } from './network.js';
+
+const realClock: Clock = {
+  now: () => performance.now(),
+  wallTime: () => Date.now(),
+  after(delayMs, action) {
+    const timeout = setTimeout(action, delayMs);
+    return { cancel: () => clearTimeout(timeout) };
+  },
+  atTurnEnd: (action) => void setImmediate(action),
+};
+
+const realRandom: Random = { fraction: () => Math.random(), bytes: (length) => randomBytes(length) };
+
+export const stderrLogger = (level: LevelWithSilent): Logger =>
+  pino({ name: 'quorate', level }, process.stderr);
+
+export const realEnv = (log: Logger = stderrLogger('warn')): Env => ({
+  clock: realClock,
+  random: realRandom,
+  network: realNetwork,
+  disk: realDisk,
+  log,
+});

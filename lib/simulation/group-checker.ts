@@ -1,0 +1,130 @@
+import assert from 'node:assert/strict';
+import type { Member } from '../core/member.js';
+import type { View } from '../core/view.js';
+import type { Channel, ReceivedMessage } from '../index.js';
+
+const NUMBER_BYTES = 4;
+
+/** What one member saw in one view. */
+interface Stay {
+  readonly view: View;
+  /** Each multicast as `sender id#number`, in the order of delivery. */
+  readonly multicasts: string[];
+}
+
+interface Witness {
+  readonly channel: Channel;
+  readonly stays: Stay[];
+  /** The last number sent on each stream: '' for multicasts, or a member's id. */
+  readonly sent: Map<string, number>;
+  /** The last number delivered on each stream, and whether its sender has been with us ever since. */
+  readonly delivered: Map<string, { readonly sender: Member; readonly number: number; unbroken: boolean }>;
+}
+
+function payloadOf(number: number, bytes: number): Buffer {
+  const payload = Buffer.alloc(Math.max(bytes, NUMBER_BYTES), `${number},`);
+  payload.writeUInt32LE(number);
+  return payload;
+}
+
+const idsOf = (members: readonly Member[]): string[] => members.map(({ id }) => id);
+
+/** Sends numbered messages, and checks what arrives against the guarantees of a group. */
+export class GroupChecker {
+  readonly #witnesses = new Map<Channel, Witness>();
+  readonly #violations: string[] = [];
+
+  /** Call it before the channel connects, or before anything is sent. All messages must come from `send`. */
+  watch(channel: Channel): void {
+    const witness: Witness = { channel, stays: [], sent: new Map(), delivered: new Map() };
+    this.#witnesses.set(channel, witness);
+    if (channel.view) this.#onView(witness, channel.view);
+    channel.on('view', (view) => this.#onView(witness, view));
+    channel.on('message', (message) => this.#onMessage(witness, message));
+  }
+
+  send(channel: Channel, { to, bytes = NUMBER_BYTES }: { to?: Member; bytes?: number } = {}): Promise<void> {
+    const { sent } = this.#witnessOf(channel);
+    const number = (sent.get(to?.id ?? '') ?? 0) + 1;
+    sent.set(to?.id ?? '', number);
+    return channel.send(payloadOf(number, bytes), to ? { to } : {});
+  }
+
+  /** How many multicasts the channel has delivered. */
+  multicastsAt(channel: Channel): number {
+    return this.#witnessOf(channel).stays.reduce((sum, { multicasts }) => sum + multicasts.length, 0);
+  }
+
+  /** Whether these members share a view, and each has all that they have sent in it. */
+  isSettled(channels: readonly Channel[]): boolean {
+    const witnesses = channels.map((channel) => this.#witnessOf(channel));
+    const [first] = witnesses.map(({ stays }) => stays.at(-1));
+    return witnesses.every(({ channel, stays, sent, delivered }) => {
+      const stay = stays.at(-1);
+      const ownDelivered = delivered.get(`multicast ${channel.status().self?.id ?? ''}`)?.number;
+      return (
+        stay?.view.members.length === channels.length &&
+        stay.view.id === first?.view.id &&
+        stay.multicasts.length === first.multicasts.length &&
+        ownDelivered === sent.get('')
+      );
+    });
+  }
+
+  /** Throws unless FIFO, view agreement and virtual synchrony have held so far. */
+  verify(): void {
+    assert.deepEqual(this.#violations.slice(0, 10), []);
+    const membersOfView = new Map<string, string[]>();
+    const viewOfMulticast = new Map<string, string>();
+    const cuts = new Map<string, string[]>();
+    const origins = new Map<string, string | undefined>();
+    const agree = <T>(known: Map<string, T>, key: string, value: T, what: string): void => {
+      if (!known.has(key)) known.set(key, value);
+      else if (known.get(key) !== value)
+        assert.deepEqual(value, known.get(key), `Members disagree on ${what} ${key}.`);
+    };
+
+    for (const { stays } of this.#witnesses.values()) {
+      stays.forEach(({ view, multicasts }, place) => {
+        agree(membersOfView, view.id, idsOf(view.members), 'the members of view');
+        for (const multicast of multicasts)
+          agree(viewOfMulticast, multicast, view.id, 'the view of multicast');
+        const next = stays[place + 1]?.view;
+        if (!next) return;
+        agree(cuts, `${view.id} to ${next.id}`, multicasts.toSorted(), 'the multicasts from view');
+        for (const { id } of next.together) agree(origins, `${id} in ${next.id}`, view.id, 'the origin of');
+      });
+    }
+  }
+
+  #witnessOf(channel: Channel): Witness {
+    return this.#witnesses.get(channel) ?? assert.fail(`Call watch for ${channel.name} first.`);
+  }
+
+  #onView({ channel, stays, delivered }: Witness, view: View): void {
+    const together = idsOf(view.together);
+    if (
+      view.number <= (stays.at(-1)?.view.number ?? 0) ||
+      !together.includes(channel.status().self?.id ?? '')
+    ) {
+      this.#violations.push(`${channel.name} installed view ${view.id} out of order, or without itself.`);
+    }
+    stays.push({ view, multicasts: [] });
+    for (const last of delivered.values()) last.unbroken &&= together.includes(last.sender.id);
+  }
+
+  #onMessage({ channel, stays, delivered }: Witness, { sender, multicast, payload }: ReceivedMessage): void {
+    const stay = stays.at(-1);
+    const stream = `${multicast ? 'multicast' : 'unicast'} ${sender.id}`;
+    const number = payload.readUInt32LE();
+    const last = delivered.get(stream);
+    const report = (what: string): void =>
+      void this.#violations.push(`${channel.name} got ${stream} #${number} ${what}.`);
+    if (!payload.equals(payloadOf(number, payload.length))) report('damaged');
+    if (!stay?.view.members.some(({ id }) => id === sender.id)) report('from outside its view');
+    if (last && (last.unbroken ? number !== last.number + 1 : number <= last.number))
+      report(`after #${last.number}`);
+    delivered.set(stream, { sender, number, unbroken: true });
+    if (multicast) stay?.multicasts.push(`${sender.id}#${number}`);
+  }
+}

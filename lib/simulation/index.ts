@@ -1,0 +1,54 @@
+import { QuorateError } from '../core/errors.js';
+import { SeededRandom } from './random.js';
+import { Scheduler } from './scheduler.js';
+import { Simulation } from './simulation.js';
+
+export interface SimulateOptions {
+  /** The same seed and scenario give the same run. */
+  readonly seed: number | string;
+  /** The run fails once this much virtual time has passed. The default is ten minutes. */
+  readonly timeLimitMs?: number;
+}
+
+const DEFAULT_TIME_LIMIT_MS = 600_000;
+
+/** The real event loop gets a turn now and then, so that a test runner's own timeout can fire. */
+const EVENTS_PER_REAL_TURN = 20_000;
+
+/**
+ * Runs a scenario with real channels on a virtual clock, network and disk. Time passes whenever the
+ * scenario waits, so it must wait only for its channels and for `sim`, never for real timers or IO.
+ */
+export async function simulate<T>(
+  { seed, timeLimitMs = DEFAULT_TIME_LIMIT_MS }: SimulateOptions,
+  scenario: (sim: Simulation) => Promise<T>,
+): Promise<T> {
+  const scheduler = new Scheduler();
+  const outcome = Promise.resolve(new Simulation(scheduler, new SeededRandom(seed))).then(scenario);
+  const state = { ended: false };
+  const end = (): void => void (state.ended = true);
+  outcome.then(end, end);
+
+  for (let events = 1; ; events++) {
+    // A tick that is queued from a promise job runs once all other promise jobs have.
+    await new Promise((resolve) =>
+      events % EVENTS_PER_REAL_TURN ? process.nextTick(resolve) : setImmediate(resolve),
+    );
+    if (state.ended) return outcome;
+    if (scheduler.now > timeLimitMs || !scheduler.runNext()) {
+      throw new QuorateError(
+        'TIMEOUT',
+        `With seed ${seed}, the scenario was still waiting after ${Math.round(scheduler.now)} virtual ms. ` +
+          'Does it wait for something that cannot happen, or for real timers or IO?',
+      );
+    }
+  }
+}
+
+export type { DiskChange, SimulatedDisk } from './disk.js';
+export { GroupChecker } from './group-checker.js';
+export type { LogLine } from './logger.js';
+export type { Interceptor, Packet, PacketHeader } from './packet.js';
+export type { SeededRandom } from './random.js';
+export type { ClusterOptions, CrashOptions, MemberOptions, Simulation, Who } from './simulation.js';
+export type { NetworkFaults } from './wires.js';

@@ -1,0 +1,24 @@
+import type { Logger } from '../core/env.js';
+
+export interface LogLine {
+  /** Virtual milliseconds. */
+  readonly time: number;
+  readonly level: keyof Omit<Logger, 'child'>;
+  readonly message: string;
+  /** Has `member`, and `layer` if a layer wrote the line. */
+  readonly fields: Readonly<Record<string, unknown>>;
+}
+
+/** Keeps lines of level `info` and above, instead of printing them. */
+export function recordingLogger(now: () => number, lines: LogLine[], bindings: object = {}): Logger {
+  const method = (level: LogLine['level']) => (fields: object, message: string) =>
+    void lines.push({ time: now(), level, message, fields: { ...bindings, ...fields } });
+  return {
+    trace: () => undefined,
+    debug: () => undefined,
+    info: method('info'),
+    warn: method('warn'),
+    error: method('error'),
+    child: (more) => recordingLogger(now, lines, { ...bindings, ...more }),
+  };
+}

@@ -1,0 +1,59 @@
+import type { LayerDefinition } from '../core/layer.js';
+import type { Member } from '../core/member.js';
+import type { Lane, Message } from '../core/message.js';
+import type { AnyVariant } from '../core/schema.js';
+import { FRAME_PREFIX_BYTES } from '../wire/frame.js';
+import { headerCodecOf } from '../wire/header.js';
+import { decodeMessage } from '../wire/message.js';
+
+/** A layer's header: the name of its variant, and its fields. */
+export type PacketHeader = AnyVariant;
+
+/** Return true to take the packet off the wire. It is lost, unless you call its `deliver` later. */
+export type Interceptor = (packet: Packet) => unknown;
+
+const NOBODY: Member = { id: '', name: '', address: { host: '', port: 0 } };
+
+/** One message on its way between two members. */
+export class Packet {
+  #message: Message | undefined;
+
+  constructor(
+    readonly from: string,
+    readonly to: string,
+    private readonly frame: Buffer,
+    private readonly layers: ReadonlyMap<number, LayerDefinition>,
+    /** Hands it to the receiver now, whatever the faults. Call it again for a duplicate. */
+    readonly deliver: () => void,
+  ) {}
+
+  get #decoded(): Message {
+    return (this.#message ??= decodeMessage(
+      this.frame.subarray(FRAME_PREFIX_BYTES),
+      NOBODY,
+      NOBODY,
+    ) as Message);
+  }
+
+  get lane(): Lane {
+    return this.#decoded.lane;
+  }
+
+  /** How many of the application's messages it holds. */
+  get count(): number {
+    return this.#decoded.count;
+  }
+
+  get bytes(): number {
+    return this.frame.length;
+  }
+
+  /** The header that a layer, such as `'RAFT'`, put on it. */
+  header(layer: string): PacketHeader | undefined {
+    for (let header = this.#decoded.headers; header; header = header.above) {
+      const definition = this.layers.get(header.layerId);
+      if (definition?.name === layer) return headerCodecOf(definition)?.decode(header.body);
+    }
+    return undefined;
+  }
+}

@@ -1,0 +1,83 @@
+import type { Clock, Timer } from '../core/env.js';
+import type { Scheduler } from './scheduler.js';
+
+/** A turn takes some time, so that a loop that never waits still lets timers fire. */
+const TURN_MS = 0.005;
+
+const WALL_TIME_AT_START = Date.UTC(2030, 0, 1);
+
+/** One run of one member: its clock, and the gate through which all its inputs pass. */
+export class SimulatedProcess implements Clock {
+  alive = true;
+  wallOffsetMs = 0;
+  /** Timers that are neither cancelled nor done. */
+  timers = 0;
+  #stalledUntil = 0;
+  #backlog: { timers: (() => void)[]; inputs: (() => void)[] } | undefined;
+
+  constructor(
+    private readonly scheduler: Scheduler,
+    readonly name: string,
+    /** The address that only this member's machine has. All machines share 127.0.0.1. */
+    readonly ip: string,
+  ) {}
+
+  now(): number {
+    return this.scheduler.now;
+  }
+
+  wallTime(): number {
+    return WALL_TIME_AT_START + Math.floor(this.scheduler.now) + this.wallOffsetMs;
+  }
+
+  after(delayMs: number, action: () => void): Timer {
+    let pending = true;
+    const end = (): boolean => {
+      if (!pending) return false;
+      pending = false;
+      this.timers--;
+      return true;
+    };
+    this.timers++;
+    const event = this.scheduler.at(this.scheduler.now + delayMs, () =>
+      this.#run('timers', () => end() && action()),
+    );
+    return {
+      cancel() {
+        end();
+        event.cancel();
+      },
+    };
+  }
+
+  atTurnEnd(action: () => void): void {
+    this.scheduler.at(this.scheduler.now + TURN_MS, () => this.input(action));
+  }
+
+  input(action: () => void): void {
+    this.#run('inputs', action);
+  }
+
+  /** On waking, overdue timers fire before any input is read, as in Node. */
+  stall(durationMs: number): void {
+    const { scheduler } = this;
+    this.#backlog ??= { timers: [], inputs: [] };
+    this.#stalledUntil = Math.max(this.#stalledUntil, scheduler.now + durationMs);
+    scheduler.at(this.#stalledUntil, () => this.#wake());
+  }
+
+  #wake(): void {
+    const backlog = this.#backlog;
+    if (!backlog || this.scheduler.now < this.#stalledUntil) return;
+    // One per event, so that promises settle between them. New inputs join the end until all have run.
+    const next = backlog.timers.shift() ?? backlog.inputs.shift();
+    if (!next || !this.alive) return void (this.#backlog = undefined);
+    this.scheduler.at(this.scheduler.now, () => this.#wake());
+    next();
+  }
+
+  #run(kind: 'timers' | 'inputs', action: () => unknown): void {
+    if (this.#backlog) this.#backlog[kind].push(action);
+    else if (this.alive) action();
+  }
+}

@@ -1,0 +1,259 @@
+import { builtIns } from '../built-in.js';
+import type { ChannelOptions } from '../channel/setup.js';
+import type { StateMachines } from '../channel/state-machine.js';
+import { loadStack, type StackSource } from '../config/index.js';
+import { DEFAULT_PORTS } from '../core/address.js';
+import { QuorateError } from '../core/errors.js';
+import { Channel } from '../index.js';
+import { layerIdOf } from '../wire/message.js';
+import { SimulatedDisk } from './disk.js';
+import { recordingLogger, type LogLine } from './logger.js';
+import { SimulatedNetwork } from './network.js';
+import type { Interceptor } from './packet.js';
+import { SimulatedProcess } from './process.js';
+import type { SeededRandom } from './random.js';
+import type { Scheduler } from './scheduler.js';
+import { Wires, type NetworkFaults } from './wires.js';
+
+/** A member, by its name or by any channel that has had the name. */
+export type Who = string | { readonly name: string };
+
+export type MemberOptions<M extends StateMachines> = Omit<ChannelOptions<M>, 'env'> & {
+  readonly name: string;
+  /** The machine to run on. It is the member's name unless two members are to have the same name. */
+  readonly host?: string;
+};
+export type ClusterOptions<M extends StateMachines> = Omit<ChannelOptions<M>, 'env' | 'name'>;
+
+export interface CrashOptions {
+  /** The disk keeps even what was not synced, as after `kill -9`. By default it is as after a power cut. */
+  readonly keepUnsynced?: boolean;
+  /** Peers see no connection close, and must notice the silence. */
+  readonly silently?: boolean;
+}
+
+interface Machine {
+  readonly ip: string;
+  readonly disk: SimulatedDisk;
+  run?: {
+    process: SimulatedProcess;
+    channel: Channel;
+    stack: StackSource;
+    options: MemberOptions<StateMachines>;
+  };
+}
+
+const DEFAULT_WAIT_MS = 30_000;
+const POLL_MS = 5;
+
+const nameOf = (who: Who): string => (typeof who === 'string' ? who : who.name);
+
+/** A virtual world of machines, one for each member's name. */
+export class Simulation {
+  /** For the scenario's own choices, so that they replay with the seed. */
+  readonly random: SeededRandom;
+  /** What the members have logged. */
+  readonly logs: LogLine[] = [];
+  readonly #wires: Wires;
+  readonly #network: SimulatedNetwork;
+  readonly #machines = new Map<string, Machine>();
+
+  constructor(
+    private readonly scheduler: Scheduler,
+    private readonly source: SeededRandom,
+  ) {
+    this.random = source.fork();
+    this.#wires = new Wires(scheduler, source.fork());
+    this.#network = new SimulatedNetwork(this.#wires);
+  }
+
+  /** Virtual milliseconds since the start. */
+  get now(): number {
+    return this.scheduler.now;
+  }
+
+  get network(): NetworkFaults {
+    return this.#wires;
+  }
+
+  /** What host names resolve to. */
+  get dns(): Map<string, readonly string[]> {
+    return this.#network.dns;
+  }
+
+  /** A checksum of all traffic and its timing. Runs with the same seed have the same one. */
+  get fingerprint(): number {
+    return this.#wires.fingerprint;
+  }
+
+  /** As `Channel.open`, on the machine of that name. */
+  async open<M extends StateMachines = StateMachines>(
+    stack: StackSource,
+    options: MemberOptions<M>,
+  ): Promise<Channel<M>> {
+    const { host = options.name, ...channelOptions } = options;
+    const machine = this.#machine(host);
+    if (machine.run) this.#retire(machine.run);
+    const process = new SimulatedProcess(this.scheduler, host, machine.ip);
+    const env = {
+      clock: process,
+      random: this.source.fork(),
+      network: this.#network.of(process),
+      disk: machine.disk.mount(process),
+      log: recordingLogger(() => this.now, this.logs),
+    };
+    for (const layer of [...builtIns.layers, ...(options.layers ?? [])])
+      this.#wires.layers.set(layerIdOf(layer.name), layer);
+    const channel = await Channel.open(stack, { ...channelOptions, env });
+    machine.run = { process, channel: channel as unknown as Channel, stack, options };
+    return channel;
+  }
+
+  /** Starts members with `members`, `hosts` and `bind_port` filled in, and waits until all are ready in one view. */
+  async cluster<M extends StateMachines = StateMachines>(
+    stack: StackSource,
+    names: readonly string[] = ['A', 'B', 'C'],
+    options: ClusterOptions<M> = {},
+  ): Promise<Channel<M>[]> {
+    const hosts = names.map((_, place) => `127.0.0.1:${DEFAULT_PORTS.first + place}`);
+    const definitions = [...builtIns.layers, ...(options.layers ?? [])];
+    const channels: Channel<M>[] = [];
+    for (const [place, name] of names.entries()) {
+      const filled = { members: names, hosts, bind_port: DEFAULT_PORTS.first + place };
+      const { unusedProperties } = loadStack(stack, {
+        definitions,
+        properties: { ...filled, ...options.properties },
+        environment: {},
+      });
+      const used = Object.entries(filled).filter(([property]) => !unusedProperties.includes(property));
+      const properties = { ...Object.fromEntries(used), ...options.properties };
+      channels.push(await this.open(stack, { ...options, name, properties }));
+    }
+    await Promise.all(channels.map((channel) => channel.connect()));
+    const isFormed = (channel: Channel<M>): boolean =>
+      channel.status().ready &&
+      channel.view?.members.length === names.length &&
+      channel.view.id === channels[0]?.view?.id;
+    await this.until(() => channels.every(isFormed));
+    return channels;
+  }
+
+  /** The latest channel of that name. */
+  channel<M extends StateMachines = StateMachines>(who: Who): Channel<M> {
+    return this.#runOf(who).channel;
+  }
+
+  disk(who: Who): SimulatedDisk {
+    return this.#machine(nameOf(who)).disk;
+  }
+
+  /** The address that only this member's machine has. All machines share 127.0.0.1. */
+  ipOf(who: Who): string {
+    return this.#machine(nameOf(who)).ip;
+  }
+
+  sleep(durationMs: number): Promise<void> {
+    return new Promise((resolve) => this.scheduler.at(this.now + durationMs, resolve));
+  }
+
+  /** Resolves to the first truthy value of `condition`, and rejects if there is none in time. */
+  async until<T>(
+    condition: () => T,
+    { timeout = DEFAULT_WAIT_MS } = {},
+  ): Promise<NonNullable<Exclude<T, false>>> {
+    const deadline = this.now + timeout;
+    for (;;) {
+      const value = condition();
+      if (value) return value as NonNullable<Exclude<T, false>>;
+      if (this.now >= deadline)
+        throw new QuorateError('TIMEOUT', `Still false after ${timeout} virtual ms: ${String(condition)}`);
+      await this.sleep(Math.min(POLL_MS, deadline - this.now));
+    }
+  }
+
+  /** Cuts every path between members of different groups. It adds to earlier cuts. */
+  partition(...groups: readonly (readonly Who[])[]): void {
+    for (const group of groups) {
+      for (const other of groups.filter((candidate) => candidate !== group).flat()) {
+        for (const who of group) this.cut(who, other);
+      }
+    }
+  }
+
+  /** Cuts a member off from all that have been opened so far. */
+  isolate(who: Who): void {
+    this.partition([who], [...this.#machines.keys()]);
+  }
+
+  /** Cuts one direction. */
+  cut(from: Who, to: Who): void {
+    this.#wires.cut(nameOf(from), nameOf(to));
+  }
+
+  heal(): void {
+    this.#wires.heal();
+  }
+
+  /** Shows every message to `interceptor` as it is sent. Returns a function that stops this. */
+  intercept(interceptor: Interceptor): () => void {
+    this.#wires.interceptors.add(interceptor);
+    return () => this.#wires.interceptors.delete(interceptor);
+  }
+
+  /** Holds the member's event loop. */
+  stall(who: Who, durationMs: number): void {
+    this.#runOf(who).process.stall(durationMs);
+  }
+
+  stepWallClock(who: Who, byMs: number): void {
+    this.#runOf(who).process.wallOffsetMs += byMs;
+  }
+
+  /** Ends the member on the spot. Its calls in flight reject, so that nothing waits for them for ever. */
+  crash(who: Who, { keepUnsynced = false, silently = false }: CrashOptions = {}): void {
+    const { process, channel } = this.#runOf(who);
+    process.alive = false;
+    this.#network.crash(process, silently);
+    if (keepUnsynced) this.disk(who).kill();
+    else this.disk(who).powerCut();
+    void channel.close({ graceful: false });
+  }
+
+  /** Opens and connects the member as before, on the same disk. It crashes first if it still runs. */
+  async restart<M extends StateMachines = StateMachines>(who: Who): Promise<Channel<M>> {
+    const { stack, options, channel: previous } = this.#runOf(who);
+    const channel = await this.open(stack, options as MemberOptions<M>);
+    await channel.connect(previous.status().cluster);
+    return channel;
+  }
+
+  /** The timers, ports and connections that the member holds. After `close` there are none. */
+  handles(who: Who): number {
+    const { process } = this.#runOf(who);
+    return process.timers + this.#network.handlesOf(process);
+  }
+
+  #retire({ process }: NonNullable<Machine['run']>): void {
+    if (process.alive) this.crash(process.name);
+    else this.#network.crash(process, false);
+  }
+
+  #machine(name: string): Machine {
+    const number = this.#machines.size + 1;
+    const machine = this.#machines.get(name) ?? {
+      ip: `10.0.${number >> 8}.${number & 255}`,
+      disk: new SimulatedDisk(this.source.fork()),
+    };
+    this.#machines.set(name, machine);
+    return machine;
+  }
+
+  #runOf(who: Who): NonNullable<Machine['run']> {
+    const run = this.#machines.get(nameOf(who))?.run;
+    if (run) return run;
+    throw new QuorateError(
+      'BAD_ARGUMENT',
+      `No member named "${nameOf(who)}" has been opened in this simulation.`,
+    );
+  }
+}

@@ -1,0 +1,85 @@
+import { crc32 } from 'node:zlib';
+import type { LayerDefinition } from '../core/layer.js';
+import { FRAME_PREFIX_BYTES } from '../wire/frame.js';
+import { Packet, type Interceptor } from './packet.js';
+import type { SeededRandom } from './random.js';
+import type { Scheduler } from './scheduler.js';
+
+/** What the network does to traffic. Change these at any time. */
+export interface NetworkFaults {
+  /** The chance that a message is lost. It holds on connections too, as if they had broken and been remade. */
+  loss: number;
+  /** The chance that a message arrives a second time, later. */
+  duplication: number;
+  /** The chance that a message is overtaken by later ones. */
+  reordering: number;
+  /** Each message takes a random time in this range. */
+  delayMs: readonly [min: number, max: number];
+  /** In each direction of each connection. */
+  bytesPerMs: number;
+}
+
+const MAX_STRAY_MS = 100;
+
+/** The paths between members, and all that can go wrong on them. */
+export class Wires implements NetworkFaults {
+  loss = 0;
+  duplication = 0;
+  reordering = 0;
+  delayMs: readonly [number, number] = [0.1, 0.5];
+  bytesPerMs = 1e6;
+  /** A checksum of all traffic and its timing. */
+  fingerprint = 0;
+  /** By layer id, for decoding packets. */
+  readonly layers = new Map<number, LayerDefinition>();
+  readonly interceptors = new Set<Interceptor>();
+  readonly #cuts = new Map<string, Set<string>>();
+  #blocked: (() => void)[] = [];
+
+  constructor(
+    readonly scheduler: Scheduler,
+    private readonly random: SeededRandom,
+  ) {}
+
+  cut(from: string, to: string): void {
+    if (from !== to) this.#cuts.set(from, (this.#cuts.get(from) ?? new Set<string>()).add(to));
+  }
+
+  isCut(from: string, to: string): boolean {
+    return this.#cuts.get(from)?.has(to) ?? false;
+  }
+
+  heal(): void {
+    this.#cuts.clear();
+    for (const retry of this.#blocked.splice(0)) this.scheduler.at(this.scheduler.now + this.delay(), retry);
+  }
+
+  afterHeal(retry: () => void): void {
+    this.#blocked.push(retry);
+  }
+
+  delay(): number {
+    const [min, max] = this.delayMs;
+    return min + this.random.fraction() * (max - min);
+  }
+
+  /** Applies the faults to one message. True if it is to take its ordinary course. */
+  admits(from: string, to: string, frame: Buffer, deliver: () => void): boolean {
+    const { random, scheduler } = this;
+    this.fingerprint = crc32(
+      frame.subarray(0, FRAME_PREFIX_BYTES),
+      (this.fingerprint + Math.floor(scheduler.now * 1000)) >>> 0,
+    );
+    if (this.interceptors.size > 0) {
+      const packet = new Packet(from, to, frame, this.layers, deliver);
+      for (const intercept of this.interceptors) if (intercept(packet) === true) return false;
+    }
+    if (random.chance(this.loss)) return false;
+    const overtaken = random.chance(this.reordering);
+    if (overtaken || random.chance(this.duplication)) {
+      const strayMs = this.delayMs[1] + random.fraction() ** 3 * MAX_STRAY_MS;
+      scheduler.at(scheduler.now + strayMs, () => this.isCut(from, to) || deliver());
+    }
+    return !overtaken;
+  }
+}

@@ -1,0 +1,77 @@
+import { NO_BYTES } from '../core/message.js';
+
+/* A batch is its entries one after another, each a length (u32), a tag (u8) and that many bytes. */
+
+export const ENTRY_PREFIX_BYTES = 5;
+
+const SMALLEST_SLAB_BYTES = 1024;
+
+/** Copies entries in. Successive batches are cut from one slab, so that a lone entry allocates nothing. */
+export class BatchWriter {
+  count = 0;
+  #slab = NO_BYTES;
+  #start = 0;
+  #end = 0;
+
+  constructor(readonly maxBytes: number) {}
+
+  /** An entry that is larger than a batch fits only in an empty one. */
+  fits(length: number): boolean {
+    return this.count === 0 || this.#end - this.#start + ENTRY_PREFIX_BYTES + length <= this.maxBytes;
+  }
+
+  add(tag: number, bytes: Uint8Array): void {
+    const needed = ENTRY_PREFIX_BYTES + bytes.length;
+    if (this.#end + needed > this.#slab.length) this.#moveToNewSlab(needed);
+    this.#slab.writeUInt32LE(bytes.length, this.#end);
+    this.#slab[this.#end + 4] = tag;
+    this.#slab.set(bytes, this.#end + ENTRY_PREFIX_BYTES);
+    this.#end += needed;
+    this.count++;
+  }
+
+  take(): Buffer {
+    const batch = this.#slab.subarray(this.#start, this.#end);
+    this.#start = this.#end;
+    this.count = 0;
+    if (this.#slab.length > this.maxBytes) this.#moveToNewSlab(0);
+    return batch;
+  }
+
+  #moveToNewSlab(needed: number): void {
+    const pending = this.#end - this.#start;
+    const usual = Math.min(this.maxBytes, Math.max(SMALLEST_SLAB_BYTES, this.#slab.length * 4));
+    const slab = Buffer.allocUnsafe(Math.max(usual, pending + needed));
+    this.#slab.copy(slab, 0, this.#start, this.#end);
+    this.#slab = slab;
+    this.#start = 0;
+    this.#end = pending;
+  }
+}
+
+/** Walks a batch's entries. Check the batch with `isBatchOf` first. */
+export class BatchReader {
+  /** The tag of the entry that `next` last returned. */
+  tag = 0;
+  #offset = 0;
+
+  constructor(private readonly batch: Buffer) {}
+
+  next(): Buffer | undefined {
+    if (this.#offset >= this.batch.length) return undefined;
+    const start = this.#offset + ENTRY_PREFIX_BYTES;
+    this.tag = this.batch[start - 1] as number;
+    this.#offset = start + this.batch.readUInt32LE(this.#offset);
+    return this.batch.subarray(start, this.#offset);
+  }
+}
+
+/** Whether the bytes are exactly `count` entries, each with a tag below `tags`. */
+export function isBatchOf(batch: Buffer, count: number, tags: number): boolean {
+  let offset = 0;
+  for (let left = count; left > 0; left--) {
+    if (offset + ENTRY_PREFIX_BYTES > batch.length || (batch[offset + 4] as number) >= tags) return false;
+    offset += ENTRY_PREFIX_BYTES + batch.readUInt32LE(offset);
+  }
+  return offset === batch.length;
+}

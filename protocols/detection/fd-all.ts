@@ -1,0 +1,61 @@
+import { defineLayer } from '../../lib/core/layer.js';
+import type { Member } from '../../lib/core/member.js';
+import { SUSPICION_REPEAT_MS } from '../../lib/core/notice.js';
+import { option } from '../../lib/core/options.js';
+
+export const fdAll = defineLayer(
+  {
+    name: 'FD_ALL',
+    summary: 'Suspects a member whose heartbeats stop, as they do when it hangs or is cut off.',
+    options: {
+      interval: option.duration().default(1000).describe('The time between heartbeats.'),
+      timeout: option.duration().default(6000).describe('The silence after which a member is suspected.'),
+    },
+    check: ({ interval, timeout }) =>
+      timeout > interval
+        ? undefined
+        : {
+            option: 'timeout',
+            message: `A timeout of ${timeout} ms ends before the next heartbeat is due. Make it several times the interval of ${interval} ms.`,
+          },
+    header: { heartbeat: { viewId: 'string', viewNumber: 'long' } },
+  },
+  (stack, { interval, timeout }) => {
+    // Silence is counted in ticks, not read from the clock: a member that was stalled itself blames nobody.
+    const ticksPerBeat = Math.ceil(interval / SUSPICION_REPEAT_MS);
+    const tickMs = interval / ticksPerBeat;
+    let watched = new Map<string, { member: Member; silentTicks: number }>();
+    let ticks = 0;
+
+    function beat(to: Member | undefined): void {
+      const { view } = stack;
+      if (view) stack.send(to, 'urgent', { type: 'heartbeat', viewId: view.id, viewNumber: view.number });
+    }
+
+    function tick(): void {
+      if (++ticks % ticksPerBeat === 0) beat(undefined);
+      for (const entry of watched.values()) {
+        if (++entry.silentTicks * tickMs > timeout) stack.notify({ type: 'suspect', member: entry.member });
+      }
+    }
+
+    return {
+      start: () => void stack.every(tickMs, tick),
+      // Each of them has just answered in the view change.
+      view({ members }) {
+        const others = members.filter(({ id }) => id !== stack.self.id);
+        watched = new Map(others.map((member) => [member.id, { member, silentTicks: 0 }]));
+      },
+      up({ sender, to }, { viewId, viewNumber }) {
+        const entry = watched.get(sender.id);
+        if (entry && viewId === stack.view?.id) {
+          entry.silentTicks = 0;
+          return;
+        }
+        // It counts us as a member, and this is how it learns that it was excluded.
+        if (!entry && !to) beat(sender);
+        stack.notify({ type: 'elsewhere', member: sender, viewId, viewNumber });
+      },
+    };
+  },
+);

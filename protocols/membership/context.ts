@@ -1,0 +1,94 @@
+import type { OptionsOf, Stack } from '../../lib/core/layer.js';
+import { memberSchema, type Member } from '../../lib/core/member.js';
+import { standingSchema } from '../../lib/core/notice.js';
+import { option } from '../../lib/core/options.js';
+import type { VariantOf } from '../../lib/core/schema.js';
+
+/** Where the sender is. A member with no view has the id '' and the number 0. */
+const whereabouts = { viewId: 'string', viewNumber: 'long' } as const;
+
+/**
+ * All travel on the urgent lane, so no full window holds them up. Each is sent again until it is
+ * answered, and harmless if repeated. An attempt is its leader and a serial number.
+ */
+export const gmsHeader = {
+  /** To the coordinator of a group that should join ours. */
+  announce: { standing: standingSchema },
+  /** Asks for a newcomer, or a whole group, to be admitted. It counts only in answer to `invite`. */
+  join: { ...whereabouts, members: [memberSchema], invited: 'boolean' },
+  /** Proves that traffic flows both ways before the group pauses for the newcomer. */
+  invite: {},
+  /** Is the member whose name a newcomer claims still alive? */
+  challenge: {},
+  defend: {},
+  nameTaken: { holder: memberSchema },
+  leave: {},
+  /** The sender has paused for a view change whose leader has fallen silent. */
+  stuck: { viewId: 'string' },
+  accuse: { viewId: 'string', memberId: 'string' },
+
+  /** `viewId` is the view that the receiver is thought to be in. `invited` if that is not the leader's. */
+  prepare: { serial: 'long', viewId: 'string', invited: 'boolean' },
+  report: { serial: 'long', viewNumber: 'long', rank: 'int', counts: ['long'] },
+  decline: { serial: 'long', ...whereabouts },
+  /** `holders` are ranks in the receiver's view, and `together` ranks in the next one. */
+  cut: {
+    serial: 'long',
+    number: 'long',
+    members: [memberSchema],
+    together: ['int'],
+    merged: 'boolean',
+    counts: ['long'],
+    holders: ['int'],
+  },
+  /** How much of the cut the sender has yet to deliver. At 0 it is ready for the next view. */
+  progress: { serial: 'long', remaining: 'long' },
+  commit: { serial: 'long' },
+} as const;
+
+export type GmsHeader = typeof gmsHeader;
+export type Header<Type extends keyof GmsHeader = keyof GmsHeader> = VariantOf<GmsHeader, Type>;
+
+export const gmsOptions = {
+  join_timeout: option
+    .duration()
+    .default(500)
+    .describe('How long a starting member waits for silent addresses before it founds a group.'),
+  leave_timeout: option.duration().default(3000).describe('How long a closing member waits to be let go.'),
+  flush_timeout: option
+    .duration({ min: 100 })
+    .default(4000)
+    .describe('A member that holds up a view change for this long is left out of the view.'),
+  max_bundling_time: option
+    .duration({ min: 0 })
+    .default(20)
+    .describe('How long joins and leaves are collected, so that they share one view change.'),
+};
+
+export const TICK_MS = 50;
+export const ticksIn = (ms: number): number => Math.ceil(ms / TICK_MS);
+
+/** A view is named after the attempt that made it. */
+export const viewIdOf = (leader: Member, serial: number): string => `${leader.id}-${serial}`;
+
+export class GmsContext {
+  constructor(
+    readonly stack: Stack<GmsHeader>,
+    readonly options: OptionsOf<typeof gmsOptions>,
+    /** Call it on taking up work that needs ticks. */
+    readonly startTicks: () => void,
+  ) {}
+
+  get whereabouts(): { viewId: string; viewNumber: number } {
+    const { view } = this.stack;
+    return { viewId: view?.id ?? '', viewNumber: view?.number ?? 0 };
+  }
+
+  isSelf({ id }: Member): boolean {
+    return id === this.stack.self.id;
+  }
+
+  send(to: Member | undefined, header: Header): void {
+    this.stack.send(to, 'urgent', header);
+  }
+}

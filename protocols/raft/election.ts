@@ -1,0 +1,196 @@
+import { isQuorum, majorityOf } from '../../lib/consensus/voters.js';
+import type { Timer } from '../../lib/core/env.js';
+import type { Member } from '../../lib/core/member.js';
+import type { Position } from '../../lib/storage/types.js';
+import type { RaftContext } from './context.js';
+import type { Header } from './messages.js';
+
+/** The disk of each member that said yes, by name. */
+export type Supporters = Map<string, string>;
+
+const REAL_VOTE = 0;
+const MAX_BACKOFF_DOUBLINGS = 4;
+
+const compare = (a: Position, b: Position): number => a.term - b.term || a.index - b.index;
+
+/**
+ * Voting and campaigning (the paper, section 5.2). Every candidacy follows a pre-vote (the dissertation,
+ * section 9.6), which changes nothing, so a member with no leader can ask early and often.
+ */
+export class Election {
+  /** Once an empty member has heard of a cluster, it takes no part in founding another. */
+  sawCluster = false;
+  #round = 0;
+  #preVotes: Supporters | undefined;
+  /** Outlives later pre-votes in the same term, so that votes from slow disks still count. */
+  #votes: Supporters | undefined;
+  /** Those who backed the pre-vote behind this candidacy. A founder gives them seats. */
+  #backers: Supporters = new Map();
+  /** Since we last heard from the leader, or gave our vote to someone who may be about to lead. */
+  #silentTicks = Infinity;
+  #candidaciesInARow = 0;
+  #foundingMajorityAt: number | undefined;
+  #timer: Timer | undefined;
+
+  constructor(
+    private readonly raft: RaftContext,
+    private readonly events: { termChanged(): void; won(supporters: Supporters): void },
+  ) {}
+
+  get isCampaigning(): boolean {
+    return this.#preVotes !== undefined || this.#votes !== undefined;
+  }
+
+  /** While this holds, we back no challenger: one cut-off member must not unseat a working leader. */
+  get #isLoyal(): boolean {
+    return (
+      this.raft.state.leader() === this.raft.stack.name || this.#silentTicks <= this.raft.timeoutTicks / 2
+    );
+  }
+
+  heardFromLeader(): void {
+    this.#silentTicks = this.#candidaciesInARow = 0;
+    this.abandon();
+  }
+
+  abandon(): void {
+    this.#preVotes = this.#votes = undefined;
+  }
+
+  /** Silence is counted in ticks, so a member that was stalled itself does not blame the leader. */
+  tick(): void {
+    const { state, stack, timeoutTicks } = this.raft;
+    if (state.leader() === stack.name) return;
+    if (++this.#silentTicks > timeoutTicks && state.leader()) this.leaderLost();
+  }
+
+  leaderLost(): void {
+    this.#silentTicks = Infinity;
+    this.raft.state.setLeader(undefined);
+    this.campaignSoon();
+  }
+
+  campaignSoon(): void {
+    if (!this.raft.state.leader() && !this.#votes) this.#schedule(this.raft.stack.env.random.fraction() / 5);
+  }
+
+  campaignLater(): void {
+    const backoff = 2 ** Math.min(this.#candidaciesInARow, MAX_BACKOFF_DOUBLINGS);
+    this.#schedule(backoff * (1 + this.raft.stack.env.random.fraction()));
+  }
+
+  onRequest(candidate: Member, { round, last, founders }: Header<'requestVote'>): void {
+    const { raft } = this;
+    const lead = compare(last, raft.history.log.last);
+    const isFit = lead >= 0 && (last.index > 0 || this.#mayFoundWith(candidate, founders));
+    const granted = isFit && (round === REAL_VOTE ? raft.state.canVoteFor(candidate.name) : !this.#isLoyal);
+    if (granted && round === REAL_VOTE) {
+      raft.state.setVotedFor(candidate.name);
+      this.#silentTicks = 0;
+    }
+    // Of two that ask at the same moment, one gives way, or they would split the vote.
+    if (granted && (round === REAL_VOTE || lead > 0 || candidate.name < raft.stack.name))
+      this.#preVotes = undefined;
+    raft.send(candidate, { type: 'vote', from: raft.from, round, granted });
+  }
+
+  onVote(voter: Member, { from, round, granted }: Header<'vote'>): void {
+    if (!granted) return;
+    if (round === REAL_VOTE) this.#votes?.set(voter.name, from.disk);
+    else if (round === this.#round) this.#preVotes?.set(voter.name, from.disk);
+    this.#count();
+  }
+
+  #schedule(heartbeats: number): void {
+    const { stack, options } = this.raft;
+    this.#timer?.cancel();
+    this.#timer = stack.env.clock.after(heartbeats * options.heartbeat_interval, () => this.#preVote());
+  }
+
+  #mayFoundWith({ name }: Member, founders: readonly string[]): boolean {
+    const ours = this.raft.founders;
+    if (founders.length === ours.length && founders.every((founder) => ours.includes(founder)))
+      return !this.sawCluster;
+    this.raft.stack.drop(
+      `a request from ${name} to found a cluster of ${founders.join(',')}, where we list ${ours.join(',')}. Give all the same "members".`,
+    );
+    return false;
+  }
+
+  #preVote(): void {
+    const { raft } = this;
+    if (raft.state.leader()) return;
+    this.campaignLater();
+    const mayStand = raft.history.voters ? raft.isVoter : !this.sawCluster;
+    if (!mayStand || this.#isLoyal) return;
+    this.#preVotes = this.#ownSupport();
+    this.#ask(++this.#round);
+    this.#count();
+  }
+
+  #stand(backers: Supporters): void {
+    const { state, stack } = this.raft;
+    this.#backers = backers;
+    const term = state.advanceTermForElection();
+    state.setVotedFor(stack.name);
+    this.events.termChanged();
+    this.campaignLater();
+    this.#candidaciesInARow++;
+    this.#votes = new Map();
+    this.#ask(REAL_VOTE);
+    // Our own vote counts like any other: once it is on disk.
+    state.whenDurable(() => {
+      if (state.currentTerm() !== term) return;
+      this.#votes?.set(stack.name, this.raft.storage.diskId);
+      this.#count();
+    });
+  }
+
+  #ownSupport(): Supporters {
+    return new Map([[this.raft.stack.name, this.raft.storage.diskId]]);
+  }
+
+  #ask(round: number): void {
+    const { raft } = this;
+    const founders = raft.history.voters ? [] : raft.founders;
+    const request = {
+      type: 'requestVote',
+      from: raft.from,
+      round,
+      last: raft.history.log.last,
+      founders,
+    } as const;
+    for (const name of raft.names) {
+      const peer = name === raft.stack.name ? undefined : raft.link.peer(name);
+      if (peer) raft.send(peer, request);
+    }
+  }
+
+  #count(): void {
+    const votes = this.#votes;
+    if (votes && this.#isMajority(votes)) {
+      this.abandon();
+      this.#candidaciesInARow = 0;
+      this.events.won(new Map([...this.#backers, ...votes]));
+    } else if (this.#preVotes && this.#isMajority(this.#preVotes) && !this.#awaitsFounders(this.#preVotes)) {
+      this.#stand(this.#preVotes);
+    }
+  }
+
+  #isMajority(supporters: Supporters): boolean {
+    const { history, founders } = this.raft;
+    if (history.voters) return isQuorum(history.voters, ({ name, disk }) => supporters.get(name) === disk);
+    return (
+      !this.sawCluster &&
+      founders.filter((name) => supporters.has(name)).length >= majorityOf(founders.length)
+    );
+  }
+
+  /** One that is missing may be about to start, or may hold the cluster that the rest of us have lost. */
+  #awaitsFounders(supporters: Supporters): boolean {
+    const { history, founders, stack, options } = this.raft;
+    if (history.voters || founders.every((name) => supporters.has(name))) return false;
+    this.#foundingMajorityAt ??= stack.env.clock.now();
+    return stack.env.clock.now() - this.#foundingMajorityAt < options.founding_wait;
+  }
+}

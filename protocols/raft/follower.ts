@@ -1,0 +1,109 @@
+import { SnapshotReceiver } from '../../lib/consensus/snapshot-transfer.js';
+import { invariant } from '../../lib/core/errors.js';
+import type { Member } from '../../lib/core/member.js';
+import type { SnapshotInfo } from '../../lib/storage/types.js';
+import type { RaftContext } from './context.js';
+import type { Header } from './messages.js';
+
+/** Takes the leader's entries and snapshots (the paper, sections 5.3 and 7). */
+export class Follower {
+  #leader: Member | undefined;
+  /** Up to here our log is known to be that of this term's leader. */
+  #matched = 0;
+  #acknowledged = 0;
+  #receiver: SnapshotReceiver | undefined;
+
+  constructor(private readonly raft: RaftContext) {}
+
+  /** Only what is on disk is ever acknowledged. */
+  get #match(): number {
+    return Math.min(this.#matched, this.raft.history.log.durableIndex);
+  }
+
+  follows({ id }: Member): boolean {
+    return this.#leader?.id === id;
+  }
+
+  termChanged(): void {
+    this.#leader = undefined;
+    this.#matched = this.#acknowledged = 0;
+    this.#receiver?.abandon();
+  }
+
+  receive(leader: Member, header: Header<'append' | 'heartbeat' | 'snapshot'>, payload: Buffer): void {
+    const { raft } = this;
+    this.#leader = leader;
+    // We hold the uncommitted entry of a founder that lost to another.
+    if (raft.history.voters && raft.history.voters.clusterId !== header.from.cluster)
+      raft.history.truncateAfter(0);
+
+    if (header.type === 'snapshot') return this.#onSnapshot(leader, header, payload);
+    if (header.type === 'append') this.#onAppend(leader, header, payload);
+    else raft.send(leader, { type: 'alive', from: raft.from, match: this.#match, round: header.round });
+    raft.applier.commit(Math.min(header.commit, this.#matched));
+  }
+
+  acknowledge(): void {
+    if (!this.#leader || this.#match <= this.#acknowledged) return;
+    this.#acknowledged = this.#match;
+    this.raft.send(this.#leader, { type: 'appended', from: this.raft.from, match: this.#match });
+  }
+
+  #onAppend(leader: Member, { attempt, previous, runs }: Header<'append'>, payload: Buffer): void {
+    const { raft } = this;
+    const { history } = raft;
+    const isWellFormed = runs.every(({ count, bytes }) => count > 0 && bytes >= 0);
+    if (!isWellFormed || runs.reduce((sum, { bytes }) => sum + bytes, 0) !== payload.length) {
+      return raft.stack.drop('malformed entries');
+    }
+    if (!history.contains(previous)) {
+      return raft.send(leader, {
+        type: 'rejected',
+        from: raft.from,
+        attempt,
+        hint: history.lastUpTo(previous),
+      });
+    }
+
+    let index = previous.index + 1;
+    let offset = 0;
+    for (const { term, count, time, kind, bytes } of runs) {
+      if (!history.contains({ term, index: index + count - 1 })) {
+        invariant(index > raft.applier.committed, 'The leader disagrees with a committed entry.');
+        if (index <= history.log.last.index) history.truncateAfter(index - 1);
+        history.append({ index, count, term, time, kind, data: payload.subarray(offset, offset + bytes) });
+      }
+      index += count;
+      offset += bytes;
+    }
+    this.#matched = Math.max(this.#matched, index - 1);
+    this.acknowledge();
+  }
+
+  #onSnapshot(leader: Member, { piece }: Header<'snapshot'>, payload: Buffer): void {
+    const { raft } = this;
+    if (piece.number === 0) {
+      this.#receiver?.abandon();
+      if (raft.history.contains(piece.position)) return this.#holdsCommitted(piece.position.index);
+      this.#receiver = new SnapshotReceiver(raft.stack, raft.storage.snapshots, piece, {
+        stored: ({ transfer, number }) =>
+          raft.send(leader, { type: 'stored', from: raft.from, transfer, number }),
+        complete: (snapshot) => this.#install(snapshot),
+      });
+    }
+    this.#receiver?.add(piece, payload);
+  }
+
+  #install(snapshot: SnapshotInfo): void {
+    this.raft.stack.log.info({ index: snapshot.position.index }, "Installed the leader's snapshot");
+    this.raft.history.install(snapshot);
+    this.#holdsCommitted(snapshot.position.index);
+  }
+
+  /** What is committed is in the log of whoever leads now. */
+  #holdsCommitted(index: number): void {
+    this.#matched = Math.max(this.#matched, index);
+    this.acknowledge();
+    this.raft.applier.commit(index);
+  }
+}

@@ -1,0 +1,50 @@
+import type { OptionProblem, OptionsOf } from '../../lib/core/layer.js';
+import { option } from '../../lib/core/options.js';
+import { SEGMENT_BYTES_MAX } from '../../lib/storage/index.js';
+
+export const raftOptions = {
+  members: option
+    .names()
+    .optional()
+    .describe(
+      'The names of the voters, the same at every member. Only a member on LOOPBACK may leave it out.',
+    ),
+  data_dir: option
+    .text()
+    .optional()
+    .describe("This member's own directory. Without it, `quorate-data/NAME` in the working directory."),
+  storage: option
+    .choice('disk', 'memory')
+    .default('disk')
+    .describe('With `memory`, every restart is a lost disk, and the state ends with its majority.'),
+  heartbeat_interval: option.duration().default(100).describe('The time between heartbeats of the leader.'),
+  election_timeout: option
+    .duration()
+    .default(600)
+    .describe(
+      'The silence after which a follower seeks another leader. A leader that dies is replaced at once.',
+    ),
+  founding_wait: option
+    .duration({ min: 0 })
+    .default(1000)
+    .describe('How long an empty majority waits for the other members before it founds the cluster.'),
+  max_log_size: option
+    .size()
+    .default(16_000_000)
+    .describe('A snapshot is taken when the log has grown by this, or by the size of the last snapshot.'),
+  segment_size: option
+    .size({ max: SEGMENT_BYTES_MAX })
+    .default(8_000_000)
+    .describe('The size of one log file.'),
+};
+
+export type RaftOptions = OptionsOf<typeof raftOptions>;
+
+export function checkRaftOptions(options: RaftOptions): OptionProblem | undefined {
+  const { heartbeat_interval: heartbeatMs, election_timeout: timeoutMs } = options;
+  if (timeoutMs >= 3 * heartbeatMs) return undefined;
+  return {
+    option: 'election_timeout',
+    message: `With ${timeoutMs} ms, one late heartbeat would start an election. Make it at least three times the heartbeat_interval of ${heartbeatMs} ms.`,
+  };
+}

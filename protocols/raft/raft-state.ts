@@ -1,0 +1,131 @@
+import { decodeStored } from '../../lib/consensus/history.js';
+import { invariant } from '../../lib/core/errors.js';
+import { Queue } from '../../lib/core/queue.js';
+import { nullable } from '../../lib/core/schema.js';
+import type { AtomicRecord } from '../../lib/storage/types.js';
+import { recordCodec } from '../../lib/wire/codec.js';
+
+const ballotCodec = recordCodec({ term: 'long', vote: nullable('string') });
+
+/** A member's name, or nobody. */
+type Name = string | null | undefined;
+
+/**
+ * RAFT's term, leader and vote, which change together. Term and vote are one atomic record on disk, and
+ * `whenDurable` holds back whatever depends on them.
+ */
+export class RaftState {
+  #term = 0;
+  #leader: string | undefined;
+  #votedFor: string | undefined;
+  /** The vote that was cast in this term. Clearing `votedFor` leaves it, because it may have been counted. */
+  #promisedTo: string | undefined;
+  #writesBegun = 0;
+  #writesDurable = 0;
+  readonly #waiting = new Queue<{ readonly write: number; action(): void }>();
+
+  constructor(
+    private readonly ballot: AtomicRecord,
+    private readonly leaderChanged: (leader: string | undefined) => void = () => undefined,
+  ) {
+    this.reload();
+  }
+
+  currentTerm(): number {
+    return this.#term;
+  }
+
+  leader(): string | undefined {
+    return this.#leader;
+  }
+
+  votedFor(): string | undefined {
+    return this.#votedFor;
+  }
+
+  canVoteFor(name: string): boolean {
+    return (this.#promisedTo ?? name) === name;
+  }
+
+  toString(): string {
+    return `term=${this.#term} leader=${this.#leader ?? 'none'} votedFor=${this.#votedFor ?? 'none'}`;
+  }
+
+  /** Reads term and vote back from storage. A leader is known only for its own term. */
+  reload(): void {
+    const stored = this.ballot.read();
+    const { term, vote } = stored
+      ? decodeStored(ballotCodec, stored, 'The term and vote')
+      : { term: 0, vote: null };
+    const leader = term === this.#term ? this.#leader : undefined;
+    this.#term = term;
+    this.#votedFor = this.#promisedTo = vote ?? undefined;
+    this.#replaceLeader(leader);
+  }
+
+  advanceTermForElection(): number {
+    const term = this.#term + 1;
+    this.tryAdvanceTerm(term);
+    return term;
+  }
+
+  /** -1, 0 or 1 for a lower, equal or higher term. Only a higher one changes anything. */
+  tryAdvanceTerm(term: number): -1 | 0 | 1 {
+    return this.tryAdvanceTermAndLeader(term, undefined);
+  }
+
+  /** As `tryAdvanceTerm`. Unless the term is lower, a leader that is given becomes the leader. */
+  tryAdvanceTermAndLeader(term: number, leader: Name): -1 | 0 | 1 {
+    invariant(Number.isSafeInteger(term), `A term is a whole number, not ${term}.`);
+    if (term < this.#term) return -1;
+    if (term === this.#term) {
+      if (leader) this.setLeader(leader);
+      return 0;
+    }
+    this.#term = term;
+    this.#votedFor = this.#promisedTo = undefined;
+    this.#store();
+    this.#replaceLeader(leader ?? undefined);
+    return 1;
+  }
+
+  setLeader(leader: Name): void {
+    if (leader && this.#leader && leader !== this.#leader) {
+      invariant(false, `${leader} cannot lead term ${this.#term}, because ${this.#leader} does.`);
+    }
+    this.#replaceLeader(leader ?? undefined);
+  }
+
+  setVotedFor(name: Name): void {
+    if (name && !this.canVoteFor(name)) {
+      invariant(
+        false,
+        `Cannot vote for ${name} in term ${this.#term}, having voted for ${this.#promisedTo ?? ''}.`,
+      );
+    }
+    this.#votedFor = name ?? undefined;
+    if (!name || this.#promisedTo) return;
+    this.#promisedTo = name;
+    this.#store();
+  }
+
+  /** Runs once the term and vote as they are now are on disk. Actions run in the order given. */
+  whenDurable(action: () => void): void {
+    if (this.#writesDurable === this.#writesBegun && this.#waiting.length === 0) action();
+    else this.#waiting.push({ write: this.#writesBegun, action });
+  }
+
+  #store(): void {
+    const write = ++this.#writesBegun;
+    this.ballot.write(ballotCodec.encode({ term: this.#term, vote: this.#promisedTo ?? null }), () => {
+      this.#writesDurable = write;
+      while ((this.#waiting.at(0)?.write ?? Infinity) <= write) this.#waiting.shift()?.action();
+    });
+  }
+
+  #replaceLeader(leader: string | undefined): void {
+    if (leader === this.#leader) return;
+    this.#leader = leader;
+    this.leaderChanged(leader);
+  }
+}

@@ -1,0 +1,125 @@
+import { endOf } from '../../lib/consensus/history.js';
+import { Progress } from '../../lib/consensus/progress.js';
+import { SnapshotSender } from '../../lib/consensus/snapshot-transfer.js';
+import type { Member } from '../../lib/core/member.js';
+import type { LogRecord } from '../../lib/storage/types.js';
+import type { RaftContext } from './context.js';
+import type { Header } from './messages.js';
+
+/** The link's window covers the network. This covers a follower's slow disk. */
+const MAX_UNACKNOWLEDGED_BYTES = 8 * 2 ** 20;
+const APPEND_BYTES = 256 * 1024;
+/** Keeps the header small. */
+const APPEND_RUNS = 32;
+const SNAPSHOT_STALL_MS = 30_000;
+
+/** Brings one follower's log into line with the leader's, and keeps it there. */
+export class Replicator {
+  readonly progress: Progress;
+
+  constructor(
+    private readonly raft: RaftContext,
+    name: string,
+  ) {
+    this.progress = new Progress(name, raft.history.log.last.index);
+  }
+
+  /** Sends what the follower lacks, as far as the windows allow, and tells it what has been committed. */
+  pump(): void {
+    const { progress, raft } = this;
+    const { log } = raft.history;
+    const peer = raft.link.peer(progress.name);
+    while (peer && !progress.snapshot && raft.link.hasRoom(progress.name)) {
+      if (progress.next <= log.base.index) return this.#sendSnapshot(peer);
+      const records = this.#nextRecords();
+      if (records.length === 0 && progress.sentCommit >= Math.min(raft.applier.committed, progress.next - 1))
+        return;
+      this.#sendAppend(peer, records);
+    }
+  }
+
+  /** Whatever was under way may be lost, and the follower may be a new process. */
+  restart(): void {
+    this.progress.restartAfter(this.raft.history.log.last.index);
+    this.pump();
+  }
+
+  onRejected({ attempt, hint }: Header<'rejected'>): void {
+    const { progress } = this;
+    const { history } = this.raft;
+    if (attempt !== progress.attempt || progress.snapshot) return;
+    const agreed = history.lastUpTo(hint);
+    // If even the base of our log is past the hint, only a snapshot helps.
+    const index = agreed.index > hint.index || agreed.term > hint.term ? -1 : agreed.index;
+    progress.match = Math.min(progress.match, hint.index);
+    progress.restartAfter(index);
+    this.pump();
+  }
+
+  onStored({ transfer, number }: Header<'stored'>): void {
+    const { snapshot } = this.progress;
+    if (snapshot?.transfer !== transfer) return;
+    this.progress.ticksWithoutProgress = 0;
+    snapshot.onStored(number);
+  }
+
+  tick(): void {
+    const { progress, raft } = this;
+    progress.silentTicks++;
+    const stalledMs = progress.ticksWithoutProgress++ * raft.options.heartbeat_interval;
+    if (progress.snapshot && stalledMs > SNAPSHOT_STALL_MS) return this.restart();
+    // An empty append makes a follower that lost entries say so, with no new proposal to show the gap.
+    if (stalledMs > 0 && progress.reported < raft.history.log.last.index) progress.sentCommit = -1;
+    this.pump();
+  }
+
+  #nextRecords(): LogRecord[] {
+    const { log } = this.raft.history;
+    const { next, match, streamBase } = this.progress;
+    const records: LogRecord[] = [];
+    if (next > log.last.index) return records;
+    const unacknowledged =
+      log.bytesAfter(Math.max(match, streamBase, log.base.index)) - log.bytesAfter(next - 1);
+    if (unacknowledged >= MAX_UNACKNOWLEDGED_BYTES) return records;
+
+    let bytes = 0;
+    for (let record = log.recordAt(next); record; record = log.recordAt(endOf(record) + 1)) {
+      bytes += record.data.length;
+      if (records.length > 0 && (bytes > APPEND_BYTES || records.length === APPEND_RUNS)) break;
+      records.push(record);
+    }
+    return records;
+  }
+
+  #sendAppend(peer: Member, records: readonly LogRecord[]): void {
+    const { progress, raft } = this;
+    const previous = { term: raft.history.termAt(progress.next - 1) as number, index: progress.next - 1 };
+    const runs = records.map(({ term, count, time, kind, data }) => ({
+      term,
+      count,
+      time,
+      kind,
+      bytes: data.length,
+    }));
+    const payload = records.length === 1 ? records[0]?.data : Buffer.concat(records.map(({ data }) => data));
+    const commit = raft.applier.committed;
+    raft.send(
+      peer,
+      { type: 'append', from: raft.from, attempt: progress.attempt, previous, commit, runs },
+      payload,
+    );
+    for (const { count } of records) progress.next += count;
+    progress.sentCommit = Math.min(commit, progress.next - 1);
+  }
+
+  #sendSnapshot(peer: Member): void {
+    const { progress, raft } = this;
+    progress.ticksWithoutProgress = 0;
+    progress.snapshot = new SnapshotSender(
+      raft.stack,
+      raft.storage.snapshots,
+      progress.attempt,
+      (piece, payload) => raft.send(peer, { type: 'snapshot', from: raft.from, piece }, payload),
+    );
+  }
+}

@@ -1,0 +1,121 @@
+import type { Stack } from '../../lib/core/layer.js';
+import type { Member } from '../../lib/core/member.js';
+import type { Message } from '../../lib/core/message.js';
+import type { VariantOf } from '../../lib/core/schema.js';
+import type { WindowOptions } from './options.js';
+import { ReceiveWindow } from './receive-window.js';
+import { SendWindow } from './send-window.js';
+
+/** A stream's number tells it from an earlier one between the same two members on the same lane. */
+export const unicastHeader = {
+  /** `base`: the sender has forgotten its messages up to here. */
+  data: { stream: 'long', seq: 'long', base: 'long', wantsAck: 'boolean' },
+  /** Shows a loss that no later message would, and asks for an acknowledgement. */
+  probe: { stream: 'long', seq: 'long', base: 'long' },
+  ack: { link: 'boolean', stream: 'long', received: 'long', missing: ['long'] },
+  /** On the link lane: the receiver no longer knows where this stream had got to. */
+  reset: { stream: 'long' },
+} as const;
+
+export type UnicastHeader = typeof unicastHeader;
+export type Header<Type extends keyof UnicastHeader = keyof UnicastHeader> = VariantOf<UnicastHeader, Type>;
+
+export interface UnicastContext {
+  readonly stack: Stack<UnicastHeader>;
+  readonly options: WindowOptions;
+  startTicks(): void;
+}
+
+/** Reliable FIFO with one member on one lane: a stream each way. */
+export class Conversation {
+  outgoing: { readonly stream: number; readonly window: SendWindow };
+  incoming: { readonly stream: number; readonly window: ReceiveWindow };
+
+  constructor(
+    private readonly context: UnicastContext,
+    readonly peer: Member,
+    private readonly lane: 'group' | 'link',
+    streams: { outgoing: number; incoming: number },
+  ) {
+    this.outgoing = this.restartOutgoing(streams.outgoing);
+    this.incoming = this.restartIncoming(streams.incoming);
+  }
+
+  restartOutgoing(stream: number): Conversation['outgoing'] {
+    return (this.outgoing = { stream, window: new SendWindow(this.context.options.window_size) });
+  }
+
+  restartIncoming(stream: number): Conversation['incoming'] {
+    return (this.incoming = { stream, window: new ReceiveWindow(this.context.options.window_size) });
+  }
+
+  send(message: Message): void {
+    this.outgoing.window.messages.push(message);
+    this.#transmit();
+    this.context.startTicks();
+  }
+
+  receive(message: Message, header: Header<'data' | 'probe' | 'ack'>): void {
+    if (header.type === 'ack') return this.#onAck(header);
+    const { stream, window } = this.incoming;
+    if (header.stream !== stream) return;
+    if (header.type === 'data') window.add(header.seq, message);
+    else window.expect(header.seq);
+    this.#acknowledge(header.type === 'probe' || header.wantsAck);
+    for (let next; (next = window.next());) this.context.stack.up(next);
+    window.forgetUpTo(Infinity);
+  }
+
+  probe(): void {
+    const { stream, window } = this.outgoing;
+    // On the data's own lane, a probe cannot overtake queued data and have it sent twice.
+    const probe = { type: 'probe', stream, seq: window.sent, base: window.messages.base } as const;
+    if (!window.isEmpty) this.context.stack.send(this.peer, this.lane, probe);
+  }
+
+  /** True while there is something to wait for. */
+  tick(): boolean {
+    this.outgoing.window.tick();
+    this.probe();
+    this.incoming.window.tick();
+    this.#acknowledge(false);
+    return !this.outgoing.window.isEmpty || !this.incoming.window.isComplete;
+  }
+
+  #transmit(): void {
+    this.outgoing.window.transmit((message, seq, wantsAck) => this.#sendData(message, seq, wantsAck));
+  }
+
+  #sendData(message: Message, seq: number, wantsAck: boolean): void {
+    const { stream, window } = this.outgoing;
+    this.context.stack.down(message, { type: 'data', stream, seq, base: window.messages.base, wantsAck });
+  }
+
+  #acknowledge(asked: boolean): void {
+    const { stream, window } = this.incoming;
+    if (window.isComplete && !asked) return;
+    if (!window.isComplete) this.context.startTicks();
+    const missing = window.takeMissing();
+    if (!asked && missing.length === 0) return;
+    const ack = {
+      type: 'ack',
+      link: this.lane === 'link',
+      stream,
+      received: window.received,
+      missing,
+    } as const;
+    this.context.stack.send(this.peer, 'urgent', ack);
+  }
+
+  #onAck({ stream, received, missing }: Header<'ack'>): void {
+    const { window } = this.outgoing;
+    if (stream !== this.outgoing.stream) return;
+    const wasShut = !this.outgoing.window.hasRoom;
+    window.acknowledge(received);
+    window.messages.resend(missing, this.context.options.window_size, (message, seq) =>
+      this.#sendData(message, seq, false),
+    );
+    this.#transmit();
+    if (wasShut && window.hasRoom) this.context.stack.notify({ type: 'room' });
+  }
+}

@@ -1,0 +1,93 @@
+import { defineLayer } from '../../lib/core/layer.js';
+import { limits } from '../../lib/core/limits.js';
+import type { Member } from '../../lib/core/member.js';
+import type { Message } from '../../lib/core/message.js';
+import { option } from '../../lib/core/options.js';
+
+/** Left free in a frame for the headers of all layers. */
+const HEADER_ROOM_BYTES = 4096;
+
+/** Room for what layers above add to the largest message of a user. */
+const MAX_WHOLE_BYTES = limits.messageBytes + 2 ** 20;
+
+interface Assembly {
+  readonly sender: Member;
+  readonly onLink: boolean;
+  readonly parts: Buffer[];
+  bytes: number;
+}
+
+export const frag = defineLayer(
+  {
+    name: 'FRAG',
+    summary: 'Splits large messages, and joins them again.',
+    options: {
+      frag_size: option
+        .size({ min: 256 })
+        .default(60_000)
+        .describe(
+          'The largest payload that is sent whole, and the size of a batch. The transport may lower it.',
+        ),
+    },
+    header: { fragment: { offset: 'long', total: 'long' } },
+    requires: ['transport', 'multicast', 'unicast'],
+    provides: ['fragmentation'],
+  },
+  (stack, options) => {
+    const fragmentBytes = Math.min(
+      options.frag_size,
+      stack.service('transport').maxMessageBytes - HEADER_ROOM_BYTES,
+    );
+    // Each stream below is FIFO, so it has at most one unfinished message.
+    const assemblies = new Map<string, Assembly>();
+    const streamOf = ({ sender, lane, to }: Message): string =>
+      lane === 'link' ? `link ${sender.name}` : `${to ? 'unicast' : 'multicast'} ${sender.id}`;
+
+    function split(message: Message): void {
+      const total = message.payload.length;
+      for (let offset = 0; offset < total; offset += fragmentBytes) {
+        const payload = message.payload.subarray(offset, offset + fragmentBytes);
+        // The last fragment stands for the whole: it has its count and its headers.
+        const isLast = offset + fragmentBytes >= total;
+        const part = isLast ? { ...message, payload } : { ...message, payload, count: 0, headers: undefined };
+        stack.down(part, { type: 'fragment', offset, total });
+      }
+    }
+
+    return {
+      services: { fragmentation: { fragmentBytes } },
+      down(message) {
+        if (message.payload.length <= fragmentBytes || message.lane === 'urgent') stack.down(message);
+        else split(message);
+      },
+      up(message, { offset, total }) {
+        if (total > MAX_WHOLE_BYTES) return stack.drop('a fragment of a message past the size limit');
+        const { sender, lane, payload } = message;
+        const stream = streamOf(message);
+        if (offset === 0) assemblies.set(stream, { sender, onLink: lane === 'link', parts: [], bytes: 0 });
+        const assembly = assemblies.get(stream);
+        // Its beginning went with a link reset.
+        if (assembly?.bytes !== offset || assembly.sender.id !== sender.id) return;
+        assembly.parts.push(payload);
+        assembly.bytes += payload.length;
+        if (assembly.bytes < total) return;
+        assemblies.delete(stream);
+        stack.up({ ...message, payload: Buffer.concat(assembly.parts) });
+      },
+      view({ together }) {
+        const stayed = new Set(together.map(({ id }) => id));
+        for (const [stream, { sender, onLink }] of assemblies) {
+          if (!onLink && !stayed.has(sender.id)) assemblies.delete(stream);
+        }
+      },
+      notice(notice) {
+        if (
+          notice.type === 'disconnected' &&
+          assemblies.get(`link ${notice.member.name}`)?.sender.id === notice.member.id
+        ) {
+          assemblies.delete(`link ${notice.member.name}`);
+        }
+      },
+    };
+  },
+);

@@ -1,0 +1,55 @@
+import { invariant } from '../../lib/core/errors.js';
+import { defineLayer } from '../../lib/core/layer.js';
+import type { Multicast } from '../../lib/core/services.js';
+import { nakackHeader } from './nakack-header.js';
+import { windowOptions } from './options.js';
+import { ViewMulticasts } from './view-multicasts.js';
+
+export const nakack = defineLayer(
+  {
+    name: 'NAKACK',
+    summary:
+      "Delivers each member's multicasts to all, once and in order, within a window that the slowest sets.",
+    options: windowOptions,
+    header: nakackHeader,
+    requires: ['transport'],
+    provides: ['multicast'],
+  },
+  (stack, options) => {
+    let current: ViewMulticasts | undefined;
+    let next: { readonly viewId: string; began(): void } | undefined;
+    const startTicks = stack.whileBusy(options.xmit_interval, () => current?.tick() ?? false);
+
+    const multicast: Multicast = {
+      freeze: () => current?.freeze() ?? [],
+      remaining: () => current?.remaining() ?? 0,
+      deliverUpTo(cut, events) {
+        next = { viewId: cut.nextViewId, began: () => events.nextViewBegan() };
+        if (current) current.deliverUpTo(cut, () => events.done());
+        else events.done();
+      },
+    };
+
+    return {
+      services: { multicast },
+      view(view) {
+        current?.retire();
+        current = new ViewMulticasts(stack, view, options, startTicks);
+        next = undefined;
+      },
+      hasRoom: (to) => to !== undefined || (current?.hasRoom ?? false),
+      down(message) {
+        if (message.to || message.lane !== 'group') return stack.down(message);
+        invariant(
+          current,
+          'A layer below GMS multicast on the group lane before the first view. Move it above GMS.',
+        );
+        current.send(message);
+      },
+      up(message, header) {
+        if (header.viewId === next?.viewId) next.began();
+        if (header.viewId === current?.view.id) current.receive(message, header);
+      },
+    };
+  },
+);

@@ -1,0 +1,203 @@
+import { randomId } from '../../lib/core/env.js';
+import { invariant, QuorateError } from '../../lib/core/errors.js';
+import type { StackBase } from '../../lib/core/layer.js';
+import { limits } from '../../lib/core/limits.js';
+import { Queue } from '../../lib/core/queue.js';
+import type { Call } from '../../lib/core/replication.js';
+import { Commands, costOf } from './commands.js';
+import { proposalOf } from './entries.js';
+import type { Observer } from './executor.js';
+import type { LeaderRoute } from './leader-route.js';
+import { Reads } from './reads.js';
+import { isRefusal, type Outcome, type Session } from './sessions.js';
+import type { State } from './snapshot.js';
+
+/** Every loss that we know of causes a resend at once. This is for any other, and doubles while it fails. */
+const RESEND_TICKS = { first: 4, most: 64 };
+
+function settle(call: Call, outcome: Outcome): void {
+  if (isRefusal(outcome)) call.reject(new QuorateError(outcome.code, outcome.message));
+  else call.resolve(outcome);
+}
+
+/** Sees this channel's calls through, in the order issued, whatever becomes of the leader. */
+export class Client implements Observer {
+  /** Calls that have not left this member. They get a number only while a leader is known. */
+  readonly #waiting = new Queue<Call>();
+  #waitingBytes = 0;
+  #commands: Commands | undefined;
+  readonly #reads = new Reads();
+  #nonce: string;
+  #mustRegister = true;
+  #retired = false;
+  #applied = 0;
+  #stalledTicks = 0;
+  #resendTicks = RESEND_TICKS.first;
+  readonly pumpSoon: () => void;
+
+  constructor(
+    private readonly stack: StackBase,
+    private readonly leader: LeaderRoute,
+    private readonly query: (machine: string, query: Buffer) => Outcome,
+    private readonly batchBytes: number,
+  ) {
+    this.#nonce = randomId(stack.env.random);
+    this.pumpSoon = stack.oncePerTurn(() => this.#pump());
+  }
+
+  get sessionId(): number | undefined {
+    return this.#commands?.session;
+  }
+
+  get isIdle(): boolean {
+    return this.#waiting.length + this.#reads.length + (this.#commands?.calls.length ?? 0) === 0;
+  }
+
+  call(call: Call): void {
+    if (call.bytes.length > limits.commandBytes) {
+      const cure = `The limit is ${limits.commandBytes}: split it.`;
+      throw new QuorateError('TOO_LARGE', `The ${call.kind} has ${call.bytes.length} bytes. ${cure}`);
+    }
+    if (this.#waitingBytes + costOf(call) > limits.waitingBytes) {
+      const cure = 'Have fewer calls in flight, or bring a majority back.';
+      throw new QuorateError(
+        'OVERLOADED',
+        `${this.#waiting.length} calls already wait for the leader. ${cure}`,
+      );
+    }
+    this.#enqueue(call);
+    this.pumpSoon();
+  }
+
+  /** The leader may not have what we sent. */
+  resend(): void {
+    this.#mustRegister = true;
+    this.#commands?.offerAgain();
+    this.#reads.askAgain();
+    this.#stalledTicks = 0;
+    this.pumpSoon();
+  }
+
+  onReadIndex(question: number, index: number): void {
+    this.#reads.onAnswer(question, index);
+    this.#runReadyReads();
+  }
+
+  reached(index: number): void {
+    this.#applied = index;
+    this.#runReadyReads();
+  }
+
+  beforeOwn(seq: number): void {
+    for (let read; (read = this.#reads.takeBefore(seq));) this.#run(read);
+  }
+
+  applied(outcome: Outcome): void {
+    settle((this.#commands as Commands).settleNext(), outcome);
+    this.#progressed();
+  }
+
+  sessionsChanged({ sessions }: State): void {
+    const session = sessions.withNonce(this.#nonce);
+    if (session && this.#commands) this.#catchUp(session, this.#commands);
+    else if (session) this.#commands = new Commands(session.id, this.batchBytes);
+    else if (this.#commands) this.#sessionEnded(this.#commands);
+    else return;
+    this.pumpSoon();
+  }
+
+  tick(): void {
+    this.#dropWithdrawn();
+    if (this.isIdle && this.#commands) return this.#progressed();
+    if (++this.#stalledTicks < this.#resendTicks) return;
+    this.#resendTicks = Math.min(2 * this.#resendTicks, RESEND_TICKS.most);
+    this.resend();
+  }
+
+  /** The channel is closing: nothing more goes to the leader, and no new session is opened. */
+  retire(): void {
+    this.#retired = true;
+  }
+
+  abandon(): Call[] {
+    return [...(this.#commands?.calls.takeAll() ?? []), ...this.#reads.takeAll(), ...this.#waiting.takeAll()];
+  }
+
+  #enqueue(call: Call): void {
+    this.#waiting.push(call);
+    this.#waitingBytes += costOf(call);
+  }
+
+  #dropWithdrawn(): void {
+    this.#waitingBytes = 0;
+    for (const call of this.#waiting.takeAll()) if (!call.withdrawn) this.#enqueue(call);
+  }
+
+  #progressed(): void {
+    this.#stalledTicks = 0;
+    this.#resendTicks = RESEND_TICKS.first;
+    if (this.#waiting.length > 0) this.pumpSoon();
+  }
+
+  #pump(): void {
+    const { leader } = this;
+    const commands = this.#commands;
+    if (this.#retired || !leader.isReachable) return;
+    if (!commands && this.#mustRegister) {
+      this.#mustRegister = !leader.propose(proposalOf({ type: 'register', nonce: this.#nonce }));
+    }
+
+    for (let call; (call = this.#waiting.at(0)) && this.#dispatch(call); this.#waiting.shift()) {
+      this.#waitingBytes -= costOf(call);
+    }
+    commands?.seal();
+    commands?.offer((proposal) => leader.propose(proposal));
+    const question = leader.hasRoom ? this.#reads.nextQuestion() : undefined;
+    if (question) leader.askReadIndex(question);
+  }
+
+  /** False if the call, and so all behind it, must go on waiting. */
+  #dispatch(call: Call): boolean {
+    const commands = this.#commands;
+    if (call.withdrawn) return true;
+    if (call.kind === 'query' && this.#reads.hasRoom) this.#reads.add(call, commands?.numbered ?? 0);
+    else if (call.kind === 'command' && commands?.hasRoom) commands.add(call);
+    else return false;
+    return true;
+  }
+
+  #runReadyReads(): void {
+    for (let read; (read = this.#reads.takeReady(this.#applied, this.#commands?.settled ?? 0));)
+      this.#run(read);
+  }
+
+  #run(read: Call): void {
+    if (!read.withdrawn) settle(read, this.query(read.machine, read.bytes));
+    this.#progressed();
+  }
+
+  /** A snapshot has taken this replica past commands of ours, whose outcomes it carries. */
+  #catchUp(session: Session, commands: Commands): void {
+    for (let read; (read = this.#reads.takeBefore(session.last));) {
+      const cause = 'This member caught up by snapshot, past a write that was issued after this read.';
+      read.reject(new QuorateError('READ_OVERTAKEN', `${cause} Read again.`));
+    }
+    while (commands.settled < session.last) {
+      const outcome = session.outcomeOf(commands.settled + 1);
+      invariant(outcome !== undefined, 'The snapshot lacks an outcome that we have not seen.');
+      this.applied(outcome);
+    }
+  }
+
+  /** Numbered commands never move to a new session: some may have been applied in the old one. */
+  #sessionEnded({ calls }: Commands): void {
+    const message =
+      "This member was out of the leader's reach for longer than session_timeout, and its session ended. " +
+      'The command took effect once or not at all: read the state to learn which.';
+    for (const call of calls) call.reject(new QuorateError('OUTCOME_UNKNOWN', message));
+    this.#reads.sessionEnded();
+    this.#commands = undefined;
+    this.#nonce = randomId(this.stack.env.random);
+    this.#mustRegister = true;
+  }
+}

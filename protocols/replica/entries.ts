@@ -1,0 +1,48 @@
+import type { VariantOf } from '../../lib/core/schema.js';
+import { isBatchOf } from '../../lib/wire/batch.js';
+import { variantCodec } from '../../lib/wire/codec.js';
+
+/* The data of a run in the log: the length of its head (u32), the head, and for `commands` a batch. */
+
+const heads = {
+  /** Opens a session, whose id is this entry's index. The nonce lets its sender recognise it. */
+  register: { nonce: 'string' },
+  /** A command's tag is its machine's place in `machines`. The sender has seen the results up to `seen`. */
+  commands: { session: 'long', firstSeq: 'long', seen: 'long', machines: ['string'] },
+  end: { session: 'long' },
+} as const;
+
+export type Head = VariantOf<typeof heads>;
+export type CommandsHead = VariantOf<typeof heads, 'commands'>;
+
+/** What is proposed, or forwarded for the leader to propose. */
+export interface Proposal {
+  readonly data: Buffer;
+  readonly count: number;
+}
+
+/** A tag is one byte. */
+export const MAX_MACHINES_PER_BATCH = 256;
+
+const codec = variantCodec(heads);
+
+export function proposalOf(head: Head, count = 1, batch?: Buffer): Proposal {
+  const encoded = codec.encode(head);
+  const data = Buffer.allocUnsafe(4 + encoded.length + (batch?.length ?? 0));
+  data.writeUInt32LE(encoded.length);
+  data.set(encoded, 4);
+  if (batch) data.set(batch, 4 + encoded.length);
+  return { data, count };
+}
+
+/** Undefined if it is malformed. */
+export function parseProposal({ data, count }: Proposal): { head: Head; batch: Buffer } | undefined {
+  if (data.length < 4 || count < 1) return undefined;
+  const end = 4 + data.readUInt32LE();
+  const head = codec.decode(data.subarray(4, end));
+  const batch = data.subarray(end);
+  if (!head) return undefined;
+  return (head.type === 'commands' ? isBatchOf(batch, count, head.machines.length) : count === 1)
+    ? { head, batch }
+    : undefined;
+}

@@ -1,0 +1,55 @@
+import type { Stack } from '../../lib/core/layer.js';
+import type { Member } from '../../lib/core/member.js';
+import type { Link } from '../../lib/core/services.js';
+import type { Proposal } from './entries.js';
+import type { LeaderDuties } from './leader-duties.js';
+import type { ReplicaHeader } from './messages.js';
+
+/** The way to the leader, be it this member or another. */
+export class LeaderRoute {
+  name: string | undefined;
+  readonly #link: Link;
+
+  constructor(
+    private readonly stack: Stack<ReplicaHeader>,
+    private readonly duties: LeaderDuties,
+    private readonly onReadIndex: (question: number, index: number) => void,
+  ) {
+    this.#link = stack.service('link');
+  }
+
+  get #isSelf(): boolean {
+    return this.name === this.stack.name;
+  }
+
+  get #peer(): Member | undefined {
+    return this.name === undefined ? undefined : this.#link.peer(this.name);
+  }
+
+  get isReachable(): boolean {
+    return this.#isSelf || this.#peer !== undefined;
+  }
+
+  get hasRoom(): boolean {
+    return this.#isSelf || (this.name !== undefined && this.#link.hasRoom(this.name));
+  }
+
+  /** False if there is no room for it now. */
+  propose(proposal: Proposal): boolean {
+    if (!this.hasRoom) return false;
+    if (this.#isSelf) this.duties.propose(proposal);
+    else this.stack.send(this.#peer, 'link', { type: 'forward', count: proposal.count }, proposal.data);
+    return true;
+  }
+
+  /** Call it only while there is room. */
+  askReadIndex(id: number): void {
+    if (this.#isSelf) this.stack.service('consensus').confirmRead((index) => this.onReadIndex(id, index));
+    else this.stack.send(this.#peer, 'link', { type: 'read', id });
+  }
+
+  keepAlive(session: number): void {
+    const peer = this.#isSelf ? this.stack.self : this.#peer;
+    if (peer) this.stack.send(peer, 'urgent', { type: 'keepalive', session });
+  }
+}

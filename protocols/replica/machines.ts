@@ -1,0 +1,50 @@
+import { messageOf, QuorateError } from '../../lib/core/errors.js';
+import type { Machine, MachineFactories, Refusal } from '../../lib/core/replication.js';
+
+/** A machine's own failure keeps its code. Whatever else is thrown rejects the call. */
+export const refusalOf = (error: unknown): Refusal => ({
+  code: error instanceof QuorateError ? error.code : 'REJECTED',
+  message: messageOf(error),
+});
+
+export function asMachineFailure<T>(name: string, step: string, action: () => T): T {
+  try {
+    return action();
+  } catch (cause) {
+    throw new QuorateError('MACHINE_FAILED', `Machine "${name}" failed in ${step}: ${messageOf(cause)}`, {
+      cause,
+    });
+  }
+}
+
+/**
+ * The machines of one state. One becomes part of it, and of its snapshots, with its first command. So a
+ * member that lists a new machine does not force it on members that lack it.
+ */
+export class Machines {
+  readonly used = new Map<string, Machine>();
+  readonly #unused = new Map<string, Machine>();
+
+  constructor(private readonly factories: MachineFactories) {}
+
+  forReading(name: string): Machine {
+    let machine = this.used.get(name) ?? this.#unused.get(name);
+    if (!machine) this.#unused.set(name, (machine = this.#create(name)));
+    return machine;
+  }
+
+  forWriting(name: string): Machine {
+    let machine = this.used.get(name);
+    if (!machine) this.used.set(name, (machine = this.forReading(name)));
+    return machine;
+  }
+
+  #create(name: string): Machine {
+    const create = this.factories.get(name);
+    if (create) return asMachineFailure(name, 'its factory', create);
+    throw new QuorateError(
+      'UNKNOWN_MACHINE',
+      `The cluster's state includes machine "${name}", which this member lacks. Pass it to Channel.open in "machines".`,
+    );
+  }
+}

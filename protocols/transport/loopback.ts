@@ -1,0 +1,27 @@
+import { defineLayer } from '../../lib/core/layer.js';
+import { MAX_FRAME_BODY_BYTES } from '../../lib/wire/frame.js';
+import { loopBack } from './sending.js';
+
+export const loopback = defineLayer(
+  {
+    name: 'LOOPBACK',
+    summary: 'The transport and discovery of a member that is alone. It opens no socket.',
+    provides: ['transport', 'discovery'],
+  },
+  (stack) => ({
+    services: {
+      transport: {
+        maxMessageBytes: MAX_FRAME_BODY_BYTES,
+        isolated: true,
+        whyUnreachable: () => 'LOOPBACK reaches nobody. Use TCP',
+        watch: () => undefined,
+        sendToAddress: (_address, _message, nobody) => nobody(),
+      },
+      discovery: { search: (complete) => complete && stack.env.clock.atTurnEnd(complete) },
+    },
+    open: () => Promise.resolve({ host: 'local', port: 0 }),
+    down(message) {
+      if (message.to?.id === stack.self.id) loopBack(stack, message);
+    },
+  }),
+);

@@ -1,0 +1,155 @@
+import { formatAddress, sameAddress, type Address } from '../../lib/core/address.js';
+import type { Connection } from '../../lib/core/env.js';
+import type { StackBase } from '../../lib/core/layer.js';
+import type { Member } from '../../lib/core/member.js';
+import { TcpConnection, type ConnectionOwner, type Ending } from './tcp-connection.js';
+import { TcpPeer } from './tcp-peer.js';
+
+/** Past this, the oldest goes, so that sockets that never speak cannot keep a real peer out. */
+const MAX_UNIDENTIFIED = 256;
+const MAX_WAITING_PER_DIAL = 16;
+
+/** A frame for whoever turns out to listen at an address. */
+interface Inquiry {
+  readonly frame: readonly Buffer[];
+  nobody(): void;
+}
+
+interface Dial {
+  readonly connection: TcpConnection;
+  readonly inquiries: Inquiry[];
+}
+
+export interface MeshOptions {
+  readonly handshakeTimeoutMs: number;
+  readonly maxQueuedBytes: number;
+}
+
+/** One connection to each peer, made when it is first needed, by either end. */
+export class TcpMesh implements ConnectionOwner {
+  readonly #peers = new Map<string, TcpPeer>();
+  /** By address, until the handshake ends. */
+  readonly #dials = new Map<string, Dial>();
+  /** Accepted, until the handshake ends. Oldest first. */
+  readonly #callers = new Set<TcpConnection>();
+
+  constructor(
+    private readonly stack: StackBase,
+    private readonly options: MeshOptions,
+  ) {}
+
+  /** Dials if there is no connection. */
+  reach(member: Member): TcpPeer {
+    const peer = this.#peer(member);
+    if (!peer.connection) this.#dial(member.address);
+    return peer;
+  }
+
+  inquire(address: Address, inquiry: Inquiry): void {
+    const peer = this.#peersAt(address).find(({ connection }) => connection);
+    if (peer) return peer.send(inquiry.frame, true);
+    const { inquiries } = this.#dial(address);
+    if (inquiries.push(inquiry) > MAX_WAITING_PER_DIAL) inquiries.shift();
+  }
+
+  accept(socket: Connection): TcpConnection {
+    const [oldest] = this.#callers;
+    if (this.#callers.size >= MAX_UNIDENTIFIED) oldest?.end('broken');
+    const connection = new TcpConnection(this.stack, this, socket, this.options.handshakeTimeoutMs);
+    this.#callers.add(connection);
+    return connection;
+  }
+
+  tick(maxSilentTicks: number): void {
+    for (const [id, { connection, member }] of this.#peers) {
+      if (connection) connection.tick(maxSilentTicks);
+      else if (!this.#dials.has(formatAddress(member.address))) this.#peers.delete(id);
+    }
+  }
+
+  close(): void {
+    for (const peer of this.#peers.values()) {
+      peer.flush();
+      peer.connection?.close();
+    }
+    for (const { connection } of this.#dials.values()) connection.close();
+    for (const connection of this.#callers) connection.close();
+  }
+
+  identified({ dialled }: TcpConnection, member: Member): void {
+    const peer = this.#peer(member);
+    const inquiries = dialled && this.#dials.get(formatAddress(dialled))?.inquiries.splice(0);
+    for (const { frame } of inquiries ?? []) peer.send(frame, true);
+    // One process listens at an address, so whoever had it before is dead.
+    for (const former of this.#peersAt(dialled ?? member.address)) {
+      if (former !== peer) this.#lose(former, true);
+    }
+  }
+
+  isWanted(member: Member): boolean {
+    const existing = this.#peers.get(member.id)?.connection;
+    existing?.keepAlive();
+    return !existing;
+  }
+
+  opened(connection: TcpConnection, member: Member): void {
+    this.#endHandshake(connection);
+    const peer = this.#peer(member);
+    // The end that decides has accepted this one, so it no longer has the other.
+    peer.connection?.close();
+    peer.connection = connection;
+    peer.flush();
+  }
+
+  drained(member: Member): void {
+    this.#peers.get(member.id)?.flush();
+  }
+
+  ended(connection: TcpConnection, ending: Ending): void {
+    const inquiries = this.#endHandshake(connection);
+    const isDead = ending === 'gone' || ending === 'stranger';
+    const peer = connection.peer && this.#peers.get(connection.peer.id);
+    if (peer?.connection === connection) return this.#lose(peer, isDead);
+    if (!connection.dialled || ending === 'duplicate') return;
+
+    for (const waiting of this.#peersAt(connection.dialled)) {
+      if (!waiting.connection) this.#lose(waiting, isDead);
+    }
+    if (isDead) for (const inquiry of inquiries) inquiry.nobody();
+  }
+
+  #peer(member: Member): TcpPeer {
+    let peer = this.#peers.get(member.id);
+    if (!peer) this.#peers.set(member.id, (peer = new TcpPeer(member, this.options.maxQueuedBytes)));
+    return peer;
+  }
+
+  #peersAt(address: Address): TcpPeer[] {
+    return [...this.#peers.values()].filter(({ member }) => sameAddress(member.address, address));
+  }
+
+  #dial(address: Address): Dial {
+    const key = formatAddress(address);
+    const dial = this.#dials.get(key) ?? {
+      connection: new TcpConnection(this.stack, this, address, this.options.handshakeTimeoutMs),
+      inquiries: [],
+    };
+    this.#dials.set(key, dial);
+    return dial;
+  }
+
+  #endHandshake(connection: TcpConnection): Inquiry[] {
+    this.#callers.delete(connection);
+    const key = connection.dialled ? formatAddress(connection.dialled) : '';
+    const dial = this.#dials.get(key);
+    if (dial?.connection !== connection) return [];
+    this.#dials.delete(key);
+    return dial.inquiries;
+  }
+
+  #lose({ member, connection }: TcpPeer, isDead: boolean): void {
+    connection?.close();
+    this.#peers.delete(member.id);
+    if (isDead) this.stack.notify({ type: 'disconnected', member });
+  }
+}

@@ -1,0 +1,57 @@
+import { limits } from '../../lib/core/limits.js';
+import type { Member } from '../../lib/core/member.js';
+import { Queue } from '../../lib/core/queue.js';
+import { frameBytes } from '../../lib/wire/frame.js';
+import type { TcpConnection } from './tcp-connection.js';
+
+type Frame = readonly Buffer[];
+
+/** Frames past the limit are dropped, as a network might drop them. The reliable layers send them again. */
+class FrameQueue {
+  readonly #frames = new Queue<Frame>();
+  #bytes = 0;
+
+  constructor(private readonly maxBytes: number) {}
+
+  push(frame: Frame): void {
+    if (this.#bytes >= this.maxBytes) return;
+    this.#frames.push(frame);
+    this.#bytes += frameBytes(frame) + limits.itemOverheadBytes;
+  }
+
+  shift(): Frame | undefined {
+    const frame = this.#frames.shift();
+    if (frame) this.#bytes -= frameBytes(frame) + limits.itemOverheadBytes;
+    return frame;
+  }
+}
+
+const MAX_URGENT_BYTES = 2 ** 20;
+
+/** What waits to go to one member, while there is no connection or it is full. */
+export class TcpPeer {
+  connection: TcpConnection | undefined;
+  readonly #urgent = new FrameQueue(MAX_URGENT_BYTES);
+  readonly #ordinary: FrameQueue;
+
+  constructor(
+    readonly member: Member,
+    maxQueuedBytes: number,
+  ) {
+    this.#ordinary = new FrameQueue(maxQueuedBytes);
+  }
+
+  /** Invariant: frames are queued only while the connection cannot take them. */
+  send(frame: Frame, urgent: boolean): void {
+    if (this.connection?.writable) this.connection.write(frame);
+    else (urgent ? this.#urgent : this.#ordinary).push(frame);
+  }
+
+  flush(): void {
+    while (this.connection?.writable) {
+      const frame = this.#urgent.shift() ?? this.#ordinary.shift();
+      if (!frame) return;
+      this.connection.write(frame);
+    }
+  }
+}

@@ -1,0 +1,82 @@
+import { sameAddress } from '../../lib/core/address.js';
+import type { Listener } from '../../lib/core/env.js';
+import { defineLayer } from '../../lib/core/layer.js';
+import type { Member } from '../../lib/core/member.js';
+import { option } from '../../lib/core/options.js';
+import type { Transport } from '../../lib/core/services.js';
+import { MAX_FRAME_BODY_BYTES } from '../../lib/wire/frame.js';
+import { messageFrame } from '../../lib/wire/message.js';
+import { binding, bindOptions, whyUnreachable, type Binding } from './binding.js';
+import { checkFrameSize, loopBack } from './sending.js';
+import { TcpMesh } from './tcp-mesh.js';
+
+const IDLE_TICKS = 5;
+
+export const tcp = defineLayer(
+  {
+    name: 'TCP',
+    summary: 'Carries checksummed frames over one connection per pair of members.',
+    options: {
+      ...bindOptions,
+      sock_conn_timeout: option
+        .duration()
+        .default(2000)
+        .describe('How long connecting and the handshake may take.'),
+      idle_timeout: option
+        .duration({ min: 100 })
+        .default(10_000)
+        .describe('A connection on which nothing arrives for this long, not even a keepalive, is made anew.'),
+      max_queued_bytes: option
+        .size({ min: MAX_FRAME_BODY_BYTES })
+        .default(16_000_000)
+        .describe('What may wait for one slow peer. More is dropped, and sent again by the layers above.'),
+    },
+    provides: ['transport'],
+  },
+  (stack, options) => {
+    const { network } = stack.env;
+    const mesh = new TcpMesh(stack, {
+      handshakeTimeoutMs: options.sock_conn_timeout,
+      maxQueuedBytes: options.max_queued_bytes,
+    });
+    let port: Binding<Listener>;
+    let others: readonly Member[] = [];
+
+    const transport: Transport = {
+      maxMessageBytes: MAX_FRAME_BODY_BYTES,
+      isolated: false,
+      whyUnreachable: (ip) => whyUnreachable(port, ip),
+      watch: (member) => void mesh.reach(member),
+      sendToAddress(address, message, nobody) {
+        if (sameAddress(address, port.bound) || sameAddress(address, port.advertised)) nobody();
+        else mesh.inquire(address, { frame: messageFrame(message), nobody });
+      },
+    };
+
+    return {
+      services: { transport },
+      async open() {
+        port = await binding.open(network, options, (address) =>
+          network.listen(address, (socket) => mesh.accept(socket)),
+        );
+        return port.advertised;
+      },
+      start: () => void stack.every(options.idle_timeout / IDLE_TICKS, () => mesh.tick(IDLE_TICKS)),
+      view({ members }) {
+        others = members.filter(({ id }) => id !== stack.self.id);
+      },
+      down(message) {
+        const { to, lane } = message;
+        if (to?.id === stack.self.id) return loopBack(stack, message);
+        if (!to && others.length === 0) return;
+        const frame = checkFrameSize(messageFrame(message), MAX_FRAME_BODY_BYTES);
+        if (to) mesh.reach(to).send(frame, lane === 'urgent');
+        else for (const member of others) mesh.reach(member).send(frame, lane === 'urgent');
+      },
+      close() {
+        mesh.close();
+        return port.socket.close();
+      },
+    };
+  },
+);

@@ -1,0 +1,78 @@
+import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
+import { parseArgs } from 'node:util';
+import { freePorts, Remote } from '../../dist/lib/cli/demo/remote.js';
+
+const NAMES = ['A', 'B', 'C'];
+
+const { values: flags } = parseArgs({
+  options: {
+    only: { type: 'string', default: '' },
+    launches: { type: 'string', default: '3' },
+    seconds: { type: 'string', default: '2' },
+    // Not the system's temporary directory, which may be in memory, where fsync costs nothing.
+    dir: { type: 'string', default: 'quorate-data' },
+    profile: { type: 'string' },
+  },
+});
+const timing = { warmUpMs: 1500, measureMs: Number(flags.seconds) * 1000 };
+
+async function withCluster(stack, measure) {
+  mkdirSync(flags.dir, { recursive: true });
+  const directory = mkdtempSync(join(flags.dir, 'bench-'));
+  const ports = await freePorts(NAMES.length);
+  const execArgv = flags.profile ? ['--cpu-prof', `--cpu-prof-dir=${flags.profile}`] : [];
+  const members = NAMES.map(() => new Remote(new URL('member.js', import.meta.url), execArgv));
+  try {
+    const hosts = ports.map((port) => `127.0.0.1:${port}`);
+    const started = members.map((member, place) => {
+      const durable = stack === 'raft' ? { data_dir: join(directory, NAMES[place]) } : {};
+      return member.call(
+        'start',
+        stack,
+        NAMES[place],
+        { bind_port: ports[place], hosts, ...durable },
+        NAMES.length,
+      );
+    });
+    await Promise.all(started);
+    return await measure(members);
+  } finally {
+    await Promise.all(members.map((member) => member.stop()));
+    rmSync(directory, { recursive: true });
+  }
+}
+
+const multicast = (bytes) => () =>
+  withCluster('tcp', async (members) => {
+    const rates = await Promise.all(members.map((member) => member.call('multicast', timing, bytes)));
+    return rates.reduce((sum, rate) => sum + rate) / rates.length;
+  });
+
+const increments = (inFlight) => () =>
+  withCluster('raft', async (members) => {
+    const roles = await Promise.all(members.map((member) => member.call('role')));
+    return members[roles.indexOf('leader')].call('increment', timing, inFlight);
+  });
+
+const benchmarks = {
+  'multicast, 100 B, messages/s delivered per member': multicast(100),
+  'multicast, 1 KB, messages/s delivered per member': multicast(1000),
+  'durable increments/s, 1 in flight': increments(1),
+  'durable increments/s, 64 in flight': increments(64),
+  'durable increments/s, 1024 in flight': increments(1024),
+};
+
+const format = (rate) => Number(rate.toPrecision(3)).toLocaleString('en');
+
+console.log(`Three processes on loopback, Node ${process.versions.node}, ${availableParallelism()} cores.`);
+console.log(`Medians of ${flags.launches} launches, with the lowest and highest.\n`);
+for (const [name, launch] of Object.entries(benchmarks)) {
+  if (!name.includes(flags.only)) continue;
+  const rates = [];
+  while (rates.length < Number(flags.launches)) rates.push(await launch());
+  rates.sort((a, b) => a - b);
+  const median = format(rates[rates.length >> 1]);
+  console.log(`${name.padEnd(52)} ${median.padStart(10)}   (${format(rates[0])} to ${format(rates.at(-1))})`);
+}
