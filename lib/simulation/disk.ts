@@ -97,7 +97,7 @@ export class SimulatedDisk {
   readonly #unsyncedNames = new Set<NameChange>();
   /** Mounts that were made before the latest death see another number here, and do nothing more. */
   #deaths = 0;
-  #holds = 0;
+  readonly #holds = new Set<{ readonly paths: RegExp }>();
   #heldSyncs: (() => void)[] = [];
 
   constructor(random: Random) {
@@ -153,14 +153,13 @@ export class SimulatedDisk {
     this.#unsyncedNames.clear();
   }
 
-  /** No sync takes effect or completes until the returned function is called. */
-  holdSyncs(): () => void {
-    this.#holds++;
-    let holding = true;
+  /** No sync of a matching path takes effect or completes until the returned function is called. */
+  holdSyncs(paths = /./): () => void {
+    const hold = { paths };
+    this.#holds.add(hold);
     return () => {
-      if (!holding) return;
-      holding = false;
-      if (--this.#holds === 0) for (const resume of this.#heldSyncs.splice(0)) resume();
+      this.#holds.delete(hold);
+      for (const resume of this.#heldSyncs.splice(0)) resume();
     };
   }
 
@@ -188,6 +187,14 @@ export class SimulatedDisk {
       .map((path) => ({ path, size: this.#tree.get(path).cached.size }));
   }
 
+  #isHeld({ type, path }: DiskChange): boolean {
+    return (
+      this.#holds.size > 0 &&
+      type.startsWith('sync') &&
+      [...this.#holds].some(({ paths }) => paths.test(path))
+    );
+  }
+
   #performer(clock: Clock): Perform {
     const deaths = this.#deaths;
     const isAlive = (): boolean => deaths === this.#deaths;
@@ -198,7 +205,7 @@ export class SimulatedDisk {
         };
         const complete = (): void => {
           if (!isAlive()) return;
-          if (this.#holds > 0 && change?.type.startsWith('sync')) return void this.#heldSyncs.push(start);
+          if (change && this.#isHeld(change)) return void this.#heldSyncs.push(start);
           try {
             if (change) this.beforeChange?.(change);
             if (isAlive()) resolve(action());

@@ -29,6 +29,8 @@ export async function simulate<T>(
   const end = (): void => void (state.ended = true);
   outcome.then(end, end);
 
+  // From here on, we always run as a promise job.
+  await Promise.resolve();
   for (let events = 1; ; events++) {
     // A tick that is queued from a promise job runs once all other promise jobs have.
     await new Promise((resolve) =>

@@ -178,10 +178,7 @@ export class Client implements Observer {
 
   /** A snapshot has taken this replica past commands of ours, whose outcomes it carries. */
   #catchUp(session: Session, commands: Commands): void {
-    for (let read; (read = this.#reads.takeBefore(session.last));) {
-      const cause = 'This member caught up by snapshot, past a write that was issued after this read.';
-      read.reject(new QuorateError('READ_OVERTAKEN', `${cause} Read again.`));
-    }
+    this.#refuseReadsBefore(session.last);
     while (commands.settled < session.last) {
       const outcome = session.outcomeOf(commands.settled + 1);
       invariant(outcome !== undefined, 'The snapshot lacks an outcome that we have not seen.');
@@ -189,12 +186,20 @@ export class Client implements Observer {
     }
   }
 
+  #refuseReadsBefore(seq: number): void {
+    const message =
+      'This member may have caught up past a write that was issued after this read. Read again.';
+    for (let read; (read = this.#reads.takeBefore(seq));)
+      read.reject(new QuorateError('READ_OVERTAKEN', message));
+  }
+
   /** Numbered commands never move to a new session: some may have been applied in the old one. */
-  #sessionEnded({ calls }: Commands): void {
+  #sessionEnded({ calls, numbered }: Commands): void {
     const message =
       "This member was out of the leader's reach for longer than session_timeout, and its session ended. " +
       'The command took effect once or not at all: read the state to learn which.';
     for (const call of calls) call.reject(new QuorateError('OUTCOME_UNKNOWN', message));
+    this.#refuseReadsBefore(numbered);
     this.#reads.sessionEnded();
     this.#commands = undefined;
     this.#nonce = randomId(this.stack.env.random);

@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import { chaos } from '../support/chaos.js';
+import { contestedTerms, leadersByTerm } from '../support/raft.js';
 import { leaderFirst, simulated } from '../support/sim.js';
 import { stackWith } from '../support/stacks.js';
 
@@ -41,7 +42,7 @@ async function raftUnderFaults(sim) {
     REPLICA: { session_timeout: random.pick([2000, 60_000]) },
   });
   const calls = [];
-  const leaders = new Map();
+  const leaders = leadersByTerm(sim);
   let calling = true;
   /** The greatest place that any finished call has seen. */
   let seen = 0;
@@ -81,12 +82,6 @@ async function raftUnderFaults(sim) {
     void channel.connect().catch((error) => expect(error.code).to.equal('CLOSED'));
     void keepCalling(channel);
   }
-
-  sim.intercept((packet) => {
-    const header = packet.header('RAFT');
-    if (header?.type !== 'heartbeat' && header?.type !== 'append') return;
-    leaders.set(header.from.term, (leaders.get(header.from.term) ?? new Set()).add(packet.from));
-  });
 
   const down = new Set();
   const restarts = [];
@@ -134,10 +129,7 @@ async function raftUnderFaults(sim) {
     channels.map((channel) => channel.machine('journal').query('all')),
   );
   for (const copy of copies) expect(copy).to.eql(ids);
-  expect(
-    [...leaders].filter(([, claimants]) => claimants.size > 1),
-    'terms with two leaders',
-  ).to.eql([]);
+  expect(contestedTerms(leaders)).to.eql([]);
   checkHistory(calls, ids);
 
   await Promise.all(channels.map((channel) => channel.close()));

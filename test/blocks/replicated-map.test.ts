@@ -1,0 +1,136 @@
+import { expect } from 'chai';
+import fc from 'fast-check';
+import { avro, Channel, ReplicatedMap } from '../../lib/index.js';
+import { increment, quietCluster, snapshotting } from '../support/raft.js';
+import { recorded, rejection, simulated } from '../support/sim.js';
+
+describe('ReplicatedMap', () => {
+  let channel, map;
+
+  beforeEach(async () => {
+    channel = await Channel.open('local');
+    await channel.connect();
+    map = new ReplicatedMap(channel, 'prices');
+  });
+
+  afterEach(() => channel.close());
+
+  it('sets, gets and deletes', async () => {
+    await Promise.all([map.set('tea', { cents: 300 }), map.set('__proto__', null), map.set('', 0)]);
+    expect(await map.entries()).to.eql([
+      ['tea', { cents: 300 }],
+      ['__proto__', null],
+      ['', 0],
+    ]);
+    expect([await map.get('tea'), map.peek('tea'), await map.size()]).to.eql([
+      { cents: 300 },
+      { cents: 300 },
+      3,
+    ]);
+    expect([
+      await map.delete('tea'),
+      await map.delete('tea'),
+      await map.has('tea'),
+      await map.has(''),
+    ]).to.eql([true, false, false, true]);
+    expect([await map.get('tea'), await new ReplicatedMap(channel, 'other').size()]).to.eql([undefined, 0]);
+  });
+
+  it('gives back any JSON value as it went in', () =>
+    fc.assert(
+      fc.asyncProperty(
+        fc.string({ unit: 'grapheme' }),
+        fc.json({ stringUnit: 'binary' }),
+        async (key, text) => {
+          await map.set(key, JSON.parse(text));
+          expect(JSON.stringify(await map.get(key))).to.equal(JSON.stringify(JSON.parse(text)));
+        },
+      ),
+      { seed: 1, numRuns: 200 },
+    ));
+
+  it('refuses what JSON would change, and says where it is', async () => {
+    const cyclic = {};
+    cyclic.self = cyclic;
+    for (const [value, message] of [
+      [{ at: [new Date()] }, 'at .at[0] is an instance of Date'],
+      [NaN, 'is NaN'],
+      [new Map(), 'instance of Map'],
+      [Buffer.of(1), 'instance of Buffer'],
+      [undefined, 'is undefined'],
+      [[undefined], 'at [0] is undefined'],
+      [{ big: 1n }, 'at .big is 1n'],
+      [cyclic, 'cyclic'],
+    ]) {
+      expect((await rejection(map.set('key', value))).message).to.include(message);
+    }
+    for (const key of [1, undefined, '\ud800'])
+      expect((await rejection(map.set(key, 1))).code).to.equal('BAD_ARGUMENT');
+    expect(await map.size()).to.equal(0);
+  });
+
+  it('compares by value, with undefined for no entry', async () => {
+    expect(await map.compareAndSet('k', undefined, { a: 1, b: 2 })).to.be.true;
+    expect(await map.compareAndSet('k', undefined, 0)).to.be.false;
+    expect(await map.compareAndSet('k', { a: 1 }, 0)).to.be.false;
+    expect(await map.compareAndSet('k', { b: 2, a: 1 }, undefined)).to.be.true;
+    expect(await map.has('k')).to.be.false;
+  });
+
+  it('emits each real change of its own entries, before the call resolves', async () => {
+    const changes = recorded(map, 'change');
+    await Promise.all([
+      map.set('k', 1),
+      map.set('k', 1),
+      map.set('k', 2),
+      new ReplicatedMap(channel, 'other').set('k', 9),
+    ]);
+    await map.delete('k');
+    expect(changes).to.eql([
+      { key: 'k', value: 1, previous: undefined },
+      { key: 'k', value: 2, previous: 1 },
+      { key: 'k', value: undefined, previous: 2 },
+    ]);
+  });
+
+  it('emits again after all listeners were removed', async () => {
+    const before = recorded(map, 'change');
+    const after = recorded(map.removeAllListeners(), 'change');
+    await map.set('k', 1);
+    expect([before.length, after.length]).to.eql([0, 1]);
+  });
+
+  it('takes an Avro codec, which checks each value', async () => {
+    const codec = avro({ type: 'record', name: 'Price', fields: [{ name: 'cents', type: 'int' }] });
+    const typed = new ReplicatedMap(channel, 'typed', { codec });
+    await typed.set('tea', { cents: 300 });
+    expect({ ...(await typed.get('tea')) }).to.eql({ cents: 300 });
+    expect((await rejection(typed.set('tea', { cents: '3' }))).message).to.include('at .cents');
+  });
+
+  it(
+    'tells a member that catches up by snapshot what has changed',
+    simulated(async (sim) => {
+      const [leader, away] = await quietCluster(sim, snapshotting());
+      const [near, far] = [leader, away].map((member) => new ReplicatedMap(member, 'm'));
+      for (const key of ['kept', 'changed', 'deleted']) await far.set(key, 1);
+      const changes = recorded(far, 'change');
+      sim.isolate(away);
+      await sim.sleep(11_000);
+      await Promise.all([
+        near.set('changed', 2),
+        near.set('changed', 3),
+        near.delete('deleted'),
+        near.set('new', 4),
+      ]);
+      await increment(leader, 100);
+      sim.heal();
+      expect(await far.size()).to.equal(3);
+      expect(changes).to.eql([
+        { key: 'deleted', value: undefined, previous: 1 },
+        { key: 'changed', value: 3, previous: 1 },
+        { key: 'new', value: 4, previous: undefined },
+      ]);
+    }),
+  );
+});

@@ -1,0 +1,42 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect } from 'chai';
+import { builtIns } from '../lib/built-in.js';
+import { loadStack, stackToJson } from '../lib/config/index.js';
+import { generatedFiles } from './generated.js';
+import { ROOT } from './support/processes.js';
+
+describe('the ready stacks', () => {
+  const filled = {
+    bind_addr: '::1',
+    bind_port: 1,
+    external_addr: 'x',
+    external_port: 2,
+    allow_insecure: true,
+    hosts: 'h:3',
+    members: 'M',
+    data_dir: 'd',
+  };
+  const load = (file, properties) => {
+    const { layers, knownProperties } = loadStack(join(ROOT, 'stacks', file), {
+      definitions: builtIns.layers,
+      properties,
+      environment: {},
+    });
+    return [stackToJson(layers), knownProperties];
+  };
+
+  for (const file of readdirSync(join(ROOT, 'stacks')).filter((name) => name.endsWith('.xml'))) {
+    it(`${file} and its JSON twin are the same stack`, () => {
+      for (const properties of [{}, filled])
+        expect(load(file.replace('.xml', '.json'), properties)).to.eql(load(file, properties));
+    });
+  }
+});
+
+describe('the generated files', () => {
+  it('match the declarations (if not, run `npm run generate`)', async () => {
+    for (const [path, text] of await generatedFiles())
+      expect(readFileSync(path, 'utf8'), path).to.equal(text);
+  });
+});
