@@ -49,6 +49,10 @@ export class Client implements Observer {
     return this.#commands?.session;
   }
 
+  get nonce(): string {
+    return this.#nonce;
+  }
+
   get isIdle(): boolean {
     return this.#waiting.length + this.#reads.length + (this.#commands?.calls.length ?? 0) === 0;
   }

@@ -48,8 +48,8 @@ export class LeaderRoute {
     else this.stack.send(this.#peer, 'link', { type: 'read', id });
   }
 
-  keepAlive(session: number): void {
+  keepAlive(nonce: string): void {
     const peer = this.#isSelf ? this.stack.self : this.#peer;
-    if (peer) this.stack.send(peer, 'urgent', { type: 'keepalive', session });
+    if (peer) this.stack.send(peer, 'urgent', { type: 'keepalive', nonce });
   }
 }

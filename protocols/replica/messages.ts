@@ -5,7 +5,7 @@ export const replicaHeader = {
   read: { id: 'long' },
   readIndex: { id: 'long', index: 'long' },
   /** To the leader, and never logged. */
-  keepalive: { session: 'long' },
+  keepalive: { nonce: 'string' },
 } as const;
 
 export type ReplicaHeader = typeof replicaHeader;

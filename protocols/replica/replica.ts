@@ -2,7 +2,7 @@ import { defineLayer } from '../../lib/core/layer.js';
 import { option } from '../../lib/core/options.js';
 import type { Replication, ReplicationHost } from '../../lib/core/replication.js';
 import { Client } from './client.js';
-import { parseProposal, proposalOf } from './entries.js';
+import { proposalOf } from './entries.js';
 import { Executor } from './executor.js';
 import { LeaderDuties } from './leader-duties.js';
 import { LeaderRoute } from './leader-route.js';
@@ -63,8 +63,7 @@ export const replica = defineLayer(
     function tick(): void {
       client.tick();
       duties.tick(executor.state.sessions);
-      const isDue = ++ticks % Math.ceil(timeoutTicks / KEEPALIVES_PER_TIMEOUT) === 0;
-      if (isDue && client.sessionId !== undefined) leader.keepAlive(client.sessionId);
+      if (++ticks % Math.ceil(timeoutTicks / KEEPALIVES_PER_TIMEOUT) === 0) leader.keepAlive(client.nonce);
       checkDrained();
     }
 
@@ -107,11 +106,9 @@ export const replica = defineLayer(
       start: () => void stack.every(TICK_MS, tick),
       up({ sender, payload }, header) {
         switch (header.type) {
-          case 'forward': {
-            // Once in the log, a malformed entry would stop every member.
-            const proposal = { data: payload, count: header.count };
-            return parseProposal(proposal) ? duties.propose(proposal) : stack.drop('a malformed proposal');
-          }
+          case 'forward':
+            if (!duties.propose({ data: payload, count: header.count })) stack.drop('a malformed proposal');
+            return;
           case 'read':
             return consensus.confirmRead((index) =>
               stack.send(sender, 'link', { type: 'readIndex', id: header.id, index }),
@@ -120,7 +117,7 @@ export const replica = defineLayer(
             client.onReadIndex(header.id, header.index);
             return checkDrained();
           case 'keepalive':
-            return duties.heardFrom(header.session);
+            return duties.heardFrom(header.nonce);
         }
       },
       notice(notice) {

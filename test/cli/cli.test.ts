@@ -42,7 +42,10 @@ describe('the quorate command', () => {
     writeFileSync(file, '<config>\n  <TCP/>\n  <TCPPING intial_hosts="db:7800"/>\n</config>\n');
     const { code, stdout, stderr } = await quorate(['check', file]).ended;
     expect([code, stdout]).to.eql([1, '']);
-    expect(stderr).to.include(`${file}:3`).and.include('"intial_hosts"').and.include('Did you mean initial_hosts');
+    expect(stderr)
+      .to.include(`${file}:3`)
+      .and.include('"intial_hosts"')
+      .and.include('Did you mean initial_hosts');
   });
 
   it("check takes a user's layer from a module", async () => {

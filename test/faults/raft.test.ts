@@ -118,6 +118,7 @@ async function raftUnderFaults(sim) {
   ]);
   calling = false;
   await Promise.all(restarts);
+  for (const name of names) sim.disk(name).latencyMs = 0.2;
   await Promise.all(callers);
 
   const channels = await leaderFirst(

@@ -63,7 +63,25 @@ describe('REPLICA sessions', () => {
   );
 
   it(
-    'applies a command once that was resent while its first copy was uncommitted',
+    'applies a command once that reaches a new leader whose log has it uncommitted',
+    simulated(async (sim) => {
+      const [leader, caller] = await quietCluster(sim);
+      const index = leader.status().commitIndex;
+      const stop = sim.intercept(
+        (packet) => packet.to === leader.name && isRaft(packet, 'appended', 'alive'),
+      );
+      const call = counterAt(caller).add(1);
+      await sim.sleep(10);
+      sim.crash(leader);
+      stop();
+      expect([await call, await counterAt(caller).get()]).to.eql([1, 1]);
+      await sim.sleep(100);
+      expect(caller.status().commitIndex - index, 'the command, a no-op and the copy').to.equal(3);
+    }),
+  );
+
+  it(
+    'puts no copies in the log while the disks are slow',
     simulated(async (sim) => {
       const channels = await quietCluster(sim);
       const index = channels[0].status().commitIndex;
@@ -71,9 +89,8 @@ describe('REPLICA sessions', () => {
       const call = counterAt(channels[1]).add(1);
       await sim.sleep(5000);
       for (const release of releases) release();
-      expect([await call, await counterAt(channels[1]).get()]).to.eql([1, 1]);
-      await sim.sleep(100);
-      expect(channels[0].status().commitIndex - index, 'copies in the log').to.be.above(1);
+      await Promise.all([call, sim.sleep(100)]);
+      expect(channels[0].status().commitIndex).to.equal(index + 1);
     }),
   );
 
