@@ -11,7 +11,9 @@ describe('REPLICA sessions', () => {
   it(
     'carries calls through five leader changes, once each and in order',
     simulated(async (sim) => {
-      let [leader, caller, other] = await quietCluster(sim);
+      const channels = await quietCluster(sim);
+      const caller = channels[1];
+      let [leader, , other] = channels;
       const results = [];
       for (let kill = 0; kill < 5; kill++) {
         const stop = favour(sim, other);
