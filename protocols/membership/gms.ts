@@ -63,6 +63,7 @@ export const gms = defineLayer(
     function suspect(id: string): void {
       if (id === stack.self.id) return;
       roster.suspect(id);
+      participant.reconsider();
       gms.startTicks();
     }
 

@@ -32,6 +32,8 @@ export class Participant {
   #following: Following | undefined;
   /** Outlives its attempt until another cut replaces it, because its leader may have committed it. */
   #next: NextView | undefined;
+  /** From a member that was not yet the acting coordinator in our eyes. */
+  #premature: { readonly leader: Member; readonly prepare: Header<'prepare'> } | undefined;
 
   constructor(
     private readonly gms: GmsContext,
@@ -54,7 +56,14 @@ export class Participant {
   }
 
   view(): void {
-    this.#following = this.#next = undefined;
+    this.#following = this.#next = this.#premature = undefined;
+  }
+
+  /** A new suspicion may have made the sender of that request the acting coordinator. */
+  reconsider(): void {
+    const premature = this.#premature;
+    this.#premature = undefined;
+    if (premature) this.onPrepare(premature.leader, premature.prepare, false);
   }
 
   /** Someone is in this view. If it is the one we are ready for, it was committed. */
@@ -63,7 +72,8 @@ export class Participant {
   }
 
   /** `leading`: this member is running an attempt of its own. */
-  onPrepare(leader: Member, { serial, viewId, invited }: Header<'prepare'>, leading: boolean): void {
+  onPrepare(leader: Member, prepare: Header<'prepare'>, leading: boolean): void {
+    const { serial, viewId, invited } = prepare;
     const { gms, roster } = this;
     this.heardOf(viewId);
     const current = this.#following;
@@ -77,8 +87,8 @@ export class Participant {
       return gms.send(leader, { type: 'decline', serial, ...gms.whereabouts });
     }
     if (!invited) {
-      // Our detectors may not yet have found what the leader's did. It asks again.
-      if (roster.actingCoordinator?.id !== leader.id) return;
+      // Our detectors may not yet have found what the leader's did.
+      if (roster.actingCoordinator?.id !== leader.id) return void (this.#premature = { leader, prepare });
       roster.departAllBefore(leader);
     }
 

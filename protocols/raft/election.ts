@@ -29,6 +29,7 @@ export class Election {
   /** Since we last heard from the leader, or gave our vote to someone who may be about to lead. */
   #silentTicks = Infinity;
   #candidaciesInARow = 0;
+  #gaveWay = false;
   #foundingMajorityAt: number | undefined;
   #timer: Timer | undefined;
 
@@ -50,6 +51,7 @@ export class Election {
 
   heardFromLeader(): void {
     this.#silentTicks = this.#candidaciesInARow = 0;
+    this.#gaveWay = false;
     this.abandon();
   }
 
@@ -71,7 +73,8 @@ export class Election {
   }
 
   campaignSoon(): void {
-    if (!this.raft.state.leader() && !this.#votes) this.#schedule(this.raft.stack.env.random.fraction() / 5);
+    if (!this.raft.state.leader() && !this.#votes && !this.#gaveWay)
+      this.#schedule(this.raft.stack.env.random.fraction() / 5);
   }
 
   campaignLater(): void {
@@ -83,7 +86,10 @@ export class Election {
     const { raft } = this;
     const lead = compare(last, raft.history.log.last);
     const isFit = lead >= 0 && (last.index > 0 || this.#mayFoundWith(candidate, founders));
-    const granted = isFit && (round === REAL_VOTE ? raft.state.canVoteFor(candidate.name) : !this.#isLoyal);
+    // After a split vote, the one that we voted for may try again at once.
+    const isOurChoice = !raft.state.leader() && raft.state.votedFor() === candidate.name;
+    const granted =
+      isFit && (round === REAL_VOTE ? raft.state.canVoteFor(candidate.name) : isOurChoice || !this.#isLoyal);
     if (granted && round === REAL_VOTE) {
       raft.state.setVotedFor(candidate.name);
       this.#silentTicks = 0;
@@ -91,6 +97,11 @@ export class Election {
     // Of two that ask at the same moment, one gives way, or they would split the vote.
     if (granted && (round === REAL_VOTE || lead > 0 || candidate.name < raft.stack.name))
       this.#preVotes = undefined;
+    // For the same reason we give one that asked first the time to stand. Only once, in case it cannot win.
+    if (granted && !this.#preVotes && !this.#gaveWay) {
+      this.#gaveWay = true;
+      this.campaignLater();
+    }
     raft.send(candidate, { type: 'vote', from: raft.from, round, granted });
   }
 
@@ -123,6 +134,7 @@ export class Election {
     this.campaignLater();
     const mayStand = raft.history.voters ? raft.isVoter : !this.sawCluster;
     if (!mayStand || this.#isLoyal) return;
+    this.#gaveWay = false;
     this.#preVotes = this.#ownSupport();
     this.#ask(++this.#round);
     this.#count();
