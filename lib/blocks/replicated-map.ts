@@ -1,7 +1,7 @@
 import { checkKeys } from '../channel/arguments.js';
 import { clientOf, type HostsMachines, type MachineClient } from '../channel/machine-client.js';
 import { SubscribingEmitter } from '../channel/subscribing-emitter.js';
-import { json, type ValueCodec } from '../channel/value-codec.js';
+import { checkedCodec, type CheckedCodec, type ValueCodec } from '../channel/value-codec.js';
 import type { WaitOptions } from '../channel/waits.js';
 import { checkName, checkText } from '../core/names.js';
 import type { Result } from '../core/replication.js';
@@ -27,7 +27,8 @@ export interface MapOptions<V> {
  */
 export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{ change: [MapChange<V>] }> {
   readonly #client: MachineClient;
-  readonly #codec: ValueCodec<V>;
+  readonly #codec: CheckedCodec<V>;
+  readonly #isJson: boolean;
 
   constructor(
     channel: HostsMachines,
@@ -38,7 +39,8 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{ change: [Ma
     this.#client = clientOf(channel, 'ReplicatedMap');
     checkName('The name of a map', name);
     checkKeys('ReplicatedMap', options, ['codec']);
-    this.#codec = options.codec ?? (json as ValueCodec<V>);
+    this.#codec = checkedCodec(options.codec);
+    this.#isJson = options.codec === undefined;
   }
 
   set(key: string, value: V, options?: WaitOptions): Promise<void> {
@@ -68,7 +70,7 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{ change: [Ma
         ...this.#place(key),
         expected: orNull(expected),
         value: orNull(value),
-        json: this.#codec === json,
+        json: this.#isJson,
       });
     return this.#client.call(MAPS, 'command', encode, Boolean, options);
   }

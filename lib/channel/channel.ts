@@ -8,7 +8,7 @@ import type { Message } from '../core/message.js';
 import { checkName } from '../core/names.js';
 import type { View } from '../core/view.js';
 import { BatchReader, isBatchOf } from '../wire/batch.js';
-import { checkKeys, payloadBytes, recipientOf } from './arguments.js';
+import { payloadBytes, recipientOf } from './arguments.js';
 import { Condition } from './condition.js';
 import { EventQueue } from './event-queue.js';
 import { LayerStack } from './layer-stack.js';
@@ -16,7 +16,7 @@ import { MachineClient, machineClient, type HostsMachines } from './machine-clie
 import { Outbox } from './outbox.js';
 import type { ChannelSetup } from './setup.js';
 import { MachineHandle, type StateMachines } from './state-machine.js';
-import { checkWaitOptions, Waits, type WaitOptions } from './waits.js';
+import { checkWaitOptions, WAIT_KEYS, Waits, type WaitOptions } from './waits.js';
 
 export interface ReceivedMessage {
   readonly sender: Member;
@@ -67,6 +67,7 @@ const DEFAULT_CLOSE_TIMEOUT_MS = 10_000;
 const DEFAULT_BATCH_BYTES = 60_000;
 const PLAIN_MESSAGE = 0;
 const NO_OPTIONS = {};
+const SEND_KEYS = ['to', ...WAIT_KEYS];
 
 /** One member of a group: a stack of layers behind promises and events. */
 export class ChannelBase<Machines extends StateMachines = StateMachines>
@@ -92,8 +93,12 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
   #view: View | undefined;
   #leader: string | undefined;
 
-  protected constructor({ name, env, layers, machines, userMachines }: ChannelSetup) {
+  protected constructor(setup: ChannelSetup) {
     super();
+    if (!(setup as Partial<ChannelSetup> | undefined)?.env) {
+      throw new QuorateError('BAD_ARGUMENT', 'Make a channel with `await Channel.open(stack, options)`.');
+    }
+    const { name, env, layers, machines, userMachines } = setup;
     this.name = name;
     this.#env = env;
     const stack = (this.#stack = new LayerStack(layers, env, name, {
@@ -147,7 +152,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
   /** Takes the port and the data directory, and resolves at the first view. If it fails, the channel closes. */
   async connect(cluster = DEFAULT_CLUSTER, options: WaitOptions = {}): Promise<void> {
     checkName('The name of a cluster', cluster);
-    checkWaitOptions(options);
+    checkWaitOptions('connect', options);
     if (this.#closed) throw this.#closed;
     if (this.#opening) throw new QuorateError('BAD_ARGUMENT', 'A channel connects once. Open a new one.');
     this.#opening = this.#stack.open(cluster);
@@ -163,7 +168,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
   /** Resolves when a quorum can serve this member. On a stack with no consensus, at the first view. */
   async ready(options: WaitOptions = {}): Promise<void> {
     this.#assertUsable();
-    checkWaitOptions(options);
+    checkWaitOptions('ready', options);
     await this.#ready.wait(options);
   }
 
@@ -171,10 +176,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
   send(payload: Uint8Array | string, options: SendOptions = NO_OPTIONS): Promise<void> {
     try {
       this.#assertUsable();
-      if (options !== NO_OPTIONS) {
-        checkKeys('send', options, ['to', 'signal', 'timeout']);
-        checkWaitOptions(options);
-      }
+      if (options !== NO_OPTIONS) checkWaitOptions('send', options, SEND_KEYS);
       return this.#outbox.send(recipientOf(options), PLAIN_MESSAGE, payloadBytes(payload), options);
     } catch (error) {
       return Promise.reject(error as Error);
@@ -205,8 +207,9 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
   }
 
   /** Finishes what was accepted, leaves the group, and frees port and files. Sends that still wait reject. */
-  close({ graceful = true, timeout = DEFAULT_CLOSE_TIMEOUT_MS }: CloseOptions = {}): Promise<void> {
-    checkWaitOptions({ timeout });
+  close(options: CloseOptions = {}): Promise<void> {
+    checkWaitOptions('close', options, ['graceful', 'timeout']);
+    const { graceful = true, timeout = DEFAULT_CLOSE_TIMEOUT_MS } = options;
     this.#closed ??= new QuorateError('CLOSED', 'The channel is closed. Open a new one to join again.');
     this.#closing ??= this.#shutDown(this.#closed, graceful, timeout);
     if (!graceful) this.#stopLeaving?.();

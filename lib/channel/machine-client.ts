@@ -87,7 +87,7 @@ export class MachineClient {
     return new Promise((resolve, reject) => {
       const { replication, waits } = this.parts;
       this.parts.assertUsable();
-      if (options) checkWaitOptions(options);
+      if (options !== undefined) checkWaitOptions('This call', options);
       const call = new PendingCall(machine, kind, encode(), waits, decode, resolve, reject);
       replication.call(call);
       waits.watch(call, options?.timeout ?? DEFAULT_TIMEOUT_MS, options?.signal);

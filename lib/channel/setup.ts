@@ -1,7 +1,7 @@
 import { loadStack, suggest, type Properties, type StackSource } from '../config/index.js';
 import { randomId, type Env, type Logger } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
-import type { ConfiguredLayer, LayerDefinition } from '../core/layer.js';
+import { isLayerDefinition, type ConfiguredLayer, type LayerDefinition } from '../core/layer.js';
 import { checkName } from '../core/names.js';
 import type { MachineFactories } from '../core/replication.js';
 import { realEnv } from '../runtime/env.js';
@@ -37,9 +37,26 @@ export interface ChannelSetup {
   readonly userMachines: readonly string[];
 }
 
+/** For callers that no compiler has checked. */
+function checkShapes(
+  source: unknown,
+  { logger, layers }: { logger?: Partial<Logger>; layers?: unknown },
+): void {
+  const refuse = (message: string): never => {
+    throw new QuorateError('BAD_ARGUMENT', message);
+  };
+  if (source === undefined)
+    refuse('Channel.open needs a stack: "raft", "tcp", "local", or the path of a stack file.');
+  if (logger && typeof logger.child !== 'function') refuse('"logger" must be a pino logger, such as pino().');
+  if (layers !== undefined && !(Array.isArray(layers) && layers.every(isLayerDefinition))) {
+    refuse('"layers" must be an array of what defineLayer returns.');
+  }
+}
+
 /** Checks everything that can be checked without touching network or disk. */
 export function setUp(source: StackSource, options: ChannelOptions, builtIns: BuiltIns): ChannelSetup {
   checkKeys('Channel.open', options, ['name', 'properties', 'machines', 'layers', 'logger', 'env']);
+  checkShapes(source, options);
   const world = options.env ?? realEnv(options.logger);
   const name = options.name ?? `member-${randomId(world.random).slice(0, 8)}`;
   checkName('The name of a member', name);

@@ -39,13 +39,24 @@ function resultOf(method: string, value: unknown): Result {
   }
 }
 
+/** As text, so that listeners get the event as it was, and cannot reach into the state. */
+function eventText(event: unknown): string {
+  try {
+    return toText('The event', event);
+  } catch (cause) {
+    // It is thrown inside the user's `apply`, so it is a rejection like any of theirs.
+    throw new Error(messageOf(cause), { cause });
+  }
+}
+
 /** A user's machine, in the form that REPLICA hosts. */
 export class JsonMachine implements Machine {
   constructor(private readonly machine: StateMachine) {}
 
   apply(command: Buffer, context: ApplyContext): Result {
     // REPLICA reuses its context, and a user may keep theirs.
-    const { position, time, session, emit } = context;
+    const { position, time, session } = context;
+    const emit = (event: unknown): void => context.emit(eventText(event));
     return resultOf(
       'apply',
       this.machine.apply(fromText(command.toString()), { position, time, session, emit }),
@@ -128,7 +139,7 @@ export class MachineHandle<M extends StateMachine = StateMachine> extends Subscr
   }
 
   protected subscribe(): () => void {
-    return this.client.subscribe(this.name, (event) => this.emit('event', event));
+    return this.client.subscribe(this.name, (event) => this.emit('event', fromText(event as string)));
   }
 
   #call(kind: 'command' | 'query', input: unknown, options: WaitOptions | undefined): Promise<never> {

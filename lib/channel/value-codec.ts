@@ -5,14 +5,41 @@ import { toJson } from './json.js';
 
 /** Turns a block's values into bytes and back. Every member must use the same one for the same block. */
 export interface ValueCodec<T> {
-  encode(value: T): Buffer;
+  encode(value: T): Uint8Array;
   decode(bytes: Buffer): T;
 }
 
-export const json: ValueCodec<unknown> = {
+export interface CheckedCodec<T> extends ValueCodec<T> {
+  encode(value: T): Buffer;
+}
+
+const json: ValueCodec<unknown> = {
   encode: (value) => Buffer.from(toJson('The value', value)),
   decode: (bytes) => JSON.parse(bytes.toString()) as unknown,
 };
+
+/** The codec that a block was given, or else JSON, with what it returns checked. */
+export function checkedCodec<T>(codec = json as ValueCodec<T>): CheckedCodec<T> {
+  const given = codec as Partial<ValueCodec<T>> | null;
+  if (typeof given?.encode !== 'function' || typeof given.decode !== 'function') {
+    throw new QuorateError(
+      'BAD_ARGUMENT',
+      'A codec is { encode, decode }, such as avro(schema). Leave it out for JSON.',
+    );
+  }
+  return {
+    encode(value: T): Buffer {
+      const bytes: unknown = codec.encode(value);
+      if (Buffer.isBuffer(bytes)) return bytes;
+      if (bytes instanceof Uint8Array) return Buffer.from(bytes);
+      throw new QuorateError(
+        'BAD_ARGUMENT',
+        `The codec must encode to bytes, not to ${describeValue(bytes)}.`,
+      );
+    },
+    decode: (bytes) => codec.decode(bytes),
+  };
+}
 
 /** A compact codec that checks each value against an Avro schema. */
 export function avro<T = unknown>(schema: object | string): ValueCodec<T> {

@@ -1,6 +1,7 @@
 import type { Clock, Timer } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { describeValue } from '../core/names.js';
+import { checkKeys } from './arguments.js';
 
 export interface WaitOptions {
   readonly signal?: AbortSignal | undefined;
@@ -38,8 +39,12 @@ export const interruptionError = (why: Interruption, what: string, cause?: unkno
     ? new QuorateError(why, `Timed out waiting for ${what}.`)
     : new QuorateError(why, `Aborted while waiting for ${what}.`, { cause });
 
-/** Throws for a bad timeout or signal, and for a signal that has already aborted. */
-export function checkWaitOptions({ signal, timeout }: WaitOptions): void {
+export const WAIT_KEYS: readonly string[] = ['signal', 'timeout'];
+
+/** Throws for an unknown option, a bad timeout or signal, and for a signal that has already aborted. */
+export function checkWaitOptions(call: string, options: WaitOptions, keys = WAIT_KEYS): void {
+  checkKeys(call, options, keys);
+  const { signal, timeout } = options;
   if (timeout !== undefined && !(typeof timeout === 'number' && timeout >= 0)) {
     throw new QuorateError(
       'BAD_ARGUMENT',

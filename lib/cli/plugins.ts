@@ -2,15 +2,12 @@ import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { StateMachines } from '../channel/state-machine.js';
 import { messageOf, QuorateError } from '../core/errors.js';
-import type { LayerDefinition } from '../core/layer.js';
+import { isLayerDefinition, type LayerDefinition } from '../core/layer.js';
 
 export interface Plugins {
   readonly layers: LayerDefinition[];
   readonly machines: StateMachines;
 }
-
-const isLayer = (value: unknown): value is LayerDefinition =>
-  typeof (value as Partial<LayerDefinition> | null)?.create === 'function' && 'name' in (value as object);
 
 /** Takes from each module the layers that it exports, and its export `machines`. */
 export async function loadPlugins(files: readonly string[]): Promise<Plugins> {
@@ -20,7 +17,7 @@ export async function loadPlugins(files: readonly string[]): Promise<Plugins> {
     const exported = (await import(pathToFileURL(resolve(file)).href).catch((cause: unknown) => {
       throw new QuorateError('BAD_ARGUMENT', `Cannot load ${file}: ${messageOf(cause)}`, { cause });
     })) as Record<string, unknown> & { machines?: StateMachines };
-    const found = Object.values(exported).filter(isLayer);
+    const found = Object.values(exported).filter(isLayerDefinition);
     if (found.length === 0 && !exported.machines) {
       throw new QuorateError(
         'BAD_ARGUMENT',

@@ -1,5 +1,6 @@
 import type { ReplicatedState } from '../core/consensus.js';
-import { invariant } from '../core/errors.js';
+import type { Clock } from '../core/env.js';
+import { invariant, messageOf } from '../core/errors.js';
 import type { StackBase } from '../core/layer.js';
 import type { Position, SnapshotReader, SnapshotWriter, Snapshots } from '../storage/types.js';
 import { endOf, RecordKind, type History } from './history.js';
@@ -7,6 +8,22 @@ import { endOf, RecordKind, type History } from './history.js';
 /** How long one turn may go on applying or saving, before heartbeats get theirs. */
 const SLICE_MS = 10;
 const SNAPSHOT_WRITE_BYTES = 2 ** 20;
+
+interface Slice {
+  readonly parts: Buffer[];
+  readonly isLast: boolean;
+}
+
+function takeSlice(chunks: Iterator<Buffer>, clock: Clock): Slice {
+  const until = clock.now() + SLICE_MS;
+  const parts: Buffer[] = [];
+  for (let bytes = 0, next = chunks.next(); !next.done; next = chunks.next()) {
+    parts.push(next.value);
+    bytes += next.value.length;
+    if (bytes >= SNAPSHOT_WRITE_BYTES || clock.now() >= until) return { parts, isLast: false };
+  }
+  return { parts, isLast: true };
+}
 
 /** Takes the state through the committed log, and keeps that log short with snapshots. */
 export class Applier {
@@ -80,19 +97,10 @@ export class Applier {
 
   #saveSlice(writer: SnapshotWriter, chunks: Iterator<Buffer>, position: Position): void {
     const { stack } = this;
-    const until = stack.env.clock.now() + SLICE_MS;
-    const parts: Buffer[] = [];
-    let next = chunks.next();
-    for (let bytes = 0; !next.done; next = chunks.next()) {
-      parts.push(next.value);
-      bytes += next.value.length;
-      if (bytes >= SNAPSHOT_WRITE_BYTES || stack.env.clock.now() >= until) break;
-    }
-
     const failed = (error: unknown): void => {
       stack.log.error(
         { err: error },
-        'Could not save a snapshot. Nothing is lost, but the log goes on growing.',
+        `Could not save a snapshot. Nothing is lost, but the log grows until one succeeds. ${messageOf(error)}`,
       );
       this.#postponedBytes += this.maxLogBytes;
       stack.whenDone(
@@ -101,8 +109,16 @@ export class Applier {
         () => this.#unpause(),
       );
     };
-    const written = writer.write(parts);
-    if (!next.done) return stack.whenDone(written, () => this.#saveSlice(writer, chunks, position), failed);
+    let slice: Slice;
+    try {
+      slice = takeSlice(chunks, stack.env.clock);
+    } catch (error) {
+      // The state is intact, and a later command may repair it. Stopping would stop every member for good.
+      return failed(error);
+    }
+    const written = writer.write(slice.parts);
+    if (!slice.isLast)
+      return stack.whenDone(written, () => this.#saveSlice(writer, chunks, position), failed);
     stack.whenDone(
       written.then(() => writer.commit()),
       () => this.#saved(position),

@@ -32,3 +32,6 @@ export const withSeat = (voters: Voters, name: string, disk: string): Voters => 
   ...voters,
   seats: voters.seats.map((seat) => (seat.name === name ? { name, disk } : seat)),
 });
+
+export const haveSameNames = (a: readonly string[], b: readonly string[]): boolean =>
+  a.length === b.length && a.every((name) => b.includes(name));

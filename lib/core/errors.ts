@@ -1,3 +1,5 @@
+import { inspect, types } from 'node:util';
+
 /** Every error code, with what it means. Codes are stable; messages are not. */
 export const errorCodes = {
   STACK_NOT_FOUND: 'The stack is neither a ready stack nor a readable file.',
@@ -28,7 +30,7 @@ export const errorCodes = {
   FORMAT_TOO_NEW: 'The data directory was written by a newer release. It is left untouched.',
   DATA_DAMAGED: 'Data that had been synced fails its checksum or is missing.',
   DISK_FAILED: 'A read, write or sync failed. The member stopped.',
-  MACHINE_FAILED: "A state machine's snapshot or restore threw. The member stopped.",
+  MACHINE_FAILED: "A state machine's factory or restore threw. The member stopped.",
   INVARIANT_BROKEN: 'A layer found its own state to be impossible, or threw. The member stopped.',
 } as const;
 
@@ -51,4 +53,10 @@ export function invariant(condition: unknown, message: string): asserts conditio
   if (!condition) throw new QuorateError('INVARIANT_BROKEN', message);
 }
 
-export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+/** Anything can be thrown, and `String` itself throws for some of it. */
+export const messageOf = (error: unknown): string =>
+  types.isNativeError(error) || error instanceof Error
+    ? error.message
+    : typeof error === 'string'
+      ? error
+      : inspect(error);

@@ -113,6 +113,10 @@ export function defineLayer<const O extends OptionSchemas, const H extends Varia
   return { ...declaration, create } as unknown as LayerDefinition;
 }
 
+export const isLayerDefinition = (value: unknown): value is LayerDefinition =>
+  typeof (value as Partial<LayerDefinition> | undefined)?.create === 'function' &&
+  typeof (value as LayerDefinition).name === 'string';
+
 /** One line of a checked stack. */
 export interface ConfiguredLayer {
   readonly definition: LayerDefinition;

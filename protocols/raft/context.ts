@@ -1,7 +1,8 @@
 import { Applier } from '../../lib/consensus/applier.js';
 import { History } from '../../lib/consensus/history.js';
-import { isSeated } from '../../lib/consensus/voters.js';
+import { haveSameNames, isSeated } from '../../lib/consensus/voters.js';
 import type { ReplicatedState } from '../../lib/core/consensus.js';
+import { QuorateError } from '../../lib/core/errors.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import type { Link } from '../../lib/core/services.js';
@@ -68,6 +69,15 @@ export class RaftContext {
       established: this.isEstablished,
       disk: this.storage.diskId,
     };
+  }
+
+  /** Names that the cluster does not know would wait for ever, or found a second cluster among themselves. */
+  checkMembers(voters: readonly string[]): void {
+    if (haveSameNames(voters, this.founders)) return;
+    throw new QuorateError(
+      'BAD_OPTION',
+      `"members" is ${this.founders.join(',')}, but the cluster's voters are ${voters.join(',')}. Editing the list does not change the voters: put it back.`,
+    );
   }
 
   /** The only way out, so that no message can leave before the term and vote behind it are on disk. */

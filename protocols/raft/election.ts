@@ -1,4 +1,4 @@
-import { isQuorum, majorityOf } from '../../lib/consensus/voters.js';
+import { haveSameNames, isQuorum, majorityOf } from '../../lib/consensus/voters.js';
 import type { Timer } from '../../lib/core/env.js';
 import type { Member } from '../../lib/core/member.js';
 import type { Position } from '../../lib/storage/types.js';
@@ -120,8 +120,7 @@ export class Election {
 
   #mayFoundWith({ name }: Member, founders: readonly string[]): boolean {
     const ours = this.raft.founders;
-    if (founders.length === ours.length && founders.every((founder) => ours.includes(founder)))
-      return !this.sawCluster;
+    if (haveSameNames(founders, ours)) return !this.sawCluster;
     this.raft.stack.drop(
       `a request from ${name} to found a cluster of ${founders.join(',')}, where we list ${ours.join(',')}. Give all the same "members".`,
     );

@@ -17,6 +17,7 @@ import type { Header } from './messages.js';
 import { Replicator } from './replicator.js';
 
 const MAX_UNAPPLIED_BYTES = 64 * 2 ** 20;
+const HUNG_DISK_TIMEOUTS = 5;
 
 /** One term of leadership. */
 export class Leader {
@@ -26,6 +27,7 @@ export class Leader {
   readonly #firstIndex: number;
   readonly #flushSoon: () => void;
   #resigned = false;
+  #disk = { durableIndex: 0, stuckTicks: 0 };
 
   constructor(
     private readonly raft: RaftContext,
@@ -89,11 +91,22 @@ export class Leader {
     this.#replicators.get(name)?.restart();
   }
 
-  /** False if a majority has been silent for too long, and we must step down (check-quorum). */
+  /** False if we must step down: a majority has been silent for too long (check-quorum), or our disk has. */
   tick(): boolean {
     for (const replicator of this.#replicators.values()) replicator.tick();
     this.#sendHeartbeats();
-    return this.#hearsMajority(this.#voters, 2 * this.raft.timeoutTicks);
+    return this.#hearsMajority(this.#voters, 2 * this.raft.timeoutTicks) && !this.#hasHungDisk();
+  }
+
+  /** Others commit without it for now, but our next snapshot would hang, and with it every proposal. */
+  #hasHungDisk(): boolean {
+    const { history, applier, stack, timeoutTicks } = this.raft;
+    const { durableIndex } = history.log;
+    const isStuck = durableIndex === this.#disk.durableIndex && durableIndex < applier.committed;
+    this.#disk = { durableIndex, stuckTicks: isStuck ? this.#disk.stuckTicks + 1 : 0 };
+    if (this.#disk.stuckTicks <= HUNG_DISK_TIMEOUTS * timeoutTicks) return false;
+    stack.log.warn({}, 'The disk has not finished a write for seconds. This member gives up the lead.');
+    return true;
   }
 
   /** Our own disk is one voice among the others: a majority can commit before it has synced. */

@@ -33,8 +33,8 @@ export const raftHeader = {
   snapshot: { from, piece: pieceSchema },
   stored: { from, transfer: 'long', number: 'long' },
 
-  /** The answer to a leader or candidate that cannot be followed. It tells only what `from` does. */
-  refusal: { from },
+  /** The answer to a leader or candidate that cannot be followed. */
+  refusal: { from, voters: ['string'] },
 } as const;
 
 export type RaftHeader = typeof raftHeader;

@@ -1,3 +1,4 @@
+import { VACANT } from '../../lib/consensus/voters.js';
 import type { ConsensusStatus, ReplicatedState } from '../../lib/core/consensus.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
@@ -32,6 +33,7 @@ export class RaftNode {
     machines: ReplicatedState,
   ) {
     this.#raft = new RaftContext(stack, options, founders, storage, machines, () => this.#leaderChanged());
+    if (this.#raft.isEstablished) this.#raft.checkMembers(this.#raft.names);
     this.#election = new Election(this.#raft, {
       termChanged: () => this.#termChanged(),
       won: (supporters) => this.#lead(supporters),
@@ -59,9 +61,11 @@ export class RaftNode {
   receive({ sender, payload }: Message, header: Header): void {
     const raft = this.#raft;
     if (!raft.link.accepts(sender)) return;
+    if (header.type === 'refusal' && header.from.established && !raft.history.voters)
+      raft.checkMembers(header.voters);
     const isRequest = isFromLeader(header) || header.type === 'requestVote';
     if (!this.#isOurCluster(sender, header, isRequest) || !this.#isCurrent(header.from.term)) {
-      if (isRequest) raft.send(sender, { type: 'refusal', from: raft.from });
+      if (isRequest) raft.send(sender, { type: 'refusal', from: raft.from, voters: raft.names });
       return;
     }
 
@@ -150,9 +154,13 @@ export class RaftNode {
       missing.length > 0
         ? ` Not found: ${missing.join(', ')}. Check that they run, and the list of hosts.`
         : '';
+    const unseated =
+      history.voters?.seats.filter(({ disk }) => disk === VACANT).map(({ name }) => name) ?? [];
+    const noVote =
+      unseated.length > 0 ? ` No vote yet, until a leader admits them: ${unseated.join(', ')}.` : '';
     stack.log.warn(
       {},
-      `There is no leader. It takes a majority of ${names.join(', ')}.${notFound}${lostDisk}`,
+      `There is no leader. It takes a majority of ${names.join(', ')}.${notFound}${noVote}${lostDisk}`,
     );
   }
 }

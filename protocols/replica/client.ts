@@ -103,9 +103,10 @@ export class Client implements Observer {
 
   sessionsChanged({ sessions }: State): void {
     const session = sessions.withNonce(this.#nonce);
-    if (session && this.#commands) this.#catchUp(session, this.#commands);
-    else if (session) this.#commands = new Commands(session.id, this.batchBytes);
+    // A late copy of our registration can open another session with our nonce, after ours has ended.
+    if (session && this.#commands?.session === session.id) this.#catchUp(session, this.#commands);
     else if (this.#commands) this.#sessionEnded(this.#commands);
+    else if (session) this.#commands = new Commands(session.id, this.batchBytes);
     else return;
     this.pumpSoon();
   }

@@ -2,10 +2,13 @@ import { limits } from '../../lib/core/limits.js';
 import { Queue } from '../../lib/core/queue.js';
 import type { Call } from '../../lib/core/replication.js';
 import { BatchWriter } from '../../lib/wire/batch.js';
-import { MAX_MACHINES_PER_BATCH, proposalOf, type Proposal } from './entries.js';
+import { proposalOf, type Proposal } from './entries.js';
 
 /** Also bounds the outcomes that every replica keeps for one session. */
 const MAX_UNSETTLED_BYTES = 4 * 2 ** 20;
+
+/** A batch is applied without a break, so it must be short even for a slow machine. A tag is also one byte. */
+const MAX_BATCH_COMMANDS = 256;
 
 export const costOf = (call: Call): number => call.bytes.length + limits.itemOverheadBytes;
 
@@ -37,7 +40,7 @@ export class Commands {
   }
 
   add(call: Call): void {
-    if (!this.#batch.fits(call.bytes.length) || this.#machines.length === MAX_MACHINES_PER_BATCH) this.seal();
+    if (!this.#batch.fits(call.bytes.length) || this.#batch.count === MAX_BATCH_COMMANDS) this.seal();
     const known = this.#machines.indexOf(call.machine);
     this.#batch.add(known >= 0 ? known : this.#machines.push(call.machine) - 1, call.bytes);
     this.calls.push(call);

@@ -21,9 +21,6 @@ export interface Proposal {
   readonly count: number;
 }
 
-/** A tag is one byte. */
-export const MAX_MACHINES_PER_BATCH = 256;
-
 const codec = variantCodec(heads);
 
 export function proposalOf(head: Head, count = 1, batch?: Buffer): Proposal {

@@ -1,10 +1,12 @@
+import { format } from 'node:util';
 import { messageOf, QuorateError } from '../../lib/core/errors.js';
 import type { Machine, MachineFactories, Refusal } from '../../lib/core/replication.js';
 
 /** A machine's own failure keeps its code. Whatever else is thrown rejects the call. */
 export const refusalOf = (error: unknown): Refusal => ({
   code: error instanceof QuorateError ? error.code : 'REJECTED',
-  message: messageOf(error),
+  // A snapshot stores it as text, and a user's error may have any message.
+  message: format('%s', messageOf(error)),
 });
 
 export function asMachineFailure<T>(name: string, step: string, action: () => T): T {

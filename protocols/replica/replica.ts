@@ -11,6 +11,9 @@ import { replicaHeader } from './messages.js';
 const TICK_MS = 250;
 const KEEPALIVES_PER_TIMEOUT = 8;
 
+/** A close sits out an election for the sake of the calls in flight, but not a lost majority. */
+const ELECTION_TICKS = 2000 / TICK_MS;
+
 /** Left free in a batch for its head, so that it travels as one message. */
 const HEAD_ROOM_BYTES = 128;
 
@@ -47,6 +50,7 @@ export const replica = defineLayer(
     let executor: Executor;
     let term = 0;
     let ticks = 0;
+    let leaderlessTicks = 0;
     let wasReady = false;
     let drained: (() => void) | undefined;
 
@@ -55,12 +59,13 @@ export const replica = defineLayer(
 
     function checkDrained(): void {
       const done = drained;
-      if (!done || (!client.isIdle && leader.name !== undefined)) return;
+      if (!done || (!client.isIdle && leaderlessTicks < ELECTION_TICKS)) return;
       drained = undefined;
       stack.env.clock.atTurnEnd(done);
     }
 
     function tick(): void {
+      leaderlessTicks = leader.name === undefined ? leaderlessTicks + 1 : 0;
       client.tick();
       duties.tick(executor.state.sessions);
       if (++ticks % Math.ceil(timeoutTicks / KEEPALIVES_PER_TIMEOUT) === 0) leader.keepAlive(client.nonce);

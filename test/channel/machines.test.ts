@@ -129,4 +129,65 @@ describe("a user's state machine", () => {
       { errors: /machine "bank"/ },
     ),
   );
+
+  it(
+    'goes on serving while its state cannot be saved, and saves it once it is repaired',
+    once(
+      async (sim) => {
+        const cell = () => ({
+          value: 0,
+          apply(text) {
+            this.value = Number(text);
+          },
+          snapshot() {
+            return this.value;
+          },
+          restore(value) {
+            this.value = value;
+          },
+        });
+        const [only] = await sim.cluster(snapshotting(), ['A'], { machines: { cell } });
+        await only.machine('cell').submit('not a number');
+        await increment(only, 100);
+        expect(only.status()).to.include({ ready: true, snapshotIndex: 0 });
+        await only.machine('cell').submit('1');
+        await increment(only, 100);
+        expect(only.status().snapshotIndex).to.be.above(100);
+      },
+      { errors: /Could not save a snapshot.*NaN/ },
+    ),
+  );
+
+  it(
+    'hands listeners a copy of what it emits, and survives any throw',
+    once(async (sim) => {
+      const tally = () => ({
+        state: { count: 0 },
+        apply(command, { emit }) {
+          if (command === 'throw') throw Object.create(null);
+          this.state.count++;
+          emit(this.state);
+        },
+        snapshot: () => 0,
+        restore() {},
+      });
+      const [only] = await sim.cluster('local', ['A'], { machines: { tally } });
+      const handle = only.machine('tally');
+      const events = recorded(handle, 'event');
+      expect((await rejection(handle.submit('throw'))).code).to.equal('REJECTED');
+      await Promise.all([handle.submit(), handle.submit()]);
+      expect(events).to.eql([{ count: 1 }, { count: 2 }]);
+    }),
+  );
+
+  it(
+    'is not called with an option that would be ignored',
+    once(async (sim) => {
+      const [only] = await sim.cluster('local', ['A'], { machines });
+      expect((await rejection(bankAt(only).submit({ amount: 1 }, { timout: 5 }))).message).to.include(
+        '"timeout"',
+      );
+      expect(await bankAt(only).query()).to.equal(0);
+    }),
+  );
 });

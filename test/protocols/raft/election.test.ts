@@ -211,4 +211,15 @@ describe('RAFT elections', () => {
       { runs: 8 },
     ),
   );
+
+  it(
+    'has a leader whose disk hangs give way',
+    simulated(async (sim) => {
+      const [leader, ...rest] = await quietCluster(sim);
+      sim.disk(leader).holdSyncs();
+      await increment(rest[0], 1);
+      await leaderFirst(sim, rest, 4500);
+      expect(await counterAt(rest[0]).add(1)).to.equal(2);
+    }),
+  );
 });

@@ -107,4 +107,22 @@ describe('RAFT voters', () => {
       expect((await rejection(sim.open('raft', { name: 'X' }))).message).to.match(/"X".*A, B, C/);
     }),
   );
+
+  it(
+    'refuses an edited list of members, at an old member and at a new one',
+    simulated(
+      async (sim) => {
+        const [, follower] = await quietCluster(sim);
+        const properties = { members: 'A,B,C,D' };
+        await follower.close();
+        for (const name of [follower.name, 'D']) {
+          const error = await rejection(
+            join(sim, 'raft', name, { properties }).then((channel) => channel.ready()),
+          );
+          expect(error.message).to.include("the cluster's voters are A,B,C");
+        }
+      },
+      { errors: /voters are A,B,C/ },
+    ),
+  );
 });

@@ -14,7 +14,7 @@ describe('RAFT replication', () => {
       const { writes, syncs } = sim.disk(leader);
       let appends = 0;
       sim.intercept(
-        (packet) => isRaft(packet, 'append') && void (appends += packet.header('RAFT').runs.length),
+        (packet) => isRaft(packet, 'append') && packet.header('RAFT').runs.length > 0 && void appends++,
       );
       await Promise.all(Array.from({ length: 1000 }, () => counterAt(leader).add(1)));
       await sim.sleep(10);
@@ -43,7 +43,7 @@ describe('RAFT replication', () => {
       expect(await counterAt(leader).add(1, { timeout: 10 })).to.equal(1);
       const release = sim.disk(follower).holdSyncs();
       const write = tracked(counterAt(leader).add(1));
-      await sim.sleep(5000);
+      await sim.sleep(2000);
       expect(write.settled).to.be.false;
       release();
       await sim.sleep(10);

@@ -203,18 +203,22 @@ describe('REPLICA sessions', () => {
   }
 
   it(
-    'finishes the calls in flight on close, and ends them at once if there is no leader',
+    'finishes the calls in flight on close, through an election too, but does not wait for a lost majority',
     simulated(async (sim) => {
-      const [leader, first, second] = await quietCluster(sim);
+      const [old, first, second] = await quietCluster(sim);
+      sim.crash(old);
       const call = counterAt(first).add(1);
       await first.close();
       expect(await call).to.equal(1);
+
+      const leader = await sim.restart(old);
+      await leaderFirst(sim, [leader, second]);
 
       sim.intercept((packet) => isRaft(packet, 'append'));
       const sent = rejection(counterAt(second).add(1));
       await sim.sleep(5);
       sim.crash(leader);
-      await sim.sleep(500);
+      await sim.sleep(4000);
       const unsent = rejection(counterAt(second).add(1));
       const start = sim.now;
       await second.close();
