@@ -26,6 +26,8 @@ export class Leader {
   /** The first entry of this term. Until it commits, we do not know all that earlier leaders committed. */
   readonly #firstIndex: number;
   readonly #flushSoon: () => void;
+  /** A commit wakes callers, whose next commands can then carry the news of it. */
+  readonly #flushNextTurn: () => void;
   #resigned = false;
   #disk = { durableIndex: 0, stuckTicks: 0 };
 
@@ -34,6 +36,7 @@ export class Leader {
     supporters: Supporters,
   ) {
     this.#flushSoon = raft.stack.oncePerTurn(() => this.#flush());
+    this.#flushNextTurn = raft.stack.oncePerTurn(this.#flushSoon);
     this.#firstIndex = raft.history.log.last.index + 1;
     for (const name of raft.names)
       if (name !== raft.stack.name) this.#replicators.set(name, new Replicator(raft, name));
@@ -115,7 +118,7 @@ export class Leader {
     const index = this.#quorumValue(history.log.durableIndex, ({ match }) => match);
     // An older term's entry may still be replaced although a majority holds it (the paper, section 5.4.2).
     if (index >= this.#firstIndex) applier.commit(index);
-    this.#flushSoon();
+    this.#flushNextTurn();
   }
 
   wake(): void {

@@ -16,7 +16,7 @@ const { values: flags } = parseArgs({
     profile: { type: 'string' },
   },
 });
-const timing = { warmUpMs: 1500, measureMs: Number(flags.seconds) * 1000 };
+const timing = { warmUpMs: 3000, measureMs: Number(flags.seconds) * 1000 };
 
 async function withCluster(stack, measure) {
   mkdirSync(flags.dir, { recursive: true });
