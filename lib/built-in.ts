@@ -1,16 +1,23 @@
 import { fdAll } from '../protocols/detection/fd-all.js';
 import { fdSock } from '../protocols/detection/fd-sock.js';
 import { verifySuspect } from '../protocols/detection/verify-suspect.js';
+import { dnsPing } from '../protocols/discovery/dns-ping.js';
+import { filePing } from '../protocols/discovery/file-ping.js';
+import { ping } from '../protocols/discovery/ping.js';
 import { tcpping } from '../protocols/discovery/tcpping.js';
 import { gms } from '../protocols/membership/gms.js';
 import { merge } from '../protocols/membership/merge.js';
+import { sequencer } from '../protocols/ordering/sequencer.js';
 import { raft } from '../protocols/raft/raft.js';
+import { compress } from '../protocols/reliable/compress.js';
 import { frag } from '../protocols/reliable/frag.js';
 import { nakack } from '../protocols/reliable/nakack.js';
 import { unicast } from '../protocols/reliable/unicast.js';
 import { replica } from '../protocols/replica/replica.js';
+import { stateTransfer } from '../protocols/state/state-transfer.js';
 import { loopback } from '../protocols/transport/loopback.js';
 import { tcp } from '../protocols/transport/tcp.js';
+import { udp } from '../protocols/transport/udp.js';
 import { CounterMachine, COUNTERS } from './blocks/counter-machine.js';
 import { MapMachine, MAPS } from './blocks/map-machine.js';
 import type { BuiltIns } from './channel/setup.js';
@@ -20,8 +27,12 @@ export const builtIns: BuiltIns = {
   /** In the order in which they stand in a stack. */
   layers: [
     tcp,
+    udp,
     loopback,
     tcpping,
+    ping,
+    dnsPing,
+    filePing,
     merge,
     fdSock,
     fdAll,
@@ -30,6 +41,9 @@ export const builtIns: BuiltIns = {
     unicast,
     gms,
     frag,
+    compress,
+    sequencer,
+    stateTransfer,
     raft,
     replica,
   ],

@@ -1,32 +1,47 @@
+import { RpcClient } from './blocks/rpc/client.js';
+import { rpcEnds, type HostsRpc } from './blocks/rpc/rpc.js';
+import { RpcServer } from './blocks/rpc/server.js';
+import { Topic, TopicRouter, type TopicOptions } from './blocks/topic.js';
 import { builtIns } from './built-in.js';
 import { ChannelBase } from './channel/channel.js';
 import { setUp, type ChannelOptions } from './channel/setup.js';
+import type { SharedState } from './channel/state-exchange.js';
 import type { StateMachines } from './channel/state-machine.js';
 import type { StackSource } from './config/index.js';
 
-export class Channel<Machines extends StateMachines = StateMachines> extends ChannelBase<Machines> {
+export class Channel<Machines extends StateMachines = StateMachines>
+  extends ChannelBase<Machines>
+  implements HostsRpc
+{
+  readonly [rpcEnds] = { client: new RpcClient(this.messenger), server: new RpcServer(this.messenger) };
+  readonly #topics = new TopicRouter(this.messenger, ({ name }) => name === this.name);
+
   /**
    * Builds and checks a stack: a ready stack's name, a path to XML or JSON, or an object. It touches neither
    * network nor disk until `connect`.
    */
   static open<Machines extends StateMachines = StateMachines>(
     stack: StackSource,
-    options: ChannelOptions<Machines> = {},
+    { state, ...options }: ChannelOptions<Machines> & { state?: SharedState } = {},
   ): Promise<Channel<Machines>> {
-    return new Promise((resolve) => resolve(new Channel(setUp(stack, options, builtIns))));
+    return new Promise((resolve) => resolve(new Channel(setUp(stack, options, builtIns), state)));
+  }
+
+  /** A handle for publishing and subscribing. Handles of one name are the same topic. */
+  topic<T = unknown>(name: string, options: TopicOptions<T> = {}): Topic<T> {
+    return new Topic(this.#topics, name, options);
   }
 }
 
 export { RaftState } from '../protocols/raft/raft-state.js';
 export { Counter } from './blocks/counter.js';
 export { ReplicatedMap, type MapChange, type MapOptions } from './blocks/replicated-map.js';
-export type {
-  ChannelEvents,
-  ChannelStatus,
-  CloseOptions,
-  ReceivedMessage,
-  SendOptions,
-} from './channel/channel.js';
+export { TooFewRepliesError, type Reply } from './blocks/rpc/group-call.js';
+export { Rpc, type GroupCallOptions, type RpcOptions } from './blocks/rpc/rpc.js';
+export type { Topic, TopicOptions } from './blocks/topic.js';
+export type { ReceivedMessage } from './channel/messenger.js';
+export type { SharedState } from './channel/state-exchange.js';
+export type { ChannelEvents, ChannelStatus, CloseOptions, SendOptions } from './channel/types.js';
 export type { ChannelOptions } from './channel/setup.js';
 export type { MachineHandle, StateMachine, StateMachines } from './channel/state-machine.js';
 export { avro, type ValueCodec } from './channel/value-codec.js';

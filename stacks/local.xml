@@ -5,6 +5,7 @@
   <UNICAST />
   <GMS />
   <FRAG />
+  <STATE_TRANSFER />
   <RAFT storage="memory" />
   <REPLICA />
 </config>

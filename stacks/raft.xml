@@ -14,6 +14,7 @@
   <UNICAST />
   <GMS />
   <FRAG />
+  <STATE_TRANSFER />
   <RAFT members="${members:A,B,C}" data_dir="${data_dir}" />
   <REPLICA />
 </config>

@@ -14,4 +14,5 @@
   <UNICAST />
   <GMS />
   <FRAG />
+  <STATE_TRANSFER />
 </config>

@@ -42,3 +42,11 @@ export function recipientOf(options: { readonly to?: Member }): Member | undefin
     `"to" must be a member from the view, not ${describeValue(options.to)}. Leave it out to send to all.`,
   );
 }
+
+export function notAChannel(block: string, given: unknown): never {
+  const hint = given instanceof Promise ? ' Await Channel.open.' : '';
+  throw new QuorateError(
+    'BAD_ARGUMENT',
+    `${block} takes a channel first, not ${describeValue(given)}.${hint}`,
+  );
+}

@@ -1,71 +1,25 @@
 import { EventEmitter } from 'node:events';
 import { suggest } from '../config/index.js';
-import type { ConsensusStatus } from '../core/consensus.js';
 import type { Env } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
-import type { Member } from '../core/member.js';
-import type { Message } from '../core/message.js';
 import { checkName } from '../core/names.js';
 import type { View } from '../core/view.js';
-import { BatchReader, isBatchOf } from '../wire/batch.js';
 import { payloadBytes, recipientOf } from './arguments.js';
 import { Condition } from './condition.js';
 import { EventQueue } from './event-queue.js';
 import { LayerStack } from './layer-stack.js';
 import { MachineClient, machineClient, type HostsMachines } from './machine-client.js';
+import { MessageStream } from './message-stream.js';
+import { Messenger, Tag, type ReceivedMessage } from './messenger.js';
 import { Outbox } from './outbox.js';
 import type { ChannelSetup } from './setup.js';
+import { checkSharedState, StateExchange, type SharedState } from './state-exchange.js';
 import { MachineHandle, type StateMachines } from './state-machine.js';
-import { checkWaitOptions, WAIT_KEYS, Waits, type WaitOptions } from './waits.js';
-
-export interface ReceivedMessage {
-  readonly sender: Member;
-  /** False if it was sent to this member alone. */
-  readonly multicast: boolean;
-  /** Yours to keep or change. */
-  readonly payload: Buffer;
-}
-
-export interface ChannelEvents {
-  view: [view: View];
-  message: [message: ReceivedMessage];
-  /** Follows a view that brings back members from whom this one was cut off: it may have missed multicasts. */
-  gap: [view: View];
-  /** The leader's name, or undefined while none is known. */
-  leader: [leader: string | undefined];
-  /** The member has stopped itself. `close` follows. */
-  error: [error: QuorateError];
-  close: [];
-}
-
-export interface SendOptions extends WaitOptions {
-  /** One member of the view. Without it the message goes to all, this member included. */
-  readonly to?: Member;
-}
-
-export interface CloseOptions {
-  /** False stops at once, as a crash would. */
-  readonly graceful?: boolean;
-  /** How long to go on finishing sends and calls, and leaving the group, in milliseconds. */
-  readonly timeout?: number;
-}
-
-/** The consensus fields are there on a stack that has a consensus layer. */
-export interface ChannelStatus extends Partial<ConsensusStatus> {
-  readonly name: string;
-  /** These three are known once `connect` has got that far. */
-  readonly cluster: string | undefined;
-  readonly self: Member | undefined;
-  readonly view: View | undefined;
-  readonly ready: boolean;
-  /** How much input was refused as malformed or foreign. */
-  readonly dropped: number;
-}
+import type { ChannelEvents, ChannelStatus, CloseOptions, SendOptions } from './types.js';
+import { checkWaitOptions, interruptionError, WAIT_KEYS, Waits, type WaitOptions } from './waits.js';
 
 const DEFAULT_CLUSTER = 'quorate';
 const DEFAULT_CLOSE_TIMEOUT_MS = 10_000;
-const DEFAULT_BATCH_BYTES = 60_000;
-const PLAIN_MESSAGE = 0;
 const NO_OPTIONS = {};
 const SEND_KEYS = ['to', ...WAIT_KEYS];
 
@@ -79,6 +33,10 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
   readonly #stack: LayerStack;
   readonly #events = new EventQueue();
   readonly #outbox: Outbox;
+  readonly #messenger: Messenger;
+  readonly #streams = new Set<MessageStream>();
+  readonly #state: StateExchange | undefined;
+  readonly #fetches = new Set<(error: Error) => void>();
   readonly #client: MachineClient | undefined;
   readonly #handles = new Map<string, MachineHandle>();
   readonly #joined: Condition;
@@ -93,7 +51,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
   #view: View | undefined;
   #leader: string | undefined;
 
-  protected constructor(setup: ChannelSetup) {
+  protected constructor(setup: ChannelSetup, state?: SharedState) {
     super();
     if (!(setup as Partial<ChannelSetup> | undefined)?.env) {
       throw new QuorateError('BAD_ARGUMENT', 'Make a channel with `await Channel.open(stack, options)`.');
@@ -102,18 +60,25 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
     this.name = name;
     this.#env = env;
     const stack = (this.#stack = new LayerStack(layers, env, name, {
-      up: (message) => this.#deliver(message),
+      up: (message) => this.#messenger.deliver(message),
       notice: ({ type }) => type === 'room' && this.#outbox.resume(),
       view: (view) => this.#install(view),
+      // A reader that waits for a send of its own may be what the peer's reader is waiting for.
+      isBackedUp: () =>
+        this.#streams.size > 0 &&
+        !this.#outbox.isBlocked &&
+        [...this.#streams].some((stream) => stream.isBackedUp),
       failed: (error) => this.#fail(error),
     }));
 
     const waits = new Waits(env.clock);
-    this.#outbox = new Outbox(
-      stack,
-      waits,
-      stack.service('fragmentation')?.fragmentBytes ?? DEFAULT_BATCH_BYTES,
-    );
+    this.#outbox = new Outbox(stack, waits);
+    this.#messenger = new Messenger(stack, this.#events, this.#outbox, waits, () => this.#assertUsable());
+    this.#messenger.route(Tag.plain, (message) => {
+      if (this.#streams.size > 0) for (const stream of this.#streams) stream.push(message);
+      this.emit('message', message);
+    });
+    if (state !== undefined) this.#state = this.#share(state);
     this.#joined = new Condition(
       waits,
       () => this.#view !== undefined,
@@ -142,6 +107,11 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
         new MachineHandle(client ?? this[machineClient](`Machine "${machine}"`), machine),
       );
     }
+  }
+
+  /** For the blocks that every channel has. */
+  protected get messenger(): Messenger {
+    return this.#messenger;
   }
 
   /** The view that listeners last heard of. */
@@ -175,12 +145,47 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
   /** Copies the payload, and resolves once it is accepted for delivery. Waits only when the window is full. */
   send(payload: Uint8Array | string, options: SendOptions = NO_OPTIONS): Promise<void> {
     try {
-      this.#assertUsable();
       if (options !== NO_OPTIONS) checkWaitOptions('send', options, SEND_KEYS);
-      return this.#outbox.send(recipientOf(options), PLAIN_MESSAGE, payloadBytes(payload), options);
+      return this.#messenger.send(recipientOf(options), Tag.plain, payloadBytes(payload), options);
     } catch (error) {
       return Promise.reject(error as Error);
     }
+  }
+
+  /**
+   * The messages from now on, until the channel closes. A reader that falls behind slows the senders down,
+   * and past `limits.waitingBytes` its loop throws.
+   */
+  messages(options: Pick<WaitOptions, 'signal'> = {}): AsyncIterableIterator<ReceivedMessage> {
+    checkWaitOptions('messages', options, ['signal']);
+    if (this.#closed) throw this.#closed;
+    const { signal } = options;
+    const abort = (): void => stream.cancel(interruptionError('ABORTED', 'a message', signal?.reason));
+    const stream = new MessageStream(this.#env.clock, () => {
+      this.#streams.delete(stream);
+      signal?.removeEventListener('abort', abort);
+    });
+    signal?.addEventListener('abort', abort);
+    this.#streams.add(stream);
+    return stream;
+  }
+
+  /** Replaces the `state` with that of an older member, as after a `'gap'`. False if no older member has one. */
+  async fetchState(): Promise<boolean> {
+    this.#assertUsable();
+    const transfer = this.#state && this.#stack.service('state');
+    if (!transfer)
+      throw new QuorateError('BAD_ARGUMENT', 'There is no state to replace. Pass "state" to Channel.open.');
+    await this.#joined.wait({});
+    this.#assertUsable();
+    return new Promise((resolve, reject) => {
+      this.#fetches.add(reject);
+      transfer.fetch((outcome) => {
+        this.#fetches.delete(reject);
+        if (outcome instanceof Error) reject(outcome);
+        else resolve(outcome);
+      });
+    });
   }
 
   /** The handle of a machine that was passed to `open`. */
@@ -238,17 +243,16 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
     return this.#stack.service('replication')?.isReady() ?? true;
   }
 
-  #deliver({ sender, to, count, payload }: Message): void {
-    if (!isBatchOf(payload, count, PLAIN_MESSAGE + 1)) {
-      return this.#stack.drops.count(this.#env.log, `a malformed batch of messages from ${sender.name}`);
-    }
-    // Layers keep the original to repair losses, so listeners get a copy.
-    const batch = new BatchReader(Buffer.from(payload));
-    this.#events.pushSeries(() => {
-      const bytes = batch.next();
-      if (bytes) this.emit('message', { sender, multicast: !to, payload: bytes });
-      return bytes !== undefined;
-    });
+  #share(state: SharedState): StateExchange {
+    checkSharedState(state);
+    const transfer = this.#stack.service('state');
+    if (!transfer)
+      throw new QuorateError('MISSING_SERVICE', '"state" needs a STATE_TRANSFER layer. Add one above FRAG.');
+    const readersIdle = (): Promise<unknown> =>
+      Promise.all([...this.#streams].map((stream) => stream.idle()));
+    const exchange = new StateExchange(state, this.#events, this.#stack.supervisor, readersIdle);
+    transfer.attach(exchange);
+    return exchange;
   }
 
   #install(view: View): void {
@@ -257,6 +261,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
       this.#view = view;
       this.#joined.check();
       this.#ready.check();
+      for (const observer of this.#messenger.observers) observer.view(view);
       this.emit('view', view);
     });
     const isFirst = view.joined.length === view.members.length;
@@ -290,6 +295,12 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
     stack.supervisor.stop();
     this.#outbox.close(closed);
     this.#client?.close(closed);
+    this.#state?.close();
+    for (const reject of this.#fetches) reject(closed);
+    this.#events.push(() => {
+      for (const observer of this.#messenger.observers) observer.closed();
+      for (const stream of this.#streams) stream.end(closed.cause as Error | undefined);
+    });
     // A failure to open is reported by `connect`.
     await this.#opening?.catch(() => undefined);
     await stack.close();

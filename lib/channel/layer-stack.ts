@@ -16,6 +16,7 @@ export interface StackUser {
   up(message: Message): void;
   notice(notice: Notice): void;
   view(view: View): void;
+  isBackedUp(): boolean;
   /** The stack has stopped, and waits to be closed. */
   failed(error: unknown): void;
 }
@@ -97,8 +98,20 @@ export class LayerStack {
   install(view: View): void {
     if (this.supervisor.stopped) return;
     this.view = view;
-    for (const { layer } of this.#slots) layer.view?.(view);
+    this.passView(view, -1);
+  }
+
+  passView(view: View, from: number): void {
+    if (this.supervisor.stopped) return;
+    for (const { layer } of this.#slots.slice(from + 1)) if (layer.view?.(view) === 'held') return;
     this.user.view(view);
+  }
+
+  isBackedUp(multicasts: boolean, from: number): boolean {
+    return (
+      this.user.isBackedUp() ||
+      this.#slots.some(({ layer }, height) => height > from && layer.isBackedUp?.(multicasts))
+    );
   }
 
   hasRoom(to: Member | undefined): boolean {

@@ -1,6 +1,6 @@
 import { QuorateError } from '../core/errors.js';
-import { describeValue } from '../core/names.js';
 import type { Call, Machine, MachineFactories, Replication, Result } from '../core/replication.js';
+import { notAChannel } from './arguments.js';
 import type { EventQueue } from './event-queue.js';
 import { checkWaitOptions, interruptionError } from './waits.js';
 import type { Interruption, Waiter, WaitOptions, Waits } from './waits.js';
@@ -124,9 +124,5 @@ export interface HostsMachines {
 export function clientOf(channel: HostsMachines, block: string): MachineClient {
   if (typeof (channel as Partial<HostsMachines> | undefined)?.[machineClient] === 'function')
     return channel[machineClient](block);
-  const hint = channel instanceof Promise ? ' Await Channel.open.' : '';
-  throw new QuorateError(
-    'BAD_ARGUMENT',
-    `${block} takes a channel first, not ${describeValue(channel)}.${hint}`,
-  );
+  return notAChannel(block, channel);
 }

@@ -16,17 +16,20 @@ interface WaitingSend extends Waiter {
 
 interface Destination {
   readonly to: Member | undefined;
-  readonly batch: BatchWriter;
+  /** Undefined until the first view, before which the size of a batch is not known. */
+  batch: BatchWriter | undefined;
   /** In the order of sending. */
   readonly waiting: Set<WaitingSend>;
 }
+
+const UNFRAGMENTED_BATCH_BYTES = 60_000;
 
 const SENT = Promise.resolve();
 const costOf = (bytes: Uint8Array): number => bytes.length + limits.itemOverheadBytes;
 
 /** Turns a turn's sends into one message per destination, and holds those that find the window shut. */
 export class Outbox {
-  readonly #everyone: Destination;
+  readonly #everyone: Destination = { to: undefined, batch: undefined, waiting: new Set() };
   readonly #members = new Map<string, Destination>();
   readonly #unflushed = new Set<Destination>();
   readonly #blocked = new Set<Destination>();
@@ -37,32 +40,38 @@ export class Outbox {
   constructor(
     private readonly stack: LayerStack,
     private readonly waits: Waits,
-    private readonly batchBytes: number,
   ) {
-    this.#everyone = this.#destination(undefined);
     this.#flushSoon = oncePerTurn(stack.supervisor.env.clock, () => this.#pump());
   }
 
   send(to: Member | undefined, tag: number, bytes: Uint8Array, options: WaitOptions): Promise<void> {
     const destination = to ? this.#members.get(to.id) : this.#everyone;
     if (!destination) throw notAMember(to as Member);
+    if (bytes.length > UNFRAGMENTED_BATCH_BYTES) this.#checkUnfragmented(bytes);
     if (destination.waiting.size === 0 && this.#add(destination, tag, bytes)) return SENT;
     return this.#wait(destination, tag, bytes, options);
   }
 
+  get isBlocked(): boolean {
+    return this.#blocked.size > 0;
+  }
+
   /** A window may have opened. */
   resume(): void {
-    if (this.#blocked.size > 0) this.#flushSoon();
+    if (this.isBlocked) this.#flushSoon();
   }
 
   view({ members, left }: View): void {
+    const batchBytes = this.stack.service('fragmentation')?.fragmentBytes ?? UNFRAGMENTED_BATCH_BYTES;
+    this.#everyone.batch ??= new BatchWriter(batchBytes);
     for (const member of left) {
       const destination = this.#members.get(member.id);
       if (destination) this.#discard(destination, notAMember(member));
       this.#members.delete(member.id);
     }
     for (const member of members) {
-      if (!this.#members.has(member.id)) this.#members.set(member.id, this.#destination(member));
+      if (!this.#members.has(member.id))
+        this.#members.set(member.id, { to: member, batch: new BatchWriter(batchBytes), waiting: new Set() });
     }
     this.#flushSoon();
   }
@@ -74,17 +83,19 @@ export class Outbox {
     this.#flushSoon();
   }
 
-  #destination(to: Member | undefined): Destination {
-    return { to, batch: new BatchWriter(this.batchBytes), waiting: new Set() };
+  #checkUnfragmented({ length }: Uint8Array): void {
+    if (this.stack.service('fragmentation')) return;
+    const cure = `Without a FRAG layer the limit is ${UNFRAGMENTED_BATCH_BYTES}. Add FRAG above GMS.`;
+    throw new QuorateError('TOO_LARGE', `The message has ${length} bytes. ${cure}`);
   }
 
   /** A batch is begun only while the window has room, and is then sent whatever becomes of the window. */
   #add(destination: Destination, tag: number, bytes: Uint8Array): boolean {
     const { batch } = destination;
+    if (!batch) return false;
     if (!batch.fits(bytes.length)) this.#flush(destination);
     if (batch.count === 0) {
-      if (!this.stack.view || this.stack.supervisor.stopped || !this.stack.hasRoom(destination.to))
-        return false;
+      if (this.stack.supervisor.stopped || !this.stack.hasRoom(destination.to)) return false;
       this.#unflushed.add(destination);
       this.#flushSoon();
     }
@@ -138,7 +149,8 @@ export class Outbox {
   }
 
   #flush(destination: Destination): void {
-    const { to, batch } = destination;
+    const { to } = destination;
+    const batch = destination.batch as BatchWriter;
     const { count } = batch;
     const payload = batch.take();
     this.#unflushed.delete(destination);

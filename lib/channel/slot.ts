@@ -86,9 +86,21 @@ export class Slot implements Stack {
       requires?.includes(name),
       `${this.definition.name} must list "${name}" in "requires" to use it.`,
     );
-    const service = this.whole.service(name, this.height);
+    const service = this.serviceIfAny(name);
     invariant(service, `The layer that provides "${name}" does not return it in "services".`);
     return service;
+  }
+
+  serviceIfAny<Name extends ServiceName>(name: Name): Services[Name] | undefined {
+    return this.whole.service(name, this.height);
+  }
+
+  isBackedUp(multicasts: boolean): boolean {
+    return this.whole.isBackedUp(multicasts, this.height);
+  }
+
+  passView(view: View): void {
+    this.whole.passView(view, this.height);
   }
 
   compose(to: Member | undefined, lane: Lane, header: Header, payload = NO_BYTES): Message {

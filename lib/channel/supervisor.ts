@@ -26,6 +26,14 @@ export class Supervisor {
         listen: (address, accept) => network.listen(address, (connection) => this.#watch(accept(connection))),
         connect: (address, events) => network.connect(address, this.#watch(events)),
         resolve: (host, done) => network.resolve(host, (addresses) => this.run(() => done(addresses))),
+        queryDns: (query, done) => network.queryDns(query, (records) => this.run(() => done(records))),
+        bind: (options, events) =>
+          network.bind(options, {
+            datagram: (bytes, fromIp) => this.run(() => events.datagram(bytes, fromIp)),
+            error: (error) => this.run(() => events.error(error)),
+          }),
+        interfaces: () => network.interfaces(),
+        hostName: () => network.hostName(),
       },
     };
   }

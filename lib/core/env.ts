@@ -7,6 +7,8 @@ export interface Env {
   readonly random: Random;
   readonly network: Network;
   readonly disk: Disk;
+  /** For folders that all members' machines have mounted. Only the simulator tells it from `disk`. */
+  readonly sharedDisk: Disk;
   readonly log: Logger;
 }
 
@@ -45,6 +47,50 @@ export interface Network {
   connect(address: Address, events: ConnectionEvents): Connection;
   /** Every IP address of a host name, or none if the lookup fails. An IP address stands for itself. */
   resolve(host: string, done: (addresses: string[]) => void): void;
+  /** Asks a DNS server, or the system's own, and gives no records if that fails. Only SRV records have a port. */
+  queryDns(query: DnsQuery, done: (records: { host: string; port?: number }[]) => void): void;
+  /** Rejects as `listen` does. */
+  bind(options: DatagramOptions, events: DatagramEvents): Promise<DatagramSocket>;
+  interfaces(): NetworkInterface[];
+  hostName(): string;
+}
+
+export interface DnsQuery {
+  readonly name: string;
+  readonly type: 'A' | 'AAAA' | 'SRV';
+  readonly server: Address | undefined;
+}
+
+/** One address of this machine. */
+export interface NetworkInterface {
+  readonly name: string;
+  readonly ip: string;
+  /** Undefined where the system does not say. */
+  readonly mtu: number | undefined;
+}
+
+export interface MulticastGroup {
+  readonly address: Address;
+  readonly ttl: number;
+}
+
+export interface DatagramOptions {
+  readonly address: Address;
+  readonly receiveBufferBytes: number;
+  /** A group to listen to as well, and to send to, on the interface of `address`. */
+  readonly group: MulticastGroup | undefined;
+}
+
+export interface DatagramEvents {
+  datagram(bytes: Buffer, fromIp: string): void;
+  /** One datagram could not be sent or received. The socket goes on. */
+  error(error: unknown): void;
+}
+
+export interface DatagramSocket extends Listener {
+  /** What the system granted, which may be far less than was asked for. It counts its own overhead in. */
+  readonly receiveBufferBytes: number;
+  send(to: Address, parts: readonly Buffer[]): void;
 }
 
 export interface Listener {

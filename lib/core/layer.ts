@@ -52,8 +52,13 @@ export interface Layer<H extends Variants = Variants> {
   up?(message: Message, header: VariantOf<H>): void;
   /** A notice from below. It goes on upward unless this returns `'consumed'`. */
   notice?(notice: Notice): unknown;
-  /** A new view, for every layer, bottom first, between the messages of the old view and the new. */
-  view?(view: View): void;
+  /**
+   * A new view, for every layer, bottom first, between the messages of the old view and the new. A layer
+   * that is holding messages back returns `'held'`, and passes the view on later with `stack.passView`.
+   */
+  view?(view: View): unknown;
+  /** Whether this layer holds so much that senders should slow down. Their windows then stay shut. */
+  isBackedUp?(multicasts: boolean): boolean;
   /** Whether a message on the `group` lane would go out now. Send a `room` notice when that changes. */
   hasRoom?(to: Member | undefined): boolean;
   /** The first step of an orderly close, top layer first: finishes sending what was accepted. */
@@ -77,6 +82,11 @@ export interface StackBase {
   readonly view: View | undefined;
   /** The nearest provider below of a service that the declaration requires. */
   service<Name extends ServiceName>(name: Name): Services[Name];
+  /** The same for a service that the layer can do without. */
+  serviceIfAny<Name extends ServiceName>(name: Name): Services[Name] | undefined;
+  /** Whether a layer above, or the application, is backed up. */
+  isBackedUp(multicasts: boolean): boolean;
+  passView(view: View): void;
   up(message: Message): void;
   notify(notice: Notice): void;
   /** For the membership layer: hands a view to every layer and to the application. */

@@ -4,6 +4,8 @@ const MiB = 2 ** 20;
 export const limits = {
   /** One payload of `channel.send`. */
   messageBytes: 64 * MiB,
+  /** The same with room for what layers add to it. */
+  payloadBytes: 65 * MiB,
   /** One command or query, encoded. */
   commandBytes: 8 * MiB,
   /** Sends that wait for a window, per channel. The same again for commands and queries. */

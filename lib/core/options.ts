@@ -79,7 +79,7 @@ function items(value: string | string[]): string[] {
 }
 
 /** Accepts `host:port`, JGroups' `host[port]` and `[ipv6]:port`. */
-function parseAddress(text: string): Address | undefined {
+export function parseAddress(text: string): Address | undefined {
   const [, host, port] =
     /^\[([^\s[\]]+)\]:(\d+)$/.exec(text) ??
     /^\[?([^\s[\]]+)\]?\s*\[\s*(\d+)\s*\]$/.exec(text) ??

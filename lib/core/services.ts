@@ -3,6 +3,7 @@ import type { Consensus } from './consensus.js';
 import type { Member } from './member.js';
 import type { Message } from './message.js';
 import type { Replication } from './replication.js';
+import type { StateTransfer } from './state.js';
 
 /** What layers offer to those above them. Add your own by augmenting this interface. */
 export interface Services {
@@ -13,6 +14,8 @@ export interface Services {
   link: Link;
   membership: Guarantee;
   fragmentation: Fragmentation;
+  'total-order': Guarantee;
+  state: StateTransfer;
   consensus: Consensus;
   replication: Replication;
 }
@@ -25,6 +28,14 @@ export type Guarantee = Record<string, never>;
 export interface Transport {
   /** The most that one message may hold, headers included. */
   readonly maxMessageBytes: number;
+  /** The most that travels as one packet, headers included. Known from `start` on, like the next three. */
+  readonly packetBytes: number;
+  /** How much of all senders' traffic can wait at a receiver before some is lost. */
+  readonly bufferBytes: number;
+  /** The IP address that it listens on. */
+  readonly boundIp: string;
+  /** The IP multicast group that it uses, if any. */
+  readonly group: Address | undefined;
   /** Whether no other member can ever be reached. */
   readonly isolated: boolean;
   /** Why the member, bound as it is, cannot talk to this IP address. Known from `start` on. */
@@ -75,6 +86,6 @@ export interface Link {
 }
 
 export interface Fragmentation {
-  /** The largest payload that is sent whole. */
+  /** The largest payload that is sent whole. Known from `start` on. */
   readonly fragmentBytes: number;
 }

@@ -24,5 +24,6 @@ export const realEnv = (log: Logger = stderrLogger('warn')): Env => ({
   random: realRandom,
   network: realNetwork,
   disk: realDisk,
+  sharedDisk: realDisk,
   log,
 });

@@ -1,7 +1,10 @@
-import { lookup } from 'node:dns/promises';
 import { once } from 'node:events';
 import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
+import { hostname } from 'node:os';
 import type { Connection, ConnectionEvents, Network } from '../core/env.js';
+import { bindDatagrams } from './datagrams.js';
+import { addressesOf, recordsOf } from './dns.js';
+import { interfaces } from './interfaces.js';
 
 /** With less, a single batch would make every writer wait for `drain`. */
 const WRITE_BUFFER_BYTES = 256 * 1024;
@@ -60,22 +63,6 @@ class SocketConnection implements Connection {
   }
 }
 
-/** Lookups share Node's small thread pool with the disk, so a slow name gets one at a time. */
-const lookups = new Map<string, Promise<string[]>>();
-
-function addressesOf(host: string): Promise<string[]> {
-  const addresses =
-    lookups.get(host) ??
-    lookup(host, { all: true })
-      .then(
-        (entries) => entries.map(({ address }) => address),
-        () => [],
-      )
-      .finally(() => lookups.delete(host));
-  lookups.set(host, addresses);
-  return addresses;
-}
-
 export const realNetwork: Network = {
   async listen({ host, port }, accept) {
     const server = createServer({ noDelay: true }, (socket) => {
@@ -99,4 +86,8 @@ export const realNetwork: Network = {
     new SocketConnection(connect({ host, port, noDelay: true })).reportTo(events),
 
   resolve: (host, done) => void addressesOf(host).then(done),
+  queryDns: (query, done) => void recordsOf(query).then(done),
+  bind: bindDatagrams,
+  interfaces,
+  hostName: hostname,
 };

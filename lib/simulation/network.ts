@@ -1,69 +1,74 @@
 import { isIP } from 'node:net';
-import { formatAddress, isLoopback, isWildcard, type Address } from '../core/address.js';
-import type { Connection, ConnectionEvents, Listener, Network } from '../core/env.js';
-import { systemError } from '../storage/file-tree.js';
+import { formatAddress, type Address } from '../core/address.js';
+import type { Connection, ConnectionEvents, DnsQuery, Listener, Network } from '../core/env.js';
+import { parseAddress } from '../core/options.js';
+import { MTU, SimulatedDatagrams } from './datagrams.js';
+import { Ports } from './ports.js';
 import type { SimulatedProcess } from './process.js';
 import { SimulatedSocket } from './socket.js';
 import type { Wires } from './wires.js';
 
-const FIRST_EPHEMERAL_PORT = 40_000;
-
 interface Port {
   readonly process: SimulatedProcess;
-  /** Undefined once the machine has lost power: it then neither accepts nor refuses. */
-  accept: ((connection: Connection) => ConnectionEvents) | undefined;
+  readonly accept: (connection: Connection) => ConnectionEvents;
 }
 
 /** Ports, connections and names. */
 export class SimulatedNetwork {
-  /** What host names resolve to. */
+  /** What host names resolve to: IP addresses, or for SRV records `name:port`. */
   readonly dns = new Map<string, readonly string[]>([['localhost', ['127.0.0.1']]]);
-  readonly #ports = new Map<string, Port>();
+  readonly #ports = new Ports<Port>();
+  readonly #datagrams: SimulatedDatagrams;
   /** Who last listened at each address. A refusal comes from that machine, and a partition holds it up. */
   readonly #lastOwners = new Map<string, string>();
   readonly #sockets = new Set<SimulatedSocket>();
-  #nextEphemeralPort = FIRST_EPHEMERAL_PORT;
 
-  constructor(private readonly wires: Wires) {}
+  constructor(private readonly wires: Wires) {
+    this.#datagrams = new SimulatedDatagrams(wires);
+  }
 
   of(process: SimulatedProcess): Network {
     return {
-      listen: (address, accept) => new Promise((resolve) => resolve(this.#listen(process, address, accept))),
+      listen: (address, accept) =>
+        new Promise((resolve) => resolve(this.#listen(address, { process, accept }))),
+      bind: (options, events) =>
+        new Promise((resolve) => resolve(this.#datagrams.bind(process, options, events))),
       connect: (address, events) => this.#connect(process, address, events),
       resolve: (host, done) =>
-        process.atTurnEnd(() => done(isIP(host) ? [host] : [...(this.dns.get(host) ?? [])])),
+        process.atTurnEnd(() => done(isIP(host) ? [host] : (this.dns.get(host) ?? []).filter(isIP))),
+      queryDns: (query, done) => process.atTurnEnd(() => done(this.#records(query))),
+      hostName: () => process.name,
+      interfaces: () => [
+        { name: 'lo', ip: '127.0.0.1', mtu: MTU.loopback },
+        { name: 'lo', ip: '::1', mtu: MTU.loopback },
+        { name: 'eth0', ip: process.ip, mtu: MTU.ethernet },
+      ],
     };
   }
 
   /** The ports and connections that a process has open. */
   handlesOf(process: SimulatedProcess): number {
-    return [...this.#sockets, ...this.#ports.values()].filter((handle) => handle.process === process).length;
+    const handles = [...this.#sockets, ...this.#ports.all(), ...this.#datagrams.ports.all()];
+    return handles.filter((handle) => handle.process === process).length;
   }
 
-  /** With `silently`, peers hear nothing until another process of that name starts. */
-  crash(process: SimulatedProcess, silently: boolean): void {
-    for (const [key, port] of this.#ports) {
-      if (port.process !== process) continue;
-      if (silently) port.accept = undefined;
-      else this.#ports.delete(key);
-    }
-    if (silently) return;
+  /** Until this is called for a dead process, its ports neither accept nor refuse, and its peers hear nothing. */
+  release(process: SimulatedProcess): void {
+    this.#ports.releaseAllOf(process);
+    this.#datagrams.ports.releaseAllOf(process);
     for (const socket of this.#sockets) if (socket.process === process) socket.reset();
   }
 
-  #listen(process: SimulatedProcess, { host, port: wanted }: Address, accept: Port['accept']): Listener {
-    if (!isLoopback(host) && !isWildcard(host) && host !== process.ip)
-      throw systemError('EADDRNOTAVAIL', host);
-    const port = wanted || this.#nextEphemeralPort++;
-    const key = formatAddress({ host: isWildcard(host) ? process.ip : host, port });
-    if (this.#ports.has(key)) throw systemError('EADDRINUSE', key);
-    this.#ports.set(key, { process, accept });
-    this.#lastOwners.set(key, process.name);
-    const close = (): Promise<void> => {
-      if (process.alive) this.#ports.delete(key);
-      return Promise.resolve();
-    };
-    return { port, close };
+  #records({ name, type }: DnsQuery): { host: string; port?: number }[] {
+    const entries = this.dns.get(name) ?? [];
+    if (type === 'SRV') return entries.flatMap((entry) => parseAddress(entry) ?? []);
+    return entries.filter((entry) => isIP(entry) === (type === 'A' ? 4 : 6)).map((host) => ({ host }));
+  }
+
+  #listen(address: Address, holder: Port): Listener {
+    const { key, port, release } = this.#ports.take(address, holder);
+    this.#lastOwners.set(key, holder.process.name);
+    return { port, close: () => Promise.resolve(release()) };
   }
 
   #socket(process: SimulatedProcess): SimulatedSocket {
@@ -83,13 +88,13 @@ export class SimulatedNetwork {
       const owner = this.#lastOwners.get(key) ?? process.name;
       if (wires.isCut(process.name, owner) || wires.isCut(owner, process.name))
         return wires.afterHeal(attempt);
-      const port = this.#ports.get(key);
+      const port = this.#ports.at(key);
       if (!port) return socket.fail('refused');
-      if (!port.accept) return;
+      if (!port.process.alive) return;
       const accepted = this.#socket(port.process);
       socket.join(accepted);
       port.process.input(() => {
-        if (this.#ports.get(key) === port && port.accept) accepted.events = port.accept(accepted);
+        if (this.#ports.at(key) === port) accepted.events = port.accept(accepted);
         else accepted.close();
       });
     };

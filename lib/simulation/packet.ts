@@ -2,7 +2,6 @@ import type { LayerDefinition } from '../core/layer.js';
 import type { Member } from '../core/member.js';
 import type { Lane, Message } from '../core/message.js';
 import type { AnyVariant } from '../core/schema.js';
-import { FRAME_PREFIX_BYTES } from '../wire/frame.js';
 import { headerCodecOf } from '../wire/header.js';
 import { decodeMessage } from '../wire/message.js';
 
@@ -21,18 +20,15 @@ export class Packet {
   constructor(
     readonly from: string,
     readonly to: string,
-    private readonly frame: Buffer,
+    readonly bytes: number,
+    private readonly body: Buffer,
     private readonly layers: ReadonlyMap<number, LayerDefinition>,
     /** Hands it to the receiver now, whatever the faults. Call it again for a duplicate. */
     readonly deliver: () => void,
   ) {}
 
   get #decoded(): Message {
-    return (this.#message ??= decodeMessage(
-      this.frame.subarray(FRAME_PREFIX_BYTES),
-      NOBODY,
-      NOBODY,
-    ) as Message);
+    return (this.#message ??= decodeMessage(this.body, NOBODY, NOBODY) as Message);
   }
 
   get lane(): Lane {
@@ -42,10 +38,6 @@ export class Packet {
   /** How many of the application's messages it holds. */
   get count(): number {
     return this.#decoded.count;
-  }
-
-  get bytes(): number {
-    return this.frame.length;
   }
 
   /** The header that a layer, such as `'RAFT'`, put on it. */

@@ -54,6 +54,8 @@ export class Simulation {
   readonly random: SeededRandom;
   /** What the members have logged. */
   readonly logs: LogLine[] = [];
+  /** Holds the folders that all machines have mounted, such as that of FILE_PING. */
+  readonly sharedDisk: SimulatedDisk;
   readonly #wires: Wires;
   readonly #network: SimulatedNetwork;
   readonly #machines = new Map<string, Machine>();
@@ -64,6 +66,7 @@ export class Simulation {
   ) {
     this.random = source.fork();
     this.#wires = new Wires(scheduler, source.fork());
+    this.sharedDisk = new SimulatedDisk(source.fork());
     this.#network = new SimulatedNetwork(this.#wires);
   }
 
@@ -76,7 +79,7 @@ export class Simulation {
     return this.#wires;
   }
 
-  /** What host names resolve to. */
+  /** What host names resolve to: IP addresses, or for SRV records `name:port`. */
   get dns(): Map<string, readonly string[]> {
     return this.#network.dns;
   }
@@ -100,6 +103,7 @@ export class Simulation {
       random: this.source.fork(),
       network: this.#network.of(process),
       disk: machine.disk.mount(process),
+      sharedDisk: this.sharedDisk.mount(process),
       log: recordingLogger(() => this.now, this.logs),
     };
     for (const layer of [...builtIns.layers, ...(options.layers ?? [])])
@@ -213,7 +217,7 @@ export class Simulation {
   crash(who: Who, { keepUnsynced = false, silently = false }: CrashOptions = {}): void {
     const { process, channel } = this.#runOf(who);
     process.alive = false;
-    this.#network.crash(process, silently);
+    if (!silently) this.#network.release(process);
     if (keepUnsynced) this.disk(who).kill();
     else this.disk(who).powerCut();
     void channel.close({ graceful: false });
@@ -235,7 +239,7 @@ export class Simulation {
 
   #retire({ process }: NonNullable<Machine['run']>): void {
     if (process.alive) this.crash(process.name);
-    else this.#network.crash(process, false);
+    else this.#network.release(process);
   }
 
   #machine(name: string): Machine {

@@ -51,16 +51,16 @@ export class SimulatedSocket implements Connection {
     if (!other) return this.#early.push(frame) > 0;
 
     const deliver = (): void => other.#receive(frame);
-    const isMessage = frame[FRAME_PREFIX_BYTES] !== CONTROL;
+    const message = frame.subarray(FRAME_PREFIX_BYTES);
     // One that takes another course must still not get ahead of the handshake.
     const stray = (): void => (this.#handshakeFrames > 0 ? this.#send(0, deliver) : deliver());
-    if (!isMessage) {
+    if (message[0] === CONTROL) {
       this.#handshakeFrames++;
       this.#send(frame.length, () => {
         this.#handshakeFrames--;
         deliver();
       });
-    } else if (this.wires.admits(this.process.name, other.process.name, frame, stray))
+    } else if (this.wires.admits({ from: this.process.name, to: other.process.name, frame, message }, stray))
       this.#send(frame.length, deliver);
     this.#owesDrain ||= this.#outgoingBytes >= BUFFER_BYTES;
     return this.#outgoingBytes < BUFFER_BYTES;

@@ -17,6 +17,18 @@ export interface NetworkFaults {
   delayMs: readonly [min: number, max: number];
   /** In each direction of each connection. */
   bytesPerMs: number;
+  /** Whether IP multicast gets through. */
+  multicast: boolean;
+}
+
+interface Transmission {
+  readonly from: string;
+  readonly to: string;
+  readonly frame: Buffer;
+  /** The part of the frame that is a layer's message, if any is. */
+  readonly message: Buffer | undefined;
+  /** How many packets must all arrive. */
+  readonly packets?: number;
 }
 
 const MAX_STRAY_MS = 100;
@@ -28,6 +40,7 @@ export class Wires implements NetworkFaults {
   reordering = 0;
   delayMs: readonly [number, number] = [0.1, 0.5];
   bytesPerMs = 1e6;
+  multicast = true;
   /** A checksum of all traffic and its timing. */
   fingerprint = 0;
   /** By layer id, for decoding packets. */
@@ -64,17 +77,17 @@ export class Wires implements NetworkFaults {
   }
 
   /** Applies the faults to one message. True if it is to take its ordinary course. */
-  admits(from: string, to: string, frame: Buffer, deliver: () => void): boolean {
+  admits({ from, to, frame, message, packets = 1 }: Transmission, deliver: () => void): boolean {
     const { random, scheduler } = this;
     this.fingerprint = crc32(
       frame.subarray(0, FRAME_PREFIX_BYTES),
       (this.fingerprint + Math.floor(scheduler.now * 1000)) >>> 0,
     );
-    if (this.interceptors.size > 0) {
-      const packet = new Packet(from, to, frame, this.layers, deliver);
+    if (message && this.interceptors.size > 0) {
+      const packet = new Packet(from, to, frame.length, message, this.layers, deliver);
       for (const intercept of this.interceptors) if (intercept(packet) === true) return false;
     }
-    if (random.chance(this.loss)) return false;
+    if (random.chance(1 - (1 - this.loss) ** packets)) return false;
     const overtaken = random.chance(this.reordering);
     if (overtaken || random.chance(this.duplication)) {
       const strayMs = this.delayMs[1] + random.fraction() ** 3 * MAX_STRAY_MS;

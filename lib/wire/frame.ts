@@ -16,6 +16,16 @@ export function sealFrame(head: Buffer, tail?: Buffer): Buffer[] {
 export const frameBytes = (frame: readonly Buffer[]): number =>
   frame.reduce((bytes, part) => bytes + part.length, 0);
 
+/** The body of bytes that are exactly one intact frame. */
+export function openFrame(frame: Buffer): Buffer | undefined {
+  const body = frame.subarray(FRAME_PREFIX_BYTES);
+  const isIntact =
+    frame.length > FRAME_PREFIX_BYTES &&
+    frame.readUInt32LE(0) === body.length &&
+    frame.readUInt32LE(4) === crc32(body);
+  return isIntact ? body : undefined;
+}
+
 /** Cuts a byte stream into checked frame bodies. It never holds more than has arrived. */
 export class FrameReader {
   /** Bytes of a frame that has not arrived whole. */

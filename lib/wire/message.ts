@@ -1,6 +1,6 @@
 import { crc32 } from 'node:zlib';
 import type { Member } from '../core/member.js';
-import { lanes, type HeaderChain, type Message } from '../core/message.js';
+import { lanes, NO_BYTES, type HeaderChain, type Message } from '../core/message.js';
 import { FRAME_PREFIX_BYTES, sealFrame } from './frame.js';
 
 /*
@@ -22,9 +22,10 @@ const INLINE_PAYLOAD_BYTES = 2048;
 /** Ids come from names, so that members agree on them with no registry. */
 export const layerIdOf = (name: string): number => crc32(name);
 
-export function messageFrame({ to, lane, count, headers, payload }: Message): Buffer[] {
+/** `envelope` goes in front of the body. */
+export function messageFrame({ to, lane, count, headers, payload }: Message, envelope = NO_BYTES): Buffer[] {
   const inline = payload.length <= INLINE_PAYLOAD_BYTES;
-  let size = FRAME_PREFIX_BYTES + FIXED_BYTES + (inline ? payload.length : 0);
+  let size = FRAME_PREFIX_BYTES + envelope.length + FIXED_BYTES + (inline ? payload.length : 0);
   let headerCount = 0;
   for (let header = headers; header; header = header.above) {
     size += HEADER_PREFIX_BYTES + header.body.length;
@@ -32,7 +33,11 @@ export function messageFrame({ to, lane, count, headers, payload }: Message): Bu
   }
 
   const head = Buffer.allocUnsafe(size);
-  let offset = head.writeUInt8(lanes.indexOf(lane) | (to ? 0 : MULTICAST), FRAME_PREFIX_BYTES);
+  head.set(envelope, FRAME_PREFIX_BYTES);
+  let offset = head.writeUInt8(
+    lanes.indexOf(lane) | (to ? 0 : MULTICAST),
+    FRAME_PREFIX_BYTES + envelope.length,
+  );
   offset = head.writeUInt32LE(count, offset);
   offset = head.writeUInt8(headerCount, offset);
   for (let header = headers; header; header = header.above) {

@@ -4,6 +4,7 @@ import { invariant, QuorateError } from '../../lib/core/errors.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import { openStorage } from '../../lib/storage/index.js';
 import { MemoryDisk } from '../../lib/storage/memory-disk.js';
+import { asPathStep } from '../../lib/storage/path-step.js';
 import type { Storage } from '../../lib/storage/types.js';
 import { raftHeader } from './messages.js';
 import { RaftNode } from './node.js';
@@ -18,10 +19,6 @@ function checkFounders(name: string, members: readonly string[] | undefined): re
       : 'RAFT needs "members": the names of the voters, such as A,B,C.',
   );
 }
-
-/** A name may hold anything, and must stay one step of a path. */
-const defaultDirectory = (name: string): string =>
-  join('quorate-data', encodeURIComponent(name).replace(/^\./, '%2E'));
 
 export const raft = defineLayer(
   {
@@ -56,7 +53,7 @@ export const raft = defineLayer(
         storage = await openStorage(
           { ...stack.env, disk, log: stack.log },
           {
-            directory: options.data_dir ?? defaultDirectory(stack.name),
+            directory: options.data_dir ?? join('quorate-data', asPathStep(stack.name)),
             owner: { protocol: 'RAFT', cluster: stack.cluster, member: stack.name },
             segmentBytes: options.segment_size,
             failed: (error) => stack.fail(error),

@@ -61,7 +61,9 @@ export class Conversation {
     if (header.stream !== stream) return;
     if (header.type === 'data') window.add(header.seq, message);
     else window.expect(header.seq);
-    this.#acknowledge(header.type === 'probe' || header.wantsAck);
+    const asked = header.type === 'probe' || header.wantsAck;
+    if (asked) window.noteAwaited(header.seq);
+    this.#acknowledge(asked || window.owesAck);
     for (let next; (next = window.next());) this.context.stack.up(next);
     window.forgetUpTo(Infinity);
   }
@@ -97,13 +99,9 @@ export class Conversation {
     if (!window.isComplete) this.context.startTicks();
     const missing = window.takeMissing();
     if (!asked && missing.length === 0) return;
-    const ack = {
-      type: 'ack',
-      link: this.lane === 'link',
-      stream,
-      received: window.received,
-      missing,
-    } as const;
+    const link = this.lane === 'link';
+    const received = window.takeAck(!link && this.context.stack.isBackedUp(false));
+    const ack = { type: 'ack', link, stream, received, missing } as const;
     this.context.stack.send(this.peer, 'urgent', ack);
   }
 

@@ -4,11 +4,9 @@ import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
 import { option } from '../../lib/core/options.js';
 
-/** Left free in a frame for the headers of all layers. */
-const HEADER_ROOM_BYTES = 4096;
-
-/** Room for what layers above add to the largest message of a user. */
-const MAX_WHOLE_BYTES = limits.messageBytes + 2 ** 20;
+/** Left free for the headers of all layers. Past the usual, a message takes two packets and no harm. */
+const USUAL_HEADER_BYTES = 128;
+const MOST_HEADER_BYTES = 4096;
 
 interface Assembly {
   readonly sender: Member;
@@ -34,16 +32,23 @@ export const frag = defineLayer(
     provides: ['fragmentation'],
   },
   (stack, options) => {
-    const fragmentBytes = Math.min(
-      options.frag_size,
-      stack.service('transport').maxMessageBytes - HEADER_ROOM_BYTES,
-    );
+    const transport = stack.service('transport');
+    const fragmentation = {
+      get fragmentBytes(): number {
+        const fitting = Math.min(
+          transport.packetBytes - USUAL_HEADER_BYTES,
+          transport.maxMessageBytes - MOST_HEADER_BYTES,
+        );
+        return Math.min(options.frag_size, fitting);
+      },
+    };
     // Each stream below is FIFO, so it has at most one unfinished message.
     const assemblies = new Map<string, Assembly>();
     const streamOf = ({ sender, lane, to }: Message): string =>
       lane === 'link' ? `link ${sender.name}` : `${to ? 'unicast' : 'multicast'} ${sender.id}`;
 
     function split(message: Message): void {
+      const { fragmentBytes } = fragmentation;
       const total = message.payload.length;
       for (let offset = 0; offset < total; offset += fragmentBytes) {
         const payload = message.payload.subarray(offset, offset + fragmentBytes);
@@ -55,13 +60,14 @@ export const frag = defineLayer(
     }
 
     return {
-      services: { fragmentation: { fragmentBytes } },
+      services: { fragmentation },
       down(message) {
-        if (message.payload.length <= fragmentBytes || message.lane === 'urgent') stack.down(message);
+        if (message.payload.length <= fragmentation.fragmentBytes || message.lane === 'urgent')
+          stack.down(message);
         else split(message);
       },
       up(message, { offset, total }) {
-        if (total > MAX_WHOLE_BYTES) return stack.drop('a fragment of a message past the size limit');
+        if (total > limits.payloadBytes) return stack.drop('a fragment of a message past the size limit');
         const { sender, lane, payload } = message;
         const stream = streamOf(message);
         if (offset === 0) assemblies.set(stream, { sender, onLink: lane === 'link', parts: [], bytes: 0 });

@@ -2,7 +2,7 @@ import { invariant } from '../../lib/core/errors.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import type { Multicast } from '../../lib/core/services.js';
 import { nakackHeader } from './nakack-header.js';
-import { windowOptions } from './options.js';
+import { fitted, windowOptions } from './options.js';
 import { ViewMulticasts } from './view-multicasts.js';
 
 export const nakack = defineLayer(
@@ -34,7 +34,12 @@ export const nakack = defineLayer(
       services: { multicast },
       view(view) {
         current?.retire();
-        current = new ViewMulticasts(stack, view, options, startTicks);
+        current = new ViewMulticasts(
+          stack,
+          view,
+          fitted(options, stack.service('transport'), view.members.length),
+          startTicks,
+        );
         next = undefined;
       },
       hasRoom: (to) => to !== undefined || (current?.hasRoom ?? false),

@@ -23,6 +23,9 @@ export class ReceiveWindow {
   #earlyBytes = 0;
   /** What is missing up to here has been asked for. */
   #requested = 0;
+  /** The sender waits to hear that we have got this far. */
+  #awaited = 0;
+  #acknowledged = 0;
   #typicalCost = 0;
   #receivedAtTick = 0;
   #stalledTicks = 0;
@@ -65,6 +68,21 @@ export class ReceiveWindow {
 
   forgetUpTo(seq: number): void {
     this.messages.forgetUpTo(Math.min(seq, this.delivered));
+  }
+
+  /** The sender wants an acknowledgement now, and another once the gaps up to `seq` are filled. */
+  noteAwaited(seq: number): void {
+    this.#awaited = Math.max(this.#awaited, seq);
+  }
+
+  get owesAck(): boolean {
+    return this.#awaited > 0 && this.received >= this.#awaited;
+  }
+
+  /** What to acknowledge. While those above are backed up it stays put, and so the sender's window shuts. */
+  takeAck(isBackedUp: boolean): number {
+    if (this.owesAck) this.#awaited = 0;
+    return isBackedUp ? this.#acknowledged : (this.#acknowledged = this.received);
   }
 
   /**

@@ -2,7 +2,7 @@ import { defineLayer } from '../../lib/core/layer.js';
 import { unicastHeader, type UnicastContext } from './conversation.js';
 import { GroupLane } from './group-lane.js';
 import { LinkLane } from './link-lane.js';
-import { windowOptions } from './options.js';
+import { fitted, windowOptions, type WindowOptions } from './options.js';
 
 export const unicast = defineLayer(
   {
@@ -18,7 +18,14 @@ export const unicast = defineLayer(
     const startTicks = stack.whileBusy(options.xmit_interval, () =>
       [group.tick(), link.tick()].includes(true),
     );
-    const context: UnicastContext = { stack, options, startTicks };
+    let sized: WindowOptions | undefined;
+    const context: UnicastContext = {
+      stack,
+      startTicks,
+      get options() {
+        return (sized ??= fitted(options, stack.service('transport'), 2));
+      },
+    };
     const group = new GroupLane(context);
     const link = new LinkLane(context, stack.service('discovery'));
 

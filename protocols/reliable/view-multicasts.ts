@@ -63,11 +63,6 @@ export class ViewMulticasts {
     return this.#sending.hasRoom;
   }
 
-  /** Whether every member has all that we sent. */
-  get isSettled(): boolean {
-    return this.#sending.isEmpty;
-  }
-
   retire(): void {
     this.#retired = true;
   }
@@ -93,7 +88,9 @@ export class ViewMulticasts {
     else if (header.type === 'data') stream.window.add(header.seq, message);
     else stream.window.add(header.seq, { ...message, sender: stream.member, to: undefined });
     if (header.type !== 'repair') stream.stable = Math.max(stream.stable, header.stable);
-    this.#acknowledge(stream, header.type === 'probe' || (header.type === 'data' && header.wantsAck));
+    const asked = header.type === 'probe' || (header.type === 'data' && header.wantsAck);
+    if (asked) stream.window.noteAwaited(header.type === 'probe' ? header.sent : header.seq);
+    this.#acknowledge(stream, asked || stream.window.owesAck);
     this.#deliver(stream);
   }
 
@@ -141,6 +138,7 @@ export class ViewMulticasts {
     const { sent } = sending;
     const stable = sending.messages.base;
     sending.tick();
+    if (this.#own.acknowledged < sent) this.#deliverOwnSoon();
     if (sending.isEmpty && stable === this.#announcedStable) return false;
     // On the group lane, a probe cannot overtake queued data and have it sent twice.
     const probe = { type: 'probe', viewId: this.view.id, sent, stable } as const;
@@ -169,7 +167,8 @@ export class ViewMulticasts {
 
   #deliverOwn(): void {
     if (this.#frozen) return;
-    this.#own.acknowledged = this.#own.limit = this.#sending.sent;
+    this.#own.limit = this.#sending.sent;
+    if (!this.stack.isBackedUp(true)) this.#own.acknowledged = this.#sending.sent;
     this.#deliver(this.#own);
     this.#advanceStable();
   }
@@ -194,7 +193,7 @@ export class ViewMulticasts {
     if (lacksAny) this.startTicks();
     const missing = lacksAny ? window.takeMissing() : [];
     if (!asked && missing.length === 0) return;
-    const { received } = window;
+    const received = window.takeAck(this.stack.isBackedUp(true));
     this.stack.send(source, 'urgent', { type: 'ack', viewId: this.view.id, origin: rank, received, missing });
   }
 

@@ -39,7 +39,7 @@ export class Client implements Observer {
     private readonly stack: StackBase,
     private readonly leader: LeaderRoute,
     private readonly query: (machine: string, query: Buffer) => Outcome,
-    private readonly batchBytes: number,
+    private readonly batchBytes: () => number,
   ) {
     this.#nonce = randomId(stack.env.random);
     this.pumpSoon = stack.oncePerTurn(() => this.#pump());
@@ -106,7 +106,7 @@ export class Client implements Observer {
     // A late copy of our registration can open another session with our nonce, after ours has ended.
     if (session && this.#commands?.session === session.id) this.#catchUp(session, this.#commands);
     else if (this.#commands) this.#sessionEnded(this.#commands);
-    else if (session) this.#commands = new Commands(session.id, this.batchBytes);
+    else if (session) this.#commands = new Commands(session.id, this.batchBytes());
     else return;
     this.pumpSoon();
   }

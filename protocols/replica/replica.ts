@@ -39,7 +39,7 @@ export const replica = defineLayer(
     const timeoutTicks = Math.ceil(options.session_timeout / TICK_MS);
     const duties = new LeaderDuties(consensus, timeoutTicks);
     const leader = new LeaderRoute(stack, duties, (question, index) => client.onReadIndex(question, index));
-    const batchBytes = stack.service('fragmentation').fragmentBytes - HEAD_ROOM_BYTES;
+    const batchBytes = (): number => stack.service('fragmentation').fragmentBytes - HEAD_ROOM_BYTES;
     const client: Client = new Client(
       stack,
       leader,

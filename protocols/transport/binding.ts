@@ -1,13 +1,19 @@
-import { DEFAULT_PORTS, isLoopback, isWildcard, type Address } from '../../lib/core/address.js';
+import { DEFAULT_PORTS, isLoopback, isWildcard, sameAddress, type Address } from '../../lib/core/address.js';
 import type { Network } from '../../lib/core/env.js';
 import { messageOf, QuorateError } from '../../lib/core/errors.js';
 import type { OptionsOf } from '../../lib/core/layer.js';
 import { option } from '../../lib/core/options.js';
+import { ownAddress } from './own-address.js';
 
 const port = () => option.integer({ max: 65535 });
 
 export const bindOptions = {
-  bind_addr: option.text().default('127.0.0.1').describe('The IP address or host name to listen on.'),
+  bind_addr: option
+    .text()
+    .default('127.0.0.1')
+    .describe(
+      'What to listen on: an IP address, a host name, or a choice such as `SITE_LOCAL` or `match-interface:eth.*`.',
+    ),
   bind_port: port()
     .optional()
     .describe('The port to listen on, or 0 for any. Without it, the first free one from 7800 to 7809.'),
@@ -23,6 +29,12 @@ export const bindOptions = {
     .describe(
       'Allows a bind beyond loopback, where whoever reaches the port can read and change everything.',
     ),
+  require_secret: option
+    .flag()
+    .default(false)
+    .describe(
+      'Refuses to start unless traffic is authenticated and encrypted, which this release cannot do.',
+    ),
 };
 
 export type BindOptions = OptionsOf<typeof bindOptions>;
@@ -33,18 +45,13 @@ export interface Binding<Socket> {
   readonly advertised: Address;
 }
 
-const ipOf = (network: Network, setting: string, host: string): Promise<string> =>
-  new Promise((resolve, reject) => {
-    network.resolve(host, (addresses) => {
-      // "localhost" has both kinds, and the lists that peers are given are far more often IPv4.
-      const ip = addresses.find((address) => !address.includes(':')) ?? addresses[0];
-      if (ip) resolve(ip);
-      else
-        reject(new QuorateError('BIND_FAILED', `${setting}="${host}" does not resolve. Give an IP address.`));
-    });
-  });
-
 function checkExposure(host: string, advertisedHost: string, options: BindOptions): void {
+  if (options.require_secret) {
+    throw new QuorateError(
+      'INSECURE_BIND',
+      'This stack demands authenticated or encrypted traffic, which this release cannot give. On a network that you trust, remove its security protocols and require_secret.',
+    );
+  }
   if (!isLoopback(host) && !options.allow_insecure) {
     throw new QuorateError(
       'INSECURE_BIND',
@@ -80,26 +87,31 @@ export const binding = {
     options: BindOptions,
     bind: (address: Address) => Promise<Socket>,
   ): Promise<Binding<Socket>> {
-    const host = await ipOf(network, 'bind_addr', options.bind_addr);
+    const host = await ownAddress.open(network, 'bind_addr', options.bind_addr);
     const advertisedHost = options.external_addr
-      ? await ipOf(network, 'external_addr', options.external_addr)
+      ? await ownAddress.open(network, 'external_addr', options.external_addr)
       : host;
     checkExposure(host, advertisedHost, options);
 
     const first = options.bind_port ?? DEFAULT_PORTS.first;
-    const range = options.port_range ?? (options.bind_port === undefined ? DEFAULT_PORTS.range : 0);
+    const range = options.port_range ?? (options.bind_port ? 0 : DEFAULT_PORTS.range);
     const last = Math.min(first + range, 65535);
     for (let port = first; ; port++) {
       try {
-        const socket = await bind({ host, port });
+        // A port that the system chose for TCP may be taken for UDP, so 0 is also worth another try.
+        const socket = await bind({ host, port: first && port });
         const advertised = { host: advertisedHost, port: options.external_port || socket.port };
         return { socket, bound: { host, port: socket.port }, advertised };
       } catch (error) {
+        if (error instanceof QuorateError) throw error;
         if (codeOf(error) !== 'EADDRINUSE' || port === last) throw bindFailure(host, first, last, error);
       }
     }
   },
 };
+
+export const isOwn = ({ bound, advertised }: Binding<unknown>, address: Address): boolean =>
+  sameAddress(address, bound) || sameAddress(address, advertised);
 
 export const whyUnreachable = ({ bound, advertised }: Binding<unknown>, ip: string): string | undefined =>
   isLoopback(bound.host) && isLoopback(advertised.host) && !isLoopback(ip)

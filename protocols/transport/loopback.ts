@@ -12,6 +12,10 @@ export const loopback = defineLayer(
     services: {
       transport: {
         maxMessageBytes: MAX_FRAME_BODY_BYTES,
+        packetBytes: MAX_FRAME_BODY_BYTES,
+        bufferBytes: Infinity,
+        boundIp: '127.0.0.1',
+        group: undefined,
         isolated: true,
         whyUnreachable: () => 'LOOPBACK reaches nobody. Use TCP',
         watch: () => undefined,

@@ -4,7 +4,7 @@ import type { StackBase } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import { FrameReader, MAX_FRAME_BODY_BYTES } from '../../lib/wire/frame.js';
 import { CONTROL, decodeMessage } from '../../lib/wire/message.js';
-import { controlFrame, decodeControl, helloFrom, whyRefuse, type Control } from './handshake.js';
+import { controlFrame, decodeControl, helloFrom, whyRefuse, type Control } from '../../lib/wire/handshake.js';
 
 const MAX_HANDSHAKE_BYTES = 4096;
 

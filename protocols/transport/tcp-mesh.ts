@@ -8,6 +8,7 @@ import { TcpPeer } from './tcp-peer.js';
 /** Past this, the oldest goes, so that sockets that never speak cannot keep a real peer out. */
 const MAX_UNIDENTIFIED = 256;
 const MAX_WAITING_PER_DIAL = 16;
+const IDLE_TICKS = 5;
 
 /** A frame for whoever turns out to listen at an address. */
 interface Inquiry {
@@ -23,6 +24,9 @@ interface Dial {
 export interface MeshOptions {
   readonly handshakeTimeoutMs: number;
   readonly maxQueuedBytes: number;
+  readonly idleTimeoutMs: number;
+  connected?(member: Member): void;
+  died(member: Member): void;
 }
 
 /** One connection to each peer, made when it is first needed, by either end. */
@@ -60,9 +64,13 @@ export class TcpMesh implements ConnectionOwner {
     return connection;
   }
 
-  tick(maxSilentTicks: number): void {
+  start(): void {
+    this.stack.every(this.options.idleTimeoutMs / IDLE_TICKS, () => this.#tick());
+  }
+
+  #tick(): void {
     for (const [id, { connection, member }] of this.#peers) {
-      if (connection) connection.tick(maxSilentTicks);
+      if (connection) connection.tick(IDLE_TICKS);
       else if (!this.#dials.has(formatAddress(member.address))) this.#peers.delete(id);
     }
   }
@@ -99,6 +107,7 @@ export class TcpMesh implements ConnectionOwner {
     peer.connection?.close();
     peer.connection = connection;
     peer.flush();
+    this.options.connected?.(member);
   }
 
   drained(member: Member): void {
@@ -150,6 +159,6 @@ export class TcpMesh implements ConnectionOwner {
   #lose({ member, connection }: TcpPeer, isDead: boolean): void {
     connection?.close();
     this.#peers.delete(member.id);
-    if (isDead) this.stack.notify({ type: 'disconnected', member });
+    if (isDead) this.options.died(member);
   }
 }

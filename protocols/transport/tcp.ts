@@ -1,4 +1,3 @@
-import { sameAddress } from '../../lib/core/address.js';
 import type { Listener } from '../../lib/core/env.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
@@ -6,11 +5,9 @@ import { option } from '../../lib/core/options.js';
 import type { Transport } from '../../lib/core/services.js';
 import { MAX_FRAME_BODY_BYTES } from '../../lib/wire/frame.js';
 import { messageFrame } from '../../lib/wire/message.js';
-import { binding, bindOptions, whyUnreachable, type Binding } from './binding.js';
+import { binding, bindOptions, isOwn, whyUnreachable, type Binding } from './binding.js';
 import { checkFrameSize, loopBack } from './sending.js';
 import { TcpMesh } from './tcp-mesh.js';
-
-const IDLE_TICKS = 5;
 
 export const tcp = defineLayer(
   {
@@ -38,17 +35,25 @@ export const tcp = defineLayer(
     const mesh = new TcpMesh(stack, {
       handshakeTimeoutMs: options.sock_conn_timeout,
       maxQueuedBytes: options.max_queued_bytes,
+      idleTimeoutMs: options.idle_timeout,
+      died: (member) => stack.notify({ type: 'disconnected', member }),
     });
     let port: Binding<Listener>;
     let others: readonly Member[] = [];
 
     const transport: Transport = {
       maxMessageBytes: MAX_FRAME_BODY_BYTES,
+      packetBytes: MAX_FRAME_BODY_BYTES,
+      bufferBytes: Infinity,
+      get boundIp() {
+        return port.bound.host;
+      },
+      group: undefined,
       isolated: false,
       whyUnreachable: (ip) => whyUnreachable(port, ip),
       watch: (member) => void mesh.reach(member),
       sendToAddress(address, message, nobody) {
-        if (sameAddress(address, port.bound) || sameAddress(address, port.advertised)) nobody();
+        if (isOwn(port, address)) nobody();
         else mesh.inquire(address, { frame: messageFrame(message), nobody });
       },
     };
@@ -61,7 +66,7 @@ export const tcp = defineLayer(
         );
         return port.advertised;
       },
-      start: () => void stack.every(options.idle_timeout / IDLE_TICKS, () => mesh.tick(IDLE_TICKS)),
+      start: () => mesh.start(),
       view({ members }) {
         others = members.filter(({ id }) => id !== stack.self.id);
       },

@@ -44,7 +44,7 @@ describe('frames', () => {
 
   it('carry messages through any cutting of the stream', () =>
     check(fc.array(messages, { maxLength: 4 }), chunkSizes, (sent, sizes) => {
-      const { bodies } = readAll(Buffer.concat(sent.flatMap(messageFrame)), sizes);
+      const { bodies } = readAll(Buffer.concat(sent.flatMap((message) => messageFrame(message))), sizes);
       expect(bodies.map((body) => decodeMessage(body, sender, receiver))).to.eql(sent);
     }));
 

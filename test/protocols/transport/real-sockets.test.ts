@@ -3,7 +3,7 @@ import { connect } from 'node:net';
 import { expect } from 'chai';
 import { pino } from 'pino';
 import { Channel } from '../../../lib/index.js';
-import { controlFrame, helloFrom } from '../../../protocols/transport/handshake.js';
+import { controlFrame, helloFrom } from '../../../lib/wire/handshake.js';
 
 describe('TCP on real sockets', () => {
   let channels, sockets, warnings, first, address;

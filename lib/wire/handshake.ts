@@ -1,8 +1,8 @@
-import { memberSchema, type Member } from '../../lib/core/member.js';
-import type { VariantOf } from '../../lib/core/schema.js';
-import { variantCodec } from '../../lib/wire/codec.js';
-import { FRAME_PREFIX_BYTES, sealFrame } from '../../lib/wire/frame.js';
-import { CONTROL } from '../../lib/wire/message.js';
+import { memberSchema, type Member } from '../core/member.js';
+import type { VariantOf } from '../core/schema.js';
+import { variantCodec } from './codec.js';
+import { FRAME_PREFIX_BYTES, sealFrame } from './frame.js';
+import { CONTROL } from './message.js';
 
 /** The wire versions that this release speaks. */
 const VERSIONS = { oldest: 1, newest: 1 };
@@ -23,8 +23,11 @@ export type Hello = VariantOf<typeof controls, 'hello'>;
 
 const codec = variantCodec(controls);
 
+export const encodeControl = (control: Control): Buffer =>
+  Buffer.concat([Buffer.of(CONTROL), codec.encode(control)]);
+
 export function controlFrame(control: Control): Buffer[] {
-  const head = Buffer.concat([Buffer.alloc(FRAME_PREFIX_BYTES), Buffer.of(CONTROL), codec.encode(control)]);
+  const head = Buffer.concat([Buffer.alloc(FRAME_PREFIX_BYTES), encodeControl(control)]);
   return sealFrame(head);
 }
 

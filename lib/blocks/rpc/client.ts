@@ -1,0 +1,112 @@
+import { Tag, type Messenger, type ReceivedMessage } from '../../channel/messenger.js';
+import type { WaitOptions } from '../../channel/waits.js';
+import { messageOf, QuorateError, type ErrorCode } from '../../core/errors.js';
+import { includesMember, type Member } from '../../core/member.js';
+import type { View } from '../../core/view.js';
+import { GroupCall, type Reply, type Until } from './group-call.js';
+import { replyCodec, requestCodec, type WireRequest } from './wire.js';
+
+const DEFAULT_TIMEOUT_MS = 30_000;
+
+export interface CallPlan extends WaitOptions {
+  readonly request: Omit<WireRequest, 'id'>;
+  readonly decode: (bytes: Buffer) => unknown;
+  /** Undefined for all members of the view, by one multicast. */
+  readonly to: readonly Member[] | undefined;
+  readonly until: Until;
+}
+
+/** One channel's remote calls in flight. */
+export class RpcClient {
+  readonly #calls = new Map<number, GroupCall>();
+  #lastId = 0;
+  #view: View | undefined;
+
+  constructor(private readonly messenger: Messenger) {
+    messenger.route(Tag.reply, (message) => this.#onReply(message));
+    messenger.observers.add({ view: (view) => this.#onView(view), closed: () => this.#onClosed() });
+  }
+
+  call({
+    request,
+    decode,
+    to,
+    until,
+    signal,
+    timeout = DEFAULT_TIMEOUT_MS,
+  }: CallPlan): Promise<Reply<unknown>[]> {
+    const { messenger } = this;
+    messenger.assertUsable();
+    if (!this.#view)
+      throw new QuorateError('NOT_CONNECTED', 'There are no members to call yet. Await connect().');
+    const targets = to ?? this.#view.members;
+    const id = ++this.#lastId;
+    const bytes = requestCodec.encode({ id, ...request });
+
+    return new Promise((resolve, reject) => {
+      const call = new GroupCall(request.method, targets, until, decode, (outcome) => {
+        this.#calls.delete(id);
+        messenger.waits.release(call);
+        if (outcome instanceof Error) reject(outcome);
+        else resolve(outcome);
+      });
+      this.#calls.set(id, call);
+      messenger.waits.watch(call, timeout, signal);
+      // The send gives up when the call does, so a request that is still waiting for room is never sent.
+      const send = async (member?: Member): Promise<void> =>
+        messenger.send(member, Tag.request, bytes, { signal, timeout });
+      if (!to) send().catch((error: unknown) => call.finish(error as Error));
+      for (const member of to ?? [])
+        send(member).catch((error: unknown) => call.fail(member, error as QuorateError));
+      if (targets.length === 0) call.check();
+    });
+  }
+
+  #onReply({ sender, payload }: ReceivedMessage): void {
+    const reply = replyCodec.decode(payload);
+    if (!reply) return this.messenger.drop(`a malformed reply from ${sender.name}`);
+    const call = this.#calls.get(reply.id);
+    const member = call?.awaited.get(sender.id);
+    if (!call || !member) return;
+    if (reply.type === 'error')
+      return call.fail(member, new QuorateError(reply.code as ErrorCode, reply.message));
+    try {
+      call.add({
+        member,
+        status: 'fulfilled',
+        value: reply.type === 'value' ? call.decode(reply.value) : undefined,
+      });
+    } catch (cause) {
+      const message = `The codec cannot read the result of ${call.method}: ${messageOf(cause)}`;
+      call.fail(member, new QuorateError('BAD_RESULT', message, { cause }));
+    }
+  }
+
+  /** One that comes back through a merge has lost the request or the reply, just as if it had left. */
+  #onView(view: View): void {
+    this.#view = view;
+    for (const call of this.#calls.values()) {
+      for (const member of call.awaited.values()) {
+        if (includesMember(view.together, member)) continue;
+        call.fail(
+          member,
+          new QuorateError(
+            'MEMBER_LEFT',
+            `${member.name} left before it replied. ${call.method} may have run there.`,
+          ),
+        );
+      }
+    }
+  }
+
+  #onClosed(): void {
+    for (const call of this.#calls.values()) {
+      call.finish(
+        new QuorateError(
+          'NO_REPLY',
+          `The channel closed before the replies came. ${call.method} may have run.`,
+        ),
+      );
+    }
+  }
+}

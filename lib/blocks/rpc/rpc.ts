@@ -1,0 +1,147 @@
+import { checkKeys, notAChannel, payloadBytes, recipientOf } from '../../channel/arguments.js';
+import { checkedCodec, type CheckedCodec, type ValueCodec } from '../../channel/value-codec.js';
+import { checkWaitOptions, WAIT_KEYS, type WaitOptions } from '../../channel/waits.js';
+import { QuorateError } from '../../core/errors.js';
+import type { Member } from '../../core/member.js';
+import { checkName, describeValue } from '../../core/names.js';
+import type { RpcClient } from './client.js';
+import type { Reply, Until } from './group-call.js';
+import type { RpcServer, Service } from './server.js';
+
+/** The key under which a channel gives `Rpc` its two ends. Not part of the public API. */
+export const rpcEnds = Symbol('rpcEnds');
+
+export interface HostsRpc {
+  readonly [rpcEnds]: { readonly client: RpcClient; readonly server: RpcServer };
+}
+
+export type RpcMethods<M> = { readonly [Name in keyof M]: (...args: never[]) => unknown };
+type ResultOf<F extends (...args: never[]) => unknown> = Awaited<ReturnType<F>>;
+
+export interface RpcOptions {
+  /** For each array of arguments, and each result. The default is JSON. */
+  readonly codec?: ValueCodec<unknown>;
+}
+
+export interface GroupCallOptions extends WaitOptions {
+  /** Members of the view. Without it, all of them, this one included. */
+  readonly to?: readonly Member[];
+  /** How many must succeed. With `all`, the default, failures are among the replies. */
+  readonly until?: Until;
+}
+
+const UNTIL: readonly unknown[] = ['first', 'majority', 'all'];
+
+const refuse = (message: string): never => {
+  throw new QuorateError('BAD_ARGUMENT', message);
+};
+
+function methodsOf(methods: object): Service['methods'] {
+  const own = Object.entries(methods).filter(([, method]) => typeof method === 'function') as [
+    string,
+    () => unknown,
+  ][];
+  if (own.length === 0)
+    refuse('The methods of an Rpc are the functions of a plain object, such as { size: () => cache.size }.');
+  return new Map(own.map(([name, method]) => [name, method.bind(methods)]));
+}
+
+function targetsOf(options: GroupCallOptions): Member[] | undefined {
+  if (!('to' in options)) return undefined;
+  if (!Array.isArray(options.to))
+    refuse(`"to" must be an array of members, not ${describeValue(options.to)}. Leave it out to call all.`);
+  const members = (options.to as Member[]).map((to) => recipientOf({ to }) as Member);
+  return [...new Map(members.map((member) => [member.id, member])).values()];
+}
+
+/** Calls methods at other members. A call runs at most once at each, and is not repeated if that one is lost. */
+export class Rpc<M extends RpcMethods<M>> {
+  readonly #client: RpcClient;
+  readonly #codec: CheckedCodec<unknown>;
+  readonly #withdraw: (() => void) | undefined;
+
+  /** Without `methods`, this member only calls. */
+  constructor(
+    channel: HostsRpc,
+    readonly name: string,
+    methods?: M,
+    options: RpcOptions = {},
+  ) {
+    const { client, server } =
+      (channel as Partial<HostsRpc> | undefined)?.[rpcEnds] ?? notAChannel('Rpc', channel);
+    checkName('The name of an Rpc', name);
+    checkKeys('Rpc', options, ['codec']);
+    this.#client = client;
+    this.#codec = checkedCodec(options.codec);
+    this.#withdraw = methods && server.offer(name, { methods: methodsOf(methods), codec: this.#codec });
+  }
+
+  /** Resolves to what the method returns at that member. */
+  async call<Name extends keyof M & string>(
+    to: Member,
+    method: Name,
+    ...[args, options = {}]: Arguments<M[Name], WaitOptions>
+  ): Promise<ResultOf<M[Name]>> {
+    checkWaitOptions('call', options);
+    const [reply] = (await this.#start(method, args, [recipientOf({ to }) as Member], 'all', options)) as [
+      Reply<unknown>,
+    ];
+    if (reply.status === 'rejected') throw reply.reason;
+    return reply.value as ResultOf<M[Name]>;
+  }
+
+  /**
+   * With `until: 'all'`, resolves to a reply for each member, in their order, even if some fail or the time
+   * runs out. Otherwise it resolves to the first successes that are enough, or rejects once there cannot be.
+   */
+  callMany<Name extends keyof M & string>(
+    method: Name,
+    args: Parameters<M[Name]>,
+    options: GroupCallOptions & { readonly until: 'first' | 'majority' },
+  ): Promise<Extract<Reply<ResultOf<M[Name]>>, { status: 'fulfilled' }>[]>;
+  callMany<Name extends keyof M & string>(
+    method: Name,
+    ...rest: Arguments<M[Name], GroupCallOptions>
+  ): Promise<Reply<ResultOf<M[Name]>>[]>;
+  async callMany(method: string, args?: unknown, options: GroupCallOptions = {}): Promise<Reply<unknown>[]> {
+    checkWaitOptions('callMany', options, ['to', 'until', ...WAIT_KEYS]);
+    const { until = 'all' } = options;
+    if (!UNTIL.includes(until))
+      refuse(`"until" is "first", "majority" or "all", not ${describeValue(until)}.`);
+    return this.#start(method, args, targetsOf(options), until, options);
+  }
+
+  /** Stops serving. The handle can still call. */
+  close(): void {
+    this.#withdraw?.();
+  }
+
+  #start(
+    method: string,
+    args: unknown = [],
+    to: Member[] | undefined,
+    until: Until,
+    { signal, timeout }: WaitOptions,
+  ): Promise<Reply<unknown>[]> {
+    checkName('The name of a method', method);
+    if (!Array.isArray(args))
+      return refuse(`Give the arguments of ${method} as an array, not as ${describeValue(args)}.`);
+    // An optional argument that is undefined is the same as one left out, and JSON has no word for it.
+    const given = args.slice(0, args.findLastIndex((arg) => arg !== undefined) + 1);
+    const request = { service: this.name, method, args: payloadBytes(this.#codec.encode(given)) as Buffer };
+    return this.#client.call({
+      request,
+      decode: (bytes) => this.#codec.decode(bytes),
+      to,
+      until,
+      signal,
+      timeout,
+    });
+  }
+}
+
+/** The array may be left out for a method that needs no arguments. */
+type Arguments<F extends (...args: never[]) => unknown, Options> =
+  [] extends Parameters<F>
+    ? [args?: Parameters<F>, options?: Options]
+    : [args: Parameters<F>, options?: Options];

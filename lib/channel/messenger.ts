@@ -1,0 +1,69 @@
+import type { Member } from '../core/member.js';
+import type { Message } from '../core/message.js';
+import type { View } from '../core/view.js';
+import { BatchReader, isBatchOf } from '../wire/batch.js';
+import type { EventQueue } from './event-queue.js';
+import type { LayerStack } from './layer-stack.js';
+import type { Outbox } from './outbox.js';
+import type { WaitOptions, Waits } from './waits.js';
+
+export interface ReceivedMessage {
+  readonly sender: Member;
+  /** False if it was sent to this member alone. */
+  readonly multicast: boolean;
+  /** Yours to keep or change. */
+  readonly payload: Buffer;
+}
+
+/** What a message is for. All kinds share batches, windows and order. */
+export const Tag = { plain: 0, topic: 1, request: 2, reply: 3 } as const;
+export type Tag = (typeof Tag)[keyof typeof Tag];
+
+const TAGS = Object.keys(Tag).length;
+
+export interface GroupObserver {
+  view(view: View): void;
+  closed(): void;
+}
+
+/** A channel's messaging, as the channel and its blocks share it. */
+export class Messenger {
+  /** Called from the event queue, ahead of the application's own listeners. */
+  readonly observers = new Set<GroupObserver>();
+  readonly #routes: (((message: ReceivedMessage) => void) | undefined)[] = [];
+
+  constructor(
+    private readonly stack: LayerStack,
+    private readonly events: EventQueue,
+    private readonly outbox: Outbox,
+    readonly waits: Waits,
+    /** Throws unless the channel takes calls. */
+    readonly assertUsable: () => void,
+  ) {}
+
+  /** Throws if it is refused at once. */
+  send(to: Member | undefined, tag: Tag, bytes: Uint8Array, options: WaitOptions): Promise<void> {
+    this.assertUsable();
+    return this.outbox.send(to, tag, bytes, options);
+  }
+
+  route(tag: Tag, handler: (message: ReceivedMessage) => void): void {
+    this.#routes[tag] = handler;
+  }
+
+  drop(reason: string): void {
+    this.stack.drops.count(this.stack.supervisor.env.log, reason);
+  }
+
+  deliver({ sender, to, count, payload }: Message): void {
+    if (!isBatchOf(payload, count, TAGS))
+      return this.drop(`a malformed batch of messages from ${sender.name}`);
+    // Layers keep the original to repair losses, so listeners get a copy.
+    const batch = new BatchReader(Buffer.from(payload));
+    this.events.pushSeries(() => {
+      const bytes = batch.next();
+      if (bytes) this.#routes[batch.tag]?.({ sender, multicast: !to, payload: bytes });
+      return bytes !== undefined;
+    });
+  }
+}

@@ -1,0 +1,42 @@
+import type { ConsensusStatus } from '../core/consensus.js';
+import type { QuorateError } from '../core/errors.js';
+import type { Member } from '../core/member.js';
+import type { View } from '../core/view.js';
+import type { ReceivedMessage } from './messenger.js';
+import type { WaitOptions } from './waits.js';
+
+export interface ChannelEvents {
+  view: [view: View];
+  message: [message: ReceivedMessage];
+  /** Follows a view that brings back members from whom this one was cut off: it may have missed multicasts. */
+  gap: [view: View];
+  /** The leader's name, or undefined while none is known. */
+  leader: [leader: string | undefined];
+  /** The member has stopped itself. `close` follows. */
+  error: [error: QuorateError];
+  close: [];
+}
+
+export interface SendOptions extends WaitOptions {
+  /** One member of the view. Without it the message goes to all, this member included. */
+  readonly to?: Member;
+}
+
+export interface CloseOptions {
+  /** False stops at once, as a crash would. */
+  readonly graceful?: boolean;
+  /** How long to go on finishing sends and calls, and leaving the group, in milliseconds. */
+  readonly timeout?: number;
+}
+
+/** The consensus fields are there on a stack that has a consensus layer. */
+export interface ChannelStatus extends Partial<ConsensusStatus> {
+  readonly name: string;
+  /** These three are known once `connect` has got that far. */
+  readonly cluster: string | undefined;
+  readonly self: Member | undefined;
+  readonly view: View | undefined;
+  readonly ready: boolean;
+  /** How much input was refused as malformed or foreign. */
+  readonly dropped: number;
+}

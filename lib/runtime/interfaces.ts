@@ -1,0 +1,16 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { networkInterfaces } from 'node:os';
+import type { NetworkInterface } from '../core/env.js';
+
+/** Linux only. /proc follows our network namespace but needs IPv6, and /sys may show that of the host. */
+function mtuOf(name: string): number | undefined {
+  const file = [`/proc/sys/net/ipv6/conf/${name}/mtu`, `/sys/class/net/${name}/mtu`].find((path) =>
+    existsSync(path),
+  );
+  return file === undefined ? undefined : Number(readFileSync(file, 'utf8'));
+}
+
+export const interfaces = (): NetworkInterface[] =>
+  Object.entries(networkInterfaces()).flatMap(([name, addresses = []]) =>
+    addresses.map(({ address }) => ({ name, ip: address, mtu: mtuOf(name) })),
+  );

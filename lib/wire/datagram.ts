@@ -1,0 +1,38 @@
+import { crc32 } from 'node:zlib';
+import type { Member } from '../core/member.js';
+import { encodeControl, type Hello } from './handshake.js';
+
+/*
+ * A datagram is one frame. With no connection to remember a handshake, its body has an envelope in front
+ * of the message: the length of the sender's hello (u16), that hello, and a tag for the recipient (u32).
+ */
+
+export const ANYONE = 0;
+
+/** Keeps what was meant for a dead member from the next process at its address. */
+export const recipientTagOf = ({ id }: Member): number => crc32(id) || 1;
+
+export function envelopeOf(hello: Hello, recipientTag: number): Buffer {
+  const greeting = encodeControl(hello);
+  const envelope = Buffer.allocUnsafe(2 + greeting.length + 4);
+  envelope.writeUInt16LE(greeting.length);
+  envelope.set(greeting, 2);
+  envelope.writeUInt32LE(recipientTag, 2 + greeting.length);
+  return envelope;
+}
+
+export interface Unwrapped {
+  readonly greeting: Buffer;
+  readonly recipientTag: number;
+  readonly message: Buffer;
+}
+
+export function unwrap(body: Buffer): Unwrapped | undefined {
+  const end = body.length < 2 ? Infinity : 2 + body.readUInt16LE();
+  if (end + 4 > body.length) return undefined;
+  return {
+    greeting: body.subarray(2, end),
+    recipientTag: body.readUInt32LE(end),
+    message: body.subarray(end + 4),
+  };
+}

@@ -1,0 +1,87 @@
+import { isIP } from 'node:net';
+import type { Address } from '../../lib/core/address.js';
+import { defineLayer } from '../../lib/core/layer.js';
+import { option, parseAddress } from '../../lib/core/options.js';
+import { discoveryHeader, Inquirer, portsFrom, type Lookup } from './inquirer.js';
+
+const DNS_PORT = 53;
+
+function serverAt(text: string): Address | undefined {
+  const server = isIP(text) ? { host: text, port: DNS_PORT } : parseAddress(text);
+  return server && isIP(server.host) ? server : undefined;
+}
+
+export const dnsPing = defineLayer(
+  {
+    name: 'DNS_PING',
+    summary: 'Finds members through DNS, such as a headless service of Kubernetes.',
+    options: {
+      dns_query: option
+        .text()
+        .describe('The name to look up, or several with commas between. For SRV, give it in full.'),
+      dns_record_type: option
+        .choice('A', 'AAAA', 'SRV')
+        .default('A')
+        .describe('SRV records give the ports too.'),
+      dns_address: option
+        .text()
+        .optional()
+        .describe("The server's IP address, or `address:port`. Without it, the system's."),
+      port: option
+        .integer({ min: 1, max: 65535 })
+        .optional()
+        .describe("The port to ask at each address. Without it, this member's own."),
+      port_range: option.integer({ max: 1000 }).default(0).describe('How many further ports to ask.'),
+    },
+    check: ({ dns_address: server }) =>
+      server === undefined || serverAt(server)
+        ? undefined
+        : {
+            option: 'dns_address',
+            message: `"${server}" is no IP address. Write it as 10.0.0.2 or 10.0.0.2:53.`,
+          },
+    header: discoveryHeader,
+    requires: ['transport'],
+    provides: ['discovery'],
+  },
+  (stack, options) => {
+    const { network } = stack.env;
+    const server = options.dns_address === undefined ? undefined : serverAt(options.dns_address);
+    const names = options.dns_query.split(',').map((name) => name.trim());
+
+    /** The system's resolver knows the search domains and the hosts file, which a bare query does not. */
+    function ipsOf(name: string, type: 'A' | 'AAAA', done: (ips: string[]) => void): void {
+      if (server)
+        network.queryDns({ name, type, server }, (records) => done(records.map(({ host }) => host)));
+      else network.resolve(name, (ips) => done(ips.filter((ip) => isIP(ip) === (type === 'A' ? 4 : 6))));
+    }
+
+    function ask(
+      name: string,
+      type: 'A' | 'AAAA',
+      port: number,
+      found: (addresses: Address[]) => void,
+    ): void {
+      ipsOf(name, type, (ips) => {
+        const addresses = ips.flatMap((host) => portsFrom({ host, port }, options.port_range));
+        found(inquirer.reachable(`DNS gives ${ips.join(', ')} for ${name}`, addresses));
+      });
+    }
+
+    const lookupOf =
+      (name: string): Lookup =>
+      (found, also) => {
+        const type = options.dns_record_type;
+        if (type !== 'SRV') return ask(name, type, options.port ?? stack.self.address.port, found);
+        network.queryDns({ name, type, server }, (targets) => {
+          const family = isIP(stack.self.address.host) === 6 ? 'AAAA' : 'A';
+          for (const { host, port = 0 } of targets)
+            if (port > 0) also((alsoFound) => ask(host, family, port, alsoFound));
+          found([]);
+        });
+      };
+
+    const inquirer = new Inquirer(stack, () => names.map(lookupOf));
+    return inquirer.layer;
+  },
+);

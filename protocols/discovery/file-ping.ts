@@ -1,0 +1,105 @@
+import { isIP } from 'node:net';
+import { join } from 'node:path';
+import { formatAddress, type Address } from '../../lib/core/address.js';
+import { messageOf, QuorateError } from '../../lib/core/errors.js';
+import { defineLayer } from '../../lib/core/layer.js';
+import type { Member } from '../../lib/core/member.js';
+import { option } from '../../lib/core/options.js';
+import { NoticeBoard } from '../../lib/storage/notice-board.js';
+import { asPathStep } from '../../lib/storage/path-step.js';
+import { discoveryHeader, Inquirer, type Lookup } from './inquirer.js';
+
+const RENEWALS_PER_AGE = 4;
+
+/** A member's record gets a new name at each renewal, so a name that stays is a dead member's. */
+const recordOf = ({ id, address }: Member, renewal: number): string =>
+  `${address.host.replaceAll(':', '-')}_${address.port}_${id}_${renewal}.member`;
+
+function addressIn(record: string): Address | undefined {
+  const [, text = '', port] = /^([\d.a-f-]+)_(\d{1,5})_\w+_\d+\.member$/.exec(record) ?? [];
+  const host = text.replaceAll('-', ':');
+  return isIP(host) && Number(port) > 0 && Number(port) < 2 ** 16 ? { host, port: Number(port) } : undefined;
+}
+
+export const filePing = defineLayer(
+  {
+    name: 'FILE_PING',
+    summary: 'Finds members through a folder that all of them can write to.',
+    options: {
+      location: option.text().describe('The shared folder. Each cluster gets a folder of its own inside.'),
+      max_age: option
+        .duration({ min: 100 })
+        .default(60_000)
+        .describe('A record that has not been renewed for this long is removed.'),
+    },
+    header: discoveryHeader,
+    requires: ['transport'],
+    provides: ['discovery'],
+  },
+  (stack, { location, max_age: maxAgeMs }) => {
+    const transport = stack.service('transport');
+    let board: NoticeBoard | undefined;
+    let renewals = 0;
+    /** For how many of our own renewals each record has stood. No other machine's clock is trusted. */
+    let ages = new Map<string, number>();
+    let isRenewing = false;
+    /** The latest search. Only one listing is under way, so that a hung folder does not pile them up. */
+    let waiting: Parameters<Lookup>[0] | undefined;
+
+    function failed(cause: unknown): void {
+      const message = `Cannot use the folder ${board?.folder ?? location}: ${messageOf(cause)}. Correct FILE_PING's location.`;
+      // Members that have found each other can do without it.
+      if (stack.view) stack.drop(`a round of discovery. ${message}`);
+      else stack.fail(new QuorateError('DISK_FAILED', message, { cause }));
+    }
+
+    function renew(shared: NoticeBoard): void {
+      if (isRenewing) return;
+      isRenewing = true;
+      const listed = shared.post(recordOf(stack.self, renewals++)).then(() => shared.list());
+      stack.whenDone(
+        listed.finally(() => (isRenewing = false)),
+        (records) => age(shared, records),
+        failed,
+      );
+    }
+
+    function age(shared: NoticeBoard, records: string[]): void {
+      ages = new Map(records.filter(addressIn).map((record) => [record, (ages.get(record) ?? -1) + 1]));
+      for (const [record, stood] of ages) {
+        if (stood >= RENEWALS_PER_AGE) stack.whenDone(shared.remove(record), () => undefined, failed);
+      }
+    }
+
+    const lookup: Lookup = (found) => {
+      const isListing = waiting !== undefined;
+      waiting = found;
+      if (isListing || !board) return;
+      const answer = (records: string[]): void => {
+        const addresses = records
+          .flatMap((record) => addressIn(record) ?? [])
+          .filter(({ host }) => !transport.whyUnreachable(host));
+        const latest = waiting;
+        waiting = undefined;
+        latest?.([...new Map(addresses.map((address) => [formatAddress(address), address])).values()]);
+      };
+      stack.whenDone(board.list(), answer, (error) => {
+        failed(error);
+        answer([]);
+      });
+    };
+
+    return {
+      ...new Inquirer(stack, () => [lookup]).layer,
+      start() {
+        const shared = (board = new NoticeBoard(
+          stack.env.sharedDisk,
+          join(location, asPathStep(stack.cluster)),
+        ));
+        renew(shared);
+        stack.every(maxAgeMs / RENEWALS_PER_AGE, () => renew(shared));
+      },
+      close: () => board?.withdraw() ?? Promise.resolve(),
+    };
+  },
+);

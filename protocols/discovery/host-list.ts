@@ -1,0 +1,28 @@
+import { DEFAULT_PORTS, formatAddress, type Address } from '../../lib/core/address.js';
+import type { StackBase } from '../../lib/core/layer.js';
+import { portsFrom, type Inquirer, type Lookup } from './inquirer.js';
+
+/**
+ * Names are resolved at every search, so a host may come late or move, and each stands for all its
+ * addresses. With no hosts, it is the default ports at this member's own address.
+ */
+export function hostLookups(
+  stack: StackBase,
+  inquirer: Inquirer,
+  hosts: readonly Address[],
+  range: number,
+): Lookup[] {
+  if (hosts.length === 0) {
+    return [
+      (found) =>
+        found(portsFrom({ host: stack.self.address.host, port: DEFAULT_PORTS.first }, DEFAULT_PORTS.range)),
+    ];
+  }
+  return hosts.map(
+    (listed) => (found) =>
+      stack.env.network.resolve(listed.host, (ips) => {
+        const addresses = ips.flatMap((host) => portsFrom({ host, port: listed.port }, range));
+        found(inquirer.reachable(`The list of hosts has ${formatAddress(listed)}`, addresses));
+      }),
+  );
+}

@@ -1,0 +1,79 @@
+import { defineLayer } from '../../lib/core/layer.js';
+import { limits } from '../../lib/core/limits.js';
+import type { Message } from '../../lib/core/message.js';
+import { option } from '../../lib/core/options.js';
+import { costOf, ViewOrder } from './view-order.js';
+
+/** Keeps an announcement within one small packet. */
+const MAX_TURNS_PER_MESSAGE = 500;
+
+/**
+ * Senders multicast as usual, and the coordinator multicasts only the order. So virtual synchrony covers
+ * both, and a change of sequencer has nothing to resend and nothing to filter.
+ */
+export const sequencer = defineLayer(
+  {
+    name: 'SEQUENCER',
+    summary: 'Delivers all multicasts in one order, which the coordinator chooses.',
+    options: {
+      window_size: option
+        .size({ min: 1000, max: 2 ** 30 })
+        .default(2_000_000)
+        .describe("How many of a sender's bytes may wait for their place before a send waits."),
+    },
+    header: { data: {}, turns: { viewId: 'string', ranks: ['int'] } },
+    requires: ['membership'],
+    provides: ['total-order'],
+  },
+  (stack, { window_size: windowBytes }) => {
+    let order: ViewOrder | undefined;
+    let unannounced: number[] = [];
+    /** Of our own multicasts that we have not delivered. */
+    let ownBytes = 0;
+
+    function deliver(message: Message): void {
+      stack.up(message);
+      if (message.sender.id !== stack.self.id) return;
+      const wasShut = ownBytes >= windowBytes;
+      ownBytes -= costOf(message);
+      if (wasShut && ownBytes < windowBytes) stack.notify({ type: 'room' });
+    }
+
+    function announce(): void {
+      const ranks = unannounced;
+      unannounced = [];
+      if (order && ranks.length > 0)
+        stack.send(undefined, 'group', { type: 'turns', viewId: order.view.id, ranks });
+    }
+    const announceSoon = stack.oncePerTurn(announce);
+
+    return {
+      services: { 'total-order': {} },
+      hasRoom: (to) => to !== undefined || ownBytes < windowBytes,
+      // More than any sender can have out means that we alone are stuck, lacking a message or its turn.
+      isBackedUp: (multicasts) =>
+        multicasts && (order?.mostBytesFromOne ?? 0) > 2 * (limits.payloadBytes + windowBytes),
+      view(view) {
+        order?.finish();
+        order = new ViewOrder(view, deliver);
+        unannounced = [];
+      },
+      down(message) {
+        if (message.to || message.lane !== 'group') return stack.down(message);
+        ownBytes += costOf(message);
+        stack.down(message, { type: 'data' });
+      },
+      up(message, header) {
+        if (!order || message.to || message.lane !== 'group')
+          return stack.drop('an ordered message that is no multicast');
+        // An announcement that a view change held back arrives in the next view, and means nothing there.
+        if (header.type === 'turns')
+          return header.viewId === order.view.id ? order.addTurns(header.ranks) : undefined;
+        const rank = order.add(message);
+        if (order.view.coordinator.id !== stack.self.id) return;
+        if (unannounced.push(rank) === MAX_TURNS_PER_MESSAGE) announce();
+        else announceSoon();
+      },
+    };
+  },
+);

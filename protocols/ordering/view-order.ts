@@ -1,0 +1,68 @@
+import { limits } from '../../lib/core/limits.js';
+import type { Message } from '../../lib/core/message.js';
+import { Queue } from '../../lib/core/queue.js';
+import type { View } from '../../lib/core/view.js';
+
+export const costOf = (message: Message): number => message.payload.length + limits.itemOverheadBytes;
+
+interface Sender {
+  readonly rank: number;
+  readonly waiting: Queue<Message>;
+  bytes: number;
+}
+
+/** One view's multicasts that have arrived, and the order in which the sequencer wants them delivered. */
+export class ViewOrder {
+  readonly #senders: readonly Sender[];
+  readonly #sendersById: ReadonlyMap<string, Sender>;
+  /** Whose message comes next, by rank. Each sender's own messages are FIFO already. */
+  readonly #turns = new Queue<number>();
+
+  constructor(
+    readonly view: View,
+    private readonly deliver: (message: Message) => void,
+  ) {
+    this.#senders = view.members.map((_, rank) => ({ rank, waiting: new Queue(), bytes: 0 }));
+    this.#sendersById = new Map(view.members.map(({ id }, rank) => [id, this.#senders[rank] as Sender]));
+  }
+
+  get mostBytesFromOne(): number {
+    return this.#senders.reduce((most, { bytes }) => Math.max(most, bytes), 0);
+  }
+
+  /** Returns the rank of its sender. */
+  add(message: Message): number {
+    const sender = this.#sendersById.get(message.sender.id) as Sender;
+    sender.waiting.push(message);
+    sender.bytes += costOf(message);
+    this.#deliverInTurn();
+    return sender.rank;
+  }
+
+  addTurns(ranks: readonly number[]): void {
+    for (const rank of ranks) if (this.#senders[rank]) this.#turns.push(rank);
+    this.#deliverInTurn();
+  }
+
+  /**
+   * The view is over. Those who go on together hold the same messages and the same turns, so by the same
+   * rule they deliver the rest in the same order: skip turns whose message nobody has, then go by rank.
+   */
+  finish(): void {
+    for (const rank of this.#turns.takeAll()) this.#deliverNext(this.#senders[rank] as Sender);
+    for (const sender of this.#senders) while (this.#deliverNext(sender));
+  }
+
+  #deliverInTurn(): void {
+    while (this.#turns.length > 0 && this.#deliverNext(this.#senders[this.#turns.at(0) as number] as Sender))
+      this.#turns.shift();
+  }
+
+  #deliverNext(sender: Sender): boolean {
+    const message = sender.waiting.shift();
+    if (!message) return false;
+    sender.bytes -= costOf(message);
+    this.deliver(message);
+    return true;
+  }
+}

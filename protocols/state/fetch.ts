@@ -1,0 +1,118 @@
+import { QuorateError } from '../../lib/core/errors.js';
+import { includesMember, type Member } from '../../lib/core/member.js';
+import type { StateHost, StateInlet } from '../../lib/core/state.js';
+import type { View } from '../../lib/core/view.js';
+import { costOf, type Header, type Position, type StateStack } from './header.js';
+
+interface Attempt {
+  readonly id: number;
+  readonly provider: Member;
+  inlet?: StateInlet;
+  /** All of it is here, so the provider no longer matters. */
+  isComplete?: boolean;
+}
+
+/** The position that the new state has, undefined if nobody keeps a state, or why it failed. */
+export type FetchOutcome = Position | undefined | QuorateError;
+
+/**
+ * Gets the state from the oldest member that keeps one, and from the next if that one is lost. It asks
+ * only members older than itself, so members that join together never wait for each other in a circle.
+ */
+export class Fetch {
+  #attempt: Attempt | undefined;
+  readonly #stateless = new Set<string>();
+  #lostProvider = false;
+  #unreportedBytes = 0;
+  readonly #reportSoon: () => void;
+
+  constructor(
+    private readonly stack: StateStack,
+    private readonly host: StateHost,
+    private readonly delivered: Position,
+    private readonly nextId: () => number,
+    private readonly done: (outcome: FetchOutcome) => void,
+  ) {
+    this.#reportSoon = stack.oncePerTurn(() => {
+      const attempt = this.#attempt;
+      if (attempt)
+        stack.send(attempt.provider, 'group', {
+          type: 'credit',
+          id: attempt.id,
+          bytes: this.#unreportedBytes,
+        });
+      this.#unreportedBytes = 0;
+    });
+  }
+
+  ask(): void {
+    const { stack } = this;
+    const members = stack.view?.members ?? [];
+    const older = members.slice(
+      0,
+      members.findIndex(({ id }) => id === stack.self.id),
+    );
+    const provider = older.find(({ id }) => !this.#stateless.has(id));
+    this.#unreportedBytes = 0;
+    this.#attempt = provider && { id: this.nextId(), provider };
+    if (this.#attempt)
+      stack.send(provider, 'group', { type: 'request', id: this.#attempt.id, position: this.delivered });
+    // Starting afresh here would pass an empty state off as the group's.
+    else if (this.#lostProvider) this.fail('every member that could provide it has left');
+    else this.done(undefined);
+  }
+
+  view({ together }: View): void {
+    const attempt = this.#attempt;
+    if (!attempt || attempt.isComplete || includesMember(together, attempt.provider)) return;
+    attempt.inlet?.abort();
+    this.#lostProvider = true;
+    this.ask();
+  }
+
+  receive(header: Header<'none' | 'start' | 'chunk' | 'end' | 'failed'>, payload: Buffer): void {
+    const attempt = this.#attempt;
+    if (attempt?.id !== header.id) return;
+    switch (header.type) {
+      case 'none':
+        this.#stateless.add(attempt.provider.id);
+        return this.ask();
+      case 'start':
+        attempt.inlet = this.#begin(attempt, header.position);
+        return;
+      case 'chunk':
+        return attempt.inlet?.chunk(payload);
+      case 'end':
+        attempt.isComplete = true;
+        return attempt.inlet?.end();
+      case 'failed':
+        return this.fail(`at ${attempt.provider.name}, ${header.problem}`);
+    }
+  }
+
+  fail(problem: string): void {
+    this.#finish(new QuorateError('STATE_FAILED', `Could not fetch the state: ${problem}.`));
+  }
+
+  #begin(attempt: Attempt, position: Position): StateInlet {
+    const isCurrent = (): boolean => this.#attempt === attempt;
+    return this.host.receive({
+      consumed: (chunk) => {
+        if (!isCurrent()) return;
+        this.#unreportedBytes += costOf(chunk);
+        this.#reportSoon();
+      },
+      installed: () => void (isCurrent() && this.#finish(position)),
+      failed: (error) => void (isCurrent() && this.#finish(error)),
+    });
+  }
+
+  #finish(outcome: FetchOutcome): void {
+    const attempt = this.#attempt;
+    this.#attempt = undefined;
+    attempt?.inlet?.abort();
+    if (attempt && !attempt.isComplete)
+      this.stack.send(attempt.provider, 'group', { type: 'cancel', id: attempt.id });
+    this.done(outcome);
+  }
+}

@@ -1,0 +1,31 @@
+import type { Stack } from '../../lib/core/layer.js';
+import { limits } from '../../lib/core/limits.js';
+import type { ValueOf, VariantOf } from '../../lib/core/schema.js';
+
+/** A point in the multicasts: all of earlier views, and so many from each member of this one, by rank. */
+const position = { viewId: 'string', viewNumber: 'long', counts: ['long'] } as const;
+
+export type Position = ValueOf<typeof position>;
+
+/** `id` numbers the requests of the member that fetches. */
+export const stateHeader = {
+  /** On all traffic from above, so that this layer can count it and hold it. */
+  data: {},
+
+  /** The state must include at least what the sender has already delivered. */
+  request: { id: 'long', position },
+  credit: { id: 'long', bytes: 'long' },
+  cancel: { id: 'long' },
+
+  /** The sender's application keeps no state. */
+  none: { id: 'long' },
+  start: { id: 'long', position },
+  chunk: { id: 'long' },
+  end: { id: 'long' },
+  failed: { id: 'long', problem: 'string' },
+} as const;
+
+export type StateStack = Stack<typeof stateHeader>;
+export type Header<Type extends keyof typeof stateHeader> = VariantOf<typeof stateHeader, Type>;
+
+export const costOf = (bytes: Buffer): number => bytes.length + limits.itemOverheadBytes;

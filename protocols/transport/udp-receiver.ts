@@ -1,0 +1,47 @@
+import type { StackBase } from '../../lib/core/layer.js';
+import type { Member } from '../../lib/core/member.js';
+import { ANYONE, recipientTagOf, unwrap } from '../../lib/wire/datagram.js';
+import { openFrame } from '../../lib/wire/frame.js';
+import { decodeControl, whyRefuse } from '../../lib/wire/handshake.js';
+import { decodeMessage } from '../../lib/wire/message.js';
+
+const MAX_KNOWN_SENDERS = 4096;
+
+/** Checks each datagram as a handshake would check a connection, and passes its message up. */
+export class UdpReceiver {
+  /** By the bytes of their hello, which is then decoded only once. */
+  readonly #senders = new Map<string, Member>();
+  readonly #ownTag: number;
+
+  constructor(private readonly stack: StackBase) {
+    this.#ownTag = recipientTagOf(stack.self);
+  }
+
+  receive(datagram: Buffer): void {
+    const { stack } = this;
+    const body = openFrame(datagram);
+    const unwrapped = body && unwrap(body);
+    if (!unwrapped) return stack.drop("a datagram that is damaged, or not Quorate's");
+    const { greeting, recipientTag } = unwrapped;
+    const sender = this.#senderOf(greeting);
+    // Our own multicasts come back, because other members on this machine must get them.
+    if (!sender || sender.id === stack.self.id || (recipientTag !== ANYONE && recipientTag !== this.#ownTag))
+      return;
+    const message = decodeMessage(unwrapped.message, sender, stack.self);
+    if (message) stack.up(message);
+    else stack.drop('a malformed message');
+  }
+
+  #senderOf(greeting: Buffer): Member | undefined {
+    const key = greeting.toString('latin1');
+    const known = this.#senders.get(key);
+    if (known) return known;
+    const hello = decodeControl(greeting);
+    if (hello?.type !== 'hello') return void this.stack.drop('a datagram that does not say who sent it');
+    const refusal = whyRefuse(hello, this.stack.cluster);
+    if (refusal) return void this.stack.drop(refusal);
+    if (this.#senders.size >= MAX_KNOWN_SENDERS) this.#senders.clear();
+    this.#senders.set(key, hello.member);
+    return hello.member;
+  }
+}

@@ -1,0 +1,172 @@
+import { isIP } from 'node:net';
+import { isLoopback, type Address } from '../../lib/core/address.js';
+import type { DatagramSocket, Listener, MulticastGroup, Network } from '../../lib/core/env.js';
+import { defineLayer } from '../../lib/core/layer.js';
+import type { Member } from '../../lib/core/member.js';
+import type { Message } from '../../lib/core/message.js';
+import { checkGroup, groupOn, groupOptions } from '../../lib/core/multicast.js';
+import { option } from '../../lib/core/options.js';
+import type { Transport } from '../../lib/core/services.js';
+import { ANYONE, envelopeOf, recipientTagOf } from '../../lib/wire/datagram.js';
+import { FRAME_PREFIX_BYTES } from '../../lib/wire/frame.js';
+import { helloFrom } from '../../lib/wire/handshake.js';
+import { messageFrame } from '../../lib/wire/message.js';
+import { binding, bindOptions, isOwn, whyUnreachable, type Binding } from './binding.js';
+import { checkFrameSize, loopBack } from './sending.js';
+import { TcpMesh } from './tcp-mesh.js';
+import { UdpReceiver } from './udp-receiver.js';
+
+const MAX_DATAGRAM_BYTES = 65_000;
+/** Fits a 1500-byte link under IPv6 and a tunnel's headers. One lost IP fragment would lose a whole datagram. */
+const SAFE_DATAGRAM_BYTES = 1400;
+const IP_AND_UDP_HEADER_BYTES = 48;
+/** With the longest names. */
+const MAX_ENVELOPE_BYTES = 700;
+/** The system charges about this much of the buffer for each byte that it holds. */
+const BUFFER_OVERHEAD = 2;
+
+/** Only on loopback do we know the whole path. */
+function datagramBytesOn(network: Network, ip: string): number {
+  const isLocal = isLoopback(ip);
+  const mtu = network.interfaces().find((own) => (isLocal ? isLoopback(own.ip) : own.ip === ip))?.mtu;
+  const fitting = mtu ? mtu - IP_AND_UDP_HEADER_BYTES : SAFE_DATAGRAM_BYTES;
+  return Math.min(fitting, isLocal ? MAX_DATAGRAM_BYTES : SAFE_DATAGRAM_BYTES);
+}
+
+export const udp = defineLayer(
+  {
+    name: 'UDP',
+    summary:
+      'Carries checksummed datagrams, by IP multicast if it has a group. It also listens on the TCP port of the same number, where a closing connection shows that a process has died.',
+    options: {
+      ...bindOptions,
+      ...groupOptions(
+        'The IP multicast group. Without it, a multicast is sent to each member in turn.',
+        45588,
+      ),
+      recv_buf_size: option
+        .size({ max: 2 ** 30 })
+        .default(8_000_000)
+        .describe('The receive buffer to ask for. Windows are sized from what the system grants.'),
+      datagram_size: option
+        .size({ min: 1200, max: MAX_DATAGRAM_BYTES })
+        .optional()
+        .describe('What batches and fragments are cut to. Without it, 1400, or on loopback all that fits.'),
+    },
+    check: checkGroup,
+    provides: ['transport'],
+  },
+  (stack, options) => {
+    const { network } = stack.env;
+    let port: Binding<{ port: number; datagrams: DatagramSocket; listener: Listener }>;
+    let group: MulticastGroup | undefined;
+    let receiver: UdpReceiver | undefined;
+    let packetBytes = 0;
+    let toAnyone: Buffer;
+    const envelopes = new WeakMap<Member, Buffer>();
+    let others: readonly Member[] = [];
+
+    // A firewall may refuse TCP and pass UDP, so only a member that once accepted can be found dead.
+    const watched = new Set<string>();
+    const mesh = new TcpMesh(stack, {
+      handshakeTimeoutMs: 2000,
+      idleTimeoutMs: 30_000,
+      maxQueuedBytes: 0,
+      connected: ({ id }) => void watched.add(id),
+      died: (member) => void (watched.has(member.id) && stack.notify({ type: 'disconnected', member })),
+    });
+
+    function frameFor(to: Member | undefined, message: Message): Buffer[] {
+      if (to && !envelopes.has(to))
+        envelopes.set(to, envelopeOf(helloFrom(stack.self, stack.cluster), recipientTagOf(to)));
+      return checkFrameSize(messageFrame(message, to ? envelopes.get(to) : toAnyone), MAX_DATAGRAM_BYTES);
+    }
+
+    const transport: Transport = {
+      maxMessageBytes: MAX_DATAGRAM_BYTES - MAX_ENVELOPE_BYTES,
+      get packetBytes() {
+        return packetBytes;
+      },
+      get bufferBytes() {
+        return port.socket.datagrams.receiveBufferBytes / BUFFER_OVERHEAD;
+      },
+      get boundIp() {
+        return port.bound.host;
+      },
+      get group() {
+        return group?.address;
+      },
+      isolated: false,
+      whyUnreachable: (ip) =>
+        whyUnreachable(port, ip) ??
+        (isIP(ip) === isIP(port.bound.host)
+          ? undefined
+          : `this member listens on ${port.bound.host}. Use addresses of one kind`),
+      watch: (member) => void mesh.reach(member),
+      sendToAddress(address, message, nobody) {
+        if (isOwn(port, address)) nobody();
+        else port.socket.datagrams.send(address, frameFor(undefined, message));
+      },
+    };
+
+    const events = {
+      datagram(bytes: Buffer, fromIp: string): void {
+        // A group's socket also hears what other programs have joined on other interfaces.
+        if (receiver && !whyUnreachable(port, fromIp)) receiver.receive(bytes);
+      },
+      error: (error: unknown) =>
+        stack.drop(
+          `a datagram that the system refused (${(error as { code?: string }).code ?? 'no reason'})`,
+        ),
+    };
+
+    return {
+      services: { transport },
+      async open() {
+        port = await binding.open(network, options, async ({ host, port: wanted }: Address) => {
+          if (options.mcast_addr) group = groupOn(host, options.mcast_addr, options);
+          const receiveBufferBytes = options.recv_buf_size;
+          const datagrams = await network.bind(
+            { address: { host, port: wanted }, receiveBufferBytes, group },
+            events,
+          );
+          try {
+            const listener = await network.listen({ host, port: datagrams.port }, (socket) =>
+              mesh.accept(socket),
+            );
+            return { port: datagrams.port, datagrams, listener };
+          } catch (error) {
+            await datagrams.close();
+            throw error;
+          }
+        });
+        return port.advertised;
+      },
+      start() {
+        toAnyone = envelopeOf(helloFrom(stack.self, stack.cluster), ANYONE);
+        const datagramBytes = options.datagram_size ?? datagramBytesOn(network, port.bound.host);
+        packetBytes = datagramBytes - FRAME_PREFIX_BYTES - toAnyone.length;
+        receiver = new UdpReceiver(stack);
+        mesh.start();
+      },
+      view({ members, left }) {
+        others = members.filter(({ id }) => id !== stack.self.id);
+        for (const { id } of left) watched.delete(id);
+      },
+      down(message) {
+        const { to } = message;
+        if (to?.id === stack.self.id) return loopBack(stack, message);
+        if (!to && others.length === 0) return;
+        const frame = frameFor(to, message);
+        const single = to?.address ?? group?.address;
+        if (single) port.socket.datagrams.send(single, frame);
+        else for (const { address } of others) port.socket.datagrams.send(address, frame);
+      },
+      async close() {
+        await port.socket.datagrams.close();
+        mesh.close();
+        await port.socket.listener.close();
+      },
+    };
+  },
+);
