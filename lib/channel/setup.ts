@@ -9,7 +9,7 @@ import { checkKeys } from './arguments.js';
 import { hostedMachine, type StateMachines } from './state-machine.js';
 
 export interface ChannelOptions<Machines extends StateMachines = StateMachines> {
-  /** Unique in the cluster. RAFT knows its voters by name. The default is random. */
+  /** Unique in the cluster. RAFT knows its voters by name. The default is a JGroups file's `raft_id`, or random. */
   readonly name?: string | undefined;
   /** Values for the stack's `${...}` placeholders. */
   readonly properties?: Properties | undefined;
@@ -58,16 +58,19 @@ export function setUp(source: StackSource, options: ChannelOptions, builtIns: Bu
   checkKeys('Channel.open', options, ['name', 'properties', 'machines', 'layers', 'logger', 'env']);
   checkShapes(source, options);
   const world = options.env ?? realEnv(options.logger);
-  const name = options.name ?? `member-${randomId(world.random).slice(0, 8)}`;
-  checkName('The name of a member', name);
-  const log = (options.logger ?? world.log).child({ member: name });
+  // Before the stack is read too, since that may build a path from the name.
+  if (options.name !== undefined) checkName('The name of a member', options.name);
 
-  const { layers, warnings, unusedProperties, knownProperties } = loadStack(source, {
+  const { layers, warnings, unusedProperties, knownProperties, ...loaded } = loadStack(source, {
+    name: options.name,
     definitions: [...builtIns.layers, ...(options.layers ?? [])],
     properties: options.properties ?? {},
     // A simulated run must not depend on the machine that runs it.
     environment: options.env ? {} : process.env,
   });
+  const name = loaded.name ?? `member-${randomId(world.random).slice(0, 8)}`;
+  checkName('The name of a member', name);
+  const log = (options.logger ?? world.log).child({ member: name });
   for (const warning of warnings) log.warn({}, warning);
   for (const property of unusedProperties) {
     const nearest = suggest(property, knownProperties);

@@ -1,5 +1,7 @@
 import { loadStack, stackToJson, type LoadOptions, type StackObject } from '../config/index.js';
 import { settingText } from '../config/wording.js';
+import { isLoopback } from '../core/address.js';
+import type { ConfiguredLayer } from '../core/layer.js';
 
 export interface CheckOptions extends LoadOptions {
   readonly json?: boolean;
@@ -14,12 +16,36 @@ export interface CheckResult {
 
 /** `quorate check`: what a stack resolves to. Throws what is wrong with it. */
 export function check(stack: string, { json = false, ...options }: CheckOptions): CheckResult {
-  const { layers, warnings } = loadStack(stack, options);
+  const { layers, warnings, notes, name } = loadStack(stack, options);
   const resolved = stackToJson(layers);
-  return { output: json ? JSON.stringify(resolved, undefined, 2) : listing(stack, resolved), warnings };
+  const lostName =
+    json && name !== undefined ? [`A JSON stack has no raft_id. Pass "${name}" as the member's name.`] : [];
+  return {
+    output: json ? JSON.stringify(resolved, undefined, 2) : listing(stack, resolved, notes),
+    warnings: [...warnings, ...layers.flatMap(startWarnings), ...lostName],
+  };
 }
 
-function listing(stack: string, { protocols }: StackObject): string {
+/** What would keep a valid stack from starting. Nothing is resolved, so a host name may be anywhere. */
+function startWarnings({ definition, options }: ConfiguredLayer): string[] {
+  const { require_secret: requiresSecret, allow_insecure: allowsInsecure, bind_addr: bindAddress } = options;
+  if (requiresSecret === true) {
+    return [
+      `${definition.name} has require_secret, so the stack will not start without a secret, even with allow_insecure.`,
+    ];
+  }
+  if (allowsInsecure !== false || typeof bindAddress !== 'string') return [];
+  if (bindAddress.split(',').every((choice) => meansLoopback(choice.trim()))) return [];
+  return [
+    `${definition.name} bind_addr="${bindAddress}" may be beyond loopback, where the stack will not start as it is. ` +
+      'On a network that you trust, set the property allow_insecure to true.',
+  ];
+}
+
+const meansLoopback = (address: string): boolean =>
+  isLoopback(address) || /^(localhost|loopback)$/i.test(address);
+
+function listing(stack: string, { protocols }: StackObject, notes: readonly string[]): string {
   const lines = protocols.flatMap(({ protocol, ...options }) => [
     protocol,
     ...Object.entries(options).map(([name, value]) => `  ${name} = ${settingText(value) || '(empty)'}`),
@@ -28,5 +54,6 @@ function listing(stack: string, { protocols }: StackObject): string {
     `${stack} is a valid stack. Bottom first, with durations in ms and sizes in bytes:`,
     '',
     ...lines,
+    ...(notes.length > 0 ? ['', 'Translated from JGroups:', '', ...notes] : []),
   ].join('\n');
 }

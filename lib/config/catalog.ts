@@ -27,13 +27,18 @@ export function catalogOf(definitions: readonly LayerDefinition[]): Catalog {
   return catalog;
 }
 
-export function definitionOf({ name, place }: Entry, catalog: Catalog): LayerDefinition {
+/** `otherNames` are those that a slip may also have been meant as. */
+export function definitionOf(
+  { name, place }: Pick<Entry, 'name' | 'place'>,
+  catalog: Catalog,
+  otherNames: readonly string[],
+): LayerDefinition {
   const definition = catalog.get(name);
   if (definition) return definition;
   throw errorAt(
     place,
     'UNKNOWN_LAYER',
-    `There is no layer named ${quote(name)}.${didYouMean(name, catalog.keys())} ` +
+    `There is no layer named ${quote(name)}.${didYouMean(name, [...catalog.keys(), ...otherNames])} ` +
       `The layers are ${[...catalog.keys()].join(', ')}. Pass one of your own in \`layers\`.`,
   );
 }

@@ -60,13 +60,10 @@ function checkNoRepeats(layers: readonly PlacedLayer[]): void {
   const places = new Map<LayerDefinition, Place>();
   for (const { definition, place } of layers) {
     const first = places.get(definition);
-    if (first !== undefined) {
-      throw errorAt(
-        place,
-        'BAD_STACK',
-        `${definition.name} is already in the stack (${first}). Keep one of them.`,
-      );
-    }
+    if (first !== undefined) throw repeatedLayer(definition.name, place, first);
     places.set(definition, place);
   }
 }
+
+export const repeatedLayer = (name: string, place: Place, first: Place) =>
+  errorAt(place, 'BAD_STACK', `${name} is already in the stack (${first}). Keep one of them.`);

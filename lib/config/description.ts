@@ -3,6 +3,8 @@ import { QuorateError, type ErrorCode } from '../core/errors.js';
 /** A stack as it was written, whatever its format: names are unchecked and placeholders unfilled. */
 export interface StackDescription {
   readonly place: Place;
+  /** Undefined for a stack object. */
+  readonly file?: string;
   /** Bottom first. */
   readonly entries: readonly Entry[];
 }

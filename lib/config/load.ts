@@ -1,8 +1,12 @@
 import type { ConfiguredLayer, LayerDefinition } from '../core/layer.js';
-import { catalogOf, definitionOf } from './catalog.js';
+import { catalogOf, definitionOf, type Catalog } from './catalog.js';
 import { checkComposition } from './composition.js';
+import type { StackDescription } from './description.js';
+import { spliceIncludes } from './includes.js';
+import { isJGroupsStack, PROTOCOL_NAMES } from './jgroups/names.js';
+import { translateStack, type Translation } from './jgroups/translate.js';
 import { Placeholders, type Environment, type Properties } from './placeholders.js';
-import { configure, partlyFilledWarnings } from './settings.js';
+import { configure, partlyFilledWarnings, type FilledEntry } from './settings.js';
 import { describeStack, type StackSource } from './source.js';
 
 export interface LoadOptions {
@@ -11,35 +15,64 @@ export interface LoadOptions {
   readonly properties?: Properties;
   /** Where a placeholder looks after `properties`. The default is `process.env`. */
   readonly environment?: Environment;
+  /** The member's name, if the caller has one. */
+  readonly name?: string | undefined;
 }
 
 export interface LoadedStack {
   /** Bottom first. */
   readonly layers: ConfiguredLayer[];
+  /** The name that was passed, or else the one that the stack gives. */
+  readonly name: string | undefined;
   readonly warnings: string[];
-  /** The properties that were given and that no placeholder mentions. */
+  /** How a JGroups stack was translated. Unlike a warning, a note asks for no action. */
+  readonly notes: string[];
+  /** The properties that were given and that the stack does not read. */
   readonly unusedProperties: string[];
-  /** The names that the placeholders mention: what an unused property may have been meant as. */
+  /** The properties that the stack reads: what an unused one may have been meant as. */
   readonly knownProperties: string[];
 }
 
-/** Reads and checks a stack. It reads one file at most, opens no socket and resolves no address. */
+/** Options that the property of the same name sets in any stack, so that no file needs editing for them. */
+const UNIVERSAL_OPTIONS = ['allow_insecure'];
+
+/** Reads and checks a stack. It reads only the stack's files, opens no socket and resolves no address. */
 export function loadStack(
   source: StackSource,
-  { definitions, properties = {}, environment = process.env }: LoadOptions,
+  { definitions, properties = {}, environment = process.env, name: passedName }: LoadOptions,
 ): LoadedStack {
   const catalog = catalogOf(definitions);
   const placeholders = new Placeholders(properties, environment);
-  const description = describeStack(source);
+  const description = spliceIncludes(describeStack(source), placeholders);
 
-  const entries = description.entries.map((entry) => ({
-    definition: definitionOf(entry, catalog),
-    place: entry.place,
-    settings: entry.settings.map((setting) => placeholders.fill(setting)),
-  }));
+  const { name, notes, ...stack } = isJGroupsStack(description.entries, catalog)
+    ? translateStack(description, catalog, placeholders, passedName)
+    : asWritten(description, catalog, placeholders, passedName);
+  const entries = stack.entries.map((entry) => withUniversalOptions(entry, placeholders));
   const { unusedProperties, mentioned: knownProperties } = placeholders;
   const layers = entries.map((entry) => configure(entry, unusedProperties));
   checkComposition(entries, description.place, catalog);
 
-  return { layers, warnings: entries.flatMap(partlyFilledWarnings), unusedProperties, knownProperties };
+  const warnings = entries.flatMap(partlyFilledWarnings);
+  return { layers, name, warnings, notes, unusedProperties, knownProperties };
+}
+
+function asWritten(
+  description: StackDescription,
+  catalog: Catalog,
+  placeholders: Placeholders,
+  name: string | undefined,
+): Translation {
+  const entries = description.entries.map((entry) => ({
+    definition: definitionOf(entry, catalog, PROTOCOL_NAMES),
+    place: entry.place,
+    settings: placeholders.fillAll(entry),
+  }));
+  return { entries, notes: [], name };
+}
+
+function withUniversalOptions(entry: FilledEntry, placeholders: Placeholders): FilledEntry {
+  const options = UNIVERSAL_OPTIONS.filter((option) => Object.hasOwn(entry.definition.options ?? {}, option));
+  const properties = Object.fromEntries(options.map((option) => [option, option]));
+  return { ...entry, settings: placeholders.override(entry.settings, properties, entry.place) };
 }

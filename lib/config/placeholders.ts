@@ -1,5 +1,5 @@
 import { QuorateError } from '../core/errors.js';
-import type { Setting } from './description.js';
+import type { Entry, Place, Setting } from './description.js';
 import { namesIn, parseTemplate, type Placeholder, type Template } from './template.js';
 import { quote } from './wording.js';
 
@@ -16,6 +16,8 @@ export interface FilledSetting extends Setting {
   readonly suppliers: readonly string[];
   /** The placeholders that had neither a value nor a default, by their first name. */
   readonly unfilled: readonly string[];
+  /** What a JGroups file calls it, such as "MFC max_credits". */
+  readonly writtenAs?: string;
 }
 
 export class Placeholders {
@@ -37,6 +39,28 @@ export class Placeholders {
 
   get unusedProperties(): string[] {
     return [...this.#properties.keys()].filter((name) => !this.#mentioned.has(name));
+  }
+
+  fillAll({ settings }: Entry): FilledSetting[] {
+    return settings.map((setting) => this.fill(setting));
+  }
+
+  /**
+   * Lets properties, given by the setting that each stands for, set what no placeholder offers to them.
+   * The environment is not asked: a file that names no variable should not change with one.
+   */
+  override(
+    settings: readonly FilledSetting[],
+    properties: Readonly<Record<string, string>>,
+    place: Place,
+  ): FilledSetting[] {
+    const byName = new Map(settings.map((setting) => [setting.name, setting]));
+    for (const [name, property] of Object.entries(properties)) {
+      this.#mentioned.add(property);
+      if (isEmpty(this.#properties.get(property)) || byName.get(name)?.names.includes(property)) continue;
+      byName.set(name, this.fill({ name, value: `\${${property}}`, place }));
+    }
+    return [...byName.values()];
   }
 
   fill(setting: Setting): FilledSetting {

@@ -23,10 +23,10 @@ export function configure(entry: FilledEntry, unusedProperties: readonly string[
 
   function valueOf(name: string, schema: z.ZodType): unknown {
     const setting = settingFor(name);
-    const result = schema.safeParse(setting?.value);
-    if (result.success) return result.data;
-    if (setting?.value === undefined) throw missingOption(entry, name, setting, unusedProperties);
-    throw badValue(definition, setting, result.error);
+    if (setting?.value !== undefined) return parseSetting(definition.name, setting, schema);
+    const unset = schema.safeParse(undefined);
+    if (unset.success) return unset.data;
+    throw missingOption(entry, name, setting, unusedProperties);
   }
 
   const values = [...schemas].map(([name, schema]) => [name, valueOf(name, schema)] as const);
@@ -66,12 +66,14 @@ function unknownOption(layer: LayerDefinition, { name, place }: FilledSetting, k
   );
 }
 
-function badValue(layer: LayerDefinition, setting: FilledSetting, error: z.ZodError) {
-  const complaint = error.issues[0]?.message ?? 'is not valid';
+export function parseSetting<Value>(layer: string, setting: FilledSetting, schema: z.ZodType<Value>): Value {
+  const result = schema.safeParse(setting.value);
+  if (result.success) return result.data;
+  const complaint = result.error.issues[0]?.message ?? 'is not valid';
   // Our option types complete the sentence. A plain zod schema's message begins one of its own.
   const ending = /^[A-Z]/.test(complaint) ? `is refused. ${complaint}` : complaint;
-  const subject = `${layer.name} ${setting.name}=${quote(setting.value)}${origin(setting)}`;
-  return errorAt(setting.place, 'BAD_OPTION', `${subject} ${ending.replace(/\.?$/, '.')}`);
+  const subject = `${setting.writtenAs ?? `${layer} ${setting.name}`}=${quote(setting.value)}${origin(setting)}`;
+  throw errorAt(setting.place, 'BAD_OPTION', `${subject} ${ending.replace(/\.?$/, '.')}`);
 }
 
 function missingOption(

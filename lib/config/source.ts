@@ -3,11 +3,11 @@ import { createRequire } from 'node:module';
 import { basename, dirname, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { messageOf, QuorateError } from '../core/errors.js';
-import { errorAt, type StackDescription } from './description.js';
+import { errorAt, type Place, type StackDescription } from './description.js';
 import { describeJson } from './json.js';
 import { describeObject, type StackObject } from './object.js';
 import { didYouMean, quote } from './wording.js';
-import { describeXml } from './xml.js';
+import { describeXml, type XmlOptions } from './xml.js';
 
 /** A ready stack's name, a path or file URL to XML or JSON, or a stack object. */
 export type StackSource = string | URL | StackObject;
@@ -17,9 +17,13 @@ export const MAX_STACK_FILE_BYTES = 1_000_000;
 export function describeStack(source: StackSource): StackDescription {
   if (typeof source !== 'string' && !(source instanceof URL)) return describeObject(source);
   const file = locate(source);
-  const text = readText(file);
-  if (/^\s*</.test(text)) return describeXml(text, file);
-  if (/^\s*[{[/]/.test(text)) return describeJson(text, file);
+  const text = readText(file, 'Check the path, or name a ready stack without folder or extension.');
+  return describeText(text, file, { rootMayBeLayer: false });
+}
+
+export function describeText(text: string, file: string, xmlOptions: XmlOptions): StackDescription {
+  if (/^\s*</.test(text)) return { ...describeXml(text, file, xmlOptions), file };
+  if (/^\s*[{[/]/.test(text)) return { ...describeJson(text, file), file };
   const cause =
     text.trim() === '' ? 'The file is empty.' : `The file begins with ${quote(text.slice(0, 20))}.`;
   throw errorAt(
@@ -29,8 +33,10 @@ export function describeStack(source: StackSource): StackDescription {
   );
 }
 
+export const isUrl = (text: string): boolean => /^(file:|[a-z]{2,}:\/\/)/i.test(text);
+
 function locate(source: string | URL): string {
-  if (source instanceof URL || /^(file:|[a-z]{2,}:\/\/)/i.test(source)) return pathOfUrl(source);
+  if (source instanceof URL || isUrl(source)) return pathOfUrl(source, String(source));
   if (!/^[\w-]*$/.test(source)) return source;
 
   // By the package's own name, since this module lies at one depth in the source and another in dist.
@@ -48,17 +54,17 @@ function locate(source: string | URL): string {
   );
 }
 
-function pathOfUrl(url: string | URL): string {
+export function pathOfUrl(url: string | URL, place: Place): string {
   try {
     return fileURLToPath(url);
   } catch (cause) {
     const message = 'Stacks are read from local files only. Save it on this machine and give its path.';
-    throw errorAt(String(url), 'STACK_NOT_FOUND', message, { cause });
+    throw errorAt(place, 'STACK_NOT_FOUND', message, { cause });
   }
 }
 
-function readText(file: string): string {
-  const bytes = readBytes(file);
+export function readText(file: string, cureIfAbsent: string): string {
+  const bytes = readBytes(file, cureIfAbsent);
   try {
     return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
   } catch (cause) {
@@ -67,12 +73,9 @@ function readText(file: string): string {
   }
 }
 
-function readBytes(file: string): Buffer {
+function readBytes(file: string, cureIfAbsent: string): Buffer {
   const stats = reading(file, () => statSync(file, { throwIfNoEntry: false }));
-  if (!stats) {
-    const cure = 'Check the path, or name a ready stack without folder or extension.';
-    throw errorAt(file, 'STACK_NOT_FOUND', `There is no file at ${resolve(file)}. ${cure}`);
-  }
+  if (!stats) throw errorAt(file, 'STACK_NOT_FOUND', `There is no file at ${resolve(file)}. ${cureIfAbsent}`);
   // A pipe or a device has no size to check, and reading it might never end.
   if (!stats.isFile()) {
     throw errorAt(

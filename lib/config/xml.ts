@@ -1,5 +1,6 @@
 import { SaxesParser } from 'saxes';
 import { errorAt, type Entry, type Setting, type StackDescription } from './description.js';
+import { refuseIfUnsupported } from './jgroups/names.js';
 import { quote } from './wording.js';
 
 const ROOT = 'config';
@@ -9,7 +10,12 @@ const withoutPrefix = (name: string) => name.slice(name.indexOf(':') + 1);
 /** Namespace declarations and the likes of `xsi:schemaLocation` are for editors. */
 const isMarkup = (attribute: string) => attribute === 'xmlns' || /^(xmlns|xml|xsi):/.test(attribute);
 
-export function describeXml(text: string, file: string): StackDescription {
+export interface XmlOptions {
+  /** An included file may be one layer, with no `<config>` around it. */
+  readonly rootMayBeLayer: boolean;
+}
+
+export function describeXml(text: string, file: string, { rootMayBeLayer }: XmlOptions): StackDescription {
   // `position: false` only keeps the position out of the parser's messages; lines are still counted.
   const parser = new SaxesParser({ position: false, xmlns: false });
   const refuse = (message: string, place = `${file}:${parser.line}`) => errorAt(place, 'BAD_STACK', message);
@@ -38,8 +44,11 @@ export function describeXml(text: string, file: string): StackDescription {
   });
   parser.on('opentag', (tag) => {
     const name = withoutPrefix(tag.name);
+    if (rootMayBeLayer && ancestors.length === 0 && name !== ROOT) ancestors.push(ROOT);
     const [root, layer] = ancestors;
     if (layer !== undefined) {
+      // FORK and RELAY2 do hold elements in JGroups, and their own refusal says more.
+      refuseIfUnsupported(layer, entries.at(-1)?.place ?? tagPlace);
       const cure = `End it as <${layer} ... />, and give its options as attributes.`;
       throw refuse(`<${name}> is inside <${layer}>, but a layer holds no elements. ${cure}`, tagPlace);
     }
@@ -55,7 +64,8 @@ export function describeXml(text: string, file: string): StackDescription {
     if (name !== ROOT) {
       throw refuse(`The root element is <${name}>. Put the layers inside <${ROOT}>, bottom first.`, tagPlace);
     }
-    const stray = settings.find((setting) => !setting.name.includes(':'));
+    // JGroups 4 stamps its release here.
+    const stray = settings.find((setting) => setting.name !== 'version' && !setting.name.includes(':'));
     if (stray)
       throw refuse(`<${ROOT}> takes no options. Move ${quote(stray.name)} to its layer.`, stray.place);
   }
@@ -75,6 +85,7 @@ export function describeXml(text: string, file: string): StackDescription {
 function cureFor(complaint: string): string {
   if (complaint.includes('entity')) return ' Write & as &amp;. Custom entities are not allowed.';
   if (complaint.includes('comment')) return ' A comment cannot hold "--" or another comment.';
+  if (complaint.includes('attribute name')) return ' End the tag before another tag or a comment begins.';
   if (complaint.includes('unquoted')) return ' Put the value in straight quotes.';
   if (complaint.includes('duplicate attribute')) return ' Keep one of them.';
   return '';
