@@ -5,7 +5,6 @@ import { Topic, TopicRouter, type TopicOptions } from './blocks/topic.js';
 import { builtIns } from './built-in.js';
 import { ChannelBase } from './channel/channel.js';
 import { setUp, type ChannelOptions } from './channel/setup.js';
-import type { SharedState } from './channel/state-exchange.js';
 import type { StateMachines } from './channel/state-machine.js';
 import type { StackSource } from './config/index.js';
 
@@ -22,9 +21,9 @@ export class Channel<Machines extends StateMachines = StateMachines>
    */
   static open<Machines extends StateMachines = StateMachines>(
     stack: StackSource,
-    { state, ...options }: ChannelOptions<Machines> & { state?: SharedState } = {},
+    options: ChannelOptions<Machines> = {},
   ): Promise<Channel<Machines>> {
-    return new Promise((resolve) => resolve(new Channel(setUp(stack, options, builtIns), state)));
+    return new Promise((resolve) => resolve(new Channel(setUp(stack, options, builtIns))));
   }
 
   /** A handle for publishing and subscribing. Handles of one name are the same topic. */

@@ -3,7 +3,7 @@ import { suggest } from '../config/index.js';
 import type { Env } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { checkName } from '../core/names.js';
-import type { View } from '../core/view.js';
+import { copyOfView, type View } from '../core/view.js';
 import { payloadBytes, recipientOf } from './arguments.js';
 import { Condition } from './condition.js';
 import { EventQueue } from './event-queue.js';
@@ -13,7 +13,7 @@ import { MessageStream } from './message-stream.js';
 import { Messenger, Tag, type ReceivedMessage } from './messenger.js';
 import { Outbox } from './outbox.js';
 import type { ChannelSetup } from './setup.js';
-import { checkSharedState, StateExchange, type SharedState } from './state-exchange.js';
+import { StateExchange, type SharedState } from './state-exchange.js';
 import { MachineHandle, type StateMachines } from './state-machine.js';
 import type { ChannelEvents, ChannelStatus, CloseOptions, SendOptions } from './types.js';
 import { checkWaitOptions, interruptionError, WAIT_KEYS, Waits, type WaitOptions } from './waits.js';
@@ -51,23 +51,21 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
   #view: View | undefined;
   #leader: string | undefined;
 
-  protected constructor(setup: ChannelSetup, state?: SharedState) {
+  protected constructor(setup: ChannelSetup) {
     super();
     if (!(setup as Partial<ChannelSetup> | undefined)?.env) {
       throw new QuorateError('BAD_ARGUMENT', 'Make a channel with `await Channel.open(stack, options)`.');
     }
-    const { name, env, layers, machines, userMachines } = setup;
+    const { name, env, layers, machines, userMachines, state } = setup;
     this.name = name;
     this.#env = env;
     const stack = (this.#stack = new LayerStack(layers, env, name, {
       up: (message) => this.#messenger.deliver(message),
       notice: ({ type }) => type === 'room' && this.#outbox.resume(),
       view: (view) => this.#install(view),
-      // A reader that waits for a send of its own may be what the peer's reader is waiting for.
       isBackedUp: () =>
         this.#streams.size > 0 &&
-        !this.#outbox.isBlocked &&
-        [...this.#streams].some((stream) => stream.isBackedUp),
+        [...this.#streams].some((stream) => stream.isBackedUp(this.#outbox.isBlocked)),
       failed: (error) => this.#fail(error),
     }));
 
@@ -244,7 +242,6 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
   }
 
   #share(state: SharedState): StateExchange {
-    checkSharedState(state);
     const transfer = this.#stack.service('state');
     if (!transfer)
       throw new QuorateError('MISSING_SERVICE', '"state" needs a STATE_TRANSFER layer. Add one above FRAG.');
@@ -255,13 +252,14 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
     return exchange;
   }
 
-  #install(view: View): void {
-    this.#outbox.view(view);
+  #install(original: View): void {
+    this.#outbox.view(original);
+    const view = copyOfView(original);
     this.#events.push(() => {
       this.#view = view;
       this.#joined.check();
       this.#ready.check();
-      for (const observer of this.#messenger.observers) observer.view(view);
+      for (const observer of this.#messenger.observers) observer.view(original);
       this.emit('view', view);
     });
     const isFirst = view.joined.length === view.members.length;

@@ -2,7 +2,7 @@ import type { Address } from '../core/address.js';
 import { randomId, type Env } from '../core/env.js';
 import { invariant } from '../core/errors.js';
 import type { ConfiguredLayer } from '../core/layer.js';
-import type { Member } from '../core/member.js';
+import { frozenMember, type Member } from '../core/member.js';
 import type { Message } from '../core/message.js';
 import type { Notice } from '../core/notice.js';
 import type { ServiceName, Services } from '../core/services.js';
@@ -65,7 +65,7 @@ export class LayerStack {
       this.#opened.unshift(slot);
     }
     invariant(address, 'The "open" of a transport must resolve to its address.');
-    this.#self = { id: randomId(this.supervisor.env.random), name: this.name, address };
+    this.#self = frozenMember({ id: randomId(this.supervisor.env.random), name: this.name, address });
     for (const { layer } of this.#slots) this.supervisor.run(() => layer.start?.());
   }
 

@@ -7,6 +7,7 @@ import type { ReceivedMessage } from './messenger.js';
 
 type Step = IteratorResult<ReceivedMessage, undefined>;
 
+const STANDSTILL_MS = 250;
 const END: Step = { done: true, value: undefined };
 const costOf = ({ payload }: ReceivedMessage): number => payload.length + limits.itemOverheadBytes;
 
@@ -14,6 +15,7 @@ const costOf = ({ payload }: ReceivedMessage): number => payload.length + limits
 export class MessageStream implements AsyncIterableIterator<ReceivedMessage, undefined> {
   readonly #messages = new Queue<ReceivedMessage>();
   #bytes = 0;
+  #readAt = 0;
   readonly #readers = new Queue<(step: Step | Promise<Step>) => void>();
   #ending: { error?: Error | undefined } | undefined;
   readonly #pushBack: PushBack;
@@ -22,14 +24,21 @@ export class MessageStream implements AsyncIterableIterator<ReceivedMessage, und
   readonly #whenIdle: (() => void)[] = [];
 
   constructor(
-    clock: Clock,
+    private readonly clock: Clock,
     private readonly ended: () => void,
   ) {
     this.#pushBack = new PushBack(clock);
   }
 
-  get isBackedUp(): boolean {
-    return this.#pushBack.appliesAt(this.#bytes);
+  /**
+   * A reader that stands still while a send waits may be awaiting that send, and the peer's reader one of
+   * its own. Holding the senders back then would deadlock the two.
+   */
+  isBackedUp(aSendWaits: boolean): boolean {
+    return (
+      this.#pushBack.appliesAt(this.#bytes) &&
+      !(aSendWaits && this.clock.now() - this.#readAt > STANDSTILL_MS)
+    );
   }
 
   [Symbol.asyncIterator](): this {
@@ -40,6 +49,7 @@ export class MessageStream implements AsyncIterableIterator<ReceivedMessage, und
     const message = this.#messages.shift();
     if (message) {
       this.#bytes -= costOf(message);
+      this.#readAt = this.clock.now();
       return Promise.resolve({ done: false, value: message });
     }
     this.#becomeIdle();

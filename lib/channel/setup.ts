@@ -6,6 +6,7 @@ import { checkName } from '../core/names.js';
 import type { MachineFactories } from '../core/replication.js';
 import { realEnv } from '../runtime/env.js';
 import { checkKeys } from './arguments.js';
+import { checkSharedState, type SharedState } from './state-exchange.js';
 import { hostedMachine, type StateMachines } from './state-machine.js';
 
 export interface ChannelOptions<Machines extends StateMachines = StateMachines> {
@@ -15,6 +16,8 @@ export interface ChannelOptions<Machines extends StateMachines = StateMachines> 
   readonly properties?: Properties | undefined;
   /** Your state machines, by name. Every member must have the same ones. */
   readonly machines?: Machines | undefined;
+  /** State that you build from multicasts. A member that joins gets it before its first view. */
+  readonly state?: SharedState | undefined;
   /** Your own layers, which the stack may then name. */
   readonly layers?: readonly LayerDefinition[] | undefined;
   /** A pino logger. The default writes warnings and errors to stderr. */
@@ -35,6 +38,7 @@ export interface ChannelSetup {
   readonly layers: readonly ConfiguredLayer[];
   readonly machines: MachineFactories;
   readonly userMachines: readonly string[];
+  readonly state: SharedState | undefined;
 }
 
 /** For callers that no compiler has checked. */
@@ -46,7 +50,9 @@ function checkShapes(
     throw new QuorateError('BAD_ARGUMENT', message);
   };
   if (source === undefined)
-    refuse('Channel.open needs a stack: "raft", "tcp", "local", or the path of a stack file.');
+    refuse(
+      'Channel.open needs a stack: "raft", "tcp", "udp", "sequencer", "local", or the path of a stack file.',
+    );
   if (logger && typeof logger.child !== 'function') refuse('"logger" must be a pino logger, such as pino().');
   if (layers !== undefined && !(Array.isArray(layers) && layers.every(isLayerDefinition))) {
     refuse('"layers" must be an array of what defineLayer returns.');
@@ -55,8 +61,9 @@ function checkShapes(
 
 /** Checks everything that can be checked without touching network or disk. */
 export function setUp(source: StackSource, options: ChannelOptions, builtIns: BuiltIns): ChannelSetup {
-  checkKeys('Channel.open', options, ['name', 'properties', 'machines', 'layers', 'logger', 'env']);
+  checkKeys('Channel.open', options, ['name', 'properties', 'machines', 'state', 'layers', 'logger', 'env']);
   checkShapes(source, options);
+  if (options.state !== undefined) checkSharedState(options.state);
   const world = options.env ?? realEnv(options.logger);
   // Before the stack is read too, since that may build a path from the name.
   if (options.name !== undefined) checkName('The name of a member', options.name);
@@ -94,6 +101,7 @@ export function setUp(source: StackSource, options: ChannelOptions, builtIns: Bu
     env: { ...world, log },
     layers,
     machines,
+    state: options.state,
     userMachines: Object.keys(options.machines ?? {}),
   };
 }

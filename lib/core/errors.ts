@@ -4,7 +4,8 @@ import { inspect, types } from 'node:util';
 export const errorCodes = {
   STACK_NOT_FOUND: 'The stack is neither a ready stack nor a readable file.',
   BAD_STACK: 'The stack is not well-formed XML or JSON, or does not have the shape of a stack.',
-  UNKNOWN_LAYER: 'The stack names a layer that is neither built in nor passed in `layers`.',
+  UNKNOWN_LAYER:
+    'The stack names a layer that is neither built in nor passed in `layers`, or a JGroups protocol that has no counterpart.',
   UNKNOWN_OPTION: 'A layer has no option of that name.',
   BAD_OPTION: 'An option has a value that the layer cannot use.',
   MISSING_SERVICE: 'A layer or a call needs a service that no layer below provides.',

@@ -23,3 +23,7 @@ export function withoutMembers(members: readonly Member[], others: readonly Memb
   const ids = new Set(others.map(({ id }) => id));
   return members.filter(({ id }) => !ids.has(id));
 }
+
+/** Plain and frozen, because the application gets the very objects that the layers rely on. */
+export const frozenMember = ({ id, name, address: { host, port } }: Member): Member =>
+  Object.freeze({ id, name, address: Object.freeze({ host, port }) });

@@ -52,6 +52,8 @@ export interface Discovery {
    * answered or refused, which may be never. A later `complete` replaces it.
    */
   search(complete?: () => void): void;
+  /** Asks one address, whether or not a search would. */
+  ask(address: Address): void;
 }
 
 /** Reliable multicast within a view, and the steps by which a view change settles it. */

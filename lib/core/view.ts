@@ -19,3 +19,12 @@ export interface View {
   /** Whether this view unites members that had been in different views. */
   readonly merged: boolean;
 }
+
+/** For the application, which may well sort `members` in place. */
+export const copyOfView = (view: View): View => ({
+  ...view,
+  members: [...view.members],
+  joined: [...view.joined],
+  left: [...view.left],
+  together: [...view.together],
+});

@@ -64,7 +64,7 @@ export class SimulatedDatagrams {
   }
 
   #receiversAt(sender: Receiver, to: Address): Receiver[] {
-    const key = formatAddress(to);
+    const key = this.wires.destinationOf(to);
     const single = this.ports.at(key);
     if (single) return [single];
     if (!this.wires.multicast) return [];

@@ -71,11 +71,12 @@ export class GroupChecker {
     });
   }
 
-  /** Throws unless FIFO, view agreement and virtual synchrony have held so far. */
-  verify(): void {
+  /** Throws unless FIFO, view agreement and virtual synchrony have held so far, and if asked total order. */
+  verify({ totalOrder = false } = {}): void {
     assert.deepEqual(this.#violations.slice(0, 10), []);
     const membersOfView = new Map<string, string[]>();
     const viewOfMulticast = new Map<string, string>();
+    const places = new Map<string, string>();
     const cuts = new Map<string, string[]>();
     const origins = new Map<string, string | undefined>();
     const agree = <T>(known: Map<string, T>, key: string, value: T, what: string): void => {
@@ -90,8 +91,16 @@ export class GroupChecker {
         for (const multicast of multicasts)
           agree(viewOfMulticast, multicast, view.id, 'the view of multicast');
         const next = stays[place + 1]?.view;
+        // In a view that has not ended, one member may be ahead of another.
+        if (!next && totalOrder)
+          multicasts.forEach((multicast, at) => agree(places, `${at} in ${view.id}`, multicast, 'multicast'));
         if (!next) return;
-        agree(cuts, `${view.id} to ${next.id}`, multicasts.toSorted(), 'the multicasts from view');
+        agree(
+          cuts,
+          `${view.id} to ${next.id}`,
+          totalOrder ? multicasts : multicasts.toSorted(),
+          'the multicasts from view',
+        );
         for (const { id } of next.together) agree(origins, `${id} in ${next.id}`, view.id, 'the origin of');
       });
     }

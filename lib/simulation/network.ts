@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import { formatAddress, type Address } from '../core/address.js';
+import type { Address } from '../core/address.js';
 import type { Connection, ConnectionEvents, DnsQuery, Listener, Network } from '../core/env.js';
 import { parseAddress } from '../core/options.js';
 import { MTU, SimulatedDatagrams } from './datagrams.js';
@@ -79,7 +79,7 @@ export class SimulatedNetwork {
 
   #connect(process: SimulatedProcess, address: Address, events: ConnectionEvents): Connection {
     const { wires } = this;
-    const key = formatAddress(address);
+    const key = wires.destinationOf(address);
     const socket = this.#socket(process);
     socket.events = events;
 

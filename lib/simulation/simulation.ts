@@ -33,7 +33,7 @@ export interface CrashOptions {
 }
 
 interface Machine {
-  readonly ip: string;
+  ip: string;
   readonly disk: SimulatedDisk;
   run?: {
     process: SimulatedProcess;
@@ -59,6 +59,7 @@ export class Simulation {
   readonly #wires: Wires;
   readonly #network: SimulatedNetwork;
   readonly #machines = new Map<string, Machine>();
+  #ipsGiven = 0;
 
   constructor(
     private readonly scheduler: Scheduler,
@@ -156,6 +157,16 @@ export class Simulation {
     return this.#machine(nameOf(who)).ip;
   }
 
+  /** Gives a member's machine another address, as when a pod moves with its volume. It holds from the next `open`. */
+  moveToNewIp(who: Who): string {
+    return (this.#machine(nameOf(who)).ip = this.#newIp());
+  }
+
+  /** Forwards TCP and UDP from one `address:port` to another. */
+  mapPort(outer: string, inner: string): void {
+    this.#wires.portMappings.set(outer, inner);
+  }
+
   sleep(durationMs: number): Promise<void> {
     return new Promise((resolve) => this.scheduler.at(this.now + durationMs, resolve));
   }
@@ -242,10 +253,14 @@ export class Simulation {
     else this.#network.release(process);
   }
 
+  #newIp(): string {
+    const number = ++this.#ipsGiven;
+    return `10.0.${number >> 8}.${number & 255}`;
+  }
+
   #machine(name: string): Machine {
-    const number = this.#machines.size + 1;
     const machine = this.#machines.get(name) ?? {
-      ip: `10.0.${number >> 8}.${number & 255}`,
+      ip: this.#newIp(),
       disk: new SimulatedDisk(this.source.fork()),
     };
     this.#machines.set(name, machine);

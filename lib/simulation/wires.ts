@@ -1,4 +1,5 @@
 import { crc32 } from 'node:zlib';
+import { formatAddress, type Address } from '../core/address.js';
 import type { LayerDefinition } from '../core/layer.js';
 import { FRAME_PREFIX_BYTES } from '../wire/frame.js';
 import { Packet, type Interceptor } from './packet.js';
@@ -46,6 +47,7 @@ export class Wires implements NetworkFaults {
   /** By layer id, for decoding packets. */
   readonly layers = new Map<number, LayerDefinition>();
   readonly interceptors = new Set<Interceptor>();
+  readonly portMappings = new Map<string, string>();
   readonly #cuts = new Map<string, Set<string>>();
   #blocked: (() => void)[] = [];
 
@@ -53,6 +55,12 @@ export class Wires implements NetworkFaults {
     readonly scheduler: Scheduler,
     private readonly random: SeededRandom,
   ) {}
+
+  /** Where traffic for an address ends up, as `address:port`. */
+  destinationOf(address: Address): string {
+    const key = formatAddress(address);
+    return this.portMappings.get(key) ?? key;
+  }
 
   cut(from: string, to: string): void {
     if (from !== to) this.#cuts.set(from, (this.#cuts.get(from) ?? new Set<string>()).add(to));

@@ -42,7 +42,9 @@ export class Inquirer {
     this.#transport = stack.service('transport');
     this.#below = stack.serviceIfAny('discovery');
     this.layer = {
-      services: { discovery: { search: (complete) => this.#search(complete) } },
+      services: {
+        discovery: { search: (complete) => this.#search(complete), ask: (address) => this.ask(address) },
+      },
       up: ({ sender }, { type, token, standing }) => {
         if (type === 'ask') stack.send(sender, 'urgent', { type: 'answer', token, standing: this.#standing });
         stack.notify({ type: 'found', member: sender, standing });

@@ -1,6 +1,11 @@
+import { formatAddress, type Address } from '../../lib/core/address.js';
 import type { Timer } from '../../lib/core/env.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import { option } from '../../lib/core/options.js';
+
+/** An address is soon another program's, so it is not tried for ever. */
+const MEMORY_MS = 600_000;
+const MAX_REMEMBERED = 32;
 
 export const merge = defineLayer(
   {
@@ -16,17 +21,26 @@ export const merge = defineLayer(
     const { clock, random } = stack.env;
     const discovery = stack.service('discovery');
     let timer: Timer | undefined;
+    /** Where members were that have left, oldest first. Discovery may list only some, and those may be gone. */
+    const lost = new Map<string, { address: Address; leftAt: number }>();
 
     function searchAfter(intervalMs: number): void {
       // Random, so that two coordinators do not keep crossing each other's requests.
       timer = clock.after(intervalMs * (0.75 + random.fraction() / 4), () => {
         searchAfter(Math.min(2 * intervalMs, maxMs));
         discovery.search();
+        for (const [key, { address, leftAt }] of lost) {
+          if (clock.now() - leftAt < MEMORY_MS) discovery.ask(address);
+          else lost.delete(key);
+        }
       });
     }
 
     return {
-      view({ coordinator }) {
+      view({ coordinator, members, left }) {
+        for (const { address } of left) lost.set(formatAddress(address), { address, leftAt: clock.now() });
+        for (const { address } of members) lost.delete(formatAddress(address));
+        for (const key of [...lost.keys()].slice(0, -MAX_REMEMBERED)) lost.delete(key);
         timer?.cancel();
         if (coordinator.id === stack.self.id) searchAfter(Math.min(minMs, maxMs));
       },

@@ -1,4 +1,4 @@
-import { includesMember, withoutMembers, type Member } from '../../lib/core/member.js';
+import { frozenMember, includesMember, withoutMembers, type Member } from '../../lib/core/member.js';
 import type { Multicast } from '../../lib/core/services.js';
 import { ticksIn, viewIdOf, type GmsContext, type Header } from './context.js';
 import type { Roster } from './roster.js';
@@ -157,7 +157,9 @@ export class Participant {
     this.gms.send(leader, { type: 'progress', serial, remaining: this.multicast.remaining() });
   }
 
-  #install({ id, cut: { number, members, together, merged } }: NextView): void {
+  #install({ id, cut }: NextView): void {
+    const { number, together, merged } = cut;
+    const members = cut.members.map(frozenMember);
     const { stack } = this.gms;
     this.#next = undefined;
     const [coordinator] = members;

@@ -21,7 +21,10 @@ export const loopback = defineLayer(
         watch: () => undefined,
         sendToAddress: (_address, _message, nobody) => nobody(),
       },
-      discovery: { search: (complete) => complete && stack.env.clock.atTurnEnd(complete) },
+      discovery: {
+        search: (complete) => complete && stack.env.clock.atTurnEnd(complete),
+        ask: () => undefined,
+      },
     },
     open: () => Promise.resolve({ host: 'local', port: 0 }),
     down(message) {

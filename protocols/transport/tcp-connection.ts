@@ -1,7 +1,7 @@
 import type { Address } from '../../lib/core/address.js';
 import type { Connection, ConnectionEvents, Timer } from '../../lib/core/env.js';
 import type { StackBase } from '../../lib/core/layer.js';
-import type { Member } from '../../lib/core/member.js';
+import { frozenMember, type Member } from '../../lib/core/member.js';
 import { FrameReader, MAX_FRAME_BODY_BYTES } from '../../lib/wire/frame.js';
 import { CONTROL, decodeMessage } from '../../lib/wire/message.js';
 import { controlFrame, decodeControl, helloFrom, whyRefuse, type Control } from '../../lib/wire/handshake.js';
@@ -122,7 +122,7 @@ export class TcpConnection implements ConnectionEvents {
     const refusal = whyRefuse(control, stack.cluster);
     if (refusal) this.#refuse(refusal, 'stranger');
     else if (control.member.id === stack.self.id) this.end('stranger');
-    else this.#meet(control.member);
+    else this.#meet(frozenMember(control.member));
     return true;
   }
 

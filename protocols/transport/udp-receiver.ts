@@ -1,5 +1,5 @@
 import type { StackBase } from '../../lib/core/layer.js';
-import type { Member } from '../../lib/core/member.js';
+import { frozenMember, type Member } from '../../lib/core/member.js';
 import { ANYONE, recipientTagOf, unwrap } from '../../lib/wire/datagram.js';
 import { openFrame } from '../../lib/wire/frame.js';
 import { decodeControl, whyRefuse } from '../../lib/wire/handshake.js';
@@ -41,7 +41,8 @@ export class UdpReceiver {
     const refusal = whyRefuse(hello, this.stack.cluster);
     if (refusal) return void this.stack.drop(refusal);
     if (this.#senders.size >= MAX_KNOWN_SENDERS) this.#senders.clear();
-    this.#senders.set(key, hello.member);
-    return hello.member;
+    const sender = frozenMember(hello.member);
+    this.#senders.set(key, sender);
+    return sender;
   }
 }

@@ -67,6 +67,20 @@ describe('Channel', () => {
   );
 
   it(
+    "is safe from a listener that reorders a view's members",
+    once(async (sim) => {
+      const a = await sim.open('tcp', { name: 'A' });
+      a.on('view', (view) => view.members.reverse());
+      await a.connect();
+      const b = await join(sim, 'tcp', 'B');
+      const c = await join(sim, 'tcp', 'C');
+      await b.close();
+      await sim.sleep(5);
+      expect(c.view.members).to.eql([a, c].map(memberOf));
+    }),
+  );
+
+  it(
     'holds sends that are made while it connects',
     once(async (sim) => {
       const a = await sim.open('tcp', { name: 'A' });

@@ -2,17 +2,22 @@ import { expect } from 'chai';
 import { GroupChecker } from '../../lib/simulation/index.js';
 import { chaos } from '../support/chaos.js';
 import { simulated } from '../support/sim.js';
-import { stackWith } from '../support/stacks.js';
+import { stackWith, withLayer } from '../support/stacks.js';
 
-async function groupUnderFaults(sim) {
+async function groupUnderFaults(sim, ready) {
   const { random } = sim;
   const names = [...'ABCDEFG'].slice(0, random.integer(2, 7));
   const window = { window_size: random.pick([2000, 50_000, 2_000_000]) };
-  const stack = stackWith('tcp', {
+  const plain = stackWith(ready, {
+    UDP: random.pick([{}, { mcast_addr: '239.1.1.1' }, { datagram_size: 1400 }]),
     NAKACK: window,
     UNICAST: window,
+    SEQUENCER: window,
     FRAG: { frag_size: random.pick([500, 60_000]) },
   });
+  const stack = random.chance(0.2)
+    ? withLayer(plain, random.pick(['FD_ALL', 'FRAG']), { protocol: 'COMPRESS' })
+    : plain;
   const checker = new GroupChecker();
   const busy = new Set();
   let talking = true;
@@ -69,12 +74,17 @@ async function groupUnderFaults(sim) {
   await sim.sleep(15_000);
   expect(channels[0].view.id, 'the view, once the faults are over').to.equal(id);
   expect(checker.isSettled(channels)).to.be.true;
-  checker.verify();
+  checker.verify({ totalOrder: ready === 'sequencer' });
 
   await Promise.all(channels.map((channel) => channel.close()));
   expect(names.map((name) => sim.handles(name))).to.eql(names.map(() => 0));
 }
 
 describe('a group under random faults', () => {
-  it('keeps FIFO and virtual synchrony, and ends in one view', simulated(groupUnderFaults, { runs: 40 }));
+  for (const stack of ['tcp', 'udp', 'sequencer']) {
+    it(
+      `keeps its guarantees on ${stack}, and ends in one view`,
+      simulated((sim) => groupUnderFaults(sim, stack), { runs: 20 }),
+    );
+  }
 });

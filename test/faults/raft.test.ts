@@ -41,6 +41,7 @@ async function raftUnderFaults(sim) {
     },
     REPLICA: { session_timeout: random.pick([2000, 60_000]) },
   });
+  if (random.chance(0.25)) stack.protocols[0].protocol = 'UDP';
   const calls = [];
   const leaders = leadersByTerm(sim);
   let calling = true;

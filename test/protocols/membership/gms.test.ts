@@ -225,4 +225,66 @@ describe('GMS', () => {
       expect(sim.now - start).to.be.below(1000);
     }),
   );
+
+  it(
+    'settles overlapping views that one-way faults have made, while another member joins',
+    simulated(
+      async (sim) => {
+        const [a, b, c] = byAge(await sim.cluster('udp'));
+        // B and C stop hearing A, and each other. A hears both, so its view stays as it was for a while.
+        sim.cut(a, b);
+        sim.cut(a, c);
+        sim.partition([b], [c]);
+        await sim.until(() => b.view.members.length < 3 && c.view.members.length < 3);
+        expect(new Set([a, b, c].map(({ view }) => view.id)).size).to.equal(3);
+        sim.heal();
+        await sim.sleep(sim.random.fraction() * 500);
+        const all = [a, b, c, await join(sim, 'udp', 'D')];
+        await oneView(sim, all, 8000);
+        const views = all.map((channel) => recorded(channel, 'view'));
+        await sim.sleep(30_000);
+        expect(views.flat()).to.eql([]);
+      },
+      { runs: 10 },
+    ),
+  );
+
+  it(
+    'makes no further view changes while one member can send but not receive',
+    simulated(async (sim) => {
+      const [a, b, deaf] = byAge(await sim.cluster('udp'));
+      for (const other of [a, b]) sim.cut(other, deaf);
+      await Promise.all([oneView(sim, [a, b]), oneView(sim, [deaf])]);
+      const views = recorded(a, 'view');
+      await sim.sleep(30_000);
+      expect(views).to.eql([]);
+    }),
+  );
+
+  for (const [stack, properties] of [
+    ['tcp', {}],
+    ['udp', { mcast_addr: '239.1.1.1' }],
+  ]) {
+    it(
+      `brings 100 members into one view on ${stack}, and again after a split`,
+      simulated(
+        async (sim) => {
+          const names = Array.from({ length: 100 }, (_, index) => `m${index}`);
+          const hosts =
+            stack === 'tcp'
+              ? { hosts: '127.0.0.1:7800,127.0.0.1:7801,127.0.0.1:7899' }
+              : { hosts: undefined };
+          const channels = await sim.cluster(stack, names, { properties: { ...hosts, ...properties } });
+          expect(sim.now).to.be.below(3000);
+          expect(channels[0].view.number).to.be.below(15);
+          const sides = [channels.slice(0, 60), channels.slice(60)];
+          sim.partition(...sides);
+          await Promise.all(sides.map((side) => oneView(sim, side, 10_000)));
+          sim.heal();
+          await oneView(sim, channels, 5000);
+        },
+        { runs: 1 },
+      ),
+    );
+  }
 });

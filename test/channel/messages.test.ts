@@ -1,0 +1,94 @@
+import { expect } from 'chai';
+import { limits } from '../../lib/index.js';
+import { recorded, rejection, simulated } from '../support/sim.js';
+
+const MEGABYTE = Buffer.alloc(1_000_000);
+const once = (scenario) => simulated(scenario, { runs: 1 });
+
+async function drain(stream, each = () => {}) {
+  const texts = [];
+  for await (const message of stream) {
+    texts.push(message.payload.toString('utf8', 0, 10));
+    await each(message, texts.length);
+  }
+  return texts;
+}
+
+describe('channel.messages()', () => {
+  it(
+    'yields the messages from its creation until the close',
+    once(async (sim) => {
+      const [a, b] = await sim.cluster('tcp', ['A', 'B']);
+      await Promise.all([a.send('before'), sim.sleep(5)]);
+      const [stream, abandoned] = [b.messages(), b.messages()];
+      await Promise.all([a.send('one'), a.send('two'), sim.sleep(5)]);
+      await abandoned.return();
+      await b.close();
+      expect([await drain(stream), await drain(abandoned)]).to.eql([['one', 'two'], []]);
+    }),
+  );
+
+  it(
+    'throws when its signal aborts',
+    once(async (sim) => {
+      const [a] = await sim.cluster('tcp', ['A']);
+      const controller = new AbortController();
+      const loop = rejection(drain(a.messages({ signal: controller.signal })));
+      controller.abort();
+      expect((await loop).code).to.equal('ABORTED');
+    }),
+  );
+
+  for (const reader of ['another member', 'the sender']) {
+    it(
+      `slows the sender down to a slow reader at ${reader}`,
+      once(async (sim) => {
+        const [a, b] = await sim.cluster('tcp', ['A', 'B']);
+        let [sent, mostBehind] = [0, 0];
+        const loop = drain((reader === 'the sender' ? a : b).messages(), (_, read) => {
+          mostBehind = Math.max(mostBehind, sent - read);
+          return sim.sleep(50);
+        });
+        for (; sent < 150; sent++) await a.send(MEGABYTE);
+        await Promise.all([a.close(), b.close()]);
+        expect(await loop).to.have.length(150);
+        expect(mostBehind).to.be.below(40);
+      }),
+    );
+  }
+
+  it(
+    'ends with an error, and costs nobody their place in the view, when it is not read',
+    once(async (sim) => {
+      const [a, b] = await sim.cluster('tcp', ['A', 'B']);
+      const views = recorded(a, 'view');
+      const stream = b.messages();
+      for (let sent = 0; sent < 150; sent++) await a.send(MEGABYTE);
+      let read = 0;
+      expect((await rejection(drain(stream, () => read++))).code).to.equal('OVERLOADED');
+      expect([read, views]).to.eql([Math.floor(limits.waitingBytes / 1_000_128), []]);
+    }),
+  );
+
+  it(
+    'does not deadlock two readers that each await a reply to the other',
+    once(async (sim) => {
+      const channels = await sim.cluster('tcp', ['A', 'B']);
+      const answered = [0, 0];
+      const loops = channels.map((channel, side) =>
+        drain(channel.messages(), async ({ sender, payload }) => {
+          if (payload[0] === 0) await channel.send(Buffer.alloc(1_000_000, 1), { to: sender });
+          else answered[side]++;
+        }),
+      );
+      await Promise.all(
+        channels.flatMap((channel) => {
+          const to = channel.view.members.find(({ name }) => name !== channel.name);
+          return Array.from({ length: 40 }, () => channel.send(MEGABYTE, { to }));
+        }),
+      );
+      await sim.until(() => answered.every((count) => count === 40), { timeout: 3000 });
+      await Promise.all([...channels.map((channel) => channel.close()), ...loops]);
+    }),
+  );
+});
