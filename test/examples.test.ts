@@ -13,6 +13,7 @@ describe('the examples', () => {
       'C sees cake: deleted',
       '1 of 2 raises won, and C holds [["tea",{"cents":320}]]',
     ],
+    'tally.js': [...'ABC'].map((name) => `${name} has tea, coffee, water`),
     'state-machine.js': ['ada has 30 left', 'REJECTED: ada cannot pay 70', 'bob has 70'],
     'custom-layer.js': ['B got a message that A sent at time 101', 'A got a message that B sent at time 102'],
   };

@@ -32,8 +32,9 @@ export async function bindDatagrams(
   const { address, group } = options;
   const family = isIPv6(address.host) ? 6 : 4;
   const sockets: SocketAsPromised[] = [];
-  const close = async (): Promise<void> =>
-    void (await Promise.all(sockets.splice(0).map((socket) => socket.close())));
+  const close = async (): Promise<void> => {
+    await Promise.all(sockets.splice(0).map((socket) => socket.close()));
+  };
 
   async function open(host: string, port: number, shared: boolean): Promise<SocketAsPromised> {
     const socket = DgramAsPromised.createSocket({

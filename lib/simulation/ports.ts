@@ -18,7 +18,7 @@ export class Ports<Holder extends { readonly process: SimulatedProcess }> {
     if (this.#holders.has(key)) throw systemError('EADDRINUSE', key);
     this.#holders.set(key, holder);
     // What becomes of a dead process's ports is up to the kind of crash.
-    return { key, port, release: () => void (process.alive && this.#holders.delete(key)) };
+    return { key, port, release: () => process.alive && this.#holders.delete(key) };
   }
 
   at(key: string): Holder | undefined {

@@ -102,8 +102,8 @@ export class Fetch {
         this.#unreportedBytes += costOf(chunk);
         this.#reportSoon();
       },
-      installed: () => void (isCurrent() && this.#finish(position)),
-      failed: (error) => void (isCurrent() && this.#finish(error)),
+      installed: () => isCurrent() && this.#finish(position),
+      failed: (error) => isCurrent() && this.#finish(error),
     });
   }
 

@@ -37,9 +37,12 @@ export class UdpReceiver {
     const known = this.#senders.get(key);
     if (known) return known;
     const hello = decodeControl(greeting);
-    if (hello?.type !== 'hello') return void this.stack.drop('a datagram that does not say who sent it');
-    const refusal = whyRefuse(hello, this.stack.cluster);
-    if (refusal) return void this.stack.drop(refusal);
+    const refusal =
+      hello?.type === 'hello'
+        ? whyRefuse(hello, this.stack.cluster)
+        : 'a datagram that does not say who sent it';
+    if (refusal) this.stack.drop(refusal);
+    if (refusal || hello?.type !== 'hello') return undefined;
     if (this.#senders.size >= MAX_KNOWN_SENDERS) this.#senders.clear();
     const sender = frozenMember(hello.member);
     this.#senders.set(key, sender);

@@ -73,7 +73,7 @@ export const udp = defineLayer(
       idleTimeoutMs: 30_000,
       maxQueuedBytes: 0,
       connected: ({ id }) => void watched.add(id),
-      died: (member) => void (watched.has(member.id) && stack.notify({ type: 'disconnected', member })),
+      died: (member) => watched.has(member.id) && stack.notify({ type: 'disconnected', member }),
     });
 
     function frameFor(to: Member | undefined, message: Message): Buffer[] {

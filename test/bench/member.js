@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Channel, Counter } from 'quorate';
+import { Channel, Counter, Rpc } from 'quorate';
 import { serve } from '../../dist/lib/cli/demo/remote.js';
 
 let channel;
+let rpc;
 let delivered = 0;
 
 /** Runs `work` in `lanes` loops, and returns how fast `progress` grows once the warm-up is over. */
@@ -24,6 +25,7 @@ serve({
   async start(stack, name, properties, size) {
     channel = await Channel.open(stack, { name, properties });
     channel.on('message', () => delivered++);
+    rpc = new Rpc(channel, 'bench', { echo: (value) => value });
     await channel.connect('bench');
     await channel.ready();
     while (channel.view.members.length < size) await sleep(10);
@@ -37,6 +39,15 @@ serve({
       while (state.running) await channel.send(payload);
     };
     return rate(timing, 1, send, () => delivered);
+  },
+
+  roundTrips(timing) {
+    const other = channel.view.members.find(({ name }) => name !== channel.name);
+    let replies = 0;
+    const call = async (state) => {
+      for (; state.running; replies++) await rpc.call(other, 'echo', [replies]);
+    };
+    return rate(timing, 1, call, () => replies);
   },
 
   async increment(timing, inFlight) {

@@ -23,7 +23,7 @@ async function withCluster(stack, measure) {
   const directory = mkdtempSync(join(flags.dir, 'bench-'));
   const ports = await freePorts(NAMES.length);
   const execArgv = flags.profile ? ['--cpu-prof', `--cpu-prof-dir=${flags.profile}`] : [];
-  const members = NAMES.map(() => new Remote(new URL('member.js', import.meta.url), execArgv));
+  const members = NAMES.map(() => new Remote(new URL('member.js', import.meta.url), { execArgv }));
   try {
     const hosts = ports.map((port) => `127.0.0.1:${port}`);
     const started = members.map((member, place) => {
@@ -44,8 +44,8 @@ async function withCluster(stack, measure) {
   }
 }
 
-const multicast = (bytes) => () =>
-  withCluster('tcp', async (members) => {
+const multicast = (stack, bytes) => () =>
+  withCluster(stack, async (members) => {
     const rates = await Promise.all(members.map((member) => member.call('multicast', timing, bytes)));
     return rates.reduce((sum, rate) => sum + rate) / rates.length;
   });
@@ -57,8 +57,12 @@ const increments = (inFlight) => () =>
   });
 
 const benchmarks = {
-  'multicast, 100 B, messages/s delivered per member': multicast(100),
-  'multicast, 1 KB, messages/s delivered per member': multicast(1000),
+  'tcp, 100 B multicasts/s delivered per member': multicast('tcp', 100),
+  'tcp, 1 KB multicasts/s delivered per member': multicast('tcp', 1000),
+  'udp, 100 B multicasts/s delivered per member': multicast('udp', 100),
+  'udp, 1 KB multicasts/s delivered per member': multicast('udp', 1000),
+  'sequencer, 1 KB multicasts/s delivered per member': multicast('sequencer', 1000),
+  'remote calls/s, 1 in flight': () => withCluster('tcp', ([caller]) => caller.call('roundTrips', timing)),
   'durable increments/s, 1 in flight': increments(1),
   'durable increments/s, 64 in flight': increments(64),
   'durable increments/s, 1024 in flight': increments(1024),

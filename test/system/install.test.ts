@@ -5,7 +5,7 @@ import { expect } from 'chai';
 import { ROOT, sandbox } from '../support/processes.js';
 
 const TYPED_PROGRAM = `
-import { Channel, Counter, ReplicatedMap } from 'quorate';
+import { Channel, Counter, ReplicatedMap, Rpc } from 'quorate';
 import { simulate } from 'quorate/testing';
 
 class Sum {
@@ -20,9 +20,14 @@ await channel.connect();
 const total: number = await channel.machine('sum').submit(2);
 // @ts-expect-error A command is a number.
 void (() => channel.machine('sum').submit('2'));
+const rpc = new Rpc(channel, 'maths', { double: async (n: number) => 2 * n });
+const [{ value: four }] = await rpc.callMany('double', [total], { until: 'first' });
+const eight: number = await rpc.call(channel.view!.coordinator, 'double', [four]);
+// @ts-expect-error It takes a number.
+void (() => rpc.call(channel.view!.coordinator, 'double', ['4']));
 const prices = new ReplicatedMap<{ cents: number }>(channel, 'prices');
 prices.on('change', ({ value }) => console.log(value?.cents));
-await prices.set('tea', { cents: total });
+await prices.set('tea', { cents: eight });
 console.log(await simulate({ seed: 1 }, async (sim) => new Counter((await sim.cluster('raft'))[0], 'c').add(3)));
 `;
 
@@ -70,7 +75,7 @@ describe('the package, installed elsewhere', function () {
       '--types',
       'node',
     );
-    expect(await succeed(project, 'node', 'main.js')).to.equal('2\n3\n');
+    expect(await succeed(project, 'node', 'main.js')).to.equal('8\n3\n');
   });
 
   it('runs the demo from a git URL', async () => {

@@ -1,4 +1,4 @@
-import { fork, type ChildProcess } from 'node:child_process';
+import { fork, type ChildProcess, type ForkOptions } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer, type AddressInfo } from 'node:net';
 import { messageOf } from '../../core/errors.js';
@@ -35,8 +35,8 @@ export class Remote<M extends Methods> {
   readonly #calls = new Map<number, (reply: Reply) => void>();
   #lastId = 0;
 
-  constructor(script: URL, execArgv: string[] = []) {
-    this.#child = fork(script, { execArgv });
+  constructor(script: URL, options: ForkOptions = {}) {
+    this.#child = fork(script, { execArgv: [], ...options });
     this.#child.on('message', (reply: Reply) => this.#calls.get(reply.id)?.(reply));
     this.#exited = once(this.#child, 'exit').then(() => {
       for (const [id, end] of this.#calls) end({ id, error: `Process ${this.pid} has ended.` });
