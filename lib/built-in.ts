@@ -8,6 +8,7 @@ import { tcpping } from '../protocols/discovery/tcpping.js';
 import { gms } from '../protocols/membership/gms.js';
 import { merge } from '../protocols/membership/merge.js';
 import { sequencer } from '../protocols/ordering/sequencer.js';
+import { primary } from '../protocols/primary/primary.js';
 import { raft } from '../protocols/raft/raft.js';
 import { compress } from '../protocols/reliable/compress.js';
 import { frag } from '../protocols/reliable/frag.js';
@@ -19,7 +20,9 @@ import { loopback } from '../protocols/transport/loopback.js';
 import { tcp } from '../protocols/transport/tcp.js';
 import { udp } from '../protocols/transport/udp.js';
 import { CounterMachine, COUNTERS } from './blocks/counter-machine.js';
-import { MapMachine, MAPS } from './blocks/map-machine.js';
+import { LockMachine, LOCKS } from './blocks/locks/lock-machine.js';
+import { MapMachine } from './blocks/map/map-machine.js';
+import { MAPS } from './blocks/map/wire.js';
 import type { BuiltIns } from './channel/setup.js';
 import type { Machine } from './core/replication.js';
 
@@ -45,10 +48,12 @@ export const builtIns: BuiltIns = {
     sequencer,
     stateTransfer,
     raft,
+    primary,
     replica,
   ],
   machines: new Map<string, () => Machine>([
     [COUNTERS, () => new CounterMachine()],
+    [LOCKS, () => new LockMachine()],
     [MAPS, () => new MapMachine()],
   ]),
 };

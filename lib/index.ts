@@ -1,12 +1,17 @@
+import type { Readable } from 'node:stream';
 import { RpcClient } from './blocks/rpc/client.js';
 import { rpcEnds, type HostsRpc } from './blocks/rpc/rpc.js';
 import { RpcServer } from './blocks/rpc/server.js';
 import { Topic, TopicRouter, type TopicOptions } from './blocks/topic.js';
 import { builtIns } from './built-in.js';
+import type { ForceOptions } from './channel/administration.js';
 import { ChannelBase } from './channel/channel.js';
+import type { ReadOptions } from './channel/machine-client.js';
 import { setUp, type ChannelOptions } from './channel/setup.js';
 import type { StateMachines } from './channel/state-machine.js';
+import type { WaitOptions } from './channel/waits.js';
 import type { StackSource } from './config/index.js';
+import type { Recovery } from './core/consensus.js';
 
 export class Channel<Machines extends StateMachines = StateMachines>
   extends ChannelBase<Machines>
@@ -20,7 +25,7 @@ export class Channel<Machines extends StateMachines = StateMachines>
    * network nor disk until `connect`.
    */
   static open<Machines extends StateMachines = StateMachines>(
-    stack: StackSource,
+    stack: StackSource = 'elastic',
     options: ChannelOptions<Machines> = {},
   ): Promise<Channel<Machines>> {
     return new Promise((resolve) => resolve(new Channel(setUp(stack, options, builtIns))));
@@ -30,23 +35,65 @@ export class Channel<Machines extends StateMachines = StateMachines>
   topic<T = unknown>(name: string, options: TopicOptions<T> = {}): Topic<T> {
     return new Topic(this.#topics, name, options);
   }
+
+  /** Gives a vote to a running member, once it has caught up. */
+  async addVoter(name: string, options: WaitOptions = {}): Promise<void> {
+    await this.administration('addVoter').changeVoters('add', name, options);
+  }
+
+  /** Takes a member's vote away. If it still runs, it goes on as a learner. */
+  async removeVoter(name: string, options: WaitOptions = {}): Promise<void> {
+    await this.administration('removeVoter').changeVoters('remove', name, options);
+  }
+
+  /** Resolves when that voter leads, or with no name, when any other than the present leader does. */
+  async transferLeadership(name?: string, options: WaitOptions = {}): Promise<void> {
+    await this.administration('transferLeadership').transferLeadership(name, options);
+  }
+
+  /** Goes on without a majority that is lost for good. Without `acceptDataLoss` it rejects, and says what may be lost. */
+  async forceQuorum(options: ForceOptions = {}): Promise<Recovery> {
+    return this.administration('forceQuorum').forceQuorum(options);
+  }
+
+  /** A consistent copy of the replicated state, with every write that was acknowledged before this call. */
+  backup(options: ReadOptions = {}): Readable {
+    return this.administration('backup').backup(options);
+  }
 }
 
 export { RaftState } from '../protocols/raft/raft-state.js';
 export { Counter } from './blocks/counter.js';
-export { ReplicatedMap, type MapChange, type MapOptions } from './blocks/replicated-map.js';
+export { Election } from './blocks/locks/election.js';
+export { Lock, type Grant } from './blocks/locks/lock.js';
+export {
+  ReplicatedMap,
+  type EntryOptions,
+  type MapChange,
+  type MapOptions,
+  type MapUpdate,
+} from './blocks/map/replicated-map.js';
 export { TooFewRepliesError, type Reply } from './blocks/rpc/group-call.js';
 export { Rpc, type GroupCallOptions, type RpcOptions } from './blocks/rpc/rpc.js';
 export type { Topic, TopicOptions } from './blocks/topic.js';
+export type { ForceOptions } from './channel/administration.js';
+export type { CommandOptions, ReadOptions } from './channel/machine-client.js';
 export type { ReceivedMessage } from './channel/messenger.js';
 export type { SharedState } from './channel/state-exchange.js';
-export type { ChannelEvents, ChannelStatus, CloseOptions, SendOptions } from './channel/types.js';
+export type {
+  ChannelEvents,
+  ChannelStatus,
+  CloseOptions,
+  ConnectOptions,
+  SendOptions,
+} from './channel/types.js';
 export type { ChannelOptions } from './channel/setup.js';
-export type { MachineHandle, StateMachine, StateMachines } from './channel/state-machine.js';
+export type { MachineHandle, StateMachine, StateMachines, VersionContext } from './channel/state-machine.js';
 export { avro, type ValueCodec } from './channel/value-codec.js';
 export type { WaitOptions } from './channel/waits.js';
 export type { Properties, StackObject, StackSource } from './config/index.js';
 export type { Address } from './core/address.js';
+export type { Recovery } from './core/consensus.js';
 export type { Env, Logger } from './core/env.js';
 export { QuorateError, type ErrorCode } from './core/errors.js';
 export {

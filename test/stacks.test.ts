@@ -23,7 +23,7 @@ describe('the ready stacks', () => {
       properties,
       environment: {},
     });
-    return [stackToJson(layers), knownProperties];
+    return [stackToJson(layers), knownProperties.toSorted()];
   };
 
   for (const file of readdirSync(join(ROOT, 'stacks')).filter((name) => name.endsWith('.xml'))) {

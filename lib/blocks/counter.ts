@@ -1,5 +1,10 @@
-import { clientOf, type HostsMachines, type MachineClient } from '../channel/machine-client.js';
-import type { WaitOptions } from '../channel/waits.js';
+import {
+  clientOf,
+  type HostsMachines,
+  type CommandOptions,
+  type MachineClient,
+  type ReadOptions,
+} from '../channel/machine-client.js';
 import { QuorateError } from '../core/errors.js';
 import { checkName, describeValue } from '../core/names.js';
 import type { Result } from '../core/replication.js';
@@ -26,22 +31,22 @@ export class Counter {
   }
 
   /** Resolves to the new value. */
-  add(delta = 1, options?: WaitOptions): Promise<number> {
+  add(delta = 1, options?: CommandOptions): Promise<number> {
     const encode = (): Buffer => counterCommand.encode({ type: 'add', name: this.name, delta: whole(delta) });
     return this.#client.call(COUNTERS, 'command', encode, asNumber, options);
   }
 
-  get(options?: WaitOptions): Promise<number> {
+  get(options?: ReadOptions): Promise<number> {
     return this.#client.call(COUNTERS, 'query', () => Buffer.from(this.name), asNumber, options);
   }
 
-  set(value: number, options?: WaitOptions): Promise<void> {
+  set(value: number, options?: CommandOptions): Promise<void> {
     const encode = (): Buffer => counterCommand.encode({ type: 'set', name: this.name, value: whole(value) });
     return this.#client.call(COUNTERS, 'command', encode, () => undefined, options);
   }
 
   /** Resolves to whether the counter was at `expected`, and so has been set. */
-  compareAndSet(expected: number, value: number, options?: WaitOptions): Promise<boolean> {
+  compareAndSet(expected: number, value: number, options?: CommandOptions): Promise<boolean> {
     const encode = (): Buffer =>
       counterCommand.encode({
         type: 'compareAndSet',

@@ -1,4 +1,4 @@
-import { checkKeys, payloadBytes } from '../channel/arguments.js';
+import { checkKeys, flagOf, payloadBytes } from '../channel/arguments.js';
 import { Tag, type Messenger, type ReceivedMessage } from '../channel/messenger.js';
 import { checkedCodec, type CheckedCodec, type ValueCodec } from '../channel/value-codec.js';
 import { checkWaitOptions, type WaitOptions } from '../channel/waits.js';
@@ -64,7 +64,7 @@ export class Topic<T = unknown> {
     this.#router = router;
     this.#prefix = Buffer.concat([Buffer.of(Buffer.byteLength(name)), Buffer.from(name)]);
     this.#codec = checkedCodec(options.codec);
-    this.#echo = options.echo ?? true;
+    this.#echo = flagOf('echo', options.echo) ?? true;
   }
 
   /** Resolves once the value is accepted for delivery. Waits only when the window is full. */

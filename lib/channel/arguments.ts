@@ -50,3 +50,9 @@ export function notAChannel(block: string, given: unknown): never {
     `${block} takes a channel first, not ${describeValue(given)}.${hint}`,
   );
 }
+
+/** The text 'false' would otherwise count as true. */
+export function flagOf(name: string, value: unknown): boolean | undefined {
+  if (value === undefined || typeof value === 'boolean') return value;
+  throw new QuorateError('BAD_ARGUMENT', `"${name}" must be true or false, not ${describeValue(value)}.`);
+}

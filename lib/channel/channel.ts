@@ -4,6 +4,7 @@ import type { Env } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { checkName } from '../core/names.js';
 import { copyOfView, type View } from '../core/view.js';
+import { Administration } from './administration.js';
 import { payloadBytes, recipientOf } from './arguments.js';
 import { Condition } from './condition.js';
 import { EventQueue } from './event-queue.js';
@@ -15,7 +16,8 @@ import { Outbox } from './outbox.js';
 import type { ChannelSetup } from './setup.js';
 import { StateExchange, type SharedState } from './state-exchange.js';
 import { MachineHandle, type StateMachines } from './state-machine.js';
-import type { ChannelEvents, ChannelStatus, CloseOptions, SendOptions } from './types.js';
+import { Tasks } from './tasks.js';
+import type { ChannelEvents, ChannelStatus, CloseOptions, ConnectOptions, SendOptions } from './types.js';
 import { checkWaitOptions, interruptionError, WAIT_KEYS, Waits, type WaitOptions } from './waits.js';
 
 const DEFAULT_CLUSTER = 'quorate';
@@ -36,7 +38,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
   readonly #messenger: Messenger;
   readonly #streams = new Set<MessageStream>();
   readonly #state: StateExchange | undefined;
-  readonly #fetches = new Set<(error: Error) => void>();
+  readonly #tasks: Tasks;
   readonly #client: MachineClient | undefined;
   readonly #handles = new Map<string, MachineHandle>();
   readonly #joined: Condition;
@@ -70,6 +72,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
     }));
 
     const waits = new Waits(env.clock);
+    this.#tasks = new Tasks(waits);
     this.#outbox = new Outbox(stack, waits);
     this.#messenger = new Messenger(stack, this.#events, this.#outbox, waits, () => this.#assertUsable());
     this.#messenger.route(Tag.plain, (message) => {
@@ -95,9 +98,12 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
         replication,
         machines,
         waits,
+        clock: env.clock,
+        member: name,
         events: this.#events,
         assertUsable: () => this.#assertUsable(),
         statusChanged: () => this.#statusChanged(),
+        reset: () => this.#events.push(() => this.emit('reset')),
       }));
     for (const machine of userMachines) {
       this.#handles.set(
@@ -112,17 +118,24 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
     return this.#messenger;
   }
 
+  /** `user` names the caller in errors. */
+  protected administration(user: string): Administration {
+    const client = this[machineClient](user);
+    return new Administration(this.#stack, client, this.#tasks);
+  }
+
   /** The view that listeners last heard of. */
   get view(): View | undefined {
     return this.#view;
   }
 
   /** Takes the port and the data directory, and resolves at the first view. If it fails, the channel closes. */
-  async connect(cluster = DEFAULT_CLUSTER, options: WaitOptions = {}): Promise<void> {
+  async connect(cluster = DEFAULT_CLUSTER, options: ConnectOptions = {}): Promise<void> {
     checkName('The name of a cluster', cluster);
-    checkWaitOptions('connect', options);
+    checkWaitOptions('connect', options, ['restore', ...WAIT_KEYS]);
     if (this.#closed) throw this.#closed;
     if (this.#opening) throw new QuorateError('BAD_ARGUMENT', 'A channel connects once. Open a new one.');
+    if ('restore' in options) this.administration('A restore').restoreFrom(options.restore);
     this.#opening = this.#stack.open(cluster);
     try {
       await Promise.all([this.#opening, this.#joined.wait(options)]);
@@ -169,20 +182,17 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
   }
 
   /** Replaces the `state` with that of an older member, as after a `'gap'`. False if no older member has one. */
-  async fetchState(): Promise<boolean> {
+  async fetchState(options: WaitOptions = {}): Promise<boolean> {
     this.#assertUsable();
+    checkWaitOptions('fetchState', options);
     const transfer = this.#state && this.#stack.service('state');
     if (!transfer)
       throw new QuorateError('BAD_ARGUMENT', 'There is no state to replace. Pass "state" to Channel.open.');
-    await this.#joined.wait({});
+    await this.#joined.wait(options);
     this.#assertUsable();
-    return new Promise((resolve, reject) => {
-      this.#fetches.add(reject);
-      transfer.fetch((outcome) => {
-        this.#fetches.delete(reject);
-        if (outcome instanceof Error) reject(outcome);
-        else resolve(outcome);
-      });
+    return this.#tasks.run(options, (end) => {
+      transfer.fetch(end);
+      return (why, cause) => interruptionError(why, 'the state, which goes on being fetched', cause);
     });
   }
 
@@ -227,7 +237,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
     if (this.#client) return this.#client;
     throw new QuorateError(
       'MISSING_SERVICE',
-      `${user} needs replicated state, and this stack has no REPLICA layer. Open the "raft" stack, or "local" in tests.`,
+      `${user} needs replicated state, and this stack has no REPLICA layer. Open the "raft" or "elastic" stack, or "local" in tests.`,
     );
   }
 
@@ -294,7 +304,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
     this.#outbox.close(closed);
     this.#client?.close(closed);
     this.#state?.close();
-    for (const reject of this.#fetches) reject(closed);
+    this.#tasks.close(closed);
     this.#events.push(() => {
       for (const observer of this.#messenger.observers) observer.closed();
       for (const stream of this.#streams) stream.end(closed.cause as Error | undefined);
@@ -313,7 +323,11 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
         resolve();
       };
       if (timeoutMs < 2 ** 31) stack.supervisor.env.clock.after(timeoutMs, this.#stopLeaving);
-      this.#outbox.close(closed, () => stack.windDown('drain', () => stack.windDown('leave', resolve)));
+      const windDown = (): void =>
+        this.#outbox.close(closed, () => stack.windDown('drain', () => stack.windDown('leave', resolve)));
+      // The end of the session hands our locks on, so their holders must have finished by then.
+      if (this.#client?.tenants.size) void this.#client.evictTenants(closed).then(windDown);
+      else windDown();
     });
   }
 }

@@ -9,7 +9,7 @@ import type { ServiceName, Services } from '../core/services.js';
 import type { View } from '../core/view.js';
 import { Drops } from './drops.js';
 import { Slot } from './slot.js';
-import { Supervisor } from './supervisor.js';
+import { Supervisor } from '../core/supervisor.js';
 
 /** What sits on top of a stack. */
 export interface StackUser {
@@ -25,6 +25,7 @@ export interface StackUser {
 export class LayerStack {
   readonly supervisor: Supervisor;
   readonly drops = new Drops();
+  readonly commonLayers: readonly string[];
   cluster = '';
   view: View | undefined;
   #self: Member | undefined;
@@ -38,6 +39,9 @@ export class LayerStack {
     private readonly user: StackUser,
   ) {
     this.supervisor = new Supervisor(env, (error) => user.failed(error));
+    this.commonLayers = layers
+      .filter(({ definition }) => definition.everywhere)
+      .map(({ definition }) => definition.name);
     for (const layer of layers) this.#slots.push(new Slot(this, this.#slots.length, layer));
   }
 

@@ -1,12 +1,38 @@
+import type { Clock } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
+import { NO_BYTES } from '../core/message.js';
+import { checkName } from '../core/names.js';
+import { NO_MACHINE } from '../core/replication.js';
 import type { Call, Machine, MachineFactories, Replication, Result } from '../core/replication.js';
-import { notAChannel } from './arguments.js';
+import { flagOf, notAChannel } from './arguments.js';
 import type { EventQueue } from './event-queue.js';
-import { checkWaitOptions, interruptionError } from './waits.js';
+import { checkWaitOptions, interruptionError, WAIT_KEYS } from './waits.js';
 import type { Interruption, Waiter, WaitOptions, Waits } from './waits.js';
 
 /** Long enough to ride out elections and restarts. */
-const DEFAULT_TIMEOUT_MS = 30_000;
+export const DEFAULT_TIMEOUT_MS = 30_000;
+
+export interface CommandOptions extends WaitOptions {
+  /** A later command with the same key, from any member, is not applied again, and gets this one's outcome. */
+  readonly idempotencyKey?: string;
+}
+
+export interface ReadOptions extends WaitOptions {
+  /** Reads this member's copy at once, which needs no quorum and may be out of date. */
+  readonly local?: boolean | undefined;
+}
+
+export type CallOptions = CommandOptions & ReadOptions;
+
+export const COMMAND_KEYS = ['idempotencyKey', ...WAIT_KEYS];
+const READ_KEYS = ['local', ...WAIT_KEYS];
+
+/** Something that holds on to this channel's session, such as a lock. */
+export interface Tenant {
+  leaseChanged(): void;
+  /** The channel is closing. Resolves once it has let go. */
+  evict(closed: QuorateError): Promise<unknown>;
+}
 
 const outcomeUnknown = (what: string, cause?: unknown): QuorateError =>
   new QuorateError(
@@ -24,6 +50,7 @@ class PendingCall<T> implements Call, Waiter {
     readonly machine: string,
     readonly kind: Call['kind'],
     readonly bytes: Buffer,
+    readonly idempotencyKey: string | undefined,
     private readonly waits: Waits,
     private readonly decode: (result: Result) => T,
     private readonly fulfil: (value: T) => void,
@@ -52,24 +79,41 @@ class PendingCall<T> implements Call, Waiter {
   }
 }
 
+function checkCallOptions(options: CallOptions, keys: readonly string[]): void {
+  checkWaitOptions('This call', options, keys);
+  flagOf('local', options.local);
+  // A key that is undefined by mistake must not turn a retry into a second write.
+  if ('idempotencyKey' in options) checkName('idempotencyKey', options.idempotencyKey);
+}
+
 export interface MachineClientParts {
   readonly replication: Replication;
   readonly machines: MachineFactories;
+  readonly clock: Clock;
+  readonly member: string;
   readonly waits: Waits;
   readonly events: EventQueue;
   /** Throws unless the channel takes calls. */
   assertUsable(): void;
   statusChanged(): void;
+  reset(): void;
 }
 
 /** Promises and events on top of the replication service. Blocks and machine handles are built on it. */
 export class MachineClient {
   readonly #listeners = new Map<string, Set<(event: unknown) => void>>();
 
-  constructor(private readonly parts: MachineClientParts) {
+  readonly tenants = new Set<Tenant>();
+
+  constructor(readonly parts: MachineClientParts) {
     parts.replication.attach({
       machines: parts.machines,
       statusChanged: () => parts.statusChanged(),
+      reset: () => parts.reset(),
+      leaseChanged: () => {
+        for (const tenant of this.tenants) parts.events.push(() => tenant.leaseChanged());
+      },
+      hasListeners: (machine) => Boolean(this.#listeners.get(machine)?.size),
       event: (machine, event) => {
         for (const listener of this.#listeners.get(machine) ?? []) parts.events.push(() => listener(event));
       },
@@ -82,19 +126,41 @@ export class MachineClient {
     kind: Call['kind'],
     encode: () => Buffer,
     decode: (result: Result) => T,
-    options?: WaitOptions,
+    options?: CallOptions,
+    keys = kind === 'command' ? COMMAND_KEYS : READ_KEYS,
   ): Promise<T> {
     return new Promise((resolve, reject) => {
       const { replication, waits } = this.parts;
       this.parts.assertUsable();
-      if (options !== undefined) checkWaitOptions('This call', options);
-      const call = new PendingCall(machine, kind, encode(), waits, decode, resolve, reject);
+      if (options !== undefined) checkCallOptions(options, keys);
+      if (options?.local) return resolve(decode(replication.queryLocally(machine, encode())));
+      const call = new PendingCall(
+        machine,
+        kind,
+        encode(),
+        options?.idempotencyKey,
+        waits,
+        decode,
+        resolve,
+        reject,
+      );
       replication.call(call);
       waits.watch(call, options?.timeout ?? DEFAULT_TIMEOUT_MS, options?.signal);
     });
   }
 
-  local(machine: string): Machine | undefined {
+  /** Resolves once this member has every write that was acknowledged before the call. */
+  catchUp(options: ReadOptions): Promise<void> {
+    return this.call(
+      NO_MACHINE,
+      'query',
+      () => NO_BYTES,
+      () => undefined,
+      options,
+    );
+  }
+
+  local(machine: string): Machine {
     return this.parts.replication.local(machine);
   }
 
@@ -105,8 +171,14 @@ export class MachineClient {
     return () => listeners.delete(listener);
   }
 
+  /** Resolves once nothing relies on the session any more, so that ending it harms nobody. */
+  evictTenants(closed: QuorateError): Promise<unknown> {
+    return Promise.all([...this.tenants].map((tenant) => tenant.evict(closed)));
+  }
+
   /** Ends every call that still waits. */
   close(error: QuorateError): void {
+    void this.evictTenants(error);
     for (const call of this.parts.replication.abandon()) {
       call.reject(call.sent ? outcomeUnknown('The channel closed', error.cause) : error);
     }

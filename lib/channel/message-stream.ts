@@ -1,13 +1,14 @@
 import type { Clock } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { limits } from '../core/limits.js';
-import { PushBack } from '../core/push-back.js';
 import { Queue } from '../core/queue.js';
 import type { ReceivedMessage } from './messenger.js';
 
 type Step = IteratorResult<ReceivedMessage, undefined>;
 
-const STANDSTILL_MS = 250;
+const BACKED_UP_BYTES = 16 * 2 ** 20;
+const DEADLOCK_MS = 250;
+const ABANDONED_MS = 4000;
 const END: Step = { done: true, value: undefined };
 const costOf = ({ payload }: ReceivedMessage): number => payload.length + limits.itemOverheadBytes;
 
@@ -18,7 +19,6 @@ export class MessageStream implements AsyncIterableIterator<ReceivedMessage, und
   #readAt = 0;
   readonly #readers = new Queue<(step: Step | Promise<Step>) => void>();
   #ending: { error?: Error | undefined } | undefined;
-  readonly #pushBack: PushBack;
   /** The reader has not come back since the last message. */
   #isBusy = false;
   readonly #whenIdle: (() => void)[] = [];
@@ -26,18 +26,16 @@ export class MessageStream implements AsyncIterableIterator<ReceivedMessage, und
   constructor(
     private readonly clock: Clock,
     private readonly ended: () => void,
-  ) {
-    this.#pushBack = new PushBack(clock);
-  }
+  ) {}
 
   /**
-   * A reader that stands still while a send waits may be awaiting that send, and the peer's reader one of
-   * its own. Holding the senders back then would deadlock the two.
+   * Only a reader that is getting on slows the senders down. One that stands still while a send waits may be
+   * awaiting that send, and the peer's reader one of its own, so that holding back would deadlock the two.
    */
   isBackedUp(aSendWaits: boolean): boolean {
     return (
-      this.#pushBack.appliesAt(this.#bytes) &&
-      !(aSendWaits && this.clock.now() - this.#readAt > STANDSTILL_MS)
+      this.#bytes >= BACKED_UP_BYTES &&
+      this.clock.now() - this.#readAt < (aSendWaits ? DEADLOCK_MS : ABANDONED_MS)
     );
   }
 
@@ -74,6 +72,7 @@ export class MessageStream implements AsyncIterableIterator<ReceivedMessage, und
         new QuorateError('OVERLOADED', `The reader of messages() fell ${this.#bytes} bytes behind. ${cure}`),
       );
     }
+    if (this.#messages.length === 0) this.#readAt = this.clock.now();
     this.#messages.push(message);
     this.#bytes += costOf(message);
   }

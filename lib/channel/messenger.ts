@@ -31,6 +31,7 @@ export class Messenger {
   /** Called from the event queue, ahead of the application's own listeners. */
   readonly observers = new Set<GroupObserver>();
   readonly #routes: (((message: ReceivedMessage) => void) | undefined)[] = [];
+  readonly #coveredRoutes: (((message: ReceivedMessage) => void) | undefined)[] = [];
 
   constructor(
     private readonly stack: LayerStack,
@@ -51,18 +52,28 @@ export class Messenger {
     this.#routes[tag] = handler;
   }
 
+  /** For multicasts that a fetched state already reflects, and that must therefore have no effect. */
+  routeCovered(tag: Tag, handler: (message: ReceivedMessage) => void): void {
+    this.#coveredRoutes[tag] = handler;
+  }
+
+  get waitingBytes(): number {
+    return this.outbox.waitingBytes;
+  }
+
   drop(reason: string): void {
     this.stack.drops.count(this.stack.supervisor.env.log, reason);
   }
 
-  deliver({ sender, to, count, payload }: Message): void {
+  deliver({ sender, to, count, payload, covered }: Message): void {
     if (!isBatchOf(payload, count, TAGS))
       return this.drop(`a malformed batch of messages from ${sender.name}`);
+    const routes = covered ? this.#coveredRoutes : this.#routes;
     // Layers keep the original to repair losses, so listeners get a copy.
     const batch = new BatchReader(Buffer.from(payload));
     this.events.pushSeries(() => {
       const bytes = batch.next();
-      if (bytes) this.#routes[batch.tag]?.({ sender, multicast: !to, payload: bytes });
+      if (bytes) routes[batch.tag]?.({ sender, multicast: !to, payload: bytes });
       return bytes !== undefined;
     });
   }

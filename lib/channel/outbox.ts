@@ -52,6 +52,10 @@ export class Outbox {
     return this.#wait(destination, tag, bytes, options);
   }
 
+  get waitingBytes(): number {
+    return this.#waitingBytes;
+  }
+
   get isBlocked(): boolean {
     return this.#blocked.size > 0;
   }

@@ -42,17 +42,11 @@ export interface ChannelSetup {
 }
 
 /** For callers that no compiler has checked. */
-function checkShapes(
-  source: unknown,
-  { logger, layers }: { logger?: Partial<Logger>; layers?: unknown },
-): void {
+function checkShapes({ logger, layers }: { logger?: Partial<Logger>; layers?: unknown }): void {
   const refuse = (message: string): never => {
     throw new QuorateError('BAD_ARGUMENT', message);
   };
-  if (source === undefined)
-    refuse(
-      'Channel.open needs a stack: "raft", "tcp", "udp", "sequencer", "local", or the path of a stack file.',
-    );
+
   if (logger && typeof logger.child !== 'function') refuse('"logger" must be a pino logger, such as pino().');
   if (layers !== undefined && !(Array.isArray(layers) && layers.every(isLayerDefinition))) {
     refuse('"layers" must be an array of what defineLayer returns.');
@@ -62,7 +56,7 @@ function checkShapes(
 /** Checks everything that can be checked without touching network or disk. */
 export function setUp(source: StackSource, options: ChannelOptions, builtIns: BuiltIns): ChannelSetup {
   checkKeys('Channel.open', options, ['name', 'properties', 'machines', 'state', 'layers', 'logger', 'env']);
-  checkShapes(source, options);
+  checkShapes(options);
   if (options.state !== undefined) checkSharedState(options.state);
   const world = options.env ?? realEnv(options.logger);
   // Before the stack is read too, since that may build a path from the name.

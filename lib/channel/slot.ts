@@ -16,13 +16,17 @@ import type { LayerStack } from './layer-stack.js';
 type Header = VariantOf<Variants>;
 
 // Spelt out, because a spread is several times slower and this runs for every header.
-const withHeaders = ({ sender, to, lane, count, payload }: Message, headers?: HeaderChain): Message => ({
+const withHeaders = (
+  { sender, to, lane, count, payload, covered }: Message,
+  headers?: HeaderChain,
+): Message => ({
   sender,
   to,
   lane,
   count,
   headers,
   payload,
+  covered,
 });
 
 /** One layer in its place in a stack: puts its header on, takes it off, and reaches its neighbours. */
@@ -55,6 +59,10 @@ export class Slot implements Stack {
 
   get cluster(): string {
     return this.whole.cluster;
+  }
+
+  get commonLayers(): readonly string[] {
+    return this.whole.commonLayers;
   }
 
   get self(): Member {

@@ -3,7 +3,7 @@ import { messageOf, QuorateError } from '../core/errors.js';
 import type { StateHost, StateInlet, StateOutlet, StateProgress } from '../core/state.js';
 import { payloadBytes } from './arguments.js';
 import type { EventQueue } from './event-queue.js';
-import type { Supervisor } from './supervisor.js';
+import type { Supervisor } from '../core/supervisor.js';
 
 type Chunk = Uint8Array | string;
 type Chunks = Chunk | Iterable<Chunk> | AsyncIterable<Chunk>;
@@ -51,19 +51,15 @@ export class StateExchange implements StateHost {
     // The layer's window bounds what waits here.
     const arrived = new Readable({ objectMode: true, read: () => undefined }).on('error', () => undefined);
     const previous = this.#lastSet;
-    this.#lastSet = Promise.all([previous, this.#ourTurn()])
-      .then(() => (arrived.destroyed ? undefined : this.state.set(this.#consume(arrived, progress))))
-      .then(
-        () => this.supervisor.run(() => progress.installed()),
-        (cause: unknown) => {
-          const error = new QuorateError(
-            'STATE_FAILED',
-            `The "set" of the state threw: ${messageOf(cause)}`,
-            { cause },
-          );
-          this.supervisor.run(() => progress.failed(error));
-        },
-      );
+    this.#lastSet = this.#set(previous, arrived, progress).then(
+      () => this.supervisor.run(() => progress.installed()),
+      (cause: unknown) => {
+        const error = new QuorateError('STATE_FAILED', `The "set" of the state failed: ${messageOf(cause)}`, {
+          cause,
+        });
+        this.supervisor.run(() => progress.failed(error));
+      },
+    );
     const abort = (): void =>
       void arrived.destroy(new QuorateError('STATE_FAILED', 'The transfer was cut off.'));
     this.#abortLast = abort;
@@ -84,8 +80,11 @@ export class StateExchange implements StateHost {
   async #provide(outlet: StateOutlet): Promise<void> {
     const isWanted = (): boolean => outlet.isOpen && !this.supervisor.stopped;
     await this.#ourTurn();
+    this.supervisor.run(() => outlet.begin());
     if (!isWanted()) return;
     const chunks = await this.state.get();
+    if ((chunks as Chunks | undefined) === undefined)
+      throw new Error('it returned nothing. Return bytes, a string, or an iterable of them');
     for await (const chunk of typeof chunks === 'string' || chunks instanceof Uint8Array
       ? [chunks]
       : chunks) {
@@ -99,10 +98,24 @@ export class StateExchange implements StateHost {
     }
   }
 
-  async *#consume(arrived: AsyncIterable<Buffer>, progress: StateProgress): AsyncIterable<Buffer> {
-    for await (const chunk of arrived) {
-      this.supervisor.run(() => progress.consumed(chunk));
-      yield chunk;
+  async #set(previous: Promise<unknown>, arrived: Readable, progress: StateProgress): Promise<void> {
+    const { supervisor } = this;
+    const reading = { isDone: false };
+    async function* chunks(): AsyncIterable<Buffer> {
+      for await (const chunk of arrived as AsyncIterable<Buffer>) {
+        supervisor.run(() => progress.consumed(chunk));
+        yield chunk;
+      }
+      reading.isDone = true;
     }
+
+    await Promise.all([previous, this.#ourTurn()]);
+    if (arrived.destroyed) return;
+    supervisor.run(() => progress.replacing());
+    await this.state.set(chunks());
+    if (!reading.isDone)
+      throw new Error(
+        'it returned before the last chunk. Read them all, with `for await (const chunk of chunks)`',
+      );
   }
 }

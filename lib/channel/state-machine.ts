@@ -1,30 +1,41 @@
 import { types } from 'node:util';
 import { messageOf, QuorateError } from '../core/errors.js';
+import { describeValue } from '../core/names.js';
 import type { ApplyContext, Machine, Result } from '../core/replication.js';
 import { toJson } from './json.js';
-import type { MachineClient } from './machine-client.js';
+import type { CallOptions, CommandOptions, MachineClient, ReadOptions } from './machine-client.js';
 import { SubscribingEmitter } from './subscribing-emitter.js';
-import type { WaitOptions } from './waits.js';
+
+export interface VersionContext {
+  /** The version of this machine that holds in the cluster. */
+  readonly version: number;
+}
 
 /**
  * State that every member holds a copy of. Commands, queries, results and snapshots are JSON values.
  * All methods are synchronous.
  */
 export interface StateMachine {
+  /** The highest version that this code supports, from 1. The cluster moves to it once every member does. */
+  readonly version?: number;
   /**
    * Must give the same state and result at every member: no clock, randomness or IO. A throw rejects this
    * command and undoes nothing, so check before you change.
    */
   apply(command: never, context: ApplyContext): unknown;
   /** Must change nothing. */
-  query?(query: never): unknown;
+  query?(query: never, context: VersionContext): unknown;
   /** The whole state. A generator may yield it in chunks instead, and then does not hold the event loop. */
-  snapshot(): unknown;
+  snapshot(context: VersionContext): unknown;
   /** Called on a new machine with what `snapshot` returned, or once with each chunk that it yielded. */
-  restore(snapshot: never): void;
+  restore(snapshot: never, context: VersionContext): void;
+  /** Converts the state. It runs at every member, at the place in the log from which `version` holds. */
+  upgrade?(context: VersionContext): void;
 }
 
 export type StateMachines = Readonly<Record<string, () => StateMachine>>;
+
+const MAX_VERSION = 10_000;
 
 /** JSON has no undefined, so empty text stands for it. */
 const toText = (what: string, value: unknown): string => (value === undefined ? '' : toJson(what, value));
@@ -53,31 +64,39 @@ function eventText(event: unknown): string {
 export class JsonMachine implements Machine {
   constructor(private readonly machine: StateMachine) {}
 
+  get version(): number | undefined {
+    return this.machine.version;
+  }
+
+  upgrade(version: number): void {
+    this.machine.upgrade?.({ version });
+  }
+
   apply(command: Buffer, context: ApplyContext): Result {
     // REPLICA reuses its context, and a user may keep theirs.
-    const { position, time, session } = context;
+    const { position, time, session, version } = context;
     const emit = (event: unknown): void => context.emit(eventText(event));
     return resultOf(
       'apply',
-      this.machine.apply(fromText(command.toString()), { position, time, session, emit }),
+      this.machine.apply(fromText(command.toString()), { position, time, session, version, emit }),
     );
   }
 
-  query(query: Buffer): Result {
+  query(query: Buffer, version: number): Result {
     if (!this.machine.query) throw new Error('This machine has no query method.');
-    return resultOf('query', this.machine.query(fromText(query.toString())));
+    return resultOf('query', this.machine.query(fromText(query.toString()), { version }));
   }
 
-  *snapshot(): Iterable<Buffer> {
-    const state = this.machine.snapshot();
+  *snapshot(version: number): Iterable<Buffer> {
+    const state = this.machine.snapshot({ version });
     for (const chunk of types.isGeneratorObject(state) ? state : [state]) {
       // Otherwise a forgotten `return` would lose the state once the log is compacted.
       yield Buffer.from(toJson('The snapshot', chunk));
     }
   }
 
-  restore(chunk: Buffer): void {
-    this.machine.restore(fromText(chunk.toString()));
+  restore(chunk: Buffer, version: number): void {
+    this.machine.restore(fromText(chunk.toString()), { version });
   }
 }
 
@@ -94,11 +113,14 @@ export function hostedMachine(name: string, create: () => StateMachine): () => M
     if (typeof sample?.[method] !== 'function') refuse(`makes a machine that has no ${method} method.`);
     if (types.isAsyncFunction(sample?.[method])) refuse(`has an async ${method}. Machines are synchronous.`);
   }
+  const { version = 1 } = sample as StateMachine;
+  if (!Number.isInteger(version) || version < 1 || version > MAX_VERSION)
+    refuse(`has the version ${describeValue(version)}. Use 1, 2, 3...`);
   if (sample === create())
     refuse('must make a new machine at every call: a snapshot is restored into a new one.');
   const machine = (): Machine => new JsonMachine(create());
   try {
-    Array.from(machine().snapshot());
+    Array.from(machine().snapshot(version));
   } catch (error) {
     refuse(`cannot be saved. ${messageOf(error)}`);
   }
@@ -109,9 +131,9 @@ type Method<M, Name extends string> =
   M extends Record<Name, infer F extends (...args: never[]) => unknown> ? F : never;
 type InputOf<F extends (...args: never[]) => unknown> =
   Parameters<F> extends [] ? undefined : Parameters<F>[0];
-type Arguments<Input> = undefined extends Input
-  ? [input?: Input, options?: WaitOptions]
-  : [input: Input, options?: WaitOptions];
+type Arguments<Input, Options> = undefined extends Input
+  ? [input?: Input, options?: Options]
+  : [input: Input, options?: Options];
 
 /** Calls one replicated machine. Emits `'event'` for what its `apply` passes to `context.emit`. */
 export class MachineHandle<M extends StateMachine = StateMachine> extends SubscribingEmitter<{
@@ -126,14 +148,14 @@ export class MachineHandle<M extends StateMachine = StateMachine> extends Subscr
 
   /** Resolves to what `apply` returned, once a majority has the command on disk. */
   submit(
-    ...[command, options]: Arguments<InputOf<Method<M, 'apply'>>>
+    ...[command, options]: Arguments<InputOf<Method<M, 'apply'>>, CommandOptions>
   ): Promise<ReturnType<Method<M, 'apply'>>> {
     return this.#call('command', command, options);
   }
 
-  /** Sees every command that finished, at any member, before this call. */
+  /** Sees every command that finished, at any member, before this call, unless it is `local`. */
   query(
-    ...[query, options]: Arguments<InputOf<Method<M, 'query'>>>
+    ...[query, options]: Arguments<InputOf<Method<M, 'query'>>, ReadOptions>
   ): Promise<ReturnType<Method<M, 'query'>>> {
     return this.#call('query', query, options);
   }
@@ -142,7 +164,7 @@ export class MachineHandle<M extends StateMachine = StateMachine> extends Subscr
     return this.client.subscribe(this.name, (event) => this.emit('event', fromText(event as string)));
   }
 
-  #call(kind: 'command' | 'query', input: unknown, options: WaitOptions | undefined): Promise<never> {
+  #call(kind: 'command' | 'query', input: unknown, options: CallOptions | undefined): Promise<never> {
     const encode = (): Buffer => Buffer.from(toText(`The ${kind}`, input));
     return this.client.call(this.name, kind, encode, (result) => fromText(result as string), options);
   }

@@ -12,9 +12,16 @@ export interface ChannelEvents {
   gap: [view: View];
   /** The leader's name, or undefined while none is known. */
   leader: [leader: string | undefined];
+  /** On `elastic`: this member's replicated state has been dropped, and starts again. */
+  reset: [];
   /** The member has stopped itself. `close` follows. */
   error: [error: QuorateError];
   close: [];
+}
+
+export interface ConnectOptions extends WaitOptions {
+  /** A backup, as a path or a stream, on which this empty member founds a new cluster. */
+  readonly restore?: string | URL | AsyncIterable<Uint8Array>;
 }
 
 export interface SendOptions extends WaitOptions {

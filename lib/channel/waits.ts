@@ -34,10 +34,10 @@ interface Line {
 
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
-export const interruptionError = (why: Interruption, what: string, cause?: unknown): QuorateError =>
-  why === 'TIMEOUT'
-    ? new QuorateError(why, `Timed out waiting for ${what}.`)
-    : new QuorateError(why, `Aborted while waiting for ${what}.`, { cause });
+export function interruptionError(why: Interruption | 'CLOSED', what: string, cause?: unknown): QuorateError {
+  const how = { TIMEOUT: 'Timed out', ABORTED: 'Aborted while', CLOSED: 'The channel closed while' }[why];
+  return new QuorateError(why, `${how} waiting for ${what}.`, why === 'TIMEOUT' ? {} : { cause });
+}
 
 export const WAIT_KEYS: readonly string[] = ['signal', 'timeout'];
 

@@ -1,12 +1,15 @@
-import type { ReplicatedState } from '../core/consensus.js';
+import { endOf, type ReplicatedState } from '../core/consensus.js';
 import type { Clock } from '../core/env.js';
-import { invariant, messageOf } from '../core/errors.js';
-import type { StackBase } from '../core/layer.js';
+import { invariant, messageOf, QuorateError } from '../core/errors.js';
 import type { Position, SnapshotReader, SnapshotWriter, Snapshots } from '../storage/types.js';
-import { endOf, RecordKind, type History } from './history.js';
+import { decodeMeta, decodeVoters, RecordKind, type History } from './history.js';
+import type { Scope } from './scope.js';
+import { namesOf, type Voters } from './voters.js';
 
 /** How long one turn may go on applying or saving, before heartbeats get theirs. */
 const SLICE_MS = 10;
+/** Shorter, because the listeners that these steps wake run in the same turn. */
+const FINISH_SLICE_MS = 2;
 const SNAPSHOT_WRITE_BYTES = 2 ** 20;
 
 interface Slice {
@@ -36,18 +39,20 @@ export class Applier {
   readonly #stagger: number;
   /** After a failed snapshot, the next waits for this much more log. */
   #postponedBytes = 0;
+  /** Those who wait for a snapshot that reaches their index. */
+  #wanted: { readonly index: number; ended(error?: unknown): void }[] = [];
   readonly #resumeSoon: () => void;
 
   constructor(
-    private readonly stack: StackBase,
+    private readonly scope: Scope,
     private readonly history: History,
     private readonly snapshots: Snapshots,
     private readonly state: ReplicatedState,
-    private readonly maxLogBytes: number,
+    private readonly options: { readonly maxLogBytes: number; votersApplied(): void },
   ) {
     this.committed = this.snapshotIndex;
-    this.#stagger = 1 + stack.env.random.fraction() / 4;
-    this.#resumeSoon = stack.oncePerTurn(() => this.#resume());
+    this.#stagger = 1 + scope.env.random.fraction() / 4;
+    this.#resumeSoon = scope.oncePerTurn(() => this.#resume());
     this.#resumeSoon();
   }
 
@@ -61,17 +66,30 @@ export class Applier {
     this.#resume();
   }
 
+  /** Calls back once the latest snapshot has all that has been applied so far. */
+  snapshotNow(ended: (error?: unknown) => void): void {
+    this.#wanted.push({ index: this.applied, ended });
+    this.#resumeSoon();
+  }
+
+  abandon(): void {
+    for (const wish of this.#wanted.splice(0))
+      wish.ended(new QuorateError('CHANGE_REFUSED', 'The group was reset meanwhile.'));
+  }
+
   #resume(): void {
     if (this.#paused) return;
     if (this.applied < this.snapshotIndex) return this.#restore();
+    if (this.#wanted.length > 0 && this.#serveWanted()) return this.#save();
     if (this.applied === this.committed) return;
 
-    const { clock } = this.stack.env;
+    const { clock } = this.scope.env;
     const until = clock.now() + SLICE_MS;
     do {
       const record = this.history.log.recordAt(this.applied + 1);
       invariant(record?.index === this.applied + 1, `Committed index ${this.applied + 1} begins no record.`);
       if (record.kind === RecordKind.commands) this.state.apply(record);
+      else if (record.kind === RecordKind.voters) this.#configure(decodeVoters(record));
       this.applied = endOf(record);
     } while (this.applied < this.committed && clock.now() < until);
 
@@ -80,11 +98,24 @@ export class Applier {
     else if (this.applied < this.committed) this.#resumeSoon();
   }
 
+  #configure(voters: Voters): void {
+    this.state.configure({ foundedAt: voters.foundedAt, voters: namesOf(voters) });
+    this.options.votersApplied();
+  }
+
+  /** True if some still need a newer snapshot. */
+  #serveWanted(): boolean {
+    const served = this.#wanted.filter(({ index }) => index <= this.snapshotIndex);
+    this.#wanted = this.#wanted.filter((wish) => !served.includes(wish));
+    for (const wish of served) wish.ended();
+    return this.#wanted.length > 0;
+  }
+
   /** Letting the log grow as large as the state keeps the cost of snapshots in proportion to the writes. */
   #isSnapshotDue(): boolean {
     const { log } = this.history;
     const appliedBytes = log.bytesAfter(this.snapshotIndex) - log.bytesAfter(this.applied);
-    const dueBytes = Math.max(this.maxLogBytes, this.snapshots.latest?.bytes ?? 0) * this.#stagger;
+    const dueBytes = Math.max(this.options.maxLogBytes, this.snapshots.latest?.bytes ?? 0) * this.#stagger;
     return appliedBytes >= dueBytes + this.#postponedBytes;
   }
 
@@ -96,14 +127,15 @@ export class Applier {
   }
 
   #saveSlice(writer: SnapshotWriter, chunks: Iterator<Buffer>, position: Position): void {
-    const { stack } = this;
+    const { scope } = this;
     const failed = (error: unknown): void => {
-      stack.log.error(
+      scope.log.error(
         { err: error },
         `Could not save a snapshot. Nothing is lost, but the log grows until one succeeds. ${messageOf(error)}`,
       );
-      this.#postponedBytes += this.maxLogBytes;
-      stack.whenDone(
+      this.#postponedBytes += this.options.maxLogBytes;
+      for (const wish of this.#wanted.splice(0)) wish.ended(error);
+      scope.whenDone(
         writer.abort(),
         () => this.#unpause(),
         () => this.#unpause(),
@@ -111,15 +143,15 @@ export class Applier {
     };
     let slice: Slice;
     try {
-      slice = takeSlice(chunks, stack.env.clock);
+      slice = takeSlice(chunks, scope.env.clock);
     } catch (error) {
       // The state is intact, and a later command may repair it. Stopping would stop every member for good.
       return failed(error);
     }
     const written = writer.write(slice.parts);
     if (!slice.isLast)
-      return stack.whenDone(written, () => this.#saveSlice(writer, chunks, position), failed);
-    stack.whenDone(
+      return scope.whenDone(written, () => this.#saveSlice(writer, chunks, position), failed);
+    scope.whenDone(
       written.then(() => writer.commit()),
       () => this.#saved(position),
       failed,
@@ -131,12 +163,13 @@ export class Applier {
     const { log } = this.history;
     let end = index;
     if (end > log.base.index) {
-      const keptBytes = log.bytesAfter(index) + this.maxLogBytes / 4;
+      const keptBytes = log.bytesAfter(index) + this.options.maxLogBytes / 4;
       for (let record; (record = log.recordAt(end)) && log.bytesAfter(record.index - 1) <= keptBytes;) {
         end = record.index - 1;
       }
     }
     if (end > log.base.index) log.compact(end);
+    this.history.forgetBefore(index);
     this.#postponedBytes = 0;
     this.#unpause();
   }
@@ -148,20 +181,28 @@ export class Applier {
 
   #restore(): void {
     this.#paused = true;
-    this.#restoreSlice(this.snapshots.read(), this.state.restore());
+    this.#restoreSlice(this.snapshots.read(), this.state.restore(this.snapshotIndex));
   }
 
   #restoreSlice(reader: SnapshotReader, restoring: ReturnType<ReplicatedState['restore']>): void {
-    this.stack.whenDone(reader.nextChunks(), (chunks) => {
+    this.scope.whenDone(reader.nextChunks(), (chunks) => {
       for (const chunk of chunks) restoring.add(chunk);
       if (chunks.length > 0) return this.#restoreSlice(reader, restoring);
-      this.stack.whenDone(reader.close(), () => {
+      this.scope.whenDone(reader.close(), () => {
         this.applied = reader.info.position.index;
         this.committed = Math.max(this.committed, this.applied);
-        restoring.finish();
-        this.state.reached(this.applied);
-        this.#unpause();
+        this.#finishRestore(restoring.finish(), decodeMeta(reader.info).voters);
       });
     });
+  }
+
+  #finishRestore(steps: Iterator<unknown>, voters: Voters): void {
+    const { clock } = this.scope.env;
+    for (const until = clock.now() + FINISH_SLICE_MS; !steps.next().done;) {
+      if (clock.now() >= until) return clock.atTurnEnd(() => this.#finishRestore(steps, voters));
+    }
+    this.#configure(voters);
+    this.state.reached(this.applied);
+    this.#unpause();
   }
 }

@@ -1,3 +1,4 @@
+import { endOf } from '../core/consensus.js';
 import { QuorateError } from '../core/errors.js';
 import type { Log, LogRecord, Position, SnapshotInfo, Storage } from '../storage/types.js';
 import { recordCodec, type Codec } from '../wire/codec.js';
@@ -8,15 +9,19 @@ export const RecordKind = { commands: 0, noOp: 1, voters: 2 } as const;
 export const votersCodec = recordCodec(votersSchema);
 
 /** What a snapshot must carry of the log that it replaces. */
-const metaCodec = recordCodec({ voters: votersSchema, time: 'long' });
-
-export const endOf = ({ index, count }: LogRecord): number => index + count - 1;
+export const metaCodec = recordCodec({ voters: votersSchema, time: 'long' });
 
 export function decodeStored<T>(codec: Codec<T>, bytes: Buffer, what: string): T {
   const value = codec.decode(bytes);
   if (value !== undefined) return value;
   throw new QuorateError('DATA_DAMAGED', `${what} cannot be read. Was it written by a newer release?`);
 }
+
+export const decodeMeta = ({ meta }: SnapshotInfo): { voters: Voters; time: number } =>
+  decodeStored(metaCodec, meta, 'The description of the snapshot');
+
+export const decodeVoters = ({ index, data }: LogRecord): Voters =>
+  decodeStored(votersCodec, data, `The list of voters at index ${index}`);
 
 /** The log, together with what its records imply: who votes, and how late it is. */
 export class History {
@@ -65,6 +70,17 @@ export class History {
     return record ? { term: record.term, index: endOf(record) } : this.log.base;
   }
 
+  /** An elastic group changes its voters without end, and a snapshot at this index has made older changes moot. */
+  forgetBefore(index: number): void {
+    this.#changes.splice(
+      0,
+      Math.max(
+        0,
+        this.#changes.findLastIndex((change) => change.index <= index),
+      ),
+    );
+  }
+
   append(record: LogRecord): void {
     this.log.append(record);
     this.#note(record);
@@ -88,18 +104,15 @@ export class History {
     return metaCodec.encode({ voters, time: (this.log.recordAt(index) as LogRecord).time });
   }
 
-  #adopt({ position, meta }: SnapshotInfo): void {
-    const { voters, time } = decodeStored(metaCodec, meta, 'The description of the snapshot');
-    this.#changes = [{ index: position.index, voters }];
+  #adopt(snapshot: SnapshotInfo): void {
+    const { voters, time } = decodeMeta(snapshot);
+    this.#changes = [{ index: snapshot.position.index, voters }];
     this.#latestTime = Math.max(this.#latestTime, time);
   }
 
-  #note({ kind, index, time, data }: LogRecord): void {
-    this.#latestTime = Math.max(this.#latestTime, time);
-    if (kind !== RecordKind.voters) return;
-    this.#changes.push({
-      index,
-      voters: decodeStored(votersCodec, data, `The list of voters at index ${index}`),
-    });
+  #note(record: LogRecord): void {
+    this.#latestTime = Math.max(this.#latestTime, record.time);
+    if (record.kind === RecordKind.voters)
+      this.#changes.push({ index: record.index, voters: decodeVoters(record) });
   }
 }

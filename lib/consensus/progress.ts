@@ -18,13 +18,21 @@ export class Progress {
   /** The last round of reads that it has answered. */
   round = 0;
   snapshot: SnapshotSender | undefined;
+  /** It has answered since its link was last reset. */
+  isConnected = false;
+  isLeaving = false;
+  /** The commit index of one to two ticks ago. */
+  recentCommit: number;
+  #commitAtLastTick: number;
   silentTicks = 0;
   ticksWithoutProgress = 0;
 
   constructor(
     readonly name: string,
     lastIndex: number,
+    committed: number,
   ) {
+    this.recentCommit = this.#commitAtLastTick = committed;
     this.restartAfter(lastIndex);
   }
 
@@ -38,12 +46,26 @@ export class Progress {
     this.ticksWithoutProgress = 0;
   }
 
-  /** What another disk promised does not bind this one. */
-  heardFrom(disk: string): void {
-    this.silentTicks = 0;
-    if (disk === this.disk) return;
+  /** Whether it has what was committed a moment ago, so that making it a voter would hold nothing up. */
+  get isCaughtUp(): boolean {
+    return this.match >= this.recentCommit && this.match > 0;
+  }
+
+  /** True if that is news. What another disk promised does not bind this one. */
+  heardFrom(disk: string, isLeaving: boolean): boolean {
+    const isNews = disk !== this.disk || isLeaving !== this.isLeaving || !this.isConnected;
+    if (disk !== this.disk) this.match = this.round = 0;
     this.disk = disk;
-    this.match = this.round = 0;
+    this.isLeaving = isLeaving;
+    this.isConnected = true;
+    this.silentTicks = 0;
+    return isNews;
+  }
+
+  tick(committed: number): void {
+    this.silentTicks++;
+    this.recentCommit = this.#commitAtLastTick;
+    this.#commitAtLastTick = committed;
   }
 
   report(match: number): void {

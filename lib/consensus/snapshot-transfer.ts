@@ -1,15 +1,16 @@
-import type { StackBase } from '../core/layer.js';
 import { Queue } from '../core/queue.js';
 import type { ValueOf } from '../core/schema.js';
 import type { SnapshotInfo, SnapshotReader, Snapshots, SnapshotWriter } from '../storage/types.js';
 import { BatchReader, BatchWriter, isBatchOf } from '../wire/batch.js';
+import { positionSchema } from './lineage.js';
+import type { Scope } from './scope.js';
 
 /** The payload is a batch of `chunks` chunks. A piece with none is the last. */
 export const pieceSchema = {
   transfer: 'long',
   number: 'long',
   chunks: 'long',
-  position: { term: 'long', index: 'long' },
+  position: positionSchema,
   meta: 'bytes',
 } as const;
 
@@ -26,7 +27,7 @@ export class SnapshotSender {
   #state: 'idle' | 'reading' | 'ended' = 'idle';
 
   constructor(
-    private readonly stack: StackBase,
+    private readonly scope: Scope,
     snapshots: Snapshots,
     readonly transfer: number,
     private readonly send: (piece: Piece, payload: Buffer) => void,
@@ -51,13 +52,13 @@ export class SnapshotSender {
   }
 
   #closeReader(): void {
-    this.stack.whenDone(this.#reader.close(), () => undefined);
+    this.scope.whenDone(this.#reader.close(), () => undefined);
   }
 
   #pump(): void {
     if (this.#state !== 'idle' || this.#sent - this.#stored >= PIECES_IN_FLIGHT) return;
     this.#state = 'reading';
-    this.stack.whenDone(this.#reader.nextChunks(), (chunks) => {
+    this.scope.whenDone(this.#reader.nextChunks(), (chunks) => {
       if (this.#state === 'ended') return this.#closeReader();
       this.#state = 'idle';
       const batch = new BatchWriter(chunks.reduce((bytes, chunk) => bytes + chunk.length + 8, 0));
@@ -87,7 +88,7 @@ export class SnapshotReceiver {
   #state: 'idle' | 'writing' | 'committing' | 'ended' = 'idle';
 
   constructor(
-    private readonly stack: StackBase,
+    private readonly scope: Scope,
     snapshots: Snapshots,
     private readonly first: Piece,
     private readonly events: ReceiverEvents,
@@ -98,7 +99,7 @@ export class SnapshotReceiver {
   add(piece: Piece, payload: Buffer): void {
     if (piece.transfer !== this.first.transfer || piece.number !== this.#expected || this.#state === 'ended')
       return;
-    if (!isBatchOf(payload, piece.chunks, 1)) return this.stack.drop('a malformed piece of a snapshot');
+    if (!isBatchOf(payload, piece.chunks, 1)) return this.scope.drop('a malformed piece of a snapshot');
     this.#expected++;
     this.#waiting.push({ piece, payload });
     this.#pump();
@@ -109,7 +110,7 @@ export class SnapshotReceiver {
     if (this.#state === 'ended' || this.#state === 'committing') return;
     this.#state = 'ended';
     const ignore = (): void => undefined;
-    this.stack.whenDone(this.#writer.abort(), ignore, ignore);
+    this.scope.whenDone(this.#writer.abort(), ignore, ignore);
   }
 
   #pump(): void {
@@ -118,7 +119,7 @@ export class SnapshotReceiver {
     if (next.piece.chunks === 0) {
       this.#state = 'committing';
       // If this fails, we cannot know whether the snapshot will be there after a crash, so the member stops.
-      return this.stack.whenDone(this.#writer.commit(), (snapshot) => this.events.complete(snapshot));
+      return this.scope.whenDone(this.#writer.commit(), (snapshot) => this.events.complete(snapshot));
     }
     const batch = new BatchReader(next.payload);
     const chunks = Array.from({ length: next.piece.chunks }, () => batch.next() as Buffer);
@@ -129,9 +130,9 @@ export class SnapshotReceiver {
       this.events.stored(next.piece);
       this.#pump();
     };
-    this.stack.whenDone(this.#writer.write(chunks), written, (error) => {
+    this.scope.whenDone(this.#writer.write(chunks), written, (error) => {
       if (this.#state === 'ended') return;
-      this.stack.log.error(
+      this.scope.log.error(
         { err: error },
         "Could not store the leader's snapshot. The leader will try again.",
       );

@@ -1,13 +1,16 @@
 import type { ValueOf } from '../core/schema.js';
+import { lineageSchema } from './lineage.js';
 
 /**
  * A voter is a name together with a disk. A member that lost its disk has forgotten what it promised, so
  * it is not that voter any more. A vacant seat still counts towards the size of a majority.
  */
 export const votersSchema = {
-  clusterId: 'string',
-  /** Set once the founding entry has committed. Until then another founder may still replace it. */
-  established: 'boolean',
+  ...lineageSchema,
+  /** Wall time, and later than that of any cluster that this one is known to follow. */
+  foundedAt: 'long',
+  /** Whether the names have ever changed from those that it was founded with. */
+  altered: 'boolean',
   seats: [{ name: 'string', disk: 'string' }],
 } as const;
 
@@ -21,16 +24,25 @@ export const majorityOf = (count: number): number => Math.floor(count / 2) + 1;
 export const isSeated = ({ seats }: Voters, name: string, disk: string): boolean =>
   seats.some((seat) => seat.name === name && seat.disk === disk);
 
-export const isQuorum = ({ seats }: Voters, counts: (seat: Seat) => boolean): boolean =>
+export const namesOf = ({ seats }: Pick<Voters, 'seats'>): string[] => seats.map(({ name }) => name);
+
+export const isQuorum = ({ seats }: Pick<Voters, 'seats'>, counts: (seat: Seat) => boolean): boolean =>
   seats.filter(counts).length >= majorityOf(seats.length);
 
 /** The highest value that a majority has reached. */
 export const quorumValue = ({ seats }: Voters, valueOf: (seat: Seat) => number): number =>
   seats.map(valueOf).sort((a, b) => b - a)[majorityOf(seats.length) - 1] ?? 0;
 
-export const withSeat = (voters: Voters, name: string, disk: string): Voters => ({
+/** Changes the disk of a seat, or adds the seat. */
+export const withSeat = (voters: Voters, name: string, disk: string): Voters =>
+  namesOf(voters).includes(name)
+    ? { ...voters, seats: voters.seats.map((seat) => (seat.name === name ? { name, disk } : seat)) }
+    : { ...voters, altered: true, seats: [...voters.seats, { name, disk }] };
+
+export const withoutSeat = (voters: Voters, name: string): Voters => ({
   ...voters,
-  seats: voters.seats.map((seat) => (seat.name === name ? { name, disk } : seat)),
+  altered: true,
+  seats: voters.seats.filter((seat) => seat.name !== name),
 });
 
 export const haveSameNames = (a: readonly string[], b: readonly string[]): boolean =>

@@ -1,3 +1,5 @@
+import type { QuorateError } from './errors.js';
+
 /** Commands that were proposed together. They hold consecutive indexes, and are never split. */
 export interface Run {
   /** The index of the first command. */
@@ -10,6 +12,9 @@ export interface Run {
   readonly data: Buffer;
 }
 
+/** The index of its last command. */
+export const endOf = ({ index, count }: Run): number => index + count - 1;
+
 export interface ConsensusStatus {
   readonly role: 'leader' | 'follower' | 'candidate' | 'learner';
   /** The leader's name. */
@@ -19,6 +24,34 @@ export interface ConsensusStatus {
   readonly appliedIndex: number;
   readonly snapshotIndex: number;
   readonly voters: readonly string[];
+  /** Random, and new after a restore, a forced recovery or a reset. */
+  readonly clusterId: string | undefined;
+}
+
+/** `depose` is met by any leader but the one named. With no name, that is the first that it reaches. */
+export interface Wish {
+  readonly kind: 'add' | 'remove' | 'lead' | 'depose';
+  readonly name: string;
+}
+
+/** A wish on its way. It is put to each leader until one has met or denied it. */
+export interface Errand {
+  /** Whether a leader has been asked, so that it may yet come about. */
+  readonly sent: boolean;
+  /** What it last waited for. */
+  readonly obstacle: string;
+  cancel(): void;
+}
+
+/** What a forced recovery keeps, and so what it may lose: anything acknowledged after `time`. */
+export interface Recovery {
+  /** The member whose log goes on. */
+  readonly from: string;
+  readonly index: number;
+  /** The leader's wall time at the last entry of that log. */
+  readonly time: number;
+  readonly voters: readonly string[];
+  readonly lostVoters: readonly string[];
 }
 
 /** One agreed, durable sequence of commands. */
@@ -26,23 +59,89 @@ export interface Consensus {
   /** Call once, while the stack is built. */
   attach(state: ReplicatedState): void;
   status(): ConsensusStatus;
-  /** Appends `count` commands. False if this member does not lead, or has too much uncommitted. */
+  /** Whether this member is about to be made a voter, and should not be counted on until then. */
+  awaitsSeat(): boolean;
+  /** Appends `count` commands. False if this member does not lead, or cannot take them just now. */
   propose(data: Buffer, count: number): boolean;
   /**
    * Asks a quorum whether this member still leads. If so, `confirmed` gets an index at or past every
    * command that was committed before this call. If not, it is never called.
    */
   confirmRead(confirmed: (index: number) => void): void;
+  wish(wish: Wish, ended: (denial?: QuorateError) => void): Errand;
+  /** Goes on without a lost majority, if `commit` is set. Otherwise it only says what that would keep. */
+  recover(commit: boolean, ended: (outcome: Recovery | QuorateError) => void): void;
+  /** A backup of at least what has been applied here. */
+  backup(ready: (outcome: AsyncIterable<Buffer> | QuorateError) => void): void;
+  /** Call it before the stack opens. The member must be empty, and founds a new cluster on this backup. */
+  restoreFrom(backup: AsyncIterable<Uint8Array>): void;
+  /** Call once, while the stack is built, to take over the founding and the choice of voters. */
+  steer(helm: Helm): Steering;
+}
+
+/** What the leader knows when it considers its voters. Nobody is in both lists. */
+export interface Crew {
+  readonly leader: string;
+  readonly voters: readonly string[];
+  /** Those that answer and have caught up. */
+  readonly learners: readonly string[];
+  /** Those, of either list, that are closing. */
+  readonly leaving: ReadonlySet<string>;
+}
+
+export interface Helm {
+  /** The changes that it wants, the most urgent first. The leader makes the first that is safe. */
+  changes(crew: Crew): Wish[];
+  /** Whether a member that is not among these voters is going to be. */
+  hasRoomAmong(voters: readonly string[]): boolean;
+}
+
+/** What one member holds. */
+export interface Holding {
+  /** '' unless it belongs to a cluster for good. */
+  readonly clusterId: string;
+  /** The cluster that this one was forced out of, or ''. */
+  readonly parentId: string;
+  /** The latest founding that it knows of, even of a cluster that it has discarded. */
+  readonly foundedAt: number;
+  readonly term: number;
+  readonly lastIndex: number;
+  readonly disk: string;
+  readonly hasLeader: boolean;
+  /** Empty for a restored backup that has not been founded on yet. */
+  readonly seats: readonly { readonly name: string; readonly disk: string }[];
+}
+
+export interface Steering {
+  /** Undefined while the member is between two lives. */
+  holding(): Holding | undefined;
+  /** Leads a new cluster with these voters. The term and the founding time come after those given. */
+  found(seats: Holding['seats'], after: { term: number; foundedAt: number }): void;
+  /** Forgets the log and the state, and goes on as an empty member. */
+  discard(): void;
+  /** Tells leaders that this member is closing, and must get no vote or lead. */
+  announceLeaving(): void;
+}
+
+/** What the log says of the cluster itself, up to the last applied entry. */
+export interface Setting {
+  /** Wall time. It grows with each restore, forced recovery or reset. */
+  readonly foundedAt: number;
+  readonly voters: readonly string[];
 }
 
 /** What consensus drives. Nothing is applied while a snapshot is being taken or restored. */
 export interface ReplicatedState {
   apply(run: Run): void;
+  /** Called at its place among the runs, and after a restore. */
+  configure(setting: Setting): void;
   /** Everything up to this index has been applied or restored. */
   reached(index: number): void;
   snapshot(): Iterator<Buffer>;
-  /** Starts on a new state, which replaces the current one only at `finish`. */
-  restore(): { add(chunk: Buffer): void; finish(): void };
+  /** Starts on a new state, which replaces the current one at the first step of `finish`. */
+  restore(index: number): { add(chunk: Buffer): void; finish(): Iterator<unknown> };
+  /** The log has been discarded, and the next begins at index 1. */
+  reset(): void;
   /** The leader or the term has changed, or this member has become able to take proposals. */
   leaderChanged(): void;
 }

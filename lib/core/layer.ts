@@ -28,6 +28,8 @@ export interface LayerDeclaration<O extends OptionSchemas = OptionSchemas, H ext
   readonly header?: H;
   /** Raise it when the header changes: a header of another version is dropped, not misread. */
   readonly version?: number;
+  /** Whether all members must have this layer if one does. One that differs is refused when it joins. */
+  readonly everywhere?: boolean;
   readonly requires?: readonly ServiceName[];
   readonly provides?: readonly ServiceName[];
 }
@@ -76,6 +78,8 @@ export interface StackBase {
   /** The member's name. Known from `open` on, like `cluster`. */
   readonly name: string;
   readonly cluster: string;
+  /** The layers of this stack that are declared `everywhere`, bottom first. */
+  readonly commonLayers: readonly string[];
   /** Known from `start` on. */
   readonly self: Member;
   /** The current view, if there is one yet. */

@@ -10,6 +10,8 @@ export const limits = {
   commandBytes: 8 * MiB,
   /** Sends that wait for a window, per channel. The same again for commands and queries. */
   waitingBytes: 128 * MiB,
+  /** The table of idempotency keys and their outcomes, per cluster. */
+  idempotencyBytes: 256 * MiB,
   /** What one waiting or unacknowledged item counts for, on top of its bytes. */
   itemOverheadBytes: 128,
   /** The name of a member, cluster, machine or block, in UTF-8. */

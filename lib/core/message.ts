@@ -27,6 +27,8 @@ export interface Message {
   readonly headers: HeaderChain | undefined;
   /** Shared between layers: replace it, never write to it. */
   readonly payload: Buffer;
+  /** On the way up: a state that this member has fetched already reflects it, so it is not delivered. */
+  readonly covered?: boolean | undefined;
 }
 
 export const NO_BYTES: Buffer = Buffer.alloc(0);

@@ -6,6 +6,7 @@ export interface Standing {
   readonly viewId: string;
   readonly viewNumber: number;
   readonly size: number;
+  readonly foundedAt: number;
   readonly coordinator: Member;
 }
 
@@ -13,13 +14,15 @@ export const standingSchema = {
   viewId: 'string',
   viewNumber: 'long',
   size: 'int',
+  foundedAt: 'long',
   coordinator: memberSchema,
 } as const;
 
-export const standingIn = ({ id, number, members, coordinator }: View): Standing => ({
+export const standingIn = ({ id, number, members, coordinator, foundedAt }: View): Standing => ({
   viewId: id,
   viewNumber: number,
   size: members.length,
+  foundedAt,
   coordinator,
 });
 

@@ -10,20 +10,42 @@ export interface ApplyContext {
   readonly time: number;
   /** Stands for the channel that sent the command. */
   readonly session: number;
+  /** The version of this machine that holds in the cluster. */
+  readonly version: number;
   /** Tells this member's listeners, once the command has been applied. */
   readonly emit: (event: unknown) => void;
 }
 
+export interface MachineContext extends ApplyContext {
+  /** The wall time at which this cluster was founded. */
+  readonly foundedAt: number;
+}
+
 /** A state machine as REPLICA hosts it: bytes in. Blocks implement it, and users' machines are adapted to it. */
 export interface Machine {
-  apply(command: Buffer, context: ApplyContext): Result;
-  query(query: Buffer): Result;
-  snapshot(): Iterable<Buffer>;
+  /** The highest that this code supports. The default is 1. */
+  readonly version?: number | undefined;
+  apply(command: Buffer, context: MachineContext): Result;
+  query(query: Buffer, version: number): Result;
+  snapshot(version: number): Iterable<Buffer>;
   /** Called on a new machine, once for each chunk of a snapshot. */
-  restore(chunk: Buffer): void;
-  /** This restored machine takes the place of `previous`: a chance to tell listeners what differs. */
-  replaces?(previous: this, emit: (event: unknown) => void): void;
+  restore(chunk: Buffer, version: number): void;
+  /** From here on in the log, this version holds. It is called for each, with none skipped. */
+  upgrade?(version: number): void;
+  /** The session in `context` has ended. */
+  sessionEnded?(context: MachineContext): void;
+  /** The leader's time at which it next wants `advance`. It may be too early, but never too late. */
+  dueAt?(): number;
+  advance?(context: MachineContext): void;
+  /**
+   * This machine takes the place of `previous`. It yields the events that tell listeners what differs, and
+   * undefined for each step that finds nothing, so that a long comparison can be paused.
+   */
+  replaces?(previous: this): Iterable<unknown>;
 }
+
+/** A query to this name reads nothing, and so only waits until a read could be made. */
+export const NO_MACHINE = '';
 
 export type MachineFactories = ReadonlyMap<string, () => Machine>;
 
@@ -38,6 +60,7 @@ export interface Call {
   readonly machine: string;
   readonly kind: 'command' | 'query';
   readonly bytes: Buffer;
+  readonly idempotencyKey: string | undefined;
   /** Set by the service once the command has left this member, and so may take effect. */
   sent: boolean;
   /** Set by the caller when it has stopped waiting. A command that was not sent by then never is. */
@@ -48,10 +71,15 @@ export interface Call {
 
 export interface ReplicationHost {
   readonly machines: MachineFactories;
+  hasListeners(machine: string): boolean;
   /** A machine emitted an event. */
   event(machine: string, event: unknown): void;
   /** The leader, or this member's readiness, may have changed. */
   statusChanged(): void;
+  /** This channel's session or its lease has changed. */
+  leaseChanged(): void;
+  /** The state has been dropped, and starts again empty. */
+  reset(): void;
 }
 
 /** State machines on top of consensus, with each channel's calls taking effect once and in order. */
@@ -60,10 +88,14 @@ export interface Replication {
   attach(host: ReplicationHost): void;
   /** Throws if the call is too large, or too much is waiting. */
   call(call: Call): void;
+  /** Runs a query on this member's copy, at once. Throws its refusal. */
+  queryLocally(machine: string, query: Buffer): Result;
   /** This member's copy, which may be behind. A snapshot install replaces it, so do not keep it. */
-  local(machine: string): Machine | undefined;
+  local(machine: string): Machine;
   /** Whether a leader is known, and this member has caught up and has a session. */
   isReady(): boolean;
+  /** This channel's session, and until when on our own monotonic clock no leader will end it. */
+  lease(): { readonly session: number | undefined; readonly endsAt: number };
   /** For a member that has stopped: hands back the calls that have not ended. */
   abandon(): Call[];
 }

@@ -9,6 +9,7 @@ import type { StateTransfer } from './state.js';
 export interface Services {
   transport: Transport;
   discovery: Discovery;
+  verification: Verification;
   multicast: Multicast;
   unicast: Guarantee;
   link: Link;
@@ -17,6 +18,7 @@ export interface Services {
   'total-order': Guarantee;
   state: StateTransfer;
   consensus: Consensus;
+  primary: Guarantee;
   replication: Replication;
 }
 
@@ -34,6 +36,8 @@ export interface Transport {
   readonly bufferBytes: number;
   /** The IP address that it listens on. */
   readonly boundIp: string;
+  /** Where members with the same options listen: its own range of ports, or else the default one. */
+  readonly ports: { readonly first: number; readonly range: number };
   /** The IP multicast group that it uses, if any. */
   readonly group: Address | undefined;
   /** Whether no other member can ever be reached. */
@@ -56,6 +60,11 @@ export interface Discovery {
   ask(address: Address): void;
 }
 
+export interface Verification {
+  /** Asks a member whether it is alive. If it stays silent, a `suspect` notice follows. */
+  doubt(member: Member): void;
+}
+
 /** Reliable multicast within a view, and the steps by which a view change settles it. */
 export interface Multicast {
   /** Stops delivery. Returns how many multicasts were delivered from each member of the view, in order. */
@@ -65,6 +74,8 @@ export interface Multicast {
    * `nextViewBegan` is called if traffic shows that another member has installed the next view.
    */
   deliverUpTo(cut: Cut, events: { done(): void; nextViewBegan(): void }): void;
+  /** Asks a member that is known to have them for a sender's next multicasts. */
+  askFor(origin: Member, holder: Member): void;
   /** How many multicasts of the cut are still to be delivered. */
   remaining(): number;
 }
@@ -81,6 +92,8 @@ export interface Cut {
 export interface Link {
   /** The process that goes by this name, if one is known. Asking for an absent one starts a search. */
   peer(name: string): Member | undefined;
+  /** All that are known. */
+  peers(): Member[];
   /** Whether this process is the one that goes by its name, rather than a second claimant. */
   accepts(member: Member): boolean;
   /** Whether the peer's window has room. Sending without room queues, so senders must ask. */

@@ -4,6 +4,8 @@ import type { QuorateError } from './errors.js';
 export interface StateOutlet {
   /** False once the transfer has ended, for whatever reason. */
   readonly isOpen: boolean;
+  /** The application has finished with all that it has been delivered. */
+  begin(): void;
   /** Calls `ready` when there is room for another chunk, or the transfer has ended. */
   write(chunk: Buffer, ready: () => void): void;
   /** With `problem`, the member that asked is told that it failed. */
@@ -20,6 +22,8 @@ export interface StateInlet {
 
 /** The application's replies to the layer, within one attempt. */
 export interface StateProgress {
+  /** From here on the old state is gone. */
+  replacing(): void;
   consumed(chunk: Buffer): void;
   installed(): void;
   failed(error: QuorateError): void;

@@ -18,6 +18,8 @@ export interface View {
   readonly together: readonly Member[];
   /** Whether this view unites members that had been in different views. */
   readonly merged: boolean;
+  /** The wall time at which the group began. A merged group keeps that of the side that the other joined. */
+  readonly foundedAt: number;
 }
 
 /** For the application, which may well sort `members` in place. */

@@ -22,6 +22,10 @@ export class SimulatedProcess implements Clock {
     readonly ip: string,
   ) {}
 
+  get isStalled(): boolean {
+    return this.#backlog !== undefined;
+  }
+
   now(): number {
     return this.scheduler.now;
   }

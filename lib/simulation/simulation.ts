@@ -124,7 +124,12 @@ export class Simulation {
     const definitions = [...builtIns.layers, ...(options.layers ?? [])];
     const channels: Channel<M>[] = [];
     for (const [place, name] of names.entries()) {
-      const filled = { members: names, hosts, bind_port: DEFAULT_PORTS.first + place };
+      const filled = {
+        members: names,
+        min_members: names.length,
+        hosts,
+        bind_port: DEFAULT_PORTS.first + place,
+      };
       const { unusedProperties } = loadStack(stack, {
         definitions,
         properties: { ...filled, ...options.properties },
@@ -218,6 +223,10 @@ export class Simulation {
   /** Holds the member's event loop. */
   stall(who: Who, durationMs: number): void {
     this.#runOf(who).process.stall(durationMs);
+  }
+
+  isStalled(who: Who): boolean {
+    return this.#runOf(who).process.isStalled;
   }
 
   stepWallClock(who: Who, byMs: number): void {

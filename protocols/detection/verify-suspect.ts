@@ -15,6 +15,7 @@ export const verifySuspect = defineLayer(
         .describe('How many times it is asked meanwhile.'),
     },
     header: { ask: {}, alive: { viewId: 'string' } },
+    provides: ['verification'],
   },
   (stack, { timeout, num_msgs: asks }) => {
     const cases = new Map<string, { asked: number }>();
@@ -29,14 +30,18 @@ export const verifySuspect = defineLayer(
       stack.env.clock.after(timeout / asks, () => pursue(member, inquiry));
     }
 
+    function doubt(member: Member): void {
+      if (cases.has(member.id)) return;
+      const inquiry = { asked: 0 };
+      cases.set(member.id, inquiry);
+      pursue(member, inquiry);
+    }
+
     return {
+      services: { verification: { doubt } },
       notice(notice) {
         if (notice.type !== 'suspect') return undefined;
-        if (!cases.has(notice.member.id)) {
-          const inquiry = { asked: 0 };
-          cases.set(notice.member.id, inquiry);
-          pursue(notice.member, inquiry);
-        }
+        doubt(notice.member);
         return 'consumed';
       },
       up({ sender }, header) {

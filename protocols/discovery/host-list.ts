@@ -1,10 +1,10 @@
-import { DEFAULT_PORTS, formatAddress, type Address } from '../../lib/core/address.js';
+import { formatAddress, type Address } from '../../lib/core/address.js';
 import type { StackBase } from '../../lib/core/layer.js';
 import { portsFrom, type Inquirer, type Lookup } from './inquirer.js';
 
 /**
  * Names are resolved at every search, so a host may come late or move, and each stands for all its
- * addresses. With no hosts, it is the default ports at this member's own address.
+ * addresses. With no hosts, it is the transport's usual ports at this member's own address.
  */
 export function hostLookups(
   stack: StackBase,
@@ -13,10 +13,8 @@ export function hostLookups(
   range: number,
 ): Lookup[] {
   if (hosts.length === 0) {
-    return [
-      (found) =>
-        found(portsFrom({ host: stack.self.address.host, port: DEFAULT_PORTS.first }, DEFAULT_PORTS.range)),
-    ];
+    const ports = stack.service('transport').ports;
+    return [(found) => found(portsFrom({ host: stack.self.address.host, port: ports.first }, ports.range))];
   }
   return hosts.map(
     (listed) => (found) =>

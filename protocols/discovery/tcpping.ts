@@ -11,7 +11,9 @@ export const tcpping = defineLayer(
       initial_hosts: option
         .addresses()
         .optional()
-        .describe("Where members listen. Without it, ports 7800 to 7809 at this member's own address."),
+        .describe(
+          "Where members listen. Without it, this member's own address, at the transport's range of ports or else 7800 to 7809.",
+        ),
       port_range: option
         .integer({ max: 1000 })
         .default(0)

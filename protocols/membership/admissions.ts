@@ -29,7 +29,7 @@ export class Admissions {
   }
 
   onJoin(from: Member, { viewId, members, invited }: Header<'join'>): void {
-    if (!invited) return this.gms.send(from, { type: 'invite' });
+    if (!invited) return this.gms.send(from, { type: 'invite', layers: this.gms.stack.commonLayers });
     this.#requests.set(from.id, { party: { viewId, members }, at: this.gms.stack.env.clock.now() });
   }
 

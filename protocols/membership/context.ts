@@ -16,8 +16,8 @@ export const gmsHeader = {
   announce: { standing: standingSchema },
   /** Asks for a newcomer, or a whole group, to be admitted. It counts only in answer to `invite`. */
   join: { ...whereabouts, members: [memberSchema], invited: 'boolean' },
-  /** Proves that traffic flows both ways before the group pauses for the newcomer. */
-  invite: {},
+  /** Proves that traffic flows both ways before the group pauses for the newcomer, and says what that one must run. */
+  invite: { layers: ['string'] },
   /** Is the member whose name a newcomer claims still alive? */
   challenge: {},
   defend: {},
@@ -38,6 +38,7 @@ export const gmsHeader = {
     members: [memberSchema],
     together: ['int'],
     merged: 'boolean',
+    foundedAt: 'long',
     counts: ['long'],
     holders: ['int'],
   },

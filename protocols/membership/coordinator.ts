@@ -10,9 +10,11 @@ import type { Roster } from './roster.js';
 /** Having asked to join another group, a coordinator admits nobody for this long, to keep its request true. */
 const COURTING_MS = 1000;
 
-/** The smaller group joins the larger, so that the fewest members get a new coordinator. */
-export const isPreferred = (a: Standing, b: Standing): boolean =>
-  a.size === b.size ? a.coordinator.id < b.coordinator.id : a.size > b.size;
+/** The smaller group joins the larger, and else the younger the older, which is likelier to have the state. */
+export function isPreferred(a: Standing, b: Standing): boolean {
+  const lead = a.size - b.size || b.foundedAt - a.foundedAt;
+  return lead === 0 ? a.coordinator.id < b.coordinator.id : lead > 0;
+}
 
 /** Decides when the view must change, and leads the change, while this member is the acting coordinator. */
 export class Coordinator {

@@ -1,4 +1,5 @@
 import type { Member } from '../../lib/core/member.js';
+import type { View } from '../../lib/core/view.js';
 import { ticksIn, type GmsContext, type Header } from './context.js';
 
 const KEEPALIVE_TICKS = ticksIn(500);
@@ -128,6 +129,7 @@ export class Flush {
         members,
         together,
         merged,
+        foundedAt: (this.gms.stack.view as View).foundedAt,
         ...cutOf(reports),
       } as const;
       for (const seat of own) seat.cut = cut;

@@ -36,6 +36,7 @@ export const gms = defineLayer(
     const reviewSoon = stack.oncePerTurn(() => coordinator.review());
     /** Multicasts from above that wait for the next view. `hasRoom` keeps them few. */
     const held = new Queue<Message>();
+    let drained: (() => void) | undefined;
     let left: (() => void) | undefined;
 
     const isPaused = (): boolean => !stack.view || participant.isFrozen;
@@ -75,6 +76,14 @@ export const gms = defineLayer(
         roster.depart(member);
     }
 
+    function onInvite(from: Member, theirs: string): void {
+      const ours = stack.commonLayers.join(', ');
+      if (theirs === ours) return stack.view ? coordinator.onInvite(from) : joiner.onInvite(from);
+      const message = `The group of ${from.name} runs [${theirs}], and this member [${ours}]. Give all members the same stack, or the two kinds different cluster names.`;
+      if (stack.view) stack.drop(`a merge. ${message}`);
+      else stack.fail(new QuorateError('BAD_STACK', message));
+    }
+
     function onMessage(from: Member, header: Header): void {
       switch (header.type) {
         case 'announce':
@@ -84,7 +93,7 @@ export const gms = defineLayer(
           sighted(from, header.viewId, header.viewNumber);
           return coordinator.onJoin(from, header);
         case 'invite':
-          return stack.view ? coordinator.onInvite(from) : joiner.onInvite(from);
+          return onInvite(from, header.layers.join(', '));
         case 'challenge':
           return gms.send(from, { type: 'defend' });
         case 'defend':
@@ -159,8 +168,14 @@ export const gms = defineLayer(
         participant.view();
         coordinator.view();
         for (const message of held.takeAll()) stack.down(message);
+        if (drained) stack.env.clock.atTurnEnd(drained);
+        drained = undefined;
         askToLeave();
         reviewSoon();
+      },
+      drain(done) {
+        if (held.length > 0) drained = done;
+        else done();
       },
       leave(done) {
         if (!stack.view) return done();

@@ -104,6 +104,7 @@ export class Joiner {
       left: [],
       together: members,
       merged: false,
+      foundedAt: Math.floor(stack.env.clock.wallTime()),
     });
     // Those who wait for us learn of the group from our questions.
     this.discovery.search();

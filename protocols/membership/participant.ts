@@ -88,7 +88,7 @@ export class Participant {
     }
     if (!invited) {
       // Our detectors may not yet have found what the leader's did.
-      if (roster.actingCoordinator?.id !== leader.id) return void (this.#premature = { leader, prepare });
+      if (roster.actingCoordinator?.id !== leader.id) return this.#checkElders(leader, prepare);
       roster.departAllBefore(leader);
     }
 
@@ -147,6 +147,23 @@ export class Participant {
     return true;
   }
 
+  /** Left to our heartbeats alone, we might take so long that the leader goes on without us. */
+  #checkElders(leader: Member, prepare: Header<'prepare'>): void {
+    const { stack } = this.gms;
+    const members = stack.view?.members ?? [];
+    this.#premature = { leader, prepare };
+    for (const elder of members.slice(
+      0,
+      Math.max(
+        0,
+        members.findIndex(({ id }) => id === leader.id),
+      ),
+    )) {
+      if (!this.roster.isGone(elder) && !this.gms.isSelf(elder))
+        stack.serviceIfAny('verification')?.doubt(elder);
+    }
+  }
+
   #answer(following: Following): void {
     following.silentTicks = 0;
     if (following.hasCut) this.#sendProgress(following);
@@ -158,7 +175,7 @@ export class Participant {
   }
 
   #install({ id, cut }: NextView): void {
-    const { number, together, merged } = cut;
+    const { number, together, merged, foundedAt } = cut;
     const members = cut.members.map(frozenMember);
     const { stack } = this.gms;
     this.#next = undefined;
@@ -176,6 +193,7 @@ export class Participant {
       left: withoutMembers(previous, members),
       together: members.filter((_, rank) => ranks.has(rank)),
       merged,
+      foundedAt,
     });
   }
 }

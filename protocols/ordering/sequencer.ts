@@ -6,6 +6,7 @@ import { costOf, ViewOrder } from './view-order.js';
 
 /** Keeps an announcement within one small packet. */
 const MAX_TURNS_PER_MESSAGE = 500;
+const STUCK_MS = 100;
 
 /**
  * Senders multicast as usual, and the coordinator multicasts only the order. So virtual synchrony covers
@@ -22,7 +23,8 @@ export const sequencer = defineLayer(
         .describe("How many of a sender's bytes may wait for their place before a send waits."),
     },
     header: { data: {}, turns: { viewId: 'string', ranks: ['int'] } },
-    requires: ['membership'],
+    everywhere: true,
+    requires: ['multicast', 'membership'],
     provides: ['total-order'],
   },
   (stack, { window_size: windowBytes }) => {
@@ -30,8 +32,19 @@ export const sequencer = defineLayer(
     let unannounced: number[] = [];
     /** Of our own multicasts that we have not delivered. */
     let ownBytes = 0;
+    let deliveredSinceTick = false;
+
+    // The sequencer has whatever it gave a turn, so a sender that cannot reach us need not hold up all others.
+    const watchTurns = stack.whileBusy(STUCK_MS, () => {
+      const awaited = order?.awaited;
+      if (order && awaited && !deliveredSinceTick)
+        stack.service('multicast').askFor(awaited, order.view.coordinator);
+      deliveredSinceTick = false;
+      return awaited !== undefined;
+    });
 
     function deliver(message: Message): void {
+      deliveredSinceTick = true;
       stack.up(message);
       if (message.sender.id !== stack.self.id) return;
       const wasShut = ownBytes >= windowBytes;
@@ -67,8 +80,10 @@ export const sequencer = defineLayer(
         if (!order || message.to || message.lane !== 'group')
           return stack.drop('an ordered message that is no multicast');
         // An announcement that a view change held back arrives in the next view, and means nothing there.
-        if (header.type === 'turns')
-          return header.viewId === order.view.id ? order.addTurns(header.ranks) : undefined;
+        if (header.type === 'turns') {
+          if (header.viewId === order.view.id) order.addTurns(header.ranks);
+          return order.awaited && watchTurns();
+        }
         const rank = order.add(message);
         if (order.view.coordinator.id !== stack.self.id) return;
         if (unannounced.push(rank) === MAX_TURNS_PER_MESSAGE) announce();

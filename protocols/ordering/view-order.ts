@@ -1,4 +1,5 @@
 import { limits } from '../../lib/core/limits.js';
+import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
 import { Queue } from '../../lib/core/queue.js';
 import type { View } from '../../lib/core/view.js';
@@ -28,6 +29,11 @@ export class ViewOrder {
 
   get mostBytesFromOne(): number {
     return this.#senders.reduce((most, { bytes }) => Math.max(most, bytes), 0);
+  }
+
+  /** The member whose turn it is, and whose message has not arrived. */
+  get awaited(): Member | undefined {
+    return this.view.members[this.#turns.at(0) ?? -1];
   }
 
   /** Returns the rank of its sender. */

@@ -1,7 +1,7 @@
+import { comparePositions } from '../../lib/consensus/lineage.js';
 import { haveSameNames, isQuorum, majorityOf } from '../../lib/consensus/voters.js';
 import type { Timer } from '../../lib/core/env.js';
 import type { Member } from '../../lib/core/member.js';
-import type { Position } from '../../lib/storage/types.js';
 import type { RaftContext } from './context.js';
 import type { Header } from './messages.js';
 
@@ -10,8 +10,6 @@ export type Supporters = Map<string, string>;
 
 const REAL_VOTE = 0;
 const MAX_BACKOFF_DOUBLINGS = 4;
-
-const compare = (a: Position, b: Position): number => a.term - b.term || a.index - b.index;
 
 /**
  * Voting and campaigning (the paper, section 5.2). Every candidacy follows a pre-vote (the dissertation,
@@ -82,9 +80,13 @@ export class Election {
     this.#schedule(backoff * (1 + this.raft.stack.env.random.fraction()));
   }
 
+  standNow(): void {
+    if (this.raft.isVoter) this.#stand(new Map());
+  }
+
   onRequest(candidate: Member, { round, last, founders }: Header<'requestVote'>): void {
     const { raft } = this;
-    const lead = compare(last, raft.history.log.last);
+    const lead = comparePositions(last, raft.history.log.last);
     const isFit = lead >= 0 && (last.index > 0 || this.#mayFoundWith(candidate, founders));
     // After a split vote, the one that we voted for may try again at once.
     const isOurChoice = !raft.state.leader() && raft.state.votedFor() === candidate.name;
@@ -113,13 +115,14 @@ export class Election {
   }
 
   #schedule(heartbeats: number): void {
-    const { stack, options } = this.raft;
+    const { scope, options } = this.raft;
     this.#timer?.cancel();
-    this.#timer = stack.env.clock.after(heartbeats * options.heartbeat_interval, () => this.#preVote());
+    this.#timer = scope.env.clock.after(heartbeats * options.heartbeat_interval, () => this.#preVote());
   }
 
   #mayFoundWith({ name }: Member, founders: readonly string[]): boolean {
     const ours = this.raft.founders;
+    if (!ours.includes(this.raft.stack.name)) return false;
     if (haveSameNames(founders, ours)) return !this.sawCluster;
     this.raft.stack.drop(
       `a request from ${name} to found a cluster of ${founders.join(',')}, where we list ${ours.join(',')}. Give all the same "members".`,
@@ -131,12 +134,23 @@ export class Election {
     const { raft } = this;
     if (raft.state.leader()) return;
     this.campaignLater();
-    const mayStand = raft.history.voters ? raft.isVoter : !this.sawCluster;
-    if (!mayStand || this.#isLoyal) return;
+    const mayStand = raft.seated ? raft.isVoter : !this.sawCluster && raft.founders.includes(raft.stack.name);
+    if (!mayStand) return this.#knock();
+    if (this.#isLoyal) return;
     this.#gaveWay = false;
     this.#preVotes = this.#ownSupport();
     this.#ask(++this.#round);
     this.#count();
+  }
+
+  /** A leader that has given up on us would otherwise never look for us again. */
+  #knock(): void {
+    const { raft } = this;
+    const peers = raft.link.peers();
+    const voters = raft.names.map((name) => (name === raft.stack.name ? undefined : raft.link.peer(name)));
+    // The voters that we know of may all have been replaced.
+    const anyone = peers[Math.floor(raft.stack.env.random.fraction() * peers.length)];
+    for (const peer of [...voters, anyone]) if (peer) raft.send(peer, { type: 'knock', from: raft.from });
   }
 
   #stand(backers: Supporters): void {
@@ -153,7 +167,7 @@ export class Election {
     state.whenDurable(() => {
       if (state.currentTerm() !== term) return;
       this.#votes?.set(stack.name, this.raft.storage.diskId);
-      this.#count();
+      this.raft.scope.run(() => this.#count());
     });
   }
 
@@ -189,8 +203,8 @@ export class Election {
   }
 
   #isMajority(supporters: Supporters): boolean {
-    const { history, founders } = this.raft;
-    if (history.voters) return isQuorum(history.voters, ({ name, disk }) => supporters.get(name) === disk);
+    const { seated, founders } = this.raft;
+    if (seated) return isQuorum(seated, ({ name, disk }) => supporters.get(name) === disk);
     return (
       !this.sawCluster &&
       founders.filter((name) => supporters.has(name)).length >= majorityOf(founders.length)
@@ -199,8 +213,8 @@ export class Election {
 
   /** One that is missing may be about to start, or may hold the cluster that the rest of us have lost. */
   #awaitsFounders(supporters: Supporters): boolean {
-    const { history, founders, stack, options } = this.raft;
-    if (history.voters || founders.every((name) => supporters.has(name))) return false;
+    const { seated, founders, stack, options } = this.raft;
+    if (seated || founders.every((name) => supporters.has(name))) return false;
     this.#foundingMajorityAt ??= stack.env.clock.now();
     return stack.env.clock.now() - this.#foundingMajorityAt < options.founding_wait;
   }

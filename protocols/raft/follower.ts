@@ -1,3 +1,4 @@
+import type { Lineage } from '../../lib/consensus/lineage.js';
 import { SnapshotReceiver } from '../../lib/consensus/snapshot-transfer.js';
 import { invariant } from '../../lib/core/errors.js';
 import type { Member } from '../../lib/core/member.js';
@@ -30,13 +31,22 @@ export class Follower {
     this.#receiver?.abandon();
   }
 
+  follow(leader: Member, { clusterId }: Lineage): void {
+    if (this.follows(leader)) return;
+    this.termChanged();
+    this.#leader = leader;
+    const ours = this.raft.lineage;
+    if (!ours.established && ours.clusterId !== clusterId) this.dropUnestablished();
+  }
+
+  /** Removes the uncommitted start of a fork that has lost to another. */
+  dropUnestablished(): void {
+    const { history, lineage } = this.raft;
+    if (history.voters) history.truncateAfter(lineage.forkAt.index);
+  }
+
   receive(leader: Member, header: Header<'append' | 'heartbeat' | 'snapshot'>, payload: Buffer): void {
     const { raft } = this;
-    this.#leader = leader;
-    // We hold the uncommitted entry of a founder that lost to another.
-    if (raft.history.voters && raft.history.voters.clusterId !== header.from.cluster)
-      raft.history.truncateAfter(0);
-
     if (header.type === 'snapshot') return this.#onSnapshot(leader, header, payload);
     if (header.type === 'append') this.#onAppend(leader, header, payload);
     else raft.send(leader, { type: 'alive', from: raft.from, match: this.#match, round: header.round });
@@ -85,7 +95,7 @@ export class Follower {
     if (piece.number === 0) {
       this.#receiver?.abandon();
       if (raft.history.contains(piece.position)) return this.#holdsCommitted(piece.position.index);
-      this.#receiver = new SnapshotReceiver(raft.stack, raft.storage.snapshots, piece, {
+      this.#receiver = new SnapshotReceiver(raft.scope, raft.storage.snapshots, piece, {
         stored: ({ transfer, number }) =>
           raft.send(leader, { type: 'stored', from: raft.from, transfer, number }),
         complete: (snapshot) => this.#install(snapshot),

@@ -1,10 +1,10 @@
+import { lineageSchema, positionSchema as position } from '../../lib/consensus/lineage.js';
 import { pieceSchema } from '../../lib/consensus/snapshot-transfer.js';
+import { votersSchema } from '../../lib/consensus/voters.js';
 import type { VariantOf } from '../../lib/core/schema.js';
 
-const position = { term: 'long', index: 'long' } as const;
-
-/** On every message. `cluster` is '' while the sender's log is empty. */
-const from = { term: 'long', cluster: 'string', established: 'boolean', disk: 'string' } as const;
+/** On every message. `leaving`: the sender is closing. */
+const from = { term: 'long', disk: 'string', leaving: 'boolean', lineage: lineageSchema } as const;
 
 export const raftHeader = {
   /**
@@ -33,8 +33,20 @@ export const raftHeader = {
   snapshot: { from, piece: pieceSchema },
   stored: { from, transfer: 'long', number: 'long' },
 
-  /** The answer to a leader or candidate that cannot be followed. */
-  refusal: { from, voters: ['string'] },
+  /** The answer to a leader or candidate that cannot be followed: for its cluster if `foreign`, or for its term. */
+  refusal: { from, foreign: 'boolean' },
+  /** From a member that cannot stand. Its arrival alone tells a leader of its sender. */
+  knock: { from },
+  /** From the leader to its successor: stand now, with no pre-vote. */
+  takeOver: { from },
+
+  wish: { from, id: 'long', kind: 'string', name: 'string' },
+  verdict: { from, id: 'long', kind: 'string', reason: 'string', votersIndex: 'long' },
+
+  /** A forced recovery: who is left, and then to the one whose log ends at `last`, lead these voters. */
+  survey: { from },
+  survivor: { from, last: position, time: 'long', hasLeader: 'boolean' },
+  force: { from, seats: votersSchema.seats, term: 'long', last: position },
 } as const;
 
 export type RaftHeader = typeof raftHeader;

@@ -7,8 +7,12 @@ export const raftOptions = {
     .names()
     .optional()
     .describe(
-      'The names of the voters, the same at every member. Only a member on LOOPBACK may leave it out.',
+      'The names of the voters that found the cluster, the same at each. After that, the log says who votes.',
     ),
+  learner: option
+    .flag()
+    .default(false)
+    .describe('Joins a running cluster, and never founds one. It gets a vote only from `addVoter`.'),
   data_dir: option
     .text()
     .optional()

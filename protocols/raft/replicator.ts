@@ -1,6 +1,6 @@
-import { endOf } from '../../lib/consensus/history.js';
 import { Progress } from '../../lib/consensus/progress.js';
 import { SnapshotSender } from '../../lib/consensus/snapshot-transfer.js';
+import { endOf } from '../../lib/core/consensus.js';
 import type { Member } from '../../lib/core/member.js';
 import type { LogRecord } from '../../lib/storage/types.js';
 import type { RaftContext } from './context.js';
@@ -21,14 +21,18 @@ export class Replicator {
     private readonly raft: RaftContext,
     name: string,
   ) {
-    this.progress = new Progress(name, raft.history.log.last.index);
+    this.progress = new Progress(name, raft.history.log.last.index, raft.applier.committed);
   }
 
   /** Sends what the follower lacks, as far as the windows allow, and tells it what has been committed. */
   pump(): void {
     const { progress, raft } = this;
     const { log } = raft.history;
-    const peer = raft.link.peer(progress.name);
+    // One that has never answered may belong to another cluster, or run no RAFT at all.
+    const peer =
+      progress.disk !== undefined || raft.names.includes(progress.name)
+        ? raft.link.peer(progress.name)
+        : undefined;
     while (peer && !progress.snapshot && raft.link.hasRoom(progress.name)) {
       if (progress.next <= log.base.index) return this.#sendSnapshot(peer);
       const records = this.#nextRecords();
@@ -40,6 +44,7 @@ export class Replicator {
 
   /** Whatever was under way may be lost, and the follower may be a new process. */
   restart(): void {
+    this.progress.isConnected = false;
     this.progress.restartAfter(this.raft.history.log.last.index);
     this.pump();
   }
@@ -65,11 +70,13 @@ export class Replicator {
 
   tick(): void {
     const { progress, raft } = this;
-    progress.silentTicks++;
+    progress.tick(raft.applier.committed);
     const stalledMs = progress.ticksWithoutProgress++ * raft.options.heartbeat_interval;
     if (progress.snapshot && stalledMs > SNAPSHOT_STALL_MS) return this.restart();
     // An empty append makes a follower that lost entries say so, with no new proposal to show the gap.
-    if (stalledMs > 0 && progress.reported < raft.history.log.last.index) progress.sentCommit = -1;
+    // It also makes the link give up on one that is dead.
+    const isBehind = stalledMs > 0 && progress.reported < raft.history.log.last.index;
+    if (isBehind || progress.silentTicks > raft.timeoutTicks) progress.sentCommit = -1;
     this.pump();
   }
 
@@ -116,7 +123,7 @@ export class Replicator {
     const { progress, raft } = this;
     progress.ticksWithoutProgress = 0;
     progress.snapshot = new SnapshotSender(
-      raft.stack,
+      raft.scope,
       raft.storage.snapshots,
       progress.attempt,
       (piece, payload) => raft.send(peer, { type: 'snapshot', from: raft.from, piece }, payload),

@@ -26,6 +26,7 @@ export const compress = defineLayer(
         .describe('From 1, the fastest, to 9, the smallest.'),
       min_size: option.size({ min: 0 }).default(500).describe('Smaller payloads are left as they are.'),
     },
+    everywhere: true,
     header: { deflated: { size: 'long' } },
   },
   (stack, { compression_level: level, min_size: minBytes }) => ({

@@ -100,7 +100,10 @@ export class Conversation {
     const missing = window.takeMissing();
     if (!asked && missing.length === 0) return;
     const link = this.lane === 'link';
-    const received = window.takeAck(!link && this.context.stack.isBackedUp(false));
+    const received = window.takeAck(
+      !link && this.context.stack.isBackedUp(false),
+      this.context.stack.env.clock.now(),
+    );
     const ack = { type: 'ack', link, stream, received, missing } as const;
     this.context.stack.send(this.peer, 'urgent', ack);
   }

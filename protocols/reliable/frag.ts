@@ -28,6 +28,7 @@ export const frag = defineLayer(
         ),
     },
     header: { fragment: { offset: 'long', total: 'long' } },
+    everywhere: true,
     requires: ['transport', 'multicast', 'unicast'],
     provides: ['fragmentation'],
   },

@@ -31,11 +31,18 @@ export class LinkLane implements Link {
     const peer = this.#bindings.get(name)?.conversation.peer;
     if (peer || stack.env.clock.now() - this.#searchedAt < SEARCH_INTERVAL_MS) return peer;
     this.#searchedAt = stack.env.clock.now();
-    // Discovery need not list every member, and the view may know the others.
-    for (const member of stack.view?.members ?? [])
-      if (!this.#bindings.has(member.name)) this.accepts(member);
+    this.meet(stack.view?.members ?? []);
     this.discovery.search();
     return this.#bindings.get(name)?.conversation.peer;
+  }
+
+  peers(): Member[] {
+    return Array.from(this.#bindings.values(), ({ conversation }) => conversation.peer);
+  }
+
+  /** Discovery need not list every member, and the view may know the others. */
+  meet(members: readonly Member[]): void {
+    for (const member of members) if (!this.#bindings.has(member.name)) this.accepts(member);
   }
 
   accepts(member: Member): boolean {

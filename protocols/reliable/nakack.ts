@@ -18,10 +18,20 @@ export const nakack = defineLayer(
   (stack, options) => {
     let current: ViewMulticasts | undefined;
     let next: { readonly viewId: string; began(): void } | undefined;
+    let drained: (() => void) | undefined;
     const startTicks = stack.whileBusy(options.xmit_interval, () => current?.tick() ?? false);
+
+    // A view change would deliver the rest too, but a leaver waits only so long for one.
+    const checkDrainedSoon = stack.oncePerTurn(() => {
+      const done = drained;
+      if (!done || current?.isSettled === false) return;
+      drained = undefined;
+      done();
+    });
 
     const multicast: Multicast = {
       freeze: () => current?.freeze() ?? [],
+      askFor: (origin, holder) => current?.askFor(origin, holder),
       remaining: () => current?.remaining() ?? 0,
       deliverUpTo(cut, events) {
         next = { viewId: cut.nextViewId, began: () => events.nextViewBegan() };
@@ -41,6 +51,7 @@ export const nakack = defineLayer(
           startTicks,
         );
         next = undefined;
+        if (drained) checkDrainedSoon();
       },
       hasRoom: (to) => to !== undefined || (current?.hasRoom ?? false),
       down(message) {
@@ -54,6 +65,14 @@ export const nakack = defineLayer(
       up(message, header) {
         if (header.viewId === next?.viewId) next.began();
         if (header.viewId === current?.view.id) current.receive(message, header);
+        if (drained) checkDrainedSoon();
+      },
+      drain(done) {
+        drained = done;
+        current?.probe();
+        checkDrainedSoon();
+        // Alone in the view, or backed up ourselves, we are settled by no message from outside.
+        stack.every(options.xmit_interval, checkDrainedSoon);
       },
     };
   },

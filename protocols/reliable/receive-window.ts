@@ -4,6 +4,7 @@ import { costOf, NumberedMessages, type Ranges } from './numbered-messages.js';
 const MAX_REPAIR_MESSAGES = 1024;
 const MAX_REPAIR_RANGES = 128;
 const MAX_TICKS_BETWEEN_REQUESTS = 8;
+const CREEP_MS = 2000;
 
 /** Room for a sender whose window is larger than ours. What does not fit is asked for again. */
 const EARLY_WINDOWS = 4;
@@ -26,6 +27,7 @@ export class ReceiveWindow {
   /** The sender waits to hear that we have got this far. */
   #awaited = 0;
   #acknowledged = 0;
+  #acknowledgedAt = 0;
   #typicalCost = 0;
   #receivedAtTick = 0;
   #stalledTicks = 0;
@@ -79,10 +81,17 @@ export class ReceiveWindow {
     return this.#awaited > 0 && this.received >= this.#awaited;
   }
 
-  /** What to acknowledge. While those above are backed up it stays put, and so the sender's window shuts. */
-  takeAck(isBackedUp: boolean): number {
+  /**
+   * What to acknowledge. While those above are backed up it only creeps on, which shuts the sender's window
+   * without getting this member excluded for it.
+   */
+  takeAck(isBackedUp: boolean, now: number): number {
     if (this.owesAck) this.#awaited = 0;
-    return isBackedUp ? this.#acknowledged : (this.#acknowledged = this.received);
+    if (isBackedUp && now - this.#acknowledgedAt < CREEP_MS) return this.#acknowledged;
+    this.#acknowledgedAt = now;
+    return (this.#acknowledged = isBackedUp
+      ? Math.min(this.received, this.#acknowledged + 1)
+      : this.received);
   }
 
   /**

@@ -31,7 +31,10 @@ export const unicast = defineLayer(
 
     return {
       services: { unicast: {}, link },
-      view: (view) => group.view(view),
+      view(view) {
+        group.view(view);
+        link.meet(view.members);
+      },
       hasRoom: (to) => !to || group.hasRoom(to),
       drain: (done) => group.drain(done),
       down(message) {

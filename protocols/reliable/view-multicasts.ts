@@ -12,6 +12,8 @@ import { SendWindow } from './send-window.js';
 
 type Header<Type extends keyof NakackHeader = keyof NakackHeader> = VariantOf<NakackHeader, Type>;
 
+const BORROWED_MESSAGES = 256;
+
 /** One member's multicasts in this view, as they reach us, and how far it has acknowledged ours. */
 interface Stream {
   readonly member: Member;
@@ -61,6 +63,30 @@ export class ViewMulticasts {
 
   get hasRoom(): boolean {
     return this.#sending.hasRoom;
+  }
+
+  /** Whether every member has all that we sent. */
+  get isSettled(): boolean {
+    return this.#sending.isEmpty;
+  }
+
+  /** Asks for acknowledgements now, without waiting for a tick. */
+  probe(): void {
+    if (!this.#frozen && !this.isSettled) this.#tickSending();
+  }
+
+  askFor(origin: Member, holder: Member): void {
+    const stream = this.#streamsById.get(origin.id);
+    if (!stream || stream === this.#own || this.#frozen) return;
+    const { received } = stream.window;
+    const missing = [received + 1, received + BORROWED_MESSAGES];
+    this.stack.send(holder, 'urgent', {
+      type: 'ack',
+      viewId: this.view.id,
+      origin: stream.rank,
+      received: 0,
+      missing,
+    });
   }
 
   retire(): void {
@@ -168,7 +194,7 @@ export class ViewMulticasts {
   #deliverOwn(): void {
     if (this.#frozen) return;
     this.#own.limit = this.#sending.sent;
-    if (!this.stack.isBackedUp(true)) this.#own.acknowledged = this.#sending.sent;
+    this.#own.acknowledged = Math.min(this.#takeAck(this.#own.window), this.#sending.sent);
     this.#deliver(this.#own);
     this.#advanceStable();
   }
@@ -182,6 +208,10 @@ export class ViewMulticasts {
     reached();
   }
 
+  #takeAck(window: ReceiveWindow): number {
+    return window.takeAck(this.stack.isBackedUp(true), this.stack.env.clock.now());
+  }
+
   #lacksAny({ window, limit }: Stream): boolean {
     return !window.isComplete && window.received < limit;
   }
@@ -193,7 +223,7 @@ export class ViewMulticasts {
     if (lacksAny) this.startTicks();
     const missing = lacksAny ? window.takeMissing() : [];
     if (!asked && missing.length === 0) return;
-    const received = window.takeAck(this.stack.isBackedUp(true));
+    const received = this.#takeAck(window);
     this.stack.send(source, 'urgent', { type: 'ack', viewId: this.view.id, origin: rank, received, missing });
   }
 

@@ -5,12 +5,14 @@ import { limits } from '../../lib/core/limits.js';
 import { Queue } from '../../lib/core/queue.js';
 import type { Call } from '../../lib/core/replication.js';
 import { Commands, costOf } from './commands.js';
-import { proposalOf } from './entries.js';
+import type { Declared } from './declarations.js';
+import { proposalOf, type Proposal } from './entries.js';
 import type { Observer } from './executor.js';
 import type { LeaderRoute } from './leader-route.js';
+import { Lease } from './lease.js';
 import { Reads } from './reads.js';
 import { isRefusal, type Outcome, type Session } from './sessions.js';
-import type { State } from './snapshot.js';
+import type { State } from './state.js';
 
 /** Every loss that we know of causes a resend at once. This is for any other, and doubles while it fails. */
 const RESEND_TICKS = { first: 4, most: 64 };
@@ -18,6 +20,21 @@ const RESEND_TICKS = { first: 4, most: 64 };
 function settle(call: Call, outcome: Outcome): void {
   if (isRefusal(outcome)) call.reject(new QuorateError(outcome.code, outcome.message));
   else call.resolve(outcome);
+}
+
+/** Left free in a batch for its head, so that it travels as one message. */
+const HEAD_ROOM_BYTES = 128;
+
+export interface SessionOptions {
+  readonly session_timeout: number;
+  readonly idempotency_retention: number;
+}
+
+/** What the client needs of the member that it lives in. */
+export interface LocalMember {
+  readonly declared: Declared;
+  query(machine: string, query: Buffer): Outcome;
+  leaseChanged(): void;
 }
 
 /** Sees this channel's calls through, in the order issued, whatever becomes of the leader. */
@@ -28,29 +45,29 @@ export class Client implements Observer {
   #commands: Commands | undefined;
   readonly #reads = new Reads();
   #nonce: string;
-  #mustRegister = true;
-  #retired = false;
+  /** The present leader has not been sent our registration, or our farewell. */
+  #owesSessionEntry = true;
+  /** Set once the channel is closing, with the last thing that it has to say. */
+  #retired: { readonly farewell: Proposal | undefined } | undefined;
   #applied = 0;
   #stalledTicks = 0;
   #resendTicks = RESEND_TICKS.first;
   readonly pumpSoon: () => void;
+  readonly lease: Lease;
 
   constructor(
     private readonly stack: StackBase,
     private readonly leader: LeaderRoute,
-    private readonly query: (machine: string, query: Buffer) => Outcome,
-    private readonly batchBytes: () => number,
+    private readonly options: SessionOptions,
+    private readonly member: LocalMember,
   ) {
+    this.lease = new Lease(options.session_timeout);
     this.#nonce = randomId(stack.env.random);
     this.pumpSoon = stack.oncePerTurn(() => this.#pump());
   }
 
   get sessionId(): number | undefined {
     return this.#commands?.session;
-  }
-
-  get nonce(): string {
-    return this.#nonce;
   }
 
   get isIdle(): boolean {
@@ -75,11 +92,21 @@ export class Client implements Observer {
 
   /** The leader may not have what we sent. */
   resend(): void {
-    this.#mustRegister = true;
+    this.#owesSessionEntry = true;
     this.#commands?.offerAgain();
     this.#reads.askAgain();
     this.#stalledTicks = 0;
+    this.keepAlive();
     this.pumpSoon();
+  }
+
+  keepAlive(): void {
+    this.leader.keepAlive(this.#nonce);
+  }
+
+  onRenewed(nonce: string, sentAt: number, index: number): void {
+    if (nonce === this.#nonce) this.lease.offer(sentAt, index);
+    this.#extendLease();
   }
 
   onReadIndex(question: number, index: number): void {
@@ -89,6 +116,7 @@ export class Client implements Observer {
 
   reached(index: number): void {
     this.#applied = index;
+    this.#extendLease();
     this.#runReadyReads();
   }
 
@@ -106,7 +134,7 @@ export class Client implements Observer {
     // A late copy of our registration can open another session with our nonce, after ours has ended.
     if (session && this.#commands?.session === session.id) this.#catchUp(session, this.#commands);
     else if (this.#commands) this.#sessionEnded(this.#commands);
-    else if (session) this.#commands = new Commands(session.id, this.batchBytes());
+    else if (session) this.#sessionBegan(session);
     else return;
     this.pumpSoon();
   }
@@ -119,9 +147,17 @@ export class Client implements Observer {
     this.resend();
   }
 
-  /** The channel is closing: nothing more goes to the leader, and no new session is opened. */
-  retire(): void {
-    this.#retired = true;
+  /** The channel is closing: no call goes to the leader any more, and no new session is opened. */
+  retire(farewell: Proposal | undefined): void {
+    this.#retired = { farewell };
+    this.resend();
+  }
+
+  /** The log has been discarded. */
+  reset(): void {
+    if (this.#commands) this.#sessionEnded(this.#commands);
+    this.#reads.logReplaced();
+    this.#applied = 0;
   }
 
   abandon(): Call[] {
@@ -147,10 +183,10 @@ export class Client implements Observer {
   #pump(): void {
     const { leader } = this;
     const commands = this.#commands;
-    if (this.#retired || !leader.isReachable) return;
-    if (!commands && this.#mustRegister) {
-      this.#mustRegister = !leader.propose(proposalOf({ type: 'register', nonce: this.#nonce }));
-    }
+    if (!leader.isReachable) return;
+    const entry = this.#retired ? this.#retired.farewell : commands ? undefined : this.#registration();
+    if (entry && this.#owesSessionEntry) this.#owesSessionEntry = !leader.propose(entry);
+    if (this.#retired) return;
 
     for (let call; (call = this.#waiting.at(0)) && this.#dispatch(call); this.#waiting.shift()) {
       this.#waitingBytes -= costOf(call);
@@ -159,6 +195,21 @@ export class Client implements Observer {
     commands?.offer((proposal) => leader.propose(proposal));
     const question = leader.hasRoom ? this.#reads.nextQuestion() : undefined;
     if (question) leader.askReadIndex(question);
+  }
+
+  #registration(): Proposal {
+    const { session_timeout: timeoutMs, idempotency_retention: retentionMs } = this.options;
+    const terms = { nonce: this.#nonce, member: this.stack.name, timeoutMs, retentionMs };
+    return proposalOf({ type: 'register', terms, machines: this.member.declared });
+  }
+
+  #sessionBegan({ id }: Session): void {
+    this.#commands = new Commands(id, this.stack.service('fragmentation').fragmentBytes - HEAD_ROOM_BYTES);
+    this.keepAlive();
+  }
+
+  #extendLease(): void {
+    if (this.#commands && this.lease.accept(this.#applied)) this.member.leaseChanged();
   }
 
   /** False if the call, and so all behind it, must go on waiting. */
@@ -177,7 +228,7 @@ export class Client implements Observer {
   }
 
   #run(read: Call): void {
-    if (!read.withdrawn) settle(read, this.query(read.machine, read.bytes));
+    if (!read.withdrawn) settle(read, this.member.query(read.machine, read.bytes));
     this.#progressed();
   }
 
@@ -201,13 +252,15 @@ export class Client implements Observer {
   /** Numbered commands never move to a new session: some may have been applied in the old one. */
   #sessionEnded({ calls, numbered }: Commands): void {
     const message =
-      "This member was out of the leader's reach for longer than session_timeout, and its session ended. " +
+      "This member's session ended: it was out of the leader's reach for session_timeout, or the group was reset. " +
       'The command took effect once or not at all: read the state to learn which.';
     for (const call of calls) call.reject(new QuorateError('OUTCOME_UNKNOWN', message));
     this.#refuseReadsBefore(numbered);
     this.#reads.sessionEnded();
     this.#commands = undefined;
+    this.lease.end();
+    this.member.leaseChanged();
     this.#nonce = randomId(this.stack.env.random);
-    this.#mustRegister = true;
+    this.#owesSessionEntry = true;
   }
 }

@@ -2,7 +2,8 @@ import { limits } from '../../lib/core/limits.js';
 import { Queue } from '../../lib/core/queue.js';
 import type { Call } from '../../lib/core/replication.js';
 import { BatchWriter } from '../../lib/wire/batch.js';
-import { proposalOf, type Proposal } from './entries.js';
+import { proposalOf, type CommandsHead, type Proposal } from './entries.js';
+import { withKey } from './keyed-outcomes.js';
 
 /** Also bounds the outcomes that every replica keeps for one session. */
 const MAX_UNSETTLED_BYTES = 4 * 2 ** 20;
@@ -26,7 +27,7 @@ export class Commands {
   #offered = 0;
   #bytes = 0;
   readonly #batch: BatchWriter;
-  #machines: string[] = [];
+  #targets: CommandsHead['targets'][number][] = [];
 
   constructor(
     readonly session: number,
@@ -40,9 +41,12 @@ export class Commands {
   }
 
   add(call: Call): void {
-    if (!this.#batch.fits(call.bytes.length) || this.#batch.count === MAX_BATCH_COMMANDS) this.seal();
-    const known = this.#machines.indexOf(call.machine);
-    this.#batch.add(known >= 0 ? known : this.#machines.push(call.machine) - 1, call.bytes);
+    const { machine, idempotencyKey: key } = call;
+    const keyed = key !== undefined;
+    const entry = keyed ? withKey(key, call.bytes) : call.bytes;
+    if (!this.#batch.fits(entry.length) || this.#batch.count === MAX_BATCH_COMMANDS) this.seal();
+    const known = this.#targets.findIndex((target) => target.machine === machine && target.keyed === keyed);
+    this.#batch.add(known >= 0 ? known : this.#targets.push({ machine, keyed }) - 1, entry);
     this.calls.push(call);
     this.#bytes += costOf(call);
     this.numbered++;
@@ -59,10 +63,10 @@ export class Commands {
       session: this.session,
       firstSeq,
       seen: this.settled,
-      machines: this.#machines,
+      targets: this.#targets,
     } as const;
     this.#proposals.push({ ...proposalOf(head, count, this.#batch.take()), lastSeq: this.numbered });
-    this.#machines = [];
+    this.#targets = [];
   }
 
   /** Passes on what the leader has not been sent, for as long as `send` takes it. */

@@ -1,15 +1,24 @@
 import type { VariantOf } from '../../lib/core/schema.js';
 import { isBatchOf } from '../../lib/wire/batch.js';
 import { variantCodec } from '../../lib/wire/codec.js';
+import { declaredSchema } from './declarations.js';
+import { termsSchema } from './sessions.js';
 
 /* The data of a run in the log: the length of its head (u32), the head, and for `commands` a batch. */
 
 const heads = {
   /** Opens a session, whose id is this entry's index. The nonce lets its sender recognise it. */
-  register: { nonce: 'string' },
-  /** A command's tag is its machine's place in `machines`. The sender has seen the results up to `seen`. */
-  commands: { session: 'long', firstSeq: 'long', seen: 'long', machines: ['string'] },
+  register: { terms: termsSchema, machines: declaredSchema },
+  /** A command's tag is its place in `targets`. The sender has seen the results up to `seen`. */
+  commands: {
+    session: 'long',
+    firstSeq: 'long',
+    seen: 'long',
+    targets: [{ machine: 'string', keyed: 'boolean' }],
+  },
   end: { session: 'long' },
+  /** Only brings the time. */
+  tick: {},
 } as const;
 
 export type Head = VariantOf<typeof heads>;
@@ -39,7 +48,7 @@ export function parseProposal({ data, count }: Proposal): { head: Head; batch: B
   const head = codec.decode(data.subarray(4, end));
   const batch = data.subarray(end);
   if (!head) return undefined;
-  return (head.type === 'commands' ? isBatchOf(batch, count, head.machines.length) : count === 1)
+  return (head.type === 'commands' ? isBatchOf(batch, count, head.targets.length) : count === 1)
     ? { head, batch }
     : undefined;
 }

@@ -1,11 +1,18 @@
-import type { Run } from '../../lib/core/consensus.js';
+import type { Run, Setting } from '../../lib/core/consensus.js';
 import { QuorateError } from '../../lib/core/errors.js';
-import type { ApplyContext, Machine, ReplicationHost } from '../../lib/core/replication.js';
+import {
+  NO_MACHINE,
+  type MachineContext,
+  type Refusal,
+  type ReplicationHost,
+} from '../../lib/core/replication.js';
 import { BatchReader } from '../../lib/wire/batch.js';
-import { parseProposal, type CommandsHead } from './entries.js';
-import { refusalOf } from './machines.js';
+import { withOutcome } from './auditor.js';
+import { parseProposal, type CommandsHead, type Head } from './entries.js';
+import { refusalOf, supportedVersion, type Hosted } from './machines.js';
 import { Session, type Outcome } from './sessions.js';
-import { emptyState, Restorer, snapshotOf, type State } from './snapshot.js';
+import { snapshotOf } from './snapshot.js';
+import { emptyState, type State } from './state.js';
 
 /** This member's own channel, which learns its results from the commands that are applied here. */
 export interface Observer {
@@ -17,25 +24,34 @@ export interface Observer {
 }
 
 /** One for all commands, because there can be a million of them a second. */
-class Context implements ApplyContext {
+class Context implements MachineContext {
   term = 0;
   index = 0;
   time = 0;
   session = 0;
-  machine = '';
+  version = 1;
+  foundedAt = 0;
+  #machine = '';
 
   constructor(private readonly host: ReplicationHost) {}
 
-  get position(): ApplyContext['position'] {
+  get position(): MachineContext['position'] {
     return { term: this.term, index: this.index };
   }
 
-  readonly emit = (event: unknown): void => this.host.event(this.machine, event);
+  readonly emit = (event: unknown): void => this.host.event(this.#machine, event);
+
+  for({ name, version }: Hosted): this {
+    this.#machine = name;
+    this.version = version;
+    return this;
+  }
 }
 
 /** Runs the log against the sessions and machines. Given the same log, it does the same at every member. */
 export class Executor {
   state: State;
+  #voters: readonly string[] = [];
   readonly #context: Context;
 
   constructor(
@@ -46,6 +62,14 @@ export class Executor {
     this.#context = new Context(host);
   }
 
+  /** The leader's time at which some machine next wants to be advanced. */
+  get dueAt(): number {
+    let dueAt = Infinity;
+    for (const { machine } of this.state.machines.used.values())
+      dueAt = Math.min(dueAt, machine.dueAt?.() ?? Infinity);
+    return dueAt;
+  }
+
   apply(run: Run): void {
     const parsed = parseProposal(run);
     if (!parsed) {
@@ -54,22 +78,33 @@ export class Executor {
         `Entry ${run.index} cannot be read. Was it written by a newer release?`,
       );
     }
+    const context = this.#context;
+    context.term = run.term;
+    context.index = run.index;
+    context.time = run.time;
+    for (const hosted of this.state.machines.used.values()) hosted.machine.advance?.(context.for(hosted));
+    this.state.keyed.expire(run.time);
+
     const { head, batch } = parsed;
-    const { sessions } = this.state;
-    if (head.type === 'commands') return this.#applyCommands(run, head, batch);
-    if (head.type === 'register') {
-      if (!sessions.withNonce(head.nonce)) sessions.add(new Session(run.index, head.nonce));
-    } else {
-      const session = sessions.get(head.session);
-      if (session) sessions.delete(session);
-    }
-    this.observer.sessionsChanged(this.state);
+    if (head.type === 'commands') this.#applyCommands(head, batch);
+    else if (head.type !== 'tick') this.#changeSessions(head, run.index);
+  }
+
+  configure({ foundedAt, voters }: Setting): void {
+    this.#context.foundedAt = foundedAt;
+    this.#voters = voters;
+    this.#reviewVersions();
   }
 
   query(name: string, query: Buffer): Outcome {
-    const machine = this.state.machines.forReading(name);
+    if (name === NO_MACHINE) return null;
+    const { machines, declarations } = this.state;
+    const machine = machines.forReading(name);
+    const version =
+      machines.used.get(name)?.version ??
+      Math.min(supportedVersion(machine), declarations.commonVersion(name) ?? Infinity);
     try {
-      return machine.query(query);
+      return machine.query(query, version);
     } catch (error) {
       return refusalOf(error);
     }
@@ -79,46 +114,86 @@ export class Executor {
     return snapshotOf(this.state);
   }
 
-  restore(): { add(chunk: Buffer): void; finish(): void } {
-    const restorer = new Restorer(this.host.machines);
-    return {
-      add: (chunk) => restorer.add(chunk),
-      finish: () => {
-        const previous = this.state.machines;
-        this.state = restorer.state;
-        for (const [name, machine] of this.state.machines.used) {
-          machine.replaces?.(previous.forReading(name), (event) => this.host.event(name, event));
-        }
-        this.observer.sessionsChanged(this.state);
-      },
-    };
+  /** Takes a new state at its first step. The later ones tell listeners what differs. */
+  *replaceState(state: State): Generator<undefined> {
+    const previous = this.state.machines;
+    this.state = state;
+    this.observer.sessionsChanged(state);
+    for (const name of new Set([...previous.used.keys(), ...state.machines.used.keys()])) {
+      if (!this.host.hasListeners(name)) continue;
+      for (const event of state.machines.forReading(name).replaces?.(previous.forReading(name)) ?? []) {
+        if (event !== undefined) this.host.event(name, event);
+        yield;
+      }
+    }
   }
 
-  #applyCommands(run: Run, head: CommandsHead, batch: Buffer): void {
-    const session = this.state.sessions.get(head.session);
+  #changeSessions(head: Extract<Head, { type: 'register' | 'end' }>, index: number): void {
+    const { sessions, declarations, machines } = this.state;
+    if (head.type === 'register') {
+      if (sessions.withNonce(head.terms.nonce)) return;
+      sessions.add(new Session(index, head.terms));
+      declarations.byMember.set(head.terms.member, head.machines);
+    } else {
+      const session = sessions.get(head.session);
+      if (!session) return;
+      sessions.delete(session);
+      this.#context.session = session.id;
+      for (const hosted of machines.used.values()) hosted.machine.sessionEnded?.(this.#context.for(hosted));
+    }
+    this.#reviewVersions();
+    this.observer.sessionsChanged(this.state);
+  }
+
+  /** It depends on the log alone, so every member raises a version at the same place. */
+  #reviewVersions(): void {
+    const { sessions, declarations, machines } = this.state;
+    declarations.keepOnly(new Set([...this.#voters, ...Array.from(sessions, ({ terms }) => terms.member)]));
+    for (const hosted of machines.used.values())
+      machines.raise(hosted, declarations.commonVersion(hosted.name) ?? 0);
+  }
+
+  #hostedFor(name: string): Hosted | Refusal {
+    const { machines, declarations } = this.state;
+    return (
+      machines.used.get(name) ??
+      declarations.refusalOfFirstUse(name, this.#voters) ??
+      machines.use(name, declarations.commonVersion(name) ?? 1)
+    );
+  }
+
+  #applyCommands(head: CommandsHead, batch: Buffer): void {
+    const { state } = this;
+    const session = state.sessions.get(head.session);
     // A batch is resent whole. One out of turn is a copy, or follows a lost one and will come again.
     if (!session || head.firstSeq !== session.last + 1) return;
     session.forgetUpTo(head.seen);
 
-    const machines = head.machines.map((name) => this.state.machines.forWriting(name));
+    const targets = head.targets.map(({ machine, keyed }) => ({ hosted: this.#hostedFor(machine), keyed }));
     const isOwn = session.id === this.observer.sessionId;
     const context = this.#context;
-    context.term = run.term;
-    context.time = run.time;
     context.session = session.id;
-    context.index = run.index;
+    const keysExpireAt = context.time + session.terms.retentionMs;
     const commands = new BatchReader(batch);
-    for (let command; (command = commands.next()); context.index++) {
+    for (let entry; (entry = commands.next()); context.index++) {
       if (isOwn) this.observer.beforeOwn(session.last + 1);
-      context.machine = head.machines[commands.tag] as string;
+      const { hosted, keyed } = targets[commands.tag] as (typeof targets)[number];
       let outcome: Outcome;
-      try {
-        outcome = (machines[commands.tag] as Machine).apply(command, context);
-      } catch (error) {
-        outcome = refusalOf(error);
-      }
+      if ('code' in hosted) outcome = hosted;
+      else if (keyed)
+        outcome = state.keyed.once(hosted.name, entry, keysExpireAt, (command) => this.#run(hosted, command));
+      else outcome = this.#run(hosted, entry);
+      state.checksum = withOutcome(state.checksum, outcome);
       session.record(outcome);
       if (isOwn) this.observer.applied(outcome);
+    }
+  }
+
+  #run(hosted: Hosted, command: Buffer): Outcome {
+    try {
+      return hosted.machine.apply(command, this.#context.for(hosted));
+    } catch (error) {
+      return refusalOf(error);
     }
   }
 }

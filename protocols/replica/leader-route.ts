@@ -8,11 +8,12 @@ import type { ReplicaHeader } from './messages.js';
 /** The way to the leader, be it this member or another. */
 export class LeaderRoute {
   name: string | undefined;
+  /** Set while this member leads. */
+  duties: LeaderDuties | undefined;
   readonly #link: Link;
 
   constructor(
     private readonly stack: Stack<ReplicaHeader>,
-    private readonly duties: LeaderDuties,
     private readonly onReadIndex: (question: number, index: number) => void,
   ) {
     this.#link = stack.service('link');
@@ -37,7 +38,7 @@ export class LeaderRoute {
   /** False if there is no room for it now. */
   propose(proposal: Proposal): boolean {
     if (!this.hasRoom) return false;
-    if (this.#isSelf) this.duties.propose(proposal);
+    if (this.duties) this.duties.propose(proposal);
     else this.stack.send(this.#peer, 'link', { type: 'forward', count: proposal.count }, proposal.data);
     return true;
   }
@@ -50,6 +51,7 @@ export class LeaderRoute {
 
   keepAlive(nonce: string): void {
     const peer = this.#isSelf ? this.stack.self : this.#peer;
-    if (peer) this.stack.send(peer, 'urgent', { type: 'keepalive', nonce });
+    if (peer)
+      this.stack.send(peer, 'urgent', { type: 'keepalive', nonce, sentAt: this.stack.env.clock.now() });
   }
 }

@@ -19,26 +19,44 @@ export function asMachineFailure<T>(name: string, step: string, action: () => T)
   }
 }
 
+export const supportedVersion = (machine: Machine): number => machine.version ?? 1;
+
+export interface Hosted {
+  readonly name: string;
+  readonly machine: Machine;
+  /** The one that holds in the cluster. */
+  version: number;
+}
+
 /**
  * The machines of one state. One becomes part of it, and of its snapshots, with its first command. So a
  * member that lists a new machine does not force it on members that lack it.
  */
 export class Machines {
-  readonly used = new Map<string, Machine>();
+  readonly used = new Map<string, Hosted>();
   readonly #unused = new Map<string, Machine>();
 
   constructor(private readonly factories: MachineFactories) {}
 
   forReading(name: string): Machine {
-    let machine = this.used.get(name) ?? this.#unused.get(name);
+    let machine = this.used.get(name)?.machine ?? this.#unused.get(name);
     if (!machine) this.#unused.set(name, (machine = this.#create(name)));
     return machine;
   }
 
-  forWriting(name: string): Machine {
-    let machine = this.used.get(name);
-    if (!machine) this.used.set(name, (machine = this.forReading(name)));
-    return machine;
+  use(name: string, version: number): Hosted {
+    const hosted = { name, machine: this.forReading(name), version };
+    checkSupport(hosted, version);
+    this.used.set(name, hosted);
+    return hosted;
+  }
+
+  raise(hosted: Hosted, version: number): void {
+    checkSupport(hosted, version);
+    while (hosted.version < version) {
+      hosted.version++;
+      asMachineFailure(hosted.name, 'upgrade', () => hosted.machine.upgrade?.(hosted.version));
+    }
   }
 
   #create(name: string): Machine {
@@ -49,4 +67,12 @@ export class Machines {
       `The cluster's state includes machine "${name}", which this member lacks. Pass it to Channel.open in "machines".`,
     );
   }
+}
+
+function checkSupport({ name, machine }: Hosted, version: number): void {
+  if (version <= supportedVersion(machine)) return;
+  throw new QuorateError(
+    'MACHINE_TOO_OLD',
+    `Machine "${name}" is at version ${version} in the cluster, and this member's code supports ${supportedVersion(machine)}. Run newer code: a version never goes back.`,
+  );
 }

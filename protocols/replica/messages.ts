@@ -5,7 +5,12 @@ export const replicaHeader = {
   read: { id: 'long' },
   readIndex: { id: 'long', index: 'long' },
   /** To the leader, and never logged. */
-  keepalive: { nonce: 'string' },
+  keepalive: { nonce: 'string', sentAt: 'double' },
+  /** `sentAt` comes back as it went, for only its sender's clock can read it. */
+  renewed: { nonce: 'string', sentAt: 'double', index: 'long' },
+  /** To the voters: what was the checksum of your outcomes at this index? */
+  audit: { clusterId: 'string', index: 'long' },
+  audited: { clusterId: 'string', index: 'long', checksum: 'int' },
 } as const;
 
 export type ReplicaHeader = typeof replicaHeader;

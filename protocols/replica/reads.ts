@@ -79,6 +79,13 @@ export class Reads {
     for (const read of this.#pending) read.after = 0;
   }
 
+  /** Indexes start again too, so no earlier answer holds. */
+  logReplaced(): void {
+    this.#answers.takeAll();
+    this.#answered = this.#asked;
+    this.#cleared = 0;
+  }
+
   takeAll(): Call[] {
     this.#bytes = 0;
     return this.#pending.takeAll().map(({ call }) => call);

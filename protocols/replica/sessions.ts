@@ -1,10 +1,25 @@
+import { QuorateError } from '../../lib/core/errors.js';
 import { Queue } from '../../lib/core/queue.js';
 import type { Refusal, Result } from '../../lib/core/replication.js';
+import type { ValueOf } from '../../lib/core/schema.js';
 
 export type Outcome = Result | Refusal;
 
 export const isRefusal = (outcome: Outcome): outcome is Refusal =>
   typeof outcome === 'object' && outcome !== null && !Buffer.isBuffer(outcome);
+
+export function resultOf(outcome: Outcome): Result {
+  if (isRefusal(outcome)) throw new QuorateError(outcome.code, outcome.message);
+  return outcome;
+}
+
+/** What a member asks for when it registers. Being in the log, it is the same at every replica. */
+export const termsSchema = {
+  nonce: 'string',
+  member: 'string',
+  timeoutMs: 'long',
+  retentionMs: 'long',
+} as const;
 
 /** One channel's commands, as every replica knows them. Only number `last + 1` is ever applied. */
 export class Session {
@@ -14,7 +29,7 @@ export class Session {
 
   constructor(
     readonly id: number,
-    readonly nonce: string,
+    readonly terms: ValueOf<typeof termsSchema>,
   ) {}
 
   record(outcome: Outcome): void {
@@ -45,13 +60,13 @@ export class Sessions {
 
   add(session: Session): Session {
     this.#byId.set(session.id, session);
-    this.#byNonce.set(session.nonce, session);
+    this.#byNonce.set(session.terms.nonce, session);
     return session;
   }
 
-  delete({ id, nonce }: Session): void {
+  delete({ id, terms }: Session): void {
     this.#byId.delete(id);
-    this.#byNonce.delete(nonce);
+    this.#byNonce.delete(terms.nonce);
   }
 
   [Symbol.iterator](): Iterator<Session> {

@@ -3,14 +3,20 @@ import { invariant, type ErrorCode } from '../../lib/core/errors.js';
 import type { MachineFactories } from '../../lib/core/replication.js';
 import type { VariantOf } from '../../lib/core/schema.js';
 import { variantCodec } from '../../lib/wire/codec.js';
-import { asMachineFailure, Machines } from './machines.js';
-import { isRefusal, Session, Sessions, type Outcome } from './sessions.js';
+import { declaredSchema } from './declarations.js';
+import { asMachineFailure, type Hosted } from './machines.js';
+import { isRefusal, Session, termsSchema, type Outcome } from './sessions.js';
+import { emptyState, type State } from './state.js';
 
 /* A snapshot is a series of items. Each chunk is a flag (u8: more of this item follows) and part of an item. */
 
 const items = {
+  checksum: { value: 'int' },
+  declared: { member: 'string', machines: declaredSchema },
   /** `before`: the number of the command before the first kept outcome. Its outcomes follow it. */
-  session: { id: 'long', nonce: 'string', before: 'long' },
+  session: { id: 'long', terms: termsSchema, before: 'long' },
+  /** Its outcome follows it. */
+  keyed: { id: 'string', expiresAt: 'long', fingerprint: 'long' },
   null: {},
   boolean: { value: 'boolean' },
   number: { value: 'double' },
@@ -18,7 +24,7 @@ const items = {
   bytes: { value: 'bytes' },
   refusal: { code: 'string', message: 'string' },
   /** Its own chunks follow it. */
-  machine: { name: 'string' },
+  machine: { name: 'string', version: 'int' },
   chunk: { value: 'bytes' },
 } as const;
 
@@ -31,16 +37,6 @@ const LAST = Buffer.of(0);
 /** Whatever a machine yields, storage and network see only pieces of this size. */
 const PART_BYTES = 2 ** 19;
 
-export interface State {
-  readonly sessions: Sessions;
-  readonly machines: Machines;
-}
-
-export const emptyState = (factories: MachineFactories): State => ({
-  sessions: new Sessions(),
-  machines: new Machines(factories),
-});
-
 function itemOf(value: Outcome): Item {
   if (isRefusal(value)) return { type: 'refusal', ...value };
   if (typeof value === 'boolean') return { type: 'boolean', value };
@@ -49,14 +45,18 @@ function itemOf(value: Outcome): Item {
   return value ? { type: 'bytes', value } : { type: 'null' };
 }
 
-function* itemsOf({ sessions, machines }: State): Iterable<Item> {
-  for (const { id, nonce, last, outcomes } of sessions) {
-    yield { type: 'session', id, nonce, before: last - outcomes.length };
+function* itemsOf({ checksum, declarations, sessions, keyed, machines }: State): Iterable<Item> {
+  yield { type: 'checksum', value: checksum };
+  for (const [member, declared] of declarations.byMember)
+    yield { type: 'declared', member, machines: declared };
+  for (const { id, terms, last, outcomes } of sessions) {
+    yield { type: 'session', id, terms, before: last - outcomes.length };
     for (const outcome of outcomes) yield itemOf(outcome);
   }
-  for (const [name, machine] of machines.used) {
-    yield { type: 'machine', name };
-    const chunks = asMachineFailure(name, 'snapshot', () => machine.snapshot()[Symbol.iterator]());
+  for (const { outcome, ...key } of keyed.all) yield* [{ type: 'keyed', ...key }, itemOf(outcome)] as const;
+  for (const { name, machine, version } of machines.used.values()) {
+    yield { type: 'machine', name, version };
+    const chunks = asMachineFailure(name, 'snapshot', () => machine.snapshot(version)[Symbol.iterator]());
     for (let next; !(next = asMachineFailure(name, 'snapshot', () => chunks.next())).done;) {
       yield { type: 'chunk', value: next.value };
     }
@@ -76,8 +76,8 @@ export function* snapshotOf(state: State): Iterator<Buffer> {
 export class Restorer {
   readonly state: State;
   #parts: Buffer[] = [];
-  #session: Session | undefined;
-  #machine: string | undefined;
+  #takeOutcome: ((outcome: Outcome) => void) | undefined;
+  #hosted: Hosted | undefined;
 
   constructor(factories: MachineFactories) {
     this.state = emptyState(factories);
@@ -86,27 +86,42 @@ export class Restorer {
   add(chunk: Buffer): void {
     this.#parts.push(chunk.subarray(1));
     if (chunk[0] === MORE[0]) return;
-    const bytes = Buffer.concat(this.#parts);
+    const bytes = this.#parts.length === 1 ? chunk.subarray(1) : Buffer.concat(this.#parts);
     this.#parts = [];
     this.#take(decodeStored(codec, bytes, 'An item of the snapshot'));
   }
 
   #take(item: Item): void {
-    const { sessions, machines } = this.state;
-    if (item.type === 'session') {
-      this.#session = sessions.add(new Session(item.id, item.nonce));
-      this.#session.last = item.before;
-    } else if (item.type === 'machine') {
-      machines.forWriting((this.#machine = item.name));
-    } else if (item.type === 'chunk') {
-      invariant(this.#machine !== undefined, 'A chunk of the snapshot belongs to no machine.');
-      const machine = machines.forWriting(this.#machine);
-      asMachineFailure(this.#machine, 'restore', () => machine.restore(item.value));
-    } else {
-      invariant(this.#session, 'An outcome in the snapshot belongs to no session.');
-      if (item.type === 'refusal')
-        this.#session.record({ code: item.code as ErrorCode, message: item.message });
-      else this.#session.record(item.type === 'null' ? null : item.value);
+    const { state } = this;
+    switch (item.type) {
+      case 'checksum':
+        state.checksum = item.value;
+        return;
+      case 'declared':
+        return void state.declarations.byMember.set(item.member, item.machines);
+      case 'session': {
+        const session = state.sessions.add(new Session(item.id, item.terms));
+        session.last = item.before;
+        this.#takeOutcome = (outcome) => session.record(outcome);
+        return;
+      }
+      case 'keyed':
+        this.#takeOutcome = (outcome) =>
+          state.keyed.add({ id: item.id, expiresAt: item.expiresAt, fingerprint: item.fingerprint, outcome });
+        return;
+      case 'machine':
+        this.#hosted = state.machines.use(item.name, item.version);
+        return;
+      case 'chunk': {
+        invariant(this.#hosted, 'A chunk of the snapshot belongs to no machine.');
+        const { name, machine, version } = this.#hosted;
+        return asMachineFailure(name, 'restore', () => machine.restore(item.value, version));
+      }
+      default:
+        invariant(this.#takeOutcome, 'An outcome in the snapshot belongs to nothing.');
+        if (item.type === 'refusal')
+          this.#takeOutcome({ code: item.code as ErrorCode, message: item.message });
+        else this.#takeOutcome(item.type === 'null' ? null : item.value);
     }
   }
 }

@@ -1,14 +1,18 @@
+import type { Timer } from '../../lib/core/env.js';
 import { QuorateError } from '../../lib/core/errors.js';
 import { includesMember, type Member } from '../../lib/core/member.js';
 import type { StateHost, StateInlet } from '../../lib/core/state.js';
 import type { View } from '../../lib/core/view.js';
-import { costOf, type Header, type Position, type StateStack } from './header.js';
+import type { Gate } from './gate.js';
+import { costOf, TIMEOUT_TICKS, type Header, type Position, type StateStack } from './header.js';
 
 interface Attempt {
   readonly id: number;
   readonly provider: Member;
   inlet?: StateInlet;
-  /** All of it is here, so the provider no longer matters. */
+  position?: Position;
+  hasEnded?: boolean;
+  /** All of it is here, and so are the multicasts that it reflects. The provider no longer matters. */
   isComplete?: boolean;
 }
 
@@ -20,7 +24,13 @@ export type FetchOutcome = Position | undefined | QuorateError;
  * only members older than itself, so members that join together never wait for each other in a circle.
  */
 export class Fetch {
+  /** The application has begun to replace its state, so a failure leaves it with none. */
+  isReplacing = false;
+  /** Call it when a multicast or a view has arrived. */
+  readonly checkSoon: () => void;
   #attempt: Attempt | undefined;
+  #idleTicks = 0;
+  readonly #timer: Timer;
   readonly #stateless = new Set<string>();
   #lostProvider = false;
   #unreportedBytes = 0;
@@ -29,10 +39,14 @@ export class Fetch {
   constructor(
     private readonly stack: StateStack,
     private readonly host: StateHost,
-    private readonly delivered: Position,
+    private readonly gate: Gate,
+    private readonly timeoutMs: number,
     private readonly nextId: () => number,
     private readonly done: (outcome: FetchOutcome) => void,
   ) {
+    // At the turn's end, so that what is delivered only because the provider's view ends does not count.
+    this.checkSoon = stack.oncePerTurn(() => this.#checkComplete());
+    this.#timer = stack.every(timeoutMs / TIMEOUT_TICKS, () => this.#tick());
     this.#reportSoon = stack.oncePerTurn(() => {
       const attempt = this.#attempt;
       if (attempt)
@@ -56,10 +70,10 @@ export class Fetch {
     this.#unreportedBytes = 0;
     this.#attempt = provider && { id: this.nextId(), provider };
     if (this.#attempt)
-      stack.send(provider, 'group', { type: 'request', id: this.#attempt.id, position: this.delivered });
+      stack.send(provider, 'group', { type: 'request', id: this.#attempt.id, position: this.gate.position });
     // Starting afresh here would pass an empty state off as the group's.
     else if (this.#lostProvider) this.fail('every member that could provide it has left');
-    else this.done(undefined);
+    else this.#finish(undefined);
   }
 
   view({ together }: View): void {
@@ -73,18 +87,20 @@ export class Fetch {
   receive(header: Header<'none' | 'start' | 'chunk' | 'end' | 'failed'>, payload: Buffer): void {
     const attempt = this.#attempt;
     if (attempt?.id !== header.id) return;
+    this.#idleTicks = 0;
     switch (header.type) {
       case 'none':
         this.#stateless.add(attempt.provider.id);
         return this.ask();
       case 'start':
+        attempt.position = header.position;
         attempt.inlet = this.#begin(attempt, header.position);
         return;
       case 'chunk':
         return attempt.inlet?.chunk(payload);
       case 'end':
-        attempt.isComplete = true;
-        return attempt.inlet?.end();
+        attempt.hasEnded = true;
+        return this.checkSoon();
       case 'failed':
         return this.fail(`at ${attempt.provider.name}, ${header.problem}`);
     }
@@ -94,11 +110,34 @@ export class Fetch {
     this.#finish(new QuorateError('STATE_FAILED', `Could not fetch the state: ${problem}.`));
   }
 
+  /** A provider that dies may have delivered multicasts that no survivor ever will. Its state is then of no use. */
+  #checkComplete(): void {
+    const attempt = this.#attempt;
+    if (
+      !attempt?.hasEnded ||
+      attempt.isComplete ||
+      !attempt.position ||
+      !this.gate.hasReceived(attempt.position)
+    )
+      return;
+    attempt.isComplete = true;
+    attempt.inlet?.end();
+  }
+
+  /** Until the end has come, the provider keeps the time. */
+  #tick(): void {
+    if (!this.#attempt?.hasEnded || ++this.#idleTicks <= TIMEOUT_TICKS) return;
+    const stuck = this.isReplacing ? '"set" did not go on' : 'a loop over messages() stayed busy';
+    this.fail(`${stuck} for ${this.timeoutMs} ms, which is STATE_TRANSFER's timeout`);
+  }
+
   #begin(attempt: Attempt, position: Position): StateInlet {
     const isCurrent = (): boolean => this.#attempt === attempt;
     return this.host.receive({
+      replacing: () => (this.isReplacing = true),
       consumed: (chunk) => {
         if (!isCurrent()) return;
+        this.#idleTicks = 0;
         this.#unreportedBytes += costOf(chunk);
         this.#reportSoon();
       },
@@ -110,8 +149,9 @@ export class Fetch {
   #finish(outcome: FetchOutcome): void {
     const attempt = this.#attempt;
     this.#attempt = undefined;
+    this.#timer.cancel();
     attempt?.inlet?.abort();
-    if (attempt && !attempt.isComplete)
+    if (attempt && !attempt.hasEnded)
       this.stack.send(attempt.provider, 'group', { type: 'cancel', id: attempt.id });
     this.done(outcome);
   }

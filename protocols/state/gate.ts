@@ -5,15 +5,44 @@ import { costOf, type Position, type StateStack } from './header.js';
 
 const START: Position = { viewId: '', viewNumber: 0, counts: [] };
 
+/** How far a stream of views and multicasts has got. */
+class Tally {
+  view: View | undefined;
+  #ranks = new Map<string, number>();
+  #counts: number[] = [];
+
+  get position(): Position {
+    return this.view
+      ? { viewId: this.view.id, viewNumber: this.view.number, counts: [...this.#counts] }
+      : START;
+  }
+
+  enter(view: View): void {
+    this.view = view;
+    this.#ranks = new Map(view.members.map(({ id }, rank) => [id, rank]));
+    this.#counts = view.members.map(() => 0);
+  }
+
+  /** Counts a multicast, and says whether it lies within `position`. */
+  count({ sender }: Message, { viewId, viewNumber, counts }: Position): boolean {
+    const rank = this.#ranks.get(sender.id) ?? 0;
+    const ordinal = (this.#counts[rank] = (this.#counts[rank] ?? 0) + 1);
+    return this.view?.id === viewId ? ordinal <= (counts[rank] ?? 0) : (this.view?.number ?? 0) < viewNumber;
+  }
+
+  hasReached({ viewId, viewNumber, counts }: Position): boolean {
+    if (viewId !== this.view?.id) return viewNumber <= (this.view?.number ?? 0);
+    return counts.every((count, rank) => count <= (this.#counts[rank] ?? count));
+  }
+}
+
 /** Counts the multicasts that go up, and holds all messages and views back while the state must stand still. */
 export class Gate {
   heldBytes = 0;
   #held: Queue<Message | View> | undefined;
-  /** The last view that went up. */
-  #view: View | undefined;
-  #ranks = new Map<string, number>();
-  #counts: number[] = [];
-  /** What a fetched state already reflects. It can be ahead of what has arrived here. */
+  readonly #arrived = new Tally();
+  readonly #passed = new Tally();
+  /** What a fetched state already reflects. */
   #covered = START;
 
   constructor(private readonly stack: StateStack) {}
@@ -22,19 +51,18 @@ export class Gate {
     return this.#held !== undefined;
   }
 
+  /** What the application has been delivered. */
   get position(): Position {
-    return this.#view
-      ? { viewId: this.#view.id, viewNumber: this.#view.number, counts: [...this.#counts] }
-      : START;
+    return this.#passed.position;
   }
 
-  /** Whether the state reflects all up to there, and is exactly what `position` says. */
-  hasReached(wanted: Position): boolean {
-    return [wanted, this.#covered].every(({ viewId, viewNumber, counts }) =>
-      viewId === this.#view?.id
-        ? counts.every((count, rank) => count <= (this.#counts[rank] ?? count))
-        : viewNumber <= (this.#view?.number ?? 0),
-    );
+  hasReached(position: Position): boolean {
+    return this.#passed.hasReached(position);
+  }
+
+  /** Whether all up to there has come from below, held or not. */
+  hasReceived(position: Position): boolean {
+    return this.#arrived.hasReached(position);
   }
 
   shut(): void {
@@ -48,37 +76,29 @@ export class Gate {
     this.heldBytes = 0;
     this.#covered = covered;
     for (const item of held) {
-      if ('payload' in item) this.message(item);
-      else if (this.view(item)) this.stack.passView(item);
+      if ('payload' in item) this.#pass(item);
+      else {
+        this.#passed.enter(item);
+        this.stack.passView(item);
+      }
     }
   }
 
   message(message: Message): void {
-    if (this.#held) {
-      this.#held.push(message);
-      this.heldBytes += costOf(message.payload);
-    } else if (message.to || !this.#isCovered(this.#ranks.get(message.sender.id) ?? 0))
-      this.stack.up(message);
+    if (!message.to) this.#arrived.count(message, START);
+    if (!this.#held) return this.#pass(message);
+    this.#held.push(message);
+    this.heldBytes += costOf(message.payload);
   }
 
-  /** False if it is held. */
-  view(view: View): boolean {
-    if (this.#held) {
-      this.#held.push(view);
-      return false;
-    }
-    this.#view = view;
-    this.#ranks = new Map(view.members.map(({ id }, rank) => [id, rank]));
-    this.#counts = view.members.map(() => 0);
-    return true;
+  view(view: View): void {
+    this.#arrived.enter(view);
+    if (this.#held) this.#held.push(view);
+    else this.#passed.enter(view);
   }
 
-  /** Counts one more multicast from that rank. */
-  #isCovered(rank: number): boolean {
-    const ordinal = (this.#counts[rank] = (this.#counts[rank] ?? 0) + 1);
-    const { viewId, viewNumber, counts } = this.#covered;
-    return this.#view?.id === viewId
-      ? ordinal <= (counts[rank] ?? 0)
-      : (this.#view?.number ?? 0) < viewNumber;
+  #pass(message: Message): void {
+    const covered = !message.to && this.#passed.count(message, this.#covered);
+    this.stack.up(covered ? { ...message, covered } : message);
   }
 }

@@ -29,3 +29,6 @@ export type StateStack = Stack<typeof stateHeader>;
 export type Header<Type extends keyof typeof stateHeader> = VariantOf<typeof stateHeader, Type>;
 
 export const costOf = (bytes: Buffer): number => bytes.length + limits.itemOverheadBytes;
+
+/** The timeout is counted in ticks, so that a stall of our own does not end a transfer. */
+export const TIMEOUT_TICKS = 10;

@@ -1,9 +1,7 @@
 import type { Timer } from '../../lib/core/env.js';
 import type { Member } from '../../lib/core/member.js';
 import type { StateOutlet } from '../../lib/core/state.js';
-import { costOf, type StateStack } from './header.js';
-
-const TIMEOUT_TICKS = 10;
+import { costOf, TIMEOUT_TICKS, type Position, type StateStack } from './header.js';
 
 export interface TransferOptions {
   readonly window_size: number;
@@ -13,6 +11,9 @@ export interface TransferOptions {
 /** One stream of our state to one member, paced by how fast that one takes it in. */
 export class Provision implements StateOutlet {
   isOpen = true;
+  hasBegun = false;
+  /** The application became ready only after this attempt had ended. */
+  onLateBegin: (() => void) | undefined;
   #unconsumedBytes = 0;
   #ready: (() => void) | undefined;
   #idleTicks = 0;
@@ -23,14 +24,23 @@ export class Provision implements StateOutlet {
     readonly to: Member,
     readonly id: number,
     private readonly options: TransferOptions,
+    private readonly position: Position,
     private readonly ended: () => void,
   ) {
     // Our own deliveries wait for this stream, so a stuck one must not last.
     this.#timer = stack.every(options.timeout / TIMEOUT_TICKS, () => {
       if (++this.#idleTicks <= TIMEOUT_TICKS) return;
       const stuck = this.#ready ? '"set" took no chunk' : '"get" gave no chunk';
-      this.end(`${stuck} for ${options.timeout} ms, which is STATE_TRANSFER's timeout`);
+      this.end(
+        `${this.hasBegun ? stuck : 'a loop over messages() stayed busy'} for ${options.timeout} ms, which is STATE_TRANSFER's timeout`,
+      );
     });
+  }
+
+  begin(): void {
+    if (!this.isOpen) return this.onLateBegin?.();
+    this.hasBegun = true;
+    this.stack.send(this.to, 'group', { type: 'start', id: this.id, position: this.position });
   }
 
   write(chunk: Buffer, ready: () => void): void {
@@ -58,6 +68,7 @@ export class Provision implements StateOutlet {
   }
 
   cancel(): void {
+    if (!this.isOpen) return;
     this.isOpen = false;
     this.#timer.cancel();
     this.#wake();

@@ -1,14 +1,14 @@
 import { QuorateError } from '../../lib/core/errors.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import { limits } from '../../lib/core/limits.js';
-import { includesMember, type Member } from '../../lib/core/member.js';
+import { includesMember } from '../../lib/core/member.js';
+import type { Message } from '../../lib/core/message.js';
 import { option } from '../../lib/core/options.js';
-import { PushBack } from '../../lib/core/push-back.js';
 import type { StateHost } from '../../lib/core/state.js';
 import { Fetch } from './fetch.js';
 import { Gate } from './gate.js';
-import { stateHeader, type Header } from './header.js';
-import { Provision } from './provision.js';
+import { stateHeader } from './header.js';
+import { Provider } from './provider.js';
 
 const MAX_HELD_BYTES = 2 * limits.waitingBytes;
 
@@ -29,66 +29,63 @@ export const stateTransfer = defineLayer(
         .describe('A transfer that stands still for this long fails.'),
     },
     header: stateHeader,
+    everywhere: true,
     requires: ['membership', 'fragmentation'],
     provides: ['state'],
   },
   (stack, options) => {
     const gate = new Gate(stack);
-    const pushBack = new PushBack(stack.env.clock);
-    let host: StateHost | undefined;
-    // At most one of the two runs at a time, and the gate is shut while it does.
+    const proceedSoon = stack.oncePerTurn(proceed);
+    // A fetch and a provision never run together, and the gate is shut while either does.
+    const provider = new Provider(stack, gate, options, proceedSoon);
     let fetch: Fetch | undefined;
-    let provision: Provision | undefined;
+    let host: StateHost | undefined;
     let lastId = 0;
     let fetchers: Done[] = [];
-    /** By member, in the order of their arrival. */
-    const requests = new Map<string, { readonly from: Member } & Header<'request'>>();
+    let drained: (() => void) | undefined;
 
-    function beginFetch(host: StateHost, done: Done): void {
+    function beginFetch(host: StateHost, isFirst: boolean): void {
+      const waiting = fetchers;
+      fetchers = [];
       gate.shut();
-      fetch = new Fetch(
+      const begun: Fetch = new Fetch(
         stack,
         host,
-        gate.position,
+        gate,
+        options.timeout,
         () => ++lastId,
         (outcome) => {
           fetch = undefined;
           const failed = outcome instanceof QuorateError;
-          done(failed ? outcome : outcome !== undefined);
+          for (const done of waiting) done(failed ? outcome : outcome !== undefined);
+          // With no state, or half of one, the member must neither go on nor hand that to others.
+          if (failed && (isFirst || begun.isReplacing)) return stack.fail(outcome);
           gate.open(failed ? undefined : outcome);
           proceedSoon();
         },
       );
-      fetch.ask();
+      fetch = begun;
+      begun.ask();
     }
 
-    function beginProvision(host: StateHost, to: Member, id: number): void {
-      gate.shut();
-      stack.send(to, 'group', { type: 'start', id, position: gate.position });
-      provision = new Provision(stack, to, id, options, () => {
-        provision = undefined;
-        gate.open();
-        proceedSoon();
-      });
-      host.provide(provision);
+    function proceed(): void {
+      if (host && !gate.isShut) {
+        if (fetchers.length > 0) beginFetch(host, false);
+        else provider.serveNext(host);
+      }
+      const done = provider.isIdle || fetch ? drained : undefined;
+      if (done) drained = undefined;
+      done?.();
     }
 
-    const proceedSoon = stack.oncePerTurn(() => {
-      if (!host || gate.isShut) return;
-      const waiting = fetchers;
-      fetchers = [];
-      if (waiting.length > 0) return beginFetch(host, (outcome) => waiting.forEach((done) => done(outcome)));
-      const request = [...requests.values()].find(({ position }) => gate.hasReached(position));
-      if (!request) return;
-      requests.delete(request.from.id);
-      beginProvision(host, request.from, request.id);
-    });
-
-    function checkHeldBytes(): void {
+    function onData(message: Message): void {
+      gate.message(message);
+      fetch?.checkSoon();
+      if (!provider.isIdle) proceedSoon();
       if (gate.heldBytes <= MAX_HELD_BYTES) return;
       const problem = `over ${MAX_HELD_BYTES} bytes of messages arrived while it was under way`;
       fetch?.fail(problem);
-      provision?.end(problem);
+      provider.provision?.end(problem);
     }
 
     return {
@@ -101,46 +98,41 @@ export const stateTransfer = defineLayer(
           },
         },
       },
-      isBackedUp: (multicasts) => multicasts && pushBack.appliesAt(gate.heldBytes),
+      isBackedUp: (multicasts) => multicasts && gate.heldBytes > MAX_HELD_BYTES / 4,
       view(view) {
         const isFirst = includesMember(view.joined, stack.self);
         if (isFirst && host) gate.shut();
         // Ending a transfer opens the gate, and what it lets out must come after this view has its place.
         const wasShut = gate.isShut;
         gate.view(view);
-        for (const { from } of requests.values())
-          if (!includesMember(view.together, from)) requests.delete(from.id);
-        if (provision && !includesMember(view.together, provision.to)) provision.cancel();
+        provider.view(view);
         fetch?.view(view);
-        if (isFirst && host)
-          beginFetch(host, (outcome) => outcome instanceof QuorateError && stack.fail(outcome));
-        if (requests.size > 0) proceedSoon();
+        fetch?.checkSoon();
+        if (isFirst && host) beginFetch(host, true);
+        proceedSoon();
         return wasShut ? 'held' : undefined;
       },
       down: (message) => stack.down(message, message.lane === 'group' ? { type: 'data' } : undefined),
       up(message, header) {
         const { sender } = message;
-        const current =
-          provision?.to.id === sender.id && 'id' in header && provision.id === header.id
-            ? provision
-            : undefined;
         switch (header.type) {
           case 'data':
-            gate.message(message);
-            if (requests.size > 0) proceedSoon();
-            return checkHeldBytes();
+            return onData(message);
           case 'request':
-            if (!host) return stack.send(sender, 'group', { type: 'none', id: header.id });
-            requests.set(sender.id, { ...header, from: sender });
-            return proceedSoon();
+            return host
+              ? provider.receive(sender, header)
+              : stack.send(sender, 'group', { type: 'none', id: header.id });
           case 'credit':
-            return current?.credit(header.bytes);
           case 'cancel':
-            if (requests.get(sender.id)?.id === header.id) requests.delete(sender.id);
-            return current?.cancel();
+            return provider.receive(sender, header);
           default:
             return fetch?.receive(header, message.payload);
         }
+      },
+      // This member may be the only one that has the state.
+      drain(done) {
+        drained = done;
+        proceedSoon();
       },
     };
   },

@@ -117,3 +117,9 @@ export const whyUnreachable = ({ bound, advertised }: Binding<unknown>, ip: stri
   isLoopback(bound.host) && isLoopback(advertised.host) && !isLoopback(ip)
     ? `this member listens on ${bound.host}, where no other machine can reach it. Set bind_addr to an address of this machine's network`
     : undefined;
+
+export const usualPorts = ({
+  bind_port: port,
+  port_range: range,
+}: BindOptions): { first: number; range: number } =>
+  range && port !== 0 ? { first: port ?? DEFAULT_PORTS.first, range } : DEFAULT_PORTS;

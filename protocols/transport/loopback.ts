@@ -16,6 +16,7 @@ export const loopback = defineLayer(
         bufferBytes: Infinity,
         boundIp: '127.0.0.1',
         group: undefined,
+        ports: { first: 0, range: 0 },
         isolated: true,
         whyUnreachable: () => 'LOOPBACK reaches nobody. Use TCP',
         watch: () => undefined,

@@ -84,7 +84,7 @@ export class TcpConnection implements ConnectionEvents {
   data(chunk: Buffer): void {
     this.#silentTicks = 0;
     const problem = this.#reader.push(chunk, this.#onFrame);
-    if (problem) this.#refuse(`a connection that sent ${problem}`, 'broken');
+    if (problem) this.#refuse(`a connection that sent ${problem}`, this.peer ? 'broken' : 'stranger');
   }
 
   drain(): void {

@@ -5,7 +5,7 @@ import { option } from '../../lib/core/options.js';
 import type { Transport } from '../../lib/core/services.js';
 import { MAX_FRAME_BODY_BYTES } from '../../lib/wire/frame.js';
 import { messageFrame } from '../../lib/wire/message.js';
-import { binding, bindOptions, isOwn, whyUnreachable, type Binding } from './binding.js';
+import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding } from './binding.js';
 import { checkFrameSize, loopBack } from './sending.js';
 import { TcpMesh } from './tcp-mesh.js';
 
@@ -49,6 +49,7 @@ export const tcp = defineLayer(
         return port.bound.host;
       },
       group: undefined,
+      ports: usualPorts(options),
       isolated: false,
       whyUnreachable: (ip) => whyUnreachable(port, ip),
       watch: (member) => void mesh.reach(member),

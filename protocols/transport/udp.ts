@@ -11,7 +11,7 @@ import { ANYONE, envelopeOf, recipientTagOf } from '../../lib/wire/datagram.js';
 import { FRAME_PREFIX_BYTES } from '../../lib/wire/frame.js';
 import { helloFrom } from '../../lib/wire/handshake.js';
 import { messageFrame } from '../../lib/wire/message.js';
-import { binding, bindOptions, isOwn, whyUnreachable, type Binding } from './binding.js';
+import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding } from './binding.js';
 import { checkFrameSize, loopBack } from './sending.js';
 import { TcpMesh } from './tcp-mesh.js';
 import { UdpReceiver } from './udp-receiver.js';
@@ -96,6 +96,7 @@ export const udp = defineLayer(
       get group() {
         return group?.address;
       },
+      ports: usualPorts(options),
       isolated: false,
       whyUnreachable: (ip) =>
         whyUnreachable(port, ip) ??

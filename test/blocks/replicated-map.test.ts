@@ -133,4 +133,105 @@ describe('ReplicatedMap', () => {
       ]);
     }),
   );
+
+  it('updates several keys at one moment, or none', async () => {
+    await map.update({
+      set: new Map([
+        ['a', 1],
+        ['__proto__', 2],
+      ]),
+    });
+    const sizes = [];
+    map.on('change', () => sizes.push([map.peek('a'), map.peek('b')]));
+    const move = (expected) =>
+      map.update({
+        expect: [
+          ['a', expected],
+          ['b', undefined],
+        ],
+        delete: ['a'],
+        set: [['b', 1]],
+      });
+    expect([await move(9), await move(1), await move(1)]).to.eql([false, true, false]);
+    expect([await map.entries(), sizes]).to.eql([
+      [
+        ['__proto__', 2],
+        ['b', 1],
+      ],
+      [
+        [undefined, 1],
+        [undefined, 1],
+      ],
+    ]);
+    for (const bad of [{ set: { a: 1 } }, { delete: 'a' }, { put: [] }])
+      expect((await rejection(map.update(bad))).code).to.equal('BAD_ARGUMENT');
+    for (const ttl of [0, -1, NaN, '5'])
+      expect((await rejection(map.set('a', 1, { ttl }))).code).to.equal('BAD_ARGUMENT');
+  });
+
+  it(
+    'expires entries on time at every member, through a snapshot and a change of leader',
+    simulated(async (sim) => {
+      const [leader, writer, reader] = await quietCluster(sim, snapshotting());
+      const entries = new ReplicatedMap(writer, 'm');
+      const start = sim.now;
+      await entries.update(
+        {
+          set: [
+            ['short', 1],
+            ['kept', 1],
+            ['renewed', 1],
+          ],
+        },
+        { ttl: 100 },
+      );
+      await Promise.all([entries.set('kept', 1), entries.set('renewed', 1, { ttl: 5000 })]);
+      const ends = [];
+      entries.on('change', ({ key }) => ends.push([key, Math.floor((sim.now - start) / 50) * 50]));
+      await increment(leader, 100);
+      await sim.restart(reader);
+      await sim.restart(leader);
+      await sim.sleep(6000);
+      expect(ends).to.eql([
+        ['short', 100],
+        ['renewed', 5000],
+      ]);
+      expect(await new ReplicatedMap(sim.channel(reader), 'm').entries()).to.eql([['kept', 1]]);
+    }),
+  );
+
+  it(
+    'expires more entries at once than fit one step',
+    simulated(
+      async (sim) => {
+        const [only] = await sim.cluster('local', ['A']);
+        const entries = new ReplicatedMap(only, 'm');
+        await entries.update({ set: Array.from({ length: 7000 }, (_, key) => [`${key}`, 0]) }, { ttl: 10 });
+        await sim.sleep(100);
+        expect(await entries.size()).to.equal(0);
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it(
+    "ends ephemeral entries with their member: at once on close, and by its session's timeout on a crash",
+    simulated(async (sim) => {
+      const channels = await quietCluster(sim, snapshotting(), [...'ABCDE']);
+      for (const member of channels)
+        await new ReplicatedMap(member, 'm').set(member.name, 1, { ephemeral: true });
+      await increment(channels[0], 100);
+      const [closing, crashing, watching] = channels;
+      const keys = async () => (await new ReplicatedMap(watching, 'm').entries()).map(([key]) => key);
+      await closing.close();
+      expect(await keys())
+        .to.have.length(4)
+        .and.not.include(closing.name);
+      sim.crash(crashing);
+      await sim.sleep(8000);
+      expect(await keys()).to.include(crashing.name);
+      await sim.sleep(3000);
+      expect(await keys()).to.eql(channels.slice(2).map(({ name }) => name));
+    }),
+  );
 });

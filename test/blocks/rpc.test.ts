@@ -155,4 +155,26 @@ describe('Rpc', () => {
       );
     }),
   );
+
+  it(
+    'says so at once when a result cannot be sent for all the others that wait',
+    simulated(
+      async (sim) => {
+        const [a, b] = await sim.cluster('tcp', ['A', 'B']);
+        const options = { codec: { encode: serialize, decode: deserialize } };
+        new Rpc(b, 'big', { get: () => Buffer.alloc(10_000_000) }, options);
+        const rpc = new Rpc(a, 'big', undefined, options);
+        const ends = await Promise.all(
+          Array.from({ length: 16 }, () =>
+            rpc.call(memberOf(b), 'get', [], { timeout: 5000 }).then(
+              () => 'ok',
+              ({ code }) => code,
+            ),
+          ),
+        );
+        expect([...new Set(ends)]).to.eql(['ok', 'BAD_RESULT']);
+      },
+      { runs: 1 },
+    ),
+  );
 });

@@ -75,6 +75,7 @@ describe('channel.messages()', () => {
     once(async (sim) => {
       const channels = await sim.cluster('tcp', ['A', 'B']);
       const answered = [0, 0];
+      const views = recorded(channels[0], 'view');
       const loops = channels.map((channel, side) =>
         drain(channel.messages(), async ({ sender, payload }) => {
           if (payload[0] === 0) await channel.send(Buffer.alloc(1_000_000, 1), { to: sender });
@@ -87,8 +88,22 @@ describe('channel.messages()', () => {
           return Array.from({ length: 40 }, () => channel.send(MEGABYTE, { to }));
         }),
       );
-      await sim.until(() => answered.every((count) => count === 40), { timeout: 3000 });
+      await sim.until(() => answered.every((count) => count === 40));
+      expect(views).to.eql([]);
       await Promise.all([...channels.map((channel) => channel.close()), ...loops]);
+    }),
+  );
+
+  it(
+    'holds a flood to the pace of several very slow readers, and has nobody excluded',
+    once(async (sim) => {
+      const [a, b] = await sim.cluster('tcp', ['A', 'B']);
+      const views = recorded(a, 'view');
+      let [sent, read] = [0, 0];
+      for (let loop = 0; loop < 3; loop++)
+        void drain(b.messages(), (_, count) => sim.sleep(100, (read = count)));
+      for (; sim.now < 120_000; sent++) await a.send(Buffer.alloc(10_000));
+      expect([views, (sent - read) * 10_000 < 22_000_000]).to.eql([[], true]);
     }),
   );
 });

@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import { chaos } from '../support/chaos.js';
+import { lockWatch } from '../support/locks.js';
 import { contestedTerms, leadersByTerm } from '../support/raft.js';
 import { leaderFirst, simulated } from '../support/sim.js';
 import { stackWith } from '../support/stacks.js';
@@ -42,6 +43,7 @@ async function raftUnderFaults(sim) {
     REPLICA: { session_timeout: random.pick([2000, 60_000]) },
   });
   if (random.chance(0.25)) stack.protocols[0].protocol = 'UDP';
+  const locks = lockWatch(sim);
   const calls = [];
   const leaders = leadersByTerm(sim);
   let calling = true;
@@ -82,8 +84,12 @@ async function raftUnderFaults(sim) {
     const channel = await sim.open(stack, { name, properties, machines: { journal: () => new Journal() } });
     void channel.connect().catch((error) => expect(error.code).to.equal('CLOSED'));
     void keepCalling(channel);
+    void locks.contend(channel, () => calling);
   }
 
+  const errands = [];
+  const mayFail = ({ code }) =>
+    expect(code).to.be.oneOf(['CHANGE_REFUSED', 'OUTCOME_UNKNOWN', 'TIMEOUT', 'CLOSED', 'NOT_CONNECTED']);
   const down = new Set();
   const restarts = [];
   const restartAfter = (stop) => (name) => {
@@ -113,6 +119,20 @@ async function raftUnderFaults(sim) {
     crash,
     crashInMidWrite,
     crashLeader,
+    (name) =>
+      errands.push(
+        sim
+          .channel(name)
+          .transferLeadership(random.pick([undefined, ...names]), { timeout: 3000 })
+          .catch(mayFail),
+      ),
+    (name) =>
+      errands.push(
+        sim
+          .channel(name)
+          [random.pick(['addVoter', 'removeVoter'])](random.pick(names), { timeout: 3000 })
+          .catch(mayFail),
+      ),
     isolateLeader,
     () => random.chance(0.3) && names.forEach(crash),
     restartAfter((name) => sim.channel(name).close()),
@@ -120,7 +140,7 @@ async function raftUnderFaults(sim) {
   calling = false;
   await Promise.all(restarts);
   for (const name of names) sim.disk(name).latencyMs = 0.2;
-  await Promise.all(callers);
+  await Promise.all([...callers, ...errands]);
 
   const channels = await leaderFirst(
     sim,
@@ -133,6 +153,7 @@ async function raftUnderFaults(sim) {
   for (const copy of copies) expect(copy).to.eql(ids);
   expect(contestedTerms(leaders)).to.eql([]);
   checkHistory(calls, ids);
+  locks.verify();
 
   await Promise.all(channels.map((channel) => channel.close()));
   expect(names.map((name) => sim.handles(name))).to.eql(names.map(() => 0));
@@ -159,5 +180,5 @@ function checkHistory(calls, ids) {
 }
 
 describe('replicated state under random faults', () => {
-  it('is linearizable, applies each command once, and recovers', simulated(raftUnderFaults, { runs: 40 }));
+  it('is linearizable, applies each command once, and recovers', simulated(raftUnderFaults, { runs: 30 }));
 });

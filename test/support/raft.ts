@@ -1,5 +1,5 @@
 import { Counter } from '../../lib/index.js';
-import { leaderFirst } from './sim.js';
+import { join, leaderFirst } from './sim.js';
 import { stackWith } from './stacks.js';
 
 export const FIVE = [...'ABCDE'];
@@ -40,3 +40,9 @@ export function leadersByTerm(sim) {
 }
 
 export const contestedTerms = (leaders) => [...leaders].filter(([, claimants]) => claimants.size > 1);
+
+export async function joinAsLearner(sim, name, stack = 'raft', options = {}) {
+  const learner = await join(sim, stack, name, { ...options, properties: { learner: true } });
+  await learner.ready();
+  return learner;
+}

@@ -21,9 +21,10 @@ export const simulated =
             const logged = sim.logs.filter(
               ({ level, message }) => level === 'error' && !errors?.test(message),
             );
-            expect(
-              logged.map(({ message, fields }) => `${fields.member}: ${fields.err?.stack ?? message}`),
-            ).to.eql([]);
+            const report = logged.map(
+              ({ message, fields }) => `${fields.member}: ${fields.err?.stack ?? message}`,
+            );
+            expect(logged.length, report.join('\n')).to.equal(0);
           }
         });
       } catch (error) {

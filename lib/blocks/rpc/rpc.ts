@@ -1,4 +1,4 @@
-import { checkKeys, notAChannel, payloadBytes, recipientOf } from '../../channel/arguments.js';
+import { checkKeys, notAChannel, payloadBytes } from '../../channel/arguments.js';
 import { checkedCodec, type CheckedCodec, type ValueCodec } from '../../channel/value-codec.js';
 import { checkWaitOptions, WAIT_KEYS, type WaitOptions } from '../../channel/waits.js';
 import { QuorateError } from '../../core/errors.js';
@@ -41,16 +41,23 @@ function methodsOf(methods: object): Service['methods'] {
     string,
     () => unknown,
   ][];
-  if (own.length === 0)
+  // A class has private methods too, and nothing tells them from the rest.
+  const isInstance = Object.getPrototypeOf(Object.getPrototypeOf(methods) ?? Object.prototype) !== null;
+  if (own.length === 0 || isInstance)
     refuse('The methods of an Rpc are the functions of a plain object, such as { size: () => cache.size }.');
   return new Map(own.map(([name, method]) => [name, method.bind(methods)]));
+}
+
+function memberOf(given: unknown): Member {
+  const isMember = typeof (given as Partial<Member> | undefined)?.id === 'string';
+  return isMember ? (given as Member) : refuse(`Call a member from the view, not ${describeValue(given)}.`);
 }
 
 function targetsOf(options: GroupCallOptions): Member[] | undefined {
   if (!('to' in options)) return undefined;
   if (!Array.isArray(options.to))
     refuse(`"to" must be an array of members, not ${describeValue(options.to)}. Leave it out to call all.`);
-  const members = (options.to as Member[]).map((to) => recipientOf({ to }) as Member);
+  const members = (options.to as Member[]).map(memberOf);
   return [...new Map(members.map((member) => [member.id, member])).values()];
 }
 
@@ -83,9 +90,7 @@ export class Rpc<M extends RpcMethods<M>> {
     ...[args, options = {}]: Arguments<M[Name], WaitOptions>
   ): Promise<ResultOf<M[Name]>> {
     checkWaitOptions('call', options);
-    const [reply] = (await this.#start(method, args, [recipientOf({ to }) as Member], 'all', options)) as [
-      Reply<unknown>,
-    ];
+    const [reply] = (await this.#start(method, args, [memberOf(to)], 'all', options)) as [Reply<unknown>];
     if (reply.status === 'rejected') throw reply.reason;
     return reply.value as ResultOf<M[Name]>;
   }

@@ -3,11 +3,15 @@ import { Tag, type Messenger, type ReceivedMessage } from '../../channel/messeng
 import type { CheckedCodec } from '../../channel/value-codec.js';
 import { suggest } from '../../config/index.js';
 import { messageOf, QuorateError, type ErrorCode } from '../../core/errors.js';
+import { limits } from '../../core/limits.js';
 import type { Member } from '../../core/member.js';
 import { replyCodec, requestCodec, type WireReply, type WireRequest } from './wire.js';
 
 /** Keeps a reply small, whatever was thrown. */
 const MAX_ERROR_LENGTH = 10_000;
+
+/** Below the channel's limit, so that there is still room to say that a result was dropped. */
+const MAX_WAITING_BYTES = 0.9 * limits.waitingBytes;
 
 export interface Service {
   /** A map, so that `constructor` and its like are never found. */
@@ -27,7 +31,12 @@ export class RpcServer {
   readonly #services = new Map<string, Service>();
 
   constructor(private readonly messenger: Messenger) {
-    messenger.route(Tag.request, (message) => this.#receive(message));
+    messenger.route(Tag.request, (message) => this.#receive(message, (request) => this.#run(request)));
+    const reason =
+      'This member was fetching the state, which already reflects the call, so it did not run it.';
+    messenger.routeCovered(Tag.request, (message) =>
+      this.#receive(message, ({ id }) => Promise.resolve(failure(id, 'JOINING', reason))),
+    );
   }
 
   /** Returns a function that withdraws it. */
@@ -40,18 +49,25 @@ export class RpcServer {
     return () => this.#services.get(name) === service && this.#services.delete(name);
   }
 
-  #receive({ sender, payload }: ReceivedMessage): void {
+  #receive({ sender, payload }: ReceivedMessage, run: (request: WireRequest) => Promise<WireReply>): void {
     const request = requestCodec.decode(payload);
     if (!request) return this.messenger.drop(`a malformed call from ${sender.name}`);
     // If the reply cannot go, the caller has left or this member is closing, and the call ends by the view.
-    this.#answer(sender, request).catch((error: unknown) => {
+    this.#answer(sender, run(request)).catch((error: unknown) => {
       if ((error as QuorateError).code === 'OVERLOADED')
         this.messenger.drop('a reply, because too many wait to be sent');
     });
   }
 
-  async #answer(caller: Member, request: WireRequest): Promise<void> {
-    const reply = await this.#run(request);
+  async #answer(caller: Member, running: Promise<WireReply>): Promise<void> {
+    let reply = await running;
+    if (reply.type === 'value' && this.messenger.waitingBytes + reply.value.length > MAX_WAITING_BYTES) {
+      reply = failure(
+        reply.id,
+        'BAD_RESULT',
+        'The method ran, but too many replies wait to be sent. Have fewer calls in flight.',
+      );
+    }
     await this.messenger.send(caller, Tag.reply, replyCodec.encode(reply), {});
   }
 

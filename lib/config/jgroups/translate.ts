@@ -18,11 +18,16 @@ export interface Translation {
   readonly name: string | undefined;
 }
 
-/** What JGroups runs without, and our layers do not. */
+/** What JGroups runs without, and our layers do not or should not. */
 const COMPLETIONS = [
   { layer: 'NAKACK', neededBy: 'GMS', why: 'GMS needs reliable multicasts' },
   { layer: 'UNICAST', neededBy: 'GMS', why: 'GMS needs reliable unicasts' },
   { layer: 'FRAG', neededBy: 'GMS', why: 'without it, a message could not be larger than a frame' },
+  {
+    layer: 'FD_SOCK',
+    neededBy: 'VERIFY_SUSPECT',
+    why: 'it notices a killed member at once, and needs no port of its own',
+  },
   { layer: 'REPLICA', neededBy: 'RAFT', why: 'it hosts the state machines of RAFT' },
 ];
 

@@ -287,4 +287,14 @@ describe('GMS', () => {
       ),
     );
   }
+
+  it(
+    "keeps a member whose own detectors have not yet noticed the coordinator's death",
+    simulated(async (sim) => {
+      const [a, b, c] = byAge(await sim.cluster('tcp'));
+      sim.cut(a, c);
+      sim.crash(a);
+      await oneView(sim, [b, c], 400);
+    }),
+  );
 });

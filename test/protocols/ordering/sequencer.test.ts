@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { GroupChecker } from '../../../lib/simulation/index.js';
-import { byAge, inbox, oneView, simulated, tracked } from '../../support/sim.js';
+import { byAge, inbox, join, oneView, rejection, simulated, tracked } from '../../support/sim.js';
 import { stackWith } from '../../support/stacks.js';
 
 const isTurns = (packet) => packet.header('SEQUENCER')?.type === 'turns';
@@ -73,5 +73,30 @@ describe('SEQUENCER', () => {
       await sim.until(() => checker.isSettled(channels));
       checker.verify({ totalOrder: true });
     }),
+  );
+
+  it(
+    'gets from the sequencer what a sender cannot get through',
+    simulated(async (sim) => {
+      const [a, b, c] = byAge(await sim.cluster('sequencer'));
+      const texts = inbox(b);
+      sim.cut(c, b);
+      await Promise.all([c.send('around'), sim.sleep(5)]);
+      await Promise.all([a.send('next'), sim.sleep(300)]);
+      expect(texts).to.eql(['around', 'next']);
+    }),
+  );
+
+  it(
+    'refuses a member that lacks it',
+    simulated(
+      async (sim) => {
+        await sim.cluster('sequencer', ['A']);
+        expect((await rejection(join(sim, 'udp', 'B'))).message).to.include(
+          'runs [FRAG, SEQUENCER, STATE_TRANSFER]',
+        );
+      },
+      { runs: 1, errors: /same stack/ },
+    ),
   );
 });

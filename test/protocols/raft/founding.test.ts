@@ -109,20 +109,34 @@ describe('RAFT voters', () => {
   );
 
   it(
-    'refuses an edited list of members, at an old member and at a new one',
+    'refuses an edited list of members, and tells a new one how to get a vote',
     simulated(
       async (sim) => {
         const [, follower] = await quietCluster(sim);
         const properties = { members: 'A,B,C,D' };
         await follower.close();
-        for (const name of [follower.name, 'D']) {
-          const error = await rejection(
-            join(sim, 'raft', name, { properties }).then((channel) => channel.ready()),
-          );
-          expect(error.message).to.include("the cluster's voters are A,B,C");
-        }
+        const error = await rejection(join(sim, 'raft', follower.name, { properties }));
+        expect(error.message).to.include("the cluster's voters are A,B,C");
+        await (await join(sim, 'raft', 'D', { properties })).ready();
+        await sim.sleep(6000);
+        expect(warnings(sim)).to.include('Call addVoter');
       },
       { errors: /voters are A,B,C/ },
+    ),
+  );
+
+  it(
+    'refuses a process that claims the name of a voter that answers, which keeps its seat',
+    simulated(
+      async (sim) => {
+        const [leader, voter] = await quietCluster(sim);
+        const error = await rejection(join(sim, 'raft', voter.name, { host: 'impostor' }));
+        expect([error.code, error.message.includes(`"${voter.name}"`)]).to.eql(['NAME_IN_USE', true]);
+        expect(sim.logs.filter(({ message }) => message === 'Changing the voters')).to.have.length(2);
+        sim.crash(leader);
+        expect(await counterAt(voter).add(1)).to.equal(1);
+      },
+      { errors: /already named/ },
     ),
   );
 });

@@ -1,6 +1,14 @@
 import { expect } from 'chai';
-import { ReplicatedMap } from '../../../lib/index.js';
-import { counterAt, favour, increment, isRaft, quietCluster, snapshotting } from '../../support/raft.js';
+import { Lock, ReplicatedMap } from '../../../lib/index.js';
+import {
+  counterAt,
+  favour,
+  increment,
+  isRaft,
+  joinAsLearner,
+  quietCluster,
+  snapshotting,
+} from '../../support/raft.js';
 import { leaderFirst, recorded, rejection, simulated, tracked } from '../../support/sim.js';
 import { stackWith } from '../../support/stacks.js';
 
@@ -292,6 +300,100 @@ describe('RAFT replication', () => {
       const error = await rejection(sim.restart(damaged));
       expect(error.code).to.equal('DATA_DAMAGED');
       expect(error.message).to.include(path.split('/').at(-1));
+    }),
+  );
+
+  it(
+    'discards a conflicting suffix, voters and all, for a snapshot that ends inside it',
+    simulated(async (sim) => {
+      const [old, ...rest] = await quietCluster(sim, snapshotting());
+      const learner = await joinAsLearner(sim, 'D', snapshotting());
+      const stop = sim.intercept((packet) => packet.from === old.name && packet.lane === 'link');
+      tracked(old.addVoter('D', { timeout: 100 }));
+      await sim.until(() => old.status().voters.includes('D'));
+      for (let call = 0; call < 300; call++) tracked(counterAt(old).add(1000, { timeout: 100 }));
+      await sim.sleep(5);
+      sim.isolate(old);
+      await learner.close();
+      await increment(rest[0], 100);
+      sim.crash(old, { keepUnsynced: true });
+      stop();
+      sim.heal();
+      const back = await sim.restart(old);
+      expect(await counterAt(back).add(1)).to.equal(101);
+      expect(back.status().voters).to.eql(['A', 'B', 'C']);
+      expect(
+        sim.logs.filter(
+          ({ message, fields }) => message.startsWith('Installed') && fields.member === old.name,
+        ),
+      ).to.have.length(1);
+    }),
+  );
+
+  it(
+    'keeps the last snapshot and the log while snapshots find the disk full',
+    simulated(
+      async (sim) => {
+        const [only] = await quietCluster(sim, snapshotting(), ['A']);
+        await increment(only, 50);
+        const { snapshotIndex } = only.status();
+        sim.disk(only).beforeChange = ({ type, path }) => {
+          if (type === 'write' && path.includes('snapshot'))
+            throw Object.assign(new Error('ENOSPC: no space left on device'), { code: 'ENOSPC' });
+        };
+        await increment(only, 100);
+        expect(
+          sim.logs.filter(({ message }) => message.includes('no space left')),
+        ).to.have.length.of.at.least(3);
+        const back = await sim.restart(only);
+        expect(back.status().snapshotIndex).to.equal(snapshotIndex);
+        expect(await counterAt(back).get()).to.equal(150);
+      },
+      { errors: /Could not save a snapshot/ },
+    ),
+  );
+
+  it(
+    'stops when the log finds the disk full, says so, and has lost nothing once there is room',
+    simulated(
+      async (sim) => {
+        const [only] = await quietCluster(sim, snapshotting(), ['A']);
+        const errors = recorded(only, 'error');
+        const map = new ReplicatedMap(only, 'm');
+        sim.disk(only).capacityBytes = 30_000;
+        let acknowledged = 0;
+        while (
+          await map.set(`${acknowledged}`, 'x'.repeat(500)).then(
+            () => true,
+            () => false,
+          )
+        )
+          acknowledged++;
+        expect([errors[0].code, /ENOSPC|full|space/.test(errors[0].message)]).to.eql(['DISK_FAILED', true]);
+        sim.disk(only).capacityBytes = Infinity;
+        expect(await new ReplicatedMap(await sim.restart(only), 'm').size())
+          .to.be.within(acknowledged, acknowledged + 1)
+          .and.above(10);
+      },
+      { errors: /space/ },
+    ),
+  );
+
+  it(
+    'keeps leader and leases while a snapshot takes many seconds',
+    simulated(async (sim) => {
+      const channels = await quietCluster(sim, snapshotting());
+      const { term } = channels[0].status();
+      const signal = await new Promise((resolve) =>
+        tracked(new Lock(channels[1], 'l').run((grant) => (resolve(grant.signal), sim.sleep(60_000)))),
+      );
+      const releases = channels.map((channel) => sim.disk(channel).holdSyncs(/snapshot/));
+      const writes = tracked(increment(channels[2], 50));
+      await sim.sleep(25_000);
+      expect([writes.settled, signal.aborted]).to.eql([false, false]);
+      for (const release of releases) release();
+      await sim.until(() => writes.settled);
+      expect([writes.error, signal.aborted, channels[0].status().term]).to.eql([undefined, false, term]);
     }),
   );
 });

@@ -267,4 +267,19 @@ describe('reliable delivery', () => {
       { runs: 1 },
     ),
   );
+
+  it(
+    'finishes a multicast that takes many seconds before it closes',
+    simulated(
+      async (sim) => {
+        const [a, b] = await sim.cluster('tcp', ['A', 'B']);
+        const received = recorded(b, 'message');
+        sim.network.bytesPerMs = 1000;
+        await a.send(Buffer.alloc(6_000_000));
+        await a.close();
+        expect(received).to.have.length(1);
+      },
+      { runs: 1 },
+    ),
+  );
 });

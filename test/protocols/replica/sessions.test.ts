@@ -1,7 +1,8 @@
 import { expect } from 'chai';
+import { defineLayer } from '../../../lib/index.js';
 import { counterAt, favour, increment, isRaft, quietCluster, snapshotting } from '../../support/raft.js';
 import { leaderFirst, rejection, simulated, tracked } from '../../support/sim.js';
-import { stackWith } from '../../support/stacks.js';
+import { stackWith, withLayer } from '../../support/stacks.js';
 
 const isForward = (packet) => packet.header('REPLICA')?.type === 'forward';
 const upTo = (count) => Array.from({ length: count }, (_, index) => index + 1);
@@ -224,6 +225,37 @@ describe('REPLICA sessions', () => {
       await second.close();
       expect([(await sent).code, (await unsent).code]).to.eql(['OUTCOME_UNKNOWN', 'CLOSED']);
       expect(sim.now - start).to.be.below(200);
+    }),
+  );
+
+  it(
+    'runs nothing again for late copies of a registration and a command, after their session has ended',
+    simulated(async (sim) => {
+      const sent = [];
+      // Keeps what its member forwards, and can send it again as the network might, long after.
+      const tape = defineLayer({ name: 'TAPE' }, (stack) => ({
+        down(message) {
+          if (message.lane === 'link' && message.payload.length > 0)
+            sent.push([stack.name, () => stack.down(message)]);
+          stack.down(message);
+        },
+      }));
+      const stack = withLayer(stackWith('raft', shortSessions), 'RAFT', { protocol: 'TAPE' });
+      const channels = await quietCluster(sim, stack, undefined, { layers: [tape] });
+      const caller = channels[1];
+      await counterAt(caller).add(1);
+      const copies = sent.filter(([name]) => name === caller.name);
+      const mute = sim.intercept(
+        (packet) => packet.from === caller.name && packet.header('REPLICA')?.type === 'keepalive',
+      );
+      await sim.sleep(3000);
+      mute();
+      const index = channels[0].status().commitIndex;
+      for (const [, sendAgain] of copies) sendAgain();
+      await sim.sleep(100);
+      expect(channels[0].status().commitIndex - index, 'the copies in the log').to.be.at.least(2);
+      expect(await Promise.all(channels.map((channel) => counterAt(channel).get()))).to.eql([1, 1, 1]);
+      expect(await counterAt(caller).add(1)).to.equal(2);
     }),
   );
 });

@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { Rpc } from '../../../lib/index.js';
 import { oneView, rejection, simulated, tracked } from '../../support/sim.js';
 import { stackWith } from '../../support/stacks.js';
 
@@ -157,7 +158,9 @@ describe('STATE_TRANSFER', () => {
     ['get throws', { get: broken }, {}, /at A, "get" failed: broken/],
     ['get gives no bytes', { get: () => [{}] }, {}, /"get" failed: Cannot send/],
     ['get hangs', { get: () => new Promise(() => {}) }, {}, /"get" gave no chunk for 2000 ms/],
-    ['set throws', {}, { set: broken }, /"set" of the state threw: broken/],
+    ['set reads nothing', {}, { set() {} }, /returned before the last chunk/],
+    ['set hangs', {}, { set: () => new Promise(() => {}) }, /"set" did not go on for 2000 ms/],
+    ['set throws', {}, { set: broken }, /"set" of the state failed: broken/],
   ]) {
     it(
       `fails the joiner, and not the provider, when ${what}`,
@@ -213,5 +216,132 @@ describe('STATE_TRANSFER', () => {
       await sim.sleep(100);
       expect(sorted(c)).to.have.length(25).and.eql(sorted(a));
     }),
+  );
+
+  it(
+    'answers a call to all that the state already reflects, without running it again',
+    simulated(async (sim) => {
+      const runs = [];
+      const open = async (name) => {
+        const channel = await sim.open('tcp', {
+          name,
+          state: { get: () => [], set: (chunks) => chunks.next() },
+        });
+        return [channel, new Rpc(channel, 'r', { note: () => void runs.push(name) })];
+      };
+      const [[a, rpc], [b]] = [await open('A'), await open('B')];
+      await a.connect();
+      const replies = new Promise((resolve) =>
+        a.once('view', () => resolve(rpc.callMany('note', [], { timeout: 1000 }))),
+      );
+      await b.connect();
+      expect([(await replies).map(({ reason }) => reason?.code), runs]).to.eql([
+        [undefined, 'JOINING'],
+        ['A'],
+      ]);
+    }),
+  );
+
+  it(
+    "does not deadlock a provider whose loop awaits a call's reply",
+    simulated(async (sim) => {
+      const a = await diarist(sim, 'tcp', 'A');
+      const other = await sim.open('tcp', { name: 'plain' });
+      new Rpc(other, 'r', { slow: () => sim.sleep(100) });
+      await other.connect();
+      const loop = tracked(
+        (async () => {
+          for await (const { sender } of a.channel.messages())
+            await new Rpc(a.channel, 'r').call(sender, 'slow', [], { timeout: 2000 });
+        })(),
+      );
+      await Promise.all([other.send('one'), other.send('two')]);
+      const start = sim.now;
+      const b = await diarist(sim, 'tcp', 'B');
+      expect([b.entries, loop.error, sim.now - start < 1000]).to.eql([['one', 'two'], undefined, true]);
+    }),
+  );
+
+  it(
+    'takes no state that holds a multicast which died with its provider',
+    simulated(async (sim) => {
+      const [a, b] = [await diarist(sim, 'udp', 'A'), await diarist(sim, 'udp', 'B')];
+      await sim.sleep(5);
+      sim.intercept((packet) => packet.from === 'A' && packet.count > 0);
+      a.channel.once('view', () => a.channel.send('phantom'));
+      const joining = diarist(sim, 'udp', 'C');
+      await sim.until(() => a.entries.length > 0);
+      await sim.sleep(100);
+      sim.crash('A');
+      expect([(await joining).entries, b.entries]).to.eql([[], []]);
+    }),
+  );
+
+  it(
+    'finishes a transfer before the provider closes',
+    simulated(async (sim) => {
+      const a = await diarist(sim, 'tcp', 'A');
+      await write(sim, a, 300);
+      const joining = diarist(sim, 'tcp', 'B');
+      await sim.sleep(100);
+      await a.channel.close();
+      expect((await joining).entries).to.have.length(300);
+    }),
+  );
+
+  it(
+    'stops a member that a failed fetch has left with half a state',
+    simulated(
+      async (sim) => {
+        const [a, b] = [await diarist(sim, 'tcp', 'A'), await diarist(sim, 'tcp', 'B')];
+        await write(sim, a, 300);
+        const fetching = rejection(b.channel.fetchState());
+        await sim.sleep(50);
+        sim.crash('A');
+        expect([(await fetching).code, b.channel.status().ready]).to.eql(['STATE_FAILED', false]);
+      },
+      { errors: /could provide it/ },
+    ),
+  );
+
+  it(
+    'has a member that started alone join the older one, and not the reverse',
+    simulated(
+      async (sim) => {
+        const a = await diarist(sim, 'tcp', 'A');
+        await write(sim, a, 3);
+        sim.stall('A', 800);
+        const b = await diarist(sim, 'tcp', 'B');
+        await oneView(sim, [a.channel, b.channel]);
+        await Promise.all([a.channel.fetchState(), b.channel.fetchState()]);
+        expect([a.entries.length, b.entries.length]).to.eql([3, 3]);
+      },
+      { runs: 10 },
+    ),
+  );
+
+  it(
+    'leaves all with the same state, however members crash and join under loss',
+    simulated(
+      async (sim) => {
+        const apps = [await diarist(sim, 'sequencer', 'm0'), await diarist(sim, 'sequencer', 'm1')];
+        Object.assign(sim.network, { loss: 0.1, delayMs: [0.1, 5] });
+        const writers = [];
+        for (let number = 2; number < 10; number++) {
+          for (const app of apps)
+            writers.push(write(sim, app, 20, 10).catch((error) => expect(error.code).to.equal('CLOSED')));
+          const joining = diarist(sim, 'sequencer', `m${number}`, { pauseMs: 0.2 });
+          await sim.until(() =>
+            apps.every(({ channel }) => channel.view.members.some(({ name }) => name === `m${number}`)),
+          );
+          await sim.sleep(sim.random.fraction() * 60);
+          sim.crash(apps.splice(sim.random.integer(0, 1), 1)[0].channel);
+          apps.push(await joining);
+        }
+        await Promise.all([...writers, sim.sleep(3000)]);
+        expect(apps[0].entries).to.have.length.above(100).and.eql(apps[1].entries);
+      },
+      { runs: 10 },
+    ),
   );
 });

@@ -1,4 +1,4 @@
-import type { ConnectionEvents, Env, Timer } from '../core/env.js';
+import type { ConnectionEvents, Env, Timer } from './env.js';
 
 /**
  * Stands between a stack and its Env. Every input passes through `run`, so that a throw stops the member

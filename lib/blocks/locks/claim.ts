@@ -1,0 +1,207 @@
+import type { MachineClient, Tenant } from '../../channel/machine-client.js';
+import { interruptionError, type Interruption, type Waiter, type WaitOptions } from '../../channel/waits.js';
+import type { Timer } from '../../core/env.js';
+import { QuorateError } from '../../core/errors.js';
+import { lockCommand, LOCKS, type HolderChange, type LockMachine } from './lock-machine.js';
+
+/** What a holder works with. */
+export interface Grant {
+  /** Greater than every token before it. Hand it to what you protect, which should refuse a lower one. */
+  readonly token: bigint;
+  /** Aborts if the lock is lost, before anyone else can get it. Stop at once. */
+  readonly signal: AbortSignal;
+}
+
+interface Waiting {
+  resolve(grant: Grant | undefined): void;
+  reject(error: unknown): void;
+}
+
+/** One channel's claims, so that a change of holder wakes only the claim that it concerns. */
+class Desk {
+  static readonly #all = new WeakMap<MachineClient, Desk>();
+  readonly claims = new Map<number, Claim>();
+  lastTicket = 0;
+
+  static of(client: MachineClient): Desk {
+    const desk = Desk.#all.get(client) ?? new Desk(client);
+    Desk.#all.set(client, desk);
+    return desk;
+  }
+
+  private constructor(client: MachineClient) {
+    client.subscribe(LOCKS, (event) =>
+      this.claims.get((event as HolderChange).holder?.ticket ?? 0)?.leaseChanged(),
+    );
+  }
+}
+
+/** One attempt to hold one lock, from asking for it to letting it go. */
+class Claim implements Tenant, Waiter {
+  ticket: Waiter['ticket'];
+  /** Undefined if the lock is taken and this claim may not wait. */
+  readonly granted: Promise<Grant | undefined>;
+  readonly #desk: Desk;
+  readonly #number: number;
+  readonly #lost = new AbortController();
+  /** The session in which the log has queued it. */
+  #session: number | undefined;
+  #waiting: Waiting | undefined;
+  #leaseTimer: Timer | undefined;
+  #markReleased: (() => void) | undefined;
+  readonly #released = new Promise<void>((resolve) => (this.#markReleased = resolve));
+
+  constructor(
+    private readonly client: MachineClient,
+    private readonly lock: string,
+    mayWait: boolean,
+    { signal, timeout = Infinity }: WaitOptions,
+  ) {
+    this.#desk = Desk.of(client);
+    this.#number = ++this.#desk.lastTicket;
+    this.#desk.claims.set(this.#number, this);
+    client.tenants.add(this);
+    this.granted = new Promise((resolve, reject) => (this.#waiting = { resolve, reject }));
+    client.parts.waits.watch(this, timeout, signal);
+
+    const acquire = {
+      type: 'acquire',
+      lock,
+      ticket: this.#number,
+      member: client.parts.member,
+      mayWait,
+    } as const;
+    const options = { timeout: Infinity, signal: this.#lost.signal };
+    client
+      .call(
+        LOCKS,
+        'command',
+        () => lockCommand.encode(acquire),
+        (result) => result as number | null,
+        options,
+      )
+      .then(
+        (session) => {
+          if (session === null) return this.#endWait()?.resolve(undefined);
+          this.#session = session;
+          this.leaseChanged();
+        },
+        (error: unknown) =>
+          this.#lose((error as QuorateError).code === 'OUTCOME_UNKNOWN' ? sessionEnded() : error),
+      );
+  }
+
+  /** However the work ends, it counts only if the lock was held throughout. */
+  async supervise<T>(work: () => T | Promise<T>): Promise<T> {
+    const [outcome] = await Promise.allSettled([new Promise<T>((resolve) => resolve(work()))]);
+    // After a stall, the work may end before the lease's timer has had its turn.
+    this.leaseChanged();
+    this.#lost.signal.throwIfAborted();
+    if (outcome.status === 'rejected') throw outcome.reason;
+    return outcome.value;
+  }
+
+  /** The caller's own signal has aborted while it holds the lock. */
+  abort(cause: unknown): void {
+    this.#lose(
+      new QuorateError('ABORTED', 'Aborted while holding the lock. The work may be partly done.', { cause }),
+    );
+  }
+
+  /** Looks at where things stand. It may be called at any time. */
+  leaseChanged(): void {
+    if (this.#session === undefined || this.#lost.signal.aborted) return;
+    const { replication, clock } = this.client.parts;
+    const { session, endsAt } = replication.lease();
+    if (session !== this.#session) return this.#lose(sessionEnded());
+    const holder = (this.client.local(LOCKS) as LockMachine).holderOf(this.lock);
+    if (holder?.session !== session || holder.ticket !== this.#number) return;
+
+    const leftMs = endsAt - clock.now();
+    if (leftMs <= 0)
+      return this.#waiting
+        ? undefined
+        : this.#lose(
+            new QuorateError('LOCK_LOST', 'The lock is lost: no leader has renewed its lease in time.'),
+          );
+    this.#leaseTimer?.cancel();
+    this.#leaseTimer = clock.after(Math.ceil(leftMs), () => this.leaseChanged());
+    this.#endWait()?.resolve({ token: holder.token as bigint, signal: this.#lost.signal });
+  }
+
+  interrupt(why: Interruption, cause?: unknown): void {
+    this.#lose(interruptionError(why, 'the lock', cause));
+  }
+
+  evict(closed: QuorateError): Promise<void> {
+    this.#lose(closed);
+    return this.#released;
+  }
+
+  /** Call it once, whether or not the lock was granted. It waits for the log only while the lease runs. */
+  async release(): Promise<void> {
+    const { client } = this;
+    const encode = (): Buffer =>
+      lockCommand.encode({ type: 'release', lock: this.lock, ticket: this.#number });
+    // It follows our `acquire` in the log. If it fails, the channel or the session has ended, which frees the lock too.
+    const logged = client
+      .call(LOCKS, 'command', encode, () => undefined, { timeout: Infinity })
+      .catch(() => undefined);
+    const { signal } = this.#lost;
+    const isHeld = this.#leaseTimer !== undefined && !signal.aborted;
+    this.#session = undefined;
+    this.#desk.claims.delete(this.#number);
+    client.tenants.delete(this);
+    this.#markReleased?.();
+    this.#leaseTimer?.cancel();
+    if (!isHeld) return;
+    const { clock, replication } = client.parts;
+    await new Promise<void>((resolve) => {
+      const timer = clock.after(Math.max(0, replication.lease().endsAt - clock.now()), resolve);
+      void logged.then(() => resolve(timer.cancel()));
+    });
+  }
+
+  #endWait(): Waiting | undefined {
+    const waiting = this.#waiting;
+    this.#waiting = undefined;
+    this.client.parts.waits.release(this);
+    return waiting;
+  }
+
+  #lose(reason: unknown): void {
+    this.#leaseTimer?.cancel();
+    this.#endWait()?.reject(reason);
+    this.#lost.abort(reason);
+  }
+}
+
+const sessionEnded = (): QuorateError =>
+  new QuorateError(
+    'LOCK_LOST',
+    "The lock, or the place in its queue, is lost: this member's session has ended.",
+  );
+
+/** Runs `work` under the lock. Undefined if the lock is taken and `mayWait` is false. */
+export async function hold<T>(
+  client: MachineClient,
+  lock: string,
+  mayWait: boolean,
+  work: (grant: Grant) => T | Promise<T>,
+  options: WaitOptions,
+): Promise<{ readonly value: T } | undefined> {
+  client.parts.assertUsable();
+  const claim = new Claim(client, lock, mayWait, options);
+  const abort = (): void => claim.abort(options.signal?.reason);
+  try {
+    const grant = await claim.granted;
+    if (!grant) return undefined;
+    options.signal?.addEventListener('abort', abort);
+    if (options.signal?.aborted) abort();
+    grant.signal.throwIfAborted();
+    return { value: await claim.supervise(() => work(grant)) };
+  } finally {
+    options.signal?.removeEventListener('abort', abort);
+    await claim.release();
+  }
+}

@@ -1,0 +1,76 @@
+import { once } from 'node:events';
+import {
+  clientOf,
+  type HostsMachines,
+  type MachineClient,
+  type ReadOptions,
+} from '../../channel/machine-client.js';
+import { SubscribingEmitter } from '../../channel/subscribing-emitter.js';
+import { checkWaitOptions, type WaitOptions } from '../../channel/waits.js';
+import type { QuorateError } from '../../core/errors.js';
+import { checkName } from '../../core/names.js';
+import { hold, type Grant } from './claim.js';
+import { LOCKS, type HolderChange } from './lock-machine.js';
+import { checkWork } from './lock.js';
+
+/** One leader among the members that campaign. It emits `'change'` with the leader's name, or undefined for none. */
+export class Election extends SubscribingEmitter<{ change: [leader: string | undefined] }> {
+  readonly #client: MachineClient;
+  readonly #lock: string;
+
+  constructor(
+    channel: HostsMachines,
+    readonly name: string,
+  ) {
+    super('change');
+    this.#client = clientOf(channel, 'Election');
+    checkName('The name of an election', name);
+    this.#lock = `election ${name}`;
+  }
+
+  /**
+   * Runs `work` each time this member is elected. It leads until the grant's signal aborts, even if `work`
+   * returns sooner, and then campaigns again. Resolves when the caller's signal aborts or the channel is closed.
+   * If `work` throws, it resigns and rejects.
+   */
+  async lead(work: (grant: Grant) => unknown, options: Pick<WaitOptions, 'signal'> = {}): Promise<void> {
+    checkWork('lead', work);
+    this.#client.parts.assertUsable();
+    if (!options.signal?.aborted) checkWaitOptions('lead', options, ['signal']);
+    const term = { failure: undefined as { readonly error: unknown } | undefined };
+    async function govern(grant: Grant): Promise<void> {
+      try {
+        await work(grant);
+      } catch (error) {
+        // Work that is cut off throws as a matter of course.
+        if (!grant.signal.aborted) term.failure = { error };
+        return;
+      }
+      if (!grant.signal.aborted) await once(grant.signal, 'abort');
+    }
+
+    while (!options.signal?.aborted) {
+      const ending = await hold(this.#client, this.#lock, true, govern, options).catch(
+        (error: unknown) => error,
+      );
+      if (term.failure) throw term.failure.error;
+      const { code, cause } = ending as Partial<QuorateError>;
+      // A close that nobody asked for has a cause.
+      if (code === 'CLOSED' && !cause) return;
+      if (code !== 'LOCK_LOST' && code !== 'ABORTED') throw ending;
+    }
+  }
+
+  /** The name of the member that leads. */
+  leader(options?: ReadOptions): Promise<string | undefined> {
+    const decode = (result: unknown): string | undefined => (result as string | null) ?? undefined;
+    return this.#client.call(LOCKS, 'query', () => Buffer.from(this.#lock), decode, options);
+  }
+
+  protected subscribe(): () => void {
+    return this.#client.subscribe(LOCKS, (event) => {
+      const { lock, holder } = event as HolderChange;
+      if (lock === this.#lock) this.emit('change', holder?.member);
+    });
+  }
+}

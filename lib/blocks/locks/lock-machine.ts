@@ -1,0 +1,121 @@
+import { invariant } from '../../core/errors.js';
+import type { Machine, MachineContext, Result } from '../../core/replication.js';
+import { recordCodec, variantCodec } from '../../wire/codec.js';
+import { inChunks } from '../chunks.js';
+
+export const LOCKS = 'quorate.locks';
+
+/** A ticket tells one channel's claims apart. `acquire` gives the session, or null if it would have to wait and may not. */
+export const lockCommand = variantCodec({
+  acquire: { lock: 'string', ticket: 'long', member: 'string', mayWait: 'boolean' },
+  release: { lock: 'string', ticket: 'long' },
+});
+
+/** Tokens are decimal text here, being too large for an Avro long in JavaScript. '' is none. */
+const chunkCodec = recordCodec({
+  lastToken: 'string',
+  claims: [{ lock: 'string', session: 'long', ticket: 'long', member: 'string', token: 'string' }],
+});
+
+/**
+ * A cluster's tokens start at its founding time in milliseconds, times this. A later cluster's are therefore
+ * higher, as none grants a million locks a millisecond, and they fit a signed 64-bit column until the year 2248.
+ */
+const TOKENS_PER_MS = 1n << 20n;
+
+export interface Place {
+  readonly lock: string;
+  readonly session: number;
+  readonly ticket: number;
+  readonly member: string;
+  /** Set once it is the holder. */
+  token: bigint | undefined;
+}
+
+export interface HolderChange {
+  readonly lock: string;
+  readonly holder: Place | undefined;
+}
+
+const idOf = (session: number, ticket: number): string => `${session} ${ticket}`;
+
+/** All locks and elections of a cluster. A query is a lock's name, and gives the name of its holder. */
+export class LockMachine implements Machine {
+  /** Each lock's claims in the order of the log, the holder first. A free lock is not kept. */
+  readonly #queues = new Map<string, Map<string, Place>>();
+  #lastToken = 0n;
+
+  holderOf(lock: string): Place | undefined {
+    return this.#queues.get(lock)?.values().next().value;
+  }
+
+  apply(bytes: Buffer, context: MachineContext): Result {
+    const command = lockCommand.decode(bytes);
+    invariant(command, 'A lock got a command that it cannot read.');
+    const { lock, ticket } = command;
+    const { session } = context;
+    const holder = this.holderOf(lock);
+    if (command.type === 'release') this.#queues.get(lock)?.delete(idOf(session, ticket));
+    else if (holder && !command.mayWait) return null;
+    else this.#enqueue({ lock, session, ticket, member: command.member, token: undefined });
+    this.#handOn(lock, holder, context);
+    return session;
+  }
+
+  sessionEnded(context: MachineContext): void {
+    for (const [lock, queue] of this.#queues) {
+      const holder = this.holderOf(lock);
+      // All of them go before any grant, so that none of the session's own waiters is next.
+      for (const [id, { session }] of queue) if (session === context.session) queue.delete(id);
+      this.#handOn(lock, holder, context);
+    }
+  }
+
+  query(lock: Buffer): Result {
+    return this.holderOf(lock.toString())?.member ?? null;
+  }
+
+  *snapshot(): Iterable<Buffer> {
+    const lastToken = String(this.#lastToken);
+    yield chunkCodec.encode({ lastToken, claims: [] });
+    for (const places of inChunks(this.#places(), ({ lock, member }) => lock.length + member.length)) {
+      yield chunkCodec.encode({
+        lastToken,
+        claims: places.map((place) => ({ ...place, token: String(place.token ?? '') })),
+      });
+    }
+  }
+
+  restore(bytes: Buffer): void {
+    const chunk = chunkCodec.decode(bytes);
+    invariant(chunk, 'The locks in the snapshot cannot be read.');
+    this.#lastToken = BigInt(chunk.lastToken);
+    for (const { token, ...place } of chunk.claims)
+      this.#enqueue({ ...place, token: token ? BigInt(token) : undefined });
+  }
+
+  *replaces(before: LockMachine): Iterable<HolderChange | undefined> {
+    for (const lock of new Set([...before.#queues.keys(), ...this.#queues.keys()])) {
+      const holder = this.holderOf(lock);
+      yield holder?.token === before.holderOf(lock)?.token ? undefined : { lock, holder };
+    }
+  }
+
+  *#places(): Iterable<Place> {
+    for (const queue of this.#queues.values()) yield* queue.values();
+  }
+
+  #enqueue(place: Place): void {
+    const queue = this.#queues.get(place.lock) ?? new Map<string, Place>();
+    this.#queues.set(place.lock, queue.set(idOf(place.session, place.ticket), place));
+  }
+
+  #handOn(lock: string, previous: Place | undefined, { foundedAt, emit }: MachineContext): void {
+    const holder = this.holderOf(lock);
+    if (holder === previous) return;
+    const floor = BigInt(foundedAt) * TOKENS_PER_MS;
+    if (holder) holder.token = this.#lastToken = (this.#lastToken > floor ? this.#lastToken : floor) + 1n;
+    else this.#queues.delete(lock);
+    emit({ lock, holder } satisfies HolderChange);
+  }
+}

@@ -1,0 +1,213 @@
+import { checkKeys, flagOf } from '../../channel/arguments.js';
+import { clientOf, COMMAND_KEYS } from '../../channel/machine-client.js';
+import type {
+  CommandOptions,
+  HostsMachines,
+  MachineClient,
+  ReadOptions,
+} from '../../channel/machine-client.js';
+import { SubscribingEmitter } from '../../channel/subscribing-emitter.js';
+import { checkedCodec, type CheckedCodec, type ValueCodec } from '../../channel/value-codec.js';
+import { QuorateError } from '../../core/errors.js';
+import { checkName, checkText, describeValue } from '../../core/names.js';
+import type { Result } from '../../core/replication.js';
+import type { MapMachine } from './map-machine.js';
+import { bytesOf, CHECK_FAILED, entriesCodec, mapCommand, mapQuery, MAPS } from './wire.js';
+import type { MapCommand, Stored, StoredChange } from './wire.js';
+
+export interface MapChange<V> {
+  readonly key: string;
+  /** Undefined if the entry was deleted, or has ended. */
+  readonly value: V | undefined;
+  /** Undefined if the entry is new. */
+  readonly previous: V | undefined;
+}
+
+export interface MapOptions<V> {
+  /** The default is JSON. */
+  readonly codec?: ValueCodec<V>;
+}
+
+/** How long the entries of one write last. A later write to the key replaces this too. */
+export interface EntryOptions extends CommandOptions {
+  /** In milliseconds, by the leader's clock. */
+  readonly ttl?: number | undefined;
+  /** The entry ends with this channel's session: when it closes, or has been unreachable for `session_timeout`. */
+  readonly ephemeral?: boolean | undefined;
+}
+
+/** Pairs of key and value, such as a `Map` or what `Object.entries` gives. */
+type Pairs<V> = Iterable<readonly [string, V]>;
+
+export interface MapUpdate<V> {
+  /** Undefined stands for no entry. */
+  readonly expect?: Pairs<V | undefined>;
+  readonly delete?: readonly string[];
+  readonly set?: Pairs<V>;
+}
+
+const ENTRY_KEYS = ['ttl', 'ephemeral', ...COMMAND_KEYS];
+const MAX_TTL_MS = 2 ** 42;
+
+const refuse = (message: string): never => {
+  throw new QuorateError('BAD_ARGUMENT', message);
+};
+
+function pairsOf<V>(field: string, given: Pairs<V> = []): (readonly [string, V])[] {
+  const pairs = Symbol.iterator in Object(given) ? [...given] : undefined;
+  if (pairs?.every((pair) => Array.isArray(pair) && (pair as unknown[]).length === 2)) return pairs;
+  return refuse(
+    `"${field}" must be pairs such as [['key', value]], a Map or Object.entries(...), not ${describeValue(given)}.`,
+  );
+}
+
+function ttlOf(ttl: number | undefined): number {
+  if (ttl === undefined) return 0;
+  const isValid = typeof ttl === 'number' && ttl > 0 && ttl <= MAX_TTL_MS;
+  return isValid
+    ? Math.ceil(ttl)
+    : refuse(`ttl must be milliseconds, above 0, not ${describeValue(ttl)}. Leave it out for no expiry.`);
+}
+
+function checkedKey(key: string): string {
+  checkText('A key', key);
+  return key;
+}
+
+const succeeded = (result: Result): boolean => result !== CHECK_FAILED;
+
+/**
+ * A map from strings to values that all members share. It emits `'change'` for each entry that changes in
+ * this member's copy, whoever changed it. Values are copied in and out.
+ */
+export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{ change: [MapChange<V>] }> {
+  readonly #client: MachineClient;
+  readonly #codec: CheckedCodec<V>;
+  readonly #isJson: boolean;
+
+  constructor(
+    channel: HostsMachines,
+    readonly name: string,
+    options: MapOptions<V> = {},
+  ) {
+    super('change');
+    this.#client = clientOf(channel, 'ReplicatedMap');
+    checkName('The name of a map', name);
+    checkKeys('ReplicatedMap', options, ['codec']);
+    this.#codec = checkedCodec(options.codec);
+    this.#isJson = options.codec === undefined;
+  }
+
+  set(key: string, value: V, options?: EntryOptions): Promise<void> {
+    return this.#write({ set: [[key, value]] }, () => undefined, options);
+  }
+
+  /** Resolves to whether there was such an entry. */
+  delete(key: string, options?: CommandOptions): Promise<boolean> {
+    return this.#write({ delete: [key] }, Boolean, options);
+  }
+
+  /** Resolves to whether the entry equalled `expected`, and so has been set. Undefined stands for no entry. */
+  compareAndSet(
+    key: string,
+    expected: V | undefined,
+    value: V | undefined,
+    options?: EntryOptions,
+  ): Promise<boolean> {
+    const write = value === undefined ? { delete: [key] } : { set: [[key, value] as const] };
+    return this.#write({ expect: [[key, expected]], ...write }, succeeded, options);
+  }
+
+  /** Deletes and then sets, all at one moment, if all that is expected holds. Resolves to whether it did. */
+  update(update: MapUpdate<V>, options?: EntryOptions): Promise<boolean> {
+    return this.#write(update, succeeded, options);
+  }
+
+  get(key: string, options?: ReadOptions): Promise<V | undefined> {
+    const encode = (): Buffer => mapQuery.encode({ type: 'get', map: this.name, key: checkedKey(key) });
+    return this.#client.call(
+      MAPS,
+      'query',
+      encode,
+      (result) => this.#decode((result as Stored | null) ?? undefined),
+      options,
+    );
+  }
+
+  has(key: string, options?: ReadOptions): Promise<boolean> {
+    const encode = (): Buffer => mapQuery.encode({ type: 'has', map: this.name, key: checkedKey(key) });
+    return this.#client.call(MAPS, 'query', encode, Boolean, options);
+  }
+
+  size(options?: ReadOptions): Promise<number> {
+    return this.#client.call(
+      MAPS,
+      'query',
+      () => mapQuery.encode({ type: 'size', map: this.name }),
+      Number,
+      options,
+    );
+  }
+
+  /** All entries at one moment, oldest key first. */
+  entries(options?: ReadOptions): Promise<[key: string, value: V][]> {
+    const decode = (result: Result): [string, V][] =>
+      entriesCodec
+        .decode(result as Buffer)
+        ?.entries.map(({ key, value }) => [key, this.#codec.decode(value)]) ?? [];
+    return this.#client.call(
+      MAPS,
+      'query',
+      () => mapQuery.encode({ type: 'entries', map: this.name }),
+      decode,
+      options,
+    );
+  }
+
+  /** From this member's copy, at once. It has this channel's finished writes, but may lack those of others. */
+  peek(key: string): V | undefined {
+    return this.#decode((this.#client.local(MAPS) as MapMachine).entriesOf(this.name).get(checkedKey(key)));
+  }
+
+  protected subscribe(): () => void {
+    return this.#client.subscribe(MAPS, (event) => {
+      const { map, key, value, previous } = event as StoredChange;
+      if (map === this.name)
+        this.emit('change', { key, value: this.#decode(value), previous: this.#decode(previous) });
+    });
+  }
+
+  #write<T>(
+    update: MapUpdate<V>,
+    decode: (result: Result) => T,
+    options: EntryOptions | undefined,
+  ): Promise<T> {
+    const encode = (): Buffer => mapCommand.encode(this.#commandOf(update, options));
+    return this.#client.call(MAPS, 'command', encode, decode, options, ENTRY_KEYS);
+  }
+
+  #commandOf(update: MapUpdate<V>, { ttl, ephemeral: given }: EntryOptions = {}): MapCommand {
+    checkKeys('update', update, ['expect', 'delete', 'set']);
+    const { delete: deleted = [] } = update;
+    if (!Array.isArray(deleted)) refuse(`"delete" must be an array of keys, not ${describeValue(deleted)}.`);
+    const [ttlMs, ephemeral] = [ttlOf(ttl), flagOf('ephemeral', given) ?? false];
+    const checks = pairsOf('expect', update.expect).map(([key, value]) => ({
+      key: checkedKey(key),
+      value: value === undefined ? null : this.#codec.encode(value),
+    }));
+    const writes = [
+      ...deleted.map((key) => ({ key: checkedKey(key), value: null, ttlMs, ephemeral })),
+      ...pairsOf('set', update.set).map(([key, value]) => ({
+        key: checkedKey(key),
+        value: this.#codec.encode(value),
+        ttlMs,
+        ephemeral,
+      })),
+    ];
+    return { map: this.name, json: this.#isJson, checks, writes };
+  }
+
+  #decode(stored: Stored | undefined): V | undefined {
+    return stored === undefined ? undefined : this.#codec.decode(bytesOf(stored));
+  }
+}

@@ -1,0 +1,34 @@
+import type { Interruption, Waiter, WaitOptions, Waits } from './waits.js';
+
+/** Called when the caller stops waiting. It gives up what can be given up, and says where things stand. */
+type Abandon = (why: Interruption | 'CLOSED', cause?: unknown) => Error;
+
+/** Promises for long work inside the stack, which end with its outcome, a timeout, a signal or the close. */
+export class Tasks {
+  readonly #running = new Set<(closed: Error) => void>();
+
+  constructor(private readonly waits: Waits) {}
+
+  run<T>(
+    { signal, timeout = Infinity }: WaitOptions,
+    begin: (end: (outcome: T | Error) => void) => Abandon,
+  ): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const end = (outcome: T | Error): void => {
+        this.waits.release(waiter);
+        this.#running.delete(close);
+        if (outcome instanceof Error) reject(outcome);
+        else resolve(outcome);
+      };
+      const waiter: Waiter = { interrupt: (why, cause) => end(abandon(why, cause)) };
+      const close = (closed: Error): void => end(abandon('CLOSED', closed));
+      this.#running.add(close);
+      this.waits.watch(waiter, timeout, signal);
+      const abandon = begin(end);
+    });
+  }
+
+  close(closed: Error): void {
+    for (const close of this.#running) close(closed);
+  }
+}

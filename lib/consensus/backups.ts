@@ -1,0 +1,44 @@
+import { randomId } from '../core/env.js';
+import { messageOf, QuorateError } from '../core/errors.js';
+import { backupOf, restoreBackup } from '../storage/backup.js';
+import type { Snapshots, Storage } from '../storage/types.js';
+import type { Applier } from './applier.js';
+import { decodeMeta, metaCodec } from './history.js';
+import { NO_LINEAGE } from './lineage.js';
+import type { Scope } from './scope.js';
+
+/** Streamed from a snapshot on disk, so that a slow reader holds nothing up. */
+export function takeBackup(
+  scope: Scope,
+  applier: Applier,
+  snapshots: Snapshots,
+  ready: (outcome: AsyncIterable<Buffer> | QuorateError) => void,
+): void {
+  applier.snapshotNow((cause) => {
+    if (cause instanceof QuorateError) return ready(cause);
+    if (cause !== undefined)
+      return ready(
+        new QuorateError('DISK_FAILED', `Could not take a snapshot: ${messageOf(cause)}`, { cause }),
+      );
+    if (!snapshots.latest)
+      return ready(new QuorateError('BAD_ARGUMENT', 'This member has no state to back up yet.'));
+    const { voters, time } = decodeMeta(snapshots.latest);
+    const head = {
+      id: randomId(scope.env.random),
+      index: snapshots.latest.position.index,
+      time,
+      foundedAt: voters.foundedAt,
+    };
+    ready(backupOf(head, snapshots.read()));
+  });
+}
+
+/**
+ * The backup becomes a cluster with no voters, named after it, from which the members fork a new one. So
+ * it may be restored at one member or at several.
+ */
+export const seedFrom = (backup: AsyncIterable<Uint8Array>, storage: Storage): Promise<void> =>
+  restoreBackup(storage, backup, ({ id, time, foundedAt }) => {
+    const voters = { ...NO_LINEAGE, clusterId: id, established: true, foundedAt, altered: false, seats: [] };
+    return metaCodec.encode({ voters, time });
+  });

@@ -1,0 +1,60 @@
+import type { Progress } from './progress.js';
+import { isQuorum, quorumValue, VACANT, type Seat, type Voters } from './voters.js';
+
+/** A follower counts as answering while its silence is no longer than this. */
+const LIVE_TICKS = 3;
+
+/** A leader's followers, and the sums over them. A follower counts for a seat only with that seat's disk. */
+export class Roll {
+  readonly followers = new Map<string, Progress>();
+
+  constructor(readonly leader: string) {}
+
+  /** Those that have answered lately. */
+  get live(): Progress[] {
+    return [...this.followers.values()].filter(
+      ({ isConnected, silentTicks }) => isConnected && silentTicks <= LIVE_TICKS,
+    );
+  }
+
+  seated({ name, disk }: Seat): Progress | undefined {
+    const progress = this.followers.get(name);
+    return progress?.disk === disk ? progress : undefined;
+  }
+
+  quorumValue(voters: Voters, own: number, valueOf: (progress: Progress) => number): number {
+    return quorumValue(voters, (seat) => {
+      if (seat.name === this.leader) return own;
+      const progress = this.seated(seat);
+      return progress ? valueOf(progress) : 0;
+    });
+  }
+
+  /** One that has not answered yet is given the time to. */
+  hearsMajority(voters: Voters, withinTicks: number): boolean {
+    return isQuorum(voters, ({ name, disk }) => {
+      const progress = this.followers.get(name);
+      return (
+        !progress ||
+        (disk !== VACANT && (progress.disk ?? disk) === disk && progress.silentTicks <= withinTicks)
+      );
+    });
+  }
+
+  /** Whether these voters could commit right now. */
+  hasLiveMajority(voters: Voters): boolean {
+    const { live } = this;
+    return isQuorum(
+      voters,
+      (seat) => seat.name === this.leader || live.includes(this.seated(seat) as Progress),
+    );
+  }
+
+  /** The voters that could take over at once, the best first. */
+  successors(voters: Voters): Progress[] {
+    const seated = voters.seats.map((seat) => this.seated(seat));
+    return this.live
+      .filter((one) => one.isCaughtUp && !one.isLeaving && seated.includes(one))
+      .sort((a, b) => b.match - a.match);
+  }
+}

@@ -1,0 +1,47 @@
+import type { Recovery } from '../core/consensus.js';
+import { QuorateError } from '../core/errors.js';
+import type { Position } from '../storage/types.js';
+import { comparePositions } from './lineage.js';
+import { isQuorum, isSeated, namesOf, type Seat, type Voters } from './voters.js';
+
+/** What one surviving member says of itself before a forced recovery. */
+export interface Survivor extends Seat {
+  readonly term: number;
+  readonly last: Position;
+  readonly time: number;
+  readonly hasLeader: boolean;
+}
+
+export interface RecoveryPlan extends Recovery {
+  readonly seats: readonly Seat[];
+  /** No survivor has a later term. */
+  readonly term: number;
+}
+
+/** Every survivor that asks comes to the same plan, so several may ask at once. */
+export function planRecovery(voters: Voters, survivors: readonly Survivor[]): RecoveryPlan | QuorateError {
+  const isThere = (seat: Seat): boolean =>
+    survivors.some(({ name, disk }) => name === seat.name && disk === seat.disk);
+  if (survivors.some(({ hasLeader }) => hasLeader) || isQuorum(voters, isThere)) {
+    return new QuorateError(
+      'CHANGE_REFUSED',
+      'A majority of the voters still answers, so there is nothing to force.',
+    );
+  }
+  // The most up-to-date log holds all that any survivor knows to be committed.
+  const best = survivors.reduce((a, b) =>
+    (comparePositions(a.last, b.last) || (a.name < b.name ? 1 : -1)) > 0 ? a : b,
+  );
+  const seats = survivors
+    .filter((one) => one === best || isSeated(voters, one.name, one.disk))
+    .map(({ name, disk }) => ({ name, disk }));
+  return {
+    from: best.name,
+    index: best.last.index,
+    time: best.time,
+    voters: seats.map(({ name }) => name),
+    lostVoters: namesOf({ seats: voters.seats.filter((seat) => !isThere(seat)) }),
+    seats,
+    term: Math.max(...survivors.map(({ term }) => term)),
+  };
+}

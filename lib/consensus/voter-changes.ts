@@ -1,0 +1,118 @@
+import type { Helm, Wish } from '../core/consensus.js';
+import type { Roll } from './roll.js';
+import { namesOf, VACANT, withoutSeat, withSeat, type Voters } from './voters.js';
+
+/** `reason` completes "waiting for ...", or says why it is denied. */
+export interface Verdict {
+  readonly kind: 'met' | 'waiting' | 'denied';
+  readonly reason: string;
+}
+
+const MET: Verdict = { kind: 'met', reason: '' };
+const waiting = (reason: string): Verdict => ({ kind: 'waiting', reason });
+const denied = (reason: string): Verdict => ({ kind: 'denied', reason });
+
+export interface Leadership {
+  readonly voters: Voters;
+  /** An entry of this term has committed, so has the last change of voters, and no handover is under way. */
+  readonly isSettled: boolean;
+  readonly isLeaving: boolean;
+  changeVoters(voters: Voters): void;
+  handOver(name: string): void;
+}
+
+/**
+ * The leader's decisions about its voters. Each change adds or removes one, and starts only when the
+ * leadership is settled, so that any two majorities overlap (Ongaro's dissertation, chapter 4). None is made
+ * unless the new voters could commit it at once.
+ */
+export class VoterChanges {
+  constructor(
+    private readonly leadership: Leadership,
+    private readonly roll: Roll,
+    private readonly helm: Helm | undefined,
+  ) {}
+
+  /** Takes the next step towards a wish, if there is one. */
+  pursue({ kind, name }: Wish): Verdict {
+    const { leadership, roll } = this;
+    if (!leadership.isSettled) return waiting('a majority to commit an earlier change');
+    const isVoter = namesOf(leadership.voters).includes(name);
+    if (kind === 'add') return isVoter ? MET : this.#add(name);
+    if (kind === 'remove') return isVoter ? this.#remove(name) : MET;
+    if ((kind === 'lead') === (name === roll.leader)) return MET;
+    if (kind === 'depose') return this.#depose();
+    if (!isVoter)
+      return denied(`${name} is not a voter. The voters are ${namesOf(leadership.voters).join(', ')}.`);
+    if (!roll.successors(leadership.voters).some((one) => one.name === name))
+      return waiting(`${name} to answer and catch up`);
+    leadership.handOver(name);
+    return waiting(`${name} to win its election`);
+  }
+
+  /** The changes that nobody has to ask for. */
+  review(): void {
+    const { leadership, roll, helm } = this;
+    if (!leadership.isSettled || this.#reseat() || !helm) return;
+    const voters = namesOf(leadership.voters);
+    const { live } = roll;
+    const learners = live
+      .filter(({ name, isCaughtUp }) => isCaughtUp && !voters.includes(name))
+      .map(({ name }) => name);
+    const leaving = new Set(live.filter(({ isLeaving }) => isLeaving).map(({ name }) => name));
+    if (leadership.isLeaving) leaving.add(roll.leader);
+    // Once one has begun a change, the leadership is unsettled and the rest wait.
+    for (const wish of helm.changes({ leader: roll.leader, voters, learners, leaving })) this.pursue(wish);
+  }
+
+  /** A wiped member's seat is first vacated and then filled: swapping its disk would be two changes in one. */
+  #reseat(): boolean {
+    const { voters } = this.leadership;
+    return this.roll.live.some(({ name, disk = VACANT }) => {
+      const seat = voters.seats.find((candidate) => candidate.name === name);
+      return (
+        seat &&
+        seat.disk !== disk &&
+        this.#change(withSeat(voters, name, seat.disk === VACANT ? disk : VACANT))
+      );
+    });
+  }
+
+  #add(name: string): Verdict {
+    const learner = this.roll.live.find((one) => one.name === name && !one.isLeaving);
+    if (!learner?.disk) return waiting(`a member named ${name} to answer the leader`);
+    if (!learner.isCaughtUp) return waiting(`${name} to catch up`);
+    return this.#attempt(withSeat(this.leadership.voters, name, learner.disk));
+  }
+
+  /** A leader never removes itself: with the change uncommitted, its log could be the longest and not electable. */
+  #remove(name: string): Verdict {
+    const { leadership, roll } = this;
+    if (leadership.isLeaving && roll.live.every(({ isLeaving }) => isLeaving))
+      return denied('All members are closing.');
+    if (name !== roll.leader) return this.#attempt(withoutSeat(leadership.voters, name));
+    const isAlone = leadership.voters.seats.length === 1 && !this.helm;
+    return isAlone ? denied(`${name} is the last voter. Add another first.`) : this.#depose();
+  }
+
+  #depose(): Verdict {
+    const { leadership, roll, helm } = this;
+    if (leadership.voters.seats.length === 1 && !helm) return denied(`${roll.leader} is the only voter.`);
+    const [successor] = roll.successors(leadership.voters);
+    if (successor) leadership.handOver(successor.name);
+    return waiting('another voter to take the lead');
+  }
+
+  #attempt(voters: Voters): Verdict {
+    const isBegun = this.#change(voters);
+    return waiting(
+      isBegun ? 'the change to commit' : `a majority of ${namesOf(voters).join(', ')} to answer`,
+    );
+  }
+
+  #change(voters: Voters): boolean {
+    const isSafe = this.roll.hasLiveMajority(voters);
+    if (isSafe) this.leadership.changeVoters(voters);
+    return isSafe;
+  }
+}

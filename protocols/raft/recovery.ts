@@ -1,0 +1,138 @@
+import { comparePositions } from '../../lib/consensus/lineage.js';
+import { planRecovery, type RecoveryPlan, type Survivor } from '../../lib/consensus/survey.js';
+import type { Seat } from '../../lib/consensus/voters.js';
+import type { Recovery } from '../../lib/core/consensus.js';
+import { QuorateError } from '../../lib/core/errors.js';
+import type { Member } from '../../lib/core/member.js';
+import type { RaftContext } from './context.js';
+import type { Header } from './messages.js';
+
+/** Long enough for every survivor to be found, and for a majority that exists to elect a leader. */
+const SURVEY_TIMEOUTS = 3;
+const ORDER_TIMEOUTS = 8;
+
+interface Attempt {
+  readonly commit: boolean;
+  readonly clusterId: string;
+  readonly survivors: Map<string, Survivor>;
+  plan?: RecoveryPlan;
+  ticks: number;
+  ended(outcome: Recovery | QuorateError): void;
+}
+
+const summaryOf = ({ from, index, time, voters, lostVoters }: Recovery): Recovery => ({
+  from,
+  index,
+  time,
+  voters,
+  lostVoters,
+});
+
+/** Goes on without a lost majority: the survivor with the best log forks a new cluster from it. */
+export class ForcedRecovery {
+  readonly #attempts = new Set<Attempt>();
+
+  constructor(
+    private readonly raft: RaftContext,
+    private readonly leadFork: (seats: readonly Seat[], afterTerm: number) => void,
+  ) {}
+
+  begin(commit: boolean, ended: Attempt['ended']): void {
+    const { seated } = this.raft;
+    if (seated)
+      this.#attempts.add({ commit, clusterId: seated.clusterId, survivors: new Map(), ticks: 0, ended });
+    else
+      ended(
+        new QuorateError(
+          'CHANGE_REFUSED',
+          'This member holds no state. Force the recovery at one that does.',
+        ),
+      );
+  }
+
+  receive(sender: Member, header: Header<'survey' | 'survivor' | 'force'>): void {
+    const { raft } = this;
+    if (header.from.lineage.clusterId !== raft.lineage.clusterId) return;
+    if (header.type === 'force') return this.#force(header);
+    if (header.type === 'survey')
+      return raft.send(sender, { type: 'survivor', from: raft.from, ...this.#ownReport() });
+    const { from, last, time, hasLeader } = header;
+    const survivor = { name: sender.name, disk: from.disk, term: from.term, last, time, hasLeader };
+    for (const { survivors } of this.#attempts) survivors.set(sender.name, survivor);
+  }
+
+  tick(): void {
+    for (const attempt of this.#attempts) {
+      const outcome = this.#advance(attempt);
+      if (!outcome) continue;
+      this.#attempts.delete(attempt);
+      attempt.ended(outcome);
+    }
+  }
+
+  abandon(): void {
+    for (const attempt of this.#attempts)
+      attempt.ended(new QuorateError('CHANGE_REFUSED', 'The group was reset meanwhile.'));
+  }
+
+  #advance(attempt: Attempt): Recovery | QuorateError | undefined {
+    const { raft } = this;
+    const { seated, lineage, timeoutTicks } = raft;
+    if (lineage.clusterId !== attempt.clusterId || !seated) {
+      if (!lineage.established) return this.#giveUpIfLate(attempt);
+      return attempt.plan
+        ? summaryOf(attempt.plan)
+        : new QuorateError('CHANGE_REFUSED', 'Another member has just forced the recovery.');
+    }
+    if (++attempt.ticks <= SURVEY_TIMEOUTS * timeoutTicks) {
+      // Asking for a name that is not there starts a search.
+      for (const name of raft.names) if (name !== raft.stack.name) raft.link.peer(name);
+      for (const peer of raft.link.peers()) raft.send(peer, { type: 'survey', from: raft.from });
+      return undefined;
+    }
+
+    const own = {
+      name: raft.stack.name,
+      disk: raft.storage.diskId,
+      term: raft.state.currentTerm(),
+      ...this.#ownReport(),
+    };
+    const plan = attempt.plan ?? planRecovery(seated, [own, ...attempt.survivors.values()]);
+    if (plan instanceof QuorateError) return plan;
+    if (!attempt.commit) return summaryOf(plan);
+    attempt.plan = plan;
+    const { last } = attempt.survivors.get(plan.from) ?? own;
+    const order = { type: 'force', from: raft.from, seats: plan.seats, term: plan.term, last } as const;
+    const peer = plan.from === raft.stack.name ? undefined : raft.link.peer(plan.from);
+    if (plan.from === raft.stack.name) this.#force(order);
+    else if (peer) raft.send(peer, order);
+    return this.#giveUpIfLate(attempt);
+  }
+
+  #giveUpIfLate(attempt: Attempt): QuorateError | undefined {
+    // The fork commits only once the survivors have caught up with it, which takes as long as it takes.
+    const isUnderWay =
+      this.raft.state.leader() !== undefined && this.raft.lineage.clusterId !== attempt.clusterId;
+    if (isUnderWay || ++attempt.ticks < (SURVEY_TIMEOUTS + ORDER_TIMEOUTS) * this.raft.timeoutTicks)
+      return undefined;
+    return new QuorateError(
+      'OUTCOME_UNKNOWN',
+      'The survivors changed while the recovery ran. Look at status(), and force it again if there is no leader.',
+    );
+  }
+
+  #ownReport(): Pick<Survivor, 'last' | 'time' | 'hasLeader'> {
+    const { history, state } = this.raft;
+    return { last: history.log.last, time: history.latestTime, hasLeader: state.leader() !== undefined };
+  }
+
+  /** An order that is late, or repeated, finds the log or the leader changed. */
+  #force({ seats, term, last }: Header<'force'>): void {
+    const { history, state, stack } = this.raft;
+    if (state.leader() || comparePositions(last, history.log.last) !== 0) return;
+    const voters = seats.map(({ name }) => name).join(', ');
+    const message = `Forced to go on with the voters ${voters}. Whatever was acknowledged after this member's last entry is lost.`;
+    stack.log.warn({ lastIndex: last.index, lastTime: history.latestTime }, message);
+    this.leadFork(seats, term);
+  }
+}

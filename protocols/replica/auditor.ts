@@ -1,0 +1,110 @@
+import { crc32 } from 'node:zlib';
+import { majorityOf } from '../../lib/consensus/voters.js';
+import { QuorateError } from '../../lib/core/errors.js';
+import type { Stack } from '../../lib/core/layer.js';
+import type { Member } from '../../lib/core/member.js';
+import { Queue } from '../../lib/core/queue.js';
+import type { ReplicaHeader } from './messages.js';
+import { isRefusal, type Outcome } from './sessions.js';
+
+/** Seconds of the busiest log. A member that is further behind is audited once it has caught up. */
+const KEPT_RUNS = 16_384;
+const INQUIRY_TICKS = 8;
+
+function digestOf(outcome: Outcome): number {
+  if (typeof outcome === 'number') return (outcome | 0) ^ (outcome / 2 ** 32);
+  if (typeof outcome === 'boolean' || outcome === null) return outcome === null ? -1 : -2 - Number(outcome);
+  // The wording of a system's error may differ between releases of Node.
+  return isRefusal(outcome) ? ~crc32(outcome.code) : crc32(outcome);
+}
+
+/** Each step is one-to-one, so once two checksums differ, equal outcomes keep them apart. */
+export const withOutcome = (checksum: number, outcome: Outcome): number =>
+  Math.imul((((checksum << 5) | (checksum >>> 27)) + 1) ^ digestOf(outcome), 0x9e3779b1);
+
+interface Inquiry {
+  readonly index: number;
+  readonly checksum: number;
+  readonly answers: Map<string, number>;
+  ticks: number;
+}
+
+/** Compares the checksum of our outcomes with the voters', and stops this member if it is the odd one out. */
+export class Auditor {
+  readonly #checksums = new Map<number, number>();
+  readonly #indexes = new Queue<number>();
+  #confirmed: number | undefined;
+  #inquiry: Inquiry | undefined;
+
+  constructor(
+    private readonly stack: Stack<ReplicaHeader>,
+    private readonly standing: () => {
+      readonly voters: readonly string[];
+      readonly leader: string | undefined;
+      readonly clusterId: string | undefined;
+    },
+  ) {}
+
+  record(index: number, checksum: number): void {
+    this.#checksums.set(index, checksum);
+    this.#indexes.push(index);
+    if (this.#indexes.length > KEPT_RUNS) this.#checksums.delete(this.#indexes.shift() as number);
+  }
+
+  reset(): void {
+    this.#checksums.clear();
+    this.#indexes.takeAll();
+    this.#confirmed = this.#inquiry = undefined;
+  }
+
+  tick(): void {
+    const { stack } = this;
+    const { voters, leader, clusterId = '' } = this.standing();
+    const index = this.#indexes.at(this.#indexes.length - 1) ?? 0;
+    const checksum = this.#checksums.get(index);
+    if (this.#inquiry && ++this.#inquiry.ticks > INQUIRY_TICKS) this.#inquiry = undefined;
+    if (checksum === undefined || checksum === this.#confirmed || leader === undefined) return;
+    const inquiry = (this.#inquiry ??= {
+      index,
+      checksum,
+      answers: new Map([[stack.name, checksum]]),
+      ticks: 0,
+    });
+    for (const voter of voters) {
+      const peer = inquiry.answers.has(voter) ? undefined : stack.service('link').peer(voter);
+      if (peer) stack.send(peer, 'urgent', { type: 'audit', clusterId, index: inquiry.index });
+    }
+    this.#judge(inquiry);
+  }
+
+  onAudit(from: Member, clusterId: string, index: number): void {
+    const checksum = this.#checksums.get(index);
+    if (checksum === undefined || clusterId !== this.standing().clusterId) return;
+    this.stack.send(from, 'urgent', { type: 'audited', clusterId, index, checksum });
+  }
+
+  onAudited({ name }: Member, clusterId: string, index: number, checksum: number): void {
+    if (this.#inquiry?.index !== index || clusterId !== this.standing().clusterId) return;
+    this.#inquiry.answers.set(name, checksum);
+    this.#judge(this.#inquiry);
+  }
+
+  /** A majority is right. If all have answered and there is none, the leader is. */
+  #judge({ index, checksum, answers }: Inquiry): void {
+    const { voters, leader = '' } = this.standing();
+    const values = voters.flatMap((voter) => answers.get(voter) ?? []);
+    const common = values.find(
+      (value) => values.filter((other) => other === value).length >= majorityOf(voters.length),
+    );
+    const right = common ?? (values.length === voters.length ? answers.get(leader) : undefined);
+    if (right === undefined) return;
+    this.#inquiry = undefined;
+    this.#confirmed = right;
+    if (right === checksum) return;
+    const others = voters.filter((voter) => answers.get(voter) === right).join(', ');
+    throw new QuorateError(
+      'DIVERGED',
+      `By log index ${index}, a machine here gave other results than at ${others}. An apply may throw, or use a clock, randomness or IO, at some members only. Correct it, and restart this member with an empty data directory.`,
+    );
+  }
+}

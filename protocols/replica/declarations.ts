@@ -1,0 +1,41 @@
+import { majorityOf } from '../../lib/consensus/voters.js';
+import type { Refusal } from '../../lib/core/replication.js';
+import type { ValueOf } from '../../lib/core/schema.js';
+
+export const declaredSchema = [{ name: 'string', version: 'int' }] as const;
+export type Declared = ValueOf<typeof declaredSchema>;
+
+/**
+ * Which machines each member's code has, as it last said in the log. A voter's word stands while it is
+ * down, because it will be back. Any other member's ends with its session.
+ */
+export class Declarations {
+  readonly byMember = new Map<string, Declared>();
+
+  keepOnly(members: ReadonlySet<string>): void {
+    for (const member of this.byMember.keys()) if (!members.has(member)) this.byMember.delete(member);
+  }
+
+  /** The highest version that every member with this machine supports. */
+  commonVersion(machine: string): number | undefined {
+    const versions = [...this.byMember.keys()].flatMap((member) => this.#versionAt(member, machine) ?? []);
+    return versions.length > 0 ? Math.min(...versions) : undefined;
+  }
+
+  /** Members that lack a machine stop at its first command. That must not take the majority with it. */
+  refusalOfFirstUse(machine: string, voters: readonly string[]): Refusal | undefined {
+    const lacking = voters.filter(
+      (voter) => this.byMember.has(voter) && this.#versionAt(voter, machine) === undefined,
+    );
+    if (voters.length - lacking.length >= majorityOf(voters.length)) return undefined;
+    const cure = 'Deploy it to every member before any submits to it.';
+    return {
+      code: 'UNKNOWN_MACHINE',
+      message: `Machine "${machine}" is missing at ${lacking.join(', ')}. ${cure}`,
+    };
+  }
+
+  #versionAt(member: string, machine: string): number | undefined {
+    return this.byMember.get(member)?.find(({ name }) => name === machine)?.version;
+  }
+}

@@ -1,0 +1,197 @@
+import {
+  endOf,
+  type Consensus,
+  type ReplicatedState,
+  type Run,
+  type Setting,
+} from '../../lib/core/consensus.js';
+import type { Stack } from '../../lib/core/layer.js';
+import type { Message } from '../../lib/core/message.js';
+import type { ReplicationHost } from '../../lib/core/replication.js';
+import type { VariantOf } from '../../lib/core/schema.js';
+import { Auditor } from './auditor.js';
+import { Client, type SessionOptions } from './client.js';
+import { proposalOf } from './entries.js';
+import { Executor } from './executor.js';
+import { LeaderDuties } from './leader-duties.js';
+import { LeaderRoute } from './leader-route.js';
+import { supportedVersion } from './machines.js';
+import type { ReplicaHeader } from './messages.js';
+import { TICK_MS } from './session-keeper.js';
+import { Restorer } from './snapshot.js';
+import { emptyState } from './state.js';
+
+const KEEPALIVES_PER_TIMEOUT = 8;
+
+/** A close sits out an election for the sake of the calls in flight, but not a lost majority. */
+const ELECTION_TICKS = 2000 / TICK_MS;
+/** If the end of our session is not seen by then, its timeout will do. */
+const FAREWELL_TICKS = 1000 / TICK_MS;
+
+/** Joins the parts of REPLICA: the log comes in from consensus, and calls from the channel. */
+export class ReplicaNode implements ReplicatedState {
+  readonly client: Client;
+  readonly executor: Executor;
+  readonly #consensus: Consensus;
+  readonly #leader: LeaderRoute;
+  readonly #auditor: Auditor;
+  #term = 0;
+  #ticks = 0;
+  #leaderlessTicks = 0;
+  #wasReady = false;
+  /** A step of the close that waits for something. */
+  #closing: { isOver(): boolean; done(): void } | undefined;
+
+  constructor(
+    private readonly stack: Stack<ReplicaHeader>,
+    private readonly options: SessionOptions,
+    private readonly host: ReplicationHost,
+  ) {
+    this.#consensus = stack.service('consensus');
+    this.#leader = new LeaderRoute(stack, (question, index) => this.client.onReadIndex(question, index));
+    this.#auditor = new Auditor(stack, () => this.#consensus.status());
+    this.client = new Client(stack, this.#leader, options, {
+      declared: [...host.machines].map(([name, create]) => ({ name, version: supportedVersion(create()) })),
+      query: (machine, query) => this.executor.query(machine, query),
+      leaseChanged: () => host.leaseChanged(),
+    });
+    this.executor = new Executor(host, this.client);
+  }
+
+  get isReady(): boolean {
+    return (
+      this.#leader.name !== undefined && this.client.sessionId !== undefined && !this.#consensus.awaitsSeat()
+    );
+  }
+
+  apply(run: Run): void {
+    this.executor.apply(run);
+    this.#auditor.record(endOf(run), this.executor.state.checksum);
+  }
+
+  configure(setting: Setting): void {
+    this.executor.configure(setting);
+    this.#wasReady = false;
+  }
+
+  snapshot(): Iterator<Buffer> {
+    return this.executor.snapshot();
+  }
+
+  restore(index: number): ReturnType<ReplicatedState['restore']> {
+    const restorer = new Restorer(this.host.machines);
+    return {
+      add: (chunk) => restorer.add(chunk),
+      finish: () => {
+        this.#auditor.record(index, restorer.state.checksum);
+        return this.executor.replaceState(restorer.state);
+      },
+    };
+  }
+
+  reset(): void {
+    this.client.reset();
+    this.#auditor.reset();
+    Array.from(this.executor.replaceState(emptyState(this.host.machines)));
+    this.leaderChanged();
+    this.host.reset();
+  }
+
+  reached(index: number): void {
+    this.client.reached(index);
+    this.#leader.duties?.resume();
+    this.#checkClosing();
+    if (!this.#wasReady || this.client.sessionId === undefined) this.#reportStatus();
+  }
+
+  leaderChanged(): void {
+    const { leader: name, term } = this.#consensus.status();
+    const leader = this.#leader;
+    if (name !== leader.name || term !== this.#term) {
+      leader.duties?.end();
+      leader.duties =
+        name === this.stack.name
+          ? new LeaderDuties(this.stack.env.clock, this.#consensus, this.executor)
+          : undefined;
+      leader.name = name;
+      this.#term = term;
+      this.client.resend();
+    }
+    leader.duties?.resume();
+    this.#reportStatus();
+  }
+
+  receive({ sender, payload }: Message, header: VariantOf<ReplicaHeader>): void {
+    const { stack } = this;
+    const { duties } = this.#leader;
+    switch (header.type) {
+      case 'forward':
+        if (duties?.propose({ data: payload, count: header.count }) === false)
+          stack.drop('a malformed proposal');
+        return;
+      case 'read':
+        return this.#consensus.confirmRead((index) =>
+          stack.send(sender, 'link', { type: 'readIndex', id: header.id, index }),
+        );
+      case 'readIndex':
+        this.client.onReadIndex(header.id, header.index);
+        return this.#checkClosing();
+      case 'keepalive':
+        return duties?.sessions.renew(header.nonce, (index) =>
+          stack.send(sender, 'urgent', { ...header, type: 'renewed', index }),
+        );
+      case 'renewed':
+        return this.client.onRenewed(header.nonce, header.sentAt, header.index);
+      case 'audit':
+        return this.#auditor.onAudit(sender, header.clusterId, header.index);
+      case 'audited':
+        return this.#auditor.onAudited(sender, header.clusterId, header.index, header.checksum);
+    }
+  }
+
+  linkReset(name: string): void {
+    if (name === this.#leader.name) this.client.resend();
+  }
+
+  tick(): void {
+    this.#leaderlessTicks = this.#leader.name === undefined ? this.#leaderlessTicks + 1 : 0;
+    this.client.tick();
+    this.#leader.duties?.tick();
+    if (++this.#ticks % Math.ceil(this.options.session_timeout / TICK_MS / KEEPALIVES_PER_TIMEOUT) === 0)
+      this.client.keepAlive();
+    this.#auditor.tick();
+    this.#checkClosing();
+  }
+
+  drain(done: () => void): void {
+    this.#closeWhen(() => this.client.isIdle || this.#leaderlessTicks >= ELECTION_TICKS, done);
+  }
+
+  /** Ending the session frees its locks and entries now, and not only after its timeout. */
+  leave(done: () => void): void {
+    const session = this.client.sessionId;
+    const lastTick = this.#ticks + FAREWELL_TICKS;
+    this.client.retire(session === undefined ? undefined : proposalOf({ type: 'end', session }));
+    this.#closeWhen(
+      () => this.client.sessionId === undefined || this.#leaderlessTicks > 0 || this.#ticks > lastTick,
+      done,
+    );
+  }
+
+  #closeWhen(isOver: () => boolean, done: () => void): void {
+    this.#closing = { isOver, done };
+    this.#checkClosing();
+  }
+
+  #checkClosing(): void {
+    const closing = this.#closing;
+    if (!closing?.isOver()) return;
+    this.#closing = undefined;
+    this.stack.env.clock.atTurnEnd(() => closing.done());
+  }
+
+  #reportStatus(): void {
+    this.#wasReady = this.isReady;
+    this.host.statusChanged();
+  }
+}

@@ -1,0 +1,240 @@
+import { once } from 'node:events';
+import { expect } from 'chai';
+import { Election, Lock } from '../../lib/index.js';
+import { FIVE, increment, quietCluster, snapshotting } from '../support/raft.js';
+import { recorded, rejection, simulated, tracked } from '../support/sim.js';
+
+const lockAt = (channel) => new Lock(channel, 'job');
+
+/** Asks for the lock, and keeps it until told to let go or until it is lost. */
+function holder(sim, channel, options) {
+  const state = { grant: undefined, grantedAt: undefined, lostAt: undefined };
+  const done = new AbortController();
+  state.letGo = () => done.abort();
+  state.run = tracked(
+    lockAt(channel).run(async (grant) => {
+      Object.assign(state, { grant, grantedAt: sim.now });
+      grant.signal.addEventListener('abort', () => (state.lostAt = sim.now));
+      await Promise.race([once(grant.signal, 'abort'), once(done.signal, 'abort')]);
+    }, options),
+  );
+  return state;
+}
+
+async function holding(sim, channel) {
+  const state = holder(sim, channel);
+  await sim.until(() => state.grant);
+  return state;
+}
+
+describe('Lock', () => {
+  it(
+    'goes to one at a time, in the order of asking, with growing tokens that fit 63 bits',
+    simulated(async (sim) => {
+      const channels = await quietCluster(sim, snapshotting());
+      const events = [];
+      const tokens = [];
+      const runs = [];
+      for (let turn = 0; turn < 30; turn++) {
+        const work = async ({ token }) => {
+          events.push(turn);
+          tokens.push(token);
+          await sim.sleep(20);
+          return events.push(turn) && turn;
+        };
+        await sim.sleep(5, runs.push(lockAt(channels[turn % 3]).run(work)));
+      }
+      const turns = await Promise.all(runs);
+      expect(events).to.eql(turns.flatMap((turn) => [turn, turn]));
+      expect(tokens.every((token, at) => token > (tokens[at - 1] ?? 0n) && token < 2n ** 63n)).to.be.true;
+    }),
+  );
+
+  it(
+    'is let go when the work throws, and tryRun does not wait',
+    simulated(async (sim) => {
+      const [a, b] = await quietCluster(sim);
+      const work = async () => {
+        expect(await lockAt(b).tryRun(() => expect.fail())).to.eql({ acquired: false });
+        expect(await new Lock(b, 'other').tryRun(() => 1)).to.eql({ acquired: true, value: 1 });
+        throw new Error('mine');
+      };
+      expect((await rejection(lockAt(a).run(work))).message).to.equal('mine');
+      expect(await lockAt(b).tryRun(() => 2)).to.eql({ acquired: true, value: 2 });
+    }),
+  );
+
+  it(
+    'outlasts stalls of 2 s, a change of leader and a snapshot',
+    simulated(async (sim) => {
+      const [leader, member, other] = await quietCluster(sim, snapshotting());
+      const held = await holding(sim, member);
+      const waiter = holder(sim, other);
+      for (const stalled of [member, leader, member, other]) await sim.sleep(3000, sim.stall(stalled, 2000));
+      await increment(member, 100);
+      await sim.restart(leader);
+      await sim.sleep(30_000);
+      expect([held.lostAt, waiter.grant]).to.eql([undefined, undefined]);
+      held.letGo();
+      await sim.until(() => waiter.grant, { timeout: 20 });
+    }),
+  );
+
+  for (const [rank, role] of ['the leader', 'a follower'].entries()) {
+    it(
+      `aborts a cut-off holder's signal seconds before its successor starts, when it is ${role}`,
+      simulated(async (sim) => {
+        const channels = await quietCluster(sim);
+        const first = await holding(sim, channels[rank]);
+        const second = holder(sim, channels[2]);
+        await sim.sleep(sim.random.fraction() * 3000);
+        const start = sim.now;
+        sim.isolate(channels[rank]);
+        await sim.until(() => second.grant, { timeout: 11_500 });
+        expect(first.lostAt - start).to.be.within(6500, 8000);
+        expect(second.grantedAt - first.lostAt).to.be.above(1900);
+        expect([first.run.error.code, second.grant.token > first.grant.token]).to.eql(['LOCK_LOST', true]);
+      }),
+    );
+  }
+
+  it(
+    'gives an expired waiter an error and no grant, and tells a paused holder when it wakes',
+    simulated(async (sim) => {
+      const [r, p, q] = await quietCluster(sim, 'raft', FIVE);
+      const held = await holding(sim, p);
+      const expired = holder(sim, q);
+      await sim.sleep(50);
+      sim.stall(q, 12_000);
+      await sim.sleep(11_500);
+      held.letGo();
+      await sim.sleep(2000);
+      expect([expired.grant, expired.run.error.code]).to.eql([undefined, 'LOCK_LOST']);
+
+      const paused = await holding(sim, p);
+      sim.stall(p, 15_000);
+      const successor = await holding(sim, r);
+      await sim.until(() => paused.run.settled);
+      expect([paused.run.error.code, paused.grant.token < successor.grant.token]).to.eql(['LOCK_LOST', true]);
+    }),
+  );
+
+  it(
+    'never runs the work of a waiter that has given up',
+    simulated(async (sim) => {
+      const [a, b, c] = await quietCluster(sim);
+      const held = await holding(sim, a);
+      const controller = new AbortController();
+      const quitters = [
+        holder(sim, b, { timeout: 100 }),
+        holder(sim, b, { signal: controller.signal }),
+        holder(sim, b, { timeout: 0 }),
+      ];
+      await sim.sleep(50);
+      const patient = holder(sim, c);
+      await sim.sleep(100);
+      controller.abort();
+      held.letGo();
+      await sim.until(() => patient.grant, { timeout: 20 });
+      expect(quitters.map(({ grant, run }) => grant ?? run.error.code)).to.eql([
+        'TIMEOUT',
+        'ABORTED',
+        'TIMEOUT',
+      ]);
+    }),
+  );
+
+  it(
+    'grants nothing on the minority side of a split',
+    simulated(async (sim) => {
+      for (const [names, cut, grants] of [
+        ['ABCD', 2, 0],
+        ['VWXYZ', 3, 1],
+      ]) {
+        const channels = await quietCluster(sim, 'raft', [...names]);
+        sim.partition(channels.slice(0, cut), channels.slice(cut));
+        const rivals = [channels[0], channels.at(-1)].map((channel) => holder(sim, channel));
+        await sim.sleep(9000);
+        expect(rivals.filter(({ grant }) => grant)).to.have.length(grants);
+        sim.heal();
+        await sim.sleep(5000);
+        expect(rivals.filter(({ grant, lostAt }) => grant && !lostAt)).to.have.length(1);
+        await Promise.all(channels.map((channel) => channel.close()));
+      }
+    }),
+  );
+
+  it(
+    'is handed on at a close, but only once the work has ended',
+    simulated(async (sim) => {
+      const [a, b] = await quietCluster(sim);
+      const events = [];
+      const work = async ({ signal }) => {
+        await once(signal, 'abort');
+        await sim.sleep(500);
+        events.push('cleaned up');
+      };
+      const run = rejection(lockAt(a).run(work));
+      await sim.sleep(50);
+      const next = lockAt(b).run(() => events.push('next'), { timeout: 600 });
+      await Promise.all([a.close(), next]);
+      expect([events, (await run).code, sim.handles(a)]).to.eql([['cleaned up', 'next'], 'CLOSED', 0]);
+    }),
+  );
+});
+
+describe('Election', () => {
+  it(
+    'keeps one leader, campaigns again after a loss, and tells onlookers',
+    simulated(async (sim) => {
+      const [onlooker, first, second] = await quietCluster(sim);
+      const election = new Election(onlooker, 'cron');
+      const changes = recorded(election, 'change');
+      const stops = [new AbortController(), new AbortController()];
+      const terms = [];
+      const campaign = (channel, { signal }) =>
+        tracked(new Election(channel, 'cron').lead((grant) => terms.push([channel.name, grant]), { signal }));
+      expect(await election.leader()).to.be.undefined;
+      const campaigns = [
+        campaign(first, stops[0]),
+        await sim.sleep(20).then(() => campaign(second, stops[1])),
+      ];
+      await sim.sleep(30_000);
+      expect(await election.leader()).to.equal(first.name);
+      expect(await new Lock(onlooker, 'cron').tryRun(() => 0)).to.include({ acquired: true });
+
+      sim.isolate(first);
+      await sim.sleep(12_000);
+      sim.heal();
+      await sim.sleep(3000);
+      stops[1].abort();
+      await sim.sleep(20);
+      expect(terms.map(([name, { signal }]) => [name, signal.aborted])).to.eql([
+        [first.name, true],
+        [second.name, true],
+        [first.name, false],
+      ]);
+      await first.close();
+      await sim.sleep(5);
+      expect(changes).to.eql([first.name, second.name, first.name, undefined]);
+      expect(campaigns.map(({ settled, error }) => [settled, error])).to.eql(
+        Array(2).fill([true, undefined]),
+      );
+    }),
+  );
+
+  it(
+    'resigns and rejects when the work throws',
+    simulated(
+      async (sim) => {
+        const [only] = await sim.cluster('local', ['A']);
+        const election = new Election(only, 'cron');
+        expect((await rejection(election.lead(() => Promise.reject(new Error('mine'))))).message).to.equal(
+          'mine',
+        );
+        expect(await election.leader()).to.be.undefined;
+      },
+      { runs: 1 },
+    ),
+  );
+});

@@ -1,0 +1,235 @@
+import { expect } from 'chai';
+import { Lock, ReplicatedMap } from '../../../lib/index.js';
+import { counterAt, increment } from '../../support/raft.js';
+import { join, leaderFirst, oneView, recorded, rejection, simulated } from '../../support/sim.js';
+
+async function start(sim, names, properties = {}) {
+  const channels = await Promise.all([...names].map((name) => join(sim, 'elastic', name, { properties })));
+  await Promise.all(channels.map((channel) => channel.ready({ timeout: 5000 })));
+  return channels;
+}
+
+const clustersAmong = (channels) => new Set(channels.map((channel) => channel.status().clusterId)).size;
+const voterCount = (channel) => channel.status().voters.length;
+const tokenAt = (channel) => new Lock(channel, 'l').run(({ token }) => token);
+const warnings = (sim) => sim.logs.map(({ message }) => message).join('\n');
+
+describe('an elastic group', () => {
+  it(
+    'is one group, with one state, however close together its workers start',
+    simulated(
+      async (sim) => {
+        const spreadMs = sim.random.pick([0, 1, 5, 30]);
+        sim.network.delayMs = sim.random.pick([
+          [0.1, 0.5],
+          [0.1, 10],
+        ]);
+        const values = await Promise.all(
+          [...'ABCDEFGHIJKL'].map(async (name) => {
+            await sim.sleep(sim.random.fraction() * spreadMs);
+            // A worker may be held up just after it has taken its port.
+            if (sim.random.chance(0.15)) void sim.sleep(0.02).then(() => sim.stall(name, 800));
+            return counterAt(await join(sim, 'elastic', name)).add(1);
+          }),
+        );
+        expect(values.toSorted((a, b) => a - b)).to.eql(values.map((_, place) => place + 1));
+      },
+      { runs: 15 },
+    ),
+  );
+
+  it(
+    'goes from 3 to 7 to 2 with its state, five leaving at once',
+    simulated(
+      async (sim) => {
+        const first = await start(sim, 'ABC');
+        await increment(first[0], 5);
+        const all = [...first, ...(await start(sim, 'DEFG'))];
+        await sim.sleep(300);
+        expect(all.map((channel) => channel.status().role === 'learner').filter(Boolean)).to.have.length(2);
+
+        // At random, but in some runs all that stay are learners.
+        const order = sim.random.chance(0.5)
+          ? all.toSorted(() => sim.random.fraction() - 0.5)
+          : all.toSorted((a, b) => (b.status().role === 'learner') - (a.status().role === 'learner'));
+        const [staying, leaving] = [order.slice(0, 2), order.slice(2)];
+        const before = sim.now;
+        await Promise.all([...leaving.map((channel) => channel.close()), increment(staying[0], 20)]);
+        expect(sim.now - before).to.be.below(1500);
+        expect(await counterAt(staying[1]).add(1, { timeout: 100 })).to.equal(26);
+        expect(staying[1].status().voters).to.have.members(staying.map(({ name }) => name));
+      },
+      { runs: 12 },
+    ),
+  );
+
+  it(
+    'closes all at once without waiting, and then starts afresh with higher tokens',
+    simulated(
+      async (sim) => {
+        const channels = await start(sim, 'ABCDEFG');
+        await increment(channels[0], 1);
+        const token = await tokenAt(channels[0]);
+        const before = sim.now;
+        await Promise.all(channels.map((channel) => channel.close()));
+        expect(sim.now - before).to.be.below(2500);
+        expect(channels.map((channel) => sim.handles(channel))).to.eql(Array(7).fill(0));
+        const [next] = await start(sim, 'H');
+        expect([await counterAt(next).get(), (await tokenAt(next)) > token]).to.eql([0, true]);
+      },
+      { runs: 6 },
+    ),
+  );
+
+  it(
+    'replaces voters that crash, and removes them down to three but no further',
+    simulated(async (sim) => {
+      let alive = await start(sim, 'ABCDEF');
+      await increment(alive[0], 1);
+      const counts = [];
+      while (alive.length > 2) {
+        const [leader, ...rest] = await leaderFirst(sim, alive);
+        sim.crash(leader);
+        alive = rest;
+        await sim.sleep(1000);
+        counts.push(voterCount(alive[0]));
+      }
+      expect(counts).to.eql([5, 4, 3, 3]);
+      await alive[0].close();
+      expect([await counterAt(alive[1]).add(1), voterCount(alive[1])]).to.eql([2, 1]);
+    }),
+  );
+
+  it(
+    'takes a restarted process as a new member, which has the state before it is ready',
+    simulated(async (sim) => {
+      const [a, b] = await start(sim, 'ABC');
+      await new ReplicatedMap(a, 'm').set('k', 1);
+      const back = await sim.restart(b);
+      await back.ready();
+      expect(new ReplicatedMap(back, 'm').peek('k')).to.equal(1);
+      sim.crash(a);
+      expect(await counterAt(back).add(1)).to.equal(1);
+    }),
+  );
+
+  it(
+    'updates only on the primary side of a split, even when the other may reset',
+    simulated(async (sim) => {
+      const channels = await start(sim, 'ABCDE', { on_quorum_loss: 'reset' });
+      const resets = channels.map((channel) => recorded(channel, 'reset'));
+      const [leader, ...rest] = await leaderFirst(sim, channels);
+      sim.partition([leader, rest[0]], rest.slice(1));
+      await sim.sleep(40_000);
+      expect((await rejection(counterAt(leader).add(100, { timeout: 1000 }))).code).to.equal('TIMEOUT');
+      expect([await counterAt(rest[1]).add(1), voterCount(rest[1])]).to.eql([1, 3]);
+      sim.heal();
+      await sim.until(() => channels.every((channel) => voterCount(channel) === 5 && channel.status().ready));
+      expect([await counterAt(leader).get(), resets.flat()]).to.eql([1, []]);
+    }),
+  );
+
+  it(
+    'refuses updates after losing its majority, until it is forced',
+    simulated(async (sim) => {
+      const channels = await start(sim, 'ABCDE');
+      await increment(channels[0], 3);
+      const token = await tokenAt(channels[0]);
+      await sim.sleep(10);
+      for (const channel of channels.splice(0, 3)) sim.crash(channel);
+      const newcomer = await join(sim, 'elastic', 'F');
+      expect((await rejection(counterAt(newcomer).add(1))).code).to.equal('TIMEOUT');
+      expect(warnings(sim)).to.include('forceQuorum');
+      await channels[1].forceQuorum({ acceptDataLoss: true });
+      expect([await counterAt(newcomer).add(1), (await tokenAt(channels[0])) > token]).to.eql([4, true]);
+      await sim.until(() => voterCount(newcomer) === 3);
+    }),
+  );
+
+  it(
+    'starts again empty after losing its majority, if told to, once no lock can be held',
+    simulated(async (sim) => {
+      const channels = await start(sim, 'ABCDE', { on_quorum_loss: 'reset' });
+      const [survivor, other] = channels.splice(3);
+      const flags = new ReplicatedMap(survivor, 'm');
+      await flags.set('k', 1);
+      const [resets, changes] = [recorded(survivor, 'reset'), recorded(flags, 'change')];
+      let old;
+      const held = rejection(
+        new Lock(other, 'l').run(
+          (grant) => new Promise((resolve) => (old = grant).signal.addEventListener('abort', resolve)),
+        ),
+      );
+      await sim.sleep(100);
+      sim.stepWallClock(survivor, -3_600_000);
+      sim.stepWallClock(other, -3_600_000);
+      for (const channel of channels) sim.crash(channel);
+
+      await sim.until(() => resets.length === 1 && survivor.status().ready, { timeout: 12_000 });
+      expect([(await held).code, (await tokenAt(survivor)) > old.token]).to.eql(['LOCK_LOST', true]);
+      expect([await flags.size(), changes]).to.eql([0, [{ key: 'k', value: undefined, previous: 1 }]]);
+      expect([await counterAt(other).add(1), clustersAmong([survivor, other])]).to.eql([1, 1]);
+    }),
+  );
+
+  describe('beyond loopback', () => {
+    const lan = (sim, more) => ({
+      bind_addr: 'site_local',
+      allow_insecure: true,
+      hosts: [...'ABC'].map((name) => `${sim.ipOf(name)}:7800`),
+      ...more,
+    });
+
+    it(
+      'must be given min_members',
+      simulated(
+        async (sim) => {
+          expect((await rejection(join(sim, 'elastic', 'A', { properties: lan(sim) }))).message).to.include(
+            'set min_members',
+          );
+        },
+        { runs: 1, errors: /min_members/ },
+      ),
+    );
+
+    it(
+      'is founded only when that many are present',
+      simulated(async (sim) => {
+        const properties = lan(sim, { min_members: 2 });
+        const a = await join(sim, 'elastic', 'A', { properties });
+        expect((await rejection(a.ready({ timeout: 6000 }))).code).to.equal('TIMEOUT');
+        expect(warnings(sim)).to.include('1 of min_members=2');
+        await leaderFirst(sim, [a, await join(sim, 'elastic', 'B', { properties })], 500);
+      }),
+    );
+
+    it(
+      'is not founded by a view while a listed address is silent, and may hold the state',
+      simulated(async (sim) => {
+        const properties = lan(sim, { min_members: 1 });
+        const [a] = await start(sim, 'A', properties);
+        await counterAt(a).set(7);
+        sim.partition(['A'], ['B', 'C']);
+        const others = await Promise.all([...'BC'].map((name) => join(sim, 'elastic', name, { properties })));
+        await oneView(sim, others);
+        expect((await rejection(others[0].ready({ timeout: 20_000 }))).code).to.equal('TIMEOUT');
+        expect(warnings(sim)).to.include('neither answers nor refuses');
+        sim.heal();
+        expect(await counterAt(others[0]).get()).to.equal(7);
+      }),
+    );
+
+    it(
+      'keeps the younger of two groups that discovery had hidden from each other, if it may reset',
+      simulated(async (sim) => {
+        const properties = lan(sim, { min_members: 1, hosts: 'pods:7800', on_quorum_loss: 'reset' });
+        const [[older], [younger]] = [await start(sim, 'A', properties), await start(sim, 'B', properties)];
+        const resets = recorded(older, 'reset');
+        await Promise.all([counterAt(older).set(1), counterAt(younger).set(2)]);
+        sim.dns.set('pods', [sim.ipOf('A'), sim.ipOf('B')]);
+        await sim.until(() => resets.length > 0);
+        expect([await counterAt(older).get(), clustersAmong([older, younger])]).to.eql([2, 1]);
+      }),
+    );
+  });
+});

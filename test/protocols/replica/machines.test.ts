@@ -1,0 +1,151 @@
+import { expect } from 'chai';
+import { counterAt, increment, quietCluster, snapshotting } from '../../support/raft.js';
+import { join, recorded, rejection, simulated } from '../../support/sim.js';
+import { stackWith } from '../../support/stacks.js';
+
+describe('idempotency keys', () => {
+  it(
+    'make a retry take effect once: from another member, after an unknown outcome, and after a snapshot',
+    simulated(async (sim) => {
+      const [leader, first, second] = await quietCluster(sim, snapshotting());
+      const once = { idempotencyKey: 'order-1' };
+      const stop = sim.intercept((packet) => packet.to === first.name);
+      expect((await rejection(counterAt(first).add(100, { ...once, timeout: 50 }))).code).to.equal(
+        'OUTCOME_UNKNOWN',
+      );
+      stop();
+      await increment(leader, 100);
+      const restarted = await sim.restart(second);
+      expect(
+        await Promise.all([first, restarted].map((channel) => counterAt(channel).add(100, once))),
+      ).to.eql([100, 100]);
+      expect((await rejection(counterAt(leader).add(5, once))).code).to.equal('KEY_REUSED');
+      expect((await rejection(counterAt(leader).add(5, { idempotencyKey: undefined }))).code).to.equal(
+        'BAD_ARGUMENT',
+      );
+      expect(await counterAt(leader).get()).to.equal(200);
+    }),
+  );
+
+  it(
+    'are kept for the stated time, and then forgotten',
+    simulated(
+      async (sim) => {
+        const [only] = await sim.cluster(stackWith('local', { REPLICA: { idempotency_retention: '1m' } }), [
+          'A',
+        ]);
+        const add = () => counterAt(only).add(1, { idempotencyKey: 'k' });
+        expect([await add(), await sim.sleep(59_990).then(add), await sim.sleep(20).then(add)]).to.eql([
+          1, 1, 2,
+        ]);
+      },
+      { runs: 1 },
+    ),
+  );
+});
+
+describe('machine versions', () => {
+  /** Version 1 keeps a number, and version 2 an object. */
+  const tally = (version) => () => ({
+    version,
+    state: 0,
+    apply(_, context) {
+      return context.version === 1 ? ++this.state : { count: ++this.state.count };
+    },
+    query: (_, context) => context.version,
+    upgrade() {
+      this.state = { count: this.state };
+    },
+    snapshot() {
+      return this.state;
+    },
+    restore(state, context) {
+      expect(typeof state).to.equal(context.version === 1 ? 'number' : 'object');
+      this.state = state;
+    },
+  });
+  async function deploy(sim, name, version) {
+    const channel = await join(sim, snapshotting(), name, { machines: { tally: tally(version) } });
+    await channel.ready();
+    return channel;
+  }
+  const bump = (channel) => channel.machine('tally').submit();
+
+  it(
+    'rise once every member supports it, even one that is down, and then keep older code out',
+    simulated(
+      async (sim) => {
+        const [, , c] = await sim.cluster(snapshotting(), undefined, { machines: { tally: tally(1) } });
+        await bump(c);
+        await c.close();
+        const [a, b] = [await deploy(sim, 'A', 2), await deploy(sim, 'B', 2)];
+        await sim.sleep(15_000);
+        await increment(a, 100);
+        expect([await bump(await deploy(sim, 'A', 2)), await b.machine('tally').query()]).to.eql([2, 1]);
+
+        await deploy(sim, 'C', 2);
+        expect([await bump(b), await b.machine('tally').query()]).to.eql([{ count: 3 }, 2]);
+        for (const writes of [0, 100]) {
+          await increment(b, writes);
+          const error = await rejection(deploy(sim, 'C', 1));
+          expect((error.cause ?? error).code).to.equal('MACHINE_TOO_OLD');
+        }
+        expect(await bump(await deploy(sim, 'C', 2))).to.eql({ count: 4 });
+      },
+      { errors: /Run newer code/ },
+    ),
+  );
+
+  it(
+    'refuses the first command of a machine that most voters lack',
+    simulated(async (sim) => {
+      const [, b] = await sim.cluster(snapshotting());
+      const error = await rejection(bump(await deploy(sim, 'A', 1)));
+      expect([error.code, error.message.includes('missing at B, C')]).to.eql(['UNKNOWN_MACHINE', true]);
+      expect(await counterAt(b).add(1)).to.equal(1);
+    }),
+  );
+});
+
+describe('a replica whose outcomes differ', () => {
+  for (const [rank, role] of ['the leader', 'a follower'].entries()) {
+    it(
+      `stops and says why, while the others go on, when it is ${role}`,
+      simulated(
+        async (sim) => {
+          let odd;
+          const machinesOf = (name) => ({
+            sum: () => ({
+              total: 0,
+              apply(amount) {
+                this.total += amount;
+                if (name === odd) throw new Error('out of memory');
+                return this.total;
+              },
+              snapshot: () => 0,
+              restore() {},
+            }),
+          });
+          const started = await Promise.all(
+            [...'ABC'].map((name) => join(sim, 'raft', name, { machines: machinesOf(name) })),
+          );
+          await Promise.all(started.map((channel) => channel.ready()));
+          const channels = started.toSorted(
+            (x, y) => (y.status().role === 'leader') - (x.status().role === 'leader'),
+          );
+          const errors = channels.map((channel) => recorded(channel, 'error'));
+          odd = channels[rank].name;
+          expect(await channels[2].machine('sum').submit(5)).to.equal(5);
+          odd = undefined;
+          await sim.sleep(600);
+          expect(errors.map((some) => some.map(({ code }) => code).join())).to.eql(
+            ['', '', ''].with(rank, 'DIVERGED'),
+          );
+          expect((await rejection(counterAt(channels[rank]).get({ local: true }))).code).to.equal('CLOSED');
+          expect(await channels[2].machine('sum').submit(5)).to.equal(10);
+        },
+        { errors: /other results/ },
+      ),
+    );
+  }
+});
