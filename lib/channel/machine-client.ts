@@ -1,5 +1,5 @@
 import type { Clock } from '../core/env.js';
-import { QuorateError } from '../core/errors.js';
+import { invariant, QuorateError } from '../core/errors.js';
 import { NO_BYTES } from '../core/message.js';
 import { checkName } from '../core/names.js';
 import { NO_MACHINE } from '../core/replication.js';
@@ -160,8 +160,10 @@ export class MachineClient {
     );
   }
 
-  local(machine: string): Machine {
-    return this.parts.replication.local(machine);
+  local<M extends Machine>(name: string, kind: new () => M): M {
+    const machine = this.parts.replication.local(name);
+    invariant(machine instanceof kind, `The machine "${name}" is not the block's own.`);
+    return machine;
   }
 
   /** Returns a function that unsubscribes. */

@@ -36,6 +36,8 @@ export async function simulate<T>(
     await new Promise((resolve) =>
       events % EVENTS_PER_REAL_TURN ? process.nextTick(resolve) : setImmediate(resolve),
     );
+    // A stream takes several ticks to pass a chunk on, and may be all that is still running.
+    if (scheduler.isIdle) await new Promise((resolve) => setImmediate(resolve));
     if (state.ended) return outcome;
     if (scheduler.now > timeLimitMs || !scheduler.runNext()) {
       throw new QuorateError(

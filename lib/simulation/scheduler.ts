@@ -25,6 +25,11 @@ export class Scheduler {
     return event;
   }
 
+  get isIdle(): boolean {
+    while (this.#events.first && !this.#events.first.action) this.#events.shift();
+    return this.#events.length === 0;
+  }
+
   /** False if no event is left. */
   runNext(): boolean {
     for (let event; (event = this.#events.shift());) {

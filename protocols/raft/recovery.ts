@@ -1,6 +1,6 @@
 import { comparePositions } from '../../lib/consensus/lineage.js';
 import { planRecovery, type RecoveryPlan, type Survivor } from '../../lib/consensus/survey.js';
-import type { Seat } from '../../lib/consensus/voters.js';
+import type { Seat, Voters } from '../../lib/consensus/voters.js';
 import type { Recovery } from '../../lib/core/consensus.js';
 import { QuorateError } from '../../lib/core/errors.js';
 import type { Member } from '../../lib/core/member.js';
@@ -13,7 +13,9 @@ const ORDER_TIMEOUTS = 8;
 
 interface Attempt {
   readonly commit: boolean;
-  readonly clusterId: string;
+  /** As they were before any fork. */
+  readonly voters: Voters;
+  readonly own: Survivor;
   readonly survivors: Map<string, Survivor>;
   plan?: RecoveryPlan;
   ticks: number;
@@ -40,7 +42,7 @@ export class ForcedRecovery {
   begin(commit: boolean, ended: Attempt['ended']): void {
     const { seated } = this.raft;
     if (seated)
-      this.#attempts.add({ commit, clusterId: seated.clusterId, survivors: new Map(), ticks: 0, ended });
+      this.#attempts.add({ commit, voters: seated, own: this.#self(), survivors: new Map(), ticks: 0, ended });
     else
       ended(
         new QuorateError(
@@ -78,12 +80,8 @@ export class ForcedRecovery {
   #advance(attempt: Attempt): Recovery | QuorateError | undefined {
     const { raft } = this;
     const { seated, lineage, timeoutTicks } = raft;
-    if (lineage.clusterId !== attempt.clusterId || !seated) {
-      if (!lineage.established) return this.#giveUpIfLate(attempt);
-      return attempt.plan
-        ? summaryOf(attempt.plan)
-        : new QuorateError('CHANGE_REFUSED', 'Another member has just forced the recovery.');
-    }
+    if (lineage.clusterId !== attempt.voters.clusterId || !seated)
+      return lineage.established ? this.#outcomeOfFork(attempt) : this.#giveUpIfLate(attempt);
     if (++attempt.ticks <= SURVEY_TIMEOUTS * timeoutTicks) {
       // Asking for a name that is not there starts a search.
       for (const name of raft.names) if (name !== raft.stack.name) raft.link.peer(name);
@@ -91,12 +89,7 @@ export class ForcedRecovery {
       return undefined;
     }
 
-    const own = {
-      name: raft.stack.name,
-      disk: raft.storage.diskId,
-      term: raft.state.currentTerm(),
-      ...this.#ownReport(),
-    };
+    const own = this.#self();
     const plan = attempt.plan ?? planRecovery(seated, [own, ...attempt.survivors.values()]);
     if (plan instanceof QuorateError) return plan;
     if (!attempt.commit) return summaryOf(plan);
@@ -109,10 +102,23 @@ export class ForcedRecovery {
     return this.#giveUpIfLate(attempt);
   }
 
+  /** Another survivor, asked at the same moment, may have come to the same plan first. */
+  #outcomeOfFork({ commit, plan, voters, own, survivors }: Attempt): Recovery | QuorateError {
+    const outcome = plan ?? (commit ? planRecovery(voters, [own, ...survivors.values()]) : undefined);
+    return outcome && !(outcome instanceof QuorateError) && outcome.index === this.raft.lineage.forkAt.index
+      ? summaryOf(outcome)
+      : new QuorateError('CHANGE_REFUSED', 'Another member has just forced the recovery.');
+  }
+
+  #self(): Survivor {
+    const { stack, storage, state } = this.raft;
+    return { name: stack.name, disk: storage.diskId, term: state.currentTerm(), ...this.#ownReport() };
+  }
+
   #giveUpIfLate(attempt: Attempt): QuorateError | undefined {
     // The fork commits only once the survivors have caught up with it, which takes as long as it takes.
     const isUnderWay =
-      this.raft.state.leader() !== undefined && this.raft.lineage.clusterId !== attempt.clusterId;
+      this.raft.state.leader() !== undefined && this.raft.lineage.clusterId !== attempt.voters.clusterId;
     if (isUnderWay || ++attempt.ticks < (SURVEY_TIMEOUTS + ORDER_TIMEOUTS) * this.raft.timeoutTicks)
       return undefined;
     return new QuorateError(

@@ -126,13 +126,10 @@ async function raftUnderFaults(sim) {
           .transferLeadership(random.pick([undefined, ...names]), { timeout: 3000 })
           .catch(mayFail),
       ),
-    (name) =>
-      errands.push(
-        sim
-          .channel(name)
-          [random.pick(['addVoter', 'removeVoter'])](random.pick(names), { timeout: 3000 })
-          .catch(mayFail),
-      ),
+    (name) => {
+      const change = random.pick(['addVoter', 'removeVoter']);
+      errands.push(sim.channel(name)[change](random.pick(names), { timeout: 3000 }).catch(mayFail));
+    },
     isolateLeader,
     () => random.chance(0.3) && names.forEach(crash),
     restartAfter((name) => sim.channel(name).close()),

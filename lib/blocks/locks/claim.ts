@@ -2,7 +2,7 @@ import type { MachineClient, Tenant } from '../../channel/machine-client.js';
 import { interruptionError, type Interruption, type Waiter, type WaitOptions } from '../../channel/waits.js';
 import type { Timer } from '../../core/env.js';
 import { QuorateError } from '../../core/errors.js';
-import { lockCommand, LOCKS, type HolderChange, type LockMachine } from './lock-machine.js';
+import { lockCommand, LOCKS, type HolderChange, LockMachine } from './lock-machine.js';
 
 /** What a holder works with. */
 export interface Grant {
@@ -114,7 +114,7 @@ class Claim implements Tenant, Waiter {
     const { replication, clock } = this.client.parts;
     const { session, endsAt } = replication.lease();
     if (session !== this.#session) return this.#lose(sessionEnded());
-    const holder = (this.client.local(LOCKS) as LockMachine).holderOf(this.lock);
+    const holder = this.client.local(LOCKS, LockMachine).holderOf(this.lock);
     if (holder?.session !== session || holder.ticket !== this.#number) return;
 
     const leftMs = endsAt - clock.now();

@@ -11,7 +11,7 @@ import { checkedCodec, type CheckedCodec, type ValueCodec } from '../../channel/
 import { QuorateError } from '../../core/errors.js';
 import { checkName, checkText, describeValue } from '../../core/names.js';
 import type { Result } from '../../core/replication.js';
-import type { MapMachine } from './map-machine.js';
+import { MapMachine } from './map-machine.js';
 import { bytesOf, CHECK_FAILED, entriesCodec, mapCommand, mapQuery, MAPS } from './wire.js';
 import type { MapCommand, Stored, StoredChange } from './wire.js';
 
@@ -69,7 +69,7 @@ function ttlOf(ttl: number | undefined): number {
     : refuse(`ttl must be milliseconds, above 0, not ${describeValue(ttl)}. Leave it out for no expiry.`);
 }
 
-function checkedKey(key: string): string {
+function checkedKey(key: unknown): string {
   checkText('A key', key);
   return key;
 }
@@ -166,7 +166,7 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{ change: [Ma
 
   /** From this member's copy, at once. It has this channel's finished writes, but may lack those of others. */
   peek(key: string): V | undefined {
-    return this.#decode((this.#client.local(MAPS) as MapMachine).entriesOf(this.name).get(checkedKey(key)));
+    return this.#decode(this.#client.local(MAPS, MapMachine).entriesOf(this.name).get(checkedKey(key)));
   }
 
   protected subscribe(): () => void {

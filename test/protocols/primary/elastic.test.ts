@@ -165,7 +165,10 @@ describe('an elastic group', () => {
       sim.stepWallClock(other, -3_600_000);
       for (const channel of channels) sim.crash(channel);
 
-      await sim.until(() => resets.length === 1 && survivor.status().ready, { timeout: 12_000 });
+      // The survivors take up to 2 s to give the leader up, and reset_after counts from then.
+      await sim.sleep(10_000);
+      expect(resets).to.eql([]);
+      await sim.until(() => resets.length === 1 && survivor.status().ready, { timeout: 2500 });
       expect([(await held).code, (await tokenAt(survivor)) > old.token]).to.eql(['LOCK_LOST', true]);
       expect([await flags.size(), changes]).to.eql([0, [{ key: 'k', value: undefined, previous: 1 }]]);
       expect([await counterAt(other).add(1), clustersAmong([survivor, other])]).to.eql([1, 1]);
@@ -223,7 +226,9 @@ describe('an elastic group', () => {
       'keeps the younger of two groups that discovery had hidden from each other, if it may reset',
       simulated(async (sim) => {
         const properties = lan(sim, { min_members: 1, hosts: 'pods:7800', on_quorum_loss: 'reset' });
-        const [[older], [younger]] = [await start(sim, 'A', properties), await start(sim, 'B', properties)];
+        const [older] = await start(sim, 'A', properties);
+        await sim.sleep(5);
+        const [younger] = await start(sim, 'B', properties);
         const resets = recorded(older, 'reset');
         await Promise.all([counterAt(older).set(1), counterAt(younger).set(2)]);
         sim.dns.set('pods', [sim.ipOf('A'), sim.ipOf('B')]);

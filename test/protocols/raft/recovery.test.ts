@@ -1,9 +1,9 @@
-import { buffer } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { Lock, ReplicatedMap } from '../../../lib/index.js';
 import { counterAt, FIVE, increment, quietCluster, snapshotting } from '../../support/raft.js';
 import { join, leaderFirst, rejection, simulated } from '../../support/sim.js';
 
+const buffer = async (stream) => Buffer.concat(await stream.toArray());
 const tokenAt = (channel) => new Lock(channel, 'l').run(({ token }) => token);
 const warnings = (sim) => sim.logs.map(({ message }) => message).join('\n');
 

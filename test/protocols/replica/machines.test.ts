@@ -136,8 +136,8 @@ describe('a replica whose outcomes differ', () => {
           const errors = channels.map((channel) => recorded(channel, 'error'));
           odd = channels[rank].name;
           expect(await channels[2].machine('sum').submit(5)).to.equal(5);
-          odd = undefined;
           await sim.sleep(600);
+          odd = undefined;
           expect(errors.map((some) => some.map(({ code }) => code).join())).to.eql(
             ['', '', ''].with(rank, 'DIVERGED'),
           );
