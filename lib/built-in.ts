@@ -19,6 +19,7 @@ import { stateTransfer } from '../protocols/state/state-transfer.js';
 import { loopback } from '../protocols/transport/loopback.js';
 import { tcp } from '../protocols/transport/tcp.js';
 import { udp } from '../protocols/transport/udp.js';
+import { zab } from '../protocols/zab/zab.js';
 import { CounterMachine, COUNTERS } from './blocks/counter-machine.js';
 import { LockMachine, LOCKS } from './blocks/locks/lock-machine.js';
 import { MapMachine } from './blocks/map/map-machine.js';
@@ -48,6 +49,7 @@ export const builtIns: BuiltIns = {
     sequencer,
     stateTransfer,
     raft,
+    zab,
     primary,
     replica,
   ],

@@ -10,7 +10,7 @@ import { checkSharedState, type SharedState } from './state-exchange.js';
 import { hostedMachine, type StateMachines } from './state-machine.js';
 
 export interface ChannelOptions<Machines extends StateMachines = StateMachines> {
-  /** Unique in the cluster. RAFT knows its voters by name. The default is a JGroups file's `raft_id`, or random. */
+  /** Unique in the cluster. Consensus knows its voters by name. The default is a JGroups file's `raft_id`, or random. */
   readonly name?: string | undefined;
   /** Values for the stack's `${...}` placeholders. */
   readonly properties?: Properties | undefined;

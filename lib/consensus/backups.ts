@@ -38,7 +38,7 @@ export function takeBackup(
  * it may be restored at one member or at several.
  */
 export const seedFrom = (backup: AsyncIterable<Uint8Array>, storage: Storage): Promise<void> =>
-  restoreBackup(storage, backup, ({ id, time, foundedAt }) => {
+  restoreBackup(storage, backup, ({ id, index, time, foundedAt }) => {
     const voters = { ...NO_LINEAGE, clusterId: id, established: true, foundedAt, altered: false, seats: [] };
-    return metaCodec.encode({ voters, time });
+    return metaCodec.encode({ voters, time, termStart: index });
   });

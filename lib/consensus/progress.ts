@@ -68,6 +68,12 @@ export class Progress {
     this.#commitAtLastTick = committed;
   }
 
+  onStored(transfer: number, number: number): void {
+    if (this.snapshot?.transfer !== transfer) return;
+    this.ticksWithoutProgress = 0;
+    this.snapshot.onStored(number);
+  }
+
   report(match: number): void {
     if (match > this.reported && !this.snapshot) this.ticksWithoutProgress = 0;
     this.reported = match;

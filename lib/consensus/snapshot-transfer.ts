@@ -16,6 +16,9 @@ export const pieceSchema = {
 
 export type Piece = ValueOf<typeof pieceSchema>;
 
+/** A transfer that makes no progress for this long begins again. */
+export const SNAPSHOT_STALL_MS = 30_000;
+
 /** One is on its way while the other is written. More would only wait in memory. */
 const PIECES_IN_FLIGHT = 2;
 

@@ -31,6 +31,7 @@ export class VoterChanges {
     private readonly leadership: Leadership,
     private readonly roll: Roll,
     private readonly helm: Helm | undefined,
+    private readonly observers: readonly string[],
   ) {}
 
   /** Takes the next step towards a wish, if there is one. */
@@ -79,6 +80,8 @@ export class VoterChanges {
   }
 
   #add(name: string): Verdict {
+    if (this.observers.includes(name))
+      return denied(`${name} is listed in "observers". Take it off that list at every member first.`);
     const learner = this.roll.live.find((one) => one.name === name && !one.isLeaving);
     if (!learner?.disk) return waiting(`a member named ${name} to answer the leader`);
     if (!learner.isCaughtUp) return waiting(`${name} to catch up`);

@@ -26,6 +26,10 @@ export interface ConsensusStatus {
   readonly voters: readonly string[];
   /** Random, and new after a restore, a forced recovery or a reset. */
   readonly clusterId: string | undefined;
+  /** On ZAB only, like `zxid`. There, `term` is the epoch. */
+  readonly state?: 'LOOKING' | 'LEADING' | 'FOLLOWING' | 'OBSERVING';
+  /** The last in this member's log, in hexadecimal. */
+  readonly zxid?: string;
 }
 
 /** `depose` is met by any leader but the one named. With no name, that is the first that it reaches. */

@@ -60,6 +60,13 @@ async function readIdentity(directory: Directory, owner: Owner): Promise<string>
     }
     return thisFormat.safeParse(stored).data;
   });
+  if (identity.owner.protocol !== owner.protocol) {
+    throw new QuorateError(
+      'DATA_DIR_MISMATCH',
+      `${directory.path} was written by ${identity.owner.protocol}, and this stack has ${owner.protocol}. ` +
+        `To change over, take a backup under ${identity.owner.protocol}, and restore it into an empty data_dir.`,
+    );
+  }
   if (describe(identity.owner) !== describe(owner)) {
     throw new QuorateError(
       'DATA_DIR_MISMATCH',

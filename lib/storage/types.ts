@@ -83,7 +83,7 @@ export interface Snapshots {
 export interface Storage {
   /** Random, and made with the directory: a wiped disk gets a new one. */
   readonly diskId: string;
-  /** The protocol's promise to its peers: RAFT's term and vote. */
+  /** The protocol's promise to its peers: RAFT's term and vote, or ZAB's two epochs. */
   readonly ballot: AtomicRecord;
   readonly log: Log;
   readonly snapshots: Snapshots;

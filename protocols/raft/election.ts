@@ -1,12 +1,9 @@
+import type { Supporters } from '../../lib/consensus/franchise.js';
 import { comparePositions } from '../../lib/consensus/lineage.js';
-import { haveSameNames, isQuorum, majorityOf } from '../../lib/consensus/voters.js';
 import type { Timer } from '../../lib/core/env.js';
 import type { Member } from '../../lib/core/member.js';
 import type { RaftContext } from './context.js';
 import type { Header } from './messages.js';
-
-/** The disk of each member that said yes, by name. */
-export type Supporters = Map<string, string>;
 
 const REAL_VOTE = 0;
 const MAX_BACKOFF_DOUBLINGS = 4;
@@ -16,8 +13,6 @@ const MAX_BACKOFF_DOUBLINGS = 4;
  * section 9.6), which changes nothing, so a member with no leader can ask early and often.
  */
 export class Election {
-  /** Once an empty member has heard of a cluster, it takes no part in founding another. */
-  sawCluster = false;
   #round = 0;
   #preVotes: Supporters | undefined;
   /** Outlives later pre-votes in the same term, so that votes from slow disks still count. */
@@ -28,7 +23,6 @@ export class Election {
   #silentTicks = Infinity;
   #candidaciesInARow = 0;
   #gaveWay = false;
-  #foundingMajorityAt: number | undefined;
   #timer: Timer | undefined;
 
   constructor(
@@ -87,7 +81,7 @@ export class Election {
   onRequest(candidate: Member, { round, last, founders }: Header<'requestVote'>): void {
     const { raft } = this;
     const lead = comparePositions(last, raft.history.log.last);
-    const isFit = lead >= 0 && (last.index > 0 || this.#mayFoundWith(candidate, founders));
+    const isFit = lead >= 0 && (last.index > 0 || raft.franchise.mayFoundWith(candidate.name, founders));
     // After a split vote, the one that we voted for may try again at once.
     const isOurChoice = !raft.state.leader() && raft.state.votedFor() === candidate.name;
     const granted =
@@ -120,25 +114,14 @@ export class Election {
     this.#timer = scope.env.clock.after(heartbeats * options.heartbeat_interval, () => this.#preVote());
   }
 
-  #mayFoundWith({ name }: Member, founders: readonly string[]): boolean {
-    const ours = this.raft.founders;
-    if (!ours.includes(this.raft.stack.name)) return false;
-    if (haveSameNames(founders, ours)) return !this.sawCluster;
-    this.raft.stack.drop(
-      `a request from ${name} to found a cluster of ${founders.join(',')}, where we list ${ours.join(',')}. Give all the same "members".`,
-    );
-    return false;
-  }
-
   #preVote(): void {
     const { raft } = this;
     if (raft.state.leader()) return;
     this.campaignLater();
-    const mayStand = raft.seated ? raft.isVoter : !this.sawCluster && raft.founders.includes(raft.stack.name);
-    if (!mayStand) return this.#knock();
+    if (!raft.franchise.mayStand) return this.#knock();
     if (this.#isLoyal) return;
     this.#gaveWay = false;
-    this.#preVotes = this.#ownSupport();
+    this.#preVotes = raft.franchise.ownSupport();
     this.#ask(++this.#round);
     this.#count();
   }
@@ -146,11 +129,7 @@ export class Election {
   /** A leader that has given up on us would otherwise never look for us again. */
   #knock(): void {
     const { raft } = this;
-    const peers = raft.link.peers();
-    const voters = raft.names.map((name) => (name === raft.stack.name ? undefined : raft.link.peer(name)));
-    // The voters that we know of may all have been replaced.
-    const anyone = peers[Math.floor(raft.stack.env.random.fraction() * peers.length)];
-    for (const peer of [...voters, anyone]) if (peer) raft.send(peer, { type: 'knock', from: raft.from });
+    for (const peer of raft.whomToAsk()) raft.send(peer, { type: 'knock', from: raft.from });
   }
 
   #stand(backers: Supporters): void {
@@ -171,13 +150,9 @@ export class Election {
     });
   }
 
-  #ownSupport(): Supporters {
-    return new Map([[this.raft.stack.name, this.raft.storage.diskId]]);
-  }
-
   #ask(round: number): void {
     const { raft } = this;
-    const founders = raft.history.voters ? [] : raft.founders;
+    const founders = raft.franchise.proposedFounders;
     const request = {
       type: 'requestVote',
       from: raft.from,
@@ -192,30 +167,18 @@ export class Election {
   }
 
   #count(): void {
+    const { franchise } = this.raft;
     const votes = this.#votes;
-    if (votes && this.#isMajority(votes)) {
+    if (votes && franchise.isMajority(votes)) {
       this.abandon();
       this.#candidaciesInARow = 0;
       this.events.won(new Map([...this.#backers, ...votes]));
-    } else if (this.#preVotes && this.#isMajority(this.#preVotes) && !this.#awaitsFounders(this.#preVotes)) {
+    } else if (
+      this.#preVotes &&
+      franchise.isMajority(this.#preVotes) &&
+      !franchise.awaitsFounders(this.#preVotes)
+    ) {
       this.#stand(this.#preVotes);
     }
-  }
-
-  #isMajority(supporters: Supporters): boolean {
-    const { seated, founders } = this.raft;
-    if (seated) return isQuorum(seated, ({ name, disk }) => supporters.get(name) === disk);
-    return (
-      !this.sawCluster &&
-      founders.filter((name) => supporters.has(name)).length >= majorityOf(founders.length)
-    );
-  }
-
-  /** One that is missing may be about to start, or may hold the cluster that the rest of us have lost. */
-  #awaitsFounders(supporters: Supporters): boolean {
-    const { seated, founders, stack, options } = this.raft;
-    if (seated || founders.every((name) => supporters.has(name))) return false;
-    this.#foundingMajorityAt ??= stack.env.clock.now();
-    return stack.env.clock.now() - this.#foundingMajorityAt < options.founding_wait;
   }
 }

@@ -1,5 +1,7 @@
 import type { Lineage } from '../../lib/consensus/lineage.js';
+import { unpackRuns } from '../../lib/consensus/runs.js';
 import { SnapshotReceiver } from '../../lib/consensus/snapshot-transfer.js';
+import { endOf } from '../../lib/core/consensus.js';
 import { invariant } from '../../lib/core/errors.js';
 import type { Member } from '../../lib/core/member.js';
 import type { SnapshotInfo } from '../../lib/storage/types.js';
@@ -35,14 +37,7 @@ export class Follower {
     if (this.follows(leader)) return;
     this.termChanged();
     this.#leader = leader;
-    const ours = this.raft.lineage;
-    if (!ours.established && ours.clusterId !== clusterId) this.dropUnestablished();
-  }
-
-  /** Removes the uncommitted start of a fork that has lost to another. */
-  dropUnestablished(): void {
-    const { history, lineage } = this.raft;
-    if (history.voters) history.truncateAfter(lineage.forkAt.index);
+    if (this.raft.lineage.clusterId !== clusterId) this.raft.dropUnestablished();
   }
 
   receive(leader: Member, header: Header<'append' | 'heartbeat' | 'snapshot'>, payload: Buffer): void {
@@ -62,10 +57,8 @@ export class Follower {
   #onAppend(leader: Member, { attempt, previous, runs }: Header<'append'>, payload: Buffer): void {
     const { raft } = this;
     const { history } = raft;
-    const isWellFormed = runs.every(({ count, bytes }) => count > 0 && bytes >= 0);
-    if (!isWellFormed || runs.reduce((sum, { bytes }) => sum + bytes, 0) !== payload.length) {
-      return raft.stack.drop('malformed entries');
-    }
+    const records = unpackRuns(runs, payload, previous.index + 1);
+    if (!records) return raft.stack.drop('malformed entries');
     if (!history.contains(previous)) {
       return raft.send(leader, {
         type: 'rejected',
@@ -75,18 +68,15 @@ export class Follower {
       });
     }
 
-    let index = previous.index + 1;
-    let offset = 0;
-    for (const { term, count, time, kind, bytes } of runs) {
-      if (!history.contains({ term, index: index + count - 1 })) {
-        invariant(index > raft.applier.committed, 'The leader disagrees with a committed entry.');
-        if (index <= history.log.last.index) history.truncateAfter(index - 1);
-        history.append({ index, count, term, time, kind, data: payload.subarray(offset, offset + bytes) });
-      }
-      index += count;
-      offset += bytes;
+    let end = previous.index;
+    for (const record of records) {
+      end = endOf(record);
+      if (history.contains({ term: record.term, index: end })) continue;
+      invariant(record.index > raft.applier.committed, 'The leader disagrees with a committed entry.');
+      if (record.index <= history.log.last.index) history.truncateAfter(record.index - 1);
+      history.append(record);
     }
-    this.#matched = Math.max(this.#matched, index - 1);
+    this.#matched = Math.max(this.#matched, end);
     this.acknowledge();
   }
 

@@ -1,6 +1,6 @@
+import { BallotWriter } from '../../lib/consensus/ballot-writer.js';
 import { decodeStored } from '../../lib/consensus/history.js';
 import { invariant } from '../../lib/core/errors.js';
-import { Queue } from '../../lib/core/queue.js';
 import { nullable } from '../../lib/core/schema.js';
 import type { AtomicRecord } from '../../lib/storage/types.js';
 import { recordCodec } from '../../lib/wire/codec.js';
@@ -20,14 +20,13 @@ export class RaftState {
   #votedFor: string | undefined;
   /** The vote that was cast in this term. Clearing `votedFor` leaves it, because it may have been counted. */
   #promisedTo: string | undefined;
-  #writesBegun = 0;
-  #writesDurable = 0;
-  readonly #waiting = new Queue<{ readonly write: number; action(): void }>();
+  readonly #writer: BallotWriter;
 
   constructor(
     private readonly ballot: AtomicRecord,
     private readonly leaderChanged: (leader: string | undefined) => void = () => undefined,
   ) {
+    this.#writer = new BallotWriter(ballot);
     this.reload();
   }
 
@@ -111,16 +110,11 @@ export class RaftState {
 
   /** Runs once the term and vote as they are now are on disk. Actions run in the order given. */
   whenDurable(action: () => void): void {
-    if (this.#writesDurable === this.#writesBegun && this.#waiting.length === 0) action();
-    else this.#waiting.push({ write: this.#writesBegun, action });
+    this.#writer.whenDurable(action);
   }
 
   #store(): void {
-    const write = ++this.#writesBegun;
-    this.ballot.write(ballotCodec.encode({ term: this.#term, vote: this.#promisedTo ?? null }), () => {
-      this.#writesDurable = write;
-      while ((this.#waiting.at(0)?.write ?? Infinity) <= write) this.#waiting.shift()?.action();
-    });
+    this.#writer.write(ballotCodec.encode({ term: this.#term, vote: this.#promisedTo ?? null }));
   }
 
   #replaceLeader(leader: string | undefined): void {

@@ -1,20 +1,14 @@
+import type { Feed } from '../../lib/consensus/office.js';
 import { Progress } from '../../lib/consensus/progress.js';
-import { SnapshotSender } from '../../lib/consensus/snapshot-transfer.js';
-import { endOf } from '../../lib/core/consensus.js';
+import { nextRecords, packRuns } from '../../lib/consensus/runs.js';
+import { SNAPSHOT_STALL_MS, SnapshotSender } from '../../lib/consensus/snapshot-transfer.js';
 import type { Member } from '../../lib/core/member.js';
 import type { LogRecord } from '../../lib/storage/types.js';
 import type { RaftContext } from './context.js';
 import type { Header } from './messages.js';
 
-/** The link's window covers the network. This covers a follower's slow disk. */
-const MAX_UNACKNOWLEDGED_BYTES = 8 * 2 ** 20;
-const APPEND_BYTES = 256 * 1024;
-/** Keeps the header small. */
-const APPEND_RUNS = 32;
-const SNAPSHOT_STALL_MS = 30_000;
-
 /** Brings one follower's log into line with the leader's, and keeps it there. */
-export class Replicator {
+export class Replicator implements Feed {
   readonly progress: Progress;
 
   constructor(
@@ -35,14 +29,14 @@ export class Replicator {
         : undefined;
     while (peer && !progress.snapshot && raft.link.hasRoom(progress.name)) {
       if (progress.next <= log.base.index) return this.#sendSnapshot(peer);
-      const records = this.#nextRecords();
+      const acknowledged = Math.max(progress.match, progress.streamBase);
+      const records = nextRecords(log, acknowledged, progress.next, log.last.index);
       if (records.length === 0 && progress.sentCommit >= Math.min(raft.applier.committed, progress.next - 1))
         return;
       this.#sendAppend(peer, records);
     }
   }
 
-  /** Whatever was under way may be lost, and the follower may be a new process. */
   restart(): void {
     this.progress.isConnected = false;
     this.progress.restartAfter(this.raft.history.log.last.index);
@@ -61,13 +55,6 @@ export class Replicator {
     this.pump();
   }
 
-  onStored({ transfer, number }: Header<'stored'>): void {
-    const { snapshot } = this.progress;
-    if (snapshot?.transfer !== transfer) return;
-    this.progress.ticksWithoutProgress = 0;
-    snapshot.onStored(number);
-  }
-
   tick(): void {
     const { progress, raft } = this;
     progress.tick(raft.applier.committed);
@@ -80,35 +67,10 @@ export class Replicator {
     this.pump();
   }
 
-  #nextRecords(): LogRecord[] {
-    const { log } = this.raft.history;
-    const { next, match, streamBase } = this.progress;
-    const records: LogRecord[] = [];
-    if (next > log.last.index) return records;
-    const unacknowledged =
-      log.bytesAfter(Math.max(match, streamBase, log.base.index)) - log.bytesAfter(next - 1);
-    if (unacknowledged >= MAX_UNACKNOWLEDGED_BYTES) return records;
-
-    let bytes = 0;
-    for (let record = log.recordAt(next); record; record = log.recordAt(endOf(record) + 1)) {
-      bytes += record.data.length;
-      if (records.length > 0 && (bytes > APPEND_BYTES || records.length === APPEND_RUNS)) break;
-      records.push(record);
-    }
-    return records;
-  }
-
   #sendAppend(peer: Member, records: readonly LogRecord[]): void {
     const { progress, raft } = this;
     const previous = { term: raft.history.termAt(progress.next - 1) as number, index: progress.next - 1 };
-    const runs = records.map(({ term, count, time, kind, data }) => ({
-      term,
-      count,
-      time,
-      kind,
-      bytes: data.length,
-    }));
-    const payload = records.length === 1 ? records[0]?.data : Buffer.concat(records.map(({ data }) => data));
+    const { runs, payload } = packRuns(records);
     const commit = raft.applier.committed;
     raft.send(
       peer,

@@ -1,8 +1,8 @@
-import type { OptionProblem, OptionsOf } from '../../lib/core/layer.js';
-import { option } from '../../lib/core/options.js';
-import { SEGMENT_BYTES_MAX } from '../../lib/storage/index.js';
+import type { OptionProblem, OptionsOf } from '../core/layer.js';
+import { option } from '../core/options.js';
+import { SEGMENT_BYTES_MAX } from '../storage/index.js';
 
-export const raftOptions = {
+export const consensusOptions = {
   members: option
     .names()
     .optional()
@@ -42,9 +42,12 @@ export const raftOptions = {
     .describe('The size of one log file.'),
 };
 
-export type RaftOptions = OptionsOf<typeof raftOptions>;
+export type ConsensusOptions = OptionsOf<typeof consensusOptions> & {
+  /** Members that never vote, where the protocol has such a list. */
+  readonly observers?: readonly string[] | undefined;
+};
 
-export function checkRaftOptions(options: RaftOptions): OptionProblem | undefined {
+export function checkConsensusOptions(options: ConsensusOptions): OptionProblem | undefined {
   const { heartbeat_interval: heartbeatMs, election_timeout: timeoutMs } = options;
   if (timeoutMs >= 3 * heartbeatMs) return undefined;
   return {

@@ -1,11 +1,11 @@
-import { comparePositions } from '../../lib/consensus/lineage.js';
-import { planRecovery, type RecoveryPlan, type Survivor } from '../../lib/consensus/survey.js';
-import type { Seat, Voters } from '../../lib/consensus/voters.js';
-import type { Recovery } from '../../lib/core/consensus.js';
-import { QuorateError } from '../../lib/core/errors.js';
-import type { Member } from '../../lib/core/member.js';
-import type { RaftContext } from './context.js';
-import type { Header } from './messages.js';
+import { comparePositions } from './lineage.js';
+import { planRecovery, type RecoveryPlan, type Survivor } from './survey.js';
+import type { Seat, Voters } from './voters.js';
+import type { Recovery } from '../core/consensus.js';
+import { QuorateError } from '../core/errors.js';
+import type { Member } from '../core/member.js';
+import type { Context } from './context.js';
+import type { CommonHeader } from './messages.js';
 
 /** Long enough for every survivor to be found, and for a majority that exists to elect a leader. */
 const SURVEY_TIMEOUTS = 3;
@@ -35,14 +35,21 @@ export class ForcedRecovery {
   readonly #attempts = new Set<Attempt>();
 
   constructor(
-    private readonly raft: RaftContext,
+    private readonly context: Context,
     private readonly leadFork: (seats: readonly Seat[], afterTerm: number) => void,
   ) {}
 
   begin(commit: boolean, ended: Attempt['ended']): void {
-    const { seated } = this.raft;
+    const { seated } = this.context;
     if (seated)
-      this.#attempts.add({ commit, voters: seated, own: this.#self(), survivors: new Map(), ticks: 0, ended });
+      this.#attempts.add({
+        commit,
+        voters: seated,
+        own: this.#self(),
+        survivors: new Map(),
+        ticks: 0,
+        ended,
+      });
     else
       ended(
         new QuorateError(
@@ -52,12 +59,12 @@ export class ForcedRecovery {
       );
   }
 
-  receive(sender: Member, header: Header<'survey' | 'survivor' | 'force'>): void {
-    const { raft } = this;
-    if (header.from.lineage.clusterId !== raft.lineage.clusterId) return;
+  receive(sender: Member, header: CommonHeader<'survey' | 'survivor' | 'force'>): void {
+    const { context } = this;
+    if (header.from.lineage.clusterId !== context.lineage.clusterId) return;
     if (header.type === 'force') return this.#force(header);
     if (header.type === 'survey')
-      return raft.send(sender, { type: 'survivor', from: raft.from, ...this.#ownReport() });
+      return context.send(sender, { type: 'survivor', from: context.from, ...this.#ownReport() });
     const { from, last, time, hasLeader } = header;
     const survivor = { name: sender.name, disk: from.disk, term: from.term, last, time, hasLeader };
     for (const { survivors } of this.#attempts) survivors.set(sender.name, survivor);
@@ -78,14 +85,14 @@ export class ForcedRecovery {
   }
 
   #advance(attempt: Attempt): Recovery | QuorateError | undefined {
-    const { raft } = this;
-    const { seated, lineage, timeoutTicks } = raft;
+    const { context } = this;
+    const { seated, lineage, timeoutTicks } = context;
     if (lineage.clusterId !== attempt.voters.clusterId || !seated)
       return lineage.established ? this.#outcomeOfFork(attempt) : this.#giveUpIfLate(attempt);
     if (++attempt.ticks <= SURVEY_TIMEOUTS * timeoutTicks) {
       // Asking for a name that is not there starts a search.
-      for (const name of raft.names) if (name !== raft.stack.name) raft.link.peer(name);
-      for (const peer of raft.link.peers()) raft.send(peer, { type: 'survey', from: raft.from });
+      for (const name of context.names) if (name !== context.stack.name) context.link.peer(name);
+      for (const peer of context.link.peers()) context.send(peer, { type: 'survey', from: context.from });
       return undefined;
     }
 
@@ -95,31 +102,34 @@ export class ForcedRecovery {
     if (!attempt.commit) return summaryOf(plan);
     attempt.plan = plan;
     const { last } = attempt.survivors.get(plan.from) ?? own;
-    const order = { type: 'force', from: raft.from, seats: plan.seats, term: plan.term, last } as const;
-    const peer = plan.from === raft.stack.name ? undefined : raft.link.peer(plan.from);
-    if (plan.from === raft.stack.name) this.#force(order);
-    else if (peer) raft.send(peer, order);
+    const order = { type: 'force', from: context.from, seats: plan.seats, term: plan.term, last } as const;
+    const peer = plan.from === context.stack.name ? undefined : context.link.peer(plan.from);
+    if (plan.from === context.stack.name) this.#force(order);
+    else if (peer) context.send(peer, order);
     return this.#giveUpIfLate(attempt);
   }
 
   /** Another survivor, asked at the same moment, may have come to the same plan first. */
   #outcomeOfFork({ commit, plan, voters, own, survivors }: Attempt): Recovery | QuorateError {
     const outcome = plan ?? (commit ? planRecovery(voters, [own, ...survivors.values()]) : undefined);
-    return outcome && !(outcome instanceof QuorateError) && outcome.index === this.raft.lineage.forkAt.index
+    return outcome &&
+      !(outcome instanceof QuorateError) &&
+      outcome.index === this.context.lineage.forkAt.index
       ? summaryOf(outcome)
       : new QuorateError('CHANGE_REFUSED', 'Another member has just forced the recovery.');
   }
 
   #self(): Survivor {
-    const { stack, storage, state } = this.raft;
+    const { stack, storage, state } = this.context;
     return { name: stack.name, disk: storage.diskId, term: state.currentTerm(), ...this.#ownReport() };
   }
 
   #giveUpIfLate(attempt: Attempt): QuorateError | undefined {
     // The fork commits only once the survivors have caught up with it, which takes as long as it takes.
     const isUnderWay =
-      this.raft.state.leader() !== undefined && this.raft.lineage.clusterId !== attempt.voters.clusterId;
-    if (isUnderWay || ++attempt.ticks < (SURVEY_TIMEOUTS + ORDER_TIMEOUTS) * this.raft.timeoutTicks)
+      this.context.state.leader() !== undefined &&
+      this.context.lineage.clusterId !== attempt.voters.clusterId;
+    if (isUnderWay || ++attempt.ticks < (SURVEY_TIMEOUTS + ORDER_TIMEOUTS) * this.context.timeoutTicks)
       return undefined;
     return new QuorateError(
       'OUTCOME_UNKNOWN',
@@ -128,13 +138,13 @@ export class ForcedRecovery {
   }
 
   #ownReport(): Pick<Survivor, 'last' | 'time' | 'hasLeader'> {
-    const { history, state } = this.raft;
+    const { history, state } = this.context;
     return { last: history.log.last, time: history.latestTime, hasLeader: state.leader() !== undefined };
   }
 
   /** An order that is late, or repeated, finds the log or the leader changed. */
-  #force({ seats, term, last }: Header<'force'>): void {
-    const { history, state, stack } = this.raft;
+  #force({ seats, term, last }: CommonHeader<'force'>): void {
+    const { history, state, stack } = this.context;
     if (state.leader() || comparePositions(last, history.log.last) !== 0) return;
     const voters = seats.map(({ name }) => name).join(', ');
     const message = `Forced to go on with the voters ${voters}. Whatever was acknowledged after this member's last entry is lost.`;

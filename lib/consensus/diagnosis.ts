@@ -1,6 +1,6 @@
-import { haveSameNames, namesOf, VACANT } from '../../lib/consensus/voters.js';
-import { QuorateError } from '../../lib/core/errors.js';
-import type { RaftContext } from './context.js';
+import { haveSameNames, namesOf, VACANT } from './voters.js';
+import { QuorateError } from '../core/errors.js';
+import type { Context } from './context.js';
 
 const PATIENCE_MS = 5000;
 
@@ -10,8 +10,8 @@ export class Diagnosis {
   #seatlessTicks = 0;
 
   /** Names that the cluster has never had would wait for ever, or found a second cluster among themselves. */
-  constructor(private readonly raft: RaftContext) {
-    const { seated, founders, lineage } = raft;
+  constructor(private readonly context: Context) {
+    const { seated, founders, lineage } = context;
     if (
       !seated ||
       seated.altered ||
@@ -27,16 +27,16 @@ export class Diagnosis {
   }
 
   get #isListed(): boolean {
-    return this.raft.founders.includes(this.raft.stack.name);
+    return this.context.founders.includes(this.context.stack.name);
   }
 
-  tick(sawCluster: boolean): void {
-    const { state, stack, options, seated, names } = this.raft;
+  tick(isLed: boolean): void {
+    const { stack, options, seated, names } = this.context;
     const patienceTicks = Math.ceil(PATIENCE_MS / options.heartbeat_interval);
-    this.#leaderlessTicks = state.leader() ? 0 : this.#leaderlessTicks + 1;
+    this.#leaderlessTicks = isLed ? 0 : this.#leaderlessTicks + 1;
     // A helm explains its own founding.
     if (this.#leaderlessTicks === patienceTicks && names.length > 0)
-      stack.log.warn({}, this.#whyLeaderless(sawCluster));
+      stack.log.warn({}, this.#whyLeaderless());
     if (seated && this.#isListed && !names.includes(stack.name) && ++this.#seatlessTicks === patienceTicks) {
       stack.log.warn(
         {},
@@ -45,15 +45,15 @@ export class Diagnosis {
     }
   }
 
-  #whyLeaderless(sawCluster: boolean): string {
-    const { names, stack, link, seated } = this.raft;
+  #whyLeaderless(): string {
+    const { names, stack, link, seated, franchise } = this.context;
     const missing = names.filter((name) => name !== stack.name && !link.peer(name));
     const vacant = seated?.seats.filter(({ disk }) => disk === VACANT).map(({ name }) => name) ?? [];
     return [
       `There is no leader. It takes a majority of ${names.join(', ')}.`,
       missing.length > 0 && `Not found: ${missing.join(', ')}. Check that they run, and the list of hosts.`,
       vacant.length > 0 && `No vote yet, until a leader admits them: ${vacant.join(', ')}.`,
-      !seated && sawCluster && 'This member is empty, and cannot vote until a leader admits it.',
+      !seated && franchise.sawCluster && 'This member is empty, and cannot vote until a leader admits it.',
       seated && 'If the majority is lost for good, see forceQuorum.',
     ]
       .filter(Boolean)

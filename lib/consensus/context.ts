@@ -1,0 +1,144 @@
+import { Applier } from './applier.js';
+import { History } from './history.js';
+import { describeRift, NO_LINEAGE, type Lineage } from './lineage.js';
+import { Scope } from './scope.js';
+import { isSeated, namesOf, type Seat, type Voters } from './voters.js';
+import type { Helm, ReplicatedState } from '../core/consensus.js';
+import { randomId } from '../core/env.js';
+import type { StackBase } from '../core/layer.js';
+import type { Member } from '../core/member.js';
+import type { Link } from '../core/services.js';
+import type { Storage } from '../storage/types.js';
+import type { Errands } from './errands.js';
+import { Franchise } from './franchise.js';
+import type { CommonHeader, Sender } from './messages.js';
+import type { ConsensusOptions } from './options.js';
+
+/** What a member is given at the start of each life. */
+export interface Setup {
+  readonly options: ConsensusOptions;
+  /** Who founds the cluster, unless a helm does. Once it exists, the log says who votes. */
+  readonly founders: readonly string[];
+  readonly helm: Helm | undefined;
+  readonly machines: ReplicatedState;
+  readonly errands: Errands;
+  readonly storage: Storage;
+}
+
+export interface ContextEvents {
+  leaderChanged(): void;
+  votersApplied(): void;
+}
+
+/** What the roles of one member share. */
+export abstract class Context implements Setup {
+  abstract readonly state: { currentTerm(): number; leader(): string | undefined };
+  readonly options: ConsensusOptions;
+  readonly founders: readonly string[];
+  readonly helm: Helm | undefined;
+  readonly machines: ReplicatedState;
+  readonly errands: Errands;
+  readonly storage: Storage;
+  readonly scope: Scope;
+  readonly link: Link;
+  readonly history: History;
+  readonly applier: Applier;
+  readonly franchise = new Franchise(this);
+  isLeaving = false;
+
+  constructor(
+    readonly stack: StackBase,
+    setup: Setup,
+    events: ContextEvents,
+  ) {
+    ({
+      options: this.options,
+      founders: this.founders,
+      helm: this.helm,
+      machines: this.machines,
+      errands: this.errands,
+      storage: this.storage,
+    } = setup);
+    this.scope = new Scope(stack);
+    this.link = stack.service('link');
+    this.history = new History(this.storage);
+    this.applier = new Applier(this.scope, this.history, this.storage.snapshots, this.machines, {
+      maxLogBytes: this.options.max_log_size,
+      votersApplied: () => events.votersApplied(),
+    });
+  }
+
+  abstract send(to: Member, header: CommonHeader): void;
+
+  get timeoutTicks(): number {
+    return Math.ceil(this.options.election_timeout / this.options.heartbeat_interval);
+  }
+
+  get lineage(): Lineage {
+    const { voters } = this.history;
+    if (!voters || voters.established || this.applier.committed <= voters.forkAt.index)
+      return voters ?? NO_LINEAGE;
+    return { ...voters, established: true };
+  }
+
+  /** The voters, unless the log is empty or holds only a restored backup. */
+  get seated(): Voters | undefined {
+    const { voters } = this.history;
+    return voters?.seats.length ? voters : undefined;
+  }
+
+  get isVoter(): boolean {
+    const { seated } = this;
+    return seated !== undefined && isSeated(seated, this.stack.name, this.storage.diskId);
+  }
+
+  get names(): readonly string[] {
+    const { seated } = this;
+    return seated ? namesOf(seated) : this.founders;
+  }
+
+  get from(): Sender {
+    return {
+      term: this.state.currentTerm(),
+      disk: this.storage.diskId,
+      leaving: this.isLeaving,
+      lineage: this.lineage,
+    };
+  }
+
+  /** The first entry of a new cluster that goes on from this log. */
+  fork(seats: readonly Seat[], foundedAfter = 0): Voters {
+    const { history, stack } = this;
+    const previous = Math.max(foundedAfter, history.voters?.foundedAt ?? 0, history.latestTime);
+    return {
+      clusterId: randomId(stack.env.random),
+      established: false,
+      parentId: history.voters?.clusterId ?? '',
+      forkAt: history.log.last,
+      foundedAt: Math.max(previous + 1, Math.floor(stack.env.clock.wallTime())),
+      altered: this.seated !== undefined,
+      seats,
+    };
+  }
+
+  /** Removes the uncommitted start of a fork that has lost to another. */
+  dropUnestablished(): void {
+    const { history, lineage } = this;
+    if (history.voters && !lineage.established) history.truncateAfter(lineage.forkAt.index);
+  }
+
+  /** Tells the operator of a member that we cannot follow, unless that will mend by itself. */
+  noteRift(name: string, theirs: Lineage): void {
+    const rift = this.lineage.established && describeRift(name, this.lineage, theirs);
+    if (rift) this.stack.drop(`a message. ${rift}`);
+  }
+
+  /** The voters, and anyone else: the voters that we know of may all have been replaced. */
+  whomToAsk(): Member[] {
+    const { link, stack } = this;
+    const peers = link.peers();
+    const voters = this.names.map((name) => (name === stack.name ? undefined : link.peer(name)));
+    const anyone = peers[Math.floor(stack.env.random.fraction() * peers.length)];
+    return [...new Set([...voters, anyone])].filter((peer) => peer !== undefined);
+  }
+}

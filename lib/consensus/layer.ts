@@ -1,0 +1,197 @@
+import { join } from 'node:path';
+import { seedFrom, takeBackup } from './backups.js';
+import { Errands } from './errands.js';
+import { rootOf } from './lineage.js';
+import type {
+  Consensus,
+  ConsensusStatus,
+  Helm,
+  Holding,
+  ReplicatedState,
+  Steering,
+} from '../core/consensus.js';
+import { QuorateError } from '../core/errors.js';
+import type { Layer, StackBase } from '../core/layer.js';
+import type { Message } from '../core/message.js';
+import type { Notice } from '../core/notice.js';
+import type { VariantOf, Variants } from '../core/schema.js';
+import { openStorage } from '../storage/index.js';
+import { MemoryDisk } from '../storage/memory-disk.js';
+import { asPathStep } from '../storage/path-step.js';
+import type { Storage } from '../storage/types.js';
+import type { Setup } from './context.js';
+import type { ConsensusOptions } from './options.js';
+import type { ConsensusNode } from './steward.js';
+
+interface LayerNode<H extends Variants> extends ConsensusNode {
+  receive(message: Message, header: VariantOf<H>): void;
+  notice(notice: Notice): void;
+}
+
+const BETWEEN_LIVES: ConsensusStatus = {
+  role: 'learner',
+  leader: undefined,
+  term: 0,
+  commitIndex: 0,
+  appliedIndex: 0,
+  snapshotIndex: 0,
+  voters: [],
+  clusterId: undefined,
+};
+
+const badOption = (message: string): QuorateError => new QuorateError('BAD_OPTION', message);
+
+function checkName(protocol: string, name: string, { members, learner, observers }: ConsensusOptions): void {
+  if (learner || !members || members.includes(name) || observers?.includes(name)) return;
+  throw badOption(
+    `This member is named "${name}", which is not among ${protocol}'s members (${members.join(', ')}). Pass one of those as its name, or set "learner" to join a running cluster.`,
+  );
+}
+
+function foundersOf(
+  protocol: string,
+  stack: StackBase,
+  { members, learner, storage }: ConsensusOptions,
+  helm: Helm | undefined,
+): readonly string[] {
+  if (helm && (members || learner || storage !== 'memory')) {
+    throw badOption(
+      `PRIMARY chooses the voters, and keeps nothing on disk. Give ${protocol} storage="memory", and neither "members" nor "learner".`,
+    );
+  }
+  // A learner only looks for these. It is not among them, so it founds nothing.
+  if (helm || learner) return members?.filter((name) => name !== stack.name) ?? [];
+  if (members) return members;
+  if (stack.service('transport').isolated) return [stack.name];
+  throw badOption(`${protocol} needs "members": the names of the voters, such as A,B,C.`);
+}
+
+const storageFor = (protocol: string, stack: StackBase, options: ConsensusOptions): Promise<Storage> =>
+  openStorage(
+    { ...stack.env, disk: options.storage === 'memory' ? new MemoryDisk() : stack.env.disk, log: stack.log },
+    {
+      directory: options.data_dir ?? join('quorate-data', asPathStep(stack.name)),
+      owner: { protocol, cluster: stack.cluster, member: stack.name },
+      segmentBytes: options.segment_size,
+      failed: (error) => stack.fail(error),
+    },
+  );
+
+function holdingOf({ context }: ConsensusNode, foundedAt: number): Holding {
+  const { lineage, history, state, storage } = context;
+  return {
+    clusterId: rootOf(lineage),
+    parentId: lineage.established ? lineage.parentId : '',
+    foundedAt: Math.max(foundedAt, history.voters?.foundedAt ?? 0),
+    term: state.currentTerm(),
+    lastIndex: history.log.last.index,
+    disk: storage.diskId,
+    hasLeader: state.leader() !== undefined,
+    seats: lineage.established ? (history.voters?.seats ?? []) : [],
+  };
+}
+
+/** All of a consensus layer but the protocol: its storage, its lives, and the service that it provides. */
+export function consensusLayer<H extends Variants>(
+  protocol: string,
+  stack: StackBase,
+  options: ConsensusOptions,
+  createNode: (setup: Setup) => LayerNode<H>,
+): Layer<H> {
+  checkName(protocol, stack.name, options);
+  const errands = new Errands();
+  let machines: ReplicatedState | undefined;
+  let helm: Helm | undefined;
+  let backup: AsyncIterable<Uint8Array> | undefined;
+  let setup: Omit<Setup, 'storage'>;
+  let storage: Storage;
+  /** Undefined before the start, and for a moment after a discard. */
+  let node: LayerNode<H> | undefined;
+  let discardedFoundedAt = 0;
+  let isLeaving = false;
+
+  function live(opened: Storage): void {
+    storage = opened;
+    node = createNode({ ...setup, storage });
+    node.context.isLeaving = isLeaving;
+  }
+
+  const notRunning = (): QuorateError => new QuorateError('NOT_CONNECTED', 'This member has no state yet.');
+
+  const steering: Steering = {
+    holding: () => node && holdingOf(node, discardedFoundedAt),
+    found: (seats, after) => node?.leadFork(seats, after),
+    announceLeaving() {
+      isLeaving = true;
+      if (node) node.context.isLeaving = true;
+    },
+    discard() {
+      if (!node) return;
+      discardedFoundedAt = holdingOf(node, discardedFoundedAt).foundedAt;
+      node.context.scope.end();
+      node.steward.recovery.abandon();
+      node.context.applier.abandon();
+      node = undefined;
+      setup.machines.reset();
+      stack.whenDone(
+        storage.close().then(() => storageFor(protocol, stack, options)),
+        live,
+      );
+    },
+  };
+
+  const consensus: Consensus = {
+    attach: (state) => void (machines = state),
+    status: () => node?.status() ?? BETWEEN_LIVES,
+    awaitsSeat() {
+      const context = node?.context;
+      return (
+        !context ||
+        (!context.isVoter &&
+          (context.names.includes(stack.name) || (helm?.hasRoomAmong(context.names) ?? false)))
+      );
+    },
+    propose: (data, count) => node?.leader?.propose(data, count) ?? false,
+    confirmRead: (confirmed) => node?.leader?.confirmRead(confirmed),
+    wish(wish, ended) {
+      node?.steward.pursueSoon();
+      return errands.add(wish, ended);
+    },
+    recover: (commit, ended) => (node ? node.steward.recovery.begin(commit, ended) : ended(notRunning())),
+    backup: (ready) =>
+      node
+        ? takeBackup(node.context.scope, node.context.applier, storage.snapshots, ready)
+        : ready(notRunning()),
+    restoreFrom: (source) => void (backup = source),
+    steer(given) {
+      helm = given;
+      return steering;
+    },
+  };
+
+  return {
+    services: { consensus },
+    async open() {
+      if (!machines)
+        throw new QuorateError(
+          'MISSING_SERVICE',
+          `Nothing uses the log of ${protocol}. Add REPLICA above it.`,
+        );
+      setup = { options, founders: foundersOf(protocol, stack, options, helm), helm, machines, errands };
+      storage = await storageFor(protocol, stack, options);
+      try {
+        if (backup) await seedFrom(backup, storage);
+      } catch (error) {
+        await storage.close();
+        throw error;
+      }
+      return undefined;
+    },
+    start: () => live(storage),
+    up: (message, header) => node?.receive(message, header),
+    notice: (notice) => node?.notice(notice),
+    view: () => node?.leader?.review(),
+    leave: (done) => (node ? node.steward.handOver(done) : done()),
+    close: () => storage.close(),
+  };
+}

@@ -1,0 +1,126 @@
+import type { ConsensusStatus, Wish } from '../core/consensus.js';
+import type { Member } from '../core/member.js';
+import type { Context } from './context.js';
+import { Diagnosis } from './diagnosis.js';
+import type { CommonHeader } from './messages.js';
+import type { Office } from './office.js';
+import { ForcedRecovery } from './recovery.js';
+import type { Verdict } from './voter-changes.js';
+import { VACANT, type Seat } from './voters.js';
+
+/** One life of one member, as each protocol implements it. */
+export interface ConsensusNode {
+  readonly context: Context;
+  readonly steward: Steward;
+  /** Set while this member leads. */
+  readonly leader: Office | undefined;
+  status(): ConsensusStatus;
+  /** Leads a new cluster with no election. The caller has made sure that nobody else will. */
+  leadFork(seats: readonly Seat[], after: { term: number; foundedAt: number }): void;
+}
+
+/** What a member does beside agreeing on the log: the operator's wishes, forced recovery, and its own leaving. */
+export class Steward {
+  readonly recovery: ForcedRecovery;
+  /** Puts the wishes to the leader again. */
+  readonly pursueSoon: () => void;
+  readonly #context: Context;
+  readonly #diagnosis: Diagnosis;
+  #handedOver: (() => void) | undefined;
+
+  constructor(private readonly node: Pick<ConsensusNode, 'context' | 'leader' | 'leadFork'>) {
+    const context = (this.#context = node.context);
+    this.pursueSoon = context.scope.oncePerTurn(() => this.#pursueWishes());
+    this.#diagnosis = new Diagnosis(context);
+    this.recovery = new ForcedRecovery(context, (seats, term) =>
+      node.leadFork(seats, { term, foundedAt: 0 }),
+    );
+  }
+
+  status(isCandidate: boolean): ConsensusStatus {
+    const { state, applier, isVoter, history } = this.#context;
+    const standing = isCandidate ? 'candidate' : isVoter ? 'follower' : 'learner';
+    return {
+      role: this.node.leader ? 'leader' : standing,
+      leader: state.leader(),
+      term: state.currentTerm(),
+      commitIndex: applier.committed,
+      appliedIndex: applier.applied,
+      snapshotIndex: applier.snapshotIndex,
+      voters: history.voters?.seats.filter(({ disk }) => disk !== VACANT).map(({ name }) => name) ?? [],
+      clusterId: history.voters?.clusterId,
+    };
+  }
+
+  /** For a closing member. It stays until the next leader is known, because its vote may be needed. */
+  handOver(done: () => void): void {
+    const context = this.#context;
+    const { leader } = this.node;
+    context.isLeaving = true;
+    const [successor] = leader?.roll.successors(leader.voters) ?? [];
+    if (!leader || !successor) return done();
+    this.#handedOver = done;
+    leader.handOver(successor.name);
+    context.scope.env.clock.after(context.options.election_timeout, () => this.#endHandOver());
+  }
+
+  receive(sender: Member, header: CommonHeader<'wish' | 'verdict' | 'survey' | 'survivor' | 'force'>): void {
+    const { errands, applier } = this.#context;
+    if (header.type === 'wish') this.#onWish(sender, header);
+    else if (header.type === 'verdict')
+      errands.onVerdict(header.id, header as Verdict, header.votersIndex, applier.committed);
+    else this.recovery.receive(sender, header);
+  }
+
+  disconnected({ name }: Member): void {
+    if (this.node.leader?.roll.followers.get(name)?.isConnected) this.#endHandOver();
+  }
+
+  leaderChanged(): void {
+    const { state, stack, machines } = this.#context;
+    stack.log.info({ leader: state.leader(), term: state.currentTerm() }, 'Leader changed');
+    if (state.leader()) this.#endHandOver();
+    machines.leaderChanged();
+    this.pursueSoon();
+  }
+
+  tick(isLed: boolean): void {
+    this.#pursueWishes();
+    this.recovery.tick();
+    this.#diagnosis.tick(isLed);
+  }
+
+  #endHandOver(): void {
+    const done = this.#handedOver;
+    this.#handedOver = undefined;
+    if (done) this.#context.stack.env.clock.atTurnEnd(done);
+  }
+
+  #pursueWishes(): void {
+    const context = this.#context;
+    const { errands, link } = context;
+    const { leader } = this.node;
+    const name = context.state.leader();
+    const peer = name === undefined || leader ? undefined : link.peer(name);
+    const ask = (id: number, wish: Wish): void => {
+      if (leader) errands.onVerdict(id, leader.changes.pursue(wish), 0, 0);
+      else if (peer && link.hasRoom(peer.name))
+        context.send(peer, { type: 'wish', from: context.from, id, ...wish });
+    };
+    errands.pursue(
+      name !== undefined && (leader ?? peer) ? { leader: name, ask } : undefined,
+      context.applier.committed,
+    );
+  }
+
+  #onWish(sender: Member, { from, id, kind, name }: CommonHeader<'wish'>): void {
+    const context = this.#context;
+    const { leader } = this.node;
+    if (!leader || from.term !== context.state.currentTerm()) return;
+    leader.roll.followers.get(sender.name)?.heardFrom(from.disk, from.leaving);
+    const verdict = leader.changes.pursue({ kind, name } as Wish);
+    const { votersIndex } = context.history;
+    context.send(sender, { type: 'verdict', from: context.from, id, ...verdict, votersIndex });
+    leader.review();
+  }
+}

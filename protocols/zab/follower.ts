@@ -1,0 +1,109 @@
+import type { Member } from '../../lib/core/member.js';
+import type { ZabContext } from './context.js';
+import { epochEndsCodec, NO_ATTEMPT, type Header, type ToFollower } from './messages.js';
+import { Stream } from './stream.js';
+import { epochEnds, NO_ZXID } from './zxid.js';
+
+const UNSYNCED = { zxid: NO_ZXID, isSynced: false } as const;
+
+/** FOLLOWING or OBSERVING one leadership: answers its discovery, and joins again whenever the stream breaks. */
+export class Follower {
+  /** Whether the leader is known to have won its epoch. */
+  isLed = false;
+  #attempt = NO_ATTEMPT;
+  /** The leader's epoch, once it has told us in this attempt. */
+  #epoch: number | undefined;
+  /** The epoch that this leader was the first to ask us for. */
+  #promised: number | undefined;
+  #stream: Stream | undefined;
+  #silentTicks = 0;
+
+  /** `lost` is called when this leader is of no more use. */
+  constructor(
+    private readonly zab: ZabContext,
+    readonly leader: Member,
+    readonly office: number,
+    private readonly lost: () => void,
+  ) {
+    this.join();
+  }
+
+  /** The attempt's number is random, so that no earlier life of this member has used it. */
+  join(): void {
+    const { zab } = this;
+    this.end();
+    this.#attempt = 1 + Math.floor(zab.stack.env.random.fraction() * 2 ** 48);
+    zab.send(this.leader, { type: 'followerInfo', from: zab.from, attempt: this.#attempt });
+  }
+
+  end(): void {
+    this.#stream?.end();
+    this.#stream = this.#epoch = undefined;
+    this.#attempt = NO_ATTEMPT;
+  }
+
+  /** A leader that does not hear us counts as silent. */
+  onPing({ from, attempt, isLost, commit, round }: Header<'ping'>): void {
+    const { zab } = this;
+    if (attempt !== this.#attempt) return;
+    this.#silentTicks = 0;
+    if (isLost) return this.join();
+    zab.send(this.leader, {
+      type: 'pong',
+      from: zab.from,
+      attempt,
+      round,
+      ...(this.#stream?.standing ?? UNSYNCED),
+    });
+    if (from.term === this.#epoch) this.#stream?.commit(commit);
+  }
+
+  receive(header: ToFollower, payload: Buffer): void {
+    if (header.attempt !== this.#attempt) return;
+    this.#silentTicks = 0;
+    if (header.type === 'leaderInfo') return this.#onLeaderInfo(header.from.term);
+    if (header.from.term !== this.#epoch) return this.join();
+    (this.#stream ?? this.#openStream(header))?.receive(header, payload);
+  }
+
+  onDurable(): void {
+    this.#stream?.onDurable();
+  }
+
+  /** False once the leader has been silent for too long. Ticks count it, so our own stall blames nobody. */
+  tick(): boolean {
+    return ++this.#silentTicks <= this.zab.timeoutTicks;
+  }
+
+  #onLeaderInfo(epoch: number): void {
+    const { zab } = this;
+    const { state, history } = zab;
+    const attempt = this.#attempt;
+    if (epoch < state.acceptedEpoch) return this.lost();
+    if (this.#epoch !== undefined) return this.join();
+    if (epoch > state.acceptedEpoch) state.accept((this.#promised = epoch));
+    this.#epoch = epoch;
+    zab.whenEpochsDurable(() => {
+      if (attempt !== this.#attempt) return;
+      const isPromise = this.#promised === epoch;
+      const ends = epochEndsCodec.encode({ ends: epochEnds(history) });
+      zab.send(
+        this.leader,
+        { type: 'ackEpoch', from: zab.from, attempt, isPromise, credentials: zab.credentials },
+        ends,
+      );
+    });
+  }
+
+  /** The leader may have founded a cluster since its first ping. */
+  #openStream({ from }: ToFollower): Stream | undefined {
+    const { zab } = this;
+    if (!zab.mayFollow(this.leader.name, from, [])) {
+      this.lost();
+      return undefined;
+    }
+    if (from.lineage.clusterId !== zab.lineage.clusterId) zab.dropUnestablished();
+    this.isLed = true;
+    return (this.#stream = new Stream(zab, this.leader, this.#attempt, () => this.join()));
+  }
+}

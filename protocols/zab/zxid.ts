@@ -1,0 +1,57 @@
+import type { History } from '../../lib/consensus/history.js';
+import type { ValueOf } from '../../lib/core/schema.js';
+
+/**
+ * Two 32-bit numbers, never packed into one. Counter 0 is the record with which a leader begins its epoch,
+ * and each command takes the next. The log store numbers all commands through, so this file translates.
+ */
+export const zxidSchema = { epoch: 'long', counter: 'long' } as const;
+
+export type Zxid = ValueOf<typeof zxidSchema>;
+
+export const MAX_UINT32 = 2 ** 32 - 1;
+
+/** The end of an empty history. */
+export const NO_ZXID: Zxid = { epoch: 0, counter: 0 };
+
+export const compareZxids = (a: Zxid, b: Zxid): number => a.epoch - b.epoch || a.counter - b.counter;
+
+/** As ZooKeeper prints it. */
+export const formatZxid = ({ epoch, counter }: Zxid): string =>
+  `0x${((BigInt(epoch) << 32n) | BigInt(counter)).toString(16)}`;
+
+/** The earliest index after which the log can be sent. Before it, the records or their zxids are gone. */
+export function oldestIndex({ log, termStarts }: History): number {
+  const first = termStarts[0]?.index ?? 1;
+  return Math.max(log.base.index, first === 1 ? 0 : first);
+}
+
+/** `NO_ZXID` for an index whose epoch has been forgotten. */
+export function zxidAt({ termStarts }: History, index: number): Zxid {
+  const start = termStarts.findLast((candidate) => candidate.index <= index);
+  return start ? { epoch: start.term, counter: index - start.index } : NO_ZXID;
+}
+
+export const lastZxid = (history: History): Zxid => zxidAt(history, history.log.last.index);
+
+/** The index of our last command in that epoch that is not past that counter. 0 if we know no such epoch. */
+export function indexUpTo({ log, termStarts }: History, { epoch, counter }: Zxid): number {
+  const place = termStarts.findLastIndex(({ term }) => term === epoch);
+  const start = termStarts[place];
+  if (!start) return 0;
+  const nextStart = termStarts[place + 1]?.index ?? log.last.index + 1;
+  return Math.min(start.index + counter, nextStart - 1);
+}
+
+/** The last zxid of each epoch in this history, oldest first. */
+export const epochEnds = (history: History): Zxid[] =>
+  history.termStarts.map((_, place) =>
+    zxidAt(history, (history.termStarts[place + 1]?.index ?? history.log.last.index + 1) - 1),
+  );
+
+/**
+ * The last index at which our history and one with these epoch ends agree. An epoch has one leader, so two
+ * histories that share a zxid share all before it.
+ */
+export const lastCommonIndex = (history: History, theirEnds: readonly Zxid[]): number =>
+  theirEnds.reduce((common, end) => Math.max(common, indexUpTo(history, end)), 0);
