@@ -1,8 +1,11 @@
 import { spawn } from 'node:child_process';
+import { randomInt } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 
 export const ROOT = fileURLToPath(new URL('../..', import.meta.url));
@@ -43,7 +46,7 @@ export function sandbox() {
       return pattern.exec(output.stdout);
     }
     children.push({ child, ended });
-    return { child, ended, printed };
+    return { child, output, ended, printed };
   }
 
   return {
@@ -54,4 +57,34 @@ export function sandbox() {
       return directories.at(-1);
     },
   };
+}
+
+/**
+ * Consecutive loopback ports that were free a moment ago. They lie below those that the system gives to
+ * outgoing connections, so one stays free while its member restarts.
+ */
+export async function freePortRange(count) {
+  for (;;) {
+    const first = randomInt(10_000, 30_000);
+    const ports = Array.from({ length: count }, (_, place) => first + place);
+    const servers = ports.map((port) => createServer().listen(port, '127.0.0.1'));
+    const outcomes = await Promise.allSettled(servers.map((server) => once(server, 'listening')));
+    await Promise.all(servers.map((server) => once(server.close(), 'close')));
+    const failure = outcomes.find(({ status }) => status === 'rejected')?.reason;
+    if (!failure) return ports;
+    if (failure.code !== 'EADDRINUSE') throw failure;
+  }
+}
+
+/** Waits until the assertions in `check` hold, and resolves to its result. Any other error ends the wait. */
+export async function eventually(check, patienceMs = 40_000) {
+  const deadline = performance.now() + patienceMs;
+  for (;;) {
+    try {
+      return await check();
+    } catch (error) {
+      if (error.name !== 'AssertionError' || performance.now() > deadline) throw error;
+    }
+    await sleep(20);
+  }
 }
