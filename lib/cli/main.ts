@@ -42,7 +42,8 @@ const commandOnStack = (name: string): Command =>
 program
   .command('demo')
   .description('start three members, kill the leader, and check that nothing is lost')
-  .action(() => demo(say));
+  .addOption(new Option('--stack <name>', 'the ready stack to run').choices(['raft', 'zab']).default('raft'))
+  .action(({ stack }: { stack: string }) => demo(stack, say));
 
 commandOnStack('check')
   .description('print what a stack resolves to, or what is wrong with it')

@@ -56,3 +56,4 @@ export type { Interceptor, Packet, PacketHeader } from './packet.js';
 export type { SeededRandom } from './random.js';
 export type { ClusterOptions, CrashOptions, MemberOptions, Simulation, Who } from './simulation.js';
 export type { NetworkFaults } from './wires.js';
+export { ZabChecker } from './zab-checker.js';

@@ -27,7 +27,7 @@ async function withCluster(stack, measure) {
   try {
     const hosts = ports.map((port) => `127.0.0.1:${port}`);
     const started = members.map((member, place) => {
-      const durable = stack === 'raft' ? { data_dir: join(directory, NAMES[place]) } : {};
+      const durable = ['raft', 'zab'].includes(stack) ? { data_dir: join(directory, NAMES[place]) } : {};
       return member.call(
         'start',
         stack,
@@ -50,8 +50,8 @@ const multicast = (stack, bytes) => () =>
     return rates.reduce((sum, rate) => sum + rate) / rates.length;
   });
 
-const increments = (inFlight) => () =>
-  withCluster('raft', async (members) => {
+const increments = (stack, inFlight) => () =>
+  withCluster(stack, async (members) => {
     const roles = await Promise.all(members.map((member) => member.call('role')));
     return members[roles.indexOf('leader')].call('increment', timing, inFlight);
   });
@@ -63,10 +63,11 @@ const benchmarks = {
   'udp, 1 KB multicasts/s delivered per member': multicast('udp', 1000),
   'sequencer, 1 KB multicasts/s delivered per member': multicast('sequencer', 1000),
   'remote calls/s, 1 in flight': () => withCluster('tcp', ([caller]) => caller.call('roundTrips', timing)),
-  'durable increments/s, 1 in flight': increments(1),
-  'durable increments/s, 64 in flight': increments(64),
-  'durable increments/s, 1024 in flight': increments(1024),
 };
+for (const inFlight of [1, 64, 1024]) {
+  for (const stack of ['raft', 'zab'])
+    benchmarks[`${stack}, durable increments/s, ${inFlight} in flight`] = increments(stack, inFlight);
+}
 
 const format = (rate) => Number(rate.toPrecision(3)).toLocaleString('en');
 

@@ -1,12 +1,13 @@
 import { expect } from 'chai';
 import { Channel, Counter } from '../../lib/index.js';
+import { describeOnBoth, isolatedStack } from '../support/consensus.js';
 import { rejection } from '../support/sim.js';
 
-describe('Counter', () => {
+describeOnBoth('Counter', () => {
   let channel, counter;
 
   beforeEach(async () => {
-    channel = await Channel.open('local');
+    channel = await Channel.open(isolatedStack());
     await channel.connect();
     counter = new Counter(channel, 'hits');
   });

@@ -1,7 +1,14 @@
 import { once } from 'node:events';
 import { expect } from 'chai';
 import { Election, Lock } from '../../lib/index.js';
-import { FIVE, increment, quietCluster, snapshotting } from '../support/raft.js';
+import {
+  describeOnBoth,
+  FIVE,
+  increment,
+  protocol,
+  quietCluster,
+  snapshotting,
+} from '../support/consensus.js';
 import { recorded, rejection, simulated, tracked } from '../support/sim.js';
 
 const lockAt = (channel) => new Lock(channel, 'job');
@@ -27,7 +34,7 @@ async function holding(sim, channel) {
   return state;
 }
 
-describe('Lock', () => {
+describeOnBoth('Lock', () => {
   it(
     'goes to one at a time, in the order of asking, with growing tokens that fit 63 bits',
     simulated(async (sim) => {
@@ -101,7 +108,7 @@ describe('Lock', () => {
   it(
     'gives an expired waiter an error and no grant, and tells a paused holder when it wakes',
     simulated(async (sim) => {
-      const [r, p, q] = await quietCluster(sim, 'raft', FIVE);
+      const [r, p, q] = await quietCluster(sim, protocol.stack, FIVE);
       const held = await holding(sim, p);
       const expired = holder(sim, q);
       await sim.sleep(50);
@@ -151,7 +158,7 @@ describe('Lock', () => {
         ['ABCD', 2, 0],
         ['VWXYZ', 3, 1],
       ]) {
-        const channels = await quietCluster(sim, 'raft', [...names]);
+        const channels = await quietCluster(sim, protocol.stack, [...names]);
         sim.partition(channels.slice(0, cut), channels.slice(cut));
         const rivals = [channels[0], channels.at(-1)].map((channel) => holder(sim, channel));
         await sim.sleep(9000);
@@ -183,7 +190,7 @@ describe('Lock', () => {
   );
 });
 
-describe('Election', () => {
+describeOnBoth('Election', () => {
   it(
     'keeps one leader, campaigns again after a loss, and tells onlookers',
     simulated(async (sim) => {

@@ -1,14 +1,20 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
 import { avro, Channel, ReplicatedMap } from '../../lib/index.js';
-import { increment, quietCluster, snapshotting } from '../support/raft.js';
+import {
+  describeOnBoth,
+  increment,
+  isolatedStack,
+  quietCluster,
+  snapshotting,
+} from '../support/consensus.js';
 import { recorded, rejection, simulated } from '../support/sim.js';
 
-describe('ReplicatedMap', () => {
+describeOnBoth('ReplicatedMap', () => {
   let channel, map;
 
   beforeEach(async () => {
-    channel = await Channel.open('local');
+    channel = await Channel.open(isolatedStack());
     await channel.connect();
     map = new ReplicatedMap(channel, 'prices');
   });

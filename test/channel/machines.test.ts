@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { increment, quietCluster, snapshotting } from '../support/raft.js';
+import { describeOnBoth, increment, protocol, quietCluster, snapshotting } from '../support/consensus.js';
 import { join, recorded, rejection, simulated } from '../support/sim.js';
 
 class Bank {
@@ -33,11 +33,11 @@ const machines = { bank: () => new Bank() };
 const once = (scenario, options = {}) => simulated(scenario, { runs: 1, ...options });
 const bankAt = (channel) => channel.machine('bank');
 
-describe("a user's state machine", () => {
+describeOnBoth("a user's state machine", () => {
   it(
     'runs each command at every member, and rejects only the one that throws',
     once(async (sim) => {
-      const channels = await sim.cluster('raft', undefined, { machines });
+      const channels = await sim.cluster(protocol.stack, undefined, { machines });
       const events = channels.map((channel) => recorded(bankAt(channel), 'event'));
       const outcomes = await Promise.allSettled(
         [10, -20, -3].map((amount) => bankAt(channels[1]).submit({ amount })),
@@ -55,7 +55,7 @@ describe("a user's state machine", () => {
   it(
     "is told each command's position, the leader's time and the session",
     once(async (sim) => {
-      const [leader, follower] = await quietCluster(sim, 'raft', undefined, { machines });
+      const [leader, follower] = await quietCluster(sim, protocol.stack, undefined, { machines });
       sim.stepWallClock(follower, 1e9);
       const contextAt = (channel) => bankAt(channel).submit({ amount: 0, answer: 'context' });
       const [first, second] = await Promise.all([contextAt(follower), contextAt(follower)]);
@@ -119,8 +119,10 @@ describe("a user's state machine", () => {
     'stops a member that lacks it, and no other',
     once(
       async (sim) => {
-        const [a] = await Promise.all(['A', 'B'].map((name) => join(sim, 'raft', name, { machines })));
-        const errors = recorded(await join(sim, 'raft', 'C'), 'error');
+        const [a] = await Promise.all(
+          ['A', 'B'].map((name) => join(sim, protocol.stack, name, { machines })),
+        );
+        const errors = recorded(await join(sim, protocol.stack, 'C'), 'error');
         expect(await bankAt(a).submit({ amount: 1 })).to.equal(1);
         await sim.until(() => errors.length > 0);
         expect(errors[0].code).to.equal('UNKNOWN_MACHINE');

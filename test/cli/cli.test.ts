@@ -8,15 +8,20 @@ describe('the quorate command', () => {
   const { node, directory } = sandbox();
   const quorate = (args, options) => node([CLI, ...args], options);
 
-  it('demo loses nothing, and leaves no process or file behind', async () => {
-    const temporary = directory();
-    const { code, stdout, stderr } = await quorate(['demo'], { env: { TMPDIR: temporary } }).ended;
-    expect(code, stderr).to.equal(0);
-    expect(stdout).to.match(/SIGKILL[^]*All \d{4,} acknowledged .* exactly once/);
-    expect(readdirSync(temporary)).to.eql([]);
-    for (const [, pid] of stdout.matchAll(/pid (\d+)/g))
-      expect(() => process.kill(Number(pid), 0)).to.throw('ESRCH');
-  });
+  for (const [stack, flags] of Object.entries({ raft: [], zab: ['--stack', 'zab'] })) {
+    it(`demo on ${stack} loses nothing, and leaves no process or file behind`, async () => {
+      const temporary = directory();
+      const { code, stdout, stderr } = await quorate(['demo', ...flags], { env: { TMPDIR: temporary } })
+        .ended;
+      expect(code, stderr).to.equal(0);
+      expect(stdout)
+        .to.match(/SIGKILL[^]*All \d{4,} acknowledged .* exactly once/)
+        .and.include(`${stack}.xml`);
+      expect(readdirSync(temporary)).to.eql([]);
+      for (const [, pid] of stdout.matchAll(/pid (\d+)/g))
+        expect(() => process.kill(Number(pid), 0)).to.throw('ESRCH');
+    });
+  }
 
   it('check prints a stack with its placeholders filled', async () => {
     const { code, stdout } = await quorate([

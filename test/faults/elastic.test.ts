@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { chaos } from '../support/chaos.js';
 import { lockWatch } from '../support/locks.js';
-import { counterAt } from '../support/raft.js';
+import { counterAt } from '../support/consensus.js';
 import { leaderFirst, simulated } from '../support/sim.js';
 
 /** Members come and go as they like. Crashes are spaced out, so that a majority's memory always survives. */

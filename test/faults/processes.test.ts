@@ -22,6 +22,7 @@ describe('three real processes', () => {
   for (const [variant, stack] of [
     ['stacks/raft.xml', () => 'raft'],
     ['frequent snapshots', withShortLog],
+    ['stacks/zab.xml', () => 'zab'],
   ]) {
     it(`fail no call over five leader kills, and keep all through a kill of all three (${variant})`, async () => {
       cluster = new DemoCluster(stack());

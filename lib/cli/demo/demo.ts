@@ -3,10 +3,10 @@ import { DemoCluster, NAMES } from './cluster.js';
 const IN_FLIGHT = 50;
 const ORDERS_PER_STEP = 2000;
 
-async function tell(cluster: DemoCluster, say: (line: string) => void): Promise<void> {
+async function tell(cluster: DemoCluster, stack: string, say: (line: string) => void): Promise<void> {
   await cluster.start(...NAMES);
   say(
-    `Started ${NAMES.map((name) => `${name} (pid ${cluster.member(name).pid})`).join(', ')} from stacks/raft.xml.`,
+    `Started ${NAMES.map((name) => `${name} (pid ${cluster.member(name).pid})`).join(', ')} from stacks/${stack}.xml.`,
   );
   const { view, leader, term } = await cluster.settle();
   say(`The view is [${view.join(', ')}], and ${leader} leads term ${term}.`);
@@ -35,14 +35,14 @@ async function tell(cluster: DemoCluster, say: (line: string) => void): Promise<
 }
 
 /** `quorate demo`. Rejects if anything was lost. */
-export async function demo(say: (line: string) => void): Promise<void> {
-  const cluster = new DemoCluster('raft');
+export async function demo(stack: string, say: (line: string) => void): Promise<void> {
+  const cluster = new DemoCluster(stack);
   const interrupted = new Promise<never>((_, reject) => {
     for (const signal of ['SIGINT', 'SIGTERM'])
       process.once(signal, () => reject(new Error('The demo was interrupted.')));
   });
   try {
-    await Promise.race([tell(cluster, say), interrupted]);
+    await Promise.race([tell(cluster, stack, say), interrupted]);
   } finally {
     await cluster.dispose();
   }

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { Lock, ReplicatedMap } from '../../../lib/index.js';
-import { counterAt, increment } from '../../support/raft.js';
+import { counterAt, increment } from '../../support/consensus.js';
 import { join, leaderFirst, oneView, recorded, rejection, simulated } from '../../support/sim.js';
 
 async function start(sim, names, properties = {}) {

@@ -1,9 +1,16 @@
 import { expect } from 'chai';
-import { counterAt, increment, quietCluster, snapshotting } from '../../support/raft.js';
+import {
+  counterAt,
+  describeOnBoth,
+  increment,
+  protocol,
+  quietCluster,
+  snapshotting,
+} from '../../support/consensus.js';
 import { join, recorded, rejection, simulated } from '../../support/sim.js';
 import { stackWith } from '../../support/stacks.js';
 
-describe('idempotency keys', () => {
+describeOnBoth('idempotency keys', () => {
   it(
     'make a retry take effect once: from another member, after an unknown outcome, and after a snapshot',
     simulated(async (sim) => {
@@ -44,7 +51,7 @@ describe('idempotency keys', () => {
   );
 });
 
-describe('machine versions', () => {
+describeOnBoth('machine versions', () => {
   /** Version 1 keeps a number, and version 2 an object. */
   const tally = (version) => () => ({
     version,
@@ -107,7 +114,7 @@ describe('machine versions', () => {
   );
 });
 
-describe('a replica whose outcomes differ', () => {
+describeOnBoth('a replica whose outcomes differ', () => {
   for (const [rank, role] of ['the leader', 'a follower'].entries()) {
     it(
       `stops and says why, while the others go on, when it is ${role}`,
@@ -127,7 +134,7 @@ describe('a replica whose outcomes differ', () => {
             }),
           });
           const started = await Promise.all(
-            [...'ABC'].map((name) => join(sim, 'raft', name, { machines: machinesOf(name) })),
+            [...'ABC'].map((name) => join(sim, protocol.stack, name, { machines: machinesOf(name) })),
           );
           await Promise.all(started.map((channel) => channel.ready()));
           const channels = started.toSorted(

@@ -1,6 +1,15 @@
 import { expect } from 'chai';
 import { defineLayer } from '../../../lib/index.js';
-import { counterAt, favour, increment, isRaft, quietCluster, snapshotting } from '../../support/raft.js';
+import {
+  carries,
+  counterAt,
+  describeOnBoth,
+  increment,
+  joinAsLearner,
+  protocol,
+  quietCluster,
+  snapshotting,
+} from '../../support/consensus.js';
 import { leaderFirst, rejection, simulated, tracked } from '../../support/sim.js';
 import { stackWith, withLayer } from '../../support/stacks.js';
 
@@ -8,21 +17,17 @@ const isForward = (packet) => packet.header('REPLICA')?.type === 'forward';
 const upTo = (count) => Array.from({ length: count }, (_, index) => index + 1);
 const shortSessions = { REPLICA: { session_timeout: '2s' } };
 
-describe('REPLICA sessions', () => {
+describeOnBoth('REPLICA sessions', () => {
   it(
     'carries calls through five leader changes, once each and in order',
     simulated(async (sim) => {
-      const channels = await quietCluster(sim);
-      const caller = channels[1];
-      let [leader, , other] = channels;
+      await quietCluster(sim);
+      const caller = await joinAsLearner(sim, 'D');
       const results = [];
       for (let kill = 0; kill < 5; kill++) {
-        const stop = favour(sim, other);
         for (let call = 0; call < 50; call++) await sim.sleep(0.1, results.push(counterAt(caller).add(1)));
-        const back = await sim.restart(leader);
+        const back = await sim.restart(await sim.until(() => caller.status().leader));
         await Promise.all([...results, back.ready()]);
-        stop();
-        [leader, other] = [other, back];
       }
       expect(await Promise.all(results)).to.eql(upTo(250));
     }),
@@ -36,50 +41,6 @@ describe('REPLICA sessions', () => {
       expect(
         await Promise.all([counter.get(), counter.add(1), counter.get(), counter.add(1), counter.get()]),
       ).to.eql([0, 1, 1, 2, 2]);
-    }),
-  );
-
-  it(
-    'gives the first result to a retry at a leader that knows the command only from a snapshot',
-    simulated(async (sim) => {
-      const [leader, caller, other] = await quietCluster(sim, snapshotting());
-      const deafen = sim.intercept((packet) => packet.to === caller.name && packet.lane === 'link');
-      const call = counterAt(caller).add(1000);
-      await sim.sleep(10);
-      await increment(leader, 100);
-      const restored = await sim.restart(other);
-      await restored.ready();
-      expect(restored.status().snapshotIndex).to.be.above(50);
-
-      let retries = 0;
-      sim.intercept(
-        (packet) =>
-          isForward(packet) && packet.to === other.name && packet.from === caller.name && void retries++,
-      );
-      favour(sim, restored);
-      await sim.restart(leader);
-      await sim.until(() => retries > 0);
-      await sim.sleep(100);
-      deafen();
-      expect([await call, await counterAt(caller).get()]).to.eql([1000, 1100]);
-    }),
-  );
-
-  it(
-    'applies a command once that reaches a new leader whose log has it uncommitted',
-    simulated(async (sim) => {
-      const [leader, caller] = await quietCluster(sim);
-      const index = leader.status().commitIndex;
-      const stop = sim.intercept(
-        (packet) => packet.to === leader.name && isRaft(packet, 'appended', 'alive'),
-      );
-      const call = counterAt(caller).add(1);
-      await sim.sleep(10);
-      sim.crash(leader);
-      stop();
-      expect([await call, await counterAt(caller).get()]).to.eql([1, 1]);
-      await sim.sleep(100);
-      expect(caller.status().commitIndex - index, 'the command, a no-op and the copy').to.equal(3);
     }),
   );
 
@@ -123,7 +84,7 @@ describe('REPLICA sessions', () => {
   it(
     'gives each of two new sessions its own results when one registration is lost with the leader',
     simulated(async (sim) => {
-      const [leader, ...old] = await quietCluster(sim, 'raft', [...'ABCDE']);
+      const [leader, ...old] = await quietCluster(sim, protocol.stack, [...'ABCDE']);
       sim.intercept(
         (packet) => isForward(packet) && packet.from === old[1].name && packet.to === leader.name,
       );
@@ -142,7 +103,7 @@ describe('REPLICA sessions', () => {
   it(
     'keeps an idle session alive without writing to the log',
     simulated(async (sim) => {
-      const [leader] = await quietCluster(sim, stackWith('raft', shortSessions));
+      const [leader] = await quietCluster(sim, stackWith(protocol.stack, shortSessions));
       const index = leader.status().commitIndex;
       await sim.sleep(30_000);
       expect(leader.status().commitIndex).to.equal(index);
@@ -152,7 +113,7 @@ describe('REPLICA sessions', () => {
   it(
     'leaves the calls of an ended session in doubt, never runs them later, and starts afresh',
     simulated(async (sim) => {
-      const [leader, caller] = await quietCluster(sim, stackWith('raft', shortSessions));
+      const [leader, caller] = await quietCluster(sim, stackWith(protocol.stack, shortSessions));
       const stop = sim.intercept(
         (packet) => packet.from === caller.name && packet.header('REPLICA') !== undefined,
       );
@@ -215,7 +176,7 @@ describe('REPLICA sessions', () => {
       const leader = await sim.restart(old);
       await leaderFirst(sim, [leader, second]);
 
-      sim.intercept((packet) => isRaft(packet, 'append'));
+      sim.intercept((packet) => carries(packet, 'entries'));
       const sent = rejection(counterAt(second).add(1));
       await sim.sleep(5);
       sim.crash(leader);
@@ -240,7 +201,7 @@ describe('REPLICA sessions', () => {
           stack.down(message);
         },
       }));
-      const stack = withLayer(stackWith('raft', shortSessions), 'RAFT', { protocol: 'TAPE' });
+      const stack = withLayer(stackWith(protocol.stack, shortSessions), protocol.layer, { protocol: 'TAPE' });
       const channels = await quietCluster(sim, stack, undefined, { layers: [tape] });
       const caller = channels[1];
       await counterAt(caller).add(1);
@@ -256,6 +217,49 @@ describe('REPLICA sessions', () => {
       expect(channels[0].status().commitIndex - index, 'the copies in the log').to.be.at.least(2);
       expect(await Promise.all(channels.map((channel) => counterAt(channel).get()))).to.eql([1, 1, 1]);
       expect(await counterAt(caller).add(1)).to.equal(2);
+    }),
+  );
+});
+
+// On ZAB a member has synchronised, and so has its results, before it knows the new leader.
+describe('REPLICA retries, on RAFT', () => {
+  it(
+    'gives the first result to a retry at a leader that knows the command only from a snapshot',
+    simulated(async (sim) => {
+      const [leader, caller, other] = await quietCluster(sim, snapshotting());
+      const deafen = sim.intercept((packet) => packet.to === caller.name && packet.lane === 'link');
+      const call = counterAt(caller).add(1000);
+      await sim.sleep(10);
+      await increment(leader, 100);
+      const restored = await sim.restart(other);
+      await restored.ready();
+      expect(restored.status().snapshotIndex).to.be.above(50);
+
+      let retries = 0;
+      sim.intercept(
+        (packet) =>
+          isForward(packet) && packet.to === other.name && packet.from === caller.name && void retries++,
+      );
+      await leader.transferLeadership(restored.name);
+      deafen();
+      await sim.until(() => retries > 0);
+      expect([await call, await counterAt(caller).get()]).to.eql([1000, 1100]);
+    }),
+  );
+
+  it(
+    'applies a command once that reaches a new leader whose log has it uncommitted',
+    simulated(async (sim) => {
+      const [leader, caller] = await quietCluster(sim);
+      const index = leader.status().commitIndex;
+      const stop = sim.intercept((packet) => packet.to === leader.name && carries(packet, 'ack'));
+      const call = counterAt(caller).add(1);
+      await sim.sleep(10);
+      sim.crash(leader);
+      stop();
+      expect([await call, await counterAt(caller).get()]).to.eql([1, 1]);
+      await sim.sleep(100);
+      expect(caller.status().commitIndex - index, 'the command, a no-op and the copy').to.equal(3);
     }),
   );
 });

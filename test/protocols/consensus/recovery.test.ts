@@ -1,13 +1,21 @@
 import { expect } from 'chai';
 import { Lock, ReplicatedMap } from '../../../lib/index.js';
-import { counterAt, FIVE, increment, quietCluster, snapshotting } from '../../support/raft.js';
+import {
+  counterAt,
+  describeOnBoth,
+  FIVE,
+  increment,
+  protocol,
+  quietCluster,
+  snapshotting,
+} from '../../support/consensus.js';
 import { join, leaderFirst, rejection, simulated } from '../../support/sim.js';
 
 const buffer = async (stream) => Buffer.concat(await stream.toArray());
 const tokenAt = (channel) => new Lock(channel, 'l').run(({ token }) => token);
 const warnings = (sim) => sim.logs.map(({ message }) => message).join('\n');
 
-describe('forced recovery', () => {
+describeOnBoth('forced recovery', () => {
   it(
     'is refused while a majority answers',
     simulated(async (sim) => {
@@ -22,7 +30,7 @@ describe('forced recovery', () => {
   it(
     'says what may be lost, and then goes on from the best surviving log',
     simulated(async (sim) => {
-      const [leader, lostB, lostC, ahead, behind] = await quietCluster(sim, 'raft', FIVE);
+      const [leader, lostB, lostC, ahead, behind] = await quietCluster(sim, protocol.stack, FIVE);
       await increment(leader, 1);
       sim.isolate(behind);
       await increment(leader, 1);
@@ -70,7 +78,7 @@ describe('forced recovery', () => {
   );
 });
 
-describe('backup and restore', () => {
+describeOnBoth('backup and restore', () => {
   async function backedUp(sim) {
     const channels = await quietCluster(sim, snapshotting());
     await increment(channels[0], 60);
@@ -81,8 +89,11 @@ describe('backup and restore', () => {
     return { channels, backup, lastToken };
   }
 
-  async function restored(sim, name, restore, stack = 'raft') {
-    const channel = await sim.open(stack, { name, properties: stack === 'raft' ? { members: 'X,Y,Z' } : {} });
+  async function restored(sim, name, restore, stack = protocol.stack) {
+    const channel = await sim.open(stack, {
+      name,
+      properties: stack === protocol.stack ? { members: 'X,Y,Z' } : {},
+    });
     await channel.connect('new', restore ? { restore } : {});
     return channel;
   }
@@ -196,11 +207,11 @@ describe('backup and restore', () => {
         ).to.eql([]);
 
         await channels[0].close();
-        const again = await sim.open('raft', { name: channels[0].name });
+        const again = await sim.open(protocol.stack, { name: channels[0].name });
         expect((await rejection(again.connect(undefined, { restore: backup }))).message).to.include(
           'never overwrites',
         );
-        expect(await counterAt(await join(sim, 'raft', channels[0].name)).get()).to.equal(65);
+        expect(await counterAt(await join(sim, protocol.stack, channels[0].name)).get()).to.equal(65);
       },
       { runs: 1 },
     ),

@@ -1,7 +1,8 @@
 import { expect } from 'chai';
+import { ZabChecker } from '../../lib/simulation/index.js';
 import { chaos } from '../support/chaos.js';
 import { lockWatch } from '../support/locks.js';
-import { contestedTerms, leadersByTerm } from '../support/raft.js';
+import { contestedTerms, describeOnBoth, leadersByTerm, protocol } from '../support/consensus.js';
 import { leaderFirst, simulated } from '../support/sim.js';
 import { stackWith } from '../support/stacks.js';
 
@@ -30,13 +31,13 @@ class Journal {
   }
 }
 
-async function raftUnderFaults(sim) {
+async function underFaults(sim) {
   const { random } = sim;
   const names = [...'ABCDE'].slice(0, random.pick([1, 2, 3, 3, 3, 4, 5, 5]));
-  const stack = stackWith('raft', {
+  const stack = stackWith(protocol.stack, {
     UNICAST: { window_size: random.pick([2000, 2_000_000]) },
     FRAG: { frag_size: random.pick([500, 60_000]) },
-    RAFT: {
+    [protocol.layer]: {
       max_log_size: random.pick([2000, 20_000, 16_000_000]),
       segment_size: random.pick([3000, 100_000]),
     },
@@ -46,6 +47,7 @@ async function raftUnderFaults(sim) {
   const locks = lockWatch(sim);
   const calls = [];
   const leaders = leadersByTerm(sim);
+  const zabChecker = new ZabChecker(sim);
   let calling = true;
   /** The greatest place that any finished call has seen. */
   let seen = 0;
@@ -149,6 +151,7 @@ async function raftUnderFaults(sim) {
   );
   for (const copy of copies) expect(copy).to.eql(ids);
   expect(contestedTerms(leaders)).to.eql([]);
+  zabChecker.verify();
   checkHistory(calls, ids);
   locks.verify();
 
@@ -176,6 +179,6 @@ function checkHistory(calls, ids) {
   }
 }
 
-describe('replicated state under random faults', () => {
-  it('is linearizable, applies each command once, and recovers', simulated(raftUnderFaults, { runs: 30 }));
+describeOnBoth('replicated state under random faults', () => {
+  it('is linearizable, applies each command once, and recovers', simulated(underFaults, { runs: 20 }));
 });

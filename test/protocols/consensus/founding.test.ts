@@ -1,15 +1,16 @@
 import { expect } from 'chai';
-import { counterAt, increment, quietCluster } from '../../support/raft.js';
+import { counterAt, describeOnBoth, increment, protocol, quietCluster } from '../../support/consensus.js';
 import { join, leaderFirst, rejection, simulated } from '../../support/sim.js';
 
-const start = (sim, names, options) => Promise.all(names.map((name) => join(sim, 'raft', name, options)));
+const start = (sim, names, options) =>
+  Promise.all(names.map((name) => join(sim, protocol.stack, name, options)));
 const warnings = (sim) =>
   sim.logs
     .filter(({ level }) => level === 'warn')
     .map(({ message }) => message)
     .join('\n');
 
-describe('RAFT voters', () => {
+describeOnBoth('founding', () => {
   it(
     'founds no cluster without a majority, and says who is missing',
     simulated(async (sim) => {
@@ -104,7 +105,7 @@ describe('RAFT voters', () => {
   it(
     'refuses a name that is not among the members',
     simulated(async (sim) => {
-      expect((await rejection(sim.open('raft', { name: 'X' }))).message).to.match(/"X".*A, B, C/);
+      expect((await rejection(sim.open(protocol.stack, { name: 'X' }))).message).to.match(/"X".*A, B, C/);
     }),
   );
 
@@ -115,9 +116,9 @@ describe('RAFT voters', () => {
         const [, follower] = await quietCluster(sim);
         const properties = { members: 'A,B,C,D' };
         await follower.close();
-        const error = await rejection(join(sim, 'raft', follower.name, { properties }));
+        const error = await rejection(join(sim, protocol.stack, follower.name, { properties }));
         expect(error.message).to.include("the cluster's voters are A,B,C");
-        await (await join(sim, 'raft', 'D', { properties })).ready();
+        await (await join(sim, protocol.stack, 'D', { properties })).ready();
         await sim.sleep(6000);
         expect(warnings(sim)).to.include('Call addVoter');
       },
@@ -130,7 +131,7 @@ describe('RAFT voters', () => {
     simulated(
       async (sim) => {
         const [leader, voter] = await quietCluster(sim);
-        const error = await rejection(join(sim, 'raft', voter.name, { host: 'impostor' }));
+        const error = await rejection(join(sim, protocol.stack, voter.name, { host: 'impostor' }));
         expect([error.code, error.message.includes(`"${voter.name}"`)]).to.eql(['NAME_IN_USE', true]);
         expect(sim.logs.filter(({ message }) => message === 'Changing the voters')).to.have.length(2);
         sim.crash(leader);

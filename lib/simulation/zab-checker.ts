@@ -1,0 +1,94 @@
+import assert from 'node:assert/strict';
+import type { Packet } from './packet.js';
+import type { Simulation } from './simulation.js';
+
+interface Zxid {
+  readonly epoch: number;
+  readonly counter: number;
+}
+
+/** The fields of ZAB's headers that say something about its history. */
+interface Observed {
+  readonly type: string;
+  readonly from: { readonly term: number; readonly lineage: { clusterId: string; established: boolean } };
+  readonly hasEpoch?: boolean;
+  readonly previous?: Zxid;
+  readonly commit?: Zxid;
+  readonly runs?: readonly { term: number; count: number; time: number; bytes: number }[];
+}
+
+const textOf = ({ epoch, counter }: Zxid): string => `(${epoch}, ${counter})`;
+
+/** What the leaders of one cluster have said. */
+class Testimony {
+  readonly leaders = new Map<number, string>();
+  /** By its first zxid, each batch and the zxid that it follows. */
+  readonly batches = new Map<string, string>();
+  /** The zxid after which each epoch began. */
+  readonly origins = new Map<number, Zxid>();
+  /** The highest counter that was announced as committed, by epoch. */
+  readonly commits = new Map<number, number>();
+}
+
+/** Watches ZAB's messages for one leader per epoch, primary order, and the survival of what was committed. */
+export class ZabChecker {
+  readonly #records = new Map<string, Testimony>();
+  readonly #faults: string[] = [];
+
+  constructor(sim: Pick<Simulation, 'intercept'>) {
+    sim.intercept((packet) => this.#observe(packet));
+  }
+
+  /** Throws if an invariant was broken. Returns how many epochs had a commit. */
+  verify(): number {
+    const records = [...this.#records.values()];
+    assert.deepEqual([...this.#faults, ...records.flatMap((record) => this.#lostCommits(record))], []);
+    return records.reduce((sum, { commits }) => sum + commits.size, 0);
+  }
+
+  #observe(packet: Packet): void {
+    const header = packet.header('ZAB') as Observed | undefined;
+    // Until it is established, a founding may be replaced by another.
+    if (!header?.commit || header.hasEpoch === false || !header.from.lineage.established) return;
+    const { from, commit, previous, runs = [] } = header;
+    const record = this.#records.get(from.lineage.clusterId) ?? new Testimony();
+    this.#records.set(from.lineage.clusterId, record);
+
+    this.#agree(record.leaders, from.term, packet.from, `Epoch ${from.term} has two leaders`);
+    if (commit.epoch > 0)
+      record.commits.set(commit.epoch, Math.max(commit.counter, record.commits.get(commit.epoch) ?? 0));
+
+    let before = previous as Zxid;
+    for (const { term: epoch, count, time, bytes } of runs) {
+      if (epoch < before.epoch || epoch > from.term)
+        this.#faults.push(`The leader of epoch ${from.term} sent epoch ${epoch} after ${textOf(before)}`);
+      const first = { epoch, counter: epoch === before.epoch ? before.counter + 1 : 0 };
+      const batch = `${count} commands of ${bytes} B at ${time}, after ${textOf(before)}`;
+      this.#agree(record.batches, textOf(first), batch, `${textOf(first)} names two proposals`);
+      if (first.counter === 0) record.origins.set(epoch, before);
+      before = { epoch, counter: first.counter + count - 1 };
+    }
+  }
+
+  #agree<Key>(known: Map<Key, string>, key: Key, value: string, fault: string): void {
+    const first = known.get(key) ?? value;
+    known.set(key, first);
+    if (first !== value) this.#faults.push(`${fault}: ${first}, and ${value}`);
+  }
+
+  /** Every epoch must begin after all that earlier epochs committed, even if they committed it later. */
+  #lostCommits({ origins, commits }: Testimony): string[] {
+    return [...origins].flatMap(([epoch, origin]) =>
+      [...commits]
+        .filter(([earlier]) => earlier < epoch)
+        .filter(
+          ([earlier, counter]) =>
+            earlier > origin.epoch || (earlier === origin.epoch && counter > origin.counter),
+        )
+        .map(
+          ([earlier, counter]) =>
+            `Epoch ${epoch} began at ${textOf(origin)}, without the committed (${earlier}, ${counter})`,
+        ),
+    );
+  }
+}
