@@ -20,6 +20,8 @@ import { Tasks } from './tasks.js';
 import type { ChannelEvents, ChannelStatus, CloseOptions, ConnectOptions, SendOptions } from './types.js';
 import { checkWaitOptions, interruptionError, WAIT_KEYS, Waits, type WaitOptions } from './waits.js';
 
+/** The rest of a close's time is kept for handing over the lead and the vote. */
+const TENANTS_SHARE = 0.7;
 const DEFAULT_CLUSTER = 'quorate';
 const DEFAULT_CLOSE_TIMEOUT_MS = 10_000;
 const NO_OPTIONS = {};
@@ -326,7 +328,8 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
       const windDown = (): void =>
         this.#outbox.close(closed, () => stack.windDown('drain', () => stack.windDown('leave', resolve)));
       // The end of the session hands our locks on, so their holders must have finished by then.
-      if (this.#client?.tenants.size) void this.#client.evictTenants(closed).then(windDown);
+      if (this.#client?.tenants.size)
+        void this.#client.evictTenants(closed, timeoutMs * TENANTS_SHARE).then(windDown);
       else windDown();
     });
   }

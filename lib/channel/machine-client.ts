@@ -22,7 +22,7 @@ export interface ReadOptions extends WaitOptions {
   readonly local?: boolean | undefined;
 }
 
-export type CallOptions = CommandOptions & ReadOptions;
+export type CallOptions = CommandOptions & ReadOptions & { readonly givesBack?: boolean };
 
 export const COMMAND_KEYS = ['idempotencyKey', ...WAIT_KEYS];
 const READ_KEYS = ['local', ...WAIT_KEYS];
@@ -144,9 +144,15 @@ export class MachineClient {
         resolve,
         reject,
       );
-      replication.call(call);
+      replication.call(call, options?.givesBack);
       waits.watch(call, options?.timeout ?? DEFAULT_TIMEOUT_MS, options?.signal);
     });
+  }
+
+  /** A command that frees something, and so must neither time out nor be refused for a full queue. */
+  giveBack(machine: string, encode: () => Buffer): Promise<void> {
+    const options = { timeout: Infinity, givesBack: true };
+    return this.call(machine, 'command', encode, () => undefined, options, Object.keys(options));
   }
 
   /** Resolves once this member has every write that was acknowledged before the call. */
@@ -173,14 +179,21 @@ export class MachineClient {
     return () => listeners.delete(listener);
   }
 
-  /** Resolves once nothing relies on the session any more, so that ending it harms nobody. */
-  evictTenants(closed: QuorateError): Promise<unknown> {
-    return Promise.all([...this.tenants].map((tenant) => tenant.evict(closed)));
+  /** Resolves once nothing relies on the session any more. If that takes too long, the session is kept. */
+  evictTenants(closed: QuorateError, patienceMs: number): Promise<void> {
+    const { clock, replication } = this.parts;
+    return new Promise<void>((resolve) => {
+      const giveUp = (): void => resolve(replication.keepSession());
+      const timer = patienceMs < 2 ** 31 ? clock.after(patienceMs, giveUp) : undefined;
+      void Promise.all([...this.tenants].map((tenant) => tenant.evict(closed))).then(() =>
+        resolve(timer?.cancel()),
+      );
+    });
   }
 
   /** Ends every call that still waits. */
   close(error: QuorateError): void {
-    void this.evictTenants(error);
+    for (const tenant of [...this.tenants]) void tenant.evict(error);
     for (const call of this.parts.replication.abandon()) {
       call.reject(call.sent ? outcomeUnknown('The channel closed', error.cause) : error);
     }

@@ -152,6 +152,7 @@ export function consensusLayer<H extends Variants>(
       );
     },
     propose: (data, count) => node?.leader?.propose(data, count) ?? false,
+    time: () => node?.leader?.clock.now() ?? 0,
     confirmRead: (confirmed) => node?.leader?.confirmRead(confirmed),
     wish(wish, ended) {
       node?.steward.pursueSoon();

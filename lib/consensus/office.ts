@@ -6,6 +6,7 @@ import { namesOf, type Voters } from './voters.js';
 import type { Member } from '../core/member.js';
 import { NO_BYTES } from '../core/message.js';
 import type { Context } from './context.js';
+import { LeaderClock } from './leader-clock.js';
 import type { Sender } from './messages.js';
 import type { Progress } from './progress.js';
 
@@ -26,6 +27,7 @@ export interface Feed {
 export abstract class Office<F extends Feed = Feed> implements Leadership {
   readonly roll: Roll;
   readonly changes: VoterChanges;
+  readonly clock: LeaderClock;
   protected readonly feeds = new Map<string, F>();
   readonly #reads = new ReadRounds();
   /** The first entry of this term. Until it commits, we do not know all that earlier leaders committed. */
@@ -45,6 +47,7 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
     fork: Voters | undefined,
     private readonly feedFor: (name: string) => F,
   ) {
+    this.clock = new LeaderClock(context.stack.env.clock, context.history.latestTime);
     this.roll = new Roll(context.stack.name);
     this.changes = new VoterChanges(this, this.roll, context.helm, context.options.observers ?? []);
     this.#flushSoon = context.scope.oncePerTurn(() => this.#flush());
@@ -121,6 +124,8 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
     }
     if (this.#handover && ++this.#handover.ticks > timeoutTicks) this.#endHandover();
     else if (this.#handover) this.#handover.isTold = false;
+    // Only by being read does it learn how long a jump has lasted.
+    this.clock.now();
     this.#sendHeartbeats();
     this.review();
     return this.roll.hearsMajority(this.voters, 2 * timeoutTicks) && !this.#hasHungDisk();
@@ -195,8 +200,8 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
   }
 
   #append(kind: number, data: Buffer, count: number): void {
-    const { history, state, stack } = this.context;
-    const time = Math.max(history.latestTime, Math.floor(stack.env.clock.wallTime()));
+    const { history, state } = this.context;
+    const time = this.clock.now();
     history.append({ index: history.log.last.index + 1, count, term: state.currentTerm(), time, kind, data });
     this.#flushSoon();
   }

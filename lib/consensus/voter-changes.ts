@@ -91,7 +91,10 @@ export class VoterChanges {
   /** A leader never removes itself: with the change uncommitted, its log could be the longest and not electable. */
   #remove(name: string): Verdict {
     const { leadership, roll } = this;
-    if (leadership.isLeaving && roll.live.every(({ isLeaving }) => isLeaving))
+    // One that is only slow to answer may be about to be left alone with the state.
+    const mayStay = (member: string): boolean =>
+      member !== roll.leader && !roll.followers.get(member)?.isLeaving;
+    if (leadership.isLeaving && this.helm?.present().some(mayStay) === false)
       return denied('All members are closing.');
     if (name !== roll.leader) return this.#attempt(withoutSeat(leadership.voters, name));
     const isAlone = leadership.voters.seats.length === 1 && !this.helm;

@@ -67,6 +67,8 @@ export interface Consensus {
   awaitsSeat(): boolean;
   /** Appends `count` commands. False if this member does not lead, or cannot take them just now. */
   propose(data: Buffer, count: number): boolean;
+  /** The time that a run would get if it were proposed now. 0 unless this member leads. */
+  time(): number;
   /**
    * Asks a quorum whether this member still leads. If so, `confirmed` gets an index at or past every
    * command that was committed before this call. If not, it is never called.
@@ -96,6 +98,8 @@ export interface Crew {
 export interface Helm {
   /** The changes that it wants, the most urgent first. The leader makes the first that is safe. */
   changes(crew: Crew): Wish[];
+  /** Those that are not taken for dead, whether or not they answer the leader. */
+  present(): string[];
   /** Whether a member that is not among these voters is going to be. */
   hasRoomAmong(voters: readonly string[]): boolean;
 }

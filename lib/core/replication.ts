@@ -86,8 +86,10 @@ export interface ReplicationHost {
 export interface Replication {
   /** Call once, while the stack is built. */
   attach(host: ReplicationHost): void;
-  /** Throws if the call is too large, or too much is waiting. */
-  call(call: Call): void;
+  /** Throws if the call is too large, or if too much is waiting and it does not give something back. */
+  call(call: Call, givesBack?: boolean): void;
+  /** Makes a close leave the session to its timeout, because work that relies on it has not ended. */
+  keepSession(): void;
   /** Runs a query on this member's copy, at once. Throws its refusal. */
   queryLocally(machine: string, query: Buffer): Result;
   /** This member's copy, which may be behind. A snapshot install replaces it, so do not keep it. */

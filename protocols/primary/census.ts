@@ -41,7 +41,7 @@ export function findingOf(answers: readonly Answer[]): Finding {
     return {
       kind: 'serving',
       strays,
-      superseded: strays.filter(({ holding }) => holding.clusterId === parentId),
+      superseded: strays.filter(({ holding }) => holding.clusterId === parentId && !holding.hasLeader),
     };
   }
   if (answers.some(({ holding }) => holding.hasLeader)) return { kind: 'electing' };

@@ -18,8 +18,12 @@ export class ViewHelm implements Helm {
     return voters.length < this.maxVoters;
   }
 
+  present(): string[] {
+    return this.stack.view?.members.map(({ name }) => name) ?? [];
+  }
+
   changes({ leader, voters, learners, leaving }: Crew): Wish[] {
-    const inView = this.stack.view?.members.map(({ name }) => name) ?? [];
+    const inView = this.present();
     const staying = inView.filter((name) => !leaving.has(name));
     const stayingVoters = staying.filter((name) => voters.includes(name));
     const suspects = voters.filter((name) => !inView.includes(name) && !leaving.has(name));

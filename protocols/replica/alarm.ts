@@ -34,10 +34,10 @@ export class Alarm {
     if (this.#setFor === Infinity) return;
     const sleepMs = Math.min(
       LONGEST_SLEEP_MS,
-      Math.max(SHORTEST_SLEEP_MS, this.#setFor - this.clock.wallTime()),
+      Math.max(SHORTEST_SLEEP_MS, this.#setFor - this.consensus.time()),
     );
     this.#timer = this.clock.after(sleepMs, () => {
-      if (!this.#isTickInLog && this.dueAt() <= this.clock.wallTime()) {
+      if (!this.#isTickInLog && this.dueAt() <= this.consensus.time()) {
         const { data, count } = proposalOf({ type: 'tick' });
         this.#isTickInLog = this.consensus.propose(data, count);
       }

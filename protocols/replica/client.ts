@@ -35,6 +35,8 @@ export interface LocalMember {
   readonly declared: Declared;
   query(machine: string, query: Buffer): Outcome;
   leaseChanged(): void;
+  /** Until a majority has said which machines it has, a first command might stop that majority. */
+  isMajorityDeclared(): boolean;
 }
 
 /** Sees this channel's calls through, in the order issued, whatever becomes of the leader. */
@@ -74,12 +76,12 @@ export class Client implements Observer {
     return this.#waiting.length + this.#reads.length + (this.#commands?.calls.length ?? 0) === 0;
   }
 
-  call(call: Call): void {
+  call(call: Call, givesBack = false): void {
     if (call.bytes.length > limits.commandBytes) {
       const cure = `The limit is ${limits.commandBytes}: split it.`;
       throw new QuorateError('TOO_LARGE', `The ${call.kind} has ${call.bytes.length} bytes. ${cure}`);
     }
-    if (this.#waitingBytes + costOf(call) > limits.waitingBytes) {
+    if (!givesBack && this.#waitingBytes + costOf(call) > limits.waitingBytes) {
       const cure = 'Have fewer calls in flight, or bring a majority back.';
       throw new QuorateError(
         'OVERLOADED',
@@ -217,7 +219,8 @@ export class Client implements Observer {
     const commands = this.#commands;
     if (call.withdrawn) return true;
     if (call.kind === 'query' && this.#reads.hasRoom) this.#reads.add(call, commands?.numbered ?? 0);
-    else if (call.kind === 'command' && commands?.hasRoom) commands.add(call);
+    else if (call.kind === 'command' && commands?.hasRoom && this.member.isMajorityDeclared())
+      commands.add(call);
     else return false;
     return true;
   }

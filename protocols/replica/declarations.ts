@@ -16,6 +16,10 @@ export class Declarations {
     for (const member of this.byMember.keys()) if (!members.has(member)) this.byMember.delete(member);
   }
 
+  coversMajorityOf(voters: readonly string[]): boolean {
+    return voters.filter((voter) => this.byMember.has(voter)).length >= majorityOf(voters.length);
+  }
+
   /** The highest version that every member with this machine supports. */
   commonVersion(machine: string): number | undefined {
     const versions = [...this.byMember.keys()].flatMap((member) => this.#versionAt(member, machine) ?? []);
@@ -27,7 +31,8 @@ export class Declarations {
     const lacking = voters.filter(
       (voter) => this.byMember.has(voter) && this.#versionAt(voter, machine) === undefined,
     );
-    if (voters.length - lacking.length >= majorityOf(voters.length)) return undefined;
+    const having = voters.filter((voter) => this.#versionAt(voter, machine) !== undefined);
+    if (lacking.length === 0 || having.length >= majorityOf(voters.length)) return undefined;
     const cure = 'Deploy it to every member before any submits to it.';
     return {
       code: 'UNKNOWN_MACHINE',

@@ -51,6 +51,7 @@ class Context implements MachineContext {
 /** Runs the log against the sessions and machines. Given the same log, it does the same at every member. */
 export class Executor {
   state: State;
+  isMajorityDeclared = false;
   #voters: readonly string[] = [];
   readonly #context: Context;
 
@@ -149,6 +150,7 @@ export class Executor {
   #reviewVersions(): void {
     const { sessions, declarations, machines } = this.state;
     declarations.keepOnly(new Set([...this.#voters, ...Array.from(sessions, ({ terms }) => terms.member)]));
+    this.isMajorityDeclared = declarations.coversMajorityOf(this.#voters);
     for (const hosted of machines.used.values())
       machines.raise(hosted, declarations.commonVersion(hosted.name) ?? 0);
   }

@@ -35,6 +35,7 @@ export class ReplicaNode implements ReplicatedState {
   readonly #consensus: Consensus;
   readonly #leader: LeaderRoute;
   readonly #auditor: Auditor;
+  keepsSession = false;
   #term = 0;
   #ticks = 0;
   #leaderlessTicks = 0;
@@ -54,6 +55,7 @@ export class ReplicaNode implements ReplicatedState {
       declared: [...host.machines].map(([name, create]) => ({ name, version: supportedVersion(create()) })),
       query: (machine, query) => this.executor.query(machine, query),
       leaseChanged: () => host.leaseChanged(),
+      isMajorityDeclared: () => this.executor.isMajorityDeclared,
     });
     this.executor = new Executor(host, this.client);
   }
@@ -71,6 +73,7 @@ export class ReplicaNode implements ReplicatedState {
 
   configure(setting: Setting): void {
     this.executor.configure(setting);
+    this.client.pumpSoon();
     this.#wasReady = false;
   }
 
@@ -169,11 +172,15 @@ export class ReplicaNode implements ReplicatedState {
 
   /** Ending the session frees its locks and entries now, and not only after its timeout. */
   leave(done: () => void): void {
-    const session = this.client.sessionId;
+    const session = this.keepsSession ? undefined : this.client.sessionId;
     const lastTick = this.#ticks + FAREWELL_TICKS;
     this.client.retire(session === undefined ? undefined : proposalOf({ type: 'end', session }));
     this.#closeWhen(
-      () => this.client.sessionId === undefined || this.#leaderlessTicks > 0 || this.#ticks > lastTick,
+      () =>
+        this.keepsSession ||
+        this.client.sessionId === undefined ||
+        this.#leaderlessTicks > 0 ||
+        this.#ticks > lastTick,
       done,
     );
   }

@@ -37,7 +37,8 @@ export const replica = defineLayer(
         node = new ReplicaNode(stack, options, host);
         stack.service('consensus').attach(node);
       },
-      call: (call) => node.client.call(call),
+      call: (call, givesBack) => node.client.call(call, givesBack),
+      keepSession: () => void (node.keepsSession = true),
       queryLocally: (machine, query) => resultOf(node.executor.query(machine, query)),
       local: (machine) => node.executor.state.machines.forReading(machine),
       isReady: () => node.isReady,

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { expect } from 'chai';
-import { Election, Lock } from '../../lib/index.js';
+import { Election, Lock, ReplicatedMap } from '../../lib/index.js';
 import {
   describeOnBoth,
   FIVE,
@@ -240,6 +240,32 @@ describeOnBoth('Election', () => {
           'mine',
         );
         expect(await election.leader()).to.be.undefined;
+      },
+      { runs: 1 },
+    ),
+  );
+});
+
+describe('a lock whose work fills the queue of calls', () => {
+  it(
+    'is still released',
+    simulated(
+      async (sim) => {
+        const [holder, other] = await quietCluster(sim);
+        const map = new ReplicatedMap(holder, 'm');
+        const codes = new Set();
+        const giveUp = new AbortController();
+        await new Lock(holder, 'l').run(async () => {
+          // Ever smaller values leave no room for even the smallest call.
+          for (let bytes = 2 ** 21; bytes >= 1; bytes /= 2)
+            for (let count = bytes > 2 ** 20 ? 64 : 2; count > 0; count--)
+              map.set('k', 'x'.repeat(bytes), { signal: giveUp.signal }).catch(({ code }) => codes.add(code));
+          void sim.sleep(0.01).then(() => giveUp.abort());
+        });
+        expect([await new Lock(other, 'l').run(() => 1, { timeout: 5000 }), codes.has('OVERLOADED')]).to.eql([
+          1,
+          true,
+        ]);
       },
       { runs: 1 },
     ),

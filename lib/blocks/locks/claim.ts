@@ -44,6 +44,8 @@ class Claim implements Tenant, Waiter {
   readonly #desk: Desk;
   readonly #number: number;
   readonly #lost = new AbortController();
+  /** False once it is known that the log will never queue it. */
+  readonly #mayBeQueued: Promise<boolean>;
   /** The session in which the log has queued it. */
   #session: number | undefined;
   #waiting: Waiting | undefined;
@@ -72,22 +74,21 @@ class Claim implements Tenant, Waiter {
       mayWait,
     } as const;
     const options = { timeout: Infinity, signal: this.#lost.signal };
-    client
-      .call(
-        LOCKS,
-        'command',
-        () => lockCommand.encode(acquire),
-        (result) => result as number | null,
-        options,
-      )
+    const encode = (): Buffer => lockCommand.encode(acquire);
+    this.#mayBeQueued = client
+      .call(LOCKS, 'command', encode, (result) => result as number | null, options)
       .then(
         (session) => {
-          if (session === null) return this.#endWait()?.resolve(undefined);
-          this.#session = session;
+          if (session === null) this.#endWait()?.resolve(undefined);
+          else this.#session = session;
           this.leaseChanged();
+          return session !== null;
         },
-        (error: unknown) =>
-          this.#lose((error as QuorateError).code === 'OUTCOME_UNKNOWN' ? sessionEnded() : error),
+        (error: unknown) => {
+          const wasSent = (error as QuorateError).code === 'OUTCOME_UNKNOWN';
+          this.#lose(wasSent ? sessionEnded() : error);
+          return wasSent;
+        },
       );
   }
 
@@ -144,9 +145,9 @@ class Claim implements Tenant, Waiter {
     const encode = (): Buffer =>
       lockCommand.encode({ type: 'release', lock: this.lock, ticket: this.#number });
     // It follows our `acquire` in the log. If it fails, the channel or the session has ended, which frees the lock too.
-    const logged = client
-      .call(LOCKS, 'command', encode, () => undefined, { timeout: Infinity })
-      .catch(() => undefined);
+    const logged = (await this.#mayBeQueued)
+      ? client.giveBack(LOCKS, encode).catch(() => undefined)
+      : Promise.resolve();
     const { signal } = this.#lost;
     const isHeld = this.#leaseTimer !== undefined && !signal.aborted;
     this.#session = undefined;

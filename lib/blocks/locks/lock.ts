@@ -45,7 +45,9 @@ export class Lock {
   async tryRun<T>(
     work: (grant: Grant) => T | Promise<T>,
     options: WaitOptions = {},
-  ): Promise<{ readonly acquired: true; readonly value: T } | { readonly acquired: false }> {
+  ): Promise<
+    { readonly acquired: true; readonly value: T } | { readonly acquired: false; readonly value?: undefined }
+  > {
     checkWork('tryRun', work);
     checkWaitOptions('tryRun', options);
     const { signal, timeout = DEFAULT_TIMEOUT_MS } = options;

@@ -237,4 +237,44 @@ describe('an elastic group', () => {
       }),
     );
   });
+
+  it(
+    'is not stranded when all others close while one member is paused',
+    simulated(async (sim) => {
+      const [paused, ...leaving] = (await leaderFirst(sim, await start(sim, 'ABC'))).reverse();
+      await increment(paused, 1);
+      sim.stall(paused, 1000);
+      await sim.sleep(450);
+      await Promise.all(leaving.map((channel) => channel.close()));
+      expect([await counterAt(paused).add(1), voterCount(paused)]).to.eql([2, 1]);
+    }),
+  );
+
+  it(
+    'is left in good order by a member whose work under a lock outlasts its close, and keeps that lock meanwhile',
+    simulated(async (sim) => {
+      const [staying, leaving] = await start(sim, 'AB');
+      void rejection(new Lock(leaving, 'l').run(() => sim.sleep(15_000)));
+      await sim.sleep(500);
+      await leaving.close();
+      expect([await counterAt(staying).add(1), voterCount(staying)]).to.eql([1, 1]);
+      expect((await new Lock(staying, 'l').tryRun(() => 1)).acquired).to.be.false;
+      await tokenAt(staying);
+    }),
+  );
+
+  it(
+    'drops no state of a living majority when a minority was forced by mistake',
+    simulated(async (sim) => {
+      const [leader, follower, forced] = await leaderFirst(sim, await start(sim, 'ABC'));
+      sim.isolate(forced);
+      await sim.sleep(8000);
+      await increment(leader, 5);
+      await forced.forceQuorum({ acceptDataLoss: true });
+      sim.heal();
+      await sim.sleep(30_000);
+      expect(await counterAt(follower).get()).to.equal(5);
+      expect(warnings(sim)).to.include('Two groups');
+    }),
+  );
 });

@@ -1,7 +1,9 @@
 import { expect } from 'chai';
+import { ReplicatedMap } from '../../../lib/index.js';
 import {
   counterAt,
   describeOnBoth,
+  favour,
   increment,
   protocol,
   quietCluster,
@@ -155,4 +157,69 @@ describeOnBoth('a replica whose outcomes differ', () => {
       ),
     );
   }
+});
+
+describeOnBoth("a jump of the leader's wall clock", () => {
+  const DAY = 86_400_000;
+
+  it(
+    'forgets no idempotency key, if it is undone within a minute',
+    simulated(async (sim) => {
+      const [leader, follower] = await quietCluster(sim);
+      await counterAt(follower).add(1, { idempotencyKey: 'k' });
+      sim.stepWallClock(leader, DAY);
+      await sim.sleep(30_000);
+      await new ReplicatedMap(follower, 'm').set('x', 1);
+      sim.stepWallClock(leader, -DAY);
+      expect(await counterAt(follower).add(1, { idempotencyKey: 'k' })).to.equal(1);
+    }),
+  );
+
+  it(
+    'is believed if it lasts, and entries still expire after it is undone',
+    simulated(async (sim) => {
+      const [leader, follower] = await quietCluster(sim);
+      const map = new ReplicatedMap(follower, 'm');
+      await map.set('long', 1, { ttl: DAY / 2 });
+      sim.stepWallClock(leader, DAY);
+      await sim.sleep(61_000);
+      await leader.close();
+      await map.set('short', 1, { ttl: 1000 });
+      await sim.sleep(900);
+      expect(await map.entries()).to.have.length(1);
+      await sim.sleep(200);
+      expect(await map.size()).to.equal(0);
+    }),
+  );
+});
+
+describeOnBoth('the first command to a machine', () => {
+  it(
+    'waits until a majority has said which version it has',
+    simulated(async (sim) => {
+      const machine = (version) => () => ({
+        version,
+        apply: (_, context) => context.version,
+        snapshot: () => 0,
+        restore() {},
+      });
+      let isLate = true;
+      sim.intercept((packet) => isLate && packet.header('REPLICA')?.type === 'forward');
+      void sim.sleep(300).then(() => (isLate = false));
+      // Whoever leads, its own registration is the first.
+      const newest = protocol.stack === 'zab' ? 'C' : 'A';
+      if (protocol.stack === 'raft') favour(sim, { name: newest });
+      const channels = await Promise.all(
+        [...'ABC'].map((name) =>
+          join(sim, protocol.stack, name, { machines: { m: machine(name === newest ? 2 : 1) } }),
+        ),
+      );
+      expect(
+        await channels
+          .find(({ name }) => name === newest)
+          .machine('m')
+          .submit(1),
+      ).to.equal(1);
+    }),
+  );
 });

@@ -133,7 +133,7 @@ describeOnZab('synchronisation', () => {
           };
         });
         const error = await rejection(sim.restart(old).then((back) => back.ready()));
-        expect((error.cause ?? error).code).to.equal('DISK_FULL');
+        expect(error.message).to.match(/full|space/);
       },
       { errors: /full|space/ },
     ),

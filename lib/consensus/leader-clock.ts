@@ -1,0 +1,35 @@
+import type { Clock } from '../core/env.js';
+
+/** A wall clock that is this close to the time that has passed is simply right. */
+const TOLERANCE_MS = 1000;
+/** A jump ahead would expire entries and keys for good, so it is believed only once it has lasted. */
+const JUMP_PATIENCE_MS = 60_000;
+/** After a jump back, expiries still come, and the wall clock slowly catches up. */
+const SLOW_RATE = 0.99;
+
+/** The time that a leader writes into the log: its wall time, except that it never falls, and never stands still for long. */
+export class LeaderClock {
+  #time: number;
+  #readAt: number;
+  #aheadSince: number | undefined;
+
+  constructor(
+    private readonly clock: Clock,
+    latestInLog: number,
+  ) {
+    this.#time = Math.max(latestInLog, clock.wallTime());
+    this.#readAt = clock.now();
+  }
+
+  now(): number {
+    const [now, wall] = [this.clock.now(), this.clock.wallTime()];
+    const elapsed = now - this.#readAt;
+    const lead = wall - (this.#time + elapsed);
+    this.#readAt = now;
+    this.#aheadSince = lead > TOLERANCE_MS ? (this.#aheadSince ?? now) : undefined;
+    if (lead < -TOLERANCE_MS) this.#time += elapsed * SLOW_RATE;
+    else if (now - (this.#aheadSince ?? -Infinity) < JUMP_PATIENCE_MS) this.#time += elapsed;
+    else this.#time = Math.max(this.#time, wall);
+    return Math.floor(this.#time);
+  }
+}
