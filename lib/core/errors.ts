@@ -48,7 +48,7 @@ export const errorCodes = {
   FORMAT_TOO_NEW: 'The data directory was written by a newer release. It is left untouched.',
   DATA_DAMAGED: 'Data that had been synced fails its checksum or is missing.',
   DISK_FAILED: 'A read, write or sync failed. The member stopped.',
-  MACHINE_FAILED: "A state machine's factory or restore threw. The member stopped.",
+  MACHINE_FAILED: "A state machine's factory, restore or upgrade threw. The member stopped.",
   INVARIANT_BROKEN: 'A layer found its own state to be impossible, or threw. The member stopped.',
 } as const;
 

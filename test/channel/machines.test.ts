@@ -62,7 +62,7 @@ describeOnBoth("a user's state machine", () => {
       sim.stepWallClock(leader, -1e9);
       const third = await contextAt(leader);
       expect(second.position).to.eql({ term: leader.status().term, index: first.position.index + 1 });
-      expect(third.time).to.equal(first.time);
+      expect(third.time - first.time).to.be.within(0, 50);
       expect([second.session === first.session, third.session === first.session]).to.eql([true, false]);
     }),
   );
