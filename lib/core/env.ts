@@ -44,7 +44,13 @@ export interface Network {
   /** Rejects with the system's error, whose `code` is `EADDRINUSE` for a taken port. */
   listen(address: Address, accept: (connection: Connection) => ConnectionEvents): Promise<Listener>;
   /** Writes made before the connection is up are kept for it. */
-  connect(address: Address, events: ConnectionEvents): Connection;
+  connect(address: Address, events: ConnectionEvents, tls?: TlsOptions): Connection;
+  /** As `listen`, for programs outside the group, which speak a protocol of their own. */
+  serve(
+    address: Address,
+    accept: (connection: ClientConnection) => ConnectionEvents,
+    tls?: TlsOptions,
+  ): Promise<Listener>;
   /** Every IP address of a host name, or none if the lookup fails. An IP address stands for itself. */
   resolve(host: string, done: (addresses: string[]) => void): void;
   /** Asks a DNS server, or the system's own, and gives no records if that fails. Only SRV records have a port. */
@@ -53,6 +59,23 @@ export interface Network {
   bind(options: DatagramOptions, events: DatagramEvents): Promise<DatagramSocket>;
   interfaces(): NetworkInterface[];
   hostName(): string;
+}
+
+/** The texts are PEM. */
+export interface TlsOptions {
+  readonly key?: string | undefined;
+  readonly passphrase?: string | undefined;
+  readonly cert?: string | undefined;
+  /** Whom to trust, in place of the public authorities. */
+  readonly ca?: string | undefined;
+  /** For a listener: whether clients are asked for a certificate. One that is given must be trusted. */
+  readonly clientAuth?: 'none' | 'want' | 'need' | undefined;
+  /** For a client that dials an IP address: the name that the certificate must have. */
+  readonly servername?: string | undefined;
+  readonly minVersion?: 'TLSv1.2' | 'TLSv1.3' | undefined;
+  readonly maxVersion?: 'TLSv1.2' | 'TLSv1.3' | undefined;
+  /** In OpenSSL's notation. */
+  readonly ciphers?: string | undefined;
 }
 
 export interface DnsQuery {
@@ -105,9 +128,19 @@ export interface Connection {
   close(): void;
 }
 
+export interface ClientConnection extends Connection {
+  readonly remote: Address;
+  /** The subject of the client's trusted certificate, in the form of RFC 2253. */
+  readonly subject: string | undefined;
+  /** What has been written, and not yet handed to the system. */
+  readonly unsentBytes: number;
+  /** While it is paused no data is reported, and the client's writes back up. */
+  setPaused(paused: boolean): void;
+}
+
 export interface ConnectionEvents {
   data(chunk: Buffer): void;
   drain(): void;
   /** `refused`: nothing listens there. `ended`: the peer closed it. `failed`: any other cause. */
-  closed(cause: 'refused' | 'ended' | 'failed'): void;
+  closed(cause: 'refused' | 'ended' | 'failed', error?: Error): void;
 }

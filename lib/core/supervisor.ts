@@ -24,7 +24,9 @@ export class Supervisor {
       },
       network: {
         listen: (address, accept) => network.listen(address, (connection) => this.#watch(accept(connection))),
-        connect: (address, events) => network.connect(address, this.#watch(events)),
+        connect: (address, events, tls) => network.connect(address, this.#watch(events), tls),
+        serve: (address, accept, tls) =>
+          network.serve(address, (connection) => this.#watch(accept(connection)), tls),
         resolve: (host, done) => network.resolve(host, (addresses) => this.run(() => done(addresses))),
         queryDns: (query, done) => network.queryDns(query, (records) => this.run(() => done(records))),
         bind: (options, events) =>
@@ -78,7 +80,7 @@ export class Supervisor {
     return {
       data: (chunk) => this.run(() => events.data(chunk)),
       drain: () => this.run(() => events.drain()),
-      closed: (cause) => this.run(() => events.closed(cause)),
+      closed: (cause, error) => this.run(() => events.closed(cause, error)),
     };
   }
 }

@@ -1,10 +1,12 @@
 import { once } from 'node:events';
-import { connect, createServer, type AddressInfo, type Socket } from 'node:net';
+import { connect, createServer, type AddressInfo, type Server, type Socket } from 'node:net';
 import { hostname } from 'node:os';
-import type { Connection, ConnectionEvents, Network } from '../core/env.js';
+import type { Address } from '../core/address.js';
+import type { ClientConnection, Connection, ConnectionEvents, Listener, Network } from '../core/env.js';
 import { bindDatagrams } from './datagrams.js';
 import { addressesOf, recordsOf } from './dns.js';
 import { interfaces } from './interfaces.js';
+import { connectSecurely, createSecureServer } from './tls.js';
 
 /** With less, a single batch would make every writer wait for `drain`. */
 const WRITE_BUFFER_BYTES = 256 * 1024;
@@ -23,21 +25,23 @@ const CLOSE_CAUSES: Readonly<Record<string, CloseCause>> = {
 class SocketConnection implements Connection {
   #events: ConnectionEvents | undefined;
 
-  constructor(private readonly socket: Socket) {}
+  constructor(protected readonly socket: Socket) {}
 
   reportTo(events: ConnectionEvents): this {
     this.#events = events;
-    const closed = (cause: CloseCause): void => {
+    const closed = (cause: CloseCause, error?: Error): void => {
       const listener = this.#events;
       this.#events = undefined;
       this.socket.destroy();
-      listener?.closed(cause);
+      listener?.closed(cause, error);
     };
     this.socket
       .on('data', (chunk: Buffer) => this.#events?.data(chunk))
       .on('drain', () => this.#events?.drain())
       .on('end', () => closed('ended'))
-      .on('error', ({ code = '' }: NodeJS.ErrnoException) => closed(CLOSE_CAUSES[code] ?? 'failed'));
+      .on('error', (error: NodeJS.ErrnoException) =>
+        closed(CLOSE_CAUSES[error.code ?? ''] ?? 'failed', error),
+      );
     return this;
   }
 
@@ -57,33 +61,72 @@ class SocketConnection implements Connection {
     const { socket } = this;
     if (socket.connecting) return void socket.destroy();
     // Unread input at close would reset the connection, and the peer could lose our last frames.
-    socket.end().unref();
+    socket.end().resume().unref();
     const linger = setTimeout(() => socket.destroy(), LINGER_MS).unref();
     socket.once('close', () => clearTimeout(linger));
   }
 }
 
+class ServedConnection extends SocketConnection implements ClientConnection {
+  readonly remote: Address;
+
+  constructor(
+    socket: Socket,
+    readonly subject: string | undefined,
+  ) {
+    super(socket);
+    // A listener on `::` sees IPv4 clients at mapped addresses.
+    this.remote = {
+      host: socket.remoteAddress?.replace(/^::ffff:(?=\d+\.)/, '') ?? '',
+      port: socket.remotePort ?? 0,
+    };
+  }
+
+  get unsentBytes(): number {
+    return this.socket.writableLength;
+  }
+
+  setPaused(paused: boolean): void {
+    if (paused) this.socket.pause();
+    else this.socket.resume();
+  }
+}
+
+async function listenOn(server: Server, { host, port }: Address): Promise<Listener> {
+  // Without `exclusive`, the workers of node:cluster would share one port.
+  await once(server.listen({ host, port, exclusive: true }), 'listening');
+  // A failed accept loses that one connection, and its peer dials again.
+  server.on('error', () => undefined);
+  return {
+    port: (server.address() as AddressInfo).port,
+    close() {
+      server.close();
+      return Promise.resolve();
+    },
+  };
+}
+
 export const realNetwork: Network = {
-  async listen({ host, port }, accept) {
+  listen(address, accept) {
     const server = createServer({ noDelay: true }, (socket) => {
       const connection = new SocketConnection(socket);
       connection.reportTo(accept(connection));
     });
-    // Without `exclusive`, the workers of node:cluster would share one port.
-    await once(server.listen({ host, port, exclusive: true }), 'listening');
-    // A failed accept loses that one connection, and its peer dials again.
-    server.on('error', () => undefined);
-    return {
-      port: (server.address() as AddressInfo).port,
-      close() {
-        server.close();
-        return Promise.resolve();
-      },
-    };
+    return listenOn(server, address);
   },
 
-  connect: ({ host, port }, events) =>
-    new SocketConnection(connect({ host, port, noDelay: true })).reportTo(events),
+  async serve(address, accept, tls) {
+    const take = (socket: Socket, subject?: string): void => {
+      const connection = new ServedConnection(socket, subject);
+      connection.reportTo(accept(connection));
+    };
+    return listenOn(tls ? createSecureServer(tls, take) : createServer({ noDelay: true }, take), address);
+  },
+
+  connect: ({ host, port }, events, tls) =>
+    new SocketConnection(
+      tls ? connectSecurely({ host, port }, tls) : connect({ host, port, noDelay: true }),
+    ).reportTo(events),
 
   resolve: (host, done) => void addressesOf(host).then(done),
   queryDns: (query, done) => void recordsOf(query).then(done),

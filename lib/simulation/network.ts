@@ -1,6 +1,13 @@
 import { isIP } from 'node:net';
 import type { Address } from '../core/address.js';
-import type { Connection, ConnectionEvents, DnsQuery, Listener, Network } from '../core/env.js';
+import type {
+  ClientConnection,
+  Connection,
+  ConnectionEvents,
+  DnsQuery,
+  Listener,
+  Network,
+} from '../core/env.js';
 import { parseAddress } from '../core/options.js';
 import { MTU, SimulatedDatagrams } from './datagrams.js';
 import { Ports } from './ports.js';
@@ -10,7 +17,8 @@ import type { Wires } from './wires.js';
 
 interface Port {
   readonly process: SimulatedProcess;
-  readonly accept: (connection: Connection) => ConnectionEvents;
+  readonly accept: (connection: ClientConnection) => ConnectionEvents;
+  readonly isForeign: boolean;
 }
 
 /** Ports, connections and names. */
@@ -30,7 +38,9 @@ export class SimulatedNetwork {
   of(process: SimulatedProcess): Network {
     return {
       listen: (address, accept) =>
-        new Promise((resolve) => resolve(this.#listen(address, { process, accept }))),
+        new Promise((resolve) => resolve(this.#listen(address, { process, accept, isForeign: false }))),
+      serve: (address, accept) =>
+        new Promise((resolve) => resolve(this.#listen(address, { process, accept, isForeign: true }))),
       bind: (options, events) =>
         new Promise((resolve) => resolve(this.#datagrams.bind(process, options, events))),
       connect: (address, events) => this.#connect(process, address, events),
@@ -92,7 +102,7 @@ export class SimulatedNetwork {
       if (!port) return socket.fail('refused');
       if (!port.process.alive) return;
       const accepted = this.#socket(port.process);
-      socket.join(accepted);
+      socket.join(accepted, port.isForeign);
       port.process.input(() => {
         if (this.#ports.at(key) === port) accepted.events = port.accept(accepted);
         else accepted.close();

@@ -3,6 +3,7 @@ import type { ChannelOptions } from '../channel/setup.js';
 import type { StateMachines } from '../channel/state-machine.js';
 import { loadStack, type StackSource } from '../config/index.js';
 import { DEFAULT_PORTS } from '../core/address.js';
+import type { Env } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { Channel } from '../index.js';
 import { layerIdOf } from '../wire/message.js';
@@ -36,11 +37,15 @@ interface Machine {
   ip: string;
   readonly disk: SimulatedDisk;
   run?: {
-    process: SimulatedProcess;
-    channel: Channel;
-    stack: StackSource;
-    options: MemberOptions<StateMachines>;
+    readonly process: SimulatedProcess;
+    program?: Program;
+    member?: { channel: Channel; stack: StackSource; options: MemberOptions<StateMachines> };
   };
+}
+
+/** What runs on a machine. A crash closes it, so that its calls in flight end. */
+export interface Program {
+  close(options: { graceful: false }): unknown;
 }
 
 const DEFAULT_WAIT_MS = 30_000;
@@ -69,6 +74,7 @@ export class Simulation {
     this.#wires = new Wires(scheduler, source.fork());
     this.sharedDisk = new SimulatedDisk(source.fork());
     this.#network = new SimulatedNetwork(this.#wires);
+    for (const layer of builtIns.layers) this.#wires.layers.set(layerIdOf(layer.name), layer);
   }
 
   /** Virtual milliseconds since the start. */
@@ -96,22 +102,26 @@ export class Simulation {
     options: MemberOptions<M>,
   ): Promise<Channel<M>> {
     const { host = options.name, ...channelOptions } = options;
+    for (const layer of options.layers ?? []) this.#wires.layers.set(layerIdOf(layer.name), layer);
+    const channel = await this.start(host, (env) => Channel.open(stack, { ...channelOptions, env }));
+    this.#runOf(host).member = { channel: channel as unknown as Channel, stack, options };
+    return channel;
+  }
+
+  /** Starts a process on that machine, for anything that takes an `env`. One that still runs there crashes first. */
+  async start<P extends Program>(host: string, launch: (env: Env) => P | Promise<P>): Promise<P> {
     const machine = this.#machine(host);
     if (machine.run) this.#retire(machine.run);
     const process = new SimulatedProcess(this.scheduler, host, machine.ip);
-    const env = {
+    const run: Machine['run'] = (machine.run = { process });
+    return (run.program = await launch({
       clock: process,
       random: this.source.fork(),
       network: this.#network.of(process),
       disk: machine.disk.mount(process),
       sharedDisk: this.sharedDisk.mount(process),
       log: recordingLogger(() => this.now, this.logs),
-    };
-    for (const layer of [...builtIns.layers, ...(options.layers ?? [])])
-      this.#wires.layers.set(layerIdOf(layer.name), layer);
-    const channel = await Channel.open(stack, { ...channelOptions, env });
-    machine.run = { process, channel: channel as unknown as Channel, stack, options };
-    return channel;
+    }));
   }
 
   /** Starts members with `members`, `hosts` and `bind_port` filled in, and waits until all are ready in one view. */
@@ -150,7 +160,7 @@ export class Simulation {
 
   /** The latest channel of that name. */
   channel<M extends StateMachines = StateMachines>(who: Who): Channel<M> {
-    return this.#runOf(who).channel;
+    return this.#memberOf(who).channel;
   }
 
   disk(who: Who): SimulatedDisk {
@@ -235,17 +245,17 @@ export class Simulation {
 
   /** Ends the member on the spot. Its calls in flight reject, so that nothing waits for them for ever. */
   crash(who: Who, { keepUnsynced = false, silently = false }: CrashOptions = {}): void {
-    const { process, channel } = this.#runOf(who);
+    const { process, program } = this.#runOf(who);
     process.alive = false;
     if (!silently) this.#network.release(process);
     if (keepUnsynced) this.disk(who).kill();
     else this.disk(who).powerCut();
-    void channel.close({ graceful: false });
+    program?.close({ graceful: false });
   }
 
   /** Opens and connects the member as before, on the same disk. It crashes first if it still runs. */
   async restart<M extends StateMachines = StateMachines>(who: Who): Promise<Channel<M>> {
-    const { stack, options, channel: previous } = this.#runOf(who);
+    const { stack, options, channel: previous } = this.#memberOf(who);
     const channel = await this.open(stack, options as MemberOptions<M>);
     await channel.connect(previous.status().cluster);
     return channel;
@@ -274,6 +284,15 @@ export class Simulation {
     };
     this.#machines.set(name, machine);
     return machine;
+  }
+
+  #memberOf(who: Who): NonNullable<NonNullable<Machine['run']>['member']> {
+    const { member } = this.#runOf(who);
+    if (member) return member;
+    throw new QuorateError(
+      'BAD_ARGUMENT',
+      `"${nameOf(who)}" was not opened as a channel. Use \`start\` for it.`,
+    );
   }
 
   #runOf(who: Who): NonNullable<Machine['run']> {

@@ -1,4 +1,5 @@
-import type { Connection, ConnectionEvents } from '../core/env.js';
+import type { Address } from '../core/address.js';
+import type { ClientConnection, ConnectionEvents } from '../core/env.js';
 import { Queue } from '../core/queue.js';
 import { FRAME_PREFIX_BYTES } from '../wire/frame.js';
 import { CONTROL } from '../wire/message.js';
@@ -17,7 +18,9 @@ interface Segment {
 }
 
 /** One end of a connection. What it sends arrives in order, and waits out a partition as TCP's data would. */
-export class SimulatedSocket implements Connection {
+export class SimulatedSocket implements ClientConnection {
+  readonly subject = undefined;
+  remote: Address = { host: '', port: 0 };
   /** Undefined until the process has accepted the connection, and once this end is closed. */
   events: ConnectionEvents | undefined;
   #closed = false;
@@ -31,6 +34,10 @@ export class SimulatedSocket implements Connection {
   #early: Buffer[] = [];
   /** The transport's own frames that are under way. */
   #handshakeFrames = 0;
+  /** It carries some other protocol than the stack's, which interceptors could not read. */
+  #isForeign = false;
+  /** Set while this end is paused, with what to do when it reads again. */
+  #onResume: (() => void)[] | undefined;
 
   constructor(
     private readonly wires: Wires,
@@ -38,7 +45,19 @@ export class SimulatedSocket implements Connection {
     private readonly forget: (socket: SimulatedSocket) => void,
   ) {}
 
-  join(other: SimulatedSocket): void {
+  get unsentBytes(): number {
+    return this.#outgoingBytes;
+  }
+
+  setPaused(paused: boolean): void {
+    const waiting = this.#onResume ?? [];
+    this.#onResume = paused ? waiting : undefined;
+    if (!paused) for (const action of waiting) this.wires.scheduler.at(this.wires.scheduler.now, action);
+  }
+
+  join(other: SimulatedSocket, isForeign: boolean): void {
+    this.#isForeign = other.#isForeign = isForeign;
+    other.remote = { host: this.process.ip, port: 0 };
     this.#other = other;
     other.#other = this;
     for (const frame of this.#early.splice(0)) this.write([frame]);
@@ -54,7 +73,8 @@ export class SimulatedSocket implements Connection {
     const message = frame.subarray(FRAME_PREFIX_BYTES);
     // One that takes another course must still not get ahead of the handshake.
     const stray = (): void => (this.#handshakeFrames > 0 ? this.#send(0, deliver) : deliver());
-    if (message[0] === CONTROL) {
+    if (this.#isForeign) this.#send(frame.length, deliver);
+    else if (message[0] === CONTROL) {
       this.#handshakeFrames++;
       this.#send(frame.length, () => {
         this.#handshakeFrames--;
@@ -89,6 +109,7 @@ export class SimulatedSocket implements Connection {
   #release(): void {
     this.#closed = true;
     this.events = undefined;
+    this.setPaused(false);
     this.forget(this);
   }
 
@@ -113,6 +134,7 @@ export class SimulatedSocket implements Connection {
   readonly #arrive = (): void => {
     const other = this.#other as SimulatedSocket;
     if (this.wires.isCut(this.process.name, other.process.name)) return this.wires.afterHeal(this.#arrive);
+    if (other.#onResume) return void other.#onResume.push(this.#arrive);
     const segment = this.#outgoing.shift() as Segment;
     this.#outgoingBytes -= segment.bytes;
     this.#scheduleNext();

@@ -73,10 +73,14 @@ const format = (rate) => Number(rate.toPrecision(3)).toLocaleString('en');
 
 console.log(`Three processes on loopback, Node ${process.versions.node}, ${availableParallelism()} cores.`);
 console.log(`Medians of ${flags.launches} launches, with the lowest and highest.\n`);
-for (const [name, launch] of Object.entries(benchmarks)) {
-  if (!name.includes(flags.only)) continue;
-  const rates = [];
-  while (rates.length < Number(flags.launches)) rates.push(await launch());
+const rows = Object.entries(benchmarks).flatMap(([name, launch]) =>
+  name.includes(flags.only) ? { name, launch, rates: [] } : [],
+);
+// Round by round, so that a slow minute of the machine does not fall on one row alone.
+for (let round = 0; round < Number(flags.launches); round++) {
+  for (const { launch, rates } of rows) rates.push(await launch());
+}
+for (const { name, rates } of rows) {
   rates.sort((a, b) => a - b);
   const median = format(rates[rates.length >> 1]);
   console.log(`${name.padEnd(52)} ${median.padStart(10)}   (${format(rates[0])} to ${format(rates.at(-1))})`);
