@@ -1,10 +1,10 @@
 #!/usr/bin/env node
-import { createRequire } from 'node:module';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import type { LevelWithSilent } from 'pino';
 import { builtIns } from '../built-in.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { stderrLogger } from '../runtime/env.js';
+import { description, version } from '../version.js';
 import { check } from './check.js';
 import { demo } from './demo/demo.js';
 import { loadPlugins } from './plugins.js';
@@ -15,10 +15,6 @@ interface StackFlags {
   readonly import?: string[];
 }
 
-const { version, description } = createRequire(import.meta.url)('quorate/package.json') as Record<
-  'version' | 'description',
-  string
->;
 const program = new Command('quorate').version(version).description(description).showHelpAfterError();
 const say = (line: string): void => console.log(line);
 
@@ -27,6 +23,15 @@ function addProperty(text: string, properties: Record<string, string> = {}): Rec
   if (equals < 1) throw new InvalidArgumentError('Write it as -Dkey=value.');
   return { ...properties, [text.slice(0, equals).trim()]: text.slice(equals + 1) };
 }
+
+/** Java takes a bare `-Dkey` for an empty value. */
+const addJavaProperty = (text: string, properties?: Record<string, string>): Record<string, string> =>
+  addProperty(text.includes('=') ? text : `${text}=`, properties);
+
+const logLevel = (usual: LevelWithSilent): Option =>
+  new Option('--log-level <level>', 'what to log to stderr')
+    .choices(['trace', 'debug', 'info', 'warn', 'error', 'silent'])
+    .default(usual);
 
 const commandOnStack = (name: string): Command =>
   program
@@ -45,6 +50,18 @@ program
   .addOption(new Option('--stack <name>', 'the ready stack to run').choices(['raft', 'zab']).default('raft'))
   .action(({ stack }: { stack: string }) => demo(stack, say));
 
+program
+  .command('zk-server')
+  .description("run a server for ZooKeeper's clients")
+  .argument('<zoo.cfg>', "ZooKeeper's configuration file")
+  .option('-D <key=value>', 'a system property, as ZooKeeper takes it (repeatable)', addJavaProperty)
+  .option('-X <flag>', 'a flag for the JVM, which is ignored')
+  .addOption(logLevel('info'))
+  .action(async (config: string, flags: StackFlags & { logLevel: LevelWithSilent }) => {
+    const { runZooKeeperServer } = await import('./zk-server.js');
+    await runZooKeeperServer(config, { properties: flags.D, logger: stderrLogger(flags.logLevel) });
+  });
+
 commandOnStack('check')
   .description('print what a stack resolves to, or what is wrong with it')
   .option('--json', 'print it as a JSON stack')
@@ -60,11 +77,7 @@ commandOnStack('run')
   .description('run one member, and print its views and leaders')
   .option('--name <name>', "the member's name (default: random)")
   .option('--cluster <name>', 'the cluster to join (default: "quorate")')
-  .addOption(
-    new Option('--log-level <level>', 'what to log to stderr')
-      .choices(['trace', 'debug', 'info', 'warn', 'error', 'silent'])
-      .default('warn'),
-  )
+  .addOption(logLevel('warn'))
   .action(
     async (
       stack: string,

@@ -48,7 +48,11 @@ export class Applier {
     private readonly history: History,
     private readonly snapshots: Snapshots,
     private readonly state: ReplicatedState,
-    private readonly options: { readonly maxLogBytes: number; votersApplied(): void },
+    private readonly options: {
+      readonly maxLogBytes: number;
+      readonly maxLogEntries: number;
+      votersApplied(): void;
+    },
   ) {
     this.committed = this.snapshotIndex;
     this.#stagger = 1 + scope.env.random.fraction() / 4;
@@ -115,8 +119,11 @@ export class Applier {
   #isSnapshotDue(): boolean {
     const { log } = this.history;
     const appliedBytes = log.bytesAfter(this.snapshotIndex) - log.bytesAfter(this.applied);
-    const dueBytes = Math.max(this.options.maxLogBytes, this.snapshots.latest?.bytes ?? 0) * this.#stagger;
-    return appliedBytes >= dueBytes + this.#postponedBytes;
+    const { maxLogBytes, maxLogEntries } = this.options;
+    const stateBytes = this.snapshots.latest?.bytes ?? 0;
+    if (appliedBytes >= Math.max(maxLogBytes, stateBytes) * this.#stagger + this.#postponedBytes) return true;
+    const isCheap = stateBytes <= maxLogBytes && this.#postponedBytes === 0;
+    return isCheap && (this.applied - this.snapshotIndex) * this.#stagger >= maxLogEntries;
   }
 
   #save(): void {

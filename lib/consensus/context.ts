@@ -64,6 +64,7 @@ export abstract class Context implements Setup {
     this.history = new History(this.storage);
     this.applier = new Applier(this.scope, this.history, this.storage.snapshots, this.machines, {
       maxLogBytes: this.options.max_log_size,
+      maxLogEntries: this.options.max_log_entries ?? Infinity,
       votersApplied: () => events.votersApplied(),
     });
   }

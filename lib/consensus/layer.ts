@@ -35,6 +35,8 @@ const BETWEEN_LIVES: ConsensusStatus = {
   commitIndex: 0,
   appliedIndex: 0,
   snapshotIndex: 0,
+  snapshotBytes: 0,
+  logBytes: 0,
   voters: [],
   clusterId: undefined,
 };

@@ -36,6 +36,18 @@ export const consensusOptions = {
     .size()
     .default(16_000_000)
     .describe('A snapshot is taken when the log has grown by this, or by the size of the last snapshot.'),
+  max_log_entries: option
+    .integer({ min: 1, max: Number.MAX_SAFE_INTEGER })
+    .optional()
+    .describe(
+      'A snapshot is also taken after this many commands, while the state is smaller than `max_log_size`.',
+    ),
+  remember_commits: option
+    .flag()
+    .default(false)
+    .describe(
+      'Notes on disk, once a second, how far the log is committed. After a restart, local reads then get that far with no leader.',
+    ),
   segment_size: option
     .size({ max: SEGMENT_BYTES_MAX })
     .default(8_000_000)

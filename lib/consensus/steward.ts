@@ -1,6 +1,7 @@
 import type { ConsensusStatus, Wish } from '../core/consensus.js';
 import type { Member } from '../core/member.js';
 import type { Context } from './context.js';
+import { CommitMark } from './commit-mark.js';
 import { Diagnosis } from './diagnosis.js';
 import type { CommonHeader } from './messages.js';
 import type { Office } from './office.js';
@@ -26,19 +27,21 @@ export class Steward {
   readonly pursueSoon: () => void;
   readonly #context: Context;
   readonly #diagnosis: Diagnosis;
+  readonly #commitMark: CommitMark | undefined;
   #handedOver: (() => void) | undefined;
 
   constructor(private readonly node: Pick<ConsensusNode, 'context' | 'leader' | 'leadFork'>) {
     const context = (this.#context = node.context);
     this.pursueSoon = context.scope.oncePerTurn(() => this.#pursueWishes());
     this.#diagnosis = new Diagnosis(context);
+    if (context.options.remember_commits) this.#commitMark = new CommitMark(context);
     this.recovery = new ForcedRecovery(context, (seats, term) =>
       node.leadFork(seats, { term, foundedAt: 0 }),
     );
   }
 
   status(isCandidate: boolean): ConsensusStatus {
-    const { state, applier, isVoter, history } = this.#context;
+    const { state, applier, isVoter, history, storage } = this.#context;
     const standing = isCandidate ? 'candidate' : isVoter ? 'follower' : 'learner';
     return {
       role: this.node.leader ? 'leader' : standing,
@@ -47,6 +50,8 @@ export class Steward {
       commitIndex: applier.committed,
       appliedIndex: applier.applied,
       snapshotIndex: applier.snapshotIndex,
+      snapshotBytes: storage.snapshots.latest?.bytes ?? 0,
+      logBytes: history.log.bytesAfter(history.log.base.index),
       voters: history.voters?.seats.filter(({ disk }) => disk !== VACANT).map(({ name }) => name) ?? [],
       clusterId: history.voters?.clusterId,
     };
@@ -57,6 +62,7 @@ export class Steward {
     const context = this.#context;
     const { leader } = this.node;
     context.isLeaving = true;
+    this.#commitMark?.save();
     const [successor] = leader?.roll.successors(leader.voters) ?? [];
     if (!leader || !successor) return done();
     this.#handedOver = done;
@@ -87,6 +93,7 @@ export class Steward {
   tick(isLed: boolean): void {
     this.#pursueWishes();
     this.recovery.tick();
+    this.#commitMark?.tick();
     this.#diagnosis.tick(isLed);
   }
 

@@ -23,6 +23,9 @@ export interface ConsensusStatus {
   readonly commitIndex: number;
   readonly appliedIndex: number;
   readonly snapshotIndex: number;
+  /** The sizes of the latest snapshot, and of the log that is kept. */
+  readonly snapshotBytes: number;
+  readonly logBytes: number;
   readonly voters: readonly string[];
   /** Random, and new after a restore, a forced recovery or a reset. */
   readonly clusterId: string | undefined;

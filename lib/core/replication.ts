@@ -82,10 +82,35 @@ export interface ReplicationHost {
   reset(): void;
 }
 
+/** The part of a service that runs beside its machine at each member, and may know what is not in the log. */
+export interface Agent {
+  /** Another member or term leads, or none. Whatever this agent decided as leader before is void. */
+  leaderChanged(leads: boolean): void;
+  /** At the leader: some member's agent has sent this. */
+  note(note: Buffer): void;
+  /** Our note from that time on our own clock was taken by a leader, whom a quorum confirmed afterwards. */
+  noteHeard(sentAt: number): void;
+  /** A snapshot has just replaced the machine. No call has ended since. */
+  machineReplaced(): void;
+}
+
+export interface AgentPort {
+  /** Sends a note of less than 1 MiB. It is never logged, and may be lost. */
+  tellLeader(note: Buffer): void;
+  /**
+   * Appends a command that belongs to no session. It is never forwarded or kept for later, so a leader that
+   * has been replaced can decide nothing. False unless it was appended.
+   */
+  decree(command: Buffer): boolean;
+  /** The time that a command would get now. 0 unless this member leads. */
+  time(): number;
+}
+
 /** State machines on top of consensus, with each channel's calls taking effect once and in order. */
 export interface Replication {
   /** Call once, while the stack is built. */
   attach(host: ReplicationHost): void;
+  setAgent(machine: string, agent: Agent): AgentPort;
   /** Throws if the call is too large, or if too much is waiting and it does not give something back. */
   call(call: Call, givesBack?: boolean): void;
   /** Makes a close leave the session to its timeout, because work that relies on it has not ended. */

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { randomId, type Random } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
-import { Ballot, BALLOT_FILE } from './ballot.js';
+import { RecordFile, BALLOT_FILE } from './record-file.js';
 import { draftOf, type Directory } from './directory.js';
 import { dataDamaged } from './errors.js';
 import { createManifest, MANIFEST_FILE } from './manifest.js';
@@ -86,7 +86,7 @@ export async function createIdentity(directory: Directory, owner: Owner, random:
   const text = `${JSON.stringify({ format: FORMAT, diskId, owner })}\n`;
   await directory.writeChecked(draftOf(IDENTITY_FILE), Buffer.from(text));
   await directory.sync();
-  await Ballot.create(directory);
+  await RecordFile.createBallot(directory);
   await createManifest(directory);
   await directory.sync();
   await directory.rename(draftOf(IDENTITY_FILE), IDENTITY_FILE);

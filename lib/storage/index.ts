@@ -1,7 +1,7 @@
 import type { DiskLock } from '../core/disk.js';
 import type { Env } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
-import { Ballot } from './ballot.js';
+import { RecordFile } from './record-file.js';
 import { Directory } from './directory.js';
 import { diskFailure } from './errors.js';
 import { Fault } from './fault.js';
@@ -64,7 +64,8 @@ async function recover(
   await directory.sync();
 
   const fault = new Fault(directory.path, failed);
-  const ballot = await Ballot.open(directory, fault);
+  const ballot = await RecordFile.openBallot(directory, fault);
+  const commitMark = await RecordFile.openCommitMark(directory, fault);
   const snapshots = await SnapshotStore.open(directory, env.log);
   // Recovering the log needs a little space, and a crashed snapshot may have taken the last of it.
   await snapshots.removeDrafts();
@@ -75,11 +76,16 @@ async function recover(
 
   const close = async (): Promise<void> => {
     // The lock is held until nothing can write any more, whatever fails.
-    for (const outcome of await Promise.allSettled([log.close(), ballot.close(), snapshots.close()])) {
+    for (const outcome of await Promise.allSettled([
+      log.close(),
+      ballot.close(),
+      commitMark.close(),
+      snapshots.close(),
+    ])) {
       if (outcome.status === 'rejected') fault.diskFailed(outcome.reason);
     }
     await lock.release();
   };
   let closed: Promise<void> | undefined;
-  return { diskId, ballot, log, snapshots, close: () => (closed ??= close()) };
+  return { diskId, ballot, commitMark, log, snapshots, close: () => (closed ??= close()) };
 }

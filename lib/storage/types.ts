@@ -85,6 +85,8 @@ export interface Storage {
   readonly diskId: string;
   /** The protocol's promise to its peers: RAFT's term and vote, or ZAB's two epochs. */
   readonly ballot: AtomicRecord;
+  /** A position that was known to be committed. It may be old or missing. */
+  readonly commitMark: AtomicRecord;
   readonly log: Log;
   readonly snapshots: Snapshots;
   /** Finishes the writes under way, ends open snapshot readers and writers, and releases the lock. */

@@ -4,7 +4,7 @@ import { variantCodec } from '../../lib/wire/codec.js';
 import { declaredSchema } from './declarations.js';
 import { termsSchema } from './sessions.js';
 
-/* The data of a run in the log: the length of its head (u32), the head, and for `commands` a batch. */
+/* The data of a run in the log: the length of its head (u32), the head, and for `commands` a batch, or for `decree` a command. */
 
 const heads = {
   /** Opens a session, whose id is this entry's index. The nonce lets its sender recognise it. */
@@ -19,6 +19,8 @@ const heads = {
   end: { session: 'long' },
   /** Only brings the time. */
   tick: {},
+  /** A command from the leader's own agent. */
+  decree: { machine: 'string' },
 } as const;
 
 export type Head = VariantOf<typeof heads>;

@@ -88,6 +88,7 @@ export class Executor {
 
     const { head, batch } = parsed;
     if (head.type === 'commands') this.#applyCommands(head, batch);
+    else if (head.type === 'decree') this.#applyDecree(head.machine, batch);
     else if (head.type !== 'tick') this.#changeSessions(head, run.index);
   }
 
@@ -116,9 +117,10 @@ export class Executor {
   }
 
   /** Takes a new state at its first step. The later ones tell listeners what differs. */
-  *replaceState(state: State): Generator<undefined> {
+  *replaceState(state: State, replaced: () => void): Generator<undefined> {
     const previous = this.state.machines;
     this.state = state;
+    replaced();
     this.observer.sessionsChanged(state);
     for (const name of new Set([...previous.used.keys(), ...state.machines.used.keys()])) {
       if (!this.host.hasListeners(name)) continue;
@@ -189,6 +191,15 @@ export class Executor {
       session.record(outcome);
       if (isOwn) this.observer.applied(outcome);
     }
+  }
+
+  #applyDecree(machine: string, command: Buffer): void {
+    const hosted = this.#hostedFor(machine);
+    this.#context.session = 0;
+    this.state.checksum = withOutcome(
+      this.state.checksum,
+      'code' in hosted ? hosted : this.#run(hosted, command),
+    );
   }
 
   #run(hosted: Hosted, command: Buffer): Outcome {

@@ -1,5 +1,6 @@
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
+import type { VariantOf } from '../../lib/core/schema.js';
 import type { Link } from '../../lib/core/services.js';
 import type { Proposal } from './entries.js';
 import type { LeaderDuties } from './leader-duties.js';
@@ -50,8 +51,11 @@ export class LeaderRoute {
   }
 
   keepAlive(nonce: string): void {
+    this.sendUrgently({ type: 'keepalive', nonce, sentAt: this.stack.env.clock.now() });
+  }
+
+  sendUrgently(header: VariantOf<ReplicaHeader>, payload?: Buffer): void {
     const peer = this.#isSelf ? this.stack.self : this.#peer;
-    if (peer)
-      this.stack.send(peer, 'urgent', { type: 'keepalive', nonce, sentAt: this.stack.env.clock.now() });
+    if (peer) this.stack.send(peer, 'urgent', header, payload);
   }
 }

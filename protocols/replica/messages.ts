@@ -11,6 +11,9 @@ export const replicaHeader = {
   /** To the voters: what was the checksum of your outcomes at this index? */
   audit: { clusterId: 'string', index: 'long' },
   audited: { clusterId: 'string', index: 'long', checksum: 'int' },
+  /** To the leader's agent for that machine, and never logged. */
+  note: { machine: 'string', sentAt: 'double' },
+  noteHeard: { machine: 'string', sentAt: 'double' },
 } as const;
 
 export type ReplicaHeader = typeof replicaHeader;

@@ -9,6 +9,7 @@ import type { Stack } from '../../lib/core/layer.js';
 import type { Message } from '../../lib/core/message.js';
 import type { ReplicationHost } from '../../lib/core/replication.js';
 import type { VariantOf } from '../../lib/core/schema.js';
+import { Agents } from './agents.js';
 import { Auditor } from './auditor.js';
 import { Client, type SessionOptions } from './client.js';
 import { proposalOf } from './entries.js';
@@ -32,6 +33,7 @@ const FAREWELL_TICKS = 1000 / TICK_MS;
 export class ReplicaNode implements ReplicatedState {
   readonly client: Client;
   readonly executor: Executor;
+  readonly agents: Agents;
   readonly #consensus: Consensus;
   readonly #leader: LeaderRoute;
   readonly #auditor: Auditor;
@@ -50,6 +52,7 @@ export class ReplicaNode implements ReplicatedState {
   ) {
     this.#consensus = stack.service('consensus');
     this.#leader = new LeaderRoute(stack, (question, index) => this.client.onReadIndex(question, index));
+    this.agents = new Agents(stack, this.#leader);
     this.#auditor = new Auditor(stack, () => this.#consensus.status());
     this.client = new Client(stack, this.#leader, options, {
       declared: [...host.machines].map(([name, create]) => ({ name, version: supportedVersion(create()) })),
@@ -87,7 +90,7 @@ export class ReplicaNode implements ReplicatedState {
       add: (chunk) => restorer.add(chunk),
       finish: () => {
         this.#auditor.record(index, restorer.state.checksum);
-        return this.executor.replaceState(restorer.state);
+        return this.executor.replaceState(restorer.state, this.agents.machinesReplaced);
       },
     };
   }
@@ -95,7 +98,7 @@ export class ReplicaNode implements ReplicatedState {
   reset(): void {
     this.client.reset();
     this.#auditor.reset();
-    Array.from(this.executor.replaceState(emptyState(this.host.machines)));
+    Array.from(this.executor.replaceState(emptyState(this.host.machines), this.agents.machinesReplaced));
     this.leaderChanged();
     this.host.reset();
   }
@@ -119,12 +122,14 @@ export class ReplicaNode implements ReplicatedState {
       leader.name = name;
       this.#term = term;
       this.client.resend();
+      this.agents.leaderChanged();
     }
     leader.duties?.resume();
     this.#reportStatus();
   }
 
-  receive({ sender, payload }: Message, header: VariantOf<ReplicaHeader>): void {
+  receive(message: Message, header: VariantOf<ReplicaHeader>): void {
+    const { sender, payload } = message;
     const { stack } = this;
     const { duties } = this.#leader;
     switch (header.type) {
@@ -145,6 +150,9 @@ export class ReplicaNode implements ReplicatedState {
         );
       case 'renewed':
         return this.client.onRenewed(header.nonce, header.sentAt, header.index);
+      case 'note':
+      case 'noteHeard':
+        return this.agents.receive(message, header);
       case 'audit':
         return this.#auditor.onAudit(sender, header.clusterId, header.index);
       case 'audited':

@@ -37,6 +37,7 @@ export const replica = defineLayer(
         node = new ReplicaNode(stack, options, host);
         stack.service('consensus').attach(node);
       },
+      setAgent: (machine, agent) => node.agents.set(machine, agent),
       call: (call, givesBack) => node.client.call(call, givesBack),
       keepSession: () => void (node.keepsSession = true),
       queryLocally: (machine, query) => resultOf(node.executor.query(machine, query)),

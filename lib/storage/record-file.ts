@@ -5,10 +5,12 @@ import type { Fault } from './fault.js';
 import type { AtomicRecord } from './types.js';
 
 export const BALLOT_FILE = 'ballot';
+const COMMIT_MARK_FILE = 'committed';
 
 const codec = recordCodec({ value: nullable('bytes') });
 
-export class Ballot implements AtomicRecord {
+export class RecordFile implements AtomicRecord {
+  readonly #name: string;
   readonly #directory: Directory;
   readonly #fault: Fault;
   #value: Buffer | undefined;
@@ -18,16 +20,25 @@ export class Ballot implements AtomicRecord {
   #closed = false;
 
   /** The file exists from the start, so that a lost vote is never taken for no vote. */
-  static create(directory: Directory): Promise<void> {
+  static createBallot(directory: Directory): Promise<void> {
     return directory.writeChecked(BALLOT_FILE, codec.encode({ value: null }));
   }
 
-  static async open(directory: Directory, fault: Fault): Promise<Ballot> {
+  static async openBallot(directory: Directory, fault: Fault): Promise<RecordFile> {
     const { value } = await directory.readChecked(BALLOT_FILE, (body) => codec.decode(body));
-    return new Ballot(directory, fault, value ?? undefined);
+    return new RecordFile(BALLOT_FILE, directory, fault, value ?? undefined);
   }
 
-  private constructor(directory: Directory, fault: Fault, value: Buffer | undefined) {
+  /** It is only a hint, so one that cannot be read is as good as none. */
+  static async openCommitMark(directory: Directory, fault: Fault): Promise<RecordFile> {
+    const stored = await directory
+      .readChecked(COMMIT_MARK_FILE, (body) => codec.decode(body))
+      .catch(() => undefined);
+    return new RecordFile(COMMIT_MARK_FILE, directory, fault, stored?.value ?? undefined);
+  }
+
+  private constructor(name: string, directory: Directory, fault: Fault, value: Buffer | undefined) {
+    this.#name = name;
     this.#directory = directory;
     this.#fault = fault;
     this.#value = value;
@@ -54,7 +65,7 @@ export class Ballot implements AtomicRecord {
     this.#waiting = [];
     if (this.#fault.happened) return;
     try {
-      await this.#directory.replaceChecked(BALLOT_FILE, codec.encode({ value: this.#value ?? null }));
+      await this.#directory.replaceChecked(this.#name, codec.encode({ value: this.#value ?? null }));
     } catch (error) {
       this.#fault.diskFailed(error);
     }

@@ -1,0 +1,3 @@
+export type { ZooConfig } from './config/load.js';
+export type { Role } from './server/processors.js';
+export { ZooKeeperServer, type ServerEvents, type ServerOptions } from './server/server.js';

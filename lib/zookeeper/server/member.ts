@@ -1,0 +1,90 @@
+import { join } from 'node:path';
+import { builtIns } from '../../built-in.js';
+import { setUp } from '../../channel/setup.js';
+import type { StackObject } from '../../config/index.js';
+import { formatAddress } from '../../core/address.js';
+import type { Disk } from '../../core/disk.js';
+import type { Env } from '../../core/env.js';
+import { QuorateError } from '../../core/errors.js';
+import { Channel } from '../../index.js';
+import type { Ensemble, ServerEntry, Settings } from '../config/settings.js';
+import { ZOOKEEPER_MACHINE } from '../state/commands.js';
+import { memberName } from '../state/ensemble.js';
+import { ZooKeeperMachine } from '../state/machine.js';
+
+export const CLUSTER = 'zookeeper';
+/** Where Apache ZooKeeper keeps its files, under `dataDir` and `dataLogDir`. */
+const APACHE_FOLDER = 'version-2';
+
+type Layer = StackObject['protocols'][number];
+
+export const storageDirectory = ({ dataDir }: Settings): string => join(dataDir, 'quorate');
+
+function peerLayers(
+  { servers, bindHost, advertisedHost, allowInsecure }: Ensemble,
+  own: ServerEntry,
+): Layer[] {
+  const hosts = servers.map((server) =>
+    formatAddress(server === own ? { ...own.peer, host: advertisedHost } : server.peer),
+  );
+  return [
+    {
+      protocol: 'TCP',
+      bind_addr: bindHost,
+      bind_port: own.peer.port,
+      external_addr: advertisedHost,
+      allow_insecure: allowInsecure,
+    },
+    { protocol: 'TCPPING', initial_hosts: hosts },
+    ...['MERGE', 'FD_SOCK', 'FD_ALL', 'VERIFY_SUSPECT'].map((protocol) => ({ protocol })),
+  ];
+}
+
+function stackOf(settings: Settings): StackObject {
+  const { ensemble, serverId, consensus } = settings;
+  const own = ensemble?.servers.find(({ id }) => id === serverId);
+  const voters = ensemble?.servers
+    .filter(({ role }) => role === 'participant')
+    .map(({ id }) => memberName(id));
+  return {
+    protocols: [
+      ...(ensemble && own ? peerLayers(ensemble, own) : [{ protocol: 'LOOPBACK' }]),
+      ...['NAKACK', 'UNICAST', 'GMS', 'FRAG'].map((protocol) => ({ protocol })),
+      {
+        protocol: consensus.toUpperCase(),
+        data_dir: storageDirectory(settings),
+        remember_commits: settings.readOnlyMode,
+        max_log_entries: settings.snapCount,
+        ...(voters && { members: voters, learner: own?.role === 'observer' }),
+        ...(consensus === 'zab' && { server_id: serverId }),
+      },
+      { protocol: 'REPLICA' },
+    ],
+  };
+}
+
+/** The member of the stack under one server. It hosts the ZooKeeper machine, and no block. */
+export class ServerChannel extends Channel {
+  constructor(settings: Settings, env: Env) {
+    const name = settings.ensemble ? memberName(settings.serverId) : 'standalone';
+    const machines = new Map([[ZOOKEEPER_MACHINE, () => new ZooKeeperMachine()]]);
+    super(setUp(stackOf(settings), { name, env }, { ...builtIns, machines }));
+  }
+}
+
+/** Starting empty beside them would look as if the data had been lost. */
+export async function refuseApacheFiles({ dataDir, dataLogDir }: Settings, disk: Disk): Promise<void> {
+  for (const directory of [dataDir, dataLogDir ?? dataDir]) {
+    const folder = join(directory, APACHE_FOLDER);
+    const files = await disk.list(folder).catch((error: unknown) => {
+      if ((error as NodeJS.ErrnoException).code === 'ENOENT') return [];
+      throw error;
+    });
+    if (!files.some((file) => /^(log|snapshot)\./.test(file))) continue;
+    throw new QuorateError(
+      'DATA_DIR_MISMATCH',
+      `${folder} holds Apache ZooKeeper's data, which this server cannot read. Nothing was changed. Start this server with a new, empty dataDir, ` +
+        'and bring the tree across from a running ZooKeeper with "quorate zk copy SOURCE TARGET".',
+    );
+  }
+}

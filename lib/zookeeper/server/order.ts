@@ -1,0 +1,68 @@
+import { Queue } from '../../core/queue.js';
+import type { Output } from './output.js';
+import type { Processor } from './processors.js';
+import type { Request } from './request.js';
+
+/** What all connections of a server have in flight. */
+export interface Load {
+  requests: number;
+  bytes: number;
+}
+
+/**
+ * The unanswered requests of one connection. REPLICA reports each write right after it is applied and before the
+ * next, and `advance` then runs the reads behind it. So a read sees its earlier writes, and not its later ones.
+ */
+export class RequestOrder {
+  readonly #queue = new Queue<Request>();
+  #writes = 0;
+  #answer: Processor | undefined;
+
+  constructor(
+    private readonly output: Output,
+    private readonly load: Load,
+  ) {}
+
+  get length(): number {
+    return this.#queue.length;
+  }
+
+  get reads(): number {
+    return this.#queue.length - this.#writes;
+  }
+
+  /** Whether a jump of the tree could take a read past a write that came after it. */
+  get hasReadBeforeWrite(): boolean {
+    const requests = [...this.#queue];
+    return requests.some((request, place) => request.isWrite && requests[place - 1]?.isWrite === false);
+  }
+
+  add(request: Request, answer: Processor): void {
+    if (this.#queue.length === 0 && !request.isPending) return answer(request);
+    this.#answer = answer;
+    this.#queue.push(request);
+    this.#count(request, 1);
+  }
+
+  /** Reads wait for a client that is slow to take its replies, unless a write is behind them. */
+  advance(): void {
+    for (let next; (next = this.#queue.at(0)) && !next.isPending;) {
+      if (this.#writes === 0 && this.output.isBackedUp) return;
+      this.#queue.shift();
+      this.#count(next, -1);
+      this.#answer?.(next);
+    }
+  }
+
+  clear(): Request[] {
+    const requests = this.#queue.takeAll();
+    for (const request of requests) this.#count(request, -1);
+    return requests;
+  }
+
+  #count({ isWrite, size }: Request, sign: 1 | -1): void {
+    if (isWrite) this.#writes += sign;
+    this.load.requests += sign;
+    this.load.bytes += sign * size;
+  }
+}

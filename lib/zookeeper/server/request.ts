@@ -1,0 +1,87 @@
+import type { QuorateError } from '../../core/errors.js';
+import { NO_BYTES } from '../../core/message.js';
+import type { Call, Result } from '../../core/replication.js';
+import { Op, Status } from '../protocol/codes.js';
+import type { JuteReader } from '../protocol/jute.js';
+import type { Caller } from '../state/acl.js';
+import { ZOOKEEPER_MACHINE } from '../state/commands.js';
+import { STATUS_OFFSET } from '../state/machine.js';
+import type { Connection } from './connection.js';
+
+const WRITES: ReadonlySet<number> = new Set([
+  ...[Op.create, Op.create2, Op.createContainer, Op.createTtl, Op.delete, Op.setData, Op.setAcl],
+  ...[Op.multi, Op.reconfig, Op.closeSession],
+]);
+
+export const callTo = (kind: Call['kind'], bytes: Buffer, ends: Pick<Call, 'resolve' | 'reject'>): Call => ({
+  machine: ZOOKEEPER_MACHINE,
+  kind,
+  bytes,
+  idempotencyKey: undefined,
+  sent: false,
+  withdrawn: false,
+  ...ends,
+});
+
+/** One request of a client. If it needs the leader, it is also the call to REPLICA. */
+export class Request implements Call {
+  readonly machine = ZOOKEEPER_MACHINE;
+  readonly idempotencyKey = undefined;
+  readonly kind: Call['kind'];
+  readonly xid: number;
+  readonly type: number;
+  readonly size: number;
+  /** As it was when the request came: later authentication does not reach back. */
+  readonly caller: Caller;
+  bytes = NO_BYTES;
+  sent = false;
+  withdrawn = false;
+  /** It waits for the log, or for a quorum. */
+  isPending = false;
+  /** A write's reply, without the xid. */
+  outcome: Buffer | undefined;
+  /** Set by a processor that settles it without the tree. */
+  verdict: Status | undefined;
+
+  constructor(
+    readonly connection: Connection,
+    readonly body: JuteReader,
+    readonly receivedAt: number,
+  ) {
+    this.size = body.remaining;
+    this.xid = body.int();
+    this.type = body.int();
+    this.kind = WRITES.has(this.type) ? 'command' : 'query';
+    this.caller = connection.credentials.caller;
+  }
+
+  get isWrite(): boolean {
+    return this.kind === 'command';
+  }
+
+  get needsLeader(): boolean {
+    return this.verdict === undefined && (this.isWrite || this.type === Op.sync);
+  }
+
+  resolve(result: Result): void {
+    if (Buffer.isBuffer(result)) this.outcome = result;
+    const { connection } = this;
+    // The operator may stop a removed server as soon as this is answered.
+    if (this.type === Op.reconfig && this.outcome?.readInt32BE(STATUS_OFFSET) === Status.ok)
+      connection.service.whenVotersMatch(() => this.#release());
+    else this.#release();
+  }
+
+  reject(error: QuorateError): void {
+    this.connection.abort(error.message);
+  }
+
+  #release(): void {
+    this.isPending = false;
+    this.connection.advance();
+  }
+}
+
+/** After one of these, the server hangs up. */
+export const isFatal = (status: number): boolean =>
+  status === Status.sessionMoved || status === Status.sessionExpired || status === Status.saslRequired;

@@ -1,0 +1,180 @@
+import { EventEmitter } from 'node:events';
+import { checkKeys } from '../../channel/arguments.js';
+import { Condition } from '../../channel/condition.js';
+import type { CloseOptions } from '../../channel/types.js';
+import { checkWaitOptions, Waits, type WaitOptions } from '../../channel/waits.js';
+import { formatAddress, type Address } from '../../core/address.js';
+import type { Env, Listener, Logger, TlsOptions } from '../../core/env.js';
+import { messageOf, QuorateError } from '../../core/errors.js';
+import { Supervisor } from '../../core/supervisor.js';
+import type { Channel } from '../../index.js';
+import { realEnv } from '../../runtime/env.js';
+import { loadSettings, type ZooConfig } from '../config/load.js';
+import type { Settings } from '../config/settings.js';
+import { CLUSTER, refuseApacheFiles, ServerChannel } from './member.js';
+import type { Role } from './processors.js';
+import { Service } from './service.js';
+
+export interface ServerOptions {
+  /** What ZooKeeper takes as `-Dkey=value`. */
+  readonly properties?: Readonly<Record<string, string>> | undefined;
+  /** A pino logger. The default writes warnings and errors to stderr. */
+  readonly logger?: Logger | undefined;
+  /** Clock, randomness, network and disk. The simulator passes its own. */
+  readonly env?: Env | undefined;
+}
+
+export interface ServerEvents {
+  /** Undefined while it serves nobody. */
+  role: [role: Role | undefined];
+  /** The server has stopped itself. `close` follows. */
+  error: [error: QuorateError];
+  close: [];
+}
+
+/** A server that ZooKeeper's clients can use. */
+export class ZooKeeperServer extends EventEmitter<ServerEvents> {
+  /** The member of the stack under it, for `status` and `backup`. */
+  readonly channel: Channel;
+  readonly #service: Service;
+  readonly #supervisor: Supervisor;
+  readonly #serving: Condition;
+  readonly #listeners: { plain?: Listener; secure?: Listener } = {};
+  #failure: QuorateError | undefined;
+  #closing: Promise<void> | undefined;
+
+  private constructor(settings: Settings, world: Env) {
+    super();
+    this.#supervisor = new Supervisor(world, (error) => this.#fail(error));
+    const { env } = this.#supervisor;
+    this.channel = new ServerChannel(settings, world);
+    this.#serving = new Condition(
+      new Waits(world.clock),
+      () => this.role !== undefined && this.role !== 'read-only',
+      () => 'a leader that a majority of the servers follows',
+    );
+    this.#service = new Service(settings, env, this.channel, {
+      fail: (error) => this.#supervisor.fail(error),
+      roleChanged: () => {
+        const { role } = this;
+        this.#serving.check();
+        queueMicrotask(() => this.emit('role', role));
+      },
+    });
+    this.channel.on('error', (error) => this.#supervisor.fail(error));
+    this.channel.on('close', () => void this.close());
+  }
+
+  /**
+   * Takes the path of a zoo.cfg, or an object with its keys. A standalone server serves once this resolves, and
+   * one of an ensemble once `ready` does.
+   */
+  static async start(config: ZooConfig, options: ServerOptions = {}): Promise<ZooKeeperServer> {
+    checkKeys('ZooKeeperServer.start', options, ['properties', 'logger', 'env']);
+    const { settings, notes } = loadSettings(config, options.properties);
+    const world = options.env ?? realEnv(options.logger);
+    const env = { ...world, log: options.logger ?? world.log };
+    for (const note of notes) env.log.info({}, note);
+    await refuseApacheFiles(settings, env.disk);
+    const server = new ZooKeeperServer(settings, env);
+    try {
+      await server.#open(settings);
+    } catch (error) {
+      await server.close({ graceful: false });
+      throw server.#failure ?? error;
+    }
+    return server;
+  }
+
+  get role(): Role | undefined {
+    return this.#service.role;
+  }
+
+  get clientPort(): number | undefined {
+    return this.#listeners.plain?.port;
+  }
+
+  get secureClientPort(): number | undefined {
+    return this.#listeners.secure?.port;
+  }
+
+  /** Resolves when this server takes writes. */
+  async ready(options: WaitOptions = {}): Promise<void> {
+    checkWaitOptions('ready', options);
+    if (this.#closing) throw this.#closedError();
+    await this.#serving.wait(options);
+  }
+
+  /** Drops the clients, whose sessions live on, and hands over the lead. */
+  close(options: CloseOptions = {}): Promise<void> {
+    const channelClosed = this.channel.close(options);
+    return (this.#closing ??= this.#shutDown(channelClosed));
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #open({ ensemble, clientAddress, secure }: Settings): Promise<void> {
+    await this.channel.connect(CLUSTER);
+    // Scripts take an open port for a sign that a lone server is up.
+    if (!ensemble)
+      await this.channel
+        .ready()
+        .then(() => this.#service.reviewRoleSoon())
+        .then(() => this.ready());
+    if (clientAddress) this.#listeners.plain = await this.#listen(clientAddress);
+    if (secure) this.#listeners.secure = await this.#listen(secure.address, secure.tls);
+    this.#service.ports = { plain: this.clientPort, secure: this.secureClientPort };
+    if (this.#closing) await this.#closeListeners();
+    if (this.#closing) throw this.#closedError();
+  }
+
+  async #listen(address: Address, tls?: TlsOptions): Promise<Listener> {
+    const { network, log } = this.#supervisor.env;
+    const ips = await new Promise<string[]>((resolve) => network.resolve(address.host, resolve));
+    const host = ips.find((ip) => !ip.includes(':')) ?? ips[0] ?? address.host;
+    const key = tls ? 'secureClientPort' : 'clientPort';
+    const listener = await network
+      .serve({ ...address, host }, this.#service.clients.accept, tls)
+      .catch((cause: unknown) => {
+        const message = `Cannot listen for clients at ${formatAddress(address)}: ${messageOf(cause)}. Free the port, or change ${key} or ${key}Address.`;
+        throw new QuorateError('BIND_FAILED', message, { cause });
+      });
+    log.info(
+      {},
+      `Listening for ${tls ? 'TLS ' : ''}clients at ${formatAddress({ host, port: listener.port })}`,
+    );
+    return listener;
+  }
+
+  async #closeListeners(): Promise<void> {
+    await Promise.all(Object.values(this.#listeners).map((listener) => listener.close()));
+  }
+
+  async #shutDown(channelClosed: Promise<void>): Promise<void> {
+    this.#serving.fail(this.#closedError());
+    this.#service.close();
+    this.#supervisor.stop();
+    await Promise.all([this.#closeListeners(), channelClosed]);
+    this.emit('close');
+  }
+
+  #closedError(): QuorateError {
+    return this.#failure ?? new QuorateError('CLOSED', 'The server is closed.');
+  }
+
+  #fail(cause: unknown): void {
+    const isOurs = !(cause instanceof QuorateError);
+    const error = isOurs
+      ? new QuorateError('INVARIANT_BROKEN', `The server threw: ${messageOf(cause)}`, { cause })
+      : cause;
+    this.#failure = error;
+    if (isOurs) this.#supervisor.env.log.error({ err: error }, `The server stopped. ${error.message}`);
+    // We may be in the middle of a command. And an 'error' that nobody listens to would end the process.
+    queueMicrotask(() => {
+      void this.close({ graceful: false });
+      if (this.listenerCount('error') > 0) this.emit('error', error);
+    });
+  }
+}

@@ -1,0 +1,219 @@
+import { machineClient } from '../../channel/machine-client.js';
+import type { Env } from '../../core/env.js';
+import type { Agent, AgentPort, Replication } from '../../core/replication.js';
+import { every, oncePerTurn } from '../../core/timing.js';
+import type { Channel } from '../../index.js';
+import type { Settings } from '../config/settings.js';
+import { LOCAL, Rule, ZOOKEEPER_MACHINE } from '../state/commands.js';
+import type { ZooKeeperMachine } from '../state/machine.js';
+import { Clients } from './clients.js';
+import type { Connection } from './connection.js';
+import { Leadership } from './leadership.js';
+import { serverLimits } from './limits.js';
+import type { Load } from './order.js';
+import { CHAINS, type Role } from './processors.js';
+import type { Request } from './request.js';
+import { Sessions } from './sessions.js';
+import { Traffic } from './traffic.js';
+import { Watches } from './watches.js';
+
+const LONGEST_BEAT_MS = 250;
+const BEATS_PER_SHORTEST_TIMEOUT = 8;
+/** As in ZooKeeper, a server gives up on its quorum after this long, or after a tick if that is longer. */
+const PATIENCE_MS = 2000;
+const COMPLAINT_INTERVAL_MS = 1000;
+
+export interface ServiceHost {
+  /** A fault of ours, after which the server must stop. */
+  fail(error: unknown): void;
+  roleChanged(): void;
+}
+
+const rulesOf = (settings: Settings): number =>
+  (settings.extendedTypes ? Rule.extendedTypes : 0) |
+  (settings.reconfigEnabled ? Rule.reconfig : 0) |
+  (settings.ensemble ? Rule.ensemble : 0) |
+  (settings.standaloneEnabled ? 0 : Rule.singleVoter);
+
+/** Joins the parts of a server, and decides in which role it serves. */
+export class Service implements Agent {
+  /** Undefined while it serves nobody. */
+  role: Role | undefined;
+  machine: ZooKeeperMachine;
+  readonly replication: Replication;
+  readonly sessions: Sessions;
+  readonly clients: Clients;
+  readonly watches = new Watches();
+  readonly traffic = new Traffic();
+  readonly load: Load = { requests: 0, bytes: 0 };
+  readonly rules: number;
+  /** How often activity is reported to the leader, and so the width of a bucket of sessions. */
+  readonly beatMs: number;
+  readonly startedAt: number;
+  readonly reportSoon: () => void;
+  ports: { readonly plain?: number | undefined; readonly secure?: number | undefined } = {};
+  /** Only kept for `gtmk` and `stmk`. */
+  traceMask = 306n;
+  readonly #port: AgentPort;
+  #leadership: Leadership | undefined;
+  /** When we sent the latest report that a leader with a quorum has taken. */
+  #confirmedAt = -Infinity;
+  #complainedAt = -Infinity;
+  #awaitingVoters: (() => void)[] = [];
+
+  constructor(
+    readonly settings: Settings,
+    readonly env: Env,
+    readonly channel: Channel,
+    private readonly host: ServiceHost,
+  ) {
+    this.rules = rulesOf(settings);
+    this.beatMs = Math.min(
+      LONGEST_BEAT_MS,
+      Math.ceil(settings.minSessionTimeout / BEATS_PER_SHORTEST_TIMEOUT),
+    );
+    this.startedAt = env.clock.now();
+    this.replication = channel[machineClient]('The ZooKeeper server').parts.replication;
+    this.#port = this.replication.setAgent(ZOOKEEPER_MACHINE, this);
+    this.sessions = new Sessions(this);
+    this.clients = new Clients(this);
+    this.machine = this.#adoptMachine();
+    this.reportSoon = oncePerTurn(env.clock, () => this.#port.tellLeader(this.sessions.report()));
+    every(env.clock, this.beatMs, () => this.#beat());
+  }
+
+  get isSaturated(): boolean {
+    return (
+      this.load.requests >= this.settings.globalOutstandingLimit ||
+      this.load.bytes >= serverLimits.outstandingBytes
+    );
+  }
+
+  get liveServers(): string[] {
+    return this.channel.view?.members.map(({ name }) => name) ?? [];
+  }
+
+  process(request: Request): void {
+    if (this.role) CHAINS[this.role](request);
+  }
+
+  /** The next step from the present voters to the listed ones. Those that are down cannot be added yet. */
+  nextVoterChange(): { readonly call: 'addVoter' | 'removeVoter'; readonly name: string } | undefined {
+    const listed = this.machine.ensemble.participants;
+    const { voters = [] } = this.channel.status();
+    const joiner = listed.find((name) => !voters.includes(name) && this.liveServers.includes(name));
+    if (joiner !== undefined) return { call: 'addVoter', name: joiner };
+    const leaver = listed.length > 0 ? voters.find((name) => !listed.includes(name)) : undefined;
+    return leaver === undefined ? undefined : { call: 'removeVoter', name: leaver };
+  }
+
+  whenVotersMatch(matched: () => void): void {
+    if (this.nextVoterChange()) this.#awaitingVoters.push(matched);
+    else matched();
+  }
+
+  /** For what clients can cause as often as they like. */
+  complain(message: string): void {
+    const now = this.env.clock.now();
+    const isDue = now - this.#complainedAt >= COMPLAINT_INTERVAL_MS;
+    if (isDue) this.#complainedAt = now;
+    this.env.log[isDue ? 'warn' : 'debug']({}, message);
+  }
+
+  fail(error: unknown): void {
+    this.host.fail(error);
+  }
+
+  leaderChanged(leads: boolean): void {
+    this.#leadership?.end();
+    this.#leadership = leads ? new Leadership(this, this.#port) : undefined;
+    this.reportSoon();
+    this.reviewRoleSoon();
+  }
+
+  note(report: Buffer): void {
+    this.#leadership?.takeReport(report);
+  }
+
+  noteHeard(sentAt: number): void {
+    this.#confirmedAt = Math.max(this.#confirmedAt, sentAt);
+    this.sessions.reported(sentAt);
+    this.#leadership?.act();
+    this.#reviewRole();
+  }
+
+  machineReplaced(): void {
+    const before = this.machine.tree;
+    this.machine = this.#adoptMachine();
+    for (const connection of this.clients) if (connection.order.hasReadBeforeWrite) connection.abort();
+    this.watches.triggerDifferences(before, this.machine.tree);
+    this.sessions.reviewAll();
+    this.#leadership?.touchAll();
+  }
+
+  reviewRoleSoon(): void {
+    this.env.clock.atTurnEnd(() => this.#reviewRole());
+  }
+
+  close(): void {
+    this.role = undefined;
+    this.#leadership?.end();
+    for (const connection of this.clients) connection.abort();
+  }
+
+  #adoptMachine(): ZooKeeperMachine {
+    const machine = this.replication.local(ZOOKEEPER_MACHINE) as ZooKeeperMachine;
+    machine.tree.onChange = this.watches.trigger;
+    machine.onSession = (id) => {
+      this.sessions.review(id);
+      this.#leadership?.touch(id);
+    };
+    return machine;
+  }
+
+  #beat(): void {
+    this.sessions.beat();
+    this.#leadership?.beat();
+    this.reportSoon();
+    this.#reviewRole();
+    const now = this.env.clock.now();
+    for (const connection of this.clients) if (this.#isOverdue(connection, now)) connection.abort();
+    for (const matched of this.#awaitingVoters.splice(0)) this.whenVotersMatch(matched);
+  }
+
+  /**
+   * A client that is connected takes its session for alive. It is heard at least every third of its timeout, so
+   * no leader expires it within two thirds of that from our last report that was heard. We let it go before.
+   */
+  #isOverdue({ session, hasMoved, openedAt, activeAt }: Connection, now: number): boolean {
+    if (!session) return now - openedAt > serverLimits.greetingMs;
+    if (hasMoved) return now - activeAt > session.timeoutMs;
+    return (
+      session.attachment !== LOCAL &&
+      now + this.beatMs - Math.max(this.#confirmedAt, openedAt) > session.timeoutMs * (2 / 3)
+    );
+  }
+
+  #reviewRole(): void {
+    const previous = this.role;
+    const role = (this.role = this.#currentRole());
+    if (role === previous) return;
+    const takesWrites = (one: Role | undefined): boolean => one !== undefined && one !== 'read-only';
+    if (previous && !(takesWrites(previous) && takesWrites(role)))
+      for (const connection of this.clients) connection.abort();
+    this.env.log.info({}, role ? `Serving as ${role}` : 'Not serving: no leader with a quorum answers');
+    this.host.roleChanged();
+  }
+
+  #currentRole(): Role | undefined {
+    const { settings, channel } = this;
+    const givenUpBefore = this.env.clock.now() - Math.max(PATIENCE_MS, settings.tickTime);
+    const wasServing = this.role !== undefined && this.role !== 'read-only';
+    if (!settings.ensemble) return wasServing || this.replication.isReady() ? 'standalone' : undefined;
+    const isCaughtUp = wasServing || (this.replication.isReady() && this.machine.ensemble.lines.length > 0);
+    if (!isCaughtUp || this.#confirmedAt <= givenUpBefore)
+      return settings.readOnlyMode && this.startedAt <= givenUpBefore ? 'read-only' : undefined;
+    if (this.#leadership) return 'leader';
+    return channel.status().voters?.includes(channel.name) ? 'follower' : 'observer';
+  }
+}

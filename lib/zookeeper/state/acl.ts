@@ -1,0 +1,99 @@
+import { BlockList, isIP } from 'node:net';
+import { Permission } from '../protocol/codes.js';
+import { OPEN_ACL, type Acl, type AclEntry, type Identity } from '../protocol/records.js';
+
+/** Who makes a request. The identities are only looked at for an ACL that does not admit everyone. */
+export interface Caller {
+  readonly identities: readonly Identity[];
+  /** Passes every check. */
+  readonly isSuper: boolean;
+}
+
+export const MAX_ACL_ENTRIES = 4096;
+const MAX_SHARED_ACLS = 1024;
+const MAX_SHARED_KEY_LENGTH = 1024;
+
+/** The schemes in which an identity has been proven, and so those that `auth` stands for. */
+const PROVEN_SCHEMES = ['digest', 'sasl', 'x509'];
+
+const isAnyone = ({ scheme, id }: Identity): boolean => scheme === 'world' && id === 'anyone';
+
+const familyOf = (ip: string): 'ipv4' | 'ipv6' => (isIP(ip) === 6 ? 'ipv6' : 'ipv4');
+
+function subnetOf(id: string): BlockList | undefined {
+  const [, ip = '', bits] = /^([^/%]*)(?:\/(\d{1,3}))?$/.exec(id) ?? [];
+  const widest = isIP(ip) === 6 ? 128 : 32;
+  if (!isIP(ip) || Number(bits) > widest) return undefined;
+  const subnet = new BlockList();
+  subnet.addSubnet(ip, Number(bits ?? widest), familyOf(ip));
+  return subnet;
+}
+
+const subnets = new WeakMap<AclEntry, BlockList | undefined>();
+
+function matches(entry: AclEntry, { scheme, id }: Identity): boolean {
+  if (entry.scheme !== scheme) return false;
+  if (scheme !== 'ip') return entry.id === id;
+  if (!subnets.has(entry)) subnets.set(entry, subnetOf(entry.id));
+  return subnets.get(entry)?.check(id, familyOf(id)) ?? false;
+}
+
+/** Whether the caller has any of these permissions. */
+export const permits = (acl: Acl, permissions: number, caller: Caller): boolean =>
+  acl === OPEN_ACL ||
+  caller.isSuper ||
+  acl.some(
+    (entry) =>
+      (entry.perms & permissions) !== 0 &&
+      (isAnyone(entry) || caller.identities.some((identity) => matches(entry, identity))),
+  );
+
+function isValid(entry: AclEntry): boolean {
+  switch (entry.scheme) {
+    case 'digest':
+      return /^[^:]*:[^:]+:*$/.test(entry.id);
+    case 'ip':
+      return subnetOf(entry.id) !== undefined;
+    case 'sasl':
+      return true;
+    case 'x509':
+      return entry.id.includes('=');
+    default:
+      return isAnyone(entry);
+  }
+}
+
+const keyOf = ({ perms, scheme, id }: AclEntry): string => JSON.stringify([perms, scheme, id]);
+
+const isOpen = (acl: Acl): boolean =>
+  acl.length === 1 && acl.every((entry) => entry.perms === Permission.all && isAnyone(entry));
+
+/** Most nodes of a tree have one of a few ACLs, and this lets them share it. Forgetting one costs only memory. */
+export class AclPool {
+  readonly #byKey = new Map<string, Acl>();
+
+  share(acl: Acl): Acl {
+    if (isOpen(acl)) return OPEN_ACL;
+    const key = acl.map(keyOf).join();
+    const known = this.#byKey.get(key);
+    if (known || key.length > MAX_SHARED_KEY_LENGTH) return known ?? acl;
+    if (this.#byKey.size === MAX_SHARED_ACLS) this.#byKey.clear();
+    this.#byKey.set(key, acl);
+    return acl;
+  }
+
+  /** What is stored for a requested ACL: no duplicates, and the caller in place of `auth`. Undefined if it is invalid. */
+  resolve(requested: Acl, caller: Caller): Acl | undefined {
+    if (isOpen(requested)) return OPEN_ACL;
+    const acl: AclEntry[] = [];
+    for (const entry of new Map(requested.map((one) => [keyOf(one), one])).values()) {
+      const identities =
+        entry.scheme === 'auth'
+          ? caller.identities.filter(({ scheme }) => PROVEN_SCHEMES.includes(scheme))
+          : [entry].filter(isValid);
+      if (identities.length === 0 || acl.length + identities.length > MAX_ACL_ENTRIES) return undefined;
+      for (const { scheme, id } of identities) acl.push({ perms: entry.perms, scheme, id });
+    }
+    return acl.length > 0 ? this.share(acl) : undefined;
+  }
+}

@@ -1,0 +1,110 @@
+import { majorityOf } from '../../consensus/voters.js';
+import { formatAddress } from '../../core/address.js';
+import { QuorateError } from '../../core/errors.js';
+import { formatServerEntry, parseServerEntry } from '../config/server-entry.js';
+import type { ServerEntry } from '../config/settings.js';
+import { ANY_VERSION, Permission, Status } from '../protocol/codes.js';
+import type { JuteReader, JuteWriter } from '../protocol/jute.js';
+import { writeStat } from '../protocol/records.js';
+import { permits } from './acl.js';
+import { Rule, type Head } from './commands.js';
+import type { Reconfig } from './operations.js';
+import { CONFIG_PATH, type Tree } from './tree.js';
+import type { Znode } from './znode.js';
+
+const MAX_SERVERS = 255;
+
+/** A server's name as a member of the stack. */
+export const memberName = (serverId: number): string => `server.${serverId}`;
+
+const participantsOf = (servers: readonly ServerEntry[]): string[] =>
+  servers.filter(({ role }) => role === 'participant').map(({ id }) => memberName(id));
+
+const itemsOf = (list: string): string[] => list.split(/[,\n]/).flatMap((item) => item.trim() || []);
+
+function entryOf(line: string): ServerEntry {
+  const [, id, text = ''] = /^server\.(\d{1,15})\s*=(.*)$/.exec(line) ?? [];
+  if (id === undefined)
+    throw new QuorateError('BAD_ARGUMENT', 'A server is given as server.N=host:port:port.');
+  return parseServerEntry(Number(id), text.trim());
+}
+
+/** Undefined if the request is malformed, or gives two servers one address. */
+function serversAfter(request: Reconfig, current: readonly ServerEntry[]): ServerEntry[] | undefined {
+  const isWhole = request.members !== '';
+  const leaving = itemsOf(isWhole ? '' : request.leaving);
+  const lines = itemsOf(isWhole ? request.members : request.joining);
+  if (lines.length > MAX_SERVERS || leaving.some((id) => !/^\d+$/.test(id))) return undefined;
+  let joining: ServerEntry[];
+  try {
+    joining = lines.map(entryOf);
+  } catch (error) {
+    if (error instanceof QuorateError) return undefined;
+    throw error;
+  }
+  if (!isWhole && joining.some(({ client }) => !client)) return undefined;
+  const staying = isWhole ? [] : current.filter(({ id }) => !leaving.map(Number).includes(id));
+  const servers = [...new Map([...staying, ...joining].map((server) => [server.id, server])).values()];
+  const addresses = new Set(servers.map(({ peer }) => formatAddress(peer)));
+  return addresses.size === servers.length && servers.length <= MAX_SERVERS
+    ? servers.sort((a, b) => a.id - b.id)
+    : undefined;
+}
+
+/** Who should be in the ensemble. The leader brings the voters into line with it, one at a time. */
+export class EnsembleConfig {
+  lines: readonly string[] = [];
+  version = 0n;
+  /** A reconfig has been made, and zoo.cfg no longer decides. */
+  isDynamic = false;
+
+  constructor(private readonly tree: Tree) {}
+
+  get participants(): string[] {
+    return participantsOf(this.lines.map(entryOf));
+  }
+
+  get text(): string {
+    return [...this.lines, `version=${this.version.toString(16)}`].join('\n');
+  }
+
+  get #node(): Znode {
+    return this.tree.nodes.get(CONFIG_PATH) as Znode;
+  }
+
+  yieldsTo(lines: readonly string[]): boolean {
+    return !this.isDynamic && lines.join() !== this.lines.join();
+  }
+
+  set(lines: readonly string[]): void {
+    this.lines = lines;
+    this.version = this.tree.zxid;
+    this.tree.setData(this.#node, Buffer.from(this.text).toString('latin1'), ANY_VERSION);
+  }
+
+  reconfigure(request: Reconfig, live: readonly string[], head: Head, reply: JuteWriter): Status {
+    if (!head.has(Rule.reconfig)) return Status.reconfigDisabled;
+    if (!head.has(Rule.ensemble)) return Status.unimplemented;
+    if (request.fromVersion !== -1n && request.fromVersion !== this.version) return Status.badVersion;
+    const servers = serversAfter(request, this.lines.map(entryOf));
+    const voters = participantsOf(servers ?? []);
+    if (!servers || voters.length < (head.has(Rule.singleVoter) ? 1 : 2)) return Status.badArguments;
+    if (voters.filter((name) => live.includes(name)).length < majorityOf(voters.length))
+      return Status.newConfigNoQuorum;
+    if (!permits(this.#node.acl, Permission.write, head)) return Status.noAuth;
+    this.isDynamic = true;
+    this.set(servers.map(formatServerEntry));
+    writeStat(reply.binary(this.#node.data), this.#node);
+    return Status.ok;
+  }
+
+  save(writer: JuteWriter): void {
+    writer.strings(this.lines).long(this.version).boolean(this.isDynamic);
+  }
+
+  load(reader: JuteReader): void {
+    this.lines = reader.strings();
+    this.version = reader.long();
+    this.isDynamic = reader.boolean();
+  }
+}

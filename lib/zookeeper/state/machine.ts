@@ -1,0 +1,180 @@
+import { inChunks } from '../../blocks/chunks.js';
+import type { Machine, MachineContext, Result } from '../../core/replication.js';
+import { Op, Status } from '../protocol/codes.js';
+import { JuteReader, JuteWriter, MalformedError } from '../protocol/jute.js';
+import {
+  Command,
+  FIRST_ATTACHMENT,
+  Head,
+  LOCAL,
+  readTerms,
+  writeTerms,
+  type SessionTerms,
+} from './commands.js';
+import { EnsembleConfig } from './ensemble.js';
+import { readOperation } from './operations.js';
+import { Tree } from './tree.js';
+import { applyMulti, applyStep, setAcl } from './writes.js';
+import { loadZnode, saveZnode } from './znode.js';
+
+export interface Session extends SessionTerms {
+  /** Only the connection that got this number may write. */
+  readonly attachment: number;
+}
+
+const Chunk = { summary: 0, sessions: 1, nodes: 2 } as const;
+const SAVED_SESSION_BYTES = 64;
+const SAVED_NODE_BYTES = 80;
+const REPLY_SLAB_BYTES = 16 * 1024;
+
+/** A write's result is its reply without the xid: a zxid, a status and a body. */
+export const STATUS_OFFSET = 8;
+
+/** The replicated state of the ZooKeeper service: the tree, the sessions and the list of servers. */
+export class ZooKeeperMachine implements Machine {
+  readonly tree = new Tree();
+  readonly sessions = new Map<bigint, Session>();
+  readonly ensemble = new EnsembleConfig(this.tree);
+  /** A session has been created, attached or ended. */
+  onSession: ((id: bigint) => void) | undefined;
+  readonly #reply = new JuteWriter(REPLY_SLAB_BYTES);
+  #term = 0;
+  #epochStart = 0n;
+
+  apply(command: Buffer, context: MachineContext): Result {
+    const reader = new JuteReader(command);
+    const kind = reader.int();
+    switch (kind) {
+      case Command.write:
+        return this.#write(reader, context);
+      case Command.createSession:
+        return this.#createSession(readTerms(reader), context);
+      case Command.attach:
+        return this.#attach(readTerms(reader));
+      case Command.expire:
+        return this.#expire(reader.long(), reader.int(), context);
+      case Command.reap:
+        return this.#reap(reader.string(), Number(reader.long()), context);
+      case Command.configure:
+        return this.#configure(reader.strings(), context);
+      default:
+        throw new MalformedError(`There is no command of kind ${kind}.`);
+    }
+  }
+
+  /** Servers read the tree directly. A query only waits until that would be linearizable. */
+  query(): Result {
+    return null;
+  }
+
+  *snapshot(): Iterable<Buffer> {
+    const writer = new JuteWriter();
+    this.ensemble.save(writer.int(Chunk.summary).long(this.tree.zxid));
+    yield writer.take();
+    for (const sessions of inChunks(this.sessions.values(), () => SAVED_SESSION_BYTES))
+      yield writer
+        .int(Chunk.sessions)
+        .vector(sessions, (_, session) => writeTerms(writer, session).int(session.attachment))
+        .take();
+    for (const nodes of inChunks(
+      this.tree.nodes.values(),
+      (node) => node.path.length + node.dataLength + node.acl.length * SAVED_NODE_BYTES,
+    ))
+      yield writer.int(Chunk.nodes).vector(nodes, saveZnode).take();
+  }
+
+  restore(chunk: Buffer): void {
+    const { tree } = this;
+    const reader = new JuteReader(chunk);
+    const kind = reader.int();
+    if (kind === Chunk.summary) {
+      tree.zxid = reader.long();
+      this.ensemble.load(reader);
+    } else if (kind === Chunk.sessions)
+      reader.vector(() => this.#put({ ...readTerms(reader), attachment: reader.int() }));
+    else reader.vector(() => tree.load(loadZnode(reader, tree.acls)));
+  }
+
+  #begin({ position: { term }, time }: MachineContext): void {
+    if (term !== this.#term) [this.#term, this.#epochStart] = [term, BigInt(term) << 32n];
+    this.tree.begin(this.#epochStart, time);
+  }
+
+  /** As in ZooKeeper, a write that fails still takes a zxid. */
+  #write(reader: JuteReader, context: MachineContext): Buffer {
+    const head = new Head(reader);
+    this.#begin(context);
+    const reply = this.#reply.truncate(0).long(this.tree.zxid).int(Status.ok);
+    const status = this.#standingOf(head) || this.#perform(reader, head, reply);
+    return reply.overwriteInt(STATUS_OFFSET, status).take();
+  }
+
+  #standingOf({ sessionId, attachment }: Head): Status {
+    if (attachment === LOCAL) return Status.ok;
+    const session = this.sessions.get(sessionId);
+    if (!session) return Status.sessionExpired;
+    return session.attachment === attachment ? Status.ok : Status.sessionMoved;
+  }
+
+  #perform(reader: JuteReader, head: Head, reply: JuteWriter): Status {
+    const operation = readOperation(reader.int(), reader);
+    switch (operation.type) {
+      case Op.multi:
+        return applyMulti(this.tree, operation.steps, head, reply);
+      case Op.setAcl:
+        return setAcl(this.tree, operation, head, reply);
+      case Op.reconfig:
+        return this.ensemble.reconfigure(operation, reader.strings(), head, reply);
+      case Op.closeSession:
+        this.#end(head.sessionId);
+        return Status.ok;
+      default:
+        return applyStep(this.tree, operation, head, reply);
+    }
+  }
+
+  #createSession(terms: SessionTerms, context: MachineContext): Result {
+    if (this.sessions.has(terms.id)) return null;
+    this.#begin(context);
+    return this.#put({ ...terms, attachment: FIRST_ATTACHMENT });
+  }
+
+  #attach(terms: SessionTerms): Result {
+    const session = this.sessions.get(terms.id);
+    if (session?.digest !== terms.digest) return null;
+    return this.#put({ ...terms, attachment: (session.attachment + 1) % 2 ** 31 });
+  }
+
+  #expire(id: bigint, attachment: number, context: MachineContext): boolean {
+    if (this.sessions.get(id)?.attachment !== attachment) return false;
+    this.#begin(context);
+    this.#end(id);
+    return true;
+  }
+
+  #reap(path: string, maxNeverUsedMs: number, context: MachineContext): boolean {
+    const node = this.tree.nodes.get(path);
+    if (!node?.isSpent(context.time, maxNeverUsedMs)) return false;
+    this.#begin(context);
+    this.tree.delete(node);
+    return true;
+  }
+
+  #configure(lines: readonly string[], context: MachineContext): boolean {
+    if (!this.ensemble.yieldsTo(lines)) return false;
+    this.#begin(context);
+    this.ensemble.set(lines);
+    return true;
+  }
+
+  #put(session: Session): number {
+    this.sessions.set(session.id, session);
+    this.onSession?.(session.id);
+    return session.attachment;
+  }
+
+  #end(id: bigint): void {
+    for (const node of this.tree.ephemerals.get(id) ?? []) this.tree.delete(node);
+    if (this.sessions.delete(id)) this.onSession?.(id);
+  }
+}

@@ -1,0 +1,134 @@
+import { EventType, Permission } from '../protocol/codes.js';
+import { parentOf } from '../protocol/paths.js';
+import { OPEN_ACL, type Acl } from '../protocol/records.js';
+import { AclPool } from './acl.js';
+import { Lifetime, Znode } from './znode.js';
+
+export const CONFIG_PATH = '/zookeeper/config';
+export const RESERVED_PATHS = ['/', '/zookeeper', '/zookeeper/quota', CONFIG_PATH];
+
+const READ_ONLY_ACL: Acl = [{ perms: Permission.read, scheme: 'world', id: 'anyone' }];
+
+/** `acl` says who may hear of it. */
+export type ChangeListener = (type: EventType, path: string, acl: Acl) => void;
+
+/** The nodes, and the changes to them. It checks nothing: its callers have. */
+export class Tree {
+  /** Invariant: a parent comes before its children. */
+  readonly nodes = new Map<string, Znode>();
+  /** By session. */
+  readonly ephemerals = new Map<bigint, Set<Znode>>();
+  /** Containers and TTL nodes. */
+  readonly perishables = new Set<Znode>();
+  readonly acls = new AclPool();
+  /** The lengths of all paths and data. */
+  bytes = 0;
+  /** Of the latest transaction, or the one under way. */
+  zxid = 0n;
+  time = 0;
+  onChange: ChangeListener | undefined;
+  /** Set during a multi. */
+  #trial: { readonly undo: (() => void)[]; readonly changes: Parameters<ChangeListener>[] } | undefined;
+
+  constructor() {
+    for (const path of RESERVED_PATHS)
+      this.load(new Znode(path, '', path === CONFIG_PATH ? READ_ONLY_ACL : OPEN_ACL, 0n, 0));
+  }
+
+  /** Starts the next transaction. As in ZooKeeper, the upper half of a zxid is the leader's epoch. */
+  begin(epochStart: bigint, time: number): void {
+    this.zxid = (this.zxid > epochStart ? this.zxid : epochStart) + 1n;
+    this.time = time;
+  }
+
+  /** All that `attempt` changes holds if it returns true. Otherwise none of it does, and nobody hears of it. */
+  atomically(attempt: () => boolean): void {
+    const trial = (this.#trial = { undo: [] as (() => void)[], changes: [] as Parameters<ChangeListener>[] });
+    const holds = attempt();
+    this.#trial = undefined;
+    if (holds) for (const change of trial.changes) this.onChange?.(...change);
+    else for (const step of trial.undo.reverse()) step();
+  }
+
+  create(parent: Znode, node: Znode): void {
+    this.#save(parent);
+    this.#trial?.undo.push(() => this.#unlink(parent, node));
+    this.#link(parent, node);
+    parent.createdChildren = (parent.createdChildren + 1) | 0;
+    parent.pzxid = this.zxid;
+    this.#announce(EventType.created, node);
+    this.#announce(EventType.childrenChanged, parent);
+  }
+
+  delete(node: Znode): void {
+    const parent = this.#parentOf(node);
+    this.#save(parent);
+    this.#trial?.undo.push(() => this.#link(parent, node));
+    this.#unlink(parent, node);
+    parent.pzxid = this.zxid;
+    this.#announce(EventType.deleted, node);
+    this.#announce(EventType.childrenChanged, parent);
+  }
+
+  setData(node: Znode, data: string | null, version: number): void {
+    this.#save(node);
+    this.bytes += (data?.length ?? 0) - node.dataLength;
+    node.data = data;
+    node.version = version;
+    node.mzxid = this.zxid;
+    node.mtime = this.time;
+    this.#announce(EventType.dataChanged, node);
+  }
+
+  /** Takes a node from a snapshot. Those come in the order of `nodes`, so the root starts afresh. */
+  load(node: Znode): void {
+    if (node.path !== '/') return this.#link(this.#parentOf(node), node);
+    this.nodes.clear();
+    this.nodes.set('/', node);
+    this.bytes = 1 + node.dataLength;
+  }
+
+  /** The node and all below it, parents first. */
+  subtree(path: string): Znode[] {
+    const root = this.nodes.get(path);
+    const nodes = root ? [root] : [];
+    for (const { children } of nodes) for (const child of children ?? []) nodes.push(child);
+    return nodes;
+  }
+
+  #parentOf({ path }: Znode): Znode {
+    return this.nodes.get(parentOf(path)) as Znode;
+  }
+
+  #link(parent: Znode, node: Znode): void {
+    this.nodes.set(node.path, node);
+    (parent.children ??= new Set()).add(node);
+    this.bytes += node.path.length + node.dataLength;
+    if (node.lifetime !== Lifetime.plain) this.perishables.add(node);
+    const owner = node.ephemeralOwner;
+    if (owner !== 0n) this.ephemerals.set(owner, (this.ephemerals.get(owner) ?? new Set()).add(node));
+  }
+
+  #unlink(parent: Znode, node: Znode): void {
+    this.nodes.delete(node.path);
+    if (parent.children?.delete(node) && parent.children.size === 0) parent.children = undefined;
+    this.bytes -= node.path.length + node.dataLength;
+    this.perishables.delete(node);
+    const owned = this.ephemerals.get(node.ephemeralOwner);
+    if (owned?.delete(node) && owned.size === 0) this.ephemerals.delete(node.ephemeralOwner);
+  }
+
+  #save(node: Znode): void {
+    if (!this.#trial) return;
+    const { data, version, mzxid, mtime, pzxid, createdChildren, dataLength } = node;
+    this.#trial.undo.push(() => {
+      this.bytes += dataLength - node.dataLength;
+      Object.assign(node, { data, version, mzxid, mtime, pzxid, createdChildren });
+    });
+  }
+
+  #announce(type: EventType, { path, acl }: Znode): void {
+    if (this.#trial) this.#trial.changes.push([type, path, acl]);
+    else this.onChange?.(type, path, acl);
+  }
+}

@@ -1,0 +1,161 @@
+import { ANY_VERSION, CreateMode, Op, Permission, Status } from '../protocol/codes.js';
+import type { JuteWriter } from '../protocol/jute.js';
+import { parentOf, pathProblem } from '../protocol/paths.js';
+import { writeMultiEnd, writeMultiHeader, writeStat } from '../protocol/records.js';
+import { permits } from './acl.js';
+import { LOCAL, Rule, type Head } from './commands.js';
+import {
+  isEphemeral,
+  type Check,
+  type Create,
+  type Delete,
+  type SetAcl,
+  type SetData,
+  type Step,
+} from './operations.js';
+import { RESERVED_PATHS, type Tree } from './tree.js';
+import { Lifetime, Znode } from './znode.js';
+
+/* Each write makes its checks in ZooKeeper's order, since clients tell cases apart by the first error. */
+
+/** Just below what a JavaScript Map can hold. */
+export const MAX_NODES = 16_000_000;
+const MAX_TTL_MS = 2 ** 40 - 1;
+
+const SEQUENTIAL_MODES: readonly number[] = [
+  CreateMode.sequential,
+  CreateMode.ephemeralSequential,
+  CreateMode.ttlSequential,
+];
+
+const isStale = (expected: number, actual: number): boolean =>
+  expected !== ANY_VERSION && expected !== actual;
+
+/** It wraps around, and passes over the value that stands for any version. */
+const nextVersion = (version: number): number => (version + 1 === ANY_VERSION ? 0 : (version + 1) | 0);
+
+const sequenceSuffix = (number: number): string =>
+  number < 0 ? `-${String(-number).padStart(9, '0')}` : String(number).padStart(10, '0');
+
+const hasNoParent = (path: string): boolean => !path.includes('/') || path.includes('\0');
+
+/** The node, or why this caller cannot have it. */
+function find(tree: Tree, path: string, permission: number, head: Head): Znode | Status {
+  const node = tree.nodes.get(path);
+  if (!node) return pathProblem(path) ? Status.badArguments : Status.noNode;
+  return permits(node.acl, permission, head) ? node : Status.noAuth;
+}
+
+function checkMode({ mode, ttlMs }: Create, head: Head): Status {
+  if (mode < CreateMode.persistent || mode > CreateMode.ttlSequential) return Status.badArguments;
+  const hasTtl = mode >= CreateMode.ttl;
+  if (hasTtl && !head.has(Rule.extendedTypes)) return Status.unimplemented;
+  if (hasTtl ? ttlMs <= 0 || ttlMs > MAX_TTL_MS : ttlMs >= 0) return Status.badArguments;
+  return isEphemeral(mode) && head.attachment === LOCAL ? Status.ephemeralOnLocalSession : Status.ok;
+}
+
+function create(tree: Tree, request: Create, head: Head, reply: JuteWriter): Status {
+  const { mode } = request;
+  const refusal = checkMode(request, head);
+  if (refusal !== Status.ok) return refusal;
+  if (hasNoParent(request.path)) return Status.badArguments;
+  const acl = tree.acls.resolve(request.acl, head);
+  if (!acl) return Status.invalidAcl;
+  const parent = tree.nodes.get(parentOf(request.path));
+  if (!parent) return Status.noNode;
+  if (!permits(parent.acl, Permission.create, head)) return Status.noAuth;
+  const path = SEQUENTIAL_MODES.includes(mode)
+    ? request.path + sequenceSuffix(parent.createdChildren)
+    : request.path;
+  if (pathProblem(path)) return Status.badArguments;
+  if (tree.nodes.has(path)) return Status.nodeExists;
+  if (parent.ephemeralOwner !== 0n) return Status.noChildrenForEphemerals;
+  if (tree.nodes.size >= MAX_NODES) return Status.quotaExceeded;
+
+  const owner = isEphemeral(mode) ? head.sessionId : 0n;
+  const lifetime =
+    mode === CreateMode.container ? Lifetime.container : Math.max(request.ttlMs, Lifetime.plain);
+  const node = new Znode(path, request.data, acl, tree.zxid, tree.time, owner, lifetime);
+  tree.create(parent, node);
+  reply.string(path);
+  if (request.type !== Op.create) writeStat(reply, node);
+  return Status.ok;
+}
+
+function remove(tree: Tree, { path, version }: Delete, head: Head): Status {
+  if (hasNoParent(path) || RESERVED_PATHS.includes(path)) return Status.badArguments;
+  const parent = tree.nodes.get(parentOf(path));
+  if (!parent) return Status.noNode;
+  if (!permits(parent.acl, Permission.delete, head)) return Status.noAuth;
+  const node = tree.nodes.get(path);
+  if (!node) return Status.noNode;
+  if (isStale(version, node.version)) return Status.badVersion;
+  if (node.numChildren > 0) return Status.notEmpty;
+  tree.delete(node);
+  return Status.ok;
+}
+
+function setData(tree: Tree, { path, data, version }: SetData, head: Head, reply: JuteWriter): Status {
+  const node = find(tree, path, Permission.write, head);
+  if (typeof node === 'number') return node;
+  if (isStale(version, node.version)) return Status.badVersion;
+  tree.setData(node, data, nextVersion(node.version));
+  writeStat(reply, node);
+  return Status.ok;
+}
+
+function check(tree: Tree, { path, version }: Check, head: Head): Status {
+  const node = find(tree, path, Permission.read, head);
+  if (typeof node === 'number') return node;
+  return isStale(version, node.version) ? Status.badVersion : Status.ok;
+}
+
+export function setAcl(tree: Tree, request: SetAcl, head: Head, reply: JuteWriter): Status {
+  if (pathProblem(request.path)) return Status.badArguments;
+  const acl = tree.acls.resolve(request.acl, head);
+  if (!acl) return Status.invalidAcl;
+  const node = find(tree, request.path, Permission.admin, head);
+  if (typeof node === 'number') return node;
+  if (isStale(request.version, node.aversion)) return Status.badVersion;
+  node.acl = acl;
+  node.aversion = nextVersion(node.aversion);
+  writeStat(reply, node);
+  return Status.ok;
+}
+
+/** Only a success changes the tree or writes to `reply`. */
+export function applyStep(tree: Tree, step: Step, head: Head, reply: JuteWriter): Status {
+  switch (step.type) {
+    case Op.setData:
+      return setData(tree, step, head, reply);
+    case Op.delete:
+      return remove(tree, step, head);
+    case Op.check:
+      return check(tree, step, head);
+    default:
+      return create(tree, step, head, reply);
+  }
+}
+
+function writeFailure(reply: JuteWriter, count: number, failedAt: number, failure: Status): void {
+  for (let place = 0; place < count; place++) {
+    const status = place < failedAt ? Status.ok : place === failedAt ? failure : Status.runtimeInconsistency;
+    writeMultiHeader(reply, Op.error, status).int(status);
+  }
+}
+
+/** A multi that fails is still answered as a success, with the errors in its body. */
+export function applyMulti(tree: Tree, steps: readonly Step[], head: Head, reply: JuteWriter): Status {
+  const start = reply.length;
+  tree.atomically(() =>
+    steps.every((step, place) => {
+      const hasStat = step.type === Op.createContainer || step.type === Op.createTtl;
+      writeMultiHeader(reply, hasStat ? Op.create2 : step.type, Status.ok);
+      const status = applyStep(tree, step, head, reply);
+      if (status !== Status.ok) writeFailure(reply.truncate(start), steps.length, place, status);
+      return status === Status.ok;
+    }),
+  );
+  writeMultiEnd(reply);
+  return Status.ok;
+}
