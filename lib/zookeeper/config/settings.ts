@@ -14,7 +14,7 @@ export interface ServerEntry {
 }
 
 export interface Ensemble {
-  /** In the order of their ids. This server is among them. */
+  /** In the order of their ids. This server is among them, with `advertisedHost` as its host. */
   readonly servers: readonly ServerEntry[];
   /** The address to bind for peers, and the one that they dial. They differ for a wildcard bind. */
   readonly bindHost: string;
@@ -30,6 +30,8 @@ export interface Settings {
   readonly ensemble: Ensemble | undefined;
   readonly consensus: 'zab' | 'raft';
   readonly dataDir: string;
+  /** Never written to. Apache ZooKeeper may have left its log there. */
+  readonly dataLogDir: string | undefined;
   readonly snapCount: number;
 
   /** At least one of the two is set. Port 0 takes any free one. */
@@ -65,6 +67,6 @@ export interface Settings {
   /** Passwords by user name, from jaas.conf. Undefined without a `Server` section. */
   readonly saslUsers: ReadonlyMap<string, string> | undefined;
   readonly allowSaslFailedClients: boolean;
-  /** A client must have an identity in each of these schemes before any other request. */
+  /** Unless this is empty, a client needs an identity in any one of these schemes before other requests. */
   readonly requiredSchemes: readonly string[];
 }
