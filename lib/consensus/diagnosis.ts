@@ -13,6 +13,7 @@ export class Diagnosis {
   constructor(private readonly context: Context) {
     const { seated, founders, lineage } = context;
     if (
+      !context.options.check_members ||
       !seated ||
       seated.altered ||
       !lineage.established ||

@@ -9,6 +9,10 @@ export const consensusOptions = {
     .describe(
       'The names of the voters that found the cluster, the same at each. After that, the log says who votes.',
     ),
+  check_members: option
+    .flag()
+    .default(true)
+    .describe('Refuses to start if `members` has been edited, since that does not change the voters.'),
   learner: option
     .flag()
     .default(false)

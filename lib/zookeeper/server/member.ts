@@ -53,6 +53,8 @@ function stackOf(settings: Settings): StackObject {
       {
         protocol: consensus.toUpperCase(),
         data_dir: storageDirectory(settings),
+        // The leader brings the voters into line with an edited zoo.cfg.
+        check_members: false,
         remember_commits: settings.readOnlyMode,
         max_log_entries: settings.snapCount,
         ...(voters && { members: voters, learner: own?.role === 'observer' }),
