@@ -127,7 +127,7 @@ function serverEntries(entries: Entries): Entry[] {
 }
 
 function parseLine(entry: Entry): ServerLine {
-  const id = /server\.(\d+)$/.exec(entry.key)?.[1];
+  const id = /^(?:zookeeper\.)?server\.(\d+)$/.exec(entry.key)?.[1];
   if (id === undefined) throw entry.error('has no number after the dot. Write server.1, server.2 and so on.');
   const text = entry.text();
   try {

@@ -16,11 +16,12 @@ export function localPath(source: string | URL): string {
   }
 }
 
-/** The text of a file, with `\n` as its only line ending. */
-export function readConfigFile(file: string, cureIfAbsent: string): string {
+/** The text of a file, with `\n` as its only line ending. `ifNotText` replaces the advice to save as UTF-8. */
+export function readConfigFile(file: string, cureIfAbsent: string, ifNotText?: QuorateError): string {
   try {
     return readText(file, cureIfAbsent).replace(/\r\n?/g, '\n');
   } catch (cause) {
+    if (ifNotText && cause instanceof QuorateError && cause.code === 'BAD_STACK') throw ifNotText;
     // The reader speaks of stack files.
     const message = messageOf(cause).replace(/an XML or JSON file|a stack file/, 'a configuration file');
     throw new QuorateError('BAD_OPTION', message, { cause });

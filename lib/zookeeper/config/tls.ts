@@ -1,7 +1,7 @@
 import { createPrivateKey, type KeyObject, X509Certificate } from 'node:crypto';
 import { createSecureContext, getCiphers } from 'node:tls';
 import type { TlsOptions } from '../../core/env.js';
-import { messageOf } from '../../core/errors.js';
+import { messageOf, type QuorateError } from '../../core/errors.js';
 import type { Entries } from './entries.js';
 import type { Entry } from './entry.js';
 import { readConfigFile } from './files.js';
@@ -60,8 +60,8 @@ function readIdentity(entries: Entries): Pick<TlsOptions, 'key' | 'cert' | 'pass
 const readTrust = (entries: Entries): string | undefined =>
   readStore(entries, 'trustStore')?.certificates.join('');
 
-const readNamedFile = (entry: Entry): string =>
-  readConfigFile(entry.path(), `Correct ${entry.key} at ${entry.place}.`);
+const readNamedFile = (entry: Entry, ifNotText?: QuorateError): string =>
+  readConfigFile(entry.path(), `Correct ${entry.key} at ${entry.place}.`, ifNotText);
 
 function readStore(
   entries: Entries,
@@ -76,7 +76,8 @@ function readStore(
     throw location.error(`is a ${type} store, and only PEM is read. ${conversion(store, type, file)}`);
   }
 
-  const pem = readNamedFile(location);
+  const notPem = location.error(`is not PEM text. It may be a Java store. ${conversion(store, 'JKS', file)}`);
+  const pem = readNamedFile(location, notPem);
   const blocks = pem.match(CERTIFICATE);
   if (!blocks) throw location.error('holds no PEM certificate. Add one, from its BEGIN to its END line.');
   try {
