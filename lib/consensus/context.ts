@@ -93,6 +93,10 @@ export abstract class Context implements Setup {
     return seated !== undefined && isSeated(seated, this.stack.name, this.storage.diskId);
   }
 
+  get isObserver(): boolean {
+    return this.options.observers?.includes(this.stack.name) ?? false;
+  }
+
   get names(): readonly string[] {
     const { seated } = this;
     return seated ? namesOf(seated) : this.founders;
@@ -103,6 +107,7 @@ export abstract class Context implements Setup {
       term: this.state.currentTerm(),
       disk: this.storage.diskId,
       leaving: this.isLeaving,
+      observer: this.isObserver,
       lineage: this.lineage,
     };
   }

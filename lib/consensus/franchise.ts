@@ -14,8 +14,8 @@ export class Franchise {
   constructor(private readonly context: Context) {}
 
   get mayStand(): boolean {
-    const { seated, isVoter, founders, stack } = this.context;
-    return seated ? isVoter : !this.sawCluster && founders.includes(stack.name);
+    const { seated, isVoter, isObserver, founders, stack } = this.context;
+    return seated ? isVoter && !isObserver : !this.sawCluster && founders.includes(stack.name);
   }
 
   /** The voters that this member would found a cluster with, if its log is empty. */

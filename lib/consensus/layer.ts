@@ -46,7 +46,7 @@ const badOption = (message: string): QuorateError => new QuorateError('BAD_OPTIO
 function checkName(protocol: string, name: string, { members, learner, observers }: ConsensusOptions): void {
   if (learner || !members || members.includes(name) || observers?.includes(name)) return;
   throw badOption(
-    `This member is named "${name}", which is not among ${protocol}'s members (${members.join(', ')}). Pass one of those as its name, or set "learner" to join a running cluster.`,
+    `This member is named "${name}", which is not among ${protocol}'s members (${members.join(', ')}). Pass one of those as its name, or set "learner" to join a running cluster${protocol === 'ZAB' ? ', or list it in "observers"' : ''}.`,
   );
 }
 

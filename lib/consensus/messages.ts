@@ -2,8 +2,17 @@ import type { ValueOf, VariantOf } from '../core/schema.js';
 import { lineageSchema, positionSchema as position } from './lineage.js';
 import { votersSchema } from './voters.js';
 
-/** On every message. `term`: the latest term or epoch that the sender has accepted. `leaving`: it is closing. */
-export const from = { term: 'long', disk: 'string', leaving: 'boolean', lineage: lineageSchema } as const;
+/**
+ * On every message. `term`: the latest term or epoch that the sender has accepted. `leaving`: it is closing.
+ * `observer`: its own list says that it must never vote.
+ */
+export const from = {
+  term: 'long',
+  disk: 'string',
+  leaving: 'boolean',
+  observer: 'boolean',
+  lineage: lineageSchema,
+} as const;
 
 export type Sender = ValueOf<typeof from>;
 

@@ -11,7 +11,7 @@ import type { Sender } from './messages.js';
 import type { Progress } from './progress.js';
 
 const MAX_UNAPPLIED_BYTES = 64 * 2 ** 20;
-export const HUNG_DISK_TIMEOUTS = 5;
+const HUNG_DISK_TIMEOUTS = 5;
 
 /** A protocol's way of bringing one follower's log into line with the leader's, and keeping it there. */
 export interface Feed {
@@ -157,9 +157,9 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
     return this.context.history.log.durableIndex;
   }
 
-  protected heardFrom(name: string, { disk, leaving }: Sender): F | undefined {
+  protected heardFrom(name: string, from: Sender): F | undefined {
     const feed = this.feeds.get(name);
-    if (feed?.progress.heardFrom(disk, leaving)) this.#isReviewDue = true;
+    if (feed?.progress.heardFrom(from)) this.#isReviewDue = true;
     return feed;
   }
 

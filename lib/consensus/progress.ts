@@ -1,3 +1,4 @@
+import type { Sender } from './messages.js';
 import type { SnapshotSender } from './snapshot-transfer.js';
 
 /** What a leader knows of one follower. */
@@ -24,6 +25,7 @@ export class Progress {
   /** The commit index of one to two ticks ago. */
   recentCommit: number;
   #commitAtLastTick: number;
+  isObserver = false;
   silentTicks = 0;
   ticksWithoutProgress = 0;
 
@@ -52,11 +54,12 @@ export class Progress {
   }
 
   /** True if that is news. What another disk promised does not bind this one. */
-  heardFrom(disk: string, isLeaving: boolean): boolean {
+  heardFrom({ disk, leaving: isLeaving, observer }: Sender): boolean {
     const isNews = disk !== this.disk || isLeaving !== this.isLeaving || !this.isConnected;
     if (disk !== this.disk) this.match = this.round = 0;
     this.disk = disk;
     this.isLeaving = isLeaving;
+    this.isObserver = observer;
     this.isConnected = true;
     this.silentTicks = 0;
     return isNews;

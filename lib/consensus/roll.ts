@@ -54,7 +54,7 @@ export class Roll {
   successors(voters: Voters): Progress[] {
     const seated = voters.seats.map((seat) => this.seated(seat));
     return this.live
-      .filter((one) => one.isCaughtUp && !one.isLeaving && seated.includes(one))
+      .filter((one) => one.isCaughtUp && !one.isLeaving && !one.isObserver && seated.includes(one))
       .sort((a, b) => b.match - a.match);
   }
 }

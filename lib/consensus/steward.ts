@@ -124,7 +124,7 @@ export class Steward {
     const context = this.#context;
     const { leader } = this.node;
     if (!leader || from.term !== context.state.currentTerm()) return;
-    leader.roll.followers.get(sender.name)?.heardFrom(from.disk, from.leaving);
+    leader.roll.followers.get(sender.name)?.heardFrom(from);
     const verdict = leader.changes.pursue({ kind, name } as Wish);
     const { votersIndex } = context.history;
     context.send(sender, { type: 'verdict', from: context.from, id, ...verdict, votersIndex });

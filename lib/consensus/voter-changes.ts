@@ -54,7 +54,7 @@ export class VoterChanges {
   /** The changes that nobody has to ask for. */
   review(): void {
     const { leadership, roll, helm } = this;
-    if (!leadership.isSettled || this.#reseat() || !helm) return;
+    if (!leadership.isSettled || this.#unseatObserver() || this.#reseat() || !helm) return;
     const voters = namesOf(leadership.voters);
     const { live } = roll;
     const learners = live
@@ -64,6 +64,15 @@ export class VoterChanges {
     if (leadership.isLeaving) leaving.add(roll.leader);
     // Once one has begun a change, the leadership is unsettled and the rest wait.
     for (const wish of helm.changes({ leader: roll.leader, voters, learners, leaving })) this.pursue(wish);
+  }
+
+  /** A voter has come back as an observer. */
+  #unseatObserver(): boolean {
+    const { voters } = this.leadership;
+    return this.roll.live.some(
+      ({ name, isObserver }) =>
+        isObserver && namesOf(voters).includes(name) && this.#change(withoutSeat(voters, name)),
+    );
   }
 
   /** A wiped member's seat is first vacated and then filled: swapping its disk would be two changes in one. */
@@ -80,8 +89,10 @@ export class VoterChanges {
   }
 
   #add(name: string): Verdict {
-    if (this.observers.includes(name))
-      return denied(`${name} is listed in "observers". Take it off that list at every member first.`);
+    if (this.observers.includes(name) || this.roll.followers.get(name)?.isObserver)
+      return denied(
+        `${name} is listed in "observers". Take it off that list at every member first, and give it "learner".`,
+      );
     const learner = this.roll.live.find((one) => one.name === name && !one.isLeaving);
     if (!learner?.disk) return waiting(`a member named ${name} to answer the leader`);
     if (!learner.isCaughtUp) return waiting(`${name} to catch up`);

@@ -104,7 +104,7 @@ export class Simulation {
     const { host = options.name, ...channelOptions } = options;
     for (const layer of options.layers ?? []) this.#wires.layers.set(layerIdOf(layer.name), layer);
     const channel = await this.start(host, (env) => Channel.open(stack, { ...channelOptions, env }));
-    this.#runOf(host).member = { channel: channel as unknown as Channel, stack, options };
+    this.#runOf(host).member = { channel, stack, options };
     return channel;
   }
 

@@ -25,6 +25,9 @@ export const compareHistories = (a: Credentials, b: Credentials): number =>
 
 export class ZabContext extends Context {
   readonly state: Epochs;
+  /** How long discovery waits for the disks of a majority, and a follower for its leader's first answer. */
+  promiseTicks = 2 * this.timeoutTicks;
+  answerTicks = this.timeoutTicks;
 
   constructor(
     override readonly stack: Stack<ZabHeader>,

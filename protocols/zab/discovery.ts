@@ -1,9 +1,10 @@
 import type { Supporters } from '../../lib/consensus/franchise.js';
-import { HUNG_DISK_TIMEOUTS } from '../../lib/consensus/office.js';
 import type { Member } from '../../lib/core/member.js';
 import { compareHistories, type ZabContext } from './context.js';
 import { NO_ATTEMPT, type Header, type ToLeader } from './messages.js';
 import { NO_ZXID } from './zxid.js';
+
+const MOST_PROMISE_TIMEOUTS = 128;
 
 /** A follower's latest word in discovery. */
 export interface Applicant {
@@ -59,7 +60,7 @@ export class Discovery {
     if (peer) this.#ping(peer);
   }
 
-  /** False if there is no hope of a majority, or our own disk hangs. */
+  /** False if there is no hope of a majority, or it has waited too long for a disk. */
   tick(): boolean {
     const { franchise, timeoutTicks } = this.zab;
     for (const applicant of this.#applicants.values()) applicant.silentTicks++;
@@ -70,14 +71,24 @@ export class Discovery {
         applicant.silentTicks <= timeoutTicks &&
         (applicant.header.type === 'ackEpoch' ? this.#hasPromised(applicant) : this.#mayAccept(applicant)),
     );
-    return (
-      franchise.isMajority(hopeful) &&
-      (this.#isEpochDurable || this.#ticks <= HUNG_DISK_TIMEOUTS * timeoutTicks)
-    );
+    return franchise.isMajority(hopeful) && !this.#givesUpOnDisks();
   }
 
   end(): void {
     this.#hasEnded = true;
+  }
+
+  /** A disk that hangs must not hold the others here, and one that is only slow must get its time in the end. */
+  #givesUpOnDisks(): boolean {
+    const { zab } = this;
+    const others = new Map(this.#supporters((applicant) => this.#hasPromised(applicant)));
+    others.delete(zab.stack.name);
+    // If the others are a majority, they can do without us.
+    if (!zab.franchise.isMajority(others) && this.#ticks <= zab.promiseTicks) return false;
+    zab.promiseTicks = Math.min(2 * zab.promiseTicks, MOST_PROMISE_TIMEOUTS * zab.timeoutTicks);
+    const whose = this.#isEpochDurable ? "The other voters' disks have" : "This member's disk has";
+    zab.stack.log.warn({}, `${whose} not stored the new epoch in time, so there will be another election.`);
+    return true;
   }
 
   #advance(): void {
@@ -88,8 +99,9 @@ export class Discovery {
       return;
     }
     const promisers = this.#supporters((applicant) => this.#hasPromised(applicant));
-    if (this.#isEpochDurable && zab.franchise.isMajority(promisers))
-      this.succeeded(promisers, [...this.#applicants.values()]);
+    if (!this.#isEpochDurable || !zab.franchise.isMajority(promisers)) return;
+    zab.promiseTicks = 2 * Math.max(this.#ticks, zab.timeoutTicks);
+    this.succeeded(promisers, [...this.#applicants.values()]);
   }
 
   /** Followers store it while we do. Should we crash first, their promises are just never counted. */

@@ -94,10 +94,14 @@ export class Election {
     this.#tell(vote, isViable, backed);
   }
 
+  /** A member that has not stored its last promise could not store another. */
   #backs({ name, from, stands, founders, credentials }: Peer): boolean {
     const { zab } = this;
     return (
-      stands && compareHistories(credentials, zab.credentials) >= 0 && zab.mayFollow(name, from, founders)
+      stands &&
+      zab.state.isDurable &&
+      compareHistories(credentials, zab.credentials) >= 0 &&
+      zab.mayFollow(name, from, founders)
     );
   }
 

@@ -4,6 +4,8 @@ import { epochEndsCodec, NO_ATTEMPT, type Header, type ToFollower } from './mess
 import { Stream } from './stream.js';
 import { epochEnds, NO_ZXID } from './zxid.js';
 
+const MOST_ANSWER_TIMEOUTS = 8;
+
 const UNSYNCED = { zxid: NO_ZXID, isSynced: false } as const;
 
 /** FOLLOWING or OBSERVING one leadership: answers its discovery, and joins again whenever the stream breaks. */
@@ -17,6 +19,8 @@ export class Follower {
   #promised: number | undefined;
   #stream: Stream | undefined;
   #silentTicks = 0;
+  /** Counts while a leader that others follow pings us, but has not heard of this attempt. */
+  #unansweredTicks: number | undefined;
 
   /** `lost` is called when this leader is of no more use. */
   constructor(
@@ -42,11 +46,15 @@ export class Follower {
     this.#attempt = NO_ATTEMPT;
   }
 
-  /** A leader that does not hear us counts as silent. */
-  onPing({ from, attempt, isLost, commit, round }: Header<'ping'>): void {
+  onPing({ from, attempt, isLost, hasEpoch, commit, round }: Header<'ping'>): void {
     const { zab } = this;
-    if (attempt !== this.#attempt) return;
-    this.#silentTicks = 0;
+    if (attempt !== this.#attempt) {
+      if (!hasEpoch) return;
+      this.#unansweredTicks ??= this.#silentTicks;
+      this.#silentTicks = 0;
+      return;
+    }
+    this.#answered();
     if (isLost) return this.join();
     zab.send(this.leader, {
       type: 'pong',
@@ -60,7 +68,7 @@ export class Follower {
 
   receive(header: ToFollower, payload: Buffer): void {
     if (header.attempt !== this.#attempt) return;
-    this.#silentTicks = 0;
+    this.#answered();
     if (header.type === 'leaderInfo') return this.#onLeaderInfo(header.from.term);
     if (header.from.term !== this.#epoch) return this.join();
     (this.#stream ?? this.#openStream(header))?.receive(header, payload);
@@ -72,7 +80,17 @@ export class Follower {
 
   /** False once the leader has been silent for too long. Ticks count it, so our own stall blames nobody. */
   tick(): boolean {
-    return ++this.#silentTicks <= this.zab.timeoutTicks;
+    const { zab } = this;
+    if (this.#unansweredTicks === undefined || ++this.#unansweredTicks <= zab.answerTicks)
+      return ++this.#silentTicks <= zab.timeoutTicks;
+    // It may not hear us, or it may be far away.
+    zab.answerTicks = Math.min(2 * zab.answerTicks, MOST_ANSWER_TIMEOUTS * zab.timeoutTicks);
+    return false;
+  }
+
+  #answered(): void {
+    this.#silentTicks = 0;
+    this.#unansweredTicks = undefined;
   }
 
   #onLeaderInfo(epoch: number): void {

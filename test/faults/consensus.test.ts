@@ -33,7 +33,9 @@ class Journal {
 
 async function underFaults(sim) {
   const { random } = sim;
-  const names = [...'ABCDE'].slice(0, random.pick([1, 2, 3, 3, 3, 4, 5, 5]));
+  const members = [...'ABCDE'].slice(0, random.pick([1, 2, 3, 3, 3, 4, 5, 5]));
+  const names = random.chance(0.3) ? [...members, 'O'] : members;
+  const voteless = protocol.stack === 'zab' ? { observers: 'O' } : { learner: true };
   const stack = stackWith(protocol.stack, {
     UNICAST: { window_size: random.pick([2000, 2_000_000]) },
     FRAG: { frag_size: random.pick([500, 60_000]) },
@@ -82,7 +84,7 @@ async function underFaults(sim) {
       latencyMs: random.pick([0.2, 0.2, 10]),
       shortWrites: random.chance(0.2),
     });
-    const properties = { members: names, bind_port: 7800 + names.indexOf(name) };
+    const properties = { members, ...(name === 'O' && voteless), bind_port: 7800 + names.indexOf(name) };
     const channel = await sim.open(stack, { name, properties, machines: { journal: () => new Journal() } });
     void channel.connect().catch((error) => expect(error.code).to.equal('CLOSED'));
     void keepCalling(channel);

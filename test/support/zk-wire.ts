@@ -127,7 +127,8 @@ export class ZkWire {
     const place = this.#unanswered.findIndex(({ xid }) => (header.xid < 0 ? xid === header.xid : xid > 0));
     if (this.#unanswered[place]?.xid !== header.xid) throw new Error(`Reply ${header.xid} is out of turn.`);
     const [{ request, resolve }] = this.#unanswered.splice(place, 1);
-    const body = header.status === Status.ok ? REPLIES[request.op]?.(reader) : undefined;
+    const body =
+      header.status === Status.ok || request.op === 'sasl' ? REPLIES[request.op]?.(reader) : undefined;
     const reply = { op: request.op, ...header, ...body };
     if (header.zxid > this.lastZxidSeen) this.lastZxidSeen = header.zxid;
     this.arrivals.push(reply);

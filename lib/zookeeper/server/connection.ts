@@ -60,7 +60,7 @@ export class Connection implements ConnectionEvents, Watcher {
     return this.#session;
   }
 
-  set session(session: Attachment) {
+  bind(session: Attachment): void {
     this.#session = session;
     this.#head = undefined;
   }
@@ -154,9 +154,9 @@ export class Connection implements ConnectionEvents, Watcher {
     try {
       this.order.advance();
       const isWaiting = !this.#takeRequests();
-      const wasBackedUp = this.output.isBackedUp;
+      // No `drain` will come if the socket takes it all at once.
+      if (this.output.isFull) this.service.clients.workSoon(this);
       this.#flush();
-      if (wasBackedUp && !this.output.isBackedUp) this.service.clients.workSoon(this);
       if (isWaiting !== this.#isPaused) this.socket.setPaused((this.#isPaused = isWaiting));
     } catch (error) {
       this.#refuse(error);

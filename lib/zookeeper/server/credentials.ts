@@ -11,7 +11,7 @@ import { LimitError, serverLimits } from './limits.js';
 export class Credentials {
   /** Replaced, and never changed. */
   caller: Caller;
-  /** Whether it has all the identities that the server demands before any other request. */
+  /** Whether it has an identity in one of the schemes that the server demands, if that demands any. */
   isSufficient = false;
   #sasl: DigestMd5Server | undefined;
 
@@ -55,8 +55,7 @@ export class Credentials {
       throw new LimitError(`A connection may have ${most} identities, of ${identityLength} characters each.`);
     const identities = [...known, { scheme, id }];
     this.caller = { identities, isSuper: isSuper || this.caller.isSuper };
-    this.isSufficient = this.settings.requiredSchemes.every((required) =>
-      identities.some((identity) => identity.scheme === required),
-    );
+    const required = this.settings.requiredSchemes;
+    this.isSufficient ||= required.length === 0 || required.includes(scheme);
   }
 }

@@ -1,9 +1,7 @@
-import { isWildcard } from '../../core/address.js';
 import { messageOf } from '../../core/errors.js';
 import { NO_BYTES } from '../../core/message.js';
 import type { AgentPort, Call } from '../../core/replication.js';
 import { formatServerEntry } from '../config/server-entry.js';
-import type { Ensemble } from '../config/settings.js';
 import { JuteReader } from '../protocol/jute.js';
 import { configure, expire, reap } from '../state/commands.js';
 import { ExpiryBuckets } from './expiry.js';
@@ -12,13 +10,6 @@ import type { Service } from './service.js';
 
 /** So that a great many do not hold up the clients' writes. The rest follow at the next beat. */
 const REAPS_PER_BEAT = 2000;
-
-const linesOf = ({ servers, advertisedHost }: Ensemble): string[] =>
-  servers.map((server) =>
-    formatServerEntry(
-      isWildcard(server.peer.host) ? { ...server, peer: { ...server.peer, host: advertisedHost } } : server,
-    ),
-  );
 
 /** What only the leader does, for one term: it expires sessions, removes spent nodes, and changes the voters. */
 export class Leadership {
@@ -69,7 +60,7 @@ export class Leadership {
       if (!session || this.port.decree(expire(id, session.attachment))) this.#expiry.delete(id);
     }
     this.#sweep();
-    if (settings.ensemble) this.#keepEnsemble(linesOf(settings.ensemble));
+    if (settings.ensemble) this.#keepEnsemble(settings.ensemble.servers.map(formatServerEntry));
   }
 
   end(): void {

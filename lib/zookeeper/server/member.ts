@@ -24,9 +24,7 @@ function peerLayers(
   { servers, bindHost, advertisedHost, allowInsecure }: Ensemble,
   own: ServerEntry,
 ): Layer[] {
-  const hosts = servers.map((server) =>
-    formatAddress(server === own ? { ...own.peer, host: advertisedHost } : server.peer),
-  );
+  const hosts = servers.map(({ peer }) => formatAddress(peer));
   return [
     {
       protocol: 'TCP',

@@ -12,8 +12,12 @@ export class Output {
 
   constructor(private readonly socket: ClientConnection) {}
 
+  get isFull(): boolean {
+    return this.#writer.length >= serverLimits.backlogBytes;
+  }
+
   get isBackedUp(): boolean {
-    return this.#isSocketFull || this.#writer.length >= serverLimits.backlogBytes;
+    return this.#isSocketFull || this.isFull;
   }
 
   /** `first` is a reply's xid. */

@@ -1,11 +1,11 @@
-import { machineClient } from '../../channel/machine-client.js';
+import { machineClient, type MachineClient } from '../../channel/machine-client.js';
 import type { Env } from '../../core/env.js';
 import type { Agent, AgentPort, Replication } from '../../core/replication.js';
 import { every, oncePerTurn } from '../../core/timing.js';
 import type { Channel } from '../../index.js';
 import type { Settings } from '../config/settings.js';
 import { LOCAL, Rule, ZOOKEEPER_MACHINE } from '../state/commands.js';
-import type { ZooKeeperMachine } from '../state/machine.js';
+import { ZooKeeperMachine } from '../state/machine.js';
 import { Clients } from './clients.js';
 import type { Connection } from './connection.js';
 import { Leadership } from './leadership.js';
@@ -54,6 +54,7 @@ export class Service implements Agent {
   ports: { readonly plain?: number | undefined; readonly secure?: number | undefined } = {};
   /** Only kept for `gtmk` and `stmk`. */
   traceMask = 306n;
+  readonly #client: MachineClient;
   readonly #port: AgentPort;
   #leadership: Leadership | undefined;
   /** When we sent the latest report that a leader with a quorum has taken. */
@@ -73,7 +74,8 @@ export class Service implements Agent {
       Math.ceil(settings.minSessionTimeout / BEATS_PER_SHORTEST_TIMEOUT),
     );
     this.startedAt = env.clock.now();
-    this.replication = channel[machineClient]('The ZooKeeper server').parts.replication;
+    this.#client = channel[machineClient]('The ZooKeeper server');
+    this.replication = this.#client.parts.replication;
     this.#port = this.replication.setAgent(ZOOKEEPER_MACHINE, this);
     this.sessions = new Sessions(this);
     this.clients = new Clients(this);
@@ -162,7 +164,7 @@ export class Service implements Agent {
   }
 
   #adoptMachine(): ZooKeeperMachine {
-    const machine = this.replication.local(ZOOKEEPER_MACHINE) as ZooKeeperMachine;
+    const machine = this.#client.local(ZOOKEEPER_MACHINE, ZooKeeperMachine);
     machine.tree.onChange = this.watches.trigger;
     machine.onSession = (id) => {
       this.sessions.review(id);

@@ -81,7 +81,7 @@ export class Sessions {
     if (!this.service.settings.localSessionsUpgrading) return;
     this.#submit(connection, createSession(session), () => undefined);
     this.#dropLocal(session.id);
-    connection.session = { ...session, attachment: FIRST_ATTACHMENT };
+    connection.bind({ ...session, attachment: FIRST_ATTACHMENT });
   }
 
   touch({ session, hasMoved, activeAt }: Connection): void {
@@ -140,7 +140,7 @@ export class Sessions {
     this.#connections.get(session.id)?.abort();
     this.#connections.set(session.id, connection);
     if (session.attachment === LOCAL) this.local.set(session.id, session);
-    connection.session = session;
+    connection.bind(session);
     this.touch(connection);
   }
 

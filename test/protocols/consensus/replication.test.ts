@@ -95,7 +95,9 @@ describeOnBoth('replication', () => {
       simulated(async (sim) => {
         const [leader, ...followers] = await quietCluster(sim);
         const index = leader.status().commitIndex;
-        const stop = sim.intercept((packet) => headerOf(packet)?.commit > index);
+        const zxid = BigInt(leader.status().zxid ?? 0);
+        const isNews = (commit) => commit > index || commit?.counter > zxid % 2n ** 32n;
+        const stop = sim.intercept((packet) => isNews(headerOf(packet)?.commit));
         await counterAt(leader).set(1);
         sim.crash(leader);
         stop();
@@ -103,7 +105,9 @@ describeOnBoth('replication', () => {
 
         // The new leader's heartbeats are answered, but its first entry is slow to commit.
         const slow = sim.intercept(
-          (packet) => carries(packet, 'appended') || (carries(packet, 'alive') && headerOf(packet).match > 0),
+          (packet) =>
+            carries(packet, 'ack') &&
+            !(headerOf(packet).match === 0 || (carries(packet, 'pong') && !headerOf(packet).isSynced)),
         );
         const members =
           variant === 'all restart' ? await Promise.all(followers.map((f) => sim.restart(f))) : followers;

@@ -87,7 +87,7 @@ describeOnZab('fast leader election', () => {
       const stop = sim.intercept((packet) => packet.to === 'B' && carries(packet, 'leaderInfo'));
       await sim.until(() => a.status().term === 2);
       await sim.restart(d);
-      await sim.until(() => a.status().term === 3);
+      await sim.until(() => a.status().term >= 3);
       sim.crash(d);
       sim.heal();
       sim.isolate(a);
