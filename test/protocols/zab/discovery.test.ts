@@ -94,7 +94,7 @@ describeOnZab('an observer', () => {
       const far = await join(sim, 'zab', 'D', { properties: { observers: 'D' } });
       await far.ready();
       sim.intercept(
-        (packet) => [packet.from, packet.to].includes('D') && sim.sleep(400).then(packet.deliver),
+        (packet) => [packet.from, packet.to].includes('D') && Boolean(sim.sleep(400).then(packet.deliver)),
       );
       await sim.sleep(2000);
       await leader.transferLeadership();
