@@ -88,3 +88,21 @@ export async function refuseApacheFiles({ dataDir, dataLogDir }: Settings, disk:
     );
   }
 }
+
+const SETTINGS_BY_OPTION: Readonly<Record<string, string>> = {
+  allow_insecure: 'quorate.allowInsecure',
+  bind_addr: "the server.N line's host",
+  bind_port: 'server.N port',
+  data_dir: 'dataDir',
+  external_addr: 'quorate.advertisedHost',
+};
+
+/** The stack's errors name its own options, which a user of zoo.cfg has never seen. */
+export function inZooKeepersTerms(error: unknown): unknown {
+  if (!(error instanceof QuorateError)) return error;
+  const message = error.message.replace(
+    /(?<![\w/])[a-z]+_[a-z]+\b(?!\/)/g,
+    (option) => SETTINGS_BY_OPTION[option] ?? option,
+  );
+  return new QuorateError(error.code, message, { cause: error });
+}

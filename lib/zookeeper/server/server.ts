@@ -11,7 +11,7 @@ import type { Channel } from '../../index.js';
 import { realEnv } from '../../runtime/env.js';
 import { loadSettings, type ZooConfig } from '../config/load.js';
 import type { Settings } from '../config/settings.js';
-import { CLUSTER, refuseApacheFiles, ServerChannel } from './member.js';
+import { CLUSTER, inZooKeepersTerms, refuseApacheFiles, ServerChannel } from './member.js';
 import type { Role } from './processors.js';
 import { Service } from './service.js';
 
@@ -81,7 +81,7 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
       await server.#open(settings);
     } catch (error) {
       await server.close({ graceful: false });
-      throw server.#failure ?? error;
+      throw inZooKeepersTerms(server.#failure ?? error);
     }
     return server;
   }
