@@ -101,6 +101,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
         machines,
         waits,
         clock: env.clock,
+        log: env.log,
         member: name,
         events: this.#events,
         assertUsable: () => this.#assertUsable(),
@@ -113,6 +114,11 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
         new MachineHandle(client ?? this[machineClient](`Machine "${machine}"`), machine),
       );
     }
+  }
+
+  /** Resolves before `connect` does, once the port and the files are taken. */
+  protected get opening(): Promise<void> | undefined {
+    return this.#opening;
   }
 
   /** For the blocks that every channel has. */

@@ -14,7 +14,12 @@ export class SessionKeeper {
   /** Every end that we do not know of lies at or before this index. */
   #barrier: number | undefined;
 
-  constructor(private readonly consensus: Consensus) {}
+  /** Until then the followers may still be synchronising, and have nobody to send a keepalive to. */
+  #hasQuorum = false;
+
+  constructor(private readonly consensus: Consensus) {
+    this.#askForQuorum();
+  }
 
   /**
    * `renewed` is called once a quorum has confirmed that we still lead. The session then lasts a full timeout
@@ -28,6 +33,7 @@ export class SessionKeeper {
 
   /** Silence is counted in ticks, so that neither a stall nor a step of the clock ends a session. */
   tick(sessions: Sessions): void {
+    if (!this.#hasQuorum) return this.#askForQuorum();
     const before = this.#silentTicks;
     this.#silentTicks = new Map();
     for (const { id, terms } of sessions) {
@@ -41,6 +47,10 @@ export class SessionKeeper {
     if (this.#ended.size <= MAX_REMEMBERED_ENDS) return;
     for (const nonce of this.#ended) if (!sessions.withNonce(nonce)) this.#ended.delete(nonce);
     this.#barrier = undefined;
+  }
+
+  #askForQuorum(): void {
+    this.consensus.confirmRead(() => (this.#hasQuorum = true));
   }
 
   /** Never forwarded or kept for later: the decision is good only for as long as we lead. */

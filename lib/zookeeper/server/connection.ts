@@ -126,10 +126,10 @@ export class Connection implements ConnectionEvents, Watcher {
       throw new LimitError(`Its watches take more than ${serverLimits.watchBytes} bytes.`);
   }
 
-  notify(type: EventType, path: string, acl: Acl): void {
+  notify(type: EventType, path: string, acl: Acl, zxid = this.service.machine.tree.zxid): void {
     if (this.phase === 'closed' || !permits(acl, Permission.read, this.credentials.caller)) return;
     try {
-      const event = this.output.begin(Xid.event).long(this.service.machine.tree.zxid).int(Status.ok);
+      const event = this.output.begin(Xid.event).long(zxid).int(Status.ok);
       event.int(type).int(SYNC_CONNECTED).string(path);
       this.output.end();
       this.service.clients.workSoon(this);

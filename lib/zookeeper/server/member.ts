@@ -12,7 +12,7 @@ import { ZOOKEEPER_MACHINE } from '../state/commands.js';
 import { memberName } from '../state/ensemble.js';
 import { ZooKeeperMachine } from '../state/machine.js';
 
-export const CLUSTER = 'zookeeper';
+const CLUSTER = 'zookeeper';
 /** Where Apache ZooKeeper keeps its files, under `dataDir` and `dataLogDir`. */
 const APACHE_FOLDER = 'version-2';
 
@@ -69,6 +69,11 @@ export class ServerChannel extends Channel {
     const name = settings.ensemble ? memberName(settings.serverId) : 'standalone';
     const machines = new Map([[ZOOKEEPER_MACHINE, () => new ZooKeeperMachine()]]);
     super(setUp(stackOf(settings), { name, env }, { ...builtIns, machines }));
+  }
+
+  /** Serving takes a quorum, and no view. So it must not wait for a coordinator that it cannot reach. */
+  async start(): Promise<void> {
+    await Promise.race([this.connect(CLUSTER), this.opening]);
   }
 }
 

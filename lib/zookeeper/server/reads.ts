@@ -21,6 +21,9 @@ import { Watch } from './watches.js';
 /** Answers a request from this server's own tree. It writes a body only if it succeeds. */
 type Read = (request: Request, tree: Tree, reply: JuteWriter) => Status;
 
+/** In an event whose cause is not known. */
+const NO_ZXID = -1n;
+
 const WATCHER_TYPES = new Map<number, number>([
   [WatcherType.children, Watch.children],
   [WatcherType.data, Watch.data],
@@ -40,7 +43,7 @@ function find(
   path: string,
   permissions: number = Permission.read,
 ): Znode | Status {
-  const node = tree.nodes.get(path);
+  const node = tree.nodes.get(path || '/');
   if (!node) return Status.noNode;
   return permits(node.acl, permissions, caller) ? node : Status.noAuth;
 }
@@ -158,7 +161,7 @@ export function restoreWatches({ type, body, connection }: Request, tree: Tree):
       const node = tree.nodes.get(path);
       const event = missed(node);
       if (event === undefined) connection.watch(path, kind);
-      else connection.notify(event, path, node?.acl ?? OPEN_ACL);
+      else connection.notify(event, path, node?.acl ?? OPEN_ACL, NO_ZXID);
     }
   };
   const changed = (field: 'mzxid' | 'pzxid', event: EventType) => (node: Znode | undefined) =>

@@ -11,7 +11,7 @@ import type { Channel } from '../../index.js';
 import { realEnv } from '../../runtime/env.js';
 import { loadSettings, type ZooConfig } from '../config/load.js';
 import type { Settings } from '../config/settings.js';
-import { CLUSTER, inZooKeepersTerms, refuseApacheFiles, ServerChannel } from './member.js';
+import { inZooKeepersTerms, refuseApacheFiles, ServerChannel } from './member.js';
 import type { Role } from './processors.js';
 import { Service } from './service.js';
 
@@ -36,6 +36,7 @@ export interface ServerEvents {
 export class ZooKeeperServer extends EventEmitter<ServerEvents> {
   /** The member of the stack under it, for `status` and `backup`. */
   readonly channel: Channel;
+  readonly #member: ServerChannel;
   readonly #service: Service;
   readonly #supervisor: Supervisor;
   readonly #serving: Condition;
@@ -47,7 +48,7 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
     super();
     this.#supervisor = new Supervisor(world, (error) => this.#fail(error));
     const { env } = this.#supervisor;
-    this.channel = new ServerChannel(settings, world);
+    this.channel = this.#member = new ServerChannel(settings, world);
     this.#serving = new Condition(
       new Waits(world.clock),
       () => this.role !== undefined && this.role !== 'read-only',
@@ -116,7 +117,7 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
   }
 
   async #open({ ensemble, clientAddress, secure }: Settings): Promise<void> {
-    await this.channel.connect(CLUSTER);
+    await this.#member.start();
     // Scripts take an open port for a sign that a lone server is up.
     if (!ensemble)
       await this.channel

@@ -32,6 +32,9 @@ const pairs = (separator: string, values: Record<string, unknown>): string[] =>
 /** A watched path is any text that a client sent, and must not pass for further lines. */
 const printable = (path: string): string => path.replace(/\p{Cc}/gu, '?');
 
+/** ZooKeeper counts the root twice. */
+const nodeCount = ({ machine }: Service): number => machine.tree.nodes.size + 1;
+
 const serving =
   (word: Word): Word =>
   (service, argument) =>
@@ -84,7 +87,7 @@ const summary = (listsClients: boolean): Word =>
         Outstanding: service.load.requests,
         Zxid: hex(machine.tree.zxid),
         Mode: role,
-        'Node count': machine.tree.nodes.size,
+        'Node count': nodeCount(service),
       }),
     );
   });
@@ -105,7 +108,7 @@ function monitor(service: Service): string {
     packets_sent: traffic.sent,
     num_alive_connections: service.clients.size,
     outstanding_requests: service.load.requests,
-    znode_count: tree.nodes.size,
+    znode_count: nodeCount(service),
     watch_count: service.watches.count,
     ephemerals_count: [...tree.ephemerals.values()].reduce((sum, nodes) => sum + nodes.size, 0),
     approximate_data_size: tree.bytes,
@@ -169,7 +172,7 @@ function hash({ machine: { tree } }: Service): string {
     saveZnode(writer, node);
     sum = (sum + crc32(writer.take())) % 2 ** 52;
   }
-  return lines(`${hex(tree.zxid)}: ${sum}`);
+  return lines(`${tree.zxid.toString(16)}: ${sum}`);
 }
 
 const sessionOf = (watcher: unknown): string => hex((watcher as Connection).session?.id ?? 0n);

@@ -57,7 +57,8 @@ describeOnZab('discovery', () => {
       sim.crash(c);
       await sim.sleep(200);
       sim.partition([e], [c]);
-      await sim.restart(c);
+      // It votes at once, but gets no view for as long as E is the coordinator.
+      await Promise.race([sim.restart(c), sim.sleep(100)]);
       expect(await counterAt(b).add(1, { timeout: 4000 })).to.equal(1);
     }),
   );
