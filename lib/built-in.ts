@@ -26,6 +26,7 @@ import { MapMachine } from './blocks/map/map-machine.js';
 import { MAPS } from './blocks/map/wire.js';
 import type { BuiltIns } from './channel/setup.js';
 import type { Machine } from './core/replication.js';
+import { ObjectMachine, OBJECTS } from './objects/machine.js';
 
 export const builtIns: BuiltIns = {
   /** In the order in which they stand in a stack. */
@@ -57,5 +58,6 @@ export const builtIns: BuiltIns = {
     [COUNTERS, () => new CounterMachine()],
     [LOCKS, () => new LockMachine()],
     [MAPS, () => new MapMachine()],
+    [OBJECTS, () => new ObjectMachine()],
   ]),
 };

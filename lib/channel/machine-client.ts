@@ -1,4 +1,4 @@
-import type { Clock } from '../core/env.js';
+import type { Clock, Logger } from '../core/env.js';
 import { invariant, QuorateError } from '../core/errors.js';
 import { NO_BYTES } from '../core/message.js';
 import { checkName } from '../core/names.js';
@@ -90,6 +90,7 @@ export interface MachineClientParts {
   readonly replication: Replication;
   readonly machines: MachineFactories;
   readonly clock: Clock;
+  readonly log: Logger;
   readonly member: string;
   readonly waits: Waits;
   readonly events: EventQueue;

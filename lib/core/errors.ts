@@ -37,6 +37,7 @@ export const errorCodes = {
   MACHINE_TOO_OLD: "The cluster has raised a machine's version past this member's. The member stopped.",
   DIVERGED: "This member's machines gave other results than those of the rest. The member stopped.",
   KEY_REUSED: 'The idempotency key belongs to a different command. Nothing was done.',
+  TABLE_FULL: "An object service's table of clients is at its limit. Nothing was done.",
   LOCK_LOST: "The lease on a lock, or the place in its queue, ended with this member's session.",
   CHANGE_REFUSED: 'The voters or the leader cannot be changed as asked. Nothing was done.',
   MAY_LOSE_DATA:

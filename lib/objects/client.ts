@@ -1,0 +1,250 @@
+import { checkKeys } from '../channel/arguments.js';
+import { toJson } from '../channel/json.js';
+import { checkWaitOptions, Waits, type Waiter, type WaitOptions } from '../channel/waits.js';
+import type { Env } from '../core/env.js';
+import { QuorateError } from '../core/errors.js';
+import { checkName, describeValue } from '../core/names.js';
+import { realEnv } from '../runtime/env.js';
+import { Courier, type Fetch, type Parcel } from './courier.js';
+import { checkedUrl, checkServiceName } from './options.js';
+import { HANDLE_METHOD, objectLimits, RETIRE_METHOD, type Cursor, type Reply } from './protocol.js';
+
+export interface ObjectClientOptions {
+  /** Without it, a random one. Only one client at a time may have it. */
+  readonly clientId?: string | undefined;
+  /** Sent with every request, to the given URLs and to the alternatives that they name. */
+  readonly headers?: Readonly<Record<string, string>> | undefined;
+  /** For each call, with all its retries, in milliseconds. */
+  readonly timeout?: number | undefined;
+  readonly fetch?: Fetch | undefined;
+  /** The simulator passes its own. */
+  readonly env?: Pick<Env, 'clock' | 'random'> | undefined;
+}
+
+/** A service, or its definition. */
+type MethodsOf<Service> = Service extends { readonly initial: unknown }
+  ? (Service extends { readonly reads: infer Reads } ? Reads : unknown) &
+      (Service extends { readonly updates: infer Changes } ? Changes : unknown)
+  : Service extends { readonly methodTypes?: infer Methods }
+    ? Methods
+    : never;
+type ParamsOf<Method> = Method extends (object: never, ...params: infer Params) => unknown ? Params : never;
+type ResultOf<Method> = Method extends (...args: never[]) => infer Result ? Promise<Awaited<Result>> : never;
+
+export type RemoteObject<Service> = {
+  readonly [Name in keyof MethodsOf<Service>]: (
+    ...params: ParamsOf<MethodsOf<Service>[Name]>
+  ) => ResultOf<MethodsOf<Service>[Name]>;
+};
+
+interface Untyped {
+  readonly methodTypes?: Record<string, (object: never, ...params: unknown[]) => unknown>;
+}
+
+/** A method threw (`FAILED`), or the service refused the request. Either way, nothing was changed. */
+export class ObjectError extends Error {
+  override readonly name = 'ObjectError';
+  readonly status: Reply['status'];
+  /** The thrown error's own, or `REJECTED`, or the protocol's for a refusal. */
+  readonly code: string;
+
+  constructor({ status, error }: Reply) {
+    super(error?.message ?? status);
+    this.status = status;
+    this.code = error?.code ?? status;
+  }
+}
+
+/** One client's calls to one object. */
+interface Line {
+  /** Undefined while it has to be asked for. */
+  cursor: Cursor | undefined;
+  /** A request whose caller gave up. It holds the next handle, so it must be settled before any other. */
+  unsettled: Parcel | undefined;
+  end: Promise<unknown>;
+}
+
+const DEFAULT_TIMEOUT_MS = 30_000;
+const START: Cursor = { handle: 0, attempt: 0, version: 0 };
+
+/** These say what became of the request itself. Any other refusal says nothing of its earlier copies. */
+const CONCLUSIVE_REFUSALS: readonly unknown[] = ['HANDLE_USED', 'TABLE_FULL'];
+
+const isConclusive = ({ status, error }: Reply): boolean =>
+  status !== 'REFUSED' || CONCLUSIVE_REFUSALS.includes(error?.code);
+
+/** Calls an object service. Each object's calls take effect in the order in which they are made, and once. */
+export class ObjectClient<Service = Untyped> {
+  readonly clientId: string;
+  readonly #lines = new Map<string, Line>();
+  readonly #courier: Courier;
+  readonly #waits: Waits;
+  readonly #timeoutMs: number;
+  /** An id that we made has no past. */
+  readonly #start: Cursor | undefined;
+
+  constructor(
+    readonly name: string,
+    urls: string | URL | readonly (string | URL)[],
+    options: ObjectClientOptions = {},
+  ) {
+    checkServiceName(name);
+    checkKeys('ObjectClient', options, ['clientId', 'headers', 'timeout', 'fetch', 'env']);
+    const {
+      env = realEnv(),
+      timeout = DEFAULT_TIMEOUT_MS,
+      clientId = env.random.bytes(16).toString('hex'),
+    } = options;
+    const origins = [urls].flat().map(checkedUrl);
+    if (origins.length === 0) throw new QuorateError('BAD_ARGUMENT', 'Give the URL of at least one replica.');
+    checkName('clientId', clientId);
+    checkWaitOptions('ObjectClient', { timeout });
+    const headers = new Headers(options.headers);
+    headers.set('content-type', 'application/json');
+    this.clientId = clientId;
+    this.#start = options.clientId === undefined ? START : undefined;
+    this.#timeoutMs = timeout;
+    this.#waits = new Waits(env.clock);
+    this.#courier = new Courier(origins, env, options.fetch ?? fetch, Object.fromEntries(headers));
+  }
+
+  /** Its methods are those of the service. `options` hold for each call. */
+  object(objId: string, options: WaitOptions = {}): RemoteObject<Service> {
+    checkName('The id of an object', objId);
+    if (/^\.\.?$/.test(objId))
+      throw new QuorateError('BAD_ARGUMENT', `A URL cannot hold the id "${objId}". Choose another.`);
+    return new Proxy({} as RemoteObject<Service>, {
+      // With a `then`, it would be taken for a promise.
+      get: (_target, method) =>
+        typeof method === 'symbol' || method === 'then'
+          ? undefined
+          : (...params: unknown[]) => this.#call(objId, method, params, options),
+    });
+  }
+
+  /** Once the calls so far have ended, frees what the service keeps for this id. It can never be used again. */
+  async retire(options: WaitOptions = {}): Promise<void> {
+    const parcel = this.#parcel(RETIRE_METHOD, {});
+    const earlier = Promise.all(Array.from(this.#lines.values(), ({ end }) => end));
+    await this.#inTurn(earlier, options, async (signal) =>
+      this.#resultOf(await this.#deliver(parcel, signal), parcel),
+    ).result;
+  }
+
+  async #call(objId: string, method: string, given: unknown[], options: WaitOptions): Promise<unknown> {
+    if (!method.isWellFormed() || method.startsWith('$'))
+      throw new QuorateError('BAD_ARGUMENT', `${describeValue(method)} cannot be a method.`);
+    // An optional argument that is undefined is the same as one left out, and JSON has no word for it.
+    const params = toJson(
+      `The parameters of ${method}`,
+      given.slice(0, given.findLastIndex((param) => param !== undefined) + 1),
+    );
+    if (Buffer.byteLength(params) > objectLimits.requestBytes)
+      throw new QuorateError(
+        'TOO_LARGE',
+        `The parameters of ${method} are past ${objectLimits.requestBytes} bytes. Send less at a time.`,
+      );
+    const line = this.#lines.get(objId) ?? {
+      cursor: this.#start,
+      unsettled: undefined,
+      end: Promise.resolve(),
+    };
+    this.#lines.set(objId, line);
+    const pathOf = (name: string): string => `${encodeURIComponent(objId)}/${encodeURIComponent(name)}`;
+
+    const { result, end } = this.#inTurn(line.end, options, async (signal) => {
+      await this.#prepare(line, pathOf(HANDLE_METHOD), signal);
+      const parcel = this.#parcel(pathOf(method), { ...line.cursor, params: JSON.parse(params) as unknown });
+      return this.#resultOf(await this.#settle(line, parcel, signal, true), parcel);
+    });
+    line.end = end;
+    return result;
+  }
+
+  /** Whatever stops this, the caller's own request has not been sent. */
+  async #prepare(line: Line, path: string, signal: AbortSignal): Promise<void> {
+    const earlier = line.unsettled && (await this.#settle(line, line.unsettled, signal, false));
+    if (earlier && line.unsettled) throw new ObjectError(earlier);
+    if (line.cursor) return;
+    const reply = await this.#deliver(this.#parcel(path, {}), signal, false);
+    if (reply.status !== 'OK') throw new ObjectError(reply);
+    line.cursor = { handle: reply.newHandle ?? 0, attempt: reply.attempt ?? 0, version: reply.version ?? 0 };
+  }
+
+  async #settle(line: Line, parcel: Parcel, signal: AbortSignal, isOwn: boolean): Promise<Reply> {
+    const { handle, attempt, version } = line.cursor ?? START;
+    const reply = await this.#deliver(parcel, signal, isOwn).finally(
+      () => (line.unsettled = parcel.mayHaveRun ? parcel : undefined),
+    );
+    const { newHandle = handle, status, error } = reply;
+    const isLost = status === 'REFUSED' && (error?.code === 'HANDLE_USED' || error?.code === 'HANDLE_AHEAD');
+    if (isLost || isConclusive(reply)) line.unsettled = undefined;
+    const nextAttempt = newHandle > handle ? 0 : attempt + Number(status === 'FAILED');
+    line.cursor = isLost
+      ? undefined
+      : { handle: newHandle, attempt: nextAttempt, version: Math.max(version, reply.version ?? 0) };
+    return reply;
+  }
+
+  async #deliver(parcel: Parcel, signal: AbortSignal, isOwn = true): Promise<Reply> {
+    const reply = await this.#courier.deliver(parcel, signal);
+    if (reply) return reply;
+    const { code, message, cause } = signal.reason as QuorateError;
+    if (!(isOwn && parcel.mayHaveRun))
+      throw new QuorateError(code, `${message} Nothing was done. ${parcel.obstacle}`, { cause });
+    throw outcomeUnknown(`${message} ${parcel.obstacle}`, cause);
+  }
+
+  #resultOf(reply: Reply, { mayHaveRun }: Parcel): unknown {
+    if (reply.status === 'OK') return reply.result;
+    const error = new ObjectError(reply);
+    throw mayHaveRun && !isConclusive(reply)
+      ? outcomeUnknown(`A later copy of the request was refused: ${error.message}`, error)
+      : error;
+  }
+
+  #parcel(path: string, fields: object): Parcel {
+    return {
+      path: `${this.name}/${path}`,
+      body: JSON.stringify({ clientId: this.clientId, ...fields }),
+      mayHaveRun: false,
+      obstacle: '',
+    };
+  }
+
+  /** Runs `work` after `previous`. A caller that gives up before that hears at once, and its work never runs. */
+  #inTurn(
+    previous: Promise<unknown>,
+    options: WaitOptions,
+    work: (signal: AbortSignal) => Promise<unknown>,
+  ): { result: Promise<unknown>; end: Promise<unknown> } {
+    checkWaitOptions('This call', options);
+    const stop = new AbortController();
+    let end = previous;
+    const result = new Promise((resolve, reject) => {
+      let hasBegun = false;
+      const waiter: Waiter = {
+        interrupt(why, cause) {
+          const how = why === 'TIMEOUT' ? 'Timed out' : 'Aborted';
+          stop.abort(new QuorateError(why, `${how}.`, { cause }));
+          if (!hasBegun)
+            reject(new QuorateError(why, `${how} behind an earlier call. Nothing was done.`, { cause }));
+        },
+      };
+      this.#waits.watch(waiter, options.timeout ?? this.#timeoutMs, options.signal);
+      end = previous.then(async () => {
+        hasBegun = true;
+        if (!stop.signal.aborted) await work(stop.signal).then(resolve, reject);
+        this.#waits.release(waiter);
+      });
+    });
+    return { result, end };
+  }
+}
+
+const outcomeUnknown = (what: string, cause: unknown): QuorateError =>
+  new QuorateError(
+    'OUTCOME_UNKNOWN',
+    `${what} If it was an update, it takes effect once or not at all, before this client's next call to the object.`,
+    { cause },
+  );

@@ -1,0 +1,146 @@
+import type { Env } from '../core/env.js';
+import { messageOf } from '../core/errors.js';
+import { checkedUrl } from './options.js';
+import { isFinal, type Reply } from './protocol.js';
+
+/** The part of `fetch` that is used. */
+export type Fetch = (
+  url: string,
+  init: {
+    method: string;
+    headers: Record<string, string>;
+    body: string;
+    signal: AbortSignal;
+    redirect: 'manual';
+  },
+) => Promise<{ readonly status: number; text(): Promise<string> }>;
+
+export interface Parcel {
+  readonly path: string;
+  readonly body: string;
+  /** Some copy may have been executed. */
+  mayHaveRun: boolean;
+  /** Why the latest copy got no final reply. */
+  obstacle: string;
+}
+
+/** Each doubles while it fails. A method may be slow, and a copy of it does no harm. */
+const WAIT_MS = { first: 2000, most: 20_000 };
+const PAUSE_MS = { first: 20, most: 2000 };
+const MOST_LEARNED_URLS = 64;
+
+const STATUSES: readonly unknown[] = ['OK', 'FAILED', 'REFUSED', 'UNABLE', 'UNKNOWN'];
+const NEVER_SENT: readonly unknown[] = ['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN'];
+
+/** Whatever stands before the service may answer in its own way. Its 4xx is final, unless it asks for a retry. */
+function replyOf(status: number, text: string): Reply {
+  let reply: Partial<Reply> | null = null;
+  try {
+    reply = JSON.parse(text) as Partial<Reply> | null;
+  } catch {
+    // It is not ours, then.
+  }
+  if (STATUSES.includes(reply?.status) && Array.isArray(reply?.alternatives)) return reply as Reply;
+  const isRefusal = status < 500 && status !== 408 && status !== 429;
+  const message = `Something other than the service answered with HTTP ${status}: ${text.slice(0, 200)}`;
+  return {
+    status: isRefusal ? 'REFUSED' : 'UNKNOWN',
+    error: { code: 'BAD_REPLY', message },
+    alternatives: [],
+  };
+}
+
+/** Sends one request to replica after replica, until one gives a final reply. */
+export class Courier {
+  readonly #given: readonly string[];
+  #urls: readonly string[];
+  /** The one that answered last. */
+  #favourite: string;
+
+  constructor(
+    urls: readonly string[],
+    private readonly env: Pick<Env, 'clock' | 'random'>,
+    private readonly fetch: Fetch,
+    private readonly headers: Record<string, string>,
+  ) {
+    this.#given = this.#urls = urls;
+    this.#favourite = urls[Math.floor(env.random.fraction() * urls.length)] as string;
+  }
+
+  /** Undefined if the signal aborts first. */
+  async deliver(parcel: Parcel, signal: AbortSignal): Promise<Reply | undefined> {
+    const tried = new Set<string>();
+    for (let [waitMs, pauseMs] = [WAIT_MS.first, PAUSE_MS.first]; !signal.aborted;) {
+      const url = [this.#favourite, ...this.#urls].find((candidate) => !tried.has(candidate));
+      if (url === undefined) {
+        await this.#sleep(pauseMs * (0.5 + this.env.random.fraction()), signal);
+        pauseMs = Math.min(2 * pauseMs, PAUSE_MS.most);
+        waitMs = Math.min(1.5 * waitMs, WAIT_MS.most);
+        tried.clear();
+        continue;
+      }
+      tried.add(url);
+      const reply = await this.#post(url, parcel, waitMs, signal);
+      if (reply && isFinal(reply)) {
+        this.#favourite = url;
+        return reply;
+      }
+      if (reply) this.#learn(url, reply.alternatives);
+    }
+    return undefined;
+  }
+
+  async #post(url: string, parcel: Parcel, waitMs: number, signal: AbortSignal): Promise<Reply | undefined> {
+    const attempt = new AbortController();
+    const abort = (): void => attempt.abort(new Error('no reply came in time'));
+    const timer = this.env.clock.after(waitMs, abort);
+    signal.addEventListener('abort', abort);
+    try {
+      const { fetch, headers } = this;
+      const response = await fetch(`${url}/${parcel.path}`, {
+        method: 'POST',
+        headers,
+        body: parcel.body,
+        signal: attempt.signal,
+        redirect: 'manual',
+      });
+      const reply = replyOf(response.status, await response.text());
+      parcel.mayHaveRun ||= reply.status === 'UNKNOWN';
+      parcel.obstacle = `${url} said: ${reply.error?.message ?? reply.status}`;
+      return reply;
+    } catch (error) {
+      const cause = (error as Error).cause ?? error;
+      parcel.mayHaveRun ||= !NEVER_SENT.includes((cause as { code?: unknown }).code);
+      parcel.obstacle = `At ${url}: ${messageOf(cause)}.`;
+      return undefined;
+    } finally {
+      timer.cancel();
+      signal.removeEventListener('abort', abort);
+    }
+  }
+
+  /** Our headers go along, so what was secret on the way here stays so. */
+  #learn(from: string, alternatives: readonly unknown[]): void {
+    const learned = alternatives.slice(0, MOST_LEARNED_URLS).flatMap((url) => {
+      try {
+        return checkedUrl(url);
+      } catch {
+        return [];
+      }
+    });
+    const safe = learned.filter((url) => url.startsWith('https:') || from.startsWith('http:'));
+    if (safe.length > 0) this.#urls = [...new Set([...safe, from, ...this.#given])];
+  }
+
+  #sleep(delayMs: number, signal: AbortSignal): Promise<void> {
+    return new Promise((resolve) => {
+      const wake = (): void => {
+        timer.cancel();
+        signal.removeEventListener('abort', wake);
+        resolve();
+      };
+      const timer = this.env.clock.after(delayMs, wake);
+      signal.addEventListener('abort', wake);
+    });
+  }
+}

@@ -1,0 +1,130 @@
+import { toJson } from '../channel/json.js';
+import { didYouMean, quote } from '../config/wording.js';
+import type { Clock } from '../core/env.js';
+import { messageOf, QuorateError } from '../core/errors.js';
+import { checkName, describeValue } from '../core/names.js';
+import { objectLimits, refusal, type Answer, type Problem } from './protocol.js';
+
+type Method = (object: object, ...params: readonly unknown[]) => unknown;
+
+export type Execution =
+  { readonly json: string; readonly result: string | undefined } | { readonly problem: Problem };
+
+const refuse = (message: string): never => {
+  throw new QuorateError('BAD_ARGUMENT', message);
+};
+
+/** A map, so that `constructor` and its like are never found. */
+function tableOf(kind: string, methods: unknown = {}): Map<string, Method> {
+  const prototype: unknown =
+    typeof methods === 'object' && methods ? Object.getPrototypeOf(methods) : Function.prototype;
+  if (prototype && Object.getPrototypeOf(prototype) !== null)
+    refuse(`"${kind}" must be a plain object of functions, not ${describeValue(methods)}.`);
+  return new Map(
+    Object.entries(methods as object).map(([name, method]: [string, unknown]) => {
+      checkName('The name of a method', name);
+      if (name.startsWith('$') || name === 'then')
+        refuse(`Rename ${kind}.${name}: "then", and names that begin with $, are taken.`);
+      if (typeof method !== 'function')
+        refuse(`${kind}.${name} must be a function, not ${describeValue(method)}.`);
+      return [name, (method as Method).bind(methods)];
+    }),
+  );
+}
+
+const clipped = (text: string, length: number): string => text.slice(0, length).toWellFormed();
+
+/** An error's own `code` reaches the client, so that it can tell cases apart. */
+function problemOf(error: unknown): Problem {
+  const { code } = Object(error) as { code?: unknown };
+  return {
+    code: typeof code === 'string' ? clipped(code, 100) : 'REJECTED',
+    message: clipped(messageOf(error), objectLimits.errorLength),
+  };
+}
+
+function encoded(what: string, value: unknown, maxBytes: number): string {
+  try {
+    const json = toJson(what, value);
+    if (Buffer.byteLength(json) <= maxBytes) return json;
+  } catch (cause) {
+    throw new QuorateError('BAD_RESULT', messageOf(cause), { cause });
+  }
+  throw new QuorateError('BAD_RESULT', `${what} is past the limit of ${maxBytes} bytes of JSON. Split it.`);
+}
+
+/** The user's code. Each run gets a copy of the object, so one that fails or is dropped leaves no trace. */
+export class Methods {
+  readonly #reads: Map<string, Method>;
+  readonly #updates: Map<string, Method>;
+  readonly #initial: (objId: string) => unknown;
+
+  constructor(
+    { initial, reads, updates }: { initial?: unknown; reads?: unknown; updates?: unknown },
+    private readonly clock: Clock,
+    private readonly timeoutMs: number,
+  ) {
+    if (typeof initial !== 'function')
+      refuse('"initial" must be a function that returns a new object, such as () => ({ balance: 0 }).');
+    this.#initial = initial as (objId: string) => unknown;
+    this.#reads = tableOf('reads', reads);
+    this.#updates = tableOf('updates', updates);
+    const both = [...this.#reads.keys()].find((name) => this.#updates.has(name));
+    if (both !== undefined) refuse(`"${both}" is both a read and an update. Rename one.`);
+  }
+
+  kindOf(method: string): 'read' | 'update' | Answer {
+    if (this.#reads.has(method)) return 'read';
+    if (this.#updates.has(method)) return 'update';
+    const hint = didYouMean(method, [...this.#reads.keys(), ...this.#updates.keys()]);
+    return refusal('UNKNOWN_METHOD', `There is no method ${quote(method)}.${hint}`);
+  }
+
+  /** `stored` is undefined for an object that has never been updated. */
+  async run(
+    method: string,
+    objId: string,
+    params: readonly unknown[],
+    stored: string | undefined,
+  ): Promise<Execution> {
+    try {
+      const object = JSON.parse(stored ?? this.#initialJson(objId)) as object;
+      const update = this.#updates.get(method);
+      const returned = (update ?? this.#reads.get(method))?.(object, ...params);
+      const value =
+        typeof (returned as Partial<Promise<unknown>> | null | undefined)?.then === 'function'
+          ? await this.#inTime(method, returned)
+          : returned;
+      return {
+        json: update ? encoded('The object', object, objectLimits.objectBytes) : '',
+        result:
+          value === undefined
+            ? undefined
+            : encoded(`The result of ${method}`, value, objectLimits.resultBytes),
+      };
+    } catch (error) {
+      return { problem: problemOf(error) };
+    }
+  }
+
+  #initialJson(objId: string): string {
+    const object = this.#initial(objId);
+    if (typeof object === 'object' && object)
+      return encoded('What "initial" returns', object, objectLimits.objectBytes);
+    throw new QuorateError(
+      'BAD_RESULT',
+      `"initial" must return an object or an array, which updates change in place, not ${describeValue(object)}.`,
+    );
+  }
+
+  /** One that never ends would hold up its object for ever. */
+  #inTime(method: string, running: unknown): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      const message = `${method} did not end within ${this.timeoutMs} ms, and its changes were dropped. Raise "timeout" if it needs longer.`;
+      const timer = this.clock.after(this.timeoutMs, () => reject(new QuorateError('TIMEOUT', message)));
+      Promise.resolve(running)
+        .then(resolve, reject)
+        .finally(() => timer.cancel());
+    });
+  }
+}

@@ -1,0 +1,113 @@
+const MiB = 2 ** 20;
+
+export const objectLimits = {
+  requestBytes: MiB,
+  /** As JSON. */
+  objectBytes: 4 * MiB,
+  resultBytes: MiB,
+  errorLength: 1000,
+  /** Different requests that have failed under one handle and attempt. */
+  failures: 1000,
+  /** Updates in progress at one replica. */
+  waitingUpdates: 10_000,
+  waitingBytes: 64 * MiB,
+} as const;
+
+/** The protocol's own methods. A service's may not begin with `$`. */
+export const HANDLE_METHOD = '$handle';
+export const RETIRE_METHOD = '$retire';
+
+/** Where a client stands with one object. */
+export interface Cursor {
+  /** How many of its updates have succeeded. */
+  readonly handle: number;
+  /** Raised after a failure, so that the same request can be tried again and is not taken for a copy. */
+  readonly attempt: number;
+  /** The latest version that it has seen. No read shows it an older one. */
+  readonly version: number;
+}
+
+export interface Invocation extends Cursor {
+  readonly clientId: string;
+  readonly objId: string;
+  readonly method: string;
+  readonly params: readonly unknown[];
+}
+
+/** Why a request is refused, with the HTTP status. Nothing was executed. */
+export const REFUSALS = {
+  BAD_REQUEST: 400,
+  FORBIDDEN: 403,
+  NOT_FOUND: 404,
+  UNKNOWN_METHOD: 404,
+  METHOD_NOT_ALLOWED: 405,
+  HANDLE_AHEAD: 409,
+  HANDLE_USED: 409,
+  CLIENT_RETIRED: 410,
+  TOO_LARGE: 413,
+  NOT_JSON: 415,
+  TABLE_FULL: 429,
+  SERVER_FAULT: 500,
+} as const;
+
+export interface Problem {
+  readonly code: string;
+  readonly message: string;
+}
+
+export interface Reply {
+  readonly status: 'OK' | 'FAILED' | 'REFUSED' | 'UNABLE' | 'UNKNOWN';
+  readonly result?: unknown;
+  readonly error?: Problem;
+  readonly newHandle?: number;
+  readonly version?: number;
+  /** Only from `$handle`. */
+  readonly attempt?: number;
+  readonly alternatives: readonly string[];
+}
+
+/** A reply before it is sent. Its result is JSON text, as it is stored. */
+export interface Answer extends Omit<Reply, 'result' | 'alternatives'> {
+  readonly result?: string | undefined;
+}
+
+export const refusal = (code: keyof typeof REFUSALS, message: string): Answer => ({
+  status: 'REFUSED',
+  error: { code, message },
+});
+
+export const unable = (message: string): Answer => ({ status: 'UNABLE', error: { code: 'UNABLE', message } });
+
+export const UNKNOWN: Answer = {
+  status: 'UNKNOWN',
+  error: {
+    code: 'UNKNOWN',
+    message: 'It may have taken effect. Send the very same request again, to any replica.',
+  },
+};
+
+export const isFinal = ({ status }: Pick<Reply, 'status'>): boolean =>
+  status !== 'UNABLE' && status !== 'UNKNOWN';
+
+const HTTP_STATUSES = { OK: 200, FAILED: 422, UNABLE: 503, UNKNOWN: 504 } as const;
+
+export interface HttpReply {
+  readonly status: number;
+  readonly body: string;
+}
+
+/** A final reply names no alternatives, so that every copy of a request gets the very same bytes. */
+export function render(answer: Answer, alternatives: () => readonly string[]): HttpReply {
+  const { status, result, error, newHandle, version, attempt } = answer;
+  const rest = JSON.stringify({
+    error,
+    newHandle,
+    version,
+    attempt,
+    alternatives: isFinal(answer) ? [] : alternatives(),
+  });
+  return {
+    status: status === 'REFUSED' ? REFUSALS[error?.code as keyof typeof REFUSALS] : HTTP_STATUSES[status],
+    body: `{"status":"${status}",${result === undefined ? '' : `"result":${result},`}${rest.slice(1)}`,
+  };
+}

@@ -1,0 +1,65 @@
+import type { MachineClient } from '../channel/machine-client.js';
+import type { WaitOptions } from '../channel/waits.js';
+import type { Result } from '../core/replication.js';
+import type { Channel } from '../index.js';
+import type { Ledger } from './ledger.js';
+import { ObjectMachine, objectCommand, OBJECTS, type ObjectCommand } from './machine.js';
+
+/** Long enough for an election. After it, a client is better off at another replica. */
+const PATIENCE_MS = 1500;
+
+/** This member's copy of one service's ledger, and whether it may be served from. */
+export class Replica {
+  /** Aborts when the leader changes. */
+  tenure = new AbortController();
+  /** `outside`: the last wait for a leader was in vain. */
+  #standing: 'unsure' | 'inside' | 'outside' = 'unsure';
+
+  constructor(
+    readonly channel: Channel,
+    readonly client: MachineClient,
+    readonly service: string,
+  ) {}
+
+  /** A snapshot replaces it, so do not keep it across a wait. */
+  get ledger(): Ledger {
+    return this.client.local(OBJECTS, ObjectMachine).ledger(this.service);
+  }
+
+  get isInside(): boolean {
+    return this.#standing === 'inside' && this.client.parts.replication.isReady();
+  }
+
+  readonly leaderChanged = (): void => {
+    this.#standing = 'unsure';
+    this.tenure.abort();
+    this.tenure = new AbortController();
+  };
+
+  /** False unless this member is in the primary partition, and has the state that it had missed. */
+  async enter(): Promise<boolean> {
+    if (this.isInside) return true;
+    if (this.#standing === 'outside' && this.channel.status().leader === undefined) return false;
+    return this.catchUp();
+  }
+
+  /** True once this member has all that was committed before the call. */
+  async catchUp(): Promise<boolean> {
+    const isCaughtUp = await this.client.catchUp({ timeout: PATIENCE_MS }).then(
+      () => true,
+      () => false,
+    );
+    this.#standing = isCaughtUp ? 'inside' : 'outside';
+    return isCaughtUp;
+  }
+
+  submit(command: ObjectCommand, options?: WaitOptions): Promise<Result> {
+    return this.client.call(
+      OBJECTS,
+      'command',
+      () => objectCommand.encode(command),
+      (result) => result,
+      options,
+    );
+  }
+}

@@ -1,0 +1,84 @@
+import { checkKeys } from '../channel/arguments.js';
+import { messageOf, QuorateError } from '../core/errors.js';
+import { checkName, describeValue } from '../core/names.js';
+import { objectLimits, refusal, RETIRE_METHOD, type Answer, type Invocation } from './protocol.js';
+import { toJson } from '../channel/json.js';
+
+export const TOO_LARGE = refusal(
+  'TOO_LARGE',
+  `A request may have ${objectLimits.requestBytes} bytes. Send less at a time.`,
+);
+
+const KEYS = ['clientId', 'handle', 'params', 'attempt', 'version'];
+
+const bad = (message: string): never => {
+  throw new QuorateError('BAD_ARGUMENT', message);
+};
+
+const countOf = (name: string, value: unknown): number =>
+  Number.isSafeInteger(value) && (value as number) >= 0 && (value as number) < 2 ** 52
+    ? (value as number)
+    : bad(`"${name}" must be a whole number from 0 on, not ${describeValue(value)}.`);
+
+function decoded(step: string): string {
+  try {
+    return decodeURIComponent(step);
+  } catch {
+    return bad(`${describeValue(step)} in the path is not percent-encoded UTF-8. Use encodeURIComponent.`);
+  }
+}
+
+function parsed(body: string): unknown {
+  try {
+    return JSON.parse(body);
+  } catch (error) {
+    return bad(
+      `The body is not JSON: ${messageOf(error)}. Send { "clientId": ..., "handle": ..., "params": [...] }.`,
+    );
+  }
+}
+
+/** `path` is what follows the service's name, and `body` is text, or what a framework has made of it. */
+export function invocationOf(path: string, body: unknown): Invocation | Answer {
+  const steps = path.split('/');
+  try {
+    const [objId, method] = steps.length === 1 ? ['', decoded(path)] : steps.map(decoded);
+    const isRetire = objId === '' && method === RETIRE_METHOD;
+    if (method === undefined || (!isRetire && (steps.length !== 2 || !objId || !method)))
+      return refusal(
+        'NOT_FOUND',
+        'The path must end in /{service}/{objId}/{method}. Write a slash in an id as %2F.',
+      );
+    if (!isRetire) checkName('The id of an object', objId);
+
+    if (typeof body === 'string' && Buffer.byteLength(body) > objectLimits.requestBytes) return TOO_LARGE;
+    const fields = typeof body === 'string' ? parsed(body) : body;
+    if (typeof fields !== 'object' || !fields || Array.isArray(fields))
+      bad(`The body must be a JSON object, not ${describeValue(fields)}.`);
+    checkKeys('The request', fields, KEYS);
+    const {
+      clientId,
+      handle = method.startsWith('$') ? 0 : undefined,
+      attempt = 0,
+      version = 0,
+      params = [],
+    } = fields as Record<string, unknown>;
+    checkName('"clientId"', clientId);
+    if (!Array.isArray(params))
+      return bad(`"params" must be an array of the method's arguments, not ${describeValue(params)}.`);
+    // JSON.parse makes Infinity of a huge number, and nests as deep as it is told to.
+    if (Buffer.byteLength(toJson('"params"', params)) > objectLimits.requestBytes) return TOO_LARGE;
+    return {
+      clientId,
+      objId,
+      method,
+      params,
+      handle: countOf('handle', handle),
+      attempt: countOf('attempt', attempt),
+      version: countOf('version', version),
+    };
+  } catch (error) {
+    if (error instanceof QuorateError) return refusal('BAD_REQUEST', error.message);
+    throw error;
+  }
+}

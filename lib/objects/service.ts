@@ -1,0 +1,236 @@
+import type { IncomingMessage } from 'node:http';
+import { checkKeys } from '../channel/arguments.js';
+import { clientOf, type Tenant } from '../channel/machine-client.js';
+import type { WaitOptions } from '../channel/waits.js';
+import { QuorateError } from '../core/errors.js';
+import { checkName, describeValue } from '../core/names.js';
+import type { Channel } from '../index.js';
+import { handlerFor, type Handler } from './http.js';
+import { RETIRED, type Capacity } from './ledger.js';
+import { Methods } from './methods.js';
+import { checkServiceName, checkedUrl, positive } from './options.js';
+import { HANDLE_METHOD, refusal, render, RETIRE_METHOD, unable, UNKNOWN } from './protocol.js';
+import type { Answer, HttpReply, Invocation } from './protocol.js';
+import { Replica } from './replica.js';
+import { invocationOf } from './request.js';
+import { aheadOf, OUTSIDE, Updates } from './updates.js';
+
+export type ObjectMethods<State> = Readonly<Record<string, (object: State, ...params: never[]) => unknown>>;
+
+export interface Authorization extends Pick<Invocation, 'clientId' | 'objId' | 'method' | 'params'> {
+  /** Undefined if `respond` was called without one. */
+  readonly request: IncomingMessage | undefined;
+}
+
+export interface ObjectDefinition<State, Reads, Changes> {
+  /** What an object is before its first update. */
+  readonly initial: (objId: string) => State;
+  readonly reads?: Reads & ObjectMethods<NoInfer<State>>;
+  /** Each changes its copy of the object in place. It may run more than once, and takes effect once. */
+  readonly updates?: Changes & ObjectMethods<NoInfer<State>>;
+  /** Where this replica's handler is reached, without the service's name. The others hand it out. */
+  readonly url?: string | URL | undefined;
+  /** Anything but true refuses the request. */
+  readonly authorize?: ((asked: Authorization) => boolean | Promise<boolean>) | undefined;
+  /** For one run of a method, in milliseconds. */
+  readonly timeout?: number | undefined;
+  /** Retired ones count. */
+  readonly maxClients?: number | undefined;
+  readonly maxTableBytes?: number | undefined;
+}
+
+export interface ObjectStats {
+  readonly objects: number;
+  /** Retired ones included. */
+  readonly clients: number;
+  readonly retired: number;
+  readonly tableBytes: number;
+}
+
+const KEYS = ['initial', 'reads', 'updates', 'url', 'authorize', 'timeout', 'maxClients', 'maxTableBytes'];
+const DEFAULTS = { timeout: 10_000, maxClients: 100_000, maxTableBytes: 256 * 2 ** 20 };
+const RETIRE_TIMEOUT_MS = 5000;
+
+/** Replicated objects that programs outside the group call over HTTP. Each update takes effect once. */
+export class ObjectService<State extends object = object, Reads = unknown, Changes = unknown> {
+  /** Only for `ObjectClient`'s types. */
+  declare readonly methodTypes?: Reads & Changes;
+  readonly handler: Handler;
+  readonly #replica: Replica;
+  readonly #methods: Methods;
+  readonly #updates: Updates;
+  readonly #capacity: Capacity;
+  readonly #url: string;
+  readonly #authorize: ObjectDefinition<State, Reads, Changes>['authorize'];
+  readonly #tenant: Tenant;
+  #announcedSession: number | undefined;
+  #isClosed = false;
+
+  constructor(
+    channel: Channel,
+    readonly name: string,
+    definition: ObjectDefinition<State, Reads, Changes>,
+  ) {
+    const client = clientOf(channel, 'ObjectService');
+    checkServiceName(name);
+    checkKeys('ObjectService', definition, KEYS);
+    const { url, authorize } = definition;
+    if (authorize !== undefined && typeof authorize !== 'function')
+      throw new QuorateError(
+        'BAD_ARGUMENT',
+        `"authorize" must be a function, not ${describeValue(authorize)}.`,
+      );
+    const setting = (key: keyof typeof DEFAULTS): number => positive(key, definition[key] ?? DEFAULTS[key]);
+    const timeoutMs = Math.min(setting('timeout'), 2 ** 30);
+    this.#authorize = authorize;
+    this.#url = url === undefined ? '' : checkedUrl(url);
+    this.#capacity = { maxClients: setting('maxClients'), maxTableBytes: setting('maxTableBytes') };
+    this.#methods = new Methods(definition, client.parts.clock, timeoutMs);
+    this.#replica = new Replica(channel, client, name);
+    this.#updates = new Updates(this.#replica, this.#methods, this.#capacity, timeoutMs);
+    this.handler = handlerFor(name, (path, body, request) => this.respond(path, body, request));
+
+    this.#tenant = { leaseChanged: () => this.#announce(), evict: () => Promise.resolve(this.close()) };
+    client.tenants.add(this.#tenant);
+    channel.on('leader', this.#replica.leaderChanged);
+    this.#announce();
+  }
+
+  /** What `handler` does, for another transport or a simulation. `path` is `{objId}/{method}`. It never rejects. */
+  async respond(path: string, body: unknown, request?: IncomingMessage): Promise<HttpReply> {
+    let answer: Answer;
+    try {
+      const invocation = invocationOf(path, body);
+      answer = 'status' in invocation ? invocation : await this.#answer(invocation, request);
+    } catch (error) {
+      this.#replica.client.parts.log.error(
+        { err: error },
+        `A request to "${this.name}" failed, most likely in its authorize hook`,
+      );
+      answer = refusal('SERVER_FAULT', "The request could not be checked. See the replica's log.");
+    }
+    return render(answer, () =>
+      [...new Set(this.#replica.ledger.urls.values())].filter((url) => url !== this.#url),
+    );
+  }
+
+  /** Frees what is stored for this client, and refuses its id from now on. */
+  async retire(clientId: string, options?: WaitOptions): Promise<void> {
+    checkName('clientId', clientId);
+    const full = await this.#retire(clientId, options);
+    if (full) throw new QuorateError('TABLE_FULL', full.error?.message ?? '');
+  }
+
+  /** Retires every client that has made no update for this long, and resolves to their number. */
+  async retireIdle(idleMs: number, options?: WaitOptions): Promise<number> {
+    return (await this.#replica.submit(
+      { type: 'retireIdle', service: this.name, idleMs: positive('idleMs', idleMs) },
+      options,
+    )) as number;
+  }
+
+  /** From this member's copy. */
+  stats(): ObjectStats {
+    const { objects, clients, retired, tableBytes } = this.#replica.ledger;
+    return { objects: objects.size, clients: clients.size, retired, tableBytes };
+  }
+
+  /** Stops serving here. The objects stay. Closing the channel does this too. */
+  close(): void {
+    const { channel, client, leaderChanged } = this.#replica;
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    this.#updates.close();
+    client.tenants.delete(this.#tenant);
+    channel.off('leader', leaderChanged);
+    if (this.#url) this.#publish('');
+  }
+
+  #announce(): void {
+    const { session } = this.#replica.client.parts.replication.lease();
+    if (session === this.#announcedSession || this.#isClosed) return;
+    this.#announcedSession = session;
+    if (session !== undefined && this.#url) this.#publish(this.#url);
+  }
+
+  /** It fails only with the session, which takes the URL with it. */
+  #publish(url: string): void {
+    this.#replica
+      .submit({ type: 'announce', service: this.name, url }, { timeout: Infinity })
+      .catch(() => undefined);
+  }
+
+  async #answer(invocation: Invocation, request: IncomingMessage | undefined): Promise<Answer> {
+    const { clientId, objId, method, params } = invocation;
+    const verdict: unknown =
+      !this.#authorize || (await this.#authorize({ clientId, objId, method, params, request }));
+    if (verdict !== true)
+      return refusal(
+        'FORBIDDEN',
+        'The service does not allow this caller to make this request with this clientId.',
+      );
+    if (this.#isClosed) return unable('This replica has closed. Try another.');
+    if (method === HANDLE_METHOD) return this.#standing(invocation);
+    if (method === RETIRE_METHOD && objId === '') {
+      if (!(await this.#replica.enter())) return OUTSIDE;
+      return this.#retire(clientId, { timeout: RETIRE_TIMEOUT_MS }).then(
+        (full) => full ?? { status: 'OK' },
+        () => UNKNOWN,
+      );
+    }
+    const kind = this.#methods.kindOf(method);
+    if (typeof kind !== 'string') return kind;
+    return kind === 'read' ? this.#read(invocation) : this.#updates.perform(invocation);
+  }
+
+  /** Resolves to a refusal if there is no room for its tombstone. */
+  async #retire(clientId: string, options: WaitOptions | undefined): Promise<Answer | undefined> {
+    await this.#replica.submit(
+      { type: 'retire', service: this.name, clientId, capacity: this.#capacity },
+      options,
+    );
+    return this.#replica.ledger.refusalOfNewcomer(clientId, undefined, this.#capacity);
+  }
+
+  async #standing({ clientId, objId }: Invocation): Promise<Answer> {
+    if (!(await this.#replica.enter()) || !(await this.#replica.catchUp())) return OUTSIDE;
+    const { ledger } = this.#replica;
+    const entry = ledger.entryOf(clientId, objId);
+    if (!entry) return RETIRED;
+    return {
+      status: 'OK',
+      newHandle: entry.handle,
+      version: ledger.versionOf(objId),
+      attempt: entry.attempt + Math.sign(entry.failures.length),
+    };
+  }
+
+  async #read(invocation: Invocation): Promise<Answer> {
+    const replica = this.#replica;
+    if (!replica.isInside && !(await replica.enter())) return OUTSIDE;
+    let refused = this.#refusalOfRead(invocation);
+    // Only the leader can tell whether we are behind, or the client is wrong.
+    if (refused && refused !== RETIRED)
+      refused = (await replica.catchUp())
+        ? this.#refusalOfRead(invocation)
+        : unable('This replica is behind this client. Try another.');
+    if (refused) return refused;
+    const { objId, method, params, handle } = invocation;
+    const stored = replica.ledger.objects.get(objId);
+    const execution = await this.#methods.run(method, objId, params, stored?.json);
+    const position = { newHandle: handle, version: stored?.version ?? 0 };
+    return 'problem' in execution
+      ? { status: 'FAILED', error: execution.problem, ...position }
+      : { status: 'OK', result: execution.result, ...position };
+  }
+
+  #refusalOfRead({ clientId, objId, handle, version }: Invocation): Answer | undefined {
+    const { ledger } = this.#replica;
+    const entry = ledger.entryOf(clientId, objId);
+    if (!entry) return RETIRED;
+    if (handle > entry.handle) return aheadOf('handle', handle, entry.handle);
+    return version > ledger.versionOf(objId)
+      ? aheadOf('version', version, ledger.versionOf(objId))
+      : undefined;
+  }
+}

@@ -1,0 +1,164 @@
+import { createHash } from 'node:crypto';
+import { Rpc } from '../blocks/rpc/rpc.js';
+import { QuorateError } from '../core/errors.js';
+import type { Capacity, Update } from './ledger.js';
+import type { Methods } from './methods.js';
+import { isFinal, objectLimits, refusal, unable, UNKNOWN, type Answer, type Invocation } from './protocol.js';
+import type { Replica } from './replica.js';
+
+const COMMIT_TIMEOUT_MS = 5000;
+/** Each new leader, and each outcome that another overtook, costs one. */
+const MOST_TRIES = 5;
+
+export const OUTSIDE = unable('This replica is not in touch with a majority. Try another.');
+
+export const aheadOf = (what: string, given: number, actual: number): Answer =>
+  refusal(
+    'HANDLE_AHEAD',
+    `The ${what} ${given} is from the future: the service is at ${actual}. Ask $handle where this client stands.`,
+  );
+
+const digestOf = (text: string): string => createHash('sha256').update(text).digest('base64').slice(0, 22);
+
+/** The parameters travel as the text that the fingerprint was made from. */
+interface Job {
+  readonly update: Update;
+  readonly method: string;
+  readonly params: string;
+}
+
+function jobOf({ clientId, objId, handle, attempt, method, params }: Invocation): Job {
+  const text = JSON.stringify(params);
+  const fingerprint = digestOf(`${attempt} ${method.length} ${method}${text}`);
+  return { update: { clientId, objId, handle, attempt, fingerprint }, method, params: text };
+}
+
+/** Gets each update to the leader, and runs it there: one at a time for each object. */
+export class Updates {
+  readonly #rpc: Rpc<{ run(job: Job): Promise<Answer> }>;
+  /** The end of each object's line. */
+  readonly #lines = new Map<string, Promise<unknown>>();
+  readonly #waiting = { count: 0, bytes: 0 };
+
+  constructor(
+    private readonly replica: Replica,
+    private readonly methods: Methods,
+    private readonly capacity: Capacity,
+    private readonly methodTimeoutMs: number,
+  ) {
+    const run = (job: Job): Promise<Answer> => this.#counted(job, () => this.#inLine(job));
+    this.#rpc = new Rpc(replica.channel, `quorate.objects.${replica.service}`, { run });
+  }
+
+  perform(invocation: Invocation): Promise<Answer> {
+    const job = jobOf(invocation);
+    return this.#counted(job, () => this.#route(job));
+  }
+
+  close(): void {
+    this.#rpc.close();
+  }
+
+  async #counted({ params }: Job, work: () => Promise<Answer>): Promise<Answer> {
+    const waiting = this.#waiting;
+    if (waiting.count >= objectLimits.waitingUpdates || waiting.bytes >= objectLimits.waitingBytes)
+      return unable(`${waiting.count} updates already wait here. Try again later.`);
+    waiting.count++;
+    waiting.bytes += params.length;
+    try {
+      return await work();
+    } finally {
+      waiting.count--;
+      waiting.bytes -= params.length;
+    }
+  }
+
+  async #route(job: Job): Promise<Answer> {
+    const { replica } = this;
+    let answer = OUTSIDE;
+    for (let tries = 0; tries < MOST_TRIES; tries++) {
+      const verdict = replica.ledger.judge(job.update);
+      if (typeof verdict !== 'string') return verdict;
+      if (!replica.isInside && !(await replica.enter())) break;
+      const { signal } = replica.tenure;
+      const latest = await this.#atLeader(job, signal);
+      if (isFinal(latest)) return latest;
+      // Once it may have run, "unable" is no longer true.
+      if (answer.status !== 'UNKNOWN') answer = latest;
+      if (!signal.aborted) break;
+    }
+    return answer;
+  }
+
+  /** Running at the leader only spares conflicts. So if that does not host this service, we run it ourselves. */
+  async #atLeader(job: Job, signal: AbortSignal): Promise<Answer> {
+    const { channel } = this.replica;
+    const { leader } = channel.status();
+    const member =
+      leader === channel.name ? undefined : channel.view?.members.find(({ name }) => name === leader);
+    if (!member) return this.#inLine(job);
+    try {
+      return await this.#rpc.call(member, 'run', [job], {
+        signal,
+        timeout: this.methodTimeoutMs + COMMIT_TIMEOUT_MS,
+      });
+    } catch (error) {
+      return error instanceof QuorateError && error.code === 'UNKNOWN_METHOD' ? this.#inLine(job) : UNKNOWN;
+    }
+  }
+
+  #inLine(job: Job): Promise<Answer> {
+    // In a rolling upgrade, the replica that was asked may be newer than its leader.
+    if (this.methods.kindOf(job.method) !== 'update')
+      return Promise.resolve(unable(`The leader has no update "${job.method}" yet.`));
+    const { objId } = job.update;
+    const turn = this.#lines.get(objId)?.then(() => this.#run(job)) ?? this.#run(job);
+    const end = turn.finally(() => this.#lines.get(objId) === end && this.#lines.delete(objId));
+    this.#lines.set(objId, end);
+    return end;
+  }
+
+  /** A copy that waited behind its original finds the stored reply. */
+  async #run(job: Job): Promise<Answer> {
+    const { replica, capacity } = this;
+    const { update } = job;
+    for (let tries = 0, isCaughtUp = false; ; tries++) {
+      const { ledger } = replica;
+      const verdict = ledger.judge(update);
+      if (typeof verdict !== 'string') return verdict;
+      if (tries > MOST_TRIES) return unable('Other replicas keep changing this object first. Try again.');
+      if (verdict === 'ahead' && isCaughtUp)
+        return aheadOf('handle', update.handle, ledger.entryOf(update.clientId, update.objId)?.handle ?? 0);
+      if (verdict === 'ahead' || !replica.isInside) {
+        isCaughtUp = await (verdict === 'ahead' ? replica.catchUp() : replica.enter());
+        if (!isCaughtUp) return OUTSIDE;
+        isCaughtUp = verdict === 'ahead';
+        continue;
+      }
+      const full = ledger.refusalOfNewcomer(update.clientId, update.objId, capacity);
+      if (full) return full;
+      if (!(await this.#execute(job))) return UNKNOWN;
+    }
+  }
+
+  /** False if we do not know what became of the outcome. If it was dropped, the ledger says that it is still due. */
+  async #execute({ update, method, params }: Job): Promise<boolean> {
+    const { replica, capacity } = this;
+    const base = replica.ledger.objects.get(update.objId);
+    const execution = await this.methods.run(
+      method,
+      update.objId,
+      JSON.parse(params) as unknown[],
+      base?.json,
+    );
+    const common = { service: replica.service, update, baseVersion: base?.version ?? 0, capacity };
+    const command =
+      'problem' in execution
+        ? ({ type: 'failed', ...common, ...execution.problem } as const)
+        : ({ type: 'succeeded', ...common, json: execution.json, result: execution.result ?? null } as const);
+    return replica.submit(command, { timeout: COMMIT_TIMEOUT_MS }).then(
+      () => true,
+      () => false,
+    );
+  }
+}
