@@ -9,6 +9,7 @@ import { check } from './check.js';
 import { demo } from './demo/demo.js';
 import { loadPlugins } from './plugins.js';
 import { run } from './run.js';
+import { addZkCommand } from './zk/command.js';
 
 interface StackFlags {
   readonly D?: Record<string, string>;
@@ -93,6 +94,8 @@ commandOnStack('run')
       );
     },
   );
+
+addZkCommand(program);
 
 try {
   await program.parseAsync();

@@ -1,0 +1,3 @@
+import { clientSuite } from '../support/zk-client-suite.js';
+
+describe('the ZooKeeper client', () => clientSuite('quorate'));
