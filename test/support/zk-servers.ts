@@ -104,7 +104,9 @@ class ZkServer {
 
   /** `standalone`, `leader`, `follower`, `observer` or `read-only`. Undefined while it does not serve. */
   async mode() {
-    return /^Mode: (.+)$/m.exec(await this.word('srvr'))?.[1];
+    // Apache never closes a connection that it accepted in the first moments of its start.
+    const answer = await fourLetterWord(this.address, 'srvr', { patienceMs: 3000 });
+    return /^Mode: (.+)$/m.exec(answer)?.[1];
   }
 
   serving() {

@@ -142,16 +142,25 @@ export class ZkWire {
   }
 }
 
-/** Resolves to all that the server said before it hung up: nothing, if it does not listen. */
-export function fourLetterWord(address, word, { env = realEnv(), tls = undefined } = {}) {
+/** Resolves to all that the server said before it hung up, or before `patienceMs` ran out. That may be nothing. */
+export function fourLetterWord(
+  address,
+  word,
+  { env = realEnv(), tls = undefined, patienceMs = 30_000 } = {},
+) {
   return new Promise((resolve) => {
     const chunks = [];
-    const events = {
-      data: (chunk) => chunks.push(Buffer.from(chunk)),
-      drain() {},
-      closed: () => resolve(Buffer.concat(chunks).toString()),
+    const finish = () => {
+      timer.cancel();
+      resolve(Buffer.concat(chunks).toString());
     };
-    env.network.connect(address, events, tls).write([Buffer.from(word)]);
+    const timer = env.clock.after(patienceMs, () => {
+      connection.close();
+      finish();
+    });
+    const events = { data: (chunk) => chunks.push(Buffer.from(chunk)), drain() {}, closed: finish };
+    const connection = env.network.connect(address, events, tls);
+    connection.write([Buffer.from(word)]);
   });
 }
 
