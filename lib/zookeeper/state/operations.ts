@@ -63,10 +63,14 @@ function readStep(type: number, reader: JuteReader): Step {
   }
 }
 
+/** Only inside a multi does the mode alone make a container. */
+const inMulti = (step: Step): Step =>
+  'mode' in step && step.mode === CreateMode.container ? { ...step, type: Op.createContainer } : step;
+
 export function readOperation(type: number, reader: JuteReader): Operation {
   switch (type) {
     case Op.multi:
-      return { type, steps: readMulti(reader, (stepType) => readStep(stepType, reader)) };
+      return { type, steps: readMulti(reader, (stepType) => inMulti(readStep(stepType, reader))) };
     case Op.setAcl:
       return { type, path: reader.string(), acl: readAcl(reader), version: reader.int() };
     case Op.reconfig:

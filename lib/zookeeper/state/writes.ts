@@ -72,9 +72,10 @@ function create(tree: Tree, request: Create, head: Head, reply: JuteWriter): Sta
   if (parent.ephemeralOwner !== 0n) return Status.noChildrenForEphemerals;
   if (tree.nodes.size >= MAX_NODES) return Status.quotaExceeded;
 
-  const owner = isEphemeral(mode) ? head.sessionId : 0n;
-  const lifetime =
-    mode === CreateMode.container ? Lifetime.container : Math.max(request.ttlMs, Lifetime.plain);
+  // Where the opcode and the mode disagree about a container, ZooKeeper goes by the opcode.
+  const isContainer = request.type === Op.createContainer;
+  const owner = isEphemeral(mode) && !isContainer ? head.sessionId : 0n;
+  const lifetime = isContainer ? Lifetime.container : Math.max(request.ttlMs, Lifetime.plain);
   const node = new Znode(path, request.data, acl, tree.zxid, tree.time, owner, lifetime);
   tree.create(parent, node);
   reply.string(path);
