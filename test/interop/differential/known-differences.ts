@@ -103,6 +103,10 @@ export const KNOWN_DIFFERENCES = {
       'a read inside a multi': ['closed'],
     },
   },
+  ttlModeInMultiFailsAlone: {
+    reason: 'A plain create with a TTL mode fails in a multi as it does outside. Apache throws, and answers -5.',
+    cases: { 'a TTL mode with no TTL inside a multi': ['multi 0 [error -6]', 'open'] },
+  },
   wrongPasswordHarmsNobody: {
     reason:
       "Apache drops a session's connection before it checks the password, so an id is enough to disrupt it.",

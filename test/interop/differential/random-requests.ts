@@ -17,7 +17,7 @@ const BAD_ENDINGS = [
   '/😀',
   '/\ufff0',
 ];
-const BAD_PATHS = ['a', 'a/b', ' /a', '//', '//a', '/.'];
+const BAD_PATHS = ['a', 'a/b', ' /a', '//', '//a', '/./a'];
 const DATA = [null, '', 'x', 'some data', 'ünï', 'y'.repeat(5000)];
 const UNREADABLE = { ...OPEN_ACL[0], perms: Permission.all - Permission.read };
 const MAX_TTL = 2 ** 40 - 1;
@@ -90,7 +90,7 @@ export class RandomRequests {
 
   #create() {
     const { random } = this;
-    const path = random.chance(0.8) ? this.#newPath() : this.#path();
+    const path = random.chance(0.8) ? this.#newPath() : this.#path(false);
     const node = { path, data: random.pick(DATA), acl: random.chance(0.55) ? OPEN_ACL : this.#acl() };
     const plain = () => random.pick(['create', 'create2']);
     const timed = () => random.pick([CreateMode.ttl, CreateMode.ttlSequential]);
@@ -101,7 +101,7 @@ export class RandomRequests {
       [1, () => ({ op: 'createTtl', flags: timed(), ttl: random.pick([0, -1, MAX_TTL + 1]) })],
       [1, () => ({ op: 'createTtl', flags: random.integer(0, 4), ttl: 3_600_000 })],
       [1, () => ({ op: plain(), flags: CreateMode.container })],
-      [1, () => ({ op: plain(), flags: random.pick([-1, 7, 256, timed()]) })],
+      [1, () => ({ op: plain(), flags: random.pick([-1, 7, 256]) })],
     ]);
     return { ...mode, ...node };
   }
