@@ -59,7 +59,12 @@ describe('stock ZooKeeper clients', () => {
     const commands = [
       ...['create /cli hello', 'create -s -e /cli/n-', 'create -c /cli/box', 'ls -R /cli', 'get /cli'],
       ...['set -v 5 /cli stale', 'set -s /cli again', 'delete /cli', 'getAllChildrenNumber /cli'],
-      ...['addauth digest alice:secret', 'setAcl /cli/box auth::crd', 'getAcl /cli/box', 'getEphemerals /cli'],
+      ...[
+        'addauth digest alice:secret',
+        'setAcl /cli/box auth::crd',
+        'getAcl /cli/box',
+        'getEphemerals /cli',
+      ],
       ...['deleteall /cli', 'ls /', 'get /cli', 'ls /zookeeper', 'quit'],
     ];
     const lines = await onBoth(
@@ -72,11 +77,18 @@ describe('stock ZooKeeper clients', () => {
         cli.child.stdin.end(commands.join('\n') + '\n');
         const { stdout, stderr } = await cli.ended;
         // Another thread announces the connection, at a moment of its own.
-        const printed = linesOf(stdout + stderr).filter((line) => !/^(Connecting|WATCHER|WatchedEvent|$)/.test(line));
+        const printed = linesOf(stdout + stderr).filter(
+          (line) => !/^(Connecting|WATCHER|WatchedEvent|$)/.test(line),
+        );
         return printed.map((line) => line.replace(/^(\wZxid|\wtime) = .*/, '$1'));
       },
     );
-    expect(lines).to.include.members(['Created /cli/n-0000000000', 'hello', 'dataVersion = 1', 'Node not empty: /cli']);
+    expect(lines).to.include.members([
+      'Created /cli/n-0000000000',
+      'hello',
+      'dataVersion = 1',
+      'Node not empty: /cli',
+    ]);
   });
 
   it("the C client's cli creates, changes, lists and deletes", async () => {
@@ -157,7 +169,9 @@ describe('stock ZooKeeper clients', () => {
     };
     const flags = jaas('server', 'Server', 'user_alice="secret"');
     const config = ['authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider'];
-    const logins = ['wrong', 'secret'].map((word) => jaas(word, 'Client', `username="alice" password="${word}"`));
+    const logins = ['wrong', 'secret'].map((word) =>
+      jaas(word, 'Client', `username="alice" password="${word}"`),
+    );
     const [wrong, right] = await onBoth(
       () => ({ flags, config }),
       (server) => Promise.all(logins.map((login) => outputOf(java('WhoAmI', [server.connectString], login)))),
@@ -168,7 +182,10 @@ describe('stock ZooKeeper clients', () => {
 
   it('the Java client proves its certificate over TLS, which guards its node', async () => {
     const { ca, server: own, issue } = makeCertificates(box.directory());
-    const stores = ({ storeFile }) => [`ssl.keyStore.location=${storeFile}`, `ssl.trustStore.location=${ca.certFile}`];
+    const stores = ({ storeFile }) => [
+      `ssl.keyStore.location=${storeFile}`,
+      `ssl.trustStore.location=${ca.certFile}`,
+    ];
     const config = ({ sparePort }) => [
       ...[`secureClientPort=${sparePort}`, 'secureClientPortAddress=127.0.0.1', ...stores(own)],
       'serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory',
@@ -188,6 +205,12 @@ describe('stock ZooKeeper clients', () => {
         return [...printed, status];
       },
     );
-    expect(lines).to.eql(['ip 127.0.0.1', 'x509 CN=app,O=Shop', 'acl x509 CN=app,O=Shop', 'secret', Status.noAuth]);
+    expect(lines).to.eql([
+      'ip 127.0.0.1',
+      'x509 CN=app,O=Shop',
+      'acl x509 CN=app,O=Shop',
+      'secret',
+      Status.noAuth,
+    ]);
   });
 });

@@ -139,7 +139,10 @@ export const ODD_REQUESTS = {
     { op: 'create', path: '/ipv6', acl: [{ perms: 31, scheme: 'ip', id: '::1/128' }] },
     { op: 'delete', path: '/ipv6' },
   ),
-  'a TTL mode with no TTL inside a multi': exchange({ op: 'multi', ops: [{ op: 'create', path: '/timed', flags: 5 }] }),
+  'a TTL mode with no TTL inside a multi': exchange({
+    op: 'multi',
+    ops: [{ op: 'create', path: '/timed', flags: 5 }],
+  }),
   'a TTL node without extendedTypesEnabled': exchange({ op: 'createTtl', path: '/timed', ttl: 1000 }),
   'the built-in nodes': exchange(
     ...['/', '/zookeeper', '/zookeeper/quota', '/zookeeper/config'].flatMap((path) =>

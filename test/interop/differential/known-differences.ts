@@ -104,7 +104,8 @@ export const KNOWN_DIFFERENCES = {
     },
   },
   ttlModeInMultiFailsAlone: {
-    reason: 'A plain create with a TTL mode fails in a multi as it does outside. Apache throws, and answers -5.',
+    reason:
+      'A plain create with a TTL mode fails in a multi as it does outside. Apache throws, and answers -5.',
     cases: { 'a TTL mode with no TTL inside a multi': ['multi 0 [error -6]', 'open'] },
   },
   wrongPasswordHarmsNobody: {
