@@ -19,6 +19,12 @@ describe('the examples', () => {
       'C sees cake: deleted',
       '1 of 2 raises won, and C holds [["tea",{"cents":320}]]',
     ],
+    'bank.js': [
+      ...Array(3).fill('a copy of one deposit gets OK 100'),
+      "across a leader's crash, withdrawals leave 90 80 70 60 50 40 30 20 10",
+      'NO_FUNDS: cannot pay 50',
+      'ada has 10',
+    ],
     'tally.js': [...'ABC'].map((name) => `${name} has tea, coffee, water`),
     'state-machine.js': ['ada has 30 left', 'REJECTED: ada cannot pay 70', 'bob has 70'],
     'custom-layer.js': ['B got a message that A sent at time 101', 'A got a message that B sent at time 102'],

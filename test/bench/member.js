@@ -1,24 +1,30 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Channel, Counter, Rpc } from 'quorate';
+import { ObjectService } from 'quorate/objects';
 import { serve } from '../../dist/lib/cli/demo/remote.js';
+import { rate } from './rate.js';
 
 let channel;
 let rpc;
 let delivered = 0;
 
-/** Runs `work` in `lanes` loops, and returns how fast `progress` grows once the warm-up is over. */
-async function rate({ warmUpMs, measureMs }, lanes, work, progress) {
-  const state = { running: true };
-  const loops = Promise.all(Array.from({ length: lanes }, () => work(state)));
-  await sleep(warmUpMs);
-  const [before, start] = [progress(), performance.now()];
-  await sleep(measureMs);
-  const perSecond = ((progress() - before) * 1000) / (performance.now() - start);
-  // The others' measurements end a little later, and must not find the machine idle.
-  await sleep(200);
-  state.running = false;
-  await loops;
-  return perSecond;
+const accounts = {
+  initial: () => ({ balance: 0 }),
+  reads: { balance: (account) => account.balance },
+  updates: { deposit: (account, amount) => (account.balance += amount) },
+};
+
+/** The least that a JSON endpoint does. */
+function bareHandler(request, response) {
+  let body = '';
+  request
+    .on('data', (chunk) => (body += chunk))
+    .on('end', () => {
+      response.setHeader('content-type', 'application/json');
+      response.end(JSON.stringify({ status: 'bare', result: JSON.parse(body).handle }));
+    });
 }
 
 serve({
@@ -32,6 +38,14 @@ serve({
   },
 
   role: () => channel.status().role,
+
+  async listen(isBare) {
+    const server = createServer(
+      isBare ? bareHandler : new ObjectService(channel, 'accounts', accounts).handler,
+    );
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    return server.address().port;
+  },
 
   multicast(timing, bytes) {
     const payload = Buffer.alloc(bytes, 'x');

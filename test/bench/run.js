@@ -3,6 +3,7 @@ import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { freePorts, Remote } from '../../dist/lib/cli/demo/remote.js';
+import { httpLoad } from './http-load.js';
 
 const NAMES = ['A', 'B', 'C'];
 
@@ -50,11 +51,17 @@ const multicast = (stack, bytes) => () =>
     return rates.reduce((sum, rate) => sum + rate) / rates.length;
   });
 
-const increments = (stack, inFlight) => () =>
+const atLeader = (stack, measure) => () =>
   withCluster(stack, async (members) => {
     const roles = await Promise.all(members.map((member) => member.call('role')));
-    return members[roles.indexOf('leader')].call('increment', timing, inFlight);
+    return measure(members[roles.indexOf('leader')]);
   });
+
+const increments = (stack, inFlight) =>
+  atLeader(stack, (leader) => leader.call('increment', timing, inFlight));
+
+const requests = (stack, method) =>
+  atLeader(stack, async (leader) => httpLoad(timing, await leader.call('listen', method === 'bare'), method));
 
 const benchmarks = {
   'tcp, 100 B multicasts/s delivered per member': multicast('tcp', 100),
@@ -68,6 +75,13 @@ for (const inFlight of [1, 64, 1024]) {
   for (const stack of ['raft', 'zab'])
     benchmarks[`${stack}, durable increments/s, ${inFlight} in flight`] = increments(stack, inFlight);
 }
+const BARE = 'http, bare node:http requests/s';
+Object.assign(benchmarks, {
+  [BARE]: requests('raft', 'bare'),
+  'http, object reads/s': requests('raft', 'balance'),
+  'http, object updates/s on raft': requests('raft', 'deposit'),
+  'http, object updates/s on elastic': requests('elastic', 'deposit'),
+});
 
 const format = (rate) => Number(rate.toPrecision(3)).toLocaleString('en');
 
@@ -80,8 +94,13 @@ const rows = Object.entries(benchmarks).flatMap(([name, launch]) =>
 for (let round = 0; round < Number(flags.launches); round++) {
   for (const { launch, rates } of rows) rates.push(await launch());
 }
+const medians = new Map(
+  rows.map(({ name, rates }) => [name, rates.sort((a, b) => a - b)[rates.length >> 1]]),
+);
 for (const { name, rates } of rows) {
-  rates.sort((a, b) => a - b);
-  const median = format(rates[rates.length >> 1]);
-  console.log(`${name.padEnd(52)} ${median.padStart(10)}   (${format(rates[0])} to ${format(rates.at(-1))})`);
+  const median = medians.get(name);
+  const range = `(${format(rates[0])} to ${format(rates.at(-1))})`;
+  const ratio =
+    name.includes('object') && medians.has(BARE) ? `${(median / medians.get(BARE)).toFixed(2)} of bare` : '';
+  console.log(`${name.padEnd(52)} ${format(median).padStart(10)}   ${range}   ${ratio}`.trimEnd());
 }

@@ -1,8 +1,11 @@
 import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Channel, Counter, Lock, ReplicatedMap } from 'quorate';
+import { ObjectService } from 'quorate/objects';
 import { serve } from '../../dist/lib/cli/demo/remote.js';
 
-/* One process of replicated-state.test.ts. */
+/* One real process of the tests beside it. */
 
 let channel, map, counter;
 let resets = 0;
@@ -47,6 +50,22 @@ serve({
   },
 
   read: async () => ({ count: await counter.get(), entries: await map.entries() }),
+
+  async serveJournal(url) {
+    const { handler } = new ObjectService(channel, 'journal', {
+      url,
+      initial: () => [],
+      reads: { lines: (lines) => lines },
+      updates: {
+        async write(lines, text) {
+          await sleep(5);
+          lines.push({ text, receipt: Math.random() });
+          return lines.at(-1).receipt;
+        },
+      },
+    });
+    await once(createServer(handler).listen(new URL(url).port, '127.0.0.1'), 'listening');
+  },
 
   close: () => channel.close(),
 });

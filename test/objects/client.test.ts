@@ -1,0 +1,96 @@
+import { expect } from 'chai';
+import { quietCluster } from '../support/consensus.js';
+import { Replicas } from '../support/objects.js';
+import { rejection, simulated } from '../support/sim.js';
+
+async function service(sim) {
+  const channels = await quietCluster(sim);
+  const replicas = new Replicas(sim);
+  for (const channel of channels) replicas.host(channel);
+  await sim.sleep(100);
+  return { channels, replicas };
+}
+
+const textsOf = async (object) => (await object.lines()).map(({ text }) => text);
+
+describe('ObjectClient', () => {
+  it(
+    'keeps calls in order that nobody awaits, past one that fails',
+    simulated(async (sim) => {
+      const { channels, replicas } = await service(sim);
+      const object = (await replicas.client('client', channels)).object('a/b ü');
+      const calls = [object.write('slow', 300), object.fail(), object.write('quick'), object.length()];
+      const [, failure, , length] = await Promise.allSettled(calls);
+      expect(failure.reason).to.include({ name: 'ObjectError', status: 'FAILED', code: 'NO_FUNDS' });
+      expect(length.value).to.equal(2);
+      expect(await textsOf(object)).to.eql(['slow', 'quick']);
+    }),
+  );
+
+  it(
+    'runs the same call again after it has failed',
+    simulated(async (sim) => {
+      const { channels, replicas } = await service(sim);
+      const object = (await replicas.client('client', channels)).object('x');
+      const outcomes = await Promise.allSettled(Array.from({ length: 20 }, () => object.gamble('same')));
+      const distinct = new Set(outcomes.map(({ value, reason }) => value ?? reason.message));
+      expect(distinct.size).to.equal(20);
+    }),
+  );
+
+  it(
+    'follows the alternatives of the one replica that it knows',
+    simulated(async (sim) => {
+      const { channels, replicas } = await service(sim);
+      sim.isolate(channels[1]);
+      await sim.sleep(3000);
+      const object = (await replicas.client('client', [channels[1]])).object('x');
+      await object.write('one');
+      expect(await textsOf(object)).to.eql(['one']);
+    }),
+  );
+
+  it(
+    'backs off while nothing answers, and then says that nothing was done',
+    simulated(async (sim) => {
+      const { channels, replicas } = await service(sim);
+      let tries = 0;
+      const carry = () =>
+        Promise.reject(Object.assign(new Error(`refused ${++tries}`), { code: 'ECONNREFUSED' }));
+      const error = await rejection(
+        (await replicas.client('client', channels, { carry })).object('x').write(''),
+      );
+      expect(error.code).to.equal('TIMEOUT');
+      expect(error.message).to.match(/Nothing was done.*refused/);
+      expect(tries).to.be.within(30, 100);
+    }),
+  );
+
+  it(
+    'settles a call that timed out before it makes the next',
+    simulated(async (sim) => {
+      const { channels, replicas } = await service(sim);
+      let isLosing = true;
+      const carry = (url, body) => (isLosing ? new Promise(() => {}) : replicas.deliver(url, body));
+      const object = (await replicas.client('client', channels, { carry, timeout: 3000 })).object('x');
+      expect(await rejection(object.write('one'))).to.include({ code: 'OUTCOME_UNKNOWN' });
+      isLosing = false;
+      await object.write('two');
+      expect(await textsOf(object)).to.eql(['one', 'two']);
+    }),
+  );
+
+  it(
+    'goes on under a given id after a restart, until the id is retired',
+    simulated(async (sim) => {
+      const { channels, replicas } = await service(sim);
+      const start = () => replicas.client('client', channels, { clientId: 'till-1' });
+      await (await start()).object('x').write('same');
+      const client = await start();
+      await client.object('x').write('same');
+      expect(await textsOf(client.object('x'))).to.eql(['same', 'same']);
+      await client.retire();
+      expect(await rejection(client.object('x').write('late'))).to.include({ code: 'CLIENT_RETIRED' });
+    }),
+  );
+});
