@@ -176,4 +176,43 @@ describe('A ZooKeeper server under strain', () => {
       expect(await server.word('srvr')).to.include('Mode: standalone\n');
     }),
   );
+
+  it(
+    'keeps the session of a client whose pings wait behind replies that it reads slowly',
+    once(async (sim) => {
+      const server = await standalone(sim);
+      const holder = await server.connect({ pings: true });
+      await all(holder, [create('/large', { data: MEGABYTE }), create('/lock', { flags: 1 })]);
+      sim.network.bytesPerMs = 5000;
+      await all(holder, Array(60).fill(get('/large')));
+      expect((await holder.send(exists('/lock'))).status).to.equal(Status.ok);
+    }),
+  );
+
+  it(
+    'hangs up on a client that takes no replies before its session ends',
+    once(async (sim) => {
+      const server = await standalone(sim);
+      const { wire, socket } = await deafClient(sim, server);
+      await all(wire, [create('/large', { data: MEGABYTE }), create('/lock', { flags: 1 })]);
+      socket.setPaused(true);
+      wire.pipeline(Array(60).fill(get('/large')));
+      await sim.sleep(30_000);
+      expect(await server.word('cons')).to.not.include(wire.session.sessionId.toString(16));
+      expect((await server.read(exists('/lock'))).status).to.equal(Status.ok);
+    }),
+  );
+
+  it(
+    'does not take an IPv4 client for part of an IPv6 subnet',
+    once(async (sim) => {
+      const wire = await (await standalone(sim)).connect();
+      const read = async (path, id) =>
+        (await all(wire, [create(path, { acl: [{ perms: 31, scheme: 'ip', id }] }), get(path)]))[1].status;
+      expect([await read('/six', '::/0'), await read('/four', '0.0.0.0/0')]).to.eql([
+        Status.noAuth,
+        Status.ok,
+      ]);
+    }),
+  );
 });

@@ -279,3 +279,45 @@ describe('ZooKeeper sessions at a lone server', () => {
     }),
   );
 });
+
+describeOnBoth('What a client left at a server that was cut off', () => {
+  it(
+    'takes effect with no gap',
+    simulated(
+      async (sim) => {
+        const [leader, lone, other] = await ensemble(sim, { tickTime: 3000 });
+        const wire = await lone.connect({ timeoutMs: 60_000 });
+        await wire.ok(create('/d'));
+        sim.partition([lone], [leader, other]);
+        const names = [...'abcdefghij'];
+        wire.pipeline(names.map((name) => create(`/d/${name}`, { data: 'x'.repeat(900_000) })));
+        await sim.sleep(1000);
+        wire.close();
+        await sim.sleep(40_000);
+        sim.heal();
+        await settled(sim, [leader, lone, other]);
+        await sim.sleep(3000);
+        const { children } = await leader.read({ op: 'getChildren', path: '/d' });
+        expect(children.sort()).to.eql(names.slice(0, children.length));
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it(
+    'does not take the session from the connection that it has by now',
+    simulated(async (sim) => {
+      const [leader, lone, other] = await ensemble(sim);
+      const first = await leader.connect({ timeoutMs: 10_000 });
+      await sim.sleep(100);
+      first.close();
+      sim.partition([lone], [leader, other]);
+      await lone.resume(first);
+      const second = await other.resume(first, { pings: true });
+      sim.heal();
+      await settled(sim, [leader, lone, other]);
+      await sim.sleep(300);
+      await second.ok(create('/still-mine'));
+    }),
+  );
+});

@@ -42,6 +42,8 @@ export class Connection implements ConnectionEvents, Watcher {
   /** Taken from the stream, and waiting for room. */
   #next: Request | undefined;
   #isPaused = false;
+  /** What was in flight when the client hung up. */
+  #orphans: Request[] = [];
 
   constructor(
     readonly service: Service,
@@ -60,6 +62,11 @@ export class Connection implements ConnectionEvents, Watcher {
     return this.#session;
   }
 
+  /** Its pings then go unread, so progress stands in for them. */
+  get isPaused(): boolean {
+    return this.#isPaused;
+  }
+
   bind(session: Attachment): void {
     this.#session = session;
     this.#head = undefined;
@@ -73,13 +80,13 @@ export class Connection implements ConnectionEvents, Watcher {
 
   data(chunk: Buffer): void {
     this.#frames.push(chunk);
-    this.activeAt = this.service.env.clock.now();
-    this.service.sessions.touch(this);
+    this.#noteActivity();
     this.work();
   }
 
   drain(): void {
     this.output.drained();
+    if (this.#isPaused) this.#noteActivity();
     this.work();
   }
 
@@ -88,7 +95,7 @@ export class Connection implements ConnectionEvents, Watcher {
     if (this.phase === 'closed') return;
     if (this.phase === 'greeting' && this.sessionCall) this.sessionCall.withdrawn = true;
     this.phase = 'closed';
-    this.order.clear();
+    this.#orphans = this.order.clear();
     this.service.clients.forget(this);
   }
 
@@ -102,11 +109,10 @@ export class Connection implements ConnectionEvents, Watcher {
 
   /** One write may be lost, so none that came after it may go out: a client's writes must never have a gap. */
   abort(reason?: string): void {
-    if (this.phase === 'closed') return;
-    if (reason !== undefined)
+    if (reason !== undefined && this.phase !== 'closed')
       this.service.complain(`Closed the connection from ${formatAddress(this.socket.remote)}. ${reason}`);
-    for (const request of this.order.clear()) request.withdrawn = true;
     this.close();
+    for (const request of this.#orphans.splice(0)) request.withdrawn = true;
   }
 
   /** Ends the handshake. Without a session, the reply says that it has expired. */
@@ -163,6 +169,11 @@ export class Connection implements ConnectionEvents, Watcher {
     }
   }
 
+  #noteActivity(): void {
+    this.activeAt = this.service.env.clock.now();
+    this.service.sessions.touch(this);
+  }
+
   #flush(): void {
     const frames = this.output.flush();
     if (frames > 0) this.traffic.sent(frames, this.service.env.clock.now());
@@ -182,6 +193,7 @@ export class Connection implements ConnectionEvents, Watcher {
       const request = this.#next;
       if (!this.#hasRoomFor(request)) return false;
       this.#next = undefined;
+      if (this.#isPaused) this.#noteActivity();
       this.#take(request);
     }
     return true;

@@ -66,7 +66,10 @@ export class Sessions {
 
     const local = isNew && settings.localSessions ? terms : this.local.get(terms.id);
     if (local) return welcome(local.digest === terms.digest ? LOCAL : null);
-    if (!isReadOnly) return this.#submit(connection, isNew ? createSession(terms) : attach(terms), welcome);
+    if (!isReadOnly)
+      return isNew
+        ? this.#submit(connection, createSession(terms), welcome)
+        : this.#attach(connection, terms, welcome);
     if (isNew)
       return connection.abort(
         'A read-only server can only make local sessions. Set localSessionsEnabled=true.',
@@ -134,6 +137,14 @@ export class Sessions {
 
   reviewAll(): void {
     for (const id of this.#connections.keys()) this.review(id);
+  }
+
+  /** It is only tried again while the client still waits, so one that it has given up on takes nothing from it. */
+  #attach(connection: Connection, terms: SessionTerms, welcome: (attachment: Result) => void): void {
+    const seen = this.service.machine.sessions.get(terms.id)?.attachment ?? LOCAL;
+    this.#submit(connection, attach(terms, seen), (attachment) =>
+      attachment === false ? this.#attach(connection, terms, welcome) : welcome(attachment),
+    );
   }
 
   #bind(connection: Connection, session: Attachment): void {

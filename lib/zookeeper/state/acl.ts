@@ -1,4 +1,4 @@
-import { BlockList, isIP } from 'node:net';
+import { BlockList, isIP, SocketAddress } from 'node:net';
 import { Permission } from '../protocol/codes.js';
 import { OPEN_ACL, type Acl, type AclEntry, type Identity } from '../protocol/records.js';
 
@@ -11,7 +11,8 @@ export interface Caller {
 
 export const MAX_ACL_ENTRIES = 4096;
 const MAX_SHARED_ACLS = 1024;
-const MAX_SHARED_KEY_LENGTH = 1024;
+const MAX_SHARED_ACL_BYTES = 1024;
+const ENTRY_BYTES = 20;
 
 /** The schemes in which an identity has been proven, and so those that `auth` stands for. */
 const PROVEN_SCHEMES = ['digest', 'sasl', 'x509'];
@@ -20,33 +21,52 @@ const isAnyone = ({ scheme, id }: Identity): boolean => scheme === 'world' && id
 
 const familyOf = (ip: string): 'ipv4' | 'ipv6' => (isIP(ip) === 6 ? 'ipv6' : 'ipv4');
 
-function subnetOf(id: string): BlockList | undefined {
+interface Subnet {
+  readonly family: string;
+  readonly addresses: BlockList;
+}
+
+function subnetOf(id: string): Subnet | undefined {
   const [, ip = '', bits] = /^([^/%]*)(?:\/(\d{1,3}))?$/.exec(id) ?? [];
   const widest = isIP(ip) === 6 ? 128 : 32;
   if (!isIP(ip) || Number(bits) > widest) return undefined;
-  const subnet = new BlockList();
-  subnet.addSubnet(ip, Number(bits ?? widest), familyOf(ip));
-  return subnet;
+  const addresses = new BlockList();
+  addresses.addSubnet(ip, Number(bits ?? widest), familyOf(ip));
+  return { family: familyOf(ip), addresses };
 }
 
-const subnets = new WeakMap<AclEntry, BlockList | undefined>();
-
-function matches(entry: AclEntry, { scheme, id }: Identity): boolean {
-  if (entry.scheme !== scheme) return false;
-  if (scheme !== 'ip') return entry.id === id;
-  if (!subnets.has(entry)) subnets.set(entry, subnetOf(entry.id));
-  return subnets.get(entry)?.check(id, familyOf(id)) ?? false;
+function remembered<Key extends object, Value>(compute: (key: Key) => Value): (key: Key) => Value {
+  const known = new WeakMap<Key, Value>();
+  return (key) => (known.has(key) ? known : known.set(key, compute(key))).get(key) as Value;
 }
+
+const subnetIn = remembered(({ id }: AclEntry) => subnetOf(id));
+const addressOf = remembered(({ id }: Identity) =>
+  isIP(id) ? new SocketAddress({ address: id, family: familyOf(id) }) : undefined,
+);
+
+function matches(entry: AclEntry, identity: Identity): boolean {
+  if (entry.scheme !== identity.scheme) return false;
+  if (entry.scheme !== 'ip') return entry.id === identity.id;
+  const [subnet, address] = [subnetIn(entry), addressOf(identity)];
+  // BlockList alone would find every IPv4 address in ::/0.
+  return address !== undefined && subnet?.family === address.family && subnet.addresses.check(address);
+}
+
+/** Each step of a multi may ask about the same long ACL, which is then read only once. */
+const grantsTo = remembered((caller: Caller) =>
+  remembered((acl: Acl) =>
+    acl
+      .filter((entry) => isAnyone(entry) || caller.identities.some((identity) => matches(entry, identity)))
+      .reduce((granted, { perms }) => granted | perms, 0),
+  ),
+);
 
 /** Whether the caller has any of these permissions. */
 export const permits = (acl: Acl, permissions: number, caller: Caller): boolean =>
-  acl === OPEN_ACL ||
-  caller.isSuper ||
-  acl.some(
-    (entry) =>
-      (entry.perms & permissions) !== 0 &&
-      (isAnyone(entry) || caller.identities.some((identity) => matches(entry, identity))),
-  );
+  acl === OPEN_ACL || caller.isSuper || (grantsTo(caller)(acl) & permissions) !== 0;
+
+export const bytesOf = (acl: Acl): number => acl.reduce((sum, { id }) => sum + id.length + ENTRY_BYTES, 0);
 
 function isValid(entry: AclEntry): boolean {
   switch (entry.scheme) {
@@ -74,9 +94,10 @@ export class AclPool {
 
   share(acl: Acl): Acl {
     if (isOpen(acl)) return OPEN_ACL;
+    if (bytesOf(acl) > MAX_SHARED_ACL_BYTES) return acl;
     const key = acl.map(keyOf).join();
     const known = this.#byKey.get(key);
-    if (known || key.length > MAX_SHARED_KEY_LENGTH) return known ?? acl;
+    if (known) return known;
     if (this.#byKey.size === MAX_SHARED_ACLS) this.#byKey.clear();
     this.#byKey.set(key, acl);
     return acl;

@@ -79,7 +79,9 @@ export const liveServers = (names: readonly string[]): Buffer => new JuteWriter(
 /** Both result in the session's attachment, or in null if they are refused. */
 export const createSession = (terms: SessionTerms): Buffer =>
   writeTerms(command(Command.createSession), terms).take();
-export const attach = (terms: SessionTerms): Buffer => writeTerms(command(Command.attach), terms).take();
+/** It results in false if the session has another attachment than the one that was `seen`. */
+export const attach = (terms: SessionTerms, seen: number): Buffer =>
+  writeTerms(command(Command.attach), terms).int(seen).take();
 
 /** It spares a session that has been attached again since. */
 export const expire = (id: bigint, attachment: number): Buffer =>

@@ -2,6 +2,7 @@ import { inChunks } from '../../blocks/chunks.js';
 import type { Machine, MachineContext, Result } from '../../core/replication.js';
 import { Op, Status } from '../protocol/codes.js';
 import { JuteReader, JuteWriter, MalformedError } from '../protocol/jute.js';
+import { bytesOf } from './acl.js';
 import {
   Command,
   FIRST_ATTACHMENT,
@@ -50,7 +51,7 @@ export class ZooKeeperMachine implements Machine {
       case Command.createSession:
         return this.#createSession(readTerms(reader), context);
       case Command.attach:
-        return this.#attach(readTerms(reader));
+        return this.#attach(readTerms(reader), reader.int());
       case Command.expire:
         return this.#expire(reader.long(), reader.int(), context);
       case Command.reap:
@@ -78,7 +79,7 @@ export class ZooKeeperMachine implements Machine {
         .take();
     for (const nodes of inChunks(
       this.tree.nodes.values(),
-      (node) => node.path.length + node.dataLength + node.acl.length * SAVED_NODE_BYTES,
+      (node) => node.path.length + node.dataLength + bytesOf(node.acl) + SAVED_NODE_BYTES,
     ))
       yield writer.int(Chunk.nodes).vector(nodes, saveZnode).take();
   }
@@ -139,9 +140,10 @@ export class ZooKeeperMachine implements Machine {
     return this.#put({ ...terms, attachment: FIRST_ATTACHMENT });
   }
 
-  #attach(terms: SessionTerms): Result {
+  #attach(terms: SessionTerms, seen: number): Result {
     const session = this.sessions.get(terms.id);
     if (session?.digest !== terms.digest) return null;
+    if (session.attachment !== seen) return false;
     return this.#put({ ...terms, attachment: (session.attachment + 1) % 2 ** 31 });
   }
 
