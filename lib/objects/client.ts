@@ -1,7 +1,7 @@
 import { checkKeys } from '../channel/arguments.js';
 import { toJson } from '../channel/json.js';
 import { checkWaitOptions, Waits, type Waiter, type WaitOptions } from '../channel/waits.js';
-import type { Env } from '../core/env.js';
+import { randomId, type Env } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { checkName, describeValue } from '../core/names.js';
 import { realEnv } from '../runtime/env.js';
@@ -67,11 +67,9 @@ interface Line {
 const DEFAULT_TIMEOUT_MS = 30_000;
 const START: Cursor = { handle: 0, attempt: 0, version: 0 };
 
-/** These say what became of the request itself. Any other refusal says nothing of its earlier copies. */
-const CONCLUSIVE_REFUSALS: readonly unknown[] = ['HANDLE_USED', 'TABLE_FULL'];
-
-const isConclusive = ({ status, error }: Reply): boolean =>
-  status !== 'REFUSED' || CONCLUSIVE_REFUSALS.includes(error?.code);
+/** Another request has the handle or the attempt, so no copy of this one has changed anything, or ever will. */
+const isOvertaken = ({ error, status, newHandle = Infinity }: Reply, { handle }: Cursor): boolean =>
+  status === 'REFUSED' && error?.code === 'HANDLE_USED' && newHandle <= handle + 1;
 
 /** Calls an object service. Each object's calls take effect in the order in which they are made, and once. */
 export class ObjectClient<Service = Untyped> {
@@ -82,6 +80,8 @@ export class ObjectClient<Service = Untyped> {
   readonly #timeoutMs: number;
   /** An id that we made has no past. */
   readonly #start: Cursor | undefined;
+  /** A given id may have a past, with requests still under way that look just like ours. */
+  readonly #instance: string | undefined;
 
   constructor(
     readonly name: string,
@@ -103,6 +103,7 @@ export class ObjectClient<Service = Untyped> {
     headers.set('content-type', 'application/json');
     this.clientId = clientId;
     this.#start = options.clientId === undefined ? START : undefined;
+    this.#instance = this.#start ? undefined : randomId(env.random);
     this.#timeoutMs = timeout;
     this.#waits = new Waits(env.clock);
     this.#courier = new Courier(origins, env, options.fetch ?? fetch, Object.fromEntries(headers));
@@ -153,22 +154,24 @@ export class ObjectClient<Service = Untyped> {
     const pathOf = (name: string): string => `${encodeURIComponent(objId)}/${encodeURIComponent(name)}`;
 
     const { result, end } = this.#inTurn(line.end, options, async (signal) => {
-      await this.#prepare(line, pathOf(HANDLE_METHOD), signal);
-      const parcel = this.#parcel(pathOf(method), { ...line.cursor, params: JSON.parse(params) as unknown });
-      return this.#resultOf(await this.#settle(line, parcel, signal, true), parcel);
+      // One that is refused by now is given up. It is then overtaken by the next update, or comes before it.
+      if (line.unsettled) await this.#settle(line, line.unsettled, signal, false);
+      for (;;) {
+        const cursor = (line.cursor ??= await this.#askStanding(pathOf(HANDLE_METHOD), signal));
+        const fields = { ...cursor, instance: this.#instance, params: JSON.parse(params) as unknown };
+        const parcel = this.#parcel(pathOf(method), fields);
+        const reply = await this.#settle(line, parcel, signal, true);
+        if (!isOvertaken(reply, cursor)) return this.#resultOf(reply, parcel);
+      }
     });
     line.end = end;
     return result;
   }
 
-  /** Whatever stops this, the caller's own request has not been sent. */
-  async #prepare(line: Line, path: string, signal: AbortSignal): Promise<void> {
-    const earlier = line.unsettled && (await this.#settle(line, line.unsettled, signal, false));
-    if (earlier && line.unsettled) throw new ObjectError(earlier);
-    if (line.cursor) return;
+  async #askStanding(path: string, signal: AbortSignal): Promise<Cursor> {
     const reply = await this.#deliver(this.#parcel(path, {}), signal, false);
     if (reply.status !== 'OK') throw new ObjectError(reply);
-    line.cursor = { handle: reply.newHandle ?? 0, attempt: reply.attempt ?? 0, version: reply.version ?? 0 };
+    return { handle: reply.newHandle ?? 0, attempt: reply.attempt ?? 0, version: reply.version ?? 0 };
   }
 
   async #settle(line: Line, parcel: Parcel, signal: AbortSignal, isOwn: boolean): Promise<Reply> {
@@ -177,9 +180,11 @@ export class ObjectClient<Service = Untyped> {
       () => (line.unsettled = parcel.mayHaveRun ? parcel : undefined),
     );
     const { newHandle = handle, status, error } = reply;
+    if (status !== 'REFUSED' || !isOwn) line.unsettled = undefined;
+    // After anything but a success, the same call again must not pass for a copy.
+    const nextAttempt = newHandle > handle ? 0 : attempt + Number(status !== 'OK');
     const isLost = status === 'REFUSED' && (error?.code === 'HANDLE_USED' || error?.code === 'HANDLE_AHEAD');
-    if (isLost || isConclusive(reply)) line.unsettled = undefined;
-    const nextAttempt = newHandle > handle ? 0 : attempt + Number(status === 'FAILED');
+    if (isLost) line.unsettled = undefined;
     line.cursor = isLost
       ? undefined
       : { handle: newHandle, attempt: nextAttempt, version: Math.max(version, reply.version ?? 0) };
@@ -198,7 +203,8 @@ export class ObjectClient<Service = Untyped> {
   #resultOf(reply: Reply, { mayHaveRun }: Parcel): unknown {
     if (reply.status === 'OK') return reply.result;
     const error = new ObjectError(reply);
-    throw mayHaveRun && !isConclusive(reply)
+    // A refusal says nothing of the earlier copies.
+    throw mayHaveRun && reply.status === 'REFUSED'
       ? outcomeUnknown(`A later copy of the request was refused: ${error.message}`, error)
       : error;
   }
@@ -245,6 +251,6 @@ export class ObjectClient<Service = Untyped> {
 const outcomeUnknown = (what: string, cause: unknown): QuorateError =>
   new QuorateError(
     'OUTCOME_UNKNOWN',
-    `${what} If it was an update, it takes effect once or not at all, before this client's next call to the object.`,
+    `${what} If it was an update, it takes effect once or not at all, before this client's next update to the object.`,
     { cause },
   );

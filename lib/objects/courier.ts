@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { Env } from '../core/env.js';
 import { messageOf } from '../core/errors.js';
 import { checkedUrl } from './options.js';
@@ -24,8 +25,10 @@ export interface Parcel {
   obstacle: string;
 }
 
-/** Each doubles while it fails. A method may be slow, and a copy of it does no harm. */
+/** Before another replica is asked too. A copy does no harm. */
 const WAIT_MS = { first: 2000, most: 20_000 };
+/** The method may just be slow, so a request stays open for this many of those waits. */
+const WAITS_PER_REQUEST = 10;
 const PAUSE_MS = { first: 20, most: 2000 };
 const MOST_LEARNED_URLS = 64;
 
@@ -68,9 +71,24 @@ export class Courier {
   }
 
   /** Undefined if the signal aborts first. */
-  async deliver(parcel: Parcel, signal: AbortSignal): Promise<Reply | undefined> {
+  async deliver(parcel: Parcel, given: AbortSignal): Promise<Reply | undefined> {
+    const ended = new AbortController();
+    const end = (): void => ended.abort(given.reason);
+    const { signal } = ended;
+    setMaxListeners(0, signal);
+    given.addEventListener('abort', end);
+    let final: Reply | undefined;
+    const ask = async (url: string, waitMs: number): Promise<void> => {
+      const reply = await this.#post(url, parcel, waitMs * WAITS_PER_REQUEST, signal);
+      if (!reply || signal.aborted) return;
+      if (!isFinal(reply)) return this.#learn(url, reply.alternatives);
+      [final, this.#favourite] = [reply, url];
+      end();
+    };
+
     const tried = new Set<string>();
-    for (let [waitMs, pauseMs] = [WAIT_MS.first, PAUSE_MS.first]; !signal.aborted;) {
+    const asked: Promise<void>[] = [];
+    for (let [waitMs, pauseMs] = [WAIT_MS.first, PAUSE_MS.first]; !signal.aborted && !given.aborted;) {
       const url = [this.#favourite, ...this.#urls].find((candidate) => !tried.has(candidate));
       if (url === undefined) {
         await this.#sleep(pauseMs * (0.5 + this.env.random.fraction()), signal);
@@ -80,14 +98,14 @@ export class Courier {
         continue;
       }
       tried.add(url);
-      const reply = await this.#post(url, parcel, waitMs, signal);
-      if (reply && isFinal(reply)) {
-        this.#favourite = url;
-        return reply;
-      }
-      if (reply) this.#learn(url, reply.alternatives);
+      const asking = ask(url, waitMs);
+      asked.push(asking);
+      await this.#sleep(waitMs, signal, asking);
     }
-    return undefined;
+    given.removeEventListener('abort', end);
+    // Those that are cut short here may have run.
+    await Promise.all(asked);
+    return final;
   }
 
   async #post(url: string, parcel: Parcel, waitMs: number, signal: AbortSignal): Promise<Reply | undefined> {
@@ -132,7 +150,7 @@ export class Courier {
     if (safe.length > 0) this.#urls = [...new Set([...safe, from, ...this.#given])];
   }
 
-  #sleep(delayMs: number, signal: AbortSignal): Promise<void> {
+  #sleep(delayMs: number, signal: AbortSignal, orUntil?: Promise<void>): Promise<void> {
     return new Promise((resolve) => {
       const wake = (): void => {
         timer.cancel();
@@ -141,6 +159,7 @@ export class Courier {
       };
       const timer = this.env.clock.after(delayMs, wake);
       signal.addEventListener('abort', wake);
+      void orUntil?.then(wake);
     });
   }
 }

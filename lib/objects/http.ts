@@ -82,6 +82,8 @@ export function handlerFor(service: string, respond: Respond): Handler {
     if ('raw' in outgoing) outgoing.hijack();
 
     const send = ({ status, body }: HttpReply): void => {
+      // Middleware with a timeout of its own may have answered.
+      if (response.headersSent) return;
       response.statusCode = status;
       response.setHeader('content-type', 'application/json; charset=utf-8');
       if (status === 405) response.setHeader('allow', 'POST');

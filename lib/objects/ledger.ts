@@ -1,7 +1,7 @@
 import { nullable, type ValueOf } from '../core/schema.js';
-import { objectLimits, refusal, type Answer } from './protocol.js';
+import { objectLimits, refusal, type Answer, type Problem } from './protocol.js';
 
-/** What tells one update from another. The fingerprint covers its method, parameters and attempt. */
+/** What tells one update from another. The fingerprint covers its method, parameters, attempt and instance. */
 export const updateSchema = {
   clientId: 'string',
   objId: 'string',
@@ -14,7 +14,12 @@ export type Update = ValueOf<typeof updateSchema>;
 export const capacitySchema = { maxClients: 'long', maxTableBytes: 'long' } as const;
 export type Capacity = ValueOf<typeof capacitySchema>;
 
-export const failureSchema = { fingerprint: 'string', code: 'string', message: 'string' } as const;
+export const failureSchema = {
+  fingerprint: 'string',
+  version: 'long',
+  code: 'string',
+  message: 'string',
+} as const;
 
 /** What is known of one client and one object: its last success, and what has failed since. */
 export const entrySchema = {
@@ -56,6 +61,29 @@ export const bytesOf = (objId: string, { result, failures }: Entry): number =>
     objId.length + (result?.length ?? 0) + ENTRY_OVERHEAD_BYTES,
   );
 
+export const standingOf = ({ handle, attempt, failures }: Entry): Pick<Answer, 'newHandle' | 'attempt'> => ({
+  newHandle: handle,
+  attempt: attempt + Math.sign(failures.length),
+});
+
+export const success = ({
+  result,
+  handle,
+  version,
+}: Pick<Entry, 'result' | 'handle' | 'version'>): Answer => ({
+  status: 'OK',
+  result: result ?? undefined,
+  newHandle: handle,
+  version,
+});
+
+export const failure = ({ code, message }: Problem, handle: number, version: number): Answer => ({
+  status: 'FAILED',
+  error: { code, message },
+  newHandle: handle,
+  version,
+});
+
 export const RETIRED = refusal(
   'CLIENT_RETIRED',
   'This clientId has been retired, and can never be used again. Take a new one.',
@@ -85,36 +113,23 @@ export class Ledger {
     const entry = this.entryOf(clientId, objId);
     if (!entry) return RETIRED;
     if (handle > entry.handle) return 'ahead';
-    if (handle === entry.handle - 1 && fingerprint === entry.fingerprint)
-      return {
-        status: 'OK',
-        result: entry.result ?? undefined,
-        newHandle: entry.handle,
-        version: entry.version,
-      };
+    if (handle === entry.handle - 1 && fingerprint === entry.fingerprint) return success(entry);
+    const used = (message: string): Answer => ({ ...refusal('HANDLE_USED', message), ...standingOf(entry) });
     if (handle < entry.handle)
-      return refusal(
-        'HANDLE_USED',
-        `Handle ${handle} is in the past: this client has made ${entry.handle} updates to this object. Ask $handle where it stands.`,
+      return used(
+        `Handle ${handle} is in the past: this client has made ${entry.handle} updates to this object.`,
       );
     if (attempt < entry.attempt)
-      return refusal(
-        'HANDLE_USED',
-        `Attempt ${attempt} is in the past: this client has reached attempt ${entry.attempt}. Ask $handle where it stands.`,
-      );
+      return used(`Attempt ${attempt} is in the past: this client has reached attempt ${entry.attempt}.`);
     const failures = attempt === entry.attempt ? entry.failures : [];
-    const failure = failures.find((one) => one.fingerprint === fingerprint);
-    if (failure)
-      return { status: 'FAILED', error: { code: failure.code, message: failure.message }, newHandle: handle };
+    const failed = failures.find((one) => one.fingerprint === fingerprint);
+    if (failed) return failure(failed, handle, failed.version);
     if (failures.length < objectLimits.failures) return 'due';
-    return refusal(
-      'HANDLE_USED',
-      `${failures.length} requests have failed under attempt ${attempt}. Raise "attempt".`,
-    );
+    return used(`${failures.length} requests have failed under attempt ${attempt}. Raise "attempt".`);
   }
 
   /** Nothing is ever forgotten to make room, because a copy of any request may still come. */
-  refusalOfNewcomer(
+  refusalIfFull(
     clientId: string,
     objId: string | undefined,
     { maxClients, maxTableBytes }: Capacity,
@@ -125,11 +140,12 @@ export class Ledger {
         'TABLE_FULL',
         `This service knows ${this.clients.size} clients, retired ones included, and takes no new one. Reuse a clientId, or raise maxClients.`,
       );
-    if (objId === undefined || client?.entries?.has(objId) || this.tableBytes < maxTableBytes)
+    // Replies that are stored may still grow, but not without end.
+    if (objId === undefined || this.tableBytes < maxTableBytes * (client?.entries?.has(objId) ? 2 : 1))
       return undefined;
     return refusal(
       'TABLE_FULL',
-      `The stored replies take ${this.tableBytes} bytes, so no client can begin on another object. Retire idle clients, or raise maxTableBytes.`,
+      `The stored replies take ${this.tableBytes} bytes, and there is no room for this one. Retire idle clients, or raise maxTableBytes.`,
     );
   }
 

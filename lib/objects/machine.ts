@@ -67,7 +67,7 @@ export class ObjectMachine implements Machine {
     switch (command.type) {
       case 'retire':
         return (
-          !ledger.refusalOfNewcomer(command.clientId, undefined, command.capacity) &&
+          !ledger.refusalIfFull(command.clientId, undefined, command.capacity) &&
           ledger.retire(command.clientId)
         );
       case 'retireIdle':
@@ -140,7 +140,7 @@ export class ObjectMachine implements Machine {
     const { clientId, objId, handle, attempt, fingerprint } = command.update;
     if (ledger.judge(command.update) !== 'due' || ledger.versionOf(objId) !== command.baseVersion)
       return false;
-    if (ledger.refusalOfNewcomer(clientId, objId, command.capacity)) return false;
+    if (ledger.refusalIfFull(clientId, objId, command.capacity)) return false;
     if (command.type === 'succeeded') {
       const version = command.baseVersion + 1;
       ledger.objects.set(objId, { version, json: command.json });
@@ -153,7 +153,12 @@ export class ObjectMachine implements Machine {
       return true;
     }
     const entry = ledger.entryOf(clientId, objId) ?? NO_ENTRY;
-    const failure = { fingerprint, code: command.code, message: command.message };
+    const failure = {
+      fingerprint,
+      version: command.baseVersion,
+      code: command.code,
+      message: command.message,
+    };
     ledger.record(
       clientId,
       objId,

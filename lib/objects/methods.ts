@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import { toJson } from '../channel/json.js';
 import { didYouMean, quote } from '../config/wording.js';
 import type { Clock } from '../core/env.js';
@@ -36,10 +37,10 @@ const clipped = (text: string, length: number): string => text.slice(0, length).
 
 /** An error's own `code` reaches the client, so that it can tell cases apart. */
 function problemOf(error: unknown): Problem {
-  const { code } = Object(error) as { code?: unknown };
+  const { code, message = error } = Object(error) as { code?: unknown; message?: unknown };
   return {
     code: typeof code === 'string' ? clipped(code, 100) : 'REJECTED',
-    message: clipped(messageOf(error), objectLimits.errorLength),
+    message: clipped(typeof message === 'string' ? message : inspect(message), objectLimits.errorLength),
   };
 }
 

@@ -29,6 +29,8 @@ export interface Cursor {
 
 export interface Invocation extends Cursor {
   readonly clientId: string;
+  /** Tells a client's requests from those of an earlier process with its id. */
+  readonly instance: string;
   readonly objId: string;
   readonly method: string;
   readonly params: readonly unknown[];
@@ -61,7 +63,7 @@ export interface Reply {
   readonly error?: Problem;
   readonly newHandle?: number;
   readonly version?: number;
-  /** Only from `$handle`. */
+  /** Only from `$handle`, and with `HANDLE_USED`. */
   readonly attempt?: number;
   readonly alternatives: readonly string[];
 }

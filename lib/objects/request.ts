@@ -9,7 +9,7 @@ export const TOO_LARGE = refusal(
   `A request may have ${objectLimits.requestBytes} bytes. Send less at a time.`,
 );
 
-const KEYS = ['clientId', 'handle', 'params', 'attempt', 'version'];
+const KEYS = ['clientId', 'handle', 'params', 'attempt', 'version', 'instance'];
 
 const bad = (message: string): never => {
   throw new QuorateError('BAD_ARGUMENT', message);
@@ -62,14 +62,17 @@ export function invocationOf(path: string, body: unknown): Invocation | Answer {
       attempt = 0,
       version = 0,
       params = [],
+      instance = '-',
     } = fields as Record<string, unknown>;
     checkName('"clientId"', clientId);
+    checkName('"instance"', instance);
     if (!Array.isArray(params))
       return bad(`"params" must be an array of the method's arguments, not ${describeValue(params)}.`);
     // JSON.parse makes Infinity of a huge number, and nests as deep as it is told to.
     if (Buffer.byteLength(toJson('"params"', params)) > objectLimits.requestBytes) return TOO_LARGE;
     return {
       clientId,
+      instance,
       objId,
       method,
       params,

@@ -6,7 +6,7 @@ import { QuorateError } from '../core/errors.js';
 import { checkName, describeValue } from '../core/names.js';
 import type { Channel } from '../index.js';
 import { handlerFor, type Handler } from './http.js';
-import { RETIRED, type Capacity } from './ledger.js';
+import { RETIRED, standingOf, type Capacity } from './ledger.js';
 import { Methods } from './methods.js';
 import { checkServiceName, checkedUrl, positive } from './options.js';
 import { HANDLE_METHOD, refusal, render, RETIRE_METHOD, unable, UNKNOWN } from './protocol.js';
@@ -189,7 +189,7 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
       { type: 'retire', service: this.name, clientId, capacity: this.#capacity },
       options,
     );
-    return this.#replica.ledger.refusalOfNewcomer(clientId, undefined, this.#capacity);
+    return this.#replica.ledger.refusalIfFull(clientId, undefined, this.#capacity);
   }
 
   async #standing({ clientId, objId }: Invocation): Promise<Answer> {
@@ -197,12 +197,7 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
     const { ledger } = this.#replica;
     const entry = ledger.entryOf(clientId, objId);
     if (!entry) return RETIRED;
-    return {
-      status: 'OK',
-      newHandle: entry.handle,
-      version: ledger.versionOf(objId),
-      attempt: entry.attempt + Math.sign(entry.failures.length),
-    };
+    return { status: 'OK', ...standingOf(entry), version: ledger.versionOf(objId) };
   }
 
   async #read(invocation: Invocation): Promise<Answer> {

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { Rpc } from '../blocks/rpc/rpc.js';
 import { QuorateError } from '../core/errors.js';
-import type { Capacity, Update } from './ledger.js';
+import { failure, success, type Capacity, type Update } from './ledger.js';
 import type { Methods } from './methods.js';
 import { isFinal, objectLimits, refusal, unable, UNKNOWN, type Answer, type Invocation } from './protocol.js';
 import type { Replica } from './replica.js';
@@ -27,9 +27,9 @@ interface Job {
   readonly params: string;
 }
 
-function jobOf({ clientId, objId, handle, attempt, method, params }: Invocation): Job {
+function jobOf({ clientId, objId, handle, attempt, instance, method, params }: Invocation): Job {
   const text = JSON.stringify(params);
-  const fingerprint = digestOf(`${attempt} ${method.length} ${method}${text}`);
+  const fingerprint = digestOf(JSON.stringify([attempt, instance, method]) + text);
   return { update: { clientId, objId, handle, attempt, fingerprint }, method, params: text };
 }
 
@@ -135,14 +135,15 @@ export class Updates {
         isCaughtUp = verdict === 'ahead';
         continue;
       }
-      const full = ledger.refusalOfNewcomer(update.clientId, update.objId, capacity);
+      const full = ledger.refusalIfFull(update.clientId, update.objId, capacity);
       if (full) return full;
-      if (!(await this.#execute(job))) return UNKNOWN;
+      const answer = await this.#execute(job);
+      if (answer) return answer;
     }
   }
 
-  /** False if we do not know what became of the outcome. If it was dropped, the ledger says that it is still due. */
-  async #execute({ update, method, params }: Job): Promise<boolean> {
+  /** Undefined if the outcome was dropped. */
+  async #execute({ update, method, params }: Job): Promise<Answer | undefined> {
     const { replica, capacity } = this;
     const base = replica.ledger.objects.get(update.objId);
     const execution = await this.methods.run(
@@ -156,9 +157,13 @@ export class Updates {
       'problem' in execution
         ? ({ type: 'failed', ...common, ...execution.problem } as const)
         : ({ type: 'succeeded', ...common, json: execution.json, result: execution.result ?? null } as const);
+    const answer =
+      command.type === 'failed'
+        ? failure(command, update.handle, command.baseVersion)
+        : success({ result: command.result, handle: update.handle + 1, version: command.baseVersion + 1 });
     return replica.submit(command, { timeout: COMMIT_TIMEOUT_MS }).then(
-      () => true,
-      () => false,
+      (isTaken) => (isTaken ? answer : undefined),
+      () => UNKNOWN,
     );
   }
 }

@@ -3,9 +3,9 @@ import { quietCluster } from '../support/consensus.js';
 import { Replicas } from '../support/objects.js';
 import { rejection, simulated } from '../support/sim.js';
 
-async function service(sim) {
+async function service(sim, options = {}) {
   const channels = await quietCluster(sim);
-  const replicas = new Replicas(sim);
+  const replicas = new Replicas(sim, options);
   for (const channel of channels) replicas.host(channel);
   await sim.sleep(100);
   return { channels, replicas };
@@ -91,6 +91,67 @@ describe('ObjectClient', () => {
       expect(await textsOf(client.object('x'))).to.eql(['same', 'same']);
       await client.retire();
       expect(await rejection(client.object('x').write('late'))).to.include({ code: 'CLIENT_RETIRED' });
+    }),
+  );
+
+  it(
+    "does not take its own update for a copy of its predecessor's, which came late",
+    simulated(async (sim) => {
+      const { channels, replicas } = await service(sim);
+      let late;
+      const carry = (url, body) =>
+        url.endsWith('write')
+          ? new Promise(() => (late ??= () => replicas.deliver(url, body)))
+          : replicas.deliver(url, body);
+      const old = await replicas.client('old', channels, { clientId: 'till', carry, timeout: 1000 });
+      await rejection(old.object('x').write('same'));
+      const object = (await replicas.client('new', channels, { clientId: 'till' })).object('x');
+      await object.length();
+      await late();
+      await object.write('same');
+      expect(await textsOf(object)).to.eql(['same', 'same']);
+    }),
+  );
+
+  it(
+    'goes on after a request that was lost once and is refused for good',
+    simulated(async (sim) => {
+      const { channels, replicas } = await service(sim, { authorize: ({ method }) => method !== 'gamble' });
+      let tries = 0;
+      const carry = (url, body) =>
+        tries++ ? replicas.deliver(url, body) : Promise.reject(new Error('reset'));
+      const object = (await replicas.client('client', channels, { carry })).object('x');
+      expect(await rejection(object.gamble(''))).to.include({ code: 'OUTCOME_UNKNOWN' });
+      await object.write('one');
+      expect(await textsOf(object)).to.eql(['one']);
+    }),
+  );
+
+  it(
+    'keeps an update apart from an equal one that a full table refused and a late copy then made',
+    simulated(async (sim) => {
+      const { channels, replicas } = await service(sim, { maxTableBytes: 100 });
+      await replicas.post(channels[0], 'y/write', { handle: 0, params: [''] });
+      let copy;
+      const carry = (url, body) =>
+        (copy ??= () => replicas.deliver(url, body)) && replicas.deliver(url, body);
+      const object = (await replicas.client('client', channels, { carry })).object('x');
+      expect(await rejection(object.write('same'))).to.include({ code: 'TABLE_FULL' });
+      await replicas.at(channels[0]).retire('ada');
+      await sim.sleep(100);
+      await copy();
+      expect(await rejection(object.write('same'))).to.include({ code: 'TABLE_FULL' });
+    }),
+  );
+
+  it(
+    'gets the answer of a read that is slower than its patience with one replica',
+    simulated(async (sim) => {
+      const { channels, replicas } = await service(sim, {
+        reads: { slow: () => sim.sleep(9000).then(() => 1) },
+      });
+      const object = (await replicas.client('client', channels, { timeout: 9500 })).object('x');
+      expect(await object.slow()).to.equal(1);
     }),
   );
 });

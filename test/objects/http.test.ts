@@ -106,4 +106,13 @@ describe('an object service over HTTP', () => {
     const body = JSON.stringify({ clientId: 'ada', handle: 0, params: [5] });
     expect((await fetch(`${origin}/accounts/a/deposit`, { method: 'POST', body })).status).to.equal(403);
   });
+
+  it('bears middleware that has answered before it', async () => {
+    const impatient = (_request, response, next) => (next(), response.status(503).end());
+    const origin = await serve((handler) => express().use(express.json(), impatient, handler));
+    const init = { method: 'POST', headers: { 'content-type': 'application/json' } };
+    const body = JSON.stringify({ clientId: 'ada', handle: 0, params: [5] });
+    for (let copy = 0; copy < 3; copy++)
+      expect((await fetch(`${origin}/accounts/a/deposit`, { ...init, body })).status).to.equal(503);
+  });
 });

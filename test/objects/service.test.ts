@@ -83,6 +83,7 @@ describeOnBoth('an object service', () => {
         status: 'FAILED',
         error: { code: 'NO_FUNDS', message: 'no funds' },
         newHandle: 0,
+        version: 0,
       });
       await replicas.post(at, 'x/scribble', { handle: 0 });
       expect(await write(at, 0, 'one')).to.include({ status: 'OK' });
@@ -260,6 +261,32 @@ describe('an object service', () => {
         ['a', { url: 'localhost:8081' }, /like http:/],
       ])
         expect(() => new ObjectService(channel, name, { ...journal(sim), ...change })).to.throw(message);
+    }),
+  );
+
+  it(
+    'reports an update as done though its client is retired right behind it',
+    simulated(async (sim) => {
+      const retireSoon = () => void sim.sleep(0).then(() => replicas.at(channels[0]).retire('ada'));
+      const { channels, replicas, write } = await service(sim, { updates: { write: retireSoon } });
+      expect(await write(channels[0], 0, 'one')).to.include({ status: 'OK' });
+    }),
+  );
+
+  it(
+    'passes on whatever a method throws',
+    simulated(async (sim) => {
+      const thrown = [Object.assign(new Error(), { message: ['a'] }), Object.create(null), undefined, 'text'];
+      const { channels, write } = await service(sim, {
+        updates: { write: (_, place) => Promise.reject(thrown[place]) },
+      });
+      const replies = await Promise.all(thrown.map((_, place) => write(channels[1], 0, place)));
+      expect(replies.map(({ error }) => error.message)).to.eql([
+        "[ 'a' ]",
+        '[Object: null prototype] {}',
+        'undefined',
+        'text',
+      ]);
     }),
   );
 });
