@@ -13,6 +13,7 @@ import { MachineClient, machineClient, type HostsMachines } from './machine-clie
 import { MessageStream } from './message-stream.js';
 import { Messenger, Tag, type ReceivedMessage } from './messenger.js';
 import { Outbox } from './outbox.js';
+import { whyNotReady } from './readiness.js';
 import type { ChannelSetup } from './setup.js';
 import { StateExchange, type SharedState } from './state-exchange.js';
 import { MachineHandle, type StateMachines } from './state-machine.js';
@@ -222,6 +223,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
       self: stack.started ? stack.self : undefined,
       view: this.#view,
       ready: this.#isReady(),
+      whyNotReady: this.#whyNotReady(),
       dropped: stack.drops.total,
       ...(running ? stack.service('consensus')?.status() : {}),
     };
@@ -257,6 +259,13 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
   #isReady(): boolean {
     if (this.#closed || !this.#view) return false;
     return this.#stack.service('replication')?.isReady() ?? true;
+  }
+
+  #whyNotReady(): string | undefined {
+    if (this.#isReady()) return undefined;
+    return (
+      this.#closed?.message ?? (this.#opening ? whyNotReady(this.#stack) : 'Call channel.connect() first.')
+    );
   }
 
   #share(state: SharedState): StateExchange {

@@ -1,15 +1,24 @@
-import type { Logger } from '../core/env.js';
+import type { Clock, Logger } from '../core/env.js';
 
 /** Reasons can quote a peer, so their number has to be bounded. */
 const MAX_REASONS = 100;
+const LATELY_MS = 15_000;
 
 /** Counts refused input. Each reason is logged the 1st, 10th, 100th... time. */
 export class Drops {
   total = 0;
   readonly #counts = new Map<string, number>();
+  #latest = { reason: '', at: -Infinity };
+
+  constructor(private readonly clock: Clock) {}
+
+  latest(): string | undefined {
+    return this.clock.now() - this.#latest.at < LATELY_MS ? this.#latest.reason : undefined;
+  }
 
   count(log: Logger, reason: string): void {
     this.total++;
+    this.#latest = { reason, at: this.clock.now() };
     const key = this.#counts.has(reason) || this.#counts.size < MAX_REASONS ? reason : '';
     const times = (this.#counts.get(key) ?? 0) + 1;
     this.#counts.set(key, times);

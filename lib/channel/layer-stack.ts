@@ -24,7 +24,7 @@ export interface StackUser {
 /** The layers of one member, and the routes between them. A height of 0 is the transport's. */
 export class LayerStack {
   readonly supervisor: Supervisor;
-  readonly drops = new Drops();
+  readonly drops: Drops;
   readonly commonLayers: readonly string[];
   cluster = '';
   view: View | undefined;
@@ -38,6 +38,7 @@ export class LayerStack {
     readonly name: string,
     private readonly user: StackUser,
   ) {
+    this.drops = new Drops(env.clock);
     this.supervisor = new Supervisor(env, (error) => user.failed(error));
     this.commonLayers = layers
       .filter(({ definition }) => definition.everywhere)

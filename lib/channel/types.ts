@@ -44,6 +44,8 @@ export interface ChannelStatus extends Partial<ConsensusStatus> {
   readonly self: Member | undefined;
   readonly view: View | undefined;
   readonly ready: boolean;
+  /** What it waits for, in whole sentences. Undefined while it is ready. */
+  readonly whyNotReady: string | undefined;
   /** How much input was refused as malformed or foreign. */
   readonly dropped: number;
 }

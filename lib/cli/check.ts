@@ -29,6 +29,7 @@ export function check(stack: string, { json = false, ...options }: CheckOptions)
 /** What would keep a valid stack from starting. Nothing is resolved, so a host name may be anywhere. */
 function startWarnings({ definition, options }: ConfiguredLayer): string[] {
   const { require_secret: requiresSecret, allow_insecure: allowsInsecure, bind_addr: bindAddress } = options;
+  if (options.secret || options.tls_cert) return [];
   if (requiresSecret === true) {
     return [
       `${definition.name} has require_secret, so the stack will not start without a secret, even with allow_insecure.`,
@@ -38,7 +39,7 @@ function startWarnings({ definition, options }: ConfiguredLayer): string[] {
   if (bindAddress.split(',').every((choice) => meansLoopback(choice.trim()))) return [];
   return [
     `${definition.name} bind_addr="${bindAddress}" may be beyond loopback, where the stack will not start as it is. ` +
-      'On a network that you trust, set the property allow_insecure to true.',
+      'Give it a secret, as the property secret or in QUORATE_SECRET. Or, on a network that you trust, set the property allow_insecure to true.',
   ];
 }
 

@@ -73,6 +73,7 @@ function forms({ type, schema }: OptionFacts): JsonSchema[] {
       return [{ type: 'string' }, { type: 'number' }];
     case 'names':
     case 'addresses':
+    case 'secrets':
       return [{ type: 'array', items: { type: 'string' } }, { type: 'string' }];
     case undefined: {
       const plain = z.toJSONSchema(schema, { io: 'input', target: 'draft-7', unrepresentable: 'any' });

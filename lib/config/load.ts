@@ -34,7 +34,9 @@ export interface LoadedStack {
 }
 
 /** Options that the property of the same name sets in any stack, so that no file needs editing for them. */
-const UNIVERSAL_OPTIONS = ['allow_insecure'];
+const UNIVERSAL_OPTIONS = ['allow_insecure', 'secret', 'tls_cert', 'tls_key', 'tls_ca'];
+/** Counts where neither the file nor a property gives a secret. */
+export const SECRET_VARIABLE = 'QUORATE_SECRET';
 
 /** Reads and checks a stack. It reads only the stack's files, opens no socket and resolves no address. */
 export function loadStack(
@@ -74,5 +76,11 @@ function asWritten(
 function withUniversalOptions(entry: FilledEntry, placeholders: Placeholders): FilledEntry {
   const options = UNIVERSAL_OPTIONS.filter((option) => Object.hasOwn(entry.definition.options ?? {}, option));
   const properties = Object.fromEntries(options.map((option) => [option, option]));
-  return { ...entry, settings: placeholders.override(entry.settings, properties, entry.place) };
+  const settings = placeholders.override(entry.settings, properties, entry.place);
+  const lacksSecret =
+    options.includes('secret') &&
+    !settings.some(({ name, value }) => name === 'secret' && value !== undefined);
+  if (!lacksSecret) return { ...entry, settings };
+  const secret = placeholders.fill({ name: 'secret', value: `\${${SECRET_VARIABLE}}`, place: entry.place });
+  return { ...entry, settings: [...settings.filter(({ name }) => name !== 'secret'), secret] };
 }

@@ -18,7 +18,7 @@ export interface OptionFacts {
 export function optionFacts(definition: LayerDefinition): OptionFacts[] {
   return Object.entries(definition.options ?? {}).map(([name, schema]) => {
     const wrappers = unwrap(schema);
-    const type = wrappers.map((each) => optionTypes.get(each)?.type).find(Boolean);
+    const type = typeOf(schema);
     const description = wrappers.map((each) => z.globalRegistry.get(each)?.description).find(Boolean);
     const unset = schema.safeParse(undefined);
     return {
@@ -31,6 +31,11 @@ export function optionFacts(definition: LayerDefinition): OptionFacts[] {
     };
   });
 }
+
+export const typeOf = (schema: z.ZodType): OptionType | undefined =>
+  unwrap(schema)
+    .map((each) => optionTypes.get(each)?.type)
+    .find(Boolean);
 
 /** An option's checked value, in a form that its type reads back. */
 export const jsonValue = (type: OptionType | undefined, value: unknown): unknown =>

@@ -1,7 +1,7 @@
 import { QuorateError } from '../core/errors.js';
 import type { Entry, Place, Setting } from './description.js';
 import { namesIn, parseTemplate, type Placeholder, type Template } from './template.js';
-import { quote } from './wording.js';
+import { quoteValue } from './wording.js';
 
 /** Values for a stack's `${...}` placeholders. An array stands for its items, separated by commas. */
 export type Properties = Readonly<Record<string, string | number | boolean | readonly string[] | undefined>>;
@@ -67,7 +67,7 @@ export class Placeholders {
     const trace: Trace = { names: [], suppliers: [], unfilled: [] };
     const fillText = (value: unknown) => {
       if (typeof value !== 'string') return value;
-      const template = parseTemplate(value, setting.place);
+      const template = parseTemplate(value, setting.place, quoteValue(setting.name, value));
       for (const name of namesIn(template)) trace.names.push(name);
       return this.#expand(template, trace);
     };
@@ -116,6 +116,6 @@ function propertyText(name: string, value: unknown): string {
   if (Array.isArray(value) && value.every((item) => typeof item === 'string')) return value.join(',');
   throw new QuorateError(
     'BAD_OPTION',
-    `The property ${name} is ${quote(value)}. Give a string, a number, a boolean or an array of strings.`,
+    `The property ${name} is ${quoteValue(name, value)}. Give a string, a number, a boolean or an array of strings.`,
   );
 }

@@ -1,6 +1,8 @@
 import type { z } from 'zod';
 import type { ConfiguredLayer, LayerDefinition } from '../core/layer.js';
+import { HIDDEN } from '../core/secret.js';
 import { errorAt, type Place } from './description.js';
+import { typeOf } from './option-facts.js';
 import type { FilledSetting } from './placeholders.js';
 import { suggest } from './suggest.js';
 import { didYouMean, quote } from './wording.js';
@@ -72,7 +74,8 @@ export function parseSetting<Value>(layer: string, setting: FilledSetting, schem
   const complaint = result.error.issues[0]?.message ?? 'is not valid';
   // Our option types complete the sentence. A plain zod schema's message begins one of its own.
   const ending = /^[A-Z]/.test(complaint) ? `is refused. ${complaint}` : complaint;
-  const subject = `${setting.writtenAs ?? `${layer} ${setting.name}`}=${quote(setting.value)}${origin(setting)}`;
+  const shown = typeOf(schema)?.kind === 'secrets' ? HIDDEN : quote(setting.value);
+  const subject = `${setting.writtenAs ?? `${layer} ${setting.name}`}=${shown}${origin(setting)}`;
   throw errorAt(setting.place, 'BAD_OPTION', `${subject} ${ending.replace(/\.?$/, '.')}`);
 }
 

@@ -17,7 +17,7 @@ const MAX_DEPTH = 16;
 /** Text that reads back as itself, whatever it holds. */
 export const escapePlaceholders = (text: string): string => text.replaceAll(OPEN, () => ESCAPED_OPEN);
 
-export function parseTemplate(text: string, place: Place): Template {
+export function parseTemplate(text: string, place: Place, shown = quote(text)): Template {
   const tokens = text.split(/(\$\$\{|\$\{|[:}])/).filter((token) => token !== '');
   let next = 0;
 
@@ -25,7 +25,7 @@ export function parseTemplate(text: string, place: Place): Template {
     errorAt(
       place,
       'BAD_OPTION',
-      `${quote(text)} ${cause}. Write \${name} or \${name:default}, or $\${ for a plain \${.`,
+      `${shown} ${cause}. Write \${name} or \${name:default}, or $\${ for a plain \${.`,
     );
 
   function parts(depth: number): Template {

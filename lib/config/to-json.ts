@@ -3,13 +3,19 @@ import type { StackObject } from './object.js';
 import { jsonValue, optionFacts } from './option-facts.js';
 import { escapePlaceholders } from './template.js';
 
-/** A checked stack with every default spelt out, durations in ms and sizes in bytes. It loads back the same. */
+/** A checked stack with every default spelt out, durations in ms and sizes in bytes. It loads back the same, given its secrets as properties. */
 export function stackToJson(layers: readonly ConfiguredLayer[]): StackObject {
   return {
     protocols: layers.map(({ definition, options }) => {
       const settings = optionFacts(definition)
         .filter(({ name }) => Object.hasOwn(options, name))
-        .map(({ name, type }) => [name, escaped(jsonValue(type, options[name]))] as const);
+        .map(
+          ({ name, type }) =>
+            [
+              name,
+              type?.kind === 'secrets' ? `\${${name}}` : escaped(jsonValue(type, options[name])),
+            ] as const,
+        );
       return { protocol: definition.name, ...Object.fromEntries(settings) };
     }),
   };

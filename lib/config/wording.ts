@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import { HIDDEN } from '../core/secret.js';
 import { suggest } from './suggest.js';
 
 const MAX_SHOWN_CHARACTERS = 200;
@@ -8,6 +9,10 @@ export function quote(value: unknown): string {
   const text = typeof value === 'string' ? JSON.stringify(value) : inspect(value, { breakLength: Infinity });
   return text.length > MAX_SHOWN_CHARACTERS ? `${text.slice(0, MAX_SHOWN_CHARACTERS)}...` : text;
 }
+
+/** As `quote`, unless the name suggests that the value is a secret. */
+export const quoteValue = (name: string, value: unknown): string =>
+  /(^|[._-])(secret|password)s?$/i.test(name) && !name.startsWith('require') ? HIDDEN : quote(value);
 
 /** A sentence with its leading space, or nothing. */
 export function didYouMean(name: string, candidates: Iterable<string>): string {

@@ -36,8 +36,7 @@ export class Diagnosis {
     const patienceTicks = Math.ceil(PATIENCE_MS / options.heartbeat_interval);
     this.#leaderlessTicks = isLed ? 0 : this.#leaderlessTicks + 1;
     // A helm explains its own founding.
-    if (this.#leaderlessTicks === patienceTicks && names.length > 0)
-      stack.log.warn({}, this.#whyLeaderless());
+    if (this.#leaderlessTicks === patienceTicks && names.length > 0) stack.log.warn({}, this.whyLeaderless());
     if (seated && this.#isListed && !names.includes(stack.name) && ++this.#seatlessTicks === patienceTicks) {
       stack.log.warn(
         {},
@@ -46,8 +45,9 @@ export class Diagnosis {
     }
   }
 
-  #whyLeaderless(): string {
-    const { names, stack, link, seated, franchise } = this.context;
+  whyLeaderless(): string {
+    const { names, stack, link, seated, franchise, helm } = this.context;
+    if (helm && names.length === 0) return helm.whyUnfounded();
     const missing = names.filter((name) => name !== stack.name && !link.peer(name));
     const vacant = seated?.seats.filter(({ disk }) => disk === VACANT).map(({ name }) => name) ?? [];
     return [

@@ -145,6 +145,7 @@ export function consensusLayer<H extends Variants>(
   const consensus: Consensus = {
     attach: (state) => void (machines = state),
     status: () => node?.status() ?? BETWEEN_LIVES,
+    whyLeaderless: () => node?.steward.diagnosis.whyLeaderless() ?? 'This member is starting again, empty.',
     awaitsSeat() {
       const context = node?.context;
       return (

@@ -26,14 +26,14 @@ export class Steward {
   /** Puts the wishes to the leader again. */
   readonly pursueSoon: () => void;
   readonly #context: Context;
-  readonly #diagnosis: Diagnosis;
+  readonly diagnosis: Diagnosis;
   readonly #commitMark: CommitMark | undefined;
   #handedOver: (() => void) | undefined;
 
   constructor(private readonly node: Pick<ConsensusNode, 'context' | 'leader' | 'leadFork'>) {
     const context = (this.#context = node.context);
     this.pursueSoon = context.scope.oncePerTurn(() => this.#pursueWishes());
-    this.#diagnosis = new Diagnosis(context);
+    this.diagnosis = new Diagnosis(context);
     if (context.options.remember_commits) this.#commitMark = new CommitMark(context);
     this.recovery = new ForcedRecovery(context, (seats, term) =>
       node.leadFork(seats, { term, foundedAt: 0 }),
@@ -94,7 +94,7 @@ export class Steward {
     this.#pursueWishes();
     this.recovery.tick();
     this.#commitMark?.tick();
-    this.#diagnosis.tick(isLed);
+    this.diagnosis.tick(isLed);
   }
 
   #endHandOver(): void {

@@ -66,6 +66,8 @@ export interface Consensus {
   /** Call once, while the stack is built. */
   attach(state: ReplicatedState): void;
   status(): ConsensusStatus;
+  /** In whole sentences. */
+  whyLeaderless(): string;
   /** Whether this member is about to be made a voter, and should not be counted on until then. */
   awaitsSeat(): boolean;
   /** Appends `count` commands. False if this member does not lead, or cannot take them just now. */
@@ -105,6 +107,8 @@ export interface Helm {
   present(): string[];
   /** Whether a member that is not among these voters is going to be. */
   hasRoomAmong(voters: readonly string[]): boolean;
+  /** Why this member is in no cluster yet, in whole sentences. */
+  whyUnfounded(): string;
 }
 
 /** What one member holds. */

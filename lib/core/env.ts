@@ -41,8 +41,15 @@ export type Logger = Record<'trace' | 'debug' | 'info' | 'warn' | 'error', LogMe
 type LogMethod = (fields: object, message: string) => void;
 
 export interface Network {
-  /** Rejects with the system's error, whose `code` is `EADDRINUSE` for a taken port. */
-  listen(address: Address, accept: (connection: Connection) => ConnectionEvents): Promise<Listener>;
+  /**
+   * Rejects with the system's error, whose `code` is `EADDRINUSE` for a taken port. `tls` is asked for each
+   * connection. That is accepted before its handshake, and must not be written to until it has given data.
+   */
+  listen(
+    address: Address,
+    accept: (connection: IncomingConnection) => ConnectionEvents,
+    tls?: () => TlsOptions | undefined,
+  ): Promise<Listener>;
   /** Writes made before the connection is up are kept for it. */
   connect(address: Address, events: ConnectionEvents, tls?: TlsOptions): Connection;
   /** As `listen`, for programs outside the group, which speak a protocol of their own. */
@@ -72,6 +79,10 @@ export interface TlsOptions {
   readonly clientAuth?: 'none' | 'want' | 'need' | undefined;
   /** For a client that dials an IP address: the name that the certificate must have. */
   readonly servername?: string | undefined;
+  /** For a client: a trusted certificate will do, whatever its name. */
+  readonly anyName?: boolean | undefined;
+  /** In place of certificates. A client offers the first, and a listener takes any. */
+  readonly sharedKeys?: readonly { readonly id: string; readonly key: Buffer }[] | undefined;
   readonly minVersion?: 'TLSv1.2' | 'TLSv1.3' | undefined;
   readonly maxVersion?: 'TLSv1.2' | 'TLSv1.3' | undefined;
   /** In OpenSSL's notation. */
@@ -126,21 +137,24 @@ export interface Connection {
   write(parts: readonly Buffer[]): boolean;
   /** Hands what was written to the system, then closes. No event follows. */
   close(): void;
+  /** While it is paused no data is reported, and the other end's writes back up. */
+  setPaused(paused: boolean): void;
 }
 
-export interface ClientConnection extends Connection {
+export interface IncomingConnection extends Connection {
   readonly remote: Address;
+}
+
+export interface ClientConnection extends IncomingConnection {
   /** The subject of the client's trusted certificate, in the form of RFC 2253. */
   readonly subject: string | undefined;
   /** What has been written, and not yet handed to the system. */
   readonly unsentBytes: number;
-  /** While it is paused no data is reported, and the client's writes back up. */
-  setPaused(paused: boolean): void;
 }
 
 export interface ConnectionEvents {
   data(chunk: Buffer): void;
   drain(): void;
-  /** `refused`: nothing listens there. `ended`: the peer closed it. `failed`: any other cause. */
-  closed(cause: 'refused' | 'ended' | 'failed', error?: Error): void;
+  /** `refused`: nothing listens there. `ended`: the peer closed it. `untrusted`: TLS failed. `failed`: any other cause. */
+  closed(cause: 'refused' | 'ended' | 'untrusted' | 'failed', error?: Error): void;
 }

@@ -10,7 +10,7 @@ export const errorCodes = {
   BAD_OPTION: 'An option has a value that the layer cannot use.',
   MISSING_SERVICE: 'A layer or a call needs a service that no layer below provides.',
   INSECURE_BIND:
-    'The member would listen beyond loopback without `allow_insecure`, or its stack demands security.',
+    'The member has no secret or certificate, and would listen beyond loopback, or its stack demands one.',
   BIND_FAILED: 'The port is taken, or the address is not one of this machine.',
   NAME_IN_USE: 'Another live member of the cluster has this name.',
   BAD_ARGUMENT: 'A call got an argument that it cannot use. Nothing was done.',

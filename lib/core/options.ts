@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { Address } from './address.js';
+import { Secret, SHORTEST_SECRET } from './secret.js';
 
 /*
  * Option types for layer declarations. Each takes a value as JSON gives it, or as text from XML or a
@@ -29,7 +30,7 @@ export type Measure = 'duration' | 'size' | 'integer';
 export type OptionType =
   | { readonly kind: Measure; readonly min: number; readonly max: number; readonly units: string[] }
   | { readonly kind: 'choice'; readonly choices: string[] }
-  | { readonly kind: 'flag' | 'text' | 'names' | 'addresses' };
+  | { readonly kind: 'flag' | 'text' | 'names' | 'addresses' | 'secrets' };
 
 /** What each schema made here stands for: the JSON Schema and the reference page cannot see into a parser. */
 export const optionTypes = z.registry<{ type: OptionType }>();
@@ -129,6 +130,19 @@ export const option = {
       const names = items(value);
       return new Set(names).size === names.length ? names : undefined;
     }),
+
+  /** Separated by commas or line breaks, or a JSON array. They are never shown. */
+  secrets: () =>
+    parsed(
+      { kind: 'secrets' },
+      listOrText,
+      `a secret of ${SHORTEST_SECRET} or more characters, or a list of such with commas between. Make one with "openssl rand -hex 32"`,
+      (value) => {
+        const texts = items([value].flat().flatMap((text) => text.split('\n')));
+        const isFit = texts.length > 0 && texts.every(({ length }) => length >= SHORTEST_SECRET);
+        return isFit ? texts.map((text) => new Secret(text)) : undefined;
+      },
+    ),
 
   /** Comma-separated, or a JSON array. */
   addresses: () =>

@@ -1,8 +1,10 @@
 import type { Address } from './address.js';
 import type { Consensus } from './consensus.js';
+import type { Connection, ConnectionEvents } from './env.js';
 import type { Member } from './member.js';
 import type { Message } from './message.js';
 import type { Replication } from './replication.js';
+import type { Secret } from './secret.js';
 import type { StateTransfer } from './state.js';
 
 /** What layers offer to those above them. Add your own by augmenting this interface. */
@@ -27,6 +29,14 @@ export type ServiceName = keyof Services;
 /** A service with nothing to call: what it gives is the way that messages and views behave above it. */
 export type Guarantee = Record<string, never>;
 
+export interface Obstacle {
+  readonly address: Address;
+  readonly reason: string;
+}
+
+/** Takes over a connection on which an operator's tool has made a request, and must close it. */
+export type Desk = (request: string, connection: Connection) => ConnectionEvents;
+
 export interface Transport {
   /** The most that one message may hold, headers included. */
   readonly maxMessageBytes: number;
@@ -48,6 +58,13 @@ export interface Transport {
   sendToAddress(address: Address, message: Message, nobody: () => void): void;
   /** Makes sure of a connection, so that the member's death gives a `disconnected` notice. */
   watch(member: Member): void;
+  /** Whether its traffic is authenticated and encrypted. Then a layer with a socket of its own must see to the same. */
+  readonly isProtected: boolean;
+  readonly secrets: readonly Secret[];
+  /** The addresses that it has lately tried in vain. */
+  obstacles(): Obstacle[];
+  /** Call once, while the stack is built. */
+  attend(desk: Desk): void;
 }
 
 export interface Discovery {

@@ -23,7 +23,8 @@ export class Supervisor {
         atTurnEnd: (action) => clock.atTurnEnd(() => this.run(action)),
       },
       network: {
-        listen: (address, accept) => network.listen(address, (connection) => this.#watch(accept(connection))),
+        listen: (address, accept, tls) =>
+          network.listen(address, (connection) => this.#watch(accept(connection)), tls),
         connect: (address, events, tls) => network.connect(address, this.#watch(events), tls),
         serve: (address, accept, tls) =>
           network.serve(address, (connection) => this.#watch(accept(connection)), tls),

@@ -1,8 +1,16 @@
 import { once } from 'node:events';
 import { connect, createServer, type AddressInfo, type Server, type Socket } from 'node:net';
 import { hostname } from 'node:os';
+import type { TLSSocket } from 'node:tls';
 import type { Address } from '../core/address.js';
-import type { ClientConnection, Connection, ConnectionEvents, Listener, Network } from '../core/env.js';
+import type {
+  ClientConnection,
+  Connection,
+  ConnectionEvents,
+  Listener,
+  Network,
+  TlsOptions,
+} from '../core/env.js';
 import { bindDatagrams } from './datagrams.js';
 import { addressesOf, recordsOf } from './dns.js';
 import { interfaces } from './interfaces.js';
@@ -20,29 +28,62 @@ const CLOSE_CAUSES: Readonly<Record<string, CloseCause>> = {
   ECONNREFUSED: 'refused',
   ECONNRESET: 'ended',
   EPIPE: 'ended',
+  EPROTO: 'untrusted',
 };
+
+/** The system's errors name their call, and those of TLS do not. */
+const causeOf = ({ code = '', syscall }: NodeJS.ErrnoException): CloseCause =>
+  CLOSE_CAUSES[code] ?? (syscall ? 'failed' : 'untrusted');
 
 class SocketConnection implements Connection {
   #events: ConnectionEvents | undefined;
+  #isShakingHands = false;
 
-  constructor(protected readonly socket: Socket) {}
+  constructor(protected socket: Socket) {}
 
   reportTo(events: ConnectionEvents): this {
     this.#events = events;
-    const closed = (cause: CloseCause, error?: Error): void => {
-      const listener = this.#events;
-      this.#events = undefined;
-      this.socket.destroy();
-      listener?.closed(cause, error);
-    };
+    return this.#listen();
+  }
+
+  /** As `reportTo`, once the handshake has succeeded. Until then it can only be closed. */
+  secureAndReportTo(tls: TlsOptions, events: ConnectionEvents): void {
+    const plain = this.socket;
+    this.#events = events;
+    this.#isShakingHands = true;
+    const server = createSecureServer(tls, (socket) => {
+      this.socket = socket;
+      this.#isShakingHands = false;
+      this.#listen();
+    });
+    server.prependListener('tlsClientError', (error: Error, socket: TLSSocket) => {
+      // Node refuses a certificate by hanging up, and keeps the reason on the socket.
+      const reason = socket.authorizationError as unknown;
+      if (typeof reason === 'string') this.#closed('untrusted', new Error(reason));
+      else this.#closed(causeOf(error), error);
+    });
+    server.emit('connection', plain);
+  }
+
+  setPaused(paused: boolean): void {
+    if (paused) this.socket.pause();
+    else this.socket.resume();
+  }
+
+  #listen(): this {
     this.socket
       .on('data', (chunk: Buffer) => this.#events?.data(chunk))
       .on('drain', () => this.#events?.drain())
-      .on('end', () => closed('ended'))
-      .on('error', (error: NodeJS.ErrnoException) =>
-        closed(CLOSE_CAUSES[error.code ?? ''] ?? 'failed', error),
-      );
+      .on('end', () => this.#closed('ended'))
+      .on('error', (error) => this.#closed(causeOf(error), error));
     return this;
+  }
+
+  #closed(cause: CloseCause, error?: Error): void {
+    const events = this.#events;
+    this.#events = undefined;
+    this.socket.destroy();
+    events?.closed(cause, error);
   }
 
   write(parts: readonly Buffer[]): boolean {
@@ -59,7 +100,7 @@ class SocketConnection implements Connection {
   close(): void {
     this.#events = undefined;
     const { socket } = this;
-    if (socket.connecting) return void socket.destroy();
+    if (socket.connecting || this.#isShakingHands) return void socket.destroy();
     // Unread input at close would reset the connection, and the peer could lose our last frames.
     socket.end().resume().unref();
     const linger = setTimeout(() => socket.destroy(), LINGER_MS).unref();
@@ -85,11 +126,6 @@ class ServedConnection extends SocketConnection implements ClientConnection {
   get unsentBytes(): number {
     return this.socket.writableLength;
   }
-
-  setPaused(paused: boolean): void {
-    if (paused) this.socket.pause();
-    else this.socket.resume();
-  }
 }
 
 async function listenOn(server: Server, { host, port }: Address): Promise<Listener> {
@@ -107,10 +143,12 @@ async function listenOn(server: Server, { host, port }: Address): Promise<Listen
 }
 
 export const realNetwork: Network = {
-  listen(address, accept) {
+  listen(address, accept, currentTls) {
     const server = createServer({ noDelay: true }, (socket) => {
-      const connection = new SocketConnection(socket);
-      connection.reportTo(accept(connection));
+      const connection = new ServedConnection(socket, undefined);
+      const tls = currentTls?.();
+      if (tls) connection.secureAndReportTo(tls, accept(connection));
+      else connection.reportTo(accept(connection));
     });
     return listenOn(server, address);
   },

@@ -6,16 +6,23 @@ import type { TlsOptions } from '../core/env.js';
 
 const HANDSHAKE_TIMEOUT_MS = 10_000;
 
+/** OpenSSL binds a key from a callback to SHA-256. No certificate may stand in for the key. */
+const WITH_SHARED_KEY = { ciphers: 'TLS_AES_128_GCM_SHA256', ca: [] };
+
 /** Node gives one escaped part a line, the most general first. RFC 2253 has them the other way round. */
 const subjectOf = ({ subject = '' }: Partial<X509Certificate>): string =>
   subject.split('\n').reverse().join(',').replaceAll(' + ', '+');
 
 export function createSecureServer(
-  { clientAuth = 'none', ...options }: TlsOptions,
+  { clientAuth = 'none', sharedKeys, ...options }: TlsOptions,
   accept: (socket: Socket, subject?: string) => void,
 ): Server {
   const settings = {
     ...options,
+    ...(sharedKeys && {
+      ...WITH_SHARED_KEY,
+      pskCallback: (_socket: Socket, id: string) => sharedKeys.find((one) => one.id === id)?.key ?? null,
+    }),
     noDelay: true,
     handshakeTimeout: HANDSHAKE_TIMEOUT_MS,
     requestCert: clientAuth !== 'none',
@@ -33,5 +40,18 @@ export function createSecureServer(
   );
 }
 
-export const connectSecurely = ({ host, port }: Address, options: TlsOptions): Socket =>
-  connect({ ...options, host, port }).setNoDelay();
+export function connectSecurely(
+  { host, port }: Address,
+  { sharedKeys, anyName, ...options }: TlsOptions,
+): Socket {
+  const [shared] = sharedKeys ?? [];
+  return connect({
+    ...options,
+    ...(anyName && { checkServerIdentity: () => undefined }),
+    ...(shared && { ...WITH_SHARED_KEY, pskCallback: () => ({ identity: shared.id, psk: shared.key }) }),
+    // Said here, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn it off.
+    rejectUnauthorized: true,
+    host,
+    port,
+  }).setNoDelay();
+}

@@ -92,8 +92,9 @@ export class SimulatedDatagrams {
     };
 
     const body = datagram.subarray(FRAME_PREFIX_BYTES);
+    const isSealed = datagram.length < FRAME_PREFIX_BYTES || datagram.readUInt32LE() !== body.length;
     // A beacon is a bare hello, with no message behind it.
-    const message = decodeControl(body) ? undefined : unwrap(body)?.message;
+    const message = isSealed || decodeControl(body) ? undefined : unwrap(body)?.message;
     const packets = isLoopback(sender.ip) ? 1 : Math.ceil(datagram.length / BYTES_PER_IP_FRAGMENT);
     if (!wires.admits({ from, to, frame: datagram, message, packets }, deliver)) return;
     const lineFreeAt = Math.max(lastArrivals.get(receiver) ?? 0, wires.scheduler.now + wires.delay());

@@ -7,6 +7,7 @@ import type {
   DnsQuery,
   Listener,
   Network,
+  TlsOptions,
 } from '../core/env.js';
 import { parseAddress } from '../core/options.js';
 import { MTU, SimulatedDatagrams } from './datagrams.js';
@@ -19,7 +20,14 @@ interface Port {
   readonly process: SimulatedProcess;
   readonly accept: (connection: ClientConnection) => ConnectionEvents;
   readonly isForeign: boolean;
+  readonly tls?: (() => TlsOptions | undefined) | undefined;
 }
+
+/** TLS is not run, only judged: by the ids of shared keys, or by whether both trust the same authorities. */
+const agree = (dialler: TlsOptions | undefined, listener: TlsOptions | undefined): boolean =>
+  listener?.sharedKeys
+    ? listener.sharedKeys.some(({ id }) => id === dialler?.sharedKeys?.[0]?.id)
+    : !dialler?.sharedKeys && dialler?.ca === listener?.ca;
 
 /** Ports, connections and names. */
 export class SimulatedNetwork {
@@ -37,13 +45,13 @@ export class SimulatedNetwork {
 
   of(process: SimulatedProcess): Network {
     return {
-      listen: (address, accept) =>
-        new Promise((resolve) => resolve(this.#listen(address, { process, accept, isForeign: false }))),
+      listen: (address, accept, tls) =>
+        new Promise((resolve) => resolve(this.#listen(address, { process, accept, isForeign: false, tls }))),
       serve: (address, accept) =>
         new Promise((resolve) => resolve(this.#listen(address, { process, accept, isForeign: true }))),
       bind: (options, events) =>
         new Promise((resolve) => resolve(this.#datagrams.bind(process, options, events))),
-      connect: (address, events) => this.#connect(process, address, events),
+      connect: (address, events, tls) => this.#connect(process, address, events, tls),
       resolve: (host, done) =>
         process.atTurnEnd(() => done(isIP(host) ? [host] : (this.dns.get(host) ?? []).filter(isIP))),
       queryDns: (query, done) => process.atTurnEnd(() => done(this.#records(query))),
@@ -87,7 +95,12 @@ export class SimulatedNetwork {
     return socket;
   }
 
-  #connect(process: SimulatedProcess, address: Address, events: ConnectionEvents): Connection {
+  #connect(
+    process: SimulatedProcess,
+    address: Address,
+    events: ConnectionEvents,
+    tls: TlsOptions | undefined,
+  ): Connection {
     const { wires } = this;
     const key = wires.destinationOf(address);
     const socket = this.#socket(process);
@@ -102,11 +115,14 @@ export class SimulatedNetwork {
       if (!port) return socket.fail('refused');
       if (!port.process.alive) return;
       const accepted = this.#socket(port.process);
-      socket.join(accepted, port.isForeign);
+      const isTrusted = port.isForeign || agree(tls, port.tls?.());
+      accepted.remote = { host: process.ip, port: 0 };
+      if (isTrusted) socket.join(accepted, port.isForeign);
       port.process.input(() => {
         if (this.#ports.at(key) === port) accepted.events = port.accept(accepted);
         else accepted.close();
       });
+      if (!isTrusted) for (const end of [socket, accepted]) end.fail('untrusted');
     };
     wires.scheduler.at(wires.scheduler.now + wires.delay() + wires.delay(), attempt);
     return socket;

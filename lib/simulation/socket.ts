@@ -57,7 +57,6 @@ export class SimulatedSocket implements ClientConnection {
 
   join(other: SimulatedSocket, isForeign: boolean): void {
     this.#isForeign = other.#isForeign = isForeign;
-    other.remote = { host: this.process.ip, port: 0 };
     this.#other = other;
     other.#other = this;
     for (const frame of this.#early.splice(0)) this.write([frame]);

@@ -9,6 +9,9 @@ import { encodeControl, type Hello } from './handshake.js';
 
 export const ANYONE = 0;
 
+export const UNREADABLE =
+  "a datagram that is damaged, not Quorate's, or sealed with a secret that this member lacks";
+
 /** Keeps what was meant for a dead member from the next process at its address. */
 export const recipientTagOf = ({ id }: Member): number => crc32(id) || 1;
 

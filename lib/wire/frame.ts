@@ -4,6 +4,8 @@ import { crc32 } from 'node:zlib';
 
 export const FRAME_PREFIX_BYTES = 8;
 export const MAX_FRAME_BODY_BYTES = 2 ** 20;
+/** How a TLS connection begins. */
+const TLS_HANDSHAKE = 0x1603;
 
 /** Fills in the prefix, for which the first part has left room. */
 export function sealFrame(head: Buffer, tail?: Buffer): Buffer[] {
@@ -59,7 +61,10 @@ export class FrameReader {
     for (let offset = 0; offset < bytes.length;) {
       const left = bytes.length - offset;
       const length = left < FRAME_PREFIX_BYTES ? 0 : bytes.readUInt32LE(offset);
-      if (length > this.maxBodyBytes) return 'a frame past the size limit';
+      if (length > this.maxBodyBytes)
+        return bytes.readUInt16BE(offset) === TLS_HANDSHAKE
+          ? 'TLS. The other end has a secret or a certificate, and this one has none'
+          : 'a frame past the size limit';
       if (left < FRAME_PREFIX_BYTES + length) {
         this.#partial = [bytes.subarray(offset)];
         this.#partialBytes = left;

@@ -1,21 +1,27 @@
 import { memberSchema, type Member } from '../core/member.js';
+import { NO_BYTES } from '../core/message.js';
 import type { VariantOf } from '../core/schema.js';
 import { variantCodec } from './codec.js';
 import { FRAME_PREFIX_BYTES, sealFrame } from './frame.js';
 import { CONTROL } from './message.js';
 
 /** The wire versions that this release speaks. */
-const VERSIONS = { oldest: 1, newest: 1 };
+export const VERSIONS = { oldest: 1, newest: 1 } as const;
 const PRODUCT = 'quorate';
 
 /** `hello` keeps its place and fields in every version, so that any two releases can refuse each other clearly. */
 const controls = {
   hello: { product: 'string', oldest: 'int', newest: 'int', cluster: 'string', member: memberSchema },
-  /** From the member with the lower id: this is the connection that the two will use. */
-  accept: {},
+  /** From the member with the lower id: this is the connection that the two will use, in this version. */
+  accept: { version: 'int' },
   /** From the same member: the two already have one. */
   duplicate: {},
   keepalive: {},
+  /** In place of a hello, from an operator's tool. */
+  operator: { oldest: 'int', newest: 'int', request: 'string' },
+  /** Between sealed datagram sockets: shows that a sender is alive, and no recording. */
+  challenge: { nonce: 'string' },
+  proof: { nonce: 'string', tooOld: 'long' },
 } as const;
 
 export type Control = VariantOf<typeof controls>;
@@ -26,8 +32,8 @@ const codec = variantCodec(controls);
 export const encodeControl = (control: Control): Buffer =>
   Buffer.concat([Buffer.of(CONTROL), codec.encode(control)]);
 
-export function controlFrame(control: Control): Buffer[] {
-  const head = Buffer.concat([Buffer.alloc(FRAME_PREFIX_BYTES), encodeControl(control)]);
+export function controlFrame(control: Control, envelope = NO_BYTES): Buffer[] {
+  const head = Buffer.concat([Buffer.alloc(FRAME_PREFIX_BYTES), envelope, encodeControl(control)]);
   return sealFrame(head);
 }
 
@@ -42,18 +48,28 @@ export const helloFrom = (member: Member, cluster: string): Hello => ({
   member,
 });
 
+interface Versions {
+  readonly oldest: number;
+  readonly newest: number;
+}
+
+/** The newest that both speak, if there is one. */
+export function agreedVersion({ oldest, newest }: Versions): number | undefined {
+  const version = Math.min(newest, VERSIONS.newest);
+  return version >= Math.max(oldest, VERSIONS.oldest) ? version : undefined;
+}
+
+export const versionClash = (who: string, { oldest, newest }: Versions): string =>
+  `traffic from ${who}, which speaks wire versions ${oldest} to ${newest}. ` +
+  `This member speaks ${VERSIONS.oldest} to ${VERSIONS.newest}. Upgrade the older of the two.`;
+
 /** Completes the sentence "Dropped ...". */
 export function whyRefuse(
   { product, oldest, newest, cluster, member }: Hello,
   ours: string,
 ): string | undefined {
   if (product !== PRODUCT) return 'traffic from a program that is not Quorate';
-  if (oldest > VERSIONS.newest || newest < VERSIONS.oldest) {
-    return (
-      `traffic from ${member.name}, which speaks wire versions ${oldest} to ${newest}. ` +
-      `This member speaks ${VERSIONS.oldest} to ${VERSIONS.newest}. Upgrade the older of the two.`
-    );
-  }
+  if (agreedVersion({ oldest, newest }) === undefined) return versionClash(member.name, { oldest, newest });
   if (cluster !== ours)
     return `traffic from ${member.name}, which is in cluster "${cluster}" and not in "${ours}"`;
   if (!(member.address.port > 0 && member.address.port < 2 ** 16))

@@ -1,16 +1,21 @@
 import { isIP } from 'node:net';
 import { sameAddress, type Address } from '../../lib/core/address.js';
 import type { DatagramSocket, MulticastGroup } from '../../lib/core/env.js';
-import { messageOf } from '../../lib/core/errors.js';
+import { messageOf, QuorateError } from '../../lib/core/errors.js';
 import type { StackBase } from '../../lib/core/layer.js';
+import { UNREADABLE } from '../../lib/wire/datagram.js';
 import { openFrame } from '../../lib/wire/frame.js';
 import { controlFrame, decodeControl, helloFrom, whyRefuse } from '../../lib/wire/handshake.js';
+import { keysOf } from '../../lib/wire/keys.js';
+import { SALT_BYTES, Sealer, Unsealer } from '../../lib/wire/seal.js';
 
 const RECEIVE_BUFFER_BYTES = 256 * 1024;
 
 /** Calls out on a multicast group of its own. Whoever hears it gets in touch through the transport. */
 export class Beacon {
   readonly #opening: Promise<DatagramSocket>;
+  readonly #sealer: Sealer | undefined;
+  readonly #unsealer: Unsealer | undefined;
   #socket: DatagramSocket | undefined;
 
   constructor(
@@ -18,7 +23,18 @@ export class Beacon {
     private readonly group: MulticastGroup,
     private readonly heard: (address: Address) => void,
   ) {
-    const address = { host: stack.service('transport').boundIp, port: 0 };
+    const { boundIp, secrets, isProtected } = stack.service('transport');
+    const keys = secrets.map(keysOf);
+    if (keys[0]) {
+      this.#sealer = new Sealer(keys[0], stack.env.random.bytes(SALT_BYTES));
+      this.#unsealer = new Unsealer(keys);
+    } else if (isProtected) {
+      throw new QuorateError(
+        'INSECURE_BIND',
+        'Certificates cannot protect the multicasts of PING. Set a secret beside them, or list the hosts.',
+      );
+    }
+    const address = { host: boundIp, port: 0 };
     this.#opening = stack.env.network.bind(
       { address, group, receiveBufferBytes: RECEIVE_BUFFER_BYTES },
       {
@@ -33,7 +49,8 @@ export class Beacon {
   }
 
   call(): void {
-    this.#socket?.send(this.group.address, controlFrame(helloFrom(this.stack.self, this.stack.cluster)));
+    const frame = controlFrame(helloFrom(this.stack.self, this.stack.cluster));
+    this.#socket?.send(this.group.address, this.#sealer?.seal(frame) ?? frame);
   }
 
   async close(): Promise<void> {
@@ -44,9 +61,13 @@ export class Beacon {
   #receive(bytes: Buffer, fromIp: string): void {
     const { stack } = this;
     const transport = stack.service('transport');
-    const body = openFrame(bytes);
+    const unsealed = this.#unsealer?.unseal(bytes);
+    if (typeof unsealed === 'string') return stack.drop(`a datagram from ${fromIp} that ${unsealed}`);
+    // A recording that is new to us does no harm: it makes us dial a former member's address, once.
+    if (unsealed && !unsealed.origin.admit(unsealed.counter)) return;
+    const body = openFrame(unsealed?.frame ?? bytes);
     const hello = body && decodeControl(body);
-    if (hello?.type !== 'hello') return stack.drop("a datagram that is damaged, or not Quorate's");
+    if (hello?.type !== 'hello') return stack.drop(UNREADABLE);
     const refusal = whyRefuse(hello, stack.cluster);
     if (refusal) return stack.drop(refusal);
     const { address } = hello.member;

@@ -12,6 +12,7 @@ export class ViewHelm implements Helm {
   constructor(
     private readonly stack: StackBase,
     private readonly maxVoters: number,
+    readonly whyUnfounded: () => string,
   ) {}
 
   hasRoomAmong(voters: readonly string[]): boolean {

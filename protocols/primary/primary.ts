@@ -38,8 +38,8 @@ export const primary = defineLayer(
   },
   (stack, options) => {
     const consensus = stack.service('consensus');
-    const steering = consensus.steer(new ViewHelm(stack, options.max_voters));
-    const warden = new Warden(stack, {
+    const steering = consensus.steer(new ViewHelm(stack, options.max_voters, () => warden.whyUnfounded()));
+    const warden: Warden = new Warden(stack, {
       minMembers: options.min_members ?? 1,
       maxVoters: options.max_voters,
       resets: options.on_quorum_loss === 'reset',

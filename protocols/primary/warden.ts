@@ -39,6 +39,7 @@ interface Round {
 export class Warden {
   #round: Round | undefined;
   #rounds = 0;
+  #explanation: string | undefined;
   #finding: Finding | undefined;
   /** For how long the findings have been the same. */
   #sameSince = { key: '', at: 0, isExplained: false };
@@ -47,6 +48,15 @@ export class Warden {
     private readonly stack: Stack<typeof primaryHeader>,
     private readonly options: WardenOptions,
   ) {}
+
+  whyUnfounded(): string {
+    const { view, self } = this.stack;
+    const isOurs = view?.coordinator.id === self.id;
+    return (
+      (isOurs ? this.#explanation : undefined) ??
+      `The group has not been founded yet. The coordinator, ${view?.coordinator.name ?? 'once there is one'}, sees to that.`
+    );
+  }
 
   view(): void {
     this.#round = undefined;
@@ -172,6 +182,7 @@ export class Warden {
   }
 
   #explain(lastedMs: number, message: string): void {
+    this.#explanation = message;
     if (lastedMs < PATIENCE_MS || this.#sameSince.isExplained) return;
     this.#sameSince.isExplained = true;
     this.stack.log.warn({}, message);

@@ -4,6 +4,7 @@ import { messageOf, QuorateError } from '../../lib/core/errors.js';
 import type { OptionsOf } from '../../lib/core/layer.js';
 import { option } from '../../lib/core/options.js';
 import { ownAddress } from './own-address.js';
+import { secretOptions, type Protection } from './protection.js';
 
 const port = () => option.integer({ max: 65535 });
 
@@ -23,18 +24,17 @@ export const bindOptions = {
     .optional()
     .describe('The address that other members dial, if it is not `bind_addr`. A wildcard bind needs it.'),
   external_port: port().optional().describe('The port that other members dial, if it is not the bound one.'),
+  ...secretOptions,
   allow_insecure: option
     .flag()
     .default(false)
     .describe(
-      'Allows a bind beyond loopback, where whoever reaches the port can read and change everything.',
+      'Allows a bind beyond loopback with no secret, where whoever reaches the port can read and change everything.',
     ),
   require_secret: option
     .flag()
     .default(false)
-    .describe(
-      'Refuses to start unless traffic is authenticated and encrypted, which this release cannot do.',
-    ),
+    .describe('Refuses to start without a secret or a certificate, even on loopback.'),
 };
 
 export type BindOptions = OptionsOf<typeof bindOptions>;
@@ -45,18 +45,25 @@ export interface Binding<Socket> {
   readonly advertised: Address;
 }
 
-function checkExposure(host: string, advertisedHost: string, options: BindOptions): void {
-  if (options.require_secret) {
+const SET_A_SECRET =
+  'Give all members the same secret, as the property "secret" or in QUORATE_SECRET. "openssl rand -hex 32" makes one.';
+
+function checkExposure(
+  host: string,
+  advertisedHost: string,
+  options: BindOptions,
+  { tls }: Protection,
+): void {
+  if (!tls && options.require_secret)
     throw new QuorateError(
       'INSECURE_BIND',
-      'This stack demands authenticated or encrypted traffic, which this release cannot give. On a network that you trust, remove its security protocols and require_secret.',
+      `This stack demands authenticated and encrypted traffic. ${SET_A_SECRET}`,
     );
-  }
-  if (!isLoopback(host) && !options.allow_insecure) {
+  if (!tls && !isLoopback(host) && !options.allow_insecure) {
     throw new QuorateError(
       'INSECURE_BIND',
       `bind_addr="${options.bind_addr}" is beyond loopback, and traffic is neither authenticated nor encrypted. ` +
-        'On a network that you trust, set allow_insecure to true.',
+        `${SET_A_SECRET} Or, on a network that you trust, set allow_insecure to true.`,
     );
   }
   if (isWildcard(advertisedHost)) {
@@ -85,13 +92,15 @@ export const binding = {
   async open<Socket extends { readonly port: number }>(
     network: Network,
     options: BindOptions,
+    protection: Protection,
     bind: (address: Address) => Promise<Socket>,
   ): Promise<Binding<Socket>> {
     const host = await ownAddress.open(network, 'bind_addr', options.bind_addr);
     const advertisedHost = options.external_addr
       ? await ownAddress.open(network, 'external_addr', options.external_addr)
       : host;
-    checkExposure(host, advertisedHost, options);
+    await protection.open();
+    checkExposure(host, advertisedHost, options, protection);
 
     const first = options.bind_port ?? DEFAULT_PORTS.first;
     const range = options.port_range ?? (options.bind_port ? 0 : DEFAULT_PORTS.range);

@@ -1,10 +1,24 @@
-import type { Address } from '../../lib/core/address.js';
-import type { Connection, ConnectionEvents, Timer } from '../../lib/core/env.js';
+import { formatAddress, type Address } from '../../lib/core/address.js';
+import type {
+  Connection,
+  ConnectionEvents,
+  IncomingConnection,
+  Timer,
+  TlsOptions,
+} from '../../lib/core/env.js';
 import type { StackBase } from '../../lib/core/layer.js';
 import { frozenMember, type Member } from '../../lib/core/member.js';
 import { FrameReader, MAX_FRAME_BODY_BYTES } from '../../lib/wire/frame.js';
 import { CONTROL, decodeMessage } from '../../lib/wire/message.js';
-import { controlFrame, decodeControl, helloFrom, whyRefuse, type Control } from '../../lib/wire/handshake.js';
+import {
+  agreedVersion,
+  controlFrame,
+  decodeControl,
+  helloFrom,
+  versionClash,
+  whyRefuse,
+  type Control,
+} from '../../lib/wire/handshake.js';
 
 const MAX_HANDSHAKE_BYTES = 4096;
 
@@ -24,7 +38,28 @@ export interface ConnectionOwner {
   opened(connection: TcpConnection, peer: Member): void;
   drained(peer: Member): void;
   ended(connection: TcpConnection, ending: Ending): void;
+  /** The caller is an operator's tool. Returns whoever has the socket from now on. */
+  handOver(connection: TcpConnection, request: string, socket: Connection): ConnectionEvents | undefined;
 }
+
+export interface HandshakeTerms {
+  readonly timeoutMs: number;
+  readonly tls: TlsOptions | undefined;
+}
+
+const SAME_CREDENTIALS = 'Give all members the same secret, or certificates from the same authority';
+export const HUNG_UP = `it hangs up without a greeting. ${SAME_CREDENTIALS}`;
+
+const OBSTACLES = {
+  refused: 'nothing listens there',
+  ended: HUNG_UP,
+  untrusted: `its credentials differ. ${SAME_CREDENTIALS}`,
+  failed: 'the network fails',
+} as const;
+
+/** OpenSSL's own message runs over several lines, and names its source files. */
+const briefly = (error: (Error & { reason?: string; code?: string }) | undefined): string =>
+  error ? ` (${error.reason ?? error.code ?? error.message})` : '';
 
 /** One socket, from its handshake on. No message travels before both ends have agreed to keep it. */
 export class TcpConnection implements ConnectionEvents {
@@ -32,6 +67,10 @@ export class TcpConnection implements ConnectionEvents {
   peer: Member | undefined;
   /** False while the system's buffer is full. */
   writable = true;
+  /** Why it ended before it was open. */
+  obstacle = 'no answer';
+  #version: number | undefined;
+  #heir: ConnectionEvents | undefined;
   #silentTicks = 0;
   #wroteThisTick = false;
   readonly #socket: Connection;
@@ -39,16 +78,18 @@ export class TcpConnection implements ConnectionEvents {
   readonly #handshakeTimer: Timer;
   /** Undefined if the peer dialled. */
   readonly dialled: Address | undefined;
+  readonly remoteIp: string;
 
   constructor(
     private readonly stack: StackBase,
     private readonly owner: ConnectionOwner,
-    to: Address | Connection,
-    handshakeTimeoutMs: number,
+    to: Address | IncomingConnection,
+    { timeoutMs, tls }: HandshakeTerms,
   ) {
     this.dialled = 'host' in to ? to : undefined;
-    this.#socket = 'host' in to ? stack.env.network.connect(to, this) : to;
-    this.#handshakeTimer = stack.env.clock.after(handshakeTimeoutMs, () => this.end('broken'));
+    this.#socket = 'host' in to ? stack.env.network.connect(to, this, tls) : to;
+    this.remoteIp = ('host' in to ? to : to.remote).host;
+    this.#handshakeTimer = stack.env.clock.after(timeoutMs, () => this.end('broken'));
     if (this.dialled) this.#say(helloFrom(stack.self, stack.cluster));
   }
 
@@ -82,18 +123,28 @@ export class TcpConnection implements ConnectionEvents {
   }
 
   data(chunk: Buffer): void {
+    if (this.#heir) return this.#heir.data(chunk);
     this.#silentTicks = 0;
     const problem = this.#reader.push(chunk, this.#onFrame);
     if (problem) this.#refuse(`a connection that sent ${problem}`, this.peer ? 'broken' : 'stranger');
   }
 
   drain(): void {
+    this.#heir?.drain();
     this.writable = true;
     if (this.state === 'open') this.owner.drained(this.peer as Member);
   }
 
-  closed(cause: 'refused' | 'ended' | 'failed'): void {
-    this.end(cause === 'failed' ? 'broken' : 'gone');
+  closed(cause: keyof typeof OBSTACLES, error?: Error): void {
+    this.#heir?.closed(cause, error);
+    if (!this.peer) this.obstacle = OBSTACLES[cause] + (cause === 'failed' ? briefly(error) : '');
+    if (cause === 'untrusted' && !this.peer && this.state !== 'ended') {
+      const other = this.dialled ? `to ${formatAddress(this.dialled)}` : `from ${this.remoteIp}`;
+      this.stack.drop(
+        `a connection ${other}, whose credentials differ${briefly(error)}. ${SAME_CREDENTIALS}.`,
+      );
+      this.end('stranger');
+    } else this.end(cause === 'refused' || cause === 'ended' ? 'gone' : 'broken');
   }
 
   readonly #onFrame = (body: Buffer): void => {
@@ -111,11 +162,13 @@ export class TcpConnection implements ConnectionEvents {
     const { peer, stack } = this;
     if (this.state === 'open') return control.type === 'keepalive';
     if (peer) {
-      if (control.type === 'accept') this.#open(peer);
+      if (control.type === 'accept' && control.version === this.#version) this.#open(peer);
       else if (control.type === 'duplicate') this.end('duplicate');
       return this.state !== 'greeting';
     }
-    if (control.type !== 'hello') return false;
+    if (control.type === 'operator' && !this.dialled) this.#handOver(control);
+    if (control.type !== 'hello') return this.state === 'ended';
+    this.#version = agreedVersion(control);
 
     // Said even to one whom we refuse, so that both ends can log why.
     if (!this.dialled) this.#say(helloFrom(stack.self, stack.cluster));
@@ -126,12 +179,22 @@ export class TcpConnection implements ConnectionEvents {
     return true;
   }
 
+  #handOver(control: Control & { type: 'operator' }): void {
+    this.#say(helloFrom(this.stack.self, this.stack.cluster));
+    if (agreedVersion(control) === undefined)
+      return this.#refuse(versionClash('a tool', control), 'stranger');
+    this.#heir = this.owner.handOver(this, control.request, this.#socket);
+    if (!this.#heir) return this.end('stranger');
+    this.state = 'ended';
+    this.#handshakeTimer.cancel();
+  }
+
   #meet(peer: Member): void {
     this.peer = peer;
     this.owner.identified(this, peer);
     if (peer.id < this.stack.self.id || this.state === 'ended') return;
     const wanted = this.owner.isWanted(peer);
-    this.#say({ type: wanted ? 'accept' : 'duplicate' });
+    this.#say(wanted ? { type: 'accept', version: this.#version as number } : { type: 'duplicate' });
     if (wanted) this.#open(peer);
     else this.end('duplicate');
   }
@@ -149,6 +212,7 @@ export class TcpConnection implements ConnectionEvents {
 
   #refuse(reason: string, ending: Ending): void {
     if (this.state !== 'ended') this.stack.drop(reason);
+    this.obstacle = `it was refused as ${reason}`;
     this.end(ending);
   }
 }

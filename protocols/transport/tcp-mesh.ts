@@ -1,11 +1,14 @@
 import { formatAddress, sameAddress, type Address } from '../../lib/core/address.js';
-import type { Connection } from '../../lib/core/env.js';
+import type { Connection, ConnectionEvents, IncomingConnection, Listener } from '../../lib/core/env.js';
 import type { StackBase } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
-import { TcpConnection, type ConnectionOwner, type Ending } from './tcp-connection.js';
+import type { Desk } from '../../lib/core/services.js';
+import { Obstacles } from './obstacles.js';
+import type { Protection } from './protection.js';
+import { HUNG_UP, TcpConnection, type ConnectionOwner, type Ending } from './tcp-connection.js';
 import { TcpPeer } from './tcp-peer.js';
 
-/** Past this, the oldest goes, so that sockets that never speak cannot keep a real peer out. */
+/** Past this one goes, so that sockets that never speak cannot keep a real peer out. */
 const MAX_UNIDENTIFIED = 256;
 const MAX_WAITING_PER_DIAL = 16;
 const IDLE_TICKS = 5;
@@ -22,6 +25,7 @@ interface Dial {
 }
 
 export interface MeshOptions {
+  readonly protection: Protection;
   readonly handshakeTimeoutMs: number;
   readonly maxQueuedBytes: number;
   readonly idleTimeoutMs: number;
@@ -31,6 +35,8 @@ export interface MeshOptions {
 
 /** One connection to each peer, made when it is first needed, by either end. */
 export class TcpMesh implements ConnectionOwner {
+  readonly obstacles: Obstacles;
+  desk: Desk | undefined;
   readonly #peers = new Map<string, TcpPeer>();
   /** By address, until the handshake ends. */
   readonly #dials = new Map<string, Dial>();
@@ -40,7 +46,9 @@ export class TcpMesh implements ConnectionOwner {
   constructor(
     private readonly stack: StackBase,
     private readonly options: MeshOptions,
-  ) {}
+  ) {
+    this.obstacles = new Obstacles(stack.env.clock);
+  }
 
   /** Dials if there is no connection. */
   reach(member: Member): TcpPeer {
@@ -56,15 +64,45 @@ export class TcpMesh implements ConnectionOwner {
     if (inquiries.push(inquiry) > MAX_WAITING_PER_DIAL) inquiries.shift();
   }
 
-  accept(socket: Connection): TcpConnection {
-    const [oldest] = this.#callers;
-    if (this.#callers.size >= MAX_UNIDENTIFIED) oldest?.end('broken');
-    const connection = new TcpConnection(this.stack, this, socket, this.options.handshakeTimeoutMs);
+  /** Dials only so that a refusal is logged. */
+  probe(address: Address): void {
+    if (!this.#peersAt(address).some(({ connection }) => connection)) this.#dial(address);
+  }
+
+  listen(address: Address): Promise<Listener> {
+    return this.stack.env.network.listen(
+      address,
+      (socket) => this.#accept(socket),
+      () => this.options.protection.tls,
+    );
+  }
+
+  #accept(socket: IncomingConnection): TcpConnection {
+    if (this.#callers.size >= MAX_UNIDENTIFIED) this.#evictCaller();
+    const connection = this.#connect(socket);
     this.#callers.add(connection);
     return connection;
   }
 
+  /** The oldest from the machine that has the most, so that a flood pushes out only its own. */
+  #evictCaller(): void {
+    const byIp = new Map<string, TcpConnection[]>();
+    for (const caller of this.#callers) {
+      if (!byIp.get(caller.remoteIp)?.push(caller)) byIp.set(caller.remoteIp, [caller]);
+    }
+    const [oldest] = [...byIp.values()].reduce((most, callers) =>
+      callers.length > most.length ? callers : most,
+    );
+    oldest?.end('broken');
+  }
+
+  #connect(to: Address | IncomingConnection): TcpConnection {
+    const { handshakeTimeoutMs: timeoutMs, protection } = this.options;
+    return new TcpConnection(this.stack, this, to, { timeoutMs, tls: protection.tls });
+  }
+
   start(): void {
+    this.options.protection.start();
     this.stack.every(this.options.idleTimeoutMs / IDLE_TICKS, () => this.#tick());
   }
 
@@ -86,6 +124,7 @@ export class TcpMesh implements ConnectionOwner {
 
   identified({ dialled }: TcpConnection, member: Member): void {
     const peer = this.#peer(member);
+    this.obstacles.clear(dialled ?? member.address);
     const inquiries = dialled && this.#dials.get(formatAddress(dialled))?.inquiries.splice(0);
     for (const { frame } of inquiries ?? []) peer.send(frame, true);
     // One process listens at an address, so whoever had it before is dead.
@@ -121,10 +160,20 @@ export class TcpMesh implements ConnectionOwner {
     if (peer?.connection === connection) return this.#lose(peer, isDead);
     if (!connection.dialled || ending === 'duplicate') return;
 
+    const isRepeated = !connection.peer && this.obstacles.note(connection.dialled, connection.obstacle);
+    // Once, it may just have been closing.
+    if (isRepeated && connection.obstacle === HUNG_UP)
+      this.stack.drop(`a connection to ${formatAddress(connection.dialled)}: ${HUNG_UP}.`);
+
     for (const waiting of this.#peersAt(connection.dialled)) {
       if (!waiting.connection) this.#lose(waiting, isDead);
     }
     if (isDead) for (const inquiry of inquiries) inquiry.nobody();
+  }
+
+  handOver(connection: TcpConnection, request: string, socket: Connection): ConnectionEvents | undefined {
+    this.#callers.delete(connection);
+    return this.desk?.(request, socket);
   }
 
   #peer(member: Member): TcpPeer {
@@ -140,7 +189,7 @@ export class TcpMesh implements ConnectionOwner {
   #dial(address: Address): Dial {
     const key = formatAddress(address);
     const dial = this.#dials.get(key) ?? {
-      connection: new TcpConnection(this.stack, this, address, this.options.handshakeTimeoutMs),
+      connection: this.#connect(address),
       inquiries: [],
     };
     this.#dials.set(key, dial);

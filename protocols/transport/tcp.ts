@@ -6,15 +6,18 @@ import type { Transport } from '../../lib/core/services.js';
 import { MAX_FRAME_BODY_BYTES } from '../../lib/wire/frame.js';
 import { messageFrame } from '../../lib/wire/message.js';
 import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding } from './binding.js';
+import { certificateOptions, checkCertificates, Protection } from './protection.js';
 import { checkFrameSize, loopBack } from './sending.js';
 import { TcpMesh } from './tcp-mesh.js';
 
 export const tcp = defineLayer(
   {
     name: 'TCP',
-    summary: 'Carries checksummed frames over one connection per pair of members.',
+    summary:
+      'Carries checksummed frames over one connection per pair of members, in TLS if it has a secret or a certificate.',
     options: {
       ...bindOptions,
+      ...certificateOptions,
       sock_conn_timeout: option
         .duration()
         .default(2000)
@@ -28,11 +31,14 @@ export const tcp = defineLayer(
         .default(16_000_000)
         .describe('What may wait for one slow peer. More is dropped, and sent again by the layers above.'),
     },
+    check: checkCertificates,
     provides: ['transport'],
   },
   (stack, options) => {
     const { network } = stack.env;
+    const protection = new Protection(stack, options);
     const mesh = new TcpMesh(stack, {
+      protection,
       handshakeTimeoutMs: options.sock_conn_timeout,
       maxQueuedBytes: options.max_queued_bytes,
       idleTimeoutMs: options.idle_timeout,
@@ -50,6 +56,10 @@ export const tcp = defineLayer(
       },
       group: undefined,
       ports: usualPorts(options),
+      isProtected: Boolean(options.secret ?? options.tls_cert),
+      secrets: options.secret ?? [],
+      obstacles: () => mesh.obstacles.recent(),
+      attend: (desk) => void (mesh.desk = desk),
       isolated: false,
       whyUnreachable: (ip) => whyUnreachable(port, ip),
       watch: (member) => void mesh.reach(member),
@@ -62,9 +72,7 @@ export const tcp = defineLayer(
     return {
       services: { transport },
       async open() {
-        port = await binding.open(network, options, (address) =>
-          network.listen(address, (socket) => mesh.accept(socket)),
-        );
+        port = await binding.open(network, options, protection, (address) => mesh.listen(address));
         return port.advertised;
       },
       start: () => mesh.start(),

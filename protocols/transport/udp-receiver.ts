@@ -1,9 +1,10 @@
 import type { StackBase } from '../../lib/core/layer.js';
 import { frozenMember, type Member } from '../../lib/core/member.js';
-import { ANYONE, recipientTagOf, unwrap } from '../../lib/wire/datagram.js';
+import { ANYONE, recipientTagOf, UNREADABLE, unwrap } from '../../lib/wire/datagram.js';
 import { openFrame } from '../../lib/wire/frame.js';
 import { decodeControl, whyRefuse } from '../../lib/wire/handshake.js';
 import { decodeMessage } from '../../lib/wire/message.js';
+import type { UdpSeal } from './udp-seal.js';
 
 const MAX_KNOWN_SENDERS = 4096;
 
@@ -13,21 +14,35 @@ export class UdpReceiver {
   readonly #senders = new Map<string, Member>();
   readonly #ownTag: number;
 
-  constructor(private readonly stack: StackBase) {
+  constructor(
+    private readonly stack: StackBase,
+    private readonly seal: UdpSeal | undefined,
+  ) {
     this.#ownTag = recipientTagOf(stack.self);
   }
 
-  receive(datagram: Buffer): void {
-    const { stack } = this;
-    const body = openFrame(datagram);
+  receive(datagram: Buffer, fromIp: string): void {
+    const { stack, seal } = this;
+    const unsealed = seal?.unseal(datagram, fromIp);
+    if (seal && !unsealed) return;
+    const body = openFrame(unsealed?.frame ?? datagram);
     const unwrapped = body && unwrap(body);
-    if (!unwrapped) return stack.drop("a datagram that is damaged, or not Quorate's");
+    if (!unwrapped) return stack.drop(UNREADABLE);
     const { greeting, recipientTag } = unwrapped;
     const sender = this.#senderOf(greeting);
     // Our own multicasts come back, because other members on this machine must get them.
     if (!sender || sender.id === stack.self.id || (recipientTag !== ANYONE && recipientTag !== this.#ownTag))
       return;
-    const message = decodeMessage(unwrapped.message, sender, stack.self);
+    const { message } = unwrapped;
+    if (!seal || !unsealed) return this.#deliver(message, sender);
+    const control = decodeControl(message);
+    if (control) seal.follow(unsealed, sender, control);
+    else seal.admit(unsealed, sender, () => this.#deliver(message, sender));
+  }
+
+  #deliver(bytes: Buffer, sender: Member): void {
+    const { stack } = this;
+    const message = decodeMessage(bytes, sender, stack.self);
     if (message) stack.up(message);
     else stack.drop('a malformed message');
   }

@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import { isLoopback, type Address } from '../../lib/core/address.js';
+import { isLoopback, sameAddress, type Address } from '../../lib/core/address.js';
 import type { DatagramSocket, Listener, MulticastGroup, Network } from '../../lib/core/env.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
@@ -9,12 +9,16 @@ import { option } from '../../lib/core/options.js';
 import type { Transport } from '../../lib/core/services.js';
 import { ANYONE, envelopeOf, recipientTagOf } from '../../lib/wire/datagram.js';
 import { FRAME_PREFIX_BYTES } from '../../lib/wire/frame.js';
-import { helloFrom } from '../../lib/wire/handshake.js';
+import { controlFrame, helloFrom, type Control } from '../../lib/wire/handshake.js';
 import { messageFrame } from '../../lib/wire/message.js';
+import { SEAL_BYTES } from '../../lib/wire/seal.js';
 import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding } from './binding.js';
+import { Obstacles } from './obstacles.js';
+import { Protection } from './protection.js';
 import { checkFrameSize, loopBack } from './sending.js';
 import { TcpMesh } from './tcp-mesh.js';
 import { UdpReceiver } from './udp-receiver.js';
+import { UdpSeal } from './udp-seal.js';
 
 const MAX_DATAGRAM_BYTES = 65_000;
 /** Fits a 1500-byte link under IPv6 and a tunnel's headers. One lost IP fragment would lose a whole datagram. */
@@ -37,7 +41,7 @@ export const udp = defineLayer(
   {
     name: 'UDP',
     summary:
-      'Carries checksummed datagrams, by IP multicast if it has a group. It also listens on the TCP port of the same number, where a closing connection shows that a process has died.',
+      'Carries checksummed datagrams, sealed if it has a secret, by IP multicast if it has a group. It also listens on the TCP port of the same number, where a closing connection shows that a process has died.',
     options: {
       ...bindOptions,
       ...groupOptions(
@@ -61,6 +65,7 @@ export const udp = defineLayer(
     let port: Binding<{ port: number; datagrams: DatagramSocket; listener: Listener }>;
     let group: MulticastGroup | undefined;
     let receiver: UdpReceiver | undefined;
+    let seal: UdpSeal | undefined;
     let packetBytes = 0;
     let toAnyone: Buffer;
     const envelopes = new WeakMap<Member, Buffer>();
@@ -68,7 +73,11 @@ export const udp = defineLayer(
 
     // A firewall may refuse TCP and pass UDP, so only a member that once accepted can be found dead.
     const watched = new Set<string>();
+    const protection = new Protection(stack, options);
+    /** No datagram is ever refused, so this lists all that were asked and are not in the view. */
+    const asked = new Obstacles(stack.env.clock);
     const mesh = new TcpMesh(stack, {
+      protection,
       handshakeTimeoutMs: 2000,
       idleTimeoutMs: 30_000,
       maxQueuedBytes: 0,
@@ -76,11 +85,19 @@ export const udp = defineLayer(
       died: (member) => watched.has(member.id) && stack.notify({ type: 'disconnected', member }),
     });
 
-    function frameFor(to: Member | undefined, message: Message): Buffer[] {
+    function envelopeFor(to: Member | undefined): Buffer | undefined {
       if (to && !envelopes.has(to))
         envelopes.set(to, envelopeOf(helloFrom(stack.self, stack.cluster), recipientTagOf(to)));
-      return checkFrameSize(messageFrame(message, to ? envelopes.get(to) : toAnyone), MAX_DATAGRAM_BYTES);
+      return to ? envelopes.get(to) : toAnyone;
     }
+
+    const sealed = (frame: Buffer[]): Buffer[] => seal?.seal(frame) ?? frame;
+
+    const frameFor = (to: Member | undefined, message: Message): Buffer[] =>
+      sealed(checkFrameSize(messageFrame(message, envelopeFor(to)), MAX_DATAGRAM_BYTES));
+
+    const tell = (to: Member, control: Control): void =>
+      port.socket.datagrams.send(to.address, sealed(controlFrame(control, envelopeFor(to))));
 
     const transport: Transport = {
       maxMessageBytes: MAX_DATAGRAM_BYTES - MAX_ENVELOPE_BYTES,
@@ -97,6 +114,10 @@ export const udp = defineLayer(
         return group?.address;
       },
       ports: usualPorts(options),
+      isProtected: Boolean(options.secret),
+      secrets: options.secret ?? [],
+      obstacles: () => asked.recent(),
+      attend: (desk) => void (mesh.desk = desk),
       isolated: false,
       whyUnreachable: (ip) =>
         whyUnreachable(port, ip) ??
@@ -105,15 +126,19 @@ export const udp = defineLayer(
           : `this member listens on ${port.bound.host}. Use addresses of one kind`),
       watch: (member) => void mesh.reach(member),
       sendToAddress(address, message, nobody) {
-        if (isOwn(port, address)) nobody();
-        else port.socket.datagrams.send(address, frameFor(undefined, message));
+        if (isOwn(port, address)) return nobody();
+        const isMissing =
+          address !== group?.address && !others.some((other) => sameAddress(other.address, address));
+        // One with another secret never answers a datagram. A connection tells us that this is why.
+        if (isMissing && asked.note(address, 'no answer')) mesh.probe(address);
+        port.socket.datagrams.send(address, frameFor(undefined, message));
       },
     };
 
     const events = {
       datagram(bytes: Buffer, fromIp: string): void {
         // A group's socket also hears what other programs have joined on other interfaces.
-        if (receiver && !whyUnreachable(port, fromIp)) receiver.receive(bytes);
+        if (receiver && !whyUnreachable(port, fromIp)) receiver.receive(bytes, fromIp);
       },
       error: (error: unknown) =>
         stack.drop(
@@ -124,7 +149,7 @@ export const udp = defineLayer(
     return {
       services: { transport },
       async open() {
-        port = await binding.open(network, options, async ({ host, port: wanted }: Address) => {
+        port = await binding.open(network, options, protection, async ({ host, port: wanted }: Address) => {
           if (options.mcast_addr) group = groupOn(host, options.mcast_addr, options);
           const receiveBufferBytes = options.recv_buf_size;
           const datagrams = await network.bind(
@@ -132,9 +157,7 @@ export const udp = defineLayer(
             events,
           );
           try {
-            const listener = await network.listen({ host, port: datagrams.port }, (socket) =>
-              mesh.accept(socket),
-            );
+            const listener = await mesh.listen({ host, port: datagrams.port });
             return { port: datagrams.port, datagrams, listener };
           } catch (error) {
             await datagrams.close();
@@ -146,8 +169,9 @@ export const udp = defineLayer(
       start() {
         toAnyone = envelopeOf(helloFrom(stack.self, stack.cluster), ANYONE);
         const datagramBytes = options.datagram_size ?? datagramBytesOn(network, port.bound.host);
-        packetBytes = datagramBytes - FRAME_PREFIX_BYTES - toAnyone.length;
-        receiver = new UdpReceiver(stack);
+        if (options.secret) seal = new UdpSeal(stack, protection.keys, tell);
+        packetBytes = datagramBytes - FRAME_PREFIX_BYTES - toAnyone.length - (seal ? SEAL_BYTES : 0);
+        receiver = new UdpReceiver(stack, seal);
         mesh.start();
       },
       view({ members, left }) {

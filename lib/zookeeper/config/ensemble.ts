@@ -35,6 +35,7 @@ export function readMembership(entries: Entries, dataDir: string, givenId: Entry
   const peerType = entries.filled('peerType');
   const listenOnAll = entries.get('quorumListenOnAllIPs')?.boolean() ?? false;
   const allowInsecure = entries.get('quorate.allowInsecure')?.boolean() ?? false;
+  const secrets = entries.filled('quorate.secret')?.secrets();
   const givenHost = entries.filled('quorate.advertisedHost');
   const idFile = join(dataDir, 'myid');
 
@@ -82,7 +83,7 @@ export function readMembership(entries: Entries, dataDir: string, givenId: Entry
     server === own ? { ...own, peer: { ...own.peer, host: advertisedHost } } : server,
   );
   const bindHost = listenOnAll ? everyAddress : own.peer.host;
-  const ensemble = { servers, bindHost, advertisedHost, allowInsecure };
+  const ensemble = { servers, bindHost, advertisedHost, allowInsecure, secrets };
   return { serverId, standaloneEnabled, ensemble, ownLine };
 }
 

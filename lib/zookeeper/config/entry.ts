@@ -2,6 +2,8 @@ import { isAbsolute } from 'node:path';
 import { errorAt } from '../../config/description.js';
 import { anyOf, quote } from '../../config/wording.js';
 import type { QuorateError } from '../../core/errors.js';
+import { option } from '../../core/options.js';
+import type { Secret } from '../../core/secret.js';
 import { parseHost } from './server-entry.js';
 
 const MAX_INT32 = 2 ** 31 - 1;
@@ -56,6 +58,12 @@ export class Entry {
 
   boolean(): boolean {
     return this.oneOf(['true', 'false']) === 'true';
+  }
+
+  secrets(): Secret[] {
+    const { data, error } = option.secrets().safeParse(this.text());
+    if (data) return data;
+    throw this.error(`${error.issues[0]?.message ?? 'is not valid'}.`);
   }
 
   host(): string {

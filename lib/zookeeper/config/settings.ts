@@ -1,4 +1,5 @@
 import type { Address } from '../../core/address.js';
+import type { Secret } from '../../core/secret.js';
 import type { TlsOptions } from '../../core/env.js';
 
 /** One `server.N` line. */
@@ -20,6 +21,7 @@ export interface Ensemble {
   readonly bindHost: string;
   readonly advertisedHost: string;
   readonly allowInsecure: boolean;
+  readonly secrets: readonly Secret[] | undefined;
 }
 
 /** All that a server runs on: checked, and with every default filled in. */

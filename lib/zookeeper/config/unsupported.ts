@@ -10,7 +10,8 @@ interface Refusal {
 
 const OFF = /^(false|no)$/i;
 const ON = /^true$/i;
-const PRIVATE_NETWORK = 'Remove it, keep the peers on a private network, and set quorate.allowInsecure=true.';
+const USE_A_SECRET =
+  'Remove it, and give all servers the same quorate.secret, which authenticates and encrypts their traffic.';
 const MAJORITY = 'Remove it. A quorum is a majority of the participants.';
 const DIGEST_USERS = 'Remove it, and use DIGEST-MD5 users in jaas.conf or client certificates.';
 
@@ -26,13 +27,13 @@ const REFUSALS: readonly Refusal[] = [
     names: /^quorum\.auth\.(enableSasl|learnerRequireSasl|serverRequireSasl)$/,
     harmless: OFF,
     needs: 'SASL between servers',
-    cure: PRIVATE_NETWORK,
+    cure: USE_A_SECRET,
   },
   {
     names: /^(sslQuorum|portUnification)$/,
     harmless: OFF,
     needs: 'TLS between servers',
-    cure: PRIVATE_NETWORK,
+    cure: USE_A_SECRET,
   },
   {
     names: /^client\.portUnification$/,

@@ -1,10 +1,9 @@
 import { join } from 'node:path';
 import { builtIns } from '../../built-in.js';
-import { setUp } from '../../channel/setup.js';
+import { setUp, type ChannelOptions } from '../../channel/setup.js';
 import type { StackObject } from '../../config/index.js';
 import { formatAddress } from '../../core/address.js';
 import type { Disk } from '../../core/disk.js';
-import type { Env } from '../../core/env.js';
 import { QuorateError } from '../../core/errors.js';
 import { Channel } from '../../index.js';
 import type { Ensemble, ServerEntry, Settings } from '../config/settings.js';
@@ -65,10 +64,11 @@ function stackOf(settings: Settings): StackObject {
 
 /** The member of the stack under one server. It hosts the ZooKeeper machine, and no block. */
 export class ServerChannel extends Channel {
-  constructor(settings: Settings, env: Env) {
+  constructor(settings: Settings, world: Pick<ChannelOptions, 'env' | 'logger'>) {
     const name = settings.ensemble ? memberName(settings.serverId) : 'standalone';
     const machines = new Map([[ZOOKEEPER_MACHINE, () => new ZooKeeperMachine()]]);
-    super(setUp(stackOf(settings), { name, env }, { ...builtIns, machines }));
+    const properties = { secret: settings.ensemble?.secrets?.map((secret) => secret.reveal()) };
+    super(setUp(stackOf(settings), { name, properties, ...world }, { ...builtIns, machines }));
   }
 
   /** Serving takes a quorum, and no view. So it must not wait for a coordinator that it cannot reach. */
@@ -105,9 +105,8 @@ const SETTINGS_BY_OPTION: Readonly<Record<string, string>> = {
 /** The stack's errors name its own options, which a user of zoo.cfg has never seen. */
 export function inZooKeepersTerms(error: unknown): unknown {
   if (!(error instanceof QuorateError)) return error;
-  const message = error.message.replace(
-    /(?<![\w/])[a-z]+_[a-z]+\b(?!\/)/g,
-    (option) => SETTINGS_BY_OPTION[option] ?? option,
-  );
+  const message = error.message
+    .replace(/(?<![\w/])[a-z]+_[a-z]+\b(?!\/)/g, (option) => SETTINGS_BY_OPTION[option] ?? option)
+    .replace('the property "secret"', 'quorate.secret');
   return new QuorateError(error.code, message, { cause: error });
 }

@@ -44,11 +44,14 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
   #failure: QuorateError | undefined;
   #closing: Promise<void> | undefined;
 
-  private constructor(settings: Settings, world: Env) {
+  private constructor(settings: Settings, world: Env, isSimulated: boolean) {
     super();
     this.#supervisor = new Supervisor(world, (error) => this.#fail(error));
     const { env } = this.#supervisor;
-    this.channel = this.#member = new ServerChannel(settings, world);
+    this.channel = this.#member = new ServerChannel(
+      settings,
+      isSimulated ? { env: world } : { logger: world.log },
+    );
     this.#serving = new Condition(
       new Waits(world.clock),
       () => this.role !== undefined && this.role !== 'read-only',
@@ -77,7 +80,7 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
     const env = { ...world, log: options.logger ?? world.log };
     for (const note of notes) env.log.info({}, note);
     await refuseApacheFiles(settings, env.disk);
-    const server = new ZooKeeperServer(settings, env);
+    const server = new ZooKeeperServer(settings, env, options.env !== undefined);
     try {
       await server.#open(settings);
     } catch (error) {

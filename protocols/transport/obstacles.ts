@@ -1,0 +1,34 @@
+import { formatAddress, type Address } from '../../lib/core/address.js';
+import type { Clock } from '../../lib/core/env.js';
+import type { Obstacle } from '../../lib/core/services.js';
+
+/** Longer than any wait between two searches. */
+const MEMORY_MS = 15_000;
+const MAX_ADDRESSES = 256;
+
+/** The addresses that were lately tried in vain, for `status()`. */
+export class Obstacles {
+  /** Oldest first. */
+  readonly #byAddress = new Map<string, Obstacle & { at: number }>();
+
+  constructor(private readonly clock: Clock) {}
+
+  /** True if it was the same the last time. */
+  note(address: Address, reason: string): boolean {
+    const key = formatAddress(address);
+    const isRepeated = this.#byAddress.get(key)?.reason === reason;
+    this.#byAddress.delete(key);
+    this.#byAddress.set(key, { address, reason, at: this.clock.now() });
+    const [oldest = ''] = this.#byAddress.keys();
+    if (this.#byAddress.size > MAX_ADDRESSES) this.#byAddress.delete(oldest);
+    return isRepeated;
+  }
+
+  clear(address: Address): void {
+    this.#byAddress.delete(formatAddress(address));
+  }
+
+  recent(): Obstacle[] {
+    return [...this.#byAddress.values()].filter(({ at }) => this.clock.now() - at < MEMORY_MS);
+  }
+}
