@@ -57,17 +57,18 @@ export function lan() {
           `table inet loss { chain in { type filter hook prerouting priority -450; numgen random mod 100 < ${percent} counter drop; }; }`,
         ),
       lost: () => Number(/packets (\d+)/.exec(ip(`netns exec ${name} nft list table inet loss`))[1]),
-      member() {
+      /** `resolver` is a file that this process alone sees as /etc/resolv.conf. */
+      member(script = new URL('member.js', import.meta.url), resolver = undefined) {
+        const bind = resolver
+          ? ['sh', '-c', 'mount --bind "$0" /etc/resolv.conf && exec "$@"', resolver]
+          : [];
         members.push(
-          new Remote(new URL('member.js', import.meta.url), {
-            execPath: 'ip',
-            execArgv: [...inside, process.execPath],
-          }),
+          new Remote(script, { execPath: 'ip', execArgv: [...inside, ...bind, process.execPath] }),
         );
         return members.at(-1);
       },
     };
   }
 
-  return { host };
+  return { host, inHub: () => ['netns', 'exec', namespaces[0]] };
 }

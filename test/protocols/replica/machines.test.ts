@@ -106,6 +106,30 @@ describeOnBoth('machine versions', () => {
   );
 
   it(
+    'rise under load in a rolling upgrade, in which no call fails and none sees the new version early',
+    simulated(async (sim) => {
+      const names = [...'ABC'];
+      await sim.cluster(snapshotting(), names, { machines: { tally: tally(1) } });
+      const results = [];
+      for (const [place, name] of names.entries()) {
+        const state = { isRolling: true };
+        const load = (async () => {
+          while (state.isRolling) results.push(await bump(sim.channel(names[(place + 1) % 3])));
+        })();
+        await sim.channel(name).close();
+        await sim.sleep(100);
+        expect(results.filter((result) => typeof result !== 'number')).to.eql([]);
+        await deploy(sim, name, 2);
+        state.isRolling = false;
+        await load;
+      }
+      results.push(await bump(sim.channel('A')));
+      expect(results.map((result) => result.count ?? result)).to.eql(results.map((_, place) => place + 1));
+      expect(results.at(-1)).to.eql({ count: results.length });
+    }),
+  );
+
+  it(
     'refuses the first command of a machine that most voters lack',
     simulated(async (sim) => {
       const [, b] = await sim.cluster(snapshotting());
