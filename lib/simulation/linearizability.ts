@@ -1,0 +1,130 @@
+import { isDeepStrictEqual } from 'node:util';
+
+export interface Operation<Input = unknown> {
+  readonly input: Input;
+  /** Ignored if there is no `end`. */
+  readonly output?: unknown;
+  /** On one clock for the whole history. Operations that touch count as overlapping. */
+  readonly start: number;
+  /** Leave it out if the outcome is unknown: the operation may then take effect at any later time, or never. */
+  readonly end?: number | undefined;
+}
+
+/** How the object behaves when it gets one call at a time. States and inputs are JSON, and are never changed. */
+export interface Model<State, Input> {
+  readonly initial: State;
+  step(state: State, input: Input): readonly [next: State, output: unknown];
+}
+
+export interface Violation<State, Input> {
+  /** The first to end that no order can explain. */
+  readonly operation: Operation<Input>;
+  /** What the object may have been before it, and what else was under way. */
+  readonly states: readonly State[];
+  readonly concurrent: readonly Operation<Input>[];
+}
+
+/** One way in which the history so far may have gone. The masks say which open operations have taken effect. */
+interface World<State> {
+  readonly state: State;
+  readonly pending: bigint;
+  readonly unknown: bigint;
+}
+
+const MAX_WORLDS = 200_000;
+
+/** A world that has used up more of the unknown operations, to no other end, can explain nothing more. */
+class Worlds<State> {
+  readonly all: World<State>[] = [];
+  readonly #unknownMasks = new Map<string, bigint[]>();
+
+  add(world: World<State>): void {
+    const key = `${world.pending} ${JSON.stringify(world.state)}`;
+    const masks = this.#unknownMasks.get(key) ?? [];
+    if (masks.some((mask) => (mask & world.unknown) === mask)) return;
+    this.#unknownMasks.set(key, [...masks, world.unknown]);
+    if (this.all.push(world) > MAX_WORLDS)
+      throw new RangeError(
+        'The history has too many operations open at once to check. Spread them over more keys.',
+      );
+  }
+}
+
+/** Goes through the history in order, and lets an operation take effect only when one that ends forces the matter. */
+class Search<State, Input> {
+  worlds: readonly World<State>[];
+  /** By their bit. */
+  readonly pending = new Map<bigint, Operation<Input>>();
+  /** Those with equal inputs are interchangeable, so only the first unused of each kind is tried. */
+  readonly #unknown = new Map<string, { input: Input; bits: bigint[] }>();
+  #nextUnknownBit = 1n;
+
+  constructor(private readonly model: Model<State, Input>) {
+    this.worlds = [{ state: model.initial, pending: 0n, unknown: 0n }];
+  }
+
+  begin(operation: Operation<Input>): void {
+    if (operation.end === undefined) {
+      const key = JSON.stringify([operation.input]);
+      const bits = [...(this.#unknown.get(key)?.bits ?? []), (this.#nextUnknownBit <<= 1n)];
+      this.#unknown.set(key, { input: operation.input, bits });
+      return;
+    }
+    let bit = 1n;
+    while (this.pending.has(bit)) bit <<= 1n;
+    this.pending.set(bit, operation);
+  }
+
+  /** False if it cannot have taken effect in any world. */
+  end(operation: Operation<Input>): boolean {
+    const [own] = [...this.pending].find(([, open]) => open === operation) as [bigint, unknown];
+    const [reached, settled] = [new Worlds<State>(), new Worlds<State>()];
+    for (const world of this.worlds) reached.add(world);
+    for (const world of reached.all) {
+      if (world.pending & own) settled.add({ ...world, pending: world.pending ^ own });
+      else for (const next of this.#successors(world)) reached.add(next);
+    }
+    this.pending.delete(own);
+    if (settled.all.length > 0) this.worlds = settled.all;
+    return settled.all.length > 0;
+  }
+
+  *#successors({ state, pending, unknown }: World<State>): Iterable<World<State>> {
+    for (const [bit, operation] of this.pending) {
+      if (pending & bit) continue;
+      const [next, output] = this.model.step(state, operation.input);
+      if (isDeepStrictEqual(output, operation.output)) yield { state: next, pending: pending | bit, unknown };
+    }
+    for (const { input, bits } of this.#unknown.values()) {
+      const bit = bits.find((candidate) => !(unknown & candidate));
+      if (bit) yield { state: this.model.step(state, input)[0], pending, unknown: unknown | bit };
+    }
+  }
+}
+
+/**
+ * Undefined if the history is linearizable. Check each independent key by itself, and leave out calls that were
+ * refused for certain. The method is Lowe's just-in-time linearization.
+ */
+export function findViolation<State, Input>(
+  model: Model<State, Input>,
+  history: readonly Operation<Input>[],
+): Violation<State, Input> | undefined {
+  const events = history
+    .flatMap((operation) => [
+      { at: operation.start, isEnd: false, operation },
+      ...(operation.end === undefined ? [] : [{ at: operation.end, isEnd: true, operation }]),
+    ])
+    .sort((a, b) => a.at - b.at || Number(a.isEnd) - Number(b.isEnd));
+  const search = new Search(model);
+  for (const { isEnd, operation } of events) {
+    if (!isEnd) search.begin(operation);
+    else if (!search.end(operation))
+      return {
+        operation,
+        states: search.worlds.map(({ state }) => state),
+        concurrent: [...search.pending.values()],
+      };
+  }
+  return undefined;
+}
