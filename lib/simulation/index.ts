@@ -54,6 +54,7 @@ export { GroupChecker } from './group-checker.js';
 export { findViolation, type Model, type Operation, type Violation } from './linearizability.js';
 export type { LogLine } from './logger.js';
 export type { Interceptor, Packet, PacketHeader } from './packet.js';
+export { RaftChecker } from './raft-checker.js';
 export type { SeededRandom } from './random.js';
 export type { ClusterOptions, CrashOptions, MemberOptions, Simulation, Who } from './simulation.js';
 export type { NetworkFaults } from './wires.js';

@@ -16,6 +16,8 @@ const NOBODY: Member = { id: '', name: '', address: { host: '', port: 0 } };
 /** One message on its way between two members. */
 export class Packet {
   #message: Message | undefined;
+  /** Several interceptors may ask for the same. */
+  #latest: { layer: string; header: PacketHeader | undefined } | undefined;
 
   constructor(
     readonly from: string,
@@ -44,7 +46,10 @@ export class Packet {
   header(layer: string): PacketHeader | undefined {
     for (let header = this.#decoded.headers; header; header = header.above) {
       const definition = this.layers.get(header.layerId);
-      if (definition?.name === layer) return headerCodecOf(definition)?.decode(header.body);
+      if (definition?.name !== layer) continue;
+      if (this.#latest?.layer !== layer)
+        this.#latest = { layer, header: headerCodecOf(definition)?.decode(header.body) };
+      return this.#latest.header;
     }
     return undefined;
   }

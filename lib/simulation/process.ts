@@ -13,6 +13,8 @@ export class SimulatedProcess implements Clock {
   /** Timers that are neither cancelled nor done. */
   timers = 0;
   #stalledUntil = 0;
+  /** The clock has run at `rate` since it read `reading`, at the true time `since`. */
+  #pace = { rate: 1, since: 0, reading: 0 };
   #backlog: { timers: (() => void)[]; inputs: (() => void)[] } | undefined;
 
   constructor(
@@ -27,11 +29,16 @@ export class SimulatedProcess implements Clock {
   }
 
   now(): number {
-    return this.scheduler.now;
+    const { rate, since, reading } = this.#pace;
+    return reading + (this.scheduler.now - since) * rate;
+  }
+
+  setRate(rate: number): void {
+    this.#pace = { rate, since: this.scheduler.now, reading: this.now() };
   }
 
   wallTime(): number {
-    return WALL_TIME_AT_START + Math.floor(this.scheduler.now) + this.wallOffsetMs;
+    return WALL_TIME_AT_START + Math.floor(this.now()) + this.wallOffsetMs;
   }
 
   after(delayMs: number, action: () => void): Timer {
@@ -43,7 +50,7 @@ export class SimulatedProcess implements Clock {
       return true;
     };
     this.timers++;
-    const event = this.scheduler.at(this.scheduler.now + delayMs, () =>
+    const event = this.scheduler.at(this.scheduler.now + delayMs / this.#pace.rate, () =>
       this.#run('timers', () => end() && action()),
     );
     return {

@@ -243,6 +243,11 @@ export class Simulation {
     this.#runOf(who).process.wallOffsetMs += byMs;
   }
 
+  /** Makes the member's clocks and new timers run fast (above 1) or slow, until it restarts. */
+  setClockRate(who: Who, rate: number): void {
+    this.#runOf(who).process.setRate(rate);
+  }
+
   /** Ends the member on the spot. Its calls in flight reject, so that nothing waits for them for ever. */
   crash(who: Who, { keepUnsynced = false, silently = false }: CrashOptions = {}): void {
     const { process, program } = this.#runOf(who);

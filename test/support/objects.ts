@@ -1,3 +1,4 @@
+import { expect } from 'chai';
 import { ObjectClient, ObjectService } from '../../lib/objects/index.js';
 
 export const urlOf = ({ name }) => `http://${name.toLowerCase()}`;
@@ -77,5 +78,33 @@ export class Replicas {
       close() {},
     }));
     return client;
+  }
+}
+
+/** Remembers the final replies to each update, which must all be the same. */
+export class Replies {
+  byRequest = new Map();
+  copies = 0;
+
+  note(url, request, reply) {
+    if (!/(write|gamble)$/.test(url) || !/^\{"status":"(OK|FAILED)"/.test(reply)) return;
+    const key = `${new URL(url).pathname} ${request}`;
+    this.copies += this.byRequest.has(key);
+    this.byRequest.set(key, (this.byRequest.get(key) ?? new Set()).add(reply));
+  }
+
+  verify() {
+    expect([...this.byRequest].filter(([, replies]) => replies.size > 1)).to.eql([]);
+  }
+}
+
+/** Each client's lines are exactly those that it got a receipt for, in its order. */
+export async function verifyLines(clients, objIds, receipts) {
+  for (const objId of objIds) {
+    for (const [name, client] of Object.entries(clients)) {
+      const lines = await client.object(objId).lines();
+      const isOurs = ({ text }) => text.startsWith(`${name} ${objId} `);
+      expect(lines.filter(isOurs)).to.eql(receipts.filter(isOurs));
+    }
   }
 }

@@ -1,0 +1,281 @@
+import { someOf } from './plan.js';
+
+const CALM = { loss: 0, duplication: 0, reordering: 0, delayMs: [0.1, 0.5] };
+const ERRAND_ENDINGS = ['CHANGE_REFUSED', 'OUTCOME_UNKNOWN', 'TIMEOUT', 'CLOSED'];
+
+/** The steps of the protocols at which a fault does the most harm. */
+const MOMENTS = {
+  RAFT: [
+    'requestVote',
+    'vote',
+    'vote',
+    'append',
+    'appended',
+    'rejected',
+    'snapshot',
+    'stored',
+    'takeOver',
+    'alive',
+  ],
+  ZAB: [
+    'leaderInfo',
+    'ackEpoch',
+    'diff',
+    'trunc',
+    'snap',
+    'newLeader',
+    'newLeader',
+    'ack',
+    'upToDate',
+    'proposals',
+  ],
+  GMS: ['prepare', 'report', 'cut', 'progress', 'commit'],
+};
+
+/** All that can go wrong. Each method named in `kinds` does one thing to one member, and returns at once. */
+export class Faults {
+  #ambush;
+
+  constructor(readonly run) {
+    Object.assign(this, { sim: run.sim, random: run.sim.random, fleet: run.fleet, names: run.plan.names });
+    this.sim.intercept((packet) => void this.#springAmbush(packet));
+  }
+
+  get kinds() {
+    const { hasConsensus, isDurable, isZooKeeper } = this.run.plan;
+    const always = [
+      'isolate',
+      'cut',
+      'sever',
+      'split',
+      'flap',
+      'weather',
+      'stall',
+      'stepClock',
+      'driftClock',
+    ];
+    // A disk may be lost only while the voters are known, so a run has one or the other.
+    const membership =
+      isZooKeeper || this.random.chance(0.5) ? ['wipe', 'flipBit'] : ['changeVoters', 'changeVoters'];
+    return [
+      ...always,
+      ...['crash', 'close', 'rollingRestart', 'ambush', 'ambush', 'ambush'],
+      ...(hasConsensus ? ['transfer', 'dethrone', 'dethrone'] : []),
+      ...(isDurable
+        ? ['crashInMidWrite', 'blackout', 'slowDisk', 'slowDisk', 'hangDisk', 'breakDisk', ...membership]
+        : []),
+    ];
+  }
+
+  async storm() {
+    const { sim, random, run, names } = this;
+    const kinds = someOf(random, this.kinds, random.pick([0.15, 0.3, 0.6]));
+    const longestPauseMs = random.pick([100, 300, 1000, 3000]);
+    for (const name of names) sim.disk(name).shortWrites = random.chance(0.1);
+    for (const end = sim.now + run.plan.stormMs; sim.now < end;) {
+      const name = random.chance(0.3) ? (this.fleet.leaders[0] ?? names[0]) : random.pick(names);
+      if (random.chance(0.25)) this.#do('heal');
+      else this.#do(random.pick(kinds), name);
+      // Short pauses land one fault in the middle of the recovery from another.
+      await sim.sleep(
+        Math.min(end - sim.now, random.fraction() * random.pick([5, longestPauseMs, longestPauseMs])),
+      );
+    }
+    run.isStormy = false;
+    this.#ambush = undefined;
+    this.#do('heal');
+    Object.assign(sim.network, CALM);
+    for (const name of names)
+      Object.assign(sim.disk(name), { latencyMs: 0.2, capacityBytes: Infinity, failSyncs: false });
+  }
+
+  heal() {
+    this.sim.heal();
+  }
+
+  isolate(name) {
+    this.sim.partition([name], this.names);
+  }
+
+  cut(name) {
+    this.sim.cut(name, this.random.pick(this.names));
+  }
+
+  sever(name) {
+    this.sim.partition([name], [this.random.pick(this.names)]);
+  }
+
+  split(name) {
+    const side = this.names.filter((other) => other === name || this.random.chance(0.35));
+    this.sim.partition(
+      side,
+      this.names.filter((other) => !side.includes(other)),
+    );
+  }
+
+  flap(name) {
+    const periodMs = this.random.pick([20, 150, 700]);
+    for (let step = 0; step < 6; step++) this.#later(step * periodMs, step % 2 ? 'heal' : 'isolate', name);
+  }
+
+  weather() {
+    const { random } = this;
+    Object.assign(this.sim.network, {
+      loss: random.pick([0, 0.01, 0.1, 0.3]),
+      duplication: random.pick([0, 0.1]),
+      reordering: random.pick([0, 0.1]),
+      delayMs: random.pick([CALM.delayMs, [1, 10], [0.1, 40]]),
+    });
+  }
+
+  stall(name) {
+    this.sim.stall(name, this.random.pick([50, 700, 1500, 2500]));
+  }
+
+  stepClock(name) {
+    this.sim.stepWallClock(name, this.random.pick([-3_600_000, 3_600_000]));
+  }
+
+  driftClock(name) {
+    this.sim.setClockRate(name, this.random.pick([0.95, 1.05]));
+  }
+
+  crash(name, pauseMs = this.#downtime()) {
+    const how = { keepUnsynced: this.random.chance(0.3), silently: this.random.chance(0.2) };
+    if (this.#mayStop) this.fleet.bounce(name, () => this.sim.crash(name, how), pauseMs);
+  }
+
+  blink(name) {
+    this.crash(name, 0);
+  }
+
+  close(name) {
+    if (this.#mayStop && this.fleet.lives.has(name))
+      this.fleet.bounce(name, (life) => life.close(), this.#downtime());
+  }
+
+  rollingRestart() {
+    this.names.forEach((name, place) => this.#later(place * 400, 'close', name));
+  }
+
+  blackout() {
+    for (const name of this.names) this.crash(name);
+  }
+
+  dethrone() {
+    for (const name of this.fleet.leaders)
+      this.#do(this.random.pick(['isolate', 'crash', 'split', 'stall']), name);
+  }
+
+  crashInMidWrite(name) {
+    let changesLeft = this.random.integer(1, 20);
+    this.sim.disk(name).beforeChange = () =>
+      --changesLeft === 0 && this.run.isStormy && this.#do('crash', name);
+  }
+
+  slowDisk(name) {
+    const latencyMs = this.random.pick([0.2, 3, 20]);
+    for (const other of this.random.chance(0.5) ? [name] : this.names)
+      this.sim.disk(other).latencyMs = latencyMs;
+  }
+
+  hangDisk(name) {
+    const release = this.sim.disk(name).holdSyncs(this.random.pick([/log-/, /log-/, /./]));
+    this.run.track(this.sim.sleep(this.random.pick([100, 1000, 4000])).then(release));
+  }
+
+  breakDisk(name) {
+    const disk = this.sim.disk(name);
+    this.fleet.excused.add(name);
+    if (this.random.chance(0.3)) disk.failSyncs = true;
+    else
+      disk.capacityBytes = disk.files().reduce((sum, { size }) => sum + size, this.random.integer(0, 3000));
+  }
+
+  wipe(name) {
+    this.#harmDisk(name, 'wiped disk', (disk) => (this.sim.crash(name), disk.wipe()));
+  }
+
+  /** After a clean close, because damage to the last write before a crash can pass for a torn write. */
+  flipBit(name) {
+    if (this.fleet.excused.has(name)) return;
+    this.#harmDisk(name, 'flipped bit', async (disk, life) => {
+      await life.close();
+      const { path, size } = this.random.pick(disk.files().filter(({ size }) => size > 0));
+      this.fleet.excused.add(name);
+      disk.flipBit(path, this.random.integer(0, size - 1), this.random.integer(0, 7));
+    });
+  }
+
+  transfer(name) {
+    this.#errand(name, 'transferLeadership', this.random.pick([undefined, ...this.names]));
+  }
+
+  changeVoters(name) {
+    for (let count = this.random.integer(1, 2); count > 0; count--)
+      this.#errand(name, this.random.pick(['addVoter', 'removeVoter']), this.random.pick(this.names));
+  }
+
+  /** Waits for some step of a protocol, and then strikes one or both of the two who take it. */
+  ambush() {
+    const { random, run } = this;
+    const layer =
+      run.plan.hasConsensus && random.chance(0.85) ? (run.plan.ready === 'zab' ? 'ZAB' : 'RAFT') : 'GMS';
+    this.#ambush = { layer, type: random.pick(MOMENTS[layer]), left: random.pick([1, 1, 2, 3, 5]) };
+    // Most such steps come only after some other fault.
+    if (random.chance(0.6)) this.#do(layer === 'GMS' ? 'blink' : 'dethrone', random.pick(this.names));
+  }
+
+  #springAmbush(packet) {
+    const { random } = this;
+    const ambush = this.#ambush;
+    if (!ambush || packet.header(ambush.layer)?.type !== ambush.type || --ambush.left > 0) return;
+    this.#ambush = undefined;
+    const strikes = [
+      'crash',
+      'blink',
+      'blink',
+      'isolate',
+      'split',
+      'stall',
+      ...(this.run.plan.isDurable ? ['blackout'] : []),
+    ];
+    if (random.chance(0.5))
+      this.sim.partition(
+        [packet.from],
+        this.names.filter((name) => name !== packet.to),
+      );
+    for (const name of someOf(random, [packet.from, packet.to], 0.6))
+      this.#later(random.fraction() * random.pick([0, 1, 5, 30]), random.pick(strikes), name);
+  }
+
+  /** An elastic group's memory is all that it has. */
+  get #mayStop() {
+    return this.run.plan.ready !== 'elastic' || this.fleet.mayLoseOne;
+  }
+
+  #downtime() {
+    return this.random.fraction() * this.random.pick([10, 300, 2500]);
+  }
+
+  #harmDisk(name, path, harm) {
+    if (!this.fleet.mayLoseOne) return;
+    this.run.paths.add(path);
+    this.fleet.unseat(name);
+    this.fleet.bounce(name, (life) => harm(this.sim.disk(name), life), this.#downtime());
+  }
+
+  #errand(name, method, subject) {
+    const errand = this.fleet.lives.get(name)?.channel[method](subject, { timeout: 2000 });
+    if (errand) this.run.track(errand.catch((error) => this.run.allow(error, ERRAND_ENDINGS)));
+  }
+
+  #later(delayMs, kind, name) {
+    void this.sim.sleep(delayMs).then(() => this.run.isStormy && this.#do(kind, name));
+  }
+
+  #do(kind, name) {
+    this.run.note(`${kind} ${name ?? ''}`);
+    this[kind](name);
+  }
+}

@@ -1,0 +1,136 @@
+import { ZooKeeperServer } from '../../lib/zookeeper/index.js';
+import { serverLines } from '../support/zk-sim.js';
+
+/** Starts, stops and restarts the members of a run, as an operator with a supervisor would. */
+export class Fleet {
+  /** The running process of each, as `{ channel, close, isServing }`, once it has got that far. */
+  lives = new Map();
+  /** Those that are being stopped, or wait to be started again. */
+  down = new Set();
+  /** Those that have not served since their disk was empty or damaged. No majority may count on them. */
+  #unseated;
+  /** Those whose disk has been made to fail, and who may therefore stop or log errors. */
+  excused = new Set();
+  /** Called with each new channel, and a promise of whether it got a view. */
+  observers = [];
+
+  constructor(readonly run) {
+    this.#unseated = new Set(run.plan.names);
+  }
+
+  get channels() {
+    return [...this.lives.values()].map(({ channel }) => channel);
+  }
+
+  get leaders() {
+    return this.channels.filter((channel) => channel.status().role === 'leader').map(({ name }) => name);
+  }
+
+  isLive(channel) {
+    return this.lives.get(channel.name)?.channel === channel;
+  }
+
+  get allServe() {
+    return this.run.plan.names.every((name) => !this.down.has(name) && this.lives.get(name)?.isServing());
+  }
+
+  /** Whether one member may lose all that it has, by the rules in the manual. */
+  get mayLoseOne() {
+    const { ready, voterCount } = this.run.plan;
+    for (const [name, { channel }] of this.lives) if (channel.status().ready) this.#unseated.delete(name);
+    const seats = ready === 'elastic' ? Math.min(5, voterCount) : voterCount;
+    const isFull = (channel) => channel.status().voters?.length === seats;
+    return voterCount >= 3 && this.#unseated.size === 0 && this.allServe && this.channels.every(isFull);
+  }
+
+  unseat(name) {
+    this.#unseated.add(name);
+  }
+
+  start(name) {
+    const starting = this.run.plan.isZooKeeper ? this.#startServer(name) : this.#startMember(name);
+    // One that crashes while it starts never finishes, so nobody waits for this.
+    starting.catch((error) => this.#stopped(name, error));
+  }
+
+  /** `stop` ends the process, and may do more to its disk. */
+  bounce(name, stop, pauseMs) {
+    if (this.down.has(name)) return;
+    const { sim } = this.run;
+    const life = this.lives.get(name);
+    this.down.add(name);
+    this.lives.delete(name);
+    if (this.run.plan.ready === 'elastic') this.unseat(name);
+    const restart = async () => {
+      await stop(life);
+      await sim.sleep(pauseMs);
+      this.down.delete(name);
+      this.start(name);
+    };
+    this.run.track(restart());
+  }
+
+  #stopped(name, error) {
+    const { sim } = this.run;
+    if (error.code === 'CLOSED') return;
+    if (!this.excused.has(name) || !['DISK_FAILED', 'DATA_DAMAGED'].includes(error.code))
+      return this.run.fail(error);
+    this.run.paths.add(error.code === 'DISK_FAILED' ? 'stop on a failing disk' : 'damage found');
+    const cure = () => {
+      sim.crash(name, { keepUnsynced: sim.random.chance(0.5) });
+      Object.assign(sim.disk(name), { capacityBytes: Infinity, failSyncs: false });
+      if (error.code === 'DATA_DAMAGED' && !this.#unseated.has(name)) this.run.fail(error);
+      if (error.code === 'DATA_DAMAGED') sim.disk(name).wipe();
+    };
+    this.bounce(name, cure, sim.random.pick([0, 300]));
+  }
+
+  async #startMember(name) {
+    const { sim, plan, machines } = this.run;
+    const { names, voterCount, ready, secret } = plan;
+    const place = names.indexOf(name);
+    const voteless =
+      ready === 'zab' ? { observers: names.slice(voterCount) } : { learner: place >= voterCount };
+    const properties = {
+      bind_port: 7800 + place,
+      hosts: names.map((_, other) => `127.0.0.1:${7800 + other}`),
+      secret,
+      ...(plan.isDurable && { members: names.slice(0, voterCount), ...voteless }),
+      ...(ready === 'elastic' && { port_range: 0, min_members: names.length }),
+    };
+    const channel = await sim.open(plan.stack, { name, properties, ...(plan.hasConsensus && { machines }) });
+    this.lives.set(name, { channel, close: () => channel.close(), isServing: () => channel.status().ready });
+    channel.on('error', (error) => this.isLive(channel) && this.#stopped(name, error));
+    const connecting = channel.connect();
+    const hasView = connecting.then(
+      () => true,
+      () => false,
+    );
+    for (const observe of this.observers) observe(channel, hasView);
+    await connecting.catch((error) => this.isLive(channel) && Promise.reject(error));
+  }
+
+  async #startServer(name) {
+    const { sim, plan } = this.run;
+    const id = plan.names.indexOf(name) + 1;
+    const config = {
+      ...{ myid: id, dataDir: '/data', clientPort: 2180 + id, tickTime: 500, maxClientCnxns: 0 },
+      ...{
+        snapCount: sim.random.pick([20, 100_000]),
+        'quorate.consensus': plan.ready,
+        standaloneEnabled: false,
+      },
+      '4lw.commands.whitelist': '*',
+      ...serverLines(plan.voterCount, plan.names.length - plan.voterCount),
+    };
+    const server = await sim.start(name, (env) => ZooKeeperServer.start(config, { env }));
+    if (this.down.has(name)) return;
+    const { channel } = server;
+    this.lives.set(name, {
+      channel,
+      close: () => server.close(),
+      isServing: () => server.role && channel.status().ready,
+    });
+    server.on('error', (error) => this.isLive(channel) && this.#stopped(name, error));
+  }
+}

@@ -1,0 +1,64 @@
+import { availableParallelism } from 'node:os';
+import { InvalidArgumentError, program } from 'commander';
+import { PATHS } from './paths.js';
+import { range, runSeeds } from './pool.js';
+
+const atLeast = (least) => (text) => {
+  if (/^\d+$/.test(text) && Number(text) >= least) return Number(text);
+  throw new InvalidArgumentError(`Give a whole number from ${least} on.`);
+};
+
+const { from, count, jobs, trace, bail } = program
+  .name('npm run simulate --')
+  .description('Runs whole stacks under random faults in the simulator, and checks their guarantees.')
+  .option('--from <seed>', 'the first seed', atLeast(0), 1)
+  .option('--count <seeds>', 'how many to run', atLeast(1), 1000)
+  .option('--jobs <processes>', 'how many to run at once', atLeast(1), availableParallelism())
+  .option('--bail', 'stop at the first failure')
+  .option('--trace', 'print the faults, and what the members log')
+  .parse()
+  .opts();
+
+const tally = { seeds: 0, failed: 0, worlds: new Map(), paths: new Map(PATHS.map((path) => [path, 0])) };
+const raise = (counts, key) => counts.set(key, (counts.get(key) ?? 0) + 1);
+
+function report({ seed, world = 'unknown', about, failure, paths }) {
+  tally.seeds++;
+  raise(tally.worlds, world);
+  for (const path of paths) raise(tally.paths, path);
+  if (!failure) return true;
+  tally.failed++;
+  console.log(`Seed ${seed} (${about}) failed: ${failure.slice(0, 2000)}`);
+  console.log(`Replay it with: npm run simulate -- --from ${seed} --count 1 --trace\n`);
+  return !bail;
+}
+
+async function replay(seed) {
+  const { runSeed } = await import('./run.js');
+  const { outcome, trace, plan } = await runSeed(seed);
+  console.log(
+    `Seed ${seed}: ${outcome.about}, with the stack ${JSON.stringify(plan.stack.protocols).replace(/,"\w+":"\$[^"]*"/g, '')}`,
+  );
+  for (const { time, message, fields } of trace()) {
+    const { member = '', layer = '', err, ...rest } = fields;
+    const details = Object.keys(rest).length > 0 ? JSON.stringify(rest) : '';
+    console.log(
+      `${time.toFixed(1).padStart(9)} ms ${member.padEnd(2)} ${layer.padEnd(7)} ${message} ${details} ${err ?? ''}`.trimEnd(),
+    );
+  }
+  report(outcome);
+}
+
+const startedAt = performance.now();
+if (trace) for (const seed of range(from, count)) await replay(seed);
+else {
+  await runSeeds(range(from, count), Math.min(jobs, count), report);
+  const table = (counts) =>
+    Array.from(counts, ([name, seeds]) => `${String(seeds).padStart(8)}  ${name}`).join('\n');
+  console.log(
+    `Seeds by stack:\n${table([...tally.worlds].sort())}\nSeeds that reached a rare path:\n${table(tally.paths)}`,
+  );
+  console.log(`${((tally.seeds * 1000) / (performance.now() - startedAt)).toFixed(1)} seeds a second`);
+}
+console.log(`${tally.seeds} seeds, ${tally.failed} failed`);
+process.exitCode = tally.failed > 0 ? 1 : 0;

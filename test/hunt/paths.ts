@@ -1,0 +1,75 @@
+/* The rare paths, by the sign that each leaves. A hunt that never reaches one says nothing about it. */
+
+const BY_HEADER = {
+  'RAFT rejected': 'RAFT log repair',
+  'RAFT takeOver': 'leadership transfer',
+  'ZAB takeOver': 'leadership transfer',
+  'ZAB diff': 'ZAB DIFF',
+  'ZAB trunc': 'ZAB TRUNC',
+  'ZAB snap': 'ZAB SNAP',
+};
+
+const BY_LOG = {
+  'snapshot install': /^Installed the leader's snapshot/,
+  'torn write dropped': /torn|unfinished/i,
+  'failed snapshot': /snapshot.*fail|not.*snapshot/i,
+  'leader gives up on its disk': /^The disk has not finished/,
+};
+
+/** The faults and the workloads note these themselves. */
+const NOTED = [
+  ...[
+    'restarted flush',
+    'merge',
+    'eviction of a live member',
+    'full window',
+    'voter change',
+    'outcome unknown',
+  ],
+  ...[
+    'lock lost',
+    'retry by idempotency key',
+    'stored reply to a copy',
+    'wiped disk',
+    'flipped bit',
+    'damage found',
+  ],
+  ...[
+    'stop on a failing disk',
+    'ZooKeeper session moved',
+    'ZooKeeper session expired',
+    'ZooKeeper watch restored',
+  ],
+];
+
+export const PATHS = [...new Set([...Object.values(BY_HEADER), ...Object.keys(BY_LOG), ...NOTED])];
+
+export function watchPaths({ sim, plan, fleet, paths }) {
+  const layer = plan.ready === 'zab' ? 'ZAB' : 'RAFT';
+  /** By member, the attempt at a view change that it last reported to, until that ends. */
+  const attempts = new Map();
+  sim.intercept((packet) => {
+    const path = BY_HEADER[`${layer} ${packet.header(layer)?.type}`];
+    if (path) paths.add(path);
+    const { type, serial } = packet.header('GMS') ?? {};
+    if (type !== 'report') return;
+    if ((attempts.get(packet.from) ?? serial) !== serial) paths.add('restarted flush');
+    attempts.set(packet.from, serial);
+  });
+  fleet.observers.push((channel) => {
+    attempts.delete(channel.name);
+    channel.on('view', ({ merged, left }) => {
+      attempts.delete(channel.name);
+      if (merged) paths.add('merge');
+      if (left.some(({ name, id }) => fleet.lives.get(name)?.channel.status().self?.id === id))
+        paths.add('eviction of a live member');
+    });
+  });
+}
+
+export function notePathsInLogs({ sim, paths }) {
+  for (const { message, fields } of sim.logs) {
+    for (const [path, sign] of Object.entries(BY_LOG)) if (sign.test(message)) paths.add(path);
+    if (fields.voters?.altered) paths.add('voter change');
+  }
+}

@@ -1,0 +1,129 @@
+import assert from 'node:assert/strict';
+import { RaftChecker, simulate, ZabChecker } from '../../lib/simulation/index.js';
+import { Faults } from './faults.js';
+import { Fleet } from './fleet.js';
+import { notePathsInLogs, watchPaths } from './paths.js';
+import { planOf } from './plan.js';
+import { blocks } from './workloads/blocks.js';
+import { journal } from './workloads/journal.js';
+import { locks } from './workloads/locks.js';
+import { messages } from './workloads/messages.js';
+import { objects } from './workloads/objects.js';
+import { zookeeper } from './workloads/zookeeper.js';
+
+/** Each sets its callers going, and returns the check to make once all is calm. */
+const WORKLOADS = { blocks, journal, locks, messages, objects, zookeeper };
+
+/** From the end of the faults until every member serves and every call has ended. */
+export const RECOVERY_MS = 20_000;
+/** Timers and sockets at one member. Each waiting call may hold a timer. */
+const MOST_HANDLES = 400;
+
+/** One seed's cluster, with its callers and its faults. */
+class Run {
+  isStormy = true;
+  paths = new Set();
+  notes = [];
+  machines = {};
+  #open = 0;
+
+  constructor(readonly sim) {
+    this.plan = planOf(sim.random);
+    this.fleet = new Fleet(this);
+    this.failed = new Promise((_, reject) => (this.fail = reject));
+  }
+
+  /** The work must end, and must not throw. */
+  track(work) {
+    this.#open++;
+    work.then(() => this.#open--, this.fail);
+  }
+
+  /** Throws unless the call ended in one of the ways that the manual gives. */
+  allow(error, codes) {
+    if (!codes.includes(error.code)) throw error;
+    if (error.code === 'OUTCOME_UNKNOWN') this.paths.add('outcome unknown');
+  }
+
+  /** Calls `step` for as long as the faults last and the channel lives. */
+  keepCalling(channel, step) {
+    const loop = async () => {
+      while (this.isStormy && (!channel || this.fleet.isLive(channel))) {
+        await step();
+        await this.sim.sleep(
+          this.sim.random.fraction() * this.sim.random.pick([5, this.plan.paceMs, this.plan.paceMs]),
+        );
+      }
+    };
+    this.track(loop());
+  }
+
+  note(message) {
+    this.notes.push({ time: this.sim.now, message: `=== ${message}`, fields: {} });
+  }
+
+  async play() {
+    const { sim, plan, fleet } = this;
+    const checkers = [new RaftChecker(sim), new ZabChecker(sim)];
+    watchPaths(this);
+    const faults = new Faults(this);
+    const checks = plan.workloads.map((name) => WORKLOADS[name](this));
+    for (const name of plan.names) fleet.start(name);
+    await sim.sleep(sim.random.pick([0, 150, 150, 150]));
+
+    await faults.storm();
+    for (const name of plan.names) assert.ok(sim.handles(name) < MOST_HANDLES, `${name} holds too much`);
+    for (const checker of checkers) checker.verify();
+    await sim
+      .until(() => this.#open === 0 && fleet.allServe, { timeout: RECOVERY_MS })
+      .catch(() => {
+        const waits = fleet.channels.map(
+          (channel) => `${channel.name}: ${channel.status().whyNotReady ?? 'ready'}`,
+        );
+        assert.fail(`No recovery: ${this.#open} calls or restarts have not ended.\n${waits.join('\n')}`);
+      });
+    for (const check of checks) await check();
+    for (const checker of checkers) checker.verify();
+
+    const lives = [...fleet.lives.values()];
+    fleet.lives.clear();
+    await Promise.all(lives.map(({ close }) => close()));
+    for (const name of plan.names)
+      assert.equal(sim.handles(name), 0, `${name} has handles left after its close`);
+    const errors = sim.logs.filter(
+      ({ level, fields }) => level === 'error' && !fleet.excused.has(fields.member),
+    );
+    assert.deepEqual(errors, []);
+  }
+}
+
+/** Never rejects. The trace is what the members logged and the faults, in order. */
+export async function runSeed(seed) {
+  let run, failure;
+  // A throw in a listener, or a promise that the product drops, is a failure like any other.
+  const stray = (error) => run.fail(error);
+  process.on('uncaughtException', stray);
+  try {
+    await simulate({ seed, timeLimitMs: 200_000 }, (sim) => {
+      run = new Run(sim);
+      return Promise.race([run.failed, run.play()]);
+    });
+  } catch (error) {
+    failure = error.stack ?? String(error);
+  }
+  process.off('uncaughtException', stray);
+  notePathsInLogs(run);
+  const { world, names, workloads } = run.plan;
+  return {
+    outcome: {
+      seed,
+      world,
+      failure,
+      paths: [...run.paths],
+      about: `${world}, ${names.length} members, ${workloads.join(' and ')}`,
+    },
+    trace: () => [...run.sim.logs, ...run.notes].sort((a, b) => a.time - b.time),
+    plan: run.plan,
+    fingerprint: run.sim.fingerprint,
+  };
+}

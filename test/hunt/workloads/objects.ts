@@ -1,0 +1,61 @@
+import assert from 'node:assert/strict';
+import { Replicas, Replies, verifyLines } from '../../support/objects.js';
+
+/** With random results, and copies that come late at any replica: each update once, in order, with one reply. */
+export function objects(run) {
+  const { sim, fleet, plan } = run;
+  const { random } = sim;
+  const replicas = new Replicas(sim);
+  const replies = new Replies();
+  const receipts = [];
+  const clients = {};
+  const members = plan.names.map((name) => ({ name }));
+
+  async function travel(url, body, mostMs) {
+    await sim.sleep(random.fraction() * mostMs);
+    const reply = await replicas.deliver(url, body);
+    replies.note(url, body, reply.body);
+    return reply;
+  }
+
+  async function carry(url, body) {
+    while (run.isStormy && random.chance(0.3)) {
+      const elsewhere = url.replace(/\/\/\w+/, `//${random.pick(plan.names).toLowerCase()}`);
+      // One that is stuck in a crashed process never ends.
+      travel(elsewhere, body, random.pick([1, 50, 2000])).catch(run.fail);
+    }
+    const reply = await travel(url, body, random.pick([1, 1, 30]));
+    if (run.isStormy && random.chance(0.15)) throw new Error('the reply was lost');
+    return reply;
+  }
+
+  async function keepUpdating(name) {
+    const client = (clients[name] = await replicas.client(name, members, { carry, timeout: 100_000 }));
+    const seen = { x: 0, y: 0 };
+    let number = 0;
+    run.keepCalling(undefined, async () => {
+      const objId = random.pick(['x', 'x', 'y']);
+      const object = client.object(objId);
+      const text = `${name} ${objId} ${number++}`;
+      await (random.chance(0.3) ? object.gamble(text) : object.write(text, random.pick([0, 0, 100]))).then(
+        (receipt) => (receipts.push({ text, receipt }), seen[objId]++),
+        (error) => assert.match(error.message, /^lost with/),
+      );
+      const length = await object.length();
+      assert.ok(
+        length >= seen[objId],
+        `${name} read ${length} lines of ${objId}, having seen ${seen[objId]}.`,
+      );
+      seen[objId] = length;
+    });
+  }
+
+  fleet.observers.push((channel) => replicas.host(channel));
+  for (const name of ['ada', 'bob']) run.track(sim.sleep(1).then(() => keepUpdating(name)));
+
+  return async () => {
+    await verifyLines(clients, ['x', 'y'], receipts);
+    replies.verify();
+    if (replies.copies > 0) run.paths.add('stored reply to a copy');
+  };
+}
