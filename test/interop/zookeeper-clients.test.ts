@@ -11,9 +11,7 @@ import { ZkWire } from '../support/zk-wire.js';
 
 const PROGRAMS = join(ROOT, 'test/interop/clients');
 
-/** Debian's zookeeper.jar does not name all the parts of Netty that its TLS needs. */
-const JARS = ['curator-recipes', 'netty-codec', 'netty-resolver', 'netty-transport-native-unix-common'];
-const CLASSPATH = [APACHE_CLASSPATH, ...JARS.map((name) => `/usr/share/java/${name}.jar`)].join(':');
+const CLASSPATH = `${APACHE_CLASSPATH}:/usr/share/java/curator-recipes.jar`;
 
 const linesOf = (text) => text.trimEnd().split('\n');
 
@@ -185,6 +183,7 @@ describe('stock ZooKeeper clients', () => {
     const stores = ({ storeFile }) => [
       `ssl.keyStore.location=${storeFile}`,
       `ssl.trustStore.location=${ca.certFile}`,
+      'ssl.trustStore.type=PEM',
     ];
     const config = ({ sparePort }) => [
       ...[`secureClientPort=${sparePort}`, 'secureClientPortAddress=127.0.0.1', ...stores(own)],

@@ -8,7 +8,12 @@ import { fourLetterWord } from './zk-wire.js';
 
 const HOST = '127.0.0.1';
 
-export const APACHE_CLASSPATH = '/usr/share/java/zookeeper.jar:/usr/share/java/slf4j-simple.jar';
+/** Debian's zookeeper.jar does not name all the parts of Netty that its TLS needs. */
+const NETTY = ['netty-codec', 'netty-resolver', 'netty-transport-native-unix-common'];
+
+export const APACHE_CLASSPATH = ['zookeeper', 'slf4j-simple', ...NETTY]
+  .map((name) => `/usr/share/java/${name}.jar`)
+  .join(':');
 
 /** A short-lived JVM starts sooner without its optimising compiler and its collector threads. */
 export const QUICK_JVM = ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC', '-XX:-UsePerfData', '-Xmx256m'];

@@ -54,6 +54,9 @@ export class Credentials {
     if (known.length >= most || id.length > identityLength)
       throw new LimitError(`A connection may have ${most} identities, of ${identityLength} characters each.`);
     const identities = [...known, { scheme, id }];
+    // ZooKeeper marks a superuser with an identity, which whoAmI shows. No ACL can name it.
+    if (isSuper && !known.some((identity) => identity.scheme === 'super'))
+      identities.push({ scheme: 'super', id: scheme === 'x509' ? id : '' });
     this.caller = { identities, isSuper: isSuper || this.caller.isSuper };
     const required = this.settings.requiredSchemes;
     this.isSufficient ||= required.length === 0 || required.includes(scheme);

@@ -1,6 +1,7 @@
 import static org.apache.zookeeper.CreateMode.*;
 import static org.apache.zookeeper.ZooDefs.Ids.OPEN_ACL_UNSAFE;
 
+import java.lang.reflect.*;
 import java.util.*;
 import java.util.concurrent.*;
 import org.apache.zookeeper.*;
@@ -41,7 +42,7 @@ public class StockCalls {
 
     client.getData("/w/box", once, null);
     client.exists("/later", once);
-    client.getTestable().closeSocket();
+    dropConnection();
     System.out.println(states.take() + " " + states.take());
     sync(client);
     other.delete("/w/box", -1);
@@ -49,6 +50,22 @@ public class StockCalls {
     other.create("/w/tree/deep", null, OPEN_ACL_UNSAFE, PERSISTENT);
     show("after the reconnect", () -> states);
     System.exit(0);
+  }
+
+  /** The client of 3.8.0 has no public call for this. */
+  static void dropConnection() throws Exception {
+    Object socket = field(field(field(client, "cnxn"), "sendThread"), "clientCnxnSocket");
+    Method close = socket.getClass().getDeclaredMethod("testableCloseSocket");
+    close.setAccessible(true);
+    close.invoke(socket);
+    // It notices only when it has something to send.
+    client.sync("/", (code, path, context) -> {}, null);
+  }
+
+  static Object field(Object owner, String name) throws Exception {
+    Field field = owner.getClass().getDeclaredField(name);
+    field.setAccessible(true);
+    return field.get(owner);
   }
 
   static Watcher watcher(String name) {
