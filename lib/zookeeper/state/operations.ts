@@ -63,9 +63,13 @@ function readStep(type: number, reader: JuteReader): Step {
   }
 }
 
-/** Only inside a multi does the mode alone make a container. */
-const inMulti = (step: Step): Step =>
-  'mode' in step && step.mode === CreateMode.container ? { ...step, type: Op.createContainer } : step;
+/** Inside a multi, ZooKeeper goes by the mode where the opcode disagrees, and drops a TTL that the mode does not use. */
+function inMulti(step: Step): Step {
+  if (!('mode' in step) || step.mode >= CreateMode.ttl) return step;
+  if (step.mode === CreateMode.container) return { ...step, type: Op.createContainer, ttlMs: NO_TTL };
+  const isPlain = step.type === Op.create || step.type === Op.create2;
+  return isPlain ? step : { ...step, type: Op.create, ttlMs: NO_TTL };
+}
 
 export function readOperation(type: number, reader: JuteReader): Operation {
   switch (type) {

@@ -135,6 +135,18 @@ export const ODD_REQUESTS = {
     { op: 'getEphemerals', path: '/' },
     { op: 'delete', path: '/odd' },
   ),
+  'flags that do not go with the opcode, inside a multi': exchange(
+    {
+      op: 'multi',
+      ops: [
+        { op: 'createContainer', path: '/odd1', flags: 1 },
+        { op: 'createTtl', path: '/odd2', flags: 1, ttl: 1000 },
+        { op: 'createTtl', path: '/odd3', flags: 4, ttl: 1000 },
+      ],
+    },
+    ...['/odd1', '/odd2'].map((path) => ({ op: 'create', path: `${path}/child` })),
+    ...['/odd1', '/odd2', '/odd3'].map((path) => ({ op: 'delete', path })),
+  ),
   'an ACL with an IPv6 range': exchange(
     { op: 'create', path: '/ipv6', acl: [{ perms: 31, scheme: 'ip', id: '::1/128' }] },
     { op: 'delete', path: '/ipv6' },
