@@ -128,6 +128,7 @@ export const ODD_REQUESTS = {
     ...['exists', 'getAcl', 'sync', 'create', 'delete'].map((op) => ({ op, path: '' })),
     { op: 'setData', path: '', data: '' },
   ),
+  'a sync of a path with an emoji': exchange({ op: 'sync', path: '/😀' }),
   'flags that do not go with the opcode': exchange(
     { op: 'create', path: '/odd', flags: 4 },
     { op: 'delete', path: '/odd' },

@@ -38,10 +38,13 @@ export const KNOWN_DIFFERENCES = {
     },
   },
   checkWatchesIsPerConnection: {
-    reason: "As in 3.9: checkWatches looks for the caller's own watch. 3.8.0 takes anybody's for it.",
+    reason:
+      "As in 3.9: checkWatches looks for the caller's own watch. 3.8.0 takes anybody's for it, and may " +
+      'answer -5 for a path with no leading slash.',
     expect: (reply, { request, ledger }) => {
-      if (reply.op === 'checkWatches' && reply.status === Status.ok && !ledger.holds(request))
-        return { ...reply, status: Status.noWatcher };
+      if (reply.op !== 'checkWatches' || ledger.holds(request)) return undefined;
+      const hasThrown = reply.status === Status.marshallingError && !request.path.startsWith('/');
+      if (reply.status === Status.ok || hasThrown) return { ...reply, status: Status.noWatcher };
     },
   },
   watchKindsAreSeparate: {
@@ -121,6 +124,10 @@ export const KNOWN_DIFFERENCES = {
   ipv6InAcls: {
     reason: 'Clients may come over IPv6, so an ip ACL may name such an address. 3.8.0 calls it invalid.',
     cases: { 'an ACL with an IPv6 range': ['create 0 "/ipv6"', 'delete 0', 'open'] },
+  },
+  repliesAreUtf8: {
+    reason: 'Apache encodes each half of a surrogate pair by itself, which is not UTF-8.',
+    cases: { 'a sync of a path with an emoji': ['sync 0 "/😀"', 'open'] },
   },
   wordsReportWhatExists: {
     reason:

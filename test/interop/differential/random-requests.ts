@@ -40,7 +40,10 @@ export class RandomRequests {
       [10, () => ({ op: 'multi', ops: this.#several(0, 4, () => this.#multiEntry()) })],
       [3, () => ({ op: 'multiRead', ops: this.#several(0, 4, () => this.#multiReadEntry()) })],
       ...['exists', 'exists', 'getData', 'getChildren', 'getChildren2'].map((op) => [5, read(op)]),
-      ...['getAcl', 'getAcl', 'sync', 'getAllChildrenNumber'].map((op) => [2, aboutPath(op)]),
+      ...['getAcl', 'getAcl'].map((op) => [2, aboutPath(op)]),
+      // A fixed case has the emoji, which Apache garbles in its echo.
+      [2, () => ({ op: 'sync', path: this.#path().replace('😀', '') })],
+      [2, aboutPath('getAllChildrenNumber')],
       [2, () => ({ op: 'getEphemerals', path: this.random.pick(['/', '', ' ', this.#path(), this.root]) })],
       [7, () => this.#addWatch(client)],
       [6, () => this.#aboutWatches(ledger)],

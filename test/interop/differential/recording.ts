@@ -119,7 +119,9 @@ class Recorder {
         return this.#allowFor('expect', arrival, { request, reply, change, ledger, tree: this.#tree });
       });
       if (receiver === client) ledger.noteReply(request, expected[arrivals.indexOf(reply)]);
-      for (const event of arrivals.filter(({ op }) => op === 'event')) ledger.noteEvent(event);
+      // A change uses a watch up even if its event is withheld, as Debian's build of 3.8.0 does without READ.
+      for (const event of [...arrivals.filter(({ op }) => op === 'event'), ...unreported])
+        ledger.noteEvent(event);
       return expected.filter((arrival) => arrival !== null);
     });
   }
