@@ -51,7 +51,6 @@ class Recorder {
   async #act() {
     const random = this.#random;
     const client = random.integer(0, LOGINS.length - 1);
-    const draw = () => this.#requests.any(client, this.#ledgers[client]);
     if (client === this.#away) {
       if (random.chance(0.25)) await this.#resume(client);
     } else if (this.#away === undefined && random.chance(0.03)) {
@@ -60,8 +59,14 @@ class Recorder {
     } else if (random.chance(0.01)) {
       await this.#send(client, () => ({ op: 'closeSession' }));
       await this.#open(client);
-    } else if (random.chance(0.01)) await this.#send(client, () => this.#requests.auth());
-    else await this.#send(client, draw, random.chance(0.1) ? random.integer(2, 12) : 1);
+    } else await this.#sendAny(client);
+  }
+
+  #sendAny(client) {
+    const random = this.#random;
+    if (random.chance(0.01)) return this.#send(client, () => this.#requests.auth());
+    const draw = () => this.#requests.any(client, this.#ledgers[client]);
+    return this.#send(client, draw, random.chance(0.1) ? random.integer(2, 12) : 1);
   }
 
   async #open(client) {
