@@ -2,6 +2,13 @@
 export interface Disk {
   /** Creates missing parents too, private to the owner. Durable once it resolves. */
   makeDirectory(path: string): Promise<void>;
+  /**
+   * Takes all access to a file or directory away from group and others. False if it is still open to them,
+   * because it is not ours to change. A disk without permissions leaves it out.
+   */
+  makePrivate?(path: string): Promise<boolean>;
+  /** Whether nobody but its owner has access. */
+  isPrivate?(path: string): Promise<boolean>;
   list(directory: string): Promise<string[]>;
   /** `create` makes an empty file, replacing any other. `update` needs the file to exist. */
   open(path: string, mode: 'read' | 'update' | 'create'): Promise<DiskFile>;

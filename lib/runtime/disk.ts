@@ -1,10 +1,22 @@
-import { mkdir, open, readdir, rename, unlink, type FileHandle } from 'node:fs/promises';
+import {
+  chmod,
+  mkdir,
+  open,
+  readdir,
+  realpath,
+  rename,
+  stat,
+  unlink,
+  type FileHandle,
+} from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { dirname, resolve } from 'node:path';
 import type { Disk, DiskFile, DiskLock } from '../core/disk.js';
 
 const DIRECTORY_MODE = 0o700;
 const FILE_MODE = 0o600;
+const GROUP_AND_OTHERS = 0o077;
+const STICKY = 0o1000;
 const openFlags = { read: 'r', update: 'r+', create: 'w+' } as const;
 
 /** Loaded on first use, so that a member without a disk needs no native code. */
@@ -51,6 +63,20 @@ async function makeDirectory(path: string): Promise<void> {
   }
 }
 
+/** Windows has no such modes. */
+const isPrivate = async (path: string): Promise<boolean> =>
+  process.platform === 'win32' || ((await stat(path)).mode & GROUP_AND_OTHERS) === 0;
+
+async function makePrivate(path: string): Promise<boolean> {
+  if (await isPrivate(path)) return true;
+  const { mode, uid } = await stat(path);
+  // Even while they are empty, the working directory and one like /tmp have other uses.
+  if (uid !== process.geteuid?.() || mode & STICKY || (await realpath(path)) === process.cwd()) return false;
+  // Some file systems refuse modes and some ignore them, so only the outcome counts.
+  await chmod(path, mode & DIRECTORY_MODE).catch(() => undefined);
+  return isPrivate(path);
+}
+
 /** The lock belongs to the open file, not to the process, so it also keeps out this process's other members. */
 async function tryLock(path: string): Promise<DiskLock | undefined> {
   const handle = await open(path, 'a', FILE_MODE);
@@ -65,6 +91,8 @@ async function tryLock(path: string): Promise<DiskLock | undefined> {
 
 export const realDisk: Disk = {
   makeDirectory,
+  makePrivate,
+  isPrivate,
   list: (directory) => readdir(directory),
   open: async (path, mode) => fileOf(await open(path, openFlags[mode], FILE_MODE)),
   rename,

@@ -42,10 +42,8 @@ export async function* backupOf(head: BackupHead, snapshot: SnapshotReader): Asy
 
 function checkFirstLine(line: Buffer): void {
   if (line.equals(FIRST_LINE)) return;
-  if (
-    !line.toString('latin1').startsWith(SIGNATURE) ||
-    !/^[2-9]/.test(line.toString('latin1', SIGNATURE.length))
-  ) {
+  const text = line.toString('latin1');
+  if (!(text.startsWith(SIGNATURE) && Number.parseInt(text.slice(SIGNATURE.length), 10) > FORMAT_VERSION)) {
     throw damaged('it is not a Quorate backup, or has been compressed or changed as text');
   }
   throw new QuorateError(
@@ -96,6 +94,7 @@ export async function restoreBackup(
       for (const part of found) {
         if (stated !== undefined || (part.type === 'head') !== (writer === undefined))
           throw damaged('its parts are out of order');
+        if (part.type === 'head' && part.index < 1) throw damaged(`it claims the log index ${part.index}`);
         if (part.type === 'head')
           writer = storage.snapshots.create({ term: 1, index: part.index }, metaOf(part));
         else if (part.type === 'chunk') chunks.push(part.bytes);

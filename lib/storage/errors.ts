@@ -1,11 +1,28 @@
 import { messageOf, QuorateError } from '../core/errors.js';
 
-export const dataDamaged = (path: string, cause: string): QuorateError =>
-  new QuorateError(
-    'DATA_DAMAGED',
-    `${path} ${cause}. If a majority of the other members is healthy, move the whole data directory aside and ` +
-      `start this member again: it gets the state from them. Otherwise restore the directory from a backup.`,
-  );
+export const DAMAGE_CURE =
+  'If a majority of the other members is healthy, move the whole data directory aside and ' +
+  'start this member again: it gets the state from them. Otherwise restore the directory from a backup.';
+
+interface DamagePlace {
+  /** The first byte of the file that cannot be trusted. */
+  readonly offset?: number;
+  /** The log index that should begin there. */
+  readonly index?: number | undefined;
+}
+
+export class Damage extends QuorateError {
+  constructor(
+    readonly path: string,
+    readonly problem: string,
+    readonly place: DamagePlace,
+  ) {
+    super('DATA_DAMAGED', `${path} ${problem}. ${DAMAGE_CURE}`);
+  }
+}
+
+export const dataDamaged = (path: string, problem: string, place: DamagePlace = {}): Damage =>
+  new Damage(path, problem, place);
 
 /** Gives a system error a code and a cure. Our own errors already have both. */
 export const diskFailure = (directory: string, error: unknown): QuorateError =>

@@ -8,8 +8,8 @@ import { createManifest, MANIFEST_FILE } from './manifest.js';
 import type { StorageOptions } from './types.js';
 
 export const LOCK_FILE = 'quorate.lock';
-const IDENTITY_FILE = 'quorate.identity';
-const FORMAT = 1;
+export const IDENTITY_FILE = 'quorate.identity';
+export const FORMAT = 1;
 
 type Owner = StorageOptions['owner'];
 
@@ -20,6 +20,8 @@ const thisFormat = z.object({
   diskId: z.string(),
   owner: z.object({ protocol: z.string(), cluster: z.string(), member: z.string() }),
 });
+
+export type Identity = z.infer<typeof thisFormat>;
 
 const describe = ({ protocol, cluster, member }: Owner): string =>
   `member ${JSON.stringify(member)} of cluster ${JSON.stringify(cluster)} (${protocol})`;
@@ -34,7 +36,7 @@ const isMadeAtCreation = (name: string): boolean =>
 /** The directory's disk id, or undefined if it has yet to be set up. Changes nothing. */
 export async function identify(directory: Directory, owner: Owner): Promise<string | undefined> {
   const names = (await directory.list()).filter((name) => !isHarmless(name));
-  if (names.includes(IDENTITY_FILE)) return readIdentity(directory, owner);
+  if (names.includes(IDENTITY_FILE)) return diskIdFor(directory, owner);
   const creationWasCutShort = names.includes(draftOf(IDENTITY_FILE)) && names.every(isMadeAtCreation);
   if (names.length === 0 || creationWasCutShort) return undefined;
   if (names.includes(BALLOT_FILE) && names.includes(MANIFEST_FILE)) {
@@ -47,10 +49,17 @@ export async function identify(directory: Directory, owner: Owner): Promise<stri
   );
 }
 
-async function readIdentity(directory: Directory, owner: Owner): Promise<string> {
-  const identity = await directory.readChecked(IDENTITY_FILE, (body) => {
-    // The checksum vouches that this is the JSON that was written.
-    const stored = anyFormat.safeParse(JSON.parse(body.toString())).data;
+function jsonIn(body: Buffer): unknown {
+  try {
+    return JSON.parse(body.toString());
+  } catch {
+    return undefined;
+  }
+}
+
+export function readIdentity(directory: Directory): Promise<Identity> {
+  return directory.readChecked(IDENTITY_FILE, (body) => {
+    const stored = anyFormat.safeParse(jsonIn(body)).data;
     if (stored && stored.format > FORMAT) {
       throw new QuorateError(
         'FORMAT_TOO_NEW',
@@ -60,6 +69,10 @@ async function readIdentity(directory: Directory, owner: Owner): Promise<string>
     }
     return thisFormat.safeParse(stored).data;
   });
+}
+
+async function diskIdFor(directory: Directory, owner: Owner): Promise<string> {
+  const identity = await readIdentity(directory);
   if (identity.owner.protocol !== owner.protocol) {
     throw new QuorateError(
       'DATA_DIR_MISMATCH',

@@ -8,6 +8,7 @@ import { Fault } from './fault.js';
 import { createIdentity, identify, LOCK_FILE } from './identity.js';
 import { recoverLog } from './log-recovery.js';
 import { DurableLog } from './log.js';
+import { keepPrivate } from './privacy.js';
 import { SEGMENT_BYTES_MAX } from './segment-format.js';
 import { SnapshotStore } from './snapshots.js';
 import type { Storage, StorageOptions } from './types.js';
@@ -60,6 +61,7 @@ async function recover(
 ): Promise<Storage> {
   const { owner, segmentBytes, failed } = options;
   const diskId = (await identify(directory, owner)) ?? (await createIdentity(directory, owner, env.random));
+  await keepPrivate(env, directory);
   // A process that was killed may have renamed a file without syncing, and we are about to rely on it.
   await directory.sync();
 

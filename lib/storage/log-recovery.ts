@@ -1,8 +1,8 @@
 import type { Env } from '../core/env.js';
 import { writeFully, type Directory } from './directory.js';
-import { dataDamaged } from './errors.js';
+import { checkSnapshotReaches, readSegments } from './log-reader.js';
 import { readManifest } from './manifest.js';
-import { lastIndexOf, scanSegment } from './segment-format.js';
+import { lastIndexOf } from './segment-format.js';
 import { segmentFiles, Segments, type Layout } from './segments.js';
 import type { LogRecord, Position } from './types.js';
 
@@ -34,12 +34,7 @@ export async function recoverLog(
   snapshot: Position,
 ): Promise<LogContents & { segments: Segments }> {
   const { layout, records, tail } = await readLog(directory);
-  if (layout.base.index > snapshot.index) {
-    throw dataDamaged(
-      directory.path,
-      `has lost a snapshot file: the log continues after index ${layout.base.index}, and no snapshot reaches that far`,
-    );
-  }
+  checkSnapshotReaches(directory, layout.base, snapshot);
 
   const named = new Set(layout.segments.map(({ number }) => number));
   for (const number of segmentFiles.numbersIn(await directory.list())) {
@@ -67,39 +62,19 @@ const contains = ({ base, records }: LogContents, { term, index }: Position): bo
     : records.some((record) => lastIndexOf(record) === index && record.term === term);
 
 async function readLog(directory: Directory): Promise<StoredLog> {
-  const { base, nextNumber, segments, lastIsOpen } = await readManifest(directory);
-  const layout: Layout = { base: { ...base }, nextNumber, segments: [] };
+  const manifest = await readManifest(directory);
+  const layout: Layout = { base: { ...manifest.base }, nextNumber: manifest.nextNumber, segments: [] };
   const records: LogRecord[] = [];
-  let lastIndex = base.index;
   let tail: Tail | undefined;
 
-  for (const segment of segments) {
-    const name = segmentFiles.name(segment.number);
-    const isOpen = lastIsOpen && segment === segments.at(-1);
-    const bytes = await directory.readAll(name);
-    const scan = scanSegment(isOpen ? bytes : bytes.subarray(0, segment.length), segment.salt);
-    const synced = isOpen ? scan.synced : segment.length;
-    if (scan.intact < synced) {
-      const fault = bytes.length < synced ? 'is cut short' : 'fails its checksum';
-      throw dataDamaged(
-        directory.pathOf(name),
-        `${fault} at byte ${scan.intact}, within ${synced} synced bytes`,
-      );
-    }
-    for (const record of scan.records) {
-      if (lastIndexOf(record) <= base.index) continue;
-      if (record.index !== lastIndex + 1) {
-        throw dataDamaged(
-          directory.pathOf(name),
-          `has index ${record.index} where ${lastIndex + 1} should be`,
-        );
-      }
-      records.push(record);
-      lastIndex = lastIndexOf(record);
-    }
-    layout.segments.push({ ...segment, length: scan.intact, lastIndex });
-    if (isOpen)
-      tail = { name, unsynced: bytes.subarray(synced, scan.intact), start: synced, torn: scan.torn };
+  for await (const { damage, name, segment, bytes, isOpen, synced, torn, ...found } of readSegments(
+    directory,
+    manifest,
+  )) {
+    if (damage) throw damage;
+    for (const record of found.records) if (lastIndexOf(record) > layout.base.index) records.push(record);
+    layout.segments.push(segment);
+    if (isOpen) tail = { name, unsynced: bytes.subarray(synced, segment.length), start: synced, torn };
   }
   return { layout, records, tail };
 }

@@ -1,6 +1,7 @@
 import type { ValueOf } from '../core/schema.js';
 import { recordCodec } from '../wire/codec.js';
 import type { Directory } from './directory.js';
+import { isPosition } from './position.js';
 
 export const MANIFEST_FILE = 'manifest';
 
@@ -26,8 +27,17 @@ export const createManifest = (directory: Directory): Promise<void> =>
     codec.encode({ base: { term: 0, index: 0 }, nextNumber: 1, segments: [], lastIsOpen: false }),
   );
 
+/** A `nextNumber` that is in use would have the next segment overwrite a live one. */
+const isPossible = ({ base, nextNumber, segments }: Manifest): boolean =>
+  isPosition(base) &&
+  nextNumber > 0 &&
+  segments.every(({ number, salt, length }) => number < nextNumber && length >= 0 && salt === salt >>> 0);
+
 export const readManifest = (directory: Directory): Promise<Manifest> =>
-  directory.readChecked(MANIFEST_FILE, (body) => codec.decode(body));
+  directory.readChecked(MANIFEST_FILE, (body) => {
+    const manifest = codec.decode(body);
+    return manifest && isPossible(manifest) ? manifest : undefined;
+  });
 
 export const replaceManifest = (directory: Directory, manifest: Manifest): Promise<void> =>
   directory.replaceChecked(MANIFEST_FILE, codec.encode(manifest));

@@ -5,9 +5,13 @@ import type { Fault } from './fault.js';
 import type { AtomicRecord } from './types.js';
 
 export const BALLOT_FILE = 'ballot';
-const COMMIT_MARK_FILE = 'committed';
+export const COMMIT_MARK_FILE = 'committed';
 
 const codec = recordCodec({ value: nullable('bytes') });
+
+/** Undefined if no value has been written yet. */
+export const readRecord = async (directory: Directory, name: string): Promise<Buffer | undefined> =>
+  (await directory.readChecked(name, (body) => codec.decode(body))).value ?? undefined;
 
 export class RecordFile implements AtomicRecord {
   readonly #name: string;
@@ -25,16 +29,13 @@ export class RecordFile implements AtomicRecord {
   }
 
   static async openBallot(directory: Directory, fault: Fault): Promise<RecordFile> {
-    const { value } = await directory.readChecked(BALLOT_FILE, (body) => codec.decode(body));
-    return new RecordFile(BALLOT_FILE, directory, fault, value ?? undefined);
+    return new RecordFile(BALLOT_FILE, directory, fault, await readRecord(directory, BALLOT_FILE));
   }
 
   /** It is only a hint, so one that cannot be read is as good as none. */
   static async openCommitMark(directory: Directory, fault: Fault): Promise<RecordFile> {
-    const stored = await directory
-      .readChecked(COMMIT_MARK_FILE, (body) => codec.decode(body))
-      .catch(() => undefined);
-    return new RecordFile(COMMIT_MARK_FILE, directory, fault, stored?.value ?? undefined);
+    const stored = await readRecord(directory, COMMIT_MARK_FILE).catch(() => undefined);
+    return new RecordFile(COMMIT_MARK_FILE, directory, fault, stored);
   }
 
   private constructor(name: string, directory: Directory, fault: Fault, value: Buffer | undefined) {

@@ -2,6 +2,7 @@ import type { DiskFile } from '../core/disk.js';
 import { recordCodec } from '../wire/codec.js';
 import { checksum } from './checksum.js';
 import { dataDamaged } from './errors.js';
+import { isPosition } from './position.js';
 import type { SnapshotInfo } from './types.js';
 
 /**
@@ -76,11 +77,11 @@ export class FrameReader {
     }
     const [body] = await this.next(FRAME_HEADER_BYTES);
     const heading = body && headingCodec.decode(body);
-    if (!heading) throw this.#damaged('has no heading');
+    if (!heading || !isPosition(heading.position)) throw this.#damaged('has no heading');
     return { position: { ...heading.position }, meta: heading.meta };
   }
 
   #damaged(cause: string): Error {
-    return dataDamaged(this.#path, `${cause} at byte ${this.#offset}`);
+    return dataDamaged(this.#path, `${cause} at byte ${this.#offset}`, { offset: this.#offset });
   }
 }

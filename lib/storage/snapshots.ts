@@ -8,8 +8,8 @@ import { DraftWriter } from './snapshot-writer.js';
 import type { Position, SnapshotInfo, SnapshotReader, Snapshots, SnapshotWriter } from './types.js';
 
 /** Numbered as they are published, and none is published behind the latest: the highest number wins. */
-const snapshotFiles = numberedFiles('snapshot');
-const draftFiles = numberedFiles('snapshot-draft');
+export const snapshotFiles = numberedFiles('snapshot');
+export const draftFiles = numberedFiles('snapshot-draft');
 
 interface Published {
   readonly name: string;

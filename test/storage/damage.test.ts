@@ -1,6 +1,9 @@
 import { expect } from 'chai';
+import { backupOf, restoreBackup } from '../../lib/storage/backup.js';
+import { Directory } from '../../lib/storage/directory.js';
+import { readManifest, replaceManifest } from '../../lib/storage/manifest.js';
 import { encodeFrames, encodeSeal, frameBytes } from '../../lib/storage/segment-format.js';
-import { appendSome, record, recordsOf, rejection, SimulatedBench } from './harness.js';
+import { appendSome, MemoryBench, record, recordsOf, rejection, SimulatedBench } from './harness.js';
 
 const SEGMENT = 'log-0000000001';
 const bytesOf = (records) => records.reduce((sum, each) => sum + frameBytes(each), 0);
@@ -117,5 +120,73 @@ describe('storage with torn or damaged files', () => {
     bench.disk.kill();
     bench.disk.flipBit(bench.path(SEGMENT), bytesOf(records) + 9);
     expect(recordsOf((await bench.open()).log)).to.deep.equal(records);
+  });
+});
+
+describe('storage with nonsense behind a good checksum', () => {
+  let bench;
+  let directory;
+  beforeEach(async () => {
+    bench = new MemoryBench();
+    directory = new Directory(bench.mount(), bench.directory);
+  });
+  afterEach(() => bench.closeAll());
+
+  const editManifest = async (edit) => {
+    const manifest = await readManifest(directory);
+    await replaceManifest(directory, { ...manifest, ...edit(manifest.segments[0]) });
+  };
+
+  for (const [what, file, spoil] of [
+    [
+      'an identity that is not JSON',
+      'quorate.identity',
+      () => directory.writeChecked('quorate.identity', Buffer.from('{')),
+    ],
+    ['a log that begins before 0', 'manifest', () => editManifest(() => ({ base: { term: -1, index: -1 } }))],
+    ['a next segment that exists', 'manifest', () => editManifest(() => ({ nextNumber: 1 }))],
+    [
+      'a negative length',
+      'manifest',
+      () => editManifest((first) => ({ segments: [{ ...first, length: -1 }] })),
+    ],
+    ['a negative salt', 'manifest', () => editManifest((first) => ({ segments: [{ ...first, salt: -1 }] }))],
+    [
+      'a term that is no integer',
+      SEGMENT,
+      async () => {
+        const [{ salt }] = (await readManifest(directory)).segments;
+        await bench.writeFile(SEGMENT, encodeFrames([{ ...record(1), term: NaN }], 0, salt));
+      },
+    ],
+    [
+      'a snapshot of a negative term',
+      'snapshot',
+      async () => {
+        const storage = await bench.open();
+        await bench.snapshot(storage, { term: -1, index: 1 });
+        await storage.close();
+      },
+    ],
+  ]) {
+    it(`reports ${what}`, async () => {
+      const storage = await bench.open();
+      appendSome(storage.log, 1);
+      await storage.close();
+      await spoil();
+      expect((await rejection(bench.open(), 'DATA_DAMAGED')).message).to.include(bench.path(file));
+    });
+  }
+
+  it('refuses a backup of a negative index', async () => {
+    const backup = backupOf(
+      { id: '', index: -8, time: 0, foundedAt: 0 },
+      { nextChunks: () => [], close() {} },
+    );
+    await rejection(
+      restoreBackup(await bench.open(), backup, () => Buffer.alloc(0)),
+      'BAD_BACKUP',
+    );
+    expect(await bench.names('snapshot')).to.eql([]);
   });
 });

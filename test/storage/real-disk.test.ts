@@ -1,9 +1,11 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { statSync } from 'node:fs';
+import { chmodSync, mkdirSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { expect } from 'chai';
 import { appendSome, RealBench, record, recordsOf, rejection } from './harness.js';
+
+const modeOf = (path) => statSync(path).mode & 0o777;
 
 describe('storage in real files', () => {
   let bench;
@@ -36,10 +38,41 @@ describe('storage in real files', () => {
     appendSome(storage.log, 1);
     await bench.snapshot(storage, storage.log.last);
     await storage.close();
-    const modeOf = (path) => statSync(path).mode & 0o777;
     expect([bench.directory, dirname(bench.directory)].map(modeOf)).to.deep.equal([0o700, 0o700]);
     expect((await bench.names()).map(bench.path).map(modeOf)).to.deep.equal(Array(6).fill(0o600));
   });
+
+  it('closes a directory and files that were open to others, and leaves the parent alone', async () => {
+    const storage = await bench.open();
+    appendSome(storage.log, 1);
+    await bench.snapshot(storage, storage.log.last);
+    await storage.close();
+    await bench.writeFile('ballot.tmp', 'left over');
+    const files = (await bench.names()).map(bench.path);
+    for (const path of files) chmodSync(path, 0o666);
+    for (const path of [bench.directory, dirname(bench.directory)]) chmodSync(path, 0o755);
+
+    await bench.open();
+    expect([bench.directory, dirname(bench.directory)].map(modeOf)).to.deep.equal([0o700, 0o755]);
+    expect(files.map(modeOf)).to.deep.equal(Array(7).fill(0o600));
+    expect(bench.warnings).to.deep.equal([]);
+  });
+
+  for (const [what, share] of Object.entries({
+    "holds somebody's dot files": () => bench.writeFile('.profile', ''),
+    'is sticky': () => chmodSync(bench.directory, 0o1755),
+    'is the working directory': () => process.chdir(bench.directory),
+  })) {
+    it(`warns of an open directory that ${what}, and does not change it`, async () => {
+      const home = process.cwd();
+      mkdirSync(bench.directory, { recursive: true });
+      chmodSync(bench.directory, 0o755);
+      await share();
+      await bench.open().finally(() => process.chdir(home));
+      expect([bench.directory, bench.path('ballot')].map(modeOf)).to.deep.equal([0o755, 0o600]);
+      expect(bench.warnings.join()).to.include('chmod 700');
+    });
+  }
 
   it('says so if its path is a file', async () => {
     await bench.writeFile('file', '');

@@ -1,0 +1,37 @@
+import type { Env } from '../core/env.js';
+import { draftOf, type Directory } from './directory.js';
+import { IDENTITY_FILE, LOCK_FILE } from './identity.js';
+import { MANIFEST_FILE } from './manifest.js';
+import { BALLOT_FILE, COMMIT_MARK_FILE } from './record-file.js';
+import { segmentFiles } from './segments.js';
+import { draftFiles, snapshotFiles } from './snapshots.js';
+
+const FIXED_NAMES = [LOCK_FILE, IDENTITY_FILE, MANIFEST_FILE, BALLOT_FILE, COMMIT_MARK_FILE];
+
+const isOurs = (name: string): boolean =>
+  FIXED_NAMES.some((fixed) => name === fixed || name === draftOf(fixed)) ||
+  [segmentFiles, snapshotFiles, draftFiles].some((files) => files.numbersIn([name]).length > 0);
+
+/** Closes a directory that was made or copied with looser modes. Call it only once it is known to be this member's. */
+export async function keepPrivate(
+  { disk, log }: Pick<Env, 'disk' | 'log'>,
+  directory: Directory,
+): Promise<void> {
+  if (!disk.makePrivate) return;
+  const names = (await directory.list()).filter((name) => name !== 'lost+found');
+  const exposed: string[] = [];
+  for (const name of names.filter(isOurs)) {
+    if (!(await disk.makePrivate(directory.pathOf(name)))) exposed.push(name);
+  }
+  // One that holds anything else, such as a home's dot files, may have users who need their access.
+  const isClosed = await (names.every(isOurs)
+    ? disk.makePrivate(directory.path)
+    : disk.isPrivate?.(directory.path));
+  if (isClosed) return;
+  const access = exposed.length > 0 ? `have access to ${exposed.join(', ')} in` : 'have access to';
+  log.warn(
+    { directory: directory.path },
+    `Other users ${access} the data directory, which is shared or not this user's to change. ` +
+      'Run "chmod 700" on it, or set data_dir to a new directory inside it before the first start.',
+  );
+}
