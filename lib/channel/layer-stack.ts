@@ -9,6 +9,7 @@ import type { ServiceName, Services } from '../core/services.js';
 import type { View } from '../core/view.js';
 import { Drops } from './drops.js';
 import { Slot } from './slot.js';
+import { traceMessage, type Direction } from './trace.js';
 import { Supervisor } from '../core/supervisor.js';
 
 /** What sits on top of a stack. */
@@ -26,6 +27,8 @@ export class LayerStack {
   readonly supervisor: Supervisor;
   readonly drops = new Drops();
   readonly commonLayers: readonly string[];
+  /** Asked once, so that a message costs no more than a look at this field. */
+  readonly isTraced: boolean;
   cluster = '';
   view: View | undefined;
   #self: Member | undefined;
@@ -39,6 +42,7 @@ export class LayerStack {
     private readonly user: StackUser,
   ) {
     this.supervisor = new Supervisor(env, (error) => user.failed(error));
+    this.isTraced = env.log.isLevelEnabled?.('trace') ?? false;
     this.commonLayers = layers
       .filter(({ definition }) => definition.everywhere)
       .map(({ definition }) => definition.name);
@@ -75,18 +79,24 @@ export class LayerStack {
 
   down(message: Message, from = this.#slots.length): void {
     if (this.supervisor.stopped) return;
+    if (this.isTraced) this.#trace('down', message, from);
     for (let height = from - 1; height >= 0; height--) {
       const { layer } = this.#slots[height] as Slot;
+      if (this.isTraced && height === 0) this.#trace('down', message, height);
       if (layer.down) return layer.down(message);
     }
   }
 
   up(message: Message, from: number): void {
     if (this.supervisor.stopped) return;
+    if (this.isTraced && from === 0) this.#trace('up', message, from);
     for (let height = from + 1; height < this.#slots.length; height++) {
       if ((this.#slots[height] as Slot).receive(message)) return;
     }
-    if (!message.headers) return this.user.up(message);
+    if (!message.headers) {
+      if (this.isTraced) this.#trace('up', message, this.#slots.length);
+      return this.user.up(message);
+    }
     const reason = `a message from ${message.sender.name} for a layer that is not here. Give all members the same stack.`;
     this.drops.count(this.supervisor.env.log, reason);
   }
@@ -141,5 +151,11 @@ export class LayerStack {
         log.error({ err: error }, 'Could not close cleanly');
       }
     }
+  }
+
+  #trace(direction: Direction, message: Message, height: number): void {
+    const slot = this.#slots[height];
+    if (slot) slot.trace(direction, message);
+    else traceMessage(this.supervisor.env.log.child({ layer: 'channel' }), direction, message);
   }
 }

@@ -12,6 +12,7 @@ import type { Codec } from '../wire/codec.js';
 import { headerCodecOf } from '../wire/header.js';
 import { layerIdOf } from '../wire/message.js';
 import type { LayerStack } from './layer-stack.js';
+import { traceMessage, type Direction } from './trace.js';
 
 type Header = VariantOf<Variants>;
 
@@ -77,15 +78,23 @@ export class Slot implements Stack {
   receive(message: Message): boolean {
     if (!this.layer.up) return false;
     if (!this.#codec) {
+      if (this.whole.isTraced) this.trace('up', message);
       this.layer.up(message, undefined as never);
       return true;
     }
     const { headers } = message;
     if (headers?.layerId !== this.#id) return false;
+    if (this.whole.isTraced) this.trace('up', message);
     const header = headers.version === this.#version ? this.#codec.decode(headers.body) : undefined;
     if (header) this.layer.up(withHeaders(message, headers.above), header);
     else this.drop('a header that is malformed, or of another version of this layer');
     return true;
+  }
+
+  trace(direction: Direction, message: Message): void {
+    const { headers } = message;
+    const isOurs = headers?.layerId === this.#id && headers.version === this.#version;
+    traceMessage(this.log, direction, message, isOurs ? this.#codec?.decode(headers.body)?.type : undefined);
   }
 
   service<Name extends ServiceName>(name: Name): Services[Name] {

@@ -7,6 +7,7 @@ import { stderrLogger } from '../runtime/env.js';
 import { description, version } from '../version.js';
 import { check } from './check.js';
 import { demo } from './demo/demo.js';
+import { addLogCommand } from './log/command.js';
 import { loadPlugins } from './plugins.js';
 import { run } from './run.js';
 import { addZkCommand } from './zk/command.js';
@@ -79,6 +80,9 @@ commandOnStack('run')
   .option('--name <name>', "the member's name (default: random)")
   .option('--cluster <name>', 'the cluster to join (default: "quorate")')
   .addOption(logLevel('warn'))
+  .addOption(
+    new Option('--trace', "log each message's way through the layers").implies({ logLevel: 'trace' }),
+  )
   .action(
     async (
       stack: string,
@@ -95,6 +99,7 @@ commandOnStack('run')
     },
   );
 
+addLogCommand(program);
 addZkCommand(program);
 
 try {

@@ -37,6 +37,8 @@ export const randomId = (random: Random): string => random.bytes(8).toString('he
 /** The part of a pino logger that we use. */
 export type Logger = Record<'trace' | 'debug' | 'info' | 'warn' | 'error', LogMethod> & {
   child(bindings: Record<string, string>): Logger;
+  /** Without it, messages are not traced. */
+  isLevelEnabled?(level: string): boolean;
 };
 type LogMethod = (fields: object, message: string) => void;
 

@@ -3,7 +3,7 @@ import type { Logger } from '../core/env.js';
 export interface LogLine {
   /** Virtual milliseconds. */
   readonly time: number;
-  readonly level: keyof Omit<Logger, 'child'>;
+  readonly level: keyof Omit<Logger, 'child' | 'isLevelEnabled'>;
   readonly message: string;
   /** Has `member`, and `layer` if a layer wrote the line. */
   readonly fields: Readonly<Record<string, unknown>>;

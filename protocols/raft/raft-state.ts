@@ -1,11 +1,8 @@
 import { BallotWriter } from '../../lib/consensus/ballot-writer.js';
+import { ballotCodec } from '../../lib/consensus/ballots.js';
 import { decodeStored } from '../../lib/consensus/history.js';
 import { invariant } from '../../lib/core/errors.js';
-import { nullable } from '../../lib/core/schema.js';
 import type { AtomicRecord } from '../../lib/storage/types.js';
-import { recordCodec } from '../../lib/wire/codec.js';
-
-const ballotCodec = recordCodec({ term: 'long', vote: nullable('string') });
 
 /** A member's name, or nobody. */
 type Name = string | null | undefined;

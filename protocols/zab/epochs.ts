@@ -1,11 +1,9 @@
 import { BallotWriter } from '../../lib/consensus/ballot-writer.js';
+import { epochsCodec } from '../../lib/consensus/ballots.js';
 import { decodeStored } from '../../lib/consensus/history.js';
 import { invariant } from '../../lib/core/errors.js';
 import type { Log, Storage } from '../../lib/storage/types.js';
-import { recordCodec } from '../../lib/wire/codec.js';
 import { MAX_UINT32 } from './zxid.js';
-
-export const epochsCodec = recordCodec({ acceptedEpoch: 'long', currentEpoch: 'long' });
 
 /** ZAB's two epochs, which are one atomic record on disk, and the leader that this member serves with. */
 export class Epochs {

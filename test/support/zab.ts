@@ -1,5 +1,5 @@
 import { openStorage } from '../../lib/storage/index.js';
-import { epochsCodec } from '../../protocols/zab/epochs.js';
+import { epochsCodec } from '../../lib/consensus/ballots.js';
 import { carries, headerOf } from './consensus.js';
 
 export const statesOf = (channels) => channels.map((channel) => channel.status().state);

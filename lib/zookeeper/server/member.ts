@@ -18,7 +18,7 @@ const APACHE_FOLDER = 'version-2';
 
 type Layer = StackObject['protocols'][number];
 
-export const storageDirectory = ({ dataDir }: Settings): string => join(dataDir, 'quorate');
+export const storageDirectory = ({ dataDir }: Pick<Settings, 'dataDir'>): string => join(dataDir, 'quorate');
 
 function peerLayers(
   { servers, bindHost, advertisedHost, allowInsecure }: Ensemble,

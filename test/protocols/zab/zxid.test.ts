@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { defineLayer } from '../../../lib/index.js';
 import { ZabChecker } from '../../../lib/simulation/index.js';
-import { epochsCodec } from '../../../protocols/zab/epochs.js';
+import { epochsCodec } from '../../../lib/consensus/ballots.js';
 import {
   consensusStack,
   counterAt,
