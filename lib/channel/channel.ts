@@ -23,7 +23,7 @@ import { checkWaitOptions, interruptionError, WAIT_KEYS, Waits, type WaitOptions
 /** The rest of a close's time is kept for handing over the lead and the vote. */
 const TENANTS_SHARE = 0.7;
 const DEFAULT_CLUSTER = 'quorate';
-const DEFAULT_CLOSE_TIMEOUT_MS = 10_000;
+export const DEFAULT_CLOSE_TIMEOUT_MS = 10_000;
 const NO_OPTIONS = {};
 const SEND_KEYS = ['to', ...WAIT_KEYS];
 

@@ -2,7 +2,7 @@ import { QuorateError } from '../core/errors.js';
 import { describeValue } from '../core/names.js';
 
 /** Deeper values are refused, which also ends the walk through a cyclic one. */
-const MAX_DEPTH = 200;
+export const MAX_DEPTH = 200;
 
 interface Misfit {
   readonly path: string;

@@ -6,9 +6,9 @@ import type { ReceivedMessage } from './messenger.js';
 
 type Step = IteratorResult<ReceivedMessage, undefined>;
 
-const BACKED_UP_BYTES = 16 * 2 ** 20;
+export const BACKED_UP_BYTES = 16 * 2 ** 20;
 const DEADLOCK_MS = 250;
-const ABANDONED_MS = 4000;
+export const ABANDONED_MS = 4000;
 const END: Step = { done: true, value: undefined };
 const costOf = ({ payload }: ReceivedMessage): number => payload.length + limits.itemOverheadBytes;
 

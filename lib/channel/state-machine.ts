@@ -35,7 +35,7 @@ export interface StateMachine {
 
 export type StateMachines = Readonly<Record<string, () => StateMachine>>;
 
-const MAX_VERSION = 10_000;
+export const MAX_VERSION = 10_000;
 
 /** JSON has no undefined, so empty text stands for it. */
 const toText = (what: string, value: unknown): string => (value === undefined ? '' : toJson(what, value));

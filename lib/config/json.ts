@@ -6,7 +6,7 @@ import { quote } from './wording.js';
 const DIALECT = { allowTrailingComma: true, disallowComments: false };
 
 /** The parser recurses, and would run out of call stack on a file of brackets. */
-const MAX_DEPTH = 32;
+export const MAX_DEPTH = 32;
 
 export function describeJson(text: string, file: string): StackDescription {
   const lines = checkAndLocate(text, file);

@@ -12,7 +12,7 @@ export interface Placeholder {
 
 const OPEN = '${';
 const ESCAPED_OPEN = '$${';
-const MAX_DEPTH = 16;
+export const MAX_DEPTH = 16;
 
 /** Text that reads back as itself, whatever it holds. */
 export const escapePlaceholders = (text: string): string => text.replaceAll(OPEN, () => ESCAPED_OPEN);

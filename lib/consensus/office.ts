@@ -10,7 +10,7 @@ import { LeaderClock } from './leader-clock.js';
 import type { Sender } from './messages.js';
 import type { Progress } from './progress.js';
 
-const MAX_UNAPPLIED_BYTES = 64 * 2 ** 20;
+export const MAX_UNAPPLIED_BYTES = 64 * 2 ** 20;
 const HUNG_DISK_TIMEOUTS = 5;
 
 /** A protocol's way of bringing one follower's log into line with the leader's, and keeping it there. */

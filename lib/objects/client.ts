@@ -64,7 +64,7 @@ interface Line {
   end: Promise<unknown>;
 }
 
-const DEFAULT_TIMEOUT_MS = 30_000;
+export const DEFAULT_TIMEOUT_MS = 30_000;
 const START: Cursor = { handle: 0, attempt: 0, version: 0 };
 
 /** Another request has the handle or the attempt, so no copy of this one has changed anything, or ever will. */

@@ -6,7 +6,7 @@ import type { Ledger } from './ledger.js';
 import { ObjectMachine, objectCommand, OBJECTS, type ObjectCommand } from './machine.js';
 
 /** Long enough for an election. After it, a client is better off at another replica. */
-const PATIENCE_MS = 1500;
+export const PATIENCE_MS = 1500;
 
 /** This member's copy of one service's ledger, and whether it may be served from. */
 export class Replica {

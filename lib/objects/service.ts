@@ -48,7 +48,7 @@ export interface ObjectStats {
 }
 
 const KEYS = ['initial', 'reads', 'updates', 'url', 'authorize', 'timeout', 'maxClients', 'maxTableBytes'];
-const DEFAULTS = { timeout: 10_000, maxClients: 100_000, maxTableBytes: 256 * 2 ** 20 };
+export const DEFAULTS = { timeout: 10_000, maxClients: 100_000, maxTableBytes: 256 * 2 ** 20 };
 const RETIRE_TIMEOUT_MS = 5000;
 
 /** Replicated objects that programs outside the group call over HTTP. Each update takes effect once. */

@@ -6,7 +6,7 @@ import type { Methods } from './methods.js';
 import { isFinal, objectLimits, refusal, unable, UNKNOWN, type Answer, type Invocation } from './protocol.js';
 import type { Replica } from './replica.js';
 
-const COMMIT_TIMEOUT_MS = 5000;
+export const COMMIT_TIMEOUT_MS = 5000;
 /** Each new leader, and each outcome that another overtook, costs one. */
 const MOST_TRIES = 5;
 

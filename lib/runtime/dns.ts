@@ -2,7 +2,7 @@ import { lookup, Resolver } from 'node:dns/promises';
 import { formatAddress } from '../core/address.js';
 import type { DnsQuery } from '../core/env.js';
 
-const QUERY_TIMEOUT_MS = 1000;
+export const QUERY_TIMEOUT_MS = 1000;
 
 type Records = { host: string; port?: number }[];
 

@@ -10,7 +10,7 @@ export interface SimulateOptions {
   readonly timeLimitMs?: number;
 }
 
-const DEFAULT_TIME_LIMIT_MS = 600_000;
+export const DEFAULT_TIME_LIMIT_MS = 600_000;
 
 /** The real event loop gets a turn now and then, so that a test runner's own timeout can fire. */
 const EVENTS_PER_REAL_TURN = 20_000;

@@ -48,7 +48,7 @@ export interface Program {
   close(options: { graceful: false }): unknown;
 }
 
-const DEFAULT_WAIT_MS = 30_000;
+export const DEFAULT_WAIT_MS = 30_000;
 const POLL_MS = 5;
 
 const nameOf = (who: Who): string => (typeof who === 'string' ? who : who.name);

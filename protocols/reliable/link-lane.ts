@@ -7,7 +7,7 @@ import { Conversation, type Header, type UnicastContext } from './conversation.j
 /** A name stays with its process for this long after the process was last heard. */
 const CLAIM_MS = 2000;
 /** A peer that acknowledges nothing for this long is given up, so that nothing is kept for the dead. */
-const GIVE_UP_MS = 5000;
+export const GIVE_UP_MS = 5000;
 const SEARCH_INTERVAL_MS = 500;
 
 interface Binding {

@@ -47,7 +47,7 @@ export interface MapUpdate<V> {
 }
 
 const ENTRY_KEYS = ['ttl', 'ephemeral', ...COMMAND_KEYS];
-const MAX_TTL_MS = 2 ** 42;
+export const MAX_TTL_MS = 2 ** 42;
 
 const refuse = (message: string): never => {
   throw new QuorateError('BAD_ARGUMENT', message);

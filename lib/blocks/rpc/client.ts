@@ -6,7 +6,7 @@ import type { View } from '../../core/view.js';
 import { GroupCall, type Reply, type Until } from './group-call.js';
 import { replyCodec, requestCodec, type WireRequest } from './wire.js';
 
-const DEFAULT_TIMEOUT_MS = 30_000;
+export const DEFAULT_TIMEOUT_MS = 30_000;
 
 export interface CallPlan extends WaitOptions {
   readonly request: Omit<WireRequest, 'id'>;

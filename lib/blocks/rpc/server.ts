@@ -8,7 +8,7 @@ import type { Member } from '../../core/member.js';
 import { replyCodec, requestCodec, type WireReply, type WireRequest } from './wire.js';
 
 /** Keeps a reply small, whatever was thrown. */
-const MAX_ERROR_LENGTH = 10_000;
+export const MAX_ERROR_LENGTH = 10_000;
 
 /** Below the channel's limit, so that there is still room to say that a result was dropped. */
 const MAX_WAITING_BYTES = 0.9 * limits.waitingBytes;

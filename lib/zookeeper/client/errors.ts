@@ -4,7 +4,7 @@ import { Status } from '../protocol/codes.js';
 const SEE_LOG = "The server's log says more.";
 
 /** Each code's status on the wire, its cause and its cure. Causes that zkCli prints are in its words, for scripts. */
-const REFUSALS = {
+export const REFUSALS = {
   NO_NODE: [Status.noNode, 'Node does not exist', 'Create it first, and its parents before it.'],
   NODE_EXISTS: [Status.nodeExists, 'Node already exists', 'Set its data, or delete it first.'],
   NOT_EMPTY: [Status.notEmpty, 'Node not empty', 'Delete its children first.'],

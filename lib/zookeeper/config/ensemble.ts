@@ -12,7 +12,7 @@ import type { Ensemble, ServerEntry } from './settings.js';
 import { refuseUnsupported } from './unsupported.js';
 
 /** A session id has one byte for the server that made it. */
-const MAX_SERVER_ID = 255;
+export const MAX_SERVER_ID = 255;
 const SERVER_KEY = /^server\.(?!principal$|realm$)/;
 
 export interface ServerLine {

@@ -14,7 +14,7 @@ import { refuseUnsupported } from './unsupported.js';
 export type ZooConfig = string | URL | Readonly<Record<string, string | number | boolean>>;
 
 /** A request becomes a command, which needs room for more than the request. */
-const MAX_FRAME_BYTES = limits.commandBytes - 2 ** 20;
+export const MAX_FRAME_BYTES = limits.commandBytes - 2 ** 20;
 const MIN_FRAME_BYTES = 1024;
 /** Twenty ticks must fit the 32 bits that a session timeout has on the wire. */
 const MAX_TICK_MS = 100_000_000;

@@ -9,7 +9,7 @@ const DIGEST_URI = `zookeeper/${REALM}`;
 const FIRST_USE = '00000001';
 const NONCE_BYTES = 30;
 /** The RFC's bound on a response. Challenges are shorter still. */
-const MAX_TOKEN_BYTES = 4096;
+export const MAX_TOKEN_BYTES = 4096;
 const EMPTY = Buffer.alloc(0);
 
 const DIRECTIVE =

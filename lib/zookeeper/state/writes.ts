@@ -20,7 +20,7 @@ import { Lifetime, Znode } from './znode.js';
 
 /** Just below what a JavaScript Map can hold. */
 export const MAX_NODES = 16_000_000;
-const MAX_TTL_MS = 2 ** 40 - 1;
+export const MAX_TTL_MS = 2 ** 40 - 1;
 
 const SEQUENTIAL_MODES: readonly number[] = [
   CreateMode.sequential,

@@ -1,0 +1,229 @@
+import * as map from '../lib/blocks/map/replicated-map.js';
+import * as rpcClient from '../lib/blocks/rpc/client.js';
+import * as rpcServer from '../lib/blocks/rpc/server.js';
+import { builtIns } from '../lib/built-in.js';
+import { DEFAULT_CLOSE_TIMEOUT_MS } from '../lib/channel/channel.js';
+import * as json from '../lib/channel/json.js';
+import * as machines from '../lib/channel/machine-client.js';
+import { ABANDONED_MS, BACKED_UP_BYTES } from '../lib/channel/message-stream.js';
+import { MAX_VERSION } from '../lib/channel/state-machine.js';
+import { MAX_INCLUDE_DEPTH } from '../lib/config/includes.js';
+import * as jsonStack from '../lib/config/json.js';
+import { optionFacts } from '../lib/config/option-facts.js';
+import { MAX_STACK_FILE_BYTES } from '../lib/config/source.js';
+import * as template from '../lib/config/template.js';
+import { MAX_UNAPPLIED_BYTES } from '../lib/consensus/office.js';
+import { SNAPSHOT_STALL_MS } from '../lib/consensus/snapshot-transfer.js';
+import { errorCodes } from '../lib/core/errors.js';
+import { limits } from '../lib/core/limits.js';
+import * as objectClient from '../lib/objects/client.js';
+import * as objects from '../lib/objects/protocol.js';
+import * as objectReplica from '../lib/objects/replica.js';
+import * as objectService from '../lib/objects/service.js';
+import { COMMIT_TIMEOUT_MS } from '../lib/objects/updates.js';
+import { QUERY_TIMEOUT_MS } from '../lib/runtime/dns.js';
+import { DEFAULT_TIME_LIMIT_MS } from '../lib/simulation/index.js';
+import { DEFAULT_WAIT_MS } from '../lib/simulation/simulation.js';
+import { SEGMENT_BYTES_MAX } from '../lib/storage/index.js';
+import { MAX_FRAME_BODY_BYTES } from '../lib/wire/frame.js';
+import * as zkErrors from '../lib/zookeeper/client/errors.js';
+import { settingsOf } from '../lib/zookeeper/client/settings.js';
+import { MAX_BACKLOG } from '../lib/zookeeper/client/watches.js';
+import { MAX_SERVER_ID } from '../lib/zookeeper/config/ensemble.js';
+import { loadSettings, MAX_FRAME_BYTES } from '../lib/zookeeper/config/load.js';
+import { MAX_TOKEN_BYTES } from '../lib/zookeeper/protocol/digest-md5.js';
+import { serverLimits } from '../lib/zookeeper/server/limits.js';
+import { MAX_ACL_ENTRIES } from '../lib/zookeeper/state/acl.js';
+import * as znodes from '../lib/zookeeper/state/writes.js';
+import { GIVE_UP_MS } from '../protocols/reliable/link-lane.js';
+
+const count = (number) => number.toLocaleString('en-US');
+
+const inUnits = (units) => (number) => {
+  const [name, factor] = Object.entries(units).find(
+    ([, factor]) => factor === 1 || (number > 0 && number % factor === 0),
+  );
+  return `${count(number / factor)} ${name}`;
+};
+const size = inUnits({ MiB: 2 ** 20, MB: 1e6, KiB: 1024, bytes: 1 });
+const time = inUnits({ h: 3_600_000, min: 60_000, s: 1000, ms: 1 });
+const years = (ms) => `About ${Math.round(ms / (365.25 * 86_400_000))} years`;
+const code = (text) => `\`${text}\``;
+
+const table = (head, rows) =>
+  [head, head.map(() => '---'), ...rows].map((row) => `| ${row.join(' | ')} |`).join('\n');
+const limitTable = (rows) => table(['What', 'Limit', 'Past it'], rows);
+
+/** A row for each entry of a table in the source, so that a new entry cannot be left off the page. */
+const rowsOf = (values, words) =>
+  Object.entries(values).map(([key, value]) => {
+    if (!words[key])
+      throw new Error(`The limit "${key}" has no description. Add one in test/limits-page.ts.`);
+    const [what, past] = words[key];
+    return [what, (key.endsWith('Bytes') ? size : key.endsWith('Ms') ? time : count)(value), past];
+  });
+
+const CLOSES = 'The connection closes';
+
+const channelLimits = () => [
+  ...rowsOf(limits, {
+    messageBytes: ['One message', '`TOO_LARGE`'],
+    payloadBytes: ['The same, with what layers add to it', 'The receiver drops it'],
+    commandBytes: ['One command or query, encoded', '`TOO_LARGE`'],
+    waitingBytes: [
+      'Sends that wait at one channel, and the same again for commands and queries',
+      '`OVERLOADED`',
+    ],
+    idempotencyBytes: ["A cluster's idempotency keys and their outcomes", '`OVERLOADED`'],
+    itemOverheadBytes: ['What a waiting item counts for, on top of its bytes', ''],
+    nameBytes: [
+      'The name of a member, cluster, machine or block, or the id of an object, in UTF-8',
+      '`BAD_ARGUMENT`',
+    ],
+  }),
+  ['Nesting of a JSON value', count(json.MAX_DEPTH), '`BAD_ARGUMENT`'],
+  ["A state machine's version", count(MAX_VERSION), 'The machine is refused'],
+  ["A map entry's `ttl`", years(map.MAX_TTL_MS), '`BAD_ARGUMENT`'],
+  ["Characters in a remote method's error", count(rpcServer.MAX_ERROR_LENGTH), 'It is cut'],
+  [
+    'Unread messages of `messages()`',
+    size(BACKED_UP_BYTES),
+    `Senders are held back, unless nothing has been read for ${time(ABANDONED_MS)}`,
+  ],
+  ['Commands that a leader has logged and not applied', size(MAX_UNAPPLIED_BYTES), 'Further ones wait'],
+  [
+    'The body of a frame',
+    size(MAX_FRAME_BODY_BYTES),
+    'The receiver refuses it. FRAG splits larger messages.',
+  ],
+  ['`segment_size`', size(SEGMENT_BYTES_MAX), '`BAD_OPTION`'],
+];
+
+const fileLimits = () => [
+  ['A stack file, `zoo.cfg` or `jaas.conf`', size(MAX_STACK_FILE_BYTES), 'It is refused'],
+  ['Nesting of includes', count(MAX_INCLUDE_DEPTH), 'It is refused'],
+  ['Nesting of placeholders', count(template.MAX_DEPTH), 'It is refused'],
+  ['Nesting in a JSON stack', count(jsonStack.MAX_DEPTH), 'It is refused'],
+];
+
+const objectLimits = () => [
+  ...rowsOf(objects.objectLimits, {
+    requestBytes: ['A request', '`TOO_LARGE`'],
+    objectBytes: ['An object, as JSON', 'The update fails'],
+    resultBytes: ['A result, as JSON', 'The call fails'],
+    errorLength: ["Characters in a method's error", 'It is cut'],
+    failures: ['Different requests that have failed under one handle and attempt', '`HANDLE_USED`'],
+    waitingUpdates: ['Updates in progress at one replica', '`UNABLE`'],
+    waitingBytes: ['Their size', '`UNABLE`'],
+  }),
+  ['Clients, by default (`maxClients`)', count(objectService.DEFAULTS.maxClients), '`TABLE_FULL`'],
+  ['Their table, by default (`maxTableBytes`)', size(objectService.DEFAULTS.maxTableBytes), '`TABLE_FULL`'],
+];
+
+const zkServerLimits = (settings) => [
+  [
+    'A request, by default (`jute.maxbuffer`)',
+    size(settings.maxFrameBytes),
+    `${CLOSES}, as it does for a malformed request`,
+  ],
+  ['`jute.maxbuffer`', size(MAX_FRAME_BYTES), '`BAD_OPTION`'],
+  ['Connections from one address, by default (`maxClientCnxns`)', count(settings.maxClientCnxns), CLOSES],
+  [
+    'Requests in flight at a server, by default (`globalOutstandingLimit`)',
+    count(settings.globalOutstandingLimit),
+    'Connections that have some in flight are not read',
+  ],
+  ...rowsOf(serverLimits, {
+    backlogBytes: ['Replies that a client has not read', 'Its requests wait'],
+    unsentBytes: ['The same with events, or one multiRead', CLOSES],
+    readsAheadOfWrite: ["Reads queued ahead of a connection's write", 'The write waits'],
+    outstandingBytes: [
+      'The size of the requests in flight at a server',
+      'Connections that have some in flight are not read',
+    ],
+    watchBytes: ["A connection's watches, of which about 800,000 fit", CLOSES],
+    identities: ["A connection's identities", CLOSES],
+    identityLength: ['Characters in an identity', CLOSES],
+    greetingMs: ['Silence before the first frame', CLOSES],
+  }),
+  ['A SASL token', size(MAX_TOKEN_BYTES), 'The login fails'],
+  ['Entries in an ACL', count(MAX_ACL_ENTRIES), '`invalidACL`'],
+  ["Nodes, if Node's heap (`--max-old-space-size`) holds them", count(znodes.MAX_NODES), '`quotaExceeded`'],
+  ["A node's TTL", years(znodes.MAX_TTL_MS), '`badArguments`'],
+  ['A server id', count(MAX_SERVER_ID), '`BAD_OPTION`'],
+];
+
+const zkClientLimits = (settings) => [
+  ['A request, by default (`maxRequestBytes`)', size(settings.maxRequestBytes), '`TOO_LARGE`'],
+  ['A reply, by default (`maxReplyBytes`)', size(settings.maxReplyBytes), CLOSES],
+  ['Unanswered calls, by default (`maxPendingBytes`)', size(settings.maxPendingBytes), '`OVERLOADED`'],
+  [
+    'Undelivered events of persistent watches',
+    count(MAX_BACKLOG),
+    'The watcher is told that it has missed some',
+  ],
+];
+
+const timeouts = (server, client) => [
+  ['`connect`, `ready`, `send` and `lock.run`', 'None', '`timeout`'],
+  ['A command or query, of a block or of your machine', time(machines.DEFAULT_TIMEOUT_MS), '`timeout`'],
+  ['A remote call', time(rpcClient.DEFAULT_TIMEOUT_MS), '`timeout`'],
+  ['`close`', time(DEFAULT_CLOSE_TIMEOUT_MS), '`timeout`'],
+  ['A link to a peer that acknowledges nothing', time(GIVE_UP_MS), 'Fixed'],
+  ['A snapshot transfer that makes no progress', time(SNAPSHOT_STALL_MS), 'Fixed'],
+  ['A DNS query', time(QUERY_TIMEOUT_MS), 'Fixed'],
+  ['A call of an `ObjectClient`', time(objectClient.DEFAULT_TIMEOUT_MS), '`timeout`'],
+  ["One run of an object's method", time(objectService.DEFAULTS.timeout), '`timeout`'],
+  ["Committing an object's update", time(COMMIT_TIMEOUT_MS), 'Fixed'],
+  ["An object replica's wait for a quorum", time(objectReplica.PATIENCE_MS), 'Fixed'],
+  ['The shortest ZooKeeper session', time(server.minSessionTimeout), '`minSessionTimeout`, `tickTime`'],
+  ['The longest ZooKeeper session', time(server.maxSessionTimeout), '`maxSessionTimeout`, `tickTime`'],
+  ['The session that a `ZooKeeperClient` asks for', time(client.sessionTimeoutMs), '`sessionTimeout`'],
+  ['A call of a `ZooKeeperClient`', time(client.callTimeoutMs), '`callTimeout`, `timeout`'],
+  ['A simulation, in virtual time', time(DEFAULT_TIME_LIMIT_MS), '`timeLimitMs`'],
+  ['`sim.until`, in virtual time', time(DEFAULT_WAIT_MS), '`timeout`'],
+];
+
+const layerDefaults = () =>
+  builtIns.layers.flatMap((layer) =>
+    optionFacts(layer).flatMap(({ name, type, defaultValue }) => {
+      const format = { duration: time, size }[type?.kind];
+      const link = `[${layer.name}](layers.md#${layer.name.toLowerCase()})`;
+      return format ? [[link, code(name), defaultValue === undefined ? 'None' : format(defaultValue)]] : [];
+    }),
+  );
+
+/** The manual's page of limits, timeouts and error codes, in Markdown. */
+export function limitsPage() {
+  const server = loadSettings({ dataDir: 'data', clientPort: 2181 }).settings;
+  const client = settingsOf('127.0.0.1', {});
+  return [
+    '# Limits, timeouts and errors',
+    'This page is generated from the source.',
+    '## Limits',
+    ...['### Channels and replicated state', limitTable(channelLimits())],
+    ...['### Configuration files', limitTable(fileLimits())],
+    ...['### Objects', limitTable(objectLimits())],
+    ...['### ZooKeeper server', limitTable(zkServerLimits(server))],
+    ...['### ZooKeeper client', limitTable(zkClientLimits(client))],
+    ...['## Timeouts', table(['What', 'Default', 'Set by'], timeouts(server, client))],
+    ...['## Durations and sizes of layers', table(['Layer', 'Option', 'Default'], layerDefaults())],
+    '## Error codes',
+    'A `QuorateError` has one of these as its `code`. Codes are stable, and messages are not.',
+    table(
+      ['Code', 'Meaning'],
+      Object.entries(errorCodes).map(([name, meaning]) => [code(name), meaning]),
+    ),
+    '### Refusals of an object service',
+    '[Objects over HTTP](objects.md) explains each.',
+    table(
+      ['Code', 'HTTP status'],
+      Object.entries(objects.REFUSALS).map(([name, status]) => [code(name), status]),
+    ),
+    '### Codes of a `ZooKeeperError`',
+    table(
+      ['Code', 'Status on the wire', 'Cause', 'Cure'],
+      Object.entries(zkErrors.REFUSALS).map(([name, facts]) => [code(name), ...facts]),
+    ),
+  ].join('\n\n');
+}
