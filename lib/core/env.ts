@@ -37,6 +37,8 @@ export const randomId = (random: Random): string => random.bytes(8).toString('he
 /** The part of a pino logger that we use. */
 export type Logger = Record<'trace' | 'debug' | 'info' | 'warn' | 'error', LogMethod> & {
   child(bindings: Record<string, string>): Logger;
+  /** Without it, messages are not traced. */
+  isLevelEnabled?(level: string): boolean;
 };
 type LogMethod = (fields: object, message: string) => void;
 
@@ -60,6 +62,8 @@ export interface Network {
   ): Promise<Listener>;
   /** Every IP address of a host name, or none if the lookup fails. An IP address stands for itself. */
   resolve(host: string, done: (addresses: string[]) => void): void;
+  /** The same for a layer's `open`, which must end even if the member has been closed meanwhile. */
+  lookUp(host: string): Promise<string[]>;
   /** Asks a DNS server, or the system's own, and gives no records if that fails. Only SRV records have a port. */
   queryDns(query: DnsQuery, done: (records: { host: string; port?: number }[]) => void): void;
   /** Rejects as `listen` does. */

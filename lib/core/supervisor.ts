@@ -29,6 +29,7 @@ export class Supervisor {
         serve: (address, accept, tls) =>
           network.serve(address, (connection) => this.#watch(accept(connection)), tls),
         resolve: (host, done) => network.resolve(host, (addresses) => this.run(() => done(addresses))),
+        lookUp: (host) => network.lookUp(host),
         queryDns: (query, done) => network.queryDns(query, (records) => this.run(() => done(records))),
         bind: (options, events) =>
           network.bind(options, {

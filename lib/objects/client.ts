@@ -64,7 +64,7 @@ interface Line {
   end: Promise<unknown>;
 }
 
-const DEFAULT_TIMEOUT_MS = 30_000;
+export const DEFAULT_TIMEOUT_MS = 30_000;
 const START: Cursor = { handle: 0, attempt: 0, version: 0 };
 
 /** Another request has the handle or the attempt, so no copy of this one has changed anything, or ever will. */
@@ -93,8 +93,8 @@ export class ObjectClient<Service = Untyped> {
     const {
       env = realEnv(),
       timeout = DEFAULT_TIMEOUT_MS,
-      clientId = env.random.bytes(16).toString('hex'),
     } = options;
+    const clientId = options.clientId ?? env.random.bytes(16).toString('hex');
     const origins = [urls].flat().map(checkedUrl);
     if (origins.length === 0) throw new QuorateError('BAD_ARGUMENT', 'Give the URL of at least one replica.');
     checkName('clientId', clientId);

@@ -167,6 +167,7 @@ export const realNetwork: Network = {
     ).reportTo(events),
 
   resolve: (host, done) => void addressesOf(host).then(done),
+  lookUp: addressesOf,
   queryDns: (query, done) => void recordsOf(query).then(done),
   bind: bindDatagrams,
   interfaces,

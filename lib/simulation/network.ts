@@ -44,6 +44,8 @@ export class SimulatedNetwork {
   }
 
   of(process: SimulatedProcess): Network {
+    const resolve: Network['resolve'] = (host, done) =>
+      process.atTurnEnd(() => done(isIP(host) ? [host] : (this.dns.get(host) ?? []).filter(isIP)));
     return {
       listen: (address, accept, tls) =>
         new Promise((resolve) => resolve(this.#listen(address, { process, accept, isForeign: false, tls }))),
@@ -52,8 +54,8 @@ export class SimulatedNetwork {
       bind: (options, events) =>
         new Promise((resolve) => resolve(this.#datagrams.bind(process, options, events))),
       connect: (address, events, tls) => this.#connect(process, address, events, tls),
-      resolve: (host, done) =>
-        process.atTurnEnd(() => done(isIP(host) ? [host] : (this.dns.get(host) ?? []).filter(isIP))),
+      resolve,
+      lookUp: (host) => new Promise((found) => resolve(host, found)),
       queryDns: (query, done) => process.atTurnEnd(() => done(this.#records(query))),
       hostName: () => process.name,
       interfaces: () => [

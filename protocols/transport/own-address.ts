@@ -36,7 +36,6 @@ function wholly(pattern: string): RegExp {
 }
 
 function addressesFor(network: Network, choice: string): Promise<string[]> {
-  const resolve = (host: string): Promise<string[]> => new Promise((found) => network.resolve(host, found));
   const own = (fits: (candidate: NetworkInterface) => boolean): Promise<string[]> =>
     Promise.resolve(
       network
@@ -47,12 +46,12 @@ function addressesFor(network: Network, choice: string): Promise<string[]> {
   const kind = KINDS.get(choice.toUpperCase().replace('-', '_'));
   if (kind) return own(({ ip }) => kind(ip));
   const [, subject, text = ''] = /^match-(interface|address|host):(.*)$/i.exec(choice) ?? [];
-  if (!subject) return resolve(choice.replace(/^\[(.*)\]$/, '$1'));
+  if (!subject) return network.lookUp(choice.replace(/^\[(.*)\]$/, '$1'));
   const pattern = wholly(text);
   if (subject.toLowerCase() !== 'host')
     return own(({ name, ip }) => pattern.test(subject.toLowerCase() === 'address' ? ip : name));
   const host = [network.hostName(), 'localhost'].find((name) => pattern.test(name));
-  return host === undefined ? Promise.resolve([]) : resolve(host);
+  return host === undefined ? Promise.resolve([]) : network.lookUp(host);
 }
 
 export const ownAddress = {

@@ -244,4 +244,19 @@ describe("a user's layer", () => {
       { errors: /oops/ },
     ),
   );
+
+  it(
+    'can be closed at any moment of its connect',
+    simulated(async (sim) => {
+      for (const stack of ['udp', 'raft']) {
+        for (let delayMs = 0; delayMs < 10; delayMs += 0.001 + delayMs / 2) {
+          const channel = await sim.open(stack, { name: 'A' });
+          const connecting = channel.connect().catch(({ code }) => expect(code).to.equal('CLOSED'));
+          await sim.sleep(delayMs);
+          await Promise.all([channel.close(), connecting]);
+          expect(sim.handles('A')).to.equal(0);
+        }
+      }
+    }),
+  );
 });

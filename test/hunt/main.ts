@@ -8,7 +8,7 @@ const atLeast = (least) => (text) => {
   throw new InvalidArgumentError(`Give a whole number from ${least} on.`);
 };
 
-const { from, count, jobs, trace, bail } = program
+const { from, count, jobs, trace, messages, bail } = program
   .name('npm run simulate --')
   .description('Runs whole stacks under random faults in the simulator, and checks their guarantees.')
   .option('--from <seed>', 'the first seed', atLeast(0), 1)
@@ -16,6 +16,7 @@ const { from, count, jobs, trace, bail } = program
   .option('--jobs <processes>', 'how many to run at once', atLeast(1), availableParallelism())
   .option('--bail', 'stop at the first failure')
   .option('--trace', 'print the faults, and what the members log')
+  .option('--messages <layer>', "with --trace, also print that layer's messages")
   .parse()
   .opts();
 
@@ -35,7 +36,7 @@ function report({ seed, world = 'unknown', about, failure, paths }) {
 
 async function replay(seed) {
   const { runSeed } = await import('./run.js');
-  const { outcome, trace, plan } = await runSeed(seed);
+  const { outcome, trace, plan } = await runSeed(seed, messages);
   console.log(
     `Seed ${seed}: ${outcome.about}, with the stack ${JSON.stringify(plan.stack.protocols).replace(/,"\w+":"\$[^"]*"/g, '')}`,
   );

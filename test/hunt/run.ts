@@ -62,6 +62,14 @@ class Run {
     this.notes.push({ time: this.sim.now, message: `=== ${message}`, fields: {} });
   }
 
+  noteMessagesOf(layer) {
+    this.sim.intercept((packet) => {
+      const { type, from, ...fields } = packet.header(layer) ?? {};
+      const message = `${type} to ${packet.to} ${from ? `in term ${from.term} ` : ''}${JSON.stringify(fields)}`;
+      if (type) this.notes.push({ time: this.sim.now, message, fields: { member: packet.from, layer } });
+    });
+  }
+
   async play() {
     const { sim, plan, fleet } = this;
     const checkers = [new RaftChecker(sim), new ZabChecker(sim)];
@@ -98,7 +106,7 @@ class Run {
 }
 
 /** Never rejects. The trace is what the members logged and the faults, in order. */
-export async function runSeed(seed) {
+export async function runSeed(seed, tracedLayer) {
   let run, failure;
   // A throw in a listener, or a promise that the product drops, is a failure like any other.
   const stray = (error) => run.fail(error);
@@ -106,6 +114,7 @@ export async function runSeed(seed) {
   try {
     await simulate({ seed, timeLimitMs: 200_000 }, (sim) => {
       run = new Run(sim);
+      if (tracedLayer) run.noteMessagesOf(tracedLayer);
       return Promise.race([run.failed, run.play()]);
     });
   } catch (error) {
