@@ -16,6 +16,7 @@ import { MAX_UNAPPLIED_BYTES } from '../lib/consensus/office.js';
 import { SNAPSHOT_STALL_MS } from '../lib/consensus/snapshot-transfer.js';
 import { errorCodes } from '../lib/core/errors.js';
 import { limits } from '../lib/core/limits.js';
+import { SHORTEST_SECRET } from '../lib/core/secret.js';
 import * as objectClient from '../lib/objects/client.js';
 import * as objects from '../lib/objects/protocol.js';
 import * as objectReplica from '../lib/objects/replica.js';
@@ -26,6 +27,7 @@ import { DEFAULT_TIME_LIMIT_MS } from '../lib/simulation/index.js';
 import { DEFAULT_WAIT_MS } from '../lib/simulation/simulation.js';
 import { SEGMENT_BYTES_MAX } from '../lib/storage/index.js';
 import { MAX_FRAME_BODY_BYTES } from '../lib/wire/frame.js';
+import { WINDOW } from '../lib/wire/seal.js';
 import * as zkErrors from '../lib/zookeeper/client/errors.js';
 import { settingsOf } from '../lib/zookeeper/client/settings.js';
 import { MAX_BACKLOG } from '../lib/zookeeper/client/watches.js';
@@ -36,6 +38,8 @@ import { serverLimits } from '../lib/zookeeper/server/limits.js';
 import { MAX_ACL_ENTRIES } from '../lib/zookeeper/state/acl.js';
 import * as znodes from '../lib/zookeeper/state/writes.js';
 import { GIVE_UP_MS } from '../protocols/reliable/link-lane.js';
+import { MAX_HANDSHAKE_BYTES } from '../protocols/transport/tcp-connection.js';
+import { MAX_UNIDENTIFIED } from '../protocols/transport/tcp-mesh.js';
 
 const count = (number) => number.toLocaleString('en-US');
 
@@ -97,6 +101,17 @@ const channelLimits = () => [
     'The receiver refuses it. FRAG splits larger messages.',
   ],
   ['`segment_size`', size(SEGMENT_BYTES_MAX), '`BAD_OPTION`'],
+];
+
+const networkLimits = () => [
+  ['The shortest secret, in characters', count(SHORTEST_SECRET), '`BAD_OPTION`'],
+  ['A frame before the handshake has ended', size(MAX_HANDSHAKE_BYTES), CLOSES],
+  [
+    'Connections that have not identified themselves',
+    count(MAX_UNIDENTIFIED),
+    'One from the address with the most is closed',
+  ],
+  ['Datagrams that may overtake a sealed one', count(WINDOW), 'It is dropped, and sent again'],
 ];
 
 const fileLimits = () => [
@@ -202,6 +217,7 @@ export function limitsPage() {
     'This page is generated from the source.',
     '## Limits',
     ...['### Channels and replicated state', limitTable(channelLimits())],
+    ...['### The network', limitTable(networkLimits())],
     ...['### Configuration files', limitTable(fileLimits())],
     ...['### Objects', limitTable(objectLimits())],
     ...['### ZooKeeper server', limitTable(zkServerLimits(server))],

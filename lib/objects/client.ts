@@ -90,10 +90,7 @@ export class ObjectClient<Service = Untyped> {
   ) {
     checkServiceName(name);
     checkKeys('ObjectClient', options, ['clientId', 'headers', 'timeout', 'fetch', 'env']);
-    const {
-      env = realEnv(),
-      timeout = DEFAULT_TIMEOUT_MS,
-    } = options;
+    const { env = realEnv(), timeout = DEFAULT_TIMEOUT_MS } = options;
     const clientId = options.clientId ?? env.random.bytes(16).toString('hex');
     const origins = [urls].flat().map(checkedUrl);
     if (origins.length === 0) throw new QuorateError('BAD_ARGUMENT', 'Give the URL of at least one replica.');

@@ -19,7 +19,7 @@ export const SEAL_BYTES = HEAD_BYTES + TAG_BYTES;
 /** A key seals this many datagrams, which keeps far inside the limits of GCM. */
 const DATAGRAMS_PER_KEY = 2 ** 22;
 /** How far a datagram may be overtaken, counting all that its sender sends to anybody. */
-const WINDOW = 2048;
+export const WINDOW = 2048;
 const MAX_KNOWN_SENDERS = 1024;
 
 const nonceIn = (head: Buffer): Buffer => head.subarray(HEAD_BYTES - NONCE_BYTES, HEAD_BYTES);

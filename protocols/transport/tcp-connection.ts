@@ -20,7 +20,7 @@ import {
   type Control,
 } from '../../lib/wire/handshake.js';
 
-const MAX_HANDSHAKE_BYTES = 4096;
+export const MAX_HANDSHAKE_BYTES = 4096;
 
 /**
  * - `gone`: nothing listens there, or the other end closed.

@@ -9,7 +9,7 @@ import { HUNG_UP, TcpConnection, type ConnectionOwner, type Ending } from './tcp
 import { TcpPeer } from './tcp-peer.js';
 
 /** Past this one goes, so that sockets that never speak cannot keep a real peer out. */
-const MAX_UNIDENTIFIED = 256;
+export const MAX_UNIDENTIFIED = 256;
 const MAX_WAITING_PER_DIAL = 16;
 const IDLE_TICKS = 5;
 

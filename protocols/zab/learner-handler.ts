@@ -95,9 +95,10 @@ export class LearnerHandler implements Feed {
   pump(): void {
     const { zab, progress } = this;
     const { history, applier, state } = zab;
-    if (this.#phase === 'absent' || this.#phase === 'discovery' || progress.snapshot) return;
-    // The log has moved on without it.
-    if (progress.next <= oldestIndex(history)) return this.restart();
+    if (this.#phase === 'absent' || this.#phase === 'discovery') return;
+    // The log has moved on without it, or past the snapshot that it is getting.
+    if ((progress.snapshot?.index ?? progress.next - 1) < oldestIndex(history)) return this.restart();
+    if (progress.snapshot) return;
 
     const commit = zxidAt(history, applier.committed);
     const limit = zab.names.includes(progress.name) ? history.log.last.index : applier.committed;

@@ -246,7 +246,7 @@ describe("a user's layer", () => {
   );
 
   it(
-    'can be closed at any moment of its connect',
+    'can be closed at any moment of its connect, even while it looks up its own address',
     simulated(async (sim) => {
       for (const stack of ['udp', 'raft']) {
         for (let delayMs = 0; delayMs < 10; delayMs += 0.001 + delayMs / 2) {

@@ -88,13 +88,11 @@ export function edits(pieces = fc.oneof(fc.constantFrom(...EDGES), bytes(4))) {
     }[kind];
     return Buffer.concat([input.subarray(0, at), ...rest]);
   };
-  return fc
-    .array(edit, { minLength: 1, maxLength: 3 })
-    .map((list) =>
-      Object.assign((input) => list.reduce(apply, Buffer.from(input)), {
-        [fc.toStringMethod]: () => fc.stringify(list),
-      }),
-    );
+  return fc.array(edit, { minLength: 1, maxLength: 3 }).map((list) =>
+    Object.assign((input) => list.reduce(apply, Buffer.from(input)), {
+      [fc.toStringMethod]: () => fc.stringify(list),
+    }),
+  );
 }
 
 /** Mostly edits, and sometimes noise in place of the whole. */

@@ -36,16 +36,14 @@ describe('bad input on the wire', () => {
 
   it('messages: what decodes encodes to the same bytes', () => {
     const header = fc.record({ layerId: fc.nat(), version: fc.nat(255), body: bytes(8) });
-    const bodies = fc
-      .tuple(fc.array(header, { maxLength: 3 }), bytes(8))
-      .map(([headers, payload]) =>
-        bodyOf({
-          lane: 'link',
-          count: 1,
-          payload,
-          headers: headers.reduce((above, each) => ({ ...each, above }), undefined),
-        }),
-      );
+    const bodies = fc.tuple(fc.array(header, { maxLength: 3 }), bytes(8)).map(([headers, payload]) =>
+      bodyOf({
+        lane: 'link',
+        count: 1,
+        payload,
+        headers: headers.reduce((above, each) => ({ ...each, above }), undefined),
+      }),
+    );
     return survives(spoilt(bodies), (body) => {
       const message = decodeMessage(body, {}, {});
       if (message) expect(bodyOf(message)).to.eql(body);

@@ -2,18 +2,24 @@ import { availableParallelism } from 'node:os';
 import { InvalidArgumentError, program } from 'commander';
 import { PATHS } from './paths.js';
 import { range, runSeeds } from './pool.js';
+import { describeSeed, runSeed } from './run.js';
 
 const atLeast = (least) => (text) => {
   if (/^\d+$/.test(text) && Number(text) >= least) return Number(text);
   throw new InvalidArgumentError(`Give a whole number from ${least} on.`);
 };
 
-const { from, count, jobs, trace, messages, bail } = program
+const { from, count, jobs, trace, messages, bail, only } = program
   .name('npm run simulate --')
   .description('Runs whole stacks under random faults in the simulator, and checks their guarantees.')
   .option('--from <seed>', 'the first seed', atLeast(0), 1)
   .option('--count <seeds>', 'how many to run', atLeast(1), 1000)
   .option('--jobs <processes>', 'how many to run at once', atLeast(1), availableParallelism())
+  .option(
+    '--only <pattern>',
+    'skip seeds whose description does not match, such as "zab, 3 members.*locks"',
+    '',
+  )
   .option('--bail', 'stop at the first failure')
   .option('--trace', 'print the faults, and what the members log')
   .option('--messages <layer>', "with --trace, also print that layer's messages")
@@ -35,7 +41,6 @@ function report({ seed, world = 'unknown', about, failure, paths }) {
 }
 
 async function replay(seed) {
-  const { runSeed } = await import('./run.js');
   const { outcome, trace, plan } = await runSeed(seed, messages);
   console.log(
     `Seed ${seed}: ${outcome.about}, with the stack ${JSON.stringify(plan.stack.protocols).replace(/,"\w+":"\$[^"]*"/g, '')}`,
@@ -50,10 +55,15 @@ async function replay(seed) {
   report(outcome);
 }
 
+async function* chosenSeeds() {
+  for (const seed of range(from, count))
+    if (!only || new RegExp(only).test(await describeSeed(seed))) yield seed;
+}
+
 const startedAt = performance.now();
-if (trace) for (const seed of range(from, count)) await replay(seed);
+if (trace) for await (const seed of chosenSeeds()) await replay(seed);
 else {
-  await runSeeds(range(from, count), Math.min(jobs, count), report);
+  await runSeeds(chosenSeeds(), Math.min(jobs, count), report);
   const table = (counts) =>
     Array.from(counts, ([name, seeds]) => `${String(seeds).padStart(8)}  ${name}`).join('\n');
   console.log(

@@ -12,7 +12,7 @@ const BY_HEADER = {
 const BY_LOG = {
   'snapshot install': /^Installed the leader's snapshot/,
   'torn write dropped': /torn|unfinished/i,
-  'failed snapshot': /snapshot.*fail|not.*snapshot/i,
+  'failed snapshot': /^Could not save a snapshot/,
   'leader gives up on its disk': /^The disk has not finished/,
 };
 

@@ -82,8 +82,11 @@ export function planOf(random) {
     stack: stackOf(random, ready, windowBytes),
     secret: random.chance(0.005) ? 'the secret of this cluster' : undefined,
     workloads: [...new Set(workloads)],
-    stormMs: random.pick([1500, 3000, 3000, 3000, 6000, 12_000]),
+    stormMs: random.pick([1000, 1500, 1500, 2000, 2000, 2500, 2500, 3000, 4000, 8000]),
     /** How long callers pause, at most. */
-    paceMs: random.pick([60, 200, 400]) * Math.max(1, names.length / 3),
+    paceMs: random.pick([60, 200, 200, 400]) * Math.max(1, names.length / 3),
   };
 }
+
+export const describePlan = ({ world, names, workloads }) =>
+  `${world}, ${names.length} members, ${workloads.join(' and ')}`;

@@ -3,14 +3,13 @@ import { fork } from 'node:child_process';
 /** Processor time is not what a seed is judged by. This only ends one that loops without letting time pass. */
 const LOOPING_MS = 120_000;
 
-/** Yields nothing, and calls `report` with each seed's outcome, in no order. It ends early if that returns false. */
+/** Calls `report` with each seed's outcome, in no order. It ends early if that returns false. */
 export async function runSeeds(seeds, jobs, report) {
-  const queue = seeds[Symbol.iterator]();
   let goOn = true;
 
   async function work() {
     let child;
-    for (let next; goOn && !(next = queue.next()).done;) {
+    for (let next; goOn && !(next = await seeds.next()).done;) {
       child ??= fork(new URL('worker.ts', import.meta.url), {
         execArgv: ['--import=tsx', '--max-semi-space-size=64'],
       });

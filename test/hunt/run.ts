@@ -3,7 +3,7 @@ import { RaftChecker, simulate, ZabChecker } from '../../lib/simulation/index.js
 import { Faults } from './faults.js';
 import { Fleet } from './fleet.js';
 import { notePathsInLogs, watchPaths } from './paths.js';
-import { planOf } from './plan.js';
+import { describePlan, planOf } from './plan.js';
 import { blocks } from './workloads/blocks.js';
 import { journal } from './workloads/journal.js';
 import { locks } from './workloads/locks.js';
@@ -122,17 +122,19 @@ export async function runSeed(seed, tracedLayer) {
   }
   process.off('uncaughtException', stray);
   notePathsInLogs(run);
-  const { world, names, workloads } = run.plan;
+  const { world } = run.plan;
   return {
     outcome: {
       seed,
       world,
       failure,
       paths: [...run.paths],
-      about: `${world}, ${names.length} members, ${workloads.join(' and ')}`,
+      about: describePlan(run.plan),
     },
     trace: () => [...run.sim.logs, ...run.notes].sort((a, b) => a.time - b.time),
     plan: run.plan,
     fingerprint: run.sim.fingerprint,
   };
 }
+
+export const describeSeed = (seed) => simulate({ seed }, async ({ random }) => describePlan(planOf(random)));

@@ -136,7 +136,7 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
 
   async #listen(address: Address, tls?: TlsOptions): Promise<Listener> {
     const { network, log } = this.#supervisor.env;
-    const ips = await new Promise<string[]>((resolve) => network.resolve(address.host, resolve));
+    const ips = await network.lookUp(address.host);
     const host = ips.find((ip) => !ip.includes(':')) ?? ips[0] ?? address.host;
     const key = tls ? 'secureClientPort' : 'clientPort';
     const listener = await network

@@ -16,26 +16,27 @@ export function locks(run) {
       if (token <= lastToken) run.fail(new Error(`Token ${token} came after ${lastToken}.`));
       const own = (holder = { channel, signal });
       lastToken = token;
+      signal.addEventListener(
+        'abort',
+        () => signal.reason.code === 'LOCK_LOST' && run.paths.add('lock lost'),
+      );
       await sim.sleep(holdMs);
       if (holder === own) holder = undefined;
     };
 
   fleet.observers.push((channel) =>
     run.keepCalling(channel, async () => {
-      const holdMs = sim.random.fraction() * sim.random.pick([30, 300, 3000]);
+      const holdMs = sim.random.fraction() * sim.random.pick([30, 300, 4000]);
       await new Lock(channel, 'contested')
         .run(work(channel, holdMs), { timeout: sim.random.pick([50, 3000]) })
-        .catch((error) => {
-          run.allow(error, ['TIMEOUT', 'LOCK_LOST', 'CLOSED']);
-          if (error.code === 'LOCK_LOST') run.paths.add('lock lost');
-        });
+        .catch((error) => run.allow(error, ['TIMEOUT', 'LOCK_LOST', 'CLOSED']));
     }),
   );
 
   return async () => {
     const channel = sim.random.pick(fleet.channels);
     const before = lastToken;
-    // The session of a crashed holder lasts up to 10 s, and so may that of each crashed waiter's leader.
+    // The session of a crashed holder may last for 10 s more.
     await new Lock(channel, 'contested').run(work(channel, 0), { timeout: 20_000 });
     assert.ok(lastToken > before);
   };

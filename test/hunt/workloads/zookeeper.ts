@@ -6,7 +6,7 @@ import { fourLetterWord, ZkWire } from '../../support/zk-wire.js';
 
 const KEYS = ['/k0', '/k1', '/k2'];
 const WATCHED = '/watched';
-const SESSION_MS = 3000;
+const SESSION_MS = 1500;
 
 const addressOf = (place) => ({ host: '127.0.0.1', port: 2181 + place });
 
@@ -93,8 +93,10 @@ class Client {
         await this.ask([...nodes, create(this.#ephemeral, { flags: CreateMode.ephemeral })])
       ).at(-1);
       this.#isSetUp = status === Status.ok || status === Status.nodeExists;
-    } else if (random.chance(0.03)) this.wire.close();
-    else await random.pick([this.#watch, this.#burst, this.#register, this.#register]).call(this);
+    } else if (random.chance(0.04)) {
+      this.wire.close();
+      await this.run.sim.sleep(random.pick([0, 100, 2 * SESSION_MS]));
+    } else await random.pick([this.#watch, this.#burst, this.#register, this.#register]).call(this);
   }
 
   async #watch() {

@@ -177,6 +177,24 @@ describeOnZab('synchronisation', () => {
   );
 
   it(
+    "begins again if the leader forgets the snapshot's epoch while it is under way",
+    simulated(async (sim) => {
+      const [old, lagger, heir] = await quietCluster(sim, snapshotting());
+      sim.crash(lagger);
+      await increment(old, 100);
+      await old.transferLeadership(heir.name);
+      const held = [];
+      const stop = sim.intercept((packet) => carries(packet, 'snap') && held.push(packet) > 0);
+      const back = await sim.restart(lagger);
+      await sim.until(() => held.length > 0);
+      expect(headerOf(held[0]).piece.position.term).to.be.below(heir.status().term);
+      await increment(heir, 100);
+      stop();
+      await back.ready({ timeout: 3000 });
+    }),
+  );
+
+  it(
     'claims no snapshot that a dropped link left unsaved',
     simulated(async (sim) => {
       const [leader, follower] = await quietCluster(

@@ -1,0 +1,165 @@
+/*
+ * Classic bugs, as edits to the source: `[file, text, replacement]`. `only` picks the seeds that can show one. Where
+ * the source guards against a bug twice, both guards go.
+ */
+export const BUGS = {
+  'acknowledge before fsync': {
+    only: '^(raft|zab)',
+    edits: [
+      [
+        'lib/storage/segments.ts',
+        '    await file.sync();\n',
+        '    void file.sync().catch(() => undefined);\n',
+      ],
+    ],
+  },
+  "commit an old term's entry by counting": {
+    only: '^raft',
+    edits: [
+      [
+        'lib/consensus/office.ts',
+        'if (index >= this.#firstIndex) applier.commit(index);',
+        'applier.commit(index);',
+      ],
+    ],
+  },
+  'forget the vote': {
+    only: '^raft',
+    edits: [['protocols/raft/raft-state.ts', 'vote: this.#promisedTo ?? null', 'vote: null']],
+  },
+  'vote for a candidate with an older log': {
+    only: '^raft',
+    edits: [['protocols/raft/election.ts', 'const isFit = lead >= 0 && ', 'const isFit = ']],
+  },
+  "take the leader's commit index for entries that may not be its own": {
+    only: '^raft',
+    edits: [
+      [
+        'protocols/raft/follower.ts',
+        'Math.min(header.commit, this.#matched)',
+        'Math.min(header.commit, raft.history.log.last.index)',
+      ],
+    ],
+  },
+  'take half of the voters for a majority': {
+    only: '^(raft|zab), [246]',
+    edits: [['lib/consensus/voters.ts', 'Math.floor(count / 2) + 1', 'Math.ceil(count / 2)']],
+  },
+  'let a wiped disk vote': {
+    only: '^(raft|zab), 3',
+    edits: [
+      [
+        'lib/consensus/franchise.ts',
+        '({ name, disk }) => supporters.get(name) === disk',
+        '({ name }) => supporters.has(name)',
+      ],
+    ],
+  },
+  'store the epoch before the history': {
+    only: '^zab',
+    edits: [
+      [
+        'protocols/zab/stream.ts',
+        "this.#phase === 'storing history' && durableIndex >= this.#historyEnd",
+        "this.#phase === 'storing history'",
+      ],
+      ['protocols/zab/epochs.ts', 'Math.min(this.#current, this.#log.last.term)', 'this.#current'],
+    ],
+  },
+  'elect the highest server id, whatever its history': {
+    only: '^zab',
+    edits: [
+      ['protocols/zab/context.ts', 'a.epoch - b.epoch || compareZxids(a.zxid, b.zxid)', 'a.epoch - b.epoch'],
+    ],
+  },
+  'read without confirming leadership': {
+    only: '^(raft|zab).*(journal|blocks)',
+    edits: [
+      [
+        'lib/consensus/office.ts',
+        'this.roll.quorumValue(this.voters, this.#reads.latest, ({ round }) => round)',
+        'this.#reads.latest',
+      ],
+    ],
+  },
+  'read before an entry of the new term has committed': {
+    only: '^(raft|zab).*(journal|blocks)',
+    edits: [
+      ['lib/consensus/office.ts', 'applier.committed < this.#firstIndex || !this.#reads', '!this.#reads'],
+    ],
+  },
+  'skip deduplication': {
+    only: 'journal',
+    edits: [
+      [
+        'protocols/replica/executor.ts',
+        'head.firstSeq !== session.last + 1',
+        'head.firstSeq > session.last + 1',
+      ],
+    ],
+  },
+  'leave idempotency keys out of snapshots': {
+    only: 'blocks',
+    edits: [
+      [
+        'protocols/replica/snapshot.ts',
+        'const { outcome, ...key } of keyed.all',
+        'const { outcome, ...key } of []',
+      ],
+    ],
+  },
+  'let a lease outlast its session': {
+    only: 'locks',
+    edits: [['protocols/replica/lease.ts', 'TRUSTED_SHARE = 0.8', 'TRUSTED_SHARE = 2']],
+  },
+  'leave the last fencing token out of snapshots': {
+    only: 'locks',
+    edits: [['lib/blocks/locks/lock-machine.ts', '    this.#lastToken = BigInt(chunk.lastToken);\n', '']],
+  },
+  'end a flush early': {
+    only: '^(tcp|udp|sequencer)',
+    edits: [['protocols/reliable/view-multicasts.ts', 'sum + limit - window.delivered, 0)', 'sum, 0)']],
+  },
+  "deliver without the sequencer's order": {
+    only: '^sequencer',
+    edits: [
+      [
+        'protocols/ordering/view-order.ts',
+        '    this.#deliverInTurn();\n    return sender.rank;',
+        '    this.#deliverNext(sender);\n    return sender.rank;',
+      ],
+    ],
+  },
+  'send with no regard for the window': {
+    only: '^(tcp|udp)',
+    edits: [
+      [
+        'protocols/reliable/send-window.ts',
+        'return this.sent === this.messages.last && this.#bytesOut < this.maxBytes;',
+        'return true;',
+      ],
+    ],
+  },
+  'leave timers running after a close': {
+    only: '',
+    edits: [['lib/core/supervisor.ts', '    for (const timer of this.#timers) timer.cancel();\n', '']],
+  },
+  "apply an object's update to a version that it did not run on": {
+    only: 'objects',
+    edits: [['lib/objects/machine.ts', ' || ledger.versionOf(objId) !== command.baseVersion', '']],
+  },
+  'restore a watch without the event that it missed': {
+    only: '^zookeeper',
+    edits: [
+      [
+        'lib/zookeeper/server/reads.ts',
+        'if (event === undefined) connection.watch',
+        'if (event !== EventType.deleted) connection.watch',
+      ],
+    ],
+  },
+  'answer sync from the local tree': {
+    only: '^zookeeper',
+    edits: [['lib/zookeeper/server/request.ts', '(this.isWrite || this.type === Op.sync)', 'this.isWrite']],
+  },
+};

@@ -1,0 +1,33 @@
+import { expect } from 'chai';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { ROOT } from '../support/processes.js';
+import { BUGS } from './bugs.js';
+import { range } from './pool.js';
+import { runSeed } from './run.js';
+
+/** Each has shown a fault in the product. A change to the hunt changes what they do, so each fault has a test of its own too. */
+const ONCE_FAILED = [17, 43, 112, 161, 168, 180];
+
+describe('the seed hunt', () => {
+  const batches = range(0, 6).map((batch) => range(1 + 50 * batch, 50));
+  for (const seeds of [...batches, ONCE_FAILED]) {
+    it(`finds nothing in ${seeds === ONCE_FAILED ? 'the seeds that once failed' : `seeds ${seeds[0]} to ${seeds.at(-1)}`}`, async () => {
+      for (const seed of seeds) {
+        const { failure } = (await runSeed(seed)).outcome;
+        if (failure)
+          expect.fail(`${failure}\nReplay it with: npm run simulate -- --from ${seed} --count 1 --trace`);
+      }
+    });
+  }
+
+  it('gives the same run for the same seed', async () => {
+    for (const seed of range(1, 8))
+      expect((await runSeed(seed)).fingerprint).to.equal((await runSeed(seed)).fingerprint);
+  });
+
+  it('has one place in the source for each edit that plants a bug', () => {
+    for (const [file, text] of Object.values(BUGS).flatMap(({ edits }) => edits))
+      expect(readFileSync(join(ROOT, file), 'utf8').split(text), `${text} in ${file}`).to.have.length(2);
+  });
+});
