@@ -20,7 +20,7 @@ const describeLoss = ({ from, index, time, voters, lostVoters }: Recovery): stri
   'and writes whose outcome was unknown may take effect. If the missing voters are gone for good, call forceQuorum({ acceptDataLoss: true }).';
 
 /** Opened only when it is read, so that a connect that fails earlier leaves no file open. */
-async function* contentsOf(path: string | URL): AsyncIterable<Uint8Array> {
+export async function* contentsOf(path: string | URL): AsyncIterable<Uint8Array> {
   try {
     yield* createReadStream(path, { highWaterMark: 2 ** 20 });
   } catch (cause) {

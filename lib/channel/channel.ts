@@ -4,6 +4,8 @@ import type { Env } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { checkName } from '../core/names.js';
 import { copyOfView, type View } from '../core/view.js';
+import { OperatorDesk } from '../operator/desk.js';
+import { Inspector, inspector } from '../operator/inspector.js';
 import { Administration } from './administration.js';
 import { payloadBytes, recipientOf } from './arguments.js';
 import { Condition } from './condition.js';
@@ -23,7 +25,7 @@ import { checkWaitOptions, interruptionError, WAIT_KEYS, Waits, type WaitOptions
 
 /** The rest of a close's time is kept for handing over the lead and the vote. */
 const TENANTS_SHARE = 0.7;
-const DEFAULT_CLUSTER = 'quorate';
+export const DEFAULT_CLUSTER = 'quorate';
 const DEFAULT_CLOSE_TIMEOUT_MS = 10_000;
 const NO_OPTIONS = {};
 const SEND_KEYS = ['to', ...WAIT_KEYS];
@@ -34,6 +36,8 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
   implements HostsMachines
 {
   readonly name: string;
+  readonly [inspector]: Inspector;
+  readonly #desk: OperatorDesk;
   readonly #env: Env;
   readonly #stack: LayerStack;
   readonly #events = new EventQueue();
@@ -73,6 +77,10 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
         [...this.#streams].some((stream) => stream.isBackedUp(this.#outbox.isBlocked)),
       failed: (error) => this.#fail(error),
     }));
+
+    this[inspector] = new Inspector(env, stack, layers, () => this.status());
+    this.#desk = new OperatorDesk(env.clock, this[inspector], (user) => this.administration(user));
+    stack.service('transport')?.attend((request, connection) => this.#desk.attend(request, connection));
 
     const waits = new Waits(env.clock);
     this.#tasks = new Tasks(waits);
@@ -296,6 +304,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
   #statusChanged(): void {
     const leader = this.#stack.service('consensus')?.status().leader;
     if (leader !== this.#leader) this.#events.push(() => this.emit('leader', leader));
+    if (leader !== this.#leader && leader !== undefined) this[inspector].leaderChanges++;
     this.#leader = leader;
     this.#ready.check();
   }
@@ -322,6 +331,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
     this.#client?.close(closed);
     this.#state?.close();
     this.#tasks.close(closed);
+    this.#desk.close();
     this.#events.push(() => {
       for (const observer of this.#messenger.observers) observer.closed();
       for (const stream of this.#streams) stream.end(closed.cause as Error | undefined);

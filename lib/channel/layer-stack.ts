@@ -8,6 +8,7 @@ import type { Notice } from '../core/notice.js';
 import type { ServiceName, Services } from '../core/services.js';
 import type { View } from '../core/view.js';
 import { Drops } from './drops.js';
+import { Flow } from './flow.js';
 import { Slot } from './slot.js';
 import { Supervisor } from '../core/supervisor.js';
 
@@ -26,6 +27,8 @@ export class LayerStack {
   readonly supervisor: Supervisor;
   readonly drops: Drops;
   readonly commonLayers: readonly string[];
+  readonly sent = new Flow();
+  readonly received = new Flow();
   cluster = '';
   view: View | undefined;
   #self: Member | undefined;
@@ -78,12 +81,14 @@ export class LayerStack {
     if (this.supervisor.stopped) return;
     for (let height = from - 1; height >= 0; height--) {
       const { layer } = this.#slots[height] as Slot;
+      if (height === 0) this.sent.carry(message.payload);
       if (layer.down) return layer.down(message);
     }
   }
 
   up(message: Message, from: number): void {
     if (this.supervisor.stopped) return;
+    if (from === 0) this.received.carry(message.payload);
     for (let height = from + 1; height < this.#slots.length; height++) {
       if ((this.#slots[height] as Slot).receive(message)) return;
     }

@@ -68,6 +68,7 @@ export class Messenger {
   deliver({ sender, to, count, payload, covered }: Message): void {
     if (!isBatchOf(payload, count, TAGS))
       return this.drop(`a malformed batch of messages from ${sender.name}`);
+    this.stack.received.messages += count;
     const routes = covered ? this.#coveredRoutes : this.#routes;
     // Layers keep the original to repair losses, so listeners get a copy.
     const batch = new BatchReader(Buffer.from(payload));

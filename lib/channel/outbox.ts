@@ -166,6 +166,7 @@ export class Outbox {
       headers: undefined,
       payload,
     } as const;
+    this.stack.sent.messages += count;
     this.stack.supervisor.run(() => this.stack.down(message));
   }
 

@@ -34,6 +34,8 @@ export interface BuiltIns {
 
 export interface ChannelSetup {
   readonly name: string;
+  /** False if the name is a random one. */
+  readonly isNamed: boolean;
   readonly env: Env;
   readonly layers: readonly ConfiguredLayer[];
   readonly machines: MachineFactories;
@@ -92,6 +94,7 @@ export function setUp(source: StackSource, options: ChannelOptions, builtIns: Bu
   }
   return {
     name,
+    isNamed: loaded.name !== undefined,
     env: { ...world, log },
     layers,
     machines,

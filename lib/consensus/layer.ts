@@ -68,16 +68,36 @@ function foundersOf(
   throw badOption(`${protocol} needs "members": the names of the voters, such as A,B,C.`);
 }
 
-const storageFor = (protocol: string, stack: StackBase, options: ConsensusOptions): Promise<Storage> =>
+type Owner = Pick<StackBase, 'name' | 'cluster' | 'env' | 'log' | 'fail'>;
+
+const directoryOf = (name: string, options: ConsensusOptions): string =>
+  options.data_dir ?? join('quorate-data', asPathStep(name));
+
+const storageFor = (protocol: string, stack: Owner, options: ConsensusOptions): Promise<Storage> =>
   openStorage(
     { ...stack.env, disk: options.storage === 'memory' ? new MemoryDisk() : stack.env.disk, log: stack.log },
     {
-      directory: options.data_dir ?? join('quorate-data', asPathStep(stack.name)),
+      directory: directoryOf(stack.name, options),
       owner: { protocol, cluster: stack.cluster, member: stack.name },
       segmentBytes: options.segment_size,
       failed: (error) => stack.fail(error),
     },
   );
+
+/** Puts a backup into the empty data directory of a member that is not running. Resolves to the directory. */
+export function seedDirectory(
+  protocol: string,
+  member: Omit<Owner, 'fail'>,
+  options: ConsensusOptions,
+  backup: AsyncIterable<Uint8Array>,
+): Promise<string> {
+  return new Promise((resolve, fail) => {
+    checkName(protocol, member.name, options);
+    storageFor(protocol, { ...member, fail }, options)
+      .then((storage) => seedFrom(backup, storage).finally(() => storage.close()))
+      .then(() => resolve(directoryOf(member.name, options)), fail);
+  });
+}
 
 function holdingOf({ context }: ConsensusNode, foundedAt: number): Holding {
   const { lineage, history, state, storage } = context;
@@ -145,6 +165,11 @@ export function consensusLayer<H extends Variants>(
   const consensus: Consensus = {
     attach: (state) => void (machines = state),
     status: () => node?.status() ?? BETWEEN_LIVES,
+    followers: () =>
+      Array.from(node?.leader?.roll.followers.values() ?? [], ({ name, match }) => ({
+        name,
+        lag: Math.max(0, (node?.context.applier.committed ?? 0) - match),
+      })),
     whyLeaderless: () => node?.steward.diagnosis.whyLeaderless() ?? 'This member is starting again, empty.',
     awaitsSeat() {
       const context = node?.context;

@@ -66,6 +66,8 @@ export interface Consensus {
   /** Call once, while the stack is built. */
   attach(state: ReplicatedState): void;
   status(): ConsensusStatus;
+  /** How many committed entries each follower lacks. Empty unless this member leads. */
+  followers(): { name: string; lag: number }[];
   /** In whole sentences. */
   whyLeaderless(): string;
   /** Whether this member is about to be made a voter, and should not be counted on until then. */

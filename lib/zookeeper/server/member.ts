@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { builtIns } from '../../built-in.js';
-import { setUp, type ChannelOptions } from '../../channel/setup.js';
+import { setUp, type ChannelOptions, type ChannelSetup } from '../../channel/setup.js';
 import type { StackObject } from '../../config/index.js';
 import { formatAddress } from '../../core/address.js';
 import type { Disk } from '../../core/disk.js';
@@ -11,7 +11,7 @@ import { ZOOKEEPER_MACHINE } from '../state/commands.js';
 import { memberName } from '../state/ensemble.js';
 import { ZooKeeperMachine } from '../state/machine.js';
 
-const CLUSTER = 'zookeeper';
+export const CLUSTER = 'zookeeper';
 /** Where Apache ZooKeeper keeps its files, under `dataDir` and `dataLogDir`. */
 const APACHE_FOLDER = 'version-2';
 
@@ -62,13 +62,17 @@ function stackOf(settings: Settings): StackObject {
   };
 }
 
+export function serverSetup(settings: Settings, world: Pick<ChannelOptions, 'env' | 'logger'>): ChannelSetup {
+  const name = settings.ensemble ? memberName(settings.serverId) : 'standalone';
+  const machines = new Map([[ZOOKEEPER_MACHINE, () => new ZooKeeperMachine()]]);
+  const properties = { secret: settings.ensemble?.secrets?.map((secret) => secret.reveal()) };
+  return setUp(stackOf(settings), { name, properties, ...world }, { ...builtIns, machines });
+}
+
 /** The member of the stack under one server. It hosts the ZooKeeper machine, and no block. */
 export class ServerChannel extends Channel {
   constructor(settings: Settings, world: Pick<ChannelOptions, 'env' | 'logger'>) {
-    const name = settings.ensemble ? memberName(settings.serverId) : 'standalone';
-    const machines = new Map([[ZOOKEEPER_MACHINE, () => new ZooKeeperMachine()]]);
-    const properties = { secret: settings.ensemble?.secrets?.map((secret) => secret.reveal()) };
-    super(setUp(stackOf(settings), { name, properties, ...world }, { ...builtIns, machines }));
+    super(serverSetup(settings, world));
   }
 
   /** Serving takes a quorum, and no view. So it must not wait for a coordinator that it cannot reach. */

@@ -92,13 +92,13 @@ const summary = (listsClients: boolean): Word =>
     );
   });
 
-function monitor(service: Service): string {
+export function monitorFigures(service: Service): Record<string, string | number | undefined> {
   const { traffic, machine, role, channel } = service;
   const { tree } = machine;
   const { voters = [], commitIndex = 0, appliedIndex = 0 } = channel.status();
   const learners = service.liveServers.filter((name) => name !== channel.name);
   const followers = learners.filter((name) => voters.includes(name)).length;
-  const values = {
+  return {
     version: VERSION,
     server_state: role,
     avg_latency: traffic.averageLatency.toFixed(4),
@@ -123,8 +123,9 @@ function monitor(service: Service): string {
       synced_observers: learners.length - followers,
     }),
   };
-  return lines(pairs('\t', values).map((line) => `zk_${line}`));
 }
+
+const monitor: Word = (service) => lines(pairs('\t', monitorFigures(service)).map((line) => `zk_${line}`));
 
 function configuration({ settings, ports, machine, role }: Service): string {
   const { tickTime, maxClientCnxns, minSessionTimeout, maxSessionTimeout, serverId } = settings;
