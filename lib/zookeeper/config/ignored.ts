@@ -9,7 +9,7 @@ const IGNORED = Object.entries({
     quorum.cnxn.threads.size multiAddress.* forward_learner_requests_to_commit_processor_disabled`,
   'old snapshots and logs are purged without it': 'autopurge.*',
   'every write is synced to disk': 'forceSync syncEnabled',
-  'there is no admin server': 'admin.*',
+  "the admin server is read-only, over plain HTTP, and has none of Apache's commands": 'admin.*',
   'the leader always serves clients': 'leaderServes',
   'the id is read from the file myid in dataDir': 'myid',
   'servers use neither TLS nor SASL among themselves': 'ssl.quorum.* sslQuorumReloadCertFiles quorum.auth.*',

@@ -1,6 +1,7 @@
 import { didYouMean, quote } from '../../config/wording.js';
 import { limits } from '../../core/limits.js';
 import { readAccess } from './access.js';
+import { readAdminAddress } from './admin.js';
 import { readClientPorts } from './client-ports.js';
 import { readMembership } from './ensemble.js';
 import { Entries } from './entries.js';
@@ -56,6 +57,7 @@ export function loadSettings(
     snapCount: Math.max(2, entries.get('snapCount')?.integer(1) ?? 100_000),
 
     ...ports,
+    adminAddress: readAdminAddress(entries),
     maxClientCnxns: connectionLimit('maxClientCnxns', 60),
     maxCnxns: connectionLimit('maxCnxns', 0),
     globalOutstandingLimit: entries.get('globalOutstandingLimit')?.integer(1) ?? 1000,

@@ -39,6 +39,8 @@ export interface Settings {
   /** At least one of the two is set. Port 0 takes any free one. */
   readonly clientAddress: Address | undefined;
   readonly secure: { readonly address: Address; readonly tls: TlsOptions } | undefined;
+  /** Where the admin pages are served, if anywhere. */
+  readonly adminAddress: Address | undefined;
   /** Per IP address, and in all. 0 is no limit. */
   readonly maxClientCnxns: number;
   readonly maxCnxns: number;

@@ -8,9 +8,11 @@ import type { Env, Listener, Logger, TlsOptions } from '../../core/env.js';
 import { messageOf, QuorateError } from '../../core/errors.js';
 import { Supervisor } from '../../core/supervisor.js';
 import type { Channel } from '../../index.js';
+import { inspector } from '../../operator/inspector.js';
 import { realEnv } from '../../runtime/env.js';
 import { loadSettings, type ZooConfig } from '../config/load.js';
 import type { Settings } from '../config/settings.js';
+import { inspectionOf } from './inspection.js';
 import { inZooKeepersTerms, refuseApacheFiles, ServerChannel } from './member.js';
 import type { Role } from './processors.js';
 import { Service } from './service.js';
@@ -18,6 +20,8 @@ import { Service } from './service.js';
 export interface ServerOptions {
   /** What ZooKeeper takes as `-Dkey=value`. */
   readonly properties?: Readonly<Record<string, string>> | undefined;
+  /** Where to serve probes, metrics and the status page. It overrides the `admin.*` keys. */
+  readonly admin?: Address | undefined;
   /** A pino logger. The default writes warnings and errors to stderr. */
   readonly logger?: Logger | undefined;
   /** Clock, randomness, network and disk. The simulator passes its own. */
@@ -40,7 +44,7 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
   readonly #service: Service;
   readonly #supervisor: Supervisor;
   readonly #serving: Condition;
-  readonly #listeners: { plain?: Listener; secure?: Listener } = {};
+  readonly #listeners: { plain?: Listener; secure?: Listener; admin?: Listener } = {};
   #failure: QuorateError | undefined;
   #closing: Promise<void> | undefined;
 
@@ -65,6 +69,7 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
         queueMicrotask(() => this.emit('role', role));
       },
     });
+    this.channel[inspector].server = inspectionOf(this.#service);
     this.channel.on('error', (error) => this.#supervisor.fail(error));
     this.channel.on('close', () => void this.close());
   }
@@ -74,7 +79,7 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
    * one of an ensemble once `ready` does.
    */
   static async start(config: ZooConfig, options: ServerOptions = {}): Promise<ZooKeeperServer> {
-    checkKeys('ZooKeeperServer.start', options, ['properties', 'logger', 'env']);
+    checkKeys('ZooKeeperServer.start', options, ['properties', 'admin', 'logger', 'env']);
     const { settings, notes } = loadSettings(config, options.properties);
     const world = options.env ?? realEnv(options.logger);
     const env = { ...world, log: options.logger ?? world.log };
@@ -82,7 +87,7 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
     await refuseApacheFiles(settings, env.disk);
     const server = new ZooKeeperServer(settings, env, options.env !== undefined);
     try {
-      await server.#open(settings);
+      await server.#open({ ...settings, adminAddress: options.admin ?? settings.adminAddress });
     } catch (error) {
       await server.close({ graceful: false });
       throw inZooKeepersTerms(server.#failure ?? error);
@@ -102,6 +107,10 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
     return this.#listeners.secure?.port;
   }
 
+  get adminPort(): number | undefined {
+    return this.#listeners.admin?.port;
+  }
+
   /** Resolves when this server takes writes. */
   async ready(options: WaitOptions = {}): Promise<void> {
     checkWaitOptions('ready', options);
@@ -119,8 +128,9 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
     return this.close();
   }
 
-  async #open({ ensemble, clientAddress, secure }: Settings): Promise<void> {
+  async #open({ ensemble, clientAddress, secure, adminAddress }: Settings): Promise<void> {
     await this.#member.start();
+    if (adminAddress) this.#listeners.admin = await this.#serveAdmin(adminAddress);
     // Scripts take an open port for a sign that a lone server is up.
     if (!ensemble)
       await this.channel
@@ -149,6 +159,16 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
       {},
       `Listening for ${tls ? 'TLS ' : ''}clients at ${formatAddress({ host, port: listener.port })}`,
     );
+    return listener;
+  }
+
+  async #serveAdmin(address: Address): Promise<Listener> {
+    const { serveAdmin } = await import('../../admin/server.js');
+    const listener = await serveAdmin(this.channel, address);
+    // A close that came meanwhile has missed it.
+    if (this.#closing) await listener.close();
+    const place = formatAddress({ ...address, port: listener.port });
+    this.#supervisor.env.log.info({}, `The status page is at http://${place}/`);
     return listener;
   }
 
