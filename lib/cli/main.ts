@@ -2,11 +2,15 @@
 import { Command, InvalidArgumentError, Option } from 'commander';
 import type { LevelWithSilent } from 'pino';
 import { builtIns } from '../built-in.js';
+import type { Address } from '../core/address.js';
 import { messageOf, QuorateError } from '../core/errors.js';
+import { printable } from '../core/printable.js';
 import { stderrLogger } from '../runtime/env.js';
 import { description, version } from '../version.js';
 import { check } from './check.js';
 import { demo } from './demo/demo.js';
+import { addOperatorCommands } from './operate/commands.js';
+import { adminOption } from './operate/flags.js';
 import { loadPlugins } from './plugins.js';
 import { run } from './run.js';
 import { addZkCommand } from './zk/command.js';
@@ -14,6 +18,7 @@ import { addZkCommand } from './zk/command.js';
 interface StackFlags {
   readonly D?: Record<string, string>;
   readonly import?: string[];
+  readonly admin?: Address;
 }
 
 const program = new Command('quorate').version(version).description(description).showHelpAfterError();
@@ -34,9 +39,8 @@ const logLevel = (usual: LevelWithSilent): Option =>
     .choices(['trace', 'debug', 'info', 'warn', 'error', 'silent'])
     .default(usual);
 
-const commandOnStack = (name: string): Command =>
-  program
-    .command(name)
+const takingStack = (command: Command): Command =>
+  command
     .argument('<stack>', "a ready stack's name, or the path of an XML or JSON file")
     .option('-D <key=value>', 'fill a placeholder (repeatable)', addProperty)
     .option(
@@ -44,6 +48,8 @@ const commandOnStack = (name: string): Command =>
       'a module that exports your layers or "machines" (repeatable)',
       (file: string, files?: string[]) => [...(files ?? []), file],
     );
+
+const commandOnStack = (name: string): Command => takingStack(program.command(name));
 
 program
   .command('demo')
@@ -57,10 +63,15 @@ program
   .argument('<zoo.cfg>', "ZooKeeper's configuration file")
   .option('-D <key=value>', 'a system property, as ZooKeeper takes it (repeatable)', addJavaProperty)
   .option('-X <flag>', 'a flag for the JVM, which is ignored')
+  .addOption(adminOption())
   .addOption(logLevel('info'))
   .action(async (config: string, flags: StackFlags & { logLevel: LevelWithSilent }) => {
     const { runZooKeeperServer } = await import('./zk-server.js');
-    await runZooKeeperServer(config, { properties: flags.D, logger: stderrLogger(flags.logLevel) });
+    await runZooKeeperServer(config, {
+      properties: flags.D,
+      admin: flags.admin,
+      logger: stderrLogger(flags.logLevel),
+    });
   });
 
 commandOnStack('check')
@@ -78,6 +89,7 @@ commandOnStack('run')
   .description('run one member, and print its views and leaders')
   .option('--name <name>', "the member's name (default: random)")
   .option('--cluster <name>', 'the cluster to join (default: "quorate")')
+  .addOption(adminOption())
   .addOption(logLevel('warn'))
   .action(
     async (
@@ -89,12 +101,13 @@ commandOnStack('run')
       await run(
         stack,
         flags.cluster,
-        { name: flags.name, properties: flags.D, layers, machines, logger },
-        say,
+        { name: flags.name, properties: flags.D, layers, machines, logger, admin: flags.admin },
+        (line) => say(printable(line)),
       );
     },
   );
 
+addOperatorCommands(program, takingStack);
 addZkCommand(program);
 
 try {

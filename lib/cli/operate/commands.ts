@@ -1,0 +1,93 @@
+import type { Command } from 'commander';
+import { formatAddress, type Address } from '../../core/address.js';
+import { backup, type BackupFlags } from './backup.js';
+import {
+  addressArgument,
+  addressOption,
+  DEFAULT_ADDRESS,
+  timeoutOption,
+  withCallFlags,
+  type CallFlags,
+} from './flags.js';
+import { changeMembers, force, listMembers, type MemberFlags } from './members.js';
+import { conclude, EXIT } from './output.js';
+import { restore, type RestoreFlags } from './restore.js';
+import { status } from './status.js';
+
+const LOOK_SECONDS = 5;
+const WORK_SECONDS = 30;
+
+const atOneMember = (parent: Command, usage: string, seconds: number): Command =>
+  withCallFlags(parent.command(usage).addOption(addressOption()), seconds);
+
+function addMembersCommand(program: Command): void {
+  const members = program
+    .command('members')
+    .description('list the members, or change the voters or the leader')
+    .addHelpText(
+      'afterAll',
+      `\nExits with 1 if nothing was done, and ${EXIT.outcomeUnknown} if a change may yet be made.`,
+    );
+  atOneMember(members, 'list', LOOK_SECONDS)
+    .description('list the members, and say which of them vote')
+    .action((flags: MemberFlags) => conclude(flags, () => listMembers(flags)));
+  for (const [command, description] of [
+    ['add', 'give a vote to a running member, once it has caught up'],
+    ['remove', 'take the vote from a live or a dead member'],
+  ] as const) {
+    atOneMember(members, `${command} <name>`, WORK_SECONDS)
+      .description(description)
+      .action((name: string, flags: MemberFlags) =>
+        conclude(flags, () => changeMembers({ command, name }, flags)),
+      );
+  }
+  atOneMember(members, 'transfer [name]', WORK_SECONDS)
+    .description('hand the lead to that voter, or to any other')
+    .action((name: string | undefined, flags: MemberFlags) =>
+      conclude(flags, () => changeMembers({ command: 'transfer', name }, flags)),
+    );
+  atOneMember(members, 'force', WORK_SECONDS)
+    .description('go on without a majority that is lost for good')
+    .option('--accept-data-loss', 'do it. Without this it only says what may be lost')
+    .action((flags: MemberFlags) => conclude(flags, () => force(flags)));
+}
+
+/** `takingStack` gives a command the argument and flags that `run` has for its stack. */
+export function addOperatorCommands(program: Command, takingStack: (command: Command) => Command): void {
+  withCallFlags(program.command('status'), LOOK_SECONDS)
+    .description("show a cluster's members, roles, terms and lag, and what is wrong with it")
+    .argument(
+      '[address...]',
+      `members to ask first, as HOST:PORT (default: ${formatAddress(DEFAULT_ADDRESS)})`,
+      (text: string, earlier?: Address[]) => [...(earlier ?? []), addressArgument(text)],
+    )
+    .addHelpText(
+      'after',
+      `\nExits with 0 if the cluster is healthy, ${EXIT.unhealthy} if not, and 1 if nobody answers.`,
+    )
+    .action((addresses: Address[], flags: CallFlags) =>
+      conclude(flags, () => status(addresses.length > 0 ? addresses : [DEFAULT_ADDRESS], flags)),
+    );
+
+  addMembersCommand(program);
+
+  atOneMember(program, 'backup <file>', WORK_SECONDS)
+    .description("write a running cluster's replicated state to a file")
+    .option('--local', 'take what this member has applied, which needs no quorum')
+    .option('--overwrite', 'replace the file if it exists')
+    .action((file: string, flags: BackupFlags) => conclude(flags, () => backup(file, flags)));
+
+  takingStack(program.command('restore').argument('<file>', 'the backup'))
+    .description("put a backup into a new member's empty data directory")
+    .option('--name <name>', "the member's name")
+    .option('--cluster <name>', 'the cluster that it will join (default: "quorate")')
+    .option('--json', 'print the result, or the error, as JSON')
+    .addOption(timeoutOption('how long it may take'))
+    .addHelpText(
+      'after',
+      '\nFor a ZooKeeper server, give its zoo.cfg as the stack. The name must end in .cfg.',
+    )
+    .action((file: string, stack: string, flags: RestoreFlags) =>
+      conclude(flags, () => restore(file, stack, flags)),
+    );
+}

@@ -1,0 +1,85 @@
+import { readFile } from 'node:fs/promises';
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { SECRET_VARIABLE } from '../../config/load.js';
+import { DEFAULT_PORTS, formatAddress, type Address } from '../../core/address.js';
+import { messageOf, QuorateError } from '../../core/errors.js';
+import { option, parseAddress } from '../../core/options.js';
+import type { Caller } from '../../operator/caller.js';
+import { credentialsOf, type Proofs } from '../../operator/credentials.js';
+import { LONGEST_TIMEOUT_MS } from '../../operator/protocol.js';
+import { realEnv } from '../../runtime/env.js';
+
+const LOOPBACK = '127.0.0.1';
+export const DEFAULT_ADDRESS: Address = { host: LOOPBACK, port: DEFAULT_PORTS.first };
+/** A member that runs out of time says what it was waiting for, so it gets a moment to say it. */
+export const LAST_WORD_MS = 2000;
+
+export interface CallFlags {
+  readonly json?: boolean;
+  readonly timeout: number;
+  readonly secretFile?: string;
+  readonly tlsCert?: string;
+  readonly tlsKey?: string;
+  readonly tlsCa?: string;
+}
+
+export function addressArgument(text: string): Address {
+  const address = parseAddress(/^\d+$/.test(text) ? `${LOOPBACK}:${text}` : text);
+  if (address) return address;
+  throw new InvalidArgumentError('Write HOST:PORT, or a PORT from 1 to 65535 on loopback.');
+}
+
+export const addressOption = (): Option =>
+  new Option('-a, --address <host:port>', 'the member to ask')
+    .argParser(addressArgument)
+    .default(DEFAULT_ADDRESS, formatAddress(DEFAULT_ADDRESS));
+
+export const adminOption = (): Option =>
+  new Option(
+    '--admin <[host:]port>',
+    'serve probes, metrics and a status page (default host: loopback)',
+  ).argParser(addressArgument);
+
+function timeoutArgument(text: string): number {
+  const { data, error } = option.duration({ max: LONGEST_TIMEOUT_MS }).safeParse(text);
+  if (data !== undefined) return data;
+  throw new InvalidArgumentError(`It ${error.issues[0]?.message ?? 'is not valid'}.`);
+}
+
+export const timeoutOption = (meaning: string): Option =>
+  new Option('--timeout <duration>', `${meaning}, as in 500ms or 10s`).argParser(timeoutArgument);
+
+export const withCallFlags = (command: Command, timeoutSeconds: number): Command =>
+  command
+    .option('--json', 'print the result, or the error, as JSON')
+    .addOption(
+      timeoutOption('how long to wait for a member').default(timeoutSeconds * 1000, `${timeoutSeconds}s`),
+    )
+    .option('--secret-file <file>', `the cluster's secret, or several (default: ${SECRET_VARIABLE})`)
+    .option('--tls-cert <file>', 'a certificate, for a cluster with mutual TLS')
+    .option('--tls-key <file>', 'its private key')
+    .option('--tls-ca <file>', "the authority of the members' certificates");
+
+const badFlag = (message: string): QuorateError => new QuorateError('BAD_ARGUMENT', message);
+
+async function proofsOf({ secretFile, tlsCert, tlsKey, tlsCa }: CallFlags): Promise<Proofs> {
+  if (tlsCert && tlsKey && tlsCa) return { tls_cert: tlsCert, tls_key: tlsKey, tls_ca: tlsCa };
+  if (tlsCert ?? tlsKey ?? tlsCa)
+    throw badFlag('Mutual TLS takes all of --tls-cert, --tls-key and --tls-ca.');
+  if (secretFile === undefined && !process.env[SECRET_VARIABLE]) return {};
+  const text =
+    secretFile === undefined
+      ? process.env[SECRET_VARIABLE]
+      : await readFile(secretFile, 'utf8').catch((error: unknown) => {
+          throw badFlag(`Cannot read --secret-file: ${messageOf(error)}`);
+        });
+  const { data: secret, error } = option.secrets().safeParse(text);
+  if (secret) return { secret };
+  throw badFlag(`What ${secretFile ?? SECRET_VARIABLE} holds ${error.issues[0]?.message ?? 'is not valid'}.`);
+}
+
+export async function callerOf(flags: CallFlags, graceMs = 0): Promise<Caller> {
+  const env = realEnv();
+  const credentials = await credentialsOf(env.disk, await proofsOf(flags));
+  return { env, credentials, timeoutMs: flags.timeout + graceMs };
+}

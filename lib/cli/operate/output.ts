@@ -1,0 +1,48 @@
+import { messageOf, QuorateError } from '../../core/errors.js';
+import { printable, printableJson } from '../../core/printable.js';
+
+/** 1 is any other failure, and 0 success. */
+export const EXIT = { unhealthy: 2, outcomeUnknown: 3 } as const;
+
+export interface Result {
+  readonly json: unknown;
+  readonly lines: readonly string[];
+  readonly exitCode?: number;
+}
+
+const COMMAND_TERMS = [
+  ['call forceQuorum({ acceptDataLoss: true })', 'run this again with --accept-data-loss'],
+  ['see forceQuorum', 'see "quorate members force"'],
+  [' at status()', ' at "quorate status"'],
+  [', or connect without "restore"', ', or move this one away first'],
+] as const;
+
+/** A member's messages name the library's calls, which are of no use at a shell. */
+export const inCommandTerms = (message: string): string =>
+  COMMAND_TERMS.reduce((text, [call, flag]) => text.replaceAll(call, flag), message);
+
+/** Runs a command, prints how it ended, and sets the exit code. */
+export async function conclude({ json }: { json?: boolean }, work: () => Promise<Result>): Promise<void> {
+  try {
+    const result = await work();
+    console.log(json ? printableJson(result.json) : result.lines.map(printable).join('\n'));
+    process.exitCode = result.exitCode;
+  } catch (error) {
+    const code = error instanceof QuorateError ? error.code : undefined;
+    const message = inCommandTerms(messageOf(error));
+    if (json) console.log(printableJson({ error: { code, message } }));
+    else console.error(printable(code ? `${message} (${code})` : message));
+    process.exitCode = code === 'OUTCOME_UNKNOWN' ? EXIT.outcomeUnknown : 1;
+  }
+}
+
+export function table(rows: readonly (readonly (string | number | undefined)[])[]): string[] {
+  const cells = rows.map((row) => row.map((cell) => printable(String(cell ?? '-'))));
+  const widthOf = (column: number): number => Math.max(...cells.map((row) => row[column]?.length ?? 0));
+  return cells.map((row) =>
+    row
+      .map((cell, column) => cell.padEnd(widthOf(column)))
+      .join('  ')
+      .trimEnd(),
+  );
+}

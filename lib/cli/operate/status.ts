@@ -1,0 +1,33 @@
+import type { Address } from '../../core/address.js';
+import { QuorateError } from '../../core/errors.js';
+import { overviewOf, type Overview } from '../../operator/overview.js';
+import { survey } from '../../operator/survey.js';
+import { callerOf, type CallFlags } from './flags.js';
+import { EXIT, inCommandTerms, table, type Result } from './output.js';
+
+/** Throws if nobody answers, since that says nothing of the cluster. */
+export async function overviewFrom(addresses: readonly Address[], flags: CallFlags): Promise<Overview> {
+  const found = await survey(await callerOf(flags), addresses);
+  if (found.reports.length > 0) return overviewOf(found);
+  throw new QuorateError('NOT_CONNECTED', found.silences.map(({ reason }) => reason).join(' '));
+}
+
+export async function status(addresses: readonly Address[], flags: CallFlags): Promise<Result> {
+  const overview = await overviewFrom(addresses, flags);
+  const { healthy, members } = overview;
+  const problems = overview.problems.map(inCommandTerms);
+  const rows = members.map(({ name, address, role, lag, report }) => [
+    ...[name, address, role, report && (report.ready ? 'yes' : 'no')],
+    ...[report?.leader, report?.term, report?.appliedIndex, lag, report?.view?.members.length],
+  ]);
+  const cluster = members[0]?.report?.cluster ?? '';
+  return {
+    json: { ...overview, problems },
+    lines: [
+      ...table([['NAME', 'ADDRESS', 'ROLE', 'READY', 'LEADER', 'TERM', 'APPLIED', 'LAG', 'VIEW'], ...rows]),
+      '',
+      ...(healthy ? [`Cluster "${cluster}" is healthy.`] : problems),
+    ],
+    exitCode: healthy ? 0 : EXIT.unhealthy,
+  };
+}

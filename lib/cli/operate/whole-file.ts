@@ -1,0 +1,50 @@
+import { randomUUID } from 'node:crypto';
+import { existsSync, rmSync } from 'node:fs';
+import { link, open, rename, rm, type FileHandle } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { messageOf, QuorateError } from '../../core/errors.js';
+import { realDisk } from '../../runtime/disk.js';
+
+const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+
+function refuseExisting(path: string): void {
+  if (!existsSync(path)) return;
+  throw new QuorateError('BAD_ARGUMENT', `${path} exists. Choose another name, or pass --overwrite.`);
+}
+
+/** A link, unlike a rename, fails if the name has been taken meanwhile. But not every file system has links. */
+const renameIfFree = (draft: string, path: string): Promise<void> =>
+  link(draft, path).catch(() => {
+    refuseExisting(path);
+    return rename(draft, path);
+  });
+
+/** The file, which only its owner can read, appears once all of it is on disk. */
+export async function writeWhole(
+  path: string,
+  overwrite: boolean,
+  fill: (file: FileHandle) => Promise<unknown>,
+): Promise<void> {
+  if (!overwrite) refuseExisting(path);
+  const draft = `${path}.${randomUUID().slice(0, 8)}.partial`;
+  const abandon = (signal: NodeJS.Signals): void => {
+    rmSync(draft, { force: true });
+    process.kill(process.pid, signal);
+  };
+  for (const signal of SIGNALS) process.once(signal, abandon);
+  try {
+    const file = await open(draft, 'wx', 0o600);
+    await fill(file)
+      .then(() => file.sync())
+      .finally(() => file.close());
+    await (overwrite ? rename : renameIfFree)(draft, path);
+    await realDisk.syncDirectory(dirname(path));
+  } catch (cause) {
+    if (cause instanceof QuorateError) throw cause;
+    throw new QuorateError('DISK_FAILED', `Cannot write ${path}: ${messageOf(cause)}`, { cause });
+  } finally {
+    for (const signal of SIGNALS) process.off(signal, abandon);
+    // Whatever kept the draft from being made is the error to report.
+    await rm(draft).catch(() => undefined);
+  }
+}
