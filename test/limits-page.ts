@@ -1,3 +1,4 @@
+import { MAX_CONNECTIONS } from '../lib/admin/server.js';
 import * as map from '../lib/blocks/map/replicated-map.js';
 import * as rpcClient from '../lib/blocks/rpc/client.js';
 import * as rpcServer from '../lib/blocks/rpc/server.js';
@@ -22,6 +23,9 @@ import * as objects from '../lib/objects/protocol.js';
 import * as objectReplica from '../lib/objects/replica.js';
 import * as objectService from '../lib/objects/service.js';
 import { COMMIT_TIMEOUT_MS } from '../lib/objects/updates.js';
+import { deskLimits } from '../lib/operator/desk.js';
+import { LONGEST_TIMEOUT_MS } from '../lib/operator/protocol.js';
+import { MAX_ADDRESSES } from '../lib/operator/survey.js';
 import { QUERY_TIMEOUT_MS } from '../lib/runtime/dns.js';
 import { DEFAULT_TIME_LIMIT_MS } from '../lib/simulation/index.js';
 import { DEFAULT_WAIT_MS } from '../lib/simulation/simulation.js';
@@ -112,6 +116,11 @@ const networkLimits = () => [
     'One from the address with the most is closed',
   ],
   ['Datagrams that may overtake a sealed one', count(WINDOW), 'It is dropped, and sent again'],
+  ['Commands that one member serves at once', count(deskLimits.visits), 'A further one is refused'],
+  ["A command's silence", time(deskLimits.idleMs), CLOSES],
+  ["A command's `--timeout`", time(LONGEST_TIMEOUT_MS), 'It is refused'],
+  ['Addresses that `quorate status` asks', count(MAX_ADDRESSES), 'The rest are left out'],
+  ['Connections to `--admin`', count(MAX_CONNECTIONS), 'A further one is closed'],
 ];
 
 const fileLimits = () => [

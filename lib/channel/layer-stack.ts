@@ -8,6 +8,7 @@ import type { Notice } from '../core/notice.js';
 import type { ServiceName, Services } from '../core/services.js';
 import type { View } from '../core/view.js';
 import { Drops } from './drops.js';
+import { Flow } from './flow.js';
 import { Slot } from './slot.js';
 import { traceMessage, type Direction } from './trace.js';
 import { Supervisor } from '../core/supervisor.js';
@@ -29,6 +30,8 @@ export class LayerStack {
   readonly commonLayers: readonly string[];
   /** Asked once, so that a message costs no more than a look at this field. */
   readonly isTraced: boolean;
+  readonly sent = new Flow();
+  readonly received = new Flow();
   cluster = '';
   view: View | undefined;
   #self: Member | undefined;
@@ -84,6 +87,7 @@ export class LayerStack {
     for (let height = from - 1; height >= 0; height--) {
       const { layer } = this.#slots[height] as Slot;
       if (this.isTraced && height === 0) this.#trace('down', message, height);
+      if (height === 0) this.sent.carry(message.payload);
       if (layer.down) return layer.down(message);
     }
   }
@@ -91,6 +95,7 @@ export class LayerStack {
   up(message: Message, from: number): void {
     if (this.supervisor.stopped) return;
     if (this.isTraced && from === 0) this.#trace('up', message, from);
+    if (from === 0) this.received.carry(message.payload);
     for (let height = from + 1; height < this.#slots.length; height++) {
       if ((this.#slots[height] as Slot).receive(message)) return;
     }
