@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import { toJson } from '../channel/json.js';
 import { didYouMean, quote } from '../config/wording.js';
-import type { Clock } from '../core/env.js';
+import type { Clock, Timer } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { checkName, describeValue } from '../core/names.js';
 import { objectLimits, refusal, type Answer, type Problem } from './protocol.js';
@@ -59,6 +59,8 @@ export class Methods {
   readonly #reads: Map<string, Method>;
   readonly #updates: Map<string, Method>;
   readonly #initial: (objId: string) => unknown;
+  /** Undefined once it is closed. */
+  #timers: Set<Timer> | undefined = new Set();
 
   constructor(
     { initial, reads, updates }: { initial?: unknown; reads?: unknown; updates?: unknown },
@@ -108,6 +110,12 @@ export class Methods {
     }
   }
 
+  /** Those that still run may end as they like, but nothing of ours keeps the process alive for them. */
+  close(): void {
+    for (const timer of this.#timers ?? []) timer.cancel();
+    this.#timers = undefined;
+  }
+
   #initialJson(objId: string): string {
     const object = this.#initial(objId);
     if (typeof object === 'object' && object)
@@ -120,12 +128,17 @@ export class Methods {
 
   /** One that never ends would hold up its object for ever. */
   #inTime(method: string, running: unknown): Promise<unknown> {
+    const timers = this.#timers;
+    if (!timers) return Promise.resolve(running);
+    const message = `${method} did not end within ${this.timeoutMs} ms, and its changes were dropped. Raise "timeout" if it needs longer.`;
+    let timer: Timer;
     return new Promise((resolve, reject) => {
-      const message = `${method} did not end within ${this.timeoutMs} ms, and its changes were dropped. Raise "timeout" if it needs longer.`;
-      const timer = this.clock.after(this.timeoutMs, () => reject(new QuorateError('TIMEOUT', message)));
-      Promise.resolve(running)
-        .then(resolve, reject)
-        .finally(() => timer.cancel());
+      timer = this.clock.after(this.timeoutMs, () => reject(new QuorateError('TIMEOUT', message)));
+      timers.add(timer);
+      Promise.resolve(running).then(resolve, reject);
+    }).finally(() => {
+      timer.cancel();
+      timers.delete(timer);
     });
   }
 }

@@ -141,6 +141,7 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
     if (this.#isClosed) return;
     this.#isClosed = true;
     this.#updates.close();
+    this.#methods.close();
     client.tenants.delete(this.#tenant);
     channel.off('leader', leaderChanged);
     if (this.#url) this.#publish('');

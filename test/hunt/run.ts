@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { SNAPSHOT_STALL_MS } from '../../lib/consensus/snapshot-transfer.js';
 import { RaftChecker, simulate, ZabChecker } from '../../lib/simulation/index.js';
 import { Faults } from './faults.js';
 import { Fleet } from './fleet.js';
@@ -82,8 +83,12 @@ class Run {
     await faults.storm();
     for (const name of plan.names) assert.ok(sim.handles(name) < MOST_HANDLES, `${name} holds too much`);
     for (const checker of checkers) checker.verify();
+    // A leader waits before it offers a snapshot again to a member that could not store it.
+    const backOffMs = sim.logs.some(({ message }) => message.startsWith('Could not store'))
+      ? SNAPSHOT_STALL_MS
+      : 0;
     await sim
-      .until(() => this.#open === 0 && fleet.allServe, { timeout: RECOVERY_MS })
+      .until(() => this.#open === 0 && fleet.allServe, { timeout: RECOVERY_MS + backOffMs })
       .catch(() => {
         const waits = fleet.channels.map(
           (channel) => `${channel.name}: ${channel.status().whyNotReady ?? 'ready'}`,

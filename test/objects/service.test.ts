@@ -289,4 +289,20 @@ describe('an object service', () => {
       ]);
     }),
   );
+
+  it(
+    'leaves no timer behind a close while a method runs',
+    simulated(async (sim) => {
+      for (const graceful of [true, false]) {
+        const [channel] = await sim.cluster('local', ['A']);
+        const replicas = new Replicas(sim);
+        replicas.host(channel);
+        const reply = replicas.post(channel, 'x/write', { handle: 0, params: ['', 5000] });
+        await sim.sleep(100);
+        await channel.close({ graceful });
+        expect(sim.handles(channel)).to.equal(0);
+        expect(await reply).to.include({ status: 'UNKNOWN' });
+      }
+    }),
+  );
 });
