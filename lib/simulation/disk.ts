@@ -180,6 +180,12 @@ export class SimulatedDisk {
     for (const { position, bytes } of file.unsynced) if (bytes) flip(bytes, offset - position);
   }
 
+  /** What a power cut now is sure to leave of a file. */
+  durable(path: string): Buffer | undefined {
+    const stored = this.#storedNames.get(canonical(path))?.stored;
+    return stored?.read(0, stored.size);
+  }
+
   /** Every file that a process would see, in the order of their paths. */
   files(): { path: string; size: number }[] {
     return [...this.#tree.files.keys()]

@@ -73,7 +73,7 @@ export class GroupChecker {
 
   /** Throws unless FIFO, view agreement and virtual synchrony have held so far, and if asked total order. */
   verify({ totalOrder = false } = {}): void {
-    assert.deepEqual(this.#violations.slice(0, 10), []);
+    assert.ok(this.#violations.length === 0, this.#violations.slice(0, 10).join('\n'));
     const membersOfView = new Map<string, string[]>();
     const viewOfMulticast = new Map<string, string>();
     const places = new Map<string, string>();

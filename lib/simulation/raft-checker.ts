@@ -38,7 +38,7 @@ export class RaftChecker {
   verify(): number {
     const clusters = Array.from(this.#reigns.values(), (reigns) => [...reigns.values()]);
     for (const reigns of clusters) this.#checkCommits(reigns.sort((a, b) => a.term - b.term));
-    assert.deepEqual([...this.#faults].slice(0, 10), []);
+    assert.ok(this.#faults.size === 0, [...this.#faults].slice(0, 10).join('\n'));
     return clusters.flat().length;
   }
 

@@ -14,6 +14,7 @@ interface Observed {
   readonly hasEpoch?: boolean;
   readonly previous?: Zxid;
   readonly commit?: Zxid;
+  readonly credentials?: { readonly epoch: number; readonly zxid: Zxid };
   readonly runs?: readonly { term: number; count: number; time: number; bytes: number }[];
 }
 
@@ -42,12 +43,14 @@ export class ZabChecker {
   /** Throws if an invariant was broken. Returns how many epochs had a commit. */
   verify(): number {
     const records = [...this.#records.values()];
-    assert.deepEqual([...this.#faults, ...records.flatMap((record) => this.#lostCommits(record))], []);
+    const faults = [...this.#faults, ...records.flatMap((record) => this.#lostCommits(record))];
+    assert.ok(faults.length === 0, faults.slice(0, 10).join('\n'));
     return records.reduce((sum, { commits }) => sum + commits.size, 0);
   }
 
   #observe(packet: Packet): void {
     const header = packet.header('ZAB') as Observed | undefined;
+    if (header?.credentials) this.#checkClaim(packet.from, header.from, header.credentials);
     // Until it is established, a founding may be replaced by another.
     if (!header?.commit || header.hasEpoch === false || !header.from.lineage.established) return;
     const { from, commit, previous, runs = [] } = header;
@@ -68,6 +71,19 @@ export class ZabChecker {
       if (first.counter === 0) record.origins.set(epoch, before);
       before = { epoch, counter: first.counter + count - 1 };
     }
+  }
+
+  /** One that claims an epoch beats those of older ones in an election, so it must hold that epoch's history. */
+  #checkClaim(
+    member: string,
+    { lineage }: Observed['from'],
+    { epoch, zxid }: { epoch: number; zxid: Zxid },
+  ): void {
+    const origin = this.#records.get(lineage.clusterId)?.origins.get(epoch);
+    if (origin && (zxid.epoch - origin.epoch || zxid.counter - origin.counter) < 0)
+      this.#faults.push(
+        `${member} claims epoch ${epoch}, which began at ${textOf(origin)}, with only ${textOf(zxid)}`,
+      );
   }
 
   #agree<Key>(known: Map<Key, string>, key: Key, value: string, fault: string): void {

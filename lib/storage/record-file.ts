@@ -7,11 +7,11 @@ import type { AtomicRecord } from './types.js';
 export const BALLOT_FILE = 'ballot';
 export const COMMIT_MARK_FILE = 'committed';
 
-const codec = recordCodec({ value: nullable('bytes') });
+export const recordFileCodec = recordCodec({ value: nullable('bytes') });
 
 /** Undefined if no value has been written yet. */
 export const readRecord = async (directory: Directory, name: string): Promise<Buffer | undefined> =>
-  (await directory.readChecked(name, (body) => codec.decode(body))).value ?? undefined;
+  (await directory.readChecked(name, (body) => recordFileCodec.decode(body))).value ?? undefined;
 
 export class RecordFile implements AtomicRecord {
   readonly #name: string;
@@ -25,7 +25,7 @@ export class RecordFile implements AtomicRecord {
 
   /** The file exists from the start, so that a lost vote is never taken for no vote. */
   static createBallot(directory: Directory): Promise<void> {
-    return directory.writeChecked(BALLOT_FILE, codec.encode({ value: null }));
+    return directory.writeChecked(BALLOT_FILE, recordFileCodec.encode({ value: null }));
   }
 
   static async openBallot(directory: Directory, fault: Fault): Promise<RecordFile> {
@@ -66,7 +66,10 @@ export class RecordFile implements AtomicRecord {
     this.#waiting = [];
     if (this.#fault.happened) return;
     try {
-      await this.#directory.replaceChecked(this.#name, codec.encode({ value: this.#value ?? null }));
+      await this.#directory.replaceChecked(
+        this.#name,
+        recordFileCodec.encode({ value: this.#value ?? null }),
+      );
     } catch (error) {
       this.#fault.diskFailed(error);
     }

@@ -4,6 +4,16 @@
  */
 export const BUGS = {
   'acknowledge before fsync': {
+    only: '^raft',
+    edits: [
+      [
+        'protocols/raft/follower.ts',
+        'Math.min(this.#matched, this.raft.history.log.durableIndex)',
+        'this.#matched',
+      ],
+    ],
+  },
+  'do not wait for the sync of the log': {
     only: '^(raft|zab)',
     edits: [
       [
@@ -26,6 +36,16 @@ export const BUGS = {
   'forget the vote': {
     only: '^raft',
     edits: [['protocols/raft/raft-state.ts', 'vote: this.#promisedTo ?? null', 'vote: null']],
+  },
+  'send a vote before it is on disk': {
+    only: '^raft',
+    edits: [
+      [
+        'lib/consensus/ballot-writer.ts',
+        'if (this.isDurable && this.#waiting.length === 0) action();',
+        'if (this.#waiting.length === 0) action();',
+      ],
+    ],
   },
   'vote for a candidate with an older log': {
     only: '^raft',

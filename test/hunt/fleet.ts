@@ -31,7 +31,12 @@ export class Fleet {
   }
 
   get allServe() {
-    return this.run.plan.names.every((name) => !this.down.has(name) && this.lives.get(name)?.isServing());
+    const { sim, plan } = this.run;
+    const serves = (name) =>
+      !this.down.has(name) && this.lives.get(name)?.isServing() && !sim.isStalled(name);
+    return (
+      plan.names.every(serves) && new Set(this.channels.map((channel) => channel.status().leader)).size === 1
+    );
   }
 
   /** Whether one member may lose all that it has, by the rules in the manual. */

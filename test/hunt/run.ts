@@ -5,6 +5,7 @@ import { Faults } from './faults.js';
 import { Fleet } from './fleet.js';
 import { notePathsInLogs, watchPaths } from './paths.js';
 import { describePlan, planOf } from './plan.js';
+import { watchVotes } from './votes.js';
 import { blocks } from './workloads/blocks.js';
 import { journal } from './workloads/journal.js';
 import { locks } from './workloads/locks.js';
@@ -75,6 +76,7 @@ class Run {
     const { sim, plan, fleet } = this;
     const checkers = [new RaftChecker(sim), new ZabChecker(sim)];
     watchPaths(this);
+    watchVotes(this);
     const faults = new Faults(this);
     const checks = plan.workloads.map((name) => WORKLOADS[name](this));
     for (const name of plan.names) fleet.start(name);
