@@ -32,7 +32,7 @@ const MOMENTS = {
   GMS: ['prepare', 'report', 'cut', 'progress', 'commit'],
 };
 
-/** All that can go wrong. Each method named in `kinds` does one thing to one member, and returns at once. */
+/** All that can go wrong. Each method named in `kinds` does one thing to one member. No other is begun while it waits. */
 export class Faults {
   #ambush;
 
@@ -56,11 +56,13 @@ export class Faults {
     ];
     // A disk may be lost only while the voters are known, so a run has one or the other.
     const membership =
-      isZooKeeper || this.random.chance(0.5) ? ['wipe', 'flipBit'] : ['changeVoters', 'changeVoters'];
+      isZooKeeper || this.random.chance(0.5)
+        ? ['wipe', 'flipBit', 'amnesia']
+        : ['changeVoters', 'changeVoters'];
     return [
       ...always,
       ...['crash', 'close', 'rollingRestart', 'ambush', 'ambush', 'ambush'],
-      ...(hasConsensus ? ['transfer', 'dethrone', 'dethrone'] : []),
+      ...(hasConsensus ? ['transfer', 'dethrone', 'dethrone', 'strand'] : []),
       ...(isDurable
         ? ['crashInMidWrite', 'blackout', 'slowDisk', 'slowDisk', 'hangDisk', 'breakDisk', ...membership]
         : []),
@@ -75,10 +77,13 @@ export class Faults {
     for (const end = sim.now + run.plan.stormMs; sim.now < end;) {
       const name = random.chance(0.3) ? (this.fleet.leaders[0] ?? names[0]) : random.pick(names);
       if (random.chance(0.25)) this.#do('heal');
-      else this.#do(random.pick(kinds), name);
+      else await this.#do(random.pick(kinds), name);
       // Short pauses land one fault in the middle of the recovery from another.
       await sim.sleep(
-        Math.min(end - sim.now, random.fraction() * random.pick([5, longestPauseMs, longestPauseMs])),
+        Math.min(
+          Math.max(0, end - sim.now),
+          random.fraction() * random.pick([5, longestPauseMs, longestPauseMs]),
+        ),
       );
     }
     run.isStormy = false;
@@ -165,6 +170,25 @@ export class Faults {
   dethrone() {
     for (const name of this.fleet.leaders)
       this.#do(this.random.pick(['isolate', 'crash', 'split', 'stall']), name);
+  }
+
+  /** For long enough that the others go on under a new leader, while the old one still takes itself for it. */
+  async strand() {
+    this.#do('heal');
+    for (const name of this.fleet.leaders) this.#do('isolate', name);
+    await this.sim.sleep(1300);
+  }
+
+  /** Of the two who have the latest writes, one loses its disk and the other its network. */
+  async amnesia() {
+    const [leader] = this.fleet.leaders;
+    const [victim, ...laggers] = this.names.filter((name) => name !== leader);
+    if (!leader || !this.fleet.mayLoseOne) return;
+    this.#do('heal');
+    for (const name of laggers.slice(0, this.names.length >> 1)) this.#do('isolate', name);
+    await this.sim.sleep(300);
+    for (const [kind, name] of [['wipe', victim], ['heal'], ['isolate', leader]]) this.#do(kind, name);
+    await this.sim.sleep(1300);
   }
 
   crashInMidWrite(name) {
@@ -276,6 +300,6 @@ export class Faults {
 
   #do(kind, name) {
     this.run.note(`${kind} ${name ?? ''}`);
-    this[kind](name);
+    return this[kind](name);
   }
 }

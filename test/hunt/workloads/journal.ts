@@ -42,9 +42,9 @@ export function journal(run) {
     if (!isInTime) run.fail(new Error(`Time went back at index ${index}.`));
   }
 
-  async function call(channel, timeout) {
+  async function call(channel, timeout, writeShare) {
     const machine = channel.machine('journal');
-    const id = random.chance(0.6) ? calls.length : undefined;
+    const id = random.chance(writeShare) ? calls.length : undefined;
     const entry = { id, channel, floor: seen };
     const padding = 'x'.repeat(random.pick([0, 0, 0, 1500]));
     calls.push(entry);
@@ -60,16 +60,18 @@ export function journal(run) {
   }
 
   run.machines.journal = () => new Journal(witness);
-  run.fleet.observers.push((channel) =>
+  run.fleet.observers.push((channel) => {
+    // A read waits for its channel's writes, so only one that has none can be answered by a stranded leader.
+    const writeShare = random.pick([0, 0.6, 0.6, 0.9]);
     run.keepCalling(channel, () => {
       for (let burst = random.pick([1, 1, 4]); burst > 0; burst--)
-        run.track(call(channel, random.pick([5, 500, 60_000, 60_000])));
-    }),
-  );
+        run.track(call(channel, random.pick([5, 500, 60_000, 60_000]), writeShare));
+    });
+  });
 
   return async () => {
     const { channels } = run.fleet;
-    await Promise.all(channels.map((channel) => call(channel, 10_000)));
+    await Promise.all(channels.map((channel) => call(channel, 10_000, 1)));
     // A command whose caller gave up may still be on its way, and each channel's read waits for its own.
     await Promise.all(channels.map((channel) => channel.machine('journal').query('length')));
     const ids = await channels[0].machine('journal').query('all');
