@@ -31,14 +31,14 @@ export function serve(methods: Methods): void {
 /** A child process that runs a script which calls `serve`. */
 export class Remote<M extends Methods> {
   readonly #child: ChildProcess;
-  readonly #exited: Promise<unknown>;
+  readonly exited: Promise<unknown>;
   readonly #calls = new Map<number, (reply: Reply) => void>();
   #lastId = 0;
 
   constructor(script: URL, options: ForkOptions = {}) {
     this.#child = fork(script, { execArgv: [], ...options });
     this.#child.on('message', (reply: Reply) => this.#calls.get(reply.id)?.(reply));
-    this.#exited = once(this.#child, 'exit').then(() => {
+    this.exited = once(this.#child, 'exit').then(() => {
       for (const [id, end] of this.#calls) end({ id, error: `Process ${this.pid} has ended.` });
     });
   }
@@ -66,12 +66,12 @@ export class Remote<M extends Methods> {
   /** Lets the process exit by itself. */
   async stop(): Promise<void> {
     if (this.#child.connected) this.#child.disconnect();
-    await this.#exited;
+    await this.exited;
   }
 
   async kill(): Promise<void> {
     this.#child.kill('SIGKILL');
-    await this.#exited;
+    await this.exited;
   }
 }
 

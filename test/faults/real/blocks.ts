@@ -1,0 +1,33 @@
+import { stackWith } from '../../support/stacks.js';
+import { door } from './door.js';
+
+const SCRIPT = new URL('blocks-member.js', import.meta.url);
+const PORT = 7800;
+
+/** The target of a ready stack, with a map, counters and a lock at every member. */
+export const blocks =
+  (stackName) =>
+  ({ lan, cluster, size, secret }) => {
+    // A snapshot every few seconds, so that a member that was away needs one.
+    const stack = stackWith(stackName, {
+      [stackName.toUpperCase()]: { max_log_size: '4K', segment_size: '8K' },
+    });
+    const names = [...'ABCDE'].slice(0, size);
+    const hosts = names.map(() => lan.host());
+    const shared = {
+      secret,
+      members: names,
+      hosts: hosts.map(({ ipv4 }) => `${ipv4}:${PORT}`),
+      bind_port: PORT,
+    };
+
+    function launch({ name, host, dataDir }, options) {
+      const properties = { ...shared, bind_addr: host.ipv4, data_dir: dataDir };
+      const env = { ...process.env, MEMBER: JSON.stringify({ stack, name, properties }) };
+      return host.fork([process.execPath, '--expose-gc'], SCRIPT, { ...options, env });
+    }
+
+    names.forEach((name, place) => cluster.addMember({ name, host: hosts[place], launch }));
+    const doors = cluster.members.map((member) => door(member.name, member));
+    return { kinds: ['register', 'counter'], chore: 'lock', doors };
+  };

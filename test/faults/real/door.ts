@@ -1,0 +1,15 @@
+/** A way to call a member, through `program`. A call that its process took to the grave is in doubt. */
+export const door = (name, program, extra = {}) => ({
+  name,
+  async call(request) {
+    if (!program.remote) return { outcome: 'refused', code: 'DOWN' };
+    const result = await program.remote
+      .call('perform', { ...request, ...extra })
+      .catch(() => ({ outcome: 'unknown', code: 'KILLED' }));
+    if (result.outcome === 'unexpected')
+      throw new Error(
+        `${JSON.stringify(request)} at ${name} ended in a way that no fault explains: ${result.error}`,
+      );
+    return result;
+  },
+});
