@@ -47,7 +47,15 @@ function pause(members, random) {
   return () => victims.forEach((victim) => victim.setPaused(false));
 }
 
-const KILLS = { kill: (members, random) => kill(minority(members, random)), 'kill of all': kill };
+const FAULTS = {
+  ...NETWORK_FAULTS,
+  pause,
+  kill: (members, random) => kill(minority(members, random)),
+  'kill of all': kill,
+};
+
+/** A kill of all is rare, since it also wipes out whatever the other faults have left in memory. */
+const DECK_WITH_KILLS = ['pause', 'pause', 'pause', 'kill', 'kill', 'kill', 'kill of all'];
 
 function shuffled(items, random) {
   const left = [...items];
@@ -66,20 +74,20 @@ export class Nemesis {
   /** Faults of the network and of processes overlap. All are undone when this resolves. */
   runUntil(end) {
     return Promise.all([
-      this.#series(NETWORK_FAULTS, this.random.fork(), end),
-      this.#series({ pause, ...(this.kills && KILLS) }, this.random.fork(), end),
+      this.#series(Object.keys(NETWORK_FAULTS), this.random.fork(), end),
+      this.#series(this.kills ? DECK_WITH_KILLS : ['pause'], this.random.fork(), end),
     ]);
   }
 
-  async #series(faults, random, end) {
+  async #series(kinds, random, end) {
     // Dealt from a deck, so that a short run meets every kind that it has time for.
     for (let deck = []; ;) {
       await this.scope.sleep(random.integer(1000, 7000), end);
       if (performance.now() > end - 100) return;
-      if (deck.length === 0) deck = shuffled(Object.keys(faults), random);
+      if (deck.length === 0) deck = shuffled(kinds, random);
       const kind = deck.pop();
       const members = this.#victimFirst(random);
-      const undo = await faults[kind](members, random);
+      const undo = await FAULTS[kind](members, random);
       const entry = { kind, members: members.map(({ name }) => name), start: performance.now() };
       this.journal.push(entry);
       this.counts[kind] = (this.counts[kind] ?? 0) + 1;
