@@ -87,6 +87,21 @@ describeOnBoth('Lock', () => {
     }),
   );
 
+  it(
+    'stays with its holder when a leader wakes from a stall that outlasted a session',
+    simulated(async (sim) => {
+      const [leader, member, other] = await quietCluster(sim, protocol.stack);
+      const held = await holding(sim, member);
+      const waiter = holder(sim, other);
+      sim.stall(leader, 15_000);
+      await sim.sleep(30_000);
+      await increment(leader, 1);
+      expect([held.lostAt, waiter.grant, waiter.run.settled]).to.eql([undefined, undefined, false]);
+      held.letGo();
+      await sim.until(() => waiter.grant, { timeout: 20 });
+    }),
+  );
+
   for (const [rank, role] of ['the leader', 'a follower'].entries()) {
     it(
       `aborts a cut-off holder's signal seconds before its successor starts, when it is ${role}`,

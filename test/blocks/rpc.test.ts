@@ -1,7 +1,7 @@
 import { deserialize, serialize } from 'node:v8';
 import { expect } from 'chai';
 import { Rpc } from '../../lib/index.js';
-import { memberOf, rejection, simulated, tracked } from '../support/sim.js';
+import { byAge, memberOf, rejection, simulated, tracked } from '../support/sim.js';
 
 /** A, B and C, whose `after` answers with their name once their own delay has passed. */
 async function served(sim) {
@@ -79,6 +79,33 @@ describe('Rpc', () => {
       expect(sim.now - start).to.be.below(50);
     }),
   );
+
+  for (const rank of [1, 2]) {
+    it(
+      `ends the calls to a leaving coordinator whose last view reaches only ${rank === 1 ? 'its successor' : 'another member'}`,
+      withThree(async (sim, { channels, rpcs }) => {
+        const ranked = byAge(channels);
+        const [leaver, ...others] = ranked;
+        const calls = others.map((channel) =>
+          tracked(rpcs[channels.indexOf(channel)].callMany('after', [{ [leaver.name]: 60_000 }])),
+        );
+        await sim.sleep(5);
+        let hidden = 0;
+        sim.intercept(
+          (packet) =>
+            packet.from === leaver.name &&
+            packet.header('GMS')?.type === 'commit' &&
+            packet.to !== ranked[rank].name &&
+            ++hidden > 0,
+        );
+        await leaver.close();
+        await sim.until(() => calls.every(({ settled }) => settled), { timeout: 1500 });
+        const expected = { A: 'A', B: 'B', C: 'C', [leaver.name]: 'MEMBER_LEFT' };
+        expect(calls.map(({ value }) => summary(value))).to.eql([expected, expected]);
+        expect(hidden).to.be.above(0);
+      }),
+    );
+  }
 
   for (const [how, end] of [
     ['dies', (sim, channel) => sim.crash(channel)],

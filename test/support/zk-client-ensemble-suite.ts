@@ -9,7 +9,7 @@ export function clientEnsembleSuite(kind) {
   const connect = clientSandbox();
   const start = zkSandbox();
 
-  it('W1: moves to another server when its own dies', async () => {
+  it('moves to another server when its own dies', async () => {
     const cluster = await start(kind, { participants: 3 });
     const zk = await connect(cluster.connectString);
     const watch = recorder();

@@ -133,7 +133,7 @@ export function clientSuite(kind) {
       expect(await zk.multi([])).to.eql([]);
     });
 
-    it('W4: names the operation that failed, changes nothing, and leaves a watch armed', async () => {
+    it('names the operation that failed, changes nothing, and leaves a watch armed', async () => {
       const watch = recorder();
       await zk.create('/a', 'old');
       await zk.getData('/a', { watch });
@@ -148,7 +148,7 @@ export function clientSuite(kind) {
       expect(watch.seen).to.eql(['dataChanged /a']);
     });
 
-    it('W5: lets each read fail alone', async () => {
+    it('lets each read fail alone', async () => {
       await zk.create('/a', 'x');
       const [node, missing, children] = await zk.multiRead([
         { op: 'getData', path: '/a' },
@@ -233,7 +233,7 @@ export function clientSuite(kind) {
       zk.removeAllListeners().on('listenerError', () => undefined);
     });
 
-    it('W3: are restored in batches, and exactly the affected ones fire', async () => {
+    it('are restored in batches, and exactly the affected ones fire', async () => {
       const { env, cut, mend, writes } = cable();
       const client = await connect({ env });
       const [watch, lasting] = [recorder(), recorder()];
@@ -313,7 +313,7 @@ export function clientSuite(kind) {
   });
 
   describe('a session', () => {
-    it('W1: survives a reconnect, with a write in doubt and later calls held', async () => {
+    it('survives a reconnect, with a write in doubt and later calls held', async () => {
       const { env, cut, mend } = cable();
       const client = await connect({ env });
       const states = [];
@@ -331,7 +331,7 @@ export function clientSuite(kind) {
       expect(states).to.eql(['disconnected', 'connected']);
     });
 
-    it('W1: that has expired is told, and not replaced', async () => {
+    it('that has expired is told, and not replaced', async () => {
       const { env, cut, mend } = cable();
       const client = await connect({ env, sessionTimeout: 3000 });
       const [watch, own] = [recorder(), recorder()];

@@ -41,7 +41,7 @@ describe('the ZooKeeper client in virtual time', () => {
   );
 
   it(
-    'W1: gives a server two thirds to answer, and each next one its share to connect',
+    'gives a server two thirds to answer, and each next one its share to connect',
     simulated(async (sim) => {
       const servers = await ensemble(sim);
       const zk = await connect(sim, servers);
@@ -67,7 +67,7 @@ describe('the ZooKeeper client in virtual time', () => {
   );
 
   it(
-    'W1: leaves a silent server in time to keep its session and watches',
+    'leaves a silent server in time to keep its session and watches',
     simulated(async (sim) => {
       const servers = await ensemble(sim);
       const zk = await connect(sim, servers);
@@ -84,7 +84,7 @@ describe('the ZooKeeper client in virtual time', () => {
   );
 
   it(
-    'W2: never reads from a server that is behind what it has seen',
+    'never reads from a server that is behind what it has seen',
     simulated(async (sim) => {
       const [leader, , behind] = await ensemble(sim);
       sim.dns.set('zk', ['127.0.0.1']);
@@ -138,7 +138,7 @@ describe('the ZooKeeper client in virtual time', () => {
   );
 
   it(
-    'T3: looks a name up again on each try',
+    'looks a name up again on each try',
     simulated(async (sim) => {
       const server = await standalone(sim, { clientPortAddress: sim.ipOf('server.1') });
       const connecting = connect(sim, 'zk.example:2181', { sessionTimeout: 20_000 });

@@ -233,7 +233,7 @@ describeOnBoth('A ZooKeeper snapshot', () => {
   const hashOf = async (server) => (await server.word('hash')).trim();
 
   it(
-    'holds each multi and session close once, whichever disk write a crash interrupts (S4)',
+    'holds each multi and session close once, whichever disk write a crash interrupts',
     once(async (sim) => {
       const server = zkServer(sim, 1, { snapCount: 4 });
       const disk = sim.disk(server);

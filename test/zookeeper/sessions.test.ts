@@ -21,7 +21,7 @@ const isThere = async (server, path) => (await server.read(exists(path))).status
 
 describeOnBoth('ZooKeeper sessions', () => {
   it(
-    'resume at another server within their timeout, and are told that they expired after it (W1)',
+    'resume at another server within their timeout, and are told that they expired after it',
     once(async (sim) => {
       const [leader, first, second] = await ensemble(sim);
       const owner = await first.connect();
@@ -62,7 +62,7 @@ describeOnBoth('ZooKeeper sessions', () => {
   );
 
   it(
-    'are refused, and not expired, by a server that is behind what they have seen (W2)',
+    'are refused, and not expired, by a server that is behind what they have seen',
     once(async (sim) => {
       const [leader, behind] = await ensemble(sim);
       const client = await leader.connect();
@@ -131,13 +131,38 @@ describeOnBoth('ZooKeeper sessions', () => {
     }),
   );
 
+  it(
+    'each reach their own client when the opening of one is lost with the leader',
+    simulated(async (sim) => {
+      const [leader, first, second] = await ensemble(sim);
+      sim.intercept(
+        (packet) => packet.from === second.name && packet.to === leader.name && packet.lane === 'link',
+      );
+      const delayed = tracked(second.connect());
+      const prompt = await first.connect();
+      await sim.sleep(10);
+      expect(delayed.settled).to.be.false;
+      sim.crash(leader);
+      await sim.until(() => delayed.settled, { timeout: 500 });
+
+      const clients = [prompt, delayed.value];
+      const owners = [];
+      for (const [place, client] of clients.entries()) {
+        await client.ok(ephemeral(`/${place}`));
+        owners.push((await client.ok(exists(`/${place}`))).stat.ephemeralOwner);
+      }
+      expect(owners).to.eql(clients.map(({ session }) => session.sessionId));
+      expect(owners[0]).not.to.equal(owners[1]);
+    }),
+  );
+
   for (const [fault, inflict] of Object.entries({
     'whose disk hangs': (sim, leader) => sim.disk(leader).holdSyncs(),
     'that is frozen': (sim, leader) => (sim.stall(leader, 3 * TIMEOUT_MS), () => undefined),
     'that is cut off': (sim, leader, others) => (sim.partition([leader], others), () => sim.heal()),
   })) {
     it(
-      `are not expired by an old leader ${fault} (W6)`,
+      `are not expired by an old leader ${fault}`,
       simulated(async (sim) => {
         const [leader, ...others] = await ensemble(sim);
         const client = await others[0].connect({ pings: true });
@@ -155,7 +180,7 @@ describeOnBoth('ZooKeeper sessions', () => {
   }
 
   it(
-    'get a full timeout from a new leader, after a time with none (W6)',
+    'get a full timeout from a new leader, after a time with none',
     once(async (sim) => {
       const servers = await ensemble(sim);
       const client = await servers[1].connect();
@@ -194,7 +219,7 @@ describeOnBoth('ZooKeeper sessions', () => {
   );
 
   it(
-    'cannot sync on the side of a minority (W8)',
+    'cannot sync on the side of a minority',
     once(async (sim) => {
       const [leader, follower, ...majority] = await ensemble(sim, {}, { participants: 5 });
       const stranded = [

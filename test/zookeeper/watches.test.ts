@@ -23,7 +23,7 @@ const LONG = { timeoutMs: 40_000 };
 
 describeOnBoth('ZooKeeper watches', () => {
   it(
-    'are restored elsewhere in batches, and exactly the affected ones fire (W3)',
+    'are restored elsewhere in batches, and exactly the affected ones fire',
     once(async (sim) => {
       const [leader, first, second] = await ensemble(sim);
       const [writer, watcher] = [await leader.connect(LONG), await first.connect(LONG)];
@@ -139,7 +139,7 @@ describeOnBoth('ZooKeeper watches', () => {
 
 describe('ZooKeeper watches at a lone server', () => {
   it(
-    'stay armed through a multi that fails, which changes nothing (W4)',
+    'stay armed through a multi that fails, which changes nothing',
     once(async (sim) => {
       const server = await standalone(sim);
       const client = await server.connect();
@@ -174,7 +174,7 @@ describe('ZooKeeper watches at a lone server', () => {
   );
 
   it(
-    "see a parent's cversion and pzxid move on create and delete, and not on set (W4)",
+    "see a parent's cversion and pzxid move on create and delete, and not on set",
     once(async (sim) => {
       const client = await (await standalone(sim)).connect();
       const born = await client.ok(create('/p'));

@@ -227,6 +227,30 @@ describe('GMS', () => {
   );
 
   it(
+    'settles views that differ though all name one coordinator, while another member joins',
+    simulated(
+      async (sim) => {
+        const [a, b, c] = byAge(await sim.cluster('udp'));
+        // A stops hearing the others, and drops them. They hear its heartbeats, but nothing of its views.
+        sim.cut(b, a);
+        sim.cut(c, a);
+        const stop = sim.intercept((packet) => packet.from === a.name && packet.header('GMS') !== undefined);
+        await sim.until(() => a.view.members.length === 1);
+        expect([b, c].map(({ view }) => names(view.members))).to.eql(Array(2).fill(names([a, b, c])));
+        stop();
+        sim.heal();
+        await sim.sleep(sim.random.fraction() * 500);
+        const all = [a, b, c, await join(sim, 'udp', 'D')];
+        await oneView(sim, all, 8000);
+        const views = all.map((channel) => recorded(channel, 'view'));
+        await sim.sleep(30_000);
+        expect(views.flat()).to.eql([]);
+      },
+      { runs: 10 },
+    ),
+  );
+
+  it(
     'settles overlapping views that one-way faults have made, while another member joins',
     simulated(
       async (sim) => {

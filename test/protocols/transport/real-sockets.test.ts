@@ -61,6 +61,22 @@ describe('TCP on real sockets', () => {
     expect(warnings.join()).to.include('F, which speaks wire versions 8 to 9');
   });
 
+  it('keeps a connected peer through a huge frame and a flood of silent sockets, and takes it back after a restart', async () => {
+    const hosts = `127.0.0.1:${address.port}`;
+    const [[view], second] = await Promise.all([once(first, 'view'), join('B', hosts)]);
+    const flood = Array.from({ length: 300 }, dial);
+    // The slots are full once the first of them is pushed out.
+    await Promise.any(flood.map(closed));
+    const huge = dial();
+    huge.write(Buffer.from([255, 255, 255, 127, 0, 0, 0, 0]));
+    await closed(huge);
+    const [[message]] = await Promise.all([once(first, 'message'), second.send('still here')]);
+    expect([String(message.payload), first.view]).to.eql(['still here', view]);
+
+    await Promise.all([once(first, 'view'), second.close({ graceful: false })]);
+    expect((await join('B', hosts)).view.members.map(({ name }) => name)).to.eql(['A', 'B']);
+  });
+
   it('lets a peer in past sockets that never say who they are', async () => {
     await Promise.all(Array.from({ length: 300 }, () => once(dial(), 'connect')));
     const second = await join('B', `127.0.0.1:${address.port}`);
