@@ -27,7 +27,7 @@ describe('npm run faults', () => {
 
   for (const target of ['raft', 'zab', 'zookeeper']) {
     it(`finds ${target} linearizable through a partition and a kill, and leaves nothing behind`, async () => {
-      const { leftovers } = start(`--target ${target} --seed 1 --members 3 --minutes 0.2`);
+      const { leftovers } = start(`--target ${target} --seed 1 --members 3 --minutes 0.2 --rate 30`);
       const { code, stdout, stderr } = await run.ended;
       expect(code, stdout + stderr).to.equal(0);
       expect(stdout)

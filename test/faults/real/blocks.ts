@@ -3,14 +3,16 @@ import { door } from './door.js';
 
 const SCRIPT = new URL('blocks-member.js', import.meta.url);
 const PORT = 7800;
+const SEGMENT_BYTES = 4000;
 
 /** The target of a ready stack, with a map, counters and a lock at every member. */
 export const blocks =
   (stackName) =>
   ({ lan, cluster, size, secret }) => {
-    // A snapshot every few seconds, so that a member that was away needs one.
+    // So that a member that was away often needs a snapshot, and a new session.
     const stack = stackWith(stackName, {
-      [stackName.toUpperCase()]: { max_log_size: '4K', segment_size: '8K' },
+      [stackName.toUpperCase()]: { max_log_size: '2K', segment_size: SEGMENT_BYTES },
+      REPLICA: { session_timeout: '5s' },
     });
     const names = [...'ABCDE'].slice(0, size);
     const hosts = names.map(() => lan.host());
@@ -29,5 +31,5 @@ export const blocks =
 
     names.forEach((name, place) => cluster.addMember({ name, host: hosts[place], launch }));
     const doors = cluster.members.map((member) => door(member.name, member));
-    return { kinds: ['register', 'counter'], chore: 'lock', doors };
+    return { kinds: ['register', 'counter'], chore: 'lock', doors, segmentBytes: SEGMENT_BYTES };
   };

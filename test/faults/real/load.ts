@@ -4,6 +4,8 @@ const DOUBTS_PER_KEY = 6;
 const KEYS_IN_USE = 3;
 /** On a state of fixed size, older ones are deleted. */
 const KEYS_KEPT = 10;
+/** Chores are costly, so a higher rate brings no more of them. */
+const CHORES_PER_SECOND = 2;
 
 /**
  * Calls a target at a steady rate, and records the calls.
@@ -99,7 +101,7 @@ export class Load {
   }
 
   async #step(door) {
-    if (this.random.chance(0.08)) return this.#chore(door);
+    if (this.random.chance(Math.min(0.2, CHORES_PER_SECOND / this.rate))) return this.#chore(door);
     const place = this.random.integer(0, KEYS_IN_USE - 1);
     const key = this.#inUse[place];
     key.open++;

@@ -21,7 +21,7 @@ const { target: targets, ...options } = program
     '3 or 5 (default: by the seed)',
     number((value) => value === 3 || value === 5, '3 or 5'),
   )
-  .option('--rate <number>', 'calls a second, at most', upTo(1000), 30)
+  .option('--rate <number>', 'calls a second, at most', upTo(1000), 10)
   .option('--soak', 'kill nobody, and check that memory, descriptors and disk use stay flat')
   .parse()
   .opts();

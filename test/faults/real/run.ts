@@ -65,7 +65,7 @@ export async function run(name, { seed, minutes, rate, soak: isSoak, members }, 
     history.checkAll();
     cluster.readLogs();
     load.checkProgress();
-    soak?.check();
+    soak?.check(target);
   }
 
   await stages().catch((error) => scope.fail(error));

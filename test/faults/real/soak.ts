@@ -13,8 +13,8 @@ const RULES = {
   heap: { figure: median, limit: (early) => early * 1.05 + 500_000, show: megabytes },
   rss: { figure: median, limit: (early) => early * 1.1 + 10_000_000, show: megabytes },
   descriptors: { figure: median, limit: (early) => early + 3, show: String },
-  // The log grows and is trimmed in turn, so its peaks are what repeats.
-  disk: { figure: peak, limit: (early) => early * 1.25 + 32_000, show: megabytes },
+  // The log grows and is trimmed in turn, a whole segment at a time, and a quarter may miss the highest peak.
+  disk: { figure: peak, limit: (early, { segmentBytes }) => early + segmentBytes + 32_000, show: megabytes },
 };
 
 /** A file may go while it is counted. */
@@ -45,14 +45,14 @@ export class Soak {
     }
   }
 
-  check() {
+  check(target) {
     for (const { name } of this.cluster.members) {
       const trends = this.#trendsOf(name);
       if (trends.length === 0) throw new Error(`The soak was too short to measure ${name}.`);
       for (const { what, early, late, limit, show } of trends)
-        if (late > limit(early))
+        if (late > limit(early, target))
           throw new Error(
-            `${name}: ${what} grew from ${show(early)} to ${show(late)}, past ${show(limit(early))}.`,
+            `${name}: ${what} grew from ${show(early)} to ${show(late)}, past ${show(limit(early, target))}.`,
           );
     }
   }

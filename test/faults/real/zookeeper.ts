@@ -5,6 +5,8 @@ import { CLI } from '../../support/processes.js';
 import { door } from './door.js';
 
 const PROBE = new URL('zookeeper-probe.js', import.meta.url).href;
+/** No setting of the server changes it. */
+const SEGMENT_BYTES = 8_000_000;
 const CLIENTS = new URL('zookeeper-clients.js', import.meta.url);
 
 /** The target of `quorate zk-server`. Its clients have a host of their own, which no partition cuts off. */
@@ -41,5 +43,5 @@ export function zookeeper({ lan, cluster, size, secret }) {
     ...cluster.members.map(({ name, host }) => door(name, clients, { servers: host.ipv4 })),
     door('any', clients, { servers: addresses.join(',') }),
   ];
-  return { kinds: ['register'], chore: 'ballast', doors };
+  return { kinds: ['register'], chore: 'ballast', doors, segmentBytes: SEGMENT_BYTES };
 }
