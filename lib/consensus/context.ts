@@ -1,5 +1,6 @@
 import { Applier } from './applier.js';
 import { History } from './history.js';
+import { LeaderClock } from './leader-clock.js';
 import { describeRift, NO_LINEAGE, type Lineage } from './lineage.js';
 import { Scope } from './scope.js';
 import { isSeated, namesOf, type Seat, type Voters } from './voters.js';
@@ -42,6 +43,7 @@ export abstract class Context implements Setup {
   readonly scope: Scope;
   readonly link: Link;
   readonly history: History;
+  readonly leaderClock: LeaderClock;
   readonly applier: Applier;
   readonly franchise = new Franchise(this);
   isLeaving = false;
@@ -62,6 +64,7 @@ export abstract class Context implements Setup {
     this.scope = new Scope(stack);
     this.link = stack.service('link');
     this.history = new History(this.storage);
+    this.leaderClock = new LeaderClock(stack.env.clock);
     this.applier = new Applier(this.scope, this.history, this.storage.snapshots, this.machines, {
       maxLogBytes: this.options.max_log_size,
       maxLogEntries: this.options.max_log_entries ?? Infinity,

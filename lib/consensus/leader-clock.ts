@@ -7,18 +7,29 @@ const JUMP_PATIENCE_MS = 60_000;
 /** After a jump back, expiries still come, and the wall clock slowly catches up. */
 const SLOW_RATE = 0.99;
 
-/** The time that a leader writes into the log: its wall time, except that it never falls, and never stands still for long. */
+/**
+ * The time that a leader writes into the log: its wall time, except that it never falls, and never stands still for
+ * long. Every member keeps one in step with its leader's, so that an election is no way for a jump to get in.
+ */
 export class LeaderClock {
   #time: number;
   #readAt: number;
   #aheadSince: number | undefined;
 
-  constructor(
-    private readonly clock: Clock,
-    latestInLog: number,
-  ) {
-    this.#time = Math.max(latestInLog, clock.wallTime());
+  constructor(private readonly clock: Clock) {
+    this.#time = clock.wallTime();
     this.#readAt = clock.now();
+  }
+
+  heard(time: number): void {
+    this.#catchUp();
+    this.#time = time;
+  }
+
+  takeOffice(latestInLog: number): this {
+    this.#catchUp();
+    this.#time = Math.max(this.#time, latestInLog);
+    return this;
   }
 
   now(): number {
@@ -31,5 +42,12 @@ export class LeaderClock {
     else if (now - (this.#aheadSince ?? -Infinity) < JUMP_PATIENCE_MS) this.#time += elapsed;
     else this.#time = Math.max(this.#time, wall);
     return Math.floor(this.#time);
+  }
+
+  #catchUp(): void {
+    const now = this.clock.now();
+    this.#time += now - this.#readAt;
+    this.#readAt = now;
+    this.#aheadSince = undefined;
   }
 }

@@ -6,7 +6,7 @@ import { namesOf, type Voters } from './voters.js';
 import type { Member } from '../core/member.js';
 import { NO_BYTES } from '../core/message.js';
 import type { Context } from './context.js';
-import { LeaderClock } from './leader-clock.js';
+import type { LeaderClock } from './leader-clock.js';
 import type { Sender } from './messages.js';
 import type { Progress } from './progress.js';
 
@@ -47,7 +47,7 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
     fork: Voters | undefined,
     private readonly feedFor: (name: string) => F,
   ) {
-    this.clock = new LeaderClock(context.stack.env.clock, context.history.latestTime);
+    this.clock = context.leaderClock.takeOffice(context.history.latestTime);
     this.roll = new Roll(context.stack.name);
     this.changes = new VoterChanges(this, this.roll, context.helm, context.options.observers ?? []);
     this.#flushSoon = context.scope.oncePerTurn(() => this.#flush());

@@ -44,7 +44,10 @@ export class Follower {
     const { raft } = this;
     if (header.type === 'snapshot') return this.#onSnapshot(leader, header, payload);
     if (header.type === 'append') this.#onAppend(leader, header, payload);
-    else raft.send(leader, { type: 'alive', from: raft.from, match: this.#match, round: header.round });
+    else {
+      raft.leaderClock.heard(header.time);
+      raft.send(leader, { type: 'alive', from: raft.from, match: this.#match, round: header.round });
+    }
     raft.applier.commit(Math.min(header.commit, this.#matched));
   }
 

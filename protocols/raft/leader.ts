@@ -24,6 +24,12 @@ export class Leader extends Office<Replicator> {
 
   protected sendHeartbeat(peer: Member, _: Replicator, round: number): void {
     const { raft } = this;
-    raft.send(peer, { type: 'heartbeat', from: raft.from, commit: raft.applier.committed, round });
+    raft.send(peer, {
+      type: 'heartbeat',
+      from: raft.from,
+      commit: raft.applier.committed,
+      round,
+      time: this.clock.now(),
+    });
   }
 }

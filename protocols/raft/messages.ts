@@ -18,7 +18,8 @@ export const raftHeader = {
   /** `hint`: the last position at which the two logs may agree. */
   rejected: { from, attempt: 'long', hint: position },
 
-  heartbeat: { from, commit: 'long', round: 'long' },
+  /** `time`: what the leader would write into the log now. */
+  heartbeat: { from, commit: 'long', round: 'long', time: 'long' },
   alive: { from, match: 'long', round: 'long' },
 
   snapshot: { from, piece: pieceSchema },

@@ -27,10 +27,14 @@ export class Replicator implements Feed {
       progress.disk !== undefined || raft.names.includes(progress.name)
         ? raft.link.peer(progress.name)
         : undefined;
+    // A member that knew of its removal would never stand, and its longer log could keep all others from winning.
+    const { votersIndex } = raft.history;
+    const mayBeRemoved = votersIndex > raft.applier.committed && !raft.names.includes(progress.name);
+    const limit = mayBeRemoved ? votersIndex - 1 : log.last.index;
     while (peer && !progress.snapshot && raft.link.hasRoom(progress.name)) {
       if (progress.next <= log.base.index) return this.#sendSnapshot(peer);
       const acknowledged = Math.max(progress.match, progress.streamBase);
-      const records = nextRecords(log, acknowledged, progress.next, log.last.index);
+      const records = nextRecords(log, acknowledged, progress.next, limit);
       if (records.length === 0 && progress.sentCommit >= Math.min(raft.applier.committed, progress.next - 1))
         return;
       this.#sendAppend(peer, records);

@@ -161,6 +161,7 @@ export class Discovery {
       founders: zab.franchise.proposedFounders,
       commit: NO_ZXID,
       round: 0,
+      time: 0,
     });
   }
 }

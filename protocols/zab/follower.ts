@@ -46,8 +46,9 @@ export class Follower {
     this.#attempt = NO_ATTEMPT;
   }
 
-  onPing({ from, attempt, isLost, hasEpoch, commit, round }: Header<'ping'>): void {
+  onPing({ from, attempt, isLost, hasEpoch, commit, round, time }: Header<'ping'>): void {
     const { zab } = this;
+    if (hasEpoch) zab.leaderClock.heard(time);
     if (attempt !== this.#attempt) {
       if (!hasEpoch) return;
       this.#unansweredTicks ??= this.#silentTicks;

@@ -98,6 +98,15 @@ export class Leader extends Office<LearnerHandler> {
     const { zab, office } = this;
     const commit = zxidAt(zab.history, zab.applier.committed);
     const standing = { office, hasEpoch: true, succeeds: NO_EPOCH, founders: [] };
-    zab.send(peer, { type: 'ping', from: zab.from, attempt, isLost, ...standing, commit, round });
+    zab.send(peer, {
+      type: 'ping',
+      from: zab.from,
+      attempt,
+      isLost,
+      ...standing,
+      commit,
+      round,
+      time: this.clock.now(),
+    });
   }
 }

@@ -48,6 +48,8 @@ export const zabHeader = {
     founders: ['string'],
     commit: zxid,
     round: 'long',
+    /** With `hasEpoch`, what the leader would write into the log now. */
+    time: 'long',
   },
   pong: { ...session, zxid, isSynced: 'boolean', round: 'long' },
 

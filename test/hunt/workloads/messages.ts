@@ -33,7 +33,9 @@ export function messages(run) {
     if (sim.now >= end) run.paths.add('full window');
   }
 
-  let floods = plan.windowBytes <= 50_000 && random.chance(0.3) ? 1 : 0;
+  // A window counts compressed bytes.
+  const isCompressed = plan.stack.protocols.some(({ protocol }) => protocol === 'COMPRESS');
+  let floods = plan.windowBytes <= 50_000 && !isCompressed && random.chance(0.3) ? 1 : 0;
   fleet.observers.push(async (channel, hasView) => {
     checker.watch(channel);
     if (!(await hasView)) return;

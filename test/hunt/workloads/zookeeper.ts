@@ -4,7 +4,7 @@ import { expectLinearizable, register } from '../../support/models.js';
 import { clientEnv, create, exists, get, set, SYNC } from '../../support/zk-sim.js';
 import { fourLetterWord, ZkWire } from '../../support/zk-wire.js';
 
-const KEYS = ['/k0', '/k1', '/k2'];
+const KEYS = ['/k0', '/k1'];
 const WATCHED = '/watched';
 const SESSION_MS = 1500;
 
@@ -80,6 +80,11 @@ class Client {
     ]);
   }
 
+  /** A write holds up all that follows it, so only a client with none goes on reading at a server that is cut off. */
+  get #onlyReads() {
+    return this.path === '/reader';
+  }
+
   get #ephemeral() {
     return `/alive-${this.wire.session.sessionId}`;
   }
@@ -96,7 +101,8 @@ class Client {
     } else if (random.chance(0.04)) {
       this.wire.close();
       await this.run.sim.sleep(random.pick([0, 100, 2 * SESSION_MS]));
-    } else await random.pick([this.#watch, this.#burst, this.#register, this.#register]).call(this);
+    } else if (this.#onlyReads) await this.#register();
+    else await random.pick([this.#watch, this.#burst, this.#register, this.#register]).call(this);
   }
 
   async #watch() {
@@ -126,7 +132,10 @@ class Client {
   async #register() {
     const { sim } = this.run;
     const [key, start] = [sim.random.pick(KEYS), sim.now];
-    const input = sim.random.chance(0.5) ? { op: 'get' } : { op: 'set', value: `${this.path} ${start}` };
+    const input =
+      this.#onlyReads || sim.random.chance(0.3)
+        ? { op: 'get' }
+        : { op: 'set', value: `${this.path} ${start}` };
     const { status, data } = (
       await this.ask(input.op === 'get' ? [SYNC, get(key)] : [set(key, input.value)])
     ).at(-1);
@@ -159,7 +168,7 @@ function checkBursts({ path, bursts }, children) {
 export function zookeeper(run) {
   const { sim, plan } = run;
   const history = [];
-  const clients = ['/a', '/b', '/c'].map((path) => new Client(run, path, history));
+  const clients = ['/a', '/b', '/reader'].map((path) => new Client(run, path, history));
   // Only megabytes push entries out of a server's log, so that a follower needs a snapshot.
   run.isBulky = sim.random.chance(0.03);
   for (const client of clients) run.keepCalling(undefined, () => client.step());

@@ -64,4 +64,19 @@ describe('RAFT voters', () => {
       expect([await counterAt(b).add(1), b.status().role, stood]).to.eql([1, 'leader', false]);
     }),
   );
+
+  it(
+    'elects a leader if the old one dies when only the member that it was removing has heard from it',
+    simulated(async (sim) => {
+      const [leader, removed, ...others] = await quietCluster(sim, 'raft', [...'ABCD']);
+      sim.intercept(
+        (packet) => packet.from === leader.name && packet.to !== removed.name && carries(packet, 'append'),
+      );
+      tracked(leader.removeVoter(removed.name));
+      await sim.sleep(50);
+      expect(votersAt(leader)).to.not.include(removed.name);
+      sim.crash(leader);
+      expect(await counterAt(others[0]).add(1, { timeout: 5000 })).to.equal(1);
+    }),
+  );
 });

@@ -247,3 +247,17 @@ describeOnBoth('the first command to a machine', () => {
     }),
   );
 });
+
+describeOnBoth('a member whose clock is hours ahead', () => {
+  it(
+    'expires no idempotency key by being elected',
+    simulated(async (sim) => {
+      const [leader, hasty] = await quietCluster(sim);
+      sim.stepWallClock(hasty, 7_200_000);
+      await counterAt(leader).add(1, { idempotencyKey: 'once' });
+      await leader.transferLeadership(hasty.name);
+      await counterAt(leader).add(10);
+      expect(await counterAt(leader).add(1, { idempotencyKey: 'once' })).to.equal(1);
+    }),
+  );
+});
