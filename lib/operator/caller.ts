@@ -57,10 +57,10 @@ function attempt(
       sunk.then(() => (error ? reject(error) : resolve(result)), reject);
     }
 
-    /** A stalled member may yet read the request, even if it has not greeted us. */
+    /** The request leaves with the greeting's arrival: before that nothing was done, and after it anything may be. */
     function lose(code: ErrorCode, message: string): void {
       end(
-        changesSomething(request) && (isGreeted || code === 'TIMEOUT')
+        changesSomething(request) && isGreeted
           ? new QuorateError('OUTCOME_UNKNOWN', `${message} The change may be made: look at status().`)
           : new QuorateError(code, message),
       );
@@ -79,7 +79,8 @@ function attempt(
       const hello = decodeControl(body);
       if (hello?.type !== 'hello') return garbled();
       isGreeted = agreedVersion(hello) !== undefined;
-      if (isGreeted) return;
+      if (isGreeted)
+        return void connection.write(controlFrame({ type: 'request', text: JSON.stringify(request) }));
       const versions = `wire versions ${hello.oldest} to ${hello.newest}, and this release ${VERSIONS.oldest} to ${VERSIONS.newest}`;
       lose('NOT_CONNECTED', `${place} speaks ${versions}. Upgrade the older of the two.`);
     }
@@ -126,7 +127,7 @@ function attempt(
       },
       tls,
     );
-    connection.write(controlFrame({ type: 'operator', ...VERSIONS, request: JSON.stringify(request) }));
+    connection.write(controlFrame({ type: 'operator', ...VERSIONS }));
     listen();
   });
 }

@@ -18,10 +18,12 @@ const controls = {
   duplicate: {},
   keepalive: {},
   /** In place of a hello, from an operator's tool. */
-  operator: { oldest: 'int', newest: 'int', request: 'string' },
+  operator: { oldest: 'int', newest: 'int' },
   /** Between sealed datagram sockets: shows that a sender is alive, and no recording. */
   challenge: { nonce: 'string' },
   proof: { nonce: 'string', tooOld: 'long' },
+  /** From a tool that has seen the hello. So one that has not knows that nothing was done. */
+  request: { text: 'string' },
 } as const;
 
 export type Control = VariantOf<typeof controls>;

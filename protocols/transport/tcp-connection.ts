@@ -71,6 +71,7 @@ export class TcpConnection implements ConnectionEvents {
   obstacle = 'no answer';
   #version: number | undefined;
   #heir: ConnectionEvents | undefined;
+  #isTool = false;
   #silentTicks = 0;
   #wroteThisTick = false;
   readonly #socket: Connection;
@@ -166,8 +167,12 @@ export class TcpConnection implements ConnectionEvents {
       else if (control.type === 'duplicate') this.end('duplicate');
       return this.state !== 'greeting';
     }
-    if (control.type === 'operator' && !this.dialled) this.#handOver(control);
-    if (control.type !== 'hello') return this.state === 'ended';
+    if (this.#isTool) {
+      if (control.type === 'request') this.#handOver(control.text);
+      return control.type === 'request';
+    }
+    if (control.type === 'operator' && !this.dialled) this.#greetTool(control);
+    if (control.type !== 'hello') return this.#isTool;
     this.#version = agreedVersion(control);
 
     // Said even to one whom we refuse, so that both ends can log why.
@@ -179,11 +184,14 @@ export class TcpConnection implements ConnectionEvents {
     return true;
   }
 
-  #handOver(control: Control & { type: 'operator' }): void {
+  #greetTool(control: Control & { type: 'operator' }): void {
+    this.#isTool = true;
     this.#say(helloFrom(this.stack.self, this.stack.cluster));
-    if (agreedVersion(control) === undefined)
-      return this.#refuse(versionClash('a tool', control), 'stranger');
-    this.#heir = this.owner.handOver(this, control.request, this.#socket);
+    if (agreedVersion(control) === undefined) this.#refuse(versionClash('a tool', control), 'stranger');
+  }
+
+  #handOver(request: string): void {
+    this.#heir = this.owner.handOver(this, request, this.#socket);
     if (!this.#heir) return this.end('stranger');
     this.state = 'ended';
     this.#handshakeTimer.cancel();

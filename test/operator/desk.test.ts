@@ -7,7 +7,7 @@ import { deskLimits } from '../../lib/operator/desk.js';
 import { inspector } from '../../lib/operator/inspector.js';
 import { overviewOf } from '../../lib/operator/overview.js';
 import { survey } from '../../lib/operator/survey.js';
-import { controlFrame, VERSIONS } from '../../lib/wire/handshake.js';
+import { controlFrame, helloFrom, VERSIONS } from '../../lib/wire/handshake.js';
 import { leaderFirst, memberOf, rejection, simulated } from '../support/sim.js';
 import { clientEnv, create, ensemble, get, settled } from '../support/zk-sim.js';
 
@@ -25,7 +25,8 @@ async function tool(sim, ...secrets) {
     loiter(channel, request) {
       const events = { data() {}, drain() {}, closed() {} };
       const connection = env.network.connect(addressOf(channel), events);
-      connection.write(controlFrame({ type: 'operator', ...VERSIONS, request: JSON.stringify(request) }));
+      connection.write(controlFrame({ type: 'operator', ...VERSIONS }));
+      connection.write(controlFrame({ type: 'request', text: JSON.stringify(request) }));
       connection.setPaused(true);
     },
   };
@@ -83,6 +84,28 @@ describe("the operator's desk", () => {
       expect((await look(leader)).problems.join()).to.include(`Voter ${slow.name} is unreachable`);
     }),
   );
+
+  for (const greets of [false, true]) {
+    it(
+      `a change whose connection is lost ${greets ? 'after the greeting is sent once' : 'before the greeting is not sent'}`,
+      simulated(async (sim) => {
+        const [a] = await sim.cluster('raft', ['A']);
+        const { clock } = await clientEnv(sim);
+        const written = [];
+        function connect(_address, events) {
+          clock.after(1, () => {
+            if (greets) events.data(Buffer.concat(controlFrame(helloFrom(memberOf(a), 'shop'))));
+            events.closed('ended');
+          });
+          return { write: (frame) => written.push(Buffer.concat(frame).toString()), close() {} };
+        }
+        const caller = { env: { clock, network: { connect } }, credentials: [{}, {}], timeoutMs: 1000 };
+        const { code } = await rejection(call(caller, addressOf(a), { command: 'remove', name: 'B' }));
+        expect(code).to.equal(greets ? 'OUTCOME_UNKNOWN' : 'NOT_CONNECTED');
+        expect(written.filter((text) => text.includes('remove'))).to.have.length(greets ? 1 : 0);
+      }),
+    );
+  }
 
   it(
     'refuses requests that it does not know, and goes on',
