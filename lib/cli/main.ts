@@ -14,6 +14,7 @@ import { addOperatorCommands } from './operate/commands.js';
 import { adminOption } from './operate/flags.js';
 import { loadPlugins } from './plugins.js';
 import { run } from './run.js';
+import { WITHOUT_SECRETS } from './usage-errors.js';
 import { addZkCommand } from './zk/command.js';
 
 interface StackFlags {
@@ -22,12 +23,17 @@ interface StackFlags {
   readonly admin?: Address;
 }
 
-const program = new Command('quorate').version(version).description(description).showHelpAfterError();
+const program = new Command('quorate')
+  .version(version)
+  .description(description)
+  .showHelpAfterError()
+  .configureOutput(WITHOUT_SECRETS);
 const say = (line: string): void => console.log(line);
 
 function addProperty(text: string, properties: Record<string, string> = {}): Record<string, string> {
   const equals = text.indexOf('=');
-  if (equals < 1) throw new InvalidArgumentError('Write it as -Dkey=value.');
+  // In -Dsecret:VALUE, the padding of a base64 value would pass for the equals sign.
+  if (equals < 1 || /^secret:/.test(text)) throw new InvalidArgumentError('Write it as -Dkey=value.');
   return { ...properties, [text.slice(0, equals).trim()]: text.slice(equals + 1) };
 }
 

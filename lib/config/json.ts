@@ -47,10 +47,10 @@ function checkAndLocate(text: string, file: string): Map<string, number> {
         }
         lines.set(path, lineIndex + 1);
       },
-      onError(code, offset, length, lineIndex) {
+      onError(code, offset, length, lineIndex, column) {
         throw refuse(
           lineIndex,
-          syntaxMessage(printParseErrorCode(code), text.slice(offset, offset + length)),
+          syntaxMessage(printParseErrorCode(code), text.slice(offset, offset + length), column),
         );
       },
     },
@@ -65,8 +65,17 @@ const CURES: Readonly<Partial<Record<ReturnType<typeof printParseErrorCode>, str
   InvalidUnicode: ' Write a backslash as \\\\.',
 };
 
-function syntaxMessage(code: keyof typeof CURES, token: string): string {
+/** The token itself may be a secret, or a part of one. */
+function kindOf(token: string): string {
+  if (/^[{}[\]:,]$/.test(token)) return quote(token);
+  if (token.startsWith('"')) return 'text in double quotes';
+  if (token.startsWith("'")) return 'text in single quotes';
+  if (/^\/[/*]/.test(token)) return 'a comment';
+  return /^-?\d/.test(token) ? 'a number' : 'a bare word';
+}
+
+function syntaxMessage(code: keyof typeof CURES, token: string, columnIndex: number): string {
   const complaint = code.replace(/(?<=[a-z])(?=[A-Z])/g, ' ').toLowerCase();
-  const where = token === '' ? 'the end of the file' : quote(token);
+  const where = token === '' ? 'the end of the file' : `column ${columnIndex + 1} (${kindOf(token)})`;
   return `This is not well-formed JSON: ${complaint} at ${where}.${CURES[code] ?? ''}`;
 }

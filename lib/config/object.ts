@@ -17,6 +17,13 @@ const STACK_SHAPE = `Write { "protocols": [${ENTRY_SHAPE}, ...] }, bottom first.
 const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
 
+/** A misplaced entry may hold a secret, so only what looks like a layer's name is shown. */
+function nameOf(entry: unknown): string {
+  if (Array.isArray(entry)) return 'An array';
+  if (typeof entry === 'string') return /^[A-Z][A-Z_]{0,13}\d?$/.test(entry) ? quote(entry) : 'A string';
+  return entry === null || entry === undefined ? String(entry) : `A ${typeof entry}`;
+}
+
 const placeInObject = ([, index]: Path): Place =>
   index === undefined ? 'stack object' : `stack object, protocols[${index}]`;
 
@@ -25,7 +32,7 @@ export function describeObject(stack: unknown, placeOf = placeInObject): StackDe
 
   function describeEntry(entry: unknown, index: number): Entry {
     const path = ['protocols', index];
-    if (!isRecord(entry)) throw refuse(path, `${quote(entry)} is not a layer. Write ${ENTRY_SHAPE}.`);
+    if (!isRecord(entry)) throw refuse(path, `${nameOf(entry)} is not a layer. Write ${ENTRY_SHAPE}.`);
     const name = entry[LAYER_KEY];
     if (typeof name !== 'string') {
       throw refuse(path, `This entry does not name its layer in a "${LAYER_KEY}" key. Write ${ENTRY_SHAPE}.`);

@@ -24,8 +24,8 @@ export function describeStack(source: StackSource): StackDescription {
 export function describeText(text: string, file: string, xmlOptions: XmlOptions): StackDescription {
   if (/^\s*</.test(text)) return { ...describeXml(text, file, xmlOptions), file };
   if (/^\s*[{[/]/.test(text)) return { ...describeJson(text, file), file };
-  const cause =
-    text.trim() === '' ? 'The file is empty.' : `The file begins with ${quote(text.slice(0, 20))}.`;
+  // It may be a secret's file, given by mistake, so none of it is shown.
+  const cause = text.trim() === '' ? 'The file is empty.' : 'The file begins with neither < nor {.';
   throw errorAt(
     `${file}:1`,
     'BAD_STACK',

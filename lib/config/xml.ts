@@ -75,7 +75,8 @@ export function describeXml(text: string, file: string, { rootMayBeLayer }: XmlO
     // The parser stands at the end of the text; the reader wants its beginning.
     const line = parser.line - (content.trimStart().split('\n').length - 1);
     const cure = 'Give options as attributes, and put remarks inside <!-- -->.';
-    throw refuse(`The text ${quote(content.trim())} does not belong in a stack. ${cure}`, `${file}:${line}`);
+    // It is not shown: after a tag that ends too early, it is the remaining attributes, secrets included.
+    throw refuse(`The text on this line does not belong in a stack. ${cure}`, `${file}:${line}`);
   }
 
   parser.write(text).close();

@@ -76,7 +76,7 @@ describe('stack files', () => {
     ['comma.json:5', JSON_TEXT.replace('true },', 'true }'), 'BAD_STACK', 'comma expected'],
     ['deep.json:1', '['.repeat(100_000), 'BAD_STACK', 'nest more than'],
     ['empty.xml:1', '\n', 'BAD_STACK', 'is empty'],
-    ['stack.yaml:1', 'protocols:\n', 'BAD_STACK', 'begins with "protocols:'],
+    ['stack.yaml:1', 'protocols:\n', 'BAD_STACK', 'begins with neither'],
     ['utf16.xml', Buffer.from(`\uFEFF${XML}`, 'utf16le'), 'BAD_STACK', 'Save it as UTF-8'],
     ['latin1.xml', Buffer.from(XML, 'latin1'), 'BAD_STACK', 'Save it as UTF-8'],
     ['large.xml', XML.padEnd(MAX_STACK_FILE_BYTES + 1), 'BAD_STACK', `may have ${MAX_STACK_FILE_BYTES}`],

@@ -2,6 +2,7 @@ import { Command } from 'commander';
 import { badArgument } from '../../zookeeper/client/arguments.js';
 import { ZooKeeperClient, type ClientOptions } from '../../zookeeper/client/index.js';
 import { parseConnectString } from '../../zookeeper/client/settings.js';
+import { WITHOUT_SECRETS } from '../usage-errors.js';
 import { addConnectionFlags, addLimitFlags, wholeNumber } from './connection-flags.js';
 import { SYSTEM_ROOT, TreeCopy, type Side } from './copy.js';
 
@@ -25,6 +26,7 @@ function report({ counts }: TreeCopy, { root }: Side): void {
 
 export function copyCommand(): Command {
   const command = new Command('quorate zk copy')
+    .configureOutput(WITHOUT_SECRETS)
     .description('Copies a tree with its data, ACLs and sequence counters. Stop its writers first.')
     .argument('<source>', 'host:port,host:port/path')
     .argument('<target>', 'the same; the path is what the source node becomes')

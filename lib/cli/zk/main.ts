@@ -1,4 +1,5 @@
 import { Command } from 'commander';
+import { WITHOUT_SECRETS } from '../usage-errors.js';
 import { addConnectionFlags, addLimitFlags } from './connection-flags.js';
 import { copyCommand } from './copy-command.js';
 import { readCommands } from './prompt.js';
@@ -16,6 +17,7 @@ export async function zk(words: readonly string[]): Promise<void> {
 
 async function runShell(words: readonly string[]): Promise<void> {
   const program = new Command('quorate zk')
+    .configureOutput(WITHOUT_SECRETS)
     .description('Runs one command, or else those that are typed or piped in.')
     .argument('[command...]')
     .option('--server <host:port,.../chroot>', 'also written -server', '127.0.0.1:2181')
