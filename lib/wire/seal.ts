@@ -81,7 +81,10 @@ export class Origin {
   readonly #seen = new Float64Array(WINDOW);
   #highest = 0;
 
-  constructor(readonly keys: KeySequence) {}
+  constructor(
+    readonly sender: string,
+    readonly keys: KeySequence,
+  ) {}
 
   /** True at most once for each counter. */
   admit(counter: number): boolean {
@@ -99,16 +102,26 @@ export interface Unsealed {
   readonly frame: Buffer;
 }
 
+/** Puts it last, and makes room at the front. */
+function keep(origins: Map<string, Origin>, origin: Origin): Origin {
+  origins.delete(origin.sender);
+  if (origins.size >= MAX_KNOWN_SENDERS) origins.delete(origins.keys().next().value as string);
+  origins.set(origin.sender, origin);
+  return origin;
+}
+
 export class Unsealer {
   /** Oldest first. Only what was authentic gets in. */
-  readonly #origins = new Map<string, Origin>();
+  readonly #unproven = new Map<string, Origin>();
+  /** Longest silent first. Kept apart, since to forget one lets its recent datagrams in again. */
+  readonly #proven = new Map<string, Origin>();
 
   constructor(private readonly accepted: readonly Keys[]) {}
 
   /** A text says why not, and completes the sentence "Dropped a datagram that ...". */
   unseal(datagram: Buffer): Unsealed | string {
     const sender = datagram.toString('latin1', 0, SENDER_BYTES);
-    const known = this.#origins.get(sender);
+    const known = this.#proven.get(sender) ?? this.#unproven.get(sender);
     const keys = known?.keys ?? this.#keysFor(datagram);
     if (!keys || datagram.length < SEAL_BYTES)
       return "is not sealed with this member's secret. Give all members the same one.";
@@ -124,18 +137,17 @@ export class Unsealer {
     } catch {
       return 'is damaged or forged';
     }
-    return { origin: known ?? this.#remember(sender, new Origin(keys)), counter, frame };
+    return { origin: known ?? keep(this.#unproven, new Origin(sender, keys)), counter, frame };
+  }
+
+  /** The origin has just shown that it is alive, so no recording may push it out. */
+  markAlive(origin: Origin): void {
+    this.#unproven.delete(origin.sender);
+    keep(this.#proven, origin);
   }
 
   #keysFor(datagram: Buffer): KeySequence | undefined {
     const keys = this.accepted.find(({ id }) => id.equals(datagram.subarray(0, KEY_ID_BYTES)));
     return keys && new KeySequence(keys, Buffer.from(datagram.subarray(KEY_ID_BYTES, SENDER_BYTES)));
-  }
-
-  #remember(sender: string, origin: Origin): Origin {
-    const [oldest = ''] = this.#origins.keys();
-    if (this.#origins.size >= MAX_KNOWN_SENDERS) this.#origins.delete(oldest);
-    this.#origins.set(sender, origin);
-    return origin;
   }
 }

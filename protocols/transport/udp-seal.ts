@@ -7,7 +7,7 @@ import { SALT_BYTES, Sealer, Unsealer, type Origin, type Unsealed } from '../../
 
 const CHALLENGE_INTERVAL_MS = 50;
 const MAX_HELD = 16;
-/** A sender vouches for what it has sent within one or two of these. */
+/** A sender vouches for what it has sent within at most three of these: the mark is up to one old, and the one before it two more. */
 const RECENT_MS = 1000;
 
 interface Doubt {
@@ -54,7 +54,11 @@ export class UdpSeal {
   admit({ origin, counter }: Unsealed, sender: Member, deliver: () => void): void {
     if (!origin.admit(counter)) return this.#dropReplay(sender);
     const standing = this.#standings.get(origin) ?? this.#doubt(origin);
-    if (typeof standing === 'number') return counter > standing ? deliver() : this.#dropReplay(sender);
+    if (typeof standing === 'number') {
+      if (counter <= standing) return this.#dropReplay(sender);
+      this.#unsealer.markAlive(origin);
+      return deliver();
+    }
     if (standing.held.push({ counter, deliver }) > MAX_HELD) standing.held.shift();
     const now = this.stack.env.clock.now();
     if (now - standing.askedAt < CHALLENGE_INTERVAL_MS) return;
@@ -71,6 +75,7 @@ export class UdpSeal {
     const doubt = this.#standings.get(origin);
     if (control.type !== 'proof' || typeof doubt !== 'object' || doubt.nonce !== control.nonce) return;
     this.#standings.set(origin, control.tooOld);
+    this.#unsealer.markAlive(origin);
     for (const held of doubt.held) if (held.counter > control.tooOld) held.deliver();
   }
 

@@ -191,6 +191,18 @@ describe('a secret', () => {
     }),
   );
 
+  it('keeps a live sender in mind, however many recordings of others arrive', () => {
+    const keys = keysOf(new Secret(OLD));
+    const sealedBy = (number) =>
+      Buffer.concat(new Sealer(keys, Buffer.from(String(number).padStart(16))).seal([Buffer.from('x')]));
+    const unsealer = new Unsealer([keys]);
+    const { origin, counter } = unsealer.unseal(sealedBy(0));
+    origin.admit(counter);
+    unsealer.markAlive(origin);
+    for (let number = 1; number < 1100; number++) unsealer.unseal(sealedBy(number));
+    expect(unsealer.unseal(sealedBy(0)).origin.admit(counter)).to.equal(false);
+  });
+
   it('gives datagrams a new key now and then, and takes each once across the change', () => {
     const keys = keysOf(new Secret(OLD));
     const sealer = new Sealer(keys, Buffer.alloc(16), 2 ** 22 - 3);
