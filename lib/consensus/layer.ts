@@ -84,6 +84,13 @@ const storageFor = (protocol: string, stack: Owner, options: ConsensusOptions): 
     },
   );
 
+const seedOrAbandon = (backup: AsyncIterable<Uint8Array>, storage: Storage): Promise<void> =>
+  seedFrom(backup, storage).catch((error: unknown) =>
+    storage.abandon().then(() => {
+      throw error;
+    }),
+  );
+
 /** Puts a backup into the empty data directory of a member that is not running. Resolves to the directory. */
 export function seedDirectory(
   protocol: string,
@@ -94,7 +101,7 @@ export function seedDirectory(
   return new Promise((resolve, fail) => {
     checkName(protocol, member.name, options);
     storageFor(protocol, { ...member, fail }, options)
-      .then((storage) => seedFrom(backup, storage).finally(() => storage.close()))
+      .then((storage) => seedOrAbandon(backup, storage).then(() => storage.close()))
       .then(() => resolve(directoryOf(member.name, options)), fail);
   });
 }
@@ -208,12 +215,7 @@ export function consensusLayer<H extends Variants>(
         );
       setup = { options, founders: foundersOf(protocol, stack, options, helm), helm, machines, errands };
       storage = await storageFor(protocol, stack, options);
-      try {
-        if (backup) await seedFrom(backup, storage);
-      } catch (error) {
-        await storage.close();
-        throw error;
-      }
+      if (backup) await seedOrAbandon(backup, storage);
       return undefined;
     },
     start: () => live(storage),

@@ -2,7 +2,8 @@ import { messageOf, QuorateError } from '../core/errors.js';
 
 export const DAMAGE_CURE =
   'If a majority of the other members is healthy, move the whole data directory aside and ' +
-  'start this member again: it gets the state from them. Otherwise restore the directory from a backup.';
+  'start this member again: it gets the state from them. Otherwise run "quorate members force" at a survivor. ' +
+  'If there is none, run "quorate restore" into a new cluster.';
 
 interface DamagePlace {
   /** The first byte of the file that cannot be trusted. */

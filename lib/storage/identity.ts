@@ -90,6 +90,16 @@ async function diskIdFor(directory: Directory, owner: Owner): Promise<string> {
   return identity.diskId;
 }
 
+/** Undoes `createIdentity`, in the reverse order, so that a crash leaves a creation that was cut short. */
+export async function removeIdentity(directory: Directory): Promise<void> {
+  await directory.rename(IDENTITY_FILE, draftOf(IDENTITY_FILE));
+  await directory.remove(MANIFEST_FILE);
+  await directory.remove(BALLOT_FILE);
+  await directory.sync();
+  await directory.remove(draftOf(IDENTITY_FILE));
+  await directory.sync();
+}
+
 /**
  * Sets up the directory and returns its disk id. The identity's draft comes first and is renamed last,
  * which tells a creation that was cut short from a directory that has lost its identity.

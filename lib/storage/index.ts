@@ -5,7 +5,7 @@ import { RecordFile } from './record-file.js';
 import { Directory } from './directory.js';
 import { diskFailure } from './errors.js';
 import { Fault } from './fault.js';
-import { createIdentity, identify, LOCK_FILE } from './identity.js';
+import { createIdentity, identify, LOCK_FILE, removeIdentity } from './identity.js';
 import { recoverLog } from './log-recovery.js';
 import { DurableLog } from './log.js';
 import { keepPrivate } from './privacy.js';
@@ -60,7 +60,8 @@ async function recover(
   lock: DiskLock,
 ): Promise<Storage> {
   const { owner, segmentBytes, failed } = options;
-  const diskId = (await identify(directory, owner)) ?? (await createIdentity(directory, owner, env.random));
+  const knownId = await identify(directory, owner);
+  const diskId = knownId ?? (await createIdentity(directory, owner, env.random));
   await keepPrivate(env, directory);
   // A process that was killed may have renamed a file without syncing, and we are about to rely on it.
   await directory.sync();
@@ -76,7 +77,7 @@ async function recover(
   await snapshots.removeReplaced();
   const log = new DurableLog(contents, segments, env.clock, fault);
 
-  const close = async (): Promise<void> => {
+  const close = async (undo: boolean): Promise<void> => {
     // The lock is held until nothing can write any more, whatever fails.
     for (const outcome of await Promise.allSettled([
       log.close(),
@@ -86,8 +87,27 @@ async function recover(
     ])) {
       if (outcome.status === 'rejected') fault.diskFailed(outcome.reason);
     }
+    // The lock file stays: another process may have opened it, and would then lock a file that a third cannot see.
+    if (undo) await undoSetUp(directory).catch((error: unknown) => fault.diskFailed(error));
     await lock.release();
   };
   let closed: Promise<void> | undefined;
-  return { diskId, ballot, commitMark, log, snapshots, close: () => (closed ??= close()) };
+  return {
+    diskId,
+    ballot,
+    commitMark,
+    log,
+    snapshots,
+    close: () => (closed ??= close(false)),
+    abandon: () => (closed ??= close(knownId === undefined)),
+  };
+}
+
+/** What storage writes once a directory has been set up. */
+const LATER_FILE = /^(committed|(log|snapshot)-\d{10,})(\.tmp)?$/;
+
+async function undoSetUp(directory: Directory): Promise<void> {
+  for (const name of await directory.list()) if (LATER_FILE.test(name)) await directory.remove(name);
+  await directory.sync();
+  await removeIdentity(directory);
 }

@@ -91,6 +91,8 @@ export interface Storage {
   readonly snapshots: Snapshots;
   /** Finishes the writes under way, ends open snapshot readers and writers, and releases the lock. */
   close(): Promise<void>;
+  /** Closes, and if this opening set the directory up, undoes that, so that it belongs to nobody. */
+  abandon(): Promise<void>;
 }
 
 export interface StorageOptions {

@@ -51,7 +51,7 @@ describe('quorate log', () => {
     expect(code).to.equal(1);
     expect(stdout).to.match(new RegExp(`${file} fails its checksum at byte ${offset},.*index ${index}\\)`));
     expect(stdout).to.match(
-      /snapshot-0+1 fails its checksum at byte \d+[^]*move the whole data directory aside/,
+      /snapshot-0+1 fails its checksum at byte \d+[^]*move the whole data directory aside[^]*members force[^]*quorate restore/,
     );
   });
 

@@ -1,11 +1,22 @@
-import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import {
+  existsSync,
+  lstatSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { writeWhole } from '../../lib/cli/operate/whole-file.js';
 import { Channel, ReplicatedMap } from '../../lib/index.js';
 import { stderrLogger } from '../../lib/runtime/env.js';
 import { ZooKeeperClient, ZooKeeperServer } from '../../lib/zookeeper/index.js';
 import { makeCertificates } from '../support/certificates.js';
 import { CLI, eventually, freePortRange, sandbox } from '../support/processes.js';
+import { rejection } from '../support/sim.js';
 
 const SECRET = 'the secret of this cluster';
 const WRONG = 'the secret of another cluster';
@@ -60,6 +71,58 @@ describe("the operator's commands", () => {
       }
     });
     return { ports, channels };
+  }
+
+  it('leave a directory free for any name after a failed restore', async () => {
+    const [file, data] = [join(directory(), 'backup'), directory()];
+    const whole = readFileSync(new URL('../upgrades/format-1/backup', import.meta.url));
+    const restore = (name) => [
+      'restore',
+      file,
+      'raft',
+      '--name',
+      name,
+      '-Dmembers=X,Y',
+      `-Ddata_dir=${data}`,
+    ];
+    writeFileSync(join(data, '.keep'), '');
+    writeFileSync(file, whole.subarray(0, -20));
+    expect(await fails(restore('X'))).to.include('BAD_BACKUP');
+    expect(readdirSync(data)).to.have.members(['.keep', 'quorate.lock']);
+    writeFileSync(file, whole);
+    await succeeds(restore('Y'));
+    const restored = readdirSync(data);
+    await fails(restore('Y'));
+    expect(readdirSync(data)).to.include.members(restored);
+  });
+
+  it('write through a link, and replace nothing but a regular file', async () => {
+    const folder = directory();
+    const [link, real, fifo] = ['link', 'real', 'fifo'].map((name) => join(folder, name));
+    const write = (path, text, overwrite = true) =>
+      writeWhole(path, overwrite, (file) => file.appendFile(text));
+    symlinkSync('real', link);
+    expect((await rejection(write(link, '', false))).message).to.include('--overwrite');
+    for (const text of ['made', 'replaced']) {
+      await write(link, text);
+      expect([lstatSync(link).isSymbolicLink(), readFileSync(real, 'utf8')]).to.eql([true, text]);
+    }
+    execFileSync('mkfifo', [fifo]);
+    expect((await rejection(write(fifo, ''))).message).to.include('not a regular file');
+    expect(lstatSync(fifo).isFIFO()).to.equal(true);
+  });
+
+  for (const args of [
+    ['members', 'list', "--secret=it's\nhunter2"],
+    ['status', '-Dsecret=hunter2'],
+    ['check', 'raft', '-Dsecret:hunter2=='],
+    ['zk', 'copy', '--secret=hunter2'],
+  ]) {
+    it(`do not echo a secret that is given wrongly to ${args[0]}`, async () => {
+      expect(await fails(args))
+        .to.include('Give a secret in QUORATE_SECRET')
+        .and.not.include('hunter2');
+    });
   }
 
   it('restore a backup, taken with a secret, into a new cluster of three', async () => {

@@ -1,15 +1,28 @@
 import { randomUUID } from 'node:crypto';
-import { existsSync, rmSync } from 'node:fs';
+import { lstatSync, readlinkSync, realpathSync, rmSync, statSync } from 'node:fs';
 import { link, open, rename, rm, type FileHandle } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import { dirname, resolve } from 'node:path';
 import { messageOf, QuorateError } from '../../core/errors.js';
 import { realDisk } from '../../runtime/disk.js';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
 function refuseExisting(path: string): void {
-  if (!existsSync(path)) return;
+  if (!lstatSync(path, { throwIfNoEntry: false })) return;
   throw new QuorateError('BAD_ARGUMENT', `${path} exists. Choose another name, or pass --overwrite.`);
+}
+
+/** A rename replaces whatever has the name, so it must be aimed past links, and at nothing but a file. */
+function targetOf(path: string, overwrite: boolean): string {
+  if (statSync(path, { throwIfNoEntry: false })?.isFile() === false)
+    throw new QuorateError(
+      'BAD_ARGUMENT',
+      `${path} is not a regular file. Give the name of one, or a new name.`,
+    );
+  if (!overwrite) refuseExisting(path);
+  if (!lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink()) return path;
+  // Step by step, since the last link may name a file that is yet to be made.
+  return targetOf(resolve(realpathSync.native(dirname(path)), readlinkSync(path)), overwrite);
 }
 
 /** A link, unlike a rename, fails if the name has been taken meanwhile. But not every file system has links. */
@@ -25,7 +38,19 @@ export async function writeWhole(
   overwrite: boolean,
   fill: (file: FileHandle) => Promise<unknown>,
 ): Promise<void> {
-  if (!overwrite) refuseExisting(path);
+  try {
+    await writeThroughDraft(targetOf(path, overwrite), overwrite, fill);
+  } catch (cause) {
+    if (cause instanceof QuorateError) throw cause;
+    throw new QuorateError('DISK_FAILED', `Cannot write ${path}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+async function writeThroughDraft(
+  path: string,
+  overwrite: boolean,
+  fill: (file: FileHandle) => Promise<unknown>,
+): Promise<void> {
   const draft = `${path}.${randomUUID().slice(0, 8)}.partial`;
   const abandon = (signal: NodeJS.Signals): void => {
     rmSync(draft, { force: true });
@@ -39,9 +64,6 @@ export async function writeWhole(
       .finally(() => file.close());
     await (overwrite ? rename : renameIfFree)(draft, path);
     await realDisk.syncDirectory(dirname(path));
-  } catch (cause) {
-    if (cause instanceof QuorateError) throw cause;
-    throw new QuorateError('DISK_FAILED', `Cannot write ${path}: ${messageOf(cause)}`, { cause });
   } finally {
     for (const signal of SIGNALS) process.off(signal, abandon);
     // Whatever kept the draft from being made is the error to report.
