@@ -15,6 +15,8 @@ export class LeaderClock {
   #time: number;
   #readAt: number;
   #aheadSince: number | undefined;
+  /** It is a leader's time, and not just our wall clock as it was at the start. */
+  #isShared = false;
 
   constructor(private readonly clock: Clock) {
     this.#time = clock.wallTime();
@@ -24,11 +26,14 @@ export class LeaderClock {
   heard(time: number): void {
     this.#catchUp();
     this.#time = time;
+    this.#isShared = true;
   }
 
   takeOffice(latestInLog: number): this {
     this.#catchUp();
-    this.#time = Math.max(this.#time, latestInLog);
+    const known = this.#isShared ? this.#time : Math.min(this.#time, this.clock.wallTime());
+    this.#time = Math.max(known, latestInLog);
+    this.#isShared = true;
     return this;
   }
 

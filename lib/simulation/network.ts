@@ -20,6 +20,8 @@ interface Port {
   readonly process: SimulatedProcess;
   readonly accept: (connection: ClientConnection) => ConnectionEvents;
   readonly isForeign: boolean;
+  /** Connections that the system has made, and that the process has yet to accept. */
+  readonly backlog: Set<SimulatedSocket>;
   readonly tls?: (() => TlsOptions | undefined) | undefined;
 }
 
@@ -85,10 +87,17 @@ export class SimulatedNetwork {
     return entries.filter((entry) => isIP(entry) === (type === 'A' ? 4 : 6)).map((host) => ({ host }));
   }
 
-  #listen(address: Address, holder: Port): Listener {
-    const { key, port, release } = this.#ports.take(address, holder);
+  #listen(address: Address, holder: Omit<Port, 'backlog'>): Listener {
+    const backlog = new Set<SimulatedSocket>();
+    const { key, port, release } = this.#ports.take(address, { ...holder, backlog });
     this.#lastOwners.set(key, holder.process.name);
-    return { port, close: () => Promise.resolve(release()) };
+    return {
+      port,
+      close() {
+        for (const socket of backlog) socket.close();
+        return Promise.resolve(release());
+      },
+    };
   }
 
   #socket(process: SimulatedProcess): SimulatedSocket {
@@ -120,7 +129,9 @@ export class SimulatedNetwork {
       const isTrusted = port.isForeign || agree(tls, port.tls?.());
       accepted.remote = { host: process.ip, port: 0 };
       if (isTrusted) socket.join(accepted, port.isForeign);
+      port.backlog.add(accepted);
       port.process.input(() => {
+        port.backlog.delete(accepted);
         if (this.#ports.at(key) === port) accepted.events = port.accept(accepted);
         else accepted.close();
       });

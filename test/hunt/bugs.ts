@@ -160,6 +160,20 @@ export const BUGS = {
       ],
     ],
   },
+  'pile up resends for a follower that is behind': {
+    only: '^raft',
+    edits: [
+      [
+        'protocols/raft/replicator.ts',
+        'if (isBehind || progress.silentTicks > raft.timeoutTicks) progress.sentCommit = -1;',
+        'for (let copy = 0; isBehind && copy < 500; copy++) raft.link.peer(progress.name) && progress.next > raft.history.log.base.index && this.#sendAppend(raft.link.peer(progress.name), []);',
+      ],
+    ],
+  },
+  'drop a rejected promise': {
+    only: 'objects',
+    edits: [['lib/objects/service.ts', '\n      .catch(() => undefined);', ';']],
+  },
   'leave timers running after a close': {
     only: '',
     edits: [['lib/core/supervisor.ts', '    for (const timer of this.#timers) timer.cancel();\n', '']],

@@ -142,7 +142,7 @@ export class Faults {
   }
 
   driftClock(name) {
-    this.sim.setClockRate(name, this.random.pick([0.95, 1.05]));
+    this.sim.setClockRate(name, this.random.pick([0.91, 1.09]));
   }
 
   crash(name, pauseMs = this.#downtime()) {
@@ -156,7 +156,7 @@ export class Faults {
 
   close(name) {
     if (this.#mayStop && this.fleet.lives.has(name))
-      this.fleet.bounce(name, (life) => life.close(), this.#downtime());
+      this.fleet.bounce(name, (life) => this.fleet.close(life), this.#downtime());
   }
 
   rollingRestart() {
@@ -224,7 +224,7 @@ export class Faults {
   flipBit(name) {
     if (this.fleet.excused.has(name)) return;
     this.#harmDisk(name, 'flipped bit', async (disk, life) => {
-      await life.close();
+      await this.fleet.close(life);
       const { path, size } = this.random.pick(disk.files().filter(({ size }) => size > 0));
       this.fleet.excused.add(name);
       disk.flipBit(path, this.random.integer(0, size - 1), this.random.integer(0, 7));

@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { ZooKeeperServer } from '../../lib/zookeeper/index.js';
 import { serverLines } from '../support/zk-sim.js';
 
@@ -46,6 +47,11 @@ export class Fleet {
     const seats = ready === 'elastic' ? Math.min(5, voterCount) : voterCount;
     const isFull = (channel) => channel.status().voters?.length === seats;
     return voterCount >= 3 && this.#unseated.size === 0 && this.allServe && this.channels.every(isFull);
+  }
+
+  async close({ channel: { name }, close }) {
+    await close();
+    assert.equal(this.run.sim.handles(name), 0, `${name} has timers or sockets left after its close.`);
   }
 
   unseat(name) {

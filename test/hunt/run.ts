@@ -5,6 +5,7 @@ import { Faults } from './faults.js';
 import { Fleet } from './fleet.js';
 import { notePathsInLogs, watchPaths } from './paths.js';
 import { describePlan, planOf } from './plan.js';
+import { watchQueues } from './queues.js';
 import { watchVotes } from './votes.js';
 import { blocks } from './workloads/blocks.js';
 import { journal } from './workloads/journal.js';
@@ -102,9 +103,7 @@ class Run {
 
     const lives = [...fleet.lives.values()];
     fleet.lives.clear();
-    await Promise.all(lives.map(({ close }) => close()));
-    for (const name of plan.names)
-      assert.equal(sim.handles(name), 0, `${name} has handles left after its close`);
+    await Promise.all(lives.map((life) => fleet.close(life)));
     const errors = sim.logs.filter(
       ({ level, fields }) => level === 'error' && !fleet.excused.has(fields.member),
     );
@@ -116,8 +115,12 @@ class Run {
 export async function runSeed(seed, tracedLayer) {
   let run, failure;
   // A throw in a listener, or a promise that the product drops, is a failure like any other.
-  const stray = (error) => run.fail(error);
+  const stray = (error) => {
+    failure ??= error.stack ?? String(error);
+    run.fail(error);
+  };
   process.on('uncaughtException', stray);
+  const stopWatching = watchQueues((error) => run.fail(error));
   try {
     await simulate({ seed, timeLimitMs: 200_000 }, (sim) => {
       run = new Run(sim);
@@ -125,8 +128,11 @@ export async function runSeed(seed, tracedLayer) {
       return Promise.race([run.failed, run.play()]);
     });
   } catch (error) {
-    failure = error.stack ?? String(error);
+    failure ??= error.stack ?? String(error);
   }
+  stopWatching();
+  // Node reports a dropped rejection only once it is idle.
+  await new Promise(setImmediate);
   process.off('uncaughtException', stray);
   notePathsInLogs(run);
   const { world } = run.plan;

@@ -13,6 +13,7 @@ export function blocks(run) {
   ]);
   let calls = 0;
   let lastValue = null;
+  let isCalm = false;
 
   function perform(channel, model, key, { op, value, expected }, options) {
     if (model === counter)
@@ -40,7 +41,7 @@ export function blocks(run) {
         if (model === register && input.op === 'get') lastValue = output;
         return void histories.get(model).push({ ...operation, output, end: sim.now });
       } catch (error) {
-        run.allow(error, ['TIMEOUT', 'CLOSED', 'OUTCOME_UNKNOWN', 'READ_OVERTAKEN']);
+        run.allow(error, isCalm ? [] : ['TIMEOUT', 'CLOSED', 'OUTCOME_UNKNOWN', 'READ_OVERTAKEN']);
         mayHaveRun ||= error.code === 'OUTCOME_UNKNOWN';
         channel = random.pick(fleet.channels);
       }
@@ -65,6 +66,10 @@ export function blocks(run) {
   );
 
   return async () => {
+    isCalm = true;
+    await call(random.pick(fleet.channels), register, 'last', { op: 'set', value: ++calls });
+    calls++;
+    await call(random.pick(fleet.channels), counter, 'last', { op: 'add' });
     for (const [model, history] of histories) {
       const keys = [...new Set(history.map(({ key }) => key))];
       await Promise.all(keys.map((key) => call(random.pick(fleet.channels), model, key, { op: 'get' })));

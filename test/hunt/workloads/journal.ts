@@ -72,6 +72,11 @@ export function journal(run) {
   return async () => {
     const { channels } = run.fleet;
     await Promise.all(channels.map((channel) => call(channel, 10_000, 1)));
+    assert.deepEqual(
+      calls.slice(-channels.length).flatMap(({ code }) => code ?? []),
+      [],
+      'A write failed after the faults.',
+    );
     // A command whose caller gave up may still be on its way, and each channel's read waits for its own.
     await Promise.all(channels.map((channel) => channel.machine('journal').query('length')));
     const ids = await channels[0].machine('journal').query('all');

@@ -180,6 +180,10 @@ export function zookeeper(run) {
     const env = await clientEnv(sim);
     const wire = await ZkWire.open(addressOf(0), { env });
     await wire.ok(SYNC);
+    await wire.ok(create('/last'));
+    await Promise.all(
+      wire.pipeline([...KEYS, ...clients.map(({ path }) => path)].map((path) => create(path, { data: '' }))),
+    );
     const { children: top } = await wire.ok({ op: 'getChildren', path: '/' });
     assert.deepEqual(
       top.filter((name) => name.startsWith('alive-')),
@@ -187,9 +191,9 @@ export function zookeeper(run) {
       'A silent session has not expired.',
     );
     for (const client of clients)
-      checkBursts(client, (await wire.send({ op: 'getChildren', path: client.path })).children ?? []);
+      checkBursts(client, (await wire.ok({ op: 'getChildren', path: client.path })).children);
     for (const key of KEYS) {
-      const { data } = await wire.send(get(key));
+      const { data } = await wire.ok(get(key));
       history.push({ key, input: { op: 'get' }, output: data || null, start: sim.now, end: sim.now });
     }
     expectLinearizable(register, history);

@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { LeaderClock } from '../../../lib/consensus/leader-clock.js';
 import { ReplicatedMap } from '../../../lib/index.js';
 import {
   counterAt,
@@ -260,4 +261,13 @@ describeOnBoth('a member whose clock is hours ahead', () => {
       expect(await counterAt(leader).add(1, { idempotencyKey: 'once' })).to.equal(1);
     }),
   );
+});
+
+describe("a leader's clock", () => {
+  it('is not held to a wall time that was wrong at the start, and corrected before the election', () => {
+    const clock = { now: () => 0, wallTime: () => 3_601_000 };
+    const leaderClock = new LeaderClock(clock);
+    clock.wallTime = () => 1000;
+    expect(leaderClock.takeOffice(900).now()).to.equal(1000);
+  });
 });
