@@ -4,10 +4,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Channel, Counter, Rpc } from 'quorate';
 import { ObjectService } from 'quorate/objects';
 import { serve } from '../../dist/lib/cli/demo/remote.js';
+import { closedLoopLatency, openLoopLatency } from './latency.js';
 import { rate } from './rate.js';
 
 let channel;
 let rpc;
+let sent = 0;
 let delivered = 0;
 
 const accounts = {
@@ -25,6 +27,16 @@ function bareHandler(request, response) {
       response.setHeader('content-type', 'application/json');
       response.end(JSON.stringify({ status: 'bare', result: JSON.parse(body).handle }));
     });
+}
+
+/** Runs `load` on a counter, and checks that the counter grew by what `load` says was acknowledged. */
+async function onCounter(load) {
+  const counter = new Counter(channel, 'bench');
+  const before = await counter.get();
+  const { result, acknowledged } = await load(counter);
+  const added = (await counter.get()) - before;
+  if (added !== acknowledged) throw new Error(`${acknowledged} increments added ${added} to the counter.`);
+  return result;
 }
 
 serve({
@@ -50,29 +62,36 @@ serve({
   multicast(timing, bytes) {
     const payload = Buffer.alloc(bytes, 'x');
     const send = async (state) => {
-      while (state.running) await channel.send(payload);
+      for (; state.running; sent++) await channel.send(payload);
     };
     return rate(timing, 1, send, () => delivered);
   },
 
+  counts: () => ({ sent, delivered }),
+
   roundTrips(timing) {
     const other = channel.view.members.find(({ name }) => name !== channel.name);
-    let replies = 0;
-    const call = async (state) => {
-      for (; state.running; replies++) await rpc.call(other, 'echo', [replies]);
-    };
-    return rate(timing, 1, call, () => replies);
+    let calls = 0;
+    return closedLoopLatency(timing, () => rpc.call(other, 'echo', [calls++]));
   },
 
-  async increment(timing, inFlight) {
-    const counter = new Counter(channel, `bench-${inFlight}`);
-    let acknowledged = 0;
-    const add = async (state) => {
-      for (; state.running; acknowledged++) await counter.add(1);
-    };
-    const perSecond = await rate(timing, inFlight, add, () => acknowledged);
-    const stored = await counter.get();
-    if (stored !== acknowledged) throw new Error(`${acknowledged} increments left the counter at ${stored}`);
-    return perSecond;
-  },
+  increment: (timing, inFlight) =>
+    onCounter(async (counter) => {
+      let acknowledged = 0;
+      const add = async (state) => {
+        for (; state.running; acknowledged++) await counter.add(1);
+      };
+      const result = await rate(timing, inFlight, add, () => acknowledged);
+      return { result, acknowledged };
+    }),
+
+  incrementSteadily: (timing, perSecond) =>
+    onCounter(async (counter) => {
+      let calls = 0;
+      const result = await openLoopLatency(timing, perSecond, () => {
+        calls++;
+        return counter.add(1);
+      });
+      return { result, acknowledged: calls };
+    }),
 });

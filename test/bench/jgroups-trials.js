@@ -1,0 +1,82 @@
+import { compile, javaVersions, Jvm } from './jvm.js';
+import { withoutNamespace } from './namespace.js';
+import { withProcesses } from './processes.js';
+import { figuresOf, runWanted, wantedOf } from './workloads.js';
+
+const MAIN_CLASSES = { JGroups: 'GroupDriver', 'jgroups-raft': 'RaftDriver' };
+
+/** Short turns show the compiler every workload early, so that none of them undoes its work later. */
+const WARM_UP_TURN_MS = 2000;
+
+let versions;
+
+function whyMissing(system) {
+  if (!process.env.JGROUPS_CLASSPATH) return `set JGROUPS_CLASSPATH to the jars of ${system}`;
+  try {
+    versions ??= javaVersions();
+  } catch (error) {
+    return `it needs a JDK, 17 or later, on the PATH (${error.message.split('\n')[0]})`;
+  }
+  const absent = ['JGroups', system].find((name) => !versions[name]);
+  return absent ? `JGROUPS_CLASSPATH has no ${absent} that this Java can load` : withoutNamespace();
+}
+
+/** One channel of a JVM, which answers the same calls as a member of ours. */
+const channelOf = (jvm, index) => ({
+  call(method, ...args) {
+    const words = args.flatMap((arg) => (arg.measureMs === undefined ? arg : [arg.warmUpMs, arg.measureMs]));
+    return jvm.call(method, index, ...words);
+  },
+});
+
+async function warmUp(groups, settings) {
+  const turns = groups.flatMap(({ workloads, members }) =>
+    wantedOf(workloads, settings).map(
+      ({ run }) =>
+        (timing) =>
+          run(members, timing),
+    ),
+  );
+  const measureMs = Math.min(WARM_UP_TURN_MS, settings.warmUpMs, settings.jvmWarmUpMs / turns.length);
+  for (const end = performance.now() + settings.jvmWarmUpMs; performance.now() < end;) {
+    for (const turn of turns) await turn({ warmUpMs: 0, measureMs: Math.ceil(measureMs) });
+  }
+}
+
+/**
+ * Three JVMs. Each opens a channel for every entry of `stacks`, so that they share one warm-up. An entry has
+ * the `file` of a stack in the peer's jars, `edits` to it (see Stacks.java), and its `workloads`.
+ */
+export function jgroupsTrial({ system = 'JGroups', group, stacks }) {
+  async function measure(jvms, settings) {
+    const groups = [];
+    for (const [index, { file, edits = [], workloads }] of stacks.entries()) {
+      if (wantedOf(workloads, settings).length === 0) continue;
+      const members = jvms.map((jvm) => channelOf(jvm, index));
+      // One by one, since members that start together may form separate groups, which take long to merge.
+      for (const member of members) await member.call('open', file, ...edits);
+      for (const member of members) await member.call('awaitMembers', members.length);
+      groups.push({ workloads, members });
+    }
+    await warmUp(groups, settings);
+    const figures = {};
+    for (const { workloads, members } of groups)
+      Object.assign(figures, await runWanted(workloads, members, settings));
+    return figures;
+  }
+
+  return {
+    system,
+    peer: true,
+    group,
+    figures: stacks.flatMap(({ workloads }) => figuresOf(workloads)),
+    missing: () => whyMissing(system),
+    version: () => `${versions[system]} on Java ${versions.Java}`,
+    async launch(settings) {
+      const mainClass = MAIN_CLASSES[system];
+      compile(mainClass, settings.directory);
+      const spawn = (name) => new Jvm(mainClass, settings.directory, [name, settings.directory]);
+      return withProcesses(settings, spawn, (jvms) => measure(jvms, settings));
+    },
+  };
+}

@@ -1,0 +1,87 @@
+import { jgroupsTrial } from '../jgroups-trials.js';
+import { quorateTrial } from '../node-trials.js';
+import { increments, leaderOf } from '../workloads.js';
+
+const STACKS = ['raft', 'zab'];
+const FULL_LOAD = 1024;
+const LOADS = [
+  { inFlight: 1, goal: 1 },
+  { inFlight: 64, goal: 1.5 },
+  { inFlight: FULL_LOAD, goal: 2 },
+];
+
+const atLoads = (prefix, loads = LOADS) =>
+  loads.map(({ inFlight }) => increments(`${prefix}.${inFlight}`, inFlight));
+
+/** One workload, since half load is half of what the same launch reached at full load. */
+const fullAndHalfLoad = (stack) => ({
+  figures: [`${stack}.${FULL_LOAD}`, `${stack}.half.p99`],
+  async run(members, timing, wants) {
+    const leader = await leaderOf(members);
+    const perSecond = await leader.call('increment', timing, FULL_LOAD);
+    const full = { [`${stack}.${FULL_LOAD}`]: perSecond };
+    if (!wants(`${stack}.half.p99`)) return full;
+    const { p99 } = await leader.call('incrementSteadily', timing, perSecond / 2);
+    return { ...full, [`${stack}.half.p99`]: p99 };
+  },
+});
+
+// It syncs only when told to, and by default stops for a snapshot after every megabyte of log.
+const RAFT_OPTIONS = ['raft.RAFT:log_use_fsync=true', 'raft.RAFT:max_log_size=64M'];
+
+const peerTrial = (group, file, edits) =>
+  jgroupsTrial({
+    system: 'jgroups-raft',
+    group,
+    stacks: [{ file, edits: [...edits, ...RAFT_OPTIONS], workloads: atLoads('raft') }],
+  });
+
+export const title = 'Durable increments at the leader';
+
+export const trials = [
+  ...STACKS.map((stack) =>
+    quorateTrial({ stack, workloads: [...atLoads(stack, LOADS.slice(0, -1)), fullAndHalfLoad(stack)] }),
+  ),
+  quorateTrial({
+    stack: 'raft',
+    group: 'raft with a secret',
+    properties: { secret: 'only for the benchmark' },
+    workloads: atLoads('secret.raft'),
+  }),
+  peerTrial('udp', 'raft.xml', ['-raft.CLIENT']),
+  peerTrial('tcp', 'tcp-new.xml', [
+    'TCP:tcp_nodelay=true',
+    '-BARRIER',
+    '-pbcast.STATE_TRANSFER',
+    '+raft.ELECTION',
+    '+raft.RAFT',
+    '+raft.REDIRECT',
+  ]),
+];
+
+const throughput = { unit: 'increments/s', better: 'higher' };
+
+export const rows = [
+  ...STACKS.flatMap((stack) => [
+    ...LOADS.map(({ inFlight, goal }) => ({
+      label: `Increments, ${stack.toUpperCase()}, ${inFlight} in flight`,
+      key: `${stack}.${inFlight}`,
+      peerKey: `raft.${inFlight}`,
+      shortLabel: 'no secret',
+      goal,
+      ...throughput,
+    })),
+    {
+      label: `Increments, ${stack.toUpperCase()}, p99 at half load`,
+      key: `${stack}.half.p99`,
+      unit: 'ms',
+      better: 'lower',
+    },
+  ]),
+  ...LOADS.map(({ inFlight }) => ({
+    label: `Increments, RAFT with a secret, ${inFlight} in flight`,
+    key: `secret.raft.${inFlight}`,
+    relativeTo: `raft.${inFlight}`,
+    ...throughput,
+  })),
+];

@@ -1,0 +1,88 @@
+import { jgroupsTrial } from '../jgroups-trials.js';
+import { withoutNamespace } from '../namespace.js';
+import { quorateTrial, rawTrial } from '../node-trials.js';
+import { multicast, roundTrips } from '../workloads.js';
+
+const SIZES = [
+  { name: '100 B', bytes: 100, goal: 2 },
+  { name: '1 KB', bytes: 1000, goal: 1.25 },
+];
+
+const bothSizes = (prefix) => SIZES.map(({ bytes }) => multicast(`${prefix}.${bytes}`, bytes));
+const totalOrder = multicast('sequencer.1000', 1000);
+
+export const title = 'Messages';
+
+export const trials = [
+  quorateTrial({ stack: 'tcp', workloads: bothSizes('tcp') }),
+  rawTrial({ group: 'multicast', workloads: bothSizes('raw') }),
+  quorateTrial({
+    stack: 'tcp',
+    group: 'tcp with a secret',
+    properties: { secret: 'only for the benchmark' },
+    workloads: bothSizes('secret.tcp'),
+  }),
+  quorateTrial({ stack: 'sequencer', workloads: [totalOrder] }),
+  quorateTrial({ stack: 'tcp', group: 'remote calls', workloads: [roundTrips('rpc')] }),
+  rawTrial({ group: 'round trips', echoes: true, workloads: [roundTrips('raw.rpc')] }),
+  jgroupsTrial({
+    group: 'tcp',
+    stacks: [
+      { file: 'tcp-new.xml', workloads: bothSizes('tcp') },
+      {
+        file: 'tcp.xml',
+        edits: ['TCP:bundler.capacity=200k', '+SEQUENCER'],
+        workloads: [totalOrder],
+      },
+      { file: 'tcp-low-latency.xml', edits: ['rpc', '-TIME'], workloads: [roundTrips('rpc')] },
+    ],
+  }),
+  quorateTrial({ stack: 'udp', workloads: bothSizes('udp') }),
+  quorateTrial({
+    stack: 'udp',
+    group: 'udp with IP multicast',
+    properties: { mcast_addr: '239.9.9.9' },
+    missing: withoutNamespace,
+    workloads: bothSizes('mcast'),
+  }),
+  jgroupsTrial({
+    group: 'udp',
+    stacks: [
+      { file: 'udp.xml', edits: ['UDP:bundler.capacity=200k'], workloads: bothSizes('udp') },
+      { file: 'sequencer.xml', edits: ['UDP:bundler.capacity=200k'], workloads: [totalOrder] },
+    ],
+  }),
+];
+
+const deliveries = { unit: 'deliveries/s per member', better: 'higher' };
+const latency = { unit: 'ms', better: 'lower' };
+
+const multicastRows = ({ name, bytes, goal }) => {
+  const compared = { ...deliveries, goal, relativeTo: `raw.${bytes}` };
+  return [
+    { label: `Multicast, TCP, ${name}`, key: `tcp.${bytes}`, shortLabel: 'no secret', ...compared },
+    { label: `Multicast, UDP, ${name}`, key: `udp.${bytes}`, ...compared },
+    {
+      label: `Multicast, UDP with mcast_addr, ${name}`,
+      key: `mcast.${bytes}`,
+      peerKey: `udp.${bytes}`,
+      ...compared,
+    },
+    {
+      label: `Multicast, TCP with a secret, ${name}`,
+      key: `secret.tcp.${bytes}`,
+      relativeTo: `tcp.${bytes}`,
+      ...deliveries,
+    },
+    { label: `Raw TCP sockets, ${name}`, key: `raw.${bytes}`, shortLabel: 'raw TCP', ...deliveries },
+  ];
+};
+
+export const rows = [
+  ...SIZES.flatMap(multicastRows),
+  { label: 'Total order, 1 KB', key: 'sequencer.1000', goal: 2, relativeTo: 'raw.1000', ...deliveries },
+  { label: 'RPC round trip, p50', key: 'rpc.p50', goal: 1, relativeTo: 'raw.rpc.p50', ...latency },
+  { label: 'RPC round trip, p99', key: 'rpc.p99', goal: 1, relativeTo: 'raw.rpc.p99', ...latency },
+  { label: 'Raw TCP round trip, p50', key: 'raw.rpc.p50', shortLabel: 'raw TCP', ...latency },
+  { label: 'Raw TCP round trip, p99', key: 'raw.rpc.p99', shortLabel: 'raw TCP', ...latency },
+];
