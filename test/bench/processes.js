@@ -1,4 +1,7 @@
-export const NAMES = ['A', 'B', 'C'];
+export const namesOf = (count) =>
+  Array.from({ length: count }, (_, place) => String.fromCharCode(65 + place));
+
+export const NAMES = namesOf(3);
 
 /** For starting, draining and stopping, beyond the time that a measurement is meant to take. */
 const GRACE_MS = 60_000;
@@ -12,14 +15,15 @@ function within(ms, what, promise) {
 }
 
 /**
- * Lends `use` three processes from `spawn`, each with `call`, `stop` and `kill`. They end with the launch or
- * with this process, and one that hangs fails the launch.
+ * Lends `use` a process from `spawn` for each name, each with `call`, `stop` and `kill`. They end with the launch
+ * or with this process, and one that hangs fails the launch.
  */
-export async function withProcesses({ warmUpMs, measureMs }, spawn, use) {
-  const children = NAMES.map(spawn);
+export async function withProcesses({ warmUpMs, measureMs }, spawn, use, names = NAMES) {
+  const children = names.map(spawn);
   const killAll = () => Promise.all(children.map((child) => child.kill()));
   const patienceMs = warmUpMs + measureMs + GRACE_MS;
   const members = children.map((child) => ({
+    pid: child.pid,
     call: (method, ...args) => within(patienceMs, method, child.call(method, ...args)),
   }));
   process.on('exit', killAll);

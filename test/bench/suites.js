@@ -10,8 +10,9 @@
 import * as http from './suites/http.js';
 import * as increments from './suites/increments.js';
 import * as messages from './suites/messages.js';
+import * as zookeeper from './suites/zookeeper.js';
 
-export const SUITES = [messages, increments, http];
+export const SUITES = [messages, increments, zookeeper, http];
 
 /** These run only under --growth. */
 export const GROWTH_SUITES = [];

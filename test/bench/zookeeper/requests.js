@@ -1,0 +1,19 @@
+// Requests without their length and xid, so that a load can encode one once and send it many times.
+import { AddWatchMode, ANY_VERSION, CreateMode, Op } from '../../../dist/lib/zookeeper/protocol/codes.js';
+import { JuteWriter } from '../../../dist/lib/zookeeper/protocol/jute.js';
+import { OPEN_ACL, writeAcl } from '../../../dist/lib/zookeeper/protocol/records.js';
+
+const DATA = Buffer.alloc(100, 'x');
+
+const writer = new JuteWriter(64 * 1024);
+
+export const create = (path, mode = CreateMode.persistent) =>
+  writeAcl(writer.int(Op.create).string(path).buffer(DATA), OPEN_ACL).int(mode).take();
+
+export const setData = (path) => writer.int(Op.setData).string(path).buffer(DATA).int(ANY_VERSION).take();
+
+export const getData = (path) => writer.int(Op.getData).string(path).boolean(false).take();
+
+export const addWatch = (path) => writer.int(Op.addWatch).string(path).int(AddWatchMode.persistent).take();
+
+export const closeSession = () => writer.int(Op.closeSession).take();
