@@ -51,6 +51,10 @@ serve({
 
   role: () => channel.status().role,
 
+  term: () => channel.status().term,
+
+  write: () => new Counter(channel, 'bench').add(1),
+
   async listen(isBare) {
     const server = createServer(
       isBare ? bareHandler : new ObjectService(channel, 'accounts', accounts).handler,

@@ -1,39 +1,48 @@
 import { join } from 'node:path';
 import { freePorts, Remote } from '../../dist/lib/cli/demo/remote.js';
-import { NAMES, withProcesses } from './processes.js';
+import { NAMES, namesOf, withProcesses } from './processes.js';
 import { figuresOf, runWanted } from './workloads.js';
 
 const DURABLE_STACKS = ['raft', 'zab'];
 
-function trial({ script, start, workloads, ...description }) {
+/** As `withProcesses`, for `size` processes that run a `script` of this folder. */
+export function withScript({ script, size = NAMES.length }, settings, use) {
   // A secret in the caller's environment would turn every row into a row with a secret.
   const env = { ...process.env, QUORATE_SECRET: undefined };
+  const spawn = () => new Remote(new URL(script, import.meta.url), { execArgv: settings.execArgv, env });
+  return withProcesses(settings, spawn, use, namesOf(size));
+}
+
+/** Processes that run `script`, and after `start` the `workloads`. */
+export function scriptTrial({ script, size, start, workloads, ...description }) {
   return {
     ...description,
     figures: figuresOf(workloads),
-    launch(settings) {
-      const spawn = () => new Remote(new URL(script, import.meta.url), { execArgv: settings.execArgv, env });
-      return withProcesses(settings, spawn, async (members) => {
+    launch: (settings) =>
+      withScript({ script, size }, settings, async (members) => {
         await start(members, settings);
         return runWanted(workloads, members, settings);
-      });
-    },
+      }),
   };
 }
 
-/** Three members on a built-in stack, with its defaults but for `properties`. */
-export function quorateTrial({ stack, group = stack, properties, workloads, missing }) {
-  async function start(members, { directory }) {
-    const ports = await freePorts(NAMES.length);
-    const hosts = ports.map((port) => `127.0.0.1:${port}`);
-    const started = NAMES.map((name, place) => {
-      const durable = DURABLE_STACKS.includes(stack) ? { data_dir: join(directory, name) } : {};
-      const all = { bind_port: ports[place], hosts, ...durable, ...properties };
-      return members[place].call('start', stack, name, all, NAMES.length);
-    });
-    await Promise.all(started);
-  }
-  return trial({ system: 'Quorate', group, script: 'member.js', start, workloads, missing });
+/** Joins processes of member.js into one group on a built-in stack, with its defaults but for `properties`. */
+export async function formGroup(members, { stack, properties, directory }) {
+  const names = namesOf(members.length);
+  const ports = await freePorts(names.length);
+  const hosts = ports.map((port) => `127.0.0.1:${port}`);
+  const started = names.map((name, place) => {
+    const durable = DURABLE_STACKS.includes(stack) ? { members: names, data_dir: join(directory, name) } : {};
+    const all = { bind_port: ports[place], hosts, ...durable, ...properties };
+    return members[place].call('start', stack, name, all, names.length);
+  });
+  await Promise.all(started);
+}
+
+/** Three members, or `size`, in one group. */
+export function quorateTrial({ stack, group = stack, size, properties, workloads, missing }) {
+  const start = (members, { directory }) => formGroup(members, { stack, properties, directory });
+  return scriptTrial({ system: 'Quorate', group, script: 'member.js', size, start, workloads, missing });
 }
 
 /** Three processes, each with a TCP connection to the other two. */
@@ -42,5 +51,5 @@ export function rawTrial({ group, echoes = false, workloads }) {
     const ports = await Promise.all(members.map((member) => member.call('listen', echoes)));
     await Promise.all(members.map((member, place) => member.call('connect', ports.toSpliced(place, 1))));
   }
-  return trial({ system: 'raw sockets', group, script: 'raw-member.js', start, workloads });
+  return scriptTrial({ system: 'raw sockets', group, script: 'raw-member.js', start, workloads });
 }

@@ -46,6 +46,11 @@ describe('the benchmark report', () => {
     ]);
   });
 
+  it('prints a figure of zero', () => {
+    const [{ rows }] = compare([{ title: 'T', rows: [{ ...ROW, better: 'lower' }] }], [ours('a', 0, 0, 0)]);
+    expect(table(rows)).to.include('| Work | ms   |      0 | 0 to 0 |');
+  });
+
   it('says whether a goal is met', () => {
     expect(table([rowOf({ against: 'X', goal: 4 })])).to.include('4×, met');
     expect(table([rowOf({ goal: 1 })])).to.include('1×, missed');

@@ -7,12 +7,13 @@
 // A row is `{ label, key, unit, better?, peerKey?, against?, goal?, relativeTo?, shortLabel? }`. It is compared with
 // the best peer that has `peerKey` (by default `key`), or only with the system `against`. `relativeTo` names one or
 // more of our own figures to divide by, and `shortLabel` is what other rows call this one when they do so.
+import * as failover from './suites/failover.js';
 import * as http from './suites/http.js';
 import * as increments from './suites/increments.js';
 import * as messages from './suites/messages.js';
 import * as zookeeper from './suites/zookeeper.js';
 
-export const SUITES = [messages, increments, zookeeper, http];
+export const SUITES = [messages, increments, zookeeper, failover, http];
 
 /** These run only under --growth. */
 export const GROWTH_SUITES = [];

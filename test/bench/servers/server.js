@@ -1,3 +1,5 @@
+// The files beside this one export contenders: `{ system, peer?, missing?(), version?(), withMembers(settings, use) }`.
+// Their members answer `role` and `write`, and `use` gets them before they serve.
 import { spawn } from 'node:child_process';
 
 const LOG_TAIL_CHARS = 2000;

@@ -1,5 +1,3 @@
-// A kind of server is `{ system, peer?, missing?(), version?(), withMembers(settings, use) }`. Its members
-// answer `role` and `write`, and `use` gets them before they serve.
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
