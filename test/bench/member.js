@@ -1,11 +1,15 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Channel, Counter, Rpc } from 'quorate';
+import { Channel, Counter, ReplicatedMap, Rpc } from 'quorate';
 import { ObjectService } from 'quorate/objects';
 import { serve } from '../../dist/lib/cli/demo/remote.js';
 import { closedLoopLatency, openLoopLatency } from './latency.js';
+import { retainedBytes } from './memory.js';
 import { rate } from './rate.js';
+
+const MAP_VALUE = 'x'.repeat(100);
+const KEYS_PER_UPDATE = 200;
 
 let channel;
 let rpc;
@@ -98,4 +102,27 @@ serve({
       });
       return { result, acknowledged: calls };
     }),
+
+  async fillMap(from, to) {
+    const map = new ReplicatedMap(channel, 'bench');
+    for (let first = from; first < to; first += KEYS_PER_UPDATE) {
+      const length = Math.min(KEYS_PER_UPDATE, to - first);
+      await map.update({ set: Array.from({ length }, (_, offset) => [`key-${first + offset}`, MAP_VALUE]) });
+    }
+  },
+
+  mapSize: () => new ReplicatedMap(channel, 'bench').size(),
+
+  /** Calls `get` or `set` on random keys. */
+  useMap(timing, inFlight, method, keys) {
+    const map = new ReplicatedMap(channel, 'bench');
+    const operate = method === 'set' ? (key) => map.set(key, MAP_VALUE) : (key) => map.get(key);
+    let operations = 0;
+    const work = async (state) => {
+      for (; state.running; operations++) await operate(`key-${Math.floor(Math.random() * keys)}`);
+    };
+    return rate(timing, inFlight, work, () => operations);
+  },
+
+  retainedBytes,
 });

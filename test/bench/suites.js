@@ -8,6 +8,7 @@
 // the best peer that has `peerKey` (by default `key`), or only with the system `against`. `relativeTo` names one or
 // more of our own figures to divide by, and `shortLabel` is what other rows call this one when they do so.
 import * as failover from './suites/failover.js';
+import * as growth from './suites/growth.js';
 import * as http from './suites/http.js';
 import * as increments from './suites/increments.js';
 import * as messages from './suites/messages.js';
@@ -16,4 +17,4 @@ import * as zookeeper from './suites/zookeeper.js';
 export const SUITES = [messages, increments, zookeeper, failover, http];
 
 /** These run only under --growth. */
-export const GROWTH_SUITES = [];
+export const GROWTH_SUITES = [growth];

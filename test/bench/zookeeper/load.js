@@ -13,7 +13,7 @@ export async function withConnections(ports, count, use) {
 }
 
 /** Sends what `nextRequest` gives, each after the reply to the last, until it gives nothing. */
-export const sendInTurn = (connection, nextRequest) =>
+const sendInTurn = (connection, nextRequest) =>
   new Promise((resolve, reject) => {
     (function sendNext(error) {
       if (error) return reject(error);
@@ -22,6 +22,17 @@ export const sendInTurn = (connection, nextRequest) =>
       else resolve();
     })();
   });
+
+/** Sends `requestFor(number)` for each number from `from` up to `to`. */
+export function sendRange(connections, inFlight, [from, to], requestFor) {
+  let number = from;
+  const nextRequest = () => number < to && requestFor(number++);
+  return Promise.all(
+    Array.from({ length: inFlight }, (_, lane) =>
+      sendInTurn(connections[lane % connections.length], nextRequest),
+    ),
+  );
+}
 
 /** Requests per second. `requestFor` gets the place of the connection that is to send one. */
 export function requestRate(timing, connections, inFlight, requestFor) {

@@ -14,6 +14,8 @@ export const setData = (path) => writer.int(Op.setData).string(path).buffer(DATA
 
 export const getData = (path) => writer.int(Op.getData).string(path).boolean(false).take();
 
+export const sync = () => writer.int(Op.sync).string('/').take();
+
 export const addWatch = (path) => writer.int(Op.addWatch).string(path).int(AddWatchMode.persistent).take();
 
 export const closeSession = () => writer.int(Op.closeSession).take();

@@ -1,0 +1,47 @@
+import { simulate } from 'quorate/testing';
+import { keysOf, rowsAtSizes } from './rows.js';
+
+const SIZES = [10, 30, 100];
+const SETTLE_MS = 5000;
+
+/** All that is sent until every member has the new view, with any heartbeats that fall due meanwhile. */
+async function messagesUntilView(sim, names, change) {
+  await sim.sleep(SETTLE_MS);
+  let messages = 0;
+  const stopCounting = sim.intercept(() => void messages++);
+  await change();
+  await sim.until(() => names.every((name) => sim.channel(name).view?.members.length === names.length));
+  stopCounting();
+  return messages;
+}
+
+const viewChanges = (size) =>
+  simulate({ seed: 1 }, async (sim) => {
+    const names = Array.from({ length: size }, (_, place) => `m${place}`);
+    // As in a real group of this size, members are told of only a few others.
+    await sim.cluster('tcp', names, {
+      properties: { hosts: '127.0.0.1:7800,127.0.0.1:7801,127.0.0.1:7802' },
+    });
+    const last = names.at(-1);
+    const crash = await messagesUntilView(sim, names.slice(0, -1), () => sim.crash(last));
+    const join = await messagesUntilView(sim, names, () => sim.restart(last));
+    return { [`growth.views.crash.${size}`]: crash, [`growth.views.join.${size}`]: join };
+  });
+
+export const rows = [
+  { label: 'Simulated view change after a crash', prefix: 'growth.views.crash' },
+  { label: 'Simulated view change for a join', prefix: 'growth.views.join' },
+].flatMap((row) => rowsAtSizes(SIZES, 'members', { ...row, unit: 'messages' }));
+
+export const trials = [
+  {
+    system: 'Quorate',
+    group: 'simulated view changes',
+    figures: keysOf(rows),
+    async launch() {
+      const figures = {};
+      for (const size of SIZES) Object.assign(figures, await viewChanges(size));
+      return figures;
+    },
+  },
+];

@@ -1,0 +1,17 @@
+// The server of `quorate zk-server`, in a process that can also tell what it retains.
+import { ZooKeeperServer } from 'quorate/zookeeper';
+import { serve } from '../../../dist/lib/cli/demo/remote.js';
+import { retainedBytes } from '../memory.js';
+import { clientOf } from './client.js';
+
+let client;
+
+serve({
+  async start(configFile, port) {
+    client = clientOf(port);
+    await ZooKeeperServer.start(configFile);
+  },
+  port: () => client.port(),
+  write: () => client.write(),
+  retainedBytes,
+});
