@@ -12,13 +12,15 @@ let versions;
 
 function whyMissing(system) {
   if (!process.env.JGROUPS_CLASSPATH) return `set JGROUPS_CLASSPATH to the jars of ${system}`;
+  const notIsolated = withoutNamespace();
+  if (notIsolated) return notIsolated;
   try {
     versions ??= javaVersions();
   } catch (error) {
     return `it needs a JDK, 17 or later, on the PATH (${error.message.split('\n')[0]})`;
   }
   const absent = ['JGroups', system].find((name) => !versions[name]);
-  return absent ? `JGROUPS_CLASSPATH has no ${absent} that this Java can load` : withoutNamespace();
+  return absent && `JGROUPS_CLASSPATH has no ${absent} that this Java can load`;
 }
 
 /** One channel of a JVM, which answers the same calls as a member of ours. */

@@ -46,7 +46,7 @@ export class Jvm {
       if (line.value.startsWith('= ')) return JSON.parse(line.value.slice(2));
     }
     await this.#closed;
-    throw new Error(`The JVM ended during ${words[0]}. Its last output:\n${this.#log}`);
+    throw new Error(`The JVM ended during ${words[0]}.\nIts last output:\n${this.#log}`);
   }
 
   async stop() {

@@ -26,8 +26,14 @@ const fullAndHalfLoad = (stack) => ({
   },
 });
 
-// It syncs only when told to, and by default stops for a snapshot after every megabyte of log.
-const RAFT_OPTIONS = ['raft.RAFT:log_use_fsync=true', 'raft.RAFT:max_log_size=64M'];
+// By default it does not sync, takes a snapshot after every megabyte of log, times every request, and caches no
+// more entries than a full load has in flight.
+const RAFT_OPTIONS = [
+  'raft.RAFT:log_use_fsync=true',
+  'raft.RAFT:max_log_size=64M',
+  'raft.RAFT:stats=false',
+  'raft.RAFT:max_log_cache_size=16384',
+];
 
 const peerTrial = (group, file, edits) =>
   jgroupsTrial({

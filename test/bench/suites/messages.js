@@ -11,6 +11,10 @@ const SIZES = [
 const bothSizes = (prefix) => SIZES.map(({ bytes }) => multicast(`${prefix}.${bytes}`, bytes));
 const totalOrder = multicast('sequencer.1000', 1000);
 
+// JGroups drops what its bundler has no room for, and by default leaves Nagle's algorithm on.
+const TCP_OPTIONS = ['TCP:bundler.capacity=200k', 'TCP:tcp_nodelay=true'];
+const UDP_OPTIONS = ['UDP:bundler.capacity=200k'];
+
 export const title = 'Messages';
 
 export const trials = [
@@ -28,12 +32,8 @@ export const trials = [
   jgroupsTrial({
     group: 'tcp',
     stacks: [
-      { file: 'tcp-new.xml', workloads: bothSizes('tcp') },
-      {
-        file: 'tcp.xml',
-        edits: ['TCP:bundler.capacity=200k', '+SEQUENCER'],
-        workloads: [totalOrder],
-      },
+      { file: 'tcp-new.xml', edits: TCP_OPTIONS, workloads: bothSizes('tcp') },
+      { file: 'tcp.xml', edits: [...TCP_OPTIONS, '+SEQUENCER'], workloads: [totalOrder] },
       { file: 'tcp-low-latency.xml', edits: ['rpc', '-TIME'], workloads: [roundTrips('rpc')] },
     ],
   }),
@@ -48,8 +48,8 @@ export const trials = [
   jgroupsTrial({
     group: 'udp',
     stacks: [
-      { file: 'udp.xml', edits: ['UDP:bundler.capacity=200k'], workloads: bothSizes('udp') },
-      { file: 'sequencer.xml', edits: ['UDP:bundler.capacity=200k'], workloads: [totalOrder] },
+      { file: 'udp.xml', edits: UDP_OPTIONS, workloads: bothSizes('udp') },
+      { file: 'sequencer.xml', edits: UDP_OPTIONS, workloads: [totalOrder] },
     ],
   }),
 ];
