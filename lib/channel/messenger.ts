@@ -70,8 +70,8 @@ export class Messenger {
       return this.drop(`a malformed batch of messages from ${sender.name}`);
     this.stack.received.messages += count;
     const routes = covered ? this.#coveredRoutes : this.#routes;
-    // Layers keep the original to repair losses, so listeners get a copy.
-    const batch = new BatchReader(Buffer.from(payload));
+    // Listeners may write to what they get, and our own bytes may still be on their way to the others.
+    const batch = new BatchReader(sender.id === this.stack.self.id ? Buffer.from(payload) : payload);
     this.events.pushSeries(() => {
       const bytes = batch.next();
       if (bytes) routes[batch.tag]?.({ sender, multicast: !to, payload: bytes });

@@ -1,7 +1,8 @@
-import type { Clock, Timer } from '../core/env.js';
+import type { Clock } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { describeValue } from '../core/names.js';
 import { checkKeys } from './arguments.js';
+import { Line, type Place } from './line.js';
 
 export interface WaitOptions {
   readonly signal?: AbortSignal | undefined;
@@ -20,19 +21,9 @@ export interface Waiter {
 }
 
 interface Ticket {
-  readonly dueAt: number;
-  readonly line: Line | undefined;
+  readonly place: Place<Waiter> | undefined;
   readonly signal: AbortSignal | undefined;
 }
-
-/** Waiters with the same timeout fall due in the order in which they came, so they share one timer. */
-interface Line {
-  readonly timeoutMs: number;
-  readonly waiters: Set<Waiter>;
-  timer: Timer;
-}
-
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export function interruptionError(why: Interruption | 'CLOSED', what: string, cause?: unknown): QuorateError {
   const how = { TIMEOUT: 'Timed out', ABORTED: 'Aborted while', CLOSED: 'The channel closed while' }[why];
@@ -60,26 +51,22 @@ export function checkWaitOptions(call: string, options: WaitOptions, keys = WAIT
 
 /** Timeouts and signals for any number of waiters, with one timer per duration and one listener per signal. */
 export class Waits {
-  readonly #lines = new Map<number, Line>();
+  readonly #lines = new Map<number, Line<Waiter>>();
   readonly #signals = new Map<AbortSignal, { waiters: Set<Waiter>; listener: () => void }>();
 
   constructor(private readonly clock: Clock) {}
 
   watch(waiter: Waiter, timeoutMs: number, signal: AbortSignal | undefined): void {
-    const line = timeoutMs === Infinity ? undefined : this.#lineFor(timeoutMs);
-    line?.waiters.add(waiter);
+    const place = timeoutMs === Infinity ? undefined : this.#lineFor(timeoutMs).join(waiter);
     if (signal) this.#waitersOn(signal).add(waiter);
-    waiter.ticket = { dueAt: this.clock.now() + timeoutMs, line, signal };
+    waiter.ticket = { place, signal };
   }
 
   release(waiter: Waiter): void {
     if (!waiter.ticket) return;
-    const { line, signal } = waiter.ticket;
+    const { place, signal } = waiter.ticket;
     waiter.ticket = undefined;
-    if (line?.waiters.delete(waiter) && line.waiters.size === 0) {
-      line.timer.cancel();
-      this.#lines.delete(line.timeoutMs);
-    }
+    if (place?.line.leave(place) === 'ended') this.#lines.delete(place.line.timeoutMs);
     const watch = signal && this.#signals.get(signal);
     if (signal && watch?.waiters.delete(waiter) && watch.waiters.size === 0) {
       signal.removeEventListener('abort', watch.listener);
@@ -87,22 +74,13 @@ export class Waits {
     }
   }
 
-  #lineFor(timeoutMs: number): Line {
+  #lineFor(timeoutMs: number): Line<Waiter> {
     const existing = this.#lines.get(timeoutMs);
     if (existing) return existing;
-    const arm = (delayMs: number): Timer => this.clock.after(Math.min(delayMs, MAX_TIMER_MS), expire);
-    const expire = (): void => {
-      for (const waiter of line.waiters) {
-        const leftMs = (waiter.ticket as Ticket).dueAt - this.clock.now();
-        if (leftMs > 0) {
-          line.timer = arm(Math.ceil(leftMs));
-          return;
-        }
-        this.release(waiter);
-        waiter.interrupt('TIMEOUT');
-      }
-    };
-    const line: Line = { timeoutMs, waiters: new Set(), timer: arm(timeoutMs) };
+    const line = new Line(this.clock, timeoutMs, (waiter: Waiter) => {
+      this.release(waiter);
+      waiter.interrupt('TIMEOUT');
+    });
     this.#lines.set(timeoutMs, line);
     return line;
   }

@@ -11,13 +11,19 @@ export interface Disk {
   isPrivate?(path: string): Promise<boolean>;
   list(directory: string): Promise<string[]>;
   /** `create` makes an empty file, replacing any other. `update` needs the file to exist. */
-  open(path: string, mode: 'read' | 'update' | 'create'): Promise<DiskFile>;
+  open(path: string, mode: 'read' | 'update' | 'create', hints?: FileHints): Promise<DiskFile>;
   rename(from: string, to: string): Promise<void>;
   remove(path: string): Promise<void>;
   /** Until this resolves, a crash may undo creations, renames and removals in the directory. */
   syncDirectory(path: string): Promise<void>;
   /** Locks a file, creating it if need be, until released or the process ends. Undefined if it is held. */
   tryLock(path: string): Promise<DiskLock | undefined>;
+}
+
+/** A disk may ignore these. */
+export interface FileHints {
+  /** Nearly every write will be followed by a sync. */
+  readonly syncsEachWrite?: boolean;
 }
 
 export interface DiskFile {

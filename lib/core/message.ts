@@ -25,7 +25,10 @@ export interface Message {
   /** How many of the application's messages the payload holds. */
   readonly count: number;
   readonly headers: HeaderChain | undefined;
-  /** Shared between layers: replace it, never write to it. */
+  /**
+   * Shared between layers: replace it, never write to it. Another member's goes to listeners as it is, so a layer
+   * that needs it after passing it up keeps a copy.
+   */
   readonly payload: Buffer;
   /** On the way up: a state that this member has fetched already reflects it, so it is not delivered. */
   readonly covered?: boolean | undefined;

@@ -16,6 +16,11 @@ export class Queue<T> {
     return offset < 0 ? undefined : this.#items[this.#head + offset];
   }
 
+  /** Replaces an item that is there. */
+  set(offset: number, item: T): void {
+    this.#items[this.#head + offset] = item;
+  }
+
   shift(): T | undefined {
     if (this.length === 0) return undefined;
     const item = this.#items[this.#head];

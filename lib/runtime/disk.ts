@@ -1,5 +1,6 @@
 import {
   chmod,
+  constants,
   mkdir,
   open,
   readdir,
@@ -17,7 +18,8 @@ const DIRECTORY_MODE = 0o700;
 const FILE_MODE = 0o600;
 const GROUP_AND_OTHERS = 0o077;
 const STICKY = 0o1000;
-const openFlags = { read: 'r', update: 'r+', create: 'w+' } as const;
+const { O_CREAT, O_DSYNC, O_RDONLY, O_RDWR, O_TRUNC } = constants;
+const openFlags = { read: O_RDONLY, update: O_RDWR, create: O_RDWR | O_CREAT | O_TRUNC } as const;
 
 /** Loaded on first use, so that a member without a disk needs no native code. */
 const nativeLocks = () =>
@@ -42,6 +44,26 @@ const fileOf = (handle: FileHandle): DiskFile => ({
   sync: () => handle.datasync(),
   close: () => handle.close(),
 });
+
+/** Each write syncs itself, which saves a second trip to the thread pool. */
+function selfSyncing(file: DiskFile): DiskFile {
+  // Opening it may have emptied it.
+  let isResized = true;
+  return {
+    ...file,
+    truncate: (size) => file.truncate(size).finally(() => (isResized = true)),
+    async sync() {
+      if (isResized) await file.sync();
+      isResized = false;
+    },
+  };
+}
+
+const openFile: Disk['open'] = async (path, mode, hints) =>
+  // Only on Linux does O_DSYNC flush the drive's cache as Node's `datasync` does.
+  hints?.syncsEachWrite && process.platform === 'linux'
+    ? selfSyncing(fileOf(await open(path, openFlags[mode] | O_DSYNC, FILE_MODE)))
+    : fileOf(await open(path, openFlags[mode], FILE_MODE));
 
 async function syncDirectory(path: string): Promise<void> {
   // Windows has no call for this.
@@ -94,7 +116,7 @@ export const realDisk: Disk = {
   makePrivate,
   isPrivate,
   list: (directory) => readdir(directory),
-  open: async (path, mode) => fileOf(await open(path, openFlags[mode], FILE_MODE)),
+  open: openFile,
   rename,
   remove: unlink,
   syncDirectory,

@@ -63,10 +63,8 @@ async function* partsOf(source: AsyncIterable<Uint8Array>): AsyncGenerator<Part[
     if (line.length < FIRST_LINE.length) continue;
     checkFirstLine(line);
     const found: (Part | undefined)[] = [];
-    // Copied, because the reader keeps the start of a frame and a source may reuse its buffer.
-    const problem = frames.push(Buffer.from(piece.subarray(lacking)), (body) =>
-      found.push(codec.decode(body)),
-    );
+    const rest = Buffer.from(piece.buffer, piece.byteOffset, piece.length).subarray(lacking);
+    const problem = frames.push(rest, (body) => found.push(codec.decode(body)));
     if (problem || found.includes(undefined))
       throw damaged(`it has ${problem ?? 'a part that cannot be read'}`);
     yield found as Part[];

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import type { Disk, DiskFile } from '../core/disk.js';
+import type { Disk, DiskFile, FileHints } from '../core/disk.js';
 import { checksum } from './checksum.js';
 import { dataDamaged } from './errors.js';
 
@@ -68,9 +68,9 @@ export class Directory {
   }
 
   /** Storage opens only files that it knows of, so one that is missing is damage. */
-  async open(name: string, mode: 'read' | 'update' | 'create'): Promise<DiskFile> {
+  async open(name: string, mode: 'read' | 'update' | 'create', hints?: FileHints): Promise<DiskFile> {
     try {
-      return await this.#disk.open(this.pathOf(name), mode);
+      return await this.#disk.open(this.pathOf(name), mode, hints);
     } catch (error) {
       const missing = mode !== 'create' && (error as NodeJS.ErrnoException).code === 'ENOENT';
       throw missing ? dataDamaged(this.pathOf(name), 'is missing') : error;

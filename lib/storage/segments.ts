@@ -145,7 +145,7 @@ export class Segments {
     const segment = { number, salt: this.#random.bytes(4).readUInt32LE(), length: 0, lastIndex: 0 };
     const open = {
       segment,
-      file: await this.#directory.open(segmentFiles.name(number), 'create'),
+      file: await this.#directory.open(segmentFiles.name(number), 'create', { syncsEachWrite: true }),
       fileSize: 0,
     };
     this.#open = open;

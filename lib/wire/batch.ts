@@ -1,3 +1,4 @@
+import { BufferView } from '../core/buffer-view.js';
 import { NO_BYTES } from '../core/message.js';
 
 /* A batch is its entries one after another, each a length (u32), a tag (u8) and that many bytes. */
@@ -54,15 +55,20 @@ export class BatchReader {
   /** The tag of the entry that `next` last returned. */
   tag = 0;
   #offset = 0;
+  readonly #memory: ArrayBufferLike;
+  readonly #base: number;
 
-  constructor(private readonly batch: Buffer) {}
+  constructor(private readonly batch: Buffer) {
+    this.#memory = batch.buffer;
+    this.#base = batch.byteOffset;
+  }
 
   next(): Buffer | undefined {
     if (this.#offset >= this.batch.length) return undefined;
     const start = this.#offset + ENTRY_PREFIX_BYTES;
     this.tag = this.batch[start - 1] as number;
-    this.#offset = start + this.batch.readUInt32LE(this.#offset);
-    return this.batch.subarray(start, this.#offset);
+    this.#offset = Math.min(start + this.batch.readUInt32LE(this.#offset), this.batch.length);
+    return new BufferView(this.#memory, this.#base + start, this.#offset - start);
   }
 }
 

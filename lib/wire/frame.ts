@@ -28,55 +28,31 @@ export function openFrame(frame: Buffer): Buffer | undefined {
   return isIntact ? body : undefined;
 }
 
-/** Cuts a byte stream into checked frame bodies. It never holds more than has arrived. */
+/** Cuts a byte stream into checked frame bodies. They are copies, so a chunk is free for reuse once it is pushed. */
 export class FrameReader {
-  /** Bytes of a frame that has not arrived whole. */
-  #partial: Buffer[] = [];
-  #partialBytes = 0;
-  #wantedBytes = 0;
+  readonly #prefix = Buffer.alloc(FRAME_PREFIX_BYTES);
+  /** The prefix or the body that is being filled. */
+  #part: Buffer = this.#prefix;
+  #filled = 0;
 
   constructor(public maxBodyBytes: number) {}
 
   /** Calls `body` for each frame that `chunk` completes. Returns what is wrong, if the stream is unusable. */
   push(chunk: Buffer, body: (body: Buffer) => void): string | undefined {
-    let rest = chunk;
-    while (this.#partialBytes > 0) {
-      const lacking = this.#wantedBytes - this.#partialBytes;
-      this.#partial.push(rest.subarray(0, lacking));
-      if (rest.length < lacking) {
-        this.#partialBytes += rest.length;
-        return undefined;
-      }
-      rest = rest.subarray(lacking);
-      const joined = Buffer.concat(this.#partial, this.#wantedBytes);
-      this.#partial = [];
-      this.#partialBytes = 0;
-      const problem = this.#read(joined, body);
-      if (problem) return problem;
-    }
-    return this.#read(rest, body);
-  }
-
-  #read(bytes: Buffer, body: (body: Buffer) => void): string | undefined {
-    for (let offset = 0; offset < bytes.length;) {
-      const left = bytes.length - offset;
-      const length = left < FRAME_PREFIX_BYTES ? 0 : bytes.readUInt32LE(offset);
-      if (length > this.maxBodyBytes)
-        return bytes.readUInt16BE(offset) === TLS_HANDSHAKE
+    const prefix = this.#prefix;
+    for (let offset = 0; ; ) {
+      const part = this.#part;
+      const copied = chunk.copy(part, this.#filled, offset);
+      offset += copied;
+      if ((this.#filled += copied) < part.length) return undefined;
+      if (part === prefix && prefix.readUInt32LE() > this.maxBodyBytes)
+        return prefix.readUInt16BE() === TLS_HANDSHAKE
           ? 'TLS. The other end has a secret or a certificate, and this one has none'
           : 'a frame past the size limit';
-      if (left < FRAME_PREFIX_BYTES + length) {
-        this.#partial = [bytes.subarray(offset)];
-        this.#partialBytes = left;
-        this.#wantedBytes = FRAME_PREFIX_BYTES + length;
-        return undefined;
-      }
-      const start = offset + FRAME_PREFIX_BYTES;
-      const content = bytes.subarray(start, start + length);
-      if (crc32(content) !== bytes.readUInt32LE(offset + 4)) return 'a frame with a wrong checksum';
-      body(content);
-      offset = start + length;
+      if (part !== prefix && crc32(part) !== prefix.readUInt32LE(4)) return 'a frame with a wrong checksum';
+      this.#part = part === prefix ? Buffer.allocUnsafe(prefix.readUInt32LE()) : prefix;
+      this.#filled = 0;
+      if (part !== prefix) body(part);
     }
-    return undefined;
   }
 }

@@ -26,11 +26,18 @@ export class NumberedMessages {
     this.#kept.push(message);
   }
 
+  replace(seq: number, message: Message): void {
+    this.#kept.set(seq - this.base - 1, message);
+  }
+
   /** Returns the cost of what was forgotten. */
-  forgetUpTo(seq: number): number {
+  forgetUpTo(seq: number, forgotten?: (message: Message) => void): number {
     let cost = 0;
-    for (; this.base < seq && this.#kept.length > 0; this.base++)
-      cost += costOf(this.#kept.shift() as Message);
+    for (; this.base < seq && this.#kept.length > 0; this.base++) {
+      const message = this.#kept.shift() as Message;
+      cost += costOf(message);
+      forgotten?.(message);
+    }
     return cost;
   }
 

@@ -68,8 +68,8 @@ export class ReceiveWindow {
     return this.delivered < Math.min(this.received, limit) ? this.messages.at(++this.delivered) : undefined;
   }
 
-  forgetUpTo(seq: number): void {
-    this.messages.forgetUpTo(Math.min(seq, this.delivered));
+  forgetUpTo(seq: number, forgotten?: (message: Message) => void): void {
+    this.messages.forgetUpTo(Math.min(seq, this.delivered), forgotten);
   }
 
   /** The sender wants an acknowledgement now, and another once the gaps up to `seq` are filled. */

@@ -8,6 +8,7 @@ import type { View } from '../../lib/core/view.js';
 import type { NakackHeader } from './nakack-header.js';
 import { isObstructed, type WindowOptions } from './options.js';
 import { ReceiveWindow } from './receive-window.js';
+import { RepairCopies, withOwnPayload } from './repair-copies.js';
 import { SendWindow } from './send-window.js';
 
 type Header<Type extends keyof NakackHeader = keyof NakackHeader> = VariantOf<NakackHeader, Type>;
@@ -34,6 +35,7 @@ export class ViewMulticasts {
   readonly #streamsById: ReadonlyMap<string, Stream>;
   readonly #own: Stream;
   readonly #sending: SendWindow;
+  readonly #copies = new RepairCopies();
   readonly #deliverOwnSoon: () => void;
   #frozen = false;
   #retired = false;
@@ -200,8 +202,12 @@ export class ViewMulticasts {
   }
 
   #deliver(stream: Stream): void {
-    for (let message; !this.#retired && (message = stream.window.next(stream.limit));) this.stack.up(message);
-    stream.window.forgetUpTo(stream.stable);
+    const { window } = stream;
+    for (let message; !this.#retired && (message = window.next(stream.limit));) {
+      if (stream !== this.#own) window.messages.replace(window.delivered, this.#copies.copyOf(message));
+      this.stack.up(message);
+    }
+    window.forgetUpTo(stream.stable, this.#copies.release);
     const reached = this.#cutReached;
     if (!reached || this.remaining() > 0) return;
     this.#cutReached = undefined;
@@ -230,7 +236,9 @@ export class ViewMulticasts {
   #onAck(from: Stream, stream: Stream, { received, missing }: Header<'ack'>): void {
     stream.window.messages.resend(missing, this.options.window_size, (message, seq) => {
       const header = { type: 'repair', viewId: this.view.id, origin: stream.rank, seq } as const;
-      this.stack.down({ ...message, sender: this.stack.self, to: from.member }, header);
+      // While it waits in a socket, a listener may write to another member's original, and we may reuse its copy.
+      const lasting = stream === this.#own ? message : withOwnPayload(message);
+      this.stack.down({ ...lasting, sender: this.stack.self, to: from.member }, header);
     });
     if (stream !== this.#own || received <= from.acknowledged) return;
     from.acknowledged = received;

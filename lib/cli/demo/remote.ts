@@ -20,10 +20,12 @@ interface Reply {
 /** For a child process: answers its parent's calls, and ends when the parent does. */
 export function serve(methods: Methods): void {
   process.on('disconnect', () => process.exit());
+  // With no callback, a reply that crosses the parent's goodbye would be an uncaught error.
+  const reply = (message: Reply): unknown => process.send?.(message, () => undefined);
   process.on('message', ({ id, method, args }: Request) => {
     new Promise((resolve) => resolve(methods[method]?.(...args))).then(
-      (value) => process.send?.({ id, value } satisfies Reply),
-      (error: unknown) => process.send?.({ id, error: messageOf(error) } satisfies Reply),
+      (value) => reply({ id, value }),
+      (error: unknown) => reply({ id, error: messageOf(error) }),
     );
   });
 }

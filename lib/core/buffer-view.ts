@@ -1,0 +1,4 @@
+type ViewConstructor = new (memory: ArrayBufferLike, offset: number, length: number) => Buffer;
+
+/** What `subarray` makes. Called directly, on memory that was looked up once, it takes a third of the time. */
+export const BufferView = (Buffer as unknown as { [Symbol.species]: ViewConstructor })[Symbol.species];
