@@ -1,4 +1,4 @@
-import { suggest } from '../config/index.js';
+import { suggest } from '../config/suggest.js';
 import { QuorateError } from '../core/errors.js';
 import { limits } from '../core/limits.js';
 import type { Member } from '../core/member.js';

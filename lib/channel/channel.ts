@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import { suggest } from '../config/index.js';
+import { suggest } from '../config/suggest.js';
 import type { Env } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { checkName } from '../core/names.js';

@@ -1,19 +1,15 @@
 #!/usr/bin/env node
 import { Command, InvalidArgumentError, Option } from 'commander';
 import type { LevelWithSilent } from 'pino';
-import { builtIns } from '../built-in.js';
 import type { Address } from '../core/address.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { printable } from '../core/printable.js';
 import { stderrLogger } from '../runtime/env.js';
 import { description, version } from '../version.js';
-import { check } from './check.js';
-import { demo } from './demo/demo.js';
 import { addLogCommand } from './log/command.js';
 import { addOperatorCommands } from './operate/commands.js';
 import { adminOption } from './operate/flags.js';
 import { loadPlugins } from './plugins.js';
-import { run } from './run.js';
 import { WITHOUT_SECRETS } from './usage-errors.js';
 import { addZkCommand } from './zk/command.js';
 
@@ -23,6 +19,7 @@ interface StackFlags {
   readonly admin?: Address;
 }
 
+// A command imports its work when it runs, so that a server does not hold the code of the others.
 const program = new Command('quorate')
   .version(version)
   .description(description)
@@ -62,7 +59,10 @@ program
   .command('demo')
   .description('start three members, kill the leader, and check that nothing is lost')
   .addOption(new Option('--stack <name>', 'the ready stack to run').choices(['raft', 'zab']).default('raft'))
-  .action(({ stack }: { stack: string }) => demo(stack, say));
+  .action(async ({ stack }: { stack: string }) => {
+    const { demo } = await import('./demo/demo.js');
+    await demo(stack, say);
+  });
 
 program
   .command('zk-server')
@@ -85,6 +85,8 @@ commandOnStack('check')
   .description('print what a stack resolves to, or what is wrong with it')
   .option('--json', 'print it as a JSON stack')
   .action(async (stack: string, flags: StackFlags & { json?: boolean }) => {
+    const { builtIns } = await import('../built-in.js');
+    const { check } = await import('./check.js');
     const { layers } = await loadPlugins(flags.import ?? []);
     const definitions = [...builtIns.layers, ...layers];
     const { output, warnings } = check(stack, { definitions, properties: flags.D, json: flags.json });
@@ -106,6 +108,7 @@ commandOnStack('run')
       stack: string,
       flags: StackFlags & { name?: string; cluster?: string; logLevel: LevelWithSilent },
     ) => {
+      const { run } = await import('./run.js');
       const { layers, machines } = await loadPlugins(flags.import ?? []);
       const logger = stderrLogger(flags.logLevel);
       await run(

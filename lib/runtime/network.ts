@@ -11,7 +11,6 @@ import type {
   Network,
   TlsOptions,
 } from '../core/env.js';
-import { bindDatagrams } from './datagrams.js';
 import { addressesOf, recordsOf } from './dns.js';
 import { interfaces } from './interfaces.js';
 import { connectSecurely, createSecureServer } from './tls.js';
@@ -169,7 +168,7 @@ export const realNetwork: Network = {
   resolve: (host, done) => void addressesOf(host).then(done),
   lookUp: addressesOf,
   queryDns: (query, done) => void recordsOf(query).then(done),
-  bind: bindDatagrams,
+  bind: async (options, events) => (await import('./datagrams.js')).bindDatagrams(options, events),
   interfaces,
   hostName: hostname,
 };

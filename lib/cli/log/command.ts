@@ -3,7 +3,6 @@ import { messageOf, QuorateError } from '../../core/errors.js';
 import { realDisk } from '../../runtime/disk.js';
 import { DAMAGE_CURE } from '../../storage/errors.js';
 import type { Depth } from './examination.js';
-import { contentLines, findingLines, intactLine } from './text.js';
 
 const EXIT = { intact: 0, damaged: 1, unchecked: 2 } as const;
 
@@ -25,6 +24,7 @@ function parseRange(text: string): Depth['records'] {
 async function report(path: string, depth: Depth, json: boolean | undefined): Promise<void> {
   try {
     const { examine } = await import('./examine.js');
+    const { contentLines, findingLines, intactLine } = await import('./text.js');
     const found = await examine(realDisk, path, depth);
     const isDamaged = found.damage.length > 0;
     const lines = depth.chunks ? (isDamaged ? [] : [intactLine(found)]) : contentLines(found);

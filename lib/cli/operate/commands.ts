@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { formatAddress, type Address } from '../../core/address.js';
-import { backup, type BackupFlags } from './backup.js';
+import type { BackupFlags } from './backup.js';
 import {
   addressArgument,
   addressOption,
@@ -9,10 +9,9 @@ import {
   withCallFlags,
   type CallFlags,
 } from './flags.js';
-import { changeMembers, force, listMembers, type MemberFlags } from './members.js';
+import type { MemberFlags } from './members.js';
 import { conclude, EXIT } from './output.js';
-import { restore, type RestoreFlags } from './restore.js';
-import { status } from './status.js';
+import type { RestoreFlags } from './restore.js';
 
 const LOOK_SECONDS = 5;
 const WORK_SECONDS = 30;
@@ -30,7 +29,9 @@ function addMembersCommand(program: Command): void {
     );
   atOneMember(members, 'list', LOOK_SECONDS)
     .description('list the members, and say which of them vote')
-    .action((flags: MemberFlags) => conclude(flags, () => listMembers(flags)));
+    .action((flags: MemberFlags) =>
+      conclude(flags, async () => (await import('./members.js')).listMembers(flags)),
+    );
   for (const [command, description] of [
     ['add', 'give a vote to a running member, once it has caught up'],
     ['remove', 'take the vote from a live or a dead member'],
@@ -38,18 +39,20 @@ function addMembersCommand(program: Command): void {
     atOneMember(members, `${command} <name>`, WORK_SECONDS)
       .description(description)
       .action((name: string, flags: MemberFlags) =>
-        conclude(flags, () => changeMembers({ command, name }, flags)),
+        conclude(flags, async () => (await import('./members.js')).changeMembers({ command, name }, flags)),
       );
   }
   atOneMember(members, 'transfer [name]', WORK_SECONDS)
     .description('hand the lead to that voter, or to any other')
     .action((name: string | undefined, flags: MemberFlags) =>
-      conclude(flags, () => changeMembers({ command: 'transfer', name }, flags)),
+      conclude(flags, async () =>
+        (await import('./members.js')).changeMembers({ command: 'transfer', name }, flags),
+      ),
     );
   atOneMember(members, 'force', WORK_SECONDS)
     .description('go on without a majority that is lost for good')
     .option('--accept-data-loss', 'do it. Without this it only says what may be lost')
-    .action((flags: MemberFlags) => conclude(flags, () => force(flags)));
+    .action((flags: MemberFlags) => conclude(flags, async () => (await import('./members.js')).force(flags)));
 }
 
 /** `takingStack` gives a command the argument and flags that `run` has for its stack. */
@@ -66,7 +69,9 @@ export function addOperatorCommands(program: Command, takingStack: (command: Com
       `\nExits with 0 if the cluster is healthy, ${EXIT.unhealthy} if not, and 1 if nobody answers.`,
     )
     .action((addresses: Address[], flags: CallFlags) =>
-      conclude(flags, () => status(addresses.length > 0 ? addresses : [DEFAULT_ADDRESS], flags)),
+      conclude(flags, async () =>
+        (await import('./status.js')).status(addresses.length > 0 ? addresses : [DEFAULT_ADDRESS], flags),
+      ),
     );
 
   addMembersCommand(program);
@@ -75,7 +80,9 @@ export function addOperatorCommands(program: Command, takingStack: (command: Com
     .description("write a running cluster's replicated state to a file")
     .option('--local', 'take what this member has applied, which needs no quorum')
     .option('--overwrite', 'replace the file if it exists')
-    .action((file: string, flags: BackupFlags) => conclude(flags, () => backup(file, flags)));
+    .action((file: string, flags: BackupFlags) =>
+      conclude(flags, async () => (await import('./backup.js')).backup(file, flags)),
+    );
 
   takingStack(program.command('restore').argument('<file>', 'the backup'))
     .description("put a backup into a new member's empty data directory")
@@ -88,6 +95,6 @@ export function addOperatorCommands(program: Command, takingStack: (command: Com
       '\nFor a ZooKeeper server, give its zoo.cfg as the stack. The name must end in .cfg.',
     )
     .action((file: string, stack: string, flags: RestoreFlags) =>
-      conclude(flags, () => restore(file, stack, flags)),
+      conclude(flags, async () => (await import('./restore.js')).restore(file, stack, flags)),
     );
 }
