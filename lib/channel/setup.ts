@@ -1,10 +1,13 @@
-import { loadStack, suggest, type Properties, type StackSource } from '../config/index.js';
+import type { Properties, StackSource } from '../config/index.js';
+import { loadStack } from '../config/load.js';
+import { suggest } from '../config/suggest.js';
 import { randomId, type Env, type Logger } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { isLayerDefinition, type ConfiguredLayer, type LayerDefinition } from '../core/layer.js';
 import { checkName } from '../core/names.js';
 import type { MachineFactories } from '../core/replication.js';
 import { realEnv } from '../runtime/env.js';
+import { checkVariants } from '../wire/codec.js';
 import { checkKeys } from './arguments.js';
 import { checkSharedState, type SharedState } from './state-exchange.js';
 import { hostedMachine, type StateMachines } from './state-machine.js';
@@ -71,6 +74,9 @@ export function setUp(source: StackSource, options: ChannelOptions, builtIns: Bu
     // A simulated run must not depend on the machine that runs it.
     environment: options.env ? {} : process.env,
   });
+  for (const { definition } of layers) {
+    if (definition.header && !builtIns.layers.includes(definition)) checkVariants(definition.header);
+  }
   const name = loaded.name ?? `member-${randomId(world.random).slice(0, 8)}`;
   checkName('The name of a member', name);
   const log = (options.logger ?? world.log).child({ member: name });

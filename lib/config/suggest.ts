@@ -1,4 +1,4 @@
-import { distance } from 'fastest-levenshtein';
+import { packages } from '../core/packages.js';
 
 /** Case and separators are the commonest slips, so they cost nothing. */
 const simplify = (name: string) => name.toLowerCase().replace(/[\s_.-]/g, '');
@@ -8,6 +8,7 @@ const MIN_PART_LENGTH = 3;
 
 /** The candidate that `name` most likely stands for, if any is near enough to be worth saying. */
 export function suggest(name: string, candidates: Iterable<string>): string | undefined {
+  const { distance } = packages.levenshtein();
   const written = simplify(name);
   const ranked = [...candidates]
     .map((candidate) => ({ candidate, simple: simplify(candidate) }))

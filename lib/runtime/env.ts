@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import { pino, type LevelWithSilent } from 'pino';
+import type { LevelWithSilent } from 'pino';
 import type { Clock, Env, Logger, Random } from '../core/env.js';
+import { packages } from '../core/packages.js';
 import { realDisk } from './disk.js';
 import { realNetwork } from './network.js';
 
@@ -17,7 +18,7 @@ const realClock: Clock = {
 const realRandom: Random = { fraction: () => Math.random(), bytes: (length) => randomBytes(length) };
 
 export const stderrLogger = (level: LevelWithSilent): Logger =>
-  pino({ name: 'quorate', level }, process.stderr);
+  packages.pino()({ name: 'quorate', level }, process.stderr);
 
 export const realEnv = (log: Logger = stderrLogger('warn')): Env => ({
   clock: realClock,

@@ -1,8 +1,8 @@
 import type { X509Certificate } from 'node:crypto';
 import type { Server, Socket } from 'node:net';
-import { connect, createServer } from 'node:tls';
 import type { Address } from '../core/address.js';
 import type { TlsOptions } from '../core/env.js';
+import { packages } from '../core/packages.js';
 
 const HANDSHAKE_TIMEOUT_MS = 10_000;
 
@@ -29,11 +29,13 @@ export function createSecureServer(
     rejectUnauthorized: clientAuth === 'need',
   };
   return (
-    createServer(settings, (socket) => {
-      const certificate = socket.getPeerX509Certificate();
-      if (certificate && !socket.authorized) socket.destroy();
-      else accept(socket, certificate && subjectOf(certificate));
-    })
+    packages
+      .tls()
+      .createServer(settings, (socket) => {
+        const certificate = socket.getPeerX509Certificate();
+        if (certificate && !socket.authorized) socket.destroy();
+        else accept(socket, certificate && subjectOf(certificate));
+      })
       // A handshake that has not finished must not keep a closed server's process alive.
       .on('connection', (socket: Socket) => socket.unref())
       .on('tlsClientError', (_error, socket) => socket.destroy())
@@ -45,13 +47,16 @@ export function connectSecurely(
   { sharedKeys, anyName, ...options }: TlsOptions,
 ): Socket {
   const [shared] = sharedKeys ?? [];
-  return connect({
-    ...options,
-    ...(anyName && { checkServerIdentity: () => undefined }),
-    ...(shared && { ...WITH_SHARED_KEY, pskCallback: () => ({ identity: shared.id, psk: shared.key }) }),
-    // Said here, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn it off.
-    rejectUnauthorized: true,
-    host,
-    port,
-  }).setNoDelay();
+  return packages
+    .tls()
+    .connect({
+      ...options,
+      ...(anyName && { checkServerIdentity: () => undefined }),
+      ...(shared && { ...WITH_SHARED_KEY, pskCallback: () => ({ identity: shared.id, psk: shared.key }) }),
+      // Said here, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn it off.
+      rejectUnauthorized: true,
+      host,
+      port,
+    })
+    .setNoDelay();
 }

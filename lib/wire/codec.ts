@@ -1,5 +1,8 @@
-import avro from 'avsc';
+import type avro from 'avsc';
+import { packages } from '../core/packages.js';
 import type { Field, Fields, Nullable, ValueOf, VariantOf, Variants } from '../core/schema.js';
+
+const { Type } = packages.avsc();
 
 export interface Codec<T> {
   encode(value: T): Buffer;
@@ -32,7 +35,7 @@ function boundedArray(items: avro.Type): avro.Type {
     return values;
   };
   // An avsc type is frozen, so the reader is overridden on an object that inherits from it.
-  const array = avro.Type.forSchema({ type: 'array', items });
+  const array = Type.forSchema({ type: 'array', items });
   return Object.create(array, { _read: { value: _read } }) as avro.Type;
 }
 
@@ -42,15 +45,21 @@ const isNullable = (field: Fields | Nullable<Field>): field is Nullable<Field> =
 function recordType(fields: Fields, tag?: string): avro.Type {
   const all = Object.entries(fields).map(([name, field]) => ({ name, type: avroType(field) }));
   if (tag !== undefined) {
-    all.unshift({ name: 'type', type: avro.Type.forSchema({ type: 'enum', symbols: [tag] } as avro.Schema) });
+    all.unshift({ name: 'type', type: Type.forSchema({ type: 'enum', symbols: [tag] } as avro.Schema) });
   }
-  return avro.Type.forSchema({ type: 'record', fields: all } as avro.Schema);
+  return Type.forSchema({ type: 'record', fields: all } as avro.Schema);
+}
+
+/** avsc compiles several functions for each record, and a member never meets most of the records that are declared. */
+function lazyRecordType(fields: Fields, tag?: string): () => avro.Type {
+  let type: avro.Type | undefined;
+  return () => (type ??= recordType(fields, tag));
 }
 
 function avroType(field: Field): avro.Type {
-  if (typeof field === 'string') return avro.Type.forSchema(field);
+  if (typeof field === 'string') return Type.forSchema(field);
   if (isArray(field)) return boundedArray(avroType(field[0]));
-  if (isNullable(field)) return avro.Type.forSchema(['null', avroType(field['?'])] as avro.Schema);
+  if (isNullable(field)) return Type.forSchema(['null', avroType(field['?'])] as avro.Schema);
   return recordType(field);
 }
 
@@ -82,21 +91,26 @@ function decodeAt(type: avro.Type, bytes: Buffer, offset: number): unknown {
 }
 
 export function recordCodec<const F extends Fields>(fields: F): Codec<ValueOf<F>> {
-  const type = recordType(fields);
+  const type = lazyRecordType(fields);
   return {
-    encode: (value) => encodeAt(type, value, 0),
-    decode: (bytes) => decodeAt(type, bytes, 0) as ValueOf<F> | undefined,
+    encode: (value) => encodeAt(type(), value, 0),
+    decode: (bytes) => decodeAt(type(), bytes, 0) as ValueOf<F> | undefined,
   };
+}
+
+/** Throws now what the codec of a faulty declaration would throw on first use. */
+export function checkVariants(variants: Variants): void {
+  for (const [tag, fields] of Object.entries(variants)) recordType(fields, tag);
 }
 
 /** One byte for the variant's place in the declaration, then its record. */
 export function variantCodec<const V extends Variants>(variants: V): Codec<VariantOf<V>> {
-  const types = Object.entries(variants).map(([tag, fields]) => recordType(fields, tag));
+  const types = Object.entries(variants).map(([tag, fields]) => lazyRecordType(fields, tag));
   const places = new Map<unknown, number>(Object.keys(variants).map((tag, place) => [tag, place]));
   return {
     encode(value) {
       const place = places.get(value.type) ?? -1;
-      const type = types[place];
+      const type = types[place]?.();
       if (!type)
         throw new TypeError(`"${String(value.type)}" is none of ${Object.keys(variants).join(', ')}`);
       const bytes = encodeAt(type, value, 1);
@@ -104,7 +118,7 @@ export function variantCodec<const V extends Variants>(variants: V): Codec<Varia
       return bytes;
     },
     decode(bytes) {
-      const type = types[bytes[0] ?? -1];
+      const type = types[bytes[0] ?? -1]?.();
       return type && (decodeAt(type, bytes, 1) as VariantOf<V> | undefined);
     },
   };

@@ -4,7 +4,7 @@ import { variantCodec, type Codec } from './codec.js';
 
 const codecs = new WeakMap<Variants, Codec<VariantOf<Variants>>>();
 
-/** Compiled once per declaration, however many channels use it. */
+/** Made once per declaration, however many channels use it. */
 export function headerCodecOf({ header }: LayerDeclaration): Codec<VariantOf<Variants>> | undefined {
   if (header && !codecs.has(header)) codecs.set(header, variantCodec(header));
   return header && codecs.get(header);

@@ -1,7 +1,7 @@
 import { createPrivateKey, type KeyObject, X509Certificate } from 'node:crypto';
-import { createSecureContext, getCiphers } from 'node:tls';
 import type { TlsOptions } from '../../core/env.js';
 import { messageOf, type QuorateError } from '../../core/errors.js';
+import { packages } from '../../core/packages.js';
 import type { Entries } from './entries.js';
 import type { Entry } from './entry.js';
 import { readConfigFile } from './files.js';
@@ -22,7 +22,7 @@ export function readTls(entries: Entries): TlsOptions {
     throw entries.missing('ssl.trustStore.location', cure);
   }
   try {
-    createSecureContext(tls);
+    packages.tls().createSecureContext(tls);
   } catch (cause) {
     throw entries.error(
       `OpenSSL refuses the ssl.* settings (${messageOf(cause)}). Check the key and suites.`,
@@ -150,5 +150,5 @@ function openSslName(suite: string): string | undefined {
         .replace('POLY1305_SHA256', 'POLY1305')
         .replaceAll('_', '-')
     : suite;
-  return getCiphers().includes(name.toLowerCase()) ? name.toUpperCase() : undefined;
+  return packages.tls().getCiphers().includes(name.toLowerCase()) ? name.toUpperCase() : undefined;
 }
