@@ -181,6 +181,15 @@ describe("a user's layer", () => {
   const stackOf = (layer) => withLayer(stackWith('tcp', {}), 'FRAG', layer);
 
   it(
+    'is refused on opening if its header has an unknown type',
+    once(async (sim) => {
+      const layers = [defineLayer({ name: 'STAMP', header: { stamp: { ttl: 'integer' } } }, () => ({}))];
+      const error = await rejection(sim.open(stackOf({ protocol: 'STAMP' }), { name: 'A', layers }));
+      expect(error.message).to.include('integer');
+    }),
+  );
+
+  it(
     'gets its options checked, and its header carried',
     once(async (sim) => {
       const seen = [];
