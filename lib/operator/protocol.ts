@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from '../core/zod.js';
 import { FRAME_PREFIX_BYTES, sealFrame } from '../wire/frame.js';
 import { CONTROL } from '../wire/message.js';
 
