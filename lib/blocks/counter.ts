@@ -21,6 +21,8 @@ const asNumber = (result: Result): number => result as number;
 /** A whole number that all members share. It starts at 0, and counters of the same name are the same counter. */
 export class Counter {
   readonly #client: MachineClient;
+  /** Most counters are raised by the same amount every time. */
+  #lastAdd: { readonly delta: number; readonly bytes: Buffer } | undefined;
 
   constructor(
     channel: HostsMachines,
@@ -32,8 +34,7 @@ export class Counter {
 
   /** Resolves to the new value. */
   add(delta = 1, options?: CommandOptions): Promise<number> {
-    const encode = (): Buffer => counterCommand.encode({ type: 'add', name: this.name, delta: whole(delta) });
-    return this.#client.call(COUNTERS, 'command', encode, asNumber, options);
+    return this.#client.call(COUNTERS, 'command', () => this.#addCommand(delta), asNumber, options);
   }
 
   get(options?: ReadOptions): Promise<number> {
@@ -55,5 +56,12 @@ export class Counter {
         value: whole(value),
       });
     return this.#client.call(COUNTERS, 'command', encode, Boolean, options);
+  }
+
+  #addCommand(delta: number): Buffer {
+    if (this.#lastAdd?.delta === delta) return this.#lastAdd.bytes;
+    const bytes = counterCommand.encode({ type: 'add', name: this.name, delta: whole(delta) });
+    this.#lastAdd = { delta, bytes };
+    return bytes;
   }
 }

@@ -157,6 +157,7 @@ export interface ClientConnection extends IncomingConnection {
 }
 
 export interface ConnectionEvents {
+  /** On a connection that we dialled, the chunk may be overwritten once this returns. */
   data(chunk: Buffer): void;
   drain(): void;
   /** `refused`: nothing listens there. `ended`: the peer closed it. `untrusted`: TLS failed. `failed`: any other cause. */

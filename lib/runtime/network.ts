@@ -21,6 +21,9 @@ const WRITE_BUFFER_BYTES = 256 * 1024;
 /** How long a closed connection may take to hand its last bytes to the system. */
 const LINGER_MS = 1000;
 
+/** Saves an allocation for each read. Node offers that only on sockets that we dial. */
+const readBuffer = Buffer.allocUnsafeSlow(256 * 1024);
+
 type CloseCause = Parameters<ConnectionEvents['closed']>[0];
 
 const CLOSE_CAUSES: Readonly<Record<string, CloseCause>> = {
@@ -69,9 +72,13 @@ class SocketConnection implements Connection {
     else this.socket.resume();
   }
 
+  received(chunk: Buffer): void {
+    this.#events?.data(chunk);
+  }
+
   #listen(): this {
     this.socket
-      .on('data', (chunk: Buffer) => this.#events?.data(chunk))
+      .on('data', (chunk: Buffer) => this.received(chunk))
       .on('drain', () => this.#events?.drain())
       .on('end', () => this.#closed('ended'))
       .on('error', (error) => this.#closed(causeOf(error), error));
@@ -160,10 +167,19 @@ export const realNetwork: Network = {
     return listenOn(tls ? createSecureServer(tls, take) : createServer({ noDelay: true }, take), address);
   },
 
-  connect: ({ host, port }, events, tls) =>
-    new SocketConnection(
-      tls ? connectSecurely({ host, port }, tls) : connect({ host, port, noDelay: true }),
-    ).reportTo(events),
+  connect({ host, port }, events, tls) {
+    const onread = {
+      buffer: readBuffer,
+      callback(length: number): boolean {
+        connection.received(readBuffer.subarray(0, length));
+        return true;
+      },
+    };
+    const connection: SocketConnection = new SocketConnection(
+      tls ? connectSecurely({ host, port }, tls) : connect({ host, port, noDelay: true, onread }),
+    );
+    return connection.reportTo(events);
+  },
 
   resolve: (host, done) => void addressesOf(host).then(done),
   lookUp: addressesOf,

@@ -27,29 +27,32 @@ export const lastIndexOf = (record: LogRecord): number => record.index + record.
 
 export const endOf = (record: LogRecord): Position => ({ term: record.term, index: lastIndexOf(record) });
 
-/** The bytes to write at `start`, up to which the file must have been synced. */
-export function encodeFrames(records: readonly LogRecord[], start: number, salt: number): Buffer {
-  const bytes = Buffer.allocUnsafe(records.reduce((sum, record) => sum + frameBytes(record), 0));
-  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  let at = 0;
-  for (const record of records) {
-    const end = at + frameBytes(record);
-    view.setUint32(at + OFFSET, start + at, true);
-    view.setUint32(at + SYNCED, start, true);
-    view.setUint32(at + DATA_LENGTH, record.data.length, true);
-    view.setUint32(at + COUNT, record.count, true);
-    view.setFloat64(at + INDEX, record.index, true);
-    view.setFloat64(at + TERM, record.term, true);
-    view.setFloat64(at + TIME, record.time, true);
-    view.setUint8(at + KIND, record.kind);
-    bytes.set(record.data, at + HEADER_BYTES);
-    view.setUint32(at + CHECKSUM, checksum(bytes.subarray(at + OFFSET, end), salt), true);
-    at = end;
-  }
-  return bytes;
+function encodeHeader(record: LogRecord, offset: number, synced: number, salt: number): Buffer {
+  const header = Buffer.allocUnsafe(HEADER_BYTES);
+  header.writeUInt32LE(offset, OFFSET);
+  header.writeUInt32LE(synced, SYNCED);
+  header.writeUInt32LE(record.data.length, DATA_LENGTH);
+  header.writeUInt32LE(record.count, COUNT);
+  header.writeDoubleLE(record.index, INDEX);
+  header.writeDoubleLE(record.term, TERM);
+  header.writeDoubleLE(record.time, TIME);
+  header.writeUInt8(record.kind, KIND);
+  header.writeUInt32LE(checksum(record.data, checksum(header.subarray(OFFSET), salt)), CHECKSUM);
+  return header;
 }
 
-export const encodeSeal = (start: number, salt: number): Buffer => encodeFrames([seal], start, salt);
+/** The parts to write at `start`, up to which the file must have been synced. The records' data is not copied. */
+export function encodeFrames(records: readonly LogRecord[], start: number, salt: number): Buffer[] {
+  const parts: Buffer[] = [];
+  let offset = start;
+  for (const record of records) {
+    parts.push(encodeHeader(record, offset, start, salt), record.data);
+    offset += frameBytes(record);
+  }
+  return parts;
+}
+
+export const encodeSeal = (start: number, salt: number): Buffer => encodeHeader(seal, start, start, salt);
 
 function decodeFrame(
   bytes: Buffer,

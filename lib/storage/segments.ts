@@ -129,10 +129,11 @@ export class Segments {
   async #write(open: OpenSegment, records: readonly LogRecord[]): Promise<void> {
     const { file, segment } = open;
     const frames = encodeFrames(records, segment.length, segment.salt);
-    const end = segment.length + frames.length;
-    const fillsAhead = end > open.fileSize && frames.length <= SMALL_WRITE_BYTES;
+    const bytes = records.reduce((sum, record) => sum + frameBytes(record), 0);
+    const end = segment.length + bytes;
+    const fillsAhead = end > open.fileSize && bytes <= SMALL_WRITE_BYTES;
     const zeros = ZEROS.subarray(0, fillsAhead ? Math.max(0, this.#segmentBytes - end) : 0);
-    await writeFully(file, segment.length, [frames, zeros]);
+    await writeFully(file, segment.length, [...frames, zeros]);
     await file.sync();
     open.fileSize = Math.max(open.fileSize, end + zeros.length);
     segment.length = end;

@@ -39,6 +39,13 @@ export class BatchWriter {
     return batch;
   }
 
+  /** As `take`, but the next `add` overwrites the bytes. So one slab does for all batches. */
+  lend(): Buffer {
+    const batch = this.take();
+    this.#start = this.#end = 0;
+    return batch;
+  }
+
   #moveToNewSlab(needed: number): void {
     const pending = this.#end - this.#start;
     const usual = Math.min(this.maxBytes, Math.max(SMALLEST_SLAB_BYTES, this.#slab.length * 4));

@@ -42,12 +42,15 @@ function boundedArray(items: avro.Type): avro.Type {
 const isArray = (field: Field): field is readonly [Field] => Array.isArray(field);
 const isNullable = (field: Fields | Nullable<Field>): field is Nullable<Field> => '?' in field;
 
+let recordCount = 0;
+
 function recordType(fields: Fields, tag?: string): avro.Type {
   const all = Object.entries(fields).map(([name, field]) => ({ name, type: avroType(field) }));
   if (tag !== undefined) {
     all.unshift({ name: 'type', type: Type.forSchema({ type: 'enum', symbols: [tag] } as avro.Schema) });
   }
-  return Type.forSchema({ type: 'record', fields: all } as avro.Schema);
+  // avsc puts the name into the code that it generates. Records with equal code would share V8's type feedback.
+  return Type.forSchema({ type: 'record', name: `Record${++recordCount}`, fields: all } as avro.Schema);
 }
 
 /** avsc compiles several functions for each record, and a member never meets most of the records that are declared. */

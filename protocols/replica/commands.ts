@@ -45,8 +45,7 @@ export class Commands {
     const keyed = key !== undefined;
     const entry = keyed ? withKey(key, call.bytes) : call.bytes;
     if (!this.#batch.fits(entry.length) || this.#batch.count === MAX_BATCH_COMMANDS) this.seal();
-    const known = this.#targets.findIndex((target) => target.machine === machine && target.keyed === keyed);
-    this.#batch.add(known >= 0 ? known : this.#targets.push({ machine, keyed }) - 1, entry);
+    this.#batch.add(this.#tagOf(machine, keyed), entry);
     this.calls.push(call);
     this.#bytes += costOf(call);
     this.numbered++;
@@ -65,7 +64,8 @@ export class Commands {
       seen: this.settled,
       targets: this.#targets,
     } as const;
-    this.#proposals.push({ ...proposalOf(head, count, this.#batch.take()), lastSeq: this.numbered });
+    const { data } = proposalOf(head, count, this.#batch.lend());
+    this.#proposals.push({ data, count, lastSeq: this.numbered });
     this.#targets = [];
   }
 
@@ -87,5 +87,10 @@ export class Commands {
       this.#offered = Math.max(0, this.#offered - 1);
     }
     return call;
+  }
+
+  #tagOf(machine: string, keyed: boolean): number {
+    const known = this.#targets.findIndex((target) => target.machine === machine && target.keyed === keyed);
+    return known >= 0 ? known : this.#targets.push({ machine, keyed }) - 1;
   }
 }

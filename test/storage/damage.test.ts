@@ -45,7 +45,7 @@ describe('storage with torn or damaged files', () => {
   it('does not take the bytes of a command for frames of its own', async () => {
     const synced = await dieBeforeSync((start) => {
       const inside = start + frameBytes(record(4, { data: '' }));
-      const lookalike = encodeFrames([record(5)], inside, 0);
+      const lookalike = Buffer.concat(encodeFrames([record(5)], inside, 0));
       return [record(4, { data: Buffer.concat([lookalike, encodeSeal(inside + lookalike.length, 0)]) })];
     });
     await zero(bytesOf(synced), bytesOf(synced) + 4);
@@ -156,7 +156,7 @@ describe('storage with nonsense behind a good checksum', () => {
       SEGMENT,
       async () => {
         const [{ salt }] = (await readManifest(directory)).segments;
-        await bench.writeFile(SEGMENT, encodeFrames([{ ...record(1), term: NaN }], 0, salt));
+        await bench.writeFile(SEGMENT, Buffer.concat(encodeFrames([{ ...record(1), term: NaN }], 0, salt)));
       },
     ],
     [

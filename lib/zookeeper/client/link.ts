@@ -115,7 +115,7 @@ export class Link {
     try {
       this.#connection = env.network.connect(
         { host: ip, port },
-        { data: (chunk) => this.#receive(chunk), drain: () => undefined, closed },
+        { data: (chunk) => this.#receive(Buffer.from(chunk)), drain: () => undefined, closed },
         tls && { ...tls, servername: tls.servername ?? (isIP(host) ? undefined : host) },
       );
     } catch (error) {

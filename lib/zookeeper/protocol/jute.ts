@@ -1,5 +1,7 @@
 /* Jute, ZooKeeper's encoding: big-endian, and a count before each string, buffer or vector. Count -1 is null. */
 
+import { BufferView } from '../../core/buffer-view.js';
+
 export class MalformedError extends Error {
   override readonly name = 'MalformedError';
 }
@@ -162,7 +164,7 @@ export class JuteWriter {
   }
 
   take(): Buffer {
-    const bytes = this.#slab.subarray(this.#start, this.#end);
+    const bytes = new BufferView(this.#view.buffer, this.#view.byteOffset + this.#start, this.length);
     this.#start = this.#end;
     if (this.#slab.length > MAX_KEPT_BYTES)
       [this.#slab, this.#view, this.#start, this.#end] = [EMPTY, EMPTY_VIEW, 0, 0];

@@ -1,4 +1,5 @@
 import { Op, Status } from '../protocol/codes.js';
+import { JuteWriter } from '../protocol/jute.js';
 import { LOCAL, liveServers } from '../state/commands.js';
 import { STATUS_OFFSET } from '../state/machine.js';
 import { createsEphemeral, readOperation } from '../state/operations.js';
@@ -9,6 +10,8 @@ export type Role = 'standalone' | 'leader' | 'follower' | 'observer' | 'read-onl
 
 export type Processor = (request: Request) => void;
 type Stage = (next: Processor) => Processor;
+
+const commands = new JuteWriter(32 * 1024);
 
 /** Makes a write into a command that every replica can decide alone: the request, and who made it. */
 const prepare: Stage = (next) => (request) => {
@@ -21,9 +24,9 @@ const prepare: Stage = (next) => (request) => {
     if (request.type === Op.closeSession) request.verdict = Status.ok;
     else if (createsEphemeral(operation)) service.sessions.upgrade(connection, session);
   }
-  const parts = [connection.head, body.source.subarray(opcodeAt, body.position)];
-  if (request.type === Op.reconfig) parts.push(liveServers(service.liveServers));
-  request.bytes = Buffer.concat(parts);
+  commands.raw(connection.head).raw(body.source.subarray(opcodeAt, body.position));
+  if (request.type === Op.reconfig) commands.raw(liveServers(service.liveServers));
+  request.bytes = commands.take();
   next(request);
 };
 
