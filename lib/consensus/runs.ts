@@ -12,7 +12,7 @@ type Runs = ValueOf<typeof runsSchema>;
 /** The link's window covers the network. This covers a follower's slow disk. */
 const MAX_UNACKNOWLEDGED_BYTES = 8 * 2 ** 20;
 /** Below the usual size of a fragment, so that records are not joined here, cut by FRAG and joined again. */
-const MESSAGE_BYTES = 16 * 1024;
+const MESSAGE_BYTES = 32 * 1024;
 /** Keeps the header small. */
 const MESSAGE_RUNS = 32;
 

@@ -40,7 +40,7 @@ export class FrameReader {
   /** Calls `body` for each frame that `chunk` completes. Returns what is wrong, if the stream is unusable. */
   push(chunk: Buffer, body: (body: Buffer) => void): string | undefined {
     const prefix = this.#prefix;
-    for (let offset = 0; ; ) {
+    for (let offset = 0; ;) {
       const part = this.#part;
       const copied = chunk.copy(part, this.#filled, offset);
       offset += copied;

@@ -1,12 +1,9 @@
 import { compile, javaVersions, Jvm } from './jvm.js';
 import { withoutNamespace } from './namespace.js';
 import { withProcesses } from './processes.js';
-import { figuresOf, runWanted, wantedOf } from './workloads.js';
+import { figuresOf, runWanted, wantedOf, warmUpJvms } from './workloads.js';
 
 const MAIN_CLASSES = { JGroups: 'GroupDriver', 'jgroups-raft': 'RaftDriver' };
-
-/** Short turns show the compiler every workload early, so that none of them undoes its work later. */
-const WARM_UP_TURN_MS = 2000;
 
 let versions;
 
@@ -31,20 +28,6 @@ const channelOf = (jvm, index) => ({
   },
 });
 
-async function warmUp(groups, settings) {
-  const turns = groups.flatMap(({ workloads, members }) =>
-    wantedOf(workloads, settings).map(
-      ({ run }) =>
-        (timing) =>
-          run(members, timing),
-    ),
-  );
-  const measureMs = Math.min(WARM_UP_TURN_MS, settings.warmUpMs, settings.jvmWarmUpMs / turns.length);
-  for (const end = performance.now() + settings.jvmWarmUpMs; performance.now() < end;) {
-    for (const turn of turns) await turn({ warmUpMs: 0, measureMs: Math.ceil(measureMs) });
-  }
-}
-
 /**
  * Three JVMs. Each opens a channel for every entry of `stacks`, so that they share one warm-up. An entry has
  * the `file` of a stack in the peer's jars, `edits` to it (see Stacks.java), and its `workloads`.
@@ -60,7 +43,7 @@ export function jgroupsTrial({ system = 'JGroups', group, stacks }) {
       for (const member of members) await member.call('awaitMembers', members.length);
       groups.push({ workloads, members });
     }
-    await warmUp(groups, settings);
+    await warmUpJvms(groups, settings);
     const figures = {};
     for (const { workloads, members } of groups)
       Object.assign(figures, await runWanted(workloads, members, settings));

@@ -6,20 +6,21 @@ import { figuresOf, runWanted } from './workloads.js';
 const DURABLE_STACKS = ['raft', 'zab'];
 
 /** As `withProcesses`, for `size` processes that run a `script` of this folder. */
-export function withScript({ script, size = NAMES.length }, settings, use) {
+export function withScript({ script, size = NAMES.length, nodeFlags = [] }, settings, use) {
   // A secret in the caller's environment would turn every row into a row with a secret.
   const env = { ...process.env, QUORATE_SECRET: undefined };
-  const spawn = () => new Remote(new URL(script, import.meta.url), { execArgv: settings.execArgv, env });
+  const execArgv = [...settings.execArgv, ...nodeFlags];
+  const spawn = () => new Remote(new URL(script, import.meta.url), { execArgv, env });
   return withProcesses(settings, spawn, use, namesOf(size));
 }
 
 /** Processes that run `script`, and after `start` the `workloads`. */
-export function scriptTrial({ script, size, start, workloads, ...description }) {
+export function scriptTrial({ script, size, nodeFlags, start, workloads, ...description }) {
   return {
     ...description,
     figures: figuresOf(workloads),
     launch: (settings) =>
-      withScript({ script, size }, settings, async (members) => {
+      withScript({ script, size, nodeFlags }, settings, async (members) => {
         await start(members, settings);
         return runWanted(workloads, members, settings);
       }),
@@ -40,9 +41,9 @@ export async function formGroup(members, { stack, properties, directory }) {
 }
 
 /** Three members, or `size`, in one group. */
-export function quorateTrial({ stack, group = stack, size, properties, workloads, missing }) {
+export function quorateTrial({ stack, group = stack, properties, ...trial }) {
   const start = (members, { directory }) => formGroup(members, { stack, properties, directory });
-  return scriptTrial({ system: 'Quorate', group, script: 'member.js', size, start, workloads, missing });
+  return scriptTrial({ system: 'Quorate', group, script: 'member.js', start, ...trial });
 }
 
 /** Three processes, each with a TCP connection to the other two. */

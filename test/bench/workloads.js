@@ -4,6 +4,7 @@ import { callAll } from './processes.js';
 import { mean, sum } from './statistics.js';
 
 const SETTLE_MS = 30_000;
+const WARM_UP_TURN_MS = 2000;
 
 /** Resolves once every member has delivered every message, which also leaves the machine quiet for the next load. */
 async function allDelivered(members) {
@@ -59,4 +60,15 @@ export async function runWanted(workloads, members, settings) {
   for (const { run } of wantedOf(workloads, settings))
     Object.assign(figures, await run(members, { warmUpMs, measureMs }, wants));
   return figures;
+}
+
+/** In short turns, which show the compiler every workload early, so that none of them undoes its work later. */
+export async function warmUpJvms(groups, settings) {
+  const turns = groups.flatMap(({ workloads, members }) =>
+    wantedOf(workloads, settings).map(({ run }) => ({ run, members })),
+  );
+  const measureMs = Math.ceil(Math.min(WARM_UP_TURN_MS, settings.jvmWarmUpMs / turns.length));
+  for (const end = performance.now() + settings.jvmWarmUpMs; turns.length > 0 && performance.now() < end;) {
+    for (const { run, members } of turns) await run(members, { warmUpMs: 0, measureMs }, () => false);
+  }
 }

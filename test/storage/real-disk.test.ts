@@ -1,7 +1,7 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { chmodSync, mkdirSync, statSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { chmodSync, constants, mkdirSync, readdirSync, readFileSync, statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { expect } from 'chai';
 import { appendSome, RealBench, record, recordsOf, rejection } from './harness.js';
 
@@ -31,6 +31,23 @@ describe('storage in real files', () => {
     const { log } = await bench.open();
     expect(log.last.index).to.be.at.least(reported);
     expect(recordsOf(log)).to.deep.equal(Array.from({ length: log.last.index }, (_, n) => record(n + 1)));
+  });
+
+  it('has its log open for writes that sync themselves, since no fdatasync follows them', async () => {
+    const { log } = await bench.open();
+    await new Promise((resolve) => {
+      log.onDurable = resolve;
+      appendSome(log, 1);
+    });
+    const segment = join(
+      bench.directory,
+      readdirSync(bench.directory).find((name) => name.startsWith('log-')),
+    );
+    const descriptor = readdirSync('/proc/self/fd').find(
+      (fd) => statSync(`/proc/self/fd/${fd}`, { throwIfNoEntry: false })?.ino === statSync(segment).ino,
+    );
+    const [, flags] = /flags:\s*(\d+)/.exec(readFileSync(`/proc/self/fdinfo/${descriptor}`, 'utf8'));
+    expect(parseInt(flags, 8) & constants.O_DSYNC).to.equal(constants.O_DSYNC);
   });
 
   it('is private to its owner', async () => {

@@ -30,8 +30,10 @@ function readAll(stream, chunkSizes) {
   const reader = new FrameReader(10_000);
   const bodies = [];
   for (let at = 0, turn = 0; at < stream.length;) {
-    const chunk = stream.subarray(at, (at += chunkSizes[turn++ % chunkSizes.length]));
+    const chunk = Buffer.from(stream.subarray(at, (at += chunkSizes[turn++ % chunkSizes.length])));
     const problem = reader.push(chunk, (body) => bodies.push(body));
+    // As a socket's next read would.
+    chunk.fill(0xaa);
     if (problem) return { bodies, problem };
   }
   return { bodies };

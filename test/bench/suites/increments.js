@@ -4,10 +4,11 @@ import { increments, leaderOf } from '../workloads.js';
 
 const STACKS = ['raft', 'zab'];
 const FULL_LOAD = 1024;
+// The lightest comes last, since by itself it makes too few calls to warm a compiler up.
 const LOADS = [
-  { inFlight: 1, goal: 1 },
-  { inFlight: 64, goal: 1.5 },
   { inFlight: FULL_LOAD, goal: 2 },
+  { inFlight: 64, goal: 1.5 },
+  { inFlight: 1, goal: 1 },
 ];
 
 const atLoads = (prefix, loads = LOADS) =>
@@ -46,7 +47,7 @@ export const title = 'Durable increments at the leader';
 
 export const trials = [
   ...STACKS.map((stack) =>
-    quorateTrial({ stack, workloads: [...atLoads(stack, LOADS.slice(0, -1)), fullAndHalfLoad(stack)] }),
+    quorateTrial({ stack, workloads: [fullAndHalfLoad(stack), ...atLoads(stack, LOADS.slice(1))] }),
   ),
   quorateTrial({
     stack: 'raft',
@@ -73,7 +74,7 @@ export const rows = [
       label: `Increments, ${stack.toUpperCase()}, ${inFlight} in flight`,
       key: `${stack}.${inFlight}`,
       peerKey: `raft.${inFlight}`,
-      shortLabel: 'no secret',
+      shortLabel: 'default',
       goal,
       ...throughput,
     })),

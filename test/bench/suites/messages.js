@@ -26,6 +26,12 @@ export const trials = [
     properties: { secret: 'only for the benchmark' },
     workloads: bothSizes('secret.tcp'),
   }),
+  quorateTrial({
+    stack: 'tcp',
+    group: 'tcp with a larger heap',
+    nodeFlags: ['--initial-old-space-size=256'],
+    workloads: bothSizes('heap.tcp'),
+  }),
   quorateTrial({ stack: 'sequencer', workloads: [totalOrder] }),
   quorateTrial({ stack: 'tcp', group: 'remote calls', workloads: [roundTrips('rpc')] }),
   rawTrial({ group: 'round trips', echoes: true, workloads: [roundTrips('raw.rpc')] }),
@@ -60,7 +66,7 @@ const latency = { unit: 'ms', better: 'lower' };
 const multicastRows = ({ name, bytes, goal }) => {
   const compared = { ...deliveries, goal, relativeTo: `raw.${bytes}` };
   return [
-    { label: `Multicast, TCP, ${name}`, key: `tcp.${bytes}`, shortLabel: 'no secret', ...compared },
+    { label: `Multicast, TCP, ${name}`, key: `tcp.${bytes}`, shortLabel: 'default', ...compared },
     { label: `Multicast, UDP, ${name}`, key: `udp.${bytes}`, ...compared },
     {
       label: `Multicast, UDP with mcast_addr, ${name}`,
@@ -71,6 +77,12 @@ const multicastRows = ({ name, bytes, goal }) => {
     {
       label: `Multicast, TCP with a secret, ${name}`,
       key: `secret.tcp.${bytes}`,
+      relativeTo: `tcp.${bytes}`,
+      ...deliveries,
+    },
+    {
+      label: `Multicast, TCP with a larger heap, ${name}`,
+      key: `heap.tcp.${bytes}`,
       relativeTo: `tcp.${bytes}`,
       ...deliveries,
     },

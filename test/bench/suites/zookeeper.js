@@ -4,14 +4,14 @@ import { residentMiB } from '../memory.js';
 import { allServing } from '../next-write.js';
 import { callAll } from '../processes.js';
 import { apacheZooKeeper, zkServer } from '../servers/zookeeper.js';
-import { figuresOf, leaderOf, runWanted, wantedOf } from '../workloads.js';
+import { figuresOf, leaderOf, runWanted, warmUpJvms } from '../workloads.js';
 import { requestRate, withConnections } from '../zookeeper/load.js';
 import { create, getData, setData } from '../zookeeper/requests.js';
 
 const CONNECTIONS = 48;
 const FULL_LOAD = 1024;
-const IDLE_MS = 1000;
-const WARM_UP_TURN_MS = 2000;
+/** V8 gives back the heap that it grew while loading only after some 20 s of quiet. */
+const IDLE_MS = 30_000;
 
 /** Lends `use` connections, and for each the request that `encode` makes for a znode of its own. */
 async function withOwnZnodes(members, count, encode, use) {
@@ -62,17 +62,8 @@ const writes = {
   },
 };
 
-const WORKLOADS = [singleWrites, reads, writes];
-
-/** In short turns, so that the compiler sees every workload early. */
-async function warmUpJvms(members, settings) {
-  const workloads = wantedOf(WORKLOADS, settings);
-  if (workloads.length === 0) return;
-  const measureMs = Math.min(WARM_UP_TURN_MS, settings.jvmWarmUpMs / workloads.length);
-  for (const end = performance.now() + settings.jvmWarmUpMs; performance.now() < end;) {
-    for (const { run } of workloads) await run(members, { warmUpMs: 0, measureMs }, () => false);
-  }
-}
+// Single writes come last, since by themselves they are too few to warm a compiler up.
+const WORKLOADS = [reads, writes, singleWrites];
 
 const trialOf = ({ withMembers, ...kind }) => ({
   ...kind,
@@ -81,9 +72,9 @@ const trialOf = ({ withMembers, ...kind }) => ({
   launch: (settings) =>
     withMembers(settings, async (members) => {
       await allServing(members);
-      await sleep(IDLE_MS);
+      if (settings.wants('zk.memory.idle')) await sleep(IDLE_MS);
       const idle = await residentMiB(members);
-      if (kind.peer) await warmUpJvms(members, settings);
+      if (kind.peer) await warmUpJvms([{ workloads: WORKLOADS, members }], settings);
       return { 'zk.memory.idle': idle, ...(await runWanted(WORKLOADS, members, settings)) };
     }),
 });

@@ -38,6 +38,8 @@ export function messages(run) {
   let floods = plan.windowBytes <= 50_000 && !isCompressed && random.chance(0.3) ? 1 : 0;
   fleet.observers.push(async (channel, hasView) => {
     checker.watch(channel);
+    // A payload is the listener's, so no repair may come from it.
+    channel.on('message', ({ payload }) => payload.fill(0));
     if (!(await hasView)) return;
     run.keepCalling(channel, () => {
       if (random.chance(0.05) && floods-- > 0) return flood(channel);

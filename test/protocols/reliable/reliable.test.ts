@@ -283,3 +283,39 @@ describe('reliable delivery', () => {
     ),
   );
 });
+
+describe('a payload that listeners write to', () => {
+  for (const bytes of [100, 50_000, 200_000]) {
+    it(
+      `is repaired as it was sent, after its sender has died (${bytes} bytes)`,
+      simulated(
+        async (sim) => {
+          const channels = await sim.cluster('tcp');
+          const [a, b, c] = channels;
+          const checker = new GroupChecker();
+          for (const channel of channels) {
+            checker.watch(channel);
+            channel.on('message', ({ payload }) => payload.fill(0));
+          }
+          async function sendThree() {
+            for (let left = 3; left > 0; left--)
+              await Promise.all([checker.send(a, { bytes }), sim.sleep(1)]);
+          }
+          // The copies of these are dropped, so the next ones take their memory.
+          await sendThree();
+          await sim.sleep(300);
+          sim.intercept((packet) => packet.from === 'A' && packet.to === 'C');
+          await sendThree();
+          await sim.sleep(10);
+          const missing = checker.multicastsAt(b) - checker.multicastsAt(c);
+          sim.crash('A');
+          await oneView(sim, [b, c]);
+          expect(missing).to.be.above(0);
+          expect(checker.multicastsAt(c)).to.equal(checker.multicastsAt(b));
+          checker.verify();
+        },
+        { runs: 2 },
+      ),
+    );
+  }
+});
