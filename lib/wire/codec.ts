@@ -50,7 +50,7 @@ function recordType(fields: Fields, tag?: string): avro.Type {
     all.unshift({ name: 'type', type: Type.forSchema({ type: 'enum', symbols: [tag] } as avro.Schema) });
   }
   // avsc puts the name into the code that it generates. Records with equal code would share V8's type feedback.
-  return Type.forSchema({ type: 'record', name: `Record${++recordCount}`, fields: all } as avro.Schema);
+  return Type.forSchema({ type: 'record', name: `Record${++recordCount}`, fields: all });
 }
 
 /** avsc compiles several functions for each record, and a member never meets most of the records that are declared. */
