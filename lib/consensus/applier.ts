@@ -9,10 +9,10 @@ import { namesOf, type Voters } from './voters.js';
 /** How long one turn may go on applying or saving, before heartbeats get theirs. */
 const SLICE_MS = 10;
 /**
- * Applying begins with a slice this short, which doubles while a backlog lasts. So a follower starts its next
+ * Applying begins with a slice of this many records, which doubles while a backlog lasts. So a follower starts its next
  * write first, and the callers that a leader wakes fill the pipeline while it applies the rest.
  */
-const FIRST_SLICE_MS = 0.25;
+const FIRST_SLICE_RECORDS = 1;
 /** Shorter, because the listeners that these steps wake run in the same turn. */
 const FINISH_SLICE_MS = 2;
 const SNAPSHOT_WRITE_BYTES = 2 ** 20;
@@ -46,7 +46,7 @@ export class Applier {
   #postponedBytes = 0;
   /** Those who wait for a snapshot that reaches their index. */
   #wanted: { readonly index: number; ended(error?: unknown): void }[] = [];
-  #sliceMs = FIRST_SLICE_MS;
+  #sliceRecords = FIRST_SLICE_RECORDS;
   readonly #resumeSoon: () => void;
 
   constructor(
@@ -94,15 +94,16 @@ export class Applier {
     if (this.applied === this.committed) return;
 
     const { clock } = this.scope.env;
-    const until = clock.now() + this.#sliceMs;
+    const until = clock.now() + SLICE_MS;
+    let records = 0;
     do {
       const record = this.history.log.recordAt(this.applied + 1);
       invariant(record?.index === this.applied + 1, `Committed index ${this.applied + 1} begins no record.`);
       if (record.kind === RecordKind.commands) this.state.apply(record);
       else if (record.kind === RecordKind.voters) this.#configure(decodeVoters(record));
       this.applied = endOf(record);
-    } while (this.applied < this.committed && clock.now() < until);
-    this.#sliceMs = this.applied < this.committed ? Math.min(2 * this.#sliceMs, SLICE_MS) : FIRST_SLICE_MS;
+    } while (this.applied < this.committed && ++records < this.#sliceRecords && clock.now() < until);
+    this.#sliceRecords = this.applied < this.committed ? 2 * records : FIRST_SLICE_RECORDS;
 
     this.state.reached(this.applied);
     if (this.#isSnapshotDue()) this.#save();

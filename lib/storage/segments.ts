@@ -69,7 +69,7 @@ export class Segments {
     }
   }
 
-  /** Notes, without a sync, that the last write was synced. Damage to it then cannot pass for a torn write. */
+  /** Notes that the last write was synced, so that damage to it cannot pass for a torn write. The note may be lost. */
   async seal(): Promise<void> {
     if (!this.#open) return;
     const { file, segment } = this.#open;

@@ -1,7 +1,17 @@
-import type { Message } from '../../lib/core/message.js';
+import type { HeaderChain, Message } from '../../lib/core/message.js';
 
 const BLOCK_BYTES = 64 * 1024;
 const MAX_FREE_BLOCKS = 64;
+
+/** As received, a header is a view of its frame, and would keep all of that alive. */
+const ownHeaders = (headers: HeaderChain | undefined): HeaderChain | undefined =>
+  headers && { ...headers, body: Buffer.from(headers.body), above: ownHeaders(headers.above) };
+
+export const copyOfMessage = (message: Message, payload: Buffer = Buffer.from(message.payload)): Message => ({
+  ...message,
+  headers: ownHeaders(message.headers),
+  payload,
+});
 
 /**
  * Copies of multicasts whose originals have gone up to the listeners. Full batches are copied to blocks that are
@@ -13,9 +23,9 @@ export class RepairCopies {
 
   copyOf(message: Message): Message {
     const { payload } = message;
-    if (payload.length > BLOCK_BYTES || payload.length < BLOCK_BYTES / 2) return withOwnPayload(message);
+    if (payload.length > BLOCK_BYTES || payload.length < BLOCK_BYTES / 2) return copyOfMessage(message);
     const block = this.#free.pop() ?? Buffer.allocUnsafe(BLOCK_BYTES);
-    const copy = { ...message, payload: block.subarray(0, payload.copy(block)) };
+    const copy = copyOfMessage(message, block.subarray(0, payload.copy(block)));
     this.#blocks.set(copy, block);
     return copy;
   }
@@ -28,8 +38,3 @@ export class RepairCopies {
     if (this.#free.length < MAX_FREE_BLOCKS) this.#free.push(block);
   };
 }
-
-export const withOwnPayload = (message: Message): Message => ({
-  ...message,
-  payload: Buffer.from(message.payload),
-});

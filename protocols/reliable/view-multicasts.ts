@@ -8,7 +8,7 @@ import type { View } from '../../lib/core/view.js';
 import type { NakackHeader } from './nakack-header.js';
 import { isObstructed, type WindowOptions } from './options.js';
 import { ReceiveWindow } from './receive-window.js';
-import { RepairCopies, withOwnPayload } from './repair-copies.js';
+import { copyOfMessage, RepairCopies } from './repair-copies.js';
 import { SendWindow } from './send-window.js';
 
 type Header<Type extends keyof NakackHeader = keyof NakackHeader> = VariantOf<NakackHeader, Type>;
@@ -237,7 +237,7 @@ export class ViewMulticasts {
     stream.window.messages.resend(missing, this.options.window_size, (message, seq) => {
       const header = { type: 'repair', viewId: this.view.id, origin: stream.rank, seq } as const;
       // While it waits in a socket, a listener may write to another member's original, and we may reuse its copy.
-      const lasting = stream === this.#own ? message : withOwnPayload(message);
+      const lasting = stream === this.#own ? message : copyOfMessage(message);
       this.stack.down({ ...lasting, sender: this.stack.self, to: from.member }, header);
     });
     if (stream !== this.#own || received <= from.acknowledged) return;
