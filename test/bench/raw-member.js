@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { serve } from '../../dist/lib/cli/demo/remote.js';
+import { BufferView } from '../../dist/lib/core/buffer-view.js';
 import { closedLoopLatency } from './latency.js';
 import { rate } from './rate.js';
 
@@ -20,9 +21,10 @@ const endOfFrame = (bytes, at) =>
 
 /** Returns the start of an unfinished frame. */
 function deliverFrames(bytes) {
+  const { buffer, byteOffset } = bytes;
   let at = 0;
   for (let end; (end = endOfFrame(bytes, at)) <= bytes.length; at = end)
-    listener(bytes.subarray(at + LENGTH_BYTES, end));
+    listener(new BufferView(buffer, byteOffset + at + LENGTH_BYTES, end - at - LENGTH_BYTES));
   return bytes.subarray(at);
 }
 

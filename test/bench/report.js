@@ -37,7 +37,7 @@ function method({ machine, versions, timing, series }) {
   const software = Object.entries(versions).map(([name, version]) => `${name} ${version}`);
   const launches = Math.max(0, ...series.map(({ values }) => values.length));
   const forJvms = series.some(({ peer }) => peer)
-    ? `, and ${timing.jvmWarmUpMs / 1000} s more for a JVM`
+    ? `, and ${timing.jvmWarmUpMs / 1000} s more for a JVM, except before a failover`
     : '';
   return (
     `${machine}. ${software.join(', ')}.\n` +

@@ -78,16 +78,18 @@ const trialOf = ({ withMembers, ...contender }, key, time) => ({
   launch: async (settings) => ({ [key]: await time(withMembers, settings) }),
 });
 
-const electionsUnderLoad = {
-  figures: ['failover.elections'],
+const STACKS = ['raft', 'zab'];
+
+const electionsUnderLoad = (key) => ({
+  figures: [key],
   async run(members, timing) {
     const latestTerm = async () => Math.max(...(await callAll(members, 'term')));
     const leader = await leaderOf(members);
     const before = await latestTerm();
     await leader.call('increment', timing, FULL_LOAD);
-    return { 'failover.elections': (await latestTerm()) - before };
+    return { [key]: (await latestTerm()) - before };
   },
-};
+});
 
 export const title = 'Failover and start';
 
@@ -97,7 +99,13 @@ export const trials = [
     ...OURS.map(({ prefix, contender }) => trialOf(contender, `${prefix}.${event}`, time)),
     ...peers.map(({ contender }) => trialOf(contender, `failover.${event}`, time)),
   ]),
-  quorateTrial({ stack: 'raft', group: 'failover.elections', workloads: [electionsUnderLoad] }),
+  ...STACKS.map((stack) =>
+    quorateTrial({
+      stack,
+      group: `elections.${stack}`,
+      workloads: [electionsUnderLoad(`elections.${stack}`)],
+    }),
+  ),
 ];
 
 export const rows = [
@@ -114,10 +122,10 @@ export const rows = [
       })),
     ),
   ),
-  {
-    label: `Elections under increments, RAFT, ${FULL_LOAD} in flight`,
-    key: 'failover.elections',
+  ...STACKS.map((stack) => ({
+    label: `Elections under increments, ${stack.toUpperCase()}, ${FULL_LOAD} in flight`,
+    key: `elections.${stack}`,
     unit: 'elections',
     better: 'lower',
-  },
+  })),
 ];

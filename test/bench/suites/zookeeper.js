@@ -74,7 +74,8 @@ const trialOf = ({ withMembers, ...kind }) => ({
       await allServing(members);
       if (settings.wants('zk.memory.idle')) await sleep(IDLE_MS);
       const idle = await residentMiB(members);
-      if (kind.peer) await warmUpJvms([{ workloads: WORKLOADS, members }], settings);
+      // Ours too, since memory grows with the load that a server has had.
+      await warmUpJvms([{ workloads: WORKLOADS, members }], settings);
       return { 'zk.memory.idle': idle, ...(await runWanted(WORKLOADS, members, settings)) };
     }),
 });
@@ -105,7 +106,7 @@ export const rows = [
     goal: 1,
     ...perSecond('writes'),
   },
-  { label: 'ZooKeeper writes, p99 at half load', key: 'zk.half.p99', unit: 'ms', better: 'lower' },
+  { label: 'ZooKeeper writes, p99 at half of its own peak', key: 'zk.half.p99', unit: 'ms', better: 'lower' },
   { label: 'ZooKeeper server memory, idle', key: 'zk.memory.idle', goal: 1, ...memory },
   { label: 'ZooKeeper server memory, under writes', key: 'zk.memory.loaded', goal: 2, ...memory },
 ];
