@@ -349,12 +349,13 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
         stack.supervisor.stop();
         resolve();
       };
-      if (timeoutMs < 2 ** 31) stack.supervisor.env.clock.after(timeoutMs, this.#stopLeaving);
+      const { clock } = stack.supervisor.env;
+      if (timeoutMs < 2 ** 31) clock.after(timeoutMs, this.#stopLeaving);
       const windDown = (): void =>
         this.#outbox.close(closed, () => stack.windDown('drain', () => stack.windDown('leave', resolve)));
       // The end of the session hands our locks on, so their holders must have finished by then.
       if (this.#client?.tenants.size)
-        void this.#client.evictTenants(closed, timeoutMs * TENANTS_SHARE).then(windDown);
+        void this.#client.evictTenants(closed, clock, timeoutMs * TENANTS_SHARE).then(windDown);
       else windDown();
     });
   }

@@ -180,9 +180,12 @@ export class MachineClient {
     return () => listeners.delete(listener);
   }
 
-  /** Resolves once nothing relies on the session any more. If that takes too long, the session is kept. */
-  evictTenants(closed: QuorateError, patienceMs: number): Promise<void> {
-    const { clock, replication } = this.parts;
+  /**
+   * Resolves once nothing relies on the session any more. If that takes too long, the session is kept.
+   * `clock` is the stack's, so that no timer outlives a member that stops meanwhile.
+   */
+  evictTenants(closed: QuorateError, clock: Clock, patienceMs: number): Promise<void> {
+    const { replication } = this.parts;
     return new Promise<void>((resolve) => {
       const giveUp = (): void => resolve(replication.keepSession());
       const timer = patienceMs < 2 ** 31 ? clock.after(patienceMs, giveUp) : undefined;

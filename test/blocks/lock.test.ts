@@ -187,6 +187,20 @@ describeOnBoth('Lock', () => {
   );
 
   it(
+    'leaves no timer when a close that waits for the work is cut short',
+    simulated(async (sim) => {
+      const [a] = await quietCluster(sim);
+      let isHeld = false;
+      void lockAt(a).run(() => new Promise(() => (isHeld = true)));
+      await sim.until(() => isHeld);
+      void a.close();
+      await sim.sleep(100);
+      await a.close({ graceful: false });
+      expect(sim.handles(a.name)).to.equal(0);
+    }),
+  );
+
+  it(
     'is handed on at a close, but only once the work has ended',
     simulated(async (sim) => {
       const [a, b] = await quietCluster(sim);
