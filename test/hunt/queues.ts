@@ -2,12 +2,17 @@ import { Queue } from '../../lib/core/queue.js';
 
 /** The callers of a run offer far less, so more than this is growth of a member's own making. */
 const MOST_ITEMS = 2000;
+/** Repairs come a window at a time, for each sender, so the frames that wait for one connection can be more. */
+const MOST_FRAMES = 20_000;
+
+const isFrame = (item) => Array.isArray(item) && Buffer.isBuffer(item[0]);
 
 /** Every window, backlog and line of calls is a `Queue`. Returns a function that stops watching. */
 export function watchQueues(fail) {
   const { push } = Queue.prototype;
   Queue.prototype.push = function (item) {
-    if (this.length === MOST_ITEMS) fail(new Error(`A queue has grown past ${MOST_ITEMS} items.`));
+    const most = isFrame(item) ? MOST_FRAMES : MOST_ITEMS;
+    if (this.length === most) fail(new Error(`A queue has grown past ${most} items.`));
     return push.call(this, item);
   };
   return () => (Queue.prototype.push = push);
