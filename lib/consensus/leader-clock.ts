@@ -29,10 +29,22 @@ export class LeaderClock {
     this.#isShared = true;
   }
 
+  /** Where our time would begin if we took office now. Voters tell it to their candidate. */
+  estimate(): number {
+    const time = this.#time + this.clock.now() - this.#readAt;
+    return Math.floor(this.#isShared ? time : Math.min(time, this.clock.wallTime()));
+  }
+
+  /** We may have started with a wrong clock. The earliest time is the safe one: it expires nothing early. */
+  heardFromVoter(estimate: number): void {
+    if (this.#isShared) return;
+    this.#catchUp();
+    this.#time = Math.min(this.#time, estimate);
+  }
+
   takeOffice(latestInLog: number): this {
     this.#catchUp();
-    const known = this.#isShared ? this.#time : Math.min(this.#time, this.clock.wallTime());
-    this.#time = Math.max(known, latestInLog);
+    this.#time = Math.max(this.estimate(), latestInLog);
     this.#isShared = true;
     return this;
   }

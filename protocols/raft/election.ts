@@ -98,11 +98,18 @@ export class Election {
       this.#gaveWay = true;
       this.campaignLater();
     }
-    raft.send(candidate, { type: 'vote', from: raft.from, round, granted });
+    raft.send(candidate, {
+      type: 'vote',
+      from: raft.from,
+      round,
+      granted,
+      time: raft.leaderClock.estimate(),
+    });
   }
 
-  onVote(voter: Member, { from, round, granted }: Header<'vote'>): void {
+  onVote(voter: Member, { from, round, granted, time }: Header<'vote'>): void {
     if (!granted) return;
+    this.raft.leaderClock.heardFromVoter(time);
     if (round === REAL_VOTE) this.#votes?.set(voter.name, from.disk);
     else if (round === this.#round) this.#preVotes?.set(voter.name, from.disk);
     this.#count();

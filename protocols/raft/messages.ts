@@ -10,7 +10,8 @@ export const raftHeader = {
    * sender's real term, its answer is never out of date. A founder lists the voters that it has in mind.
    */
   requestVote: { from, round: 'long', last: position, founders: ['string'] },
-  vote: { from, round: 'long', granted: 'boolean' },
+  /** `time`: what the voter would write into the log now. */
+  vote: { from, round: 'long', granted: 'boolean', time: 'long' },
 
   append: { from, attempt: 'long', previous: position, commit: 'long', runs: runsSchema },
   /** `match`: up to here the follower's log is the leader's, and durable. */

@@ -53,7 +53,7 @@ export const replica = defineLayer(
       up: (message, header) => node.receive(message, header),
       notice(notice) {
         if (notice.type === 'link-reset') node.linkReset(notice.name);
-        else if (notice.type === 'room' && !node.client.isIdle) node.client.pumpSoon();
+        else if (notice.type === 'room') node.client.pumpSoon();
       },
       drain: (done) => node.drain(done),
       leave: (done) => node.leave(done),

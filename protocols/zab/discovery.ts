@@ -47,6 +47,7 @@ export class Discovery {
     if (header.type !== 'followerInfo' && header.attempt !== known?.header.attempt) return;
     if (known) known.silentTicks = 0;
     if (header.type !== 'followerInfo' && header.type !== 'ackEpoch') return;
+    if (header.type === 'ackEpoch') this.zab.leaderClock.heardFromVoter(header.time);
     const applicant = { member, header, payload, isLost: false, silentTicks: 0 };
     this.#applicants.set(member.name, applicant);
     this.#inform(applicant);

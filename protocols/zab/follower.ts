@@ -108,7 +108,14 @@ export class Follower {
       const ends = epochEndsCodec.encode({ ends: epochEnds(history) });
       zab.send(
         this.leader,
-        { type: 'ackEpoch', from: zab.from, attempt, isPromise, credentials: zab.credentials },
+        {
+          type: 'ackEpoch',
+          from: zab.from,
+          attempt,
+          isPromise,
+          credentials: zab.credentials,
+          time: zab.leaderClock.estimate(),
+        },
         ends,
       );
     });

@@ -55,8 +55,11 @@ export const zabHeader = {
 
   followerInfo: session,
   leaderInfo: session,
-  /** `isPromise`: no other leader was given this epoch. The payload is the follower's epoch ends. */
-  ackEpoch: { ...session, isPromise: 'boolean', credentials },
+  /**
+   * `isPromise`: no other leader was given this epoch. `time`: what the follower would write into the log now.
+   * The payload is its epoch ends.
+   */
+  ackEpoch: { ...session, isPromise: 'boolean', credentials, time: 'long' },
 
   /** Both are followed by the proposals after that zxid. */
   diff: { ...session, after: zxid },

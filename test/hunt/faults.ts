@@ -138,7 +138,9 @@ export class Faults {
   }
 
   stepClock(name) {
-    this.sim.stepWallClock(name, this.random.pick([-3_600_000, 3_600_000]));
+    const byMs = this.random.pick([-3_600_000, 3_600_000]);
+    // If a whole majority starts with its clocks ahead, nothing can tell that from a long downtime.
+    if (this.fleet.lives.get(name)?.channel.status().self) this.sim.stepWallClock(name, byMs);
   }
 
   driftClock(name) {

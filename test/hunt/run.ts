@@ -19,6 +19,7 @@ const WORKLOADS = { blocks, journal, locks, messages, objects, zookeeper };
 
 /** From the end of the faults until every member serves and every call has ended. */
 export const RECOVERY_MS = 20_000;
+const WAKING_MS = 300;
 /** Timers and sockets at one member. Each waiting call may hold a timer. */
 const MOST_HANDLES = 400;
 
@@ -86,6 +87,9 @@ class Run {
     await faults.storm();
     for (const name of plan.names) assert.ok(sim.handles(name) < MOST_HANDLES, `${name} holds too much`);
     for (const checker of checkers) checker.verify();
+    // One that has just woken still looks ready, until it hears that its session has ended.
+    await sim.until(() => !plan.names.some((name) => !fleet.down.has(name) && sim.isStalled(name)));
+    await sim.sleep(WAKING_MS);
     // A leader waits before it offers a snapshot again to a member that could not store it.
     const backOffMs = sim.logs.some(({ message }) => message.startsWith('Could not store'))
       ? SNAPSHOT_STALL_MS

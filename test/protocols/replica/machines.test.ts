@@ -201,6 +201,21 @@ describeOnBoth("a jump of the leader's wall clock", () => {
   );
 
   it(
+    'forgets no idempotency key, if the leader has started with it and a voter has not',
+    simulated(async (sim) => {
+      const [first, ahead, behind] = await quietCluster(sim);
+      sim.crash(behind);
+      await counterAt(first).add(1, { idempotencyKey: 'k' });
+      for (const channel of [first, ahead]) sim.crash(channel);
+      const restarts = [sim.restart(ahead.name), sim.restart(behind.name)];
+      sim.stepWallClock(ahead.name, DAY);
+      const [leader] = await Promise.all(restarts);
+      expect(await counterAt(leader).add(1, { idempotencyKey: 'k' })).to.equal(1);
+      expect(leader.status().role).to.equal('leader');
+    }),
+  );
+
+  it(
     'is believed if it lasts, and entries still expire after it is undone',
     simulated(async (sim) => {
       const [leader, follower] = await quietCluster(sim);

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { defineLayer } from '../../../lib/index.js';
+import { defineLayer, ReplicatedMap } from '../../../lib/index.js';
 import {
   carries,
   counterAt,
@@ -122,6 +122,24 @@ describeOnBoth('REPLICA sessions', () => {
       expect(await counterAt(caller).add(1)).to.equal(1);
       await sim.sleep(5000);
       expect(await counterAt(leader).get()).to.equal(1);
+    }),
+  );
+
+  it(
+    'asks for a new session as soon as its window opens, with no call waiting',
+    simulated(async (sim) => {
+      const stack = stackWith(protocol.stack, { ...shortSessions, UNICAST: { window_size: 1000 } });
+      const [, follower] = await quietCluster(sim, stack);
+      const stop = sim.intercept((packet) =>
+        packet.to === follower.name
+          ? packet.header('UNICAST')?.type === 'ack'
+          : packet.from === follower.name && packet.header('REPLICA')?.type === 'keepalive',
+      );
+      await new ReplicatedMap(follower, 'm').set('k', 'x'.repeat(2000));
+      await sim.until(() => !follower.status().ready);
+      await sim.sleep(1);
+      stop();
+      await sim.until(() => follower.status().ready, { timeout: 200 });
     }),
   );
 
