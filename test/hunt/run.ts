@@ -87,21 +87,23 @@ class Run {
     await faults.storm();
     for (const name of plan.names) assert.ok(sim.handles(name) < MOST_HANDLES, `${name} holds too much`);
     for (const checker of checkers) checker.verify();
-    // One that has just woken still looks ready, until it hears that its session has ended.
-    await sim.until(() => !plan.names.some((name) => !fleet.down.has(name) && sim.isStalled(name)));
-    await sim.sleep(WAKING_MS);
     // A leader waits before it offers a snapshot again to a member that could not store it.
     const backOffMs = sim.logs.some(({ message }) => message.startsWith('Could not store'))
       ? SNAPSHOT_STALL_MS
       : 0;
-    await sim
-      .until(() => this.#open === 0 && fleet.allServe, { timeout: RECOVERY_MS + backOffMs })
-      .catch(() => {
-        const waits = fleet.channels.map(
-          (channel) => `${channel.name}: ${channel.status().whyNotReady ?? 'ready'}`,
-        );
-        assert.fail(`No recovery: ${this.#open} calls or restarts have not ended.\n${waits.join('\n')}`);
-      });
+    const recovery = () =>
+      sim
+        .until(() => this.#open === 0 && fleet.allServe, { timeout: RECOVERY_MS + backOffMs })
+        .catch(() => {
+          const waits = fleet.channels.map(
+            (channel) => `${channel.name}: ${channel.status().whyNotReady ?? 'ready'}`,
+          );
+          assert.fail(`No recovery: ${this.#open} calls or restarts have not ended.\n${waits.join('\n')}`);
+        });
+    await recovery();
+    // One whose process or disk has just woken still looks ready, until it learns that its session has ended.
+    await sim.sleep(WAKING_MS);
+    await recovery();
     for (const check of checks) await check();
     for (const checker of checkers) checker.verify();
 
