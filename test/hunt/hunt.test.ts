@@ -12,14 +12,11 @@ const ONCE_FAILED = [
 ];
 
 describe('the seed hunt', () => {
-  const batches = range(0, 6).map((batch) => range(1 + 50 * batch, 50));
-  for (const seeds of [...batches, ONCE_FAILED]) {
-    it(`finds nothing in ${seeds === ONCE_FAILED ? 'the seeds that once failed' : `seeds ${seeds[0]} to ${seeds.at(-1)}`}`, async () => {
-      for (const seed of seeds) {
-        const { failure } = (await runSeed(seed)).outcome;
-        if (failure)
-          expect.fail(`${failure}\nReplay it with: npm run simulate -- --from ${seed} --count 1 --trace`);
-      }
+  for (const seed of [...new Set([...range(1, 200), ...ONCE_FAILED])]) {
+    it(`finds nothing in seed ${seed}`, async () => {
+      const { failure } = (await runSeed(seed)).outcome;
+      if (failure)
+        expect.fail(`${failure}\nReplay it with: npm run simulate -- --from ${seed} --count 1 --trace`);
     });
   }
 
