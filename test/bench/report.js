@@ -2,7 +2,7 @@ const number = (value) => value.toLocaleString('en', { maximumSignificantDigits:
 
 export const times = (ratio) => `${number(ratio)}×`;
 
-const range = ({ lowest, highest }) => `${number(lowest)} to ${number(highest)}`;
+const range = ({ lowest, highest }) => (lowest === highest ? '' : `${number(lowest)} to ${number(highest)}`);
 
 const verdict = ({ goal, ratio }) => `${times(goal)}, ${ratio >= goal ? 'met' : 'missed'}`;
 
@@ -41,7 +41,7 @@ function method({ machine, versions, timing, series }) {
     : '';
   return (
     `${machine}. ${software.join(', ')}.\n` +
-    `Processes on loopback. Medians of ${launches} ${launches === 1 ? 'launch' : 'launches'}, ` +
+    `Processes on loopback. ${launches === 1 ? 'One launch' : `Medians of ${launches} launches`}, ` +
     `measured for ${timing.measureMs / 1000} s after ${timing.warmUpMs / 1000} s of warm-up${forJvms}.`
   );
 }

@@ -40,9 +40,9 @@ describe('the benchmark report', () => {
 
   it('prints a Markdown table without empty columns', () => {
     expect(table([rowOf({ key: 'b', label: 'a|b' })]).split('\n')).to.deep.equal([
-      '| Work | Unit | Median |    Range |',
-      '| ---- | ---- | -----: | -------: |',
-      '| a\\|b | ms   |     80 | 80 to 80 |',
+      '| Work | Unit | Median |',
+      '| ---- | ---- | -----: |',
+      '| a\\|b | ms   |     80 |',
     ]);
   });
 
@@ -51,7 +51,8 @@ describe('the benchmark report', () => {
     expect(table(rows)).to.include('| Work | ms   |      0 | 0 to 0 |');
   });
 
-  it('says whether a goal is met', () => {
+  it('says how far the launches differed, and whether a goal is met', () => {
+    expect(table([rowOf({})])).to.include('10 to 40');
     expect(table([rowOf({ against: 'X', goal: 4 })])).to.include('4×, met');
     expect(table([rowOf({ goal: 1 })])).to.include('1×, missed');
   });
