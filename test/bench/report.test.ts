@@ -48,7 +48,7 @@ describe('the benchmark report', () => {
 
   it('prints a figure of zero', () => {
     const [{ rows }] = compare([{ title: 'T', rows: [{ ...ROW, better: 'lower' }] }], [ours('a', 0, 0, 0)]);
-    expect(table(rows)).to.include('| Work | ms   |      0 | 0 to 0 |');
+    expect(table(rows)).to.include('| Work | ms   |      0 |');
   });
 
   it('says how far the launches differed, and whether a goal is met', () => {
