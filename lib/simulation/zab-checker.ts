@@ -18,6 +18,8 @@ interface Observed {
   readonly runs?: readonly { term: number; count: number; time: number; bytes: number }[];
 }
 
+const isBefore = (a: Zxid, b: Zxid): boolean => (a.epoch - b.epoch || a.counter - b.counter) < 0;
+
 const textOf = ({ epoch, counter }: Zxid): string => `(${epoch}, ${counter})`;
 
 /** What the leaders of one cluster have said. */
@@ -29,6 +31,8 @@ class Testimony {
   readonly origins = new Map<number, Zxid>();
   /** The highest counter that was announced as committed, by epoch. */
   readonly commits = new Map<number, number>();
+  /** The latest zxid that the leader of each epoch announced as committed. */
+  readonly announced = new Map<number, Zxid>();
 }
 
 /** Watches ZAB's messages for one leader per epoch, primary order, and the survival of what was committed. */
@@ -61,6 +65,8 @@ export class ZabChecker {
     if (commit.epoch > 0)
       record.commits.set(commit.epoch, Math.max(commit.counter, record.commits.get(commit.epoch) ?? 0));
 
+    if (!isBefore(commit, record.announced.get(from.term) ?? commit)) record.announced.set(from.term, commit);
+
     let before = previous as Zxid;
     for (const { term: epoch, count, time, bytes } of runs) {
       if (epoch < before.epoch || epoch > from.term)
@@ -80,7 +86,7 @@ export class ZabChecker {
     { epoch, zxid }: { epoch: number; zxid: Zxid },
   ): void {
     const origin = this.#records.get(lineage.clusterId)?.origins.get(epoch);
-    if (origin && (zxid.epoch - origin.epoch || zxid.counter - origin.counter) < 0)
+    if (origin && isBefore(zxid, origin))
       this.#faults.push(
         `${member} claims epoch ${epoch}, which began at ${textOf(origin)}, with only ${textOf(zxid)}`,
       );
@@ -92,19 +98,20 @@ export class ZabChecker {
     if (first !== value) this.#faults.push(`${fault}: ${first}, and ${value}`);
   }
 
-  /** Every epoch must begin after all that earlier epochs committed, even if they committed it later. */
-  #lostCommits({ origins, commits }: Testimony): string[] {
-    return [...origins].flatMap(([epoch, origin]) =>
-      [...commits]
-        .filter(([earlier]) => earlier < epoch)
-        .filter(
-          ([earlier, counter]) =>
-            earlier > origin.epoch || (earlier === origin.epoch && counter > origin.counter),
-        )
+  /**
+   * Every epoch must begin after all that earlier leaders committed, even if they committed it later. Older proposals
+   * that a later leader commits count only against an epoch that has committed too: any other may have been given up.
+   */
+  #lostCommits({ origins, commits, announced }: Testimony): string[] {
+    return [...origins].flatMap(([epoch, origin]) => {
+      const owed = commits.has(epoch)
+        ? Array.from(commits, ([earlier, counter]) => ({ epoch: earlier, counter }))
+        : [...announced].flatMap(([leader, commit]) => (leader <= epoch ? commit : []));
+      return owed
+        .filter((commit) => commit.epoch > 0 && commit.epoch < epoch && isBefore(origin, commit))
         .map(
-          ([earlier, counter]) =>
-            `Epoch ${epoch} began at ${textOf(origin)}, without the committed (${earlier}, ${counter})`,
-        ),
-    );
+          (commit) => `Epoch ${epoch} began at ${textOf(origin)}, without the committed ${textOf(commit)}`,
+        );
+    });
   }
 }

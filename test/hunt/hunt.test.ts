@@ -9,6 +9,7 @@ import { runSeed } from './run.js';
 /** Each has shown a fault, in the product or in the hunt. A change to the hunt changes what they do, so a product's fault has a test of its own too. */
 const ONCE_FAILED = [
   17, 43, 112, 161, 168, 180, 501, 937, 951, 1189, 2578, 4166, 4304, 4363, 4728, 6443, 6493, 7263, 11453,
+  53501, 53950, 59080,
 ];
 
 describe('the seed hunt', () => {

@@ -91,9 +91,10 @@ class Run {
     const backOffMs = sim.logs.some(({ message }) => message.startsWith('Could not store'))
       ? SNAPSHOT_STALL_MS
       : 0;
+    await sim.sleep(backOffMs);
     const recovery = () =>
       sim
-        .until(() => this.#open === 0 && fleet.allServe, { timeout: RECOVERY_MS + backOffMs })
+        .until(() => this.#open === 0 && fleet.allServe, { timeout: RECOVERY_MS })
         .catch(() => {
           const waits = fleet.channels.map(
             (channel) => `${channel.name}: ${channel.status().whyNotReady ?? 'ready'}`,
