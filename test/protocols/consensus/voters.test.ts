@@ -1,11 +1,14 @@
 import { expect } from 'chai';
 import {
   carries,
+  consensusStack,
   counterAt,
   describeOnBoth,
   FIVE,
+  headerOf,
   increment,
   joinAsLearner,
+  leadersByTerm,
   protocol,
   quietCluster,
   snapshotting,
@@ -154,8 +157,49 @@ describeOnBoth('handing the lead over', () => {
     }),
   );
 
+  for (const delayMs of [1200, 3000]) {
+    it(
+      `never lets a restarted member appoint itself while its link to the leader takes ${delayMs} ms`,
+      simulated(async (sim) => {
+        const [leader, restarting, other] = await quietCluster(
+          sim,
+          consensusStack({ election_timeout: 1000 }),
+        );
+        const { term } = leader.status();
+        const leaders = leadersByTerm(sim);
+        const changes = [leader, other].map((channel) => recorded(channel, 'leader'));
+        const lateFrom = new Set();
+        const heal = sim.intercept((packet) => {
+          if ([packet.from, packet.to].includes(other.name)) return false;
+          void sim.sleep(delayMs).then(() => {
+            if (headerOf(packet)) lateFrom.add(packet.from);
+            packet.deliver();
+          });
+          return true;
+        });
+        // With a round trip beyond the flush timeout, it may get its first view only after the healing.
+        const connected = sim.restart(restarting);
+        await sim.sleep(10_000);
+        expect([...lateFrom], 'those whose messages came late').to.have.members([
+          leader.name,
+          restarting.name,
+        ]);
+        heal();
+        const back = await connected;
+        // What is still under way now arrives after newer messages.
+        await sim.sleep(delayMs);
+        expect([(await leaderFirst(sim, [back, leader, other]))[0].name, changes]).to.eql([
+          leader.name,
+          [[], []],
+        ]);
+        expect(leaders).to.eql(new Map([[term, new Set([leader.name])]]));
+        expect(await counterAt(back).add(1)).to.equal(1);
+      }),
+    );
+  }
+
   it(
-    'never lets a restarted member appoint itself while its link to the leader is slow',
+    'never lets a restarted member appoint itself while its link to the leader is cut',
     simulated(async (sim) => {
       const [leader, restarting, other] = await quietCluster(sim);
       const changes = recorded(other, 'leader');
