@@ -1,6 +1,27 @@
 import { expect } from 'chai';
 import { appendSome, record, recordsOf, rejection, SimulatedBench } from './harness.js';
 
+/** While `areHeld` is set, each write or sync of a file waits in `held`, oldest first, until it is called. */
+function deferWrites(bench) {
+  const requests = { areHeld: false, held: [] };
+  const deferred =
+    (operation) =>
+    async (...args) => {
+      if (requests.areHeld) await new Promise((resume) => requests.held.push(resume));
+      return operation(...args);
+    };
+  const { mount } = bench;
+  bench.mount = () => {
+    const disk = mount();
+    const open = async (...args) => {
+      const file = await disk.open(...args);
+      return { ...file, write: deferred(file.write), sync: deferred(file.sync) };
+    };
+    return { ...disk, open };
+  };
+  return requests;
+}
+
 describe('storage on a slow or failing disk', () => {
   let bench, disk, storage, log;
   const options = { segmentBytes: 1e6 };
@@ -58,6 +79,43 @@ describe('storage on a slow or failing disk', () => {
     expect(log.durableIndex).to.equal(3);
     disk.powerCut();
     expect(recordsOf((await bench.open(options)).log)).to.deep.equal(expected);
+  });
+
+  it('vouches only for what is stored, and never for less, on a disk that completes the newest request first', async () => {
+    for (let completions = 0, isFinished = false; !isFinished; completions++) {
+      bench = new SimulatedBench(completions);
+      const requests = deferWrites(bench);
+      const { log, ballot } = await bench.open(options);
+      appendSome(log, 1);
+      await bench.durable(log);
+      await bench.settle();
+
+      requests.areHeld = true;
+      let [durableTerm, reported] = [0, 1];
+      for (const term of [2, 3, 4]) {
+        log.truncateAfter(1);
+        appendSome(log, 6 - term, { term });
+        await bench.settle();
+        ballot.write(Buffer.of(term), () => (durableTerm = term));
+        await bench.settle();
+      }
+      expect(requests.held, 'requests that can overtake each other').to.have.length.above(1);
+      for (let done = 0; done < completions; done++) {
+        requests.held.pop()();
+        await bench.settle();
+        expect(log.durableIndex).to.be.within(reported, log.last.index);
+        reported = log.durableIndex;
+      }
+      isFinished = requests.held.length === 0;
+      if (isFinished) expect([reported, durableTerm]).to.deep.equal([3, 4]);
+
+      bench.disk.powerCut();
+      requests.areHeld = false;
+      const stored = await bench.open(options);
+      expect(recordsOf(stored.log).slice(0, reported)).to.deep.equal(recordsOf(log).slice(0, reported));
+      expect(stored.ballot.read()?.[0] ?? 0).to.be.at.least(durableTerm);
+      expect(bench.failures).to.deep.equal([]);
+    }
   });
 
   it('does not let a late completion vouch for records that follow a reset', async () => {
