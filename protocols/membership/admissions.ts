@@ -28,8 +28,9 @@ export class Admissions {
     return this.#requests.size === 0;
   }
 
-  onJoin(from: Member, { viewId, members, invited }: Header<'join'>): void {
-    if (!invited) return this.gms.send(from, { type: 'invite', layers: this.gms.stack.commonLayers });
+  onJoin(from: Member, { viewId, members, invited, askedAt }: Header<'join'>): void {
+    if (!invited)
+      return this.gms.send(from, { type: 'invite', layers: this.gms.stack.commonLayers, askedAt });
     this.#requests.set(from.id, { party: { viewId, members }, at: this.gms.stack.env.clock.now() });
   }
 

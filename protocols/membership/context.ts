@@ -15,9 +15,9 @@ export const gmsHeader = {
   /** To the coordinator of a group that should join ours. */
   announce: { standing: standingSchema },
   /** Asks for a newcomer, or a whole group, to be admitted. It counts only in answer to `invite`. */
-  join: { ...whereabouts, members: [memberSchema], invited: 'boolean' },
-  /** Proves that traffic flows both ways before the group pauses for the newcomer, and says what that one must run. */
-  invite: { layers: ['string'] },
+  join: { ...whereabouts, members: [memberSchema], invited: 'boolean', askedAt: 'double' },
+  /** Proves that traffic flows both ways, and how fast, before the group pauses for the newcomer, and says what that one must run. */
+  invite: { layers: ['string'], askedAt: 'double' },
   /** Is the member whose name a newcomer claims still alive? */
   challenge: {},
   defend: {},
@@ -87,6 +87,11 @@ export class GmsContext {
 
   isSelf({ id }: Member): boolean {
     return id === this.stack.self.id;
+  }
+
+  askToJoin(coordinator: Member, members: readonly Member[], invited: boolean): void {
+    const askedAt = this.stack.env.clock.now();
+    this.send(coordinator, { type: 'join', ...this.whereabouts, members, invited, askedAt });
   }
 
   send(to: Member | undefined, header: Header): void {

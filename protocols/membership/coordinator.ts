@@ -90,7 +90,7 @@ export class Coordinator {
     const ours = standingIn(view);
     if (!isPreferred(theirs, ours))
       return this.gms.send(theirs.coordinator, { type: 'announce', standing: ours });
-    this.#askToJoin(view, theirs.coordinator, false);
+    this.gms.askToJoin(theirs.coordinator, view.members, false);
   }
 
   onInvite(from: Member): void {
@@ -98,7 +98,7 @@ export class Coordinator {
     if (!view || !this.#canMerge() || (this.#isCourting && this.#courted?.coordinator.id !== from.id)) return;
     this.#courted = { coordinator: from, at: this.gms.stack.env.clock.now() };
     this.admissions.clear();
-    this.#askToJoin(view, from, true);
+    this.gms.askToJoin(from, view.members, true);
   }
 
   onReport(from: Member, report: Header<'report'>): void {
@@ -131,10 +131,6 @@ export class Coordinator {
 
   #canMerge(): boolean {
     return this.#isActing && !this.isLeading && !this.participant.isFrozen && this.roster.gone.length === 0;
-  }
-
-  #askToJoin({ members }: View, coordinator: Member, invited: boolean): void {
-    this.gms.send(coordinator, { type: 'join', ...this.gms.whereabouts, members, invited });
   }
 
   #bundle(): void {

@@ -76,8 +76,11 @@ export const gms = defineLayer(
         roster.depart(member);
     }
 
-    function onInvite(from: Member, theirs: string): void {
-      const ours = stack.commonLayers.join(', ');
+    function onInvite(from: Member, { layers, askedAt }: Header<'invite'>): void {
+      // A view change takes two round trips. Over a slower link it would hold the group up and fail, time after time.
+      if (2 * (stack.env.clock.now() - askedAt) > options.flush_timeout)
+        return stack.drop(`an invitation from ${from.name} that took over half of flush_timeout`);
+      const [ours, theirs] = [stack.commonLayers.join(', '), layers.join(', ')];
       if (theirs === ours) return stack.view ? coordinator.onInvite(from) : joiner.onInvite(from);
       const message = `The group of ${from.name} runs [${theirs}], and this member [${ours}]. Give all members the same stack, or the two kinds different cluster names.`;
       if (stack.view) stack.drop(`a merge. ${message}`);
@@ -93,7 +96,7 @@ export const gms = defineLayer(
           sighted(from, header.viewId, header.viewNumber);
           return coordinator.onJoin(from, header);
         case 'invite':
-          return onInvite(from, header.layers.join(', '));
+          return onInvite(from, header);
         case 'challenge':
           return gms.send(from, { type: 'defend' });
         case 'defend':

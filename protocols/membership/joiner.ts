@@ -87,8 +87,7 @@ export class Joiner {
   }
 
   #ask(coordinator: Member, invited: boolean): void {
-    const { gms } = this;
-    gms.send(coordinator, { type: 'join', ...gms.whereabouts, members: [gms.stack.self], invited });
+    this.gms.askToJoin(coordinator, [this.gms.stack.self], invited);
   }
 
   #found(): void {
