@@ -17,14 +17,33 @@ interface Witness {
   readonly stays: Stay[];
   /** The last number sent on each stream: '' for multicasts, or a member's id. */
   readonly sent: Map<string, number>;
-  /** The last number delivered on each stream, and whether its sender has been with us ever since. */
-  readonly delivered: Map<string, { readonly sender: Member; readonly number: number; unbroken: boolean }>;
+  /** By a member's id, the first number sent to it since it has been with us. From there on, all must arrive. */
+  readonly owedFrom: Map<string, number>;
+  readonly delivered: Map<string, Streak>;
+}
+
+/** The latest numbers that a stream has delivered without a gap. */
+interface Streak {
+  readonly sender: Member;
+  readonly first: number;
+  readonly last: number;
+  /** Whether the sender has been with us ever since. */
+  unbroken: boolean;
 }
 
 function payloadOf(number: number, bytes: number): Buffer {
   const payload = Buffer.alloc(Math.max(bytes, NUMBER_BYTES), `${number},`);
   payload.writeUInt32LE(number);
   return payload;
+}
+
+const idOf = ({ channel }: Witness): string => channel.status().self?.id ?? '';
+
+function hasUnicastsOf(receiver: Witness, sender: Witness): boolean {
+  const first = sender.owedFrom.get(idOf(receiver));
+  if (first === undefined) return true;
+  const streak = receiver.delivered.get(`unicast ${idOf(sender)}`);
+  return streak !== undefined && streak.first <= first && streak.last === sender.sent.get(idOf(receiver));
 }
 
 const idsOf = (members: readonly Member[]): string[] => members.map(({ id }) => id);
@@ -36,7 +55,13 @@ export class GroupChecker {
 
   /** Call it before the channel connects, or before anything is sent. All messages must come from `send`. */
   watch(channel: Channel): void {
-    const witness: Witness = { channel, stays: [], sent: new Map(), delivered: new Map() };
+    const witness: Witness = {
+      channel,
+      stays: [],
+      sent: new Map(),
+      owedFrom: new Map(),
+      delivered: new Map(),
+    };
     this.#witnesses.set(channel, witness);
     if (channel.view) this.#onView(witness, channel.view);
     channel.on('view', (view) => this.#onView(witness, view));
@@ -44,9 +69,10 @@ export class GroupChecker {
   }
 
   send(channel: Channel, { to, bytes = NUMBER_BYTES }: { to?: Member; bytes?: number } = {}): Promise<void> {
-    const { sent } = this.#witnessOf(channel);
+    const { sent, owedFrom } = this.#witnessOf(channel);
     const number = (sent.get(to?.id ?? '') ?? 0) + 1;
     sent.set(to?.id ?? '', number);
+    if (to && !owedFrom.has(to.id)) owedFrom.set(to.id, number);
     return channel.send(payloadOf(number, bytes), to ? { to } : {});
   }
 
@@ -55,18 +81,18 @@ export class GroupChecker {
     return this.#witnessOf(channel).stays.reduce((sum, { multicasts }) => sum + multicasts.length, 0);
   }
 
-  /** Whether these members share a view, and each has all that they have sent in it. */
+  /** Whether these members share a view, and each has all that they have sent in it, to all or to it alone. */
   isSettled(channels: readonly Channel[]): boolean {
     const witnesses = channels.map((channel) => this.#witnessOf(channel));
     const [first] = witnesses.map(({ stays }) => stays.at(-1));
-    return witnesses.every(({ channel, stays, sent, delivered }) => {
-      const stay = stays.at(-1);
-      const ownDelivered = delivered.get(`multicast ${channel.status().self?.id ?? ''}`)?.number;
+    return witnesses.every((witness) => {
+      const stay = witness.stays.at(-1);
       return (
         stay?.view.members.length === channels.length &&
         stay.view.id === first?.view.id &&
         stay.multicasts.length === first.multicasts.length &&
-        ownDelivered === sent.get('')
+        witness.delivered.get(`multicast ${idOf(witness)}`)?.last === witness.sent.get('') &&
+        witnesses.every((sender) => hasUnicastsOf(witness, sender))
       );
     });
   }
@@ -110,30 +136,29 @@ export class GroupChecker {
     return this.#witnesses.get(channel) ?? assert.fail(`Call watch for ${channel.name} first.`);
   }
 
-  #onView({ channel, stays, delivered }: Witness, view: View): void {
+  #onView(witness: Witness, view: View): void {
+    const { channel, stays, owedFrom, delivered } = witness;
     const together = idsOf(view.together);
-    if (
-      view.number <= (stays.at(-1)?.view.number ?? 0) ||
-      !together.includes(channel.status().self?.id ?? '')
-    ) {
+    if (view.number <= (stays.at(-1)?.view.number ?? 0) || !together.includes(idOf(witness))) {
       this.#violations.push(`${channel.name} installed view ${view.id} out of order, or without itself.`);
     }
     stays.push({ view, multicasts: [] });
-    for (const last of delivered.values()) last.unbroken &&= together.includes(last.sender.id);
+    for (const streak of delivered.values()) streak.unbroken &&= together.includes(streak.sender.id);
+    for (const id of owedFrom.keys()) if (!together.includes(id)) owedFrom.delete(id);
   }
 
   #onMessage({ channel, stays, delivered }: Witness, { sender, multicast, payload }: ReceivedMessage): void {
     const stay = stays.at(-1);
     const stream = `${multicast ? 'multicast' : 'unicast'} ${sender.id}`;
     const number = payload.readUInt32LE();
-    const last = delivered.get(stream);
+    const streak = delivered.get(stream);
     const report = (what: string): void =>
       void this.#violations.push(`${channel.name} got ${stream} #${number} ${what}.`);
     if (!payload.equals(payloadOf(number, payload.length))) report('damaged');
     if (!stay?.view.members.some(({ id }) => id === sender.id)) report('from outside its view');
-    if (last && (last.unbroken ? number !== last.number + 1 : number <= last.number))
-      report(`after #${last.number}`);
-    delivered.set(stream, { sender, number, unbroken: true });
+    const continues = streak && number === streak.last + 1;
+    if (streak && !continues && (streak.unbroken || number <= streak.last)) report(`after #${streak.last}`);
+    delivered.set(stream, { sender, first: continues ? streak.first : number, last: number, unbroken: true });
     if (multicast) stay?.multicasts.push(`${sender.id}#${number}`);
   }
 }

@@ -77,4 +77,26 @@ describe('the group checker', () => {
       expect((await rejection(verdictOn(mistreat))).message).to.include(message);
     });
   }
+
+  for (const [fate, lost] of [
+    ['all arrive', 0],
+    ['the first is lost', 1],
+    ['the last is lost', 2],
+  ]) {
+    it(`${lost ? 'never settles' : 'settles'} if, of the messages to one member, ${fate}`, () =>
+      simulate({ seed: 1 }, async (sim) => {
+        let seen = 0;
+        const lossy = defineLayer({ name: 'LOSSY' }, (stack) => ({
+          up: (message) => void (++seen === lost || stack.up(message)),
+        }));
+        const stack = withLayer(stackWith('tcp', {}), 'FRAG', { protocol: 'LOSSY' });
+        const channels = await sim.cluster(stack, ['A', 'B'], { layers: [lossy] });
+        const checker = new GroupChecker();
+        for (const channel of channels) checker.watch(channel);
+        const to = channels[1].status().self;
+        for (let sent = 0; sent < 2; sent++)
+          await Promise.all([checker.send(channels[0], { to }), sim.sleep(5)]);
+        expect(checker.isSettled(channels)).to.equal(!lost);
+      }));
+  }
 });
