@@ -12,6 +12,7 @@ export const packages = {
   dotProperties: () => require('dot-properties') as typeof import('dot-properties'),
   jsoncParser: () => require('jsonc-parser') as typeof import('jsonc-parser'),
   levenshtein: () => require('fastest-levenshtein') as typeof import('fastest-levenshtein'),
+  nativeLocks: () => require('fs-native-extensions') as { tryLock(descriptor: number): boolean },
   pino: () => require('pino') as typeof import('pino'),
   saxes: () => require('saxes') as typeof import('saxes'),
   tls: () => require('node:tls') as typeof import('node:tls'),

@@ -10,9 +10,9 @@ import {
   unlink,
   type FileHandle,
 } from 'node:fs/promises';
-import { createRequire } from 'node:module';
 import { dirname, resolve } from 'node:path';
 import type { Disk, DiskFile, DiskLock } from '../core/disk.js';
+import { packages } from '../core/packages.js';
 
 const DIRECTORY_MODE = 0o700;
 const FILE_MODE = 0o600;
@@ -20,10 +20,6 @@ const GROUP_AND_OTHERS = 0o077;
 const STICKY = 0o1000;
 const { O_CREAT, O_DSYNC, O_RDONLY, O_RDWR, O_TRUNC } = constants;
 const openFlags = { read: O_RDONLY, update: O_RDWR, create: O_RDWR | O_CREAT | O_TRUNC } as const;
-
-/** Loaded on first use, so that a member without a disk needs no native code. */
-const nativeLocks = () =>
-  createRequire(import.meta.url)('fs-native-extensions') as { tryLock(descriptor: number): boolean };
 
 async function read(handle: FileHandle, position: number, length: number): Promise<Buffer> {
   const bytes = Buffer.allocUnsafe(length);
@@ -104,7 +100,7 @@ async function tryLock(path: string): Promise<DiskLock | undefined> {
   const handle = await open(path, 'a', FILE_MODE);
   let locked = false;
   try {
-    locked = nativeLocks().tryLock(handle.fd);
+    locked = packages.nativeLocks().tryLock(handle.fd);
     return locked ? { release: () => handle.close() } : undefined;
   } finally {
     if (!locked) await handle.close();

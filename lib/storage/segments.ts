@@ -65,7 +65,7 @@ export class Segments {
       while (next < records.length && length < this.#segmentBytes) {
         length += frameBytes(records[next++] as LogRecord);
       }
-      await this.#write(open, records.slice(first, next));
+      await this.#write(open, records.slice(first, next), length);
     }
   }
 
@@ -126,12 +126,10 @@ export class Segments {
     await open?.file.close();
   }
 
-  async #write(open: OpenSegment, records: readonly LogRecord[]): Promise<void> {
+  async #write(open: OpenSegment, records: readonly LogRecord[], end: number): Promise<void> {
     const { file, segment } = open;
     const frames = encodeFrames(records, segment.length, segment.salt);
-    const bytes = records.reduce((sum, record) => sum + frameBytes(record), 0);
-    const end = segment.length + bytes;
-    const fillsAhead = end > open.fileSize && bytes <= SMALL_WRITE_BYTES;
+    const fillsAhead = end > open.fileSize && end - segment.length <= SMALL_WRITE_BYTES;
     const zeros = ZEROS.subarray(0, fillsAhead ? Math.max(0, this.#segmentBytes - end) : 0);
     await writeFully(file, segment.length, [...frames, zeros]);
     await file.sync();

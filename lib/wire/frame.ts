@@ -45,14 +45,18 @@ export class FrameReader {
       const copied = chunk.copy(part, this.#filled, offset);
       offset += copied;
       if ((this.#filled += copied) < part.length) return undefined;
-      if (part === prefix && prefix.readUInt32LE() > this.maxBodyBytes)
-        return prefix.readUInt16BE() === TLS_HANDSHAKE
-          ? 'TLS. The other end has a secret or a certificate, and this one has none'
-          : 'a frame past the size limit';
-      if (part !== prefix && crc32(part) !== prefix.readUInt32LE(4)) return 'a frame with a wrong checksum';
-      this.#part = part === prefix ? Buffer.allocUnsafe(prefix.readUInt32LE()) : prefix;
       this.#filled = 0;
-      if (part !== prefix) body(part);
+      if (part === prefix) {
+        if (prefix.readUInt32LE() > this.maxBodyBytes)
+          return prefix.readUInt16BE() === TLS_HANDSHAKE
+            ? 'TLS. The other end has a secret or a certificate, and this one has none'
+            : 'a frame past the size limit';
+        this.#part = Buffer.allocUnsafe(prefix.readUInt32LE());
+      } else {
+        if (crc32(part) !== prefix.readUInt32LE(4)) return 'a frame with a wrong checksum';
+        this.#part = prefix;
+        body(part);
+      }
     }
   }
 }
