@@ -170,6 +170,10 @@ export const BUGS = {
       ],
     ],
   },
+  'lose every message to one member': {
+    only: 'messages',
+    edits: [['lib/channel/messenger.ts', 'if (bytes) routes', 'if (bytes && !to) routes']],
+  },
   'drop a rejected promise': {
     only: 'objects',
     edits: [['lib/objects/service.ts', '\n      .catch(() => undefined);', ';']],

@@ -57,12 +57,13 @@ export class Faults {
     // A disk may be lost only while the voters are known, so a run has one or the other.
     const membership =
       isZooKeeper || this.random.chance(0.5)
-        ? ['wipe', 'flipBit', 'amnesia']
+        ? ['wipe', 'wipeMinority', 'flipBit', 'rot', 'amnesia']
         : ['changeVoters', 'changeVoters'];
     return [
       ...always,
       ...['crash', 'close', 'rollingRestart', 'ambush', 'ambush', 'ambush'],
       ...(hasConsensus ? ['transfer', 'dethrone', 'dethrone', 'strand'] : []),
+      ...(hasConsensus && !isDurable ? ['wipeMinority'] : []),
       ...(isDurable
         ? ['crashInMidWrite', 'blackout', 'slowDisk', 'slowDisk', 'hangDisk', 'breakDisk', ...membership]
         : []),
@@ -185,7 +186,7 @@ export class Faults {
   async amnesia() {
     const [leader] = this.fleet.leaders;
     const [victim, ...laggers] = this.names.filter((name) => name !== leader);
-    if (!leader || !this.fleet.mayLoseOne) return;
+    if (!leader || !this.fleet.mayLoseSome) return;
     this.#do('heal');
     for (const name of laggers.slice(0, this.names.length >> 1)) this.#do('isolate', name);
     await this.sim.sleep(300);
@@ -222,14 +223,35 @@ export class Faults {
     this.#harmDisk(name, 'wiped disk', (disk) => (this.sim.crash(name), disk.wipe()));
   }
 
+  wipeMinority() {
+    const { fleet, random, sim } = this;
+    if (!fleet.mayLoseSome) return;
+    const first = random.integer(0, this.names.length - 1);
+    for (const name of [...this.names, ...this.names].slice(first, first + ((fleet.seats - 1) >> 1))) {
+      fleet.unseat(name);
+      fleet.bounce(name, () => (sim.crash(name), sim.disk(name).wipe()), this.#downtime());
+    }
+  }
+
+  /** Under a running member, which may later read that snapshot for a follower or at a restart. */
+  rot(name) {
+    const disk = this.sim.disk(name);
+    const snapshots = disk.files().filter(({ path, size }) => /snapshot/.test(path) && size > 0);
+    if (snapshots.length === 0 || this.fleet.excused.has(name) || !this.fleet.mayLoseSome) return;
+    this.run.paths.add('bit flipped under a running member');
+    this.fleet.rotten.add(name);
+    this.#flipBitIn(name, snapshots);
+  }
+
   /** After a clean close, because damage to the last write before a crash can pass for a torn write. */
   flipBit(name) {
     if (this.fleet.excused.has(name)) return;
     this.#harmDisk(name, 'flipped bit', async (disk, life) => {
       await this.fleet.close(life);
-      const { path, size } = this.random.pick(disk.files().filter(({ size }) => size > 0));
-      this.fleet.excused.add(name);
-      disk.flipBit(path, this.random.integer(0, size - 1), this.random.integer(0, 7));
+      this.#flipBitIn(
+        name,
+        disk.files().filter(({ size }) => size > 0),
+      );
     });
   }
 
@@ -277,7 +299,7 @@ export class Faults {
 
   /** An elastic group's memory is all that it has. */
   get #mayStop() {
-    return this.run.plan.ready !== 'elastic' || this.fleet.mayLoseOne;
+    return this.run.plan.ready !== 'elastic' || this.fleet.mayLoseSome;
   }
 
   #downtime() {
@@ -285,10 +307,16 @@ export class Faults {
   }
 
   #harmDisk(name, path, harm) {
-    if (!this.fleet.mayLoseOne) return;
+    if (!this.fleet.mayLoseSome) return;
     this.run.paths.add(path);
     this.fleet.unseat(name);
     this.fleet.bounce(name, (life) => harm(this.sim.disk(name), life), this.#downtime());
+  }
+
+  #flipBitIn(name, files) {
+    const { path, size } = this.random.pick(files);
+    this.fleet.excused.add(name);
+    this.sim.disk(name).flipBit(path, this.random.integer(0, size - 1), this.random.integer(0, 7));
   }
 
   #errand(name, method, subject) {

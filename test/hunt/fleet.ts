@@ -10,6 +10,8 @@ export class Fleet {
   down = new Set();
   /** Those that have not served since their disk was empty or damaged. No majority may count on them. */
   #unseated;
+  /** Those that run on a disk with damage that they have not met yet. */
+  rotten = new Set();
   /** Those whose disk has been made to fail, and who may therefore stop or log errors. */
   excused = new Set();
   /** Called with each new channel, and a promise of whether it got a view. */
@@ -40,13 +42,17 @@ export class Fleet {
     );
   }
 
-  /** Whether one member may lose all that it has, by the rules in the manual. */
-  get mayLoseOne() {
-    const { ready, voterCount } = this.run.plan;
+  /** Whether a minority may lose all that it has, by the rules in the manual. */
+  get mayLoseSome() {
     for (const [name, { channel }] of this.lives) if (channel.status().ready) this.#unseated.delete(name);
-    const seats = ready === 'elastic' ? Math.min(5, voterCount) : voterCount;
-    const isFull = (channel) => channel.status().voters?.length === seats;
-    return voterCount >= 3 && this.#unseated.size === 0 && this.allServe && this.channels.every(isFull);
+    const isFull = (channel) => channel.status().voters?.length === this.seats;
+    const isWhole = this.#unseated.size + this.rotten.size === 0;
+    return this.seats >= 3 && isWhole && this.allServe && this.channels.every(isFull);
+  }
+
+  get seats() {
+    const { ready, voterCount } = this.run.plan;
+    return ready === 'elastic' ? Math.min(5, voterCount) : voterCount;
   }
 
   async close({ channel: { name }, close }) {
@@ -90,8 +96,10 @@ export class Fleet {
     const cure = () => {
       sim.crash(name, { keepUnsynced: sim.random.chance(0.5) });
       Object.assign(sim.disk(name), { capacityBytes: Infinity, failSyncs: false });
-      if (error.code === 'DATA_DAMAGED' && !this.#unseated.has(name)) this.run.fail(error);
-      if (error.code === 'DATA_DAMAGED') sim.disk(name).wipe();
+      if (error.code !== 'DATA_DAMAGED') return;
+      if (this.rotten.delete(name)) this.unseat(name);
+      if (!this.#unseated.has(name)) this.run.fail(error);
+      sim.disk(name).wipe();
     };
     this.bounce(name, cure, sim.random.pick([0, 300]));
   }
@@ -143,5 +151,6 @@ export class Fleet {
       isServing: () => server.role && channel.status().ready,
     });
     server.on('error', (error) => this.isLive(channel) && this.#stopped(name, error));
+    for (const observe of this.observers) observe(channel, Promise.resolve(true));
   }
 }

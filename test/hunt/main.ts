@@ -42,9 +42,8 @@ function report({ seed, world = 'unknown', about, failure, paths }) {
 
 async function replay(seed) {
   const { outcome, trace, plan } = await runSeed(seed, messages);
-  console.log(
-    `Seed ${seed}: ${outcome.about}, with the stack ${JSON.stringify(plan.stack.protocols).replace(/,"\w+":"\$[^"]*"/g, '')}`,
-  );
+  const layers = JSON.stringify(plan.stack.protocols).replace(/,"\w+":"\$[^"]*"/g, '');
+  console.log(`Seed ${seed}: ${outcome.about}${plan.isZooKeeper ? '' : `, with the stack ${layers}`}`);
   for (const { time, message, fields } of trace()) {
     const { member = '', layer = '', err, ...rest } = fields;
     const details = Object.keys(rest).length > 0 ? JSON.stringify(rest) : '';
@@ -72,4 +71,5 @@ else {
   console.log(`${((tally.seeds * 1000) / (performance.now() - startedAt)).toFixed(1)} seeds a second`);
 }
 console.log(`${tally.seeds} seeds, ${tally.failed} failed`);
-process.exitCode = tally.failed > 0 ? 1 : 0;
+if (tally.seeds === 0) console.error('No seed matches --only. Widen it, or raise --count.');
+process.exitCode = tally.failed > 0 || tally.seeds === 0 ? 1 : 0;

@@ -32,6 +32,7 @@ const NOTED = [
     'stored reply to a copy',
     'wiped disk',
     'flipped bit',
+    'bit flipped under a running member',
     'damage found',
   ],
   ...[

@@ -65,11 +65,12 @@ export function planOf(random) {
   const voters = isDurable && names.length > 3 && random.chance(0.3) ? names.slice(0, -1) : names;
   const windowBytes = random.pick([2000, 50_000, 2_000_000]);
   const onTop = ['journal', 'journal', 'blocks', 'locks', 'objects', 'messages'];
+  const sometimes = (names, chance) => names.filter(() => random.chance(chance));
   const workloads = isZooKeeper
     ? ['zookeeper']
     : GROUPS.includes(ready)
-      ? ['messages']
-      : someOf(random, onTop, 0.3);
+      ? ['messages', ...sometimes(['calls'], 0.4)]
+      : [...someOf(random, onTop, 0.3), ...sometimes(['election', 'mirror'], 0.12)];
   return {
     world,
     ready,

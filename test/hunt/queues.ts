@@ -7,7 +7,7 @@ const MOST_FRAMES = 20_000;
 
 const isFrame = (item) => Array.isArray(item) && Buffer.isBuffer(item[0]);
 
-/** Every window, backlog and line of calls is a `Queue`. Returns a function that stops watching. */
+/** Send windows, backlogs and lines of calls are each a `Queue`. Returns a function that stops watching. */
 export function watchQueues(fail) {
   const { push } = Queue.prototype;
   Queue.prototype.push = function (item) {

@@ -8,17 +8,20 @@ import { describePlan, planOf } from './plan.js';
 import { watchQueues } from './queues.js';
 import { watchVotes } from './votes.js';
 import { blocks } from './workloads/blocks.js';
+import { calls } from './workloads/calls.js';
+import { election } from './workloads/election.js';
 import { journal } from './workloads/journal.js';
 import { locks } from './workloads/locks.js';
 import { messages } from './workloads/messages.js';
+import { mirror } from './workloads/mirror.js';
 import { objects } from './workloads/objects.js';
 import { zookeeper } from './workloads/zookeeper.js';
 
 /** Each sets its callers going, and returns the check to make once all is calm. */
-const WORKLOADS = { blocks, journal, locks, messages, objects, zookeeper };
+const WORKLOADS = { blocks, calls, election, journal, locks, messages, mirror, objects, zookeeper };
 
-/** From the end of the faults until every member serves and every call has ended. */
-export const RECOVERY_MS = 20_000;
+/** From the end of the faults until every member serves, every call has ended, and the workloads' last calls have succeeded. */
+const RECOVERY_MS = 20_000;
 const WAKING_MS = 300;
 /** Timers and sockets at one member. Each waiting call may hold a timer. */
 const MOST_HANDLES = 400;
@@ -30,11 +33,25 @@ class Run {
   notes = [];
   machines = {};
   #open = 0;
+  #deadline = Infinity;
 
   constructor(readonly sim) {
     this.plan = planOf(sim.random);
     this.fleet = new Fleet(this);
     this.failed = new Promise((_, reject) => (this.fail = reject));
+  }
+
+  /** Of the time for recovery. */
+  get timeLeft() {
+    return Math.max(0, this.#deadline - this.sim.now);
+  }
+
+  /** Waits for `condition`, within the time for recovery. */
+  until(condition, describeFailure) {
+    return this.sim.until(condition, { timeout: this.timeLeft }).catch((error) => {
+      if (error.code !== 'TIMEOUT') throw error;
+      assert.fail(`No recovery: ${describeFailure()}`);
+    });
   }
 
   /** The work must end, and must not throw. */
@@ -91,21 +108,20 @@ class Run {
     const backOffMs = sim.logs.some(({ message }) => message.startsWith('Could not store'))
       ? SNAPSHOT_STALL_MS
       : 0;
-    await sim.sleep(backOffMs);
+    this.#deadline = sim.now + backOffMs + RECOVERY_MS;
+    const waits = () =>
+      fleet.channels.map((channel) => `${channel.name}: ${channel.status().whyNotReady ?? 'ready'}`);
     const recovery = () =>
-      sim
-        .until(() => this.#open === 0 && fleet.allServe, { timeout: RECOVERY_MS })
-        .catch(() => {
-          const waits = fleet.channels.map(
-            (channel) => `${channel.name}: ${channel.status().whyNotReady ?? 'ready'}`,
-          );
-          assert.fail(`No recovery: ${this.#open} calls or restarts have not ended.\n${waits.join('\n')}`);
-        });
+      this.until(
+        () => this.#open === 0 && fleet.allServe,
+        () => `${this.#open} calls or restarts have not ended.\n${waits().join('\n')}`,
+      );
     await recovery();
     // One whose process or disk has just woken still looks ready, until it learns that its session has ended.
     await sim.sleep(WAKING_MS);
     await recovery();
     for (const check of checks) await check();
+    assert.ok(this.timeLeft > 0, 'No recovery: the last calls took too long.');
     for (const checker of checkers) checker.verify();
 
     const lives = [...fleet.lives.values()];

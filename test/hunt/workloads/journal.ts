@@ -71,7 +71,7 @@ export function journal(run) {
 
   return async () => {
     const { channels } = run.fleet;
-    await Promise.all(channels.map((channel) => call(channel, 10_000, 1)));
+    await Promise.all(channels.map((channel) => call(channel, run.timeLeft, 1)));
     assert.deepEqual(
       calls.slice(-channels.length).flatMap(({ code }) => code ?? []),
       [],
@@ -79,7 +79,10 @@ export function journal(run) {
     );
     // A command whose caller gave up may still be on its way, and each channel's read waits for its own.
     await Promise.all(channels.map((channel) => channel.machine('journal').query('length')));
-    const ids = await channels[0].machine('journal').query('all');
+    const [ids, ...others] = await Promise.all(
+      channels.map((channel) => channel.machine('journal').query('all')),
+    );
+    for (const other of others) assert.deepEqual(other, ids, 'Two replicas differ.');
     checkCalls(calls, ids);
   };
 }

@@ -1,28 +1,35 @@
 import assert from 'node:assert/strict';
 import { Lock } from '../../../lib/index.js';
 
-/** Holders never overlap, tokens only grow, and a lock whose holder is gone comes free. */
+/** Holders never overlap, and tokens only grow. */
+export const exclusion = (run) => ({
+  holder: undefined,
+  lastToken: 0n,
+
+  /** Returns a function that leaves. */
+  enter(channel, { token, signal }) {
+    const { holder, lastToken } = this;
+    // A stalled holder cannot be told until it wakes. It is the token that fences it off.
+    if (holder && !holder.signal.aborted && !run.sim.isStalled(holder.channel))
+      run.fail(new Error(`${channel.name} got the lock while ${holder.channel.name} held it.`));
+    if (token <= lastToken) run.fail(new Error(`Token ${token} came after ${lastToken}.`));
+    const own = (this.holder = { channel, signal });
+    this.lastToken = token;
+    signal.addEventListener('abort', () => signal.reason.code === 'LOCK_LOST' && run.paths.add('lock lost'));
+    return () => this.holder === own && (this.holder = undefined);
+  },
+});
+
+/** A lock excludes, and comes free when its holder is gone. */
 export function locks(run) {
   const { sim, fleet } = run;
-  let holder;
-  let lastToken = 0n;
+  const guard = exclusion(run);
 
-  const work =
-    (channel, holdMs) =>
-    async ({ token, signal }) => {
-      // A stalled holder cannot be told until it wakes. It is the token that fences it off.
-      if (holder && !holder.signal.aborted && !sim.isStalled(holder.channel))
-        run.fail(new Error(`${channel.name} got the lock while ${holder.channel.name} held it.`));
-      if (token <= lastToken) run.fail(new Error(`Token ${token} came after ${lastToken}.`));
-      const own = (holder = { channel, signal });
-      lastToken = token;
-      signal.addEventListener(
-        'abort',
-        () => signal.reason.code === 'LOCK_LOST' && run.paths.add('lock lost'),
-      );
-      await sim.sleep(holdMs);
-      if (holder === own) holder = undefined;
-    };
+  const work = (channel, holdMs) => async (grant) => {
+    const leave = guard.enter(channel, grant);
+    await sim.sleep(holdMs);
+    leave();
+  };
 
   fleet.observers.push((channel) =>
     run.keepCalling(channel, async () => {
@@ -35,9 +42,8 @@ export function locks(run) {
 
   return async () => {
     const channel = sim.random.pick(fleet.channels);
-    const before = lastToken;
-    // The session of a crashed holder may last for 10 s more.
-    await new Lock(channel, 'contested').run(work(channel, 0), { timeout: 20_000 });
-    assert.ok(lastToken > before);
+    const before = guard.lastToken;
+    await new Lock(channel, 'contested').run(work(channel, 0), { timeout: run.timeLeft });
+    assert.ok(guard.lastToken > before);
   };
 }

@@ -16,7 +16,9 @@ export function messages(run) {
   /** While one member of its view takes nothing, a sender must come to a halt. */
   async function flood(channel) {
     const { view } = channel;
-    const { name, id } = random.pick(view.members);
+    const member = random.pick(view.members);
+    const { name, id } = member;
+    const to = random.pick([member, undefined]);
     if (name === channel.name || fleet.lives.get(name)?.channel.status().self?.id !== id) return;
     sim.stall(name, FLOOD.ms);
     const end = sim.now + FLOOD.ms;
@@ -28,7 +30,7 @@ export function messages(run) {
       accepted += FLOOD.bytes
     ) {
       assert.ok(accepted <= limit, `${channel.name} accepted ${accepted} bytes while ${name} took none.`);
-      await send(channel, { bytes: FLOOD.bytes });
+      await send(channel, { to, bytes: FLOOD.bytes });
     }
     if (sim.now >= end) run.paths.add('full window');
   }
@@ -55,9 +57,19 @@ export function messages(run) {
   return async () => {
     const { channels } = fleet;
     const verify = () => checker.verify({ totalOrder: plan.ready === 'sequencer' });
-    const settle = () => sim.until(() => checker.isSettled(channels), { timeout: 20_000 }).finally(verify);
+    const settle = () =>
+      run
+        .until(
+          () => checker.isSettled(channels),
+          () => 'the members lack one view, or a message.',
+        )
+        .finally(verify);
     await settle();
-    await Promise.all(channels.map((channel) => checker.send(channel)));
+    await Promise.all(
+      channels.flatMap((channel) =>
+        [undefined, ...channel.view.members].map((to) => checker.send(channel, { to })),
+      ),
+    );
     await sim.sleep(10);
     await settle();
   };

@@ -1,12 +1,23 @@
 import assert from 'node:assert/strict';
-import { CreateMode, Status } from '../../../lib/zookeeper/protocol/codes.js';
+import { CreateMode, EventType, Status } from '../../../lib/zookeeper/protocol/codes.js';
 import { expectLinearizable, register } from '../../support/models.js';
-import { clientEnv, create, exists, get, set, SYNC } from '../../support/zk-sim.js';
+import { clientEnv, create, exists, get, remove, set, SYNC } from '../../support/zk-sim.js';
 import { fourLetterWord, ZkWire } from '../../support/zk-wire.js';
 
 const KEYS = ['/k0', '/k1'];
 const WATCHED = '/watched';
 const SESSION_MS = 1500;
+
+/** By the event that ends a watch: the request that sets it, and the count in a stat that shows the change. */
+const WATCHES = new Map([
+  [EventType.dataChanged, { op: 'getData', count: 'version' }],
+  [EventType.childrenChanged, { op: 'getChildren2', count: 'cversion' }],
+]);
+const CHANGES = [
+  set(WATCHED, ''),
+  { op: 'multi', ops: [create(`${WATCHED}/brief`), remove(`${WATCHED}/brief`)] },
+  { op: 'multi', ops: [set(WATCHED, ''), create(`${WATCHED}/brief`), remove(`${WATCHED}/brief`)] },
+];
 
 const addressOf = (place) => ({ host: '127.0.0.1', port: 2181 + place });
 
@@ -16,8 +27,9 @@ class Client {
   /** Its writes, as bursts of numbered nodes: `{ numbers, answered }`. */
   bursts = [];
   #written = 0;
-  /** The version of the watched node that it last read, while its watch has not fired. */
-  #armedAt;
+  /** By event, the count that it last read, while that watch has not fired. */
+  #armedAt = new Map();
+  #server;
   #checked = 0;
   #isSetUp = false;
 
@@ -42,17 +54,14 @@ class Client {
 
   /** No reply may show a change to the watched node before its event has come. */
   #checkWatchOrder() {
-    for (const { op, request, stat } of this.wire.arrivals.slice(this.#checked)) {
-      if (op === 'event') {
-        assert.notEqual(this.#armedAt, undefined, `${this.path} got an event with no watch.`);
-        this.#armedAt = undefined;
-      } else if (request?.path === WATCHED && stat) {
-        assert.equal(
-          stat.version,
-          this.#armedAt ?? stat.version,
-          `${this.path} saw a change before its event.`,
-        );
-        if (request.watch) this.#armedAt = stat.version;
+    const armedAt = this.#armedAt;
+    for (const { op, type, request, stat } of this.wire.arrivals.slice(this.#checked)) {
+      if (op === 'event') assert.ok(armedAt.delete(type), `${this.path} got an event with no watch.`);
+      if (request?.path !== WATCHED || !stat) continue;
+      for (const [event, watch] of WATCHES) {
+        const count = stat[watch.count];
+        assert.equal(count, armedAt.get(event) ?? count, `${this.path} saw a change before its event.`);
+        if (request.watch && op === watch.op) armedAt.set(event, count);
       }
     }
     this.#checked = this.wire.arrivals.length;
@@ -63,21 +72,25 @@ class Client {
     const env = await clientEnv(sim);
     const old = this.wire;
     if (old) this.#checkWatchOrder();
-    const wire = new ZkWire(addressOf(sim.random.integer(0, plan.names.length - 1)), { env });
+    const server = sim.random.integer(0, plan.names.length - 1);
+    const wire = new ZkWire(addressOf(server), { env });
     await this.#inTime(
       wire,
       wire.greet({ timeoutMs: SESSION_MS, ...old?.session, lastZxidSeen: old?.lastZxidSeen ?? 0n }),
     );
     if (!wire.session) return;
     [this.wire, this.#checked] = [wire, 0];
-    if (old) paths.add(wire.session.timeoutMs > 0 ? 'ZooKeeper session moved' : 'ZooKeeper session expired');
-    if (wire.session.timeoutMs === 0)
-      return void ([this.wire, this.#armedAt, this.#isSetUp] = [undefined, undefined, false]);
-    if (this.#armedAt === undefined) return;
+    if (wire.session.timeoutMs === 0) {
+      paths.add('ZooKeeper session expired');
+      [this.wire, this.#armedAt, this.#isSetUp] = [undefined, new Map(), false];
+      return;
+    }
+    if (old && server !== this.#server) paths.add('ZooKeeper session moved');
+    this.#server = server;
+    if (this.#armedAt.size === 0) return;
     paths.add('ZooKeeper watch restored');
-    await this.ask([
-      { op: 'setWatches', relativeZxid: old.lastZxidSeen, data: [WATCHED], exist: [], child: [] },
-    ]);
+    const [data, child] = [...WATCHES.keys()].map((event) => (this.#armedAt.has(event) ? [WATCHED] : []));
+    await this.ask([{ op: 'setWatches', relativeZxid: old.lastZxidSeen, data, exist: [], child }]);
   }
 
   /** A write holds up all that follows it, so only a client with none goes on reading at a server that is cut off. */
@@ -106,10 +119,11 @@ class Client {
   }
 
   async #watch() {
-    const change = this.run.sim.random.chance(0.5) ? [set(WATCHED, '')] : [];
+    const { random } = this.run.sim;
+    const change = random.chance(0.5) ? [random.pick(CHANGES)] : [];
     const [alive] = await this.ask([
       exists(this.#ephemeral),
-      get(WATCHED, { watch: true }),
+      { op: random.pick([...WATCHES.values()]).op, path: WATCHED, watch: true },
       ...change,
       get(WATCHED),
     ]);
@@ -154,6 +168,12 @@ class Client {
 function checkBursts({ path, bursts }, children) {
   const applied = children.toSorted((a, b) => a.slice(-10) - b.slice(-10)).map((name) => parseInt(name));
   assert.equal(new Set(applied).size, applied.length, `A write of ${path} was applied twice.`);
+  const acknowledged = bursts.flatMap(({ answered }) => answered);
+  assert.deepEqual(
+    applied.filter((number) => acknowledged.includes(number)),
+    acknowledged,
+    `${path} lost or reordered a write.`,
+  );
   for (const { numbers, answered } of bursts) {
     const own = applied.filter((number) => numbers.includes(number));
     assert.deepEqual(
