@@ -3,12 +3,10 @@ import { majorityOf } from '../../lib/consensus/voters.js';
 import { QuorateError } from '../../lib/core/errors.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
-import { Queue } from '../../lib/core/queue.js';
 import type { ReplicaHeader } from './messages.js';
+import { RecentChecksums } from './recent-checksums.js';
 import { isRefusal, type Outcome } from './sessions.js';
 
-/** Seconds of the busiest log. A member that is further behind is audited once it has caught up. */
-const KEPT_RUNS = 16_384;
 const INQUIRY_TICKS = 8;
 
 function digestOf(outcome: Outcome): number {
@@ -31,8 +29,7 @@ interface Inquiry {
 
 /** Compares the checksum of our outcomes with the voters', and stops this member if it is the odd one out. */
 export class Auditor {
-  readonly #checksums = new Map<number, number>();
-  readonly #indexes = new Queue<number>();
+  readonly #checksums = new RecentChecksums();
   #confirmed: number | undefined;
   #inquiry: Inquiry | undefined;
 
@@ -46,22 +43,19 @@ export class Auditor {
   ) {}
 
   record(index: number, checksum: number): void {
-    this.#checksums.set(index, checksum);
-    this.#indexes.push(index);
-    if (this.#indexes.length > KEPT_RUNS) this.#checksums.delete(this.#indexes.shift() as number);
+    this.#checksums.record(index, checksum);
   }
 
   reset(): void {
     this.#checksums.clear();
-    this.#indexes.takeAll();
     this.#confirmed = this.#inquiry = undefined;
   }
 
   tick(): void {
     const { stack } = this;
     const { voters, leader, clusterId = '' } = this.standing();
-    const index = this.#indexes.at(this.#indexes.length - 1) ?? 0;
-    const checksum = this.#checksums.get(index);
+    const index = this.#checksums.latestIndex;
+    const checksum = this.#checksums.at(index);
     if (this.#inquiry && ++this.#inquiry.ticks > INQUIRY_TICKS) this.#inquiry = undefined;
     if (checksum === undefined || checksum === this.#confirmed || leader === undefined) return;
     const inquiry = (this.#inquiry ??= {
@@ -78,7 +72,7 @@ export class Auditor {
   }
 
   onAudit(from: Member, clusterId: string, index: number): void {
-    const checksum = this.#checksums.get(index);
+    const checksum = this.#checksums.at(index);
     if (checksum === undefined || clusterId !== this.standing().clusterId) return;
     this.stack.send(from, 'urgent', { type: 'audited', clusterId, index, checksum });
   }
