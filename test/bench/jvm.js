@@ -1,10 +1,10 @@
-import { execFileSync, spawn } from 'node:child_process';
+import { execFileSync } from 'node:child_process';
 import { delimiter, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
+import { Child } from './child.js';
 
 const SOURCES = fileURLToPath(new URL('java', import.meta.url));
-const LOG_TAIL_CHARS = 2000;
 
 // The throughput collector, and a heap that need not grow during a measurement.
 const OPTIONS = ['-XX:+UseParallelGC', '-Xms1g', '-Xmx1g', '-Djava.net.preferIPv4Stack=true'];
@@ -23,39 +23,19 @@ export function compile(mainClass, directory) {
 }
 
 /** A child process that runs a `Driver`. It takes one call at a time. */
-export class Jvm {
-  #child;
-  #closed;
-  #replies;
-  #log = '';
+export class Jvm extends Child {
+  #replies = createInterface({ input: this.stdout })[Symbol.asyncIterator]();
 
   constructor(mainClass, directory, args) {
-    this.#child = spawn('java', [...OPTIONS, '-cp', classpath(directory), mainClass, ...args]);
-    this.#closed = new Promise((resolve) => this.#child.on('close', resolve));
-    this.#replies = createInterface({ input: this.#child.stdout })[Symbol.asyncIterator]();
-    const note = (text) => (this.#log = `${this.#log}${text}`.slice(-LOG_TAIL_CHARS));
-    this.#child.stderr.on('data', note);
-    this.#child.stdin.on('error', note);
-    this.#child.on('error', note);
+    super(['java', ...OPTIONS, '-cp', classpath(directory), mainClass, ...args]);
   }
 
   async call(...words) {
-    this.#child.stdin.write(`${words.join('\t')}\n`);
+    this.stdin.write(`${words.join('\t')}\n`);
     for (let line; !(line = await this.#replies.next()).done;) {
       // The JVM prints its own warnings to the same stream.
       if (line.value.startsWith('= ')) return JSON.parse(line.value.slice(2));
     }
-    await this.#closed;
-    throw new Error(`The JVM ended during ${words[0]}.\nIts last output:\n${this.#log}`);
-  }
-
-  async stop() {
-    this.#child.stdin.end();
-    await this.#closed;
-  }
-
-  async kill() {
-    this.#child.kill('SIGKILL');
-    await this.#closed;
+    throw await this.failureOf(words[0]);
   }
 }

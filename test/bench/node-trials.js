@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { freePorts, Remote } from '../../dist/lib/cli/demo/remote.js';
+import { childEnvironment } from './child.js';
 import { NAMES, namesOf, withProcesses } from './processes.js';
 import { figuresOf, runWanted } from './workloads.js';
 
@@ -7,8 +8,7 @@ const DURABLE_STACKS = ['raft', 'zab'];
 
 /** As `withProcesses`, for `size` processes that run a `script` of this folder. */
 export function withScript({ script, size = NAMES.length, nodeFlags = [] }, settings, use) {
-  // A secret in the caller's environment would turn every row into a row with a secret.
-  const env = { ...process.env, QUORATE_SECRET: undefined };
+  const env = childEnvironment();
   const execArgv = [...settings.execArgv, ...nodeFlags];
   const spawn = () => new Remote(new URL(script, import.meta.url), { execArgv, env });
   return withProcesses(settings, spawn, use, namesOf(size));
