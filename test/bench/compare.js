@@ -5,6 +5,7 @@ export const timesBetter = (better, ours, theirs) => (better === 'lower' ? their
 
 const summarise = ({ system, values }) => ({
   system,
+  launches: values.length,
   median: median(values),
   lowest: Math.min(...values),
   highest: Math.max(...values),

@@ -57,6 +57,12 @@ describe('the benchmark report', () => {
     expect(table([rowOf({ goal: 1 })])).to.include('1×, missed');
   });
 
+  it('marks a figure that some launches did not give', () => {
+    const printed = table([rowOf({})], 3);
+    expect(printed).to.match(/\| +20 \|/);
+    expect(printed).to.include('40 (1 of 3 launches)');
+  });
+
   it('draws well-formed SVG whatever a label holds', () => {
     const label = '<b> & "c"';
     const texts: string[] = [];

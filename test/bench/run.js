@@ -31,7 +31,7 @@ const flags = program
   .option('--launches <count>', 'launches of each trial', count, 3)
   .option('--seconds <seconds>', 'length of a measurement', seconds, 2)
   .option('--warm-up <seconds>', 'load before each measurement', seconds, 3)
-  .option('--jvm-warm-up <seconds>', 'load before the first measurement in a JVM', seconds, 60)
+  .option('--jvm-warm-up <seconds>', 'load before the first measurement in a JVM or zk-server', seconds, 60)
   // Not the system's temporary directory, which may be in memory, where fsync costs nothing.
   .option('--dir <directory>', 'where logs are written', 'quorate-data')
   .option('--profile <directory>', 'write CPU profiles of the Node processes')
