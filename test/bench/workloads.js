@@ -25,6 +25,9 @@ export async function leaderOf(members) {
   throw new Error('No member became the leader.');
 }
 
+/** The term, or epoch, that the foremost member is in. Every election raises it. */
+export const latestTerm = async (members) => Math.max(...(await callAll(members, 'term')));
+
 export const multicast = (key, bytes) => ({
   figures: [key],
   async run(members, timing) {
@@ -68,7 +71,9 @@ export async function warmUpJvms(groups, settings) {
     wantedOf(workloads, settings).map(({ run }) => ({ run, members })),
   );
   const measureMs = Math.ceil(Math.min(WARM_UP_TURN_MS, settings.jvmWarmUpMs / turns.length));
-  for (const end = performance.now() + settings.jvmWarmUpMs; turns.length > 0 && performance.now() < end;) {
-    for (const { run, members } of turns) await run(members, { warmUpMs: 0, measureMs }, () => false);
+  const end = performance.now() + settings.jvmWarmUpMs;
+  for (let turn = 0; turns.length > 0 && performance.now() < end; turn++) {
+    const { run, members } = turns[turn % turns.length];
+    await run(members, { warmUpMs: 0, measureMs }, () => false);
   }
 }

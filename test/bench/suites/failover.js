@@ -1,13 +1,10 @@
 import { allServing, nextWrite } from '../next-write.js';
-import { quorateTrial } from '../node-trials.js';
 import { callAll } from '../processes.js';
 import { rate } from '../rate.js';
 import { embeddedRaft } from '../servers/embedded.js';
 import { etcd } from '../servers/etcd.js';
 import { apacheZooKeeper, zkServer } from '../servers/zookeeper.js';
 import { leaderOf } from '../workloads.js';
-
-const FULL_LOAD = 1024;
 
 /** A JVM gets no more than these few seconds: writes do not warm up the code of an election, which runs once. */
 function warmUp(members, { warmUpMs }) {
@@ -54,20 +51,23 @@ const EVENTS = [
     label: 'Leader killed, to the next write',
     event: 'killed',
     time: leaderGets('SIGKILL'),
-    peers: [{ contender: apacheZooKeeper, goal: 3 }, { contender: etcd }],
+    peer: apacheZooKeeper,
+    goal: 3,
   },
   {
     label: 'Leader frozen, to the next write',
     event: 'frozen',
     time: leaderGets('SIGSTOP'),
     // ZooKeeper waits for `syncLimit` ticks, which is 10 s.
-    peers: [{ contender: etcd, goal: 1 }],
+    peer: etcd,
+    goal: 1,
   },
   {
     label: 'Cold start of three, to the first write',
     event: 'cold',
     time: coldStart,
-    peers: [{ contender: etcd, goal: 1 }],
+    peer: etcd,
+    goal: 1,
   },
 ];
 
@@ -78,54 +78,32 @@ const trialOf = ({ withMembers, ...contender }, key, time) => ({
   launch: async (settings) => ({ [key]: await time(withMembers, settings) }),
 });
 
-const STACKS = ['raft', 'zab'];
-
-const electionsUnderLoad = (key) => ({
-  figures: [key],
-  async run(members, timing) {
-    const latestTerm = async () => Math.max(...(await callAll(members, 'term')));
-    const leader = await leaderOf(members);
-    const before = await latestTerm();
-    await leader.call('increment', timing, FULL_LOAD);
-    return { [key]: (await latestTerm()) - before };
-  },
-});
-
 export const title = 'Failover and start';
 
 // A launch each, since every event spends its cluster.
-export const trials = [
-  ...EVENTS.flatMap(({ event, time, peers }) => [
-    ...OURS.map(({ prefix, contender }) => trialOf(contender, `${prefix}.${event}`, time)),
-    ...peers.map(({ contender }) => trialOf(contender, `failover.${event}`, time)),
-  ]),
-  ...STACKS.map((stack) =>
-    quorateTrial({
-      stack,
-      group: `elections.${stack}`,
-      workloads: [electionsUnderLoad(`elections.${stack}`)],
-    }),
-  ),
+export const trials = EVENTS.flatMap(({ event, time, peer }) => [
+  ...OURS.map(({ prefix, contender }) => trialOf(contender, `${prefix}.${event}`, time)),
+  trialOf(peer, `failover.${event}`, time),
+]);
+
+// These are counted during the full loads of other suites.
+const ELECTIONS = [
+  { label: 'Elections under increments, RAFT, 1024 in flight', key: 'elections.raft' },
+  { label: 'Elections under increments, ZAB, 1024 in flight', key: 'elections.zab' },
+  { label: 'Elections under writes, zk-server, 1024 in flight', key: 'elections.zk' },
 ];
 
 export const rows = [
-  ...EVENTS.flatMap(({ label, event, peers }) =>
-    peers.flatMap(({ contender, goal }) =>
-      OURS.map(({ name, prefix }) => ({
-        label: `${label}, ${name}`,
-        key: `${prefix}.${event}`,
-        peerKey: `failover.${event}`,
-        against: contender.system,
-        goal,
-        unit: 'ms',
-        better: 'lower',
-      })),
-    ),
+  ...EVENTS.flatMap(({ label, event, peer, goal }) =>
+    OURS.map(({ name, prefix }) => ({
+      label: `${label}, ${name}`,
+      key: `${prefix}.${event}`,
+      peerKey: `failover.${event}`,
+      against: peer.system,
+      goal,
+      unit: 'ms',
+      better: 'lower',
+    })),
   ),
-  ...STACKS.map((stack) => ({
-    label: `Elections under increments, ${stack.toUpperCase()}, ${FULL_LOAD} in flight`,
-    key: `elections.${stack}`,
-    unit: 'elections',
-    better: 'lower',
-  })),
+  ...ELECTIONS.map((row) => ({ ...row, unit: 'elections', better: 'lower' })),
 ];

@@ -1,6 +1,6 @@
 import { jgroupsTrial } from '../jgroups-trials.js';
 import { quorateTrial } from '../node-trials.js';
-import { increments, leaderOf } from '../workloads.js';
+import { increments, latestTerm, leaderOf } from '../workloads.js';
 
 const STACKS = ['raft', 'zab'];
 const FULL_LOAD = 1024;
@@ -16,11 +16,15 @@ const atLoads = (prefix, loads = LOADS) =>
 
 /** One workload, since half load is half of what the same launch reached at full load. */
 const fullAndHalfLoad = (stack) => ({
-  figures: [`${stack}.${FULL_LOAD}`, `${stack}.half.p99`],
+  figures: [`${stack}.${FULL_LOAD}`, `elections.${stack}`, `${stack}.half.p99`],
   async run(members, timing, wants) {
     const leader = await leaderOf(members);
+    const term = await latestTerm(members);
     const perSecond = await leader.call('increment', timing, FULL_LOAD);
-    const full = { [`${stack}.${FULL_LOAD}`]: perSecond };
+    const full = {
+      [`${stack}.${FULL_LOAD}`]: perSecond,
+      [`elections.${stack}`]: (await latestTerm(members)) - term,
+    };
     if (!wants(`${stack}.half.p99`)) return full;
     const { p99 } = await leader.call('incrementSteadily', timing, perSecond / 2);
     return { ...full, [`${stack}.half.p99`]: p99 };

@@ -4,7 +4,7 @@ import { residentMiB } from '../memory.js';
 import { allServing } from '../next-write.js';
 import { callAll } from '../processes.js';
 import { apacheZooKeeper, zkServer } from '../servers/zookeeper.js';
-import { figuresOf, leaderOf, runWanted, warmUpJvms } from '../workloads.js';
+import { figuresOf, latestTerm, leaderOf, runWanted, warmUpJvms } from '../workloads.js';
 import { requestRate, withConnections } from '../zookeeper/load.js';
 import { create, getData, setData } from '../zookeeper/requests.js';
 
@@ -50,15 +50,22 @@ const reads = {
 
 /** One workload, since half load is half of what the same launch reached at full load. */
 const writes = {
-  figures: ['zk.writes', 'zk.memory.loaded', 'zk.half.p99'],
+  figures: ['zk.writes', 'zk.memory.loaded', 'elections.zk', 'zk.half.p99'],
   async run(members, timing, wants) {
     const write = (load) => withOwnZnodes(members, CONNECTIONS, setData, load);
+    const epoch = await latestTerm(members);
     const [perSecond, memory] = await Promise.all([
       write(closedLoop(timing, FULL_LOAD)),
       sleep(timing.warmUpMs + timing.measureMs).then(() => residentMiB(members)),
     ]);
+    const elections = (await latestTerm(members)) - epoch;
     const atHalfLoad = wants('zk.half.p99') ? await write(openLoop(timing, perSecond / 2)) : {};
-    return { 'zk.writes': perSecond, 'zk.memory.loaded': memory, 'zk.half.p99': atHalfLoad.p99 };
+    return {
+      'zk.writes': perSecond,
+      'zk.memory.loaded': memory,
+      'elections.zk': elections,
+      'zk.half.p99': atHalfLoad.p99,
+    };
   },
 };
 
@@ -68,7 +75,8 @@ const WORKLOADS = [reads, writes, singleWrites];
 const trialOf = ({ withMembers, ...kind }) => ({
   ...kind,
   group: 'ZooKeeper protocol',
-  figures: ['zk.memory.idle', ...figuresOf(WORKLOADS)],
+  // Counts of elections, which should be 0, have no ratio.
+  figures: ['zk.memory.idle', ...figuresOf(WORKLOADS)].filter((key) => !kind.peer || key !== 'elections.zk'),
   launch: (settings) =>
     withMembers(settings, async (members) => {
       await allServing(members);

@@ -13,6 +13,8 @@ const NEW_SESSION = { sessionId: 0n, password: Buffer.alloc(PASSWORD_BYTES), tim
 const MAX_REPLY_BYTES = 1024 * 1024;
 const ZXID_BYTES = 8;
 
+export class SessionExpired extends Error {}
+
 /**
  * A connection that leaves most of the machine to the servers: it reads only the header of a reply, needs no
  * promise for a request, and sends the requests of one turn in one write. An error reply or a silent server
@@ -91,7 +93,7 @@ export class Connection {
 
   #readGreeting(frame) {
     this.session = readConnectResponse(frame);
-    if (this.session.timeoutMs <= 0) throw new Error('The session has expired.');
+    if (this.session.timeoutMs <= 0) throw new SessionExpired('The session has expired.');
     this.#callbacks.shift()();
   }
 
