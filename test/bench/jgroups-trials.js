@@ -30,7 +30,8 @@ const channelOf = (jvm, index) => ({
 
 /**
  * Three JVMs. Each opens a channel for every entry of `stacks`, so that they share one warm-up. An entry has
- * the `file` of a stack in the peer's jars, `edits` to it (see Stacks.java), and its `workloads`.
+ * the `file` of a stack in the peer's jars, `edits` to it (see Stacks.java), and its `workloads`. Where
+ * several stacks give the same figure, it must be a rate, and the highest counts.
  */
 export function jgroupsTrial({ system = 'JGroups', group, stacks }) {
   async function measure(jvms, settings) {
@@ -45,8 +46,10 @@ export function jgroupsTrial({ system = 'JGroups', group, stacks }) {
     }
     await warmUpJvms(groups, settings);
     const figures = {};
-    for (const { workloads, members } of groups)
-      Object.assign(figures, await runWanted(workloads, members, settings));
+    for (const { workloads, members } of groups) {
+      for (const [key, value] of Object.entries(await runWanted(workloads, members, settings)))
+        figures[key] = Math.max(value, figures[key] ?? 0);
+    }
     return figures;
   }
 
@@ -54,7 +57,7 @@ export function jgroupsTrial({ system = 'JGroups', group, stacks }) {
     system,
     peer: true,
     group,
-    figures: stacks.flatMap(({ workloads }) => figuresOf(workloads)),
+    figures: [...new Set(stacks.flatMap(({ workloads }) => figuresOf(workloads)))],
     missing: () => whyMissing(system),
     version: () => `${versions[system]} on Java ${versions.Java}`,
     async launch(settings) {

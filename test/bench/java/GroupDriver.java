@@ -41,7 +41,7 @@ public class GroupDriver extends Driver implements Receiver {
 
   @Override
   public void receive(MessageBatch batch) {
-    delivered.add(batch.size());
+    for (Message message : batch) receive(message);
   }
 
   @Override

@@ -11,6 +11,8 @@ const SIZES = [
 const bothSizes = (prefix) => SIZES.map(({ bytes }) => multicast(`${prefix}.${bytes}`, bytes));
 const totalOrder = multicast('sequencer.1000', 1000);
 
+const WITH_SECRET = { secret: 'only for the benchmark' };
+
 // JGroups drops what its bundler has no room for, and by default leaves Nagle's algorithm on.
 const TCP_OPTIONS = ['TCP:bundler.capacity=200k', 'TCP:tcp_nodelay=true'];
 const UDP_OPTIONS = ['UDP:bundler.capacity=200k'];
@@ -23,7 +25,7 @@ export const trials = [
   quorateTrial({
     stack: 'tcp',
     group: 'tcp with a secret',
-    properties: { secret: 'only for the benchmark' },
+    properties: WITH_SECRET,
     workloads: bothSizes('secret.tcp'),
   }),
   quorateTrial({
@@ -39,11 +41,17 @@ export const trials = [
     group: 'tcp',
     stacks: [
       { file: 'tcp-new.xml', edits: TCP_OPTIONS, workloads: bothSizes('tcp') },
-      { file: 'tcp.xml', edits: [...TCP_OPTIONS, '+SEQUENCER'], workloads: [totalOrder] },
+      { file: 'tcp-new.xml', edits: [...TCP_OPTIONS, '+SEQUENCER'], workloads: [totalOrder] },
       { file: 'tcp-low-latency.xml', edits: ['rpc', '-TIME'], workloads: [roundTrips('rpc')] },
     ],
   }),
   quorateTrial({ stack: 'udp', workloads: bothSizes('udp') }),
+  quorateTrial({
+    stack: 'udp',
+    group: 'udp with a secret',
+    properties: WITH_SECRET,
+    workloads: [multicast('secret.udp.1000', 1000)],
+  }),
   quorateTrial({
     stack: 'udp',
     group: 'udp with IP multicast',
@@ -55,7 +63,9 @@ export const trials = [
     group: 'udp',
     stacks: [
       { file: 'udp.xml', edits: UDP_OPTIONS, workloads: bothSizes('udp') },
+      { file: 'udp-new.xml', edits: UDP_OPTIONS, workloads: bothSizes('udp') },
       { file: 'sequencer.xml', edits: UDP_OPTIONS, workloads: [totalOrder] },
+      { file: 'udp-new.xml', edits: [...UDP_OPTIONS, '+SEQUENCER'], workloads: [totalOrder] },
     ],
   }),
 ];
@@ -67,7 +77,7 @@ const multicastRows = ({ name, bytes, goal }) => {
   const compared = { ...deliveries, goal, relativeTo: `raw.${bytes}` };
   return [
     { label: `Multicast, TCP, ${name}`, key: `tcp.${bytes}`, shortLabel: 'default', ...compared },
-    { label: `Multicast, UDP, ${name}`, key: `udp.${bytes}`, ...compared },
+    { label: `Multicast, UDP, ${name}`, key: `udp.${bytes}`, shortLabel: 'default', ...compared },
     {
       label: `Multicast, UDP with mcast_addr, ${name}`,
       key: `mcast.${bytes}`,
@@ -92,6 +102,12 @@ const multicastRows = ({ name, bytes, goal }) => {
 
 export const rows = [
   ...SIZES.flatMap(multicastRows),
+  {
+    label: 'Multicast, UDP with a secret, 1 KB',
+    key: 'secret.udp.1000',
+    relativeTo: 'udp.1000',
+    ...deliveries,
+  },
   { label: 'Total order, 1 KB', key: 'sequencer.1000', goal: 2, relativeTo: 'raw.1000', ...deliveries },
   { label: 'RPC round trip, p50', key: 'rpc.p50', goal: 1, relativeTo: 'raw.rpc.p50', ...latency },
   { label: 'RPC round trip, p99', key: 'rpc.p99', goal: 1, relativeTo: 'raw.rpc.p99', ...latency },
