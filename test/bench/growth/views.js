@@ -4,11 +4,20 @@ import { keysOf, rowsAtSizes } from './rows.js';
 const SIZES = [10, 30, 100];
 const SETTLE_MS = 5000;
 
-/** All that is sent until every member has the new view, with any heartbeats that fall due meanwhile. */
-async function messagesUntilView(sim, names, change) {
+/** Heartbeats, and the coordinator's searches for other parts, are sent whether or not the view changes. */
+function isPeriodic(packet, joiner) {
+  const inquiry = packet.header('TCPPING');
+  if (!inquiry) return packet.header('FD_ALL') !== undefined;
+  return (inquiry.type === 'ask' ? packet.from : packet.to) !== joiner;
+}
+
+/** What is sent because of `change`, until every member has the new view. */
+async function messagesUntilView(sim, names, change, joiner) {
   await sim.sleep(SETTLE_MS);
   let messages = 0;
-  const stopCounting = sim.intercept(() => void messages++);
+  const stopCounting = sim.intercept((packet) => {
+    if (!isPeriodic(packet, joiner)) messages++;
+  });
   await change();
   await sim.until(() => names.every((name) => sim.channel(name).view?.members.length === names.length));
   stopCounting();
@@ -24,7 +33,7 @@ const viewChanges = (size) =>
     });
     const last = names.at(-1);
     const crash = await messagesUntilView(sim, names.slice(0, -1), () => sim.crash(last));
-    const join = await messagesUntilView(sim, names, () => sim.restart(last));
+    const join = await messagesUntilView(sim, names, () => sim.restart(last), last);
     return { [`growth.views.crash.${size}`]: crash, [`growth.views.join.${size}`]: join };
   });
 
