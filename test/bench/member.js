@@ -7,14 +7,21 @@ import { serve } from '../../dist/lib/cli/demo/remote.js';
 import { closedLoopLatency, openLoopLatency } from './latency.js';
 import { retainedBytes } from './memory.js';
 import { rate } from './rate.js';
+import { snapshotCalls } from './snapshots.js';
 
-const MAP_VALUE = 'x'.repeat(100);
 const KEYS_PER_UPDATE = 200;
+const UPDATES_IN_FLIGHT = 8;
 
 let channel;
 let rpc;
 let sent = 0;
 let delivered = 0;
+let mapValues = 0;
+
+/** Never the same twice, since a map does nothing for a value that it has already. */
+const nextValue = () => `${mapValues++}`.padEnd(100, 'x');
+
+const randomKey = (keys) => `key-${Math.floor(Math.random() * keys)}`;
 
 const accounts = {
   initial: () => ({ balance: 0 }),
@@ -105,24 +112,37 @@ serve({
 
   async fillMap(from, to) {
     const map = new ReplicatedMap(channel, 'bench');
-    for (let first = from; first < to; first += KEYS_PER_UPDATE) {
-      const length = Math.min(KEYS_PER_UPDATE, to - first);
-      await map.update({ set: Array.from({ length }, (_, offset) => [`key-${first + offset}`, MAP_VALUE]) });
-    }
+    let next = from;
+    const fill = async () => {
+      while (next < to) {
+        const length = Math.min(KEYS_PER_UPDATE, to - next);
+        await map.update({ set: Array.from({ length }, () => [`key-${next++}`, nextValue()]) });
+      }
+    };
+    await Promise.all(Array.from({ length: UPDATES_IN_FLIGHT }, fill));
   },
 
   mapSize: () => new ReplicatedMap(channel, 'bench').size(),
 
-  /** Calls `get` or `set` on random keys. */
-  useMap(timing, inFlight, method, keys) {
+  readMap(timing, inFlight, keys) {
     const map = new ReplicatedMap(channel, 'bench');
-    const operate = method === 'set' ? (key) => map.set(key, MAP_VALUE) : (key) => map.get(key);
-    let operations = 0;
-    const work = async (state) => {
-      for (; state.running; operations++) await operate(`key-${Math.floor(Math.random() * keys)}`);
+    let reads = 0;
+    const read = async (state) => {
+      for (; state.running; reads++) await map.get(randomKey(keys));
     };
-    return rate(timing, inFlight, work, () => operations);
+    return rate(timing, inFlight, read, () => reads);
+  },
+
+  async writeMap(writes, inFlight, keys) {
+    const map = new ReplicatedMap(channel, 'bench');
+    let begun = 0;
+    const write = async () => {
+      while (begun++ < writes) await map.set(randomKey(keys), nextValue());
+    };
+    await Promise.all(Array.from({ length: inFlight }, write));
   },
 
   retainedBytes,
+
+  ...snapshotCalls(() => channel),
 });

@@ -2,16 +2,19 @@
 import { ZooKeeperServer } from 'quorate/zookeeper';
 import { serve } from '../../../dist/lib/cli/demo/remote.js';
 import { retainedBytes } from '../memory.js';
+import { snapshotCalls } from '../snapshots.js';
 import { clientOf } from './client.js';
 
 let client;
+let server;
 
 serve({
   async start(configFile, port) {
     client = clientOf(port);
-    await ZooKeeperServer.start(configFile);
+    server = await ZooKeeperServer.start(configFile);
   },
   port: () => client.port(),
   write: () => client.write(),
   retainedBytes,
+  ...snapshotCalls(() => server.channel),
 });
