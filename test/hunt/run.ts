@@ -143,7 +143,10 @@ export async function runSeed(seed, tracedLayer) {
     run.fail(error);
   };
   process.on('uncaughtException', stray);
-  const stopWatching = watchQueues((error) => run.fail(error));
+  const stopWatching = watchQueues(
+    () => run.plan.windowBytes,
+    (error) => run.fail(error),
+  );
   try {
     await simulate({ seed, timeLimitMs: 200_000 }, (sim) => {
       run = new Run(sim);
