@@ -77,7 +77,7 @@ export const gms = defineLayer(
     }
 
     function onInvite(from: Member, { layers, askedAt }: Header<'invite'>): void {
-      // A view change takes two round trips. Over a slower link it would hold the group up and fail, time after time.
+      // The group stands still for the two round trips of a view change. One that failed would be tried again and again.
       if (2 * (stack.env.clock.now() - askedAt) > options.flush_timeout)
         return stack.drop(`an invitation from ${from.name} that took over half of flush_timeout`);
       const [ours, theirs] = [stack.commonLayers.join(', '), layers.join(', ')];

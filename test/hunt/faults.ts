@@ -226,6 +226,7 @@ export class Faults {
   wipeMinority() {
     const { fleet, random, sim } = this;
     if (!fleet.mayLoseSome) return;
+    if (fleet.seats >= 5) this.run.paths.add('several members lost at once');
     const first = random.integer(0, this.names.length - 1);
     for (const name of [...this.names, ...this.names].slice(first, first + ((fleet.seats - 1) >> 1))) {
       fleet.unseat(name);

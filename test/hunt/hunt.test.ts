@@ -3,23 +3,38 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ROOT } from '../support/processes.js';
 import { BUGS } from './bugs.js';
+import { PATHS } from './paths.js';
 import { range } from './pool.js';
 import { runSeed } from './run.js';
 
 /** Each has shown a fault, in the product or in the hunt. A change to the hunt changes what they do, so a product's fault has a test of its own too. */
 const ONCE_FAILED = [
-  17, 43, 112, 161, 168, 180, 501, 937, 951, 1189, 2578, 4166, 4304, 4363, 4728, 6443, 6493, 7263, 11453,
-  53501, 53950, 59080,
+  17, 43, 112, 161, 168, 180, 501, 833, 937, 951, 1189, 2578, 3667, 4166, 4304, 4363, 4728, 6443, 6493, 7263,
+  11453, 53501, 53950, 59080,
 ];
 
+/** These reach the rare paths that the others miss. */
+const RARE = [5564];
+
 describe('the seed hunt', () => {
-  for (const seed of [...new Set([...range(1, 200), ...ONCE_FAILED])]) {
+  const seeds = [...new Set([...range(1, 200), ...ONCE_FAILED, ...RARE])];
+  const outcomes = new Map();
+  const outcomeOf = async (seed) =>
+    outcomes.get(seed) ?? outcomes.set(seed, (await runSeed(seed)).outcome).get(seed);
+
+  for (const seed of seeds) {
     it(`finds nothing in seed ${seed}`, async () => {
-      const { failure } = (await runSeed(seed)).outcome;
+      const { failure } = await outcomeOf(seed);
       if (failure)
         expect.fail(`${failure}\nReplay it with: npm run simulate -- --from ${seed} --count 1 --trace`);
     });
   }
+
+  it('reaches every rare path in those seeds', async () => {
+    const reached = new Set();
+    for (const seed of seeds) for (const path of (await outcomeOf(seed)).paths) reached.add(path);
+    expect([...reached]).to.have.members(PATHS);
+  });
 
   it('gives the same run for the same seed', async () => {
     for (const seed of range(1, 8))

@@ -31,6 +31,7 @@ const NOTED = [
     'retry by idempotency key',
     'stored reply to a copy',
     'wiped disk',
+    'several members lost at once',
     'flipped bit',
     'bit flipped under a running member',
     'damage found',

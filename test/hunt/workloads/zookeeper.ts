@@ -218,10 +218,14 @@ export function zookeeper(run) {
     }
     expectLinearizable(register, history);
     await wire.ok({ op: 'closeSession' });
-    await sim.sleep(300);
-    const hashes = await Promise.all(
-      plan.names.map((_, place) => fourLetterWord(addressOf(place), 'hash', { env })),
-    );
+    let hashes;
+    // A server that could not store a snapshot is behind until the leader offers one again.
+    do {
+      await sim.sleep(300);
+      hashes = await Promise.all(
+        plan.names.map((_, place) => fourLetterWord(addressOf(place), 'hash', { env })),
+      );
+    } while (new Set(hashes).size > 1 && run.timeLeft > 0);
     assert.equal(new Set(hashes).size, 1, `The servers' trees differ: ${hashes.join('')}`);
   };
 }

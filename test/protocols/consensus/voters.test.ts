@@ -177,7 +177,7 @@ describeOnBoth('handing the lead over', () => {
           });
           return true;
         });
-        // With a round trip beyond the flush timeout, it may get its first view only after the healing.
+        // Over so slow a link, it joins the others' view only after the healing.
         const connected = sim.restart(restarting);
         await sim.sleep(10_000);
         expect([...lateFrom], 'those whose messages came late').to.have.members([

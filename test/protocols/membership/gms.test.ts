@@ -312,28 +312,30 @@ describe('GMS', () => {
     );
   }
 
-  it(
-    'does not pause for a newcomer whose link is too slow for a view change, and merges once it is faster',
-    simulated(async (sim) => {
-      const [a, b] = byAge(await sim.cluster('tcp', ['A', 'B']));
-      const [views, atA] = [recorded(b, 'view'), inbox(a)];
-      let isSlow = true;
-      sim.intercept((packet) => {
-        if (!isSlow || ![packet.from, packet.to].includes('C') || !packet.header('GMS')) return false;
-        void sim.sleep(2600).then(packet.deliver);
-        return true;
-      });
-      const joining = join(sim, 'tcp', 'C');
-      for (let sent = 1; sent <= 60; sent++) {
-        await Promise.all([b.send('on time'), sim.sleep(500)]);
-        expect(atA).to.have.length(sent);
-      }
-      const c = await joining;
-      expect([views, namesIn(c)]).to.eql([[], ['C']]);
-      isSlow = false;
-      await oneView(sim, [a, b, c], 15_000);
-    }),
-  );
+  for (const delayMs of [1100, 2600]) {
+    it(
+      `does not pause for a newcomer that is ${delayMs} ms away, and merges once the link is faster`,
+      simulated(async (sim) => {
+        const [a, b] = byAge(await sim.cluster('tcp', ['A', 'B']));
+        const [views, atA] = [recorded(b, 'view'), inbox(a)];
+        let isSlow = true;
+        sim.intercept((packet) => {
+          if (!isSlow || ![packet.from, packet.to].includes('C') || !packet.header('GMS')) return false;
+          void sim.sleep(delayMs).then(packet.deliver);
+          return true;
+        });
+        const joining = join(sim, 'tcp', 'C');
+        for (let sent = 1; sent <= 60; sent++) {
+          await Promise.all([b.send('on time'), sim.sleep(500)]);
+          expect(atA).to.have.length(sent);
+        }
+        const c = await joining;
+        expect([views, namesIn(c)]).to.eql([[], ['C']]);
+        isSlow = false;
+        await oneView(sim, [a, b, c], 15_000);
+      }),
+    );
+  }
 
   it(
     "keeps a member whose own detectors have not yet noticed the coordinator's death",
