@@ -116,6 +116,13 @@ export const BUGS = {
         'head.firstSeq !== session.last + 1',
         'head.firstSeq > session.last + 1',
       ],
+      // The copy reaches the machine alone, so that nothing but its second effect gives it away.
+      [
+        'protocols/replica/executor.ts',
+        'const isOwn = session.id',
+        'const isCopy = head.firstSeq <= session.last; const isOwn = !isCopy && session.id',
+      ],
+      ['protocols/replica/executor.ts', 'session.record(outcome);', 'if (!isCopy) session.record(outcome);'],
     ],
   },
   'leave idempotency keys out of snapshots': {

@@ -18,6 +18,10 @@ program
 const [text] = program.processedArgs;
 const { count, jobs } = program.opts();
 
+/** A crash shows nothing about the checks. One inside a layer is reported with its message but not its class. */
+const BROKEN_PROGRAM =
+  /^(Type|Reference|Syntax)Error|Cannot (read|set) properties|is not (a function|defined|iterable)/;
+
 const hunt = (cwd, ...args) =>
   spawnSync(process.execPath, ['--import=tsx', 'test/hunt/main.ts', ...args], { cwd, encoding: 'utf8' })
     .stdout;
@@ -34,7 +38,7 @@ function catchOf({ only, edits }) {
     const output = hunt(copy, '--count', count, '--jobs', jobs, '--only', only, '--bail');
     const [, seed, about, failure] = /^Seed (\d+) \((.*?)\) failed: (.*)/m.exec(output) ?? [];
     if (!seed) return undefined;
-    if (about === 'unknown' || /^(Type|Reference|Syntax)Error/.test(failure))
+    if (about === 'unknown' || BROKEN_PROGRAM.test(failure))
       throw new Error(`The edit broke the program:\n${output}`);
     if (!hunt(ROOT, '--from', seed, '--count', '1').endsWith('1 seeds, 0 failed\n'))
       throw new Error(`Seed ${seed} fails without the bug too.`);
