@@ -38,6 +38,7 @@ const BETWEEN_LIVES: ConsensusStatus = {
   snapshotBytes: 0,
   logBytes: 0,
   voters: [],
+  vacantSeats: [],
   clusterId: undefined,
 };
 

@@ -53,6 +53,7 @@ export class Steward {
       snapshotBytes: storage.snapshots.latest?.bytes ?? 0,
       logBytes: history.log.bytesAfter(history.log.base.index),
       voters: history.voters?.seats.filter(({ disk }) => disk !== VACANT).map(({ name }) => name) ?? [],
+      vacantSeats: history.voters?.seats.filter(({ disk }) => disk === VACANT).map(({ name }) => name) ?? [],
       clusterId: history.voters?.clusterId,
     };
   }

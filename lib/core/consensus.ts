@@ -27,6 +27,8 @@ export interface ConsensusStatus {
   readonly snapshotBytes: number;
   readonly logBytes: number;
   readonly voters: readonly string[];
+  /** Names that count towards the size of a majority but cannot vote: never started, or not yet back from a lost disk. */
+  readonly vacantSeats: readonly string[];
   /** Random, and new after a restore, a forced recovery or a reset. */
   readonly clusterId: string | undefined;
   /** On ZAB only, like `zxid`. There, `term` is the epoch. */
