@@ -17,6 +17,12 @@ export const consensusOptions = {
     .flag()
     .default(false)
     .describe('Joins a running cluster, and never founds one. It gets a vote only from `addVoter`.'),
+  never_found: option
+    .flag()
+    .default(false)
+    .describe(
+      'While it is empty, this member waits to join a cluster, and founds none unless `quorate members found` says so.',
+    ),
   data_dir: option
     .text()
     .optional()

@@ -54,7 +54,7 @@ export interface Transport {
   readonly isolated: boolean;
   /** Why the member, bound as it is, cannot talk to this IP address. Known from `start` on. */
   whyUnreachable(ip: string): string | undefined;
-  /** Sends to whoever listens at an address. `nobody` is called if the address refuses, or is our own. */
+  /** Sends to whoever listens at an address. `nobody` is called if it refuses, is our own, or is another cluster's. */
   sendToAddress(address: Address, message: Message, nobody: () => void): void;
   /** Makes sure of a connection, so that the member's death gives a `disconnected` notice. */
   watch(member: Member): void;
@@ -67,12 +67,22 @@ export interface Transport {
   attend(desk: Desk): void;
 }
 
+/** One round of asking who is there. */
+export interface Search {
+  /** The names and addresses of which nothing is known yet. Silence, a reset or a failed look-up says nothing. */
+  unanswered(): string[];
+  /** It calls out on a multicast group, so more answers may always come. */
+  readonly isOpenEnded: boolean;
+  /** It covers every place where a member with these settings can be: the usual ports on loopback. */
+  readonly isExhaustive: boolean;
+}
+
 export interface Discovery {
   /**
-   * Asks once who is there. Answers arrive as `found` notices. `complete` is called once every place has
-   * answered or refused, which may be never. A later `complete` replaces it.
+   * Asks once who is there. Answers arrive as `found` notices. `complete` is called, never from within this call,
+   * once nothing is unanswered, which may be never.
    */
-  search(complete?: () => void): void;
+  search(complete?: () => void): Search;
   /** Asks one address, whether or not a search would. */
   ask(address: Address): void;
 }

@@ -6,7 +6,7 @@ import { FRAME_PREFIX_BYTES, sealFrame } from './frame.js';
 import { CONTROL } from './message.js';
 
 /** The wire versions that this release speaks. */
-export const VERSIONS = { oldest: 1, newest: 1 } as const;
+export const VERSIONS = { oldest: 2, newest: 2 } as const;
 const PRODUCT = 'quorate';
 
 /** `hello` keeps its place and fields in every version, so that any two releases can refuse each other clearly. */

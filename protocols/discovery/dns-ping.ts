@@ -56,32 +56,30 @@ export const dnsPing = defineLayer(
       else network.resolve(name, (ips) => done(ips.filter((ip) => isIP(ip) === (type === 'A' ? 4 : 6))));
     }
 
-    function ask(
-      name: string,
-      type: 'A' | 'AAAA',
-      port: number,
-      found: (addresses: Address[]) => void,
-    ): void {
-      ipsOf(name, type, (ips) => {
-        const addresses = ips.flatMap((host) => portsFrom({ host, port }, options.port_range));
-        found(inquirer.reachable(`DNS gives ${ips.join(', ')} for ${name}`, addresses));
-      });
+    const hostLookup = (name: string, type: 'A' | 'AAAA', port: number): Lookup => ({
+      subject: `the name ${name}`,
+      run: (found) =>
+        ipsOf(name, type, (ips) => {
+          const addresses = ips.flatMap((host) => portsFrom({ host, port }, options.port_range));
+          found(inquirer.reachable(`DNS gives ${ips.join(', ')} for ${name}`, addresses));
+        }),
+    });
+
+    function lookupOf(name: string): Lookup {
+      const type = options.dns_record_type;
+      if (type !== 'SRV') return hostLookup(name, type, options.port ?? stack.self.address.port);
+      return {
+        subject: `the name ${name}`,
+        run: (found, also) =>
+          network.queryDns({ name, type, server }, (targets) => {
+            const family = isIP(stack.self.address.host) === 6 ? 'AAAA' : 'A';
+            for (const { host, port = 0 } of targets) if (port > 0) also(hostLookup(host, family, port));
+            found([]);
+          }),
+      };
     }
 
-    const lookupOf =
-      (name: string): Lookup =>
-      (found, also) => {
-        const type = options.dns_record_type;
-        if (type !== 'SRV') return ask(name, type, options.port ?? stack.self.address.port, found);
-        network.queryDns({ name, type, server }, (targets) => {
-          const family = isIP(stack.self.address.host) === 6 ? 'AAAA' : 'A';
-          for (const { host, port = 0 } of targets)
-            if (port > 0) also((alsoFound) => ask(host, family, port, alsoFound));
-          found([]);
-        });
-      };
-
-    const inquirer = new Inquirer(stack, () => names.map(lookupOf));
+    const inquirer: Inquirer = new Inquirer(stack, () => names.map(lookupOf));
     return inquirer.layer;
   },
 );

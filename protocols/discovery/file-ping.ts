@@ -44,7 +44,7 @@ export const filePing = defineLayer(
     let ages = new Map<string, number>();
     let isRenewing = false;
     /** The latest search. Only one listing is under way, so that a hung folder does not pile them up. */
-    let waiting: Parameters<Lookup>[0] | undefined;
+    let waiting: Parameters<Lookup['run']>[0] | undefined;
 
     function failed(cause: unknown): void {
       const message = `Cannot use the folder ${board?.folder ?? location}: ${messageOf(cause)}. Correct FILE_PING's location.`;
@@ -71,7 +71,7 @@ export const filePing = defineLayer(
       }
     }
 
-    const lookup: Lookup = (found) => {
+    const run: Lookup['run'] = (found) => {
       const isListing = waiting !== undefined;
       waiting = found;
       if (isListing || !board) return;
@@ -90,7 +90,7 @@ export const filePing = defineLayer(
     };
 
     return {
-      ...new Inquirer(stack, () => [lookup]).layer,
+      ...new Inquirer(stack, () => [{ subject: `the folder ${location}`, run }]).layer,
       start() {
         const shared = (board = new NoticeBoard(
           stack.env.sharedDisk,

@@ -1,4 +1,4 @@
-import { formatAddress, type Address } from '../../lib/core/address.js';
+import { formatAddress, isLoopback, type Address } from '../../lib/core/address.js';
 import type { StackBase } from '../../lib/core/layer.js';
 import { portsFrom, type Inquirer, type Lookup } from './inquirer.js';
 
@@ -13,14 +13,17 @@ export function hostLookups(
   range: number,
 ): Lookup[] {
   if (hosts.length === 0) {
-    const ports = stack.service('transport').ports;
-    return [(found) => found(portsFrom({ host: stack.self.address.host, port: ports.first }, ports.range))];
+    const { ports, boundIp } = stack.service('transport');
+    const addresses = portsFrom({ host: stack.self.address.host, port: ports.first }, ports.range);
+    const scope = isLoopback(boundIp) && ({ scope: 'exhaustive' } as const);
+    return [{ subject: 'the usual ports', ...scope, run: (found) => found(addresses) }];
   }
-  return hosts.map(
-    (listed) => (found) =>
+  return hosts.map((listed) => ({
+    subject: `the name ${listed.host}`,
+    run: (found) =>
       stack.env.network.resolve(listed.host, (ips) => {
         const addresses = ips.flatMap((host) => portsFrom({ host, port: listed.port }, range));
         found(inquirer.reachable(`The list of hosts has ${formatAddress(listed)}`, addresses));
       }),
-  );
+  }));
 }

@@ -1,9 +1,9 @@
-import type { Address } from '../../lib/core/address.js';
+import { formatAddress, type Address } from '../../lib/core/address.js';
 import { QuorateError } from '../../lib/core/errors.js';
 import type { Layer, Stack } from '../../lib/core/layer.js';
 import { standingIn, standingSchema, type Standing } from '../../lib/core/notice.js';
 import { nullable } from '../../lib/core/schema.js';
-import type { Discovery, Transport } from '../../lib/core/services.js';
+import type { Discovery, Search, Transport } from '../../lib/core/services.js';
 
 const inquiry = { token: 'long', standing: nullable(standingSchema) } as const;
 
@@ -11,17 +11,27 @@ const inquiry = { token: 'long', standing: nullable(standingSchema) } as const;
 export const discoveryHeader = { ask: inquiry, answer: inquiry } as const;
 export type DiscoveryHeader = typeof discoveryHeader;
 
-/** A source of addresses to ask. It calls `found` once, now or later, and before that may start further ones. */
-export type Lookup = (found: (addresses: readonly Address[]) => void, also: (lookup: Lookup) => void) => void;
-
-interface Search {
-  /** The lookups and inquiries that have not ended, by token. */
-  readonly open: Set<number>;
-  readonly complete: (() => void) | undefined;
+/** A source of addresses to ask. */
+export interface Lookup {
+  /** What is looked up, as an operator would know it. */
+  readonly subject: string;
+  readonly scope?: 'exhaustive' | 'multicast';
+  /**
+   * Calls `found` once, now or later, and before that may start further lookups. No addresses, as after a failure,
+   * leave the subject unanswered.
+   */
+  run(found: (addresses: readonly Address[]) => void, also: (lookup: Lookup) => void): void;
 }
 
-/** A place that can never be said to have answered in full, such as a multicast group. */
-export const openEnded: Lookup = () => undefined;
+/** A search whose answers have not all come by then is forgotten. */
+const SEARCH_MS = 10_000;
+
+interface Round {
+  /** The lookups and inquiries that have not ended, by token. */
+  readonly open: Map<number, string>;
+  readonly beganAt: number;
+  readonly complete: (() => void) | undefined;
+}
 
 export const portsFrom = ({ host, port }: Address, range: number): Address[] =>
   Array.from({ length: Math.min(range, 65535 - port) + 1 }, (_, offset) => ({ host, port: port + offset }));
@@ -33,7 +43,8 @@ export class Inquirer {
   /** A stack may have several kinds. Each search goes through them all. */
   readonly #below: Discovery | undefined;
   #lastToken = 0;
-  #awaited: Search | undefined;
+  /** Those that somebody waits for, oldest first. */
+  readonly #awaited = new Set<Round>();
 
   constructor(
     private readonly stack: Stack<DiscoveryHeader>,
@@ -76,33 +87,48 @@ export class Inquirer {
     return [];
   }
 
-  #search(complete: (() => void) | undefined): void {
-    const search: Search = { open: new Set(), complete };
-    if (complete) this.#awaited = search;
-    const whole = this.#begin(search);
-    const run = (lookup: Lookup): void => {
-      const token = this.#begin(search);
-      const found = (addresses: readonly Address[]): void => {
-        for (const address of addresses) this.ask(address, this.#begin(search));
-        this.#end(token);
-      };
-      lookup(found, run);
-    };
-    for (const lookup of this.lookups()) run(lookup);
+  #search(complete: (() => void) | undefined): Search {
+    const { clock } = this.stack.env;
+    const round: Round = { open: new Map(), beganAt: clock.now(), complete };
+    for (const old of this.#awaited) if (round.beganAt - old.beganAt > SEARCH_MS) this.#awaited.delete(old);
+    if (complete) this.#awaited.add(round);
+    const whole = this.#begin(round, '');
+    const lookups = this.lookups();
+    for (const lookup of lookups) this.#run(round, lookup);
     const end = (): void => this.#end(whole);
-    if (this.#below) this.#below.search(complete && end);
-    else this.stack.env.clock.atTurnEnd(end);
+    const below = this.#below?.search(complete && end);
+    if (!below) clock.atTurnEnd(end);
+    return {
+      unanswered: () =>
+        [...new Set([...round.open.values(), ...(below?.unanswered() ?? [])])].filter(Boolean),
+      isOpenEnded: lookups.some(({ scope }) => scope === 'multicast') || (below?.isOpenEnded ?? false),
+      isExhaustive: lookups.every(({ scope }) => scope === 'exhaustive') && (below?.isExhaustive ?? true),
+    };
   }
 
-  #begin({ open }: Search): number {
-    open.add(++this.#lastToken);
+  #run(round: Round, lookup: Lookup): void {
+    const token = this.#begin(round, lookup.subject);
+    let isAnswered = lookup.scope === 'multicast';
+    const also = (further: Lookup): void => {
+      isAnswered = true;
+      this.#run(round, further);
+    };
+    lookup.run((addresses) => {
+      for (const address of addresses) this.ask(address, this.#begin(round, formatAddress(address)));
+      if (isAnswered || addresses.length > 0) this.#end(token);
+    }, also);
+  }
+
+  #begin({ open }: Round, subject: string): number {
+    open.set(++this.#lastToken, subject);
     return this.#lastToken;
   }
 
   #end(token: number): void {
-    const search = this.#awaited;
-    if (!search?.open.delete(token) || search.open.size > 0) return;
-    this.#awaited = undefined;
-    search.complete?.();
+    for (const round of this.#awaited) {
+      if (!round.open.delete(token) || round.open.size > 0) continue;
+      this.#awaited.delete(round);
+      return round.complete?.();
+    }
   }
 }

@@ -5,10 +5,19 @@ import { checkGroup, groupOn, groupOptions } from '../../lib/core/multicast.js';
 import { option } from '../../lib/core/options.js';
 import { Beacon } from './beacon.js';
 import { hostLookups } from './host-list.js';
-import { discoveryHeader, Inquirer, openEnded, type Lookup } from './inquirer.js';
+import { discoveryHeader, Inquirer, type Lookup } from './inquirer.js';
 
 /** From the ranges that are set aside for use within one site. */
 const DEFAULT_GROUPS = { ipv4: '239.255.78.0', ipv6: 'ff15::7800' };
+
+const multicastLookup = (call: () => void): Lookup => ({
+  subject: 'the multicast group',
+  scope: 'multicast',
+  run(found) {
+    call();
+    found([]);
+  },
+});
 
 export const ping = defineLayer(
   {
@@ -40,8 +49,8 @@ export const ping = defineLayer(
       beacon = new Beacon(stack, groupOn(transport.boundIp, host, options), (address) =>
         inquirer.ask(address),
       );
-      // The answers come as questions from others, so this lookup never ends.
-      lookups.push(() => beacon?.call());
+      // The answers come as questions from others.
+      lookups.push(multicastLookup(() => beacon?.call()));
     }
 
     return {
@@ -49,7 +58,7 @@ export const ping = defineLayer(
       start() {
         const { group, boundIp } = transport;
         if (options.mcast_addr) callOutOn(options.mcast_addr);
-        else if (group) lookups.push((found) => found([group]), openEnded);
+        else if (group) lookups.push(multicastLookup(() => inquirer.ask(group)));
         else if (hosts.length === 0 && !isLoopback(boundIp))
           callOutOn(DEFAULT_GROUPS[isIPv6(boundIp) ? 'ipv6' : 'ipv4']);
         if (hosts.length > 0 || lookups.length === 0) lookups.push(...hostLookups(stack, inquirer, hosts, 0));

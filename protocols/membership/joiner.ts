@@ -83,7 +83,11 @@ export class Joiner {
   }
 
   #search(): void {
-    this.discovery.search(() => this.#isSeeking && this.#isFirst() && this.#found());
+    const roundBeganAt = this.#roundBeganAt;
+    const search = this.discovery.search(() => {
+      if (search.isOpenEnded || roundBeganAt !== this.#roundBeganAt) return;
+      if (this.#isSeeking && this.#isFirst()) this.#found();
+    });
   }
 
   #ask(coordinator: Member, invited: boolean): void {

@@ -27,7 +27,10 @@ export const loopback = defineLayer(
         sendToAddress: (_address, _message, nobody) => nobody(),
       },
       discovery: {
-        search: (complete) => complete && stack.env.clock.atTurnEnd(complete),
+        search(complete) {
+          if (complete) stack.env.clock.atTurnEnd(complete);
+          return { unanswered: () => [], isOpenEnded: false, isExhaustive: true };
+        },
         ask: () => undefined,
       },
     },

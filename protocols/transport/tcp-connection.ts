@@ -69,6 +69,8 @@ export class TcpConnection implements ConnectionEvents {
   writable = true;
   /** Why it ended before it was open. */
   obstacle = 'no answer';
+  /** It has shown that no other member of this cluster listens there. A reset or a failed handshake does not. */
+  foundNobody = false;
   #version: number | undefined;
   #heir: ConnectionEvents | undefined;
   #isTool = false;
@@ -138,6 +140,7 @@ export class TcpConnection implements ConnectionEvents {
 
   closed(cause: keyof typeof OBSTACLES, error?: Error): void {
     this.#heir?.closed(cause, error);
+    this.foundNobody = cause === 'refused';
     if (!this.peer) this.obstacle = OBSTACLES[cause] + (cause === 'failed' ? briefly(error) : '');
     if (cause === 'untrusted' && !this.peer && this.state !== 'ended') {
       const other = this.dialled ? `to ${formatAddress(this.dialled)}` : `from ${this.remoteIp}`;
@@ -178,6 +181,7 @@ export class TcpConnection implements ConnectionEvents {
     // Said even to one whom we refuse, so that both ends can log why.
     if (!this.dialled) this.#say(helloFrom(stack.self, stack.cluster));
     const refusal = whyRefuse(control, stack.cluster);
+    this.foundNobody = control.cluster !== stack.cluster || control.member.id === stack.self.id;
     if (refusal) this.#refuse(refusal, 'stranger');
     else if (control.member.id === stack.self.id) this.end('stranger');
     else this.#meet(frozenMember(control.member));

@@ -13,9 +13,9 @@ export const MAX_UNIDENTIFIED = 256;
 const MAX_WAITING_PER_DIAL = 16;
 const IDLE_TICKS = 5;
 
-/** A frame for whoever turns out to listen at an address. */
+/** A question about an address, with a frame for whoever turns out to listen there. */
 interface Inquiry {
-  readonly frame: readonly Buffer[];
+  readonly frame?: readonly Buffer[];
   nobody(): void;
 }
 
@@ -59,14 +59,9 @@ export class TcpMesh implements ConnectionOwner {
 
   inquire(address: Address, inquiry: Inquiry): void {
     const peer = this.#peersAt(address).find(({ connection }) => connection);
-    if (peer) return peer.send(inquiry.frame, true);
+    if (peer) return inquiry.frame && peer.send(inquiry.frame, true);
     const { inquiries } = this.#dial(address);
     if (inquiries.push(inquiry) > MAX_WAITING_PER_DIAL) inquiries.shift();
-  }
-
-  /** Dials only so that a refusal is logged. */
-  probe(address: Address): void {
-    if (!this.#peersAt(address).some(({ connection }) => connection)) this.#dial(address);
   }
 
   listen(address: Address): Promise<Listener> {
@@ -126,7 +121,7 @@ export class TcpMesh implements ConnectionOwner {
     const peer = this.#peer(member);
     this.obstacles.clear(dialled ?? member.address);
     const inquiries = dialled && this.#dials.get(formatAddress(dialled))?.inquiries.splice(0);
-    for (const { frame } of inquiries ?? []) peer.send(frame, true);
+    for (const { frame } of inquiries ?? []) if (frame) peer.send(frame, true);
     // One process listens at an address, so whoever had it before is dead.
     for (const former of this.#peersAt(dialled ?? member.address)) {
       if (former !== peer) this.#lose(former, true);
@@ -168,7 +163,7 @@ export class TcpMesh implements ConnectionOwner {
     for (const waiting of this.#peersAt(connection.dialled)) {
       if (!waiting.connection) this.#lose(waiting, isDead);
     }
-    if (isDead) for (const inquiry of inquiries) inquiry.nobody();
+    if (connection.foundNobody) for (const inquiry of inquiries) inquiry.nobody();
   }
 
   handOver(connection: TcpConnection, request: string, socket: Connection): ConnectionEvents | undefined {

@@ -129,8 +129,8 @@ export const udp = defineLayer(
         if (isOwn(port, address)) return nobody();
         const isMissing =
           address !== group?.address && !others.some((other) => sameAddress(other.address, address));
-        // One with another secret never answers a datagram. A connection tells us that this is why.
-        if (isMissing && asked.note(address, 'no answer')) mesh.probe(address);
+        // Only a connection tells an empty port from a member with another secret, or one that is cut off.
+        if (isMissing && asked.note(address, 'no answer')) mesh.inquire(address, { nobody });
         port.socket.datagrams.send(address, frameFor(undefined, message));
       },
     };
