@@ -51,6 +51,14 @@ export class Channel<Machines extends StateMachines = StateMachines>
     await this.administration('transferLeadership').transferLeadership(name, options);
   }
 
+  /**
+   * Founds a new cluster, once, although a listed member is absent or an address is silent. Call it only if none of
+   * them holds the cluster's data.
+   */
+  async foundCluster(options: WaitOptions = {}): Promise<void> {
+    await this.administration('foundCluster').foundCluster(options);
+  }
+
   /** Goes on without a majority that is lost for good. Without `acceptDataLoss` it rejects, and says what may be lost. */
   async forceQuorum(options: ForceOptions = {}): Promise<Recovery> {
     return this.administration('forceQuorum').forceQuorum(options);

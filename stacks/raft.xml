@@ -15,6 +15,6 @@
   <GMS />
   <FRAG />
   <STATE_TRANSFER />
-  <RAFT members="${members:A,B,C}" data_dir="${data_dir}" learner="${learner:false}" />
+  <RAFT members="${members:A,B,C}" data_dir="${data_dir}" learner="${learner:false}" never_found="${never_found:false}" />
   <REPLICA />
 </config>

@@ -15,6 +15,6 @@
   <GMS />
   <FRAG />
   <STATE_TRANSFER />
-  <ZAB members="${members:A,B,C}" observers="${observers}" server_id="${server_id}" data_dir="${data_dir}" learner="${learner:false}" />
+  <ZAB members="${members:A,B,C}" observers="${observers}" server_id="${server_id}" data_dir="${data_dir}" learner="${learner:false}" never_found="${never_found:false}" />
   <REPLICA />
 </config>

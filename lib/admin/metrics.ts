@@ -42,6 +42,12 @@ export function registryOf(report: Report, serverFigures: Record<string, number>
     add('quorate_leader_changes_total', 'How often it has come to know a leader.', report.leaderChanges);
     add('quorate_term', 'The term, or the epoch on ZAB.', report.term);
     add('quorate_voters', 'The number of voters.', report.voters?.length);
+    add(
+      'quorate_vacant_seats',
+      'Seats that count towards a majority and cannot vote.',
+      report.vacantSeats?.length,
+    );
+    add('quorate_failures_tolerated', 'How many more voters can fail now.', report.failuresTolerated);
     add('quorate_commit_index', 'The last entry known to be committed.', commitIndex);
     add('quorate_applied_index', 'The last entry applied here.', appliedIndex);
     add('quorate_snapshot_index', 'The last entry in the latest snapshot.', report.snapshotIndex);

@@ -1,6 +1,6 @@
 import { createReadStream } from 'node:fs';
 import { Readable } from 'node:stream';
-import type { Consensus, Recovery, Wish } from '../core/consensus.js';
+import type { Consensus, Errand, Recovery, Wish } from '../core/consensus.js';
 import { QuorateError } from '../core/errors.js';
 import { checkName, describeValue } from '../core/names.js';
 import { flagOf } from './arguments.js';
@@ -15,7 +15,7 @@ export interface ForceOptions {
 }
 
 const describeLoss = ({ from, index, time, voters, lostVoters }: Recovery): string =>
-  `Forcing would go on from the log of ${from}, with the voters ${voters.join(', ')} and without ${lostVoters.join(', ')}. ` +
+  `Forcing would go on from the log of ${from}, with the voters ${voters.join(', ')}${lostVoters.length > 0 ? ` and without ${lostVoters.join(', ')}` : ''}. ` +
   `That log ends at index ${index}, written at ${new Date(time).toISOString()}. Whatever was acknowledged after that is lost, ` +
   'and writes whose outcome was unknown may take effect. If the missing voters are gone for good, call forceQuorum({ acceptDataLoss: true }).';
 
@@ -56,6 +56,10 @@ export class Administration {
     return this.#wish(name === undefined ? { kind: 'depose', name: '' } : { kind: 'lead', name }, options);
   }
 
+  foundCluster(options: WaitOptions): Promise<void> {
+    return this.#await((end) => this.#consensus.found(end), options);
+  }
+
   async forceQuorum(options: ForceOptions): Promise<Recovery> {
     this.client.parts.assertUsable();
     checkWaitOptions('forceQuorum', options as WaitOptions, ['acceptDataLoss']);
@@ -94,11 +98,15 @@ export class Administration {
     });
   }
 
-  async #wish(wish: Wish, options: WaitOptions): Promise<void> {
+  #wish(wish: Wish, options: WaitOptions): Promise<void> {
+    return this.#await((end) => this.#consensus.wish(wish, end), options);
+  }
+
+  async #await(begin: (end: (denial?: QuorateError) => void) => Errand, options: WaitOptions): Promise<void> {
     this.client.parts.assertUsable();
     checkWaitOptions('This call', options);
     await this.tasks.run<undefined>({ ...options, timeout: options.timeout ?? DEFAULT_TIMEOUT_MS }, (end) => {
-      const errand = this.#consensus.wish(wish, end);
+      const errand = begin(end);
       return (why, cause) => {
         errand.cancel();
         const error = interruptionError(why, errand.obstacle, cause);

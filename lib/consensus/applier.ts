@@ -2,7 +2,8 @@ import { endOf, type ReplicatedState } from '../core/consensus.js';
 import type { Clock } from '../core/env.js';
 import { invariant, messageOf, QuorateError } from '../core/errors.js';
 import type { Position, SnapshotReader, SnapshotWriter, Snapshots } from '../storage/types.js';
-import { decodeMeta, decodeVoters, RecordKind, type History } from './history.js';
+import type { History } from './history.js';
+import { decodeMeta, decodeVoters, RecordKind } from './records.js';
 import type { Scope } from './scope.js';
 import { namesOf, type Voters } from './voters.js';
 
@@ -111,7 +112,7 @@ export class Applier {
   }
 
   #configure(voters: Voters): void {
-    this.state.configure({ foundedAt: voters.foundedAt, voters: namesOf(voters) });
+    this.state.configure({ foundedAt: voters.tokenFloor, voters: namesOf(voters) });
     this.options.votersApplied();
   }
 

@@ -1,10 +1,10 @@
 import { randomId } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
-import { backupOf, restoreBackup } from '../storage/backup.js';
+import { backupOf, RESTORED_TERM, restoreBackup } from '../storage/backup.js';
 import type { Snapshots, Storage } from '../storage/types.js';
 import type { Applier } from './applier.js';
-import { decodeMeta, metaCodec } from './history.js';
 import { NO_LINEAGE } from './lineage.js';
+import { decodeMeta, encodeMeta } from './records.js';
 import type { Scope } from './scope.js';
 
 /** Streamed from a snapshot on disk, so that a slow reader holds nothing up. */
@@ -27,7 +27,7 @@ export function takeBackup(
       id: randomId(scope.env.random),
       index: snapshots.latest.position.index,
       time,
-      foundedAt: voters.foundedAt,
+      foundedAt: voters.tokenFloor,
     };
     ready(backupOf(head, snapshots.read()));
   });
@@ -39,6 +39,14 @@ export function takeBackup(
  */
 export const seedFrom = (backup: AsyncIterable<Uint8Array>, storage: Storage): Promise<void> =>
   restoreBackup(storage, backup, ({ id, index, time, foundedAt }) => {
-    const voters = { ...NO_LINEAGE, clusterId: id, established: true, foundedAt, altered: false, seats: [] };
-    return metaCodec.encode({ voters, time, termStart: index });
+    const voters = {
+      ...NO_LINEAGE,
+      clusterId: id,
+      established: true,
+      foundedAt,
+      tokenFloor: foundedAt,
+      altered: false,
+      seats: [],
+    };
+    return encodeMeta({ voters, time, termStarts: [{ term: RESTORED_TERM, index, time: 0 }] });
   });

@@ -1,7 +1,11 @@
 import { Applier } from './applier.js';
+import { Bootstrap } from './bootstrap.js';
+import { CommitMark } from './commit-mark.js';
 import { History } from './history.js';
 import { LeaderClock } from './leader-clock.js';
 import { describeRift, NO_LINEAGE, type Lineage } from './lineage.js';
+import { CALL_INTERVAL_MS, LogIntegrity } from './log-integrity.js';
+import { Rivalry, type RivalryEvents } from './rivalry.js';
 import { Scope } from './scope.js';
 import { isSeated, namesOf, type Seat, type Voters } from './voters.js';
 import type { Helm, ReplicatedState } from '../core/consensus.js';
@@ -26,7 +30,7 @@ export interface Setup {
   readonly storage: Storage;
 }
 
-export interface ContextEvents {
+export interface ContextEvents extends RivalryEvents {
   leaderChanged(): void;
   votersApplied(): void;
 }
@@ -45,6 +49,10 @@ export abstract class Context implements Setup {
   readonly history: History;
   readonly leaderClock: LeaderClock;
   readonly applier: Applier;
+  readonly commitMark: CommitMark;
+  readonly integrity: LogIntegrity;
+  readonly rivalry: Rivalry;
+  readonly bootstrap: Bootstrap = new Bootstrap(this);
   readonly franchise = new Franchise(this);
   isLeaving = false;
 
@@ -64,12 +72,21 @@ export abstract class Context implements Setup {
     this.scope = new Scope(stack);
     this.link = stack.service('link');
     this.history = new History(this.storage);
-    this.leaderClock = new LeaderClock(stack.env.clock);
+    this.leaderClock = new LeaderClock(stack.env.clock, stack.name);
     this.applier = new Applier(this.scope, this.history, this.storage.snapshots, this.machines, {
       maxLogBytes: this.options.max_log_size,
       maxLogEntries: this.options.max_log_entries ?? Infinity,
       votersApplied: () => events.votersApplied(),
     });
+    const { options, history, applier } = this;
+    const commitFile = options.storage === 'disk' ? this.storage.commitMark : undefined;
+    this.commitMark = new CommitMark(commitFile, history, applier, stack.env.clock);
+    const hasPeers = commitFile && !stack.service('transport').isolated;
+    const startingTicks = hasPeers ? Math.ceil(CALL_INTERVAL_MS / options.heartbeat_interval) : 0;
+    this.integrity = new LogIntegrity(history, this.commitMark, stack.log, startingTicks);
+    this.rivalry = new Rivalry(this, events);
+    if (options.remember_commits)
+      this.scope.env.clock.atTurnEnd(() => applier.commit(this.commitMark.heldIndex));
   }
 
   abstract send(to: Member, header: CommonHeader): void;
@@ -80,7 +97,7 @@ export abstract class Context implements Setup {
 
   get lineage(): Lineage {
     const { voters } = this.history;
-    if (!voters || voters.established || this.applier.committed <= voters.forkAt.index)
+    if (!voters || voters.established || this.commitMark.heldIndex <= voters.forkAt.index)
       return voters ?? NO_LINEAGE;
     return { ...voters, established: true };
   }
@@ -111,20 +128,29 @@ export abstract class Context implements Setup {
       disk: this.storage.diskId,
       leaving: this.isLeaving,
       observer: this.isObserver,
+      whole: this.integrity.isWhole,
       lineage: this.lineage,
+      last: this.history.log.last,
+      committed: this.commitMark.known,
+      wallTime: Math.floor(this.stack.env.clock.wallTime()),
     };
   }
 
   /** The first entry of a new cluster that goes on from this log. */
   fork(seats: readonly Seat[], foundedAfter = 0): Voters {
     const { history, stack } = this;
-    const previous = Math.max(foundedAfter, history.voters?.foundedAt ?? 0, history.latestTime);
+    const previous = Math.max(foundedAfter, history.voters?.tokenFloor ?? 0, history.latestTime);
+    const foundedAt = Math.max(
+      previous + 1,
+      this.leaderClock.startingTime(namesOf({ seats }), history.latestTime),
+    );
     return {
       clusterId: randomId(stack.env.random),
       established: false,
       parentId: history.voters?.clusterId ?? '',
       forkAt: history.log.last,
-      foundedAt: Math.max(previous + 1, Math.floor(stack.env.clock.wallTime())),
+      foundedAt,
+      tokenFloor: foundedAt,
       altered: this.seated !== undefined,
       seats,
     };

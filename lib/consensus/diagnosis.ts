@@ -1,6 +1,8 @@
-import { haveSameNames, namesOf, VACANT } from './voters.js';
+import { haveSameNames, namesOf, vacantNamesOf } from './voters.js';
 import { QuorateError } from '../core/errors.js';
 import type { Context } from './context.js';
+import type { Sender } from './messages.js';
+import { directoryOf } from './options.js';
 
 const PATIENCE_MS = 5000;
 
@@ -8,9 +10,22 @@ const PATIENCE_MS = 5000;
 export class Diagnosis {
   #leaderlessTicks = 0;
   #seatlessTicks = 0;
+  /** The voters whose logs may be short, as they last said. */
+  readonly #doubtful = new Set<string>();
+
+  constructor(private readonly context: Context) {
+    this.#refuseLoss();
+    this.#refuseEditedList();
+  }
+
+  heardFrom(name: string, { whole }: Pick<Sender, 'whole'>): void {
+    if (whole) this.#doubtful.delete(name);
+    else if (this.context.names.includes(name)) this.#doubtful.add(name);
+  }
 
   /** Names that the cluster has never had would wait for ever, or found a second cluster among themselves. */
-  constructor(private readonly context: Context) {
+  #refuseEditedList(): void {
+    const { context } = this;
     const { seated, founders, lineage } = context;
     if (
       !context.options.check_members ||
@@ -32,7 +47,9 @@ export class Diagnosis {
   }
 
   tick(isLed: boolean): void {
-    const { stack, options, seated, names } = this.context;
+    const { stack, options, seated, names, integrity, rivalry } = this.context;
+    if (rivalry.error) return;
+    this.heardFrom(stack.name, { whole: integrity.isWhole });
     const patienceTicks = Math.ceil(PATIENCE_MS / options.heartbeat_interval);
     this.#leaderlessTicks = isLed ? 0 : this.#leaderlessTicks + 1;
     // A helm explains its own founding.
@@ -46,18 +63,38 @@ export class Diagnosis {
   }
 
   whyLeaderless(): string {
-    const { names, stack, link, seated, franchise, helm } = this.context;
+    const { names, stack, link, seated, bootstrap, helm, rivalry, history, commitMark } = this.context;
+    if (rivalry.error) return rivalry.error.message;
     if (helm && names.length === 0) return helm.whyUnfounded();
-    const missing = names.filter((name) => name !== stack.name && !link.peer(name));
-    const vacant = seated?.seats.filter(({ disk }) => disk === VACANT).map(({ name }) => name) ?? [];
+    const isPresent = (name: string): boolean => name === stack.name || link.peer(name) !== undefined;
+    const obstacle = !seated && this.#isListed && bootstrap.obstacle(isPresent);
+    if (obstacle) return obstacle;
+    const missing = names.filter((name) => !isPresent(name));
+    const vacant = seated ? vacantNamesOf(seated) : [];
     return [
       `There is no leader. It takes a majority of ${names.join(', ')}.`,
       missing.length > 0 && `Not found: ${missing.join(', ')}. Check that they run, and the list of hosts.`,
       vacant.length > 0 && `No vote yet, until a leader admits them: ${vacant.join(', ')}.`,
-      !seated && franchise.sawCluster && 'This member is empty, and cannot vote until a leader admits it.',
+      this.#doubtful.size > 0 &&
+        `The log at ${[...this.#doubtful].sort().join(', ')} may have lost its last writes, so it takes a majority of the others, or all voters.`,
+      commitMark.isAheadOfLog &&
+        `The log is committed up to index ${commitMark.known.index} and ends at ${history.log.last.index} here, so only a member that holds the rest can lead.`,
+      rivalry.isOutranked && 'Another cluster of this name is serving.',
       seated && 'If the majority is lost for good, see forceQuorum.',
     ]
       .filter(Boolean)
       .join(' ');
+  }
+
+  /** Nobody can give a lone voter what it has lost, and going on would forget acknowledged writes. */
+  #refuseLoss(): void {
+    const { seated, isVoter, stack, commitMark, history, options } = this.context;
+    const isAlone = stack.service('transport').isolated || (isVoter && seated?.seats.length === 1);
+    if (!isAlone || !commitMark.isAheadOfLog) return;
+    throw new QuorateError(
+      'DATA_DAMAGED',
+      `The log in ${directoryOf(stack.name, options)} ends at index ${history.log.last.index}, but was committed up to ${commitMark.known.index}. ` +
+        'There is no other voter to get the rest from. Restore a backup into an empty directory or, to go on without those entries, remove the file "committed".',
+    );
   }
 }

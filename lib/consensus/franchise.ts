@@ -1,21 +1,19 @@
+import { comparePositions } from '../storage/position.js';
 import type { Context } from './context.js';
 import type { Sender } from './messages.js';
-import { haveSameNames, isQuorum, majorityOf, VACANT, type Voters } from './voters.js';
+import { haveSameNames, isQuorum, majorityOf, VACANT, type Seat, type Voters } from './voters.js';
 
-/** The disk of each member that backs a candidate, by name. */
-export type Supporters = Map<string, string>;
+/** What each member that backs a candidate said of itself, by name. */
+export type Supporters = Map<string, Sender>;
 
 /** Who may stand and whose support counts: the voters, or the listed founders while there are none. */
 export class Franchise {
-  /** Once an empty member has heard of a cluster, it takes no part in founding another. */
-  sawCluster = false;
-  #foundingMajorityAt: number | undefined;
-
   constructor(private readonly context: Context) {}
 
   get mayStand(): boolean {
-    const { seated, isVoter, isObserver, founders, stack } = this.context;
-    return seated ? isVoter && !isObserver : !this.sawCluster && founders.includes(stack.name);
+    const { seated, isVoter, isObserver, founders, stack, bootstrap, commitMark, rivalry } = this.context;
+    if (!seated) return bootstrap.isWilling && founders.includes(stack.name);
+    return isVoter && !isObserver && !commitMark.isAheadOfLog && !rivalry.isOutranked;
   }
 
   /** The voters that this member would found a cluster with, if its log is empty. */
@@ -23,45 +21,57 @@ export class Franchise {
     return this.context.history.voters ? [] : this.context.founders;
   }
 
-  heardFrom({ lineage }: Sender): void {
-    if (lineage.established && lineage.clusterId !== this.context.lineage.clusterId) this.sawCluster = true;
-  }
-
   ownSupport(): Supporters {
-    return new Map([[this.context.stack.name, this.context.storage.diskId]]);
+    return new Map([[this.context.stack.name, this.context.from]]);
   }
 
   mayFoundWith(name: string, founders: readonly string[]): boolean {
-    const { founders: ours, stack } = this.context;
+    const { founders: ours, stack, bootstrap } = this.context;
     if (!ours.includes(stack.name)) return false;
-    if (haveSameNames(founders, ours)) return !this.sawCluster;
+    if (haveSameNames(founders, ours)) return bootstrap.isWilling;
     stack.drop(
       `a request from ${name} to found a cluster of ${founders.join(',')}, where we list ${ours.join(',')}. Give all the same "members".`,
     );
     return false;
   }
 
+  /**
+   * A voter whose log may be short cannot vouch that the candidate has all that was committed, so it takes a majority
+   * of the others. Or it takes every voter: then nobody has more than the candidate, as after a power cut at all.
+   */
   isMajority(supporters: Supporters): boolean {
-    const { seated, founders } = this.context;
-    if (seated) return isQuorum(seated, ({ name, disk }) => supporters.get(name) === disk);
-    return (
-      !this.sawCluster &&
-      founders.filter((name) => supporters.has(name)).length >= majorityOf(founders.length)
-    );
+    const { seated, founders, bootstrap, integrity } = this.context;
+    if (!seated)
+      return (
+        bootstrap.isWilling &&
+        founders.filter((name) => supporters.has(name)).length >= majorityOf(founders.length)
+      );
+    const supports = (seat: Seat): boolean => this.#isValid(supporters.get(seat.name), seat);
+    if (isQuorum(seated, (seat) => supports(seat) && supporters.get(seat.name)?.whole === true)) return true;
+    // An older copy may date from before the others were added.
+    if (seated.seats.length === 1 && integrity.isStarting) return false;
+    return isQuorum(seated, supports) && seated.seats.every((seat) => seat.disk === VACANT || supports(seat));
   }
 
-  /** One that is missing may be about to start, or may hold the cluster that the rest of us have lost. */
   awaitsFounders(supporters: Supporters): boolean {
-    const { seated, founders, stack, options } = this.context;
-    if (seated || founders.every((name) => supporters.has(name))) return false;
-    this.#foundingMajorityAt ??= stack.env.clock.now();
-    return stack.env.clock.now() - this.#foundingMajorityAt < options.founding_wait;
+    const { seated, bootstrap } = this.context;
+    return !seated && bootstrap.obstacle((name) => supporters.has(name)) !== undefined;
   }
 
   /** The first entry of the cluster that an elected member founds, unless there is one already. */
   founding(supporters: Supporters): Voters | undefined {
     const { context } = this;
     if (context.seated) return undefined;
-    return context.fork(context.founders.map((name) => ({ name, disk: supporters.get(name) ?? VACANT })));
+    return context.fork(
+      context.founders.map((name) => ({ name, disk: supporters.get(name)?.disk ?? VACANT })),
+    );
+  }
+
+  /** A supporter that knows of a commit beyond our log proves that some voter has lost it. */
+  #isValid(support: Sender | undefined, { disk }: Seat): boolean {
+    const { history, lineage } = this.context;
+    if (support?.disk !== disk) return false;
+    const isOfParent = ![lineage.clusterId, ''].includes(support.lineage.clusterId);
+    return isOfParent || comparePositions(support.committed, history.log.last) <= 0;
   }
 }

@@ -1,30 +1,11 @@
 import { endOf } from '../core/consensus.js';
-import { QuorateError } from '../core/errors.js';
-import type { ValueOf } from '../core/schema.js';
+import { NO_POSITION } from '../storage/position.js';
 import type { Log, LogRecord, Position, SnapshotInfo, Storage } from '../storage/types.js';
-import { recordCodec, type Codec } from '../wire/codec.js';
-import { votersSchema, type Voters } from './voters.js';
+import { decodeMeta, decodeVoters, encodeMeta, RecordKind, type TermStart } from './records.js';
+import type { Voters } from './voters.js';
 
-export const RecordKind = { commands: 0, noOp: 1, voters: 2 } as const;
-
-export const votersCodec = recordCodec(votersSchema);
-
-/** What a snapshot must carry of the log that it replaces. `termStart`: the first index of its last term. */
-const metaSchema = { voters: votersSchema, time: 'long', termStart: 'long' } as const;
-
-export const metaCodec = recordCodec(metaSchema);
-
-export function decodeStored<T>(codec: Codec<T>, bytes: Buffer, what: string): T {
-  const value = codec.decode(bytes);
-  if (value !== undefined) return value;
-  throw new QuorateError('DATA_DAMAGED', `${what} cannot be read. Was it written by a newer release?`);
-}
-
-export const decodeMeta = ({ meta }: SnapshotInfo): ValueOf<typeof metaSchema> =>
-  decodeStored(metaCodec, meta, 'The description of the snapshot');
-
-export const decodeVoters = ({ index, data }: LogRecord): Voters =>
-  decodeStored(votersCodec, data, `The list of voters at index ${index}`);
+/** A snapshot remembers the starts of this many terms, by which a returning member checks the leader's history. */
+export const REMEMBERED_TERMS = 64;
 
 /** Keeps the last item at or before this index, and all later ones. */
 const since = <T extends { readonly index: number }>(items: readonly T[], index: number): T[] =>
@@ -40,7 +21,7 @@ export class History {
   readonly log: Log;
   /** Oldest first. Voters take effect when they are appended, and go back when they are truncated. */
   #changes: { readonly index: number; readonly voters: Voters }[] = [];
-  #termStarts: Position[] = [];
+  #termStarts: TermStart[] = [];
   #latestTime = 0;
 
   constructor({ log, snapshots }: Storage) {
@@ -60,8 +41,8 @@ export class History {
     return this.#changes.at(-1)?.index ?? 0;
   }
 
-  /** The first position of each term, from that of the latest snapshot on. */
-  get termStarts(): readonly Position[] {
+  /** Oldest first: those of the log, and some from before the latest snapshot. */
+  get termStarts(): readonly TermStart[] {
     return this.#termStarts;
   }
 
@@ -75,8 +56,29 @@ export class History {
     return index < this.log.base.index || this.termAt(index) === term;
   }
 
+  votersAt(index: number): Voters | undefined {
+    return this.#changes.findLast((change) => change.index <= index)?.voters;
+  }
+
   termAt(index: number): number | undefined {
     return index === this.log.base.index ? this.log.base.term : this.log.recordAt(index)?.term;
+  }
+
+  /** For an index from the latest snapshot's on. */
+  positionAt(index: number): Position {
+    const start = this.#termStartAt(index);
+    return start ? { term: start.term, index } : NO_POSITION;
+  }
+
+  /** Whether a log with these term starts is known to differ from ours by this index. */
+  differsAt(index: number, theirs: readonly TermStart[]): boolean {
+    const own = this.#termStartAt(index);
+    if (!own) return false;
+    const other = theirs.findLast((start) => start.index <= index);
+    // Of a term before all that it remembers, it can show nothing.
+    if (!other) return (theirs[0]?.term ?? 0) <= own.term;
+    const isOtherLeader = own.time !== other.time && own.time !== 0 && other.time !== 0;
+    return own.term !== other.term || own.index !== other.index || isOtherLeader;
   }
 
   /** The last end of a record that is not past `limit` in index or in term, or else the log's base. */
@@ -91,7 +93,8 @@ export class History {
   /** An elastic group changes its voters without end, and a snapshot at this index has made older changes moot. */
   forgetBefore(index: number): void {
     this.#changes = since(this.#changes, index);
-    this.#termStarts = since(this.#termStarts, index);
+    const later = this.#termStarts.filter((start) => start.index > index);
+    this.#termStarts = [...this.#rememberedAt(index), ...later];
   }
 
   append(record: LogRecord): void {
@@ -114,14 +117,22 @@ export class History {
 
   /** For a snapshot taken at this index, which must be in the log. */
   metaAt(index: number): Buffer {
-    const { voters } = this.#changes.findLast((change) => change.index <= index) as { voters: Voters };
-    const [{ index: termStart }] = since(this.#termStarts, index) as [Position];
-    return metaCodec.encode({ voters, time: (this.log.recordAt(index) as LogRecord).time, termStart });
+    const voters = this.votersAt(index) as Voters;
+    const { time } = this.log.recordAt(index) as LogRecord;
+    return encodeMeta({ voters, time, termStarts: this.#rememberedAt(index) });
+  }
+
+  #termStartAt(index: number): TermStart | undefined {
+    return this.#termStarts.findLast((start) => start.index <= index);
+  }
+
+  #rememberedAt(index: number): TermStart[] {
+    return this.#termStarts.filter((start) => start.index <= index).slice(-REMEMBERED_TERMS);
   }
 
   #adopt(snapshot: SnapshotInfo): void {
-    const { voters, time, termStart } = decodeMeta(snapshot);
-    this.#termStarts = [{ term: snapshot.position.term, index: termStart }];
+    const { voters, time, termStarts } = decodeMeta(snapshot);
+    this.#termStarts = [...termStarts];
     this.#changes = [{ index: snapshot.position.index, voters }];
     this.#latestTime = Math.max(this.#latestTime, time);
   }
@@ -129,7 +140,7 @@ export class History {
   #note(record: LogRecord): void {
     this.#latestTime = Math.max(this.#latestTime, record.time);
     if (record.term !== this.#termStarts.at(-1)?.term)
-      this.#termStarts.push({ term: record.term, index: record.index });
+      this.#termStarts.push({ term: record.term, index: record.index, time: record.time });
     if (record.kind === RecordKind.voters)
       this.#changes.push({ index: record.index, voters: decodeVoters(record) });
   }

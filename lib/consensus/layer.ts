@@ -1,4 +1,3 @@
-import { join } from 'node:path';
 import { seedFrom, takeBackup } from './backups.js';
 import { Errands } from './errands.js';
 import { rootOf } from './lineage.js';
@@ -17,10 +16,10 @@ import type { Notice } from '../core/notice.js';
 import type { VariantOf, Variants } from '../core/schema.js';
 import { openStorage } from '../storage/index.js';
 import { MemoryDisk } from '../storage/memory-disk.js';
-import { asPathStep } from '../storage/path-step.js';
 import type { Storage } from '../storage/types.js';
 import type { Setup } from './context.js';
-import type { ConsensusOptions } from './options.js';
+import { directoryOf, type ConsensusOptions } from './options.js';
+import { rivalError } from './rivalry.js';
 import type { ConsensusNode } from './steward.js';
 
 interface LayerNode<H extends Variants> extends ConsensusNode {
@@ -39,6 +38,7 @@ const BETWEEN_LIVES: ConsensusStatus = {
   logBytes: 0,
   voters: [],
   vacantSeats: [],
+  failuresTolerated: undefined,
   clusterId: undefined,
 };
 
@@ -70,9 +70,6 @@ function foundersOf(
 }
 
 type Owner = Pick<StackBase, 'name' | 'cluster' | 'env' | 'log' | 'fail'>;
-
-const directoryOf = (name: string, options: ConsensusOptions): string =>
-  options.data_dir ?? join('quorate-data', asPathStep(name));
 
 const storageFor = (protocol: string, stack: Owner, options: ConsensusOptions): Promise<Storage> =>
   openStorage(
@@ -107,16 +104,23 @@ export function seedDirectory(
   });
 }
 
-function holdingOf({ context }: ConsensusNode, foundedAt: number): Holding {
-  const { lineage, history, state, storage } = context;
+function holdingOf({ context }: ConsensusNode, tokenFloor: number): Holding {
+  const { lineage, history, state, storage, rivalry, bootstrap, options, commitMark } = context;
+  const { summary } = rivalry;
   return {
     clusterId: rootOf(lineage),
     parentId: lineage.established ? lineage.parentId : '',
-    foundedAt: Math.max(foundedAt, history.voters?.foundedAt ?? 0),
+    forkIndex: lineage.forkAt.index,
+    tokenFloor: Math.max(tokenFloor, history.voters?.tokenFloor ?? 0),
     term: state.currentTerm(),
     lastIndex: history.log.last.index,
+    commitIndex: commitMark.heldIndex,
     disk: storage.diskId,
     hasLeader: state.leader() !== undefined,
+    hasStopped: rivalry.error !== undefined,
+    isEmpty: summary?.lastCommand === 0 && summary.isApplied,
+    neverFounds: options.never_found,
+    isWaived: bootstrap.isWaived,
     seats: lineage.established ? (history.voters?.seats ?? []) : [],
   };
 }
@@ -137,7 +141,7 @@ export function consensusLayer<H extends Variants>(
   let storage: Storage;
   /** Undefined before the start, and for a moment after a discard. */
   let node: LayerNode<H> | undefined;
-  let discardedFoundedAt = 0;
+  let discardedFloor = 0;
   let isLeaving = false;
 
   function live(opened: Storage): void {
@@ -149,17 +153,19 @@ export function consensusLayer<H extends Variants>(
   const notRunning = (): QuorateError => new QuorateError('NOT_CONNECTED', 'This member has no state yet.');
 
   const steering: Steering = {
-    holding: () => node && holdingOf(node, discardedFoundedAt),
+    holding: () => node && holdingOf(node, discardedFloor),
     found: (seats, after) => node?.leadFork(seats, after),
+    hasListened: (search, count) => node?.context.bootstrap.hasListened(search, count) ?? false,
     announceLeaving() {
       isLeaving = true;
       if (node) node.context.isLeaving = true;
     },
     discard() {
       if (!node) return;
-      discardedFoundedAt = holdingOf(node, discardedFoundedAt).foundedAt;
+      discardedFloor = holdingOf(node, discardedFloor).tokenFloor;
       node.context.scope.end();
       node.steward.recovery.abandon();
+      node.context.bootstrap.abandon();
       node.context.applier.abandon();
       node = undefined;
       setup.machines.reset();
@@ -194,6 +200,10 @@ export function consensusLayer<H extends Variants>(
       node?.steward.pursueSoon();
       return errands.add(wish, ended);
     },
+    found(ended) {
+      if (!node) throw notRunning();
+      return node.context.bootstrap.request(ended);
+    },
     recover: (commit, ended) => (node ? node.steward.recovery.begin(commit, ended) : ended(notRunning())),
     backup: (ready) =>
       node
@@ -216,6 +226,11 @@ export function consensusLayer<H extends Variants>(
         );
       setup = { options, founders: foundersOf(protocol, stack, options, helm), helm, machines, errands };
       storage = await storageFor(protocol, stack, options);
+      const stopReason = storage.stopMark.read();
+      if (stopReason) {
+        await storage.close();
+        throw rivalError(stopReason.toString());
+      }
       if (backup) await seedOrAbandon(backup, storage);
       return undefined;
     },

@@ -1,70 +1,120 @@
 import type { Clock } from '../core/env.js';
+import { majorityOf } from './voters.js';
 
 /** A wall clock that is this close to the time that has passed is simply right. */
 const TOLERANCE_MS = 1000;
-/** A jump ahead would expire entries and keys for good, so it is believed only once it has lasted. */
+/** A jump ahead would expire entries and keys for good, so even a majority's is believed only once it has lasted. */
 const JUMP_PATIENCE_MS = 60_000;
-/** After a jump back, expiries still come, and the wall clock slowly catches up. */
+/** After a jump back, expiries still come, and the wall clocks slowly catch up. */
 const SLOW_RATE = 0.99;
+/** For how long a reading of another member's clock counts. */
+const READING_MS = 5000;
 
 /**
- * The time that a leader writes into the log: its wall time, except that it never falls, and never stands still for
- * long. Every member keeps one in step with its leader's, so that an election is no way for a jump to get in.
+ * The time that a leader writes into the log. It runs on the monotonic clock and never falls, and only the wall
+ * clocks of a majority of the voters can move it. Every member keeps one in step with its leader's, so that an
+ * election is no way for a jump to get in.
  */
 export class LeaderClock {
-  #time: number;
-  #readAt: number;
+  #time = 0;
+  #readAt = 0;
+  #isSlow = false;
   #aheadSince: number | undefined;
-  /** It is a leader's time, and not just our wall clock as it was at the start. */
+  /** It comes from a leader. Until then this member has only wall clocks to go by. */
   #isShared = false;
+  /** The earliest leader's time that one of our electors has, less our monotonic time. */
+  #electorsOffset: number | undefined;
+  /** After a start from wall clocks alone, a voter that answers until then corrects the time at once. */
+  #provisionalUntil = -Infinity;
+  /** Each member's wall time, less our monotonic time. */
+  readonly #readings = new Map<string, { offset: number; at: number }>();
 
-  constructor(private readonly clock: Clock) {
-    this.#time = clock.wallTime();
-    this.#readAt = clock.now();
+  constructor(
+    private readonly clock: Clock,
+    private readonly self: string,
+  ) {}
+
+  /** What an elector tells its candidate. 0 if it has heard no leader since its start. */
+  get shared(): number {
+    return this.#isShared ? this.estimate() : 0;
   }
 
-  heard(time: number): void {
-    this.#catchUp();
-    this.#time = time;
-    this.#isShared = true;
-  }
-
-  /** Where our time would begin if we took office now. Voters tell it to their candidate. */
+  /** Where the log's time is, as far as this member knows. */
   estimate(): number {
-    const time = this.#time + this.clock.now() - this.#readAt;
-    return Math.floor(this.#isShared ? time : Math.min(time, this.clock.wallTime()));
+    return Math.floor(this.#isShared ? this.#time + this.clock.now() - this.#readAt : this.clock.wallTime());
   }
 
-  /** We may have started with a wrong clock. The earliest time is the safe one: it expires nothing early. */
-  heardFromVoter(estimate: number): void {
-    if (this.#isShared) return;
-    this.#catchUp();
-    this.#time = Math.min(this.#time, estimate);
+  heardWallTime(name: string, wallTime: number): void {
+    const at = this.clock.now();
+    this.#readings.set(name, { offset: wallTime - at, at });
   }
 
-  takeOffice(latestInLog: number): this {
-    this.#catchUp();
-    this.#time = Math.max(this.estimate(), latestInLog);
-    this.#isShared = true;
+  heardFromLeader(time: number): void {
+    this.#set(time);
+  }
+
+  heardFromElector(shared: number): void {
+    if (shared > 0)
+      this.#electorsOffset = Math.min(this.#electorsOffset ?? Infinity, shared - this.clock.now());
+  }
+
+  /** Where the time would begin if this member took office now. */
+  startingTime(voters: readonly string[], latestInLog: number): number {
+    const now = this.clock.now();
+    if (this.#isShared) return Math.max(this.estimate(), latestInLog);
+    if (this.#electorsOffset !== undefined)
+      return Math.floor(Math.max(now + this.#electorsOffset, latestInLog));
+    // A clock that is behind the log is wrong. Of two others, the earlier is the safe one: it expires nothing early.
+    const plausible = this.#wallTimes(voters).filter((time) => time >= latestInLog - TOLERANCE_MS);
+    return Math.floor(Math.max(plausible[majorityOf(plausible.length) - 1] ?? 0, latestInLog));
+  }
+
+  takeOffice(voters: readonly string[], latestInLog: number): this {
+    if (!this.#isShared && this.#electorsOffset === undefined)
+      this.#provisionalUntil = this.clock.now() + TOLERANCE_MS;
+    this.#set(this.startingTime(voters, latestInLog));
     return this;
   }
 
   now(): number {
-    const [now, wall] = [this.clock.now(), this.clock.wallTime()];
-    const elapsed = now - this.#readAt;
-    const lead = wall - (this.#time + elapsed);
+    const now = this.clock.now();
+    this.#time += (now - this.#readAt) * (this.#isSlow ? SLOW_RATE : 1);
     this.#readAt = now;
-    this.#aheadSince = lead > TOLERANCE_MS ? (this.#aheadSince ?? now) : undefined;
-    if (lead < -TOLERANCE_MS) this.#time += elapsed * SLOW_RATE;
-    else if (now - (this.#aheadSince ?? -Infinity) < JUMP_PATIENCE_MS) this.#time += elapsed;
-    else this.#time = Math.max(this.#time, wall);
     return Math.floor(this.#time);
   }
 
-  #catchUp(): void {
+  /** For a leader: holds the time against the voters' wall clocks. */
+  review(voters: readonly string[]): void {
+    this.now();
+    const times = this.#wallTimes(voters);
+    const majority = majorityOf(voters.length);
+    const reached = times[majority - 1] ?? -Infinity;
+    const isAhead = reached > this.#time + TOLERANCE_MS;
+    this.#isSlow = (times.at(-majority) ?? Infinity) < this.#time - TOLERANCE_MS;
+    // A lone voter's clock has no second to bear it out.
+    this.#aheadSince = isAhead && majority > 1 ? (this.#aheadSince ?? this.#readAt) : undefined;
+    const patienceMs = this.#readAt < this.#provisionalUntil ? 0 : JUMP_PATIENCE_MS;
+    if (!isAhead || this.#readAt - (this.#aheadSince ?? Infinity) >= patienceMs)
+      this.#time = Math.max(this.#time, reached);
+  }
+
+  tick(): void {
     const now = this.clock.now();
-    this.#time += now - this.#readAt;
-    this.#readAt = now;
+    for (const [name, { at }] of this.#readings) if (now - at > READING_MS) this.#readings.delete(name);
+  }
+
+  /** The latest first. */
+  #wallTimes(voters: readonly string[]): number[] {
+    const now = this.clock.now();
+    const others = voters.flatMap((name) => this.#readings.get(name) ?? []).map(({ offset }) => now + offset);
+    return [...others, ...(voters.includes(this.self) ? [this.clock.wallTime()] : [])].sort((a, b) => b - a);
+  }
+
+  #set(time: number): void {
+    this.#time = time;
+    this.#readAt = this.clock.now();
+    this.#isShared = true;
+    this.#isSlow = false;
     this.#aheadSince = undefined;
   }
 }

@@ -1,10 +1,6 @@
 import type { ValueOf } from '../core/schema.js';
+import { comparePositions, NO_POSITION, positionSchema } from '../storage/position.js';
 import type { Position } from '../storage/types.js';
-
-export const positionSchema = { term: 'long', index: 'long' } as const;
-
-/** Above 0 if a log that ends at `a` is more up to date than one that ends at `b`. */
-export const comparePositions = (a: Position, b: Position): number => a.term - b.term || a.index - b.index;
 
 /**
  * Which cluster a log belongs to. Every cluster forks from a parent: a first founding from nothing, a
@@ -25,7 +21,7 @@ export const NO_LINEAGE: Lineage = {
   clusterId: '',
   established: false,
   parentId: '',
-  forkAt: { term: 0, index: 0 },
+  forkAt: NO_POSITION,
 };
 
 /** The cluster that this log belongs to for good, or ''. */

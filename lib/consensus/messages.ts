@@ -1,20 +1,46 @@
-import type { ValueOf, VariantOf } from '../core/schema.js';
-import { lineageSchema, positionSchema as position } from './lineage.js';
+import { nullable, type ValueOf, type VariantOf } from '../core/schema.js';
+import { positionSchema as position } from '../storage/position.js';
+import { lineageSchema } from './lineage.js';
 import { votersSchema } from './voters.js';
 
 /**
  * On every message. `term`: the latest term or epoch that the sender has accepted. `leaving`: it is closing.
- * `observer`: its own list says that it must never vote.
+ * `observer`: its own list says that it must never vote. `whole`: its log is known to hold all that it has acknowledged.
+ * `committed`: the latest position that it knows to be committed, whether or not it holds it.
  */
 export const from = {
   term: 'long',
   disk: 'string',
   leaving: 'boolean',
   observer: 'boolean',
+  whole: 'boolean',
   lineage: lineageSchema,
+  last: position,
+  committed: position,
+  wallTime: 'long',
 } as const;
 
 export type Sender = ValueOf<typeof from>;
+
+/** What a member tells those whom discovery finds, and members of other clusters. */
+const summary = {
+  from,
+  /** While it is in no cluster: those that it has heard of, and whether it is set never to found one. */
+  seenClusters: ['string'],
+  neverFounds: 'boolean',
+  /** Null while it is in no cluster. */
+  cluster: nullable({
+    hasLeader: 'boolean',
+    foundedAt: 'long',
+    tokenFloor: 'long',
+    /** What its leader would write into the log now. */
+    time: 'long',
+    /** The index of the last command that it has applied, and whether its log holds nothing that it has not. */
+    lastCommand: 'long',
+    isApplied: 'boolean',
+  }),
+  hasStopped: 'boolean',
+} as const;
 
 /** The messages that are the same in every protocol. */
 export const commonHeader = {
@@ -26,9 +52,26 @@ export const commonHeader = {
 
   /** A forced recovery: who is left, and then to the one whose log ends at `last`, lead these voters. */
   survey: { from },
-  survivor: { from, last: position, time: 'long', hasLeader: 'boolean' },
+  survivor: { from, time: 'long', hasLeader: 'boolean' },
   force: { from, seats: votersSchema.seats, term: 'long', last: position },
+
+  summary,
+  /** The operator has asked for a founding without those who are absent. */
+  waiver: { from },
+  /** To the leader: a rival cluster may have handed out tokens up to this floor. */
+  raiseTokenFloor: { from, floor: 'long' },
+  /** To the members of a cluster that has lost to a rival. */
+  stop: { from, reason: 'string' },
 } as const;
 
 type Common = typeof commonHeader;
 export type CommonHeader<Type extends keyof Common = keyof Common> = VariantOf<Common, Type>;
+
+/** The common messages that the protocol itself has no part in. */
+export type SideHeader = Exclude<CommonHeader, { type: 'takeOver' }>;
+
+export const isSideHeader = (header: { type: string }): header is SideHeader =>
+  header.type !== 'takeOver' && Object.hasOwn(commonHeader, header.type);
+
+/** From a leader, before anything that could change the follower's log. The payload is its term starts. */
+export const historySchema = { lastIndex: 'long' } as const;

@@ -1,4 +1,4 @@
-import { RecordKind, votersCodec } from './history.js';
+import { RecordKind, votersCodec } from './records.js';
 import { ReadRounds } from './read-rounds.js';
 import { Roll } from './roll.js';
 import { VoterChanges, type Leadership } from './voter-changes.js';
@@ -37,6 +37,7 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
   readonly #flushNextTurn: () => void;
   protected hasResigned = false;
   #isReviewDue = true;
+  #tokenFloor = 0;
   #disk = { durableIndex: 0, stuckTicks: 0 };
   /** While this is set, the log takes nothing, so that the successor can have all of it. */
   #handover: { readonly name: string; ticks: number; isTold: boolean } | undefined;
@@ -47,13 +48,15 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
     fork: Voters | undefined,
     private readonly feedFor: (name: string) => F,
   ) {
-    this.clock = context.leaderClock.takeOffice(context.history.latestTime);
+    const names = fork ? namesOf(fork) : context.names;
+    this.clock = context.leaderClock.takeOffice(names, context.history.latestTime);
+    context.integrity.confirm();
     this.roll = new Roll(context.stack.name);
     this.changes = new VoterChanges(this, this.roll, context.helm, context.options.observers ?? []);
     this.#flushSoon = context.scope.oncePerTurn(() => this.#flush());
     this.#flushNextTurn = context.scope.oncePerTurn(this.#flushSoon);
     this.#firstIndex = context.history.log.last.index + 1;
-    for (const name of fork ? namesOf(fork) : context.names) this.#enrol(name);
+    for (const name of names) this.#enrol(name);
     for (const { name } of context.link.peers()) this.#enrol(name);
     if (fork) this.changeVoters(fork);
     else this.#append(RecordKind.noOp, NO_BYTES, 1);
@@ -70,6 +73,10 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
 
   get isLeaving(): boolean {
     return this.context.isLeaving;
+  }
+
+  get failuresTolerated(): number {
+    return Math.max(0, this.roll.spareVoters(this.voters));
   }
 
   get #isCommitted(): boolean {
@@ -100,6 +107,11 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
     this.#append(RecordKind.voters, votersCodec.encode(voters), 1);
   }
 
+  raiseTokenFloor(floor: number): void {
+    this.#tokenFloor = Math.max(this.#tokenFloor, floor);
+    this.review();
+  }
+
   /** Ongaro's dissertation, section 3.10. */
   handOver(name: string): void {
     this.#handover = { name, ticks: 0, isTold: false };
@@ -124,8 +136,7 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
     }
     if (this.#handover && ++this.#handover.ticks > timeoutTicks) this.#endHandover();
     else if (this.#handover) this.#handover.isTold = false;
-    // Only by being read does it learn how long a jump has lasted.
-    this.clock.now();
+    this.clock.review(names);
     this.#sendHeartbeats();
     this.review();
     return this.roll.hearsMajority(this.voters, 2 * timeoutTicks) && !this.#hasHungDisk();
@@ -159,7 +170,12 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
 
   protected heardFrom(name: string, from: Sender): F | undefined {
     const feed = this.feeds.get(name);
-    if (feed?.progress.heardFrom(from)) this.#isReviewDue = true;
+    if (!feed) return undefined;
+    this.#checkForLoss(feed.progress, from);
+    if (feed.progress.heardFrom(from)) {
+      this.#isReviewDue = true;
+      this.clock.review(this.context.names);
+    }
     return feed;
   }
 
@@ -173,6 +189,21 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
       this.#confirmReads();
     }
     this.advanceCommit();
+  }
+
+  /** A follower may come back on the same disk with less than it had acknowledged. */
+  #checkForLoss(progress: Progress, { disk, last }: Sender): void {
+    const { link, stack } = this.context;
+    const { name, match } = progress;
+    const memberId = link.peer(name)?.id;
+    if (memberId === progress.memberId) return;
+    progress.memberId = memberId;
+    if (disk !== progress.disk || last.index >= match) return;
+    progress.match = 0;
+    stack.log.warn(
+      {},
+      `${name} had acknowledged the log up to index ${match}, and now has it up to ${last.index}. Its data directory is damaged, or went back to an older copy. It is sent the rest again.`,
+    );
   }
 
   #enrol(name: string): void {
@@ -219,6 +250,9 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
 
   #reviewVoters(): void {
     this.#isReviewDue = false;
+    const tokenFloor = this.#tokenFloor;
+    if (this.isSettled && tokenFloor > this.voters.tokenFloor)
+      return this.changeVoters({ ...this.voters, tokenFloor });
     if (this.voters.established) return this.changes.review();
     this.changeVoters({ ...this.voters, established: true });
     this.context.machines.leaderChanged();

@@ -1,6 +1,8 @@
+import { join } from 'node:path';
 import type { OptionProblem, OptionsOf } from '../core/layer.js';
 import { option } from '../core/options.js';
 import { SEGMENT_BYTES_MAX } from '../storage/index.js';
+import { asPathStep } from '../storage/path-step.js';
 
 export const consensusOptions = {
   members: option
@@ -40,8 +42,10 @@ export const consensusOptions = {
     ),
   founding_wait: option
     .duration({ min: 0 })
-    .default(1000)
-    .describe('How long an empty majority waits for the other members before it founds the cluster.'),
+    .optional()
+    .describe(
+      'How long a member listens for an existing cluster before it founds one. Without it 0.75 s, or 3 s for a lone founder, and no time on loopback with no hosts.',
+    ),
   max_log_size: option
     .size()
     .default(16_000_000)
@@ -54,9 +58,9 @@ export const consensusOptions = {
     ),
   remember_commits: option
     .flag()
-    .default(false)
+    .default(true)
     .describe(
-      'Notes on disk, once a second, how far the log is committed. After a restart, local reads then get that far with no leader.',
+      'After a restart, applies the log as far as it is known to be committed, so that local reads get that far with no leader.',
     ),
   segment_size: option
     .size({ max: SEGMENT_BYTES_MAX })
@@ -68,6 +72,9 @@ export type ConsensusOptions = OptionsOf<typeof consensusOptions> & {
   /** Members that never vote, where the protocol has such a list. */
   readonly observers?: readonly string[] | undefined;
 };
+
+export const directoryOf = (name: string, options: ConsensusOptions): string =>
+  options.data_dir ?? join('quorate-data', asPathStep(name));
 
 export function checkConsensusOptions(options: ConsensusOptions): OptionProblem | undefined {
   const { heartbeat_interval: heartbeatMs, election_timeout: timeoutMs } = options;

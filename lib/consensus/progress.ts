@@ -26,6 +26,10 @@ export class Progress {
   recentCommit: number;
   #commitAtLastTick: number;
   isObserver = false;
+  /** Until its log is known to hold all that it has acknowledged, it counts for nothing. */
+  isWhole = true;
+  /** The id of the process that last answered. */
+  memberId: string | undefined;
   silentTicks = 0;
   ticksWithoutProgress = 0;
 
@@ -54,12 +58,14 @@ export class Progress {
   }
 
   /** True if that is news. What another disk promised does not bind this one. */
-  heardFrom({ disk, leaving: isLeaving, observer }: Sender): boolean {
-    const isNews = disk !== this.disk || isLeaving !== this.isLeaving || !this.isConnected;
+  heardFrom({ disk, leaving: isLeaving, observer, whole }: Sender): boolean {
+    const isNews =
+      disk !== this.disk || isLeaving !== this.isLeaving || whole !== this.isWhole || !this.isConnected;
     if (disk !== this.disk) this.match = this.round = 0;
     this.disk = disk;
     this.isLeaving = isLeaving;
     this.isObserver = observer;
+    this.isWhole = whole;
     this.isConnected = true;
     this.silentTicks = 0;
     return isNews;

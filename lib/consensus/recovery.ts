@@ -1,11 +1,11 @@
-import { comparePositions } from './lineage.js';
+import { comparePositions } from '../storage/position.js';
 import { planRecovery, type RecoveryPlan, type Survivor } from './survey.js';
 import type { Seat, Voters } from './voters.js';
 import type { Recovery } from '../core/consensus.js';
 import { QuorateError } from '../core/errors.js';
 import type { Member } from '../core/member.js';
 import type { Context } from './context.js';
-import type { CommonHeader } from './messages.js';
+import type { CommonHeader, Sender } from './messages.js';
 
 /** Long enough for every survivor to be found, and for a majority that exists to elect a leader. */
 const SURVEY_TIMEOUTS = 3;
@@ -30,6 +30,23 @@ const summaryOf = ({ from, index, time, voters, lostVoters }: Recovery): Recover
   lostVoters,
 });
 
+type Report = Pick<Survivor, 'time' | 'hasLeader'>;
+
+const survivorOf = (
+  name: string,
+  { disk, term, last, whole, committed }: Sender,
+  { time, hasLeader }: Report,
+): Survivor => ({
+  name,
+  disk,
+  term,
+  last,
+  whole,
+  committed,
+  time,
+  hasLeader,
+});
+
 /** Goes on without a lost majority: the survivor with the best log forks a new cluster from it. */
 export class ForcedRecovery {
   readonly #attempts = new Set<Attempt>();
@@ -40,8 +57,9 @@ export class ForcedRecovery {
   ) {}
 
   begin(commit: boolean, ended: Attempt['ended']): void {
-    const { seated } = this.context;
-    if (seated)
+    const { seated, rivalry } = this.context;
+    if (rivalry.error) ended(rivalry.error);
+    else if (seated)
       this.#attempts.add({
         commit,
         voters: seated,
@@ -65,8 +83,7 @@ export class ForcedRecovery {
     if (header.type === 'force') return this.#force(header);
     if (header.type === 'survey')
       return context.send(sender, { type: 'survivor', from: context.from, ...this.#ownReport() });
-    const { from, last, time, hasLeader } = header;
-    const survivor = { name: sender.name, disk: from.disk, term: from.term, last, time, hasLeader };
+    const survivor = survivorOf(sender.name, header.from, header);
     for (const { survivors } of this.#attempts) survivors.set(sender.name, survivor);
   }
 
@@ -120,8 +137,7 @@ export class ForcedRecovery {
   }
 
   #self(): Survivor {
-    const { stack, storage, state } = this.context;
-    return { name: stack.name, disk: storage.diskId, term: state.currentTerm(), ...this.#ownReport() };
+    return survivorOf(this.context.stack.name, this.context.from, this.#ownReport());
   }
 
   #giveUpIfLate(attempt: Attempt): QuorateError | undefined {
@@ -137,9 +153,9 @@ export class ForcedRecovery {
     );
   }
 
-  #ownReport(): Pick<Survivor, 'last' | 'time' | 'hasLeader'> {
+  #ownReport(): Report {
     const { history, state } = this.context;
-    return { last: history.log.last, time: history.latestTime, hasLeader: state.leader() !== undefined };
+    return { time: history.latestTime, hasLeader: state.leader() !== undefined };
   }
 
   /** An order that is late, or repeated, finds the log or the leader changed. */

@@ -1,10 +1,10 @@
 import type { Progress } from './progress.js';
-import { isQuorum, quorumValue, VACANT, type Seat, type Voters } from './voters.js';
+import { isQuorum, majorityOf, quorumValue, VACANT, type Seat, type Voters } from './voters.js';
 
 /** A follower counts as answering while its silence is no longer than this. */
 const LIVE_TICKS = 3;
 
-/** A leader's followers, and the sums over them. A follower counts for a seat only with that seat's disk. */
+/** A leader's followers, and the sums over them. A follower counts for a seat only with that seat's disk, and a whole log. */
 export class Roll {
   readonly followers = new Map<string, Progress>();
 
@@ -19,7 +19,7 @@ export class Roll {
 
   seated({ name, disk }: Seat): Progress | undefined {
     const progress = this.followers.get(name);
-    return progress?.disk === disk ? progress : undefined;
+    return progress?.disk === disk && progress.isWhole ? progress : undefined;
   }
 
   quorumValue(voters: Voters, own: number, valueOf: (progress: Progress) => number): number {
@@ -41,13 +41,13 @@ export class Roll {
     });
   }
 
-  /** Whether these voters could commit right now. */
-  hasLiveMajority(voters: Voters): boolean {
+  /** How many of these voters could fail now, and leave a majority. Below 0 if they could not commit. */
+  spareVoters({ seats }: Voters): number {
     const { live } = this;
-    return isQuorum(
-      voters,
+    const answering = seats.filter(
       (seat) => seat.name === this.leader || live.includes(this.seated(seat) as Progress),
     );
+    return answering.length - majorityOf(seats.length);
   }
 
   /** The voters that could take over at once, the best first. */

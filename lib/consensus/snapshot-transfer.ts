@@ -2,7 +2,7 @@ import { Queue } from '../core/queue.js';
 import type { ValueOf } from '../core/schema.js';
 import type { SnapshotInfo, SnapshotReader, Snapshots, SnapshotWriter } from '../storage/types.js';
 import { BatchReader, BatchWriter, isBatchOf } from '../wire/batch.js';
-import { positionSchema } from './lineage.js';
+import { positionSchema } from '../storage/position.js';
 import type { Scope } from './scope.js';
 
 /** The payload is a batch of `chunks` chunks. A piece with none is the last. */

@@ -1,13 +1,12 @@
 import type { ConsensusStatus, Wish } from '../core/consensus.js';
 import type { Member } from '../core/member.js';
 import type { Context } from './context.js';
-import { CommitMark } from './commit-mark.js';
 import { Diagnosis } from './diagnosis.js';
-import type { CommonHeader } from './messages.js';
+import type { CommonHeader, Sender, SideHeader } from './messages.js';
 import type { Office } from './office.js';
 import { ForcedRecovery } from './recovery.js';
 import type { Verdict } from './voter-changes.js';
-import { VACANT, type Seat } from './voters.js';
+import { VACANT, vacantNamesOf, type Seat } from './voters.js';
 
 /** One life of one member, as each protocol implements it. */
 export interface ConsensusNode {
@@ -27,14 +26,17 @@ export class Steward {
   readonly pursueSoon: () => void;
   readonly #context: Context;
   readonly diagnosis: Diagnosis;
-  readonly #commitMark: CommitMark | undefined;
+  /** As the leader last said. */
+  failuresTolerated = 0;
+  /** The ids of those who have had our summary in this tick. */
+  readonly #told = new Set<string>();
   #handedOver: (() => void) | undefined;
 
   constructor(private readonly node: Pick<ConsensusNode, 'context' | 'leader' | 'leadFork'>) {
     const context = (this.#context = node.context);
     this.pursueSoon = context.scope.oncePerTurn(() => this.#pursueWishes());
     this.diagnosis = new Diagnosis(context);
-    if (context.options.remember_commits) this.#commitMark = new CommitMark(context);
+    context.bootstrap.search();
     this.recovery = new ForcedRecovery(context, (seats, term) =>
       node.leadFork(seats, { term, foundedAt: 0 }),
     );
@@ -53,7 +55,9 @@ export class Steward {
       snapshotBytes: storage.snapshots.latest?.bytes ?? 0,
       logBytes: history.log.bytesAfter(history.log.base.index),
       voters: history.voters?.seats.filter(({ disk }) => disk !== VACANT).map(({ name }) => name) ?? [],
-      vacantSeats: history.voters?.seats.filter(({ disk }) => disk === VACANT).map(({ name }) => name) ?? [],
+      vacantSeats: history.voters ? vacantNamesOf(history.voters) : [],
+      failuresTolerated:
+        state.leader() === undefined ? undefined : (this.node.leader ?? this).failuresTolerated,
       clusterId: history.voters?.clusterId,
     };
   }
@@ -63,7 +67,7 @@ export class Steward {
     const context = this.#context;
     const { leader } = this.node;
     context.isLeaving = true;
-    this.#commitMark?.save();
+    context.commitMark.save();
     const [successor] = leader?.roll.successors(leader.voters) ?? [];
     if (!leader || !successor) return done();
     this.#handedOver = done;
@@ -71,12 +75,57 @@ export class Steward {
     context.scope.env.clock.after(context.options.election_timeout, () => this.#endHandOver());
   }
 
-  receive(sender: Member, header: CommonHeader<'wish' | 'verdict' | 'survey' | 'survivor' | 'force'>): void {
-    const { errands, applier } = this.#context;
-    if (header.type === 'wish') this.#onWish(sender, header);
-    else if (header.type === 'verdict')
-      errands.onVerdict(header.id, header as Verdict, header.votersIndex, applier.committed);
-    else this.recovery.receive(sender, header);
+  /** Takes note of any message. False if it must go no further. */
+  admits(sender: Member, { type, from }: { readonly type: string; readonly from: Sender }): boolean {
+    const { link, bootstrap, rivalry, commitMark, leaderClock, lineage } = this.#context;
+    const isAccepted = link.accepts(sender);
+    bootstrap.heardFrom(sender, from);
+    if (rivalry.isRival(from)) this.#sendSummary(sender);
+    else if (isAccepted) {
+      commitMark.heardFrom(from);
+      leaderClock.heardWallTime(sender.name, from.wallTime);
+      this.diagnosis.heardFrom(sender.name, from);
+    }
+    // Two clusters may have members of one name, and those must still learn of each other.
+    if (type === 'summary') return true;
+    if (rivalry.error && type !== 'stop' && from.lineage.clusterId === lineage.clusterId)
+      rivalry.remind(sender);
+    return isAccepted && !rivalry.error;
+  }
+
+  receive(sender: Member, header: SideHeader): void {
+    const { errands, applier, bootstrap, rivalry, lineage } = this.#context;
+    const isOurs = header.from.lineage.clusterId === lineage.clusterId;
+    switch (header.type) {
+      case 'wish':
+        return this.#onWish(sender, header);
+      case 'verdict':
+        return errands.onVerdict(header.id, header as Verdict, header.votersIndex, applier.committed);
+      case 'summary':
+        bootstrap.onSummary(sender, header);
+        return rivalry.onSummary(sender, header);
+      case 'waiver':
+        return bootstrap.onWaiver();
+      case 'raiseTokenFloor':
+        return isOurs ? this.node.leader?.raiseTokenFloor(header.floor) : undefined;
+      case 'stop':
+        return isOurs ? rivalry.stop(header.reason) : undefined;
+      default:
+        return this.recovery.receive(sender, header);
+    }
+  }
+
+  found(member: Member): void {
+    this.#context.bootstrap.onFound(member);
+    this.#sendSummary(member);
+  }
+
+  raiseTokenFloor(floor: number): void {
+    const context = this.#context;
+    const name = context.state.leader();
+    if (this.node.leader) return this.node.leader.raiseTokenFloor(floor);
+    const peer = name === undefined ? undefined : context.link.peer(name);
+    if (peer) context.send(peer, { type: 'raiseTokenFloor', from: context.from, floor });
   }
 
   disconnected({ name }: Member): void {
@@ -94,8 +143,19 @@ export class Steward {
   tick(isLed: boolean): void {
     this.#pursueWishes();
     this.recovery.tick();
-    this.#commitMark?.tick();
+    const { commitMark, integrity, leaderClock, bootstrap } = this.#context;
+    for (const part of [commitMark, integrity, leaderClock, bootstrap]) part.tick();
+    this.#told.clear();
     this.diagnosis.tick(isLed);
+  }
+
+  #sendSummary(to: Member): void {
+    const context = this.#context;
+    const { bootstrap, rivalry, from } = context;
+    if (this.#told.has(to.id)) return;
+    this.#told.add(to.id);
+    const hasStopped = rivalry.error !== undefined;
+    context.send(to, { type: 'summary', from, ...bootstrap.summary, cluster: rivalry.summary, hasStopped });
   }
 
   #endHandOver(): void {

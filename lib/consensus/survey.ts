@@ -1,7 +1,7 @@
 import type { Recovery } from '../core/consensus.js';
 import { QuorateError } from '../core/errors.js';
 import type { Position } from '../storage/types.js';
-import { comparePositions } from './lineage.js';
+import { comparePositions } from '../storage/position.js';
 import { isQuorum, isSeated, namesOf, type Seat, type Voters } from './voters.js';
 
 /** What one surviving member says of itself before a forced recovery. */
@@ -10,6 +10,8 @@ export interface Survivor extends Seat {
   readonly last: Position;
   readonly time: number;
   readonly hasLeader: boolean;
+  readonly whole: boolean;
+  readonly committed: Position;
 }
 
 export interface RecoveryPlan extends Recovery {
@@ -20,18 +22,21 @@ export interface RecoveryPlan extends Recovery {
 
 /** Every survivor that asks comes to the same plan, so several may ask at once. */
 export function planRecovery(voters: Voters, survivors: readonly Survivor[]): RecoveryPlan | QuorateError {
-  const isThere = (seat: Seat): boolean =>
-    survivors.some(({ name, disk }) => name === seat.name && disk === seat.disk);
-  if (survivors.some(({ hasLeader }) => hasLeader) || isQuorum(voters, isThere)) {
+  const survivorIn = (seat: Seat): Survivor | undefined =>
+    survivors.find(({ name, disk }) => name === seat.name && disk === seat.disk);
+  // The most up-to-date log holds all that any survivor holds of what is committed.
+  const best = survivors.reduce((a, b) =>
+    (comparePositions(a.last, b.last) || (a.name < b.name ? 1 : -1)) > 0 ? a : b,
+  );
+  const couldElect =
+    isQuorum(voters, (seat) => survivorIn(seat)?.whole ?? false) &&
+    survivors.every(({ committed }) => comparePositions(committed, best.last) <= 0);
+  if (couldElect || survivors.some(({ hasLeader }) => hasLeader)) {
     return new QuorateError(
       'CHANGE_REFUSED',
       'A majority of the voters still answers, so there is nothing to force.',
     );
   }
-  // The most up-to-date log holds all that any survivor knows to be committed.
-  const best = survivors.reduce((a, b) =>
-    (comparePositions(a.last, b.last) || (a.name < b.name ? 1 : -1)) > 0 ? a : b,
-  );
   const seats = survivors
     .filter((one) => one === best || isSeated(voters, one.name, one.disk))
     .map(({ name, disk }) => ({ name, disk }));
@@ -40,7 +45,7 @@ export function planRecovery(voters: Voters, survivors: readonly Survivor[]): Re
     index: best.last.index,
     time: best.time,
     voters: seats.map(({ name }) => name),
-    lostVoters: namesOf({ seats: voters.seats.filter((seat) => !isThere(seat)) }),
+    lostVoters: namesOf({ seats: voters.seats.filter((seat) => !survivorIn(seat)) }),
     seats,
     term: Math.max(...survivors.map(({ term }) => term)),
   };

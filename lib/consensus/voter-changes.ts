@@ -1,6 +1,6 @@
 import type { Helm, Wish } from '../core/consensus.js';
 import type { Roll } from './roll.js';
-import { namesOf, VACANT, withoutSeat, withSeat, type Voters } from './voters.js';
+import { namesOf, VACANT, vacantNamesOf, withoutSeat, withSeat, type Voters } from './voters.js';
 
 /** `reason` completes "waiting for ...", or says why it is denied. */
 export interface Verdict {
@@ -39,6 +39,8 @@ export class VoterChanges {
     const { leadership, roll } = this;
     if (!leadership.isSettled) return waiting('a majority to commit an earlier change');
     const isVoter = namesOf(leadership.voters).includes(name);
+    if (kind === 'add' && vacantNamesOf(leadership.voters).includes(name))
+      return waiting(`${name} to take its seat`);
     if (kind === 'add') return isVoter ? MET : this.#add(name);
     if (kind === 'remove') return isVoter ? this.#remove(name) : MET;
     if ((kind === 'lead') === (name === roll.leader)) return MET;
@@ -128,7 +130,7 @@ export class VoterChanges {
   }
 
   #change(voters: Voters): boolean {
-    const isSafe = this.roll.hasLiveMajority(voters);
+    const isSafe = this.roll.spareVoters(voters) >= 0;
     if (isSafe) this.leadership.changeVoters(voters);
     return isSafe;
   }

@@ -5,13 +5,19 @@ import { lineageSchema } from './lineage.js';
  * A voter is a name together with a disk. A member that lost its disk has forgotten what it promised, so
  * it is not that voter any more. A vacant seat still counts towards the size of a majority.
  */
-export const votersSchema = {
+export const format1VotersSchema = {
   ...lineageSchema,
   /** Wall time, and later than that of any cluster that this one is known to follow. */
   foundedAt: 'long',
   /** Whether the names have ever changed from those that it was founded with. */
   altered: 'boolean',
   seats: [{ name: 'string', disk: 'string' }],
+} as const;
+
+export const votersSchema = {
+  ...format1VotersSchema,
+  /** The time from which fencing tokens count: the founding, or later once a rival cluster has been met. */
+  tokenFloor: 'long',
 } as const;
 
 export type Voters = ValueOf<typeof votersSchema>;
@@ -25,6 +31,9 @@ export const isSeated = ({ seats }: Voters, name: string, disk: string): boolean
   seats.some((seat) => seat.name === name && seat.disk === disk);
 
 export const namesOf = ({ seats }: Pick<Voters, 'seats'>): string[] => seats.map(({ name }) => name);
+
+export const vacantNamesOf = ({ seats }: Voters): string[] =>
+  namesOf({ seats: seats.filter(({ disk }) => disk === VACANT) });
 
 export const isQuorum = ({ seats }: Pick<Voters, 'seats'>, counts: (seat: Seat) => boolean): boolean =>
   seats.filter(counts).length >= majorityOf(seats.length);

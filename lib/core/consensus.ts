@@ -1,4 +1,5 @@
 import type { QuorateError } from './errors.js';
+import type { Search } from './services.js';
 
 /** Commands that were proposed together. They hold consecutive indexes, and are never split. */
 export interface Run {
@@ -29,6 +30,8 @@ export interface ConsensusStatus {
   readonly voters: readonly string[];
   /** Names that count towards the size of a majority but cannot vote: never started, or not yet back from a lost disk. */
   readonly vacantSeats: readonly string[];
+  /** How many more voters can fail now before the cluster stops. Undefined while no leader is known. */
+  readonly failuresTolerated: number | undefined;
   /** Random, and new after a restore, a forced recovery or a reset. */
   readonly clusterId: string | undefined;
   /** On ZAB only, like `zxid`. There, `term` is the epoch. */
@@ -84,6 +87,8 @@ export interface Consensus {
    */
   confirmRead(confirmed: (index: number) => void): void;
   wish(wish: Wish, ended: (denial?: QuorateError) => void): Errand;
+  /** Founds a cluster although a listed member is absent, or an address is silent. */
+  found(ended: (denial?: QuorateError) => void): Errand;
   /** Goes on without a lost majority, if `commit` is set. Otherwise it only says what that would keep. */
   recover(commit: boolean, ended: (outcome: Recovery | QuorateError) => void): void;
   /** A backup of at least what has been applied here. */
@@ -121,12 +126,22 @@ export interface Holding {
   readonly clusterId: string;
   /** The cluster that this one was forced out of, or ''. */
   readonly parentId: string;
-  /** The latest founding that it knows of, even of a cluster that it has discarded. */
-  readonly foundedAt: number;
+  /** The last index that it has from that parent. */
+  readonly forkIndex: number;
+  /** The highest that it knows of, even of a cluster that it has discarded. */
+  readonly tokenFloor: number;
   readonly term: number;
   readonly lastIndex: number;
+  readonly commitIndex: number;
   readonly disk: string;
   readonly hasLeader: boolean;
+  /** Its cluster has lost to a rival. */
+  readonly hasStopped: boolean;
+  /** Its cluster has never had a command. */
+  readonly isEmpty: boolean;
+  readonly neverFounds: boolean;
+  /** The operator has just asked for a founding without those who are absent. */
+  readonly isWaived: boolean;
   /** Empty for a restored backup that has not been founded on yet. */
   readonly seats: readonly { readonly name: string; readonly disk: string }[];
 }
@@ -136,6 +151,8 @@ export interface Steering {
   holding(): Holding | undefined;
   /** Leads a new cluster with these voters. The term and the founding time come after those given. */
   found(seats: Holding['seats'], after: { term: number; foundedAt: number }): void;
+  /** Whether members that this search does not cover have had the time to call. */
+  hasListened(search: Search, founderCount: number): boolean;
   /** Forgets the log and the state, and goes on as an empty member. */
   discard(): void;
   /** Tells leaders that this member is closing, and must get no vote or lead. */
@@ -159,6 +176,10 @@ export interface ReplicatedState {
   snapshot(): Iterator<Buffer>;
   /** Starts on a new state, which replaces the current one at the first step of `finish`. */
   restore(index: number): { add(chunk: Buffer): void; finish(): Iterator<unknown> };
+  /** The index of the last command that has been applied, or of a snapshot that holds it. 0 if there has been none. */
+  lastCommandIndex(): number;
+  /** This member serves no more, until a `reset`. Its state stays as it is. */
+  stop(error: QuorateError): void;
   /** The log has been discarded, and the next begins at index 1. */
   reset(): void;
   /** The leader or the term has changed, or this member has become able to take proposals. */

@@ -48,6 +48,10 @@ export const errorCodes = {
   DATA_DIR_MISMATCH: 'The data directory belongs to another member, cluster, protocol or program.',
   FORMAT_TOO_NEW: 'The data directory was written by a newer release. It is left untouched.',
   DATA_DAMAGED: 'Data that had been synced fails its checksum or is missing.',
+  COMMITS_LOST:
+    'The leader lacks entries that this member knows to be committed. The member stopped, and keeps them.',
+  RIVAL_CLUSTER:
+    "Another cluster of the same name goes on, so this member's has stopped serving. Its data is kept.",
   DISK_FAILED: 'A read, write or sync failed. The member stopped.',
   MACHINE_FAILED: "A state machine's factory, restore or upgrade threw. The member stopped.",
   INVARIANT_BROKEN: 'A layer found its own state to be impossible, or threw. The member stopped.',

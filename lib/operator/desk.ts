@@ -118,6 +118,9 @@ export class OperatorDesk {
         await this.administration('A change of leader').transferLeadership(name, { signal, timeout });
         return this.inspector.report();
       }
+      case 'found':
+        await this.administration('A founding').foundCluster({ signal, timeout: request.timeout });
+        return this.inspector.report();
       case 'force':
         return this.administration('A recovery').forceQuorum({ acceptDataLoss: request.acceptDataLoss });
       case 'backup': {

@@ -18,6 +18,8 @@ export interface Row {
 export interface Overview {
   readonly healthy: boolean;
   readonly split: boolean;
+  /** How many more voters can fail now, as the leader knows. Undefined if no leader answered. */
+  readonly failuresTolerated: number | undefined;
   /** In whole sentences. */
   readonly problems: readonly string[];
   readonly members: readonly Row[];
@@ -57,6 +59,7 @@ export function overviewOf({ reports: answers, silences }: Survey): Overview {
   // One that is cut off may not have heard of a change of voters.
   const informed = reports.some(({ ready }) => ready) ? reports.filter(({ ready }) => ready) : reports;
   const voters = new Set(informed.flatMap((report) => report.voters ?? []));
+  const vacant = new Set(informed.flatMap((report) => report.vacantSeats ?? []));
   const missing = [...voters]
     .filter((voter) => ![...reports, ...silences].some(({ name }) => name === voter))
     .map((name) => ({ name, address: undefined, reason: 'No member that answered is in touch with it.' }));
@@ -68,6 +71,11 @@ export function overviewOf({ reports: answers, silences }: Survey): Overview {
     ...splits,
     ...absent.map(({ name, reason }) =>
       name === undefined ? reason : `${isVoter(name) ? 'Voter ' : ''}${name} is unreachable. ${reason}`,
+    ),
+    ...Array.from(
+      vacant,
+      (name) =>
+        `The seat of ${name} is vacant. It counts towards the size of a majority, and cannot vote. Start ${name}, or remove it.`,
     ),
     ...reports.flatMap(({ name, ready, whyNotReady = '' }) =>
       ready ? [] : [`${name} is not ready. ${whyNotReady}`],
@@ -91,9 +99,21 @@ export function overviewOf({ reports: answers, silences }: Survey): Overview {
       report: undefined,
     })),
   ];
+  for (const name of vacant) {
+    if (members.some((row) => row.name === name)) continue;
+    members.push({
+      name,
+      address: undefined,
+      role: 'vacant',
+      voter: false,
+      lag: undefined,
+      report: undefined,
+    });
+  }
   return {
     healthy: problems.length === 0,
     split: splits.length > 0,
+    failuresTolerated: reports.find(({ name, leader }) => name === leader)?.failuresTolerated,
     problems,
     members: members.sort(byName),
   };

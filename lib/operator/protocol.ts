@@ -16,6 +16,7 @@ export const requestSchema = z.discriminatedUnion('command', [
   z.strictObject({ command: z.literal('status') }),
   z.strictObject({ command: z.enum(['add', 'remove']), name, timeout }),
   z.strictObject({ command: z.literal('transfer'), name: name.optional(), timeout }),
+  z.strictObject({ command: z.literal('found'), timeout }),
   z.strictObject({ command: z.literal('force'), acceptDataLoss: z.boolean() }),
   z.strictObject({ command: z.literal('backup'), local: z.boolean(), timeout }),
 ]);

@@ -25,6 +25,8 @@ export const reportSchema = z.object({
   snapshotBytes: z.number().optional(),
   logBytes: z.number().optional(),
   voters: z.array(z.string()).readonly().optional(),
+  vacantSeats: z.array(z.string()).readonly().optional(),
+  failuresTolerated: z.number().optional(),
   clusterId: z.string().optional(),
   state: z.string().optional(),
   zxid: z.string().optional(),

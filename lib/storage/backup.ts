@@ -6,9 +6,12 @@ import type { SnapshotReader, SnapshotWriter, Storage } from './types.js';
 
 /* A backup is a line that names the format, then checksummed frames: a head, a snapshot's chunks, and an end. */
 
-const FORMAT_VERSION = 1;
+const FORMAT_VERSION = 2;
 const SIGNATURE = 'quorate backup ';
 const FIRST_LINE = Buffer.from(`${SIGNATURE}${FORMAT_VERSION}\n`);
+
+/** A backup holds no term, so its snapshot gets this one. */
+export const RESTORED_TERM = 1;
 
 /** Nothing in it depends on the consensus protocol. */
 const parts = {
@@ -41,9 +44,9 @@ export async function* backupOf(head: BackupHead, snapshot: SnapshotReader): Asy
 }
 
 function checkFirstLine(line: Buffer): void {
-  if (line.equals(FIRST_LINE)) return;
-  const text = line.toString('latin1');
-  if (!(text.startsWith(SIGNATURE) && Number.parseInt(text.slice(SIGNATURE.length), 10) > FORMAT_VERSION)) {
+  const version = Number(new RegExp(`^${SIGNATURE}([1-9][\\d\\n])$`).exec(line.toString('latin1'))?.[1]);
+  if (version <= FORMAT_VERSION) return;
+  if (Number.isNaN(version)) {
     throw damaged('it is not a Quorate backup, or has been compressed or changed as text');
   }
   throw new QuorateError(
@@ -77,7 +80,7 @@ export async function restoreBackup(
   source: AsyncIterable<Uint8Array>,
   metaOf: (head: BackupHead) => Buffer,
 ): Promise<void> {
-  if (storage.log.last.index > 0) {
+  if (storage.log.last.index > 0 || storage.commitMark.read()) {
     throw new QuorateError(
       'DATA_DIR_MISMATCH',
       'This member already has data, and a restore never overwrites any. Restore into an empty data_dir, or connect without "restore".',
@@ -94,7 +97,7 @@ export async function restoreBackup(
           throw damaged('its parts are out of order');
         if (part.type === 'head' && part.index < 1) throw damaged(`it claims the log index ${part.index}`);
         if (part.type === 'head')
-          writer = storage.snapshots.create({ term: 1, index: part.index }, metaOf(part));
+          writer = storage.snapshots.create({ term: RESTORED_TERM, index: part.index }, metaOf(part));
         else if (part.type === 'chunk') chunks.push(part.bytes);
         else stated = part.chunks;
       }

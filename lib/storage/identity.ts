@@ -9,7 +9,7 @@ import type { StorageOptions } from './types.js';
 
 export const LOCK_FILE = 'quorate.lock';
 export const IDENTITY_FILE = 'quorate.identity';
-export const FORMAT = 1;
+export const FORMAT = 2;
 
 type Owner = StorageOptions['owner'];
 
@@ -17,6 +17,7 @@ type Owner = StorageOptions['owner'];
 const anyFormat = z.looseObject({ format: z.int().positive() });
 
 const thisFormat = z.object({
+  format: z.int().positive(),
   diskId: z.string(),
   owner: z.object({ protocol: z.string(), cluster: z.string(), member: z.string() }),
 });
@@ -33,10 +34,10 @@ const isHarmless = (name: string): boolean =>
 const isMadeAtCreation = (name: string): boolean =>
   [draftOf(IDENTITY_FILE), BALLOT_FILE, MANIFEST_FILE].includes(name);
 
-/** The directory's disk id, or undefined if it has yet to be set up. Changes nothing. */
-export async function identify(directory: Directory, owner: Owner): Promise<string | undefined> {
+/** Undefined if it has yet to be set up. Changes nothing. */
+export async function identify(directory: Directory, owner: Owner): Promise<Identity | undefined> {
   const names = (await directory.list()).filter((name) => !isHarmless(name));
-  if (names.includes(IDENTITY_FILE)) return diskIdFor(directory, owner);
+  if (names.includes(IDENTITY_FILE)) return identityFor(directory, owner);
   const creationWasCutShort = names.includes(draftOf(IDENTITY_FILE)) && names.every(isMadeAtCreation);
   if (names.length === 0 || creationWasCutShort) return undefined;
   if (names.includes(BALLOT_FILE) && names.includes(MANIFEST_FILE)) {
@@ -63,7 +64,7 @@ export function readIdentity(directory: Directory): Promise<Identity> {
     if (stored && stored.format > FORMAT) {
       throw new QuorateError(
         'FORMAT_TOO_NEW',
-        `${directory.path} is in format ${stored.format}, and this release reads format ${FORMAT}. ` +
+        `${directory.path} is in format ${stored.format}, and this release reads up to format ${FORMAT}. ` +
           `Run the newer release of Quorate that wrote it.`,
       );
     }
@@ -71,7 +72,7 @@ export function readIdentity(directory: Directory): Promise<Identity> {
   });
 }
 
-async function diskIdFor(directory: Directory, owner: Owner): Promise<string> {
+async function identityFor(directory: Directory, owner: Owner): Promise<Identity> {
   const identity = await readIdentity(directory);
   if (identity.owner.protocol !== owner.protocol) {
     throw new QuorateError(
@@ -87,7 +88,15 @@ async function diskIdFor(directory: Directory, owner: Owner): Promise<string> {
         `Start the member under the name that it had, or give it a data_dir of its own.`,
     );
   }
-  return identity.diskId;
+  return identity;
+}
+
+const textOf = ({ diskId, owner }: Omit<Identity, 'format'>): Buffer =>
+  Buffer.from(`${JSON.stringify({ format: FORMAT, diskId, owner })}\n`);
+
+/** Call it before anything is written, so that an older release refuses the directory rather than misread it. */
+export async function raiseFormat(directory: Directory, identity: Identity): Promise<void> {
+  if (identity.format < FORMAT) await directory.replaceChecked(IDENTITY_FILE, textOf(identity));
 }
 
 /** Undoes `createIdentity`, in the reverse order, so that a crash leaves a creation that was cut short. */
@@ -106,8 +115,7 @@ export async function removeIdentity(directory: Directory): Promise<void> {
  */
 export async function createIdentity(directory: Directory, owner: Owner, random: Random): Promise<string> {
   const diskId = randomId(random);
-  const text = `${JSON.stringify({ format: FORMAT, diskId, owner })}\n`;
-  await directory.writeChecked(draftOf(IDENTITY_FILE), Buffer.from(text));
+  await directory.writeChecked(draftOf(IDENTITY_FILE), textOf({ diskId, owner }));
   await directory.sync();
   await RecordFile.createBallot(directory);
   await createManifest(directory);

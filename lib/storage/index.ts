@@ -5,9 +5,10 @@ import { RecordFile } from './record-file.js';
 import { Directory } from './directory.js';
 import { diskFailure } from './errors.js';
 import { Fault } from './fault.js';
-import { createIdentity, identify, LOCK_FILE, removeIdentity } from './identity.js';
-import { recoverLog } from './log-recovery.js';
+import { createIdentity, identify, LOCK_FILE, raiseFormat, removeIdentity } from './identity.js';
+import { readLog, recoverLog } from './log-recovery.js';
 import { DurableLog } from './log.js';
+import { NO_POSITION } from './position.js';
 import { keepPrivate } from './privacy.js';
 import { SEGMENT_BYTES_MAX } from './segment-format.js';
 import { SnapshotStore } from './snapshots.js';
@@ -60,8 +61,8 @@ async function recover(
   lock: DiskLock,
 ): Promise<Storage> {
   const { owner, segmentBytes, failed } = options;
-  const knownId = await identify(directory, owner);
-  const diskId = knownId ?? (await createIdentity(directory, owner, env.random));
+  const identity = await identify(directory, owner);
+  const diskId = identity?.diskId ?? (await createIdentity(directory, owner, env.random));
   await keepPrivate(env, directory);
   // A process that was killed may have renamed a file without syncing, and we are about to rely on it.
   await directory.sync();
@@ -69,11 +70,14 @@ async function recover(
   const fault = new Fault(directory.path, failed);
   const ballot = await RecordFile.openBallot(directory, fault);
   const commitMark = await RecordFile.openCommitMark(directory, fault);
+  const stopMark = await RecordFile.openStopMark(directory, fault);
   const snapshots = await SnapshotStore.open(directory, env.log);
   // Recovering the log needs a little space, and a crashed snapshot may have taken the last of it.
   await snapshots.removeDrafts();
-  const position = snapshots.latest?.position ?? { term: 0, index: 0 };
-  const { segments, ...contents } = await recoverLog(env, directory, segmentBytes, position);
+  const position = snapshots.latest?.position ?? NO_POSITION;
+  const stored = await readLog(directory, position);
+  if (identity) await raiseFormat(directory, identity);
+  const { segments, ...contents } = await recoverLog(env, directory, stored, segmentBytes, position);
   await snapshots.removeReplaced();
   const log = new DurableLog(contents, segments, env.clock, fault);
 
@@ -83,6 +87,7 @@ async function recover(
       log.close(),
       ballot.close(),
       commitMark.close(),
+      stopMark.close(),
       snapshots.close(),
     ])) {
       if (outcome.status === 'rejected') fault.diskFailed(outcome.reason);
@@ -96,10 +101,11 @@ async function recover(
     diskId,
     ballot,
     commitMark,
+    stopMark,
     log,
     snapshots,
     close: () => (closed ??= close(false)),
-    abandon: () => (closed ??= close(knownId === undefined)),
+    abandon: () => (closed ??= close(identity === undefined)),
   };
 }
 

@@ -16,7 +16,9 @@ export interface StoredSegment {
   /** It was still being appended to. */
   readonly isOpen: boolean;
   readonly synced: number;
-  readonly torn: boolean;
+  /** False if its last write was torn, or was completed and has been lost since. Nothing here tells which. */
+  readonly isWhole: boolean;
+  readonly committed: Position;
   readonly damage: Damage | undefined;
 }
 
@@ -76,7 +78,8 @@ export async function* readSegments(
     }
     if (damage) next = undefined;
     const segment = { ...stated, length: offset, lastIndex };
-    yield { name, segment, bytes, records, isOpen, synced, torn: scan.torn, damage };
+    const isWhole = !isOpen || scan.isWhole;
+    yield { name, segment, bytes, records, isOpen, synced, isWhole, committed: scan.committed, damage };
   }
 }
 

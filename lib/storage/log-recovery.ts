@@ -2,6 +2,7 @@ import type { Env } from '../core/env.js';
 import { writeFully, type Directory } from './directory.js';
 import { checkSnapshotReaches, readSegments } from './log-reader.js';
 import { readManifest } from './manifest.js';
+import { laterOf } from './position.js';
 import { lastIndexOf } from './segment-format.js';
 import { segmentFiles, Segments, type Layout } from './segments.js';
 import type { LogRecord, Position } from './types.js';
@@ -17,7 +18,7 @@ interface Tail {
   /** The intact records of the last write, which may never have been synced, and where they start. */
   readonly unsynced: Buffer;
   readonly start: number;
-  readonly torn: boolean;
+  readonly isWhole: boolean;
 }
 
 interface StoredLog {
@@ -26,16 +27,14 @@ interface StoredLog {
   readonly tail: Tail | undefined;
 }
 
-/** Checks everything before it changes anything, so a damaged log stays as it was found. */
+/** Takes what `readLog` found, and leaves every segment closed. */
 export async function recoverLog(
   env: Pick<Env, 'random' | 'log'>,
   directory: Directory,
+  { layout, records, tail }: StoredLog,
   segmentBytes: number,
   snapshot: Position,
 ): Promise<LogContents & { segments: Segments }> {
-  const { layout, records, tail } = await readLog(directory);
-  checkSnapshotReaches(directory, layout.base, snapshot);
-
   const named = new Set(layout.segments.map(({ number }) => number));
   for (const number of segmentFiles.numbersIn(await directory.list())) {
     if (!named.has(number)) await directory.remove(segmentFiles.name(number));
@@ -48,8 +47,11 @@ export async function recoverLog(
     return { base: snapshot, records: [], segments };
   }
   if (tail) {
-    if (tail.torn)
-      env.log.warn({ file: directory.pathOf(tail.name) }, 'dropping a torn write at the end of the log');
+    if (!tail.isWhole)
+      env.log.warn(
+        { file: directory.pathOf(tail.name) },
+        'The log ends in a torn or damaged write. What it held is taken from the other voters, if there are any.',
+      );
     await makeDurable(directory, tail);
     await segments.finishLastSegment();
   }
@@ -61,21 +63,32 @@ const contains = ({ base, records }: LogContents, { term, index }: Position): bo
     ? base.term === term
     : records.some((record) => lastIndexOf(record) === index && record.term === term);
 
-async function readLog(directory: Directory): Promise<StoredLog> {
+/** Checks everything and changes nothing, so a damaged log stays as it was found. */
+export async function readLog(directory: Directory, snapshot: Position): Promise<StoredLog> {
   const manifest = await readManifest(directory);
-  const layout: Layout = { base: { ...manifest.base }, nextNumber: manifest.nextNumber, segments: [] };
+  const { base, nextNumber, mayBeShort, committed } = manifest;
+  const layout: Layout = {
+    base: { ...base },
+    nextNumber,
+    segments: [],
+    mayBeShort,
+    committed: { ...committed },
+  };
   const records: LogRecord[] = [];
   let tail: Tail | undefined;
 
-  for await (const { damage, name, segment, bytes, isOpen, synced, torn, ...found } of readSegments(
+  for await (const { damage, name, segment, bytes, isOpen, synced, isWhole, ...found } of readSegments(
     directory,
     manifest,
   )) {
     if (damage) throw damage;
     for (const record of found.records) if (lastIndexOf(record) > layout.base.index) records.push(record);
     layout.segments.push(segment);
-    if (isOpen) tail = { name, unsynced: bytes.subarray(synced, segment.length), start: synced, torn };
+    layout.mayBeShort ||= !isWhole;
+    layout.committed = laterOf(layout.committed, found.committed);
+    if (isOpen) tail = { name, unsynced: bytes.subarray(synced, segment.length), start: synced, isWhole };
   }
+  checkSnapshotReaches(directory, layout.base, snapshot);
   return { layout, records, tail };
 }
 

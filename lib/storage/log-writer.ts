@@ -9,6 +9,7 @@ type Change =
   | { readonly type: 'append'; readonly records: LogRecord[] }
   | { readonly type: 'truncate'; readonly index: number; readonly bytes: number }
   | { readonly type: 'compact' | 'reset'; readonly base: Position }
+  | { readonly type: 'doubt'; readonly mayBeShort: boolean }
   | { readonly type: 'seal' | 'close' };
 
 /** Sealing straight after a sync would hold up the next append, which a busy log is about to get. */
@@ -27,7 +28,13 @@ export class LogWriter {
   #sealTimer: Timer | undefined;
 
   /** `progressed` follows each change, with an index up to which the log, as it is by then, is durable. */
-  constructor(segments: Segments, clock: Clock, fault: Fault, progressed: (durableIndex: number) => void) {
+  constructor(
+    segments: Segments,
+    clock: Clock,
+    fault: Fault,
+    progressed: (durableIndex: number) => void,
+    private readonly committed: () => Position,
+  ) {
     this.#segments = segments;
     this.#clock = clock;
     this.#fault = fault;
@@ -82,6 +89,7 @@ export class LogWriter {
   async #performNext(): Promise<void> {
     const change = this.#waiting.shift() as Change;
     try {
+      this.#segments.committed = this.committed();
       await this.#perform(change);
     } catch (error) {
       this.#fault.diskFailed(error);
@@ -100,6 +108,8 @@ export class LogWriter {
         return this.#segments.compact(change.base);
       case 'reset':
         return this.#segments.reset(change.base);
+      case 'doubt':
+        return this.#segments.setMayBeShort(change.mayBeShort);
       case 'seal':
         return this.#segments.seal();
       case 'close':

@@ -13,6 +13,7 @@ const RECORD_OVERHEAD_BYTES = 200;
 /** The log in memory. Invariant: base.index <= durableIndex <= last.index. */
 export class DurableLog implements Log {
   onDurable: () => void = () => {};
+  committed: () => Position;
 
   readonly #writer: LogWriter;
   #records: LogRecord[] = [];
@@ -21,13 +22,22 @@ export class DurableLog implements Log {
   #base: Position;
   #last: Position;
   #durableIndex: number;
+  #mayBeShort: boolean;
   /** `durableIndex` has risen, and `onDurable` has yet to hear of it. */
   #risen = false;
   /** The slot of the latest look-up. Only a hint. */
   #cursor = 0;
 
   constructor({ base, records }: LogContents, segments: Segments, clock: Clock, fault: Fault) {
-    this.#writer = new LogWriter(segments, clock, fault, (index) => this.#progressed(index));
+    this.#writer = new LogWriter(
+      segments,
+      clock,
+      fault,
+      (index) => this.#progressed(index),
+      () => this.committed(),
+    );
+    this.committed = () => segments.committed;
+    this.#mayBeShort = segments.mayBeShort;
     this.#base = this.#last = base;
     for (const record of records) this.#add(record);
     this.#durableIndex = this.#last.index;
@@ -43,6 +53,15 @@ export class DurableLog implements Log {
 
   get durableIndex(): number {
     return this.#durableIndex;
+  }
+
+  get mayBeShort(): boolean {
+    return this.#mayBeShort;
+  }
+
+  set mayBeShort(mayBeShort: boolean) {
+    if (mayBeShort !== this.#mayBeShort) this.#writer.submit({ type: 'doubt', mayBeShort });
+    this.#mayBeShort = mayBeShort;
   }
 
   recordAt(index: number): LogRecord | undefined {

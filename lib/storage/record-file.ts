@@ -6,6 +6,7 @@ import type { AtomicRecord } from './types.js';
 
 export const BALLOT_FILE = 'ballot';
 export const COMMIT_MARK_FILE = 'committed';
+export const STOP_MARK_FILE = 'stopped';
 
 export const recordFileCodec = recordCodec({ value: nullable('bytes') });
 
@@ -36,6 +37,12 @@ export class RecordFile implements AtomicRecord {
   static async openCommitMark(directory: Directory, fault: Fault): Promise<RecordFile> {
     const stored = await readRecord(directory, COMMIT_MARK_FILE).catch(() => undefined);
     return new RecordFile(COMMIT_MARK_FILE, directory, fault, stored);
+  }
+
+  static async openStopMark(directory: Directory, fault: Fault): Promise<RecordFile> {
+    const isThere = (await directory.list()).includes(STOP_MARK_FILE);
+    const stored = isThere ? await readRecord(directory, STOP_MARK_FILE) : undefined;
+    return new RecordFile(STOP_MARK_FILE, directory, fault, stored);
   }
 
   private constructor(name: string, directory: Directory, fault: Fault, value: Buffer | undefined) {

@@ -1,4 +1,5 @@
 import { checksum } from './checksum.js';
+import { isPosition, laterOf, NO_POSITION } from './position.js';
 import type { LogRecord, Position } from './types.js';
 
 /** Where each field of a frame's header lies. The checksum covers all that follows it, data included. */
@@ -18,8 +19,24 @@ const HEADER_BYTES = 45;
 /** Offsets are 32 bits wide and a segment is read in one piece. This bounds both a segment and a record. */
 export const SEGMENT_BYTES_MAX = 2 ** 29;
 
-/** A frame without commands. It only says that all before it was synced, and the next write replaces it. */
-const seal: LogRecord = { index: 0, count: 0, term: 0, time: 0, kind: 0, data: Buffer.alloc(0) };
+/**
+ * Frames without commands, which the next write replaces. Their term and index are a position known to be committed.
+ * An end mark closes every write, and shows that no later one was completed. A seal follows it once the log is idle,
+ * and shows as well that all before it was synced.
+ */
+const Mark = { seal: 0, end: 1 } as const;
+const NO_DATA = Buffer.alloc(0);
+
+export const MARK_BYTES = HEADER_BYTES;
+
+const markOf = (kind: number, { term, index }: Position): LogRecord => ({
+  index,
+  count: 0,
+  term,
+  time: 0,
+  kind,
+  data: NO_DATA,
+});
 
 export const frameBytes = (record: LogRecord): number => HEADER_BYTES + record.data.length;
 
@@ -41,18 +58,29 @@ function encodeHeader(record: LogRecord, offset: number, synced: number, salt: n
   return header;
 }
 
-/** The parts to write at `start`, up to which the file must have been synced. The records' data is not copied. */
-export function encodeFrames(records: readonly LogRecord[], start: number, salt: number): Buffer[] {
+/**
+ * The parts to write at `start`, up to which the file must have been synced: the records, whose data is not copied,
+ * and an end mark.
+ */
+export function encodeFrames(
+  records: readonly LogRecord[],
+  start: number,
+  salt: number,
+  committed: Position,
+): Buffer[] {
   const parts: Buffer[] = [];
   let offset = start;
   for (const record of records) {
     parts.push(encodeHeader(record, offset, start, salt), record.data);
     offset += frameBytes(record);
   }
+  parts.push(encodeHeader(markOf(Mark.end, committed), offset, start, salt));
   return parts;
 }
 
-export const encodeSeal = (start: number, salt: number): Buffer => encodeHeader(seal, start, start, salt);
+/** To be written after the end mark that lies at `end`. */
+export const encodeSeal = (end: number, salt: number, committed: Position): Buffer =>
+  encodeHeader(markOf(Mark.seal, committed), end + MARK_BYTES, end, salt);
 
 function decodeFrame(
   bytes: Buffer,
@@ -84,29 +112,34 @@ export interface SegmentScan {
   readonly intact: number;
   /** The most that any frame, before or beyond that point, knows to have been synced. */
   readonly synced: number;
-  /** Something other than a seal and zeros follows the series. */
-  readonly torn: boolean;
+  /** A mark shows that no write beyond the series was completed. Without one, a torn write looks like a lost one. */
+  readonly isWhole: boolean;
+  /** The latest position that a mark knows to be committed. */
+  readonly committed: Position;
 }
 
 export function scanSegment(bytes: Buffer, salt: number): SegmentScan {
   const records: LogRecord[] = [];
   let intact = 0;
   let synced = 0;
-  let torn = false;
+  let isWhole = false;
+  let committed = NO_POSITION;
   for (let at = 0; at < bytes.length;) {
     const frame = decodeFrame(bytes, at, salt);
     if (!frame) {
-      if (bytes[at++] !== 0) torn = true;
+      at++;
       continue;
     }
+    const { record } = frame;
     synced = Math.max(synced, frame.synced);
-    if (at !== intact) {
-      torn = true;
-    } else if (frame.record.count > 0) {
-      records.push(frame.record);
-      intact += frameBytes(frame.record);
+    if (record.count === 0) {
+      isWhole ||= intact === (record.kind === Mark.seal ? frame.synced : at);
+      if (isPosition(record)) committed = laterOf(committed, { term: record.term, index: record.index });
+    } else if (at === intact) {
+      records.push(record);
+      intact += frameBytes(record);
     }
-    at += frameBytes(frame.record);
+    at += frameBytes(record);
   }
-  return { records, intact, synced, torn };
+  return { records, intact, synced, isWhole, committed };
 }

@@ -2,7 +2,7 @@ import type { DiskFile } from '../core/disk.js';
 import type { Random } from '../core/env.js';
 import { numberedFiles, writeFully, type Directory } from './directory.js';
 import { replaceManifest } from './manifest.js';
-import { encodeFrames, encodeSeal, frameBytes, lastIndexOf } from './segment-format.js';
+import { encodeFrames, encodeSeal, frameBytes, lastIndexOf, MARK_BYTES } from './segment-format.js';
 import type { LogRecord, Position } from './types.js';
 
 export const segmentFiles = numberedFiles('log');
@@ -20,6 +20,9 @@ export interface Layout {
   base: Position;
   nextNumber: number;
   segments: Segment[];
+  mayBeShort: boolean;
+  /** Goes to the disk with the next write of any kind. */
+  committed: Position;
 }
 
 interface OpenSegment {
@@ -53,6 +56,23 @@ export class Segments {
     this.#layout = layout;
   }
 
+  get mayBeShort(): boolean {
+    return this.#layout.mayBeShort;
+  }
+
+  get committed(): Position {
+    return this.#layout.committed;
+  }
+
+  set committed(position: Position) {
+    this.#layout.committed = position;
+  }
+
+  async setMayBeShort(mayBeShort: boolean): Promise<void> {
+    this.#layout.mayBeShort = mayBeShort;
+    await this.#commit([]);
+  }
+
   /** One write and one sync for each segment that the records go to. */
   async append(records: readonly LogRecord[]): Promise<void> {
     for (let next = 0; next < records.length;) {
@@ -73,7 +93,9 @@ export class Segments {
   async seal(): Promise<void> {
     if (!this.#open) return;
     const { file, segment } = this.#open;
-    await writeFully(file, segment.length, [encodeSeal(segment.length, segment.salt)]);
+    await writeFully(file, segment.length + MARK_BYTES, [
+      encodeSeal(segment.length, segment.salt, this.committed),
+    ]);
   }
 
   /** Removes the records after `index`, whose frames take `bytes`. */
@@ -128,12 +150,13 @@ export class Segments {
 
   async #write(open: OpenSegment, records: readonly LogRecord[], end: number): Promise<void> {
     const { file, segment } = open;
-    const frames = encodeFrames(records, segment.length, segment.salt);
-    const fillsAhead = end > open.fileSize && end - segment.length <= SMALL_WRITE_BYTES;
-    const zeros = ZEROS.subarray(0, fillsAhead ? Math.max(0, this.#segmentBytes - end) : 0);
+    const frames = encodeFrames(records, segment.length, segment.salt, this.committed);
+    const markEnd = end + MARK_BYTES;
+    const fillsAhead = markEnd > open.fileSize && end - segment.length <= SMALL_WRITE_BYTES;
+    const zeros = ZEROS.subarray(0, fillsAhead ? Math.max(0, this.#segmentBytes - markEnd) : 0);
     await writeFully(file, segment.length, [...frames, zeros]);
     await file.sync();
-    open.fileSize = Math.max(open.fileSize, end + zeros.length);
+    open.fileSize = Math.max(open.fileSize, markEnd + zeros.length);
     segment.length = end;
     segment.lastIndex = lastIndexOf(records.at(-1) as LogRecord);
   }
@@ -148,7 +171,8 @@ export class Segments {
       fileSize: 0,
     };
     this.#open = open;
-    // The manifest must never name a file that a crash could take away.
+    // The manifest must never name a file that a crash could take away, or leave with no end mark.
+    await writeFully(open.file, 0, encodeFrames([], 0, segment.salt, this.committed));
     await open.file.sync();
     await this.#directory.sync();
     this.#layout.segments.push(segment);

@@ -22,6 +22,16 @@ export interface Log {
   readonly last: Position;
   /** Everything up to here, as the log is now, survives a power cut. It falls when the log is cut back. */
   readonly durableIndex: number;
+  /**
+   * It may lack records that were reported durable: after a crash, a torn write looks like a completed one that has
+   * been damaged. It stays set, across restarts, until the protocol clears it.
+   */
+  mayBeShort: boolean;
+  /**
+   * A position known to be committed, which each write takes to the disk at no cost. It gives the latest that was
+   * stored, until the protocol puts its own function here.
+   */
+  committed: () => Position;
   /** The record that holds this index, if it lies after `base` and not after `last`. */
   recordAt(index: number): LogRecord | undefined;
   /** The memory taken by the records after this index, with a fixed overhead for each. */
@@ -87,6 +97,8 @@ export interface Storage {
   readonly ballot: AtomicRecord;
   /** A position that was known to be committed. It may be old or missing. */
   readonly commitMark: AtomicRecord;
+  /** Why this member must not serve again. There is none until it is written. */
+  readonly stopMark: AtomicRecord;
   readonly log: Log;
   readonly snapshots: Snapshots;
   /** Finishes the writes under way, ends open snapshot readers and writers, and releases the lock. */

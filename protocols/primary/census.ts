@@ -5,11 +5,17 @@ import type { Member } from '../../lib/core/member.js';
 export const holdingSchema = {
   clusterId: 'string',
   parentId: 'string',
-  foundedAt: 'long',
+  forkIndex: 'long',
+  tokenFloor: 'long',
   term: 'long',
   lastIndex: 'long',
+  commitIndex: 'long',
   disk: 'string',
   hasLeader: 'boolean',
+  hasStopped: 'boolean',
+  isEmpty: 'boolean',
+  neverFounds: 'boolean',
+  isWaived: 'boolean',
   seats: [{ name: 'string', disk: 'string' }],
 } as const;
 
@@ -20,36 +26,41 @@ export interface Answer {
 
 /** What the members of one view hold, all told. */
 export type Finding =
-  | { readonly kind: 'serving'; readonly strays: readonly Answer[]; readonly superseded: readonly Answer[] }
+  /** `strays` hold other clusters, and have no leader. */
+  | { readonly kind: 'serving'; readonly strays: readonly Answer[] }
   /** There is no leader yet, but enough voters to elect one. */
   | { readonly kind: 'electing' }
   | { readonly kind: 'stranded'; readonly holders: readonly Answer[] }
   /** Nobody holds state, except perhaps a restored backup. */
-  | { readonly kind: 'empty'; readonly founder: Answer };
+  | { readonly kind: 'empty'; readonly restored: Answer | undefined };
+
+/**
+ * Those who may drop their state at no loss: it is empty and has lost to a rival, or a forced recovery has taken
+ * along all that they know to be committed.
+ */
+export function dispensableAmong(answers: readonly Answer[]): Answer[] {
+  const serving = answers.map(({ holding }) => holding).filter(({ hasLeader }) => hasLeader);
+  return answers.filter(({ holding: { clusterId, hasLeader, hasStopped, isEmpty, commitIndex } }) => {
+    if (hasLeader || clusterId === '') return false;
+    if (isEmpty) return hasStopped || serving.some((other) => other.clusterId !== clusterId);
+    return serving.some(({ parentId, forkIndex }) => parentId === clusterId && commitIndex <= forkIndex);
+  });
+}
 
 /** `answers` has one for each member of the view, oldest first. */
 export function findingOf(answers: readonly Answer[]): Finding {
   const holders = answers.filter(({ holding }) => holding.clusterId !== '');
-  const [newest] = holders
-    .filter(({ holding }) => holding.hasLeader)
-    .sort((a, b) => b.holding.foundedAt - a.holding.foundedAt);
-  if (newest) {
-    const { clusterId, parentId, foundedAt } = newest.holding;
-    const strays = holders.filter(
-      ({ holding }) => holding.clusterId !== clusterId && holding.foundedAt <= foundedAt,
-    );
-    return {
-      kind: 'serving',
-      strays,
-      superseded: strays.filter(({ holding }) => holding.clusterId === parentId && !holding.hasLeader),
-    };
-  }
+  const serving = holders.filter(({ holding }) => holding.hasLeader).map(({ holding }) => holding.clusterId);
+  if (serving.length > 0)
+    return { kind: 'serving', strays: holders.filter(({ holding }) => !serving.includes(holding.clusterId)) };
   if (answers.some(({ holding }) => holding.hasLeader)) return { kind: 'electing' };
 
   const founded = holders.filter(({ holding }) => holding.seats.length > 0);
-  if (founded.length === 0) return { kind: 'empty', founder: holders[0] ?? (answers[0] as Answer) };
+  if (founded.length === 0) return { kind: 'empty', restored: holders[0] };
   const isPresent = (seat: Holding['seats'][number]): boolean =>
-    answers.some(({ member, holding }) => member.name === seat.name && holding.disk === seat.disk);
+    answers.some(
+      ({ member, holding }) => member.name === seat.name && holding.disk === seat.disk && !holding.hasStopped,
+    );
   // Only the longest log's voters can be elected by.
   const { holding: latest } = founded.reduce((a, b) => (b.holding.lastIndex > a.holding.lastIndex ? b : a));
   return isQuorum(latest, isPresent) ? { kind: 'electing' } : { kind: 'stranded', holders };

@@ -39,7 +39,7 @@ export const primary = defineLayer(
   (stack, options) => {
     const consensus = stack.service('consensus');
     const steering = consensus.steer(new ViewHelm(stack, options.max_voters, () => warden.whyUnfounded()));
-    const warden = new Warden(stack, {
+    const warden = new Warden(stack, steering, {
       minMembers: options.min_members ?? 1,
       maxVoters: options.max_voters,
       resets: options.on_quorum_loss === 'reset',

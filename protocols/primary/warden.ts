@@ -1,8 +1,10 @@
-import type { Holding } from '../../lib/core/consensus.js';
+import { describeUnanswered, FOUND_COMMAND } from '../../lib/consensus/bootstrap.js';
+import type { Holding, Steering } from '../../lib/core/consensus.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
+import type { Search } from '../../lib/core/services.js';
 import type { View } from '../../lib/core/view.js';
-import { findingOf, holdingSchema, type Answer, type Finding } from './census.js';
+import { dispensableAmong, findingOf, holdingSchema, type Answer, type Finding } from './census.js';
 
 export const primaryHeader = {
   census: { round: 'long' },
@@ -16,6 +18,8 @@ export const TICK_MS = 100;
 /** A round that has not ended by then is begun again. */
 const ROUND_TICKS = 1000 / TICK_MS;
 const PATIENCE_MS = 5000;
+/** A finding has stood only for as long as it was made again and again, with no gap longer than this. */
+const LONGEST_GAP_MS = 1500;
 
 export interface WardenOptions {
   readonly minMembers: number;
@@ -27,8 +31,9 @@ export interface WardenOptions {
 interface Round {
   readonly number: number;
   readonly answers: Map<string, Holding>;
-  /** Whether every address that discovery knows has answered or refused. Undefined if it was not asked. */
-  isSearched: boolean | undefined;
+  search: Search | undefined;
+  /** Every address that discovery knows has answered or refused. */
+  isSearched: boolean;
   /** Someone answered who is not in the view. */
   sawOutsider: boolean;
   isDecided: boolean;
@@ -39,13 +44,16 @@ interface Round {
 export class Warden {
   #round: Round | undefined;
   #rounds = 0;
+  /** What the latest search still lacked when it had had a tick's time. */
+  #unanswered: string[] = [];
   #explanation: string | undefined;
   #finding: Finding | undefined;
   /** For how long the findings have been the same. */
-  #sameSince = { key: '', at: 0, isExplained: false };
+  #sameSince = { key: '', at: 0, lastAt: 0, isExplained: false };
 
   constructor(
     private readonly stack: Stack<typeof primaryHeader>,
+    private readonly steering: Pick<Steering, 'hasListened'>,
     private readonly options: WardenOptions,
   ) {}
 
@@ -67,6 +75,7 @@ export class Warden {
     const round = this.#round;
     if (!round) return;
     const isCalm = this.#finding?.kind === 'serving' && this.#finding.strays.length === 0;
+    if (round.search && round.ticks > 0) this.#unanswered = round.search.unanswered();
     if (++round.ticks >= ROUND_TICKS || (round.isDecided && !isCalm)) this.#begin();
     else if (!round.isDecided) this.#ask(round);
   }
@@ -88,7 +97,8 @@ export class Warden {
     const round = {
       number: ++this.#rounds,
       answers: new Map(),
-      isSearched: undefined,
+      search: undefined,
+      isSearched: false,
       sawOutsider: false,
       isDecided: false,
       ticks: 0,
@@ -115,40 +125,40 @@ export class Warden {
     const lastedMs = this.#note(finding);
     const { resets, resetAfterMs } = this.options;
 
-    if (finding.kind === 'serving') {
-      // A member of the forced cluster's parent may be just about to follow it.
-      if (lastedMs >= ROUND_TICKS * TICK_MS) this.#discard(resets ? finding.strays : finding.superseded);
-      if (finding.strays.length > 0)
-        this.#explain(
-          lastedMs,
-          'Two groups that were founded apart are in one view, each with its own state. Restart the members of one.',
-        );
-    } else if (
-      finding.kind === 'empty' ||
-      (finding.kind === 'stranded' && resets && lastedMs >= resetAfterMs)
-    ) {
-      const obstacle = this.#obstacleToFounding(round, view);
-      if (obstacle) this.#explain(lastedMs, `No group can be founded yet: ${obstacle}.`);
-      if (!round.isSearched) return;
-      if (!obstacle && finding.kind === 'empty') this.#found(finding.founder, answers);
-      else if (!obstacle && finding.kind === 'stranded') this.#discard(finding.holders);
+    // A member of a forced cluster's parent may be just about to follow it.
+    if (lastedMs >= ROUND_TICKS * TICK_MS) this.#discard(dispensableAmong(answers));
+    const mayReset = resets && lastedMs >= resetAfterMs;
+    if (finding.kind === 'serving' && mayReset) this.#discard(finding.strays);
+    else if (finding.kind === 'empty' || (finding.kind === 'stranded' && mayReset)) {
+      const isWaived = finding.kind === 'empty' && answers.some(({ holding }) => holding.isWaived);
+      const willing = answers.find(({ holding }) => isWaived || !holding.neverFounds);
+      const founder = (finding.kind === 'empty' ? finding.restored : undefined) ?? willing;
+      const obstacle = founder
+        ? this.#obstacleToFounding(round, view, isWaived)
+        : `Every member is set never to found one. For a new group, ${FOUND_COMMAND}.`;
+      if (obstacle) this.#explain(lastedMs, `No group can be founded yet. ${obstacle}`);
+      else if (finding.kind === 'stranded') this.#discard(finding.holders);
+      else if (founder) this.#found(founder, answers);
+      if (obstacle && round.search && !round.isSearched && !isWaived) return;
     }
     round.isDecided = true;
   }
 
   /** Whoever might hold state, or be founding a group, must be ruled out. A view alone cannot do that. */
-  #obstacleToFounding(round: Round, { members }: View): string | undefined {
-    if (round.isSearched === undefined) {
-      round.isSearched = false;
-      this.stack.service('discovery').search(() => {
-        round.isSearched = true;
-        this.#decide(round);
-      });
-    }
-    if (members.length < this.options.minMembers)
-      return `${members.length} of min_members=${this.options.minMembers} are here`;
-    if (round.sawOutsider) return 'some members are not in the view';
-    return round.isSearched ? undefined : 'an address that discovery lists neither answers nor refuses';
+  #obstacleToFounding(round: Round, { members }: View, isWaived: boolean): string | undefined {
+    const search = (round.search ??= this.stack.service('discovery').search(() => {
+      round.isSearched = true;
+      this.#decide(round);
+    }));
+    const { minMembers } = this.options;
+    const wayOut = `If no group exists, ${FOUND_COMMAND}.`;
+    if (members.length < minMembers && !isWaived)
+      return `${members.length} of min_members=${minMembers} are here.`;
+    if (round.sawOutsider) return 'Some members are not in the view.';
+    if (!round.isSearched && !isWaived && this.#unanswered.length > 0)
+      return `${describeUnanswered(this.#unanswered)} ${wayOut}`;
+    const isClear = (round.isSearched || isWaived) && this.steering.hasListened(search, members.length);
+    return isClear ? undefined : 'The members are listening for an existing one.';
   }
 
   #found(founder: Answer, answers: readonly Answer[]): void {
@@ -161,7 +171,7 @@ export class Warden {
       viewId: (this.stack.view as View).id,
       disk: founder.holding.disk,
       term: Math.max(...answers.map(({ holding }) => holding.term)),
-      foundedAt: Math.max(...answers.map(({ holding }) => holding.foundedAt)),
+      foundedAt: Math.max(...answers.map(({ holding }) => holding.tokenFloor)),
       seats: voters.map(({ member, holding }) => ({ name: member.name, disk: holding.disk })),
     });
   }
@@ -175,9 +185,13 @@ export class Warden {
   /** Returns for how long this finding has stood. */
   #note(finding: Finding): number {
     const now = this.stack.env.clock.now();
-    const key =
-      finding.kind === 'serving' ? finding.strays.map(({ holding }) => holding.disk).join() : finding.kind;
-    if (key !== this.#sameSince.key) this.#sameSince = { key, at: now, isExplained: false };
+    const idle =
+      finding.kind === 'serving' ? finding.strays : finding.kind === 'stranded' ? finding.holders : [];
+    // A holder whose log has grown has had a leader meanwhile.
+    const key = [finding.kind, ...idle.map(({ holding }) => `${holding.disk} ${holding.lastIndex}`)].join();
+    if (key !== this.#sameSince.key || now - this.#sameSince.lastAt > LONGEST_GAP_MS)
+      this.#sameSince = { key, at: now, lastAt: now, isExplained: false };
+    this.#sameSince.lastAt = now;
     return now - this.#sameSince.at;
   }
 

@@ -6,6 +6,7 @@ import { RaftState } from './raft-state.js';
 
 /** These keep their order, and wait their turn behind bulk data. The others overtake them, and may be lost. */
 const ON_LINK: ReadonlySet<Header['type']> = new Set([
+  'history',
   'append',
   'appended',
   'rejected',

@@ -1,5 +1,5 @@
 import type { Supporters } from '../../lib/consensus/franchise.js';
-import { comparePositions } from '../../lib/consensus/lineage.js';
+import { comparePositions } from '../../lib/storage/position.js';
 import type { Timer } from '../../lib/core/env.js';
 import type { Member } from '../../lib/core/member.js';
 import type { RaftContext } from './context.js';
@@ -78,7 +78,7 @@ export class Election {
     if (this.raft.isVoter) this.#stand(new Map());
   }
 
-  onRequest(candidate: Member, { round, last, founders }: Header<'requestVote'>): void {
+  onRequest(candidate: Member, { from: { last }, round, founders }: Header<'requestVote'>): void {
     const { raft } = this;
     const lead = comparePositions(last, raft.history.log.last);
     const isFit = lead >= 0 && (last.index > 0 || raft.franchise.mayFoundWith(candidate.name, founders));
@@ -103,15 +103,15 @@ export class Election {
       from: raft.from,
       round,
       granted,
-      time: raft.leaderClock.estimate(),
+      time: raft.leaderClock.shared,
     });
   }
 
   onVote(voter: Member, { from, round, granted, time }: Header<'vote'>): void {
     if (!granted) return;
-    this.raft.leaderClock.heardFromVoter(time);
-    if (round === REAL_VOTE) this.#votes?.set(voter.name, from.disk);
-    else if (round === this.#round) this.#preVotes?.set(voter.name, from.disk);
+    this.raft.leaderClock.heardFromElector(time);
+    if (round === REAL_VOTE) this.#votes?.set(voter.name, from);
+    else if (round === this.#round) this.#preVotes?.set(voter.name, from);
     this.#count();
   }
 
@@ -152,7 +152,7 @@ export class Election {
     // Our own vote counts like any other: once it is on disk.
     state.whenDurable(() => {
       if (state.currentTerm() !== term) return;
-      this.#votes?.set(stack.name, this.raft.storage.diskId);
+      this.#votes?.set(stack.name, this.raft.from);
       this.raft.scope.run(() => this.#count());
     });
   }
@@ -164,7 +164,6 @@ export class Election {
       type: 'requestVote',
       from: raft.from,
       round,
-      last: raft.history.log.last,
       founders,
     } as const;
     for (const name of raft.names) {

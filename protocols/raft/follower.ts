@@ -14,6 +14,8 @@ export class Follower {
   /** Up to here our log is known to be that of this term's leader. */
   #matched = 0;
   #acknowledged = 0;
+  /** This leader is known to hold all that we know to be committed. Until then it changes nothing here. */
+  #isChecked = false;
   #receiver: SnapshotReceiver | undefined;
 
   constructor(private readonly raft: RaftContext) {}
@@ -29,6 +31,7 @@ export class Follower {
 
   termChanged(): void {
     this.#leader = undefined;
+    this.#isChecked = false;
     this.#matched = this.#acknowledged = 0;
     this.#receiver?.abandon();
   }
@@ -40,12 +43,21 @@ export class Follower {
     if (this.raft.lineage.clusterId !== clusterId) this.raft.dropUnestablished();
   }
 
-  receive(leader: Member, header: Header<'append' | 'heartbeat' | 'snapshot'>, payload: Buffer): void {
+  receive(
+    leader: Member,
+    header: Header<'history' | 'append' | 'heartbeat' | 'snapshot'>,
+    payload: Buffer,
+  ): void {
     const { raft } = this;
-    if (header.type === 'snapshot') return this.#onSnapshot(leader, header, payload);
+    if (header.type === 'history') {
+      this.#isChecked = raft.integrity.checkLeader(leader.name, header.lastIndex, payload);
+      return this.#isChecked ? undefined : raft.stack.drop('a malformed history');
+    }
+    if (header.type === 'snapshot')
+      return this.#isChecked ? this.#onSnapshot(leader, header, payload) : undefined;
     if (header.type === 'append') this.#onAppend(leader, header, payload);
     else {
-      raft.leaderClock.heard(header.time);
+      raft.leaderClock.heardFromLeader(header.time);
       raft.send(leader, { type: 'alive', from: raft.from, match: this.#match, round: header.round });
     }
     raft.applier.commit(Math.min(header.commit, this.#matched));
@@ -54,6 +66,7 @@ export class Follower {
   acknowledge(): void {
     if (!this.#leader || this.#match <= this.#acknowledged) return;
     this.#acknowledged = this.#match;
+    this.raft.integrity.matched(this.#match);
     this.raft.send(this.#leader, { type: 'appended', from: this.raft.from, match: this.#match });
   }
 
@@ -62,7 +75,7 @@ export class Follower {
     const { history } = raft;
     const records = unpackRuns(runs, payload, previous.index + 1);
     if (!records) return raft.stack.drop('malformed entries');
-    if (!history.contains(previous)) {
+    if (!this.#isChecked || !history.contains(previous)) {
       return raft.send(leader, {
         type: 'rejected',
         from: raft.from,

@@ -30,6 +30,7 @@ export class Leader extends Office<Replicator> {
       commit: raft.applier.committed,
       round,
       time: this.clock.now(),
+      failuresTolerated: this.failuresTolerated,
     });
   }
 }

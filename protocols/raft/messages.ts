@@ -1,5 +1,5 @@
-import { positionSchema as position } from '../../lib/consensus/lineage.js';
-import { commonHeader, from } from '../../lib/consensus/messages.js';
+import { positionSchema as position } from '../../lib/storage/position.js';
+import { commonHeader, from, historySchema } from '../../lib/consensus/messages.js';
 import { runsSchema } from '../../lib/consensus/runs.js';
 import { pieceSchema } from '../../lib/consensus/snapshot-transfer.js';
 import type { VariantOf } from '../../lib/core/schema.js';
@@ -9,10 +9,11 @@ export const raftHeader = {
    * A pre-vote has a `round` above 0, and asks about the term after the sender's. Since it carries the
    * sender's real term, its answer is never out of date. A founder lists the voters that it has in mind.
    */
-  requestVote: { from, round: 'long', last: position, founders: ['string'] },
-  /** `time`: what the voter would write into the log now. */
+  requestVote: { from, round: 'long', founders: ['string'] },
+  /** `time`: the log's time as the voter has it from a leader, or 0. */
   vote: { from, round: 'long', granted: 'boolean', time: 'long' },
 
+  history: { from, ...historySchema },
   append: { from, attempt: 'long', previous: position, commit: 'long', runs: runsSchema },
   /** `match`: up to here the follower's log is the leader's, and durable. */
   appended: { from, match: 'long' },
@@ -20,7 +21,7 @@ export const raftHeader = {
   rejected: { from, attempt: 'long', hint: position },
 
   /** `time`: what the leader would write into the log now. */
-  heartbeat: { from, commit: 'long', round: 'long', time: 'long' },
+  heartbeat: { from, commit: 'long', round: 'long', time: 'long', failuresTolerated: 'int' },
   alive: { from, match: 'long', round: 'long' },
 
   snapshot: { from, piece: pieceSchema },

@@ -1,5 +1,6 @@
 import type { Setup } from '../../lib/consensus/context.js';
 import { canFollow } from '../../lib/consensus/lineage.js';
+import { isSideHeader } from '../../lib/consensus/messages.js';
 import { Steward, type ConsensusNode } from '../../lib/consensus/steward.js';
 import type { Seat, Voters } from '../../lib/consensus/voters.js';
 import type { ConsensusStatus } from '../../lib/core/consensus.js';
@@ -25,6 +26,8 @@ export class RaftNode implements ConsensusNode {
     const raft = (this.context = new RaftContext(stack, setup, {
       leaderChanged: () => this.#leaderChanged(),
       votersApplied: () => this.steward.pursueSoon(),
+      stopped: () => this.#stop(),
+      raiseTokenFloor: (floor) => this.steward.raiseTokenFloor(floor),
     }));
     const { scope } = raft;
     this.steward = new Steward(this);
@@ -53,18 +56,12 @@ export class RaftNode implements ConsensusNode {
 
   receive({ sender, payload }: Message, header: Header): void {
     const raft = this.context;
-    if (!raft.link.accepts(sender)) return;
-    raft.franchise.heardFrom(header.from);
+    if (!this.steward.admits(sender, header)) return;
+    if (isSideHeader(header)) return this.steward.receive(sender, header);
 
     switch (header.type) {
       case 'knock':
         return;
-      case 'survey':
-      case 'survivor':
-      case 'force':
-      case 'wish':
-      case 'verdict':
-        return this.steward.receive(sender, header);
       case 'refusal':
         return header.foreign
           ? raft.noteRift(sender.name, header.from.lineage)
@@ -83,6 +80,7 @@ export class RaftNode implements ConsensusNode {
 
   notice(notice: Notice): void {
     if (notice.type === 'room') this.leader?.wake();
+    else if (notice.type === 'found') this.steward.found(notice.member);
     else if (notice.type === 'link-reset') {
       this.leader?.linkReset(notice.name);
       this.#election.campaignSoon();
@@ -96,7 +94,7 @@ export class RaftNode implements ConsensusNode {
   /** The cluster is checked before the term, so that another cluster cannot even unseat our leader. */
   #onRequest(
     sender: Member,
-    header: Header<'requestVote' | 'takeOver' | 'append' | 'heartbeat' | 'snapshot'>,
+    header: Header<'requestVote' | 'takeOver' | 'history' | 'append' | 'heartbeat' | 'snapshot'>,
     payload: Buffer,
   ): void {
     const raft = this.context;
@@ -109,6 +107,7 @@ export class RaftNode implements ConsensusNode {
     if (header.type === 'takeOver') return this.#election.standNow();
     this.#election.heardFromLeader();
     this.#follower.follow(sender, header.from.lineage);
+    if (header.type === 'heartbeat') this.steward.failuresTolerated = header.failuresTolerated;
     raft.state.setLeader(sender.name);
     this.#follower.receive(sender, header, payload);
   }
@@ -133,6 +132,11 @@ export class RaftNode implements ConsensusNode {
     this.#election.abandon();
     this.#follower.termChanged();
     this.context.machines.leaderChanged();
+  }
+
+  #stop(): void {
+    this.#termChanged();
+    this.context.state.setLeader(undefined);
   }
 
   #lead(fork: Voters | undefined): void {

@@ -1,6 +1,6 @@
 import { BallotWriter } from '../../lib/consensus/ballot-writer.js';
 import { ballotCodec } from '../../lib/consensus/ballots.js';
-import { decodeStored } from '../../lib/consensus/history.js';
+import { decodeStored } from '../../lib/consensus/records.js';
 import { invariant } from '../../lib/core/errors.js';
 import type { AtomicRecord } from '../../lib/storage/types.js';
 

@@ -11,7 +11,7 @@ export const raft = defineLayer(
     options: consensusOptions,
     check: checkConsensusOptions,
     header: raftHeader,
-    requires: ['transport', 'link', 'fragmentation'],
+    requires: ['transport', 'discovery', 'link', 'fragmentation'],
     provides: ['consensus'],
   },
   (stack, options) => consensusLayer('RAFT', stack, options, (setup) => new RaftNode(stack, setup)),

@@ -10,6 +10,8 @@ import type { Header } from './messages.js';
 /** Brings one follower's log into line with the leader's, and keeps it there. */
 export class Replicator implements Feed {
   readonly progress: Progress;
+  /** The stream that has begun with our history. */
+  #described = 0;
 
   constructor(
     private readonly raft: RaftContext,
@@ -32,6 +34,7 @@ export class Replicator implements Feed {
     const mayBeRemoved = votersIndex > raft.applier.committed && !raft.names.includes(progress.name);
     const limit = mayBeRemoved ? votersIndex - 1 : log.last.index;
     while (peer && !progress.snapshot && raft.link.hasRoom(progress.name)) {
+      if (this.#described !== progress.attempt) this.#sendHistory(peer);
       if (progress.next <= log.base.index) return this.#sendSnapshot(peer);
       const acknowledged = Math.max(progress.match, progress.streamBase);
       const records = nextRecords(log, acknowledged, progress.next, limit);
@@ -69,6 +72,16 @@ export class Replicator implements Feed {
     const isBehind = stalledMs > 0 && progress.reported < raft.history.log.last.index;
     if (isBehind || progress.silentTicks > raft.timeoutTicks) progress.sentCommit = -1;
     this.pump();
+  }
+
+  #sendHistory(peer: Member): void {
+    const { progress, raft } = this;
+    this.#described = progress.attempt;
+    raft.send(
+      peer,
+      { type: 'history', from: raft.from, lastIndex: raft.history.log.last.index },
+      raft.integrity.describe(),
+    );
   }
 
   #sendAppend(peer: Member, records: readonly LogRecord[]): void {

@@ -51,6 +51,8 @@ export class Client implements Observer {
   #owesSessionEntry = true;
   /** Set once the channel is closing, with the last thing that it has to say. */
   #retired: { readonly farewell: Proposal | undefined } | undefined;
+  /** Set while this member's cluster serves no more. */
+  #stoppedBy: QuorateError | undefined;
   #applied = 0;
   #stalledTicks = 0;
   #resendTicks = RESEND_TICKS.first;
@@ -77,6 +79,7 @@ export class Client implements Observer {
   }
 
   call(call: Call, givesBack = false): void {
+    if (this.#stoppedBy) throw this.#stoppedBy;
     if (call.bytes.length > limits.commandBytes) {
       const cure = `The limit is ${limits.commandBytes}: split it.`;
       throw new QuorateError('TOO_LARGE', `The ${call.kind} has ${call.bytes.length} bytes. ${cure}`);
@@ -155,8 +158,16 @@ export class Client implements Observer {
     this.resend();
   }
 
+  stop(error: QuorateError): void {
+    this.reset();
+    this.#stoppedBy = error;
+    this.#waitingBytes = 0;
+    for (const call of this.abandon()) call.reject(error);
+  }
+
   /** The log has been discarded. */
   reset(): void {
+    this.#stoppedBy = undefined;
     if (this.#commands) this.#sessionEnded(this.#commands);
     this.#reads.logReplaced();
     this.#applied = 0;

@@ -5,6 +5,7 @@ import {
   type Run,
   type Setting,
 } from '../../lib/core/consensus.js';
+import type { QuorateError } from '../../lib/core/errors.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Message } from '../../lib/core/message.js';
 import type { ReplicationHost } from '../../lib/core/replication.js';
@@ -90,12 +91,22 @@ export class ReplicaNode implements ReplicatedState {
       add: (chunk) => restorer.add(chunk),
       finish: () => {
         this.#auditor.record(index, restorer.state.checksum);
+        this.executor.lastCommandIndex = restorer.state.machines.used.size > 0 ? index : 0;
         return this.executor.replaceState(restorer.state, this.agents.machinesReplaced);
       },
     };
   }
 
+  lastCommandIndex(): number {
+    return this.executor.lastCommandIndex;
+  }
+
+  stop(error: QuorateError): void {
+    this.client.stop(error);
+  }
+
   reset(): void {
+    this.executor.lastCommandIndex = 0;
     this.client.reset();
     this.#auditor.reset();
     Array.from(this.executor.replaceState(emptyState(this.host.machines), this.agents.machinesReplaced));

@@ -1,4 +1,4 @@
-import { decodeStored } from '../../lib/consensus/history.js';
+import { decodeStored } from '../../lib/consensus/records.js';
 import { invariant, type ErrorCode } from '../../lib/core/errors.js';
 import type { MachineFactories } from '../../lib/core/replication.js';
 import type { VariantOf } from '../../lib/core/schema.js';

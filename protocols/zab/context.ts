@@ -17,6 +17,10 @@ const URGENT: ReadonlySet<Header['type']> = new Set([
   'survey',
   'survivor',
   'force',
+  'summary',
+  'waiver',
+  'raiseTokenFloor',
+  'stop',
 ]);
 
 /** Above 0 if `a` has the more recent history. */

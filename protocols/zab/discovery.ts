@@ -47,7 +47,7 @@ export class Discovery {
     if (header.type !== 'followerInfo' && header.attempt !== known?.header.attempt) return;
     if (known) known.silentTicks = 0;
     if (header.type !== 'followerInfo' && header.type !== 'ackEpoch') return;
-    if (header.type === 'ackEpoch') this.zab.leaderClock.heardFromVoter(header.time);
+    if (header.type === 'ackEpoch') this.zab.leaderClock.heardFromElector(header.time);
     const applicant = { member, header, payload, isLost: false, silentTicks: 0 };
     this.#applicants.set(member.name, applicant);
     this.#inform(applicant);
@@ -134,7 +134,7 @@ export class Discovery {
   #supporters(counts: (applicant: Applicant) => boolean): Supporters {
     const supporters = this.zab.franchise.ownSupport();
     for (const [name, applicant] of this.#applicants)
-      if (counts(applicant)) supporters.set(name, applicant.header.from.disk);
+      if (counts(applicant)) supporters.set(name, applicant.header.from);
     return supporters;
   }
 
@@ -163,6 +163,7 @@ export class Discovery {
       commit: NO_ZXID,
       round: 0,
       time: 0,
+      failuresTolerated: 0,
     });
   }
 }

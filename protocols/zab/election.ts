@@ -108,7 +108,7 @@ export class Election {
   #supportersAmong(peers: readonly Peer[]): Supporters {
     return new Map([
       ...this.zab.franchise.ownSupport(),
-      ...peers.map(({ name, from }) => [name, from.disk] as const),
+      ...peers.map(({ name, from }) => [name, from] as const),
     ]);
   }
 

@@ -48,7 +48,7 @@ export class Follower {
 
   onPing({ from, attempt, isLost, hasEpoch, commit, round, time }: Header<'ping'>): void {
     const { zab } = this;
-    if (hasEpoch) zab.leaderClock.heard(time);
+    if (hasEpoch) zab.leaderClock.heardFromLeader(time);
     if (attempt !== this.#attempt) {
       if (!hasEpoch) return;
       this.#unansweredTicks ??= this.#silentTicks;
@@ -114,7 +114,7 @@ export class Follower {
           attempt,
           isPromise,
           credentials: zab.credentials,
-          time: zab.leaderClock.estimate(),
+          time: zab.leaderClock.shared,
         },
         ends,
       );

@@ -107,6 +107,7 @@ export class Leader extends Office<LearnerHandler> {
       commit,
       round,
       time: this.clock.now(),
+      failuresTolerated: this.failuresTolerated,
     });
   }
 }

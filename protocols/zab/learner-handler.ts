@@ -69,6 +69,10 @@ export class LearnerHandler implements Feed {
     );
     this.#phase = 'syncing';
     this.#streamAfter(common);
+    this.#send(
+      { type: 'history', ...this.#session, lastIndex: history.log.last.index },
+      zab.integrity.describe(),
+    );
 
     if (common < oldestIndex(history)) {
       progress.snapshot = new SnapshotSender(

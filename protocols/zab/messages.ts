@@ -1,4 +1,4 @@
-import { commonHeader, from } from '../../lib/consensus/messages.js';
+import { commonHeader, from, historySchema } from '../../lib/consensus/messages.js';
 import { runsSchema } from '../../lib/consensus/runs.js';
 import { pieceSchema } from '../../lib/consensus/snapshot-transfer.js';
 import type { ValueOf, VariantOf } from '../../lib/core/schema.js';
@@ -50,17 +50,19 @@ export const zabHeader = {
     round: 'long',
     /** With `hasEpoch`, what the leader would write into the log now. */
     time: 'long',
+    failuresTolerated: 'int',
   },
   pong: { ...session, zxid, isSynced: 'boolean', round: 'long' },
 
   followerInfo: session,
   leaderInfo: session,
   /**
-   * `isPromise`: no other leader was given this epoch. `time`: what the follower would write into the log now.
+   * `isPromise`: no other leader was given this epoch. `time`: the log's time as the follower has it from a leader, or 0.
    * The payload is its epoch ends.
    */
   ackEpoch: { ...session, isPromise: 'boolean', credentials, time: 'long' },
 
+  history: { ...session, ...historySchema },
   /** Both are followed by the proposals after that zxid. */
   diff: { ...session, after: zxid },
   trunc: { ...session, after: zxid },
@@ -83,5 +85,5 @@ export type ZabHeader = typeof zabHeader;
 export type Header<Type extends keyof ZabHeader = keyof ZabHeader> = VariantOf<ZabHeader, Type>;
 export type ToLeader = Header<'followerInfo' | 'ackEpoch' | 'stored' | 'ack' | 'pong'>;
 export type ToFollower = Header<
-  'leaderInfo' | 'diff' | 'trunc' | 'snap' | 'newLeader' | 'upToDate' | 'proposals' | 'commit'
+  'leaderInfo' | 'history' | 'diff' | 'trunc' | 'snap' | 'newLeader' | 'upToDate' | 'proposals' | 'commit'
 >;

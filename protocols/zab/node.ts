@@ -1,5 +1,6 @@
 import type { Setup } from '../../lib/consensus/context.js';
 import type { Supporters } from '../../lib/consensus/franchise.js';
+import { isSideHeader } from '../../lib/consensus/messages.js';
 import { Steward, type ConsensusNode } from '../../lib/consensus/steward.js';
 import type { Seat, Voters } from '../../lib/consensus/voters.js';
 import type { ConsensusStatus } from '../../lib/core/consensus.js';
@@ -31,6 +32,8 @@ export class ZabNode implements ConsensusNode {
     const zab = (this.context = new ZabContext(stack, setup, serverId, {
       leaderChanged: () => this.steward.leaderChanged(),
       votersApplied: () => this.steward.pursueSoon(),
+      stopped: () => this.#look(),
+      raiseTokenFloor: (floor) => this.steward.raiseTokenFloor(floor),
     }));
     this.steward = new Steward(this);
     zab.history.log.onDurable = () =>
@@ -66,8 +69,8 @@ export class ZabNode implements ConsensusNode {
 
   receive({ sender, payload }: Message, header: Header): void {
     const zab = this.context;
-    if (!zab.link.accepts(sender)) return;
-    zab.franchise.heardFrom(header.from);
+    if (!this.steward.admits(sender, header)) return;
+    if (isSideHeader(header)) return this.steward.receive(sender, header);
     const follower = this.#follower?.leader.id === sender.id ? this.#follower : undefined;
 
     switch (header.type) {
@@ -81,6 +84,7 @@ export class ZabNode implements ConsensusNode {
         if (header.leader !== zab.stack.name) zab.link.peer(header.leader);
         return;
       case 'ping':
+        if (follower) this.steward.failuresTolerated = header.failuresTolerated;
         return follower && header.office <= follower.office
           ? follower.onPing(header)
           : this.#onCall(sender, header);
@@ -95,12 +99,6 @@ export class ZabNode implements ConsensusNode {
       case 'pong':
         if (header.type === 'followerInfo' && this.#follower) this.#tellDecision(sender);
         return (this.leader ?? this.#discovery)?.receive(sender, header, payload);
-      case 'wish':
-      case 'verdict':
-      case 'survey':
-      case 'survivor':
-      case 'force':
-        return this.steward.receive(sender, header);
       default:
         return follower?.receive(header, payload);
     }
@@ -109,6 +107,7 @@ export class ZabNode implements ConsensusNode {
   notice(notice: Notice): void {
     const follower = this.#follower;
     if (notice.type === 'room') this.leader?.wake();
+    else if (notice.type === 'found') this.steward.found(notice.member);
     else if (notice.type === 'link-reset') {
       (this.leader ?? this.#discovery ?? this.#election)?.linkReset(notice.name);
       if (follower?.leader.name === notice.name) follower.join();

@@ -19,6 +19,8 @@ export class Stream {
   /** The end of the history that NEWLEADER was sent after. */
   #historyEnd = 0;
   #acknowledged = -1;
+  /** The leader is known to hold all that we know to be committed. Until then it changes nothing here. */
+  #isChecked = false;
   #receiver: SnapshotReceiver | undefined;
 
   /** After `broke`, only a new synchronisation helps. */
@@ -37,7 +39,12 @@ export class Stream {
   }
 
   receive(header: Exclude<ToFollower, { type: 'leaderInfo' }>, payload: Buffer): void {
+    if (header.type === 'history')
+      this.#isChecked = this.zab.integrity.checkLeader(this.leader.name, header.lastIndex, payload);
+    if (!this.#isChecked) return this.broke();
     switch (header.type) {
+      case 'history':
+        return;
       case 'diff':
       case 'trunc':
         return this.#alignTo(header.after, header.type);
@@ -144,6 +151,7 @@ export class Stream {
   #acknowledge(): void {
     const { zab, attempt } = this;
     this.#acknowledged = zab.history.log.durableIndex;
+    if (this.#phase === 'synced') zab.integrity.matched(this.#acknowledged);
     zab.send(this.leader, { type: 'ack', from: zab.from, attempt, ...this.standing });
   }
 }

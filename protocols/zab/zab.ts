@@ -32,7 +32,7 @@ export const zab = defineLayer(
       };
     },
     header: zabHeader,
-    requires: ['transport', 'link', 'fragmentation'],
+    requires: ['transport', 'discovery', 'link', 'fragmentation'],
     provides: ['consensus'],
   },
   (stack, options) =>

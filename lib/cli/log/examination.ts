@@ -1,10 +1,10 @@
 import { relative } from 'node:path';
 import { ballotCodec, epochsCodec } from '../../consensus/ballots.js';
-import { metaCodec, RecordKind, votersCodec } from '../../consensus/history.js';
+import { metaOf, RecordKind, votersCodec } from '../../consensus/records.js';
 import { namesOf } from '../../consensus/voters.js';
 import type { Directory } from '../../storage/directory.js';
 import { Damage, dataDamaged } from '../../storage/errors.js';
-import { FORMAT, readIdentity } from '../../storage/identity.js';
+import { readIdentity } from '../../storage/identity.js';
 import { checkSnapshotReaches, readSegments, type StoredSegment } from '../../storage/log-reader.js';
 import { readManifest } from '../../storage/manifest.js';
 import { BALLOT_FILE, COMMIT_MARK_FILE, readRecord } from '../../storage/record-file.js';
@@ -62,7 +62,7 @@ export class Examination {
   }
 
   async #identity(): Promise<void> {
-    Object.assign(this.#report, await readIdentity(this.directory), { format: FORMAT });
+    Object.assign(this.#report, await readIdentity(this.directory));
   }
 
   async #ballot(): Promise<void> {
@@ -79,7 +79,7 @@ export class Examination {
     const manifest = await readManifest(this.directory);
     this.#report.base = { ...manifest.base };
     for await (const stored of readSegments(this.directory, manifest)) {
-      const { name: file, segment, records, isOpen, torn, damage } = stored;
+      const { name: file, segment, records, isOpen, isWhole, damage } = stored;
       const last = records.at(-1);
       this.#report.segments.push({
         file,
@@ -91,7 +91,7 @@ export class Examination {
       });
       this.#records(stored);
       if (damage) this.#report.damage.push(this.#findingOf(damage));
-      else if (isOpen && torn) {
+      else if (!isWhole) {
         const problem = `has a torn or unfinished write at byte ${segment.length}, which nothing shows to have been synced`;
         this.#report.harmless.push({ file, problem, offset: segment.length, index: segment.lastIndex + 1 });
       }
@@ -144,7 +144,7 @@ export class Examination {
       const frames = new FrameReader(opened, path, bytes);
       const { position, meta } = await frames.heading();
       this.#report.snapshot = { file, bytes, ...position };
-      const voters = metaCodec.decode(meta)?.voters;
+      const voters = metaOf({ position, meta })?.voters;
       if (!voters) throw dataDamaged(path, 'has an unreadable list of voters at byte 0', { offset: 0 });
       this.#noteVoters(position.index, namesOf(voters));
       while (this.depth.chunks && (await frames.next()).length > 0);

@@ -49,6 +49,9 @@ function addMembersCommand(program: Command): void {
         (await import('./members.js')).changeMembers({ command: 'transfer', name }, flags),
       ),
     );
+  atOneMember(members, 'found', WORK_SECONDS)
+    .description('found a new cluster, once, although a listed member is absent')
+    .action((flags: MemberFlags) => conclude(flags, async () => (await import('./members.js')).found(flags)));
   atOneMember(members, 'force', WORK_SECONDS)
     .description('go on without a majority that is lost for good')
     .option('--accept-data-loss', 'do it. Without this it only says what may be lost')

@@ -43,6 +43,17 @@ export async function changeMembers(
   return { json: { leader, voters }, lines: [line] };
 }
 
+export async function found(flags: MemberFlags): Promise<Result> {
+  const { address, timeout } = flags;
+  const answer = await call(await callerOf(flags, LAST_WORD_MS), address, { command: 'found', timeout });
+  const { voters = [], vacantSeats = [] } = reportFrom(address, answer);
+  const vacancies = vacantSeats.map((name) => `The seat of ${name} is vacant until it starts, empty.`);
+  return {
+    json: { voters, vacantSeats },
+    lines: [`The cluster is founded. The voters are ${voters.join(', ')}.`, ...vacancies],
+  };
+}
+
 export async function force(flags: MemberFlags & { acceptDataLoss?: boolean }): Promise<Result> {
   const request = { command: 'force', acceptDataLoss: flags.acceptDataLoss ?? false } as const;
   const recovery = recoverySchema.parse(await call(await callerOf(flags), flags.address, request));
@@ -51,7 +62,7 @@ export async function force(flags: MemberFlags & { acceptDataLoss?: boolean }): 
     json: recovery,
     lines: [
       `The cluster goes on from the log of ${from}, which ended at index ${index}, written at ${new Date(time).toISOString()}.`,
-      `The voters are ${voters.join(', ')}. Empty the data directories of ${lostVoters.join(', ')} before they start again.`,
+      `The voters are ${voters.join(', ')}.${lostVoters.length > 0 ? ` Empty the data directories of ${lostVoters.join(', ')} before they start again.` : ''}`,
     ],
   };
 }

@@ -12,6 +12,7 @@ export interface Result {
 
 const COMMAND_TERMS = [
   ['call forceQuorum({ acceptDataLoss: true })', 'run this again with --accept-data-loss'],
+  [', or call foundCluster()', ''],
   ['see forceQuorum', 'see "quorate members force"'],
   [' at status()', ' at "quorate status"'],
   [', or connect without "restore"', ', or move this one away first'],

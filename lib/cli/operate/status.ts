@@ -14,7 +14,7 @@ export async function overviewFrom(addresses: readonly Address[], flags: CallFla
 
 export async function status(addresses: readonly Address[], flags: CallFlags): Promise<Result> {
   const overview = await overviewFrom(addresses, flags);
-  const { healthy, members } = overview;
+  const { healthy, members, failuresTolerated: spare } = overview;
   const problems = overview.problems.map(inCommandTerms);
   const rows = members.map(({ name, address, role, lag, report }) => [
     ...[name, address, role, report && (report.ready ? 'yes' : 'no')],
@@ -27,6 +27,9 @@ export async function status(addresses: readonly Address[], flags: CallFlags): P
       ...table([['NAME', 'ADDRESS', 'ROLE', 'READY', 'LEADER', 'TERM', 'APPLIED', 'LAG', 'VIEW'], ...rows]),
       '',
       ...(healthy ? [`Cluster "${cluster}" is healthy.`] : problems),
+      ...(spare === undefined
+        ? []
+        : [`It can lose ${spare === 0 ? 'no' : spare} more voter${spare === 1 ? '' : 's'} and go on.`]),
     ],
     exitCode: healthy ? 0 : EXIT.unhealthy,
   };

@@ -1,0 +1,221 @@
+import type { Errand } from '../core/consensus.js';
+import { QuorateError } from '../core/errors.js';
+import type { Member } from '../core/member.js';
+import type { Search } from '../core/services.js';
+import type { Context } from './context.js';
+import { rootOf } from './lineage.js';
+import { CALL_INTERVAL_MS } from './log-integrity.js';
+import type { CommonHeader, Sender } from './messages.js';
+import { majorityOf } from './voters.js';
+
+/** Nobody else vouches for a lone founder, so it outlasts a dial that a caller began while its host was down. */
+export const LONE_FOUNDER_WAIT_MS = 3000;
+const SEARCH_INTERVAL_MS = 250;
+/** For how long an answer says something about the present. */
+const FRESH_MS = 1500;
+const MOST_SEEN_CLUSTERS = 8;
+const MOST_NAMED = 5;
+
+export const FOUND_COMMAND = 'run "quorate members found", or call foundCluster()';
+
+export const describeUnanswered = (places: readonly string[]): string =>
+  `There is neither an answer nor a refusal from ${places.slice(0, MOST_NAMED).join(', ')}${places.length > MOST_NAMED ? ' and others' : ''}.`;
+
+type Summary = Pick<CommonHeader<'summary'>, 'seenClusters' | 'neverFounds'>;
+
+type Parts = Pick<
+  Context,
+  | 'stack'
+  | 'link'
+  | 'options'
+  | 'founders'
+  | 'history'
+  | 'seated'
+  | 'lineage'
+  | 'commitMark'
+  | 'from'
+  | 'send'
+>;
+
+interface Request extends Errand {
+  sent: boolean;
+  obstacle: string;
+  readonly beganAt: number;
+  ended(denial?: QuorateError): void;
+}
+
+/**
+ * Decides whether a cluster may be founded. Silence is not absence: a member that is missing, or an address that does
+ * not answer, may hold the cluster that the rest of us have lost.
+ */
+export class Bootstrap {
+  /** Once an empty member has heard of a cluster, only the operator can make it found another. */
+  readonly #seen = new Set<string>();
+  #lastSighting: { readonly name: string; readonly at: number } | undefined;
+  /** By id, those whom discovery has found lately. */
+  readonly #found = new Map<string, { readonly name: string; at: number; summary?: Summary }>();
+  /** The two latest, oldest first. The older has had time for its answers. */
+  #searches: Search[] = [];
+  #searchedAt = -Infinity;
+  #completeAt = -Infinity;
+  #waivedAt = -Infinity;
+  /** Ticks, because a stalled process hears no calls. */
+  #listenedTicks = 0;
+  readonly #requests = new Set<Request>();
+
+  constructor(private readonly parts: Parts) {}
+
+  get summary(): Summary {
+    const { seated, options } = this.parts;
+    return { seenClusters: seated ? [] : [...this.#seen], neverFounds: options.never_found };
+  }
+
+  /** The operator has just asked to go without those who are absent. */
+  get isWaived(): boolean {
+    return this.#isFresh(this.#waivedAt);
+  }
+
+  /** Whether this member takes part in a founding. */
+  get isWilling(): boolean {
+    return this.#ownObjection() === undefined;
+  }
+
+  heardFrom({ name }: Member, { lineage }: Sender): void {
+    const root = rootOf(lineage);
+    if (root === '' || this.parts.seated || root === rootOf(this.parts.lineage)) return;
+    if (this.#seen.size < MOST_SEEN_CLUSTERS) this.#seen.add(root);
+    this.#lastSighting = { name, at: this.#now };
+  }
+
+  onFound({ id, name }: Member): void {
+    if (!this.parts.seated) this.#found.set(id, { name, ...this.#found.get(id), at: this.#now });
+  }
+
+  onSummary({ id, name }: Member, summary: Summary): void {
+    if (!this.parts.seated) this.#found.set(id, { name, at: this.#now, summary });
+  }
+
+  onWaiver(): void {
+    this.#waivedAt = this.#now;
+  }
+
+  /** Whether members of an existing cluster that discovery does not list have had the time to call. */
+  hasListened({ isExhaustive }: Search, founderCount: number): boolean {
+    const { options } = this.parts;
+    const usualMs = isExhaustive ? 0 : founderCount === 1 ? LONE_FOUNDER_WAIT_MS : CALL_INTERVAL_MS;
+    return this.#listenedTicks * options.heartbeat_interval >= (options.founding_wait ?? usualMs);
+  }
+
+  /** Why no cluster can be founded by a majority of which `isPresent` holds, in whole sentences. */
+  obstacle(isPresent: (name: string) => boolean): string | undefined {
+    const { founders, stack } = this.parts;
+    const own = this.#ownObjection();
+    if (own || stack.service('transport').isolated) return own;
+    const [search] = this.#searches;
+    const missing = founders.filter((name) => !isPresent(name));
+    const unanswered = this.#isFresh(this.#completeAt) ? undefined : (search?.unanswered() ?? []);
+    const doubts = [
+      missing.length > 0 && `Not found: ${missing.join(', ')}. Check that they run, and the list of hosts.`,
+      unanswered?.length && describeUnanswered(unanswered),
+      ...this.#othersObjections(),
+    ].filter(Boolean);
+    if (doubts.length > 0 && !this.isWaived)
+      return `A new cluster is founded only when all of ${founders.join(', ')} are present and empty. ${doubts.join(' ')} If no member holds data and one will not come, ${FOUND_COMMAND}.`;
+    if (!search || !this.hasListened(search, founders.length) || (unanswered && !this.isWaived))
+      return 'This member is listening for an existing cluster before it founds one.';
+    return undefined;
+  }
+
+  /** The operator's request. It stands until there is a cluster, or it is denied or cancelled. */
+  request(ended: Request['ended']): Errand {
+    const cancel = (): void => void this.#requests.delete(request);
+    const request: Request = { sent: false, obstacle: 'the founding', beganAt: this.#now, ended, cancel };
+    this.#requests.add(request);
+    return request;
+  }
+
+  abandon(): void {
+    for (const request of this.#requests) this.#end(request, 'The group was reset meanwhile.');
+  }
+
+  /** Does nothing if it has searched lately. */
+  search(): void {
+    const { seated, founders, stack } = this.parts;
+    if (seated || !founders.includes(stack.name) || this.#now - this.#searchedAt < SEARCH_INTERVAL_MS) return;
+    this.#searchedAt = this.#now;
+    const search = stack.service('discovery').search(() => (this.#completeAt = this.#now));
+    this.#searches = [...this.#searches.slice(-1), search];
+  }
+
+  tick(): void {
+    this.#listenedTicks++;
+    this.search();
+    for (const [id, { at }] of this.#found) if (!this.#isFresh(at)) this.#found.delete(id);
+    for (const request of this.#requests) this.#pursue(request);
+  }
+
+  get #now(): number {
+    return this.parts.stack.env.clock.now();
+  }
+
+  #isFresh(at: number): boolean {
+    return this.#now - at < FRESH_MS;
+  }
+
+  /** What not even the operator can waive. */
+  #evidenceOfCluster(): string | undefined {
+    const { history, commitMark } = this.parts;
+    const sighting = this.#lastSighting;
+    if (!history.voters && commitMark.known.index > 0)
+      return 'This member has lost its log, and waits for a leader to fill it again. If no other member has the data, empty its data directory and restore a backup.';
+    if (sighting && this.#isFresh(sighting.at))
+      return `${sighting.name} holds a cluster or a restored backup, so this member founds none. It cannot vote until a leader admits it.`;
+    return undefined;
+  }
+
+  #ownObjection(): string | undefined {
+    const { history, options } = this.parts;
+    const evidence = this.#evidenceOfCluster();
+    if (evidence || this.isWaived) return evidence;
+    if (this.#lastSighting)
+      return `${this.#lastSighting.name} held a cluster, so this member waits to join it. If that cluster is gone for good, ${FOUND_COMMAND}.`;
+    if (options.never_found && !history.voters)
+      return `This member is empty, and set never to found a cluster. It waits to join one. For a new one, ${FOUND_COMMAND}.`;
+    return undefined;
+  }
+
+  #othersObjections(): string[] {
+    const { founders, lineage, history } = this.parts;
+    return [...this.#found.values()].flatMap(({ name, summary }) => {
+      if (!summary) return `${name} has not said what it holds.`;
+      if (summary.seenClusters.some((id) => id !== rootOf(lineage))) return `${name} has seen a cluster.`;
+      const refuses = summary.neverFounds && founders.includes(name) && !history.voters;
+      return refuses ? `${name} is set never to found one.` : [];
+    });
+  }
+
+  #pursue(request: Request): void {
+    const { seated, lineage, founders, stack, link } = this.parts;
+    if (seated && !request.sent) return this.#end(request, 'This member belongs to a cluster already.');
+    if (seated) return lineage.established ? this.#end(request) : undefined;
+    const evidence = request.sent ? undefined : this.#evidenceOfCluster();
+    if (evidence) return this.#end(request, evidence);
+    const present = founders.filter((name) => name === stack.name || link.peer(name));
+    if (founders.length > 0 && present.length < majorityOf(founders.length)) {
+      request.obstacle = `a majority of ${founders.join(', ')}`;
+      if (request.sent || this.#isFresh(request.beganAt)) return;
+      return this.#end(
+        request,
+        `A founding takes ${request.obstacle}. Present: ${present.join(', ') || 'none'}.`,
+      );
+    }
+    request.sent = true;
+    this.onWaiver();
+    for (const peer of link.peers()) this.parts.send(peer, { type: 'waiver', from: this.parts.from });
+  }
+
+  #end(request: Request, denial?: string): void {
+    request.cancel();
+    request.ended(denial === undefined ? undefined : new QuorateError('CHANGE_REFUSED', denial));
+  }
+}

@@ -1,0 +1,76 @@
+import { QuorateError } from '../core/errors.js';
+import type { Logger } from '../core/env.js';
+import type { CommitMark } from './commit-mark.js';
+import type { History } from './history.js';
+import { termStartsCodec } from './records.js';
+
+/** Members look for a missing peer every half second, so one that has just started is found within this. */
+export const CALL_INTERVAL_MS = 750;
+
+/**
+ * Whether this member's log holds all that it has acknowledged, and whether a leader holds all that it knows to be
+ * committed. It follows "Protocol-Aware Recovery for Consensus-Based Storage" (Alagappan and others, 2018): what one
+ * disk cannot tell is left to the members that can.
+ */
+export class LogIntegrity {
+  /** A directory may be an older copy of itself. So after a start, peers get the time to say what was committed. */
+  #startingTicks: number;
+  /** The end of the present leader's log, at a time after our start. It covers all that we may have lost. */
+  #target = Infinity;
+
+  constructor(
+    private readonly history: History,
+    private readonly commitMark: Pick<CommitMark, 'heldIndex'>,
+    private readonly logger: Logger,
+    startingTicks: number,
+  ) {
+    this.#startingTicks = history.log.last.index > 0 ? startingTicks : 0;
+  }
+
+  get isStarting(): boolean {
+    return this.#startingTicks > 0;
+  }
+
+  /** Unless it is, this member counts towards no majority. */
+  get isWhole(): boolean {
+    return !this.isStarting && !this.history.log.mayBeShort;
+  }
+
+  tick(): void {
+    this.#startingTicks--;
+  }
+
+  /** The payload of a leader's `history` message. */
+  describe(): Buffer {
+    return termStartsCodec.encode({ termStarts: this.history.termStarts });
+  }
+
+  /** False if the description is malformed. Throws rather than let this leader overwrite what is committed. */
+  checkLeader(name: string, lastIndex: number, description: Buffer): boolean {
+    const termStarts = termStartsCodec.decode(description)?.termStarts;
+    if (!termStarts) return false;
+    const { heldIndex } = this.commitMark;
+    if (this.history.differsAt(heldIndex, termStarts)) {
+      throw new QuorateError(
+        'COMMITS_LOST',
+        `This member holds committed entries, up to index ${heldIndex}, that the leader ${name} lacks. Another voter's data directory must have gone back to an older copy. ` +
+          'Nothing here was overwritten. To keep these entries, start this member where it reaches no other, and run "quorate backup --local". To give them up and rejoin, empty its data directory.',
+      );
+    }
+    this.#target = lastIndex;
+    return true;
+  }
+
+  /** Up to this index the log is durable, and that of the leader that was checked last. */
+  matched(index: number): void {
+    if (index >= this.#target) this.confirm();
+  }
+
+  /** Also for a member that has been elected: no voter that counts has more. */
+  confirm(): void {
+    const { log } = this.history;
+    if (log.mayBeShort) this.logger.info({}, 'The log is known to be whole again');
+    log.mayBeShort = false;
+    this.#startingTicks = 0;
+  }
+}

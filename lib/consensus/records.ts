@@ -1,0 +1,65 @@
+import { QuorateError } from '../core/errors.js';
+import type { ValueOf } from '../core/schema.js';
+import type { LogRecord, SnapshotInfo } from '../storage/types.js';
+import { recordCodec, type Codec } from '../wire/codec.js';
+import { format1VotersSchema, votersSchema, type Voters } from './voters.js';
+
+/* What consensus itself keeps in the log and in snapshots. */
+
+export const RecordKind = { commands: 0, noOp: 1, voters: 2 } as const;
+
+/**
+ * The first record of a term. Its time tells apart two leaders that had one term, which takes a voter whose directory
+ * went back to an older copy. It is 0 where it is not known.
+ */
+const termStartSchema = { term: 'long', index: 'long', time: 'long' } as const;
+export type TermStart = ValueOf<typeof termStartSchema>;
+
+export const termStartsCodec = recordCodec({ termStarts: [termStartSchema] });
+
+/** What a snapshot must carry of the log that it replaces. */
+const metaSchema = { voters: votersSchema, time: 'long', termStarts: [termStartSchema] } as const;
+export type Meta = ValueOf<typeof metaSchema>;
+
+const current = { voters: recordCodec(votersSchema), meta: recordCodec(metaSchema) };
+const format1 = {
+  voters: recordCodec(format1VotersSchema),
+  meta: recordCodec({ voters: format1VotersSchema, time: 'long', termStart: 'long' }),
+};
+
+const fromFormat1 = (voters: ValueOf<typeof format1VotersSchema>): Voters => ({
+  ...voters,
+  tokenFloor: voters.foundedAt,
+});
+
+export const votersCodec: Codec<Voters> = {
+  encode: (voters) => current.voters.encode(voters),
+  decode(bytes) {
+    const old = format1.voters.decode(bytes);
+    return old ? fromFormat1(old) : current.voters.decode(bytes);
+  },
+};
+
+export const encodeMeta = (meta: Meta): Buffer => current.meta.encode(meta);
+
+/** Undefined if it cannot be read. */
+export function metaOf({ meta, position }: Omit<SnapshotInfo, 'bytes'>): Meta | undefined {
+  const old = format1.meta.decode(meta);
+  if (!old) return current.meta.decode(meta);
+  const termStarts = [{ term: position.term, index: old.termStart, time: 0 }];
+  return { voters: fromFormat1(old.voters), time: old.time, termStarts };
+}
+
+function readable<T>(value: T | undefined, what: string): T {
+  if (value !== undefined) return value;
+  throw new QuorateError('DATA_DAMAGED', `${what} cannot be read. Was it written by a newer release?`);
+}
+
+export const decodeStored = <T>(codec: Codec<T>, bytes: Buffer, what: string): T =>
+  readable(codec.decode(bytes), what);
+
+export const decodeMeta = (snapshot: SnapshotInfo): Meta =>
+  readable(metaOf(snapshot), 'The description of the snapshot');
+
+export const decodeVoters = ({ index, data }: LogRecord): Voters =>
+  decodeStored(votersCodec, data, `The list of voters at index ${index}`);

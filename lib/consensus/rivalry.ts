@@ -1,0 +1,135 @@
+import { QuorateError } from '../core/errors.js';
+import type { Member } from '../core/member.js';
+import type { Context } from './context.js';
+import { canFollow } from './lineage.js';
+import type { CommonHeader, Sender } from './messages.js';
+import { whyOutranked } from './precedence.js';
+
+/** A member with no leader seeks none for this long after it has heard a cluster that outranks its own. */
+const OUTRANKED_MS = 5000;
+/** A member that has lost stays this long at most, so that its peers and the rival learn of it. */
+const LINGER_MS = 3000;
+
+const SAVE_DATA = 'To save it, run "quorate backup --local"';
+
+/** The error of a member whose directory says that its cluster lost to a rival. */
+export const rivalError = (reason: string): QuorateError =>
+  new QuorateError(
+    'RIVAL_CLUSTER',
+    `${reason} This member's data is untouched. To join the other cluster, empty its data directory. ${SAVE_DATA}, after removing the file "stopped" from that directory and starting the member where it cannot reach the other.`,
+  );
+
+type Parts = Pick<
+  Context,
+  | 'stack'
+  | 'scope'
+  | 'link'
+  | 'options'
+  | 'storage'
+  | 'history'
+  | 'applier'
+  | 'machines'
+  | 'leaderClock'
+  | 'seated'
+  | 'lineage'
+  | 'state'
+  | 'from'
+  | 'send'
+>;
+
+export interface RivalryEvents {
+  /** This member must neither lead nor follow any more. */
+  stopped(): void;
+  raiseTokenFloor(floor: number): void;
+}
+
+/** When two clusters of one name meet, sees to it that at most one goes on serving, and that no token falls. */
+export class Rivalry {
+  /** Why this member has stopped serving for good. */
+  error: QuorateError | undefined;
+  #reason = '';
+  #outrankedAt = -Infinity;
+  #isMarked = false;
+  #mayEnd = false;
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly events: RivalryEvents,
+  ) {}
+
+  get isOutranked(): boolean {
+    return this.error !== undefined || this.parts.stack.env.clock.now() - this.#outrankedAt < OUTRANKED_MS;
+  }
+
+  get summary(): CommonHeader<'summary'>['cluster'] {
+    const { seated, lineage, state, leaderClock, machines, applier, history } = this.parts;
+    if (!seated || !lineage.established) return null;
+    return {
+      hasLeader: state.leader() !== undefined,
+      foundedAt: seated.foundedAt,
+      tokenFloor: history.votersAt(applier.applied)?.tokenFloor ?? seated.foundedAt,
+      time: leaderClock.estimate(),
+      lastCommand: machines.lastCommandIndex(),
+      isApplied: applier.applied === history.log.last.index,
+    };
+  }
+
+  isRival({ lineage: theirs }: Sender): boolean {
+    const { lineage, seated } = this.parts;
+    return theirs.established && theirs.clusterId !== lineage.clusterId && seated !== undefined;
+  }
+
+  onSummary(sender: Member, { from, cluster: theirs, hasStopped }: CommonHeader<'summary'>): void {
+    const { lineage, history, link, stack } = this.parts;
+    const ours = this.summary;
+    if (!ours || !theirs || !this.isRival(from)) return;
+    if (this.error) return theirs.tokenFloor > ours.tokenFloor ? this.#end() : undefined;
+    // It will take us along, and nothing is lost by that.
+    if (canFollow(lineage, history.log.last, from.lineage) && link.accepts(sender)) return;
+
+    const why = hasStopped
+      ? undefined
+      : whyOutranked({ ...ours, lineage }, { ...theirs, lineage: from.lineage });
+    if (!why) {
+      if (theirs.tokenFloor >= ours.tokenFloor)
+        this.events.raiseTokenFloor(Math.max(theirs.tokenFloor + 1, theirs.time));
+    } else if (ours.hasLeader) {
+      this.stop(
+        `Two clusters named "${stack.cluster}" have met. ${sender.name} belongs to ${from.lineage.clusterId}, which goes on because it ${why}. This one, ${lineage.clusterId}, has stopped serving.`,
+      );
+    } else this.#outrankedAt = stack.env.clock.now();
+  }
+
+  stop(reason: string): void {
+    const { options, stack, scope, storage, link, machines } = this.parts;
+    if (this.error) return;
+    this.#reason = reason;
+    if (options.storage === 'memory') {
+      // The member stays open, because its memory is the only place where the data is.
+      const cure = `This member still holds its data. ${SAVE_DATA}. To join the other cluster, restart it.`;
+      this.error = new QuorateError('RIVAL_CLUSTER', `${reason} ${cure}`);
+      stack.log.error({}, this.error.message);
+    } else {
+      this.error = rivalError(reason);
+      // Otherwise it would serve again after a restart, until it met the rival again.
+      storage.stopMark.write(Buffer.from(reason), () => {
+        this.#isMarked = true;
+        if (this.#mayEnd) this.#end();
+      });
+      scope.env.clock.after(LINGER_MS, () => this.#end());
+    }
+    this.events.stopped();
+    machines.stop(this.error);
+    for (const peer of link.peers()) this.remind(peer);
+  }
+
+  /** Tells a member of our cluster that the cluster has stopped. */
+  remind(peer: Member): void {
+    this.parts.send(peer, { type: 'stop', from: this.parts.from, reason: this.#reason });
+  }
+
+  #end(): void {
+    this.#mayEnd = true;
+    if (this.#isMarked) this.parts.stack.fail(this.error);
+  }
+}
