@@ -92,8 +92,9 @@ function showOwn({ cluster = 'Quorate', name, version, layers }) {
   find('#layers').replaceChildren(...layers.map(layer));
 }
 
-function showCluster({ healthy, split, problems, members }) {
+function showCluster({ healthy, split, problems, members, failuresTolerated }) {
   showHealth(healthy ? 'Healthy' : split ? 'Split' : 'Degraded', problems);
+  find('#spare').textContent = failuresTolerated === undefined ? '' : 'Voters that can fail now: ' + failuresTolerated;
   find('#members').replaceChildren(...members.map(row));
   const reports = members.flatMap(({ report }) => report ?? []);
   const rates = (pick) => reports.map((report) => rate(report, pick));

@@ -30,7 +30,7 @@ export const PAGE = `<!doctype html>
 <link rel="icon" href="data:,">
 <style>${STYLE}</style>
 <header>
-  <div><h1 id="cluster">Quorate</h1><p id="origin"></p></div>
+  <div><h1 id="cluster">Quorate</h1><p id="origin"></p><p id="spare"></p></div>
   <span id="health" role="status">Asking</span>
 </header>
 <noscript>This page needs JavaScript. The same figures are at status, cluster and metrics.</noscript>

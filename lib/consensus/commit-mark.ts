@@ -40,7 +40,7 @@ export class CommitMark {
       ...marks.filter((mark) => history.contains(mark)).map(({ index }) => index),
     );
     log.committed = () => {
-      this.tick();
+      this.#saveIfDue();
       return history.positionAt(Math.min(this.heldIndex, log.durableIndex));
     };
   }
@@ -69,7 +69,8 @@ export class CommitMark {
   }
 
   tick(): void {
-    if (this.clock.now() - this.#savedAt >= SAVE_INTERVAL_MS) this.save();
+    this.#saveIfDue();
+    if (this.file) this.history.log.storeCommitted();
   }
 
   save(): void {
@@ -81,5 +82,9 @@ export class CommitMark {
       codec.encode({ clusterId: this.#clusterId, term: known.term, index: known.index }),
       () => undefined,
     );
+  }
+
+  #saveIfDue(): void {
+    if (this.clock.now() - this.#savedAt >= SAVE_INTERVAL_MS) this.save();
   }
 }

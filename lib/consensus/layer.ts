@@ -236,7 +236,11 @@ export function consensusLayer<H extends Variants>(
     },
     start: () => live(storage),
     up: (message, header) => node?.receive(message, header),
-    notice: (notice) => node?.notice(notice),
+    notice(notice) {
+      if (notice.type !== 'name-taken') node?.notice(notice);
+      // Which of two clusters goes on is for their data to decide, and not for their views.
+      else if (node?.context.rivalry.summary) notice.keep();
+    },
     view: () => node?.leader?.review(),
     leave: (done) => (node ? node.steward.handOver(done) : done()),
     close: () => storage.close(),

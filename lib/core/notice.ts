@@ -48,5 +48,7 @@ export type Notice =
   | { readonly type: 'obstructing'; readonly member: Member }
   /** Messages to or from this peer on the `link` lane may have been dropped, or may come again. */
   | { readonly type: 'link-reset'; readonly name: string }
+  /** A group that ours would merge with has a member of our name. This member stops, unless a layer calls `keep`. */
+  | { readonly type: 'name-taken'; readonly holder: Member; keep(): void }
   /** A window has opened: `hasRoom` is worth asking again. */
   | { readonly type: 'room' };

@@ -52,6 +52,11 @@ export class LogWriter {
     if (this.#state === 'idle') this.#continueAtTurnEnd();
   }
 
+  storeCommitted(): void {
+    if (this.#state === 'idle' && this.committed().index !== this.#segments.committed.index)
+      this.#sealIfLeftIdle();
+  }
+
   /** Finishes the changes made so far. Later ones are never written. */
   async close(): Promise<void> {
     this.#state = 'closing';

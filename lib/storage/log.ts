@@ -64,6 +64,10 @@ export class DurableLog implements Log {
     this.#mayBeShort = mayBeShort;
   }
 
+  storeCommitted(): void {
+    this.#writer.storeCommitted();
+  }
+
   recordAt(index: number): LogRecord | undefined {
     return index > this.#base.index && index <= this.#last.index
       ? this.#records[this.#slotOf(index)]

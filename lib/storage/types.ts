@@ -32,6 +32,8 @@ export interface Log {
    * stored, until the protocol puts its own function here.
    */
   committed: () => Position;
+  /** Stores that position soon, even if nothing else is written. */
+  storeCommitted(): void;
   /** The record that holds this index, if it lies after `base` and not after `last`. */
   recordAt(index: number): LogRecord | undefined;
   /** The memory taken by the records after this index, with a fixed overhead for each. */

@@ -87,6 +87,16 @@ export const gms = defineLayer(
       else stack.fail(new QuorateError('BAD_STACK', message));
     }
 
+    function onNameTaken(holder: Member): void {
+      const claim = { isKept: false };
+      if (stack.view) stack.notify({ type: 'name-taken', holder, keep: () => (claim.isKept = true) });
+      if (claim.isKept)
+        stack.drop(
+          `a merge with a group that has another "${holder.name}", at ${formatAddress(holder.address)}`,
+        );
+      else stack.fail(nameInUse(holder));
+    }
+
     function onMessage(from: Member, header: Header): void {
       switch (header.type) {
         case 'announce':
@@ -102,7 +112,7 @@ export const gms = defineLayer(
         case 'defend':
           return coordinator.admissions.onDefend(from);
         case 'nameTaken':
-          return header.holder.name === stack.name ? stack.fail(nameInUse(header.holder)) : undefined;
+          return header.holder.name === stack.name ? onNameTaken(header.holder) : undefined;
         case 'leave':
           return coordinator.onLeave(from);
         case 'stuck':

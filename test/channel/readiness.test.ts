@@ -11,11 +11,11 @@ describe('status().whyNotReady', () => {
       await a.connect();
       await sim.sleep(1000);
       expect(a.status().whyNotReady)
-        .to.include('majority of A, B, C. Not found: B, C.')
+        .to.include('all of A, B, C are present and empty. Not found: B, C.')
         .and.include(
           '2 addresses of peers but cannot reach them at 127.0.0.1:7801, 127.0.0.1:7802 (nothing listens there)',
         );
-      await join(sim, 'raft', 'B', { properties: { hosts } });
+      for (const name of 'BC') await join(sim, 'raft', name, { properties: { hosts } });
       await a.ready();
       expect(a.status().whyNotReady).to.equal(undefined);
       await a.close();

@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import { Directory } from '../../lib/storage/directory.js';
+import { FORMAT } from '../../lib/storage/identity.js';
 import {
   appendSome,
   endOf,
@@ -95,7 +96,9 @@ for (const [name, Bench] of Object.entries({
       it('is refused, and left alone, if a newer release wrote it', async () => {
         await bench.writeFile('snapshot-draft-0000000001', 'means something else by now');
         const directory = new Directory(bench.mount(), bench.directory);
-        await bench.run(directory.writeChecked('quorate.identity', Buffer.from('{"format":2}')));
+        await bench.run(
+          directory.writeChecked('quorate.identity', Buffer.from(JSON.stringify({ format: FORMAT + 1 }))),
+        );
         const before = await bench.contents();
         await rejection(bench.open(), 'FORMAT_TOO_NEW');
         expect(await bench.contents()).to.deep.equal(before);

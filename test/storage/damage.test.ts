@@ -2,7 +2,8 @@ import { expect } from 'chai';
 import { backupOf, restoreBackup } from '../../lib/storage/backup.js';
 import { Directory } from '../../lib/storage/directory.js';
 import { readManifest, replaceManifest } from '../../lib/storage/manifest.js';
-import { encodeFrames, encodeSeal, frameBytes } from '../../lib/storage/segment-format.js';
+import { NO_POSITION } from '../../lib/storage/position.js';
+import { encodeFrames, encodeSeal, frameBytes, MARK_BYTES } from '../../lib/storage/segment-format.js';
 import { appendSome, MemoryBench, record, recordsOf, rejection, SimulatedBench } from './harness.js';
 
 const SEGMENT = 'log-0000000001';
@@ -35,7 +36,7 @@ describe('storage with torn or damaged files', () => {
 
     const { log } = await bench.open();
     expect(recordsOf(log)).to.deep.equal(synced);
-    expect(bench.warnings).to.deep.equal(['dropping a torn write at the end of the log']);
+    expect([log.mayBeShort, bench.warnings.length]).to.eql([true, 1]);
     const later = appendSome(log, 1, { term: 2 });
     await bench.durable(log);
     bench.disk.powerCut();
@@ -45,8 +46,15 @@ describe('storage with torn or damaged files', () => {
   it('does not take the bytes of a command for frames of its own', async () => {
     const synced = await dieBeforeSync((start) => {
       const inside = start + frameBytes(record(4, { data: '' }));
-      const lookalike = Buffer.concat(encodeFrames([record(5)], inside, 0));
-      return [record(4, { data: Buffer.concat([lookalike, encodeSeal(inside + lookalike.length, 0)]) })];
+      const lookalike = Buffer.concat(encodeFrames([record(5)], inside, 0, NO_POSITION));
+      return [
+        record(4, {
+          data: Buffer.concat([
+            lookalike,
+            encodeSeal(inside + lookalike.length - MARK_BYTES, 0, NO_POSITION),
+          ]),
+        }),
+      ];
     });
     await zero(bytesOf(synced), bytesOf(synced) + 4);
     expect(recordsOf((await bench.open()).log)).to.deep.equal(synced);
@@ -94,12 +102,15 @@ describe('storage with torn or damaged files', () => {
       await stop(storage);
       bench.disk.kill();
 
-      const lastSegment = bench.path('log-0000000002');
+      const lengths = {
+        [bench.path(SEGMENT)]: bytesOf(records.slice(0, 4)),
+        [bench.path('log-0000000002')]: bytesOf(records.slice(4)),
+      };
       const openAndRead = async () => bench.readChunks((await bench.open()).snapshots.read());
       // The snapshot comes last: opening gets past damage to a chunk, and so closes the open segment.
       for (const { path, size } of bench.disk.files()) {
         const { writes } = bench.disk;
-        for (let offset = 0; offset < (path === lastSegment ? bytesOf(records.slice(4)) : size); offset++) {
+        for (let offset = 0; offset < (lengths[path] ?? size); offset++) {
           const bit = bench.random.below(8);
           bench.disk.flipBit(path, offset, bit);
           const error = await rejection(openAndRead(), 'DATA_DAMAGED');
@@ -119,7 +130,46 @@ describe('storage with torn or damaged files', () => {
     await bench.settle();
     bench.disk.kill();
     bench.disk.flipBit(bench.path(SEGMENT), bytesOf(records) + 9);
-    expect(recordsOf((await bench.open()).log)).to.deep.equal(records);
+    const opened = await bench.open();
+    expect([recordsOf(opened.log), opened.log.mayBeShort]).to.eql([records, false]);
+  });
+
+  it('doubts an open segment that is cut or zeroed from any byte on, unless its end mark is left', async () => {
+    const storage = await bench.open({ segmentBytes: 8192 });
+    const records = [];
+    for (const number of [1, 2]) {
+      records.push(...appendSome(storage.log, number));
+      await bench.durable(storage.log);
+    }
+    bench.disk.kill();
+    const [whole, manifest] = [await bench.readFile(SEGMENT), await bench.readFile('manifest')];
+    const end = bytesOf(records) + MARK_BYTES;
+    for (let from = 0; from <= end; from++) {
+      for (const bytes of [whole.subarray(0, from), Buffer.from(whole).fill(0, from)]) {
+        await bench.writeFile(SEGMENT, bytes);
+        await bench.writeFile('manifest', manifest);
+        expect((await bench.open()).log.mayBeShort, `from byte ${from}`).to.equal(from < end);
+        bench.disk.kill();
+      }
+    }
+  });
+
+  it('goes on doubting across restarts, until it is told that the log is whole', async () => {
+    const synced = await dieBeforeSync(() => [record(4)]);
+    bench.disk.flipBit(bench.path(SEGMENT), bytesOf(synced) + 20);
+    const storage = await bench.reopen(await bench.open());
+    expect([recordsOf(storage.log), storage.log.mayBeShort]).to.eql([synced, true]);
+    storage.log.mayBeShort = false;
+    expect((await bench.reopen(storage)).log.mayBeShort).to.be.false;
+  });
+
+  it('remembers the committed position that its last write took along', async () => {
+    const { log } = await bench.open();
+    log.committed = () => ({ term: 1, index: 2 });
+    appendSome(log, 3);
+    await bench.durable(log);
+    bench.disk.powerCut();
+    expect((await bench.reopen(await bench.open())).log.committed()).to.eql({ term: 1, index: 2 });
   });
 });
 
@@ -156,7 +206,10 @@ describe('storage with nonsense behind a good checksum', () => {
       SEGMENT,
       async () => {
         const [{ salt }] = (await readManifest(directory)).segments;
-        await bench.writeFile(SEGMENT, Buffer.concat(encodeFrames([{ ...record(1), term: NaN }], 0, salt)));
+        await bench.writeFile(
+          SEGMENT,
+          Buffer.concat(encodeFrames([{ ...record(1), term: NaN }], 0, salt, NO_POSITION)),
+        );
       },
     ],
     [

@@ -18,13 +18,13 @@ export const simulated =
             await scenario(sim);
           } finally {
             if (process.env.QUORATE_TRACE) printLogs(sim);
-            const logged = sim.logs.filter(
+            const unasked = sim.logs.filter(
               ({ level, message }) => level === 'error' && !errors?.test(message),
             );
-            const report = logged.map(
+            const report = unasked.map(
               ({ message, fields }) => `${fields.member}: ${fields.err?.stack ?? message}`,
             );
-            expect(logged.length, report.join('\n')).to.equal(0);
+            expect(unasked.length, report.join('\n')).to.equal(0);
           }
         });
       } catch (error) {
@@ -37,6 +37,9 @@ export const simulated =
 function printLogs({ logs }) {
   for (const { time, message, fields } of logs) console.log(time.toFixed(1), message, JSON.stringify(fields));
 }
+
+/** All that the members have logged, a line each. */
+export const logged = (sim) => sim.logs.map(({ message }) => message).join('\n');
 
 export const namesIn = (channel) => channel.view?.members.map(({ name }) => name).sort();
 

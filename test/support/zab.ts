@@ -36,6 +36,7 @@ export const onDisk = (sim, channel) =>
   withStorage(sim, channel, channel.status().cluster, ({ ballot, log }) => ({
     ...epochsCodec.decode(ballot.read()),
     last: log.last,
+    mayBeShort: log.mayBeShort,
     records: Array.from({ length: log.last.index - log.base.index }, (_, at) =>
       log.recordAt(log.base.index + at + 1),
     ),

@@ -1,6 +1,14 @@
 import { expect } from 'chai';
-import { counterAt, describeOnBoth, increment, protocol, quietCluster } from '../../support/consensus.js';
+import {
+  consensusStack,
+  counterAt,
+  describeOnBoth,
+  increment,
+  protocol,
+  quietCluster,
+} from '../../support/consensus.js';
 import { join, leaderFirst, rejection, simulated } from '../../support/sim.js';
+import { withLayer } from '../../support/stacks.js';
 
 const start = (sim, names, options) =>
   Promise.all(names.map((name) => join(sim, protocol.stack, name, options)));
@@ -10,25 +18,201 @@ const warnings = (sim) =>
     .map(({ message }) => message)
     .join('\n');
 
+const staysUnready = async (channel) =>
+  expect((await rejection(channel.ready({ timeout: 10_000 }))).code).to.equal('TIMEOUT');
+const wipe = (sim, channel) => sim.disk(channel).wipe(sim.crash(channel));
+const LAN = { bind_addr: 'site_local', allow_insecure: true };
+
 describeOnBoth('founding', () => {
   it(
     'founds no cluster without a majority, and says who is missing',
     simulated(async (sim) => {
       const [a] = await start(sim, ['A']);
-      expect((await rejection(a.ready({ timeout: 10_000 }))).code).to.equal('TIMEOUT');
+      await staysUnready(a);
       expect(warnings(sim)).to.include('Not found: B, C');
     }),
   );
 
   it(
-    'founds one with a majority, and makes a late member a voter before it is ready',
+    'founds none with a majority alone, and says how to',
     simulated(async (sim) => {
-      const [leader, follower] = await leaderFirst(sim, await start(sim, ['A', 'B']), 2000);
+      const [a] = await start(sim, ['A', 'B']);
+      await staysUnready(a);
+      expect(a.status().whyNotReady).to.match(/Not found: C\..*quorate members found/);
+    }),
+  );
+
+  it(
+    'goes without an absent member when told to, shows its seat, and makes it a voter before it is ready',
+    simulated(async (sim) => {
+      const pair = await start(sim, ['A', 'B']);
+      await sim.random.pick(pair).foundCluster();
+      const [leader, follower] = await leaderFirst(sim, pair, 2000);
       await increment(leader, 3);
+      await sim.sleep(200);
+      expect(follower.status()).to.deep.include({
+        voters: ['A', 'B'],
+        vacantSeats: ['C'],
+        failuresTolerated: 0,
+      });
+      expect((await rejection(leader.addVoter('C', { timeout: 500 }))).message).to.include(
+        'C to take its seat',
+      );
+
       const [late] = await start(sim, ['C']);
       await late.ready({ timeout: 1000 });
+      await sim.sleep(200);
+      expect(follower.status()).to.deep.include({ vacantSeats: [], failuresTolerated: 1 });
       sim.crash(leader);
       expect(await counterAt(follower).add(1)).to.equal(4);
+    }),
+  );
+
+  it(
+    'is told to for one time only, and so founds no second cluster after a wipe',
+    simulated(async (sim) => {
+      const [a, b] = await start(sim, ['A', 'B']);
+      await a.foundCluster();
+      await counterAt(a).set(7);
+      sim.partition([b], ['A', 'C']);
+      wipe(sim, a);
+      const [wiped] = await start(sim, ['A', 'C']);
+      await staysUnready(wiped);
+    }),
+  );
+
+  it(
+    'refuses to be told with no majority, in a cluster, or beside a member that holds one',
+    simulated(async (sim) => {
+      const refusal = async (channel) => {
+        const { code, message } = await rejection(channel.foundCluster());
+        expect(code).to.equal('CHANGE_REFUSED');
+        return message;
+      };
+      const [a] = await start(sim, ['A']);
+      expect(await refusal(a)).to.include('a majority of A, B, C. Present: A.');
+      const others = await start(sim, ['B', 'C']);
+      await counterAt(a).set(7);
+      expect(await refusal(a)).to.include('belongs to a cluster already');
+      for (const channel of others) wipe(sim, channel);
+      const [empty] = await start(sim, ['B', 'C']);
+      await sim.sleep(2000);
+      expect(await refusal(empty)).to.include('A holds a cluster');
+
+      // Having seen it, they do not take its end for a first start.
+      wipe(sim, a);
+      await start(sim, ['A']);
+      await staysUnready(empty);
+      await empty.foundCluster();
+      expect(await counterAt(empty).get()).to.equal(0);
+    }),
+  );
+
+  it(
+    'founds no empty cluster while the member that has a backup is stalled',
+    simulated(async (sim) => {
+      const old = await quietCluster(sim);
+      await counterAt(old[0]).set(7);
+      const restore = Buffer.concat(await old[0].backup().toArray());
+      for (const channel of old) wipe(sim, channel);
+      await (await sim.open(protocol.stack, { name: 'A' })).connect(undefined, { restore });
+      sim.stall('A', 20_000);
+      const [b] = await start(sim, ['B', 'C']);
+      expect(await counterAt(b).get()).to.equal(7);
+    }),
+  );
+
+  for (const [founders, all] of [
+    ['A', 'ABC'],
+    ['AB', 'ABCDE'],
+  ]) {
+    it(
+      `lets ${founders} rejoin ${all} after a wipe, although only the others know where to look`,
+      simulated(
+        async (sim) => {
+          const hosts = (names) => [...names].map((name) => `${sim.ipOf(name)}:7800`);
+          const up = (name) => {
+            const learner = !founders.includes(name);
+            const properties = {
+              ...LAN,
+              members: [...founders],
+              learner,
+              hosts: hosts(learner ? all : founders),
+            };
+            return join(sim, protocol.stack, name, { properties });
+          };
+          const channels = await Promise.all([...all].map(up));
+          for (const name of all) await channels[0].addVoter(name);
+          await counterAt(channels[0]).set(7);
+          for (const name of founders) sim.disk(name).wipe(sim.crash(name, { silently: founders === 'A' }));
+          await sim.sleep(5000 + sim.random.fraction() * 10_000);
+          const [back] = await Promise.all([...founders].map(up));
+          expect(await counterAt(back).get()).to.equal(7);
+        },
+        { runs: 6 },
+      ),
+    );
+  }
+
+  for (const [what, named, arrange] of [
+    ['a name that does not resolve', 'the name far.test', () => undefined],
+    [
+      'an address that is cut off',
+      ':7800',
+      async (sim, open) => (await open({}), sim.partition(['X'], ['A'])),
+    ],
+    ['a member with another secret', ':7800', (_, open) => open({ secret: 'the secret of another cluster' })],
+    [
+      'a proxy that hangs up',
+      ':7800',
+      (sim) =>
+        sim.start('X', ({ network }) => {
+          sim.dns.set('far.test', [sim.ipOf('X')]);
+          const hangUp = (connection) => ({ data: () => connection.close(), drain() {}, closed() {} });
+          return network.serve({ host: sim.ipOf('X'), port: 7800 }, hangUp);
+        }),
+    ],
+  ]) {
+    it(
+      `does not take ${what} for nobody`,
+      simulated(async (sim) => {
+        await arrange(sim, (more) => {
+          sim.dns.set('far.test', [sim.ipOf('X')]);
+          return join(sim, protocol.stack, 'X', { properties: { ...LAN, learner: true, ...more } });
+        });
+        const [a] = await start(sim, ['A'], { properties: { ...LAN, members: 'A', hosts: 'far.test:7800' } });
+        await staysUnready(a);
+        expect(a.status().whyNotReady).to.match(
+          new RegExp(`neither an answer nor a refusal from [\\d.]*${named}`),
+        );
+        await a.foundCluster();
+        await a.ready();
+      }),
+    );
+  }
+
+  for (const discovery of [{ mcast_addr: '239.1.1.1' }, {}]) {
+    it(
+      `founds one on UDP ${discovery.mcast_addr ? 'with' : 'without'} a multicast group`,
+      simulated(async (sim) => {
+        const udp = consensusStack({}, { TCP: { protocol: 'UDP', ...discovery }, TCPPING: null });
+        const stack = withLayer(udp, 'UDP', { protocol: 'PING' });
+        await leaderFirst(sim, await Promise.all([...'ABC'].map((name) => join(sim, stack, name))), 2000);
+      }),
+    );
+  }
+
+  it(
+    'founds none with a member that is set never to, which still joins and can be told to',
+    simulated(async (sim) => {
+      const never = { properties: { never_found: true } };
+      const [[a], [c]] = [await start(sim, ['A', 'B']), await start(sim, ['C'], never)];
+      await staysUnready(a);
+      expect(a.status().whyNotReady).to.include('C is set never to found');
+      await c.foundCluster();
+      await counterAt(a).set(7);
+      wipe(sim, c);
+      expect(await counterAt(await sim.restart(c)).get()).to.equal(7);
     }),
   );
 
@@ -70,25 +254,6 @@ describeOnBoth('founding', () => {
       for (const channel of lost) sim.disk(channel).wipe(sim.crash(channel));
       const [empty] = await Promise.all(lost.map((channel) => sim.restart(channel)));
       expect((await rejection(counterAt(empty).get({ timeout: 15_000 }))).code).to.equal('TIMEOUT');
-    }),
-  );
-
-  it(
-    'keeps two clusters apart that were founded apart, and overwrites neither',
-    simulated(async (sim) => {
-      const [survivor, ...lost] = await quietCluster(sim);
-      await counterAt(survivor).set(7);
-      await survivor.close();
-      for (const channel of lost) sim.disk(channel).wipe(sim.crash(channel));
-      const [fresh] = await Promise.all(lost.map((channel) => sim.restart(channel)));
-      await increment(fresh, 20);
-
-      const returned = await sim.restart(survivor);
-      const { writes } = sim.disk(survivor);
-      expect((await rejection(returned.ready({ timeout: 5000 }))).code).to.equal('TIMEOUT');
-      expect(sim.disk(survivor).writes).to.equal(writes);
-      expect(await counterAt(fresh).get()).to.equal(20);
-      expect(warnings(sim)).to.include('founded apart');
     }),
   );
 

@@ -9,11 +9,10 @@ import {
   quietCluster,
   snapshotting,
 } from '../../support/consensus.js';
-import { join, leaderFirst, rejection, simulated } from '../../support/sim.js';
+import { join, leaderFirst, logged, rejection, simulated } from '../../support/sim.js';
 
 const buffer = async (stream) => Buffer.concat(await stream.toArray());
 const tokenAt = (channel) => new Lock(channel, 'l').run(({ token }) => token);
-const warnings = (sim) => sim.logs.map(({ message }) => message).join('\n');
 
 describeOnBoth('forced recovery', () => {
   it(
@@ -67,7 +66,7 @@ describeOnBoth('forced recovery', () => {
       expect((await rejection(ghost.ready({ timeout: 3000 }))).code).to.equal('TIMEOUT');
       expect([
         survivors[0].status().term,
-        warnings(sim).includes('forced to go on without this member'),
+        logged(sim).includes('forced to go on without this member'),
       ]).to.eql([term, true]);
 
       sim.disk(ghost).wipe(sim.crash(ghost));
@@ -194,7 +193,7 @@ describeOnBoth('backup and restore', () => {
           [flipped, 'BAD_BACKUP', 'checksum'],
           [Buffer.from('{ "some": "other file" }'), 'BAD_BACKUP', 'not a Quorate backup'],
           [Buffer.concat([backup, backup]), 'BAD_BACKUP', 'cannot be restored'],
-          [Buffer.from('quorate backup 2\n'), 'FORMAT_TOO_NEW', 'newer release'],
+          [Buffer.from('quorate backup 3\n'), 'FORMAT_TOO_NEW', 'newer release'],
         ]) {
           const error = await rejection(restored(sim, 'X', bad));
           expect([error.code, error.message.includes(message)], error.message).to.eql([code, true]);

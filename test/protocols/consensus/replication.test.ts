@@ -109,8 +109,12 @@ describeOnBoth('replication', () => {
             carries(packet, 'ack') &&
             !(headerOf(packet).match === 0 || (carries(packet, 'pong') && !headerOf(packet).isSynced)),
         );
+        // A power cut could tear a write, and then the two would rightly wait for the third.
+        const kill = (channel) => (sim.crash(channel, { keepUnsynced: true }), channel);
         const members =
-          variant === 'all restart' ? await Promise.all(followers.map((f) => sim.restart(f))) : followers;
+          variant === 'all restart'
+            ? await Promise.all(followers.map(kill).map((f) => sim.restart(f)))
+            : followers;
         const reads = Promise.all(members.map((channel) => counterAt(channel).get()));
         await sim.sleep(500);
         slow();

@@ -12,7 +12,7 @@ describe('TCPPING', () => {
   it(
     'resolves a name again each time, and follows a member to a new address',
     simulated(async (sim) => {
-      const properties = { ...LAN, members: 'A,B', hosts: 'a.test:7800,b.test:7800' };
+      const properties = { ...LAN, members: 'A,B', hosts: 'b.test:7800' };
       const [a, b] = await start(sim, 'raft', 'AB', properties);
       await sim.sleep(3000);
       expect([namesIn(a), a.status().ready]).to.eql([['A'], false]);
@@ -101,7 +101,7 @@ describe('DNS_PING', () => {
     'unites members that DNS hid at first, and founds no cluster until then',
     simulated(async (sim) => {
       const stack = finding({ protocol: 'DNS_PING', dns_query: 'pods.test' }, 'raft');
-      const channels = await start(sim, stack, 'AB');
+      const channels = await start(sim, stack, 'AB', { members: 'A,B' });
       await sim.sleep(10_000);
       expect(
         channels.map((channel) => [namesIn(channel).length, channel.status().ready, channel.status().term]),

@@ -1,7 +1,8 @@
+import { once } from 'node:events';
 import { expect } from 'chai';
 import { Lock, ReplicatedMap } from '../../../lib/index.js';
 import { counterAt, increment } from '../../support/consensus.js';
-import { join, leaderFirst, oneView, recorded, rejection, simulated } from '../../support/sim.js';
+import { join, leaderFirst, logged, oneView, recorded, rejection, simulated } from '../../support/sim.js';
 
 async function start(sim, names, properties = {}) {
   const channels = await Promise.all([...names].map((name) => join(sim, 'elastic', name, { properties })));
@@ -12,7 +13,6 @@ async function start(sim, names, properties = {}) {
 const clustersAmong = (channels) => new Set(channels.map((channel) => channel.status().clusterId)).size;
 const voterCount = (channel) => channel.status().voters.length;
 const tokenAt = (channel) => new Lock(channel, 'l').run(({ token }) => token);
-const warnings = (sim) => sim.logs.map(({ message }) => message).join('\n');
 
 describe('an elastic group', () => {
   it(
@@ -139,7 +139,7 @@ describe('an elastic group', () => {
       for (const channel of channels.splice(0, 3)) sim.crash(channel);
       const newcomer = await join(sim, 'elastic', 'F');
       expect((await rejection(counterAt(newcomer).add(1))).code).to.equal('TIMEOUT');
-      expect(warnings(sim)).to.include('forceQuorum');
+      expect(logged(sim)).to.include('forceQuorum');
       await channels[1].forceQuorum({ acceptDataLoss: true });
       expect([await counterAt(newcomer).add(1), (await tokenAt(channels[0])) > token]).to.eql([4, true]);
       await sim.until(() => voterCount(newcomer) === 3);
@@ -201,7 +201,7 @@ describe('an elastic group', () => {
         const properties = lan(sim, { min_members: 2 });
         const a = await join(sim, 'elastic', 'A', { properties });
         expect((await rejection(a.ready({ timeout: 6000 }))).code).to.equal('TIMEOUT');
-        expect(warnings(sim)).to.include('1 of min_members=2');
+        expect(logged(sim)).to.include('1 of min_members=2');
         await leaderFirst(sim, [a, await join(sim, 'elastic', 'B', { properties })], 500);
       }),
     );
@@ -216,27 +216,141 @@ describe('an elastic group', () => {
         const others = await Promise.all([...'BC'].map((name) => join(sim, 'elastic', name, { properties })));
         await oneView(sim, others);
         expect((await rejection(others[0].ready({ timeout: 20_000 }))).code).to.equal('TIMEOUT');
-        expect(warnings(sim)).to.include('neither answers nor refuses');
+        expect(logged(sim)).to.include(`neither an answer nor a refusal from ${sim.ipOf('A')}:7800`);
         sim.heal();
         expect(await counterAt(others[0]).get()).to.equal(7);
       }),
     );
 
     it(
-      'keeps the younger of two groups that discovery had hidden from each other, if it may reset',
+      'is not founded while its name does not resolve, unless it is told to',
       simulated(async (sim) => {
-        const properties = lan(sim, { min_members: 1, hosts: 'pods:7800', on_quorum_loss: 'reset' });
-        const [older] = await start(sim, 'A', properties);
-        await sim.sleep(5);
-        const [younger] = await start(sim, 'B', properties);
-        const resets = recorded(older, 'reset');
-        await Promise.all([counterAt(older).set(1), counterAt(younger).set(2)]);
-        sim.dns.set('pods', [sim.ipOf('A'), sim.ipOf('B')]);
-        await sim.until(() => resets.length > 0);
-        expect([await counterAt(older).get(), clustersAmong([older, younger])]).to.eql([2, 1]);
+        const a = await join(sim, 'elastic', 'A', {
+          properties: lan(sim, { min_members: 1, hosts: 'pods:7800' }),
+        });
+        expect((await rejection(a.ready({ timeout: 20_000 }))).code).to.equal('TIMEOUT');
+        expect(a.status().whyNotReady).to.match(/from the name pods\..*quorate members found/);
+        await a.foundCluster();
+        expect(await counterAt(a).add(1)).to.equal(1);
+      }),
+    );
+
+    it(
+      'is not founded again by its one listed member, whom the others still call',
+      simulated(
+        async (sim) => {
+          const properties = lan(sim, { min_members: 1, hosts: `${sim.ipOf('A')}:7800` });
+          const [a] = await start(sim, 'ABC', properties);
+          await counterAt(a).set(7);
+          sim.crash(a, { silently: true });
+          await sim.sleep(sim.random.fraction() * 20_000);
+          expect(await counterAt(await sim.restart(a)).get()).to.equal(7);
+        },
+        { runs: 6 },
+      ),
+    );
+
+    /** Two groups of one member each, that discovery hides from each other until `introduce`. */
+    async function rivals(sim, on_quorum_loss) {
+      const found = async (name) => {
+        sim.dns.set(`${name}.pods`, [sim.ipOf(name)]);
+        return (
+          await start(sim, name, lan(sim, { min_members: 1, hosts: `${name}.pods:7800`, on_quorum_loss }))
+        )[0];
+      };
+      const older = await found('A');
+      await counterAt(older).set(1);
+      const introduce = () => sim.dns.set('B.pods', [sim.ipOf('A'), sim.ipOf('B')]);
+      return { older, younger: await found('B'), introduce };
+    }
+    const meeting = (scenario) => simulated(scenario, { errors: /Two clusters named/ });
+
+    for (const mode of ['wait', 'reset']) {
+      it(
+        `takes in an empty group that discovery had hidden, under ${mode}`,
+        meeting(async (sim) => {
+          const { older, younger, introduce } = await rivals(sim, mode);
+          const resets = recorded(younger, 'reset');
+          introduce();
+          await sim.until(() => resets.length > 0, { timeout: 6000 });
+          expect([await counterAt(younger).get(), clustersAmong([older, younger])]).to.eql([1, 1]);
+        }),
+      );
+    }
+
+    it(
+      'stops a younger group, which loses its locks at once, says why and keeps its data',
+      meeting(async (sim) => {
+        const { older, younger, introduce } = await rivals(sim, 'wait');
+        await counterAt(younger).set(2);
+        let grant;
+        const held = rejection(new Lock(younger, 'l').run((given) => once((grant = given).signal, 'abort')));
+        await sim.until(() => grant);
+        introduce();
+        await sim.until(() => grant.signal.aborted, { timeout: 2500 });
+        await sim.sleep(30_000);
+        expect([(await held).code, (await rejection(counterAt(younger).get())).code]).to.eql([
+          'LOCK_LOST',
+          'RIVAL_CLUSTER',
+        ]);
+        expect(younger.status().whyNotReady).to.include('because it is older');
+        expect([await counterAt(older).get(), (await tokenAt(older)) > grant.token]).to.eql([1, true]);
+
+        const saved = await sim.open('local', { name: 'saved' });
+        await saved.connect('copy', {
+          restore: Buffer.concat(await younger.backup({ local: true }).toArray()),
+        });
+        expect(await counterAt(saved).get()).to.equal(2);
+      }),
+    );
+
+    it(
+      'takes in a younger group with data under reset, but only after reset_after',
+      meeting(async (sim) => {
+        const { younger, introduce } = await rivals(sim, 'reset');
+        await counterAt(younger).set(2);
+        introduce();
+        await sim.until(() => !younger.status().ready);
+        await sim.sleep(9900);
+        expect(await counterAt(younger).get({ local: true })).to.equal(2);
+        await younger.ready({ timeout: 5000 });
+        expect(await counterAt(younger).get()).to.equal(1);
       }),
     );
   });
+
+  it(
+    'is founded by no member that is set never to, unless it is told to',
+    simulated(async (sim) => {
+      const never = (name) => join(sim, 'elastic', name, { properties: { never_found: true } });
+      const a = await never('A');
+      expect((await rejection(a.ready({ timeout: 10_000 }))).code).to.equal('TIMEOUT');
+      expect(a.status().whyNotReady).to.include('never to found');
+      await a.foundCluster();
+      await counterAt(a).set(7);
+      expect(await counterAt(await never('B')).get()).to.equal(7);
+    }),
+  );
+
+  it(
+    'waits the whole of reset_after each time that it loses its majority',
+    simulated(async (sim) => {
+      const channels = [];
+      for (const name of 'ABC') channels.push(...(await start(sim, name, { on_quorum_loss: 'reset' })));
+      const survivor = channels.pop();
+      sim.isolate(survivor);
+      await oneView(sim, [survivor]);
+      await sim.sleep(1000);
+      sim.heal();
+      await oneView(sim, [...channels, survivor]);
+      await sim.sleep(20_000);
+      const resets = recorded(survivor, 'reset');
+      for (const channel of channels) sim.crash(channel);
+      await sim.sleep(10_000);
+      expect(resets).to.eql([]);
+      await sim.until(() => resets.length === 1, { timeout: 3000 });
+    }),
+  );
 
   it(
     'is not stranded when all others close while one member is paused',
@@ -265,16 +379,19 @@ describe('an elastic group', () => {
 
   it(
     'drops no state of a living majority when a minority was forced by mistake',
-    simulated(async (sim) => {
-      const [leader, follower, forced] = await leaderFirst(sim, await start(sim, 'ABC'));
-      sim.isolate(forced);
-      await sim.sleep(8000);
-      await increment(leader, 5);
-      await forced.forceQuorum({ acceptDataLoss: true });
-      sim.heal();
-      await sim.sleep(30_000);
-      expect(await counterAt(follower).get()).to.equal(5);
-      expect(warnings(sim)).to.include('Two groups');
-    }),
+    simulated(
+      async (sim) => {
+        const [leader, follower, forced] = await leaderFirst(sim, await start(sim, 'ABC'));
+        sim.isolate(forced);
+        await sim.sleep(8000);
+        await increment(leader, 5);
+        await forced.forceQuorum({ acceptDataLoss: true });
+        sim.heal();
+        await sim.sleep(30_000);
+        expect(await counterAt(follower).get()).to.equal(5);
+        expect(logged(sim)).to.include('has taken writes since the forced recovery');
+      },
+      { errors: /Two clusters named/ },
+    ),
   );
 });

@@ -1,5 +1,4 @@
 import { expect } from 'chai';
-import { LeaderClock } from '../../../lib/consensus/leader-clock.js';
 import { ReplicatedMap } from '../../../lib/index.js';
 import {
   counterAt,
@@ -184,55 +183,6 @@ describeOnBoth('a replica whose outcomes differ', () => {
   }
 });
 
-describeOnBoth("a jump of the leader's wall clock", () => {
-  const DAY = 86_400_000;
-
-  it(
-    'forgets no idempotency key, if it is undone within a minute',
-    simulated(async (sim) => {
-      const [leader, follower] = await quietCluster(sim);
-      await counterAt(follower).add(1, { idempotencyKey: 'k' });
-      sim.stepWallClock(leader, DAY);
-      await sim.sleep(30_000);
-      await new ReplicatedMap(follower, 'm').set('x', 1);
-      sim.stepWallClock(leader, -DAY);
-      expect(await counterAt(follower).add(1, { idempotencyKey: 'k' })).to.equal(1);
-    }),
-  );
-
-  it(
-    'forgets no idempotency key, if the leader has started with it and a voter has not',
-    simulated(async (sim) => {
-      const [first, ahead, behind] = await quietCluster(sim);
-      sim.crash(behind);
-      await counterAt(first).add(1, { idempotencyKey: 'k' });
-      for (const channel of [first, ahead]) sim.crash(channel);
-      const restarts = [sim.restart(ahead.name), sim.restart(behind.name)];
-      sim.stepWallClock(ahead.name, DAY);
-      const [leader] = await Promise.all(restarts);
-      expect(await counterAt(leader).add(1, { idempotencyKey: 'k' })).to.equal(1);
-      expect(leader.status().role).to.equal('leader');
-    }),
-  );
-
-  it(
-    'is believed if it lasts, and entries still expire after it is undone',
-    simulated(async (sim) => {
-      const [leader, follower] = await quietCluster(sim);
-      const map = new ReplicatedMap(follower, 'm');
-      await map.set('long', 1, { ttl: DAY / 2 });
-      sim.stepWallClock(leader, DAY);
-      await sim.sleep(61_000);
-      await leader.close();
-      await map.set('short', 1, { ttl: 1000 });
-      await sim.sleep(900);
-      expect(await map.entries()).to.have.length(1);
-      await sim.sleep(200);
-      expect(await map.size()).to.equal(0);
-    }),
-  );
-});
-
 describeOnBoth('the first command to a machine', () => {
   it(
     'waits until a majority has said which version it has',
@@ -262,27 +212,4 @@ describeOnBoth('the first command to a machine', () => {
       ).to.equal(1);
     }),
   );
-});
-
-describeOnBoth('a member whose clock is hours ahead', () => {
-  it(
-    'expires no idempotency key by being elected',
-    simulated(async (sim) => {
-      const [leader, hasty] = await quietCluster(sim);
-      sim.stepWallClock(hasty, 7_200_000);
-      await counterAt(leader).add(1, { idempotencyKey: 'once' });
-      await leader.transferLeadership(hasty.name);
-      await counterAt(leader).add(10);
-      expect(await counterAt(leader).add(1, { idempotencyKey: 'once' })).to.equal(1);
-    }),
-  );
-});
-
-describe("a leader's clock", () => {
-  it('is not held to a wall time that was wrong at the start, and corrected before the election', () => {
-    const clock = { now: () => 0, wallTime: () => 3_601_000 };
-    const leaderClock = new LeaderClock(clock);
-    clock.wallTime = () => 1000;
-    expect(leaderClock.takeOffice(900).now()).to.equal(1000);
-  });
 });

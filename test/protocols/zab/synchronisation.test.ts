@@ -76,7 +76,9 @@ async function crashAt(sim, step, way, victimRole) {
     if (channel === lagger)
       expect(currentEpoch, 'the epoch is on disk before the ack').to.be.at.least(run.syncedEpoch);
   }
-  const [back] = await Promise.all([lagger, witness].map((channel) => sim.restart(channel)));
+  // After a torn write, only the third can say that nothing is missing.
+  const third = (await onDisk(sim, lagger)).mayBeShort ? [holder] : [];
+  const [back] = await Promise.all([lagger, witness, ...third].map((channel) => sim.restart(channel)));
   expect([await counterAt(back).add(1), await new ReplicatedMap(back, 'm').get('k')]).to.eql([
     total + 1,
     undefined,

@@ -26,6 +26,7 @@ function bareLog() {
       configure: nothing,
       reached: nothing,
       leaderChanged: nothing,
+      lastCommandIndex: () => 0,
     });
     return { start: () => members.set(stack.name, { consensus, applied }) };
   });
