@@ -79,7 +79,7 @@ export const dnsPing = defineLayer(
       };
     }
 
-    const inquirer: Inquirer = new Inquirer(stack, () => names.map(lookupOf));
+    const inquirer = new Inquirer(stack, () => names.map(lookupOf));
     return inquirer.layer;
   },
 );

@@ -1,3 +1,4 @@
+import { harmTail, TAIL_HARMS } from '../support/disks.js';
 import { someOf } from './plan.js';
 
 const CALM = { loss: 0, duplication: 0, reordering: 0, delayMs: [0.1, 0.5] };
@@ -54,10 +55,10 @@ export class Faults {
       'stepClock',
       'driftClock',
     ];
-    // A disk may be lost only while the voters are known, so a run has one or the other.
+    // Only while the voters are known is a lost disk sure to be a minority's. The disasters have both at once.
     const membership =
       isZooKeeper || this.random.chance(0.5)
-        ? ['wipe', 'wipeMinority', 'flipBit', 'rot', 'amnesia']
+        ? ['wipe', 'wipeMinority', 'flipBit', 'rot', 'amnesia', 'damageTail', 'damagedWitness']
         : ['changeVoters', 'changeVoters'];
     return [
       ...always,
@@ -70,9 +71,13 @@ export class Faults {
     ];
   }
 
+  chooseKinds() {
+    return someOf(this.random, this.kinds, this.random.pick([0.15, 0.3, 0.6]));
+  }
+
   async storm() {
     const { sim, random, run, names } = this;
-    const kinds = someOf(random, this.kinds, random.pick([0.15, 0.3, 0.6]));
+    const kinds = this.chooseKinds();
     const longestPauseMs = random.pick([100, 300, 1000, 3000]);
     for (const name of names) sim.disk(name).shortWrites = random.chance(0.1);
     for (const end = sim.now + run.plan.stormMs; sim.now < end;) {
@@ -148,7 +153,7 @@ export class Faults {
     this.sim.setClockRate(name, this.random.pick([0.91, 1.09]));
   }
 
-  crash(name, pauseMs = this.#downtime()) {
+  crash(name, pauseMs = this.downtime()) {
     const how = { keepUnsynced: this.random.chance(0.3), silently: this.random.chance(0.2) };
     if (this.#mayStop) this.fleet.bounce(name, () => this.sim.crash(name, how), pauseMs);
   }
@@ -159,7 +164,7 @@ export class Faults {
 
   close(name) {
     if (this.#mayStop && this.fleet.lives.has(name))
-      this.fleet.bounce(name, (life) => this.fleet.close(life), this.#downtime());
+      this.fleet.bounce(name, (life) => this.fleet.close(life), this.downtime());
   }
 
   rollingRestart() {
@@ -183,15 +188,24 @@ export class Faults {
   }
 
   /** Of the two who have the latest writes, one loses its disk and the other its network. */
-  async amnesia() {
+  async amnesia(_, harm = 'wipe') {
+    if (this.fleet.mayLoseSome) await this.strikeWitness(harm);
+  }
+
+  damagedWitness(name) {
+    return this.amnesia(name, 'damageTail');
+  }
+
+  async strikeWitness(harm, prepare = (victim) => victim) {
     const [leader] = this.fleet.leaders;
     const [victim, ...laggers] = this.names.filter((name) => name !== leader);
-    if (!leader || !this.fleet.mayLoseSome) return;
+    if (!leader || !victim) return;
     this.#do('heal');
     for (const name of laggers.slice(0, this.names.length >> 1)) this.#do('isolate', name);
+    prepare(victim);
     await this.sim.sleep(300);
-    for (const [kind, name] of [['wipe', victim], ['heal'], ['isolate', leader]]) this.#do(kind, name);
-    await this.sim.sleep(1300);
+    for (const [kind, name] of [[harm, victim], ['heal'], ['isolate', leader]]) this.#do(kind, name);
+    await this.sim.sleep(1600);
   }
 
   crashInMidWrite(name) {
@@ -223,6 +237,18 @@ export class Faults {
     this.#harmDisk(name, 'wiped disk', (disk) => (this.sim.crash(name), disk.wipe()));
   }
 
+  damageTail(name) {
+    if (!this.fleet.excused.has(name)) this.#harmDisk(name, 'damaged tail', () => this.harmTailOf(name));
+  }
+
+  /** Damage before a later write is told from a torn write, and stops the member. */
+  harmTailOf(name) {
+    const { sim, random } = this;
+    this.fleet.excused.add(name);
+    sim.crash(name);
+    return harmTail(sim, name, random.pick(Object.values(TAIL_HARMS)), 1 - random.fraction() ** 3);
+  }
+
   wipeMinority() {
     const { fleet, random, sim } = this;
     if (!fleet.mayLoseSome) return;
@@ -230,7 +256,7 @@ export class Faults {
     const first = random.integer(0, this.names.length - 1);
     for (const name of [...this.names, ...this.names].slice(first, first + ((fleet.seats - 1) >> 1))) {
       fleet.unseat(name);
-      fleet.bounce(name, () => (sim.crash(name), sim.disk(name).wipe()), this.#downtime());
+      fleet.bounce(name, () => (sim.crash(name), sim.disk(name).wipe()), this.downtime());
     }
   }
 
@@ -244,7 +270,6 @@ export class Faults {
     this.#flipBitIn(name, snapshots);
   }
 
-  /** After a clean close, because damage to the last write before a crash can pass for a torn write. */
   flipBit(name) {
     if (this.fleet.excused.has(name)) return;
     this.#harmDisk(name, 'flipped bit', async (disk, life) => {
@@ -303,7 +328,7 @@ export class Faults {
     return this.run.plan.ready !== 'elastic' || this.fleet.mayLoseSome;
   }
 
-  #downtime() {
+  downtime() {
     return this.random.fraction() * this.random.pick([10, 300, 2500]);
   }
 
@@ -311,7 +336,7 @@ export class Faults {
     if (!this.fleet.mayLoseSome) return;
     this.run.paths.add(path);
     this.fleet.unseat(name);
-    this.fleet.bounce(name, (life) => harm(this.sim.disk(name), life), this.#downtime());
+    this.fleet.bounce(name, (life) => harm(this.sim.disk(name), life), this.downtime());
   }
 
   #flipBitIn(name, files) {

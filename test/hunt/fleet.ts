@@ -14,6 +14,10 @@ export class Fleet {
   rotten = new Set();
   /** Those whose disk has been made to fail, and who may therefore stop or log errors. */
   excused = new Set();
+  /** Those that are not to start for now. */
+  absent = new Set();
+  /** By name, the backup that its next start restores. */
+  restores = new Map();
   /** Called with each new channel, and a promise of whether it got a view. */
   observers = [];
 
@@ -64,7 +68,12 @@ export class Fleet {
     this.#unseated.add(name);
   }
 
+  get hasUnseated() {
+    return this.#unseated.size > 0;
+  }
+
   start(name) {
+    if (this.absent.has(name)) return;
     const starting = this.run.plan.isZooKeeper ? this.#startServer(name) : this.#startMember(name);
     // One that crashes while it starts never finishes, so nobody waits for this.
     starting.catch((error) => this.#stopped(name, error));
@@ -72,7 +81,7 @@ export class Fleet {
 
   /** `stop` ends the process, and may do more to its disk. */
   bounce(name, stop, pauseMs) {
-    if (this.down.has(name)) return;
+    if (this.down.has(name) || this.absent.has(name)) return;
     const { sim } = this.run;
     const life = this.lives.get(name);
     this.down.add(name);
@@ -89,7 +98,7 @@ export class Fleet {
 
   #stopped(name, error) {
     const { sim } = this.run;
-    if (error.code === 'CLOSED') return;
+    if (error.code === 'CLOSED' || this.run.operator.cures(name, error)) return;
     if (!this.excused.has(name) || !['DISK_FAILED', 'DATA_DAMAGED'].includes(error.code))
       return this.run.fail(error);
     this.run.paths.add(error.code === 'DISK_FAILED' ? 'stop on a failing disk' : 'damage found');
@@ -116,11 +125,21 @@ export class Fleet {
       secret,
       ...(plan.isDurable && { members: names.slice(0, voterCount), ...voteless }),
       ...(ready === 'elastic' && { port_range: 0, min_members: names.length }),
+      ...(plan.disasters && {
+        bind_addr: sim.ipOf(name),
+        bind_port: 7800,
+        hosts: `${name}.peers:7800`,
+        allow_insecure: true,
+      }),
+      ...(plan.disasters &&
+        ready === 'elastic' && { min_members: 1, on_quorum_loss: plan.resets ? 'reset' : 'wait' }),
     };
     const channel = await sim.open(plan.stack, { name, properties, ...(plan.hasConsensus && { machines }) });
     this.lives.set(name, { channel, close: () => channel.close(), isServing: () => channel.status().ready });
     channel.on('error', (error) => this.isLive(channel) && this.#stopped(name, error));
-    const connecting = channel.connect();
+    const restore = this.restores.get(name);
+    this.restores.delete(name);
+    const connecting = channel.connect(undefined, restore && { restore });
     const hasView = connecting.then(
       () => true,
       () => false,

@@ -42,6 +42,22 @@ const NOTED = [
     'ZooKeeper session expired',
     'ZooKeeper watch restored',
   ],
+  ...[
+    'damaged tail',
+    'wipe at any time',
+    'older copy put back',
+    'DNS outage',
+    'wild clock',
+    'restore',
+    'reset',
+  ],
+  ...[
+    'foundCluster',
+    'forceQuorum',
+    'stop with RIVAL_CLUSTER',
+    'stop with COMMITS_LOST',
+    'stop with DATA_DAMAGED',
+  ],
 ];
 
 export const PATHS = [...new Set([...Object.values(BY_HEADER), ...Object.keys(BY_LOG), ...NOTED])];

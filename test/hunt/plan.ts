@@ -1,5 +1,6 @@
 import { stackWith, withLayer } from '../support/stacks.js';
 
+export const RESET_AFTER_MS = 3000;
 export const GROUPS = ['tcp', 'udp', 'sequencer'];
 
 const WORLDS = [
@@ -20,7 +21,39 @@ const WORLDS = [
     'elastic',
   ],
   ...['zookeeper on zab', 'zookeeper on raft'],
+  ...['raft', 'raft', 'zab', 'zab', 'elastic', 'elastic'].map((ready) => `disasters on ${ready}`),
 ];
+
+/** What goes beyond the loss of a minority, by stack. A run has few, so that little excuses a lost write. */
+const DISASTERS = {
+  durable: [
+    'wipeAny',
+    'wipeMajority',
+    'absentee',
+    'dnsOutage',
+    'restore',
+    'forceByMistake',
+    'rollBack',
+    'damageAnyTail',
+    'wildClock',
+  ],
+  elastic: ['crashAny', 'crashMajority', 'dnsOutage', 'hide', 'forceByMistake', 'wildClock'],
+};
+
+/** After these, two sides may grant one lock until they meet, or a grant may be forgotten. */
+const BREAK_LOCKS = ['forceByMistake', 'hide', 'rollBack', 'damageAnyTail'];
+
+function disasterPlanOf(random, { isDurable }) {
+  const kinds = DISASTERS[isDurable ? 'durable' : 'elastic'];
+  const disasters = [...new Set(Array.from({ length: random.integer(1, 3) }, () => random.pick(kinds)))];
+  return {
+    disasters,
+    workloads: ['survival', ...(disasters.some((kind) => BREAK_LOCKS.includes(kind)) ? [] : ['locks'])],
+    resets: !isDurable && random.chance(0.5),
+    stormMs: random.pick([3000, 5000, 8000, 12_000]),
+    paceMs: random.pick([200, 600]),
+  };
+}
 
 /** Each seed leaves some out, so that the rest strike often and together. */
 export const someOf = (random, items, chance) => {
@@ -29,12 +62,14 @@ export const someOf = (random, items, chance) => {
 };
 
 /** The shipped stack, often with limits so small and timeouts so short that a few seconds reach them. */
-function stackOf(random, ready, windowBytes) {
+function stackOf(random, ready, windowBytes, isDisaster) {
   const hasty = random.chance(0.7);
   const window = { window_size: windowBytes, ...(hasty && { max_block_time: 2000 }) };
   const log = {
     max_log_size: random.pick([1500, 1500, 20_000, 16e6]),
     segment_size: random.pick([3000, 100_000]),
+    // Otherwise the faults would often be over before there is a cluster.
+    ...(!isDisaster && { founding_wait: 0 }),
   };
   const datagrams = random.pick([{}, { mcast_addr: '239.1.1.1' }, { datagram_size: 1400 }]);
   const stack = stackWith(ready, {
@@ -48,7 +83,8 @@ function stackOf(random, ready, windowBytes) {
     FRAG: { frag_size: random.pick([500, 60_000, 60_000]) },
     RAFT: log,
     ZAB: log,
-    REPLICA: { session_timeout: random.pick([1000, 2000, 10_000]) },
+    PRIMARY: { reset_after: RESET_AFTER_MS },
+    REPLICA: { session_timeout: random.pick([1000, 2000, isDisaster ? RESET_AFTER_MS : 10_000]) },
   });
   return random.chance(0.1)
     ? withLayer(stack, random.pick(['FD_ALL', 'FRAG']), { protocol: 'COMPRESS' })
@@ -59,8 +95,12 @@ function stackOf(random, ready, windowBytes) {
 export function planOf(random) {
   const world = random.pick(WORLDS);
   const ready = world.split(' ').at(-1);
-  const isZooKeeper = world !== ready;
-  const names = [...'ABCDEFG'].slice(0, random.pick([1, 2, 3, 3, 3, 3, 3, 3, 4, 4, 5, 5, 5, 6, 7]));
+  const isZooKeeper = world.startsWith('zookeeper');
+  const isDisaster = world.startsWith('disasters');
+  const names = [...'ABCDEFG'].slice(
+    0,
+    random.pick(isDisaster ? [1, 2, 3, 3, 3, 3, 4, 5] : [1, 2, 3, 3, 3, 3, 3, 3, 4, 4, 5, 5, 5, 6, 7]),
+  );
   const isDurable = ready === 'raft' || ready === 'zab';
   const voters = isDurable && names.length > 3 && random.chance(0.3) ? names.slice(0, -1) : names;
   const windowBytes = random.pick([2000, 50_000, 2_000_000]);
@@ -80,14 +120,15 @@ export function planOf(random) {
     names: isZooKeeper ? names.map((_, place) => `server.${place + 1}`) : names,
     voterCount: voters.length,
     windowBytes,
-    stack: stackOf(random, ready, windowBytes),
+    stack: stackOf(random, ready, windowBytes, isDisaster),
     secret: random.chance(0.005) ? 'the secret of this cluster' : undefined,
     workloads: [...new Set(workloads)],
     stormMs: random.pick([1000, 1500, 1500, 2000, 2000, 2500, 2500, 3000, 4000, 8000]),
     /** How long callers pause, at most. */
     paceMs: random.pick([60, 200, 200, 400]) * Math.max(1, names.length / 3),
+    ...(isDisaster && disasterPlanOf(random, { isDurable })),
   };
 }
 
-export const describePlan = ({ world, names, workloads }) =>
-  `${world}, ${names.length} members, ${workloads.join(' and ')}`;
+export const describePlan = ({ world, names, workloads, disasters = [] }) =>
+  `${world}, ${names.length} members, ${[...workloads, ...disasters].join(' and ')}`;

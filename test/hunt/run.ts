@@ -1,8 +1,10 @@
 import assert from 'node:assert/strict';
 import { SNAPSHOT_STALL_MS } from '../../lib/consensus/snapshot-transfer.js';
 import { RaftChecker, simulate, ZabChecker } from '../../lib/simulation/index.js';
+import { Disasters } from './disasters.js';
 import { Faults } from './faults.js';
 import { Fleet } from './fleet.js';
+import { Operator } from './operator.js';
 import { notePathsInLogs, watchPaths } from './paths.js';
 import { describePlan, planOf } from './plan.js';
 import { watchQueues } from './queues.js';
@@ -15,14 +17,16 @@ import { locks } from './workloads/locks.js';
 import { messages } from './workloads/messages.js';
 import { mirror } from './workloads/mirror.js';
 import { objects } from './workloads/objects.js';
+import { survival } from './workloads/survival.js';
 import { zookeeper } from './workloads/zookeeper.js';
 
 /** Each sets its callers going, and returns the check to make once all is calm. */
-const WORKLOADS = { blocks, calls, election, journal, locks, messages, mirror, objects, zookeeper };
+const WORKLOADS = { blocks, calls, election, journal, locks, messages, mirror, objects, survival, zookeeper };
 
 /** From the end of the faults until every member serves, every call has ended, and the workloads' last calls have succeeded. */
 const RECOVERY_MS = 20_000;
 const WAKING_MS = 300;
+const MOST_OPERATOR_STEPS = 5;
 /** Timers and sockets at one member. Each waiting call may hold a timer. */
 const MOST_HANDLES = 400;
 
@@ -34,10 +38,12 @@ class Run {
   machines = {};
   #open = 0;
   #deadline = Infinity;
+  #operatorSteps = 0;
 
   constructor(readonly sim) {
     this.plan = planOf(sim.random);
     this.fleet = new Fleet(this);
+    this.operator = new Operator(this);
     this.failed = new Promise((_, reject) => (this.fail = reject));
   }
 
@@ -46,12 +52,15 @@ class Run {
     return Math.max(0, this.#deadline - this.sim.now);
   }
 
+  /** The time for recovery starts again after a step of the operator's, a few times at most. */
+  restartRecovery() {
+    if (++this.#operatorSteps <= MOST_OPERATOR_STEPS) this.#deadline = this.sim.now + RECOVERY_MS;
+  }
+
   /** Waits for `condition`, within the time for recovery. */
-  until(condition, describeFailure) {
-    return this.sim.until(condition, { timeout: this.timeLeft }).catch((error) => {
-      if (error.code !== 'TIMEOUT') throw error;
-      assert.fail(`No recovery: ${describeFailure()}`);
-    });
+  async until(condition, describeFailure) {
+    await this.sim.until(() => condition() || this.timeLeft === 0, { timeout: Infinity });
+    assert.ok(condition(), `No recovery: ${describeFailure()}`);
   }
 
   /** The work must end, and must not throw. */
@@ -93,13 +102,16 @@ class Run {
 
   async play() {
     const { sim, plan, fleet } = this;
-    const checkers = [new RaftChecker(sim), new ZabChecker(sim)];
+    // A member that has lost what it had promised breaks the rules of the protocols themselves.
+    const breaksPromises = plan.disasters?.some((kind) => ['rollBack', 'damageAnyTail'].includes(kind));
+    const checkers = breaksPromises ? [] : [new RaftChecker(sim), new ZabChecker(sim)];
     watchPaths(this);
     watchVotes(this);
-    const faults = new Faults(this);
+    const faults = plan.disasters ? (this.disasters = new Disasters(this)) : new Faults(this);
     const checks = plan.workloads.map((name) => WORKLOADS[name](this));
     for (const name of plan.names) fleet.start(name);
     await sim.sleep(sim.random.pick([0, 150, 150, 150]));
+    if (plan.isZooKeeper && sim.random.chance(0.75)) await sim.until(() => fleet.allServe);
 
     await faults.storm();
     for (const name of plan.names) assert.ok(sim.handles(name) < MOST_HANDLES, `${name} holds too much`);
@@ -109,6 +121,7 @@ class Run {
       ? SNAPSHOT_STALL_MS
       : 0;
     this.#deadline = sim.now + backOffMs + RECOVERY_MS;
+    this.operator.attend().catch(this.fail);
     const waits = () =>
       fleet.channels.map((channel) => `${channel.name}: ${channel.status().whyNotReady ?? 'ready'}`);
     const recovery = () =>
@@ -128,7 +141,10 @@ class Run {
     fleet.lives.clear();
     await Promise.all(lives.map((life) => fleet.close(life)));
     const errors = sim.logs.filter(
-      ({ level, fields }) => level === 'error' && !fleet.excused.has(fields.member),
+      ({ level, fields, message }) =>
+        level === 'error' &&
+        !fleet.excused.has(fields.member) &&
+        !(this.disasters?.mayHaveRivals && /^Two clusters/.test(message)),
     );
     assert.deepEqual(errors, []);
   }
@@ -148,7 +164,7 @@ export async function runSeed(seed, tracedLayer) {
     (error) => run.fail(error),
   );
   try {
-    await simulate({ seed, timeLimitMs: 200_000 }, (sim) => {
+    await simulate({ seed, timeLimitMs: 300_000 }, (sim) => {
       run = new Run(sim);
       if (tracedLayer) run.noteMessagesOf(tracedLayer);
       return Promise.race([run.failed, run.play()]);
