@@ -146,14 +146,17 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
     return this.#view;
   }
 
-  /** Takes the port and the data directory, and resolves at the first view. If it fails, the channel closes. */
-  async connect(cluster = DEFAULT_CLUSTER, options: ConnectOptions = {}): Promise<void> {
-    checkName('The name of a cluster', cluster);
+  /**
+   * Takes the port and the data directory, and resolves at the first view. If it fails, the channel closes.
+   * With no `cluster` and no hosts, a member on loopback meets only those of its own project.
+   */
+  async connect(cluster?: string, options: ConnectOptions = {}): Promise<void> {
+    if (cluster !== undefined) checkName('The name of a cluster', cluster);
     checkWaitOptions('connect', options, ['restore', ...WAIT_KEYS]);
     if (this.#closed) throw this.#closed;
     if (this.#opening) throw new QuorateError('BAD_ARGUMENT', 'A channel connects once. Open a new one.');
     if ('restore' in options) this.administration('A restore').restoreFrom(options.restore);
-    this.#opening = this.#stack.open(cluster);
+    this.#opening = this.#stack.open(cluster ?? DEFAULT_CLUSTER, cluster !== undefined);
     try {
       await Promise.all([this.#opening, this.#joined.wait(options)]);
     } catch (error) {

@@ -33,6 +33,7 @@ export class LayerStack {
   readonly sent = new Flow();
   readonly received = new Flow();
   cluster = '';
+  isClusterNamed = false;
   view: View | undefined;
   #self: Member | undefined;
   readonly #slots: Slot[] = [];
@@ -68,8 +69,9 @@ export class LayerStack {
   }
 
   /** The port is taken last, so that no peer meets a member that then finds its files unusable. */
-  async open(cluster: string): Promise<void> {
+  async open(cluster: string, isClusterNamed: boolean): Promise<void> {
     this.cluster = cluster;
+    this.isClusterNamed = isClusterNamed;
     let address: Address | undefined;
     for (const slot of this.#slots.toReversed()) {
       if (this.supervisor.stopped) return;

@@ -62,6 +62,10 @@ export class Slot implements Stack {
     return this.whole.cluster;
   }
 
+  get isClusterNamed(): boolean {
+    return this.whole.isClusterNamed;
+  }
+
   get commonLayers(): readonly string[] {
     return this.whole.commonLayers;
   }

@@ -11,8 +11,11 @@ export const formatAddress = ({ host, port }: Address): string =>
 
 export const sameAddress = (a: Address, b: Address): boolean => a.port === b.port && a.host === b.host;
 
-/** Where members listen, and look for each other, when no port is given. */
-export const DEFAULT_PORTS = { first: 7800, range: 9 } as const;
+/**
+ * Where members listen, and look for each other, when no port is given. The `elastic` stack keeps to the first 64, so
+ * that its workers leave some for the others.
+ */
+export const DEFAULT_PORTS = { first: 7800, range: 99 } as const;
 
 /** Takes an IP address, not a name. */
 export const isLoopback = (ip: string): boolean => ip === '::1' || (isIPv4(ip) && ip.startsWith('127.'));

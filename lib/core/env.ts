@@ -10,6 +10,8 @@ export interface Env {
   /** For folders that all members' machines have mounted. Only the simulator tells it from `disk`. */
   readonly sharedDisk: Disk;
   readonly log: Logger;
+  /** A word for the project that the process belongs to. Without it, all processes belong to one. */
+  readonly project?: () => string;
 }
 
 export interface Timer {
@@ -68,6 +70,10 @@ export interface Network {
   queryDns(query: DnsQuery, done: (records: { host: string; port?: number }[]) => void): void;
   /** Rejects as `listen` does. */
   bind(options: DatagramOptions, events: DatagramEvents): Promise<DatagramSocket>;
+  /** Shows a label to all processes that share this loopback, until the result is called or the process dies. */
+  holdLabel(label: string): () => void;
+  /** False only if it is certain that no process holds the label. A frozen one still does. */
+  findLabel(label: string, done: (mayBeHeld: boolean) => void): void;
   interfaces(): NetworkInterface[];
   hostName(): string;
 }

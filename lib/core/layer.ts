@@ -78,6 +78,8 @@ export interface StackBase {
   /** The member's name. Known from `open` on, like `cluster`. */
   readonly name: string;
   readonly cluster: string;
+  /** False if the program gave no name, and `cluster` is the default. */
+  readonly isClusterNamed: boolean;
   /** The layers of this stack that are declared `everywhere`, bottom first. */
   readonly commonLayers: readonly string[];
   /** Known from `start` on. */

@@ -48,6 +48,10 @@ export interface Transport {
   readonly boundIp: string;
   /** Where members with the same options listen: its own range of ports, or else the default one. */
   readonly ports: { readonly first: number; readonly range: number };
+  /** Call while the stack is built, if discovery has no list and will ask all of `ports`. */
+  expectScan(): void;
+  /** Set if the member meets only those of this project. Known from `start` on. */
+  readonly project?: string | undefined;
   /** The IP multicast group that it uses, if any. */
   readonly group: Address | undefined;
   /** Whether no other member can ever be reached. */

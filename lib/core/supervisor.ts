@@ -36,6 +36,8 @@ export class Supervisor {
             datagram: (bytes, fromIp) => this.run(() => events.datagram(bytes, fromIp)),
             error: (error) => this.run(() => events.error(error)),
           }),
+        holdLabel: (label) => network.holdLabel(label),
+        findLabel: (label, done) => network.findLabel(label, (mayBeHeld) => this.run(() => done(mayBeHeld))),
         interfaces: () => network.interfaces(),
         hostName: () => network.hostName(),
       },

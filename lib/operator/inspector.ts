@@ -60,6 +60,7 @@ export class Inspector {
     return {
       ...status,
       version,
+      project: stack.service('transport')?.project,
       view: view && { id: view.id, members: [...view.members] },
       hints: isRunning ? this.#hints(voters) : [],
       ready: whyNotReady === undefined,

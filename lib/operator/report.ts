@@ -9,6 +9,8 @@ export const reportSchema = z.object({
   name: z.string(),
   version: z.string(),
   cluster: z.string().optional(),
+  /** Set if the member meets only those of this project. */
+  project: z.string().optional(),
   self: member.optional(),
   view: z.object({ id: z.string(), members: z.array(member) }).optional(),
   /** Further places where a member may be, such as one on the other side of a split. */

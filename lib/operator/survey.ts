@@ -27,6 +27,9 @@ export function reportFrom(address: Address, answer: unknown): Report {
   );
 }
 
+const isOneGroup = (a: Report, b: Report): boolean =>
+  a.cluster === b.cluster && (a.project === b.project || !a.project || !b.project);
+
 /** Asks these addresses, then all that the members there know of. `own` is a report that takes no asking. */
 export async function survey(caller: Caller, addresses: readonly Address[], own?: Report): Promise<Survey> {
   const reports = new Map<string | undefined, Report>();
@@ -38,16 +41,16 @@ export async function survey(caller: Caller, addresses: readonly Address[], own?
     reports.set(report.self?.id, report);
     if (report.self) asked.add(formatAddress(report.self.address));
     const known = [...(report.view?.members.map(({ address }) => address) ?? []), ...report.hints];
-    await Promise.all(known.map((address) => ask(address, report.cluster)));
+    await Promise.all(known.map((address) => ask(address, report)));
   }
 
-  async function ask(address: Address, cluster?: string): Promise<void> {
+  async function ask(address: Address, source?: Report): Promise<void> {
     const place = formatAddress(address);
     if (asked.has(place) || asked.size >= MAX_ADDRESSES) return;
     asked.add(place);
     try {
       const report = reportFrom(address, await call(caller, address, { command: 'status' }));
-      if (cluster === undefined || report.cluster === cluster) await learn(report);
+      if (!source || isOneGroup(source, report)) await learn(report);
       else failures.set(place, `${place} belongs to another cluster.`);
     } catch (error) {
       failures.set(place, messageOf(error));

@@ -4,6 +4,7 @@ import type { Clock, Env, Logger, Random } from '../core/env.js';
 import { packages } from '../core/packages.js';
 import { realDisk } from './disk.js';
 import { realNetwork } from './network.js';
+import { ownProject } from './project.js';
 
 const realClock: Clock = {
   now: () => performance.now(),
@@ -27,4 +28,5 @@ export const realEnv = (log: Logger = stderrLogger('warn')): Env => ({
   disk: realDisk,
   sharedDisk: realDisk,
   log,
+  project: ownProject,
 });

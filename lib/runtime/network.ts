@@ -13,6 +13,7 @@ import type {
 } from '../core/env.js';
 import { addressesOf, recordsOf } from './dns.js';
 import { interfaces } from './interfaces.js';
+import { findLabel, holdLabel } from './labels.js';
 import { connectSecurely, createSecureServer } from './tls.js';
 
 /** With less, a single batch would make every writer wait for `drain`. */
@@ -185,6 +186,8 @@ export const realNetwork: Network = {
   lookUp: addressesOf,
   queryDns: (query, done) => void recordsOf(query).then(done),
   bind: async (options, events) => (await import('./datagrams.js')).bindDatagrams(options, events),
+  holdLabel,
+  findLabel,
   interfaces,
   hostName: hostname,
 };

@@ -40,6 +40,8 @@ export class SimulatedNetwork {
   /** Who last listened at each address. A refusal comes from that machine, and a partition holds it up. */
   readonly #lastOwners = new Map<string, string>();
   readonly #sockets = new Set<SimulatedSocket>();
+  /** All machines share them, as they share 127.0.0.1. */
+  readonly #labels = new Map<string, { readonly process: SimulatedProcess }>();
 
   constructor(private readonly wires: Wires) {
     this.#datagrams = new SimulatedDatagrams(wires);
@@ -59,6 +61,12 @@ export class SimulatedNetwork {
       resolve,
       lookUp: (host) => new Promise((found) => resolve(host, found)),
       queryDns: (query, done) => process.atTurnEnd(() => done(this.#records(query))),
+      holdLabel: (label) => {
+        this.#labels.set(label, { process });
+        // As with its ports, what becomes of a dead process's labels is up to the kind of crash.
+        return () => process.alive && this.#labels.delete(label);
+      },
+      findLabel: (label, done) => process.atTurnEnd(() => done(this.#labels.has(label))),
       hostName: () => process.name,
       interfaces: () => [
         { name: 'lo', ip: '127.0.0.1', mtu: MTU.loopback },
@@ -68,16 +76,17 @@ export class SimulatedNetwork {
     };
   }
 
-  /** The ports and connections that a process has open. */
+  /** The ports, connections and labels that a process has open. */
   handlesOf(process: SimulatedProcess): number {
     const handles = [...this.#sockets, ...this.#ports.all(), ...this.#datagrams.ports.all()];
-    return handles.filter((handle) => handle.process === process).length;
+    return [...handles, ...this.#labels.values()].filter((handle) => handle.process === process).length;
   }
 
   /** Until this is called for a dead process, its ports neither accept nor refuse, and its peers hear nothing. */
   release(process: SimulatedProcess): void {
     this.#ports.releaseAllOf(process);
     this.#datagrams.ports.releaseAllOf(process);
+    for (const [label, holder] of this.#labels) if (holder.process === process) this.#labels.delete(label);
     for (const socket of this.#sockets) if (socket.process === process) socket.reset();
   }
 

@@ -4,6 +4,7 @@ import type { VariantOf } from '../core/schema.js';
 import { variantCodec } from './codec.js';
 import { FRAME_PREFIX_BYTES, sealFrame } from './frame.js';
 import { CONTROL } from './message.js';
+import { formatScope, isOneCluster, parseScope, type Scope } from './scope.js';
 
 /** The wire versions that this release speaks. */
 export const VERSIONS = { oldest: 2, newest: 2 } as const;
@@ -42,11 +43,11 @@ export function controlFrame(control: Control, envelope = NO_BYTES): Buffer[] {
 export const decodeControl = (body: Buffer): Control | undefined =>
   body[0] === CONTROL ? codec.decode(body.subarray(1)) : undefined;
 
-export const helloFrom = (member: Member, cluster: string): Hello => ({
+export const helloFrom = (member: Member, scope: Scope): Hello => ({
   type: 'hello',
   product: PRODUCT,
   ...VERSIONS,
-  cluster,
+  cluster: formatScope(scope),
   member,
 });
 
@@ -68,12 +69,15 @@ export const versionClash = (who: string, { oldest, newest }: Versions): string 
 /** Completes the sentence "Dropped ...". */
 export function whyRefuse(
   { product, oldest, newest, cluster, member }: Hello,
-  ours: string,
+  ours: Scope,
 ): string | undefined {
   if (product !== PRODUCT) return 'traffic from a program that is not Quorate';
   if (agreedVersion({ oldest, newest }) === undefined) return versionClash(member.name, { oldest, newest });
-  if (cluster !== ours)
-    return `traffic from ${member.name}, which is in cluster "${cluster}" and not in "${ours}"`;
+  const theirs = parseScope(cluster);
+  if (theirs.cluster !== ours.cluster)
+    return `traffic from ${member.name}, which is in cluster "${theirs.cluster}" and not in "${ours.cluster}"`;
+  if (!isOneCluster(theirs, ours))
+    return `traffic from ${member.name}, which belongs to another project. To make them one group, pass the same cluster name to connect() in both`;
   if (!(member.address.port > 0 && member.address.port < 2 ** 16))
     return 'traffic from a member with no valid port';
   return undefined;

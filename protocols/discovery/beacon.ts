@@ -49,7 +49,7 @@ export class Beacon {
   }
 
   call(): void {
-    const frame = controlFrame(helloFrom(this.stack.self, this.stack.cluster));
+    const frame = controlFrame(helloFrom(this.stack.self, { cluster: this.stack.cluster }));
     this.#socket?.send(this.group.address, this.#sealer?.seal(frame) ?? frame);
   }
 
@@ -68,7 +68,7 @@ export class Beacon {
     const body = openFrame(unsealed?.frame ?? bytes);
     const hello = body && decodeControl(body);
     if (hello?.type !== 'hello') return stack.drop(UNREADABLE);
-    const refusal = whyRefuse(hello, stack.cluster);
+    const refusal = whyRefuse(hello, { cluster: stack.cluster });
     if (refusal) return stack.drop(refusal);
     const { address } = hello.member;
     const isUsable = [fromIp, address.host].every((ip) => isIP(ip) && !transport.whyUnreachable(ip));

@@ -25,7 +25,7 @@ export const ping = defineLayer(
     summary: 'Finds members by IP multicast, beside either transport.',
     options: {
       ...groupOptions(
-        `The group to call out on. Without it, that of UDP. With neither that nor hosts, ${DEFAULT_GROUPS.ipv4} or ${DEFAULT_GROUPS.ipv6}, or on loopback the ports 7800 to 7809.`,
+        `The group to call out on. Without it, that of UDP. With neither that nor hosts, ${DEFAULT_GROUPS.ipv4} or ${DEFAULT_GROUPS.ipv6}, or on loopback the ports 7800 to 7899.`,
         7555,
       ),
       initial_hosts: option
@@ -44,6 +44,7 @@ export const ping = defineLayer(
     const lookups: Lookup[] = [];
     const inquirer = new Inquirer(stack, () => lookups);
     let beacon: Beacon | undefined;
+    if (hosts.length === 0 && !options.mcast_addr) transport.expectScan();
 
     function callOutOn(host: string): void {
       beacon = new Beacon(stack, groupOn(transport.boundIp, host, options), (address) =>

@@ -12,7 +12,7 @@ export const tcpping = defineLayer(
         .addresses()
         .optional()
         .describe(
-          "Where members listen. Without it, this member's own address, at the transport's range of ports or else 7800 to 7809.",
+          "Where members listen. Without it, this member's own address, at the transport's range of ports or else 7800 to 7899.",
         ),
       port_range: option
         .integer({ max: 1000 })
@@ -24,6 +24,7 @@ export const tcpping = defineLayer(
     provides: ['discovery'],
   },
   (stack, { initial_hosts: hosts = [], port_range: range }) => {
+    if (hosts.length === 0) stack.service('transport').expectScan();
     const inquirer: Inquirer = new Inquirer(stack, () => hostLookups(stack, inquirer, hosts, range));
     return inquirer.layer;
   },

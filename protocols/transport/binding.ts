@@ -17,7 +17,7 @@ export const bindOptions = {
     ),
   bind_port: port()
     .optional()
-    .describe('The port to listen on, or 0 for any. Without it, the first free one from 7800 to 7809.'),
+    .describe('The port to listen on, or 0 for any. Without it, the first free one from 7800 to 7899.'),
   port_range: port().optional().describe('How many further ports to try if `bind_port` is taken.'),
   external_addr: option
     .text()

@@ -21,6 +21,7 @@ export const loopback = defineLayer(
         isProtected: false,
         secrets: [],
         obstacles: () => [],
+        expectScan: () => undefined,
         attend: () => undefined,
         whyUnreachable: () => 'LOOPBACK reaches nobody. Use TCP',
         watch: () => undefined,

@@ -19,6 +19,7 @@ import {
   whyRefuse,
   type Control,
 } from '../../lib/wire/handshake.js';
+import type { Neighbours } from './neighbours.js';
 
 export const MAX_HANDSHAKE_BYTES = 4096;
 
@@ -45,6 +46,9 @@ export interface ConnectionOwner {
 export interface HandshakeTerms {
   readonly timeoutMs: number;
   readonly tls: TlsOptions | undefined;
+  readonly neighbours: Neighbours;
+  /** No member has labelled the port that is dialled. Only a greeting can show that one is there. */
+  readonly isUnlabelled: boolean;
 }
 
 const SAME_CREDENTIALS = 'Give all members the same secret, or certificates from the same authority';
@@ -71,11 +75,15 @@ export class TcpConnection implements ConnectionEvents {
   obstacle = 'no answer';
   /** It has shown that no other member of this cluster listens there. A reset or a failed handshake does not. */
   foundNobody = false;
+  wasGreeted = false;
+  /** What is at the other end has nothing to do with this cluster, so a failure is not worth reporting. */
+  isBystander: boolean;
   #version: number | undefined;
   #heir: ConnectionEvents | undefined;
   #isTool = false;
   #silentTicks = 0;
   #wroteThisTick = false;
+  readonly #neighbours: Neighbours;
   readonly #socket: Connection;
   readonly #reader = new FrameReader(MAX_HANDSHAKE_BYTES);
   readonly #handshakeTimer: Timer;
@@ -87,13 +95,15 @@ export class TcpConnection implements ConnectionEvents {
     private readonly stack: StackBase,
     private readonly owner: ConnectionOwner,
     to: Address | IncomingConnection,
-    { timeoutMs, tls }: HandshakeTerms,
+    { timeoutMs, tls, neighbours, isUnlabelled }: HandshakeTerms,
   ) {
+    this.#neighbours = neighbours;
+    this.isBystander = isUnlabelled;
     this.dialled = 'host' in to ? to : undefined;
     this.#socket = 'host' in to ? stack.env.network.connect(to, this, tls) : to;
     this.remoteIp = ('host' in to ? to : to.remote).host;
     this.#handshakeTimer = stack.env.clock.after(timeoutMs, () => this.end('broken'));
-    if (this.dialled) this.#say(helloFrom(stack.self, stack.cluster));
+    if (this.dialled) this.#say(helloFrom(stack.self, neighbours.scope));
   }
 
   write(frame: readonly Buffer[]): void {
@@ -144,9 +154,7 @@ export class TcpConnection implements ConnectionEvents {
     if (!this.peer) this.obstacle = OBSTACLES[cause] + (cause === 'failed' ? briefly(error) : '');
     if (cause === 'untrusted' && !this.peer && this.state !== 'ended') {
       const other = this.dialled ? `to ${formatAddress(this.dialled)}` : `from ${this.remoteIp}`;
-      this.stack.drop(
-        `a connection ${other}, whose credentials differ${briefly(error)}. ${SAME_CREDENTIALS}.`,
-      );
+      this.#drop(`a connection ${other}, whose credentials differ${briefly(error)}. ${SAME_CREDENTIALS}.`);
       this.end('stranger');
     } else this.end(cause === 'refused' || cause === 'ended' ? 'gone' : 'broken');
   }
@@ -179,9 +187,12 @@ export class TcpConnection implements ConnectionEvents {
     this.#version = agreedVersion(control);
 
     // Said even to one whom we refuse, so that both ends can log why.
-    if (!this.dialled) this.#say(helloFrom(stack.self, stack.cluster));
-    const refusal = whyRefuse(control, stack.cluster);
-    this.foundNobody = control.cluster !== stack.cluster || control.member.id === stack.self.id;
+    const neighbours = this.#neighbours;
+    if (!this.dialled) this.#say(helloFrom(stack.self, neighbours.scope));
+    const refusal = whyRefuse(control, neighbours.scope);
+    this.wasGreeted = true;
+    this.isBystander = neighbours.isNeighbour(control);
+    this.foundNobody = !neighbours.isOurs(control) || control.member.id === stack.self.id;
     if (refusal) this.#refuse(refusal, 'stranger');
     else if (control.member.id === stack.self.id) this.end('stranger');
     else this.#meet(frozenMember(control.member));
@@ -190,7 +201,7 @@ export class TcpConnection implements ConnectionEvents {
 
   #greetTool(control: Control & { type: 'operator' }): void {
     this.#isTool = true;
-    this.#say(helloFrom(this.stack.self, this.stack.cluster));
+    this.#say(helloFrom(this.stack.self, this.#neighbours.scope));
     if (agreedVersion(control) === undefined) this.#refuse(versionClash('a tool', control), 'stranger');
   }
 
@@ -222,8 +233,12 @@ export class TcpConnection implements ConnectionEvents {
     this.write(controlFrame(control));
   }
 
+  #drop(reason: string): void {
+    if (!this.isBystander) this.stack.drop(reason);
+  }
+
   #refuse(reason: string, ending: Ending): void {
-    if (this.state !== 'ended') this.stack.drop(reason);
+    if (this.state !== 'ended') this.#drop(reason);
     this.obstacle = `it was refused as ${reason}`;
     this.end(ending);
   }

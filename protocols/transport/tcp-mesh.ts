@@ -3,6 +3,7 @@ import type { Connection, ConnectionEvents, IncomingConnection, Listener } from 
 import type { StackBase } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import type { Desk } from '../../lib/core/services.js';
+import type { Neighbours } from './neighbours.js';
 import { Obstacles } from './obstacles.js';
 import type { Protection } from './protection.js';
 import { HUNG_UP, TcpConnection, type ConnectionOwner, type Ending } from './tcp-connection.js';
@@ -16,6 +17,8 @@ const IDLE_TICKS = 5;
 /** A question about an address, with a frame for whoever turns out to listen there. */
 interface Inquiry {
   readonly frame?: readonly Buffer[];
+  /** As in `HandshakeTerms`. */
+  readonly isUnlabelled: boolean;
   nobody(): void;
 }
 
@@ -26,6 +29,7 @@ interface Dial {
 
 export interface MeshOptions {
   readonly protection: Protection;
+  readonly neighbours: Neighbours;
   readonly handshakeTimeoutMs: number;
   readonly maxQueuedBytes: number;
   readonly idleTimeoutMs: number;
@@ -60,7 +64,7 @@ export class TcpMesh implements ConnectionOwner {
   inquire(address: Address, inquiry: Inquiry): void {
     const peer = this.#peersAt(address).find(({ connection }) => connection);
     if (peer) return inquiry.frame && peer.send(inquiry.frame, true);
-    const { inquiries } = this.#dial(address);
+    const { inquiries } = this.#dial(address, inquiry.isUnlabelled);
     if (inquiries.push(inquiry) > MAX_WAITING_PER_DIAL) inquiries.shift();
   }
 
@@ -91,9 +95,14 @@ export class TcpMesh implements ConnectionOwner {
     oldest?.end('broken');
   }
 
-  #connect(to: Address | IncomingConnection): TcpConnection {
-    const { handshakeTimeoutMs: timeoutMs, protection } = this.options;
-    return new TcpConnection(this.stack, this, to, { timeoutMs, tls: protection.tls });
+  #connect(to: Address | IncomingConnection, isUnlabelled = false): TcpConnection {
+    const { handshakeTimeoutMs: timeoutMs, protection, neighbours } = this.options;
+    return new TcpConnection(this.stack, this, to, {
+      timeoutMs,
+      tls: protection.tls,
+      neighbours,
+      isUnlabelled,
+    });
   }
 
   start(): void {
@@ -155,7 +164,8 @@ export class TcpMesh implements ConnectionOwner {
     if (peer?.connection === connection) return this.#lose(peer, isDead);
     if (!connection.dialled || ending === 'duplicate') return;
 
-    const isRepeated = !connection.peer && this.obstacles.note(connection.dialled, connection.obstacle);
+    const isObstacle = !connection.peer && !connection.isBystander;
+    const isRepeated = isObstacle && this.obstacles.note(connection.dialled, connection.obstacle);
     // Once, it may just have been closing.
     if (isRepeated && connection.obstacle === HUNG_UP)
       this.stack.drop(`a connection to ${formatAddress(connection.dialled)}: ${HUNG_UP}.`);
@@ -163,7 +173,9 @@ export class TcpMesh implements ConnectionOwner {
     for (const waiting of this.#peersAt(connection.dialled)) {
       if (!waiting.connection) this.#lose(waiting, isDead);
     }
-    if (connection.foundNobody) for (const inquiry of inquiries) inquiry.nobody();
+    // A member may have taken the port between the first inquiry and a later one.
+    for (const inquiry of inquiries)
+      if (connection.foundNobody || (inquiry.isUnlabelled && !connection.wasGreeted)) inquiry.nobody();
   }
 
   handOver(connection: TcpConnection, request: string, socket: Connection): ConnectionEvents | undefined {
@@ -181,10 +193,10 @@ export class TcpMesh implements ConnectionOwner {
     return [...this.#peers.values()].filter(({ member }) => sameAddress(member.address, address));
   }
 
-  #dial(address: Address): Dial {
+  #dial(address: Address, isUnlabelled = false): Dial {
     const key = formatAddress(address);
     const dial = this.#dials.get(key) ?? {
-      connection: this.#connect(address),
+      connection: this.#connect(address, isUnlabelled),
       inquiries: [],
     };
     this.#dials.set(key, dial);

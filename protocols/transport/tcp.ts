@@ -6,6 +6,7 @@ import type { Transport } from '../../lib/core/services.js';
 import { MAX_FRAME_BODY_BYTES } from '../../lib/wire/frame.js';
 import { messageFrame } from '../../lib/wire/message.js';
 import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding } from './binding.js';
+import { Neighbours } from './neighbours.js';
 import { certificateOptions, checkCertificates, Protection } from './protection.js';
 import { checkFrameSize, loopBack } from './sending.js';
 import { TcpMesh } from './tcp-mesh.js';
@@ -37,8 +38,11 @@ export const tcp = defineLayer(
   (stack, options) => {
     const { network } = stack.env;
     const protection = new Protection(stack, options);
+    const ports = usualPorts(options);
+    const neighbours = new Neighbours(stack, ports);
     const mesh = new TcpMesh(stack, {
       protection,
+      neighbours,
       handshakeTimeoutMs: options.sock_conn_timeout,
       maxQueuedBytes: options.max_queued_bytes,
       idleTimeoutMs: options.idle_timeout,
@@ -55,7 +59,11 @@ export const tcp = defineLayer(
         return port.bound.host;
       },
       group: undefined,
-      ports: usualPorts(options),
+      ports,
+      expectScan: () => void (neighbours.isScanExpected = true),
+      get project() {
+        return neighbours.privateProject;
+      },
       isProtected: Boolean(options.secret ?? options.tls_cert),
       secrets: options.secret ?? [],
       obstacles: () => mesh.obstacles.recent(),
@@ -64,8 +72,10 @@ export const tcp = defineLayer(
       whyUnreachable: (ip) => whyUnreachable(port, ip),
       watch: (member) => void mesh.reach(member),
       sendToAddress(address, message, nobody) {
-        if (isOwn(port, address)) nobody();
-        else mesh.inquire(address, { frame: messageFrame(message), nobody });
+        if (isOwn(port, address)) return nobody();
+        neighbours.screen(address, nobody, (isUnlabelled) =>
+          mesh.inquire(address, { frame: messageFrame(message), nobody, isUnlabelled }),
+        );
       },
     };
 
@@ -73,6 +83,7 @@ export const tcp = defineLayer(
       services: { transport },
       async open() {
         port = await binding.open(network, options, protection, (address) => mesh.listen(address));
+        neighbours.open(port);
         return port.advertised;
       },
       start: () => mesh.start(),
@@ -89,6 +100,7 @@ export const tcp = defineLayer(
       },
       close() {
         mesh.close();
+        neighbours.close();
         return port.socket.close();
       },
     };

@@ -4,6 +4,7 @@ import { ANYONE, recipientTagOf, UNREADABLE, unwrap } from '../../lib/wire/datag
 import { openFrame } from '../../lib/wire/frame.js';
 import { decodeControl, whyRefuse } from '../../lib/wire/handshake.js';
 import { decodeMessage } from '../../lib/wire/message.js';
+import type { Neighbours } from './neighbours.js';
 import type { UdpSeal } from './udp-seal.js';
 
 const MAX_KNOWN_SENDERS = 4096;
@@ -16,6 +17,7 @@ export class UdpReceiver {
 
   constructor(
     private readonly stack: StackBase,
+    private readonly neighbours: Neighbours,
     private readonly seal: UdpSeal | undefined,
   ) {
     this.#ownTag = recipientTagOf(stack.self);
@@ -52,9 +54,10 @@ export class UdpReceiver {
     const known = this.#senders.get(key);
     if (known) return known;
     const hello = decodeControl(greeting);
+    if (hello?.type === 'hello' && this.neighbours.isNeighbour(hello)) return undefined;
     const refusal =
       hello?.type === 'hello'
-        ? whyRefuse(hello, this.stack.cluster)
+        ? whyRefuse(hello, this.neighbours.scope)
         : 'a datagram that does not say who sent it';
     if (refusal) this.stack.drop(refusal);
     if (refusal || hello?.type !== 'hello') return undefined;

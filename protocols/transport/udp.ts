@@ -13,6 +13,7 @@ import { controlFrame, helloFrom, type Control } from '../../lib/wire/handshake.
 import { messageFrame } from '../../lib/wire/message.js';
 import { SEAL_BYTES } from '../../lib/wire/seal.js';
 import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding } from './binding.js';
+import { Neighbours } from './neighbours.js';
 import { Obstacles } from './obstacles.js';
 import { Protection } from './protection.js';
 import { checkFrameSize, loopBack } from './sending.js';
@@ -76,8 +77,11 @@ export const udp = defineLayer(
     const protection = new Protection(stack, options);
     /** No datagram is ever refused, so this lists all that were asked and are not in the view. */
     const asked = new Obstacles(stack.env.clock);
+    const ports = usualPorts(options);
+    const neighbours = new Neighbours(stack, ports);
     const mesh = new TcpMesh(stack, {
       protection,
+      neighbours,
       handshakeTimeoutMs: 2000,
       idleTimeoutMs: 30_000,
       maxQueuedBytes: 0,
@@ -87,7 +91,7 @@ export const udp = defineLayer(
 
     function envelopeFor(to: Member | undefined): Buffer | undefined {
       if (to && !envelopes.has(to))
-        envelopes.set(to, envelopeOf(helloFrom(stack.self, stack.cluster), recipientTagOf(to)));
+        envelopes.set(to, envelopeOf(helloFrom(stack.self, neighbours.scope), recipientTagOf(to)));
       return to ? envelopes.get(to) : toAnyone;
     }
 
@@ -113,7 +117,12 @@ export const udp = defineLayer(
       get group() {
         return group?.address;
       },
-      ports: usualPorts(options),
+      ports,
+      // With a group, PING calls out on that.
+      expectScan: () => void (neighbours.isScanExpected = !options.mcast_addr),
+      get project() {
+        return neighbours.privateProject;
+      },
       isProtected: Boolean(options.secret),
       secrets: options.secret ?? [],
       obstacles: () => asked.recent(),
@@ -127,11 +136,14 @@ export const udp = defineLayer(
       watch: (member) => void mesh.reach(member),
       sendToAddress(address, message, nobody) {
         if (isOwn(port, address)) return nobody();
-        const isMissing =
-          address !== group?.address && !others.some((other) => sameAddress(other.address, address));
-        // Only a connection tells an empty port from a member with another secret, or one that is cut off.
-        if (isMissing && asked.note(address, 'no answer')) mesh.inquire(address, { nobody });
-        port.socket.datagrams.send(address, frameFor(undefined, message));
+        neighbours.screen(address, nobody, (isUnlabelled) => {
+          const isMissing =
+            address !== group?.address && !others.some((other) => sameAddress(other.address, address));
+          // Only a connection tells an empty port from a member with another secret, or one that is cut off.
+          if (isMissing && (isUnlabelled || asked.note(address, 'no answer')))
+            mesh.inquire(address, { nobody, isUnlabelled });
+          port.socket.datagrams.send(address, frameFor(undefined, message));
+        });
       },
     };
 
@@ -164,14 +176,15 @@ export const udp = defineLayer(
             throw error;
           }
         });
+        neighbours.open(port);
         return port.advertised;
       },
       start() {
-        toAnyone = envelopeOf(helloFrom(stack.self, stack.cluster), ANYONE);
+        toAnyone = envelopeOf(helloFrom(stack.self, neighbours.scope), ANYONE);
         const datagramBytes = options.datagram_size ?? datagramBytesOn(network, port.bound.host);
         if (options.secret) seal = new UdpSeal(stack, protection.keys, tell);
         packetBytes = datagramBytes - FRAME_PREFIX_BYTES - toAnyone.length - (seal ? SEAL_BYTES : 0);
-        receiver = new UdpReceiver(stack, seal);
+        receiver = new UdpReceiver(stack, neighbours, seal);
         mesh.start();
       },
       view({ members, left }) {
@@ -190,6 +203,7 @@ export const udp = defineLayer(
       async close() {
         await port.socket.datagrams.close();
         mesh.close();
+        neighbours.close();
         await port.socket.listener.close();
       },
     };

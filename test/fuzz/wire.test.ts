@@ -18,7 +18,7 @@ import { bytes, spoilt, survives, valuesOf, variantsOf } from './support.js';
 
 const framed = (body) => sealFrame(Buffer.concat([Buffer.alloc(FRAME_PREFIX_BYTES), body]))[0];
 const bodyOf = (message) => Buffer.concat(messageFrame(message)).subarray(FRAME_PREFIX_BYTES);
-const hellos = valuesOf(memberSchema).map((member) => helloFrom(member, 'shop'));
+const hellos = valuesOf(memberSchema).map((member) => helloFrom(member, { cluster: 'shop' }));
 
 describe('bad input on the wire', () => {
   it('frames: a stream gives only bodies that were framed in it, however it is cut', () => {
@@ -68,7 +68,7 @@ describe('bad input on the wire', () => {
   it('handshake controls', () =>
     survives(spoilt(hellos.map(encodeControl)), (body) => {
       const control = decodeControl(body);
-      if (control?.type === 'hello' && !whyRefuse(control, 'shop'))
+      if (control?.type === 'hello' && !whyRefuse(control, { cluster: 'shop' }))
         expect(control.member.address.port).to.be.within(1, 65_535);
     }));
 

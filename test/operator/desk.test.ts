@@ -94,7 +94,7 @@ describe("the operator's desk", () => {
         const written = [];
         function connect(_address, events) {
           clock.after(1, () => {
-            if (greets) events.data(Buffer.concat(controlFrame(helloFrom(memberOf(a), 'shop'))));
+            if (greets) events.data(Buffer.concat(controlFrame(helloFrom(memberOf(a), { cluster: 'shop' }))));
             events.closed('ended');
           });
           return { write: (frame) => written.push(Buffer.concat(frame).toString()), close() {} };

@@ -1,10 +1,11 @@
 import type { Command } from 'commander';
-import { formatAddress, type Address } from '../../core/address.js';
+import type { Address } from '../../core/address.js';
 import type { BackupFlags } from './backup.js';
 import {
   addressArgument,
   addressOption,
-  DEFAULT_ADDRESS,
+  DEFAULT_ADDRESS_TEXT,
+  defaultAddress,
   timeoutOption,
   withCallFlags,
   type CallFlags,
@@ -61,7 +62,7 @@ export function addOperatorCommands(program: Command, takingStack: (command: Com
     .description("show a cluster's members, roles, terms and lag, and what is wrong with it")
     .argument(
       '[address...]',
-      `members to ask first, as HOST:PORT (default: ${formatAddress(DEFAULT_ADDRESS)})`,
+      `members to ask first, as HOST:PORT (default: ${DEFAULT_ADDRESS_TEXT})`,
       (text: string, earlier?: Address[]) => [...(earlier ?? []), addressArgument(text)],
     )
     .addHelpText(
@@ -70,7 +71,10 @@ export function addOperatorCommands(program: Command, takingStack: (command: Com
     )
     .action((addresses: Address[], flags: CallFlags) =>
       conclude(flags, async () =>
-        (await import('./status.js')).status(addresses.length > 0 ? addresses : [DEFAULT_ADDRESS], flags),
+        (await import('./status.js')).status(
+          addresses.length > 0 ? addresses : [await defaultAddress()],
+          flags,
+        ),
       ),
     );
 

@@ -8,9 +8,13 @@ import type { Caller } from '../../operator/caller.js';
 import { credentialsOf, type Proofs } from '../../operator/credentials.js';
 import { LONGEST_TIMEOUT_MS } from '../../operator/protocol.js';
 import { realEnv } from '../../runtime/env.js';
+import { findLabel } from '../../runtime/labels.js';
+import { ownProject } from '../../runtime/project.js';
+import { labels } from '../../wire/scope.js';
 
 const LOOPBACK = '127.0.0.1';
-export const DEFAULT_ADDRESS: Address = { host: LOOPBACK, port: DEFAULT_PORTS.first };
+const FIRST_ADDRESS: Address = { host: LOOPBACK, port: DEFAULT_PORTS.first };
+export const DEFAULT_ADDRESS_TEXT = `a member of this project on loopback, or else ${formatAddress(FIRST_ADDRESS)}`;
 /** A member that runs out of time says what it was waiting for, so it gets a moment to say it. */
 export const LAST_WORD_MS = 2000;
 
@@ -32,7 +36,17 @@ export function addressArgument(text: string): Address {
 export const addressOption = (): Option =>
   new Option('-a, --address <host:port>', 'the member to ask')
     .argParser(addressArgument)
-    .default(DEFAULT_ADDRESS, formatAddress(DEFAULT_ADDRESS));
+    .default(FIRST_ADDRESS, DEFAULT_ADDRESS_TEXT);
+
+/** Another project may have the first port, and a command that changes something must not go there by chance. */
+export async function defaultAddress(): Promise<Address> {
+  const { first, range } = DEFAULT_PORTS;
+  for (let port = first; port <= first + range; port++) {
+    const address = { host: LOOPBACK, port };
+    if (await new Promise((done) => findLabel(labels.project(address, ownProject()), done))) return address;
+  }
+  return FIRST_ADDRESS;
+}
 
 export const adminOption = (): Option =>
   new Option(
@@ -51,6 +65,10 @@ export const timeoutOption = (meaning: string): Option =>
 
 export const withCallFlags = (command: Command, timeoutSeconds: number): Command =>
   command
+    .hook('preAction', async () => {
+      if (command.getOptionValueSource('address') === 'default')
+        command.setOptionValue('address', await defaultAddress());
+    })
     .option('--json', 'print the result, or the error, as JSON')
     .addOption(
       timeoutOption('how long to wait for a member').default(timeoutSeconds * 1000, `${timeoutSeconds}s`),

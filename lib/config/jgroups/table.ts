@@ -292,7 +292,7 @@ export const PROTOCOLS: Readonly<Record<string, Protocol>> = {
   },
   ...each(
     'LOCAL_PING SHARED_LOOPBACK_PING',
-    becomes('TCPPING', DISCOVERY, "it asks ports 7800 to 7809 at this member's own address"),
+    becomes('TCPPING', DISCOVERY, "it asks ports 7800 to 7899 at this member's own address"),
   ),
   'dns.DNS_PING': {
     ...becomes('DNS_PING', {

@@ -55,7 +55,11 @@ describe('TCP on real sockets', () => {
 
   it('refuses another wire version in plain words', async () => {
     const socket = dial();
-    const future = { ...helloFrom({ id: 'f', name: 'F', address }, 'quorate'), oldest: 8, newest: 9 };
+    const future = {
+      ...helloFrom({ id: 'f', name: 'F', address }, { cluster: 'quorate' }),
+      oldest: 8,
+      newest: 9,
+    };
     socket.write(Buffer.concat(controlFrame(future)));
     await closed(socket);
     expect(warnings.join()).to.include('F, which speaks wire versions 8 to 9');
