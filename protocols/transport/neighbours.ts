@@ -4,6 +4,10 @@ import type { Transport } from '../../lib/core/services.js';
 import type { Hello } from '../../lib/wire/handshake.js';
 import { isOneCluster, labels, parseScope, type Scope } from '../../lib/wire/scope.js';
 import type { Binding } from './binding.js';
+import type { Obstacles } from './obstacles.js';
+
+const OTHER_PROJECT =
+  'a member of another project listens there. To be one group, both must pass the same cluster name to connect()';
 
 /**
  * Tells the members of this cluster from whatever else listens on the usual ports of loopback. The network cannot:
@@ -22,6 +26,7 @@ export class Neighbours {
   constructor(
     private readonly stack: StackBase,
     private readonly ports: Transport['ports'],
+    private readonly obstacles: Obstacles,
   ) {}
 
   /** Set if the member meets only those of this project. */
@@ -60,12 +65,19 @@ export class Neighbours {
       return ask(false);
     const { network } = this.stack.env;
     const project = this.privateProject;
+    const passOver = (reason: string): void => {
+      // It may be a member that was meant to be ours, so `status()` names it.
+      this.obstacles.note(address, reason);
+      nobody();
+    };
     network.findLabel(labels.member(address), (isMember) => {
       if (!isMember) return ask(true);
       network.findLabel(labels.cluster(address, this.scope.cluster), (hasOurName) => {
-        if (!hasOurName) return nobody();
+        if (!hasOurName) return passOver('a member of another cluster listens there');
         if (project === undefined) return ask(false);
-        network.findLabel(labels.project(address, project), (isOurs) => (isOurs ? ask(false) : nobody()));
+        network.findLabel(labels.project(address, project), (isOurs) =>
+          isOurs ? ask(false) : passOver(OTHER_PROJECT),
+        );
       });
     });
   }

@@ -4,7 +4,7 @@ import type { StackBase } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import type { Desk } from '../../lib/core/services.js';
 import type { Neighbours } from './neighbours.js';
-import { Obstacles } from './obstacles.js';
+import type { Obstacles } from './obstacles.js';
 import type { Protection } from './protection.js';
 import { HUNG_UP, TcpConnection, type ConnectionOwner, type Ending } from './tcp-connection.js';
 import { TcpPeer } from './tcp-peer.js';
@@ -30,6 +30,7 @@ interface Dial {
 export interface MeshOptions {
   readonly protection: Protection;
   readonly neighbours: Neighbours;
+  readonly obstacles: Obstacles;
   readonly handshakeTimeoutMs: number;
   readonly maxQueuedBytes: number;
   readonly idleTimeoutMs: number;
@@ -39,7 +40,6 @@ export interface MeshOptions {
 
 /** One connection to each peer, made when it is first needed, by either end. */
 export class TcpMesh implements ConnectionOwner {
-  readonly obstacles: Obstacles;
   desk: Desk | undefined;
   readonly #peers = new Map<string, TcpPeer>();
   /** By address, until the handshake ends. */
@@ -50,9 +50,7 @@ export class TcpMesh implements ConnectionOwner {
   constructor(
     private readonly stack: StackBase,
     private readonly options: MeshOptions,
-  ) {
-    this.obstacles = new Obstacles(stack.env.clock);
-  }
+  ) {}
 
   /** Dials if there is no connection. */
   reach(member: Member): TcpPeer {
@@ -128,7 +126,7 @@ export class TcpMesh implements ConnectionOwner {
 
   identified({ dialled }: TcpConnection, member: Member): void {
     const peer = this.#peer(member);
-    this.obstacles.clear(dialled ?? member.address);
+    this.options.obstacles.clear(dialled ?? member.address);
     const inquiries = dialled && this.#dials.get(formatAddress(dialled))?.inquiries.splice(0);
     for (const { frame } of inquiries ?? []) if (frame) peer.send(frame, true);
     // One process listens at an address, so whoever had it before is dead.
@@ -165,7 +163,7 @@ export class TcpMesh implements ConnectionOwner {
     if (!connection.dialled || ending === 'duplicate') return;
 
     const isObstacle = !connection.peer && !connection.isBystander;
-    const isRepeated = isObstacle && this.obstacles.note(connection.dialled, connection.obstacle);
+    const isRepeated = isObstacle && this.options.obstacles.note(connection.dialled, connection.obstacle);
     // Once, it may just have been closing.
     if (isRepeated && connection.obstacle === HUNG_UP)
       this.stack.drop(`a connection to ${formatAddress(connection.dialled)}: ${HUNG_UP}.`);

@@ -7,6 +7,7 @@ import { MAX_FRAME_BODY_BYTES } from '../../lib/wire/frame.js';
 import { messageFrame } from '../../lib/wire/message.js';
 import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding } from './binding.js';
 import { Neighbours } from './neighbours.js';
+import { Obstacles } from './obstacles.js';
 import { certificateOptions, checkCertificates, Protection } from './protection.js';
 import { checkFrameSize, loopBack } from './sending.js';
 import { TcpMesh } from './tcp-mesh.js';
@@ -39,10 +40,12 @@ export const tcp = defineLayer(
     const { network } = stack.env;
     const protection = new Protection(stack, options);
     const ports = usualPorts(options);
-    const neighbours = new Neighbours(stack, ports);
+    const obstacles = new Obstacles(stack.env.clock);
+    const neighbours = new Neighbours(stack, ports, obstacles);
     const mesh = new TcpMesh(stack, {
       protection,
       neighbours,
+      obstacles,
       handshakeTimeoutMs: options.sock_conn_timeout,
       maxQueuedBytes: options.max_queued_bytes,
       idleTimeoutMs: options.idle_timeout,
@@ -66,7 +69,7 @@ export const tcp = defineLayer(
       },
       isProtected: Boolean(options.secret ?? options.tls_cert),
       secrets: options.secret ?? [],
-      obstacles: () => mesh.obstacles.recent(),
+      obstacles: () => obstacles.recent(),
       attend: (desk) => void (mesh.desk = desk),
       isolated: false,
       whyUnreachable: (ip) => whyUnreachable(port, ip),

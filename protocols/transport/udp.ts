@@ -78,10 +78,11 @@ export const udp = defineLayer(
     /** No datagram is ever refused, so this lists all that were asked and are not in the view. */
     const asked = new Obstacles(stack.env.clock);
     const ports = usualPorts(options);
-    const neighbours = new Neighbours(stack, ports);
+    const neighbours = new Neighbours(stack, ports, asked);
     const mesh = new TcpMesh(stack, {
       protection,
       neighbours,
+      obstacles: new Obstacles(stack.env.clock),
       handshakeTimeoutMs: 2000,
       idleTimeoutMs: 30_000,
       maxQueuedBytes: 0,

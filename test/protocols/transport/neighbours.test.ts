@@ -99,6 +99,18 @@ describe('projects that share the default ports', () => {
   }
 
   it(
+    'are named by a member that lacks its peers',
+    once(async (sim) => {
+      await member(sim, 'raft', 'blog', 'B');
+      await expectNoFounding(
+        sim,
+        await member(sim, 'raft', 'shop', 'A'),
+        /7800 \(a member of another project/,
+      );
+    }),
+  );
+
+  it(
     'leave raft its ports beside a full elastic group, and let it restart after its own were taken',
     once(async (sim) => {
       const before = await group(sim, 'raft', 'shop');

@@ -59,13 +59,17 @@ describe('TCP', () => {
   );
 
   it(
-    'keeps clusters apart that share the default ports, and says so',
+    'keeps clusters apart that share the default ports, and says so to one that lists the other',
     simulated(async (sim) => {
       const [a, b, other] = await Promise.all(['A', 'B', 'X'].map((name) => sim.open('tcp', { name })));
       await Promise.all([a.connect('orders'), b.connect('orders'), other.connect('billing')]);
       await sim.sleep(10_000);
       expect([a, b, other].map(namesIn)).to.eql([['A', 'B'], ['A', 'B'], ['X']]);
-      expect(sim.logs.some(({ message }) => message.includes('X, which is in cluster "billing"'))).to.be.true;
+      const isSaid = () =>
+        sim.logs.some(({ message }) => message.includes('X, which is in cluster "billing"'));
+      expect(isSaid()).to.be.false;
+      await join(sim, 'tcp', 'L', { properties: { hosts: `127.0.0.1:${other.status().self.address.port}` } });
+      expect(isSaid()).to.be.true;
     }),
   );
 
