@@ -152,6 +152,7 @@ describe('founding beside what else listens on the default ports', () => {
       simulated(async (sim) => {
         await program(sim, react);
         await (await member(sim, 'elastic', 'shop', 'A')).ready({ timeout: 5000 });
+        await allReady(sim, await group(sim, 'raft', 'wiki'));
         expect(warnings(sim)).to.eql([]);
       }),
     );
