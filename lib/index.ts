@@ -56,6 +56,7 @@ export class Channel<Machines extends StateMachines = StateMachines>
    * them holds the cluster's data.
    */
   async foundCluster(options: WaitOptions = {}): Promise<void> {
+    await this.opening;
     await this.administration('foundCluster').foundCluster(options);
   }
 

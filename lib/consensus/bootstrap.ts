@@ -10,7 +10,7 @@ import { majorityOf } from './voters.js';
 
 /** Nobody else vouches for a lone founder, so it outlasts a dial that a caller began while its host was down. */
 export const LONE_FOUNDER_WAIT_MS = 3000;
-const SEARCH_INTERVAL_MS = 250;
+const SEARCH_INTERVAL_MS = 500;
 /** For how long an answer says something about the present. */
 const FRESH_MS = 1500;
 const MOST_SEEN_CLUSTERS = 8;

@@ -57,9 +57,8 @@ export class ForcedRecovery {
   ) {}
 
   begin(commit: boolean, ended: Attempt['ended']): void {
-    const { seated, rivalry } = this.context;
-    if (rivalry.error) ended(rivalry.error);
-    else if (seated)
+    const { seated } = this.context;
+    if (seated)
       this.#attempts.add({
         commit,
         voters: seated,
@@ -89,7 +88,7 @@ export class ForcedRecovery {
 
   tick(): void {
     for (const attempt of this.#attempts) {
-      const outcome = this.#advance(attempt);
+      const outcome = this.context.rivalry.error ?? this.#advance(attempt);
       if (!outcome) continue;
       this.#attempts.delete(attempt);
       attempt.ended(outcome);

@@ -10,7 +10,7 @@ class Ledger {
 
   apply(id, { position, time }) {
     this.ids.push(id);
-    return { index: position.index, time };
+    return { ...position, time };
   }
 
   query() {
@@ -37,9 +37,9 @@ export function survival(run) {
 
   async function write(channel, timeout) {
     const id = ++lastId;
-    const { index, time } = await channel.machine('ledger').submit(id, { timeout });
+    const { term, index, time } = await channel.machine('ledger').submit(id, { timeout });
     const { name } = channel;
-    const entry = { id, index, time, name, at: sim.now, clusterId: channel.status().clusterId };
+    const entry = { id, term, index, time, name, at: sim.now, clusterId: channel.status().clusterId };
     if (fleet.isLive(channel)) disasters.served(name);
     if (entry.clusterId) writes.push(entry);
     void sim.sleep(NOTED_MS).then(() => (entry.isNoted = fleet.isLive(channel) && !sim.isStalled(name)));
@@ -53,7 +53,12 @@ export function survival(run) {
     const backup = disasters.backups.find(({ id }) => id === clusterId);
     if (backup) return entry.at < backup.takenAt && isInherited(entry, backup.clusterId);
     const { parentId, forkAt } = votersLogged().find((voters) => voters.clusterId === clusterId) ?? {};
-    return Boolean(parentId) && entry.index <= forkAt.index && isInherited(entry, parentId);
+    return (
+      Boolean(parentId) &&
+      entry.index <= forkAt.index &&
+      entry.term <= forkAt.term &&
+      isInherited(entry, parentId)
+    );
   }
 
   function mayBeLost({ name, at, isNoted }) {
