@@ -2,13 +2,23 @@ import type { Clock } from '../core/env.js';
 import { comparePositions, laterOf, NO_POSITION } from '../storage/position.js';
 import type { AtomicRecord, Position } from '../storage/types.js';
 import { recordCodec } from '../wire/codec.js';
+import { Acknowledgements, acknowledgementsSchema } from './acknowledgements.js';
 import type { Applier } from './applier.js';
 import type { History } from './history.js';
 import type { Sender } from './messages.js';
 
 const SAVE_INTERVAL_MS = 1000;
 
-const codec = recordCodec({ clusterId: 'string', term: 'long', index: 'long' });
+const format1 = { clusterId: 'string', term: 'long', index: 'long' } as const;
+const format1Codec = recordCodec(format1);
+const codec = recordCodec({ ...format1, acknowledged: acknowledgementsSchema });
+
+const decode = (bytes: Buffer | undefined) => ({
+  clusterId: '',
+  ...NO_POSITION,
+  acknowledged: [],
+  ...(bytes && (codec.decode(bytes) ?? format1Codec.decode(bytes))),
+});
 
 /**
  * How far the cluster's log is known to be committed, by this member or by any that it has heard. It is kept in a
@@ -19,7 +29,9 @@ export class CommitMark {
   #known: Position;
   /** What was known to be committed, and in the log, at the start. */
   readonly #heldAtStart: number;
+  readonly #acknowledgements = new Acknowledgements();
   #saved: Position;
+  #savedVersion: number;
   #savedAt = -Infinity;
 
   /** A member that keeps nothing across a restart has no `file`. */
@@ -30,9 +42,10 @@ export class CommitMark {
     private readonly clock: Clock,
   ) {
     const { log } = history;
-    const bytes = file?.read();
-    const { clusterId, ...stored } = (bytes && codec.decode(bytes)) ?? { clusterId: '', ...NO_POSITION };
+    const { clusterId, acknowledged, ...stored } = decode(file?.read());
     this.#clusterId = history.voters?.clusterId ?? clusterId;
+    if (clusterId === this.#clusterId) this.#acknowledgements.add(acknowledged);
+    this.#savedVersion = this.#acknowledgements.version;
     const marks = [log.committed(), ...(clusterId === this.#clusterId ? [stored] : [])];
     this.#known = this.#saved = marks.reduce(laterOf);
     this.#heldAtStart = Math.max(
@@ -52,11 +65,14 @@ export class CommitMark {
 
   get known(): Position {
     const { history, heldIndex } = this;
-    const clusterId = history.voters?.clusterId ?? this.#clusterId;
-    // A forced recovery gives up what its members lack.
-    if (clusterId !== this.#clusterId) [this.#clusterId, this.#known] = [clusterId, NO_POSITION];
+    this.#followFork();
     if (heldIndex > this.#known.index) this.#known = laterOf(this.#known, history.positionAt(heldIndex));
     return this.#known;
+  }
+
+  get acknowledgements(): Acknowledgements {
+    this.#followFork();
+    return this.#acknowledgements;
   }
 
   /** Whether this member's log lacks something that is known to be committed, and so can win no election. */
@@ -74,14 +90,30 @@ export class CommitMark {
   }
 
   save(): void {
-    const { known } = this;
-    if (!this.file || comparePositions(known, this.#saved) === 0) return;
+    const { known, acknowledgements, file, history } = this;
+    if (
+      !file ||
+      (comparePositions(known, this.#saved) === 0 && acknowledgements.version === this.#savedVersion)
+    )
+      return;
+    if (history.voters) acknowledgements.keepOnly(history.voters.seats);
     this.#saved = known;
+    this.#savedVersion = acknowledgements.version;
     this.#savedAt = this.clock.now();
-    this.file.write(
-      codec.encode({ clusterId: this.#clusterId, term: known.term, index: known.index }),
+    const { term, index } = known;
+    file.write(
+      codec.encode({ clusterId: this.#clusterId, term, index, acknowledged: acknowledgements.list }),
       () => undefined,
     );
+  }
+
+  /** A forced recovery gives up what its members lack. */
+  #followFork(): void {
+    const clusterId = this.history.voters?.clusterId ?? this.#clusterId;
+    if (clusterId === this.#clusterId) return;
+    this.#clusterId = clusterId;
+    this.#known = NO_POSITION;
+    this.#acknowledgements.keepOnly([]);
   }
 
   #saveIfDue(): void {

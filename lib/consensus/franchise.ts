@@ -47,7 +47,8 @@ export class Franchise {
         founders.filter((name) => supporters.has(name)).length >= majorityOf(founders.length)
       );
     const supports = (seat: Seat): boolean => this.#isValid(supporters.get(seat.name), seat);
-    if (isQuorum(seated, (seat) => supports(seat) && supporters.get(seat.name)?.whole === true)) return true;
+    if (isQuorum(seated, (seat) => supports(seat) && this.#isWhole(supporters.get(seat.name) as Sender)))
+      return true;
     // An older copy may date from before the others were added.
     if (seated.seats.length === 1 && integrity.isStarting) return false;
     return isQuorum(seated, supports) && seated.seats.every((seat) => seat.disk === VACANT || supports(seat));
@@ -65,6 +66,10 @@ export class Franchise {
     return context.fork(
       context.founders.map((name) => ({ name, disk: supporters.get(name)?.disk ?? VACANT })),
     );
+  }
+
+  #isWhole(support: Sender): boolean {
+    return support.whole && this.context.commitMark.acknowledgements.lostBy(support) === undefined;
   }
 
   /** A supporter that knows of a commit beyond our log proves that some voter has lost it. */

@@ -239,7 +239,7 @@ export function consensusLayer<H extends Variants>(
     notice(notice) {
       if (notice.type !== 'name-taken') node?.notice(notice);
       // Which of two clusters goes on is for their data to decide, and not for their views.
-      else if (node?.context.rivalry.summary) notice.keep();
+      else if (node?.context.lineage.established) notice.keep();
     },
     view: () => node?.leader?.review(),
     leave: (done) => (node ? node.steward.handOver(done) : done()),

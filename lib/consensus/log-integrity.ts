@@ -17,6 +17,8 @@ export class LogIntegrity {
   #startingTicks: number;
   /** The end of the present leader's log, at a time after our start. It covers all that we may have lost. */
   #target = Infinity;
+  /** Until the log has been found whole. */
+  #lastIndexAtStart: number | undefined;
 
   constructor(
     private readonly history: History,
@@ -24,6 +26,7 @@ export class LogIntegrity {
     private readonly logger: Logger,
     startingTicks: number,
   ) {
+    this.#lastIndexAtStart = history.log.last.index;
     this.#startingTicks = history.log.last.index > 0 ? startingTicks : 0;
   }
 
@@ -38,6 +41,18 @@ export class LogIntegrity {
 
   tick(): void {
     this.#startingTicks--;
+  }
+
+  /** A peer knows that this disk has held the log up to that index. */
+  onBehind(peer: string, index: number): void {
+    const { log } = this.history;
+    const lastIndex = this.#lastIndexAtStart ?? Infinity;
+    if (lastIndex >= index || log.mayBeShort) return;
+    log.mayBeShort = true;
+    this.logger.warn(
+      {},
+      `${peer} knows that this member had the log up to index ${index}, but it started with ${lastIndex}. Its data directory is damaged, or went back to an older copy. It counts towards no majority until a leader has sent it the rest.`,
+    );
   }
 
   /** The payload of a leader's `history` message. */
@@ -72,5 +87,6 @@ export class LogIntegrity {
     if (log.mayBeShort) this.logger.info({}, 'The log is known to be whole again');
     log.mayBeShort = false;
     this.#startingTicks = 0;
+    this.#lastIndexAtStart = undefined;
   }
 }

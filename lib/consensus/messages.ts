@@ -1,5 +1,6 @@
 import { nullable, type ValueOf, type VariantOf } from '../core/schema.js';
 import { positionSchema as position } from '../storage/position.js';
+import { acknowledgementsSchema } from './acknowledgements.js';
 import { lineageSchema } from './lineage.js';
 import { votersSchema } from './voters.js';
 
@@ -28,7 +29,7 @@ const summary = {
   /** While it is in no cluster: those that it has heard of, and whether it is set never to found one. */
   seenClusters: ['string'],
   neverFounds: 'boolean',
-  /** Null while it is in no cluster. */
+  /** Null while it holds neither a cluster nor a restored backup. */
   cluster: nullable({
     hasLeader: 'boolean',
     foundedAt: 'long',
@@ -54,6 +55,11 @@ export const commonHeader = {
   survey: { from },
   survivor: { from, time: 'long', hasLeader: 'boolean' },
   force: { from, seats: votersSchema.seats, term: 'long', last: position },
+
+  /** From the leader, to all. */
+  acknowledged: { from, list: acknowledgementsSchema },
+  /** To a voter whose log ends before an index that it has acknowledged. */
+  behind: { from, index: 'long' },
 
   summary,
   /** The operator has asked for a founding without those who are absent. */

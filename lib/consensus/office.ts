@@ -38,6 +38,7 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
   protected hasResigned = false;
   #isReviewDue = true;
   #tokenFloor = 0;
+  #sharedVersion = 0;
   #disk = { durableIndex: 0, stuckTicks: 0 };
   /** While this is set, the log takes nothing, so that the successor can have all of it. */
   #handover: { readonly name: string; ticks: number; isTold: boolean } | undefined;
@@ -123,6 +124,8 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
     if (feed) feed.restart();
     else this.#enrol(name);
     if (this.#handover?.name === name) this.#endHandover();
+    this.#sharedVersion = 0;
+    this.#shareAcknowledgements();
     this.#sendHeartbeats([name]);
   }
 
@@ -137,6 +140,7 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
     if (this.#handover && ++this.#handover.ticks > timeoutTicks) this.#endHandover();
     else if (this.#handover) this.#handover.isTold = false;
     this.clock.review(names);
+    this.#shareAcknowledgements();
     this.#sendHeartbeats();
     this.review();
     return this.roll.hearsMajority(this.voters, 2 * timeoutTicks) && !this.#hasHungDisk();
@@ -171,7 +175,6 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
   protected heardFrom(name: string, from: Sender): F | undefined {
     const feed = this.feeds.get(name);
     if (!feed) return undefined;
-    this.#checkForLoss(feed.progress, from);
     if (feed.progress.heardFrom(from)) {
       this.#isReviewDue = true;
       this.clock.review(this.context.names);
@@ -191,19 +194,20 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
     this.advanceCommit();
   }
 
-  /** A follower may come back on the same disk with less than it had acknowledged. */
-  #checkForLoss(progress: Progress, { disk, last }: Sender): void {
-    const { link, stack } = this.context;
-    const { name, match } = progress;
-    const memberId = link.peer(name)?.id;
-    if (memberId === progress.memberId) return;
-    progress.memberId = memberId;
-    if (disk !== progress.disk || last.index >= match) return;
-    progress.match = 0;
-    stack.log.warn(
-      {},
-      `${name} had acknowledged the log up to index ${match}, and now has it up to ${last.index}. Its data directory is damaged, or went back to an older copy. It is sent the rest again.`,
-    );
+  #shareAcknowledgements(): void {
+    const { context, roll } = this;
+    const { applier, commitMark, history, options, link } = context;
+    if (options.storage === 'memory') return;
+    const { acknowledgements } = commitMark;
+    const list = this.voters.seats.map((seat) => {
+      const match = seat.name === roll.leader ? history.log.durableIndex : (roll.seated(seat)?.match ?? 0);
+      return { disk: seat.disk, index: Math.min(match, applier.committed) };
+    });
+    acknowledgements.add(list);
+    if (acknowledgements.version === this.#sharedVersion) return;
+    this.#sharedVersion = acknowledgements.version;
+    for (const peer of link.peers())
+      context.send(peer, { type: 'acknowledged', from: context.from, list: acknowledgements.list });
   }
 
   #enrol(name: string): void {

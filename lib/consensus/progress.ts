@@ -28,8 +28,6 @@ export class Progress {
   isObserver = false;
   /** Until its log is known to hold all that it has acknowledged, it counts for nothing. */
   isWhole = true;
-  /** The id of the process that last answered. */
-  memberId: string | undefined;
   silentTicks = 0;
   ticksWithoutProgress = 0;
 

@@ -62,12 +62,13 @@ export class Rivalry {
   }
 
   get summary(): CommonHeader<'summary'>['cluster'] {
-    const { seated, lineage, state, leaderClock, machines, applier, history } = this.parts;
-    if (!seated || !lineage.established) return null;
+    const { lineage, state, leaderClock, machines, applier, history } = this.parts;
+    const { voters } = history;
+    if (!voters || !lineage.established) return null;
     return {
       hasLeader: state.leader() !== undefined,
-      foundedAt: seated.foundedAt,
-      tokenFloor: history.votersAt(applier.applied)?.tokenFloor ?? seated.foundedAt,
+      foundedAt: voters.foundedAt,
+      tokenFloor: history.votersAt(applier.applied)?.tokenFloor ?? voters.foundedAt,
       time: leaderClock.estimate(),
       lastCommand: machines.lastCommandIndex(),
       isApplied: applier.applied === history.log.last.index,

@@ -77,7 +77,8 @@ export class Steward {
 
   /** Takes note of any message. False if it must go no further. */
   admits(sender: Member, { type, from }: { readonly type: string; readonly from: Sender }): boolean {
-    const { link, bootstrap, rivalry, commitMark, leaderClock, lineage } = this.#context;
+    const context = this.#context;
+    const { link, bootstrap, rivalry, commitMark, leaderClock, lineage } = context;
     const isAccepted = link.accepts(sender);
     bootstrap.heardFrom(sender, from);
     if (rivalry.isRival(from)) this.#sendSummary(sender);
@@ -85,6 +86,9 @@ export class Steward {
       commitMark.heardFrom(from);
       leaderClock.heardWallTime(sender.name, from.wallTime);
       this.diagnosis.heardFrom(sender.name, from);
+      const index = commitMark.acknowledgements.lostBy(from);
+      if (index !== undefined && type !== 'behind')
+        context.send(sender, { type: 'behind', from: context.from, index });
     }
     // Two clusters may have members of one name, and those must still learn of each other.
     if (type === 'summary') return true;
@@ -94,13 +98,17 @@ export class Steward {
   }
 
   receive(sender: Member, header: SideHeader): void {
-    const { errands, applier, bootstrap, rivalry, lineage } = this.#context;
+    const { errands, applier, bootstrap, rivalry, lineage, commitMark, integrity } = this.#context;
     const isOurs = header.from.lineage.clusterId === lineage.clusterId;
     switch (header.type) {
       case 'wish':
         return this.#onWish(sender, header);
       case 'verdict':
         return errands.onVerdict(header.id, header as Verdict, header.votersIndex, applier.committed);
+      case 'acknowledged':
+        return isOurs ? commitMark.acknowledgements.add(header.list) : undefined;
+      case 'behind':
+        return integrity.onBehind(sender.name, header.index);
       case 'summary':
         bootstrap.onSummary(sender, header);
         return rivalry.onSummary(sender, header);

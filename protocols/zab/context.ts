@@ -17,6 +17,8 @@ const URGENT: ReadonlySet<Header['type']> = new Set([
   'survey',
   'survivor',
   'force',
+  'acknowledged',
+  'behind',
   'summary',
   'waiver',
   'raiseTokenFloor',

@@ -225,6 +225,25 @@ describeOnBoth('a directory that went back to an older copy', () => {
   );
 
   it(
+    'does not vote beside a member that saw it get further, although that one lacks the last writes too',
+    simulated(async (sim) => {
+      const [holder, victim, lagger] = await quietCluster(sim);
+      const copy = copyOf(sim, victim);
+      await increment(holder, 5);
+      await sim.sleep(1200);
+      sim.crash(lagger);
+      await increment(holder, 15);
+      for (const channel of [holder, victim]) sim.crash(channel, { keepUnsynced: true });
+      await rollBack(sim, victim.name, copy);
+      const [other] = await start(sim, [lagger, victim]);
+      await isUnavailable(other);
+      expect(other.status().whyNotReady).to.include(`log at ${victim.name} may have lost`);
+      await start(sim, [holder]);
+      expect(await counterAt(other).get()).to.equal(20);
+    }),
+  );
+
+  it(
     'is named by a leader that is still there, and filled again',
     simulated(async (sim) => {
       let copy;
@@ -233,7 +252,7 @@ describeOnBoth('a directory that went back to an older copy', () => {
       await rollBack(sim, victim.name, copy);
       const [back] = await start(sim, [victim]);
       expect(await counterAt(back).add(1)).to.equal(21);
-      expect(logged(sim)).to.match(new RegExp(`${victim.name} had acknowledged .* older copy`));
+      expect(logged(sim)).to.match(new RegExp(`${holder.name} knows that this member had .* older copy`));
       expect(holder.status().role).to.equal('leader');
     }),
   );

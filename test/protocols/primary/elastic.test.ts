@@ -320,6 +320,23 @@ describe('an elastic group', () => {
   });
 
   it(
+    'gives up an empty group for a backup that is restored too late',
+    simulated(
+      async (sim) => {
+        const [old] = await start(sim, 'A');
+        await counterAt(old).set(7);
+        const restore = Buffer.concat(await old.backup().toArray());
+        await old.close();
+        const [early] = await start(sim, 'B');
+        const late = await sim.open('elastic', { name: 'C' });
+        await late.connect(undefined, { restore });
+        expect([await counterAt(late).get(), await counterAt(early).get()]).to.eql([7, 7]);
+      },
+      { errors: /while this one is empty/ },
+    ),
+  );
+
+  it(
     'is founded by no member that is set never to, unless it is told to',
     simulated(async (sim) => {
       const never = (name) => join(sim, 'elastic', name, { properties: { never_found: true } });
