@@ -130,6 +130,10 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
     return this.#opening;
   }
 
+  protected get layerStack(): LayerStack {
+    return this.#stack;
+  }
+
   /** For the blocks that every channel has. */
   protected get messenger(): Messenger {
     return this.#messenger;

@@ -40,6 +40,7 @@ export class VoterChanges {
     if (!leadership.isSettled) return waiting('a majority to commit an earlier change');
     const isVoter = namesOf(leadership.voters).includes(name);
     if (kind === 'add') return isVoter ? MET : this.#add(name);
+    if (kind === 'reserve') return isVoter ? MET : this.#attempt(withSeat(leadership.voters, name, VACANT));
     if (kind === 'remove') return isVoter ? this.#remove(name) : MET;
     if ((kind === 'lead') === (name === roll.leader)) return MET;
     if (kind === 'depose') return this.#depose();

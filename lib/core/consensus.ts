@@ -37,9 +37,9 @@ export interface ConsensusStatus {
   readonly zxid?: string;
 }
 
-/** `depose` is met by any leader but the one named. With no name, that is the first that it reaches. */
+/** `reserve` adds a vacant seat. `depose` is met by any leader but the one named. With no name, that is the first that it reaches. */
 export interface Wish {
-  readonly kind: 'add' | 'remove' | 'lead' | 'depose';
+  readonly kind: 'add' | 'reserve' | 'remove' | 'lead' | 'depose';
   readonly name: string;
 }
 

@@ -206,6 +206,8 @@ export class Executor {
     try {
       return hosted.machine.apply(command, this.#context.for(hosted));
     } catch (error) {
+      // Newer code applies this command, so to refuse it here would make the replicas differ.
+      if (error instanceof QuorateError && error.code === 'MACHINE_TOO_OLD') throw error;
       return refusalOf(error);
     }
   }

@@ -9,6 +9,7 @@ import { MalformedError } from '../protocol/jute.js';
 import { readConnectRequest, writeConnectResponse, type Acl, type Greeting } from '../protocol/records.js';
 import { permits } from '../state/acl.js';
 import { writeHead } from '../state/commands.js';
+import { CommandQueue } from './command-queue.js';
 import { Credentials } from './credentials.js';
 import { LimitError, serverLimits } from './limits.js';
 import { RequestOrder } from './order.js';
@@ -28,6 +29,7 @@ export class Connection implements ConnectionEvents, Watcher {
   readonly credentials: Credentials;
   readonly output: Output;
   readonly order: RequestOrder;
+  readonly commands: CommandQueue;
   readonly traffic: TrafficMeter;
   readonly openedAt: number;
   phase: Phase = 'new';
@@ -42,8 +44,6 @@ export class Connection implements ConnectionEvents, Watcher {
   /** Taken from the stream, and waiting for room. */
   #next: Request | undefined;
   #isPaused = false;
-  /** What was in flight when the client hung up. */
-  #orphans: Request[] = [];
 
   constructor(
     readonly service: Service,
@@ -53,6 +53,7 @@ export class Connection implements ConnectionEvents, Watcher {
     this.credentials = new Credentials(settings, socket, env.random);
     this.output = new Output(socket);
     this.order = new RequestOrder(this.output, service.load);
+    this.commands = new CommandQueue(service.replication, service.fences, env.clock);
     this.traffic = new TrafficMeter(service.traffic);
     this.#frames = new FrameCutter(settings.maxFrameBytes);
     this.openedAt = this.activeAt = env.clock.now();
@@ -69,6 +70,7 @@ export class Connection implements ConnectionEvents, Watcher {
 
   bind(session: Attachment): void {
     this.#session = session;
+    this.commands.timeoutMs = session.timeoutMs;
     this.#head = undefined;
   }
 
@@ -90,12 +92,13 @@ export class Connection implements ConnectionEvents, Watcher {
     this.work();
   }
 
-  /** Writes that the client sent before it went still take effect, as they would have a moment earlier. */
+  /** Writes that the client sent just before it went still take effect, as they would have a moment earlier. */
   closed(): void {
     if (this.phase === 'closed') return;
-    if (this.phase === 'greeting' && this.sessionCall) this.sessionCall.withdrawn = true;
+    if (this.phase === 'greeting') this.commands.withdraw();
+    this.commands.close();
     this.phase = 'closed';
-    this.#orphans = this.order.clear();
+    for (const request of this.order.clear()) if (!request.isWrite) request.withdrawn = true;
     this.service.clients.forget(this);
   }
 
@@ -112,7 +115,7 @@ export class Connection implements ConnectionEvents, Watcher {
     if (reason !== undefined && this.phase !== 'closed')
       this.service.complain(`Closed the connection from ${formatAddress(this.socket.remote)}. ${reason}`);
     this.close();
-    for (const request of this.#orphans.splice(0)) request.withdrawn = true;
+    this.commands.withdraw();
   }
 
   /** Ends the handshake. Without a session, the reply says that it has expired. */

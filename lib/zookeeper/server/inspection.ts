@@ -9,7 +9,8 @@ export const inspectionOf = (service: Service): HostedServer => ({
     const { role, channel } = service;
     if (role && role !== 'read-only') return undefined;
     const state = role ? 'This server serves only reads.' : 'This server serves nobody.';
-    return `${state} ${channel.status().whyNotReady ?? 'No leader with a quorum has confirmed it lately.'}`;
+    const cause = channel.status().whyNotReady ?? service.membership.shortfall;
+    return `${state} ${cause ?? 'No leader with a quorum has confirmed it lately.'}`;
   },
   figures: () =>
     Object.fromEntries(

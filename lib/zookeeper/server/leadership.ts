@@ -1,10 +1,9 @@
-import { messageOf } from '../../core/errors.js';
 import { NO_BYTES } from '../../core/message.js';
 import type { AgentPort, Call } from '../../core/replication.js';
-import { formatServerEntry } from '../config/server-entry.js';
-import { JuteReader } from '../protocol/jute.js';
-import { configure, expire, reap } from '../state/commands.js';
+import { expire, reap } from '../state/commands.js';
+import { EnsembleKeeper } from './ensemble-keeper.js';
 import { ExpiryBuckets } from './expiry.js';
+import type { Report } from './report.js';
 import { callTo } from './request.js';
 import type { Service } from './service.js';
 
@@ -14,10 +13,10 @@ const REAPS_PER_BEAT = 2000;
 /** What only the leader does, for one term: it expires sessions, removes spent nodes, and changes the voters. */
 export class Leadership {
   readonly #expiry: ExpiryBuckets;
-  readonly #ended = new AbortController();
+  readonly #keeper: EnsembleKeeper | undefined;
+  #hasEnded = false;
   #barrier: Call | undefined;
   #sweptAt: number;
-  #isChangingVoters = false;
   /** Until all that earlier leaders committed is applied here, our sessions and our list of servers may be old. */
   #isUpToDate = false;
 
@@ -26,6 +25,8 @@ export class Leadership {
     private readonly port: AgentPort,
   ) {
     this.#expiry = new ExpiryBuckets(service.beatMs);
+    if (service.settings.ensemble)
+      this.#keeper = new EnsembleKeeper(service.consensus, port, service.env, service.reportSoon);
     this.#sweptAt = service.env.clock.now();
     this.#catchUp();
     this.touchAll();
@@ -42,29 +43,34 @@ export class Leadership {
     else this.#expiry.delete(id);
   }
 
-  takeReport(report: Buffer): void {
-    const reader = new JuteReader(report);
-    while (reader.remaining >= 8) this.touch(reader.long());
+  takeReport(report: Report): void {
+    for (const id of report.sessions) this.touch(id);
+    this.#keeper?.takeReport(report);
   }
 
+  /** No client can keep its session alive while the ensemble has too few voters to serve. */
   beat(): void {
-    this.#expiry.beat();
+    if (!this.service.membership.shortfall) this.#expiry.beat();
   }
 
-  /** Call it when a quorum has just confirmed us. A leader that is cut off hears no reports, and must not judge. */
-  act(): void {
-    const { machine, settings } = this.service;
-    if (!this.#isUpToDate) return;
+  /**
+   * Call it when a quorum has just confirmed us. A leader that is cut off hears no reports, and must not judge.
+   * False while the configuration that is applied here may not be the one in force.
+   */
+  act(): boolean {
+    const { machine } = this.service;
+    if (!this.#isUpToDate) return false;
     for (const id of this.#expiry.due()) {
       const session = machine.sessions.get(id);
       if (!session || this.port.decree(expire(id, session.attachment))) this.#expiry.delete(id);
     }
     this.#sweep();
-    if (settings.ensemble) this.#keepEnsemble(settings.ensemble.servers.map(formatServerEntry));
+    return this.#keeper?.review(machine.ensemble) ?? true;
   }
 
   end(): void {
-    this.#ended.abort();
+    this.#hasEnded = true;
+    this.#keeper?.end();
     this.#isUpToDate = false;
     if (this.#barrier) this.#barrier.withdrawn = true;
   }
@@ -76,7 +82,7 @@ export class Leadership {
         this.#isUpToDate = true;
         this.service.reportSoon();
       },
-      reject: () => env.clock.atTurnEnd(() => this.#ended.signal.aborted || this.#catchUp()),
+      reject: () => env.clock.atTurnEnd(() => this.#hasEnded || this.#catchUp()),
     });
     replication.call(this.#barrier, true);
   }
@@ -92,21 +98,5 @@ export class Leadership {
         return;
     }
     this.#sweptAt = env.clock.now();
-  }
-
-  #keepEnsemble(lines: readonly string[]): void {
-    const { service } = this;
-    if (service.machine.ensemble.yieldsTo(lines)) return void this.port.decree(configure(lines));
-    const change = service.nextVoterChange();
-    if (!change || this.#isChangingVoters) return;
-    this.#isChangingVoters = true;
-    const { signal } = this.#ended;
-    service.channel[change.call](change.name, { signal })
-      .catch(
-        (error: unknown) =>
-          signal.aborted ||
-          service.complain(`Could not change the vote of ${change.name}. ${messageOf(error)}`),
-      )
-      .finally(() => (this.#isChangingVoters = false));
   }
 }

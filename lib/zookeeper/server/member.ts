@@ -3,6 +3,7 @@ import { builtIns } from '../../built-in.js';
 import { setUp, type ChannelOptions, type ChannelSetup } from '../../channel/setup.js';
 import type { StackObject } from '../../config/index.js';
 import { formatAddress } from '../../core/address.js';
+import type { Consensus } from '../../core/consensus.js';
 import type { Disk } from '../../core/disk.js';
 import { QuorateError } from '../../core/errors.js';
 import { Channel } from '../../index.js';
@@ -73,6 +74,10 @@ export function serverSetup(settings: Settings, world: Pick<ChannelOptions, 'env
 export class ServerChannel extends Channel {
   constructor(settings: Settings, world: Pick<ChannelOptions, 'env' | 'logger'>) {
     super(serverSetup(settings, world));
+  }
+
+  get consensus(): Consensus {
+    return this.layerStack.service('consensus') as Consensus;
   }
 
   /** Serving takes a quorum, and no view. So it must not wait for a coordinator that it cannot reach. */

@@ -32,9 +32,12 @@ const prepare: Stage = (next) => (request) => {
 
 /** Hands a write or a `sync` to REPLICA, which gets it to the leader once and in order, whoever that comes to be. */
 const propose: Stage = (next) => (request) => {
-  request.isPending = request.needsLeader;
-  if (request.isPending) request.connection.service.replication.call(request);
+  const { connection, needsLeader, isWrite } = request;
+  request.isPending = needsLeader;
+  if (needsLeader && !isWrite) connection.service.replication.call(request);
+  // It joins the connection's order first, since a write that is refused at once closes the connection.
   next(request);
+  if (needsLeader && isWrite) connection.commands.add(request);
 };
 
 /** Holds a request until it has been applied here, and all before it on its connection have been answered. */

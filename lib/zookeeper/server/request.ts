@@ -68,7 +68,7 @@ export class Request implements Call {
     const { connection } = this;
     // The operator may stop a removed server as soon as this is answered.
     if (this.type === Op.reconfig && this.outcome?.readInt32BE(STATUS_OFFSET) === Status.ok)
-      connection.service.whenVotersMatch(() => this.#release());
+      connection.service.membership.whenSeatsMatch(() => this.#release());
     else this.#release();
   }
 

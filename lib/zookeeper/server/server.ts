@@ -61,7 +61,7 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
       () => this.role !== undefined && this.role !== 'read-only',
       () => 'a leader that a majority of the servers follows',
     );
-    this.#service = new Service(settings, env, this.channel, {
+    this.#service = new Service(settings, env, this.#member, {
       fail: (error) => this.#supervisor.fail(error),
       roleChanged: () => {
         const { role } = this;

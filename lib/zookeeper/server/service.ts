@@ -1,17 +1,21 @@
 import { machineClient, type MachineClient } from '../../channel/machine-client.js';
+import type { Consensus } from '../../core/consensus.js';
 import type { Env } from '../../core/env.js';
 import type { Agent, AgentPort, Replication } from '../../core/replication.js';
 import { every, oncePerTurn } from '../../core/timing.js';
-import type { Channel } from '../../index.js';
 import type { Settings } from '../config/settings.js';
 import { LOCAL, Rule, ZOOKEEPER_MACHINE } from '../state/commands.js';
 import { ZooKeeperMachine } from '../state/machine.js';
 import { Clients } from './clients.js';
 import type { Connection } from './connection.js';
+import { Fences } from './fences.js';
 import { Leadership } from './leadership.js';
 import { serverLimits } from './limits.js';
+import type { ServerChannel } from './member.js';
+import { Membership } from './membership.js';
 import type { Load } from './order.js';
 import { CHAINS, type Role } from './processors.js';
+import { readReport, writeReport } from './report.js';
 import type { Request } from './request.js';
 import { Sessions } from './sessions.js';
 import { Traffic } from './traffic.js';
@@ -41,6 +45,9 @@ export class Service implements Agent {
   role: Role | undefined;
   machine: ZooKeeperMachine;
   readonly replication: Replication;
+  readonly consensus: Consensus;
+  readonly membership: Membership;
+  readonly fences: Fences;
   readonly sessions: Sessions;
   readonly clients: Clients;
   readonly watches = new Watches();
@@ -60,12 +67,11 @@ export class Service implements Agent {
   /** When we sent the latest report that a leader with a quorum has taken. */
   #confirmedAt = -Infinity;
   #complainedAt = -Infinity;
-  #awaitingVoters: (() => void)[] = [];
 
   constructor(
     readonly settings: Settings,
     readonly env: Env,
-    readonly channel: Channel,
+    readonly channel: ServerChannel,
     private readonly host: ServiceHost,
   ) {
     this.rules = rulesOf(settings);
@@ -77,10 +83,16 @@ export class Service implements Agent {
     this.#client = channel[machineClient]('The ZooKeeper server');
     this.replication = this.#client.parts.replication;
     this.#port = this.replication.setAgent(ZOOKEEPER_MACHINE, this);
+    this.consensus = channel.consensus;
+    this.membership = new Membership(settings, this.consensus, env, {
+      configuration: () => this.machine.ensemble,
+      liveServers: () => this.liveServers,
+    });
+    this.fences = new Fences(env.clock, this.replication, this.membership);
     this.sessions = new Sessions(this);
     this.clients = new Clients(this);
     this.machine = this.#adoptMachine();
-    this.reportSoon = oncePerTurn(env.clock, () => this.#port.tellLeader(this.sessions.report()));
+    this.reportSoon = oncePerTurn(env.clock, () => this.#report());
     every(env.clock, this.beatMs, () => this.#beat());
   }
 
@@ -97,21 +109,6 @@ export class Service implements Agent {
 
   process(request: Request): void {
     if (this.role) CHAINS[this.role](request);
-  }
-
-  /** The next step from the present voters to the listed ones. Those that are down cannot be added yet. */
-  nextVoterChange(): { readonly call: 'addVoter' | 'removeVoter'; readonly name: string } | undefined {
-    const listed = this.machine.ensemble.participants;
-    const { voters = [] } = this.channel.status();
-    const joiner = listed.find((name) => !voters.includes(name) && this.liveServers.includes(name));
-    if (joiner !== undefined) return { call: 'addVoter', name: joiner };
-    const leaver = listed.length > 0 ? voters.find((name) => !listed.includes(name)) : undefined;
-    return leaver === undefined ? undefined : { call: 'removeVoter', name: leaver };
-  }
-
-  whenVotersMatch(matched: () => void): void {
-    if (this.nextVoterChange()) this.#awaitingVoters.push(matched);
-    else matched();
   }
 
   /** For what clients can cause as often as they like. */
@@ -134,13 +131,13 @@ export class Service implements Agent {
   }
 
   note(report: Buffer): void {
-    this.#leadership?.takeReport(report);
+    this.#leadership?.takeReport(readReport(report));
   }
 
   noteHeard(sentAt: number): void {
-    this.#confirmedAt = Math.max(this.#confirmedAt, sentAt);
     this.sessions.reported(sentAt);
-    this.#leadership?.act();
+    const isConfigured = this.#leadership?.act() ?? true;
+    if (isConfigured && !this.membership.shortfall) this.#confirmedAt = Math.max(this.#confirmedAt, sentAt);
     this.#reviewRole();
   }
 
@@ -166,6 +163,7 @@ export class Service implements Agent {
   #adoptMachine(): ZooKeeperMachine {
     const machine = this.#client.local(ZOOKEEPER_MACHINE, ZooKeeperMachine);
     machine.tree.onChange = this.watches.trigger;
+    machine.onEntry = this.fences.noteEntry;
     machine.onSession = (id) => {
       this.sessions.review(id);
       this.#leadership?.touch(id);
@@ -173,14 +171,29 @@ export class Service implements Agent {
     return machine;
   }
 
+  #report(): void {
+    this.#port.tellLeader(
+      writeReport({
+        server: this.channel.name,
+        isCaughtUp: this.replication.isReady(),
+        lines: this.membership.ownLines,
+        sessions: this.sessions.unreported(),
+      }),
+    );
+  }
+
   #beat(): void {
+    this.fences.beat();
+    this.membership.beat();
     this.sessions.beat();
     this.#leadership?.beat();
     this.reportSoon();
     this.#reviewRole();
     const now = this.env.clock.now();
-    for (const connection of this.clients) if (this.#isOverdue(connection, now)) connection.abort();
-    for (const matched of this.#awaitingVoters.splice(0)) this.whenVotersMatch(matched);
+    for (const connection of this.clients) {
+      if (this.#isOverdue(connection, now)) connection.abort();
+      else connection.commands.flush();
+    }
   }
 
   /**
@@ -204,7 +217,8 @@ export class Service implements Agent {
     const takesWrites = (one: Role | undefined): boolean => one !== undefined && one !== 'read-only';
     if (previous && !(takesWrites(previous) && takesWrites(role)))
       for (const connection of this.clients) connection.abort();
-    this.env.log.info({}, role ? `Serving as ${role}` : 'Not serving: no leader with a quorum answers');
+    const cause = this.membership.shortfall ? 'there are too few voters' : 'no leader with a quorum answers';
+    this.env.log.info({}, role ? `Serving as ${role}` : `Not serving: ${cause}`);
     this.host.roleChanged();
   }
 
@@ -213,7 +227,9 @@ export class Service implements Agent {
     const givenUpBefore = this.env.clock.now() - Math.max(PATIENCE_MS, settings.tickTime);
     const wasServing = this.role !== undefined && this.role !== 'read-only';
     if (!settings.ensemble) return wasServing || this.replication.isReady() ? 'standalone' : undefined;
-    const isCaughtUp = wasServing || (this.replication.isReady() && this.machine.ensemble.lines.length > 0);
+    const isCaughtUp =
+      wasServing ||
+      (this.replication.isReady() && this.machine.ensemble.lines.length > 0 && !this.membership.shortfall);
     if (!isCaughtUp || this.#confirmedAt <= givenUpBefore)
       return settings.readOnlyMode && this.startedAt <= givenUpBefore ? 'read-only' : undefined;
     if (this.#leadership) return 'leader';

@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import type { Result } from '../../core/replication.js';
-import { JuteWriter } from '../protocol/jute.js';
 import { PASSWORD_BYTES, type ConnectRequest } from '../protocol/records.js';
 import { attach, createSession, FIRST_ATTACHMENT, LOCAL, type SessionTerms } from '../state/commands.js';
 import type { Session } from '../state/machine.js';
+import type { CommandQueue } from './command-queue.js';
 import type { Connection } from './connection.js';
 import { ExpiryBuckets } from './expiry.js';
 import { callTo } from './request.js';
@@ -26,6 +26,8 @@ export class Sessions {
   readonly local = new Map<bigint, SessionTerms>();
   readonly #localExpiry: ExpiryBuckets;
   readonly #connections = new Map<bigint, Connection>();
+  /** Of each local session's latest connection, which may be closed. */
+  readonly #localCommands = new Map<bigint, CommandQueue>();
   /** When each was last heard from, until the leader has taken note. */
   readonly #unreported = new Map<bigint, number>();
 
@@ -93,11 +95,9 @@ export class Sessions {
     else this.#unreported.set(session.id, activeAt);
   }
 
-  /** The note for the leader. */
-  report(): Buffer {
-    const writer = new JuteWriter(64);
-    for (const id of [...this.#unreported.keys()].slice(0, MAX_REPORTED_SESSIONS)) writer.long(id);
-    return writer.take();
+  /** Those that the leader must be told are in use. */
+  unreported(): bigint[] {
+    return [...this.#unreported.keys()].slice(0, MAX_REPORTED_SESSIONS);
   }
 
   reported(sentAt: number): void {
@@ -150,7 +150,12 @@ export class Sessions {
   #bind(connection: Connection, session: Attachment): void {
     this.#connections.get(session.id)?.abort();
     this.#connections.set(session.id, connection);
-    if (session.attachment === LOCAL) this.local.set(session.id, session);
+    if (session.attachment === LOCAL) {
+      // No attachment stops an earlier connection's write, which must not be sent again behind those of this one.
+      this.#localCommands.get(session.id)?.withdraw();
+      this.#localCommands.set(session.id, connection.commands);
+      this.local.set(session.id, session);
+    }
     connection.bind(session);
     this.touch(connection);
   }
@@ -166,12 +171,13 @@ export class Sessions {
       },
       reject: (error) => connection.abort(error.message),
     });
-    this.service.replication.call(call);
     connection.sessionCall = call;
+    connection.commands.add(call);
   }
 
   #dropLocal(id: bigint): void {
     this.local.delete(id);
+    this.#localCommands.delete(id);
     this.#localExpiry.delete(id);
   }
 

@@ -9,7 +9,46 @@ import type { Caller } from './acl.js';
 
 export const ZOOKEEPER_MACHINE = 'quorate.zookeeper';
 
-export const Command = { write: 0, createSession: 1, attach: 2, expire: 3, reap: 4, configure: 5 } as const;
+/**
+ * The versions of the machine, by what each brought. Whatever gives a command another outcome needs a new one: a kind
+ * of command, an opcode, a rule, a mode of creation. Servers and replicas use it only once it holds in the cluster.
+ */
+export const Version = { first: 1, fences: 2 } as const;
+
+export const Command = {
+  write: 0,
+  createSession: 1,
+  attach: 2,
+  expire: 3,
+  reap: 4,
+  configure: 5,
+  fenced: 6,
+} as const;
+
+/**
+ * Where in the log a command may take effect. Terms, configurations and times never go back, so once one command has
+ * missed a fence, all later ones with the same fence miss it too.
+ */
+export interface Fence {
+  /** Times are compared within one term only. Between two, the log's time may stand still. */
+  readonly term: number;
+  /** The version of the configuration whose majority the sender knew to be needed for a commit. */
+  readonly configuration: bigint;
+  readonly deadline: number;
+}
+
+/** The result of a command that missed its fence. It has changed nothing, and may be sent again. */
+export const MISSED = 'missed';
+
+/** The command that it guards follows it. */
+export const writeFence = (writer: JuteWriter, { term, configuration, deadline }: Fence): JuteWriter =>
+  writer.int(Command.fenced).safeLong(term).long(configuration).safeLong(deadline);
+
+export const readFence = (reader: JuteReader): Fence => ({
+  term: Number(reader.long()),
+  configuration: reader.long(),
+  deadline: Number(reader.long()),
+});
 
 /** The attachment of a session that only its server knows. */
 export const LOCAL = -1;
@@ -91,6 +130,6 @@ export const expire = (id: bigint, attachment: number): Buffer =>
 export const reap = (path: string, maxNeverUsedMs: number): Buffer =>
   command(Command.reap).string(path).safeLong(maxNeverUsedMs).take();
 
-/** The server lines of the leader's zoo.cfg. They hold until the first reconfig. */
+/** The server lines of the zoo.cfg that the servers agree on. They hold until the first reconfig. */
 export const configure = (lines: readonly string[]): Buffer =>
   command(Command.configure).strings(lines).take();

@@ -1,4 +1,4 @@
-import { majorityOf } from '../../consensus/voters.js';
+import { haveSameNames, majorityOf } from '../../consensus/voters.js';
 import { formatAddress } from '../../core/address.js';
 import { QuorateError } from '../../core/errors.js';
 import { formatServerEntry, parseServerEntry } from '../config/server-entry.js';
@@ -7,7 +7,7 @@ import { ANY_VERSION, Permission, Status } from '../protocol/codes.js';
 import type { JuteReader, JuteWriter } from '../protocol/jute.js';
 import { writeStat } from '../protocol/records.js';
 import { permits } from './acl.js';
-import { Rule, type Head } from './commands.js';
+import { Rule, Version, type Head } from './commands.js';
 import type { Reconfig } from './operations.js';
 import { CONFIG_PATH, type Tree } from './tree.js';
 import type { Znode } from './znode.js';
@@ -28,6 +28,8 @@ function entryOf(line: string): ServerEntry {
     throw new QuorateError('BAD_ARGUMENT', 'A server is given as server.N=host:port:port.');
   return parseServerEntry(Number(id), text.trim());
 }
+
+export const participantsIn = (lines: readonly string[]): string[] => participantsOf(lines.map(entryOf));
 
 /** Undefined if the request is malformed, or gives two servers one address. */
 function serversAfter(request: Reconfig, current: readonly ServerEntry[]): ServerEntry[] | undefined {
@@ -54,14 +56,19 @@ function serversAfter(request: Reconfig, current: readonly ServerEntry[]): Serve
 /** Who should be in the ensemble. The leader brings the voters into line with it, one at a time. */
 export class EnsembleConfig {
   lines: readonly string[] = [];
+  participants: readonly string[] = [];
   version = 0n;
   /** A reconfig has been made, and zoo.cfg no longer decides. */
   isDynamic = false;
+  /** When the cluster was founded, and when the one was in which the participants last changed. */
+  #foundedAt = 0;
+  #listedUnder = 0;
 
   constructor(private readonly tree: Tree) {}
 
-  get participants(): string[] {
-    return participantsOf(this.lines.map(entryOf));
+  /** An operator has chosen the voters since the participants were listed, by a forced recovery or a restore. */
+  get isOverridden(): boolean {
+    return this.#listedUnder !== this.#foundedAt;
   }
 
   get text(): string {
@@ -76,8 +83,16 @@ export class EnsembleConfig {
     return !this.isDynamic && lines.join() !== this.lines.join();
   }
 
+  noteFounding(foundedAt: number): void {
+    this.#foundedAt = foundedAt;
+    this.#listedUnder ||= foundedAt;
+  }
+
   set(lines: readonly string[]): void {
+    const participants = participantsIn(lines);
+    if (!haveSameNames(participants, this.participants)) this.#listedUnder = this.#foundedAt;
     this.lines = lines;
+    this.participants = participants;
     this.version = this.tree.zxid;
     this.tree.setData(this.#node, Buffer.from(this.text).toString('latin1'), ANY_VERSION);
   }
@@ -98,13 +113,18 @@ export class EnsembleConfig {
     return Status.ok;
   }
 
-  save(writer: JuteWriter): void {
+  save(writer: JuteWriter, machineVersion: number): void {
     writer.strings(this.lines).long(this.version).boolean(this.isDynamic);
+    if (machineVersion >= Version.fences) writer.safeLong(this.#foundedAt).safeLong(this.#listedUnder);
   }
 
-  load(reader: JuteReader): void {
+  load(reader: JuteReader, machineVersion: number): void {
     this.lines = reader.strings();
+    this.participants = participantsIn(this.lines);
     this.version = reader.long();
     this.isDynamic = reader.boolean();
+    if (machineVersion < Version.fences) return;
+    this.#foundedAt = Number(reader.long());
+    this.#listedUnder = Number(reader.long());
   }
 }

@@ -1,4 +1,5 @@
 import { inChunks } from '../../blocks/chunks.js';
+import { QuorateError } from '../../core/errors.js';
 import type { Machine, MachineContext, Result } from '../../core/replication.js';
 import { Op, Status } from '../protocol/codes.js';
 import { JuteReader, JuteWriter, MalformedError } from '../protocol/jute.js';
@@ -8,8 +9,12 @@ import {
   FIRST_ATTACHMENT,
   Head,
   LOCAL,
+  MISSED,
+  readFence,
   readTerms,
+  Version,
   writeTerms,
+  type Fence,
   type SessionTerms,
 } from './commands.js';
 import { EnsembleConfig } from './ensemble.js';
@@ -33,19 +38,78 @@ export const STATUS_OFFSET = 8;
 
 /** The replicated state of the ZooKeeper service: the tree, the sessions and the list of servers. */
 export class ZooKeeperMachine implements Machine {
+  readonly version: number = Version.fences;
   readonly tree = new Tree();
   readonly sessions = new Map<bigint, Session>();
   readonly ensemble = new EnsembleConfig(this.tree);
   /** A session has been created, attached or ended. */
   onSession: ((id: bigint) => void) | undefined;
+  /** An entry of the log is being applied. */
+  onEntry: ((term: number, time: number) => void) | undefined;
   readonly #reply = new JuteWriter(REPLY_SLAB_BYTES);
   #term = 0;
   #epochStart = 0n;
 
+  /** A server logs only what it has read itself. So a command that we cannot read is one of newer code. */
   apply(command: Buffer, context: MachineContext): Result {
-    const reader = new JuteReader(command);
+    try {
+      return this.#apply(new JuteReader(command), context);
+    } catch (cause) {
+      if (!(cause instanceof MalformedError)) throw cause;
+      throw new QuorateError(
+        'MACHINE_TOO_OLD',
+        `This server cannot read the command at index ${context.position.index} of the log. ${cause.message} Run the release of the server that wrote it.`,
+        { cause },
+      );
+    }
+  }
+
+  advance({ position, time, version, foundedAt }: MachineContext): void {
+    if (version >= Version.fences) this.ensemble.noteFounding(foundedAt);
+    this.onEntry?.(position.term, time);
+  }
+
+  /** Servers read the tree directly. A query waits until that would be linearizable, and gives the cluster's version. */
+  query(_: Buffer, version: number): Result {
+    return version;
+  }
+
+  *snapshot(version: number): Iterable<Buffer> {
+    const writer = new JuteWriter();
+    this.ensemble.save(writer.int(Chunk.summary).long(this.tree.zxid), version);
+    yield writer.take();
+    for (const sessions of inChunks(this.sessions.values(), () => SAVED_SESSION_BYTES))
+      yield writer
+        .int(Chunk.sessions)
+        .vector(sessions, (_, session) => writeTerms(writer, session).int(session.attachment))
+        .take();
+    for (const nodes of inChunks(
+      this.tree.nodes.values(),
+      (node) => node.path.length + node.dataLength + bytesOf(node.acl) + SAVED_NODE_BYTES,
+    ))
+      yield writer.int(Chunk.nodes).vector(nodes, saveZnode).take();
+  }
+
+  restore(chunk: Buffer, version: number): void {
+    const { tree } = this;
+    const reader = new JuteReader(chunk);
+    const kind = reader.int();
+    if (kind === Chunk.summary) {
+      tree.zxid = reader.long();
+      this.ensemble.load(reader, version);
+    } else if (kind === Chunk.sessions)
+      reader.vector(() => this.#put({ ...readTerms(reader), attachment: reader.int() }));
+    else reader.vector(() => tree.load(loadZnode(reader, tree.acls)));
+  }
+
+  #apply(reader: JuteReader, context: MachineContext): Result {
     const kind = reader.int();
     switch (kind) {
+      case Command.fenced:
+        if (this.#admits(readFence(reader), context)) return this.#apply(reader, context);
+        // There is no `advance` before a machine's first command, and the sender needs the time for its next fence.
+        this.advance(context);
+        return MISSED;
       case Command.write:
         return this.#write(reader, context);
       case Command.createSession:
@@ -63,37 +127,13 @@ export class ZooKeeperMachine implements Machine {
     }
   }
 
-  /** Servers read the tree directly. A query only waits until that would be linearizable. */
-  query(): Result {
-    return null;
-  }
-
-  *snapshot(): Iterable<Buffer> {
-    const writer = new JuteWriter();
-    this.ensemble.save(writer.int(Chunk.summary).long(this.tree.zxid));
-    yield writer.take();
-    for (const sessions of inChunks(this.sessions.values(), () => SAVED_SESSION_BYTES))
-      yield writer
-        .int(Chunk.sessions)
-        .vector(sessions, (_, session) => writeTerms(writer, session).int(session.attachment))
-        .take();
-    for (const nodes of inChunks(
-      this.tree.nodes.values(),
-      (node) => node.path.length + node.dataLength + bytesOf(node.acl) + SAVED_NODE_BYTES,
-    ))
-      yield writer.int(Chunk.nodes).vector(nodes, saveZnode).take();
-  }
-
-  restore(chunk: Buffer): void {
-    const { tree } = this;
-    const reader = new JuteReader(chunk);
-    const kind = reader.int();
-    if (kind === Chunk.summary) {
-      tree.zxid = reader.long();
-      this.ensemble.load(reader);
-    } else if (kind === Chunk.sessions)
-      reader.vector(() => this.#put({ ...readTerms(reader), attachment: reader.int() }));
-    else reader.vector(() => tree.load(loadZnode(reader, tree.acls)));
+  #admits({ term, configuration, deadline }: Fence, context: MachineContext): boolean {
+    return (
+      context.version >= Version.fences &&
+      term === context.position.term &&
+      configuration === this.ensemble.version &&
+      context.time <= deadline
+    );
   }
 
   #begin({ position: { term }, time }: MachineContext): void {

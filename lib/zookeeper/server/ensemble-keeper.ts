@@ -1,0 +1,96 @@
+import type { Consensus, Errand, Wish } from '../../core/consensus.js';
+import type { Env } from '../../core/env.js';
+import type { AgentPort } from '../../core/replication.js';
+import { configure } from '../state/commands.js';
+import type { EnsembleConfig } from '../state/ensemble.js';
+import { agreedLines, describeDisagreement, serverListOf, type ServerList } from './agreement.js';
+import { LastingWarning } from './lasting-warning.js';
+import type { Report } from './report.js';
+import { namesIn, nextSeatChange } from './seats.js';
+
+/** A server that runs reports at least four times in this. */
+const SILENCE_MS = 1000;
+
+interface Peer {
+  readonly file: ServerList;
+  readonly isCaughtUp: boolean;
+  readonly heardAt: number;
+}
+
+/** For one term of a leader, keeps the configuration in line with the servers' files, and the seats with that. */
+export class EnsembleKeeper {
+  readonly #peers = new Map<string, Peer>();
+  readonly #fileWarning: LastingWarning;
+  readonly #seatWarning: LastingWarning;
+  #change: { readonly wish: Wish; readonly errand: Errand } | undefined;
+  /** Since when we have been listening with no pause. Before that has lasted, silence says nothing. */
+  #listeningSince = 0;
+  #reviewedAt = -Infinity;
+
+  constructor(
+    private readonly consensus: Pick<Consensus, 'status' | 'wish'>,
+    private readonly port: Pick<AgentPort, 'decree'>,
+    private readonly env: Pick<Env, 'clock' | 'log'>,
+    private readonly reviewSoon: () => void,
+  ) {
+    this.#fileWarning = new LastingWarning(env);
+    this.#seatWarning = new LastingWarning(env);
+  }
+
+  takeReport({ server, lines, isCaughtUp }: Report): void {
+    const known = this.#peers.get(server)?.file;
+    const file = known?.lines.join() === lines.join() ? known : serverListOf(lines);
+    this.#peers.set(server, { file, isCaughtUp, heardAt: this.env.clock.now() });
+  }
+
+  /** False if it has found a new configuration. */
+  review(configuration: EnsembleConfig): boolean {
+    const now = this.env.clock.now();
+    if (now - this.#reviewedAt > SILENCE_MS) this.#listeningSince = now;
+    this.#reviewedAt = now;
+    for (const [name, { heardAt }] of this.#peers) if (now - heardAt > SILENCE_MS) this.#peers.delete(name);
+
+    const status = this.consensus.status();
+    const isFirst = configuration.lines.length === 0;
+    const hasHeardAll = status.voters.every((name) => this.#peers.has(name));
+    if (!isFirst && !hasHeardAll && now - this.#listeningSince < SILENCE_MS) return true;
+
+    const files = new Map(
+      configuration.isDynamic ? [] : Array.from(this.#peers, ([name, { file }]) => [name, file]),
+    );
+    const lines = agreedLines(files, configuration, namesIn(status));
+    if (lines) {
+      this.#pursue(undefined);
+      if (this.port.decree(configure(lines))) this.reviewSoon();
+      return false;
+    }
+    this.#fileWarning.update(describeDisagreement(files, configuration));
+    const running = [...this.#peers].filter(([, { isCaughtUp }]) => isCaughtUp).map(([name]) => name);
+    if (!isFirst) this.#pursue(nextSeatChange(status, configuration, running, status.leader ?? ''));
+    return true;
+  }
+
+  end(): void {
+    this.#pursue(undefined);
+  }
+
+  /** A change that is no longer the next is given up, since it could leave too few seats by now. */
+  #pursue(wish: Wish | undefined): void {
+    if (wish?.kind !== this.#change?.wish.kind || wish?.name !== this.#change?.wish.name) {
+      this.#change?.errand.cancel();
+      this.#change = wish && {
+        wish,
+        errand: this.consensus.wish(wish, (denial) => {
+          this.#change = undefined;
+          if (denial) this.env.log.warn({}, `Could not change the seat of ${wish.name}. ${denial.message}`);
+          else this.reviewSoon();
+        }),
+      };
+    }
+    const change = this.#change;
+    this.#seatWarning.update(
+      change &&
+        `The voters are not yet those of the configuration. To ${change.wish.kind === 'remove' ? 'remove' : 'add'} ${change.wish.name}, the leader waits for ${change.errand.obstacle}.`,
+    );
+  }
+}
