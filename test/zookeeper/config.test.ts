@@ -429,7 +429,6 @@ describe('ZooKeeper settings', () => {
       ['audit.enable', true, false],
       ['enforceQuota', true, false],
       ['multiAddress.enabled', true, false],
-      ['db.autocreate', false, true],
       ['DigestAuthenticationProvider.enabled', false, true],
       ['DigestAuthenticationProvider.digestAlg', 'SHA-256', 'SHA1'],
       ['authProvider.1', 'com.example.Ldap', `${AUTH}.X509AuthenticationProvider`],

@@ -54,6 +54,8 @@ export function loadSettings(
     consensus: entries.get('quorate.consensus')?.oneOf(['zab', 'raft']) ?? 'zab',
     dataDir,
     dataLogDir: dataLog?.path(),
+    autocreateDataDir: entries.filled('datadir.autocreate')?.boolean() ?? true,
+    autocreateDatabase: entries.filled('db.autocreate')?.boolean() ?? true,
     snapCount: Math.max(2, entries.get('snapCount')?.integer(1) ?? 100_000),
 
     ...ports,

@@ -34,6 +34,9 @@ export interface Settings {
   readonly dataDir: string;
   /** Never written to. Apache ZooKeeper may have left its log there. */
   readonly dataLogDir: string | undefined;
+  /** Whether a missing `dataDir` is made, and whether a server with no data may begin an empty tree. */
+  readonly autocreateDataDir: boolean;
+  readonly autocreateDatabase: boolean;
   readonly snapCount: number;
 
   /** At least one of the two is set. Port 0 takes any free one. */

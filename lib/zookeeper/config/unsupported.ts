@@ -75,12 +75,6 @@ const REFUSALS: readonly Refusal[] = [
     cure: 'Remove it, and keep one address in each server.N line.',
   },
   {
-    names: /^(datadir|db)\.autocreate$/,
-    harmless: ON,
-    needs: 'refusing to start without data',
-    cure: 'Remove it, and check in the start script that the data is there.',
-  },
-  {
     names: /^java\.security\.(manager|policy|properties)$/,
     needs: "the JVM's security settings",
     cure: 'Remove it, and confine the process with the means of the system.',

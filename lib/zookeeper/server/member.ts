@@ -53,7 +53,8 @@ function stackOf(settings: Settings): StackObject {
         data_dir: storageDirectory(settings),
         // The leader brings the voters into line with an edited zoo.cfg.
         check_members: false,
-        remember_commits: settings.readOnlyMode,
+        // A standalone server has nobody to wait for, and has refused to start instead.
+        never_found: ensemble !== undefined && !settings.autocreateDatabase,
         max_log_entries: settings.snapCount,
         ...(voters && { members: voters, learner: own?.role === 'observer' }),
         ...(consensus === 'zab' && { server_id: serverId }),
@@ -86,15 +87,19 @@ export class ServerChannel extends Channel {
   }
 }
 
+/** Undefined if the folder is not there. */
+export const filesIn = (disk: Disk, folder: string): Promise<string[] | undefined> =>
+  disk.list(folder).catch((error: unknown) => {
+    if ((error as NodeJS.ErrnoException).code === 'ENOENT') return undefined;
+    throw error;
+  });
+
 /** Starting empty beside them would look as if the data had been lost. */
 export async function refuseApacheFiles({ dataDir, dataLogDir }: Settings, disk: Disk): Promise<void> {
   for (const directory of [dataDir, dataLogDir ?? dataDir]) {
     const folder = join(directory, APACHE_FOLDER);
-    const files = await disk.list(folder).catch((error: unknown) => {
-      if ((error as NodeJS.ErrnoException).code === 'ENOENT') return [];
-      throw error;
-    });
-    if (!files.some((file) => /^(log|snapshot)\./.test(file))) continue;
+    const files = await filesIn(disk, folder);
+    if (!files?.some((file) => /^(log|snapshot)\./.test(file))) continue;
     throw new QuorateError(
       'DATA_DIR_MISMATCH',
       `${folder} holds Apache ZooKeeper's data, which this server cannot read. Nothing was changed. Start this server with a new, empty dataDir, ` +

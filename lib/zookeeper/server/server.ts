@@ -12,6 +12,7 @@ import { inspector } from '../../operator/inspector.js';
 import { realEnv } from '../../runtime/env.js';
 import { loadSettings, type ZooConfig } from '../config/load.js';
 import type { Settings } from '../config/settings.js';
+import { checkAutocreate, findMarkers, removeMarkers } from './autocreate.js';
 import { inspectionOf } from './inspection.js';
 import { inZooKeepersTerms, refuseApacheFiles, ServerChannel } from './member.js';
 import type { Role } from './processors.js';
@@ -45,6 +46,7 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
   readonly #supervisor: Supervisor;
   readonly #serving: Condition;
   readonly #listeners: { plain?: Listener; secure?: Listener; admin?: Listener } = {};
+  #markersRemoved: Promise<void> | undefined;
   #failure: QuorateError | undefined;
   #closing: Promise<void> | undefined;
 
@@ -85,9 +87,12 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
     const env = { ...world, log: options.logger ?? world.log };
     for (const note of notes) env.log.info({}, note);
     await refuseApacheFiles(settings, env.disk);
-    const server = new ZooKeeperServer(settings, env, options.env !== undefined);
+    const markers = await findMarkers(settings, env.disk);
+    const autocreateDatabase = settings.autocreateDatabase || markers.length > 0;
+    await checkAutocreate({ ...settings, autocreateDatabase }, env.disk);
+    const server = new ZooKeeperServer({ ...settings, autocreateDatabase }, env, options.env !== undefined);
     try {
-      await server.#open({ ...settings, adminAddress: options.admin ?? settings.adminAddress });
+      await server.#open({ ...settings, adminAddress: options.admin ?? settings.adminAddress }, markers);
     } catch (error) {
       await server.close({ graceful: false });
       throw inZooKeepersTerms(server.#failure ?? error);
@@ -116,6 +121,7 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
     checkWaitOptions('ready', options);
     if (this.#closing) throw this.#closedError();
     await this.#serving.wait(options);
+    await this.#markersRemoved;
   }
 
   /** Drops the clients, whose sessions live on, and hands over the lead. */
@@ -128,8 +134,12 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
     return this.close();
   }
 
-  async #open({ ensemble, clientAddress, secure, adminAddress }: Settings): Promise<void> {
+  async #open(
+    { ensemble, clientAddress, secure, adminAddress }: Settings,
+    markers: readonly string[],
+  ): Promise<void> {
     await this.#member.start();
+    if (markers.length > 0) this.#markersRemoved = this.#removeOnceFounded(markers);
     if (adminAddress) this.#listeners.admin = await this.#serveAdmin(adminAddress);
     // Scripts take an open port for a sign that a lone server is up.
     if (!ensemble)
@@ -142,6 +152,16 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
     this.#service.ports = { plain: this.clientPort, secure: this.secureClientPort };
     if (this.#closing) await this.#closeListeners();
     if (this.#closing) throw this.#closedError();
+  }
+
+  /** Until then a restart still needs them. */
+  async #removeOnceFounded(markers: readonly string[]): Promise<void> {
+    try {
+      await this.channel.ready();
+      await removeMarkers(markers, this.#supervisor.env.disk);
+    } catch (error) {
+      if (!this.#closing) this.#supervisor.fail(error);
+    }
   }
 
   async #listen(address: Address, tls?: TlsOptions): Promise<Listener> {
