@@ -52,8 +52,11 @@ export class EnsembleKeeper {
 
     const status = this.consensus.status();
     const isFirst = configuration.lines.length === 0;
-    const hasHeardAll = status.voters.every((name) => this.#peers.has(name));
-    if (!isFirst && !hasHeardAll && now - this.#listeningSince < SILENCE_MS) return true;
+    // The first command fixes the machine's version. A server that has caught up has declared its own by then.
+    const hasHeardAll = status.voters.every((name) =>
+      isFirst ? this.#peers.get(name)?.isCaughtUp : this.#peers.has(name),
+    );
+    if (!hasHeardAll && now - this.#listeningSince < SILENCE_MS) return true;
 
     const files = new Map(
       configuration.isDynamic ? [] : Array.from(this.#peers, ([name, { file }]) => [name, file]),
