@@ -233,6 +233,25 @@ describeOnBoth('A reconfig', () => {
   );
 
   it(
+    'holds back a write that was already on its way behind it',
+    once(async (sim) => {
+      const config = { ...RECONFIG, standaloneEnabled: false };
+      const [lone, ...joiners] = await ensemble(sim, config, { participants: 1, observers: 2 });
+      const [operator, writer] = [await lone.connect(), await lone.connect()];
+      const releases = joiners.map((server) => sim.disk(server).holdSyncs());
+      sim.disk(lone).latencyMs = 50;
+      void operator.send({ op: 'reconfig', members: joining(1, 2, 3) });
+      await sim.sleep(5);
+      const write = tracked(writer.send(create('/x')));
+      await sim.sleep(800);
+      expect(write.settled).to.equal(false);
+      for (const release of releases) release();
+      await sim.until(() => write.settled);
+      expect(write.value.status).to.equal(Status.ok);
+    }),
+  );
+
+  it(
     'gives a participant that is down a vacant seat, and has removed it when it answers for its replacement',
     once(async (sim) => {
       const [first, second, third] = inIdOrder(await ensemble(sim, RECONFIG));
