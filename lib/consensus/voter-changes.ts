@@ -42,6 +42,7 @@ export class VoterChanges {
     if (kind === 'add' && vacantNamesOf(leadership.voters).includes(name))
       return waiting(`${name} to take its seat`);
     if (kind === 'add') return isVoter ? MET : this.#add(name);
+    if (kind === 'reserve') return isVoter ? MET : this.#attempt(withSeat(leadership.voters, name, VACANT));
     if (kind === 'remove') return isVoter ? this.#remove(name) : MET;
     if ((kind === 'lead') === (name === roll.leader)) return MET;
     if (kind === 'depose') return this.#depose();

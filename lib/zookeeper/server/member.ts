@@ -3,6 +3,7 @@ import { builtIns } from '../../built-in.js';
 import { setUp, type ChannelOptions, type ChannelSetup } from '../../channel/setup.js';
 import type { StackObject } from '../../config/index.js';
 import { formatAddress } from '../../core/address.js';
+import type { Consensus } from '../../core/consensus.js';
 import type { Disk } from '../../core/disk.js';
 import { QuorateError } from '../../core/errors.js';
 import { Channel } from '../../index.js';
@@ -52,7 +53,8 @@ function stackOf(settings: Settings): StackObject {
         data_dir: storageDirectory(settings),
         // The leader brings the voters into line with an edited zoo.cfg.
         check_members: false,
-        remember_commits: settings.readOnlyMode,
+        // A standalone server has nobody to wait for, and has refused to start instead.
+        never_found: ensemble !== undefined && !settings.autocreateDatabase,
         max_log_entries: settings.snapCount,
         ...(voters && { members: voters, learner: own?.role === 'observer' }),
         ...(consensus === 'zab' && { server_id: serverId }),
@@ -75,21 +77,29 @@ export class ServerChannel extends Channel {
     super(serverSetup(settings, world));
   }
 
+  get consensus(): Consensus {
+    return this.layerStack.service('consensus') as Consensus;
+  }
+
   /** Serving takes a quorum, and no view. So it must not wait for a coordinator that it cannot reach. */
   async start(): Promise<void> {
     await Promise.race([this.connect(CLUSTER), this.opening]);
   }
 }
 
+/** Undefined if the folder is not there. */
+export const filesIn = (disk: Disk, folder: string): Promise<string[] | undefined> =>
+  disk.list(folder).catch((error: unknown) => {
+    if ((error as NodeJS.ErrnoException).code === 'ENOENT') return undefined;
+    throw error;
+  });
+
 /** Starting empty beside them would look as if the data had been lost. */
 export async function refuseApacheFiles({ dataDir, dataLogDir }: Settings, disk: Disk): Promise<void> {
   for (const directory of [dataDir, dataLogDir ?? dataDir]) {
     const folder = join(directory, APACHE_FOLDER);
-    const files = await disk.list(folder).catch((error: unknown) => {
-      if ((error as NodeJS.ErrnoException).code === 'ENOENT') return [];
-      throw error;
-    });
-    if (!files.some((file) => /^(log|snapshot)\./.test(file))) continue;
+    const files = await filesIn(disk, folder);
+    if (!files?.some((file) => /^(log|snapshot)\./.test(file))) continue;
     throw new QuorateError(
       'DATA_DIR_MISMATCH',
       `${folder} holds Apache ZooKeeper's data, which this server cannot read. Nothing was changed. Start this server with a new, empty dataDir, ` +
