@@ -52,6 +52,8 @@ export class Client implements Observer {
   /** Set once the channel is closing, with the last thing that it has to say. */
   #retired: { readonly farewell: Proposal | undefined } | undefined;
   #applied = 0;
+  /** The wall clock's jumps as of the last tick, and whether that tick found a new one. */
+  #jumps = { totalMs: 0, isNew: false };
   #stalledTicks = 0;
   #resendTicks = RESEND_TICKS.first;
   readonly pumpSoon: () => void;
@@ -63,7 +65,7 @@ export class Client implements Observer {
     private readonly options: SessionOptions,
     private readonly member: LocalMember,
   ) {
-    this.lease = new Lease(options.session_timeout);
+    this.lease = new Lease(stack.env.clock, options.session_timeout);
     this.#nonce = randomId(stack.env.random);
     this.pumpSoon = stack.oncePerTurn(() => this.#pump());
   }
@@ -103,7 +105,7 @@ export class Client implements Observer {
   }
 
   keepAlive(): void {
-    this.leader.keepAlive(this.#nonce);
+    this.leader.keepAlive(this.#nonce, this.lease.now());
   }
 
   onRenewed(nonce: string, sentAt: number, index: number): void {
@@ -142,6 +144,7 @@ export class Client implements Observer {
   }
 
   tick(): void {
+    this.#watchWallClock();
     this.#dropWithdrawn();
     if (this.isIdle && this.#commands) return this.#progressed();
     if (++this.#stalledTicks < this.#resendTicks) return;
@@ -169,6 +172,14 @@ export class Client implements Observer {
   #enqueue(call: Call): void {
     this.#waiting.push(call);
     this.#waitingBytes += costOf(call);
+  }
+
+  /** A jump shortens the lease. If the clock was only set, a renewal makes up for it before holders are told. */
+  #watchWallClock(): void {
+    if (this.#jumps.isNew) this.member.leaseChanged();
+    const totalMs = this.lease.jumpedMs;
+    this.#jumps = { totalMs, isNew: totalMs > this.#jumps.totalMs };
+    if (this.#jumps.isNew) this.keepAlive();
   }
 
   #dropWithdrawn(): void {

@@ -50,8 +50,8 @@ export class LeaderRoute {
     else this.stack.send(this.#peer, 'link', { type: 'read', id });
   }
 
-  keepAlive(nonce: string): void {
-    this.sendUrgently({ type: 'keepalive', nonce, sentAt: this.stack.env.clock.now() });
+  keepAlive(nonce: string, sentAt: number): void {
+    this.sendUrgently({ type: 'keepalive', nonce, sentAt });
   }
 
   sendUrgently(header: VariantOf<ReplicaHeader>, payload?: Buffer): void {

@@ -2,13 +2,14 @@ import type { MachineClient, Tenant } from '../../channel/machine-client.js';
 import { interruptionError, type Interruption, type Waiter, type WaitOptions } from '../../channel/waits.js';
 import type { Timer } from '../../core/env.js';
 import { QuorateError } from '../../core/errors.js';
+import { checkedOnRead } from './checked-signal.js';
 import { lockCommand, LOCKS, type HolderChange, LockMachine } from './lock-machine.js';
 
 /** What a holder works with. */
 export interface Grant {
   /** Greater than every token before it. Hand it to what you protect, which should refuse a lower one. */
   readonly token: bigint;
-  /** Aborts if the lock is lost, before anyone else can get it. Stop at once. */
+  /** Aborts if the lock is lost, before anyone else can get it. It is right whenever it is read. Stop at once. */
   readonly signal: AbortSignal;
 }
 
@@ -44,6 +45,10 @@ class Claim implements Tenant, Waiter {
   readonly #desk: Desk;
   readonly #number: number;
   readonly #lost = new AbortController();
+  readonly #signal = checkedOnRead(this.#lost.signal, () => this.#checkLease());
+  /** From the grant until it is lost or let go. */
+  #isHeld = false;
+  #hasWorkFailed = false;
   /** False once it is known that the log will never queue it. */
   readonly #mayBeQueued: Promise<boolean>;
   /** The session in which the log has queued it. */
@@ -73,7 +78,7 @@ class Claim implements Tenant, Waiter {
       member: client.parts.member,
       mayWait,
     } as const;
-    const options = { timeout: Infinity, signal: this.#lost.signal };
+    const options = { timeout: Infinity, signal: this.#signal };
     const encode = (): Buffer => lockCommand.encode(acquire);
     this.#mayBeQueued = client
       .call(LOCKS, 'command', encode, (result) => result as number | null, options)
@@ -95,11 +100,10 @@ class Claim implements Tenant, Waiter {
   /** However the work ends, it counts only if the lock was held throughout. */
   async supervise<T>(work: () => T | Promise<T>): Promise<T> {
     const [outcome] = await Promise.allSettled([new Promise<T>((resolve) => resolve(work()))]);
-    // After a stall, the work may end before the lease's timer has had its turn.
-    this.leaseChanged();
-    this.#lost.signal.throwIfAborted();
-    if (outcome.status === 'rejected') throw outcome.reason;
-    return outcome.value;
+    this.#signal.throwIfAborted();
+    if (outcome.status === 'fulfilled') return outcome.value;
+    this.#hasWorkFailed = true;
+    throw outcome.reason;
   }
 
   /** The caller's own signal has aborted while it holds the lock. */
@@ -111,7 +115,7 @@ class Claim implements Tenant, Waiter {
 
   /** Looks at where things stand. It may be called at any time. */
   leaseChanged(): void {
-    if (this.#session === undefined || this.#lost.signal.aborted) return;
+    if (this.#session === undefined || this.#signal.aborted) return;
     const { replication, clock } = this.client.parts;
     const { session, endsAt } = replication.lease();
     if (session !== this.#session) return this.#lose(sessionEnded());
@@ -119,15 +123,11 @@ class Claim implements Tenant, Waiter {
     if (holder?.session !== session || holder.ticket !== this.#number) return;
 
     const leftMs = endsAt - clock.now();
-    if (leftMs <= 0)
-      return this.#waiting
-        ? undefined
-        : this.#lose(
-            new QuorateError('LOCK_LOST', 'The lock is lost: no leader has renewed its lease in time.'),
-          );
+    if (leftMs <= 0) return this.#checkLease();
+    this.#isHeld = true;
     this.#leaseTimer?.cancel();
     this.#leaseTimer = clock.after(Math.ceil(leftMs), () => this.leaseChanged());
-    this.#endWait()?.resolve({ token: holder.token as bigint, signal: this.#lost.signal });
+    this.#endWait()?.resolve({ token: holder.token as bigint, signal: this.#signal });
   }
 
   interrupt(why: Interruption, cause?: unknown): void {
@@ -148,19 +148,31 @@ class Claim implements Tenant, Waiter {
     const logged = (await this.#mayBeQueued)
       ? client.giveBack(LOCKS, encode).catch(() => undefined)
       : Promise.resolve();
-    const { signal } = this.#lost;
-    const isHeld = this.#leaseTimer !== undefined && !signal.aborted;
+    this.#checkLease();
+    const wasHeld = this.#isHeld;
+    this.#isHeld = false;
+    // What the work had begun may still be running.
+    if (this.#hasWorkFailed) this.#lose(new QuorateError('LOCK_LOST', 'The lock was let go: its work threw.'));
     this.#session = undefined;
     this.#desk.claims.delete(this.#number);
     client.tenants.delete(this);
     this.#markReleased?.();
     this.#leaseTimer?.cancel();
-    if (!isHeld) return;
+    if (!wasHeld) return;
     const { clock, replication } = client.parts;
     await new Promise<void>((resolve) => {
       const timer = clock.after(Math.max(0, replication.lease().endsAt - clock.now()), resolve);
       void logged.then(() => resolve(timer.cancel()));
     });
+  }
+
+  #checkLease(): void {
+    if (!this.#isHeld) return;
+    const { replication, clock } = this.client.parts;
+    const { session, endsAt } = replication.lease();
+    if (session !== this.#session) this.#lose(sessionEnded());
+    else if (endsAt <= clock.now())
+      this.#lose(new QuorateError('LOCK_LOST', 'The lock is lost: no leader has renewed its lease in time.'));
   }
 
   #endWait(): Waiting | undefined {
@@ -171,6 +183,7 @@ class Claim implements Tenant, Waiter {
   }
 
   #lose(reason: unknown): void {
+    this.#isHeld = false;
     this.#leaseTimer?.cancel();
     this.#endWait()?.reject(reason);
     this.#lost.abort(reason);

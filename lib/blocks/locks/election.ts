@@ -44,7 +44,7 @@ export class Election extends SubscribingEmitter<{ change: [leader: string | und
       } catch (error) {
         // Work that is cut off throws as a matter of course.
         if (!grant.signal.aborted) term.failure = { error };
-        return;
+        throw error;
       }
       if (!grant.signal.aborted) await once(grant.signal, 'abort');
     }

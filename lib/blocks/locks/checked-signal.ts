@@ -1,0 +1,21 @@
+/**
+ * Makes every read of the signal run `check` first, which may abort it. After a pause, the application's timers
+ * may run before ours, so a timer alone would abort it too late. It stays the same real AbortSignal.
+ */
+export function checkedOnRead(signal: AbortSignal, check: () => void): AbortSignal {
+  const read = (property: 'aborted' | 'reason') => (): unknown => {
+    check();
+    return Reflect.get(AbortSignal.prototype, property, signal);
+  };
+  return Object.defineProperties(signal, {
+    aborted: { get: read('aborted'), configurable: true },
+    reason: { get: read('reason'), configurable: true },
+    throwIfAborted: {
+      value(): void {
+        if (signal.aborted) throw signal.reason;
+      },
+      configurable: true,
+      writable: true,
+    },
+  });
+}
