@@ -77,7 +77,7 @@ export { TooFewRepliesError, type Reply } from './blocks/rpc/group-call.js';
 export { Rpc, type GroupCallOptions, type RpcOptions } from './blocks/rpc/rpc.js';
 export type { Topic, TopicOptions } from './blocks/topic.js';
 export type { ForceOptions } from './channel/administration.js';
-export type { CommandOptions, ReadOptions } from './channel/machine-client.js';
+export type { ChangeDetails, CommandOptions, ReadOptions } from './channel/machine-client.js';
 export type { ReceivedMessage } from './channel/messenger.js';
 export type { SharedState } from './channel/state-exchange.js';
 export type {

@@ -49,3 +49,8 @@ export function toJson(what: string, value: unknown): string {
     `${what}${place} is ${misfit.what}, which JSON would change. Use plain objects, arrays, strings, finite numbers, booleans and null.`,
   );
 }
+
+/** JSON has no undefined, so empty text stands for it. */
+export const toText = (what: string, value: unknown): string =>
+  value === undefined ? '' : toJson(what, value);
+export const fromText = (text: string): never => (text === '' ? undefined : JSON.parse(text)) as never;

@@ -22,6 +22,14 @@ export interface ReadOptions extends WaitOptions {
   readonly local?: boolean | undefined;
 }
 
+/** The second argument of a `'change'` listener. */
+export interface ChangeDetails {
+  /** The change was made before this member joined or restarted, and its copy is only catching up. */
+  readonly replayed: boolean;
+}
+
+type Listener = (event: unknown, details: ChangeDetails) => void;
+
 export type CallOptions = CommandOptions & ReadOptions & { readonly givesBack?: boolean };
 
 export const COMMAND_KEYS = ['idempotencyKey', ...WAIT_KEYS];
@@ -44,6 +52,7 @@ const outcomeUnknown = (what: string, cause?: unknown): QuorateError =>
 class PendingCall<T> implements Call, Waiter {
   sent = false;
   withdrawn = false;
+  hasEnded = false;
   ticket: Waiter['ticket'];
 
   constructor(
@@ -59,6 +68,7 @@ class PendingCall<T> implements Call, Waiter {
 
   resolve(result: Result): void {
     if (this.withdrawn) return;
+    this.hasEnded = true;
     this.waits.release(this);
     try {
       this.fulfil(this.decode(result));
@@ -68,6 +78,7 @@ class PendingCall<T> implements Call, Waiter {
   }
 
   reject(error: QuorateError): void {
+    this.hasEnded = true;
     this.waits.release(this);
     this.refuse(error);
   }
@@ -102,7 +113,7 @@ export interface MachineClientParts {
 
 /** Promises and events on top of the replication service. Blocks and machine handles are built on it. */
 export class MachineClient {
-  readonly #listeners = new Map<string, Set<(event: unknown) => void>>();
+  readonly #listeners = new Map<string, Set<Listener>>();
 
   readonly tenants = new Set<Tenant>();
 
@@ -115,8 +126,9 @@ export class MachineClient {
         for (const tenant of this.tenants) parts.events.push(() => tenant.leaseChanged());
       },
       hasListeners: (machine) => Boolean(this.#listeners.get(machine)?.size),
-      event: (machine, event) => {
-        for (const listener of this.#listeners.get(machine) ?? []) parts.events.push(() => listener(event));
+      event: (machine, event, replayed) => {
+        for (const listener of this.#listeners.get(machine) ?? [])
+          parts.events.push(() => listener(event, { replayed }));
       },
     });
   }
@@ -134,7 +146,6 @@ export class MachineClient {
       const { replication, waits } = this.parts;
       this.parts.assertUsable();
       if (options !== undefined) checkCallOptions(options, keys);
-      if (options?.local) return resolve(decode(replication.queryLocally(machine, encode())));
       const call = new PendingCall(
         machine,
         kind,
@@ -145,8 +156,9 @@ export class MachineClient {
         resolve,
         reject,
       );
-      replication.call(call, options?.givesBack);
-      waits.watch(call, options?.timeout ?? DEFAULT_TIMEOUT_MS, options?.signal);
+      if (options?.local) replication.readLocally(call);
+      else replication.call(call, options?.givesBack);
+      if (!call.hasEnded) waits.watch(call, options?.timeout ?? DEFAULT_TIMEOUT_MS, options?.signal);
     });
   }
 
@@ -174,7 +186,7 @@ export class MachineClient {
   }
 
   /** Returns a function that unsubscribes. */
-  subscribe(machine: string, listener: (event: unknown) => void): () => void {
+  subscribe(machine: string, listener: Listener): () => void {
     const listeners = this.#listeners.get(machine) ?? new Set();
     this.#listeners.set(machine, listeners.add(listener));
     return () => listeners.delete(listener);

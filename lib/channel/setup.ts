@@ -96,7 +96,7 @@ export function setUp(source: StackSource, options: ChannelOptions, builtIns: Bu
         `Rename machine "${machine}": the blocks use names that start so.`,
       );
     }
-    machines.set(machine, hostedMachine(machine, create));
+    machines.set(machine, hostedMachine(machine, create, name, { ...world, log }));
   }
   return {
     name,

@@ -1,8 +1,10 @@
 import { types } from 'node:util';
+import type { Env } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { describeValue } from '../core/names.js';
-import type { ApplyContext, Machine, Result } from '../core/replication.js';
-import { toJson } from './json.js';
+import type { ApplyContext, Machine } from '../core/replication.js';
+import { eventOf, formatOf, JsonMachine } from './json-machine.js';
+import { fromText, toText } from './json.js';
 import type { CallOptions, CommandOptions, MachineClient, ReadOptions } from './machine-client.js';
 import { SubscribingEmitter } from './subscribing-emitter.js';
 
@@ -37,71 +39,13 @@ export type StateMachines = Readonly<Record<string, () => StateMachine>>;
 
 export const MAX_VERSION = 10_000;
 
-/** JSON has no undefined, so empty text stands for it. */
-const toText = (what: string, value: unknown): string => (value === undefined ? '' : toJson(what, value));
-const fromText = (text: string): never => (text === '' ? undefined : JSON.parse(text)) as never;
-
-function resultOf(method: string, value: unknown): Result {
-  try {
-    return toText(`The result of ${method}`, value);
-  } catch (error) {
-    const hint = types.isPromise(value) ? ` ${method} cannot be async.` : '';
-    throw new QuorateError('BAD_RESULT', messageOf(error) + hint);
-  }
-}
-
-/** As text, so that listeners get the event as it was, and cannot reach into the state. */
-function eventText(event: unknown): string {
-  try {
-    return toText('The event', event);
-  } catch (cause) {
-    // It is thrown inside the user's `apply`, so it is a rejection like any of theirs.
-    throw new Error(messageOf(cause), { cause });
-  }
-}
-
-/** A user's machine, in the form that REPLICA hosts. */
-export class JsonMachine implements Machine {
-  constructor(private readonly machine: StateMachine) {}
-
-  get version(): number | undefined {
-    return this.machine.version;
-  }
-
-  upgrade(version: number): void {
-    this.machine.upgrade?.({ version });
-  }
-
-  apply(command: Buffer, context: ApplyContext): Result {
-    // REPLICA reuses its context, and a user may keep theirs.
-    const { position, time, session, version } = context;
-    const emit = (event: unknown): void => context.emit(eventText(event));
-    return resultOf(
-      'apply',
-      this.machine.apply(fromText(command.toString()), { position, time, session, version, emit }),
-    );
-  }
-
-  query(query: Buffer, version: number): Result {
-    if (!this.machine.query) throw new Error('This machine has no query method.');
-    return resultOf('query', this.machine.query(fromText(query.toString()), { version }));
-  }
-
-  *snapshot(version: number): Iterable<Buffer> {
-    const state = this.machine.snapshot({ version });
-    for (const chunk of types.isGeneratorObject(state) ? state : [state]) {
-      // Otherwise a forgotten `return` would lose the state once the log is compacted.
-      yield Buffer.from(toJson('The snapshot', chunk));
-    }
-  }
-
-  restore(chunk: Buffer, version: number): void {
-    this.machine.restore(fromText(chunk.toString()), { version });
-  }
-}
-
 /** Tries a machine out at once, so that a mistake shows at start-up and not at the first snapshot. */
-export function hostedMachine(name: string, create: () => StateMachine): () => Machine {
+export function hostedMachine(
+  name: string,
+  create: () => StateMachine,
+  member: string,
+  env: Pick<Env, 'log' | 'watchMachine'>,
+): () => Machine {
   const refuse = (problem: string): never => {
     throw new QuorateError('BAD_ARGUMENT', `machines.${name} ${problem}`);
   };
@@ -118,13 +62,17 @@ export function hostedMachine(name: string, create: () => StateMachine): () => M
     refuse(`has the version ${describeValue(version)}. Use 1, 2, 3...`);
   if (sample === create())
     refuse('must make a new machine at every call: a snapshot is restored into a new one.');
-  const machine = (): Machine => new JsonMachine(create());
+  let format: number;
   try {
-    Array.from(machine().snapshot(version));
+    format = formatOf(sample as StateMachine, version);
   } catch (error) {
     refuse(`cannot be saved. ${messageOf(error)}`);
   }
-  return machine;
+  return () => {
+    const machine = new JsonMachine(name, create(), format, env.log);
+    env.watchMachine?.(member, name, machine);
+    return machine;
+  };
 }
 
 type Method<M, Name extends string> =
@@ -135,7 +83,7 @@ type Arguments<Input, Options> = undefined extends Input
   ? [input?: Input, options?: Options]
   : [input: Input, options?: Options];
 
-/** Calls one replicated machine. Emits `'event'` for what its `apply` passes to `context.emit`. */
+/** Calls one replicated machine. Emits `'event'` for what its `apply` passes to `context.emit`, except in a replay. */
 export class MachineHandle<M extends StateMachine = StateMachine> extends SubscribingEmitter<{
   event: [unknown];
 }> {
@@ -161,7 +109,9 @@ export class MachineHandle<M extends StateMachine = StateMachine> extends Subscr
   }
 
   protected subscribe(): () => void {
-    return this.client.subscribe(this.name, (event) => this.emit('event', fromText(event as string)));
+    return this.client.subscribe(this.name, (event, { replayed }) => {
+      if (!replayed) this.emit('event', eventOf(event));
+    });
   }
 
   #call(kind: 'command' | 'query', input: unknown, options: CallOptions | undefined): Promise<never> {

@@ -90,7 +90,7 @@ export class Applier {
   #resume(): void {
     if (this.#paused) return;
     if (this.applied < this.snapshotIndex) return this.#restore();
-    if (this.#wanted.length > 0 && this.#serveWanted()) return this.#save();
+    if (this.#wanted.length > 0 && this.#serveWanted() && this.state.isVerified) return this.#save();
     if (this.applied === this.committed) return;
 
     const { clock } = this.scope.env;
@@ -106,12 +106,16 @@ export class Applier {
     this.#sliceRecords = this.applied < this.committed ? 2 * records : FIRST_SLICE_RECORDS;
 
     this.state.reached(this.applied);
-    if (this.#isSnapshotDue()) this.#save();
-    else if (this.applied < this.committed) this.#resumeSoon();
+    if (this.state.isVerified && this.#isSnapshotDue()) this.#save();
+    else if (this.applied < this.committed || this.#wanted.length > 0) this.#resumeSoon();
   }
 
   #configure(voters: Voters): void {
-    this.state.configure({ foundedAt: voters.foundedAt, voters: namesOf(voters) });
+    this.state.configure({
+      clusterId: voters.clusterId,
+      foundedAt: voters.foundedAt,
+      voters: namesOf(voters),
+    });
     this.options.votersApplied();
   }
 

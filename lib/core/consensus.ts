@@ -144,6 +144,7 @@ export interface Steering {
 
 /** What the log says of the cluster itself, up to the last applied entry. */
 export interface Setting {
+  readonly clusterId: string;
   /** Wall time. It grows with each restore, forced recovery or reset. */
   readonly foundedAt: number;
   readonly voters: readonly string[];
@@ -156,6 +157,8 @@ export interface ReplicatedState {
   configure(setting: Setting): void;
   /** Everything up to this index has been applied or restored. */
   reached(index: number): void;
+  /** False while a replay may yet turn out wrong. A snapshot would then replace the log that can put it right. */
+  readonly isVerified: boolean;
   snapshot(): Iterator<Buffer>;
   /** Starts on a new state, which replaces the current one at the first step of `finish`. */
   restore(index: number): { add(chunk: Buffer): void; finish(): Iterator<unknown> };

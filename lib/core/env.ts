@@ -1,5 +1,6 @@
 import type { Address } from './address.js';
 import type { Disk } from './disk.js';
+import type { Machine } from './replication.js';
 
 /** All that a stack knows of the world. The simulator hands in another one and changes nothing else. */
 export interface Env {
@@ -10,6 +11,8 @@ export interface Env {
   /** For folders that all members' machines have mounted. Only the simulator tells it from `disk`. */
   readonly sharedDisk: Disk;
   readonly log: Logger;
+  /** Shows the simulator each new copy of a user's machine, so that it can check what that does. */
+  readonly watchMachine?: (member: string, name: string, machine: Machine) => void;
 }
 
 export interface Timer {

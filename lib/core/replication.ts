@@ -12,13 +12,24 @@ export interface ApplyContext {
   readonly session: number;
   /** The version of this machine that holds in the cluster. */
   readonly version: number;
-  /** Tells this member's listeners, once the command has been applied. */
+  /** Tells this member's listeners, once the command has been applied. It never throws. */
   readonly emit: (event: unknown) => void;
 }
 
 export interface MachineContext extends ApplyContext {
   /** The wall time at which this cluster was founded. */
   readonly foundedAt: number;
+  readonly clusterId: string;
+  /** The command is from before this member joined or restarted. This differs between replicas. */
+  readonly isReplay: boolean;
+  /** The command is from a log of format 1, where `emit` threw for an event that is not JSON. */
+  readonly isFormat1: boolean;
+}
+
+/** A hash of a machine's state. Two can be compared only if they have the same `format`. */
+export interface Digest {
+  readonly format: number;
+  readonly value: number;
 }
 
 /** A state machine as REPLICA hosts it: bytes in. Blocks implement it, and users' machines are adapted to it. */
@@ -30,6 +41,8 @@ export interface Machine {
   snapshot(version: number): Iterable<Buffer>;
   /** Called on a new machine, once for each chunk of a snapshot. */
   restore(chunk: Buffer, version: number): void;
+  /** Only users' machines have it, and checkpoints are for them. Null if the state cannot be digested cheaply. */
+  digest?(version: number): Digest | null;
   /** From here on in the log, this version holds. It is called for each, with none skipped. */
   upgrade?(version: number): void;
   /** The session in `context` has ended. */
@@ -72,8 +85,8 @@ export interface Call {
 export interface ReplicationHost {
   readonly machines: MachineFactories;
   hasListeners(machine: string): boolean;
-  /** A machine emitted an event. */
-  event(machine: string, event: unknown): void;
+  /** A machine emitted an event. `isReplay`: its cause is from before this member joined or restarted. */
+  event(machine: string, event: unknown, isReplay: boolean): void;
   /** The leader, or this member's readiness, may have changed. */
   statusChanged(): void;
   /** This channel's session or its lease has changed. */
@@ -115,8 +128,8 @@ export interface Replication {
   call(call: Call, givesBack?: boolean): void;
   /** Makes a close leave the session to its timeout, because work that relies on it has not ended. */
   keepSession(): void;
-  /** Runs a query on this member's copy, at once. Throws its refusal. */
-  queryLocally(machine: string, query: Buffer): Result;
+  /** Runs a query on this member's copy: at once, unless a replay of that machine has yet to be verified. */
+  readLocally(read: Call): void;
   /** This member's copy, which may be behind. A snapshot install replaces it, so do not keep it. */
   local(machine: string): Machine;
   /** Whether a leader is known, and this member has caught up and has a session. */

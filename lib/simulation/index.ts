@@ -1,7 +1,7 @@
 import { QuorateError } from '../core/errors.js';
 import { SeededRandom } from './random.js';
 import { Scheduler } from './scheduler.js';
-import { Simulation } from './simulation.js';
+import { machineChecker, Simulation } from './simulation.js';
 
 export interface SimulateOptions {
   /** The same seed and scenario give the same run. */
@@ -24,7 +24,9 @@ export async function simulate<T>(
   scenario: (sim: Simulation) => Promise<T>,
 ): Promise<T> {
   const scheduler = new Scheduler();
-  const outcome = Promise.resolve(new Simulation(scheduler, new SeededRandom(seed))).then(scenario);
+  const sim = new Simulation(scheduler, new SeededRandom(seed));
+  const checker = sim[machineChecker];
+  const outcome = Promise.resolve(sim).then(scenario);
   const state = { ended: false };
   const end = (): void => void (state.ended = true);
   outcome.then(end, end);
@@ -38,6 +40,11 @@ export async function simulate<T>(
     );
     // A stream takes several ticks to pass a chunk on, and may be all that is still running.
     if (scheduler.isIdle) await new Promise((resolve) => setImmediate(resolve));
+    if (state.ended) checker.finish();
+    if (checker.failure) {
+      const { code, message, cause } = checker.failure;
+      throw new QuorateError(code, `With seed ${seed}: ${message}`, { cause });
+    }
     if (state.ended) return outcome;
     if (scheduler.now > timeLimitMs || !scheduler.runNext()) {
       throw new QuorateError(

@@ -9,6 +9,7 @@ import { Channel } from '../index.js';
 import { layerIdOf } from '../wire/message.js';
 import { SimulatedDisk } from './disk.js';
 import { recordingLogger, type LogLine } from './logger.js';
+import { MachineChecker } from './machine-checker.js';
 import { SimulatedNetwork } from './network.js';
 import type { Interceptor } from './packet.js';
 import { SimulatedProcess } from './process.js';
@@ -51,6 +52,9 @@ export interface Program {
 export const DEFAULT_WAIT_MS = 30_000;
 const POLL_MS = 5;
 
+/** The key under which `simulate` reads the verdict on users' machines. Not part of the public API. */
+export const machineChecker = Symbol('machineChecker');
+
 const nameOf = (who: Who): string => (typeof who === 'string' ? who : who.name);
 
 /** A virtual world of machines, one for each member's name. */
@@ -59,6 +63,7 @@ export class Simulation {
   readonly random: SeededRandom;
   /** What the members have logged. */
   readonly logs: LogLine[] = [];
+  readonly [machineChecker] = new MachineChecker(this.logs);
   /** Holds the folders that all machines have mounted, such as that of FILE_PING. */
   readonly sharedDisk: SimulatedDisk;
   readonly #wires: Wires;
@@ -121,6 +126,7 @@ export class Simulation {
       disk: machine.disk.mount(process),
       sharedDisk: this.sharedDisk.mount(process),
       log: recordingLogger(() => this.now, this.logs),
+      watchMachine: (member, name, copy) => this[machineChecker].watch(member, name, copy),
     }));
   }
 
@@ -228,6 +234,11 @@ export class Simulation {
   intercept(interceptor: Interceptor): () => void {
     this.#wires.interceptors.add(interceptor);
     return () => this.#wires.interceptors.delete(interceptor);
+  }
+
+  /** For a scenario that breaks this machine on purpose: from now on, its faults do not fail the run. */
+  expectFaulty(machine: string): void {
+    this[machineChecker].exempt.add(machine);
   }
 
   /** Holds the member's event loop. */

@@ -1,24 +1,11 @@
-import { crc32 } from 'node:zlib';
 import { majorityOf } from '../../lib/consensus/voters.js';
 import { QuorateError } from '../../lib/core/errors.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import type { ReplicaHeader } from './messages.js';
 import { RecentChecksums } from './recent-checksums.js';
-import { isRefusal, type Outcome } from './sessions.js';
 
 const INQUIRY_TICKS = 8;
-
-function digestOf(outcome: Outcome): number {
-  if (typeof outcome === 'number') return (outcome | 0) ^ (outcome / 2 ** 32);
-  if (typeof outcome === 'boolean' || outcome === null) return outcome === null ? -1 : -2 - Number(outcome);
-  // The wording of a system's error may differ between releases of Node.
-  return isRefusal(outcome) ? ~crc32(outcome.code) : crc32(outcome);
-}
-
-/** Each step is one-to-one, so once two checksums differ, equal outcomes keep them apart. */
-export const withOutcome = (checksum: number, outcome: Outcome): number =>
-  Math.imul((((checksum << 5) | (checksum >>> 27)) + 1) ^ digestOf(outcome), 0x9e3779b1);
 
 interface Inquiry {
   readonly index: number;
@@ -98,7 +85,7 @@ export class Auditor {
     const others = voters.filter((voter) => answers.get(voter) === right).join(', ');
     throw new QuorateError(
       'DIVERGED',
-      `By log index ${index}, a machine here gave other results than at ${others}. An apply may throw, or use a clock, randomness or IO, at some members only. Correct it, and restart this member with an empty data directory.`,
+      `By log index ${index}, a machine here gave other results than at ${others}. If its code has changed, put the old code back, or put the change behind a new "version". If not, an apply may throw, or use a clock, randomness or IO, at some members only. Correct it, and restart this member with an empty data directory.`,
     );
   }
 }

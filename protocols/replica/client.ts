@@ -37,6 +37,9 @@ export interface LocalMember {
   leaseChanged(): void;
   /** Until a majority has said which machines it has, a first command might stop that majority. */
   isMajorityDeclared(): boolean;
+  /** False while that machine's state here may come from a wrong replay. */
+  isVerified(machine: string): boolean;
+  isUsers(machine: string): boolean;
 }
 
 /** Sees this channel's calls through, in the order issued, whatever becomes of the leader. */
@@ -46,6 +49,9 @@ export class Client implements Observer {
   #waitingBytes = 0;
   #commands: Commands | undefined;
   readonly #reads = new Reads();
+  /** Local reads that wait for a replay to be verified. */
+  #localReads: Call[] = [];
+  hasJoined = false;
   #nonce: string;
   /** The present leader has not been sent our registration, or our farewell. */
   #owesSessionEntry = true;
@@ -94,6 +100,11 @@ export class Client implements Observer {
     this.pumpSoon();
   }
 
+  readLocally(read: Call): void {
+    if (this.member.isVerified(read.machine)) settle(read, this.member.query(read.machine, read.bytes));
+    else this.#localReads.push(read);
+  }
+
   /** The leader may not have what we sent. */
   resend(): void {
     this.#owesSessionEntry = true;
@@ -121,6 +132,7 @@ export class Client implements Observer {
   reached(index: number): void {
     this.#applied = index;
     this.#extendLease();
+    if (this.#localReads.length > 0) for (const read of this.#localReads.splice(0)) this.readLocally(read);
     this.#runReadyReads();
   }
 
@@ -166,7 +178,8 @@ export class Client implements Observer {
   }
 
   abandon(): Call[] {
-    return [...(this.#commands?.calls.takeAll() ?? []), ...this.#reads.takeAll(), ...this.#waiting.takeAll()];
+    const reads = [...this.#reads.takeAll(), ...this.#localReads.splice(0)];
+    return [...(this.#commands?.calls.takeAll() ?? []), ...reads, ...this.#waiting.takeAll()];
   }
 
   #enqueue(call: Call): void {
@@ -183,6 +196,7 @@ export class Client implements Observer {
   }
 
   #dropWithdrawn(): void {
+    this.#localReads = this.#localReads.filter((read) => !read.withdrawn);
     this.#waitingBytes = 0;
     for (const call of this.#waiting.takeAll()) if (!call.withdrawn) this.#enqueue(call);
   }
@@ -217,6 +231,7 @@ export class Client implements Observer {
   }
 
   #sessionBegan({ id }: Session): void {
+    this.hasJoined = true;
     this.#commands = new Commands(id, this.stack.service('fragmentation').fragmentBytes - HEAD_ROOM_BYTES);
     this.keepAlive();
   }
@@ -229,6 +244,8 @@ export class Client implements Observer {
   #dispatch(call: Call): boolean {
     const commands = this.#commands;
     if (call.withdrawn) return true;
+    if (this.hasJoined ? !this.member.isVerified(call.machine) : this.member.isUsers(call.machine))
+      return false;
     if (call.kind === 'query' && this.#reads.hasRoom) this.#reads.add(call, commands?.numbered ?? 0);
     else if (call.kind === 'command' && commands?.hasRoom && this.member.isMajorityDeclared())
       commands.add(call);

@@ -1,30 +1,39 @@
 import type { VariantOf } from '../../lib/core/schema.js';
 import { isBatchOf } from '../../lib/wire/batch.js';
 import { variantCodec } from '../../lib/wire/codec.js';
+import { checkpointSchema } from './checkpoint.js';
 import { declaredSchema } from './declarations.js';
 import { termsSchema } from './sessions.js';
 
 /* The data of a run in the log: the length of its head (u32), the head, and for `commands` a batch, or for `decree` a command. */
 
+/** A command's tag is its place in `targets`. The sender has seen the results up to `seen`. */
+const commands = {
+  session: 'long',
+  firstSeq: 'long',
+  seen: 'long',
+  targets: [{ machine: 'string', keyed: 'boolean' }],
+} as const;
+
 const heads = {
   /** Opens a session, whose id is this entry's index. The nonce lets its sender recognise it. */
   register: { terms: termsSchema, machines: declaredSchema },
-  /** A command's tag is its place in `targets`. The sender has seen the results up to `seen`. */
-  commands: {
-    session: 'long',
-    firstSeq: 'long',
-    seen: 'long',
-    targets: [{ machine: 'string', keyed: 'boolean' }],
-  },
+  /** From a log of format 1. They are applied by its rules, so that their outcomes stand. */
+  format1Commands: commands,
   end: { session: 'long' },
   /** Only brings the time. */
   tick: {},
   /** A command from the leader's own agent. */
   decree: { machine: 'string' },
+  commands,
+  /** What a majority of the voters had at an earlier index. */
+  checkpoint: { checkpoint: checkpointSchema },
+  /** Has a checkpoint taken of machines that only `format1Commands` have changed. */
+  firstCheckpoint: {},
 } as const;
 
 export type Head = VariantOf<typeof heads>;
-export type CommandsHead = VariantOf<typeof heads, 'commands'>;
+export type CommandsHead = VariantOf<typeof heads, 'commands' | 'format1Commands'>;
 
 /** What is proposed, or forwarded for the leader to propose. */
 export interface Proposal {
@@ -50,7 +59,7 @@ export function parseProposal({ data, count }: Proposal): { head: Head; batch: B
   const head = codec.decode(data.subarray(4, end));
   const batch = data.subarray(end);
   if (!head) return undefined;
-  return (head.type === 'commands' ? isBatchOf(batch, count, head.targets.length) : count === 1)
+  return ('targets' in head ? isBatchOf(batch, count, head.targets.length) : count === 1)
     ? { head, batch }
     : undefined;
 }

@@ -1,4 +1,4 @@
-import type { Run, Setting } from '../../lib/core/consensus.js';
+import { endOf, type Run, type Setting } from '../../lib/core/consensus.js';
 import { QuorateError } from '../../lib/core/errors.js';
 import {
   NO_MACHINE,
@@ -7,16 +7,19 @@ import {
   type ReplicationHost,
 } from '../../lib/core/replication.js';
 import { BatchReader } from '../../lib/wire/batch.js';
-import { withOutcome } from './auditor.js';
+import { digestOf, withDigest } from './checksum.js';
 import { parseProposal, type CommandsHead, type Head } from './entries.js';
-import { refusalOf, supportedVersion, type Hosted } from './machines.js';
+import { isUsers, refusalOf, supportedVersion, type Hosted } from './machines.js';
 import { Session, type Outcome } from './sessions.js';
 import { snapshotOf } from './snapshot.js';
 import { emptyState, type State } from './state.js';
+import type { Verifier } from './verifier.js';
 
 /** This member's own channel, which learns its results from the commands that are applied here. */
 export interface Observer {
   readonly sessionId: number | undefined;
+  /** Whether the log has opened a session for it. All before that is from before it joined or restarted. */
+  readonly hasJoined: boolean;
   beforeOwn(seq: number): void;
   applied(outcome: Outcome): void;
   /** A session has begun or ended, or a snapshot has replaced them all. */
@@ -31,7 +34,10 @@ class Context implements MachineContext {
   session = 0;
   version = 1;
   foundedAt = 0;
-  #machine = '';
+  clusterId = '';
+  isReplay = true;
+  isFormat1 = false;
+  #hosted: Hosted | undefined;
 
   constructor(private readonly host: ReplicationHost) {}
 
@@ -39,11 +45,16 @@ class Context implements MachineContext {
     return { term: this.term, index: this.index };
   }
 
-  readonly emit = (event: unknown): void => this.host.event(this.#machine, event);
+  readonly emit = (event: unknown): void => {
+    const hosted = this.#hosted as Hosted;
+    if (typeof event === 'string' && !this.isFormat1)
+      hosted.checksum = withDigest(hosted.checksum, digestOf(event));
+    this.host.event(hosted.name, event, this.isReplay);
+  };
 
-  for({ name, version }: Hosted): this {
-    this.#machine = name;
-    this.version = version;
+  for(hosted: Hosted): this {
+    this.#hosted = hosted;
+    this.version = hosted.version;
     return this;
   }
 }
@@ -58,6 +69,7 @@ export class Executor {
   constructor(
     private readonly host: ReplicationHost,
     private readonly observer: Observer,
+    private readonly verifier: Verifier,
   ) {
     this.state = emptyState(host.machines);
     this.#context = new Context(host);
@@ -83,16 +95,23 @@ export class Executor {
     context.term = run.term;
     context.index = run.index;
     context.time = run.time;
+    context.isReplay = !this.observer.hasJoined;
+    context.isFormat1 = parsed.head.type === 'format1Commands';
+    if (!context.isReplay) this.verifier.compareDeferred(this.state);
     for (const hosted of this.state.machines.used.values()) hosted.machine.advance?.(context.for(hosted));
     this.state.keyed.expire(run.time);
 
     const { head, batch } = parsed;
-    if (head.type === 'commands') this.#applyCommands(head, batch);
+    if ('targets' in head) this.#applyCommands(head, batch);
     else if (head.type === 'decree') this.#applyDecree(head.machine, batch);
+    else if (head.type === 'checkpoint') this.verifier.compare(this.state, head.checkpoint);
+    else if (head.type === 'firstCheckpoint') this.state.checkpoints.changedAt ||= run.index;
     else if (head.type !== 'tick') this.#changeSessions(head, run.index);
+    this.verifier.takeIfDue(this.state, endOf(run));
   }
 
-  configure({ foundedAt, voters }: Setting): void {
+  configure({ clusterId, foundedAt, voters }: Setting): void {
+    this.#context.clusterId = clusterId;
     this.#context.foundedAt = foundedAt;
     this.#voters = voters;
     this.#reviewVersions();
@@ -119,13 +138,15 @@ export class Executor {
   /** Takes a new state at its first step. The later ones tell listeners what differs. */
   *replaceState(state: State, replaced: () => void): Generator<undefined> {
     const previous = this.state.machines;
+    const isReplay = !this.observer.hasJoined;
     this.state = state;
+    this.verifier.stateReplaced();
     replaced();
     this.observer.sessionsChanged(state);
     for (const name of new Set([...previous.used.keys(), ...state.machines.used.keys()])) {
       if (!this.host.hasListeners(name)) continue;
       for (const event of state.machines.forReading(name).replaces?.(previous.forReading(name)) ?? []) {
-        if (event !== undefined) this.host.event(name, event);
+        if (event !== undefined) this.host.event(name, event, isReplay);
         yield;
       }
     }
@@ -187,18 +208,30 @@ export class Executor {
       else if (keyed)
         outcome = state.keyed.once(hosted.name, entry, keysExpireAt, (command) => this.#run(hosted, command));
       else outcome = this.#run(hosted, entry);
-      state.checksum = withOutcome(state.checksum, outcome);
+      const digest = digestOf(outcome);
+      state.checksum = withDigest(state.checksum, digest);
+      if (!('code' in hosted) && isUsers(hosted.machine)) this.#noteChange(hosted, digest);
       session.record(outcome);
       if (isOwn) this.observer.applied(outcome);
     }
   }
 
+  #noteChange(hosted: Hosted, digest: number): void {
+    const { index, isReplay, isFormat1 } = this.#context;
+    const { checkpoints } = this.state;
+    hosted.changedAt = index;
+    if (isReplay) this.verifier.replayed(hosted);
+    // A snapshot of format 1 has neither of these, and replicas must agree wherever their snapshots lie.
+    if (!isFormat1) hosted.checksum = withDigest(hosted.checksum, digest);
+    if (!isFormat1 || checkpoints.changedAt > 0) checkpoints.changedAt = index;
+  }
+
   #applyDecree(machine: string, command: Buffer): void {
     const hosted = this.#hostedFor(machine);
     this.#context.session = 0;
-    this.state.checksum = withOutcome(
+    this.state.checksum = withDigest(
       this.state.checksum,
-      'code' in hosted ? hosted : this.#run(hosted, command),
+      digestOf('code' in hosted ? hosted : this.#run(hosted, command)),
     );
   }
 

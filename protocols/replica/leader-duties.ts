@@ -2,6 +2,7 @@ import type { Consensus } from '../../lib/core/consensus.js';
 import type { Clock } from '../../lib/core/env.js';
 import { Queue } from '../../lib/core/queue.js';
 import { Alarm } from './alarm.js';
+import { CheckpointWriter } from './checkpoint-writer.js';
 import { parseProposal, type CommandsHead, type Proposal } from './entries.js';
 import type { Executor } from './executor.js';
 import { SessionKeeper } from './session-keeper.js';
@@ -12,6 +13,7 @@ const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
 /** What REPLICA does during one leadership of this member: takes proposals, and watches sessions and the time. */
 export class LeaderDuties {
   readonly sessions: SessionKeeper;
+  readonly checkpoints: CheckpointWriter;
   readonly #alarm: Alarm;
   /** What consensus could not take yet. */
   readonly #backlog = new Queue<Proposal>();
@@ -25,6 +27,7 @@ export class LeaderDuties {
     private readonly executor: Executor,
   ) {
     this.sessions = new SessionKeeper(consensus);
+    this.checkpoints = new CheckpointWriter(clock, consensus, () => executor.state);
     this.#alarm = new Alarm(clock, consensus, () => executor.dueAt);
   }
 
@@ -32,7 +35,8 @@ export class LeaderDuties {
   propose(proposal: Proposal): boolean {
     const head = parseProposal(proposal)?.head;
     if (!head || this.#backlogBytes >= MAX_BACKLOG_BYTES) return head !== undefined;
-    if (head.type === 'commands' && !this.#take(head, proposal.count)) return true;
+    if ('targets' in head && !this.#take(head, proposal.count)) return true;
+    this.checkpoints.beforeProposal();
     this.#backlog.push(proposal);
     this.#backlogBytes += proposal.data.length;
     this.#drainBacklog();
@@ -43,16 +47,19 @@ export class LeaderDuties {
   resume(): void {
     this.#drainBacklog();
     this.#alarm.review();
+    this.checkpoints.review();
   }
 
   tick(): void {
     const { sessions } = this.executor.state;
     this.sessions.tick(sessions);
+    this.checkpoints.tick();
     for (const id of this.#taken.keys()) if (!sessions.get(id)) this.#taken.delete(id);
   }
 
   end(): void {
     this.#alarm.cancel();
+    this.checkpoints.end();
   }
 
   #drainBacklog(): void {

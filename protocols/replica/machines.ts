@@ -21,11 +21,17 @@ export function asMachineFailure<T>(name: string, step: string, action: () => T)
 
 export const supportedVersion = (machine: Machine): number => machine.version ?? 1;
 
+export const isUsers = (machine: Machine): boolean => machine.digest !== undefined;
+
 export interface Hosted {
   readonly name: string;
   readonly machine: Machine;
   /** The one that holds in the cluster. */
   version: number;
+  /** For a user's machine: of its outcomes and events so far. */
+  checksum: number;
+  /** For a user's machine: the last command that this copy has applied, or 0. */
+  changedAt: number;
 }
 
 /**
@@ -34,6 +40,8 @@ export interface Hosted {
  */
 export class Machines {
   readonly used = new Map<string, Hosted>();
+  /** Whether one of a user's is among them. */
+  hasUsers = false;
   readonly #unused = new Map<string, Machine>();
 
   constructor(private readonly factories: MachineFactories) {}
@@ -45,10 +53,15 @@ export class Machines {
   }
 
   use(name: string, version: number): Hosted {
-    const hosted = { name, machine: this.forReading(name), version };
+    const hosted = { name, machine: this.forReading(name), version, checksum: 0, changedAt: 0 };
     checkSupport(hosted, version);
     this.used.set(name, hosted);
+    this.hasUsers ||= isUsers(hosted.machine);
     return hosted;
+  }
+
+  ofUsers(): Hosted[] {
+    return [...this.used.values()].filter(({ machine }) => isUsers(machine));
   }
 
   raise(hosted: Hosted, version: number): void {

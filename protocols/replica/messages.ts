@@ -1,3 +1,5 @@
+import { checkpointSchema } from './checkpoint.js';
+
 export const replicaHeader = {
   /** To the leader. The payload is a proposal's data. */
   forward: { count: 'long' },
@@ -14,6 +16,8 @@ export const replicaHeader = {
   /** To the leader's agent for that machine, and never logged. */
   note: { machine: 'string', sentAt: 'double' },
   noteHeard: { machine: 'string', sentAt: 'double' },
+  /** To the leader: the checkpoint that the sender has taken, and the log does not have yet. */
+  checkpoint: { clusterId: 'string', checkpoint: checkpointSchema },
 } as const;
 
 export type ReplicaHeader = typeof replicaHeader;

@@ -11,16 +11,18 @@ import type { ReplicationHost } from '../../lib/core/replication.js';
 import type { VariantOf } from '../../lib/core/schema.js';
 import { Agents } from './agents.js';
 import { Auditor } from './auditor.js';
+import type { Checkpoint } from './checkpoint.js';
 import { Client, type SessionOptions } from './client.js';
 import { proposalOf } from './entries.js';
 import { Executor } from './executor.js';
 import { LeaderDuties } from './leader-duties.js';
 import { LeaderRoute } from './leader-route.js';
-import { supportedVersion } from './machines.js';
+import { isUsers, supportedVersion } from './machines.js';
 import type { ReplicaHeader } from './messages.js';
 import { TICK_MS } from './session-keeper.js';
 import { Restorer } from './snapshot.js';
 import { emptyState } from './state.js';
+import { Verifier } from './verifier.js';
 
 const KEEPALIVES_PER_TIMEOUT = 8;
 
@@ -37,6 +39,9 @@ export class ReplicaNode implements ReplicatedState {
   readonly #consensus: Consensus;
   readonly #leader: LeaderRoute;
   readonly #auditor: Auditor;
+  readonly #verifier: Verifier;
+  /** The checkpoint that the present leader has been sent. */
+  #reported: Checkpoint | null = null;
   keepsSession = false;
   #term = 0;
   #ticks = 0;
@@ -47,26 +52,38 @@ export class ReplicaNode implements ReplicatedState {
 
   constructor(
     private readonly stack: Stack<ReplicaHeader>,
-    private readonly options: SessionOptions,
+    private readonly options: SessionOptions & { readonly skip_checkpoints_until: number },
     private readonly host: ReplicationHost,
   ) {
     this.#consensus = stack.service('consensus');
     this.#leader = new LeaderRoute(stack, (question, index) => this.client.onReadIndex(question, index));
     this.agents = new Agents(stack, this.#leader);
     this.#auditor = new Auditor(stack, () => this.#consensus.status());
+    this.#verifier = new Verifier(() => this.#consensus.status().commitIndex, options.skip_checkpoints_until);
+    const samples = new Map(Array.from(host.machines, ([name, create]) => [name, create()]));
+    const usersMachines = new Set([...samples].flatMap(([name, machine]) => (isUsers(machine) ? name : [])));
     this.client = new Client(stack, this.#leader, options, {
-      declared: [...host.machines].map(([name, create]) => ({ name, version: supportedVersion(create()) })),
+      declared: Array.from(samples, ([name, machine]) => ({ name, version: supportedVersion(machine) })),
       query: (machine, query) => this.executor.query(machine, query),
       leaseChanged: () => host.leaseChanged(),
       isMajorityDeclared: () => this.executor.isMajorityDeclared,
+      isVerified: (machine) => this.#verifier.isVerified(machine),
+      isUsers: (machine) => usersMachines.has(machine),
     });
-    this.executor = new Executor(host, this.client);
+    this.executor = new Executor(host, this.client, this.#verifier);
   }
 
   get isReady(): boolean {
     return (
-      this.#leader.name !== undefined && this.client.sessionId !== undefined && !this.#consensus.awaitsSeat()
+      this.#leader.name !== undefined &&
+      this.client.sessionId !== undefined &&
+      this.isVerified &&
+      !this.#consensus.awaitsSeat()
     );
+  }
+
+  get isVerified(): boolean {
+    return this.#verifier.isVerified();
   }
 
   apply(run: Run): void {
@@ -99,12 +116,18 @@ export class ReplicaNode implements ReplicatedState {
     this.client.reset();
     this.#auditor.reset();
     Array.from(this.executor.replaceState(emptyState(this.host.machines), this.agents.machinesReplaced));
+    // Only now, because what a reset takes away is news to listeners.
+    this.client.hasJoined = false;
     this.leaderChanged();
     this.host.reset();
   }
 
   reached(index: number): void {
+    this.#verifier.compareDeferred(this.executor.state);
     this.client.reached(index);
+    // Calls may have waited for the replay to be verified.
+    if (!this.#wasReady && !this.client.isIdle) this.client.pumpSoon();
+    this.#reportCheckpoint();
     this.#leader.duties?.resume();
     this.#checkClosing();
     if (!this.#wasReady || this.client.sessionId === undefined) this.#reportStatus();
@@ -123,6 +146,8 @@ export class ReplicaNode implements ReplicatedState {
       this.#term = term;
       this.client.resend();
       this.agents.leaderChanged();
+      this.#reported = null;
+      this.#reportCheckpoint();
     }
     leader.duties?.resume();
     this.#reportStatus();
@@ -153,6 +178,10 @@ export class ReplicaNode implements ReplicatedState {
       case 'note':
       case 'noteHeard':
         return this.agents.receive(message, header);
+      case 'checkpoint':
+        if (duties && header.clusterId === this.#consensus.status().clusterId)
+          duties.checkpoints.report(sender.name, header.checkpoint);
+        return;
       case 'audit':
         return this.#auditor.onAudit(sender, header.clusterId, header.index);
       case 'audited':
@@ -171,6 +200,9 @@ export class ReplicaNode implements ReplicatedState {
     if (++this.#ticks % Math.ceil(this.options.session_timeout / TICK_MS / KEEPALIVES_PER_TIMEOUT) === 0)
       this.client.keepAlive();
     this.#auditor.tick();
+    // It may have been lost.
+    this.#reported = null;
+    this.#reportCheckpoint();
     this.#checkClosing();
   }
 
@@ -183,14 +215,24 @@ export class ReplicaNode implements ReplicatedState {
     const session = this.keepsSession ? undefined : this.client.sessionId;
     const lastTick = this.#ticks + FAREWELL_TICKS;
     this.client.retire(session === undefined ? undefined : proposalOf({ type: 'end', session }));
-    this.#closeWhen(
-      () =>
-        this.keepsSession ||
-        this.client.sessionId === undefined ||
-        this.#leaderlessTicks > 0 ||
-        this.#ticks > lastTick,
-      done,
-    );
+    let changedAt: number | undefined;
+    // If all members close together, each must stay for the checkpoint that covers the last commands.
+    const hasLeft = (): boolean => {
+      if (!this.keepsSession && this.client.sessionId !== undefined) return false;
+      const { checkpoints } = this.executor.state;
+      return checkpoints.recordedAt >= (changedAt ??= checkpoints.changedAt) || !this.client.hasJoined;
+    };
+    this.#closeWhen(() => hasLeft() || this.#leaderlessTicks > 0 || this.#ticks > lastTick, done);
+  }
+
+  #reportCheckpoint(): void {
+    const checkpoint = this.executor.state.checkpoints.pending;
+    if (!checkpoint || checkpoint === this.#reported) return;
+    this.#reported = checkpoint;
+    const { duties } = this.#leader;
+    if (duties) return duties.checkpoints.report(this.stack.name, checkpoint);
+    const { clusterId = '', role } = this.#consensus.status();
+    if (role !== 'learner') this.#leader.sendUrgently({ type: 'checkpoint', clusterId, checkpoint });
   }
 
   #closeWhen(isOver: () => boolean, done: () => void): void {

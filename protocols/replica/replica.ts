@@ -4,7 +4,6 @@ import type { Replication } from '../../lib/core/replication.js';
 import { replicaHeader } from './messages.js';
 import { ReplicaNode } from './replica-node.js';
 import { TICK_MS } from './session-keeper.js';
-import { resultOf } from './sessions.js';
 
 export const replica = defineLayer(
   {
@@ -24,6 +23,12 @@ export const replica = defineLayer(
         .describe(
           "For how long, at least, the outcomes of this member's commands with an idempotency key are kept.",
         ),
+      skip_checkpoints_until: option
+        .integer({ max: Number.MAX_SAFE_INTEGER })
+        .default(0)
+        .describe(
+          'A last resort after DIVERGED, when no code can replay the log as it first ran. Up to this index, other results are accepted.',
+        ),
     },
     header: replicaHeader,
     requires: ['consensus', 'link', 'fragmentation'],
@@ -40,7 +45,7 @@ export const replica = defineLayer(
       setAgent: (machine, agent) => node.agents.set(machine, agent),
       call: (call, givesBack) => node.client.call(call, givesBack),
       keepSession: () => void (node.keepsSession = true),
-      queryLocally: (machine, query) => resultOf(node.executor.query(machine, query)),
+      readLocally: (read) => node.client.readLocally(read),
       local: (machine) => node.executor.state.machines.forReading(machine),
       isReady: () => node.isReady,
       lease: () => ({ session: node.client.sessionId, endsAt: node.client.lease.endsAt }),

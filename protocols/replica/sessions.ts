@@ -1,4 +1,3 @@
-import { QuorateError } from '../../lib/core/errors.js';
 import { Queue } from '../../lib/core/queue.js';
 import type { Refusal, Result } from '../../lib/core/replication.js';
 import type { ValueOf } from '../../lib/core/schema.js';
@@ -7,11 +6,6 @@ export type Outcome = Result | Refusal;
 
 export const isRefusal = (outcome: Outcome): outcome is Refusal =>
   typeof outcome === 'object' && outcome !== null && !Buffer.isBuffer(outcome);
-
-export function resultOf(outcome: Outcome): Result {
-  if (isRefusal(outcome)) throw new QuorateError(outcome.code, outcome.message);
-  return outcome;
-}
 
 /** What a member asks for when it registers. Being in the log, it is the same at every replica. */
 export const termsSchema = {

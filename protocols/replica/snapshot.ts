@@ -1,8 +1,9 @@
 import { decodeStored } from '../../lib/consensus/history.js';
 import { invariant, type ErrorCode } from '../../lib/core/errors.js';
 import type { MachineFactories } from '../../lib/core/replication.js';
-import type { VariantOf } from '../../lib/core/schema.js';
+import { nullable, type VariantOf } from '../../lib/core/schema.js';
 import { variantCodec } from '../../lib/wire/codec.js';
+import { checkpointSchema } from './checkpoint.js';
 import { declaredSchema } from './declarations.js';
 import { asMachineFailure, type Hosted } from './machines.js';
 import { isRefusal, Session, termsSchema, type Outcome } from './sessions.js';
@@ -26,6 +27,9 @@ const items = {
   /** Its own chunks follow it. */
   machine: { name: 'string', version: 'int' },
   chunk: { value: 'bytes' },
+  checkpoints: { changedAt: 'long', recordedAt: 'long', pending: nullable(checkpointSchema) },
+  /** Of the machine before it. */
+  machineChecksum: { value: 'int' },
 } as const;
 
 type Item = VariantOf<typeof items>;
@@ -45,8 +49,10 @@ function itemOf(value: Outcome): Item {
   return value ? { type: 'bytes', value } : { type: 'null' };
 }
 
-function* itemsOf({ checksum, declarations, sessions, keyed, machines }: State): Iterable<Item> {
-  yield { type: 'checksum', value: checksum };
+function* itemsOf(state: State): Iterable<Item> {
+  const { declarations, sessions, keyed, machines } = state;
+  yield { type: 'checksum', value: state.checksum };
+  yield { type: 'checkpoints', ...state.checkpoints };
   for (const [member, declared] of declarations.byMember)
     yield { type: 'declared', member, machines: declared };
   for (const { id, terms, last, outcomes } of sessions) {
@@ -54,8 +60,9 @@ function* itemsOf({ checksum, declarations, sessions, keyed, machines }: State):
     for (const outcome of outcomes) yield itemOf(outcome);
   }
   for (const { outcome, ...key } of keyed.all) yield* [{ type: 'keyed', ...key }, itemOf(outcome)] as const;
-  for (const { name, machine, version } of machines.used.values()) {
+  for (const { name, machine, version, checksum } of machines.used.values()) {
     yield { type: 'machine', name, version };
+    yield { type: 'machineChecksum', value: checksum };
     const chunks = asMachineFailure(name, 'snapshot', () => machine.snapshot(version)[Symbol.iterator]());
     for (let next; !(next = asMachineFailure(name, 'snapshot', () => chunks.next())).done;) {
       yield { type: 'chunk', value: next.value };
@@ -96,6 +103,13 @@ export class Restorer {
     switch (item.type) {
       case 'checksum':
         state.checksum = item.value;
+        return;
+      case 'checkpoints':
+        state.checkpoints = { changedAt: item.changedAt, recordedAt: item.recordedAt, pending: item.pending };
+        return;
+      case 'machineChecksum':
+        invariant(this.#hosted, 'A checksum in the snapshot belongs to no machine.');
+        this.#hosted.checksum = item.value;
         return;
       case 'declared':
         return void state.declarations.byMember.set(item.member, item.machines);

@@ -1,4 +1,5 @@
 import type { MachineFactories } from '../../lib/core/replication.js';
+import type { Checkpoint } from './checkpoint.js';
 import { Declarations } from './declarations.js';
 import { KeyedOutcomes } from './keyed-outcomes.js';
 import { Machines } from './machines.js';
@@ -12,6 +13,14 @@ export interface State {
   readonly keyed: KeyedOutcomes;
   /** Of every outcome so far. */
   checksum: number;
+  checkpoints: {
+    /** The index of the last command to a user's machine. */
+    changedAt: number;
+    /** The index that the log's last checkpoint speaks of. */
+    recordedAt: number;
+    /** Taken here, and not yet in the log. */
+    pending: Checkpoint | null;
+  };
 }
 
 export const emptyState = (factories: MachineFactories): State => ({
@@ -20,4 +29,5 @@ export const emptyState = (factories: MachineFactories): State => ({
   declarations: new Declarations(),
   keyed: new KeyedOutcomes(),
   checksum: 0,
+  checkpoints: { changedAt: 0, recordedAt: 0, pending: null },
 });

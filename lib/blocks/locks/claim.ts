@@ -152,7 +152,8 @@ class Claim implements Tenant, Waiter {
     const wasHeld = this.#isHeld;
     this.#isHeld = false;
     // What the work had begun may still be running.
-    if (this.#hasWorkFailed) this.#lose(new QuorateError('LOCK_LOST', 'The lock was let go: its work threw.'));
+    if (this.#hasWorkFailed)
+      this.#lose(new QuorateError('LOCK_LOST', 'The lock was let go: its work threw.'));
     this.#session = undefined;
     this.#desk.claims.delete(this.#number);
     client.tenants.delete(this);

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import {
   clientOf,
+  type ChangeDetails,
   type HostsMachines,
   type MachineClient,
   type ReadOptions,
@@ -14,7 +15,9 @@ import { LOCKS, type HolderChange } from './lock-machine.js';
 import { checkWork } from './lock.js';
 
 /** One leader among the members that campaign. It emits `'change'` with the leader's name, or undefined for none. */
-export class Election extends SubscribingEmitter<{ change: [leader: string | undefined] }> {
+export class Election extends SubscribingEmitter<{
+  change: [leader: string | undefined, details: ChangeDetails];
+}> {
   readonly #client: MachineClient;
   readonly #lock: string;
 
@@ -68,9 +71,9 @@ export class Election extends SubscribingEmitter<{ change: [leader: string | und
   }
 
   protected subscribe(): () => void {
-    return this.#client.subscribe(LOCKS, (event) => {
+    return this.#client.subscribe(LOCKS, (event, details) => {
       const { lock, holder } = event as HolderChange;
-      if (lock === this.#lock) this.emit('change', holder?.member);
+      if (lock === this.#lock) this.emit('change', holder?.member, details);
     });
   }
 }

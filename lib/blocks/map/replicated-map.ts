@@ -1,6 +1,7 @@
 import { checkKeys, flagOf } from '../../channel/arguments.js';
 import { clientOf, COMMAND_KEYS } from '../../channel/machine-client.js';
 import type {
+  ChangeDetails,
   CommandOptions,
   HostsMachines,
   MachineClient,
@@ -80,7 +81,9 @@ const succeeded = (result: Result): boolean => result !== CHECK_FAILED;
  * A map from strings to values that all members share. It emits `'change'` for each entry that changes in
  * this member's copy, whoever changed it. Values are copied in and out.
  */
-export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{ change: [MapChange<V>] }> {
+export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
+  change: [MapChange<V>, ChangeDetails];
+}> {
   readonly #client: MachineClient;
   readonly #codec: CheckedCodec<V>;
   readonly #isJson: boolean;
@@ -170,10 +173,10 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{ change: [Ma
   }
 
   protected subscribe(): () => void {
-    return this.#client.subscribe(MAPS, (event) => {
+    return this.#client.subscribe(MAPS, (event, details) => {
       const { map, key, value, previous } = event as StoredChange;
       if (map === this.name)
-        this.emit('change', { key, value: this.#decode(value), previous: this.#decode(previous) });
+        this.emit('change', { key, value: this.#decode(value), previous: this.#decode(previous) }, details);
     });
   }
 

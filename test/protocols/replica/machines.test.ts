@@ -147,6 +147,7 @@ describeOnBoth('a replica whose outcomes differ', () => {
       `stops and says why, while the others go on, when it is ${role}`,
       simulated(
         async (sim) => {
+          sim.expectFaulty('sum');
           let odd;
           const machinesOf = (name) => ({
             sum: () => ({

@@ -1,0 +1,169 @@
+import { StateDigest } from '../channel/state-digest.js';
+import { messageOf, QuorateError } from '../core/errors.js';
+import type { Machine, MachineContext, Result } from '../core/replication.js';
+import type { LogLine } from './logger.js';
+
+/** A run reads this much state freely, before and after every command. */
+const FREE_BYTES = 2 ** 19;
+/** After that, a state is read once in so many entries that each costs about this much. */
+const BYTES_PER_ENTRY = 256;
+/** Beyond the first so many throws, those of a large state are checked only where it is read anyway. */
+const FREE_THROWS = 100;
+const KEPT_DIGESTS = 100_000;
+
+/** One copy of a machine, and the last command that it has applied. */
+interface Replica {
+  readonly member: string;
+  readonly name: string;
+  readonly machine: Machine;
+  clusterId: string;
+  index: number;
+  version: number;
+  isReplaying: boolean;
+  /** Of the present state, if that has been read. */
+  digest: number | undefined;
+  bytes: number;
+  /** It differed in a replay, and `logged` lines had been logged by then. */
+  suspicion?: { readonly error: QuorateError; readonly logged: number };
+}
+
+/** Code of different versions may save the same state differently. */
+const placeOf = ({ clusterId, name, machine, version }: Replica, index: number): string =>
+  `${clusterId} ${index} ${version} ${machine.version ?? 1} ${name}`;
+
+/** Finds an `apply` that changes its state and then throws, and states that differ between replicas. */
+export class MachineChecker {
+  failure: QuorateError | undefined;
+  /** Machines that the scenario breaks on purpose. */
+  readonly exempt = new Set<string>();
+  /** By member and machine. */
+  readonly #latest = new Map<string, Replica>();
+  readonly #suspects: Replica[] = [];
+  readonly #digests = new Map<string, { readonly member: string; readonly digest: number }>();
+  /** Where a command threw at a replica whose state had not been read. The next replica reads it first. */
+  readonly #throwPlaces = new Set<string>();
+  #bytesRead = 0;
+
+  constructor(private readonly logs: readonly LogLine[]) {}
+
+  watch(member: string, name: string, machine: Machine): void {
+    const position = { clusterId: '', index: 0, version: 1, isReplaying: true };
+    const replica: Replica = { member, name, machine, ...position, digest: undefined, bytes: 0 };
+    const apply = machine.apply.bind(machine);
+    const upgrade = machine.upgrade?.bind(machine);
+    machine.apply = (command, context) =>
+      this.exempt.has(name) || replica.suspicion
+        ? apply(command, context)
+        : this.#apply(replica, context, (given) => apply(command, given));
+    machine.upgrade = (version) => {
+      Object.assign(replica, { version, digest: undefined });
+      upgrade?.(version);
+    };
+  }
+
+  /** Call it when the scenario has ended. */
+  finish(): void {
+    const unread = [...this.#latest.values()].filter(
+      ({ name, digest, suspicion }) => digest === undefined && !suspicion && !this.exempt.has(name),
+    );
+    for (const replica of unread) if (!replica.isReplaying) this.#compare(replica);
+    for (const replica of unread) if (replica.isReplaying) this.#compare(replica);
+    // A replay with changed code is for the member itself to find. It fails the run only if the member did not.
+    for (const { member, suspicion } of this.#suspects) {
+      const hasStopped = this.logs
+        .slice(suspicion?.logged)
+        .some(
+          ({ fields }) =>
+            fields.member === member && (fields.err as QuorateError | undefined)?.code === 'DIVERGED',
+        );
+      if (!hasStopped) this.failure ??= suspicion?.error;
+    }
+  }
+
+  #apply(replica: Replica, context: MachineContext, apply: (context: MachineContext) => Result): Result {
+    const { index } = context.position;
+    if (replica.index === 0) this.#latest.set(JSON.stringify([replica.member, replica.name]), replica);
+    // Strides are powers of two, so that replicas read their states at the same indexes.
+    const stride = 2 ** Math.ceil(Math.log2(1 + replica.bytes / BYTES_PER_ENTRY) - 1);
+    const isDue =
+      this.#bytesRead < FREE_BYTES || Math.floor(index / stride) !== Math.floor(replica.index / stride);
+    const isFirst = replica.index === 0;
+    replica.clusterId = context.clusterId;
+    replica.index = index;
+    replica.version = context.version;
+    replica.isReplaying = context.isReplay;
+    const willThrow = this.#throwPlaces.size > 0 && this.#throwPlaces.has(placeOf(replica, index));
+    const before = replica.digest ?? (isFirst || willThrow ? this.#read(replica) : undefined);
+    replica.digest = undefined;
+    try {
+      return apply(context);
+    } catch (error) {
+      const hasReturned = error instanceof QuorateError && error.code === 'BAD_RESULT';
+      if (!hasReturned && !context.isReplay)
+        this.#checkThrow(replica, before, error, () => apply(muted(context)));
+      throw error;
+    } finally {
+      if (isDue) this.#compare(replica);
+    }
+  }
+
+  #checkThrow(replica: Replica, before: number | undefined, error: unknown, applyAgain: () => void): void {
+    if (before === undefined) {
+      if (this.#throwPlaces.size >= FREE_THROWS) return;
+      this.#throwPlaces.add(placeOf(replica, replica.index));
+      // There may be no other replica. A command that changed nothing changes nothing the second time either.
+      before = this.#read(replica);
+      try {
+        applyAgain();
+      } catch {
+        // As it did the first time.
+      }
+    }
+    const after = this.#read(replica);
+    if (before === undefined || after === undefined || after === before) return;
+    this.failure ??= new QuorateError(
+      'MACHINE_FAILED',
+      `At log index ${replica.index}, machine "${replica.name}" changed its state and then threw "${messageOf(error)}". ` +
+        'The caller is told of a rejection, but a throw undoes nothing. Check before you change.',
+      { cause: error },
+    );
+  }
+
+  #compare(replica: Replica): void {
+    const { member, name, index, isReplaying } = replica;
+    const digest = (replica.digest = this.#read(replica));
+    if (digest === undefined) return;
+    const place = placeOf(replica, index);
+    const first = this.#digests.get(place);
+    if (!first && !isReplaying) {
+      if (this.#digests.size >= KEPT_DIGESTS) this.#digests.clear();
+      this.#digests.set(place, { member, digest });
+    }
+    if (!first || first.digest === digest) return;
+    const error = new QuorateError(
+      'DIVERGED',
+      `At log index ${index}, machine "${name}" has another state at ${member} than it had at ${first.member}. ` +
+        'Its apply must use no clock, randomness or IO, its query must change nothing, and its restore must bring back all of a snapshot.',
+    );
+    if (!isReplaying) return void (this.failure ??= error);
+    replica.suspicion = { error, logged: this.logs.length };
+    this.#suspects.push(replica);
+  }
+
+  /** Undefined for a state that cannot be saved, which the member reports itself. */
+  #read(replica: Replica): number | undefined {
+    const digest = new StateDigest(true);
+    try {
+      for (const chunk of replica.machine.snapshot(replica.version)) digest.add(JSON.parse(chunk.toString()));
+      return digest.value;
+    } catch {
+      return undefined;
+    } finally {
+      replica.bytes = digest.bytes;
+      this.#bytesRead += digest.bytes;
+    }
+  }
+}
+
+const muted = (context: MachineContext): MachineContext =>
+  Object.create(context, { emit: { value: () => undefined } }) as MachineContext;
