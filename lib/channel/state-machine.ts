@@ -70,7 +70,7 @@ export function hostedMachine(
   }
   return () => {
     const machine = new JsonMachine(name, create(), format, env.log);
-    env.watchMachine?.(member, name, machine);
+    env.watchMachine?.(member, name, machine, format);
     return machine;
   };
 }

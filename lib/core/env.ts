@@ -1,6 +1,6 @@
 import type { Address } from './address.js';
 import type { Disk } from './disk.js';
-import type { Machine } from './replication.js';
+import type { Digest, Machine } from './replication.js';
 
 /** All that a stack knows of the world. The simulator hands in another one and changes nothing else. */
 export interface Env {
@@ -12,7 +12,7 @@ export interface Env {
   readonly sharedDisk: Disk;
   readonly log: Logger;
   /** Shows the simulator each new copy of a user's machine, so that it can check what that does. */
-  readonly watchMachine?: (member: string, name: string, machine: Machine) => void;
+  readonly watchMachine?: (member: string, name: string, machine: Machine, format: Digest['format']) => void;
 }
 
 export interface Timer {

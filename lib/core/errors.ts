@@ -35,7 +35,8 @@ export const errorCodes = {
     'So many members failed a remote call that too few can succeed. See `replies` on the error.',
   UNKNOWN_MACHINE: 'No state machine of that name was passed in `machines`.',
   MACHINE_TOO_OLD: "The cluster has raised a machine's version past this member's. The member stopped.",
-  DIVERGED: "This member's machines gave other results than those of the rest. The member stopped.",
+  DIVERGED:
+    "This member's machines did something else than the rest, or than the log records. The member stopped.",
   KEY_REUSED: 'The idempotency key belongs to a different command. Nothing was done.',
   TABLE_FULL: "An object service's table of clients is at its limit. Nothing was done.",
   LOCK_LOST: "The lease on a lock, or the place in its queue, ended with this member's session.",

@@ -16,6 +16,7 @@ interface Replica {
   readonly member: string;
   readonly name: string;
   readonly machine: Machine;
+  readonly format: number;
   clusterId: string;
   index: number;
   version: number;
@@ -23,8 +24,7 @@ interface Replica {
   /** Of the present state, if that has been read. */
   digest: number | undefined;
   bytes: number;
-  /** It differed in a replay, and `logged` lines had been logged by then. */
-  suspicion?: { readonly error: QuorateError; readonly logged: number };
+  hasDiffered?: true;
 }
 
 /** Code of different versions may save the same state differently. */
@@ -38,21 +38,22 @@ export class MachineChecker {
   readonly exempt = new Set<string>();
   /** By member and machine. */
   readonly #latest = new Map<string, Replica>();
-  readonly #suspects: Replica[] = [];
-  readonly #digests = new Map<string, { readonly member: string; readonly digest: number }>();
+  /** The first difference in a replay. */
+  #replayError: QuorateError | undefined;
+  readonly #digests = new Map<string, Pick<Replica, 'member' | 'format' | 'digest'>>();
   /** Where a command threw at a replica whose state had not been read. The next replica reads it first. */
   readonly #throwPlaces = new Set<string>();
   #bytesRead = 0;
 
   constructor(private readonly logs: readonly LogLine[]) {}
 
-  watch(member: string, name: string, machine: Machine): void {
+  watch(member: string, name: string, machine: Machine, format: number): void {
     const position = { clusterId: '', index: 0, version: 1, isReplaying: true };
-    const replica: Replica = { member, name, machine, ...position, digest: undefined, bytes: 0 };
+    const replica: Replica = { member, name, machine, format, ...position, digest: undefined, bytes: 0 };
     const apply = machine.apply.bind(machine);
     const upgrade = machine.upgrade?.bind(machine);
     machine.apply = (command, context) =>
-      this.exempt.has(name) || replica.suspicion
+      this.exempt.has(name) || replica.hasDiffered
         ? apply(command, context)
         : this.#apply(replica, context, (given) => apply(command, given));
     machine.upgrade = (version) => {
@@ -64,20 +65,14 @@ export class MachineChecker {
   /** Call it when the scenario has ended. */
   finish(): void {
     const unread = [...this.#latest.values()].filter(
-      ({ name, digest, suspicion }) => digest === undefined && !suspicion && !this.exempt.has(name),
+      ({ name, digest, hasDiffered }) => digest === undefined && !hasDiffered && !this.exempt.has(name),
     );
     for (const replica of unread) if (!replica.isReplaying) this.#compare(replica);
     for (const replica of unread) if (replica.isReplaying) this.#compare(replica);
-    // A replay with changed code is for the member itself to find. It fails the run only if the member did not.
-    for (const { member, suspicion } of this.#suspects) {
-      const hasStopped = this.logs
-        .slice(suspicion?.logged)
-        .some(
-          ({ fields }) =>
-            fields.member === member && (fields.err as QuorateError | undefined)?.code === 'DIVERGED',
-        );
-      if (!hasStopped) this.failure ??= suspicion?.error;
-    }
+    // A replay with changed code is for the members to find. It fails the run only if none has.
+    const isFound = ({ fields }: LogLine): boolean =>
+      (fields.err as QuorateError | undefined)?.code === 'DIVERGED';
+    if (this.#replayError && !this.logs.some(isFound)) this.failure ??= this.#replayError;
   }
 
   #apply(replica: Replica, context: MachineContext, apply: (context: MachineContext) => Result): Result {
@@ -130,24 +125,26 @@ export class MachineChecker {
   }
 
   #compare(replica: Replica): void {
-    const { member, name, index, isReplaying } = replica;
+    const { member, name, format, index, isReplaying } = replica;
     const digest = (replica.digest = this.#read(replica));
     if (digest === undefined) return;
     const place = placeOf(replica, index);
     const first = this.#digests.get(place);
     if (!first && !isReplaying) {
       if (this.#digests.size >= KEPT_DIGESTS) this.#digests.clear();
-      this.#digests.set(place, { member, digest });
+      this.#digests.set(place, { member, format, digest });
     }
     if (!first || first.digest === digest) return;
+    // The code that replays may be newer, and save more.
+    if (isReplaying && first.format !== format) return;
     const error = new QuorateError(
       'DIVERGED',
       `At log index ${index}, machine "${name}" has another state at ${member} than it had at ${first.member}. ` +
         'Its apply must use no clock, randomness or IO, its query must change nothing, and its restore must bring back all of a snapshot.',
     );
-    if (!isReplaying) return void (this.failure ??= error);
-    replica.suspicion = { error, logged: this.logs.length };
-    this.#suspects.push(replica);
+    replica.hasDiffered = true;
+    if (isReplaying) this.#replayError ??= error;
+    else this.failure ??= error;
   }
 
   /** Undefined for a state that cannot be saved, which the member reports itself. */

@@ -126,7 +126,7 @@ export class Simulation {
       disk: machine.disk.mount(process),
       sharedDisk: this.sharedDisk.mount(process),
       log: recordingLogger(() => this.now, this.logs),
-      watchMachine: (member, name, copy) => this[machineChecker].watch(member, name, copy),
+      watchMachine: (...copy) => this[machineChecker].watch(...copy),
     }));
   }
 

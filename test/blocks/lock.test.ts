@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { setTimeout as delay } from 'node:timers/promises';
 import { expect } from 'chai';
 import { Election, Lock, ReplicatedMap } from '../../lib/index.js';
 import {
@@ -219,6 +220,61 @@ describeOnBoth('Lock', () => {
   );
 });
 
+describe("a holder's signal", () => {
+  const PAUSES = {
+    'a stall': (sim, channel) => sim.stall(channel, 16_000),
+    // The monotonic clock stands still, and only the wall clock moves on.
+    'a suspend': (sim, channel) => {
+      sim.stall(channel, 16_000);
+      sim.setClockRate(channel, 1e-6);
+      sim.stepWallClock(channel, 15_000);
+    },
+  };
+  const READS = {
+    aborted: (signal) => signal.aborted && signal.reason,
+    reason: (signal) => signal.reason,
+    throwIfAborted: (signal) => rejection(new Promise((resolve) => resolve(signal.throwIfAborted()))),
+    'AbortSignal.any': (signal) => AbortSignal.any([signal]).reason,
+    'timers/promises': async (signal) => (await rejection(delay(0, 0, { signal }))).cause,
+    'events.once': async (signal) => (await rejection(once(new EventTarget(), 'never', { signal }))).cause,
+  };
+
+  for (const [pause, begin] of Object.entries(PAUSES)) {
+    for (const [way, read] of Object.entries(READS)) {
+      it(
+        `shows the loss through ${way} after ${pause}, before any timer of its member has run`,
+        simulated(
+          async (sim) => {
+            const [, paused, other] = await quietCluster(sim);
+            const held = await holding(sim, paused);
+            const derived = AbortSignal.any([held.grant.signal]);
+            begin(sim, paused);
+            await holding(sim, other);
+            expect([sim.isStalled(paused), held.lostAt]).to.eql([true, undefined]);
+            expect(await read(held.grant.signal)).to.include({ code: 'LOCK_LOST' });
+            expect([held.lostAt, derived.aborted]).to.eql([sim.now, true]);
+          },
+          { runs: 1 },
+        ),
+      );
+    }
+  }
+
+  it(
+    'outlasts a step of the wall clock if a leader renews the lease, and otherwise aborts within a second',
+    simulated(async (sim) => {
+      const [, member] = await quietCluster(sim);
+      const held = await holding(sim, member);
+      for (const byMs of [3_600_000, -7_200_000]) await sim.sleep(20_000, sim.stepWallClock(member, byMs));
+      expect(held.grant.signal.aborted).to.be.false;
+      sim.isolate(member);
+      await sim.sleep(100);
+      sim.stepWallClock(member, 15_000);
+      await sim.until(() => held.lostAt, { timeout: 1000 });
+    }),
+  );
+});
+
 describeOnBoth('Election', () => {
   it(
     'keeps one leader, campaigns again after a loss, and tells onlookers',
@@ -265,10 +321,10 @@ describeOnBoth('Election', () => {
       async (sim) => {
         const [only] = await sim.cluster('local', ['A']);
         const election = new Election(only, 'cron');
-        expect((await rejection(election.lead(() => Promise.reject(new Error('mine'))))).message).to.equal(
-          'mine',
-        );
-        expect(await election.leader()).to.be.undefined;
+        let grant;
+        const work = (given) => Promise.reject(new Error('mine', { cause: (grant = given) }));
+        expect((await rejection(election.lead(work))).message).to.equal('mine');
+        expect([grant.signal.aborted, await election.leader()]).to.eql([true, undefined]);
       },
       { runs: 1 },
     ),
