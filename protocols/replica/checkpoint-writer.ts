@@ -7,7 +7,7 @@ import type { State } from './state.js';
 
 /** Under load, a checkpoint shares the write of a command, at most this often. */
 const INTERVAL_MS = 10;
-/** It gets a write of its own once no command has come for this long. */
+/** If no command comes for this long, it gets a write of its own. */
 const IDLE_MS = 20;
 
 /** During one leadership, collects the voters' checkpoints, and writes what a majority agrees on into the log. */
@@ -18,7 +18,10 @@ export class CheckpointWriter {
   #agreedIndex = -1;
   #unwritten: Head | undefined;
   #writtenAt = -Infinity;
+  /** A proposal has yet to be applied. */
   #isLogBusy = false;
+  /** Nothing has been proposed since a checkpoint got a write of its own, so the next need not wait again. */
+  #isIdle = false;
   #timer: Timer | undefined;
 
   constructor(
@@ -35,6 +38,7 @@ export class CheckpointWriter {
   /** Call it just before other entries are proposed. */
   beforeProposal(): void {
     this.#isLogBusy = true;
+    this.#isIdle = false;
     if (this.#unwritten && this.clock.now() - this.#writtenAt >= INTERVAL_MS) this.#write();
   }
 
@@ -79,19 +83,20 @@ export class CheckpointWriter {
 
   #writeWhenIdle(): void {
     if (!this.#unwritten) return;
-    this.#timer ??= this.clock.after(IDLE_MS, () => {
+    this.#timer ??= this.clock.after(this.#isIdle ? 1 : IDLE_MS, () => {
       this.#timer = undefined;
-      if (!this.#isLogBusy) this.#write();
+      this.#isIdle = !this.#isLogBusy && this.#write();
       this.#isLogBusy = false;
       this.#writeWhenIdle();
     });
   }
 
-  #write(): void {
-    if (!this.#unwritten || !this.consensus.propose(proposalOf(this.#unwritten).data, 1)) return;
+  #write(): boolean {
+    if (!this.#unwritten || !this.consensus.propose(proposalOf(this.#unwritten).data, 1)) return false;
     this.#unwritten = undefined;
     this.#writtenAt = this.clock.now();
     this.#timer?.cancel();
     this.#timer = undefined;
+    return true;
   }
 }

@@ -154,6 +154,7 @@ export class ReplicaNode implements ReplicatedState {
           ? new LeaderDuties(this.stack.env.clock, this.#consensus, this.executor)
           : undefined;
       leader.name = name;
+      if (name !== undefined) this.#leaderlessTicks = 0;
       this.#term = term;
       this.client.resend();
       this.agents.leaderChanged();

@@ -82,11 +82,11 @@ const totalsAt = (channels) => Promise.all(channels.map((channel) => tillAt(chan
 const ENDINGS = {
   'a close': (sim, channels) => Promise.all(channels.map((channel) => channel.close())),
   'a kill': async (sim, channels) => {
-    await sim.sleep(60);
+    await sim.sleep(35);
     for (const channel of channels) sim.crash(channel, { keepUnsynced: true });
   },
   'a power cut': async (sim, channels) => {
-    await sim.sleep(60);
+    await sim.sleep(35);
     for (const channel of channels) sim.crash(channel);
   },
 };
