@@ -161,12 +161,10 @@ describeOnBoth('a replay with a changed apply', () => {
     'gives no wrong local read, and takes no snapshot, before it stops',
     stopping(async (sim) => {
       const [only] = await quietCluster(sim, consensusStack(), ['A'], { machines: machinesWith(till()) });
-      await pay(only, 1);
-      await sim.sleep(100);
-      // They all lie before the next checkpoint, and are more than enough for a snapshot.
+      // Dozens of commands lie between the first that differs and the checkpoint that shows it.
       const wrongFromHere = till({
         apply(amount) {
-          return (this.total += this.total === 0 ? amount : amount - 1);
+          return (this.total += this.total < 500 ? amount : amount - 1);
         },
       });
       await pay(only, 100);
@@ -180,7 +178,7 @@ describeOnBoth('a replay with a changed apply', () => {
         await sim.sleep(0.002);
       }
       expect(reads.filter(({ value }) => value % 100 > 0)).to.eql([]);
-      expect(await totalsAt(await deploy(sim, ['A'], till()))).to.eql([10_100]);
+      expect(await totalsAt(await deploy(sim, ['A'], till()))).to.eql([10_000]);
     }, 1),
   );
 
@@ -194,6 +192,21 @@ describeOnBoth('a replay with a changed apply', () => {
         expect(error.cause ?? error).to.include({ code: 'DIVERGED' });
       expect(await tillAt(leader).submit(100)).to.equal(1100);
     }),
+  );
+
+  it(
+    'serves nothing while the checkpoint that would show it has yet to be written',
+    simulated(
+      async (sim) => {
+        sim.intercept((packet) => packet.header('REPLICA')?.type === 'checkpoint');
+        const [, , restarting] = await filled(sim, [...'ABC'], till());
+        const [changed] = await deploy(sim, [restarting.name], withFee, { members: [...'ABC'] });
+        const calls = [changed.ready(), tillAt(changed).query(), tillAt(changed).submit(100)];
+        for (const { cause } of await Promise.all(calls.map(rejection)))
+          expect(cause.code).to.equal('DIVERGED');
+      },
+      { errors: /other results than at/ },
+    ),
   );
 
   it(
