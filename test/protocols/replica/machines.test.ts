@@ -1,5 +1,4 @@
 import { expect } from 'chai';
-import { ReplicatedMap } from '../../../lib/index.js';
 import {
   counterAt,
   describeOnBoth,
