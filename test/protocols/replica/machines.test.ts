@@ -1,5 +1,4 @@
 import { expect } from 'chai';
-import { ReplicatedMap } from '../../../lib/index.js';
 import {
   counterAt,
   describeOnBoth,
@@ -146,6 +145,7 @@ describeOnBoth('a replica whose outcomes differ', () => {
       `stops and says why, while the others go on, when it is ${role}`,
       simulated(
         async (sim) => {
+          sim.expectFaulty('sum');
           let odd;
           const machinesOf = (name) => ({
             sum: () => ({
