@@ -114,7 +114,8 @@ export class Applier {
   #configure(voters: Voters): void {
     this.state.configure({
       clusterId: voters.clusterId,
-      foundedAt: voters.tokenFloor,
+      foundedAt: voters.foundedAt,
+      tokenFloor: voters.tokenFloor,
       voters: namesOf(voters),
     });
     this.options.votersApplied();

@@ -137,9 +137,9 @@ export abstract class Context implements Setup {
   }
 
   /** The first entry of a new cluster that goes on from this log. */
-  fork(seats: readonly Seat[], foundedAfter = 0): Voters {
+  fork(seats: readonly Seat[], floorBefore = 0): Voters {
     const { history, stack } = this;
-    const previous = Math.max(foundedAfter, history.voters?.tokenFloor ?? 0, history.latestTime);
+    const previous = Math.max(floorBefore, history.voters?.tokenFloor ?? 0, history.latestTime);
     const foundedAt = Math.max(
       previous + 1,
       this.leaderClock.startingTime(namesOf({ seats }), history.latestTime),

@@ -16,7 +16,7 @@ export interface ConsensusNode {
   readonly leader: Office | undefined;
   status(): ConsensusStatus;
   /** Leads a new cluster with no election. The caller has made sure that nobody else will. */
-  leadFork(seats: readonly Seat[], after: { term: number; foundedAt: number }): void;
+  leadFork(seats: readonly Seat[], after: { term: number; tokenFloor: number }): void;
 }
 
 /** What a member does beside agreeing on the log: the operator's wishes, forced recovery, and its own leaving. */
@@ -38,7 +38,7 @@ export class Steward {
     this.diagnosis = new Diagnosis(context);
     context.bootstrap.search();
     this.recovery = new ForcedRecovery(context, (seats, term) =>
-      node.leadFork(seats, { term, foundedAt: 0 }),
+      node.leadFork(seats, { term, tokenFloor: 0 }),
     );
   }
 

@@ -149,8 +149,8 @@ export interface Holding {
 export interface Steering {
   /** Undefined while the member is between two lives. */
   holding(): Holding | undefined;
-  /** Leads a new cluster with these voters. The term and the founding time come after those given. */
-  found(seats: Holding['seats'], after: { term: number; foundedAt: number }): void;
+  /** Leads a new cluster with these voters. Its term and its tokens come after those given. */
+  found(seats: Holding['seats'], after: { term: number; tokenFloor: number }): void;
   /** Whether members that this search does not cover have had the time to call. */
   hasListened(search: Search, founderCount: number): boolean;
   /** Forgets the log and the state, and goes on as an empty member. */
@@ -164,6 +164,8 @@ export interface Setting {
   readonly clusterId: string;
   /** Wall time. It grows with each restore, forced recovery or reset. */
   readonly foundedAt: number;
+  /** The time from which fencing tokens count. It also grows when a rival cluster has been met. */
+  readonly tokenFloor: number;
   readonly voters: readonly string[];
 }
 

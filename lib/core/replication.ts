@@ -19,6 +19,8 @@ export interface ApplyContext {
 export interface MachineContext extends ApplyContext {
   /** The wall time at which this cluster was founded. */
   readonly foundedAt: number;
+  /** The time from which fencing tokens count. */
+  readonly tokenFloor: number;
   readonly clusterId: string;
   /** The command is from before this member joined or restarted. This differs between replicas. */
   readonly isReplay: boolean;

@@ -10,7 +10,7 @@ export const primaryHeader = {
   census: { round: 'long' },
   holding: { round: 'long', holding: holdingSchema },
   /** Both orders hold only in that view, and for a member whose disk and term are as it last said. */
-  found: { viewId: 'string', disk: 'string', term: 'long', foundedAt: 'long', seats: holdingSchema.seats },
+  found: { viewId: 'string', disk: 'string', term: 'long', tokenFloor: 'long', seats: holdingSchema.seats },
   discard: { viewId: 'string', disk: 'string' },
 } as const;
 
@@ -171,7 +171,7 @@ export class Warden {
       viewId: (this.stack.view as View).id,
       disk: founder.holding.disk,
       term: Math.max(...answers.map(({ holding }) => holding.term)),
-      foundedAt: Math.max(...answers.map(({ holding }) => holding.tokenFloor)),
+      tokenFloor: Math.max(...answers.map(({ holding }) => holding.tokenFloor)),
       seats: voters.map(({ member, holding }) => ({ name: member.name, disk: holding.disk })),
     });
   }

@@ -46,12 +46,12 @@ export class RaftNode implements ConsensusNode {
     return this.steward.status(this.#election.isCampaigning);
   }
 
-  leadFork(seats: readonly Seat[], after: { term: number; foundedAt: number }): void {
+  leadFork(seats: readonly Seat[], after: { term: number; tokenFloor: number }): void {
     const { state, stack } = this.context;
     this.#isCurrent(Math.max(after.term, state.currentTerm()) + 1);
     state.setVotedFor(stack.name);
     this.context.dropUnestablished();
-    this.#lead(this.context.fork(seats, after.foundedAt));
+    this.#lead(this.context.fork(seats, after.tokenFloor));
   }
 
   receive({ sender, payload }: Message, header: Header): void {

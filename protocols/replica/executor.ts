@@ -34,6 +34,7 @@ class Context implements MachineContext {
   session = 0;
   version = 1;
   foundedAt = 0;
+  tokenFloor = 0;
   clusterId = '';
   isReplay = true;
   isFormat1 = false;
@@ -111,9 +112,10 @@ export class Executor {
     this.verifier.takeIfDue(this.state, endOf(run));
   }
 
-  configure({ clusterId, foundedAt, voters }: Setting): void {
+  configure({ clusterId, foundedAt, tokenFloor, voters }: Setting): void {
     this.#context.clusterId = clusterId;
     this.#context.foundedAt = foundedAt;
+    this.#context.tokenFloor = tokenFloor;
     this.#voters = voters;
     this.#reviewVersions();
   }

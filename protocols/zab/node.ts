@@ -59,12 +59,12 @@ export class ZabNode implements ConsensusNode {
     };
   }
 
-  leadFork(seats: readonly Seat[], after: { term: number; foundedAt: number }): void {
+  leadFork(seats: readonly Seat[], after: { term: number; tokenFloor: number }): void {
     const zab = this.context;
     this.#leaveState();
     zab.state.accept(Math.max(after.term, zab.state.acceptedEpoch) + 1);
     zab.dropUnestablished();
-    this.#lead(++this.#offices, zab.fork(seats, after.foundedAt));
+    this.#lead(++this.#offices, zab.fork(seats, after.tokenFloor));
   }
 
   receive({ sender, payload }: Message, header: Header): void {

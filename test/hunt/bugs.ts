@@ -70,10 +70,50 @@ export const BUGS = {
     edits: [
       [
         'lib/consensus/franchise.ts',
-        '({ name, disk }) => supporters.get(name) === disk',
-        '({ name }) => supporters.has(name)',
+        'if (support?.disk !== disk) return false;',
+        'if (!support) return false;',
       ],
     ],
+  },
+  'let a log that may be short vote': {
+    only: '^(raft|zab), 3.*(journal|blocks)',
+    edits: [
+      ['lib/storage/log-recovery.ts', 'layout.mayBeShort ||= !isWhole;', ''],
+      ['lib/consensus/acknowledgements.ts', 'last.index < index ? index : undefined', 'undefined'],
+    ],
+  },
+  'found a cluster with a majority': {
+    only: '^disasters on (raft|zab).*wipe',
+    edits: [
+      ['lib/consensus/bootstrap.ts', 'doubts.length > 0 && !this.isWaived', 'false'],
+      ['lib/consensus/bootstrap.ts', ' || (unanswered && !this.isWaived)', ''],
+    ],
+  },
+  'take a failed look-up for nobody': {
+    only: '^disasters on elastic.*dnsOutage',
+    edits: [
+      [
+        'protocols/discovery/inquirer.ts',
+        'if (isAnswered || addresses.length > 0) this.#end(token);',
+        'this.#end(token);',
+      ],
+    ],
+  },
+  'let two clusters go on serving': {
+    only: '^disasters.*(hide|forceByMistake)',
+    edits: [['lib/consensus/rivalry.ts', '} else if (ours.hasLeader) {', '} else if (false) {']],
+  },
+  'follow a leader that lacks committed entries': {
+    only: '^disasters.*rollBack',
+    edits: [['lib/consensus/log-integrity.ts', 'this.history.differsAt(heldIndex, termStarts)', 'false']],
+  },
+  'believe one clock': {
+    only: '^disasters.*wildClock',
+    edits: [['lib/consensus/leader-clock.ts', 'times[majority - 1] ?? -Infinity', 'times[0] ?? -Infinity']],
+  },
+  'reset with no wait': {
+    only: '^disasters on elastic.*crash',
+    edits: [['protocols/primary/warden.ts', 'resets && lastedMs >= resetAfterMs', 'resets']],
   },
   'store the epoch before the history': {
     only: '^zab',

@@ -18,7 +18,7 @@ const chunkCodec = recordCodec({
 });
 
 /**
- * A cluster's tokens start at its founding time in milliseconds, times this. A later cluster's are therefore
+ * A cluster's tokens start at its floor, a time in milliseconds, times this. A later cluster's are therefore
  * higher, as none grants a million locks a millisecond, and they fit a signed 64-bit column until the year 2248.
  */
 const TOKENS_PER_MS = 1n << 20n;
@@ -110,10 +110,10 @@ export class LockMachine implements Machine {
     this.#queues.set(place.lock, queue.set(idOf(place.session, place.ticket), place));
   }
 
-  #handOn(lock: string, previous: Place | undefined, { foundedAt, emit }: MachineContext): void {
+  #handOn(lock: string, previous: Place | undefined, { tokenFloor, emit }: MachineContext): void {
     const holder = this.holderOf(lock);
     if (holder === previous) return;
-    const floor = BigInt(foundedAt) * TOKENS_PER_MS;
+    const floor = BigInt(tokenFloor) * TOKENS_PER_MS;
     if (holder) holder.token = this.#lastToken = (this.#lastToken > floor ? this.#lastToken : floor) + 1n;
     else this.#queues.delete(lock);
     emit({ lock, holder } satisfies HolderChange);
