@@ -16,6 +16,7 @@ const SLICE_MS = 10;
 const FIRST_SLICE_RECORDS = 1;
 /** Shorter, because the listeners that these steps wake run in the same turn. */
 const FINISH_SLICE_MS = 2;
+const VERIFICATION_MS = 5000;
 const SNAPSHOT_WRITE_BYTES = 2 ** 20;
 
 interface Slice {
@@ -81,11 +82,22 @@ export class Applier {
   snapshotNow(ended: (error?: unknown) => void): void {
     this.#wanted.push({ index: this.applied, ended });
     this.#resumeSoon();
+    if (!this.state.isVerified || this.applied < this.committed) this.#giveUpIfUnverified();
   }
 
-  abandon(): void {
-    for (const wish of this.#wanted.splice(0))
-      wish.ended(new QuorateError('CHANGE_REFUSED', 'The group was reset meanwhile.'));
+  abandon(error = new QuorateError('CHANGE_REFUSED', 'The group was reset meanwhile.')): void {
+    for (const wish of this.#wanted.splice(0)) wish.ended(error);
+  }
+
+  /** With no leader, the checkpoint that would confirm a replay never comes. */
+  #giveUpIfUnverified(): void {
+    this.scope.env.clock.after(VERIFICATION_MS, () => {
+      if (this.#wanted.length === 0) return;
+      if (this.state.isVerified || this.applied < this.committed) return this.#giveUpIfUnverified();
+      const message =
+        'No checkpoint has confirmed the replay of the last commands here, so no snapshot can be taken. That takes a leader. If the majority is lost for good, see forceQuorum.';
+      this.abandon(new QuorateError('TIMEOUT', message));
+    });
   }
 
   #resume(): void {

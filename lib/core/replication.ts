@@ -132,6 +132,8 @@ export interface Replication {
   keepSession(): void;
   /** Runs a query on this member's copy: at once, unless a replay of that machine has yet to be verified. */
   readLocally(read: Call): void;
+  /** The version of that machine that holds in the cluster, as far as this member has applied the log. */
+  version(machine: string): number;
   /** This member's copy, which may be behind. A snapshot install replaces it, so do not keep it. */
   local(machine: string): Machine;
   /** Whether a leader is known, and this member has caught up and has a session. */

@@ -120,13 +120,18 @@ export class Executor {
     this.#reviewVersions();
   }
 
+  versionOf(name: string): number {
+    const { machines, declarations } = this.state;
+    return (
+      machines.used.get(name)?.version ??
+      Math.min(supportedVersion(machines.forReading(name)), declarations.commonVersion(name) ?? Infinity)
+    );
+  }
+
   query(name: string, query: Buffer): Outcome {
     if (name === NO_MACHINE) return null;
-    const { machines, declarations } = this.state;
-    const machine = machines.forReading(name);
-    const version =
-      machines.used.get(name)?.version ??
-      Math.min(supportedVersion(machine), declarations.commonVersion(name) ?? Infinity);
+    const machine = this.state.machines.forReading(name);
+    const version = this.versionOf(name);
     try {
       return machine.query(query, version);
     } catch (error) {

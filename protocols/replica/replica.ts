@@ -45,6 +45,7 @@ export const replica = defineLayer(
       setAgent: (machine, agent) => node.agents.set(machine, agent),
       call: (call, givesBack) => node.client.call(call, givesBack),
       keepSession: () => void (node.keepsSession = true),
+      version: (machine) => node.executor.versionOf(machine),
       readLocally: (read) => node.client.readLocally(read),
       local: (machine) => node.executor.state.machines.forReading(machine),
       isReady: () => node.isReady,

@@ -73,6 +73,26 @@ describe("the operator's commands", () => {
     return { ports, channels };
   }
 
+  it('found a cluster without an absent member, and show its vacant seat', async () => {
+    const [names, ports] = [['A', 'B', 'C'], await freePortRange(3)];
+    const start = (place) => member('raft', names[place], propertiesOf(names, ports, place));
+    const pair = await Promise.all([0, 1].map(start));
+    expect((await quorate(['status', ports[0]])).stdout).to.match(
+      /Not found: C\..*run "quorate members found"\./,
+    );
+    expect(await succeeds(['members', 'found', '-a', ports[1]])).to.include('The seat of C is vacant');
+    await Promise.all(pair.map((channel) => channel.ready()));
+    expect(await fails(['members', 'found', '-a', ports[0]])).to.include('CHANGE_REFUSED');
+    const { code, stdout } = await quorate(['status', ports[0]]);
+    expect([code, stdout.includes('It can lose no more voters')]).to.eql([2, true]);
+    expect(stdout).to.match(/^C +- +vacant/m);
+
+    const late = await start(2);
+    await eventually(() => expect(late.status()).to.include({ ready: true, failuresTolerated: 1 }));
+    await eventually(() => expect([late, ...pair].map(({ view }) => view.members.length)).to.eql([3, 3, 3]));
+    expect(await succeeds(['status', ports[0]])).to.include('healthy.\nIt can lose 1 more voter and go on.');
+  });
+
   it('leave a directory free for any name after a failed restore', async () => {
     const [file, data] = [join(directory(), 'backup'), directory()];
     const whole = readFileSync(new URL('../upgrades/format-1/backup', import.meta.url));

@@ -1,5 +1,4 @@
 import type { Clock } from '../../core/env.js';
-import { NO_BYTES } from '../../core/message.js';
 import type { Replication } from '../../core/replication.js';
 import { Version, ZOOKEEPER_MACHINE, type Fence } from '../state/commands.js';
 import type { Membership } from './membership.js';
@@ -20,7 +19,7 @@ export class Fences {
 
   constructor(
     private readonly clock: Clock,
-    private readonly replication: Pick<Replication, 'queryLocally'>,
+    private readonly replication: Pick<Replication, 'version'>,
     private readonly membership: Pick<Membership, 'enforcedVersion' | 'review'>,
   ) {
     this.polledAt = this.#beatAt = clock.now();
@@ -28,7 +27,7 @@ export class Fences {
 
   /** Whether every replica knows fences. */
   get areInUse(): boolean {
-    return Number(this.replication.queryLocally(ZOOKEEPER_MACHINE, NO_BYTES)) >= Version.fences;
+    return this.replication.version(ZOOKEEPER_MACHINE) >= Version.fences;
   }
 
   readonly noteEntry = (term: number, time: number): void => {

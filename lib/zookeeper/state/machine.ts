@@ -69,9 +69,9 @@ export class ZooKeeperMachine implements Machine {
     this.onEntry?.(position.term, time);
   }
 
-  /** Servers read the tree directly. A query waits until that would be linearizable, and gives the cluster's version. */
-  query(_: Buffer, version: number): Result {
-    return version;
+  /** Servers read the tree directly. A query only waits until that would be linearizable. */
+  query(): Result {
+    return null;
   }
 
   *snapshot(version: number): Iterable<Buffer> {

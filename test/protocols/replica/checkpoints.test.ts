@@ -183,6 +183,24 @@ describeOnBoth('a replay with a changed apply', () => {
   );
 
   it(
+    'is refused a local backup, and says why, while no leader can confirm its replay',
+    stopping(async (sim) => {
+      const names = [...'ABC'];
+      const channels = await filled(sim, names, till());
+      sim.intercept((packet) => packet.header('REPLICA')?.type === 'checkpoint');
+      await pay(channels[0], 3);
+      await sim.sleep(300);
+      for (const channel of channels) sim.crash(channel);
+      const [alone] = await deploy(sim, ['A'], till(), { members: names });
+      await sim.sleep(1000);
+      expect((await rejection(buffer(alone.backup({ local: true })))).message).to.include('see forceQuorum');
+      await alone.forceQuorum({ acceptDataLoss: true });
+      expect(await tillAt(alone).query()).to.equal(1300);
+      expect(await buffer(alone.backup({ local: true }))).not.to.be.empty;
+    }),
+  );
+
+  it(
     'stops a member that is new, or restarts alone, before it is ready, and the others go on',
     stopping(async (sim) => {
       const [leader, , restarting] = await filled(sim, [...'ABC'], till());
