@@ -18,6 +18,7 @@ interface Replica {
   readonly machine: Machine;
   readonly format: number;
   clusterId: string;
+  term: number;
   index: number;
   version: number;
   isReplaying: boolean;
@@ -27,9 +28,9 @@ interface Replica {
   hasDiffered?: true;
 }
 
-/** Code of different versions may save the same state differently. */
-const placeOf = ({ clusterId, name, machine, version }: Replica, index: number): string =>
-  `${clusterId} ${index} ${version} ${machine.version ?? 1} ${name}`;
+/** A forced recovery may keep entries that the old cluster replaced, and another version may save a state differently. */
+const placeOf = ({ clusterId, term, name, machine, version }: Replica, index: number): string =>
+  `${clusterId} ${term} ${index} ${version} ${machine.version ?? 1} ${name}`;
 
 /** Finds an `apply` that changes its state and then throws, and states that differ between replicas. */
 export class MachineChecker {
@@ -48,7 +49,7 @@ export class MachineChecker {
   constructor(private readonly logs: readonly LogLine[]) {}
 
   watch(member: string, name: string, machine: Machine, format: number): void {
-    const position = { clusterId: '', index: 0, version: 1, isReplaying: true };
+    const position = { clusterId: '', term: 0, index: 0, version: 1, isReplaying: true };
     const replica: Replica = { member, name, machine, format, ...position, digest: undefined, bytes: 0 };
     const apply = machine.apply.bind(machine);
     const upgrade = machine.upgrade?.bind(machine);
@@ -76,7 +77,7 @@ export class MachineChecker {
   }
 
   #apply(replica: Replica, context: MachineContext, apply: (context: MachineContext) => Result): Result {
-    const { index } = context.position;
+    const { term, index } = context.position;
     if (replica.index === 0) this.#latest.set(JSON.stringify([replica.member, replica.name]), replica);
     // Strides are powers of two, so that replicas read their states at the same indexes.
     const stride = 2 ** Math.ceil(Math.log2(1 + replica.bytes / BYTES_PER_ENTRY) - 1);
@@ -84,6 +85,7 @@ export class MachineChecker {
       this.#bytesRead < FREE_BYTES || Math.floor(index / stride) !== Math.floor(replica.index / stride);
     const isFirst = replica.index === 0;
     replica.clusterId = context.clusterId;
+    replica.term = term;
     replica.index = index;
     replica.version = context.version;
     replica.isReplaying = context.isReplay;

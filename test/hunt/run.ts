@@ -105,6 +105,7 @@ class Run {
     // A member that has lost what it had promised breaks the rules of the protocols themselves.
     const breaksPromises = plan.disasters?.some((kind) => ['rollBack', 'damageAnyTail'].includes(kind));
     const checkers = breaksPromises ? [] : [new RaftChecker(sim), new ZabChecker(sim)];
+    if (breaksPromises) sim.expectFaulty('ledger');
     watchPaths(this);
     watchVotes(this);
     const faults = plan.disasters ? (this.disasters = new Disasters(this)) : new Faults(this);

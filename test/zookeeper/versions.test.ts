@@ -1,6 +1,5 @@
 import { expect } from 'chai';
 import { machineClient } from '../../lib/channel/machine-client.js';
-import { NO_BYTES } from '../../lib/core/message.js';
 import { Channel } from '../../lib/index.js';
 import { loadSettings } from '../../lib/zookeeper/config/load.js';
 import { JuteWriter } from '../../lib/zookeeper/protocol/jute.js';
@@ -14,7 +13,7 @@ import { create, ensemble, exists, serverLines, settled, zkServer } from '../sup
 
 const once = (scenario, errors) => simulated(scenario, { runs: 1, errors });
 const replicationOf = (channel) => channel[machineClient]('The test').parts.replication;
-const versionAt = (channel) => replicationOf(channel).queryLocally(ZOOKEEPER_MACHINE, NO_BYTES);
+const versionAt = (channel) => replicationOf(channel).version(ZOOKEEPER_MACHINE);
 const treeAt = (channel) => [...replicationOf(channel).local(ZOOKEEPER_MACHINE).tree.nodes.keys()];
 
 class OlderMachine extends ZooKeeperMachine {
