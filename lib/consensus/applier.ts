@@ -3,7 +3,7 @@ import type { Clock } from '../core/env.js';
 import { invariant, messageOf, QuorateError } from '../core/errors.js';
 import type { Position, SnapshotReader, SnapshotWriter, Snapshots } from '../storage/types.js';
 import type { History } from './history.js';
-import { decodeMeta, decodeVoters, RecordKind } from './records.js';
+import { correctionCodec, decodeMeta, decodeStored, decodeVoters, RecordKind } from './records.js';
 import type { Scope } from './scope.js';
 import { namesOf, type Voters } from './voters.js';
 
@@ -114,6 +114,8 @@ export class Applier {
       invariant(record?.index === this.applied + 1, `Committed index ${this.applied + 1} begins no record.`);
       if (record.kind === RecordKind.commands) this.state.apply(record);
       else if (record.kind === RecordKind.voters) this.#configure(decodeVoters(record));
+      else if (record.kind === RecordKind.correction)
+        this.state.timeCorrected(decodeStored(correctionCodec, record.data, 'A correction of the time').byMs);
       this.applied = endOf(record);
     } while (this.applied < this.committed && ++records < this.#sliceRecords && clock.now() < until);
     this.#sliceRecords = this.applied < this.committed ? 2 * records : FIRST_SLICE_RECORDS;

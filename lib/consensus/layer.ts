@@ -104,7 +104,7 @@ export function seedDirectory(
   });
 }
 
-function holdingOf({ context }: ConsensusNode, tokenFloor: number): Holding {
+function holdingOf({ context, steward }: ConsensusNode, tokenFloor: number): Holding {
   const { lineage, history, state, storage, rivalry, bootstrap, options, commitMark } = context;
   const { summary } = rivalry;
   return {
@@ -117,6 +117,7 @@ function holdingOf({ context }: ConsensusNode, tokenFloor: number): Holding {
     commitIndex: commitMark.heldIndex,
     disk: storage.diskId,
     hasLeader: state.leader() !== undefined,
+    leaderlessMs: steward.leaderlessMs,
     hasStopped: rivalry.error !== undefined,
     isEmpty: summary?.lastCommand === 0 && summary.isApplied,
     neverFounds: options.never_found,

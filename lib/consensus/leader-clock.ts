@@ -9,6 +9,8 @@ const JUMP_PATIENCE_MS = 60_000;
 const SLOW_RATE = 0.99;
 /** For how long a reading of another member's clock counts. */
 const READING_MS = 5000;
+/** A smaller rise between two readings may come from a delay on the way. */
+const JUMP_MS = 10_000;
 
 /**
  * The time that a leader writes into the log. It runs on the monotonic clock and never falls, and only the wall
@@ -24,10 +26,10 @@ export class LeaderClock {
   #isShared = false;
   /** The earliest leader's time that one of our electors has, less our monotonic time. */
   #electorsOffset: number | undefined;
-  /** After a start from wall clocks alone, a voter that answers until then corrects the time at once. */
-  #provisionalUntil = -Infinity;
   /** Each member's wall time, less our monotonic time. */
   readonly #readings = new Map<string, { offset: number; at: number }>();
+  /** Those whose wall clocks have been seen to jump ahead. */
+  readonly #jumped = new Set<string>();
 
   constructor(
     private readonly clock: Clock,
@@ -46,7 +48,11 @@ export class LeaderClock {
 
   heardWallTime(name: string, wallTime: number): void {
     const at = this.clock.now();
-    this.#readings.set(name, { offset: wallTime - at, at });
+    const offset = wallTime - at;
+    const rise = offset - (this.#readings.get(name)?.offset ?? offset);
+    if (rise > JUMP_MS) this.#jumped.add(name);
+    else if (rise < -JUMP_MS) this.#jumped.delete(name);
+    this.#readings.set(name, { offset, at });
   }
 
   heardFromLeader(time: number): void {
@@ -70,8 +76,6 @@ export class LeaderClock {
   }
 
   takeOffice(voters: readonly string[], latestInLog: number): this {
-    if (!this.#isShared && this.#electorsOffset === undefined)
-      this.#provisionalUntil = this.clock.now() + TOLERANCE_MS;
     this.#set(this.startingTime(voters, latestInLog));
     return this;
   }
@@ -93,20 +97,40 @@ export class LeaderClock {
     this.#isSlow = (times.at(-majority) ?? Infinity) < this.#time - TOLERANCE_MS;
     // A lone voter's clock has no second to bear it out.
     this.#aheadSince = isAhead && majority > 1 ? (this.#aheadSince ?? this.#readAt) : undefined;
-    const patienceMs = this.#readAt < this.#provisionalUntil ? 0 : JUMP_PATIENCE_MS;
-    if (!isAhead || this.#readAt - (this.#aheadSince ?? Infinity) >= patienceMs)
-      this.#time = Math.max(this.#time, reached);
+    if (!isAhead) this.#time = Math.max(this.#time, reached);
+  }
+
+  /**
+   * Moves up to a majority that has been ahead for long enough. If their clocks jumped, as after a suspend, that
+   * time has passed. If they did not, it was the log's time that began on a wrong clock, and this returns by how much.
+   */
+  catchUp(voters: readonly string[]): number {
+    if (this.#readAt - (this.#aheadSince ?? Infinity) < JUMP_PATIENCE_MS) return 0;
+    const majority = majorityOf(voters.length);
+    const leadMs = Math.max(0, Math.floor((this.#wallTimes(voters)[majority - 1] ?? 0) - this.#time));
+    const hasPassed = voters.filter((name) => this.#jumped.has(name)).length >= majority;
+    this.#time += leadMs;
+    this.#aheadSince = undefined;
+    this.#jumped.clear();
+    return hasPassed ? 0 : leadMs;
   }
 
   tick(): void {
     const now = this.clock.now();
-    for (const [name, { at }] of this.#readings) if (now - at > READING_MS) this.#readings.delete(name);
+    this.heardWallTime(this.self, this.clock.wallTime());
+    for (const [name, { at }] of this.#readings) {
+      if (now - at <= READING_MS) continue;
+      this.#readings.delete(name);
+      this.#jumped.delete(name);
+    }
   }
 
   /** The latest first. */
   #wallTimes(voters: readonly string[]): number[] {
     const now = this.clock.now();
-    const others = voters.flatMap((name) => this.#readings.get(name) ?? []).map(({ offset }) => now + offset);
+    const others = voters
+      .flatMap((name) => (name === this.self ? undefined : this.#readings.get(name)) ?? [])
+      .map(({ offset }) => now + offset);
     return [...others, ...(voters.includes(this.self) ? [this.clock.wallTime()] : [])].sort((a, b) => b - a);
   }
 

@@ -1,4 +1,4 @@
-import { RecordKind, votersCodec } from './records.js';
+import { correctionCodec, RecordKind, votersCodec } from './records.js';
 import { ReadRounds } from './read-rounds.js';
 import { Roll } from './roll.js';
 import { VoterChanges, type Leadership } from './voter-changes.js';
@@ -140,6 +140,8 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
     if (this.#handover && ++this.#handover.ticks > timeoutTicks) this.#endHandover();
     else if (this.#handover) this.#handover.isTold = false;
     this.clock.review(names);
+    const byMs = this.isSettled ? this.clock.catchUp(names) : 0;
+    if (byMs > 0) this.#append(RecordKind.correction, correctionCodec.encode({ byMs }), 1);
     this.#shareAcknowledgements();
     this.#sendHeartbeats();
     this.review();
@@ -174,11 +176,7 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
 
   protected heardFrom(name: string, from: Sender): F | undefined {
     const feed = this.feeds.get(name);
-    if (!feed) return undefined;
-    if (feed.progress.heardFrom(from)) {
-      this.#isReviewDue = true;
-      this.clock.review(this.context.names);
-    }
+    if (feed?.progress.heardFrom(from)) this.#isReviewDue = true;
     return feed;
   }
 

@@ -6,7 +6,10 @@ import { format1VotersSchema, votersSchema, type Voters } from './voters.js';
 
 /* What consensus itself keeps in the log and in snapshots. */
 
-export const RecordKind = { commands: 0, noOp: 1, voters: 2 } as const;
+export const RecordKind = { commands: 0, noOp: 1, voters: 2, correction: 3 } as const;
+
+/** The log's time has been put forward by this much, although no time has passed. */
+export const correctionCodec = recordCodec({ byMs: 'long' });
 
 /**
  * The first record of a term. Its time tells apart two leaders that had one term, which takes a voter whose directory

@@ -30,16 +30,23 @@ export class Steward {
   failuresTolerated = 0;
   /** The ids of those who have had our summary in this tick. */
   readonly #told = new Set<string>();
+  #leaderChangedAt: number;
   #handedOver: (() => void) | undefined;
 
   constructor(private readonly node: Pick<ConsensusNode, 'context' | 'leader' | 'leadFork'>) {
     const context = (this.#context = node.context);
     this.pursueSoon = context.scope.oncePerTurn(() => this.#pursueWishes());
     this.diagnosis = new Diagnosis(context);
+    this.#leaderChangedAt = context.stack.env.clock.now();
     context.bootstrap.search();
     this.recovery = new ForcedRecovery(context, (seats, term) =>
       node.leadFork(seats, { term, tokenFloor: 0 }),
     );
+  }
+
+  get leaderlessMs(): number {
+    const { state, stack } = this.#context;
+    return state.leader() === undefined ? stack.env.clock.now() - this.#leaderChangedAt : 0;
   }
 
   status(isCandidate: boolean): ConsensusStatus {
@@ -143,6 +150,7 @@ export class Steward {
   leaderChanged(): void {
     const { state, stack, machines } = this.#context;
     stack.log.info({ leader: state.leader(), term: state.currentTerm() }, 'Leader changed');
+    this.#leaderChangedAt = stack.env.clock.now();
     if (state.leader()) this.#endHandOver();
     machines.leaderChanged();
     this.pursueSoon();

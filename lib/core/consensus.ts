@@ -135,6 +135,8 @@ export interface Holding {
   readonly commitIndex: number;
   readonly disk: string;
   readonly hasLeader: boolean;
+  /** Since it last knew a leader. */
+  readonly leaderlessMs: number;
   /** Its cluster has lost to a rival. */
   readonly hasStopped: boolean;
   /** Its cluster has never had a command. */
@@ -174,6 +176,8 @@ export interface ReplicatedState {
   apply(run: Run): void;
   /** Called at its place among the runs, and after a restore. */
   configure(setting: Setting): void;
+  /** From here on the log's time is later by this much, although no time has passed. */
+  timeCorrected(byMs: number): void;
   /** Everything up to this index has been applied or restored. */
   reached(index: number): void;
   /** False while a replay may yet turn out wrong. A snapshot would then replace the log that can put it right. */

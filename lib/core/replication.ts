@@ -21,6 +21,8 @@ export interface MachineContext extends ApplyContext {
   readonly foundedAt: number;
   /** The time from which fencing tokens count. */
   readonly tokenFloor: number;
+  /** `time`, less all corrections. Its differences are time that has passed, so it is what things expire by. */
+  readonly expiryTime: number;
   readonly clusterId: string;
   /** The command is from before this member joined or restarted. This differs between replicas. */
   readonly isReplay: boolean;
@@ -49,7 +51,7 @@ export interface Machine {
   upgrade?(version: number): void;
   /** The session in `context` has ended. */
   sessionEnded?(context: MachineContext): void;
-  /** The leader's time at which it next wants `advance`. It may be too early, but never too late. */
+  /** The `expiryTime` at which it next wants `advance`. It may be too early, but never too late. */
   dueAt?(): number;
   advance?(context: MachineContext): void;
   /**

@@ -42,7 +42,7 @@ export const NO_ENTRY: Entry = {
 };
 
 export interface Client {
-  /** The leader's time at its last update. */
+  /** The log's `expiryTime` at its last update. */
   activeAt: number;
   /** By object. Undefined once it is retired. */
   entries: Map<string, Entry> | undefined;

@@ -60,7 +60,7 @@ export class ObjectMachine implements Machine {
     return this.#ledgers.get(service) ?? EMPTY_LEDGER;
   }
 
-  apply(bytes: Buffer, { time, session }: MachineContext): Result {
+  apply(bytes: Buffer, { expiryTime: time, session }: MachineContext): Result {
     const command = objectCommand.decode(bytes);
     invariant(command, 'An object service got a command that it cannot read.');
     const ledger = this.#open(command.service);

@@ -12,6 +12,7 @@ export const holdingSchema = {
   commitIndex: 'long',
   disk: 'string',
   hasLeader: 'boolean',
+  leaderlessMs: 'double',
   hasStopped: 'boolean',
   isEmpty: 'boolean',
   neverFounds: 'boolean',
@@ -33,6 +34,10 @@ export type Finding =
   | { readonly kind: 'stranded'; readonly holders: readonly Answer[] }
   /** Nobody holds state, except perhaps a restored backup. */
   | { readonly kind: 'empty'; readonly restored: Answer | undefined };
+
+/** Those whose state a reset would drop. */
+export const leaderlessIn = (finding: Finding): readonly Answer[] =>
+  finding.kind === 'serving' ? finding.strays : finding.kind === 'stranded' ? finding.holders : [];
 
 /**
  * Those who may drop their state at no loss: it is empty and has lost to a rival, or a forced recovery has taken

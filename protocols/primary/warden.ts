@@ -4,7 +4,14 @@ import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import type { Search } from '../../lib/core/services.js';
 import type { View } from '../../lib/core/view.js';
-import { dispensableAmong, findingOf, holdingSchema, type Answer, type Finding } from './census.js';
+import {
+  dispensableAmong,
+  findingOf,
+  holdingSchema,
+  leaderlessIn,
+  type Answer,
+  type Finding,
+} from './census.js';
 
 export const primaryHeader = {
   census: { round: 'long' },
@@ -127,7 +134,8 @@ export class Warden {
 
     // A member of a forced cluster's parent may be just about to follow it.
     if (lastedMs >= ROUND_TICKS * TICK_MS) this.#discard(dispensableAmong(answers));
-    const mayReset = resets && lastedMs >= resetAfterMs;
+    const leaderlessMs = Math.min(...leaderlessIn(finding).map(({ holding }) => holding.leaderlessMs));
+    const mayReset = resets && Math.min(lastedMs, leaderlessMs) >= resetAfterMs;
     if (finding.kind === 'serving' && mayReset) this.#discard(finding.strays);
     else if (finding.kind === 'empty' || (finding.kind === 'stranded' && mayReset)) {
       const isWaived = finding.kind === 'empty' && answers.some(({ holding }) => holding.isWaived);
@@ -185,10 +193,7 @@ export class Warden {
   /** Returns for how long this finding has stood. */
   #note(finding: Finding): number {
     const now = this.stack.env.clock.now();
-    const idle =
-      finding.kind === 'serving' ? finding.strays : finding.kind === 'stranded' ? finding.holders : [];
-    // A holder whose log has grown has had a leader meanwhile.
-    const key = [finding.kind, ...idle.map(({ holding }) => `${holding.disk} ${holding.lastIndex}`)].join();
+    const key = [finding.kind, ...leaderlessIn(finding).map(({ holding }) => holding.disk)].join();
     if (key !== this.#sameSince.key || now - this.#sameSince.lastAt > LONGEST_GAP_MS)
       this.#sameSince = { key, at: now, lastAt: now, isExplained: false };
     this.#sameSince.lastAt = now;

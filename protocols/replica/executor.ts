@@ -35,6 +35,7 @@ class Context implements MachineContext {
   version = 1;
   foundedAt = 0;
   tokenFloor = 0;
+  expiryTime = 0;
   clusterId = '';
   isReplay = true;
   isFormat1 = false;
@@ -82,7 +83,7 @@ export class Executor {
     let dueAt = Infinity;
     for (const { machine } of this.state.machines.used.values())
       dueAt = Math.min(dueAt, machine.dueAt?.() ?? Infinity);
-    return dueAt;
+    return dueAt + this.state.correctedMs;
   }
 
   apply(run: Run): void {
@@ -97,11 +98,12 @@ export class Executor {
     context.term = run.term;
     context.index = run.index;
     context.time = run.time;
+    context.expiryTime = run.time - this.state.correctedMs;
     context.isReplay = !this.observer.hasJoined;
     context.isFormat1 = parsed.head.type === 'format1Commands';
     if (!context.isReplay) this.verifier.compareDeferred(this.state);
     for (const hosted of this.state.machines.used.values()) hosted.machine.advance?.(context.for(hosted));
-    this.state.keyed.expire(run.time);
+    this.state.keyed.expire(context.expiryTime);
 
     const { head, batch } = parsed;
     if ('targets' in head) this.#applyCommands(head, batch);
@@ -207,7 +209,7 @@ export class Executor {
     const isOwn = session.id === this.observer.sessionId;
     const context = this.#context;
     context.session = session.id;
-    const keysExpireAt = context.time + session.terms.retentionMs;
+    const keysExpireAt = context.expiryTime + session.terms.retentionMs;
     const commands = new BatchReader(batch);
     for (let entry; (entry = commands.next()); context.index++) {
       if (isOwn) this.observer.beforeOwn(session.last + 1);

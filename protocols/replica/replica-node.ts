@@ -114,6 +114,10 @@ export class ReplicaNode implements ReplicatedState {
     };
   }
 
+  timeCorrected(byMs: number): void {
+    this.executor.state.correctedMs += byMs;
+  }
+
   lastCommandIndex(): number {
     return this.executor.lastCommandIndex;
   }

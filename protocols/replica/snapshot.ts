@@ -30,6 +30,7 @@ const items = {
   checkpoints: { changedAt: 'long', recordedAt: 'long', pending: nullable(checkpointSchema) },
   /** Of the machine before it. */
   machineChecksum: { value: 'int' },
+  corrected: { byMs: 'long' },
 } as const;
 
 type Item = VariantOf<typeof items>;
@@ -52,6 +53,7 @@ function itemOf(value: Outcome): Item {
 function* itemsOf(state: State): Iterable<Item> {
   const { declarations, sessions, keyed, machines } = state;
   yield { type: 'checksum', value: state.checksum };
+  yield { type: 'corrected', byMs: state.correctedMs };
   yield { type: 'checkpoints', ...state.checkpoints };
   for (const [member, declared] of declarations.byMember)
     yield { type: 'declared', member, machines: declared };
@@ -103,6 +105,9 @@ export class Restorer {
     switch (item.type) {
       case 'checksum':
         state.checksum = item.value;
+        return;
+      case 'corrected':
+        state.correctedMs = item.byMs;
         return;
       case 'checkpoints':
         state.checkpoints = { changedAt: item.changedAt, recordedAt: item.recordedAt, pending: item.pending };

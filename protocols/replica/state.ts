@@ -13,6 +13,8 @@ export interface State {
   readonly keyed: KeyedOutcomes;
   /** Of every outcome so far. */
   checksum: number;
+  /** How much of the log's time never passed. */
+  correctedMs: number;
   checkpoints: {
     /** The index of the last command to a user's machine. */
     changedAt: number;
@@ -29,5 +31,6 @@ export const emptyState = (factories: MachineFactories): State => ({
   declarations: new Declarations(),
   keyed: new KeyedOutcomes(),
   checksum: 0,
+  correctedMs: 0,
   checkpoints: { changedAt: 0, recordedAt: 0, pending: null },
 });

@@ -113,7 +113,9 @@ export const BUGS = {
   },
   'reset with no wait': {
     only: '^disasters on elastic.*crash',
-    edits: [['protocols/primary/warden.ts', 'resets && lastedMs >= resetAfterMs', 'resets']],
+    edits: [
+      ['protocols/primary/warden.ts', 'resets && Math.min(lastedMs, leaderlessMs) >= resetAfterMs', 'resets'],
+    ],
   },
   'store the epoch before the history': {
     only: '^zab',

@@ -19,6 +19,7 @@ export class Disasters extends Faults {
   #copies = new Map();
   #wild;
   #isRestoring = false;
+  #resetAt = -Infinity;
 
   constructor(run) {
     super(run);
@@ -245,6 +246,9 @@ export class Disasters extends Faults {
     const isAsked = sim.now - run.operator.askedAt < 8000;
     const listed = plan.isDurable ? this.#founders : this.names;
     const holders = [...this.holders].filter((name) => listed.includes(name));
+    // With nobody left to remember them, tokens count from the founders' clocks.
+    if (!parentId && this.#wild?.isOn && sim.now - this.#resetAt > RESET_AFTER_MS)
+      run.foundingsWithoutMemory++;
     // One that is not listed, and is down, cannot be known to hold anything.
     if (this.holders.size > 0 && !parentId) this.mayHaveRivals = true;
     if (parentId || isAsked || holders.length === 0 || this.#has('hide')) return;
@@ -254,6 +258,7 @@ export class Disasters extends Faults {
   #checkReset(name, leaderlessMs) {
     const { run, plan } = this;
     run.paths.add('reset');
+    this.#resetAt = this.sim.now;
     this.harmed(name);
     const wasForced = run.operator.askedAt > -Infinity;
     if (this.mayHaveRivals || wasForced || (plan.resets && leaderlessMs >= RESET_AFTER_MS)) return;

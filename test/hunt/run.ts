@@ -36,6 +36,8 @@ class Run {
   paths = new Set();
   notes = [];
   machines = {};
+  /** After each of these, tokens may start lower. */
+  foundingsWithoutMemory = 0;
   #open = 0;
   #deadline = Infinity;
   #operatorSteps = 0;

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { invariant } from '../../core/errors.js';
-import type { ApplyContext, Machine, Result } from '../../core/replication.js';
+import type { Machine, MachineContext, Result } from '../../core/replication.js';
 import { inChunks } from '../chunks.js';
 import { Lifetimes } from './lifetimes.js';
 import { bytesOf, CHECK_FAILED, entriesCodec, mapCommand, mapQuery, store } from './wire.js';
@@ -27,7 +27,7 @@ export class MapMachine implements Machine {
     return this.#maps.get(map) ?? NO_ENTRIES;
   }
 
-  apply(bytes: Buffer, context: ApplyContext): Result {
+  apply(bytes: Buffer, context: MachineContext): Result {
     const command = mapCommand.decode(bytes);
     invariant(command, 'A map got a command that it cannot read.');
     const { map, json, checks, writes } = command;
@@ -41,7 +41,7 @@ export class MapMachine implements Machine {
         this.#lifetimes.add({
           map,
           key,
-          expiresAt: ttlMs && context.time + ttlMs,
+          expiresAt: ttlMs && context.expiryTime + ttlMs,
           session: ephemeral ? context.session : 0,
         });
     }
@@ -52,17 +52,17 @@ export class MapMachine implements Machine {
     return this.#lifetimes.dueAt;
   }
 
-  advance(context: ApplyContext): void {
+  advance(context: MachineContext): void {
     for (
       let left = EXPIRIES_PER_RUN, expired;
-      left > 0 && (expired = this.#lifetimes.expiredBy(context.time));
+      left > 0 && (expired = this.#lifetimes.expiredBy(context.expiryTime));
       left--
     ) {
       this.#write(expired.map, expired.key, undefined, context);
     }
   }
 
-  sessionEnded(context: ApplyContext): void {
+  sessionEnded(context: MachineContext): void {
     for (const { map, key } of this.#lifetimes.ofSession(context.session))
       this.#write(map, key, undefined, context);
   }
@@ -117,7 +117,7 @@ export class MapMachine implements Machine {
   }
 
   /** A write ends the lifetime of the entry before it. True if there was such an entry. */
-  #write(map: string, key: string, value: Stored | undefined, { emit }: ApplyContext): boolean {
+  #write(map: string, key: string, value: Stored | undefined, { emit }: MachineContext): boolean {
     const previous = this.entriesOf(map).get(key);
     this.#lifetimes.remove(map, key);
     if (value !== previous) {

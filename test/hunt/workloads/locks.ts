@@ -5,10 +5,13 @@ import { Lock } from '../../../lib/index.js';
 export const exclusion = (run) => ({
   holder: undefined,
   lastToken: 0n,
+  foundings: 0,
 
   /** Returns a function that leaves. */
   enter(channel, { token, signal }) {
-    const { holder, lastToken } = this;
+    const { holder } = this;
+    const lastToken = this.foundings === run.foundingsWithoutMemory ? this.lastToken : 0n;
+    this.foundings = run.foundingsWithoutMemory;
     // A stalled holder cannot be told until it wakes. It is the token that fences it off.
     if (holder && !holder.signal.aborted && !run.sim.isStalled(holder.channel))
       run.fail(new Error(`${channel.name} got the lock while ${holder.channel.name} held it.`));
@@ -44,6 +47,6 @@ export function locks(run) {
     const channel = sim.random.pick(fleet.channels);
     const before = guard.lastToken;
     await new Lock(channel, 'contested').run(work(channel, 0), { timeout: run.timeLeft });
-    assert.ok(guard.lastToken > before);
+    assert.notEqual(guard.lastToken, before);
   };
 }

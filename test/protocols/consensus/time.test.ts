@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { Lock, ReplicatedMap } from '../../../lib/index.js';
-import { counterAt, describeOnBoth, protocol, quietCluster } from '../../support/consensus.js';
+import { counterAt, describeOnBoth, joinAsLearner, protocol, quietCluster } from '../../support/consensus.js';
 import { leaderFirst, simulated } from '../../support/sim.js';
 
 const DAY = 86_400_000;
@@ -110,6 +110,30 @@ describeOnBoth("the log's time", () => {
         expect(await map.entries()).to.eql([['short', 1]]);
         await sim.sleep(200);
         expect(await map.size()).to.equal(0);
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it(
+    'is put right, and expires nothing by that, if it began on a lone founder whose clock was behind',
+    simulated(
+      async (sim) => {
+        const founder = await sim.open(protocol.stack, { name: 'A', machines, properties: { members: 'A' } });
+        sim.stepWallClock(founder, -DAY);
+        await founder.connect();
+        const check = await perishables(sim, founder);
+        const map = new ReplicatedMap(founder, 'm');
+        await map.set('short', 1, { ttl: 90_000 });
+        const setAt = sim.now;
+        const others = [];
+        for (const name of 'BC') others.push(await joinAsLearner(sim, name, protocol.stack, { machines }));
+        for (const { name } of others) await founder.addVoter(name);
+        await sim.sleep(65_000);
+        await others[0].backup().toArray();
+        await check(await sim.restart(others[0]));
+        await sim.until(() => map.peek('short') === undefined);
+        expect(sim.now - setAt).to.be.closeTo(90_000, 300);
       },
       { runs: 1 },
     ),
