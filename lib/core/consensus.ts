@@ -185,7 +185,7 @@ export interface ReplicatedState {
   snapshot(): Iterator<Buffer>;
   /** Starts on a new state, which replaces the current one at the first step of `finish`. */
   restore(index: number): { add(chunk: Buffer): void; finish(): Iterator<unknown> };
-  /** The index of the last command that has been applied, or of a snapshot that holds it. 0 if there has been none. */
+  /** The index of the last command that has been applied. 0 if there has been none. */
   lastCommandIndex(): number;
   /** This member serves no more, until a `reset`. Its state stays as it is. */
   stop(error: QuorateError): void;

@@ -65,7 +65,6 @@ class Context implements MachineContext {
 export class Executor {
   state: State;
   isMajorityDeclared = false;
-  lastCommandIndex = 0;
   #voters: readonly string[] = [];
   readonly #context: Context;
 
@@ -203,7 +202,7 @@ export class Executor {
     // A batch is resent whole. One out of turn is a copy, or follows a lost one and will come again.
     if (!session || head.firstSeq !== session.last + 1) return;
     session.forgetUpTo(head.seen);
-    this.lastCommandIndex = this.#context.index;
+    state.lastCommandIndex = this.#context.index;
 
     const targets = head.targets.map(({ machine, keyed }) => ({ hosted: this.#hostedFor(machine), keyed }));
     const isOwn = session.id === this.observer.sessionId;

@@ -108,7 +108,9 @@ export class ReplicaNode implements ReplicatedState {
       add: (chunk) => restorer.add(chunk),
       finish: () => {
         this.#auditor.record(index, restorer.state.checksum);
-        this.executor.lastCommandIndex = restorer.state.machines.used.size > 0 ? index : 0;
+        // Format 1 does not say where its last command is.
+        if (restorer.state.machines.used.size > 0 && !restorer.hasProgress)
+          restorer.state.lastCommandIndex = index;
         return this.executor.replaceState(restorer.state, this.agents.machinesReplaced);
       },
     };
@@ -119,7 +121,7 @@ export class ReplicaNode implements ReplicatedState {
   }
 
   lastCommandIndex(): number {
-    return this.executor.lastCommandIndex;
+    return this.executor.state.lastCommandIndex;
   }
 
   stop(error: QuorateError): void {
@@ -127,7 +129,6 @@ export class ReplicaNode implements ReplicatedState {
   }
 
   reset(): void {
-    this.executor.lastCommandIndex = 0;
     this.client.reset();
     this.#auditor.reset();
     Array.from(this.executor.replaceState(emptyState(this.host.machines), this.agents.machinesReplaced));

@@ -30,7 +30,7 @@ const items = {
   checkpoints: { changedAt: 'long', recordedAt: 'long', pending: nullable(checkpointSchema) },
   /** Of the machine before it. */
   machineChecksum: { value: 'int' },
-  corrected: { byMs: 'long' },
+  progress: { lastCommandIndex: 'long', correctedMs: 'long' },
 } as const;
 
 type Item = VariantOf<typeof items>;
@@ -53,7 +53,7 @@ function itemOf(value: Outcome): Item {
 function* itemsOf(state: State): Iterable<Item> {
   const { declarations, sessions, keyed, machines } = state;
   yield { type: 'checksum', value: state.checksum };
-  yield { type: 'corrected', byMs: state.correctedMs };
+  yield { type: 'progress', lastCommandIndex: state.lastCommandIndex, correctedMs: state.correctedMs };
   yield { type: 'checkpoints', ...state.checkpoints };
   for (const [member, declared] of declarations.byMember)
     yield { type: 'declared', member, machines: declared };
@@ -84,6 +84,7 @@ export function* snapshotOf(state: State): Iterator<Buffer> {
 /** Builds a new state from a snapshot's chunks. */
 export class Restorer {
   readonly state: State;
+  hasProgress = false;
   #parts: Buffer[] = [];
   #takeOutcome: ((outcome: Outcome) => void) | undefined;
   #hosted: Hosted | undefined;
@@ -106,8 +107,10 @@ export class Restorer {
       case 'checksum':
         state.checksum = item.value;
         return;
-      case 'corrected':
-        state.correctedMs = item.byMs;
+      case 'progress':
+        state.lastCommandIndex = item.lastCommandIndex;
+        state.correctedMs = item.correctedMs;
+        this.hasProgress = true;
         return;
       case 'checkpoints':
         state.checkpoints = { changedAt: item.changedAt, recordedAt: item.recordedAt, pending: item.pending };

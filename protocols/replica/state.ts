@@ -13,6 +13,8 @@ export interface State {
   readonly keyed: KeyedOutcomes;
   /** Of every outcome so far. */
   checksum: number;
+  /** The index of the last command from a session. 0 if there has been none. */
+  lastCommandIndex: number;
   /** How much of the log's time never passed. */
   correctedMs: number;
   checkpoints: {
@@ -31,6 +33,7 @@ export const emptyState = (factories: MachineFactories): State => ({
   declarations: new Declarations(),
   keyed: new KeyedOutcomes(),
   checksum: 0,
+  lastCommandIndex: 0,
   correctedMs: 0,
   checkpoints: { changedAt: 0, recordedAt: 0, pending: null },
 });
