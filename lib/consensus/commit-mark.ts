@@ -96,7 +96,8 @@ export class CommitMark {
       (comparePositions(known, this.#saved) === 0 && acknowledgements.version === this.#savedVersion)
     )
       return;
-    if (history.voters) acknowledgements.keepOnly(history.voters.seats);
+    // A log that has lost its end may have lost seats with it.
+    if (history.voters && !this.isAheadOfLog) acknowledgements.keepOnly(history.voters.seats);
     this.#saved = known;
     this.#savedVersion = acknowledgements.version;
     this.#savedAt = this.clock.now();

@@ -1,5 +1,5 @@
 import { Applier } from './applier.js';
-import { Bootstrap } from './bootstrap.js';
+import { Bootstrap, LONE_FOUNDER_WAIT_MS } from './bootstrap.js';
 import { CommitMark } from './commit-mark.js';
 import { History } from './history.js';
 import { LeaderClock } from './leader-clock.js';
@@ -18,6 +18,8 @@ import type { Errands } from './errands.js';
 import { Franchise } from './franchise.js';
 import type { CommonHeader, Sender } from './messages.js';
 import type { ConsensusOptions } from './options.js';
+
+const MOST_ANCESTORS = 8;
 
 /** What a member is given at the start of each life. */
 export interface Setup {
@@ -81,8 +83,7 @@ export abstract class Context implements Setup {
     const { options, history, applier } = this;
     const commitFile = options.storage === 'disk' ? this.storage.commitMark : undefined;
     this.commitMark = new CommitMark(commitFile, history, applier, stack.env.clock);
-    const hasPeers = commitFile && !stack.service('transport').isolated;
-    const startingTicks = hasPeers ? Math.ceil(CALL_INTERVAL_MS / options.heartbeat_interval) : 0;
+    const startingTicks = commitFile ? Math.ceil(this.#listeningMs() / options.heartbeat_interval) : 0;
     this.integrity = new LogIntegrity(history, this.commitMark, stack.log, startingTicks);
     this.rivalry = new Rivalry(this, events);
     if (options.remember_commits)
@@ -113,6 +114,10 @@ export abstract class Context implements Setup {
     return seated !== undefined && isSeated(seated, this.stack.name, this.storage.diskId);
   }
 
+  get isOnlyVoter(): boolean {
+    return this.seated?.seats.length === 1 && this.isVoter;
+  }
+
   get isObserver(): boolean {
     return this.options.observers?.includes(this.stack.name) ?? false;
   }
@@ -132,14 +137,25 @@ export abstract class Context implements Setup {
       lineage: this.lineage,
       last: this.history.log.last,
       committed: this.commitMark.known,
+      revision: this.history.votersAt(this.commitMark.heldIndex)?.revision ?? 0,
+      leadsAlone: this.isOnlyVoter && this.state.leader() === this.stack.name,
       wallTime: Math.floor(this.stack.env.clock.wallTime()),
     };
+  }
+
+  /** How long peers get after our start to say what they know of this disk. A lone voter's may be unknown to it. */
+  #listeningMs(): number {
+    const { stack } = this;
+    if (stack.service('transport').isolated) return 0;
+    const mayBeUnlisted = this.isOnlyVoter && !stack.service('discovery').search().isExhaustive;
+    return mayBeUnlisted ? LONE_FOUNDER_WAIT_MS : CALL_INTERVAL_MS;
   }
 
   /** The first entry of a new cluster that goes on from this log. */
   fork(seats: readonly Seat[], floorBefore = 0): Voters {
     const { history, stack } = this;
-    const previous = Math.max(floorBefore, history.voters?.tokenFloor ?? 0, history.latestTime);
+    const parent = history.voters;
+    const previous = Math.max(floorBefore, parent?.tokenFloor ?? 0, history.latestTime);
     const foundedAt = Math.max(
       previous + 1,
       this.leaderClock.startingTime(namesOf({ seats }), history.latestTime),
@@ -147,9 +163,16 @@ export abstract class Context implements Setup {
     return {
       clusterId: randomId(stack.env.random),
       established: false,
-      parentId: history.voters?.clusterId ?? '',
+      parentId: parent?.clusterId ?? '',
       forkAt: history.log.last,
       foundedAt,
+      revision: 0,
+      bornAt: parent?.bornAt ?? foundedAt,
+      ancestors: parent
+        ? [...parent.ancestors, { clusterId: parent.clusterId, lastIndex: history.log.last.index }].slice(
+            -MOST_ANCESTORS,
+          )
+        : [],
       tokenFloor: foundedAt,
       altered: this.seated !== undefined,
       seats,

@@ -1,4 +1,4 @@
-import { haveSameNames, namesOf, vacantNamesOf } from './voters.js';
+import { haveSameNames, namesOf, VACANT } from './voters.js';
 import { QuorateError } from '../core/errors.js';
 import type { Context } from './context.js';
 import type { Sender } from './messages.js';
@@ -12,15 +12,19 @@ export class Diagnosis {
   #seatlessTicks = 0;
   /** The voters whose logs may be short, as they last said. */
   readonly #doubtful = new Set<string>();
+  /** The disk that each voter last answered with. */
+  readonly #disks = new Map<string, string>();
 
   constructor(private readonly context: Context) {
     this.#refuseLoss();
     this.#refuseEditedList();
   }
 
-  heardFrom(name: string, { whole }: Pick<Sender, 'whole'>): void {
+  heardFrom(name: string, { whole, disk }: Sender): void {
+    if (!this.context.names.includes(name)) return;
+    this.#disks.set(name, disk);
     if (whole) this.#doubtful.delete(name);
-    else if (this.context.names.includes(name)) this.#doubtful.add(name);
+    else this.#doubtful.add(name);
   }
 
   /** Names that the cluster has never had would wait for ever, or found a second cluster among themselves. */
@@ -47,9 +51,10 @@ export class Diagnosis {
   }
 
   tick(isLed: boolean): void {
-    const { stack, options, seated, names, integrity, rivalry } = this.context;
+    const { stack, options, seated, names, rivalry } = this.context;
     if (rivalry.error) return;
-    this.heardFrom(stack.name, { whole: integrity.isWhole });
+    this.heardFrom(stack.name, this.context.from);
+    for (const name of this.#disks.keys()) if (!names.includes(name)) this.#forget(name);
     const patienceTicks = Math.ceil(PATIENCE_MS / options.heartbeat_interval);
     this.#leaderlessTicks = isLed ? 0 : this.#leaderlessTicks + 1;
     // A helm explains its own founding.
@@ -70,7 +75,10 @@ export class Diagnosis {
     const obstacle = !seated && this.#isListed && bootstrap.obstacle(isPresent);
     if (obstacle) return obstacle;
     const missing = names.filter((name) => !isPresent(name));
-    const vacant = seated ? vacantNamesOf(seated) : [];
+    const seats = seated?.seats ?? [];
+    const vacant = namesOf({
+      seats: seats.filter(({ name, disk }) => disk === VACANT || disk !== (this.#disks.get(name) ?? disk)),
+    });
     return [
       `There is no leader. It takes a majority of ${names.join(', ')}.`,
       missing.length > 0 && `Not found: ${missing.join(', ')}. Check that they run, and the list of hosts.`,
@@ -86,10 +94,16 @@ export class Diagnosis {
       .join(' ');
   }
 
+  #forget(name: string): void {
+    this.#disks.delete(name);
+    this.#doubtful.delete(name);
+  }
+
   /** Nobody can give a lone voter what it has lost, and going on would forget acknowledged writes. */
   #refuseLoss(): void {
-    const { seated, isVoter, stack, commitMark, history, options } = this.context;
-    const isAlone = stack.service('transport').isolated || (isVoter && seated?.seats.length === 1);
+    const { isOnlyVoter, stack, commitMark, history, options } = this.context;
+    const isAlone =
+      stack.service('transport').isolated || (isOnlyVoter && commitMark.acknowledgements.list.length <= 1);
     if (!isAlone || !commitMark.isAheadOfLog) return;
     throw new QuorateError(
       'DATA_DAMAGED',

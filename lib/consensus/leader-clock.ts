@@ -70,9 +70,9 @@ export class LeaderClock {
     if (this.#isShared) return Math.max(this.estimate(), latestInLog);
     if (this.#electorsOffset !== undefined)
       return Math.floor(Math.max(now + this.#electorsOffset, latestInLog));
-    // A clock that is behind the log is wrong. Of two others, the earlier is the safe one: it expires nothing early.
-    const plausible = this.#wallTimes(voters).filter((time) => time >= latestInLog - TOLERANCE_MS);
-    return Math.floor(Math.max(plausible[majorityOf(plausible.length) - 1] ?? 0, latestInLog));
+    // Of two clocks that disagree, the earlier is the safe one: it expires nothing early.
+    const times = this.#wallTimes(voters);
+    return Math.floor(Math.max(times[majorityOf(times.length) - 1] ?? 0, latestInLog));
   }
 
   takeOffice(voters: readonly string[], latestInLog: number): this {

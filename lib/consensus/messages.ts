@@ -2,12 +2,13 @@ import { nullable, type ValueOf, type VariantOf } from '../core/schema.js';
 import { positionSchema as position } from '../storage/position.js';
 import { acknowledgementsSchema } from './acknowledgements.js';
 import { lineageSchema } from './lineage.js';
-import { votersSchema } from './voters.js';
+import { ancestorsSchema, votersSchema } from './voters.js';
 
 /**
  * On every message. `term`: the latest term or epoch that the sender has accepted. `leaving`: it is closing.
  * `observer`: its own list says that it must never vote. `whole`: its log is known to hold all that it has acknowledged.
  * `committed`: the latest position that it knows to be committed, whether or not it holds it.
+ * `revision`: that of the latest seats that it holds and knows to be committed. `leadsAlone`: as the only voter.
  */
 export const from = {
   term: 'long',
@@ -18,6 +19,8 @@ export const from = {
   lineage: lineageSchema,
   last: position,
   committed: position,
+  revision: 'long',
+  leadsAlone: 'boolean',
   wallTime: 'long',
 } as const;
 
@@ -33,6 +36,8 @@ const summary = {
   cluster: nullable({
     hasLeader: 'boolean',
     foundedAt: 'long',
+    bornAt: 'long',
+    ancestors: ancestorsSchema,
     tokenFloor: 'long',
     /** What its leader would write into the log now. */
     time: 'long',

@@ -11,23 +11,26 @@ const AGE_MARGIN_MS = 10_000;
 const hasCommandsAfter = ({ lastCommand, isApplied }: ClusterSummary, index: number): boolean | undefined =>
   lastCommand > index ? true : isApplied ? false : undefined;
 
-const isForkOf = ({ lineage }: ClusterSummary, parent: ClusterSummary): boolean =>
-  lineage.parentId === parent.lineage.clusterId;
+/** The last index that `fork` has from `ancestor`, if it was forced out of that one, at once or in steps. */
+const inherited = (fork: ClusterSummary, ancestor: ClusterSummary): number | undefined =>
+  fork.ancestors.find(({ clusterId }) => clusterId === ancestor.lineage.clusterId)?.lastIndex;
 
 /** Each age is measured on its own cluster's clock, so a clock that is wrong makes no newcomer old. */
 function isOlder(a: ClusterSummary, b: ClusterSummary): boolean {
-  const lead = a.time - a.foundedAt - (b.time - b.foundedAt);
+  const lead = a.time - a.bornAt - (b.time - b.bornAt);
   if (Math.abs(lead) > AGE_MARGIN_MS) return lead > 0;
-  return a.foundedAt === b.foundedAt ? a.lineage.clusterId < b.lineage.clusterId : a.foundedAt < b.foundedAt;
+  const order = a.bornAt - b.bornAt || a.foundedAt - b.foundedAt;
+  return order === 0 ? a.lineage.clusterId < b.lineage.clusterId : order < 0;
 }
 
 /**
  * Why our cluster must leave the serving to theirs, completing "it ...". Undefined if it need not. One that holds
- * data gives way only to one that has a leader, so a member that is left over from a dead cluster stops nobody.
+ * data gives way only to one that has a leader, so a member that is left over from a dead cluster does not stop it.
  */
 export function whyOutranked(ours: ClusterSummary, theirs: ClusterSummary): string | undefined {
-  const fork = isForkOf(ours, theirs) ? ours : isForkOf(theirs, ours) ? theirs : undefined;
-  const shared = fork?.lineage.forkAt.index ?? 0;
+  const [ourShare, theirShare] = [inherited(ours, theirs), inherited(theirs, ours)];
+  const fork = ourShare !== undefined ? ours : theirShare !== undefined ? theirs : undefined;
+  const shared = ourShare ?? theirShare ?? 0;
   const [weHave, theyHave] = [hasCommandsAfter(ours, shared), hasCommandsAfter(theirs, shared)];
   if (weHave === false && theyHave === true && (theirs.hasLeader || !fork))
     return fork ? 'has taken writes since the forced recovery' : 'holds data, while this one is empty';

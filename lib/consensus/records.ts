@@ -32,6 +32,9 @@ const format1 = {
 
 const fromFormat1 = (voters: ValueOf<typeof format1VotersSchema>): Voters => ({
   ...voters,
+  revision: Number(voters.altered),
+  bornAt: voters.foundedAt,
+  ancestors: voters.parentId ? [{ clusterId: voters.parentId, lastIndex: voters.forkAt.index }] : [],
   tokenFloor: voters.foundedAt,
 });
 

@@ -32,6 +32,7 @@ type Parts = Pick<
   | 'leaderClock'
   | 'seated'
   | 'lineage'
+  | 'isOnlyVoter'
   | 'state'
   | 'from'
   | 'send'
@@ -40,7 +41,6 @@ type Parts = Pick<
 export interface RivalryEvents {
   /** This member must neither lead nor follow any more. */
   stopped(): void;
-  raiseTokenFloor(floor: number): void;
 }
 
 /** When two clusters of one name meet, sees to it that at most one goes on serving, and that no token falls. */
@@ -51,6 +51,9 @@ export class Rivalry {
   #outrankedAt = -Infinity;
   #isMarked = false;
   #mayEnd = false;
+  #requiredFloor = 0;
+  /** Only this member has stopped, and its cluster goes on. */
+  #isAlone = false;
 
   constructor(
     private readonly parts: Parts,
@@ -68,11 +71,40 @@ export class Rivalry {
     return {
       hasLeader: state.leader() !== undefined,
       foundedAt: voters.foundedAt,
+      bornAt: voters.bornAt,
+      ancestors: voters.ancestors,
       tokenFloor: history.votersAt(applier.applied)?.tokenFloor ?? voters.foundedAt,
       time: leaderClock.estimate(),
       lastCommand: machines.lastCommandIndex(),
       isApplied: applier.applied === history.log.last.index,
     };
+  }
+
+  /** What the log's token floor must still be raised to. It is asked of each leader until it has been applied. */
+  get wantedTokenFloor(): number | undefined {
+    const { history, applier } = this.parts;
+    const applied = history.votersAt(applier.applied)?.tokenFloor ?? 0;
+    return this.#requiredFloor > applied && !this.error ? this.#requiredFloor : undefined;
+  }
+
+  requireTokenFloor(floor: number): void {
+    this.#requiredFloor = Math.max(this.#requiredFloor, floor);
+  }
+
+  /**
+   * Only a lone voter can change its seats, so one that lacks such a change has gone back to an older copy. If it has
+   * led meanwhile, it is a second cluster under the same id, and stops. True if the message must not be heeded.
+   */
+  isFromOtherBranch({ name }: Member, from: Sender): boolean {
+    const { seated, isOnlyVoter, state, stack } = this.parts;
+    if (!seated || from.lineage.clusterId !== seated.clusterId) return false;
+    if (from.leadsAlone) return from.revision < this.parts.from.revision;
+    if (!isOnlyVoter || from.revision <= seated.revision || state.leader() !== stack.name) return false;
+    this.#isAlone = true;
+    this.stop(
+      `This member has served as the only voter, but ${name} knows of voters that were added since. Its data directory must have gone back to an older copy.`,
+    );
+    return true;
   }
 
   isRival({ lineage: theirs }: Sender): boolean {
@@ -93,7 +125,7 @@ export class Rivalry {
       : whyOutranked({ ...ours, lineage }, { ...theirs, lineage: from.lineage });
     if (!why) {
       if (theirs.tokenFloor >= ours.tokenFloor)
-        this.events.raiseTokenFloor(Math.max(theirs.tokenFloor + 1, theirs.time));
+        this.requireTokenFloor(Math.max(theirs.tokenFloor + 1, theirs.time));
     } else if (ours.hasLeader) {
       this.stop(
         `Two clusters named "${stack.cluster}" have met. ${sender.name} belongs to ${from.lineage.clusterId}, which goes on because it ${why}. This one, ${lineage.clusterId}, has stopped serving.`,
@@ -117,7 +149,7 @@ export class Rivalry {
         this.#isMarked = true;
         if (this.#mayEnd) this.#end();
       });
-      scope.env.clock.after(LINGER_MS, () => this.#end());
+      scope.env.clock.after(this.#isAlone ? 0 : LINGER_MS, () => this.#end());
     }
     this.events.stopped();
     machines.stop(this.error);
@@ -126,7 +158,7 @@ export class Rivalry {
 
   /** Tells a member of our cluster that the cluster has stopped. */
   remind(peer: Member): void {
-    this.parts.send(peer, { type: 'stop', from: this.parts.from, reason: this.#reason });
+    if (!this.#isAlone) this.parts.send(peer, { type: 'stop', from: this.parts.from, reason: this.#reason });
   }
 
   #end(): void {

@@ -88,6 +88,10 @@ export class Steward {
     const { link, bootstrap, rivalry, commitMark, leaderClock, lineage } = context;
     const isAccepted = link.accepts(sender);
     bootstrap.heardFrom(sender, from);
+    if (rivalry.isFromOtherBranch(sender, from)) {
+      this.#sendSummary(sender);
+      return false;
+    }
     if (rivalry.isRival(from)) this.#sendSummary(sender);
     else if (isAccepted) {
       commitMark.heardFrom(from);
@@ -118,11 +122,12 @@ export class Steward {
         return integrity.onBehind(sender.name, header.index);
       case 'summary':
         bootstrap.onSummary(sender, header);
-        return rivalry.onSummary(sender, header);
+        rivalry.onSummary(sender, header);
+        return this.#pursueTokenFloor();
       case 'waiver':
         return bootstrap.onWaiver();
       case 'raiseTokenFloor':
-        return isOurs ? this.node.leader?.raiseTokenFloor(header.floor) : undefined;
+        return isOurs ? this.#requireTokenFloor(header.floor) : undefined;
       case 'stop':
         return isOurs ? rivalry.stop(header.reason) : undefined;
       default:
@@ -135,14 +140,6 @@ export class Steward {
     this.#sendSummary(member);
   }
 
-  raiseTokenFloor(floor: number): void {
-    const context = this.#context;
-    const name = context.state.leader();
-    if (this.node.leader) return this.node.leader.raiseTokenFloor(floor);
-    const peer = name === undefined ? undefined : context.link.peer(name);
-    if (peer) context.send(peer, { type: 'raiseTokenFloor', from: context.from, floor });
-  }
-
   disconnected({ name }: Member): void {
     if (this.node.leader?.roll.followers.get(name)?.isConnected) this.#endHandOver();
   }
@@ -152,6 +149,7 @@ export class Steward {
     stack.log.info({ leader: state.leader(), term: state.currentTerm() }, 'Leader changed');
     this.#leaderChangedAt = stack.env.clock.now();
     if (state.leader()) this.#endHandOver();
+    this.#pursueTokenFloor();
     machines.leaderChanged();
     this.pursueSoon();
   }
@@ -162,7 +160,23 @@ export class Steward {
     const { commitMark, integrity, leaderClock, bootstrap } = this.#context;
     for (const part of [commitMark, integrity, leaderClock, bootstrap]) part.tick();
     this.#told.clear();
+    this.#pursueTokenFloor();
     this.diagnosis.tick(isLed);
+  }
+
+  #requireTokenFloor(floor: number): void {
+    this.#context.rivalry.requireTokenFloor(floor);
+    this.#pursueTokenFloor();
+  }
+
+  #pursueTokenFloor(): void {
+    const context = this.#context;
+    const floor = context.rivalry.wantedTokenFloor;
+    const name = context.state.leader();
+    if (floor === undefined || name === undefined) return;
+    if (this.node.leader) return this.node.leader.raiseTokenFloor(floor);
+    const peer = context.link.peer(name);
+    if (peer) context.send(peer, { type: 'raiseTokenFloor', from: context.from, floor });
   }
 
   #sendSummary(to: Member): void {

@@ -14,8 +14,16 @@ export const format1VotersSchema = {
   seats: [{ name: 'string', disk: 'string' }],
 } as const;
 
+/** The clusters that one was forced out of, the oldest first, each with the last index that it passed on. */
+export const ancestorsSchema = [{ clusterId: 'string', lastIndex: 'long' }] as const;
+
 export const votersSchema = {
   ...format1VotersSchema,
+  /** Rises with every change of the seats. */
+  revision: 'long',
+  /** When the first of its ancestors was founded, or else itself. */
+  bornAt: 'long',
+  ancestors: ancestorsSchema,
   /** The time from which fencing tokens count: the founding, or later once a rival cluster has been met. */
   tokenFloor: 'long',
 } as const;
@@ -45,11 +53,16 @@ export const quorumValue = ({ seats }: Voters, valueOf: (seat: Seat) => number):
 /** Changes the disk of a seat, or adds the seat. */
 export const withSeat = (voters: Voters, name: string, disk: string): Voters =>
   namesOf(voters).includes(name)
-    ? { ...voters, seats: voters.seats.map((seat) => (seat.name === name ? { name, disk } : seat)) }
-    : { ...voters, altered: true, seats: [...voters.seats, { name, disk }] };
+    ? {
+        ...voters,
+        revision: voters.revision + 1,
+        seats: voters.seats.map((seat) => (seat.name === name ? { name, disk } : seat)),
+      }
+    : { ...voters, revision: voters.revision + 1, altered: true, seats: [...voters.seats, { name, disk }] };
 
 export const withoutSeat = (voters: Voters, name: string): Voters => ({
   ...voters,
+  revision: voters.revision + 1,
   altered: true,
   seats: voters.seats.filter((seat) => seat.name !== name),
 });

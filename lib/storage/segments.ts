@@ -89,13 +89,14 @@ export class Segments {
     }
   }
 
-  /** Notes that the last write was synced, so that damage to it cannot pass for a torn write. The note may be lost. */
+  /** Notes that the last write was synced, so that damage to it cannot pass for a torn write, and how far it is committed. */
   async seal(): Promise<void> {
     if (!this.#open) return;
     const { file, segment } = this.#open;
     await writeFully(file, segment.length + MARK_BYTES, [
       encodeSeal(segment.length, segment.salt, this.committed),
     ]);
+    await file.sync();
   }
 
   /** Removes the records after `index`, whose frames take `bytes`. */

@@ -25,6 +25,7 @@ export const TICK_MS = 100;
 /** A round that has not ended by then is begun again. */
 const ROUND_TICKS = 1000 / TICK_MS;
 const PATIENCE_MS = 5000;
+const LISTENING = 'The members are listening for an existing one.';
 /** A finding has stood only for as long as it was made again and again, with no gap longer than this. */
 const LONGEST_GAP_MS = 1500;
 
@@ -56,7 +57,7 @@ export class Warden {
   #explanation: string | undefined;
   #finding: Finding | undefined;
   /** For how long the findings have been the same. */
-  #sameSince = { key: '', at: 0, lastAt: 0, isExplained: false };
+  #sameSince = { key: '', at: 0, lastAt: 0, logged: '' };
 
   constructor(
     private readonly stack: Stack<typeof primaryHeader>,
@@ -141,9 +142,13 @@ export class Warden {
       const isWaived = finding.kind === 'empty' && answers.some(({ holding }) => holding.isWaived);
       const willing = answers.find(({ holding }) => isWaived || !holding.neverFounds);
       const founder = (finding.kind === 'empty' ? finding.restored : undefined) ?? willing;
+      const wayOut =
+        finding.kind === 'empty'
+          ? `If no group exists, ${FOUND_COMMAND}.`
+          : 'If the majority is lost for good, see forceQuorum.';
       const obstacle = founder
-        ? this.#obstacleToFounding(round, view, isWaived)
-        : `Every member is set never to found one. For a new group, ${FOUND_COMMAND}.`;
+        ? this.#obstacleToFounding(round, view, isWaived, wayOut)
+        : `Every member is set never to found one. ${wayOut}`;
       if (obstacle) this.#explain(lastedMs, `No group can be founded yet. ${obstacle}`);
       else if (finding.kind === 'stranded') this.#discard(finding.holders);
       else if (founder) this.#found(founder, answers);
@@ -153,20 +158,24 @@ export class Warden {
   }
 
   /** Whoever might hold state, or be founding a group, must be ruled out. A view alone cannot do that. */
-  #obstacleToFounding(round: Round, { members }: View, isWaived: boolean): string | undefined {
+  #obstacleToFounding(
+    round: Round,
+    { members }: View,
+    isWaived: boolean,
+    wayOut: string,
+  ): string | undefined {
     const search = (round.search ??= this.stack.service('discovery').search(() => {
       round.isSearched = true;
       this.#decide(round);
     }));
     const { minMembers } = this.options;
-    const wayOut = `If no group exists, ${FOUND_COMMAND}.`;
     if (members.length < minMembers && !isWaived)
       return `${members.length} of min_members=${minMembers} are here.`;
     if (round.sawOutsider) return 'Some members are not in the view.';
     if (!round.isSearched && !isWaived && this.#unanswered.length > 0)
       return `${describeUnanswered(this.#unanswered)} ${wayOut}`;
     const isClear = (round.isSearched || isWaived) && this.steering.hasListened(search, members.length);
-    return isClear ? undefined : 'The members are listening for an existing one.';
+    return isClear ? undefined : LISTENING;
   }
 
   #found(founder: Answer, answers: readonly Answer[]): void {
@@ -195,15 +204,15 @@ export class Warden {
     const now = this.stack.env.clock.now();
     const key = [finding.kind, ...leaderlessIn(finding).map(({ holding }) => holding.disk)].join();
     if (key !== this.#sameSince.key || now - this.#sameSince.lastAt > LONGEST_GAP_MS)
-      this.#sameSince = { key, at: now, lastAt: now, isExplained: false };
+      this.#sameSince = { key, at: now, lastAt: now, logged: '' };
     this.#sameSince.lastAt = now;
     return now - this.#sameSince.at;
   }
 
   #explain(lastedMs: number, message: string): void {
     this.#explanation = message;
-    if (lastedMs < PATIENCE_MS || this.#sameSince.isExplained) return;
-    this.#sameSince.isExplained = true;
+    if (lastedMs < PATIENCE_MS || this.#sameSince.logged === message || message.endsWith(LISTENING)) return;
+    this.#sameSince.logged = message;
     this.stack.log.warn({}, message);
   }
 }

@@ -27,7 +27,6 @@ export class RaftNode implements ConsensusNode {
       leaderChanged: () => this.#leaderChanged(),
       votersApplied: () => this.steward.pursueSoon(),
       stopped: () => this.#stop(),
-      raiseTokenFloor: (floor) => this.steward.raiseTokenFloor(floor),
     }));
     const { scope } = raft;
     this.steward = new Steward(this);

@@ -33,7 +33,6 @@ export class ZabNode implements ConsensusNode {
       leaderChanged: () => this.steward.leaderChanged(),
       votersApplied: () => this.steward.pursueSoon(),
       stopped: () => this.#look(),
-      raiseTokenFloor: (floor) => this.steward.raiseTokenFloor(floor),
     }));
     this.steward = new Steward(this);
     zab.history.log.onDurable = () =>

@@ -18,8 +18,8 @@ export const BUGS = {
     edits: [
       [
         'lib/storage/segments.ts',
-        '    await file.sync();\n',
-        '    void file.sync().catch(() => undefined);\n',
+        'zeros]);\n    await file.sync();\n',
+        'zeros]);\n    void file.sync().catch(() => undefined);\n',
       ],
     ],
   },

@@ -1,3 +1,4 @@
+import { majorityOf } from '../../lib/consensus/voters.js';
 import { copyOf, rollBack } from '../support/disks.js';
 import { Faults } from './faults.js';
 import { RESET_AFTER_MS, someOf } from './plan.js';
@@ -94,7 +95,8 @@ export class Disasters extends Faults {
 
   mayNeedOperator(isInDoubt) {
     const { harms, sim } = this;
-    const isThin = ({ fields: { voters } }) => voters?.seats.filter(({ disk }) => disk).length < 3;
+    const isThin = ({ fields: { voters } }) =>
+      voters && voters.seats.filter(({ disk }) => disk).length <= majorityOf(voters.seats.length);
     const isFragile =
       isInDoubt || sim.logs.some(isThin) || sim.logs.some(({ fields }) => fields.voters?.altered);
     return this.mayHaveRivals || harms.length > 1 || (harms.length === 1 && isFragile);

@@ -147,6 +147,7 @@ class Run {
       ({ level, fields, message }) =>
         level === 'error' &&
         !fleet.excused.has(fields.member) &&
+        !this.disasters?.explains(fields.err?.code) &&
         !(this.disasters?.mayHaveRivals && /^Two clusters/.test(message)),
     );
     assert.deepEqual(errors, []);

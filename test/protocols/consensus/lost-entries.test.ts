@@ -7,12 +7,13 @@ import {
   describeOnBoth,
   FIVE,
   increment,
+  joinAsLearner,
   protocol,
   quietCluster,
   snapshotting,
 } from '../../support/consensus.js';
 import { copyOf, harmTail, removeFile, rollBack, TAIL_HARMS } from '../../support/disks.js';
-import { join, leaderFirst, logged, rejection, simulated } from '../../support/sim.js';
+import { join, leaderFirst, logged, recorded, rejection, simulated } from '../../support/sim.js';
 
 const start = (sim, channels, stack = protocol.stack, options = {}) =>
   Promise.all(channels.map(({ name }) => join(sim, stack, name, options)));
@@ -134,7 +135,7 @@ describeOnBoth('a directory that went back to an older copy', () => {
     let copy;
     const roles = await writeAtTwo(sim, stack, (victim) => (copy = copyOf(sim, victim)));
     await beforeCrash(roles);
-    for (const channel of [roles.holder, roles.victim]) sim.crash(channel, { keepUnsynced: true });
+    for (const channel of [roles.holder, roles.victim]) sim.crash(channel);
     await rollBack(sim, roles.victim.name, copy);
     return roles;
   }
@@ -256,21 +257,54 @@ describeOnBoth('a directory that went back to an older copy', () => {
       expect(holder.status().role).to.equal('leader');
     }),
   );
+});
+
+describeOnBoth('a founder that was alone and has been joined', () => {
+  const alone = { properties: { members: 'A' } };
+
+  async function grown(sim) {
+    const [founder] = await quietCluster(sim, protocol.stack, ['A']);
+    await increment(founder, 10);
+    const copy = copyOf(sim, founder);
+    const others = await Promise.all([...'BC'].map((name) => joinAsLearner(sim, name)));
+    for (const { name } of others) await founder.addVoter(name);
+    await increment(founder, 3);
+    await sim.sleep(1200);
+    sim.crash(founder);
+    return { founder, others, copy };
+  }
+
+  for (const [how, harm] of Object.entries({
+    'an older copy': (sim, copy) => rollBack(sim, 'A', copy),
+    'a log that is cut': (sim) => harmTail(sim, 'A', TAIL_HARMS['cut short'], 0.3),
+  })) {
+    it(
+      `does not lead alone from ${how}, and is filled again`,
+      simulated(async (sim) => {
+        const { founder, copy } = await grown(sim);
+        await harm(sim, copy);
+        const [back] = await start(sim, [founder], protocol.stack, alone);
+        expect(await counterAt(back).add(1)).to.equal(14);
+      }),
+    );
+  }
 
   it(
-    'from when it was the only voter, does not lead alone',
-    simulated(async (sim) => {
-      const [founder] = await quietCluster(sim, protocol.stack, ['A']);
-      const copy = copyOf(sim, founder);
-      const others = await start(sim, [{ name: 'B' }, { name: 'C' }], protocol.stack, {
-        properties: { learner: true },
-      });
-      for (const { name } of others) await founder.addVoter(name);
-      await increment(founder, 3);
-      sim.crash(founder);
-      await rollBack(sim, 'A', copy);
-      const [back] = await start(sim, [founder], protocol.stack, { properties: { members: 'A' } });
-      expect(await counterAt(back).add(1)).to.equal(4);
-    }),
+    'stops, and stops nobody else, if it has led from an older copy while it was cut off',
+    simulated(
+      async (sim) => {
+        const { founder, others, copy } = await grown(sim);
+        await rollBack(sim, 'A', copy);
+        sim.isolate(founder);
+        const [back] = await start(sim, [founder], protocol.stack, alone);
+        await increment(back, 30);
+        const errors = [back, ...others].map((channel) => recorded(channel, 'error'));
+        sim.heal();
+        await sim.sleep(4000);
+        expect(errors.map((list) => list.map(({ code }) => code))).to.eql([['RIVAL_CLUSTER'], [], []]);
+        expect(await counterAt(others[0]).add(1)).to.equal(14);
+      },
+      { errors: /as the only voter/ },
+    ),
   );
 });

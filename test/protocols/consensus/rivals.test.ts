@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import { Lock } from '../../../lib/index.js';
 import { counterAt, describeOnBoth, increment, protocol, quietCluster } from '../../support/consensus.js';
 import { removeFile } from '../../support/disks.js';
-import { join, logged, recorded, rejection, simulated } from '../../support/sim.js';
+import { join, leaderFirst, logged, recorded, rejection, simulated } from '../../support/sim.js';
 
 const tokenAt = (channel) => new Lock(channel, 'l').run(({ token }) => token);
 const meeting = (scenario) => simulated(scenario, { errors: /Two clusters named/ });
@@ -113,6 +113,44 @@ describeOnBoth('two clusters of one name', () => {
     }),
   );
 
+  it(
+    'raise the tokens of the winner even if only its leader met the loser, and was cut off then',
+    meeting(async (sim) => {
+      const older = await side(sim, 'old', 'ABC');
+      const [leader, follower] = await leaderFirst(sim, older.channels);
+      await counterAt(leader).set(1);
+      const younger = await side(sim, 'new', 'X');
+      const token = await tokenAt(younger.channels[0]);
+      sim.partition([`old ${leader.name}`], older.hosts);
+      sim.partition(
+        ['new X'],
+        older.hosts.filter((host) => host !== `old ${leader.name}`),
+      );
+      introduce(sim);
+      await sim.sleep(6000);
+      await younger.channels[0].close();
+      sim.heal();
+      await sim.sleep(3000);
+      expect((await tokenAt(follower)) > token).to.be.true;
+    }),
+  );
+
+  it(
+    'count the age of a forced cluster from that of the one it was forced out of',
+    meeting(async (sim) => {
+      const older = await side(sim, 'old', 'AB');
+      await counterAt(older.channels[0]).set(1);
+      const younger = await side(sim, 'new', 'X');
+      await counterAt(younger.channels[0]).set(2);
+      sim.crash('old B');
+      await sim.sleep(2000);
+      await older.channels[0].forceQuorum({ acceptDataLoss: true });
+      introduce(sim);
+      await haveStopped(sim, younger);
+      expect(await counterAt(older.channels[0]).get()).to.equal(1);
+    }),
+  );
+
   for (const [when, writes, winner] of [
     ['has taken no write', 0, 'majority'],
     ['has taken writes', 3, 'forced member'],
@@ -125,7 +163,11 @@ describeOnBoth('two clusters of one name', () => {
         await increment(leader, 5);
         await forced.forceQuorum({ acceptDataLoss: true });
         await increment(forced, writes);
-        const [staying, losing] = writes ? [forced, [leader, follower]] : [follower, [forced]];
+        // What it has taken must also be known from a snapshot.
+        await forced.backup().toArray();
+        const back = await sim.restart(forced);
+        await back.ready();
+        const [staying, losing] = writes ? [back, [leader, follower]] : [follower, [back]];
         const errors = losing.map((channel) => recorded(channel, 'error'));
         sim.heal();
         await haveStopped(sim, { errors });

@@ -9,13 +9,16 @@ const machines = { clock: () => ({ apply: (_, { time }) => time, snapshot: () =>
 const cluster = (sim, names) => quietCluster(sim, protocol.stack, names, { machines });
 
 /** Writes what an early expiry would lose, and returns the check that nothing did, and that the log's time is right. */
-async function perishables(sim, channel) {
+async function perishables(sim, channel, mayLagMs = 0) {
   await counterAt(channel).add(1, { idempotencyKey: 'k' });
   await new ReplicatedMap(channel, 'm').set('k', 1, { ttl: 3_600_000 });
   return async (reader = channel) => {
     expect(await counterAt(reader).add(1, { idempotencyKey: 'k' })).to.equal(1);
     expect(await new ReplicatedMap(reader, 'm').get('k')).to.equal(1);
-    expect(await reader.machine('clock').submit(0)).to.be.closeTo(START + sim.now, 1500);
+    expect(await reader.machine('clock').submit(0)).to.be.within(
+      START + sim.now - mayLagMs - 1500,
+      START + sim.now + 1500,
+    );
   };
 }
 
@@ -61,7 +64,8 @@ describeOnBoth("the log's time", () => {
         `is not moved when ${count} of 3 start again, one with its clock a day ${way}`,
         simulated(async (sim) => {
           const channels = await cluster(sim);
-          const check = await perishables(sim, channels[0]);
+          // Of two clocks, the earlier counts.
+          const check = await perishables(sim, channels[0], count === 2 && byMs < 0 ? 152_000 : 0);
           await Promise.all(channels.map((channel) => channel.close()));
           await sim.sleep(150_000);
           const starting = channels.slice(0, count);
@@ -134,6 +138,23 @@ describeOnBoth("the log's time", () => {
         await check(await sim.restart(others[0]));
         await sim.until(() => map.peek('short') === undefined);
         expect(sim.now - setAt).to.be.closeTo(90_000, 300);
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it(
+    'is not moved by one clock ahead at a start, although the right ones are behind the log',
+    simulated(
+      async (sim) => {
+        const channels = await cluster(sim);
+        sim.setClockRate(channels[0], 1.1);
+        await sim.sleep(60_000);
+        await new ReplicatedMap(channels[0], 'm').set('k', 1, { ttl: 3_600_000 });
+        await Promise.all(channels.map((channel) => channel.close({ graceful: false })));
+        const [back] = await restartWith(sim, channels, channels[0], DAY);
+        await counterAt(back).add(1);
+        expect(await new ReplicatedMap(back, 'm').get('k')).to.equal(1);
       },
       { runs: 1 },
     ),
