@@ -118,6 +118,12 @@ export abstract class Context implements Setup {
     return this.seated?.seats.length === 1 && this.isVoter;
   }
 
+  get committedRevision(): number {
+    const { history, commitMark } = this;
+    const committed = history.votersAt(commitMark.heldIndex);
+    return committed && committed.clusterId === history.voters?.clusterId ? committed.revision : 0;
+  }
+
   get isObserver(): boolean {
     return this.options.observers?.includes(this.stack.name) ?? false;
   }
@@ -137,7 +143,7 @@ export abstract class Context implements Setup {
       lineage: this.lineage,
       last: this.history.log.last,
       committed: this.commitMark.known,
-      revision: this.history.votersAt(this.commitMark.heldIndex)?.revision ?? 0,
+      revision: this.committedRevision,
       leadsAlone: this.isOnlyVoter && this.state.leader() === this.stack.name,
       wallTime: Math.floor(this.stack.env.clock.wallTime()),
     };

@@ -58,7 +58,7 @@ export const commonHeader = {
 
   /** A forced recovery: who is left, and then to the one whose log ends at `last`, lead these voters. */
   survey: { from },
-  survivor: { from, time: 'long', hasLeader: 'boolean' },
+  survivor: { from, time: 'long', hasLeader: 'boolean', mayStand: 'boolean' },
   force: { from, seats: votersSchema.seats, term: 'long', last: position },
 
   /** From the leader, to all. */

@@ -30,19 +30,19 @@ const summaryOf = ({ from, index, time, voters, lostVoters }: Recovery): Recover
   lostVoters,
 });
 
-type Report = Pick<Survivor, 'time' | 'hasLeader'>;
+type Report = Pick<Survivor, 'time' | 'hasLeader' | 'mayStand'>;
 
 const survivorOf = (
   name: string,
-  { disk, term, last, whole, committed }: Sender,
-  { time, hasLeader }: Report,
+  { disk, term, last, whole }: Sender,
+  { time, hasLeader, mayStand }: Report,
 ): Survivor => ({
   name,
   disk,
   term,
   last,
   whole,
-  committed,
+  mayStand,
   time,
   hasLeader,
 });
@@ -153,8 +153,12 @@ export class ForcedRecovery {
   }
 
   #ownReport(): Report {
-    const { history, state } = this.context;
-    return { time: history.latestTime, hasLeader: state.leader() !== undefined };
+    const { history, state, franchise } = this.context;
+    return {
+      time: history.latestTime,
+      hasLeader: state.leader() !== undefined,
+      mayStand: franchise.mayStand,
+    };
   }
 
   /** An order that is late, or repeated, finds the log or the leader changed. */

@@ -33,6 +33,7 @@ type Parts = Pick<
   | 'seated'
   | 'lineage'
   | 'isOnlyVoter'
+  | 'committedRevision'
   | 'state'
   | 'from'
   | 'send'
@@ -98,7 +99,7 @@ export class Rivalry {
   isFromOtherBranch({ name }: Member, from: Sender): boolean {
     const { seated, isOnlyVoter, state, stack } = this.parts;
     if (!seated || from.lineage.clusterId !== seated.clusterId) return false;
-    if (from.leadsAlone) return from.revision < this.parts.from.revision;
+    if (from.leadsAlone) return from.revision < this.parts.committedRevision;
     if (!isOnlyVoter || from.revision <= seated.revision || state.leader() !== stack.name) return false;
     this.#isAlone = true;
     this.stop(

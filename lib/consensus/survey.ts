@@ -11,7 +11,7 @@ export interface Survivor extends Seat {
   readonly time: number;
   readonly hasLeader: boolean;
   readonly whole: boolean;
-  readonly committed: Position;
+  readonly mayStand: boolean;
 }
 
 export interface RecoveryPlan extends Recovery {
@@ -30,7 +30,7 @@ export function planRecovery(voters: Voters, survivors: readonly Survivor[]): Re
   );
   const couldElect =
     isQuorum(voters, (seat) => survivorIn(seat)?.whole ?? false) &&
-    survivors.every(({ committed }) => comparePositions(committed, best.last) <= 0);
+    survivors.some(({ mayStand }) => mayStand);
   if (couldElect || survivors.some(({ hasLeader }) => hasLeader)) {
     return new QuorateError(
       'CHANGE_REFUSED',

@@ -71,6 +71,15 @@ export class Disasters extends Faults {
     if (this.#wild?.isOn && random.chance(0.3)) await sim.sleep(62_000);
   }
 
+  get hasHadLoneVoter() {
+    return this.sim.logs.some(({ fields }) => fields.voters?.seats.length === 1);
+  }
+
+  /** Whether every disk that a write needed may have lost it. */
+  get mayHaveLostCommits() {
+    return this.hasRolledBack || this.tailsDamaged >= (this.hasHadLoneVoter ? 1 : 2);
+  }
+
   served(name) {
     this.holders.add(name);
   }
@@ -85,7 +94,7 @@ export class Disasters extends Faults {
     const hasLostEntries = this.hasRolledBack || this.tailsDamaged > 0;
     return {
       RIVAL_CLUSTER: this.mayHaveRivals,
-      COMMITS_LOST: this.hasRolledBack || this.tailsDamaged > 1,
+      COMMITS_LOST: this.mayHaveLostCommits,
       DATA_DAMAGED: hasLostEntries,
       // A voter that has forgotten its vote can give one term two leaders.
       INVARIANT_BROKEN:

@@ -6,7 +6,8 @@ const MOST_ITEMS = 2000;
 /** Repairs come a window at a time, for each sender, so the frames that wait for one connection can be more. */
 const MOST_FRAMES = 20_000;
 
-const isFrame = (item) => Array.isArray(item) && Buffer.isBuffer(item[0]);
+/** In a member's queue, or in the simulated socket, where it waits out a partition. */
+const isFrame = (item) => (Array.isArray(item) && Buffer.isBuffer(item[0])) || item?.arrive;
 
 /** Send windows, backlogs and lines of calls are each a `Queue`. Returns a function that stops watching. */
 export function watchQueues(windowBytes, fail) {

@@ -62,8 +62,7 @@ export function survival(run) {
   }
 
   function mayBeLost({ name, at, isNoted }) {
-    const wasAlone = votersLogged().some(({ seats }) => seats.length === 1);
-    if (!disasters.hasRolledBack && disasters.tailsDamaged < (wasAlone ? 1 : 2)) return false;
+    if (!disasters.mayHaveLostCommits) return false;
     const isKnown = isNoted && !disasters.harms.some((harm) => harm.name === name && harm.at >= at);
     return !isKnown;
   }
@@ -89,7 +88,7 @@ export function survival(run) {
     );
     assert.deepEqual(lost, [], 'Acknowledged writes were lost in silence.');
     // A lone voter that starts has only its own clock.
-    if (votersLogged().some(({ seats }) => seats.length === 1)) return;
+    if (disasters.hasHadLoneVoter) return;
     const early = writes.filter(({ time, at }) => time > START + at + 2000);
     assert.deepEqual(early, [], "The log's time ran ahead.");
   };

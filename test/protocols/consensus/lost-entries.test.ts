@@ -245,6 +245,22 @@ describeOnBoth('a directory that went back to an older copy', () => {
   );
 
   it(
+    'can be forced past, if only a member with no vote holds the rest',
+    simulated(async (sim) => {
+      const [voter, learner] = await quietCluster(sim, protocol.stack, ['A', 'B']);
+      const copy = copyOf(sim, voter);
+      await voter.removeVoter(learner.name);
+      await increment(learner, 5);
+      sim.crash(voter);
+      await rollBack(sim, voter.name, copy);
+      const back = await sim.restart(voter);
+      await isUnavailable(back);
+      await back.forceQuorum({ acceptDataLoss: true });
+      expect(await counterAt(back).get()).to.equal(5);
+    }),
+  );
+
+  it(
     'is named by a leader that is still there, and filled again',
     simulated(async (sim) => {
       let copy;

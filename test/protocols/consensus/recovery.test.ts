@@ -27,6 +27,18 @@ describeOnBoth('forced recovery', () => {
   );
 
   it(
+    'leaves one voter whom a learner follows, although the old voters had changed often',
+    simulated(async (sim) => {
+      const [leader, survivor, learner] = await quietCluster(sim);
+      await leader.removeVoter(learner.name);
+      await increment(learner, 1);
+      sim.crash(leader);
+      await survivor.forceQuorum({ acceptDataLoss: true });
+      expect(await counterAt(learner).add(1)).to.equal(2);
+    }),
+  );
+
+  it(
     'says what may be lost, and then goes on from the best surviving log',
     simulated(async (sim) => {
       const [leader, lostB, lostC, ahead, behind] = await quietCluster(sim, protocol.stack, FIVE);
