@@ -253,7 +253,7 @@ describeOnBoth('a directory that went back to an older copy', () => {
       await increment(learner, 5);
       sim.crash(voter);
       await rollBack(sim, voter.name, copy);
-      const back = await sim.restart(voter);
+      const [back] = await start(sim, [voter], protocol.stack, { properties: { members: 'A,B' } });
       await isUnavailable(back);
       await back.forceQuorum({ acceptDataLoss: true });
       expect(await counterAt(back).get()).to.equal(5);
