@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { existsSync, readFileSync, realpathSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { basename, dirname, isAbsolute, join, relative, sep } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 
 /** How a process was started. */
 export interface Launch {
@@ -13,6 +14,11 @@ export interface Launch {
 interface Manifest {
   readonly name?: unknown;
   readonly dependencies?: { readonly quorate?: unknown } | null;
+}
+
+interface Package {
+  readonly folder: string;
+  readonly manifest: Manifest;
 }
 
 const MODULES = `${sep}node_modules${sep}`;
@@ -38,16 +44,24 @@ const realPathOf = (path: string): string =>
 const manifestIn = (folder: string): Manifest | undefined =>
   attempt(() => (JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8')) as Manifest | null) ?? {});
 
+/** As in dist/, where package.json is a copy of one above, or only says which kind of module the scripts are. */
+function isBuildOutput({ folder, manifest }: Package, above: readonly Package[]): boolean {
+  if (manifest.name !== undefined) return above.some((one) => one.manifest.name === manifest.name);
+  // Two projects may have the very same file if it has no name, but each has then installed its own modules.
+  if (existsSync(join(folder, 'node_modules'))) return false;
+  return Object.keys(manifest).join() === 'type' || isDeepStrictEqual(manifest, above[0]?.manifest);
+}
+
 function packageOf(path: string): string | undefined {
-  const packages = ancestorsOf(path).filter((folder) => {
+  const home = attempt(() => realPathOf(homedir()));
+  const packages = ancestorsOf(path).flatMap((folder) => {
     const manifest = manifestIn(folder);
-    // A stray `npm install` leaves one with no name in the home folder.
-    return manifest && (manifest.name !== undefined || folder !== attempt(homedir));
+    // A stray `npm install` of something else leaves one with no name in the home folder.
+    const isStray = manifest?.name === undefined && !manifest?.dependencies?.quorate && folder === home;
+    return manifest && !isStray ? [{ folder, manifest }] : [];
   });
-  // As in dist/, where the file only says which kind of module the scripts are.
-  const onlySetsType = (folder: string): boolean =>
-    Object.keys(manifestIn(folder) ?? {}).join() === 'type' && !existsSync(join(folder, 'node_modules'));
-  return packages.find((folder) => !onlySetsType(folder)) ?? packages[0];
+  const own = packages.find((one, place) => !isBuildOutput(one, packages.slice(place + 1))) ?? packages[0];
+  return own?.folder;
 }
 
 function scriptOf({ argv: [, script], env }: Launch): string | undefined {
@@ -100,8 +114,10 @@ function withoutRelease(folder: string): string {
 /** The same for all processes of one project on this machine, and different for any other project. */
 export function projectOf(launch: Launch): string {
   const { folder, name } = locate(launch);
+  // With no name to go by, the releases of one project look just like neighbouring projects.
+  const place = name === undefined ? folder : withoutRelease(folder);
   return createHash('sha256')
-    .update(JSON.stringify([withoutRelease(folder), name]))
+    .update(JSON.stringify([place, name]))
     .digest('hex')
     .slice(0, 16);
 }

@@ -93,6 +93,53 @@ describe('the project of a process', () => {
     });
   }
 
+  const INSTALLED = { dependencies: { quorate: '*' } };
+
+  for (const manifest of [INSTALLED, undefined]) {
+    it(`differs between neighbours that look like releases, with ${manifest ? 'no name' : 'no package.json'}`, () => {
+      make({ 'code/current': 'code/blog' });
+      for (const parent of ['releases', 'code']) {
+        const file = manifest ? 'package.json' : 'main.js';
+        make({ [`${parent}/blog/${file}`]: INSTALLED, [`${parent}/shop/${file}`]: INSTALLED });
+        expect(of(`${parent}/blog/main.js`)).to.not.equal(of(`${parent}/shop/main.js`));
+      }
+    });
+  }
+
+  for (const manifest of [{ name: 'shop' }, INSTALLED]) {
+    it(`is the same in dist/ if the build copies ${JSON.stringify(manifest)} there`, () => {
+      make({ 'shop/package.json': manifest, 'shop/dist/package.json': manifest });
+      expect(of('shop/dist/main.js')).to.equal(of('shop/scripts/cron.js'));
+    });
+  }
+
+  it('is its own for a package inside another, with another name or with none and its own modules', () => {
+    make({ 'package.json': INSTALLED, 'shop/package.json': INSTALLED, 'shop/node_modules/x': {} });
+    make({ 'blog/package.json': { name: 'blog' }, 'blog/api/package.json': { name: 'api' } });
+    expect(distinct(...['.', 'shop', 'blog', 'blog/api'].map((at) => of(`${at}/main.js`)))).to.equal(4);
+  });
+
+  describe('below the home folder', () => {
+    const { env } = process;
+    const variable = process.platform === 'win32' ? 'USERPROFILE' : 'HOME';
+    const before = env[variable];
+    beforeEach(() => (env[variable] = top));
+    afterEach(() =>
+      before === undefined ? Reflect.deleteProperty(env, variable) : (env[variable] = before),
+    );
+
+    for (const [manifest, projects] of [
+      [INSTALLED, 1],
+      [{ name: 'shop' }, 1],
+      [{ dependencies: { other: '*' } }, 2],
+    ]) {
+      it(`is ${projects === 1 ? 'the' : 'not the'} package ${JSON.stringify(manifest)} there`, () => {
+        make({ 'package.json': manifest });
+        expect(distinct(of('web.js'), of('jobs/worker.js'))).to.equal(projects);
+      });
+    }
+  });
+
   it('differs between packages of two names that lie beside a link called current', () => {
     make({ 'shop/package.json': { name: 'shop' }, 'blog/package.json': { name: 'blog' }, current: 'shop' });
     expect(of('shop/main.js')).to.not.equal(of('blog/main.js'));
