@@ -19,6 +19,7 @@ export class Supervisor {
       clock: {
         now: () => clock.now(),
         wallTime: () => clock.wallTime(),
+        uptime: () => clock.uptime(),
         after: (delayMs, action) => this.#after(delayMs, action),
         atTurnEnd: (action) => clock.atTurnEnd(() => this.run(action)),
       },

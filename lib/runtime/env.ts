@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { uptime } from 'node:os';
 import type { LevelWithSilent } from 'pino';
 import type { Clock, Env, Logger, Random } from '../core/env.js';
 import { packages } from '../core/packages.js';
@@ -9,6 +10,7 @@ import { ownProject } from './project.js';
 const realClock: Clock = {
   now: () => performance.now(),
   wallTime: () => Date.now(),
+  uptime: () => uptime() * 1000,
   after(delayMs, action) {
     const timeout = setTimeout(action, delayMs);
     return { cancel: () => clearTimeout(timeout) };

@@ -41,6 +41,11 @@ export class SimulatedProcess implements Clock {
     return WALL_TIME_AT_START + Math.floor(this.now()) + this.wallOffsetMs;
   }
 
+  /** True time. So a slow clock and a step of the wall clock make a suspend together. */
+  uptime(): number {
+    return this.scheduler.now;
+  }
+
   after(delayMs: number, action: () => void): Timer {
     let pending = true;
     const end = (): boolean => {

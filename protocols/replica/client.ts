@@ -60,8 +60,8 @@ export class Client implements Observer {
   /** Set while this member's cluster serves no more. */
   #stoppedBy: QuorateError | undefined;
   #applied = 0;
-  /** The wall clock's jumps as of the last tick, and whether that tick found a new one. */
-  #jumps = { totalMs: 0, isNew: false };
+  /** As of the last tick. */
+  #suspendedMs = 0;
   #stalledTicks = 0;
   #resendTicks = RESEND_TICKS.first;
   readonly pumpSoon: () => void;
@@ -159,7 +159,7 @@ export class Client implements Observer {
   }
 
   tick(): void {
-    this.#watchWallClock();
+    this.#noticeSuspend();
     this.#dropWithdrawn();
     if (this.isIdle && this.#commands) return this.#progressed();
     if (++this.#stalledTicks < this.#resendTicks) return;
@@ -198,12 +198,13 @@ export class Client implements Observer {
     this.#waitingBytes += costOf(call);
   }
 
-  /** A jump shortens the lease. If the clock was only set, a renewal makes up for it before holders are told. */
-  #watchWallClock(): void {
-    if (this.#jumps.isNew) this.member.leaseChanged();
-    const totalMs = this.lease.jumpedMs;
-    this.#jumps = { totalMs, isNew: totalMs > this.#jumps.totalMs };
-    if (this.#jumps.isNew) this.keepAlive();
+  /** A suspend shortens the lease, and the timers of its holders have stood still. */
+  #noticeSuspend(): void {
+    const { suspendedMs } = this.lease;
+    if (suspendedMs === this.#suspendedMs) return;
+    this.#suspendedMs = suspendedMs;
+    this.keepAlive();
+    this.member.leaseChanged();
   }
 
   #dropWithdrawn(): void {

@@ -7,7 +7,7 @@ const WALL_NOISE_MS = 50;
 
 /**
  * Until when no leader can have ended this member's session. The monotonic clock stands still while the machine is
- * suspended, and all that shows afterwards is a jump of the wall clock. So a lease counts every jump ahead as time spent.
+ * suspended, so a lease adds that time.
  */
 export class Lease {
   /** By `now`. */
@@ -15,29 +15,37 @@ export class Lease {
   /** A renewal that counts once this member has applied the log up to its index, and found the session alive. */
   #offered: { readonly sentAt: number; readonly index: number } | undefined;
   #wallOffsetMs = Infinity;
-  #jumpedMs = 0;
+  #uptimeOffsetMs: number;
+  #suspendedMs = 0;
 
   constructor(
-    private readonly clock: Pick<Clock, 'now' | 'wallTime'>,
+    private readonly clock: Pick<Clock, 'now' | 'wallTime' | 'uptime'>,
     private readonly timeoutMs: number,
-  ) {}
+  ) {
+    this.#uptimeOffsetMs = clock.uptime() - clock.now();
+  }
 
-  /** The sum of the wall clock's jumps ahead. */
-  get jumpedMs(): number {
-    const offsetMs = this.clock.wallTime() - this.clock.now();
-    if (offsetMs - this.#wallOffsetMs > WALL_NOISE_MS) this.#jumpedMs += offsetMs - this.#wallOffsetMs;
-    this.#wallOffsetMs = offsetMs;
-    return this.#jumpedMs;
+  /** A jump of the wall clock is the cheap sign of a suspend. The uptime tells whether the clock was only set. */
+  get suspendedMs(): number {
+    const wallOffsetMs = this.clock.wallTime() - this.clock.now();
+    const jumpMs = wallOffsetMs - this.#wallOffsetMs;
+    this.#wallOffsetMs = wallOffsetMs;
+    if (jumpMs > WALL_NOISE_MS) {
+      const uptimeOffsetMs = this.clock.uptime() - this.clock.now();
+      this.#suspendedMs += Math.max(0, Math.min(jumpMs, uptimeOffsetMs - this.#uptimeOffsetMs));
+      this.#uptimeOffsetMs = uptimeOffsetMs;
+    }
+    return this.#suspendedMs;
   }
 
   /** On the monotonic clock. */
   get endsAt(): number {
-    return this.#endsAt - this.jumpedMs;
+    return this.#endsAt - this.suspendedMs;
   }
 
   /** The `sentAt` of a keepalive. */
   now(): number {
-    return this.clock.now() + this.jumpedMs;
+    return this.clock.now() + this.suspendedMs;
   }
 
   offer(sentAt: number, index: number): void {

@@ -59,16 +59,19 @@ describeOnBoth('Lock', () => {
   );
 
   it(
-    'is let go when the work throws, and tryRun does not wait',
+    'is let go with no abort when the work throws, and tryRun does not wait',
     simulated(async (sim) => {
       const [a, b] = await quietCluster(sim);
-      const work = async () => {
+      let grant;
+      const work = async (given) => {
+        grant = given;
         expect(await lockAt(b).tryRun(() => expect.fail())).to.eql({ acquired: false });
         expect(await new Lock(b, 'other').tryRun(() => 1)).to.eql({ acquired: true, value: 1 });
         throw new Error('mine');
       };
       expect((await rejection(lockAt(a).run(work))).message).to.equal('mine');
       expect(await lockAt(b).tryRun(() => 2)).to.eql({ acquired: true, value: 2 });
+      expect(grant.signal.aborted).to.be.false;
     }),
   );
 
@@ -223,7 +226,7 @@ describeOnBoth('Lock', () => {
 describe("a holder's signal", () => {
   const PAUSES = {
     'a stall': (sim, channel) => sim.stall(channel, 16_000),
-    // The monotonic clock stands still, and only the wall clock moves on.
+    // The monotonic clock stands still, while the wall clock and the uptime move on.
     'a suspend': (sim, channel) => {
       sim.stall(channel, 16_000);
       sim.setClockRate(channel, 1e-6);
@@ -261,15 +264,32 @@ describe("a holder's signal", () => {
   }
 
   it(
-    'outlasts a step of the wall clock if a leader renews the lease, and otherwise aborts within a second',
+    'outlasts steps of the wall clock, however soon it is read',
     simulated(async (sim) => {
       const [, member] = await quietCluster(sim);
       const held = await holding(sim, member);
-      for (const byMs of [3_600_000, -7_200_000]) await sim.sleep(20_000, sim.stepWallClock(member, byMs));
-      expect(held.grant.signal.aborted).to.be.false;
+      for (const byMs of [9000, 3_600_000, -7_200_000, 9000]) {
+        sim.stepWallClock(member, byMs);
+        expect(held.grant.signal.aborted).to.be.false;
+        await sim.sleep(20_000);
+      }
+      expect(held.lostAt).to.be.undefined;
+    }),
+  );
+
+  it(
+    'aborts unread within a second of a suspend, with no leader to tell it',
+    simulated(async (sim) => {
+      const [, member] = await quietCluster(sim);
+      const held = await holding(sim, member);
       sim.isolate(member);
-      await sim.sleep(100);
-      sim.stepWallClock(member, 15_000);
+      // The lease's timer is set anew meanwhile, and so fires late, as it does after a suspend.
+      sim.setClockRate(member, 0.1);
+      await sim.sleep(10_000);
+      sim.setClockRate(member, 1);
+      await sim.sleep(2500);
+      expect(held.lostAt).to.be.undefined;
+      sim.stepWallClock(member, 9000);
       await sim.until(() => held.lostAt, { timeout: 1000 });
     }),
   );
@@ -321,10 +341,9 @@ describeOnBoth('Election', () => {
       async (sim) => {
         const [only] = await sim.cluster('local', ['A']);
         const election = new Election(only, 'cron');
-        let grant;
-        const work = (given) => Promise.reject(new Error('mine', { cause: (grant = given) }));
+        const work = () => Promise.reject(new Error('mine'));
         expect((await rejection(election.lead(work))).message).to.equal('mine');
-        expect([grant.signal.aborted, await election.leader()]).to.eql([true, undefined]);
+        expect(await election.leader()).to.be.undefined;
       },
       { runs: 1 },
     ),

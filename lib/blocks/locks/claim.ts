@@ -48,7 +48,6 @@ class Claim implements Tenant, Waiter {
   readonly #signal = checkedOnRead(this.#lost.signal, () => this.#checkLease());
   /** From the grant until it is lost or let go. */
   #isHeld = false;
-  #hasWorkFailed = false;
   /** False once it is known that the log will never queue it. */
   readonly #mayBeQueued: Promise<boolean>;
   /** The session in which the log has queued it. */
@@ -102,7 +101,6 @@ class Claim implements Tenant, Waiter {
     const [outcome] = await Promise.allSettled([new Promise<T>((resolve) => resolve(work()))]);
     this.#signal.throwIfAborted();
     if (outcome.status === 'fulfilled') return outcome.value;
-    this.#hasWorkFailed = true;
     throw outcome.reason;
   }
 
@@ -151,9 +149,6 @@ class Claim implements Tenant, Waiter {
     this.#checkLease();
     const wasHeld = this.#isHeld;
     this.#isHeld = false;
-    // What the work had begun may still be running.
-    if (this.#hasWorkFailed)
-      this.#lose(new QuorateError('LOCK_LOST', 'The lock was let go: its work threw.'));
     this.#session = undefined;
     this.#desk.claims.delete(this.#number);
     client.tenants.delete(this);
