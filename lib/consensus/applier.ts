@@ -129,6 +129,7 @@ export class Applier {
     this.state.configure({
       clusterId: voters.clusterId,
       foundedAt: voters.foundedAt,
+      hasParent: voters.parentId !== '',
       tokenFloor: voters.tokenFloor,
       voters: namesOf(voters),
     });

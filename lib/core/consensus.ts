@@ -166,6 +166,8 @@ export interface Setting {
   readonly clusterId: string;
   /** Wall time. It grows with each restore, forced recovery or reset. */
   readonly foundedAt: number;
+  /** It goes on from the state of another cluster, as after a restore or a forced recovery. */
+  readonly hasParent: boolean;
   /** The time from which fencing tokens count. It also grows when a rival cluster has been met. */
   readonly tokenFloor: number;
   readonly voters: readonly string[];

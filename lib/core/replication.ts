@@ -49,6 +49,8 @@ export interface Machine {
   digest?(version: number): Digest | null;
   /** From here on in the log, this version holds. It is called for each, with none skipped. */
   upgrade?(version: number): void;
+  /** Called at each change of the voters and after a restore, since no command need follow a forced recovery. */
+  noteFounding?(foundedAt: number, hasParent: boolean): void;
   /** The session in `context` has ended. */
   sessionEnded?(context: MachineContext): void;
   /** The `expiryTime` at which it next wants `advance`. It may be too early, but never too late. */

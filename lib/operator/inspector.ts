@@ -21,6 +21,8 @@ export interface HostedServer {
   role(): string | undefined;
   /** Undefined while it serves. */
   whyNotReady(): string | undefined;
+  /** What an operator should put right, although it serves. */
+  problem(): string | undefined;
   /** By the names that they have as metrics. */
   figures(): Record<string, number>;
   readonly whyVotersAreFixed: string;
@@ -65,6 +67,7 @@ export class Inspector {
       hints: isRunning ? this.#hints(voters) : [],
       ready: whyNotReady === undefined,
       whyNotReady,
+      problem: server?.problem(),
       role: server?.role() ?? status.role,
       followers: (isRunning ? stack.service('consensus')?.followers() : undefined) ?? [],
       uptimeMs: Math.round(this.env.clock.now() - this.#openedAt),

@@ -80,6 +80,7 @@ export function overviewOf({ reports: answers, silences }: Survey): Overview {
     ...reports.flatMap(({ name, ready, whyNotReady = '' }) =>
       ready ? [] : [`${name} is not ready. ${whyNotReady}`],
     ),
+    ...reports.flatMap(({ problem }) => problem ?? []),
   ];
   const members: Row[] = [
     ...reports.map((report) => ({

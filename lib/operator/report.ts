@@ -17,6 +17,8 @@ export const reportSchema = z.object({
   hints: z.array(address),
   ready: z.boolean(),
   whyNotReady: z.string().optional(),
+  /** What an operator should put right, even if it is ready. */
+  problem: z.string().optional(),
   /** On a ZooKeeper server, the server's own. */
   role: z.string().optional(),
   leader: z.string().optional(),

@@ -113,11 +113,12 @@ export class Executor {
     this.verifier.takeIfDue(this.state, endOf(run));
   }
 
-  configure({ clusterId, foundedAt, tokenFloor, voters }: Setting): void {
+  configure({ clusterId, foundedAt, hasParent, tokenFloor, voters }: Setting): void {
     this.#context.clusterId = clusterId;
     this.#context.foundedAt = foundedAt;
     this.#context.tokenFloor = tokenFloor;
     this.#voters = voters;
+    for (const { machine } of this.state.machines.used.values()) machine.noteFounding?.(foundedAt, hasParent);
     this.#reviewVersions();
   }
 

@@ -2,14 +2,17 @@ import { chmodSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { expect } from 'chai';
+import { seedDirectory } from '../../lib/consensus/layer.js';
 import { Channel } from '../../lib/index.js';
 import { realDisk } from '../../lib/runtime/disk.js';
 import { Directory } from '../../lib/storage/directory.js';
 import { FORMAT } from '../../lib/storage/identity.js';
+import { loadSettings } from '../../lib/zookeeper/config/load.js';
+import { CLUSTER, serverSetup } from '../../lib/zookeeper/server/member.js';
 import { sandbox } from '../support/processes.js';
 import { rejection, simulated } from '../support/sim.js';
 import { stackWith } from '../support/stacks.js';
-import { get, standalone } from '../support/zk-sim.js';
+import { create, get, serverLines, settled, standalone, zkServer } from '../support/zk-sim.js';
 import {
   DATA_DIR,
   diskOf,
@@ -39,6 +42,16 @@ async function expectContents({ counter, map, diary, lock, call }, { tokens }) {
   }
   expect(await counter.add(1)).to.equal(21);
 }
+
+/** As `quorate restore` does. */
+const restoreServer = (sim, server, backup) =>
+  sim.start(server.name, async (env) => {
+    const { name, layers } = serverSetup(loadSettings(server.config).settings, { env });
+    const { definition, options } = layers.find((layer) => layer.definition.provides?.includes('consensus'));
+    const member = { name, cluster: CLUSTER, env, log: env.log };
+    await seedDirectory(definition.name, member, options, Readable.from([backup]));
+    return { close() {} };
+  });
 
 for (let format = 1; format <= FORMAT; format++) {
   describe(`data of format ${format}`, () => {
@@ -84,6 +97,19 @@ for (let format = 1; format <= FORMAT; format++) {
           const mine = await wire.ok({ op: 'getAcl', path: `/${phase}/mine` });
           expect([mine.acl[0].perms, mine.stat.ephemeralOwner]).to.eql([1, BigInt(id)]);
         }
+      }),
+    );
+
+    it(
+      'is restored to one ZooKeeper server from a backup of three, and takes writes',
+      once(async (sim) => {
+        const server = zkServer(sim, 1, { ...serverLines(1), standaloneEnabled: false });
+        await restoreServer(sim, server, readFileSync(fixtureOf(format, 'zookeeper-backup')));
+        await settled(sim, [await server.start()]);
+        const wire = await server.connect();
+        expect((await wire.ok(get('/kept'))).data).to.equal('whole');
+        expect((await wire.ok(get('/zookeeper/config'))).data).to.include('server.4=');
+        await wire.ok(create('/new'));
       }),
     );
   });

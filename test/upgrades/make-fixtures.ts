@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { simulate } from '../../lib/simulation/index.js';
 import { FORMAT } from '../../lib/storage/identity.js';
-import { create, set, standalone } from '../support/zk-sim.js';
+import { create, ensemble, serverLine, set, standalone } from '../support/zk-sim.js';
 import {
   DATA_DIR,
   diskOf,
@@ -80,6 +80,16 @@ const { zookeeper, session } = await simulate({ seed: SEED }, async (sim) => {
   };
 });
 
+// After a reconfig, the list of servers comes from the backup, and no zoo.cfg can replace it.
+const zookeeperBackup = await simulate({ seed: SEED }, async (sim) => {
+  const [leader] = await ensemble(sim, { reconfigEnabled: true, skipACL: 'yes' });
+  const wire = await leader.connect();
+  await wire.ok(create('/kept', { data: 'whole' }));
+  await wire.ok({ op: 'reconfig', joining: `server.4=${serverLine(4, 'observer')}` });
+  return buffer(leader.process.channel.backup());
+});
+
+writeFolder(fixtureOf(FORMAT), { 'zookeeper-backup': zookeeperBackup });
 writeFolder(fixtureOf(FORMAT, 'raft'), raft);
 writeFolder(fixtureOf(FORMAT, 'zookeeper', 'quorate'), zookeeper);
 writeFolder(fixtureOf(FORMAT), { backup, 'facts.json': `${JSON.stringify({ tokens, session }, null, 2)}\n` });

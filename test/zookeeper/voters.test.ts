@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import { majorityOf } from '../../lib/consensus/voters.js';
 import { inspector } from '../../lib/operator/inspector.js';
+import { overviewOf } from '../../lib/operator/overview.js';
 import { Status } from '../../lib/zookeeper/protocol/codes.js';
 import { describeOnBoth } from '../support/consensus.js';
 import { simulated, tracked } from '../support/sim.js';
@@ -89,6 +90,10 @@ describeOnBoth('An edited zoo.cfg', () => {
         expect(seatsAt(edited)).to.eql({ voters: [1, 2, 3], vacant: [] });
         expect(participantsIn(await edited.read(CONFIG))).to.eql([1, 2, 3]);
         expect(warningsOf(sim).join()).to.match(/held back.*the zoo.cfg of server.3 lists server.3/);
+        const reports = [first, second, edited].map(({ process }) => process.channel[inspector].report());
+        const { problems } = overviewOf({ reports, silences: [] });
+        expect(problems).to.have.length(1);
+        expect(problems[0]).to.match(/held back.*the zoo.cfg of server.3 lists/);
         for (const server of [first, second]) sim.crash(server);
         expect(await takesWrites(sim, edited)).to.equal(false);
       }),

@@ -12,6 +12,8 @@ export const inspectionOf = (service: Service): HostedServer => ({
     const cause = channel.status().whyNotReady ?? service.membership.shortfall;
     return `${state} ${cause ?? 'No leader with a quorum has confirmed it lately.'}`;
   },
+  // One that is behind may not have the configuration in force.
+  problem: () => (service.replication.isReady() ? service.membership.heldBackEdit : undefined),
   figures: () =>
     Object.fromEntries(
       Object.entries(monitorFigures(service))

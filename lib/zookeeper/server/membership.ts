@@ -54,6 +54,14 @@ export class Membership {
     );
   }
 
+  /** Why this server's zoo.cfg has no effect, if so. */
+  get heldBackEdit(): string | undefined {
+    const configuration = this.sources.configuration();
+    const decidesByFiles =
+      this.settings.ensemble && !configuration.isDynamic && configuration.lines.length > 0;
+    return decidesByFiles ? describeDisagreement(this.#ownFile, configuration) : undefined;
+  }
+
   review(): void {
     const { participants, version, isOverridden } = this.sources.configuration();
     const isMet =
@@ -73,15 +81,12 @@ export class Membership {
     if (!this.settings.ensemble) return;
     this.review();
     this.#checkSeats();
-    const configuration = this.sources.configuration();
     const { leader, role } = this.consensus.status();
     // The leader speaks for all files.
     const isOursToSay = leader !== undefined && role !== 'leader';
-    const decidesByFiles = !configuration.isDynamic && configuration.lines.length > 0;
-    this.#fileWarning.update(
-      isOursToSay && decidesByFiles ? describeDisagreement(this.#ownFile, configuration) : undefined,
-    );
-    this.#seatWarning.update(this.shortfall);
+    this.#fileWarning.update(isOursToSay ? this.heldBackEdit : undefined);
+    // A restored server has no seats until it has founded its cluster.
+    this.#seatWarning.update(leader === undefined ? undefined : this.shortfall);
   }
 
   get #seatsMatch(): boolean {

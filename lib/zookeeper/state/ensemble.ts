@@ -7,7 +7,7 @@ import { ANY_VERSION, Permission, Status } from '../protocol/codes.js';
 import type { JuteReader, JuteWriter } from '../protocol/jute.js';
 import { writeStat } from '../protocol/records.js';
 import { permits } from './acl.js';
-import { Rule, Version, type Head } from './commands.js';
+import { Rule, type Head } from './commands.js';
 import type { Reconfig } from './operations.js';
 import { CONFIG_PATH, type Tree } from './tree.js';
 import type { Znode } from './znode.js';
@@ -60,16 +60,11 @@ export class EnsembleConfig {
   version = 0n;
   /** A reconfig has been made, and zoo.cfg no longer decides. */
   isDynamic = false;
-  /** When the cluster was founded, and when the one was in which the participants last changed. */
+  /** An operator has chosen the voters since the participants were listed, by a forced recovery or a restore. */
+  isOverridden = false;
   #foundedAt = 0;
-  #listedUnder = 0;
 
   constructor(private readonly tree: Tree) {}
-
-  /** An operator has chosen the voters since the participants were listed, by a forced recovery or a restore. */
-  get isOverridden(): boolean {
-    return this.#listedUnder !== this.#foundedAt;
-  }
 
   get text(): string {
     return [...this.lines, `version=${this.version.toString(16)}`].join('\n');
@@ -83,14 +78,14 @@ export class EnsembleConfig {
     return !this.isDynamic && lines.join() !== this.lines.join();
   }
 
-  noteFounding(foundedAt: number): void {
-    this.#foundedAt = foundedAt;
-    this.#listedUnder ||= foundedAt;
+  /** A snapshot of 0.1.0 does not say in which cluster its list was made, so that is taken for the first one. */
+  noteFounding(foundedAt: number, hasParent: boolean): void {
+    if (foundedAt !== this.#foundedAt) [this.#foundedAt, this.isOverridden] = [foundedAt, hasParent];
   }
 
   set(lines: readonly string[]): void {
     const participants = participantsIn(lines);
-    if (!haveSameNames(participants, this.participants)) this.#listedUnder = this.#foundedAt;
+    if (!haveSameNames(participants, this.participants)) this.isOverridden = false;
     this.lines = lines;
     this.participants = participants;
     this.version = this.tree.zxid;
@@ -113,18 +108,19 @@ export class EnsembleConfig {
     return Status.ok;
   }
 
-  save(writer: JuteWriter, machineVersion: number): void {
+  save(writer: JuteWriter): void {
     writer.strings(this.lines).long(this.version).boolean(this.isDynamic);
-    if (machineVersion >= Version.fences) writer.safeLong(this.#foundedAt).safeLong(this.#listedUnder);
+    // 0.1.0 reads no further, so the rest can be written at every version of the machine.
+    writer.safeLong(this.#foundedAt).boolean(this.isOverridden);
   }
 
-  load(reader: JuteReader, machineVersion: number): void {
+  load(reader: JuteReader): void {
     this.lines = reader.strings();
     this.participants = participantsIn(this.lines);
     this.version = reader.long();
     this.isDynamic = reader.boolean();
-    if (machineVersion < Version.fences) return;
+    if (reader.remaining === 0) return;
     this.#foundedAt = Number(reader.long());
-    this.#listedUnder = Number(reader.long());
+    this.isOverridden = reader.boolean();
   }
 }

@@ -64,8 +64,11 @@ export class ZooKeeperMachine implements Machine {
     }
   }
 
-  advance({ position, time, version, foundedAt }: MachineContext): void {
-    if (version >= Version.fences) this.ensemble.noteFounding(foundedAt);
+  noteFounding(foundedAt: number, hasParent: boolean): void {
+    this.ensemble.noteFounding(foundedAt, hasParent);
+  }
+
+  advance({ position, time }: MachineContext): void {
     this.onEntry?.(position.term, time);
   }
 
@@ -74,9 +77,9 @@ export class ZooKeeperMachine implements Machine {
     return null;
   }
 
-  *snapshot(version: number): Iterable<Buffer> {
+  *snapshot(): Iterable<Buffer> {
     const writer = new JuteWriter();
-    this.ensemble.save(writer.int(Chunk.summary).long(this.tree.zxid), version);
+    this.ensemble.save(writer.int(Chunk.summary).long(this.tree.zxid));
     yield writer.take();
     for (const sessions of inChunks(this.sessions.values(), () => SAVED_SESSION_BYTES))
       yield writer
@@ -90,13 +93,13 @@ export class ZooKeeperMachine implements Machine {
       yield writer.int(Chunk.nodes).vector(nodes, saveZnode).take();
   }
 
-  restore(chunk: Buffer, version: number): void {
+  restore(chunk: Buffer): void {
     const { tree } = this;
     const reader = new JuteReader(chunk);
     const kind = reader.int();
     if (kind === Chunk.summary) {
       tree.zxid = reader.long();
-      this.ensemble.load(reader, version);
+      this.ensemble.load(reader);
     } else if (kind === Chunk.sessions)
       reader.vector(() => this.#put({ ...readTerms(reader), attachment: reader.int() }));
     else reader.vector(() => tree.load(loadZnode(reader, tree.acls)));
@@ -205,6 +208,8 @@ export class ZooKeeperMachine implements Machine {
   #configure(lines: readonly string[], context: MachineContext): boolean {
     if (!this.ensemble.yieldsTo(lines)) return false;
     this.#begin(context);
+    // A machine is told of no founding before its first command.
+    this.ensemble.noteFounding(context.foundedAt, false);
     this.ensemble.set(lines);
     return true;
   }
