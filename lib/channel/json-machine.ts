@@ -3,11 +3,11 @@ import type { Logger } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import type { Digest, Machine, MachineContext, Result } from '../core/replication.js';
 import { fromText, toJson, toText } from './json.js';
-import { StateDigest } from './state-digest.js';
+import { hashOfText, StateDigest, StateShape } from './state-digest.js';
 import type { StateMachine } from './state-machine.js';
 
-/** A digest holds up the next command, so a larger state gets none. */
-const MAX_DIGESTED_BYTES = 64 * 1024;
+/** Beyond this, it would take too long to learn whether `restore` keeps the order of items. */
+const MAX_CHECKED_BYTES = 4 * 2 ** 20;
 
 function resultOf(method: 'apply' | 'query', value: unknown): Result {
   try {
@@ -33,28 +33,57 @@ function chunksOf(machine: StateMachine, version: number): Iterable<unknown> {
 /** It throws for undefined. Otherwise a forgotten `return` would lose the state once the log is compacted. */
 const chunkText = (chunk: unknown): string => toJson('The snapshot', chunk);
 
-/**
- * Stands for the way in which this code saves its state. Code with another version, or another snapshot of a new
- * machine, may save the same state differently. Throws if a new machine cannot be saved.
- */
-export function formatOf(sample: StateMachine, version: number): number {
-  const digest = new StateDigest(true);
-  digest.add(version);
-  for (const chunk of chunksOf(sample, version)) digest.add(fromText(chunkText(chunk)));
-  return digest.value;
+/** For digests. A state may be too large for one, and one that cannot be saved is reported at its next snapshot. */
+function succeeds(action: () => unknown): boolean {
+  try {
+    action();
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** What can be told about a machine's code before it runs. */
+export interface Code {
+  readonly shape: StateShape;
+  readonly fingerprint: number;
+}
+
+const hashOfSource = (source: unknown): number =>
+  typeof source === 'function' ? hashOfText(Function.prototype.toString.call(source).replace(/\s/g, '')) : 0;
+
+/** Of the factory, and of the functions and classes of the machine. It cannot see what those refer to. */
+function fingerprintOf(create: () => StateMachine, sample: StateMachine): number {
+  let sum = hashOfSource(create);
+  // The last of the chain is Object.prototype, whose text belongs to Node.
+  for (let level: unknown = sample; Object.getPrototypeOf(level); level = Object.getPrototypeOf(level)) {
+    for (const { value } of Object.values(Object.getOwnPropertyDescriptors(level)))
+      sum = (sum + hashOfSource(value)) | 0;
+  }
+  return sum;
+}
+
+/** Throws if a new machine cannot be saved. */
+export function codeOf(create: () => StateMachine, sample: StateMachine, version: number): Code {
+  for (const chunk of chunksOf(sample, version)) chunkText(chunk);
+  const orderedBy = hashOfSource(Reflect.get(sample, 'snapshot'));
+  const shape = new StateShape(() => chunksOf(sample, version), version, orderedBy);
+  return { shape, fingerprint: fingerprintOf(create, sample) };
 }
 
 /** A user's machine, in the form that REPLICA hosts. */
 export class JsonMachine implements Machine {
   /** Set while `apply` runs. */
   #context: MachineContext | undefined;
-  /** The most that the state is known to have had. Even asking a large one for its snapshot can take long. */
-  #bytes = 0;
+  /** What `restore` has been given, until the state first changes or is read. */
+  #restored: { readonly digest: StateDigest; readonly version: number } | undefined;
+  /** Whether `restore` has left the items of that part of the state in their order. It need not. */
+  #keepsOrder: (place: number) => boolean = () => true;
 
   constructor(
     private readonly name: string,
     private readonly machine: StateMachine,
-    private readonly format: number,
+    private readonly code: Code,
     private readonly log: Logger,
   ) {}
 
@@ -62,11 +91,17 @@ export class JsonMachine implements Machine {
     return this.machine.version;
   }
 
+  get fingerprint(): number {
+    return this.code.fingerprint;
+  }
+
   upgrade(version: number): void {
+    this.#checkRestore();
     this.machine.upgrade?.({ version });
   }
 
   apply(command: Buffer, context: MachineContext): Result {
+    this.#checkRestore();
     // REPLICA reuses its context, and a user may keep theirs.
     const { position, time, session, version } = context;
     const own = { position, time, session, version, emit: this.#emit };
@@ -88,21 +123,35 @@ export class JsonMachine implements Machine {
   }
 
   restore(chunk: Buffer, version: number): void {
-    this.#bytes += chunk.length;
-    this.machine.restore(fromText(chunk.toString()), { version });
+    const value = fromText(chunk.toString());
+    this.#restored ??= { digest: new StateDigest(this.code.shape.fields, MAX_CHECKED_BYTES), version };
+    const { digest } = this.#restored;
+    if (digest.bytes <= MAX_CHECKED_BYTES) succeeds(() => digest.add(value));
+    this.machine.restore(value, { version });
   }
 
-  digest(version: number): Digest | null {
-    if (this.#bytes > MAX_DIGESTED_BYTES) return null;
-    const digest = new StateDigest(false, MAX_DIGESTED_BYTES);
-    try {
+  digest(version: number, maxBytes: number): { digests: Digest[]; bytes: number } {
+    this.#checkRestore();
+    const digest = new StateDigest(this.code.shape.fields, maxBytes);
+    let digests: Digest[] = [];
+    if (this.#read(digest, version))
+      succeeds(() => (digests = this.code.shape.digestsOf(digest, this.#keepsOrder)));
+    return { digests, bytes: digest.bytes };
+  }
+
+  #read(digest: StateDigest, version: number): boolean {
+    return succeeds(() => {
       for (const chunk of chunksOf(this.machine, version)) digest.add(chunk);
-      return { format: this.format, value: digest.value };
-    } catch {
-      // A state that cannot be saved is reported at its next snapshot.
-      this.#bytes = digest.bytes;
-      return null;
-    }
+    });
+  }
+
+  #checkRestore(): void {
+    if (!this.#restored) return;
+    const { digest: given, version } = this.#restored;
+    this.#restored = undefined;
+    const own = new StateDigest(this.code.shape.fields, MAX_CHECKED_BYTES);
+    const isRead = given.bytes <= MAX_CHECKED_BYTES && this.#read(own, version);
+    this.#keepsOrder = (place) => isRead && own.parts[place]?.ordered === given.parts[place]?.ordered;
   }
 
   readonly #emit = (event: unknown): void => {

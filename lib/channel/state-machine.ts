@@ -3,7 +3,7 @@ import type { Env } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { describeValue } from '../core/names.js';
 import type { ApplyContext, Machine } from '../core/replication.js';
-import { eventOf, formatOf, JsonMachine } from './json-machine.js';
+import { codeOf, eventOf, JsonMachine, type Code } from './json-machine.js';
 import { fromText, toText } from './json.js';
 import type { CallOptions, CommandOptions, MachineClient, ReadOptions } from './machine-client.js';
 import { SubscribingEmitter } from './subscribing-emitter.js';
@@ -62,15 +62,15 @@ export function hostedMachine(
     refuse(`has the version ${describeValue(version)}. Use 1, 2, 3...`);
   if (sample === create())
     refuse('must make a new machine at every call: a snapshot is restored into a new one.');
-  let format: number;
+  let code: Code;
   try {
-    format = formatOf(sample as StateMachine, version);
+    code = codeOf(create, sample as StateMachine, version);
   } catch (error) {
     refuse(`cannot be saved. ${messageOf(error)}`);
   }
   return () => {
-    const machine = new JsonMachine(name, create(), format, env.log);
-    env.watchMachine?.(member, name, machine, format);
+    const machine = new JsonMachine(name, create(), code, env.log);
+    env.watchMachine?.(member, name, machine, code.shape.format);
     return machine;
   };
 }

@@ -16,7 +16,7 @@ const SLICE_MS = 10;
 const FIRST_SLICE_RECORDS = 1;
 /** Shorter, because the listeners that these steps wake run in the same turn. */
 const FINISH_SLICE_MS = 2;
-const VERIFICATION_MS = 5000;
+const VERIFICATION = { pollMs: 250, polls: 20 };
 const SNAPSHOT_WRITE_BYTES = 2 ** 20;
 
 interface Slice {
@@ -82,20 +82,22 @@ export class Applier {
   snapshotNow(ended: (error?: unknown) => void): void {
     this.#wanted.push({ index: this.applied, ended });
     this.#resumeSoon();
-    if (!this.state.isVerified || this.applied < this.committed) this.#giveUpIfUnverified();
+    if (!this.state.isVerified || this.applied < this.committed) this.#awaitVerification(0);
   }
 
   abandon(error = new QuorateError('CHANGE_REFUSED', 'The group was reset meanwhile.')): void {
     for (const wish of this.#wanted.splice(0)) wish.ended(error);
   }
 
-  /** With no leader, the checkpoint that would confirm a replay never comes. */
-  #giveUpIfUnverified(): void {
-    this.scope.env.clock.after(VERIFICATION_MS, () => {
+  /** With no leader, no entry comes to wake us, and nothing can confirm a replay by changed code. */
+  #awaitVerification(polls: number): void {
+    this.scope.env.clock.after(VERIFICATION.pollMs, () => {
       if (this.#wanted.length === 0) return;
-      if (this.state.isVerified || this.applied < this.committed) return this.#giveUpIfUnverified();
+      this.#resumeSoon();
+      if (this.state.isVerified || this.applied < this.committed) return this.#awaitVerification(0);
+      if (polls < VERIFICATION.polls) return this.#awaitVerification(polls + 1);
       const message =
-        'No checkpoint has confirmed the replay of the last commands here, so no snapshot can be taken. That takes a leader. If the majority is lost for good, see forceQuorum.';
+        "No checkpoint has confirmed the replay of the last commands here, so no snapshot can be taken. If a machine's code has changed, start this member with the old code.";
       this.abandon(new QuorateError('TIMEOUT', message));
     });
   }

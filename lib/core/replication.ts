@@ -30,11 +30,14 @@ export interface MachineContext extends ApplyContext {
   readonly isFormat1: boolean;
 }
 
-/** A hash of a machine's state. Two can be compared only if they have the same `format`. */
+/** A hash of part of a machine's state. Two can be compared only if they have the same `format`. */
 export interface Digest {
   readonly format: number;
   readonly value: number;
 }
+
+export const differ = (these: readonly Digest[], those: readonly Digest[]): boolean =>
+  these.some(({ format, value }) => those.some((other) => other.format === format && other.value !== value));
 
 /** A state machine as REPLICA hosts it: bytes in. Blocks implement it, and users' machines are adapted to it. */
 export interface Machine {
@@ -45,8 +48,10 @@ export interface Machine {
   snapshot(version: number): Iterable<Buffer>;
   /** Called on a new machine, once for each chunk of a snapshot. */
   restore(chunk: Buffer, version: number): void;
-  /** Only users' machines have it, and checkpoints are for them. Null if the state cannot be digested cheaply. */
-  digest?(version: number): Digest | null;
+  /** Only users' machines have it, and checkpoints are for them. A state of more than `maxBytes` gives no digests. */
+  digest?(version: number, maxBytes: number): { readonly digests: Digest[]; readonly bytes: number };
+  /** A hash of the source text of a user's machine. */
+  readonly fingerprint?: number;
   /** From here on in the log, this version holds. It is called for each, with none skipped. */
   upgrade?(version: number): void;
   /** The session in `context` has ended. */

@@ -1,14 +1,13 @@
-import { StateDigest } from '../channel/state-digest.js';
 import { messageOf, QuorateError } from '../core/errors.js';
-import type { Machine, MachineContext, Result } from '../core/replication.js';
+import { differ, type Digest, type Machine, type MachineContext, type Result } from '../core/replication.js';
 import type { LogLine } from './logger.js';
 
 /** A run reads this much state freely, before and after every command. */
 const FREE_BYTES = 2 ** 19;
 /** After that, a state is read once in so many entries that each costs about this much. */
 const BYTES_PER_ENTRY = 256;
-/** Beyond the first so many throws, those of a large state are checked only where it is read anyway. */
-const FREE_THROWS = 100;
+/** Nobody knows which command will throw. So the first replica to reach each reads its state, up to this much in a run. */
+const FORESIGHT_BYTES = 2 ** 28;
 const KEPT_DIGESTS = 100_000;
 
 /** One copy of a machine, and the last command that it has applied. */
@@ -23,14 +22,16 @@ interface Replica {
   version: number;
   isReplaying: boolean;
   /** Of the present state, if that has been read. */
-  digest: number | undefined;
+  digest: readonly Digest[] | undefined;
   bytes: number;
   hasDiffered?: true;
 }
 
 /** A forced recovery may keep entries that the old cluster replaced, and another version may save a state differently. */
-const placeOf = ({ clusterId, term, name, machine, version }: Replica, index: number): string =>
-  `${clusterId} ${term} ${index} ${version} ${machine.version ?? 1} ${name}`;
+const placeOf = ({ clusterId, term, name, format, version }: Replica, index: number): string =>
+  `${clusterId} ${term} ${index} ${version} ${format} ${name}`;
+
+const lineOf = ({ clusterId, name }: Replica): string => `${clusterId} ${name}`;
 
 /** Finds an `apply` that changes its state and then throws, and states that differ between replicas. */
 export class MachineChecker {
@@ -41,9 +42,11 @@ export class MachineChecker {
   readonly #latest = new Map<string, Replica>();
   /** The first difference in a replay. */
   #replayError: QuorateError | undefined;
-  readonly #digests = new Map<string, Pick<Replica, 'member' | 'format' | 'digest'>>();
+  readonly #digests = new Map<string, { readonly member: string; readonly digest: readonly Digest[] }>();
   /** Where a command threw at a replica whose state had not been read. The next replica reads it first. */
   readonly #throwPlaces = new Set<string>();
+  /** By cluster and machine, the last index that any replica has applied. */
+  readonly #furthest = new Map<string, number>();
   #bytesRead = 0;
 
   constructor(private readonly logs: readonly LogLine[]) {}
@@ -56,7 +59,7 @@ export class MachineChecker {
     machine.apply = (command, context) =>
       this.exempt.has(name) || replica.hasDiffered
         ? apply(command, context)
-        : this.#apply(replica, context, (given) => apply(command, given));
+        : this.#apply(replica, context, () => apply(command, context));
     machine.upgrade = (version) => {
       Object.assign(replica, { version, digest: undefined });
       upgrade?.(version);
@@ -76,48 +79,45 @@ export class MachineChecker {
     if (this.#replayError && !this.logs.some(isFound)) this.failure ??= this.#replayError;
   }
 
-  #apply(replica: Replica, context: MachineContext, apply: (context: MachineContext) => Result): Result {
+  #apply(replica: Replica, context: MachineContext, apply: () => Result): Result {
     const { term, index } = context.position;
     if (replica.index === 0) this.#latest.set(JSON.stringify([replica.member, replica.name]), replica);
     // Strides are powers of two, so that replicas read their states at the same indexes.
     const stride = 2 ** Math.ceil(Math.log2(1 + replica.bytes / BYTES_PER_ENTRY) - 1);
     const isDue =
       this.#bytesRead < FREE_BYTES || Math.floor(index / stride) !== Math.floor(replica.index / stride);
-    const isFirst = replica.index === 0;
     replica.clusterId = context.clusterId;
     replica.term = term;
     replica.index = index;
     replica.version = context.version;
     replica.isReplaying = context.isReplay;
-    const willThrow = this.#throwPlaces.size > 0 && this.#throwPlaces.has(placeOf(replica, index));
-    const before = replica.digest ?? (isFirst || willThrow ? this.#read(replica) : undefined);
+    const before = replica.digest ?? (this.#mayThrow(replica) ? this.#read(replica) : undefined);
+    if (!context.isReplay && index > (this.#furthest.get(lineOf(replica)) ?? 0))
+      this.#furthest.set(lineOf(replica), index);
     replica.digest = undefined;
     try {
-      return apply(context);
+      return apply();
     } catch (error) {
       const hasReturned = error instanceof QuorateError && error.code === 'BAD_RESULT';
-      if (!hasReturned && !context.isReplay)
-        this.#checkThrow(replica, before, error, () => apply(muted(context)));
+      if (!hasReturned && !context.isReplay) this.#checkThrow(replica, before, error);
       throw error;
     } finally {
       if (isDue) this.#compare(replica);
     }
   }
 
-  #checkThrow(replica: Replica, before: number | undefined, error: unknown, applyAgain: () => void): void {
-    if (before === undefined) {
-      if (this.#throwPlaces.size >= FREE_THROWS) return;
-      this.#throwPlaces.add(placeOf(replica, replica.index));
-      // There may be no other replica. A command that changed nothing changes nothing the second time either.
-      before = this.#read(replica);
-      try {
-        applyAgain();
-      } catch {
-        // As it did the first time.
-      }
+  #mayThrow(replica: Replica): boolean {
+    if (replica.isReplaying) return false;
+    if (replica.index > (this.#furthest.get(lineOf(replica)) ?? 0)) return this.#bytesRead < FORESIGHT_BYTES;
+    return this.#throwPlaces.size > 0 && this.#throwPlaces.delete(placeOf(replica, replica.index));
+  }
+
+  #checkThrow(replica: Replica, before: readonly Digest[] | undefined, error: unknown): void {
+    if (!before) {
+      if (this.#bytesRead >= FORESIGHT_BYTES) this.#throwPlaces.add(placeOf(replica, replica.index));
+      return;
     }
-    const after = this.#read(replica);
-    if (before === undefined || after === undefined || after === before) return;
+    if (!differ(before, this.#read(replica))) return;
     this.failure ??= new QuorateError(
       'MACHINE_FAILED',
       `At log index ${replica.index}, machine "${replica.name}" changed its state and then threw "${messageOf(error)}". ` +
@@ -127,18 +127,15 @@ export class MachineChecker {
   }
 
   #compare(replica: Replica): void {
-    const { member, name, format, index, isReplaying } = replica;
+    const { member, name, index, isReplaying } = replica;
     const digest = (replica.digest = this.#read(replica));
-    if (digest === undefined) return;
     const place = placeOf(replica, index);
     const first = this.#digests.get(place);
     if (!first && !isReplaying) {
       if (this.#digests.size >= KEPT_DIGESTS) this.#digests.clear();
-      this.#digests.set(place, { member, format, digest });
+      this.#digests.set(place, { member, digest });
     }
-    if (!first || first.digest === digest) return;
-    // The code that replays may be newer, and save more.
-    if (isReplaying && first.format !== format) return;
+    if (!first || !differ(first.digest, digest)) return;
     const error = new QuorateError(
       'DIVERGED',
       `At log index ${index}, machine "${name}" has another state at ${member} than it had at ${first.member}. ` +
@@ -149,20 +146,11 @@ export class MachineChecker {
     else this.failure ??= error;
   }
 
-  /** Undefined for a state that cannot be saved, which the member reports itself. */
-  #read(replica: Replica): number | undefined {
-    const digest = new StateDigest(true);
-    try {
-      for (const chunk of replica.machine.snapshot(replica.version)) digest.add(JSON.parse(chunk.toString()));
-      return digest.value;
-    } catch {
-      return undefined;
-    } finally {
-      replica.bytes = digest.bytes;
-      this.#bytesRead += digest.bytes;
-    }
+  /** Empty for a state that cannot be saved, which the member reports itself. */
+  #read(replica: Replica): readonly Digest[] {
+    const { digests = [], bytes = 0 } = replica.machine.digest?.(replica.version, Infinity) ?? {};
+    replica.bytes = bytes;
+    this.#bytesRead += bytes;
+    return digests;
   }
 }
-
-const muted = (context: MachineContext): MachineContext =>
-  Object.create(context, { emit: { value: () => undefined } }) as MachineContext;

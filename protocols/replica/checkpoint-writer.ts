@@ -1,7 +1,14 @@
 import { majorityOf } from '../../lib/consensus/voters.js';
 import type { Consensus } from '../../lib/core/consensus.js';
 import type { Clock, Timer } from '../../lib/core/env.js';
-import { agreedAmong, identicalAmong, type Checkpoint } from './checkpoint.js';
+import {
+  agreedAmong,
+  differenceOf,
+  identicalAmong,
+  LARGE_STATE_BYTES,
+  SMALL_STATE_BYTES,
+  type Checkpoint,
+} from './checkpoint.js';
 import { proposalOf, type Head } from './entries.js';
 import type { State } from './state.js';
 
@@ -9,11 +16,32 @@ import type { State } from './state.js';
 const INTERVAL_MS = 10;
 /** If no command comes for this long, it gets a write of its own. */
 const IDLE_MS = 20;
+/** After a pause this long, a caller may be waiting for it, so it is written at once. */
+const PAUSE_MS = 200;
+/** Large states are digested once the machines have had no command for this many ticks. */
+const QUIET_TICKS = 4;
+/** How long voters that are in doubt of their replay wait for an absent one, which may be able to vouch for it. */
+const PATIENCE_TICKS = 20;
+
+interface Report {
+  readonly checkpoint: Checkpoint;
+  readonly isInDoubt: boolean;
+}
+
+/** A replay that is in doubt counts only if it matches one that is not. */
+const credibleAmong = (reports: readonly Report[]): Checkpoint[] =>
+  reports
+    .filter(
+      ({ checkpoint, isInDoubt }) =>
+        !isInDoubt ||
+        reports.some((other) => !other.isInDoubt && !differenceOf(checkpoint, other.checkpoint)),
+    )
+    .map(({ checkpoint }) => checkpoint);
 
 /** During one leadership, collects the voters' checkpoints, and writes what a majority agrees on into the log. */
 export class CheckpointWriter {
   /** Each member's latest. */
-  readonly #reported = new Map<string, Checkpoint>();
+  readonly #reported = new Map<string, Report>();
   /** The index of the last one agreed on, so that each is written once. */
   #agreedIndex = -1;
   #unwritten: Head | undefined;
@@ -23,6 +51,8 @@ export class CheckpointWriter {
   /** Nothing has been proposed since a checkpoint got a write of its own, so the next need not wait again. */
   #isIdle = false;
   #timer: Timer | undefined;
+  #doubtTicks = 0;
+  #quiet = { changedAt: 0, ticks: 0 };
 
   constructor(
     private readonly clock: Clock,
@@ -30,8 +60,8 @@ export class CheckpointWriter {
     private readonly state: () => State,
   ) {}
 
-  report(member: string, checkpoint: Checkpoint): void {
-    this.#reported.set(member, checkpoint);
+  report(member: string, report: Report): void {
+    this.#reported.set(member, report);
     this.#count(false);
   }
 
@@ -46,9 +76,10 @@ export class CheckpointWriter {
   review(): void {
     this.#isLogBusy = false;
     const { checkpoints, machines } = this.state();
+    // Commands from a log of format 1 call for no checkpoint themselves.
     if (this.#agreedIndex < 0 && checkpoints.changedAt === 0 && machines.hasUsers) {
       this.#agreedIndex = 0;
-      this.#unwritten = { type: 'firstCheckpoint' };
+      this.#unwritten = { type: 'fullCheckpoint' };
     }
     this.#writeWhenIdle();
   }
@@ -56,6 +87,7 @@ export class CheckpointWriter {
   /** A voter that is down must not hold up what the others agree on. */
   tick(): void {
     this.#count(true);
+    this.#coverLargeStates();
   }
 
   end(): void {
@@ -67,18 +99,35 @@ export class CheckpointWriter {
     if (index === undefined || index === this.#agreedIndex) return;
     const { voters, vacantSeats } = this.consensus.status();
     const quorum = majorityOf(voters.length + vacantSeats.length);
-    const taken = voters
+    const reports = voters
       .flatMap((name) => this.#reported.get(name) ?? [])
-      .filter((one) => one.index === index);
-    if (taken.length < quorum) return;
-    const checkpoint =
-      isOverdue || taken.length === voters.length
-        ? agreedAmong(taken, quorum)
-        : identicalAmong(taken, quorum);
-    if (!checkpoint) return;
-    this.#agreedIndex = index;
-    this.#unwritten = { type: 'checkpoint', checkpoint };
-    this.#writeWhenIdle();
+      .filter(({ checkpoint }) => checkpoint.index === index);
+    if (reports.length < quorum) return;
+    const isComplete = reports.length === voters.length;
+    const taken = credibleAmong(reports);
+    const checkpoint = isOverdue || isComplete ? agreedAmong(taken, quorum) : identicalAmong(taken, quorum);
+    if (checkpoint) {
+      this.#agreedIndex = index;
+      this.#doubtTicks = 0;
+      this.#unwritten = { type: 'checkpoint', checkpoint };
+      if (this.clock.now() - this.#writtenAt >= PAUSE_MS) this.#isIdle = this.#write();
+      this.#writeWhenIdle();
+    } else if (isOverdue && taken.length < reports.length) {
+      if (isComplete || ++this.#doubtTicks >= PATIENCE_TICKS) this.#propose({ type: 'unconfirmed', index });
+    }
+  }
+
+  #coverLargeStates(): void {
+    const { checkpoints, machines } = this.state();
+    const { changedAt, fullAt } = checkpoints;
+    if (changedAt !== this.#quiet.changedAt) this.#quiet = { changedAt, ticks: 0 };
+    if (++this.#quiet.ticks !== QUIET_TICKS || changedAt <= fullAt) return;
+    if (machines.ofUsers().some(({ bytes }) => bytes > SMALL_STATE_BYTES && bytes <= LARGE_STATE_BYTES))
+      this.#propose({ type: 'fullCheckpoint' });
+  }
+
+  #propose(head: Head): boolean {
+    return this.consensus.propose(proposalOf(head).data, 1);
   }
 
   #writeWhenIdle(): void {
@@ -92,7 +141,7 @@ export class CheckpointWriter {
   }
 
   #write(): boolean {
-    if (!this.#unwritten || !this.consensus.propose(proposalOf(this.#unwritten).data, 1)) return false;
+    if (!this.#unwritten || !this.#propose(this.#unwritten)) return false;
     this.#unwritten = undefined;
     this.#writtenAt = this.clock.now();
     this.#timer?.cancel();

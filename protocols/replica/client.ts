@@ -8,6 +8,7 @@ import { Commands, costOf } from './commands.js';
 import type { Declared } from './declarations.js';
 import { proposalOf, type Proposal } from './entries.js';
 import type { Observer } from './executor.js';
+import { HeldResults } from './held-results.js';
 import type { LeaderRoute } from './leader-route.js';
 import { Lease } from './lease.js';
 import { Reads } from './reads.js';
@@ -49,6 +50,7 @@ export class Client implements Observer {
   #waitingBytes = 0;
   #commands: Commands | undefined;
   readonly #reads = new Reads();
+  readonly #held = new HeldResults(settle);
   /** Local reads that wait for a replay to be verified. */
   #localReads: Call[] = [];
   hasJoined = false;
@@ -83,7 +85,10 @@ export class Client implements Observer {
   }
 
   get isIdle(): boolean {
-    return this.#waiting.length + this.#reads.length + (this.#commands?.calls.length ?? 0) === 0;
+    return (
+      this.#waiting.length + this.#reads.length + this.#held.length + (this.#commands?.calls.length ?? 0) ===
+      0
+    );
   }
 
   call(call: Call, givesBack = false): void {
@@ -132,10 +137,11 @@ export class Client implements Observer {
     this.#runReadyReads();
   }
 
-  reached(index: number): void {
+  reached(index: number, { checkpoints }: State): void {
     this.#applied = index;
+    this.#held.reached(checkpoints);
     this.#extendLease();
-    if (this.#localReads.length > 0) for (const read of this.#localReads.splice(0)) this.readLocally(read);
+    this.#retryLocalReads();
     this.#runReadyReads();
   }
 
@@ -144,7 +150,7 @@ export class Client implements Observer {
   }
 
   applied(outcome: Outcome): void {
-    settle((this.#commands as Commands).settleNext(), outcome);
+    this.#end((this.#commands as Commands).settleNext(outcome), outcome);
     this.#progressed();
   }
 
@@ -161,6 +167,8 @@ export class Client implements Observer {
   tick(): void {
     this.#watchWallClock();
     this.#dropWithdrawn();
+    this.#retryLocalReads();
+    this.#held.tick();
     if (this.isIdle && this.#commands) return this.#progressed();
     if (++this.#stalledTicks < this.#resendTicks) return;
     this.#resendTicks = Math.min(2 * this.#resendTicks, RESEND_TICKS.most);
@@ -183,14 +191,25 @@ export class Client implements Observer {
   /** The log has been discarded. */
   reset(): void {
     this.#stoppedBy = undefined;
+    this.#held.release();
     if (this.#commands) this.#sessionEnded(this.#commands);
     this.#reads.logReplaced();
     this.#applied = 0;
   }
 
   abandon(): Call[] {
+    this.#held.release();
     const reads = [...this.#reads.takeAll(), ...this.#localReads.splice(0)];
     return [...(this.#commands?.calls.takeAll() ?? []), ...reads, ...this.#waiting.takeAll()];
+  }
+
+  #end(call: Call, outcome: Outcome): void {
+    if (this.member.isUsers(call.machine)) this.#held.add(call, outcome);
+    else settle(call, outcome);
+  }
+
+  #retryLocalReads(): void {
+    if (this.#localReads.length > 0) for (const read of this.#localReads.splice(0)) this.readLocally(read);
   }
 
   #enqueue(call: Call): void {
@@ -270,7 +289,7 @@ export class Client implements Observer {
   }
 
   #run(read: Call): void {
-    if (!read.withdrawn) settle(read, this.member.query(read.machine, read.bytes));
+    if (!read.withdrawn) this.#end(read, this.member.query(read.machine, read.bytes));
     this.#progressed();
   }
 

@@ -2,8 +2,10 @@ import { limits } from '../../lib/core/limits.js';
 import { Queue } from '../../lib/core/queue.js';
 import type { Call } from '../../lib/core/replication.js';
 import { BatchWriter } from '../../lib/wire/batch.js';
+import { digestOf } from './checksum.js';
 import { proposalOf, type CommandsHead, type Proposal } from './entries.js';
 import { withKey } from './keyed-outcomes.js';
+import type { Outcome } from './sessions.js';
 
 /** Also bounds the outcomes that every replica keeps for one session. */
 const MAX_UNSETTLED_BYTES = 4 * 2 ** 20;
@@ -26,6 +28,7 @@ export class Commands {
   /** How many of those have gone to the present leader. */
   #offered = 0;
   #bytes = 0;
+  #lastOutcome: Outcome = null;
   readonly #batch: BatchWriter;
   #targets: CommandsHead['targets'][number][] = [];
 
@@ -62,6 +65,7 @@ export class Commands {
       session: this.session,
       firstSeq,
       seen: this.settled,
+      seenDigest: digestOf(this.#lastOutcome) | 0,
       targets: this.#targets,
     } as const;
     const { data } = proposalOf(head, count, this.#batch.lend());
@@ -79,7 +83,8 @@ export class Commands {
   }
 
   /** The oldest command has its outcome. */
-  settleNext(): Call {
+  settleNext(outcome: Outcome): Call {
+    this.#lastOutcome = outcome;
     const call = this.calls.shift() as Call;
     this.#bytes -= costOf(call);
     if (++this.settled === this.#proposals.at(0)?.lastSeq) {

@@ -2,8 +2,13 @@ import { majorityOf } from '../../lib/consensus/voters.js';
 import type { Refusal } from '../../lib/core/replication.js';
 import type { ValueOf } from '../../lib/core/schema.js';
 
-export const declaredSchema = [{ name: 'string', version: 'int' }] as const;
+export const format1DeclaredSchema = [{ name: 'string', version: 'int' }] as const;
+/** The fingerprint is 0 for a built-in machine, and where it is not known. */
+export const declaredSchema = [{ name: 'string', version: 'int', fingerprint: 'int' }] as const;
 export type Declared = ValueOf<typeof declaredSchema>;
+
+export const declaredOf = (machines: Declared | ValueOf<typeof format1DeclaredSchema>): Declared =>
+  machines.map((machine) => ({ fingerprint: 0, ...machine }));
 
 /**
  * Which machines each member's code has, as it last said in the log. A voter's word stands while it is
@@ -24,6 +29,12 @@ export class Declarations {
   commonVersion(machine: string): number | undefined {
     const versions = [...this.byMember.keys()].flatMap((member) => this.#versionAt(member, machine) ?? []);
     return versions.length > 0 ? Math.min(...versions) : undefined;
+  }
+
+  /** Whether this is code that no member has, although it claims the same version as all of theirs. */
+  isUnknownCode(machine: string, version: number, fingerprint: number | undefined): boolean {
+    const known = [...this.byMember.values()].flat().filter(({ name }) => name === machine);
+    return known.every((code) => code.version === version && code.fingerprint !== fingerprint);
   }
 
   /** Members that lack a machine stop at its first command. That must not take the majority with it. */

@@ -2,7 +2,7 @@ import type { VariantOf } from '../../lib/core/schema.js';
 import { isBatchOf } from '../../lib/wire/batch.js';
 import { variantCodec } from '../../lib/wire/codec.js';
 import { checkpointSchema } from './checkpoint.js';
-import { declaredSchema } from './declarations.js';
+import { declaredSchema, format1DeclaredSchema } from './declarations.js';
 import { termsSchema } from './sessions.js';
 
 /* The data of a run in the log: the length of its head (u32), the head, and for `commands` a batch, or for `decree` a command. */
@@ -16,8 +16,7 @@ const commands = {
 } as const;
 
 const heads = {
-  /** Opens a session, whose id is this entry's index. The nonce lets its sender recognise it. */
-  register: { terms: termsSchema, machines: declaredSchema },
+  format1Register: { terms: termsSchema, machines: format1DeclaredSchema },
   /** From a log of format 1. They are applied by its rules, so that their outcomes stand. */
   format1Commands: commands,
   end: { session: 'long' },
@@ -25,11 +24,16 @@ const heads = {
   tick: {},
   /** A command from the leader's own agent. */
   decree: { machine: 'string' },
-  commands,
+  /** `seenDigest` is of the result numbered `seen`, as its caller got it. */
+  commands: { ...commands, seenDigest: 'int' },
   /** What a majority of the voters had at an earlier index. */
   checkpoint: { checkpoint: checkpointSchema },
-  /** Has a checkpoint taken of machines that only `format1Commands` have changed. */
-  firstCheckpoint: {},
+  /** Has a full checkpoint taken, which covers every machine and large states. */
+  fullCheckpoint: {},
+  /** Opens a session, whose id is this entry's index. The nonce lets its sender recognise it. */
+  register: { terms: termsSchema, machines: declaredSchema },
+  /** The checkpoint at that index cannot be written, because too many voters are in doubt of their replay. */
+  unconfirmed: { index: 'long' },
 } as const;
 
 export type Head = VariantOf<typeof heads>;

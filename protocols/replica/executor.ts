@@ -8,6 +8,7 @@ import {
 } from '../../lib/core/replication.js';
 import { BatchReader } from '../../lib/wire/batch.js';
 import { digestOf, withDigest } from './checksum.js';
+import { declaredOf } from './declarations.js';
 import { parseProposal, type CommandsHead, type Head } from './entries.js';
 import { isUsers, refusalOf, supportedVersion, type Hosted } from './machines.js';
 import { Session, type Outcome } from './sessions.js';
@@ -100,7 +101,6 @@ export class Executor {
     context.expiryTime = run.time - this.state.correctedMs;
     context.isReplay = !this.observer.hasJoined;
     context.isFormat1 = parsed.head.type === 'format1Commands';
-    if (!context.isReplay) this.verifier.compareDeferred(this.state);
     for (const hosted of this.state.machines.used.values()) hosted.machine.advance?.(context.for(hosted));
     this.state.keyed.expire(context.expiryTime);
 
@@ -108,7 +108,8 @@ export class Executor {
     if ('targets' in head) this.#applyCommands(head, batch);
     else if (head.type === 'decree') this.#applyDecree(head.machine, batch);
     else if (head.type === 'checkpoint') this.verifier.compare(this.state, head.checkpoint);
-    else if (head.type === 'firstCheckpoint') this.state.checkpoints.changedAt ||= run.index;
+    else if (head.type === 'fullCheckpoint') this.#callForFullCheckpoint(run.index);
+    else if (head.type === 'unconfirmed') this.#unconfirmed(head.index);
     else if (head.type !== 'tick') this.#changeSessions(head, run.index);
     this.verifier.takeIfDue(this.state, endOf(run));
   }
@@ -161,16 +162,30 @@ export class Executor {
     }
   }
 
-  #changeSessions(head: Extract<Head, { type: 'register' | 'end' }>, index: number): void {
-    const { sessions, declarations, machines } = this.state;
-    if (head.type === 'register') {
+  #callForFullCheckpoint(index: number): void {
+    this.state.checkpoints.changedAt = this.state.checkpoints.fullAt = index;
+  }
+
+  /** One from before this start may have been settled further on in the log. */
+  #unconfirmed(index: number): void {
+    if (!this.#context.isReplay) this.verifier.unconfirmed(this.state, index);
+  }
+
+  #changeSessions(
+    head: Extract<Head, { type: 'register' | 'format1Register' | 'end' }>,
+    index: number,
+  ): void {
+    const { sessions, declarations, machines, checkpoints } = this.state;
+    if (head.type !== 'end') {
       if (sessions.withNonce(head.terms.nonce)) return;
       sessions.add(new Session(index, head.terms));
-      declarations.byMember.set(head.terms.member, head.machines);
+      declarations.byMember.set(head.terms.member, declaredOf(head.machines));
     } else {
       const session = sessions.get(head.session);
       if (!session) return;
       sessions.delete(session);
+      // Its member may be closing for a deploy.
+      if (checkpoints.changedAt > checkpoints.fullAt) this.#callForFullCheckpoint(index);
       this.#context.session = session.id;
       for (const hosted of machines.used.values()) hosted.machine.sessionEnded?.(this.#context.for(hosted));
     }
@@ -201,12 +216,14 @@ export class Executor {
     const session = state.sessions.get(head.session);
     // A batch is resent whole. One out of turn is a copy, or follows a lost one and will come again.
     if (!session || head.firstSeq !== session.last + 1) return;
+    const seen = session.outcomeOf(head.seen);
     session.forgetUpTo(head.seen);
     state.lastCommandIndex = this.#context.index;
 
     const targets = head.targets.map(({ machine, keyed }) => ({ hosted: this.#hostedFor(machine), keyed }));
     const isOwn = session.id === this.observer.sessionId;
     const context = this.#context;
+    if (context.isReplay && head.type === 'commands') this.#lookForChanges(head, seen);
     context.session = session.id;
     const keysExpireAt = context.expiryTime + session.terms.retentionMs;
     const commands = new BatchReader(batch);
@@ -226,11 +243,29 @@ export class Executor {
     }
   }
 
+  /** Neither sign proves a replay wrong: an edit may be harmless, and the sender may be the faulty one. */
+  #lookForChanges(head: Extract<Head, { type: 'commands' }>, seen: Outcome | undefined): void {
+    const { machines, declarations, checkpoints } = this.state;
+    const { index } = this.#context;
+    for (const { machine: name } of head.targets) {
+      const machine = machines.used.get(name)?.machine;
+      if (!machine || !isUsers(machine)) continue;
+      if (declarations.isUnknownCode(name, supportedVersion(machine), machine.fingerprint))
+        this.verifier.doubt(index, `The code of machine "${name}" has changed`);
+    }
+    const { changedAt, recordedAt } = checkpoints;
+    if (changedAt > recordedAt && seen !== undefined && (digestOf(seen) | 0) !== head.seenDigest)
+      this.verifier.doubt(
+        changedAt,
+        `Before log index ${index}, a machine gave another result than its caller got`,
+      );
+  }
+
   #noteChange(hosted: Hosted, digest: number): void {
     const { index, isReplay, isFormat1 } = this.#context;
     const { checkpoints } = this.state;
     hosted.changedAt = index;
-    if (isReplay) this.verifier.replayed(hosted);
+    if (isReplay) this.verifier.replayed(hosted, isFormat1);
     // A snapshot of format 1 has neither of these, and replicas must agree wherever their snapshots lie.
     if (!isFormat1) hosted.checksum = withDigest(hosted.checksum, digest);
     if (!isFormat1 || checkpoints.changedAt > 0) checkpoints.changedAt = index;

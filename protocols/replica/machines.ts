@@ -32,6 +32,8 @@ export interface Hosted {
   checksum: number;
   /** For a user's machine: the last command that this copy has applied, or 0. */
   changedAt: number;
+  /** The least that its state had when it was last read. Even asking a large one for its snapshot can take long. */
+  bytes: number;
 }
 
 /**
@@ -53,7 +55,7 @@ export class Machines {
   }
 
   use(name: string, version: number): Hosted {
-    const hosted = { name, machine: this.forReading(name), version, checksum: 0, changedAt: 0 };
+    const hosted = { name, machine: this.forReading(name), version, checksum: 0, changedAt: 0, bytes: 0 };
     checkSupport(hosted, version);
     this.used.set(name, hosted);
     this.hasUsers ||= isUsers(hosted.machine);

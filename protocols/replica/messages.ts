@@ -17,7 +17,7 @@ export const replicaHeader = {
   note: { machine: 'string', sentAt: 'double' },
   noteHeard: { machine: 'string', sentAt: 'double' },
   /** To the leader: the checkpoint that the sender has taken, and the log does not have yet. */
-  checkpoint: { clusterId: 'string', checkpoint: checkpointSchema },
+  checkpoint: { clusterId: 'string', checkpoint: checkpointSchema, isInDoubt: 'boolean' },
 } as const;
 
 export type ReplicaHeader = typeof replicaHeader;

@@ -45,6 +45,7 @@ export class ReplicaNode implements ReplicatedState {
   #reported: Checkpoint | null = null;
   keepsSession = false;
   #term = 0;
+  #applied = 0;
   #ticks = 0;
   #leaderlessTicks = 0;
   #wasReady = false;
@@ -64,7 +65,11 @@ export class ReplicaNode implements ReplicatedState {
     const samples = new Map(Array.from(host.machines, ([name, create]) => [name, create()]));
     const usersMachines = new Set([...samples].flatMap(([name, machine]) => (isUsers(machine) ? name : [])));
     this.client = new Client(stack, this.#leader, options, {
-      declared: Array.from(samples, ([name, machine]) => ({ name, version: supportedVersion(machine) })),
+      declared: Array.from(samples, ([name, machine]) => ({
+        name,
+        version: supportedVersion(machine),
+        fingerprint: machine.fingerprint ?? 0,
+      })),
       query: (machine, query) => this.executor.query(machine, query),
       leaseChanged: () => host.leaseChanged(),
       isMajorityDeclared: () => this.executor.isMajorityDeclared,
@@ -139,8 +144,8 @@ export class ReplicaNode implements ReplicatedState {
   }
 
   reached(index: number): void {
-    this.#verifier.compareDeferred(this.executor.state);
-    this.client.reached(index);
+    this.#applied = index;
+    this.client.reached(index, this.executor.state);
     // Calls may have waited for the replay to be verified.
     if (!this.#wasReady && !this.client.isIdle) this.client.pumpSoon();
     this.#reportCheckpoint();
@@ -160,6 +165,7 @@ export class ReplicaNode implements ReplicatedState {
           : undefined;
       leader.name = name;
       if (name !== undefined) this.#leaderlessTicks = 0;
+      this.#verifier.isAlone = false;
       this.#term = term;
       this.client.resend();
       this.agents.leaderChanged();
@@ -197,9 +203,11 @@ export class ReplicaNode implements ReplicatedState {
         return this.agents.receive(message, header);
       case 'checkpoint':
         if (duties && header.clusterId === this.#consensus.status().clusterId)
-          duties.checkpoints.report(sender.name, header.checkpoint);
+          duties.checkpoints.report(sender.name, header);
         return;
       case 'audit':
+        // Replays by changed code must not outvote a member that ran the commands.
+        if (this.#verifier.isInDoubt) return;
         return this.#auditor.onAudit(sender, header.clusterId, header.index);
       case 'audited':
         return this.#auditor.onAudited(sender, header.clusterId, header.index, header.checksum);
@@ -212,6 +220,8 @@ export class ReplicaNode implements ReplicatedState {
 
   tick(): void {
     this.#leaderlessTicks = this.#leader.name === undefined ? this.#leaderlessTicks + 1 : 0;
+    this.#verifier.isAlone =
+      this.#leaderlessTicks >= ELECTION_TICKS && this.#applied >= this.#consensus.status().commitIndex;
     this.client.tick();
     this.#leader.duties?.tick();
     if (++this.#ticks % Math.ceil(this.options.session_timeout / TICK_MS / KEEPALIVES_PER_TIMEOUT) === 0)
@@ -244,12 +254,14 @@ export class ReplicaNode implements ReplicatedState {
 
   #reportCheckpoint(): void {
     const checkpoint = this.executor.state.checkpoints.pending;
-    if (!checkpoint || checkpoint === this.#reported) return;
+    // Until the replay has ended, a later entry may cast doubt on it.
+    if (!checkpoint || checkpoint === this.#reported || !this.client.hasJoined) return;
     this.#reported = checkpoint;
     const { duties } = this.#leader;
-    if (duties) return duties.checkpoints.report(this.stack.name, checkpoint);
+    const report = { checkpoint, isInDoubt: this.#verifier.isInDoubt };
+    if (duties) return duties.checkpoints.report(this.stack.name, report);
     const { clusterId = '', role } = this.#consensus.status();
-    if (role !== 'learner') this.#leader.sendUrgently({ type: 'checkpoint', clusterId, checkpoint });
+    if (role !== 'learner') this.#leader.sendUrgently({ type: 'checkpoint', clusterId, ...report });
   }
 
   #closeWhen(isOver: () => boolean, done: () => void): void {

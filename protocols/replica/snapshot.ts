@@ -4,7 +4,7 @@ import type { MachineFactories } from '../../lib/core/replication.js';
 import { nullable, type VariantOf } from '../../lib/core/schema.js';
 import { variantCodec } from '../../lib/wire/codec.js';
 import { checkpointSchema } from './checkpoint.js';
-import { declaredSchema } from './declarations.js';
+import { declaredOf, declaredSchema, format1DeclaredSchema } from './declarations.js';
 import { asMachineFailure, type Hosted } from './machines.js';
 import { isRefusal, Session, termsSchema, type Outcome } from './sessions.js';
 import { emptyState, type State } from './state.js';
@@ -13,7 +13,7 @@ import { emptyState, type State } from './state.js';
 
 const items = {
   checksum: { value: 'int' },
-  declared: { member: 'string', machines: declaredSchema },
+  format1Declared: { member: 'string', machines: format1DeclaredSchema },
   /** `before`: the number of the command before the first kept outcome. Its outcomes follow it. */
   session: { id: 'long', terms: termsSchema, before: 'long' },
   /** Its outcome follows it. */
@@ -27,10 +27,11 @@ const items = {
   /** Its own chunks follow it. */
   machine: { name: 'string', version: 'int' },
   chunk: { value: 'bytes' },
-  checkpoints: { changedAt: 'long', recordedAt: 'long', pending: nullable(checkpointSchema) },
+  checkpoints: { changedAt: 'long', fullAt: 'long', recordedAt: 'long', pending: nullable(checkpointSchema) },
   /** Of the machine before it. */
   machineChecksum: { value: 'int' },
   progress: { lastCommandIndex: 'long', correctedMs: 'long' },
+  declared: { member: 'string', machines: declaredSchema },
 } as const;
 
 type Item = VariantOf<typeof items>;
@@ -113,14 +114,20 @@ export class Restorer {
         this.hasProgress = true;
         return;
       case 'checkpoints':
-        state.checkpoints = { changedAt: item.changedAt, recordedAt: item.recordedAt, pending: item.pending };
+        state.checkpoints = {
+          changedAt: item.changedAt,
+          fullAt: item.fullAt,
+          recordedAt: item.recordedAt,
+          pending: item.pending,
+        };
         return;
       case 'machineChecksum':
         invariant(this.#hosted, 'A checksum in the snapshot belongs to no machine.');
         this.#hosted.checksum = item.value;
         return;
+      case 'format1Declared':
       case 'declared':
-        return void state.declarations.byMember.set(item.member, item.machines);
+        return void state.declarations.byMember.set(item.member, declaredOf(item.machines));
       case 'session': {
         const session = state.sessions.add(new Session(item.id, item.terms));
         session.last = item.before;
@@ -137,6 +144,7 @@ export class Restorer {
       case 'chunk': {
         invariant(this.#hosted, 'A chunk of the snapshot belongs to no machine.');
         const { name, machine, version } = this.#hosted;
+        this.#hosted.bytes += item.value.length;
         return asMachineFailure(name, 'restore', () => machine.restore(item.value, version));
       }
       default:

@@ -18,8 +18,10 @@ export interface State {
   /** How much of the log's time never passed. */
   correctedMs: number;
   checkpoints: {
-    /** The index of the last command to a user's machine. */
+    /** The index of the last command to a user's machine, or `fullAt` if that is later. */
     changedAt: number;
+    /** The index at which a full checkpoint was last called for. */
+    fullAt: number;
     /** The index that the log's last checkpoint speaks of. */
     recordedAt: number;
     /** Taken here, and not yet in the log. */
@@ -35,5 +37,5 @@ export const emptyState = (factories: MachineFactories): State => ({
   checksum: 0,
   lastCommandIndex: 0,
   correctedMs: 0,
-  checkpoints: { changedAt: 0, recordedAt: 0, pending: null },
+  checkpoints: { changedAt: 0, fullAt: 0, recordedAt: 0, pending: null },
 });

@@ -16,12 +16,12 @@ const list = (apply, padding) => () => ({
   },
 });
 
-/** Submits the commands 1 to 20. */
-const run = (apply, { names = [...'ABC'], padding = 0, isExpected = false } = {}) =>
+/** Submits the commands from 1 on. */
+const run = (apply, { names = [...'ABC'], padding = 0, isExpected = false, commands = 20 } = {}) =>
   simulate({ seed: 1 }, async (sim) => {
     if (isExpected) sim.expectFaulty('list');
     const [first] = await sim.cluster('raft', names, { machines: { list: list(apply, padding) } });
-    for (let command = 1; command <= 20; command++)
+    for (let command = 1; command <= commands; command++)
       await first
         .machine('list')
         .submit(command)
@@ -74,6 +74,66 @@ describe("the simulator's check of users' machines", () => {
       run((items, command) => (command % 5 ? items.push(command) : expect.fail()), { padding }));
   }
 
+  for (const names of [['A'], [...'ABC']]) {
+    it(`finds a repeatable change before a throw among many clean ones, with ${names.length} members`, async () => {
+      const calls = [];
+      const apply = (items, command) => {
+        calls[command] = (calls[command] ?? 0) + 1;
+        if (command === 399) items[0] = 'taken';
+        if (command % 2) throw new Error(`No ${command}`);
+      };
+      const { message } = await rejection(run(apply, { names, padding: 2000, commands: 400 }));
+      expect(message).to.include('changed its state and then threw "No 399"');
+      expect(Math.max(...calls.slice(1))).to.equal(names.length);
+    });
+  }
+
+  let saves = 0;
+  for (const [what, members] of Object.entries({
+    'stamps its snapshots': {
+      snapshot() {
+        return { ids: this.ids, savedAt: saves++ };
+      },
+    },
+    'stamps its snapshots coarsely': {
+      snapshot() {
+        return { ids: this.ids, savedAt: Math.floor(saves++ / 7) };
+      },
+    },
+    'restores its items in another order': {
+      *snapshot() {
+        for (let at = 0; at < this.ids.length; at += 4) yield { ids: this.ids.slice(at, at + 4) };
+      },
+      restore({ ids }) {
+        this.ids.unshift(...ids);
+      },
+    },
+  })) {
+    it(`passes a machine that ${what}`, () =>
+      simulate({ seed: 1 }, async (sim) => {
+        const set = () => ({
+          ids: [],
+          apply(id) {
+            if (id % 5 === 0) throw new Error('No');
+            this.ids.push(id);
+          },
+          restore({ ids }) {
+            this.ids = ids;
+          },
+          ...members,
+        });
+        const [first, , last] = await sim.cluster('raft', [...'ABC'], { machines: { set } });
+        for (let id = 1; id < 20; id++) {
+          await Promise.allSettled([first.machine('set').submit(id)]);
+          if (id !== 8) continue;
+          await last.backup().toArray();
+          await (await sim.restart(last)).ready();
+        }
+        await sim.sleep(1000);
+        await sim.channel('C').ready();
+      }));
+  }
+
   it('passes faults that the scenario expects', async () => {
     await run(pushThenThrow, { isExpected: true });
     await run(drifting(), { isExpected: true });
@@ -82,8 +142,9 @@ describe("the simulator's check of users' machines", () => {
   it('fails a run in which a replay differs and its member does not notice', async () => {
     const scenario = async (sim) => {
       let isRestarted = false;
+      // No checkpoint covers a state of this size.
       const machines = {
-        list: list((items, command) => (isRestarted ? items.unshift(command) : items.push(command)), 1),
+        list: list((items, command) => (isRestarted ? items.unshift(command) : items.push(command)), 600_000),
       };
       const [only] = await sim.cluster('raft', ['A'], { machines });
       await only.machine('list').submit(1);

@@ -27,7 +27,7 @@ describe("a user's machine in a log of format 1", () => {
         await openFixture(sim);
         const error = await rejection(openTransfers(sim, (machine) => ({ ...machine, apply: () => 0 })));
         expect(error.cause ?? error).to.include({ code: 'DIVERGED' });
-        expect(error.message).to.include('"bank"');
+        expect(error.message).to.include('"bank"').and.include('skip_checkpoints_until');
       },
       { errors: /than the log records/ },
     ),

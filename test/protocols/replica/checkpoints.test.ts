@@ -51,9 +51,45 @@ const announcing = (word) =>
     },
   });
 
+const listing = (add) =>
+  till({
+    paid: undefined,
+    apply(amount) {
+      (this.paid ??= [])[add]((this.total += amount));
+    },
+    snapshot() {
+      return { total: this.total, paid: this.paid ?? [] };
+    },
+    restore(state) {
+      Object.assign(this, state);
+    },
+  });
+/** Its source text is the same for every fee. */
+const charging = (fee, from = 0) =>
+  till({
+    apply(amount) {
+      return (this.total += this.total < from ? amount : amount - fee);
+    },
+  });
+const saving = (code, more) => () =>
+  Object.assign(code(), {
+    snapshot() {
+      return { total: this.total, ...more(this.total) };
+    },
+  });
+const bulky = (fee) => saving(silent(fee), (total) => ({ notes: 'x'.repeat(total > 0 ? 70_000 : 0) }));
+/** Does what `till` does. */
+const reworded = till({
+  apply(amount) {
+    this.total = this.total + amount;
+    return this.total;
+  },
+});
+
 const tillAt = (channel) => channel.machine('till');
 const machinesWith = (code) => ({ bystander: till(), till: code });
-const stopping = (scenario, runs = 2) => simulated(scenario, { runs, errors: /than the log records/ });
+const stopping = (scenario, runs = 2) =>
+  simulated(scenario, { runs, errors: /than the log records|no checkpoint to confirm/ });
 
 async function pay(channel, times) {
   for (let paid = 0; paid < times; paid++) await tillAt(channel).submit(100);
@@ -78,6 +114,26 @@ const deploy = (sim, names, code, { stack = consensusStack(), members = names } 
   );
 
 const totalsAt = (channels) => Promise.all(channels.map((channel) => tillAt(channel).query()));
+
+/** Ends in a power cut, with commands that are known to be committed and that no checkpoint covers. */
+async function crashedUnderLoad(sim, code) {
+  const channels = await filled(sim, [...'ABC'], code);
+  let isLoaded = true;
+  await sim.sleep(100);
+  sim.intercept((packet) => isLoaded && packet.header('REPLICA')?.type === 'checkpoint');
+  await pay(channels[0], 3);
+  await sim.sleep(900);
+  for (const channel of channels) sim.crash(channel);
+  isLoaded = false;
+}
+
+/** The error with which a majority stops. */
+async function stopOf(sim, channels) {
+  const errors = () => channels.flatMap((channel) => channel.errors);
+  await sim.until(() => errors().length > channels.length / 2);
+  expect(errors()[0].code).to.equal('DIVERGED');
+  return errors()[0];
+}
 
 const ENDINGS = {
   'a close': (sim, channels) => Promise.all(channels.map((channel) => channel.close())),
@@ -123,6 +179,9 @@ describeOnBoth('a replay with a changed apply', () => {
 
   for (const [what, before, after, message] of [
     ['its state', silent(0), silent(1), 'had another state'],
+    ['a large state', bulky(0), bulky(1), 'had another state'],
+    ['a field beside a new one', silent(0), saving(silent(1), () => ({ fees: 0 })), 'had another state'],
+    ['the order of its items', listing('push'), listing('unshift'), 'had another state'],
     ['its events', announcing('paid'), announcing('sold'), 'other results or events'],
   ]) {
     it(
@@ -145,6 +204,97 @@ describeOnBoth('a replay with a changed apply', () => {
       const [changed] = await deploy(sim, ['A'], silent(1));
       expect((await rejection(tillAt(changed).query())).message).to.include('had another state');
     }, 1),
+  );
+
+  it(
+    'stops if only a large state can tell, after a pause and a power cut',
+    stopping(async (sim) => {
+      const [only] = await filled(sim, ['A'], bulky(0));
+      await sim.sleep(1500);
+      sim.crash(only);
+      await stopOf(sim, await deploy(sim, ['A'], bulky(1)));
+    }),
+  );
+
+  it(
+    'stops if only the order of items can tell, after a restore',
+    stopping(async (sim) => {
+      const [only] = await filled(sim, ['A'], listing('push'));
+      await buffer(only.backup());
+      await pay(only, 2);
+      await only.close();
+      await stopOf(sim, await deploy(sim, ['A'], listing('unshift')));
+    }),
+  );
+
+  for (const names of [['A'], [...'ABC']]) {
+    for (const [what, after, submit] of [
+      ['in one batch', charging(1), (at) => Promise.all(Array.from({ length: 10 }, () => at.submit(100)))],
+      [
+        'of which only late ones differ',
+        charging(1, 800),
+        async (at) => {
+          for (let paid = 0; paid < 10; paid++) await at.submit(100);
+        },
+      ],
+    ]) {
+      it(
+        `stops ${names.length} with the same source text, after a power cut right behind commands ${what}`,
+        stopping(async (sim) => {
+          const machines = machinesWith(charging(0));
+          const channels = await quietCluster(sim, consensusStack(), names, { machines });
+          await submit(tillAt(channels[0]));
+          for (const channel of channels) sim.crash(channel);
+          await stopOf(sim, await deploy(sim, names, after));
+          expect(await totalsAt(await deploy(sim, names, charging(0)))).to.eql(names.map(() => 1000));
+        }),
+      );
+    }
+  }
+
+  it(
+    'stops if no checkpoint covers the last commands, until the old code has run once',
+    stopping(async (sim) => {
+      const names = [...'ABC'];
+      await crashedUnderLoad(sim, till());
+      for (let start = 0; start < 2; start++) {
+        const { message } = await stopOf(sim, await deploy(sim, names, reworded));
+        expect(message).to.match(/code of machine "till" has changed.*once with the old code/);
+      }
+      const old = await deploy(sim, names, till());
+      await totalsAt(old);
+      await ENDINGS['a close'](sim, old);
+      expect(await totalsAt(await deploy(sim, names, reworded))).to.eql([1300, 1300, 1300]);
+    }),
+  );
+
+  it(
+    'runs on unconfirmed with the setting that its error names',
+    stopping(async (sim) => {
+      const names = [...'ABC'];
+      await crashedUnderLoad(sim, till());
+      const { message } = await stopOf(sim, await deploy(sim, names, reworded));
+      const skip_checkpoints_until = Number(/of REPLICA to (\d+)/.exec(message)[1]);
+      const stack = consensusStack({}, { REPLICA: { skip_checkpoints_until } });
+      expect(await totalsAt(await deploy(sim, names, reworded, { stack }))).to.eql([1300, 1300, 1300]);
+    }),
+  );
+
+  it(
+    'cannot outvote the one member that has the old code',
+    stopping(async (sim) => {
+      const members = [...'ABC'];
+      await crashedUnderLoad(sim, till());
+      const lateFee = charging(1, 1000);
+      const [[old], changed] = await Promise.all([
+        deploy(sim, ['A'], till(), { members }),
+        deploy(sim, ['B', 'C'], lateFee, { members }),
+      ]);
+      await sim.until(() => changed.some(({ errors }) => errors.length > 0));
+      await sim.sleep(10_000);
+      expect(old.errors).to.eql([]);
+      expect(await totalsAt(await deploy(sim, members, till()))).to.eql([1300, 1300, 1300]);
+    }),
   );
 
   it(
@@ -183,20 +333,14 @@ describeOnBoth('a replay with a changed apply', () => {
   );
 
   it(
-    'is refused a local backup, and says why, while no leader can confirm its replay',
+    'is refused local reads and a local backup, and says why, while no leader can confirm its replay',
     stopping(async (sim) => {
-      const names = [...'ABC'];
-      const channels = await filled(sim, names, till());
-      sim.intercept((packet) => packet.header('REPLICA')?.type === 'checkpoint');
-      await pay(channels[0], 3);
-      await sim.sleep(300);
-      for (const channel of channels) sim.crash(channel);
-      const [alone] = await deploy(sim, ['A'], till(), { members: names });
+      await crashedUnderLoad(sim, till());
+      const [alone] = await deploy(sim, ['A'], reworded, { members: [...'ABC'] });
       await sim.sleep(1000);
-      expect((await rejection(buffer(alone.backup({ local: true })))).message).to.include('see forceQuorum');
-      await alone.forceQuorum({ acceptDataLoss: true });
-      expect(await tillAt(alone).query()).to.equal(1300);
-      expect(await buffer(alone.backup({ local: true }))).not.to.be.empty;
+      const read = tracked(tillAt(alone).query(undefined, { local: true }));
+      expect((await rejection(buffer(alone.backup({ local: true })))).message).to.include('the old code');
+      expect(read.value).to.equal(undefined);
     }),
   );
 
@@ -243,6 +387,61 @@ describeOnBoth('a replay with a changed apply', () => {
 });
 
 describeOnBoth('checkpoints', () => {
+  it(
+    'are not needed for local reads and a local backup at a lone survivor with the same code',
+    simulated(async (sim) => {
+      await crashedUnderLoad(sim, till());
+      const [alone] = await deploy(sim, ['A'], till(), { members: [...'ABC'] });
+      const backup = sim.sleep(500).then(() => buffer(alone.backup({ local: true })));
+      await sim.sleep(500);
+      expect(await tillAt(alone).query(undefined, { local: true })).to.equal(1300);
+      expect(await backup).not.to.be.empty;
+    }),
+  );
+
+  for (const [what, codes] of Object.entries({
+    'a new version': [0, 1, 2].map(() => till({ version: 2, isNew() {} })),
+    'an edit, if one member with the old code agrees': [till(), reworded, reworded],
+  })) {
+    it(
+      `are not missed after a crash by ${what}`,
+      simulated(async (sim) => {
+        const members = [...'ABC'];
+        await crashedUnderLoad(sim, till());
+        const started = members.map((name, place) => deploy(sim, [name], codes[place], { members }));
+        expect(await totalsAt((await Promise.all(started)).flat())).to.eql([1300, 1300, 1300]);
+      }),
+    );
+  }
+
+  it(
+    'let a harmless edit roll out under load',
+    simulated(async (sim) => {
+      const members = [...'ABC'];
+      await filled(sim, members, till());
+      for (const [place, name] of members.entries()) {
+        const load = pay(sim.channel(members[(place + 1) % 3]), 100);
+        const [channel] = await deploy(sim, [name], reworded, { members });
+        await Promise.all([load, channel.ready()]);
+      }
+      expect(await tillAt(sim.channel('A')).query()).to.equal(31_000);
+    }),
+  );
+
+  it(
+    'hold a result after a pause only briefly, even if none can be written',
+    simulated(async (sim) => {
+      const [first] = await filled(sim, [...'ABC'], till());
+      await sim.sleep(1000);
+      sim.intercept((packet) => packet.header('REPLICA')?.type === 'checkpoint');
+      const calls = [tracked(tillAt(first).submit(100)), tracked(tillAt(first).query())];
+      await sim.sleep(100);
+      expect(calls.map(({ value }) => value)).to.eql([undefined, undefined]);
+      await sim.sleep(450);
+      expect(calls.map(({ value }) => value)).to.eql([1100, 1100]);
+    }),
+  );
+
   it(
     'stop only a leader whose state is wrong, and let the others restart',
     stopping(async (sim) => {
@@ -316,7 +515,8 @@ describeOnBoth('checkpoints', () => {
         return sim.disk(leader).syncs - before;
       };
       expect(await syncsOf(() => pay(leader, 200))).to.be.at.most(
-        await syncsOf(() => increment(leader, 200)),
+        // The first call waits for a checkpoint of its own.
+        (await syncsOf(() => increment(leader, 200))) + 1,
       );
       const { commitIndex } = leader.status();
       await sim.sleep(5000);
