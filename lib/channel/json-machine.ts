@@ -55,8 +55,9 @@ const hashOfSource = (source: unknown): number =>
 /** Of the factory, and of the functions and classes of the machine. It cannot see what those refer to. */
 function fingerprintOf(create: () => StateMachine, sample: StateMachine): number {
   let sum = hashOfSource(create);
-  // The last of the chain is Object.prototype, whose text belongs to Node.
-  for (let level: unknown = sample; Object.getPrototypeOf(level); level = Object.getPrototypeOf(level)) {
+  for (let level: unknown = sample; level; level = Object.getPrototypeOf(level)) {
+    // This is Object.prototype, of whichever realm. Its text belongs to Node.
+    if (level !== sample && !Object.getPrototypeOf(level)) break;
     for (const { value } of Object.values(Object.getOwnPropertyDescriptors(level)))
       sum = (sum + hashOfSource(value)) | 0;
   }
