@@ -11,6 +11,7 @@ import type { Header } from './messages.js';
 /** Takes the leader's entries and snapshots (the paper, sections 5.3 and 7). */
 export class Follower {
   #leader: Member | undefined;
+  #leaderClusterId = '';
   /** Up to here our log is known to be that of this term's leader. */
   #matched = 0;
   #acknowledged = 0;
@@ -23,6 +24,11 @@ export class Follower {
   /** Only what is on disk is ever acknowledged. */
   get #match(): number {
     return Math.min(this.#matched, this.raft.history.log.durableIndex);
+  }
+
+  /** That of the leader that we follow. Our log may not have the entry that began it yet. */
+  get clusterId(): string {
+    return this.#leader ? this.#leaderClusterId : this.raft.lineage.clusterId;
   }
 
   follows({ id }: Member): boolean {
@@ -40,6 +46,7 @@ export class Follower {
     if (this.follows(leader)) return;
     this.termChanged();
     this.#leader = leader;
+    this.#leaderClusterId = clusterId;
     if (this.raft.lineage.clusterId !== clusterId) this.raft.dropUnestablished();
   }
 

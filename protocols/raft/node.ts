@@ -115,7 +115,7 @@ export class RaftNode implements ConsensusNode {
   #mayHeed({ from }: Header): boolean {
     const { lineage, history, state } = this.context;
     const isRival =
-      from.lineage.clusterId !== lineage.clusterId &&
+      from.lineage.clusterId !== this.#follower.clusterId &&
       from.term === state.currentTerm() &&
       state.leader() !== undefined;
     return !isRival && canFollow(lineage, history.log.last, from.lineage);
