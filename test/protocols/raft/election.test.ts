@@ -73,8 +73,10 @@ describe('RAFT elections', () => {
       await sim.sleep(200);
       sim.partition([old, ...rest], forked);
       await sim.sleep(5000);
-      sim.intercept((packet) => forked.some(({ name }) => name === packet.from) && carries(packet, 'append'));
-      const forcing = forked[0].forceQuorum({ acceptDataLoss: true }).catch(() => {});
+      const release = sim.intercept(
+        (packet) => forked.some(({ name }) => name === packet.from) && carries(packet, 'append'),
+      );
+      const forcing = forked[0].forceQuorum({ acceptDataLoss: true });
       await sim.until(() => forked.every((channel) => channel.status().leader));
       const { leader, term } = forked[0].status();
       const follower = forked.find(({ name }) => name !== leader);
@@ -88,7 +90,9 @@ describe('RAFT elections', () => {
       sim.heal();
       await sim.until(() => refusals.includes(rest[0].name));
       expect(follower.status()).to.include({ leader, term });
+      release();
       await forcing;
+      expect(await counterAt(follower).add(1)).to.equal(2);
     }),
   );
 });
