@@ -30,6 +30,8 @@ const warningsOf = (sim) => sim.logs.filter(({ level }) => level === 'warn').map
 async function edit(sim, server, config) {
   await server.process.close();
   await server.start(config);
+  // A lone voter first listens for 3 s, in case its disk is an older copy.
+  await sim.until(() => server.status.leader);
   await sim.sleep(3000);
 }
 

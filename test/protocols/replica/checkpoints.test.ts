@@ -507,7 +507,8 @@ describeOnBoth('checkpoints', () => {
   it(
     'share the writes of calls that follow each other, and end when the calls do',
     simulated(async (sim) => {
-      const [leader] = await filled(sim, [...'ABC'], till());
+      // The commit mark is saved by the clock, which would blur the count.
+      const [leader] = await filled(sim, [...'ABC'], till(), consensusStack({ remember_commits: false }));
       const syncsOf = async (work) => {
         await sim.sleep(2000);
         const before = sim.disk(leader).syncs;
