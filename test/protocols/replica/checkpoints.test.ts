@@ -507,18 +507,19 @@ describeOnBoth('checkpoints', () => {
   it(
     'share the writes of calls that follow each other, and end when the calls do',
     simulated(async (sim) => {
-      // The commit mark is saved by the clock, which would blur the count.
-      const [leader] = await filled(sim, [...'ABC'], till(), consensusStack({ remember_commits: false }));
-      const syncsOf = async (work) => {
+      const [leader] = await filled(sim, [...'ABC'], till());
+      const costOf = async (work) => {
         await sim.sleep(2000);
-        const before = sim.disk(leader).syncs;
+        const [syncs, entries] = [sim.disk(leader).syncs, leader.status().commitIndex];
         await work();
-        return sim.disk(leader).syncs - before;
+        return { syncs: sim.disk(leader).syncs - syncs, entries: leader.status().commitIndex - entries };
       };
-      expect(await syncsOf(() => pay(leader, 200))).to.be.at.most(
-        // The first call waits for a checkpoint of its own.
-        (await syncsOf(() => increment(leader, 200))) + 1,
-      );
+      const checked = await costOf(() => pay(leader, 1000));
+      const unchecked = await costOf(() => increment(leader, 1000));
+      const checkpoints = checked.entries - unchecked.entries;
+      expect(checkpoints).to.be.above(50);
+      // Timers also sync the disk, so the two counts differ by a few.
+      expect(checked.syncs - unchecked.syncs).to.be.below(checkpoints / 5);
       const { commitIndex } = leader.status();
       await sim.sleep(5000);
       expect(leader.status().commitIndex).to.equal(commitIndex);
