@@ -109,7 +109,14 @@ export const BUGS = {
   },
   'believe one clock': {
     only: '^disasters.*wildClock',
-    edits: [['lib/consensus/leader-clock.ts', 'times[majority - 1] ?? -Infinity', 'times[0] ?? -Infinity']],
+    edits: [
+      ['lib/consensus/leader-clock.ts', 'times[majority - 1] ?? -Infinity', 'times[0] ?? -Infinity'],
+      [
+        'lib/consensus/leader-clock.ts',
+        'this.#wallTimes(voters)[majority - 1]',
+        'this.#wallTimes(voters)[0]',
+      ],
+    ],
   },
   'reset with no wait': {
     only: '^disasters on elastic.*crash',
@@ -132,6 +139,9 @@ export const BUGS = {
     only: '^zab',
     edits: [
       ['protocols/zab/context.ts', 'a.epoch - b.epoch || compareZxids(a.zxid, b.zxid)', 'a.epoch - b.epoch'],
+      // These two keep it from winning as soon as any voter knows of a commit that it lacks.
+      ['lib/consensus/franchise.ts', ' && !commitMark.isAheadOfLog', ''],
+      ['lib/consensus/franchise.ts', 'comparePositions(support.committed, history.log.last) <= 0', 'true'],
     ],
   },
   'read without confirming leadership': {
