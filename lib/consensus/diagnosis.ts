@@ -69,7 +69,7 @@ export class Diagnosis {
 
   whyLeaderless(): string {
     const { names, stack, link, seated, bootstrap, helm, rivalry, history, commitMark } = this.context;
-    if (rivalry.error) return rivalry.error.message;
+    if (rivalry.whyYielding) return rivalry.whyYielding;
     if (helm && names.length === 0) return helm.whyUnfounded();
     const isPresent = (name: string): boolean => name === stack.name || link.peer(name) !== undefined;
     const obstacle = !seated && this.#isListed && bootstrap.obstacle(isPresent);
@@ -87,7 +87,6 @@ export class Diagnosis {
         `The log at ${[...this.#doubtful].sort().join(', ')} may have lost its last writes, so it takes a majority of the others, or all voters.`,
       commitMark.isAheadOfLog &&
         `The log is committed up to index ${commitMark.known.index} and ends at ${history.log.last.index} here, so only a member that holds the rest can lead.`,
-      rivalry.isOutranked && 'Another cluster of this name is serving.',
       seated && 'If the majority is lost for good, see forceQuorum.',
     ]
       .filter(Boolean)

@@ -50,6 +50,7 @@ export class Rivalry {
   error: QuorateError | undefined;
   #reason = '';
   #outrankedAt = -Infinity;
+  #outrankedBy = '';
   #isMarked = false;
   #mayEnd = false;
   #requiredFloor = 0;
@@ -63,6 +64,13 @@ export class Rivalry {
 
   get isOutranked(): boolean {
     return this.error !== undefined || this.parts.stack.env.clock.now() - this.#outrankedAt < OUTRANKED_MS;
+  }
+
+  /** Why this member seeks no leader, if another cluster is the reason. */
+  get whyYielding(): string | undefined {
+    if (this.error || !this.isOutranked) return this.error?.message;
+    const cure = this.parts.options.storage === 'memory' ? 'restart it' : 'empty its data directory';
+    return `${this.#outrankedBy} This member seeks no leader, and still holds its data. ${SAVE_DATA}. To join the other cluster, ${cure}.`;
   }
 
   get summary(): CommonHeader<'summary'>['cluster'] {
@@ -127,11 +135,12 @@ export class Rivalry {
     if (!why) {
       if (theirs.tokenFloor >= ours.tokenFloor)
         this.requireTokenFloor(Math.max(theirs.tokenFloor + 1, theirs.time));
-    } else if (ours.hasLeader) {
-      this.stop(
-        `Two clusters named "${stack.cluster}" have met. ${sender.name} belongs to ${from.lineage.clusterId}, which goes on because it ${why}. This one, ${lineage.clusterId}, has stopped serving.`,
-      );
-    } else this.#outrankedAt = stack.env.clock.now();
+      return;
+    }
+    const meeting = `Two clusters named "${stack.cluster}" have met. ${sender.name} belongs to ${from.lineage.clusterId}, which goes on because it ${why}.`;
+    if (ours.hasLeader) return this.stop(`${meeting} This one, ${lineage.clusterId}, has stopped serving.`);
+    this.#outrankedAt = stack.env.clock.now();
+    this.#outrankedBy = meeting;
   }
 
   stop(reason: string): void {

@@ -8,7 +8,9 @@ import { range } from './pool.js';
 import { runSeed } from './run.js';
 
 /** Each has shown a fault, in the product or in the hunt. A change to the hunt changes what they do, so a product's fault has a test of its own too. */
-const ONCE_FAILED = [107, 224, 4638, 9769, 9984, 11442, 13750, 17486, 17846, 18062, 23155, 33005, 46545];
+const ONCE_FAILED = [
+  107, 224, 4638, 9769, 9984, 11442, 13750, 17486, 17846, 18062, 19046, 23155, 33005, 46545,
+];
 
 /** These reach the rare paths that the others miss. */
 const RARE = [5564];

@@ -1,6 +1,13 @@
 import { expect } from 'chai';
 import { Lock } from '../../../lib/index.js';
-import { counterAt, describeOnBoth, increment, protocol, quietCluster } from '../../support/consensus.js';
+import {
+  counterAt,
+  describeOnBoth,
+  FIVE,
+  increment,
+  protocol,
+  quietCluster,
+} from '../../support/consensus.js';
 import { removeFile } from '../../support/disks.js';
 import { join, leaderFirst, logged, recorded, rejection, simulated } from '../../support/sim.js';
 
@@ -175,4 +182,27 @@ describeOnBoth('two clusters of one name', () => {
       }),
     );
   }
+
+  it(
+    'tell a forced member that has lost, and has no leader, how to join the other',
+    simulated(async (sim) => {
+      const [leader, ...rest] = await quietCluster(sim, protocol.stack, FIVE);
+      const [forced, gone] = rest.splice(2);
+      sim.partition([leader, ...rest], [forced, gone]);
+      await increment(leader, 5);
+      await sim.sleep(3000);
+      await forced.forceQuorum({ acceptDataLoss: true });
+      await sim.sleep(1000);
+      sim.crash(gone);
+      await sim.sleep(3000);
+      sim.heal();
+      await sim.sleep(10_000);
+      expect(forced.status().whyNotReady)
+        .to.match(/has taken writes since the forced recovery.*empty its data directory/)
+        .and.not.include('forceQuorum');
+
+      sim.disk(forced).wipe(sim.crash(forced));
+      expect(await counterAt(await sim.restart(forced)).get()).to.equal(5);
+    }),
+  );
 });
