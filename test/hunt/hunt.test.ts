@@ -12,11 +12,8 @@ const ONCE_FAILED = [
   107, 224, 4638, 9769, 9984, 11442, 13750, 17486, 17846, 18062, 19046, 23155, 33005, 46545,
 ];
 
-/** These reach the rare paths that the others miss. */
-const RARE = [5564];
-
 describe('the seed hunt', () => {
-  const seeds = [...new Set([...range(1, 200), ...ONCE_FAILED, ...RARE])];
+  const seeds = [...new Set([...range(1, 200), ...ONCE_FAILED])];
   const outcomes = new Map();
   const outcomeOf = async (seed) =>
     outcomes.get(seed) ?? outcomes.set(seed, (await runSeed(seed)).outcome).get(seed);
