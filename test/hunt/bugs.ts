@@ -101,7 +101,7 @@ export const BUGS = {
   },
   'let two clusters go on serving': {
     only: '^disasters.*(hide|forceByMistake)',
-    edits: [['lib/consensus/rivalry.ts', '} else if (ours.hasLeader) {', '} else if (false) {']],
+    edits: [['lib/consensus/rivalry.ts', 'if (ours.hasLeader) return', 'if (false) return']],
   },
   'follow a leader that lacks committed entries': {
     only: '^disasters.*rollBack',
