@@ -18,6 +18,9 @@ const MOST_NAMED = 5;
 
 export const FOUND_COMMAND = 'run "quorate members found", or call foundCluster()';
 
+export const describeMissing = (names: readonly string[]): string =>
+  `Not found: ${names.join(', ')}. Check that they run, and the list of hosts.`;
+
 export const describeUnanswered = (places: readonly string[]): string =>
   `There is neither an answer nor a refusal from ${places.slice(0, MOST_NAMED).join(', ')}${places.length > MOST_NAMED ? ' and others' : ''}.`;
 
@@ -35,6 +38,7 @@ type Parts = Pick<
   | 'commitMark'
   | 'from'
   | 'send'
+  | 'isPresent'
 >;
 
 interface Request extends Errand {
@@ -115,7 +119,7 @@ export class Bootstrap {
     const missing = founders.filter((name) => !isPresent(name));
     const unanswered = this.#isFresh(this.#completeAt) ? undefined : (search?.unanswered() ?? []);
     const doubts = [
-      missing.length > 0 && `Not found: ${missing.join(', ')}. Check that they run, and the list of hosts.`,
+      missing.length > 0 && describeMissing(missing),
       unanswered?.length && describeUnanswered(unanswered),
       ...this.#othersObjections(),
     ].filter(Boolean);
@@ -195,12 +199,12 @@ export class Bootstrap {
   }
 
   #pursue(request: Request): void {
-    const { seated, lineage, founders, stack, link } = this.parts;
+    const { seated, lineage, founders, link, isPresent } = this.parts;
     if (seated && !request.sent) return this.#end(request, 'This member belongs to a cluster already.');
     if (seated) return lineage.established ? this.#end(request) : undefined;
     const evidence = request.sent ? undefined : this.#evidenceOfCluster();
     if (evidence) return this.#end(request, evidence);
-    const present = founders.filter((name) => name === stack.name || link.peer(name));
+    const present = founders.filter(isPresent);
     if (founders.length > 0 && present.length < majorityOf(founders.length)) {
       request.obstacle = `a majority of ${founders.join(', ')}`;
       if (request.sent || this.#isFresh(request.beganAt)) return;

@@ -92,6 +92,9 @@ export abstract class Context implements Setup {
 
   abstract send(to: Member, header: CommonHeader): void;
 
+  readonly isPresent = (name: string): boolean =>
+    name === this.stack.name || this.link.peer(name) !== undefined;
+
   get timeoutTicks(): number {
     return Math.ceil(this.options.election_timeout / this.options.heartbeat_interval);
   }

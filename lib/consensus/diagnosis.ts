@@ -1,5 +1,6 @@
 import { haveSameNames, namesOf, VACANT } from './voters.js';
 import { QuorateError } from '../core/errors.js';
+import { describeMissing } from './bootstrap.js';
 import type { Context } from './context.js';
 import type { Sender } from './messages.js';
 import { directoryOf } from './options.js';
@@ -10,21 +11,16 @@ const PATIENCE_MS = 5000;
 export class Diagnosis {
   #leaderlessTicks = 0;
   #seatlessTicks = 0;
-  /** The voters whose logs may be short, as they last said. */
-  readonly #doubtful = new Set<string>();
-  /** The disk that each voter last answered with. */
-  readonly #disks = new Map<string, string>();
+  /** What each voter last said of its disk and its log. */
+  readonly #heard = new Map<string, Pick<Sender, 'disk' | 'whole'>>();
 
   constructor(private readonly context: Context) {
     this.#refuseLoss();
     this.#refuseEditedList();
   }
 
-  heardFrom(name: string, { whole, disk }: Sender): void {
-    if (!this.context.names.includes(name)) return;
-    this.#disks.set(name, disk);
-    if (whole) this.#doubtful.delete(name);
-    else this.#doubtful.add(name);
+  heardFrom(name: string, from: Sender): void {
+    if (this.context.names.includes(name)) this.#heard.set(name, from);
   }
 
   /** Names that the cluster has never had would wait for ever, or found a second cluster among themselves. */
@@ -54,7 +50,7 @@ export class Diagnosis {
     const { stack, options, seated, names, rivalry } = this.context;
     if (rivalry.error) return;
     this.heardFrom(stack.name, this.context.from);
-    for (const name of this.#disks.keys()) if (!names.includes(name)) this.#forget(name);
+    for (const name of this.#heard.keys()) if (!names.includes(name)) this.#heard.delete(name);
     const patienceTicks = Math.ceil(PATIENCE_MS / options.heartbeat_interval);
     this.#leaderlessTicks = isLed ? 0 : this.#leaderlessTicks + 1;
     // A helm explains its own founding.
@@ -68,34 +64,31 @@ export class Diagnosis {
   }
 
   whyLeaderless(): string {
-    const { names, stack, link, seated, bootstrap, helm, rivalry, history, commitMark } = this.context;
+    const { names, isPresent, seated, bootstrap, helm, rivalry, history, commitMark } = this.context;
     if (rivalry.whyYielding) return rivalry.whyYielding;
     if (helm && names.length === 0) return helm.whyUnfounded();
-    const isPresent = (name: string): boolean => name === stack.name || link.peer(name) !== undefined;
     const obstacle = !seated && this.#isListed && bootstrap.obstacle(isPresent);
     if (obstacle) return obstacle;
     const missing = names.filter((name) => !isPresent(name));
     const seats = seated?.seats ?? [];
     const vacant = namesOf({
-      seats: seats.filter(({ name, disk }) => disk === VACANT || disk !== (this.#disks.get(name) ?? disk)),
+      seats: seats.filter(
+        ({ name, disk }) => disk === VACANT || disk !== (this.#heard.get(name)?.disk ?? disk),
+      ),
     });
+    const doubtful = [...this.#heard].flatMap(([name, { whole }]) => (whole ? [] : name)).sort();
     return [
       `There is no leader. It takes a majority of ${names.join(', ')}.`,
-      missing.length > 0 && `Not found: ${missing.join(', ')}. Check that they run, and the list of hosts.`,
+      missing.length > 0 && describeMissing(missing),
       vacant.length > 0 && `No vote yet, until a leader admits them: ${vacant.join(', ')}.`,
-      this.#doubtful.size > 0 &&
-        `The log at ${[...this.#doubtful].sort().join(', ')} may have lost its last writes, so it takes a majority of the others, or all voters.`,
+      doubtful.length > 0 &&
+        `The log at ${doubtful.join(', ')} may have lost its last writes, so it takes a majority of the others, or all voters.`,
       commitMark.isAheadOfLog &&
         `The log is committed up to index ${commitMark.known.index} and ends at ${history.log.last.index} here, so only a member that holds the rest can lead.`,
       seated && 'If the majority is lost for good, see forceQuorum.',
     ]
       .filter(Boolean)
       .join(' ');
-  }
-
-  #forget(name: string): void {
-    this.#disks.delete(name);
-    this.#doubtful.delete(name);
   }
 
   /** Nobody can give a lone voter what it has lost, and going on would forget acknowledged writes. */

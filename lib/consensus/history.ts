@@ -5,7 +5,11 @@ import { decodeMeta, decodeVoters, encodeMeta, RecordKind, type TermStart } from
 import type { Voters } from './voters.js';
 
 /** A snapshot remembers the starts of this many terms, by which a returning member checks the leader's history. */
-export const REMEMBERED_TERMS = 64;
+const REMEMBERED_TERMS = 64;
+
+/** The item that holds at this index, of some that are in the order of the log. */
+const inForceAt = <T extends { readonly index: number }>(items: readonly T[], index: number): T | undefined =>
+  items.findLast((item) => item.index <= index);
 
 /** Keeps the last item at or before this index, and all later ones. */
 const since = <T extends { readonly index: number }>(items: readonly T[], index: number): T[] =>
@@ -57,7 +61,7 @@ export class History {
   }
 
   votersAt(index: number): Voters | undefined {
-    return this.#changes.findLast((change) => change.index <= index)?.voters;
+    return inForceAt(this.#changes, index)?.voters;
   }
 
   termAt(index: number): number | undefined {
@@ -66,15 +70,15 @@ export class History {
 
   /** For an index from the latest snapshot's on. */
   positionAt(index: number): Position {
-    const start = this.#termStartAt(index);
+    const start = inForceAt(this.#termStarts, index);
     return start ? { term: start.term, index } : NO_POSITION;
   }
 
   /** Whether a log with these term starts is known to differ from ours by this index. */
   differsAt(index: number, theirs: readonly TermStart[]): boolean {
-    const own = this.#termStartAt(index);
+    const own = inForceAt(this.#termStarts, index);
     if (!own) return false;
-    const other = theirs.findLast((start) => start.index <= index);
+    const other = inForceAt(theirs, index);
     // Of a term before all that it remembers, it can show nothing.
     if (!other) return (theirs[0]?.term ?? 0) <= own.term;
     const isOtherLeader = own.time !== other.time && own.time !== 0 && other.time !== 0;
@@ -120,10 +124,6 @@ export class History {
     const voters = this.votersAt(index) as Voters;
     const { time } = this.log.recordAt(index) as LogRecord;
     return encodeMeta({ voters, time, termStarts: this.#rememberedAt(index) });
-  }
-
-  #termStartAt(index: number): TermStart | undefined {
-    return this.#termStarts.findLast((start) => start.index <= index);
   }
 
   #rememberedAt(index: number): TermStart[] {

@@ -69,8 +69,13 @@ export class Rivalry {
   /** Why this member seeks no leader, if another cluster is the reason. */
   get whyYielding(): string | undefined {
     if (this.error || !this.isOutranked) return this.error?.message;
-    const cure = this.parts.options.storage === 'memory' ? 'restart it' : 'empty its data directory';
-    return `${this.#outrankedBy} This member seeks no leader, and still holds its data. ${SAVE_DATA}. To join the other cluster, ${cure}.`;
+    return `${this.#outrankedBy} This member seeks no leader, and still holds its data. ${this.#cure}`;
+  }
+
+  /** For a member that stays open. */
+  get #cure(): string {
+    const step = this.parts.options.storage === 'memory' ? 'restart it' : 'empty its data directory';
+    return `${SAVE_DATA}. To join the other cluster, ${step}.`;
   }
 
   get summary(): CommonHeader<'summary'>['cluster'] {
@@ -149,8 +154,10 @@ export class Rivalry {
     this.#reason = reason;
     if (options.storage === 'memory') {
       // The member stays open, because its memory is the only place where the data is.
-      const cure = `This member still holds its data. ${SAVE_DATA}. To join the other cluster, restart it.`;
-      this.error = new QuorateError('RIVAL_CLUSTER', `${reason} ${cure}`);
+      this.error = new QuorateError(
+        'RIVAL_CLUSTER',
+        `${reason} This member still holds its data. ${this.#cure}`,
+      );
       stack.log.error({}, this.error.message);
     } else {
       this.error = rivalError(reason);
