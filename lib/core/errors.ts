@@ -19,6 +19,7 @@ export const errorCodes = {
   NOT_A_MEMBER: 'The destination is not in the current view. Nothing was sent.',
   TOO_LARGE: 'A message or command is past the size limit. Nothing was done.',
   OVERLOADED: 'Too many bytes are already waiting. Nothing was done.',
+  STATE_FULL: 'The replicated state may not grow any more. Reads and deletes still work. Nothing was done.',
   TIMEOUT: 'The call ran out of time before it could have any effect.',
   ABORTED: "The call's signal aborted. Unless a lock was held, that was before it could have any effect.",
   OUTCOME_UNKNOWN: 'The command had already left this member. It takes effect once or not at all.',

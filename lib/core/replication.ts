@@ -1,4 +1,4 @@
-import type { ErrorCode, QuorateError } from './errors.js';
+import { QuorateError, type ErrorCode } from './errors.js';
 
 /** A machine's answer. Immutable, because it is kept until its caller has seen it. */
 export type Result = null | boolean | number | string | Buffer;
@@ -28,6 +28,21 @@ export interface MachineContext extends ApplyContext {
   readonly isReplay: boolean;
   /** The command is from a log of format 1, where `emit` threw for an event that is not JSON. */
   readonly isFormat1: boolean;
+  /** Whether the state may take this much more memory. If not, refuse with `stateFull()` and change nothing. */
+  hasRoomFor(bytes: number): boolean;
+}
+
+export const stateFull = (): QuorateError =>
+  new QuorateError(
+    'STATE_FULL',
+    'The replicated state is at its limit. Delete some of it, or give the members more memory.',
+  );
+
+/** A machine's state as it was at one index. Later commands do not change it. */
+export interface Capture {
+  readonly chunks: Iterable<Buffer>;
+  /** Called once, whether or not all chunks were read. */
+  release(): void;
 }
 
 /** A hash of part of a machine's state. Two can be compared only if they have the same `format`. */
@@ -46,6 +61,10 @@ export interface Machine {
   apply(command: Buffer, context: MachineContext): Result;
   query(query: Buffer, version: number): Result;
   snapshot(version: number): Iterable<Buffer>;
+  /** The chunks of `snapshot`, to be read while commands are applied. It must be quick for a state of any size. */
+  capture?(version: number): Capture;
+  /** The memory that its state takes. It follows from the contents alone, so it is the same at every replica. */
+  readonly heldBytes?: number;
   /** Called on a new machine, once for each chunk of a snapshot. */
   restore(chunk: Buffer, version: number): void;
   /** Only users' machines have it, and checkpoints are for them. A state of more than `maxBytes` gives no digests. */

@@ -48,6 +48,10 @@ class Context implements MachineContext {
     return { term: this.term, index: this.index };
   }
 
+  hasRoomFor(): boolean {
+    return true;
+  }
+
   readonly emit = (event: unknown): void => {
     const hosted = this.#hosted as Hosted;
     if (typeof event === 'string' && !this.isFormat1)
