@@ -16,7 +16,7 @@
   <GMS />
   <FRAG />
   <STATE_TRANSFER />
-  <RAFT storage="memory" max_log_size="4M" never_found="${never_found:false}" />
-  <PRIMARY min_members="${min_members}" on_quorum_loss="${on_quorum_loss:wait}" />
+  <RAFT storage="memory" max_log_size="4M" learner="${learner:false}" never_found="${never_found:false}" />
+  <PRIMARY min_members="${min_members}" on_quorum_loss="${on_quorum_loss:recover}" />
   <REPLICA />
 </config>

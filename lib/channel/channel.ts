@@ -115,6 +115,8 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
         events: this.#events,
         assertUsable: () => this.#assertUsable(),
         statusChanged: () => this.#statusChanged(),
+        recovered: (keptUntil) => this.#events.push(() => this.emit('recovered', { keptUntil })),
+        sessionChanged: (session) => this.#events.push(() => this.#closed ?? this.emit('session', session)),
         reset: () => this.#events.push(() => this.emit('reset')),
       }));
     for (const machine of userMachines) {
@@ -357,7 +359,9 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
         resolve();
       };
       const { clock } = stack.supervisor.env;
-      if (timeoutMs < 2 ** 31) clock.after(timeoutMs, this.#stopLeaving);
+      const withinMs = timeoutMs < 2 ** 31 ? timeoutMs : Infinity;
+      if (withinMs < Infinity) clock.after(withinMs, this.#stopLeaving);
+      stack.announceClosing(withinMs);
       const windDown = (): void =>
         this.#outbox.close(closed, () => stack.windDown('drain', () => stack.windDown('leave', resolve)));
       // The end of the session hands our locks on, so their holders must have finished by then.

@@ -140,6 +140,10 @@ export class LayerStack {
     return this.#slots.every(({ layer }) => layer.hasRoom?.(to) ?? true);
   }
 
+  announceClosing(withinMs: number): void {
+    for (const { layer } of this.#slots) this.supervisor.run(() => layer.closing?.(withinMs));
+  }
+
   /** Runs one step of an orderly close through all layers, top first. */
   windDown(step: 'drain' | 'leave', done: () => void, from = this.#slots.length): void {
     const layer = this.#slots[from - 1]?.layer;

@@ -108,12 +108,16 @@ export interface MachineClientParts {
   /** Throws unless the channel takes calls. */
   assertUsable(): void;
   statusChanged(): void;
+  sessionChanged(session: number | undefined): void;
+  recovered(keptUntil: number): void;
   reset(): void;
 }
 
 /** Promises and events on top of the replication service. Blocks and machine handles are built on it. */
 export class MachineClient {
   readonly #listeners = new Map<string, Set<Listener>>();
+
+  #session: number | undefined;
 
   readonly tenants = new Set<Tenant>();
 
@@ -122,7 +126,10 @@ export class MachineClient {
       machines: parts.machines,
       statusChanged: () => parts.statusChanged(),
       reset: () => parts.reset(),
+      recovered: (keptUntil) => parts.recovered(keptUntil),
       leaseChanged: () => {
+        const { session } = parts.replication.lease();
+        if (session !== this.#session) parts.sessionChanged((this.#session = session));
         for (const tenant of this.tenants) parts.events.push(() => tenant.leaseChanged());
       },
       hasListeners: (machine) => Boolean(this.#listeners.get(machine)?.size),

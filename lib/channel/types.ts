@@ -12,6 +12,10 @@ export interface ChannelEvents {
   gap: [view: View];
   /** The leader's name, or undefined while none is known. */
   leader: [leader: string | undefined];
+  /** This member's session has begun, or with undefined has ended, and its locks and ephemeral entries with it. */
+  session: [session: number | undefined];
+  /** The cluster has gone on without a lost majority. Writes that were acknowledged after `keptUntil` may be lost. */
+  recovered: [details: { readonly keptUntil: number }];
   /** On `elastic`: this member's replicated state has been dropped, and starts again. */
   reset: [];
   /** The member has stopped itself. `close` follows. */

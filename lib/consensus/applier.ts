@@ -133,6 +133,7 @@ export class Applier {
       foundedAt: voters.foundedAt,
       hasParent: voters.parentId !== '',
       tokenFloor: voters.tokenFloor,
+      keptUntil: voters.keptUntil,
       voters: namesOf(voters),
     });
     this.options.votersApplied();

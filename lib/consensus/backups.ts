@@ -48,6 +48,8 @@ export const seedFrom = (backup: AsyncIterable<Uint8Array>, storage: Storage): P
       bornAt: foundedAt,
       ancestors: [],
       tokenFloor: foundedAt,
+      keptUntil: 0,
+      isChanging: false,
       altered: false,
       seats: [],
     };

@@ -14,6 +14,7 @@ import type { StackBase } from '../core/layer.js';
 import type { Member } from '../core/member.js';
 import type { Link } from '../core/services.js';
 import type { Storage } from '../storage/types.js';
+import { electorateOf } from './electorate.js';
 import type { Errands } from './errands.js';
 import { Franchise } from './franchise.js';
 import type { CommonHeader, Sender } from './messages.js';
@@ -112,6 +113,14 @@ export abstract class Context implements Setup {
     return voters?.seats.length ? voters : undefined;
   }
 
+  /** The seats of which it takes a majority to elect or to commit. */
+  get electorate(): Pick<Voters, 'seats'> {
+    const { history, helm, commitMark } = this;
+    const { voters } = history;
+    if (!voters || !helm?.recovers) return voters ?? { seats: [] };
+    return electorateOf(history, voters, commitMark.heldIndex, helm.isDead);
+  }
+
   get isVoter(): boolean {
     const { seated } = this;
     return seated !== undefined && isSeated(seated, this.stack.name, this.storage.diskId);
@@ -128,7 +137,7 @@ export abstract class Context implements Setup {
   }
 
   get isObserver(): boolean {
-    return this.options.observers?.includes(this.stack.name) ?? false;
+    return this.helm ? this.options.learner : (this.options.observers?.includes(this.stack.name) ?? false);
   }
 
   get names(): readonly string[] {
@@ -183,6 +192,8 @@ export abstract class Context implements Setup {
           )
         : [],
       tokenFloor: foundedAt,
+      keptUntil: this.seated ? history.latestTime : 0,
+      isChanging: false,
       altered: this.seated !== undefined,
       seats,
     };

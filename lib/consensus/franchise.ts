@@ -11,9 +11,11 @@ export class Franchise {
   constructor(private readonly context: Context) {}
 
   get mayStand(): boolean {
-    const { seated, isVoter, isObserver, founders, stack, bootstrap, commitMark, rivalry } = this.context;
+    const { seated, isVoter, isObserver, founders, stack, bootstrap, commitMark, rivalry, helm } =
+      this.context;
     if (!seated) return bootstrap.isWilling && founders.includes(stack.name);
-    return isVoter && !isObserver && !commitMark.isAheadOfLog && !rivalry.isOutranked;
+    // A helm seats an observer only when nobody else has its entries.
+    return isVoter && (!isObserver || helm !== undefined) && !commitMark.isAheadOfLog && !rivalry.isOutranked;
   }
 
   /** The voters that this member would found a cluster with, if its log is empty. */
@@ -40,14 +42,14 @@ export class Franchise {
    * of the others. Or it takes every voter: then nobody has more than the candidate, as after a power cut at all.
    */
   isMajority(supporters: Supporters): boolean {
-    const { seated, founders, bootstrap, integrity } = this.context;
+    const { seated, founders, bootstrap, integrity, electorate } = this.context;
     if (!seated)
       return (
         bootstrap.isWilling &&
         founders.filter((name) => supporters.has(name)).length >= majorityOf(founders.length)
       );
     const supports = (seat: Seat): boolean => this.#isValid(supporters.get(seat.name), seat);
-    if (isQuorum(seated, (seat) => supports(seat) && this.#isWhole(supporters.get(seat.name) as Sender)))
+    if (isQuorum(electorate, (seat) => supports(seat) && this.#isWhole(supporters.get(seat.name) as Sender)))
       return true;
     // An older copy may date from before the others were added.
     if (seated.seats.length === 1 && integrity.isStarting) return false;

@@ -1,14 +1,7 @@
 import { seedFrom, takeBackup } from './backups.js';
 import { Errands } from './errands.js';
-import { rootOf } from './lineage.js';
-import type {
-  Consensus,
-  ConsensusStatus,
-  Helm,
-  Holding,
-  ReplicatedState,
-  Steering,
-} from '../core/consensus.js';
+import { holdingOf } from './holding.js';
+import type { Consensus, ConsensusStatus, Helm, ReplicatedState, Steering } from '../core/consensus.js';
 import { QuorateError } from '../core/errors.js';
 import type { Layer, StackBase } from '../core/layer.js';
 import type { Message } from '../core/message.js';
@@ -57,9 +50,9 @@ function foundersOf(
   { members, learner, storage }: ConsensusOptions,
   helm: Helm | undefined,
 ): readonly string[] {
-  if (helm && (members || learner || storage !== 'memory')) {
+  if (helm && (members || storage !== 'memory')) {
     throw badOption(
-      `PRIMARY chooses the voters, and keeps nothing on disk. Give ${protocol} storage="memory", and neither "members" nor "learner".`,
+      `PRIMARY chooses the voters, and keeps nothing on disk. Give ${protocol} storage="memory", and no "members".`,
     );
   }
   // A learner only looks for these. It is not among them, so it founds nothing.
@@ -104,28 +97,6 @@ export function seedDirectory(
   });
 }
 
-function holdingOf({ context, steward }: ConsensusNode, tokenFloor: number): Holding {
-  const { lineage, history, state, storage, rivalry, bootstrap, options, commitMark } = context;
-  const { summary } = rivalry;
-  return {
-    clusterId: rootOf(lineage),
-    parentId: lineage.established ? lineage.parentId : '',
-    forkIndex: lineage.forkAt.index,
-    tokenFloor: Math.max(tokenFloor, history.voters?.tokenFloor ?? 0),
-    term: state.currentTerm(),
-    lastIndex: history.log.last.index,
-    commitIndex: commitMark.heldIndex,
-    disk: storage.diskId,
-    hasLeader: state.leader() !== undefined,
-    leaderlessMs: steward.leaderlessMs,
-    hasStopped: rivalry.error !== undefined,
-    isEmpty: summary?.lastCommand === 0 && summary.isApplied,
-    neverFounds: options.never_found,
-    isWaived: bootstrap.isWaived,
-    seats: lineage.established ? (history.voters?.seats ?? []) : [],
-  };
-}
-
 /** All of a consensus layer but the protocol: its storage, its lives, and the service that it provides. */
 export function consensusLayer<H extends Variants>(
   protocol: string,
@@ -147,7 +118,8 @@ export function consensusLayer<H extends Variants>(
 
   function live(opened: Storage): void {
     storage = opened;
-    node = createNode({ ...setup, storage });
+    const diskId = helm?.newDiskId() ?? storage.diskId;
+    node = createNode({ ...setup, storage: { ...storage, diskId } });
     node.context.isLeaving = isLeaving;
   }
 
@@ -157,6 +129,15 @@ export function consensusLayer<H extends Variants>(
     holding: () => node && holdingOf(node, discardedFloor),
     found: (seats, after) => node?.leadFork(seats, after),
     hasListened: (search, count) => node?.context.bootstrap.hasListened(search, count) ?? false,
+    reconsider() {
+      node?.leader?.advanceCommit();
+      node?.leader?.review();
+    },
+    retire() {
+      node?.leader?.resign();
+      node?.context.scope.end();
+      node = undefined;
+    },
     announceLeaving() {
       isLeaving = true;
       if (node) node.context.isLeaving = true;

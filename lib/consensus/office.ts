@@ -2,7 +2,7 @@ import { correctionCodec, RecordKind, votersCodec } from './records.js';
 import { ReadRounds } from './read-rounds.js';
 import { Roll } from './roll.js';
 import { VoterChanges, type Leadership } from './voter-changes.js';
-import { namesOf, type Voters } from './voters.js';
+import { isQuorum, namesOf, VACANT, type Voters } from './voters.js';
 import type { Member } from '../core/member.js';
 import { NO_BYTES } from '../core/message.js';
 import type { Context } from './context.js';
@@ -145,13 +145,15 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
     this.#shareAcknowledgements();
     this.#sendHeartbeats();
     this.review();
-    return this.roll.hearsMajority(this.voters, 2 * timeoutTicks) && !this.#hasHungDisk();
+    const { electorate, helm } = this.context;
+    if (helm && !isQuorum(electorate, ({ disk }) => disk !== VACANT && !helm.isDead(disk))) return false;
+    return this.roll.hearsMajority(electorate, 2 * timeoutTicks) && !this.#hasHungDisk();
   }
 
   /** Our own disk is one voice among the others: a majority can commit before it has synced. */
   advanceCommit(): void {
     const { applier } = this.context;
-    const index = this.roll.quorumValue(this.voters, this.ownMatch, ({ match }) => match);
+    const index = this.roll.quorumValue(this.context.electorate, this.ownMatch, ({ match }) => match);
     // An older term's entry may still be replaced although a majority holds it (the Raft paper, section 5.4.2).
     if (index >= this.#firstIndex) applier.commit(index);
     this.#flushNextTurn();
@@ -288,6 +290,8 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
   }
 
   #confirmReads(): void {
-    this.#reads.confirm(this.roll.quorumValue(this.voters, this.#reads.latest, ({ round }) => round));
+    this.#reads.confirm(
+      this.roll.quorumValue(this.context.electorate, this.#reads.latest, ({ round }) => round),
+    );
   }
 }

@@ -18,7 +18,9 @@ export const consensusOptions = {
   learner: option
     .flag()
     .default(false)
-    .describe('Joins a running cluster, and never founds one. It gets a vote only from `addVoter`.'),
+    .describe(
+      'Joins a running cluster, and never founds one. It gets a vote only from `addVoter`, and under PRIMARY none.',
+    ),
   never_found: option
     .flag()
     .default(false)

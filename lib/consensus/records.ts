@@ -36,6 +36,8 @@ const fromFormat1 = (voters: ValueOf<typeof format1VotersSchema>): Voters => ({
   bornAt: voters.foundedAt,
   ancestors: voters.parentId ? [{ clusterId: voters.parentId, lastIndex: voters.forkAt.index }] : [],
   tokenFloor: voters.foundedAt,
+  keptUntil: 0,
+  isChanging: false,
 });
 
 export const votersCodec: Codec<Voters> = {

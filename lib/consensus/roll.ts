@@ -22,7 +22,7 @@ export class Roll {
     return progress?.disk === disk && progress.isWhole ? progress : undefined;
   }
 
-  quorumValue(voters: Voters, own: number, valueOf: (progress: Progress) => number): number {
+  quorumValue(voters: Pick<Voters, 'seats'>, own: number, valueOf: (progress: Progress) => number): number {
     return quorumValue(voters, (seat) => {
       if (seat.name === this.leader) return own;
       const progress = this.seated(seat);
@@ -31,7 +31,7 @@ export class Roll {
   }
 
   /** One that has not answered yet is given the time to. */
-  hearsMajority(voters: Voters, withinTicks: number): boolean {
+  hearsMajority(voters: Pick<Voters, 'seats'>, withinTicks: number): boolean {
     return isQuorum(voters, ({ name, disk }) => {
       const progress = this.followers.get(name);
       return (

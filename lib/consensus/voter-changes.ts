@@ -58,15 +58,36 @@ export class VoterChanges {
   review(): void {
     const { leadership, roll, helm } = this;
     if (!leadership.isSettled || this.#unseatObserver() || this.#reseat() || !helm) return;
-    const voters = namesOf(leadership.voters);
+    const { seats } = leadership.voters;
     const { live } = roll;
-    const learners = live
-      .filter(({ name, isCaughtUp }) => isCaughtUp && !voters.includes(name))
-      .map(({ name }) => name);
+    const learners = live.filter(
+      ({ name, isCaughtUp, isObserver }) => isCaughtUp && !isObserver && !namesOf({ seats }).includes(name),
+    );
     const leaving = new Set(live.filter(({ isLeaving }) => isLeaving).map(({ name }) => name));
     if (leadership.isLeaving) leaving.add(roll.leader);
+    const crew = {
+      leader: roll.leader,
+      seats,
+      learners: learners.map(({ name }) => name),
+      leaving,
+      isDeserted: leadership.isLeaving && !this.#hasSuccessor(),
+    };
     // Once one has begun a change, the leadership is unsettled and the rest wait.
-    for (const wish of helm.changes({ leader: roll.leader, voters, learners, leaving })) this.pursue(wish);
+    for (const wish of helm.changes(crew)) this.pursue(wish);
+    if (this.leadership.isSettled && leadership.voters.isChanging)
+      leadership.changeVoters({ ...leadership.voters, isChanging: false });
+  }
+
+  /** Whether some member may stay and lead. One that is only slow to answer may be about to be left with the state. */
+  #hasSuccessor(): boolean {
+    const { roll, helm } = this;
+    const answering = [...roll.followers.values()].flatMap(({ name, isConnected }) =>
+      isConnected ? name : [],
+    );
+    return [...(helm?.present() ?? []), ...answering].some((name) => {
+      const follower = roll.followers.get(name);
+      return name !== roll.leader && !follower?.isLeaving && !follower?.isObserver;
+    });
   }
 
   /** A voter has come back as an observer. */
@@ -86,6 +107,7 @@ export class VoterChanges {
       return (
         seat &&
         seat.disk !== disk &&
+        !(this.helm?.recovers && this.helm.isDead(seat.disk)) &&
         this.#change(withSeat(voters, name, seat.disk === VACANT ? disk : VACANT))
       );
     });
@@ -105,12 +127,9 @@ export class VoterChanges {
   /** A leader never removes itself: with the change uncommitted, its log could be the longest and not electable. */
   #remove(name: string): Verdict {
     const { leadership, roll } = this;
-    // One that is only slow to answer may be about to be left alone with the state.
-    const mayStay = (member: string): boolean =>
-      member !== roll.leader && !roll.followers.get(member)?.isLeaving;
-    if (leadership.isLeaving && this.helm?.present().some(mayStay) === false)
-      return denied('All members are closing.');
     if (name !== roll.leader) return this.#attempt(withoutSeat(leadership.voters, name));
+    if (this.helm && leadership.isLeaving && leadership.voters.seats.length === 1 && !this.#hasSuccessor())
+      return denied('All members are closing.');
     const isAlone = leadership.voters.seats.length === 1 && !this.helm;
     return isAlone ? denied(`${name} is the last voter. Add another first.`) : this.#depose();
   }
@@ -131,8 +150,18 @@ export class VoterChanges {
   }
 
   #change(voters: Voters): boolean {
-    const isSafe = this.roll.spareVoters(voters) >= 0;
-    if (isSafe) this.leadership.changeVoters(voters);
+    const { leadership, roll } = this;
+    const step = this.#needsNotice(voters) ? { ...leadership.voters, isChanging: true } : voters;
+    const isSafe = roll.spareVoters(voters) >= 0 && roll.spareVoters(step) >= 0;
+    if (isSafe) leadership.changeVoters(step);
     return isSafe;
+  }
+
+  /** See `electorateOf`. */
+  #needsNotice(next: Voters): boolean {
+    const { helm } = this;
+    const { seats, isChanging } = this.leadership.voters;
+    if (!helm || isChanging || seats.length % 2 === 1) return false;
+    return !seats.some(({ name, disk }) => helm.isDead(disk) && !namesOf(next).includes(name));
   }
 }

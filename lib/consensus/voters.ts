@@ -26,6 +26,10 @@ export const votersSchema = {
   ancestors: ancestorsSchema,
   /** The time from which fencing tokens count: the founding, or later once a rival cluster has been met. */
   tokenFloor: 'long',
+  /** If it was forced out of a cluster that had lost its majority: the time of the last entry that it kept. Or 0. */
+  keptUntil: 'long',
+  /** The seats are about to change. */
+  isChanging: 'boolean',
 } as const;
 
 export type Voters = ValueOf<typeof votersSchema>;
@@ -47,7 +51,7 @@ export const isQuorum = ({ seats }: Pick<Voters, 'seats'>, counts: (seat: Seat) 
   seats.filter(counts).length >= majorityOf(seats.length);
 
 /** The highest value that a majority has reached. */
-export const quorumValue = ({ seats }: Voters, valueOf: (seat: Seat) => number): number =>
+export const quorumValue = ({ seats }: Pick<Voters, 'seats'>, valueOf: (seat: Seat) => number): number =>
   seats.map(valueOf).sort((a, b) => b - a)[majorityOf(seats.length) - 1] ?? 0;
 
 /** Changes the disk of a seat, or adds the seat. */
@@ -56,13 +60,21 @@ export const withSeat = (voters: Voters, name: string, disk: string): Voters =>
     ? {
         ...voters,
         revision: voters.revision + 1,
+        isChanging: false,
         seats: voters.seats.map((seat) => (seat.name === name ? { name, disk } : seat)),
       }
-    : { ...voters, revision: voters.revision + 1, altered: true, seats: [...voters.seats, { name, disk }] };
+    : {
+        ...voters,
+        revision: voters.revision + 1,
+        isChanging: false,
+        altered: true,
+        seats: [...voters.seats, { name, disk }],
+      };
 
 export const withoutSeat = (voters: Voters, name: string): Voters => ({
   ...voters,
   revision: voters.revision + 1,
+  isChanging: false,
   altered: true,
   seats: voters.seats.filter((seat) => seat.name !== name),
 });

@@ -99,22 +99,36 @@ export interface Consensus {
   steer(helm: Helm): Steering;
 }
 
-/** What the leader knows when it considers its voters. Nobody is in both lists. */
+type Seats = readonly { readonly name: string; readonly disk: string }[];
+interface LogPosition {
+  readonly term: number;
+  readonly index: number;
+}
+
+/** What the leader knows when it considers its voters. */
 export interface Crew {
   readonly leader: string;
-  readonly voters: readonly string[];
-  /** Those that answer and have caught up. */
+  readonly seats: Seats;
+  /** The others that answer, have caught up and may vote. */
   readonly learners: readonly string[];
   /** Those, of either list, that are closing. */
   readonly leaving: ReadonlySet<string>;
+  /** The leader is closing, and no member is left that could take its place. */
+  readonly isDeserted: boolean;
 }
 
 export interface Helm {
+  /** Whether the voters go on without those who are dead. */
+  readonly recovers: boolean;
+  /** The id for a disk that lives in this process's memory. */
+  newDiskId(): string;
+  /** Whether it is certain that the process with that disk has ended. */
+  readonly isDead: (disk: string) => boolean;
   /** The changes that it wants, the most urgent first. The leader makes the first that is safe. */
   changes(crew: Crew): Wish[];
-  /** Those that are not taken for dead, whether or not they answer the leader. */
+  /** Those that may yet stay with the state, whether or not they answer the leader. */
   present(): string[];
-  /** Whether a member that is not among these voters is going to be. */
+  /** Whether this member, which is not among these voters, is going to be. */
   hasRoomAmong(voters: readonly string[]): boolean;
   /** Why this member is in no cluster yet, in whole sentences. */
   whyUnfounded(): string;
@@ -124,14 +138,14 @@ export interface Helm {
 export interface Holding {
   /** '' unless it belongs to a cluster for good. */
   readonly clusterId: string;
-  /** The cluster that this one was forced out of, or ''. */
-  readonly parentId: string;
-  /** The last index that it has from that parent. */
-  readonly forkIndex: number;
+  /** The clusters that this one was forced out of, each with the last index that it passed on. */
+  readonly ancestors: readonly { readonly clusterId: string; readonly lastIndex: number }[];
   /** The highest that it knows of, even of a cluster that it has discarded. */
   readonly tokenFloor: number;
   readonly term: number;
-  readonly lastIndex: number;
+  readonly last: LogPosition;
+  /** The same without the start of a fork that has yet to commit. */
+  readonly lastInCluster: LogPosition;
   readonly commitIndex: number;
   readonly disk: string;
   readonly hasLeader: boolean;
@@ -142,23 +156,31 @@ export interface Holding {
   /** Its cluster has never had a command. */
   readonly isEmpty: boolean;
   readonly neverFounds: boolean;
+  readonly neverVotes: boolean;
+  readonly isLeaving: boolean;
   /** The operator has just asked for a founding without those who are absent. */
   readonly isWaived: boolean;
-  /** Empty for a restored backup that has not been founded on yet. */
-  readonly seats: readonly { readonly name: string; readonly disk: string }[];
+  /** Its cluster's voters, before and after a change that is under way. Empty for a restored backup. */
+  readonly seats: Seats;
+  /** The seats of which a majority would elect it. Empty if it may not stand. */
+  readonly electorate: Seats;
 }
 
 export interface Steering {
   /** Undefined while the member is between two lives. */
   holding(): Holding | undefined;
   /** Leads a new cluster with these voters. Its term and its tokens come after those given. */
-  found(seats: Holding['seats'], after: { term: number; tokenFloor: number }): void;
+  found(seats: Seats, after: { term: number; tokenFloor: number }): void;
   /** Whether members that this search does not cover have had the time to call. */
   hasListened(search: Search, founderCount: number): boolean;
+  /** A voter has been found dead. */
+  reconsider(): void;
   /** Forgets the log and the state, and goes on as an empty member. */
   discard(): void;
   /** Tells leaders that this member is closing, and must get no vote or lead. */
   announceLeaving(): void;
+  /** For a closing member: takes no further part, so that no newcomer is left with half of its log. */
+  retire(): void;
 }
 
 /** What the log says of the cluster itself, up to the last applied entry. */
@@ -170,6 +192,8 @@ export interface Setting {
   readonly hasParent: boolean;
   /** The time from which fencing tokens count. It also grows when a rival cluster has been met. */
   readonly tokenFloor: number;
+  /** If it went on without a lost majority: the time of the last entry that it kept. Or 0. */
+  readonly keptUntil: number;
   readonly voters: readonly string[];
 }
 

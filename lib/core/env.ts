@@ -81,6 +81,8 @@ export interface Network {
   findLabel(label: string, done: (mayBeHeld: boolean) => void): void;
   interfaces(): NetworkInterface[];
   hostName(): string;
+  /** The same for all processes that draw their ports from one table: those of one machine or container. */
+  namespaceId(): string;
 }
 
 /** The texts are PEM. */

@@ -63,6 +63,8 @@ export interface Layer<H extends Variants = Variants> {
   isBackedUp?(multicasts: boolean): boolean;
   /** Whether a message on the `group` lane would go out now. Send a `room` notice when that changes. */
   hasRoom?(to: Member | undefined): boolean;
+  /** An orderly close has begun. The member stops within this time, which may be Infinity. */
+  closing?(withinMs: number): void;
   /** The first step of an orderly close, top layer first: finishes sending what was accepted. */
   drain?(done: () => void): void;
   /** The second step, top layer first, while the layers below still run. */

@@ -121,6 +121,8 @@ export interface ReplicationHost {
   statusChanged(): void;
   /** This channel's session or its lease has changed. */
   leaseChanged(): void;
+  /** The cluster has gone on without a lost majority, and without what that took after this time. */
+  recovered(keptUntil: number): void;
   /** The state has been dropped, and starts again empty. */
   reset(): void;
 }

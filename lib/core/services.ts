@@ -1,6 +1,7 @@
 import type { Address } from './address.js';
 import type { Consensus } from './consensus.js';
 import type { Connection, ConnectionEvents } from './env.js';
+import type { Incarnation } from './incarnation.js';
 import type { Member } from './member.js';
 import type { Message } from './message.js';
 import type { Replication } from './replication.js';
@@ -37,6 +38,15 @@ export interface Obstacle {
 /** Takes over a connection on which an operator's tool has made a request, and must close it. */
 export type Desk = (request: string, connection: Connection) => ConnectionEvents;
 
+/** Tells a member that has ended from one that is frozen or cut off. Known from `start` on. */
+export interface DeathProbe {
+  readonly self: Incarnation;
+  /** Calls `dead`, never from within this call, if it finds proof. To be sure of finding it, ask again. */
+  confirmDeath(incarnation: Incarnation, dead: () => void): void;
+  /** For an address that has refused a connection: whether its port is free. Undefined if it is another host's. */
+  checkRefusal(address: Address, done: (isFree: boolean | undefined) => void): void;
+}
+
 export interface Transport {
   /** The most that one message may hold, headers included. */
   readonly maxMessageBytes: number;
@@ -59,7 +69,9 @@ export interface Transport {
   /** Why the member, bound as it is, cannot talk to this IP address. Known from `start` on. */
   whyUnreachable(ip: string): string | undefined;
   /** Sends to whoever listens at an address. `nobody` is called if it refuses, is our own, or is another cluster's. */
-  sendToAddress(address: Address, message: Message, nobody: () => void): void;
+  sendToAddress(address: Address, message: Message, nobody: (hasRefused?: boolean) => void): void;
+  /** Without one, no death is ever certain. */
+  readonly deathProbe?: DeathProbe;
   /** Makes sure of a connection, so that the member's death gives a `disconnected` notice. */
   watch(member: Member): void;
   /** Whether its traffic is authenticated and encrypted. Then a layer with a socket of its own must see to the same. */
@@ -75,6 +87,8 @@ export interface Transport {
 export interface Search {
   /** The names and addresses of which nothing is known yet. Silence, a reset or a failed look-up says nothing. */
   unanswered(): string[];
+  /** The addresses that have refused a connection, as an empty port does, or a firewall. */
+  refused(): Address[];
   /** It calls out on a multicast group, so more answers may always come. */
   readonly isOpenEnded: boolean;
   /** It covers every place where a member with these settings can be: the usual ports on loopback. */

@@ -41,6 +41,7 @@ export class Supervisor {
         findLabel: (label, done) => network.findLabel(label, (mayBeHeld) => this.run(() => done(mayBeHeld))),
         interfaces: () => network.interfaces(),
         hostName: () => network.hostName(),
+        namespaceId: () => network.namespaceId(),
       },
     };
   }

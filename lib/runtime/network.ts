@@ -14,6 +14,7 @@ import type {
 import { addressesOf, recordsOf } from './dns.js';
 import { interfaces } from './interfaces.js';
 import { findLabel, holdLabel } from './labels.js';
+import { namespaceId } from './namespace.js';
 import { connectSecurely, createSecureServer } from './tls.js';
 
 /** With less, a single batch would make every writer wait for `drain`. */
@@ -190,4 +191,5 @@ export const realNetwork: Network = {
   findLabel,
   interfaces,
   hostName: hostname,
+  namespaceId,
 };

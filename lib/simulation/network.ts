@@ -68,6 +68,7 @@ export class SimulatedNetwork {
       },
       findLabel: (label, done) => process.atTurnEnd(() => done(this.#labels.has(label))),
       hostName: () => process.name,
+      namespaceId: () => 'simulated',
       interfaces: () => [
         { name: 'lo', ip: '127.0.0.1', mtu: MTU.loopback },
         { name: 'lo', ip: '::1', mtu: MTU.loopback },

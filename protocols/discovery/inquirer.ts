@@ -29,6 +29,7 @@ const SEARCH_MS = 10_000;
 interface Round {
   /** The lookups and inquiries that have not ended, by token. */
   readonly open: Map<number, string>;
+  readonly refused: Address[];
   readonly beganAt: number;
   readonly complete: (() => void) | undefined;
 }
@@ -69,9 +70,12 @@ export class Inquirer {
   }
 
   /** Asks an address that came to our notice outside a search. */
-  ask(address: Address, token = 0): void {
+  ask(address: Address, token = 0, refused?: Address[]): void {
     const message = this.stack.compose(undefined, 'urgent', { type: 'ask', token, standing: this.#standing });
-    this.#transport.sendToAddress(address, message, () => this.#end(token));
+    this.#transport.sendToAddress(address, message, (hasRefused) => {
+      if (hasRefused) refused?.push(address);
+      this.#end(token);
+    });
   }
 
   /** Leaves out what this member, bound as it is, cannot talk to. If that is all of them, it is a mistake. */
@@ -89,7 +93,7 @@ export class Inquirer {
 
   #search(complete: (() => void) | undefined): Search {
     const { clock } = this.stack.env;
-    const round: Round = { open: new Map(), beganAt: clock.now(), complete };
+    const round: Round = { open: new Map(), refused: [], beganAt: clock.now(), complete };
     for (const old of this.#awaited) if (round.beganAt - old.beganAt > SEARCH_MS) this.#awaited.delete(old);
     if (complete) this.#awaited.add(round);
     const whole = this.#begin(round, '');
@@ -101,6 +105,7 @@ export class Inquirer {
     return {
       unanswered: () =>
         [...new Set([...round.open.values(), ...(below?.unanswered() ?? [])])].filter(Boolean),
+      refused: () => [...round.refused, ...(below?.refused() ?? [])],
       isOpenEnded: lookups.some(({ scope }) => scope === 'multicast') || (below?.isOpenEnded ?? false),
       isExhaustive: lookups.every(({ scope }) => scope === 'exhaustive') && (below?.isExhaustive ?? true),
     };
@@ -114,7 +119,8 @@ export class Inquirer {
       this.#run(round, further);
     };
     lookup.run((addresses) => {
-      for (const address of addresses) this.ask(address, this.#begin(round, formatAddress(address)));
+      for (const address of addresses)
+        this.ask(address, this.#begin(round, formatAddress(address)), round.refused);
       if (isAnswered || addresses.length > 0) this.#end(token);
     }, also);
   }

@@ -1,28 +1,13 @@
 import { isQuorum } from '../../lib/consensus/voters.js';
 import type { Holding } from '../../lib/core/consensus.js';
 import type { Member } from '../../lib/core/member.js';
-
-export const holdingSchema = {
-  clusterId: 'string',
-  parentId: 'string',
-  forkIndex: 'long',
-  tokenFloor: 'long',
-  term: 'long',
-  lastIndex: 'long',
-  commitIndex: 'long',
-  disk: 'string',
-  hasLeader: 'boolean',
-  leaderlessMs: 'double',
-  hasStopped: 'boolean',
-  isEmpty: 'boolean',
-  neverFounds: 'boolean',
-  isWaived: 'boolean',
-  seats: [{ name: 'string', disk: 'string' }],
-} as const;
+import { comparePositions } from '../../lib/storage/position.js';
 
 export interface Answer {
   readonly member: Member;
   readonly holding: Holding;
+  /** Since its process last stood still. */
+  readonly awakeMs: number;
 }
 
 /** What the members of one view hold, all told. */
@@ -40,17 +25,29 @@ export const leaderlessIn = (finding: Finding): readonly Answer[] =>
   finding.kind === 'serving' ? finding.strays : finding.kind === 'stranded' ? finding.holders : [];
 
 /**
- * Those who may drop their state at no loss: it is empty and has lost to a rival, or a forced recovery has taken
- * along all that they know to be committed.
+ * Those who may drop their state at no loss: it is empty and has lost to a rival, or a recovery has taken along all
+ * that they know to be committed.
  */
 export function dispensableAmong(answers: readonly Answer[]): Answer[] {
   const serving = answers.map(({ holding }) => holding).filter(({ hasLeader }) => hasLeader);
+  const inherited = serving.flatMap(({ ancestors }) => ancestors);
   return answers.filter(({ holding: { clusterId, hasLeader, hasStopped, isEmpty, commitIndex } }) => {
     if (hasLeader || clusterId === '') return false;
     if (isEmpty) return hasStopped || serving.some((other) => other.clusterId !== clusterId);
-    return serving.some(({ parentId, forkIndex }) => parentId === clusterId && commitIndex <= forkIndex);
+    return inherited.some(
+      (ancestor) => ancestor.clusterId === clusterId && commitIndex <= ancestor.lastIndex,
+    );
   });
 }
+
+/** A voter backs a candidate whose log is no shorter than its own. */
+const couldWin = ({ electorate, last }: Holding, answers: readonly Answer[]): boolean =>
+  isQuorum({ seats: electorate }, (seat) =>
+    answers.some(
+      ({ holding }) =>
+        holding.disk === seat.disk && !holding.hasStopped && comparePositions(holding.last, last) <= 0,
+    ),
+  );
 
 /** `answers` has one for each member of the view, oldest first. */
 export function findingOf(answers: readonly Answer[]): Finding {
@@ -59,14 +56,9 @@ export function findingOf(answers: readonly Answer[]): Finding {
   if (serving.length > 0)
     return { kind: 'serving', strays: holders.filter(({ holding }) => !serving.includes(holding.clusterId)) };
   if (answers.some(({ holding }) => holding.hasLeader)) return { kind: 'electing' };
-
   const founded = holders.filter(({ holding }) => holding.seats.length > 0);
   if (founded.length === 0) return { kind: 'empty', restored: holders[0] };
-  const isPresent = (seat: Holding['seats'][number]): boolean =>
-    answers.some(
-      ({ member, holding }) => member.name === seat.name && holding.disk === seat.disk && !holding.hasStopped,
-    );
-  // Only the longest log's voters can be elected by.
-  const { holding: latest } = founded.reduce((a, b) => (b.holding.lastIndex > a.holding.lastIndex ? b : a));
-  return isQuorum(latest, isPresent) ? { kind: 'electing' } : { kind: 'stranded', holders };
+  return founded.some(({ holding }) => couldWin(holding, answers))
+    ? { kind: 'electing' }
+    : { kind: 'stranded', holders };
 }

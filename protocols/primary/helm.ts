@@ -1,5 +1,10 @@
-import type { Crew, Helm, Wish } from '../../lib/core/consensus.js';
+import { namesOf, VACANT } from '../../lib/consensus/voters.js';
+import type { Crew, Helm, Holding, Wish } from '../../lib/core/consensus.js';
+import { ownedId } from '../../lib/core/incarnation.js';
 import type { StackBase } from '../../lib/core/layer.js';
+import type { Member } from '../../lib/core/member.js';
+import type { Deaths } from './deaths.js';
+import { spreadOverHosts } from './placement.js';
 
 /** With fewer, one side of a split could shrink until it alone was a majority of very little. */
 const FEWEST_AFTER_SUSPICION = 3;
@@ -7,39 +12,81 @@ const FEWEST_AFTER_SUSPICION = 3;
 const add = (name: string): Wish => ({ kind: 'add', name });
 const remove = (name: string): Wish => ({ kind: 'remove', name });
 
-/** Makes the voters follow the view. Every change still needs a majority of the voters before it. */
+export interface HelmOptions {
+  readonly maxVoters: number;
+  readonly recovers: boolean;
+  holding(): Holding | undefined;
+  whyUnfounded(): string;
+}
+
+/** Makes the voters follow the view. Every change still needs a quorum of the voters before it. */
 export class ViewHelm implements Helm {
+  readonly recovers: boolean;
+  readonly isDead: Helm['isDead'];
+
   constructor(
     private readonly stack: StackBase,
-    private readonly maxVoters: number,
-    readonly whyUnfounded: () => string,
-  ) {}
+    private readonly deaths: Deaths,
+    private readonly options: HelmOptions,
+  ) {
+    this.recovers = options.recovers;
+    this.isDead = deaths.isDead;
+  }
+
+  newDiskId(): string {
+    return ownedId(this.stack.service('transport').deathProbe?.self, this.stack.env.random);
+  }
+
+  whyUnfounded(): string {
+    return this.options.whyUnfounded();
+  }
 
   hasRoomAmong(voters: readonly string[]): boolean {
-    return voters.length < this.maxVoters;
+    const { self } = this.stack;
+    if (voters.length >= this.options.maxVoters || this.options.holding()?.neverVotes) return false;
+    return spreadOverHosts([...this.#inView(voters), self], this.options.maxVoters).includes(self);
   }
 
   present(): string[] {
-    return this.stack.view?.members.map(({ name }) => name) ?? [];
+    const seats = this.options.holding()?.seats ?? [];
+    const voters = seats.filter(({ disk }) => !this.deaths.isLeaving(disk));
+    return [...namesOf({ seats: voters }), ...(this.stack.view?.members ?? []).map(({ name }) => name)];
   }
 
-  changes({ leader, voters, learners, leaving }: Crew): Wish[] {
-    const inView = this.present();
-    const staying = inView.filter((name) => !leaving.has(name));
-    const stayingVoters = staying.filter((name) => voters.includes(name));
-    const suspects = voters.filter((name) => !inView.includes(name) && !leaving.has(name));
-    const leavers = voters.filter((name) => leaving.has(name));
-
-    // Without a leaver, the rest might not outnumber the suspects, and the group would end with its close.
-    const mayShrink = voters.length > FEWEST_AFTER_SUSPICION || leavers.length > 0;
-    const newcomers =
-      stayingVoters.length < this.maxVoters ? staying.filter((name) => learners.includes(name)) : [];
-    const surplus = stayingVoters.slice(this.maxVoters).filter((name) => name !== leader);
+  changes({ leader, seats, learners, leaving, isDeserted }: Crew): Wish[] {
+    const voters = namesOf({ seats });
+    const neverVotes = this.options.holding()?.neverVotes;
+    const stays = (name: string): boolean => !leaving.has(name) && !(name === leader && neverVotes);
+    const leavers = voters.filter((name) => !stays(name));
+    const dead = namesOf({ seats: seats.filter(({ disk }) => this.isDead(disk)) });
+    const staying = this.#inView(voters).filter(({ name }) => stays(name) && !dead.includes(name));
+    const suspects = voters.filter((name) => stays(name) && !staying.some((member) => member.name === name));
+    const candidates = [
+      ...staying.toSorted((a, b) => Number(b.name === leader) - Number(a.name === leader)),
+      ...this.#inView(learners.filter(stays)),
+    ];
+    const wanted = spreadOverHosts(candidates, this.options.maxVoters).map(({ name }) => name);
+    const newcomers = wanted.filter((name) => !voters.includes(name));
+    const surplus = staying.flatMap(({ name }) =>
+      wanted.includes(name) || newcomers.length > 0 ? [] : name,
+    );
+    // Without a leaver, the rest might not outnumber the suspects, and the group would end with its close. But if
+    // all the rest close, a suspect that wakes is the one to go on.
+    const mayShrink =
+      (voters.length > FEWEST_AFTER_SUSPICION || leavers.length > 0) && (candidates.length > 0 || isDeserted);
+    // Nobody is coming back for these seats.
+    const abandoned = seats.filter(({ name, disk }) => disk === VACANT && suspects.includes(name));
     return [
+      ...(this.recovers || leavers.length > 0 ? [...dead, ...namesOf({ seats: abandoned })].map(remove) : []),
       ...(mayShrink ? suspects.map(remove) : []),
       ...newcomers.map(add),
       ...leavers.map(remove),
       ...surplus.map(remove),
     ];
+  }
+
+  /** Oldest first. */
+  #inView(names: readonly string[]): Member[] {
+    return this.stack.view?.members.filter(({ name }) => names.includes(name)) ?? [];
   }
 }

@@ -2,11 +2,21 @@ import { isLoopback } from '../../lib/core/address.js';
 import { QuorateError } from '../../lib/core/errors.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import { option } from '../../lib/core/options.js';
+import type { Holding } from '../../lib/core/consensus.js';
+import { ownerOf } from '../../lib/core/incarnation.js';
+import type { Member } from '../../lib/core/member.js';
+import type { VariantOf } from '../../lib/core/schema.js';
+import { comparePositions } from '../../lib/storage/position.js';
+import { Deaths } from './deaths.js';
+import { Departure } from './departure.js';
 import { ViewHelm } from './helm.js';
-import { primaryHeader, TICK_MS, Warden } from './warden.js';
+import { primaryHeader, type PrimaryHeader } from './messages.js';
+import { TICK_MS, Warden } from './warden.js';
 
-/** A closing member sits out an election for the sake of its removal, but not a lost majority. */
-const LEADERLESS_TICKS = 1500 / TICK_MS;
+/** How often a voter that is out of the view is looked for. */
+const PROBE_TICKS = 500 / TICK_MS;
+/** After a longer gap between two ticks, this process has stood still. */
+const STALL_MS = 1000;
 
 export const primary = defineLayer(
   {
@@ -21,30 +31,104 @@ export const primary = defineLayer(
         ),
       max_voters: option.integer({ min: 3, max: 15 }).default(5).describe('Further members are learners.'),
       on_quorum_loss: option
-        .choice('wait', 'reset')
-        .default('wait')
-        .describe('With `reset`, a group that has lost its majority starts again with empty state.'),
+        .choice('recover', 'wait', 'reset')
+        .default('recover')
+        .describe(
+          'What a group does that has lost its majority. It can `recover` once those voters are certainly dead, `wait` for forceQuorum, or `reset` to an empty state.',
+        ),
       reset_after: option
         .duration()
         .default(10_000)
         .describe(
-          "How long the majority must be gone before a reset. Keep it at least REPLICA's session_timeout, so that no lock is still held.",
+          "How long the majority must be gone before a reset, or a recovery across hosts. Keep it at least REPLICA's session_timeout, so that no lock is still held.",
         ),
     },
     header: primaryHeader,
-    requires: ['transport', 'discovery', 'membership', 'consensus'],
+    requires: ['transport', 'discovery', 'link', 'membership', 'consensus'],
     provides: ['primary'],
     everywhere: true,
   },
   (stack, options) => {
+    const { clock } = stack.env;
     const consensus = stack.service('consensus');
-    const steering = consensus.steer(new ViewHelm(stack, options.max_voters, () => warden.whyUnfounded()));
-    const warden = new Warden(stack, steering, {
+    const deaths = new Deaths(clock, stack.service('transport').deathProbe, {
+      died: () => steering.reconsider(),
+      proved(disk) {
+        for (const peer of stack.service('link').peers())
+          stack.send(peer, 'urgent', { type: 'dead', disks: [disk] });
+      },
+    });
+    const steering = consensus.steer(
+      new ViewHelm(stack, deaths, {
+        maxVoters: options.max_voters,
+        recovers: options.on_quorum_loss === 'recover',
+        holding: (): Holding | undefined => steering.holding(),
+        whyUnfounded: (): string => warden.whyUnfounded(),
+      }),
+    );
+    const warden = new Warden(stack, steering, deaths, {
       minMembers: options.min_members ?? 1,
       maxVoters: options.max_voters,
-      resets: options.on_quorum_loss === 'reset',
+      onQuorumLoss: options.on_quorum_loss,
       resetAfterMs: options.reset_after,
     });
+    const departure = new Departure(stack, consensus, steering, deaths);
+    let answered = { coordinator: '', round: 0 };
+    let ticks = 0;
+    let tickedAt = Infinity;
+    let wokeAt = -Infinity;
+
+    const disksOf = (holding: Holding | undefined): string[] => holding?.seats.map(({ disk }) => disk) ?? [];
+
+    function investigateVoters(isDoubted: (id: string) => boolean): void {
+      deaths.investigate(disksOf(steering.holding()).filter((disk) => isDoubted(ownerOf(disk)?.id ?? '')));
+    }
+
+    const isOutOfView = (id: string): boolean => !stack.view?.members.some((member) => member.id === id);
+
+    function tick(): void {
+      if (clock.now() - tickedAt > STALL_MS) wokeAt = clock.now();
+      tickedAt = clock.now();
+      const holding = steering.holding();
+      deaths.tick(disksOf(holding));
+      if (++ticks % PROBE_TICKS === 0) investigateVoters(isOutOfView);
+      if (!holding?.hasLeader) warden.hurry();
+      warden.tick();
+      departure.tick();
+    }
+
+    function answer(coordinator: Member, { round, dead, missing }: VariantOf<PrimaryHeader, 'census'>): void {
+      deaths.add(dead);
+      deaths.investigate(missing);
+      const holding = steering.holding();
+      if (!holding || (coordinator.id === answered.coordinator && round < answered.round)) return;
+      answered = { coordinator: coordinator.id, round };
+      stack.send(coordinator, 'urgent', {
+        type: 'holding',
+        round,
+        holding,
+        awakeMs: clock.now() - wokeAt,
+        dead: [...new Set([...missing, ...disksOf(holding)])].filter(deaths.isDead),
+      });
+    }
+
+    function obey(coordinator: Member, order: VariantOf<PrimaryHeader, 'found' | 'discard'>): void {
+      const holding = steering.holding();
+      const isCurrent = coordinator.id === answered.coordinator && order.round === answered.round;
+      if (!isCurrent || order.viewId !== stack.view?.id || order.disk !== holding?.disk) return;
+      if (order.type === 'discard') {
+        stack.log.warn(
+          {},
+          'The group has lost its majority, or has been replaced. This member drops its state.',
+        );
+        steering.discard();
+      } else if (
+        holding.term <= order.term &&
+        !holding.hasLeader &&
+        comparePositions(holding.last, order.last) === 0
+      )
+        steering.found(order.seats, order);
+    }
 
     return {
       services: { primary: {} },
@@ -55,43 +139,33 @@ export const primary = defineLayer(
             'Beyond loopback, set min_members: how many members must be together to found the group. With more than half of those that you start, two groups cannot form.',
           );
         }
-        stack.every(TICK_MS, () => warden.tick());
+        stack.every(TICK_MS, tick);
       },
-      view: () => warden.view(),
-      notice: (notice) => notice.type === 'found' && warden.onFound(notice.member),
+      view({ left }) {
+        if (left.length > 0) investigateVoters(isOutOfView);
+        warden.view();
+      },
+      notice(notice) {
+        if (notice.type === 'found') warden.onFound(notice.member);
+        else if (notice.type === 'disconnected') investigateVoters((id) => id === notice.member.id);
+      },
       up({ sender }, header) {
-        const holding = steering.holding();
-        if (header.type === 'holding') return warden.onHolding(sender, header.round, header.holding);
-        if (!holding) return;
-        if (header.type === 'census')
-          return stack.send(sender, 'urgent', { type: 'holding', round: header.round, holding });
-        if (header.viewId !== stack.view?.id || header.disk !== holding.disk) return;
-        if (header.type === 'discard') {
-          stack.log.warn(
-            {},
-            'The group has lost its majority, or has been replaced. This member drops its state.',
-          );
-          steering.discard();
-        } else if (holding.term <= header.term && !holding.hasLeader && holding.seats.length === 0)
-          steering.found(header.seats, header);
+        switch (header.type) {
+          case 'census':
+            return answer(sender, header);
+          case 'holding':
+            deaths.add(header.dead);
+            return warden.onAnswer(header.round, { member: sender, ...header });
+          case 'dead':
+            return deaths.add(header.disks);
+          case 'closing':
+            return deaths.onClosing(sender.id, header.withinMs);
+          default:
+            return obey(sender, header);
+        }
       },
-      // Gone without this, it would still count towards the size of a majority.
-      leave(done) {
-        steering.announceLeaving();
-        const { leader, voters } = consensus.status();
-        if (leader === undefined && !voters.includes(stack.name)) return done();
-        let leaderlessTicks = 0;
-        const finish = (): void => {
-          errand.cancel();
-          timer.cancel();
-          stack.env.clock.atTurnEnd(done);
-        };
-        const errand = consensus.wish({ kind: 'remove', name: stack.name }, finish);
-        const timer = stack.every(TICK_MS, () => {
-          leaderlessTicks = consensus.status().leader === undefined ? leaderlessTicks + 1 : 0;
-          if (leaderlessTicks > LEADERLESS_TICKS || stack.view?.members.length === 1) finish();
-        });
-      },
+      closing: (withinMs) => departure.announce(withinMs),
+      leave: (done) => departure.leave(done),
     };
   },
 );

@@ -1,54 +1,45 @@
-import { describeUnanswered, FOUND_COMMAND } from '../../lib/consensus/bootstrap.js';
-import type { Holding, Steering } from '../../lib/core/consensus.js';
+import { describeUnanswered, FOUND_COMMAND, LONE_FOUNDER_WAIT_MS } from '../../lib/consensus/bootstrap.js';
+import { namesOf } from '../../lib/consensus/voters.js';
+import type { Steering } from '../../lib/core/consensus.js';
+import { ownerOf } from '../../lib/core/incarnation.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
-import type { Search } from '../../lib/core/services.js';
 import type { View } from '../../lib/core/view.js';
-import {
-  dispensableAmong,
-  findingOf,
-  holdingSchema,
-  leaderlessIn,
-  type Answer,
-  type Finding,
-} from './census.js';
-
-export const primaryHeader = {
-  census: { round: 'long' },
-  holding: { round: 'long', holding: holdingSchema },
-  /** Both orders hold only in that view, and for a member whose disk and term are as it last said. */
-  found: { viewId: 'string', disk: 'string', term: 'long', tokenFloor: 'long', seats: holdingSchema.seats },
-  discard: { viewId: 'string', disk: 'string' },
-} as const;
+import { dispensableAmong, findingOf, leaderlessIn, type Answer, type Finding } from './census.js';
+import type { Deaths } from './deaths.js';
+import type { PrimaryHeader } from './messages.js';
+import { OutsiderSearch } from './outsider-search.js';
+import { spreadOverHosts } from './placement.js';
+import { survivorsAmong, type Survivors } from './survivors.js';
 
 export const TICK_MS = 100;
 /** A round that has not ended by then is begun again. */
 const ROUND_TICKS = 1000 / TICK_MS;
 const PATIENCE_MS = 5000;
+/** An obstacle that passes by itself, and is not worth a warning. */
 const LISTENING = 'The members are listening for an existing one.';
+const SEE_FORCE = 'If the majority is lost for good, see forceQuorum.';
 /** A finding has stood only for as long as it was made again and again, with no gap longer than this. */
 const LONGEST_GAP_MS = 1500;
 
 export interface WardenOptions {
   readonly minMembers: number;
   readonly maxVoters: number;
-  readonly resets: boolean;
+  readonly onQuorumLoss: 'recover' | 'wait' | 'reset';
   readonly resetAfterMs: number;
 }
 
 interface Round {
   readonly number: number;
-  readonly answers: Map<string, Holding>;
-  search: Search | undefined;
-  /** Every address that discovery knows has answered or refused. */
-  isSearched: boolean;
+  readonly answers: Map<string, Answer>;
+  outsiders: OutsiderSearch | undefined;
   /** Someone answered who is not in the view. */
   sawOutsider: boolean;
   isDecided: boolean;
   ticks: number;
 }
 
-/** The coordinator's part: finds out what the members hold, and has a group founded or stale state dropped. */
+/** The coordinator's part: finds out what the members hold, and has a group founded or recovered, or stale state dropped. */
 export class Warden {
   #round: Round | undefined;
   #rounds = 0;
@@ -58,10 +49,15 @@ export class Warden {
   #finding: Finding | undefined;
   /** For how long the findings have been the same. */
   #sameSince = { key: '', at: 0, lastAt: 0, logged: '' };
+  /** The disks of the voters that a stranded group lacks. */
+  #missing: readonly string[] = [];
+  /** Since when all of those have been known to be dead, and the survivors' logs have been as they are. */
+  #settled: { readonly logs: string; readonly round: number; readonly at: number } | undefined;
 
   constructor(
-    private readonly stack: Stack<typeof primaryHeader>,
+    private readonly stack: Stack<PrimaryHeader>,
     private readonly steering: Pick<Steering, 'hasListened'>,
+    private readonly deaths: Pick<Deaths, 'isDead'>,
     private readonly options: WardenOptions,
   ) {}
 
@@ -83,14 +79,19 @@ export class Warden {
     const round = this.#round;
     if (!round) return;
     const isCalm = this.#finding?.kind === 'serving' && this.#finding.strays.length === 0;
-    if (round.search && round.ticks > 0) this.#unanswered = round.search.unanswered();
+    if (round.outsiders && round.ticks > 0) this.#unanswered = round.outsiders.search.unanswered();
     if (++round.ticks >= ROUND_TICKS || (round.isDecided && !isCalm)) this.#begin();
     else if (!round.isDecided) this.#ask(round);
   }
 
-  onHolding({ id }: Member, number: number, holding: Holding): void {
+  /** A group that was serving may be about to lose its leader. */
+  hurry(): void {
+    this.#finding = undefined;
+  }
+
+  onAnswer(number: number, answer: Answer): void {
     if (this.#round?.number !== number) return;
-    this.#round.answers.set(id, holding);
+    this.#round.answers.set(answer.member.id, answer);
     this.#decide(this.#round);
   }
 
@@ -105,8 +106,7 @@ export class Warden {
     const round = {
       number: ++this.#rounds,
       answers: new Map(),
-      search: undefined,
-      isSearched: false,
+      outsiders: undefined,
       sawOutsider: false,
       isDecided: false,
       ticks: 0,
@@ -116,87 +116,145 @@ export class Warden {
   }
 
   #ask({ number, answers }: Round): void {
+    const dead = this.#missing.filter(this.deaths.isDead);
+    const missing = this.#missing.filter((disk) => !dead.includes(disk));
     for (const member of this.stack.view?.members ?? []) {
-      if (!answers.has(member.id)) this.stack.send(member, 'urgent', { type: 'census', round: number });
+      if (!answers.has(member.id))
+        this.stack.send(member, 'urgent', { type: 'census', round: number, dead, missing });
     }
   }
 
   #decide(round: Round): void {
-    const view = this.stack.view as View;
-    if (round !== this.#round || round.isDecided || !view.members.every(({ id }) => round.answers.has(id)))
-      return;
-    const answers = view.members.map((member) => ({
-      member,
-      holding: round.answers.get(member.id) as Holding,
-    }));
+    const { members } = this.stack.view as View;
+    if (round !== this.#round || round.isDecided || !members.every(({ id }) => round.answers.has(id))) return;
+    const answers = members.map(({ id }) => round.answers.get(id) as Answer);
     const finding = (this.#finding = findingOf(answers));
     const lastedMs = this.#note(finding);
-    const { resets, resetAfterMs } = this.options;
-
+    const { onQuorumLoss, resetAfterMs } = this.options;
     // A member of a forced cluster's parent may be just about to follow it.
-    if (lastedMs >= ROUND_TICKS * TICK_MS) this.#discard(dispensableAmong(answers));
+    if (lastedMs >= ROUND_TICKS * TICK_MS) this.#discard(round, dispensableAmong(answers));
     const leaderlessMs = Math.min(...leaderlessIn(finding).map(({ holding }) => holding.leaderlessMs));
+    const resets = onQuorumLoss === 'reset';
     const mayReset = resets && Math.min(lastedMs, leaderlessMs) >= resetAfterMs;
-    if (finding.kind === 'serving' && mayReset) this.#discard(finding.strays);
-    else if (finding.kind === 'empty' || (finding.kind === 'stranded' && mayReset)) {
-      const isWaived = finding.kind === 'empty' && answers.some(({ holding }) => holding.isWaived);
-      const willing = answers.find(({ holding }) => isWaived || !holding.neverFounds);
-      const founder = (finding.kind === 'empty' ? finding.restored : undefined) ?? willing;
-      const wayOut =
-        finding.kind === 'empty'
-          ? `If no group exists, ${FOUND_COMMAND}.`
-          : 'If the majority is lost for good, see forceQuorum.';
-      const obstacle = founder
-        ? this.#obstacleToFounding(round, view, isWaived, wayOut)
-        : `Every member is set never to found one. ${wayOut}`;
-      if (obstacle) this.#explain(lastedMs, `No group can be founded yet. ${obstacle}`);
-      else if (finding.kind === 'stranded') this.#discard(finding.holders);
-      else if (founder) this.#found(founder, answers);
-      if (obstacle && round.search && !round.isSearched && !isWaived) return;
+    const survivors =
+      finding.kind === 'stranded' && onQuorumLoss === 'recover' ? survivorsAmong(answers) : undefined;
+    this.#missing = survivors?.missing.map(({ disk }) => disk) ?? [];
+    if (!survivors) this.#settled = undefined;
+    let obstacle: string | undefined;
+    if (survivors) obstacle = this.#recover(round, survivors, answers);
+    else if (finding.kind === 'serving' && mayReset) this.#discard(round, finding.strays);
+    else if (finding.kind === 'empty' || (finding.kind === 'stranded' && mayReset))
+      obstacle = this.#startAfresh(round, finding, answers);
+    const subject = survivors
+      ? 'The group has lost its majority, and cannot go on yet.'
+      : 'No group can be founded yet.';
+    if (obstacle) this.#explain(lastedMs, `${subject} ${obstacle}`);
+    const isSearching =
+      round.outsiders && !(survivors ? round.outsiders.doubtful : round.outsiders.isComplete);
+    const isWaived = finding.kind === 'empty' && answers.some(({ holding }) => holding.isWaived);
+    round.isDecided = !obstacle || !isSearching || isWaived;
+  }
+
+  /** Founds an empty group, or clears the way for one. Returns the obstacle, if there is one. */
+  #startAfresh(round: Round, finding: Finding, answers: readonly Answer[]): string | undefined {
+    const isWaived = finding.kind === 'empty' && answers.some(({ holding }) => holding.isWaived);
+    const eligible = answers.filter(({ holding }) => !holding.neverVotes);
+    const willing = eligible.find(({ holding }) => isWaived || !holding.neverFounds);
+    const wayOut = finding.kind === 'empty' ? `If no group exists, ${FOUND_COMMAND}.` : SEE_FORCE;
+    if (eligible.length === 0) return 'Every member is a learner, which never votes. Start one that is not.';
+    const leader = (finding.kind === 'empty' ? finding.restored : undefined) ?? willing;
+    if (!leader) return `Every member is set never to found one. ${wayOut}`;
+    const { search } = this.#outsiders(round);
+    const { minMembers, maxVoters } = this.options;
+    if (answers.length < minMembers && !isWaived)
+      return `${answers.length} of min_members=${minMembers} are here.`;
+    const obstacle = this.#obstacleInSearch(round, isWaived, wayOut);
+    if (obstacle) return obstacle;
+    if (!this.steering.hasListened(search, answers.length)) return LISTENING;
+    if (finding.kind === 'stranded') return void this.#discard(round, finding.holders);
+    const candidates = [leader, ...eligible.filter((answer) => answer !== leader)];
+    const chosen = spreadOverHosts(
+      candidates.map(({ member }) => member),
+      maxVoters,
+    );
+    this.#found(
+      round,
+      leader,
+      candidates.filter(({ member }) => chosen.includes(member)),
+    );
+    return undefined;
+  }
+
+  /**
+   * Goes on from the best log that is left. The dead may have handed their votes to members that no survivor knows
+   * of, so it is not enough that they are dead: nobody else must be found. Returns the obstacle, if there is one.
+   */
+  #recover(
+    round: Round,
+    { best, voters, missing }: Survivors,
+    answers: readonly Answer[],
+  ): string | undefined {
+    const now = this.stack.env.clock.now();
+    const unproven = missing.filter(({ disk }) => !this.deaths.isDead(disk));
+    if (unproven.length > 0) {
+      this.#settled = undefined;
+      return `${namesOf({ seats: unproven }).join(', ')} may be frozen or cut off rather than dead. ${SEE_FORCE}`;
     }
-    round.isDecided = true;
+    if (answers.every(({ holding }) => holding.neverVotes || holding.isLeaving))
+      return 'Every member that stays is a learner, which never votes. Start one that is not.';
+    // What the dead sent last may still be on its way, and a voter that has just learnt of them may yet be elected.
+    const logs = JSON.stringify(answers.flatMap(({ holding }) => (holding.clusterId ? holding.last : [])));
+    if (logs !== this.#settled?.logs) this.#settled = { logs, round: round.number, at: now };
+    if (round.number === this.#settled.round) return LISTENING;
+    const outsiders = this.#outsiders(round);
+    const obstacle = this.#obstacleInSearch(round, false, SEE_FORCE);
+    if (obstacle) return obstacle;
+    // A member that discovery does not list may be serving, and calls only now and then. On another host, it may
+    // even be cut off with a lock that was granted in the lost entries.
+    const { self } = this.stack.service('transport').deathProbe ?? {};
+    const isOneHost = best.holding.seats.every(({ disk }) => ownerOf(disk)?.site === self?.site);
+    const { search } = outsiders;
+    const hasListened =
+      (search.isExhaustive || answers.every(({ awakeMs }) => awakeMs >= LONE_FOUNDER_WAIT_MS)) &&
+      (isOneHost || now - this.#settled.at >= this.options.resetAfterMs);
+    outsiders.checkRefusals(missing.flatMap(({ disk }) => ownerOf(disk)?.address ?? []));
+    const [doubtful] = outsiders.doubtful ?? [];
+    if (doubtful) return `A member may be behind the refusal from ${doubtful}. ${SEE_FORCE}`;
+    if (!outsiders.doubtful || !hasListened) return LISTENING;
+    this.#found(round, best, voters);
+    return undefined;
+  }
+
+  #outsiders(round: Round): OutsiderSearch {
+    return (round.outsiders ??= new OutsiderSearch(this.stack, () => this.#decide(round)));
   }
 
   /** Whoever might hold state, or be founding a group, must be ruled out. A view alone cannot do that. */
-  #obstacleToFounding(
-    round: Round,
-    { members }: View,
-    isWaived: boolean,
-    wayOut: string,
-  ): string | undefined {
-    const search = (round.search ??= this.stack.service('discovery').search(() => {
-      round.isSearched = true;
-      this.#decide(round);
-    }));
-    const { minMembers } = this.options;
-    if (members.length < minMembers && !isWaived)
-      return `${members.length} of min_members=${minMembers} are here.`;
+  #obstacleInSearch(round: Round, isWaived: boolean, wayOut: string): string | undefined {
     if (round.sawOutsider) return 'Some members are not in the view.';
-    if (!round.isSearched && !isWaived && this.#unanswered.length > 0)
-      return `${describeUnanswered(this.#unanswered)} ${wayOut}`;
-    const isClear = (round.isSearched || isWaived) && this.steering.hasListened(search, members.length);
-    return isClear ? undefined : LISTENING;
+    if (round.outsiders?.isComplete || isWaived) return undefined;
+    return this.#unanswered.length > 0 ? `${describeUnanswered(this.#unanswered)} ${wayOut}` : LISTENING;
   }
 
-  #found(founder: Answer, answers: readonly Answer[]): void {
-    const voters = [founder, ...answers.filter((answer) => answer !== founder)].slice(
-      0,
-      this.options.maxVoters,
-    );
-    this.stack.send(founder.member, 'urgent', {
+  #found(round: Round, { member, holding }: Answer, voters: readonly Answer[]): void {
+    const holdings = Array.from(round.answers.values(), (answer) => answer.holding);
+    this.stack.send(member, 'urgent', {
       type: 'found',
-      viewId: (this.stack.view as View).id,
-      disk: founder.holding.disk,
-      term: Math.max(...answers.map(({ holding }) => holding.term)),
-      tokenFloor: Math.max(...answers.map(({ holding }) => holding.tokenFloor)),
-      seats: voters.map(({ member, holding }) => ({ name: member.name, disk: holding.disk })),
+      ...this.#order(round, holding.disk),
+      last: holding.last,
+      term: Math.max(...holdings.map(({ term }) => term)),
+      tokenFloor: Math.max(...holdings.map(({ tokenFloor }) => tokenFloor)),
+      seats: voters.map((voter) => ({ name: voter.member.name, disk: voter.holding.disk })),
     });
   }
 
-  #discard(holders: readonly Answer[]): void {
-    const viewId = (this.stack.view as View).id;
+  #discard(round: Round, holders: readonly Answer[]): void {
     for (const { member, holding } of holders)
-      this.stack.send(member, 'urgent', { type: 'discard', viewId, disk: holding.disk });
+      this.stack.send(member, 'urgent', { type: 'discard', ...this.#order(round, holding.disk) });
+  }
+
+  #order({ number }: Round, disk: string): { viewId: string; round: number; disk: string } {
+    return { viewId: (this.stack.view as View).id, round: number, disk };
   }
 
   /** Returns for how long this finding has stood. */

@@ -1,4 +1,4 @@
-import { randomId } from '../../lib/core/env.js';
+import { ownedId } from '../../lib/core/incarnation.js';
 import { invariant, QuorateError } from '../../lib/core/errors.js';
 import type { StackBase } from '../../lib/core/layer.js';
 import { limits } from '../../lib/core/limits.js';
@@ -54,7 +54,9 @@ export class Client implements Observer {
   /** Local reads that wait for a replay to be verified. */
   #localReads: Call[] = [];
   hasJoined = false;
-  #nonce: string;
+  /** Made at its first use, since it names this member's address. */
+  #ownNonce: string | undefined;
+  #clusterId = '';
   /** The present leader has not been sent our registration, or our farewell. */
   #owesSessionEntry = true;
   /** Set once the channel is closing, with the last thing that it has to say. */
@@ -76,12 +78,16 @@ export class Client implements Observer {
     private readonly member: LocalMember,
   ) {
     this.lease = new Lease(stack.env.clock, options.session_timeout);
-    this.#nonce = randomId(stack.env.random);
     this.pumpSoon = stack.oncePerTurn(() => this.#pump());
   }
 
   get sessionId(): number | undefined {
     return this.#commands?.session;
+  }
+
+  get #nonce(): string {
+    const { stack } = this;
+    return (this.#ownNonce ??= ownedId(stack.service('transport').deathProbe?.self, stack.env.random));
   }
 
   get isIdle(): boolean {
@@ -121,6 +127,14 @@ export class Client implements Observer {
     this.#stalledTicks = 0;
     this.keepAlive();
     this.pumpSoon();
+  }
+
+  /** After a recovery, the log may never reach an index that the old leader gave for a read. */
+  follow(clusterId: string): void {
+    if (clusterId === this.#clusterId) return;
+    this.#clusterId = clusterId;
+    this.#reads.logReplaced();
+    this.#reads.askAgain();
   }
 
   keepAlive(): void {
@@ -264,6 +278,7 @@ export class Client implements Observer {
   #sessionBegan({ id }: Session): void {
     this.hasJoined = true;
     this.#commands = new Commands(id, this.stack.service('fragmentation').fragmentBytes - HEAD_ROOM_BYTES);
+    this.member.leaseChanged();
     this.keepAlive();
   }
 
@@ -322,7 +337,7 @@ export class Client implements Observer {
     this.#commands = undefined;
     this.lease.end();
     this.member.leaseChanged();
-    this.#nonce = randomId(this.stack.env.random);
+    this.#ownNonce = undefined;
     this.#owesSessionEntry = true;
   }
 }

@@ -26,7 +26,7 @@ export class LeaderDuties {
     private readonly consensus: Consensus,
     private readonly executor: Executor,
   ) {
-    this.sessions = new SessionKeeper(consensus);
+    this.sessions = new SessionKeeper(clock, consensus);
     this.checkpoints = new CheckpointWriter(clock, consensus, () => executor.state);
     this.#alarm = new Alarm(clock, consensus, () => executor.dueAt);
   }

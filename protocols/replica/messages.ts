@@ -10,6 +10,10 @@ export const replicaHeader = {
   keepalive: { nonce: 'string', sentAt: 'double' },
   /** `sentAt` comes back as it went, for only its sender's clock can read it. */
   renewed: { nonce: 'string', sentAt: 'double', index: 'long' },
+  /** To the leader: the member with this session is certainly dead. */
+  dead: { nonce: 'string' },
+  /** To all: I am closing while work that relies on this session goes on, so only its timeout may end it. */
+  lingers: { nonce: 'string' },
   /** To the voters: what was the checksum of your outcomes at this index? */
   audit: { clusterId: 'string', index: 'long' },
   audited: { clusterId: 'string', index: 'long', checksum: 'int' },

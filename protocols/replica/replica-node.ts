@@ -15,17 +15,17 @@ import { Auditor } from './auditor.js';
 import type { Checkpoint } from './checkpoint.js';
 import { Client, type SessionOptions } from './client.js';
 import { proposalOf } from './entries.js';
+import { DeadSessions } from './dead-sessions.js';
 import { Executor } from './executor.js';
 import { LeaderDuties } from './leader-duties.js';
 import { LeaderRoute } from './leader-route.js';
 import { isUsers, supportedVersion } from './machines.js';
 import type { ReplicaHeader } from './messages.js';
-import { TICK_MS } from './session-keeper.js';
+import { KEEPALIVES_PER_TIMEOUT, TICK_MS } from './session-keeper.js';
 import { Restorer } from './snapshot.js';
 import { emptyState } from './state.js';
+import { RecoveryNotice } from './recovery-notice.js';
 import { Verifier } from './verifier.js';
-
-const KEEPALIVES_PER_TIMEOUT = 8;
 
 /** A close sits out an election for the sake of the calls in flight, but not a lost majority. */
 const ELECTION_TICKS = 2000 / TICK_MS;
@@ -37,6 +37,9 @@ export class ReplicaNode implements ReplicatedState {
   readonly client: Client;
   readonly executor: Executor;
   readonly agents: Agents;
+  readonly deadSessions: DeadSessions;
+  readonly #recoveryNotice: RecoveryNotice;
+  #keptAliveAt = 0;
   readonly #consensus: Consensus;
   readonly #leader: LeaderRoute;
   readonly #auditor: Auditor;
@@ -60,6 +63,8 @@ export class ReplicaNode implements ReplicatedState {
     this.#consensus = stack.service('consensus');
     this.#leader = new LeaderRoute(stack, (question, index) => this.client.onReadIndex(question, index));
     this.agents = new Agents(stack, this.#leader);
+    this.deadSessions = new DeadSessions(stack, this.#leader, () => this.executor.state.sessions);
+    this.#recoveryNotice = new RecoveryNotice(stack, host);
     this.#auditor = new Auditor(stack, () => this.#consensus.status());
     this.#verifier = new Verifier(() => this.#consensus.status().commitIndex, options.skip_checkpoints_until);
     const samples = new Map(Array.from(host.machines, ([name, create]) => [name, create()]));
@@ -99,6 +104,8 @@ export class ReplicaNode implements ReplicatedState {
 
   configure(setting: Setting): void {
     this.executor.configure(setting);
+    this.#recoveryNotice.configure(setting, this.client.hasJoined);
+    this.client.follow(setting.clusterId);
     this.client.pumpSoon();
     this.#wasReady = false;
   }
@@ -198,6 +205,10 @@ export class ReplicaNode implements ReplicatedState {
         );
       case 'renewed':
         return this.client.onRenewed(header.nonce, header.sentAt, header.index);
+      case 'dead':
+        return this.deadSessions.onDead(header.nonce);
+      case 'lingers':
+        return this.deadSessions.onLingers(header.nonce);
       case 'note':
       case 'noteHeard':
         return this.agents.receive(message, header);
@@ -224,8 +235,14 @@ export class ReplicaNode implements ReplicatedState {
       this.#leaderlessTicks >= ELECTION_TICKS && this.#applied >= this.#consensus.status().commitIndex;
     this.client.tick();
     this.#leader.duties?.tick();
-    if (++this.#ticks % Math.ceil(this.options.session_timeout / TICK_MS / KEEPALIVES_PER_TIMEOUT) === 0)
+    this.deadSessions.tick();
+    this.#ticks++;
+    // By the clock, since a busy event loop gives few ticks.
+    const now = this.stack.env.clock.now();
+    if (now - this.#keptAliveAt > this.options.session_timeout / KEEPALIVES_PER_TIMEOUT - TICK_MS / 2) {
+      this.#keptAliveAt = now;
       this.client.keepAlive();
+    }
     this.#auditor.tick();
     // It may have been lost.
     this.#reported = null;
@@ -240,6 +257,7 @@ export class ReplicaNode implements ReplicatedState {
   /** Ending the session frees its locks and entries now, and not only after its timeout. */
   leave(done: () => void): void {
     const session = this.keepsSession ? undefined : this.client.sessionId;
+    if (this.keepsSession) this.deadSessions.linger(this.client.sessionId);
     const lastTick = this.#ticks + FAREWELL_TICKS;
     this.client.retire(session === undefined ? undefined : proposalOf({ type: 'end', session }));
     let changedAt: number | undefined;

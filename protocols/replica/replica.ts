@@ -31,7 +31,7 @@ export const replica = defineLayer(
         ),
     },
     header: replicaHeader,
-    requires: ['consensus', 'link', 'fragmentation'],
+    requires: ['transport', 'consensus', 'link', 'fragmentation'],
     provides: ['replication'],
   },
   (stack, options) => {
@@ -59,6 +59,7 @@ export const replica = defineLayer(
       up: (message, header) => node.receive(message, header),
       notice(notice) {
         if (notice.type === 'link-reset') node.linkReset(notice.name);
+        else if (notice.type === 'disconnected') node.deadSessions.onDisconnected(notice.member);
         else if (notice.type === 'room') node.client.pumpSoon();
       },
       drain: (done) => node.drain(done),

@@ -1,14 +1,24 @@
 import type { Consensus } from '../../lib/core/consensus.js';
 import { proposalOf } from './entries.js';
-import type { Sessions } from './sessions.js';
+import type { Clock } from '../../lib/core/env.js';
+import type { Session, Sessions } from './sessions.js';
 
 export const TICK_MS = 250;
 const MAX_REMEMBERED_ENDS = 10_000;
+/** A longer gap between two ticks counts only as this share of a timeout: the whole host may have stood still. */
+const LONGEST_STEP = 1 / 4;
+export const KEEPALIVES_PER_TIMEOUT = 8;
+
+interface Silence {
+  ms: number;
+  isHeard: boolean;
+}
 
 /** One leadership's watch over the sessions. A new leader gives each a full timeout. */
 export class SessionKeeper {
   /** By nonce, because a member that is slow to apply does not know its session's id yet. */
-  #silentTicks = new Map<string, number>();
+  #silences = new Map<string, Silence>();
+  #tickedAt: number | undefined;
   /** The sessions whose end we have proposed. */
   readonly #ended = new Set<string>();
   /** Every end that we do not know of lies at or before this index. */
@@ -17,7 +27,10 @@ export class SessionKeeper {
   /** Until then the followers may still be synchronising, and have nobody to send a keepalive to. */
   #hasQuorum = false;
 
-  constructor(private readonly consensus: Consensus) {
+  constructor(
+    private readonly clock: Pick<Clock, 'now'>,
+    private readonly consensus: Consensus,
+  ) {
     this.#askForQuorum();
   }
 
@@ -27,22 +40,43 @@ export class SessionKeeper {
    */
   renew(nonce: string, renewed: (index: number) => void): void {
     if (this.#ended.has(nonce)) return;
-    if (this.#silentTicks.has(nonce)) this.#silentTicks.set(nonce, 0);
+    if (this.#silences.has(nonce)) this.#silences.set(nonce, { ms: -Infinity, isHeard: true });
     this.consensus.confirmRead((index) => renewed((this.#barrier ??= index)));
   }
 
-  /** Silence is counted in ticks, so that neither a stall nor a step of the clock ends a session. */
+  /** Those that have missed a keepalive, or have sent none to this leader. */
+  *overdue(sessions: Sessions): Iterable<Session> {
+    for (const session of sessions) {
+      const { nonce, timeoutMs } = session.terms;
+      const silence = this.#silences.get(nonce);
+      if (silence && (!silence.isHeard || silence.ms > timeoutMs / KEEPALIVES_PER_TIMEOUT + TICK_MS))
+        yield session;
+    }
+  }
+
+  /** Never forwarded or kept for later: the decision is good only for as long as we lead. */
+  end({ id, terms }: Session): void {
+    const { data, count } = proposalOf({ type: 'end', session: id });
+    if (!this.#ended.has(terms.nonce) && this.consensus.propose(data, count)) this.#ended.add(terms.nonce);
+  }
+
+  /** After a stall, timers run before input is read. So a session ends only for the silence up to the tick before. */
   tick(sessions: Sessions): void {
     if (!this.#hasQuorum) return this.#askForQuorum();
-    const before = this.#silentTicks;
-    this.#silentTicks = new Map();
-    for (const { id, terms } of sessions) {
-      // The tick that is under way when a keepalive arrives does not count.
-      const ticks = (before.get(terms.nonce) ?? 0) + 1;
-      const isDue = (ticks - 1) * TICK_MS >= terms.timeoutMs;
-      const isEnded = isDue && this.#proposeEnd(id);
-      if (isEnded) this.#ended.add(terms.nonce);
-      this.#silentTicks.set(terms.nonce, isEnded ? 0 : ticks);
+    const now = this.clock.now();
+    const stepMs = now - (this.#tickedAt ?? now);
+    this.#tickedAt = now;
+    const before = this.#silences;
+    this.#silences = new Map();
+    for (const session of sessions) {
+      const { nonce, timeoutMs } = session.terms;
+      const { ms, isHeard } = before.get(nonce) ?? { ms: -Infinity, isHeard: false };
+      if (ms >= timeoutMs) this.end(session);
+      // The step that is under way when a keepalive arrives does not count.
+      this.#silences.set(nonce, {
+        ms: Math.max(0, ms + Math.min(stepMs, timeoutMs * LONGEST_STEP)),
+        isHeard,
+      });
     }
     if (this.#ended.size <= MAX_REMEMBERED_ENDS) return;
     for (const nonce of this.#ended) if (!sessions.withNonce(nonce)) this.#ended.delete(nonce);
@@ -51,11 +85,5 @@ export class SessionKeeper {
 
   #askForQuorum(): void {
     this.consensus.confirmRead(() => (this.#hasQuorum = true));
-  }
-
-  /** Never forwarded or kept for later: the decision is good only for as long as we lead. */
-  #proposeEnd(session: number): boolean {
-    const { data, count } = proposalOf({ type: 'end', session });
-    return this.consensus.propose(data, count);
   }
 }

@@ -30,7 +30,7 @@ export const loopback = defineLayer(
       discovery: {
         search(complete) {
           if (complete) stack.env.clock.atTurnEnd(complete);
-          return { unanswered: () => [], isOpenEnded: false, isExhaustive: true };
+          return { unanswered: () => [], refused: () => [], isOpenEnded: false, isExhaustive: true };
         },
         ask: () => undefined,
       },

@@ -19,7 +19,7 @@ interface Inquiry {
   readonly frame?: readonly Buffer[];
   /** As in `HandshakeTerms`. */
   readonly isUnlabelled: boolean;
-  nobody(): void;
+  nobody(hasRefused: boolean): void;
 }
 
 interface Dial {
@@ -173,7 +173,8 @@ export class TcpMesh implements ConnectionOwner {
     }
     // A member may have taken the port between the first inquiry and a later one.
     for (const inquiry of inquiries)
-      if (connection.foundNobody || (inquiry.isUnlabelled && !connection.wasGreeted)) inquiry.nobody();
+      if (connection.foundNobody || (inquiry.isUnlabelled && !connection.wasGreeted))
+        inquiry.nobody(connection.foundNobody && !connection.wasGreeted);
   }
 
   handOver(connection: TcpConnection, request: string, socket: Connection): ConnectionEvents | undefined {

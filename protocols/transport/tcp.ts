@@ -6,6 +6,7 @@ import type { Transport } from '../../lib/core/services.js';
 import { MAX_FRAME_BODY_BYTES } from '../../lib/wire/frame.js';
 import { messageFrame } from '../../lib/wire/message.js';
 import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding } from './binding.js';
+import { PortProbe } from './death-probe.js';
 import { Neighbours } from './neighbours.js';
 import { Obstacles } from './obstacles.js';
 import { certificateOptions, checkCertificates, Protection } from './protection.js';
@@ -42,6 +43,7 @@ export const tcp = defineLayer(
     const ports = usualPorts(options);
     const obstacles = new Obstacles(stack.env.clock);
     const neighbours = new Neighbours(stack, ports, obstacles);
+    const deathProbe = new PortProbe(stack, protection, neighbours);
     const mesh = new TcpMesh(stack, {
       protection,
       neighbours,
@@ -72,6 +74,7 @@ export const tcp = defineLayer(
       obstacles: () => obstacles.recent(),
       attend: (desk) => void (mesh.desk = desk),
       isolated: false,
+      deathProbe,
       whyUnreachable: (ip) => whyUnreachable(port, ip),
       watch: (member) => void mesh.reach(member),
       sendToAddress(address, message, nobody) {
@@ -87,6 +90,7 @@ export const tcp = defineLayer(
       async open() {
         port = await binding.open(network, options, protection, (address) => mesh.listen(address));
         neighbours.open(port);
+        deathProbe.open(port);
         return port.advertised;
       },
       start: () => mesh.start(),
@@ -103,6 +107,7 @@ export const tcp = defineLayer(
       },
       close() {
         mesh.close();
+        deathProbe.close();
         neighbours.close();
         return port.socket.close();
       },

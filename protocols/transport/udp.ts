@@ -13,6 +13,7 @@ import { controlFrame, helloFrom, type Control } from '../../lib/wire/handshake.
 import { messageFrame } from '../../lib/wire/message.js';
 import { SEAL_BYTES } from '../../lib/wire/seal.js';
 import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding } from './binding.js';
+import { PortProbe } from './death-probe.js';
 import { Neighbours } from './neighbours.js';
 import { Obstacles } from './obstacles.js';
 import { Protection } from './protection.js';
@@ -79,6 +80,7 @@ export const udp = defineLayer(
     const asked = new Obstacles(stack.env.clock);
     const ports = usualPorts(options);
     const neighbours = new Neighbours(stack, ports, asked);
+    const deathProbe = new PortProbe(stack, protection, neighbours);
     const mesh = new TcpMesh(stack, {
       protection,
       neighbours,
@@ -129,6 +131,7 @@ export const udp = defineLayer(
       obstacles: () => asked.recent(),
       attend: (desk) => void (mesh.desk = desk),
       isolated: false,
+      deathProbe,
       whyUnreachable: (ip) =>
         whyUnreachable(port, ip) ??
         (isIP(ip) === isIP(port.bound.host)
@@ -178,6 +181,7 @@ export const udp = defineLayer(
           }
         });
         neighbours.open(port);
+        deathProbe.open(port);
         return port.advertised;
       },
       start() {
@@ -204,6 +208,7 @@ export const udp = defineLayer(
       async close() {
         await port.socket.datagrams.close();
         mesh.close();
+        deathProbe.close();
         neighbours.close();
         await port.socket.listener.close();
       },

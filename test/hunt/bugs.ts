@@ -149,7 +149,7 @@ export const BUGS = {
     edits: [
       [
         'lib/consensus/office.ts',
-        'this.roll.quorumValue(this.voters, this.#reads.latest, ({ round }) => round)',
+        'this.roll.quorumValue(this.context.electorate, this.#reads.latest, ({ round }) => round)',
         'this.#reads.latest',
       ],
     ],

@@ -1,0 +1,60 @@
+import type { Consensus, Steering } from '../../lib/core/consensus.js';
+import type { Stack } from '../../lib/core/layer.js';
+import { withoutMembers } from '../../lib/core/member.js';
+import { ownerOf } from '../../lib/core/incarnation.js';
+import type { Deaths } from './deaths.js';
+import type { PrimaryHeader } from './messages.js';
+
+/** With no leader for this long, a voter that has nobody to wait for closes without its removal. */
+const LEADERLESS_MS = 1500;
+
+/** This member's orderly close. Gone without its removal, a voter would still count towards the size of a majority. */
+export class Departure {
+  #stopsAt: number | undefined;
+  #finish: (() => void) | undefined;
+
+  constructor(
+    private readonly stack: Stack<PrimaryHeader>,
+    private readonly consensus: Pick<Consensus, 'wish'>,
+    private readonly steering: Pick<Steering, 'holding' | 'announceLeaving' | 'retire'>,
+    private readonly deaths: Pick<Deaths, 'isLeaving'>,
+  ) {}
+
+  /** If the removal fails, this is how members on other hosts know that we are gone. */
+  announce(withinMs: number): void {
+    this.#stopsAt = this.stack.env.clock.now() + withinMs;
+    this.tick();
+  }
+
+  leave(done: () => void): void {
+    this.steering.announceLeaving();
+    const finish = (this.#finish = (denial?: Error): void => {
+      errand.cancel();
+      this.#finish = undefined;
+      this.stack.env.clock.atTurnEnd(() => {
+        if (denial) this.steering.retire();
+        done();
+      });
+    });
+    const errand = this.consensus.wish({ kind: 'remove', name: this.stack.name }, finish);
+    this.tick();
+  }
+
+  tick(): void {
+    if (this.#stopsAt === undefined) return;
+    const { stack } = this;
+    const holding = this.steering.holding();
+    const others = withoutMembers(stack.view?.members ?? [], [stack.self]);
+    const withinMs = this.#stopsAt - stack.env.clock.now();
+    for (const peer of [...others, ...withoutMembers(stack.service('link').peers(), others)])
+      stack.send(peer, 'urgent', { type: 'closing', withinMs });
+    if (!this.#finish || holding?.hasLeader) return;
+    if (!holding?.seats.some(({ disk }) => disk === holding.disk) || holding.hasStopped)
+      return this.#finish();
+    const staying = [...holding.seats.flatMap(({ disk }) => ownerOf(disk) ?? []), ...others].filter(
+      ({ id }) => id !== stack.self.id && !this.deaths.isLeaving(id),
+    );
+    if (staying.length === 0 && (others.length === 0 || holding.leaderlessMs >= LEADERLESS_MS))
+      this.#finish();
+  }
+}

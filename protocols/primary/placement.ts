@@ -1,0 +1,23 @@
+import { isLoopback } from '../../lib/core/address.js';
+import { majorityOf } from '../../lib/consensus/voters.js';
+import type { Member } from '../../lib/core/member.js';
+
+const hostOf = ({ address: { host } }: Member): string => (isLoopback(host) ? 'loopback' : host);
+
+/**
+ * Who should vote, of candidates that are given in order of preference: the hosts take turns. It gives up to `most`,
+ * but fewer where only that lets a majority outlast the loss of any one host.
+ */
+export function spreadOverHosts(candidates: readonly Member[], most: number): Member[] {
+  const counts = new Map<string, number>();
+  const ranked = candidates
+    .map((member) => {
+      const onHost = (counts.get(hostOf(member)) ?? 0) + 1;
+      counts.set(hostOf(member), onHost);
+      return { member, onHost };
+    })
+    .sort((a, b) => a.onHost - b.onHost)
+    .slice(0, most);
+  const lastSafe = ranked.findLastIndex(({ onHost }, place) => place + 1 - onHost >= majorityOf(place + 1));
+  return ranked.slice(0, lastSafe < 0 ? most : lastSafe + 1).map(({ member }) => member);
+}

@@ -1,0 +1,63 @@
+import { ownerOf } from '../../lib/core/incarnation.js';
+import type { Stack } from '../../lib/core/layer.js';
+import type { Member } from '../../lib/core/member.js';
+import type { LeaderRoute } from './leader-route.js';
+import type { ReplicaHeader } from './messages.js';
+import type { Session, Sessions } from './sessions.js';
+
+/** Ends a session as soon as its member is certainly dead. Any member may find the proof, which needs the same host. */
+export class DeadSessions {
+  /** The nonces of the sessions whose members have closed, and may still be at work under a lock. */
+  readonly #lingering = new Set<string>();
+  /** Those that we have found dead. The leader is told until they have ended. */
+  readonly #dead = new Set<string>();
+
+  constructor(
+    private readonly stack: Stack<ReplicaHeader>,
+    private readonly leader: Pick<LeaderRoute, 'duties' | 'sendUrgently'>,
+    private readonly sessions: () => Sessions,
+  ) {}
+
+  onDisconnected({ id }: Member): void {
+    for (const session of this.sessions())
+      if (ownerOf(session.terms.nonce)?.id === id) this.#investigate(session);
+  }
+
+  onLingers(nonce: string): void {
+    this.#lingering.add(nonce);
+  }
+
+  onDead(nonce: string): void {
+    const session = this.sessions().withNonce(nonce);
+    if (session && !this.#lingering.has(nonce)) this.leader.duties?.sessions.end(session);
+  }
+
+  /** For a member that closes without ending its session. */
+  linger(session: number | undefined): void {
+    const { stack } = this;
+    const nonce = this.sessions().get(session ?? 0)?.terms.nonce;
+    if (nonce === undefined) return;
+    for (const peer of stack.service('link').peers()) stack.send(peer, 'urgent', { type: 'lingers', nonce });
+  }
+
+  tick(): void {
+    const sessions = this.sessions();
+    for (const nonces of [this.#lingering, this.#dead])
+      for (const nonce of nonces) if (!sessions.withNonce(nonce)) nonces.delete(nonce);
+    for (const session of this.leader.duties?.sessions.overdue(sessions) ?? []) this.#investigate(session);
+    this.report();
+  }
+
+  report(): void {
+    for (const nonce of this.#dead) this.leader.sendUrgently({ type: 'dead', nonce });
+  }
+
+  #investigate({ terms: { nonce } }: Session): void {
+    const owner = ownerOf(nonce);
+    if (!owner || this.#dead.has(nonce) || this.#lingering.has(nonce)) return;
+    this.stack.service('transport').deathProbe?.confirmDeath(owner, () => {
+      this.#dead.add(nonce);
+      this.report();
+    });
+  }
+}

@@ -1,0 +1,125 @@
+import { createHash } from 'node:crypto';
+import { isLoopback, isWildcard, sameAddress, type Address } from '../../lib/core/address.js';
+import type { Connection } from '../../lib/core/env.js';
+import type { Incarnation } from '../../lib/core/incarnation.js';
+import type { StackBase } from '../../lib/core/layer.js';
+import type { DeathProbe } from '../../lib/core/services.js';
+import { FrameReader } from '../../lib/wire/frame.js';
+import { controlFrame, decodeControl, VERSIONS, type Hello } from '../../lib/wire/handshake.js';
+import type { Binding } from './binding.js';
+import type { Neighbours } from './neighbours.js';
+import type { Protection } from './protection.js';
+import { MAX_HANDSHAKE_BYTES } from './tcp-connection.js';
+
+/** Enough for TCP, TLS and a greeting on the slowest link. */
+const CALL_MS = 10_000;
+/** Those who ask do so again and again while a call is unanswered. */
+const MOST_WAITING = 16;
+
+/**
+ * Proves a death by the dead member's port. A refusal alone proves nothing: firewalls reject, and some systems refuse
+ * for a paused process whose backlog is full. So on this host the port is bound for a moment, and on any host another
+ * member must answer there.
+ */
+export class PortProbe implements DeathProbe {
+  #site = '';
+  #binding: Binding<unknown> | undefined;
+  /** By the id of the member in question, those who wait for a verdict. */
+  readonly #waiting = new Map<string, (() => void)[]>();
+  readonly #calls = new Set<Connection>();
+
+  constructor(
+    private readonly stack: StackBase,
+    private readonly protection: Pick<Protection, 'tls'>,
+    private readonly neighbours: Pick<Neighbours, 'isOurs'>,
+  ) {}
+
+  get self(): Incarnation {
+    const { id, address } = this.stack.self;
+    return { id, site: this.#site, address };
+  }
+
+  open(binding: Binding<unknown>): void {
+    const { bound, advertised } = (this.#binding = binding);
+    const hosts =
+      isLoopback(bound.host) && sameAddress(bound, advertised) ? [] : [bound.host, advertised.host];
+    // Behind a mapped port, the address that others know says nothing of the one that is bound.
+    const mapping = bound.port === advertised.port ? [] : [advertised.port];
+    const facts = [this.stack.env.network.namespaceId(), ...hosts, ...mapping];
+    this.#site = createHash('sha256').update(facts.join(' ')).digest('base64url').slice(0, 11);
+  }
+
+  close(): void {
+    for (const call of this.#calls) call.close();
+  }
+
+  confirmDeath({ id, site, address }: Incarnation, dead: () => void): void {
+    if (id === this.stack.self.id) return;
+    const waiting = this.#waiting.get(id);
+    this.#waiting.set(id, [...(waiting ?? []), dead].slice(-MOST_WAITING));
+    if (waiting) return;
+    const end = (isDead: boolean): void => {
+      const all = this.#waiting.get(id) ?? [];
+      this.#waiting.delete(id);
+      if (isDead) for (const tell of all) tell();
+    };
+    const isLocal = site === this.#site;
+    // The call begins after that member had the address, so whoever else answers there came later.
+    this.#call(address, (answer) => {
+      if (answer === 'refused' && isLocal) return this.#tryPort(address, end);
+      if (typeof answer !== 'object' || answer.member.id === id) return end(false);
+      end(isLocal || (this.neighbours.isOurs(answer) && sameAddress(answer.member.address, address)));
+    });
+  }
+
+  checkRefusal(address: Address, done: (isFree: boolean | undefined) => void): void {
+    const { advertised } = this.#binding as Binding<unknown>;
+    const isLocal =
+      address.host === advertised.host || (isLoopback(address.host) && isLoopback(advertised.host));
+    if (isLocal) this.#tryPort(address, done);
+    else this.stack.env.clock.atTurnEnd(() => done(undefined));
+  }
+
+  #tryPort(address: Address, done: (isFree: boolean) => void): void {
+    const { bound, advertised } = this.#binding as Binding<unknown>;
+    const host = isWildcard(bound.host) || bound.host !== advertised.host ? bound.host : address.host;
+    const ignore = (): void => undefined;
+    const listening = this.stack.env.network.listen({ host, port: address.port }, (caller) => {
+      caller.close();
+      return { data: ignore, drain: ignore, closed: ignore };
+    });
+    this.stack.whenDone(
+      listening.then((listener) => listener.close()),
+      () => done(true),
+      () => done(false),
+    );
+  }
+
+  /** It greets as a tool does, so that the connection between the two members is left alone. */
+  #call(address: Address, answered: (answer?: Hello | 'refused') => void): void {
+    const { clock, network } = this.stack.env;
+    const frames = new FrameReader(MAX_HANDSHAKE_BYTES);
+    const end = (answer?: Hello | 'refused'): void => {
+      if (!this.#calls.delete(call)) return;
+      timer.cancel();
+      call.close();
+      answered(answer);
+    };
+    const onFrame = (body: Buffer): void => {
+      const control = decodeControl(body);
+      end(control?.type === 'hello' ? control : undefined);
+    };
+    const timer = clock.after(CALL_MS, end);
+    const call = network.connect(
+      address,
+      {
+        data: (chunk) => (frames.push(chunk, onFrame) ? end() : undefined),
+        drain: () => undefined,
+        closed: (cause) => end(cause === 'refused' ? cause : undefined),
+      },
+      this.protection.tls,
+    );
+    this.#calls.add(call);
+    call.write(controlFrame({ type: 'operator', ...VERSIONS }));
+  }
+}
