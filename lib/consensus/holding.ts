@@ -29,7 +29,7 @@ export function holdingOf({ context, steward }: ConsensusNode, tokenFloor: numbe
     hasLeader: state.leader() !== undefined,
     leaderlessMs: steward.leaderlessMs,
     hasStopped: rivalry.error !== undefined,
-    isEmpty: summary?.lastCommand === 0 && summary.isApplied,
+    isEmpty: rivalry.isCopying || (summary?.lastCommand === 0 && summary.isApplied),
     neverFounds: options.never_found,
     neverVotes: context.isObserver,
     isLeaving: context.isLeaving,

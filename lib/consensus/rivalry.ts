@@ -32,6 +32,7 @@ type Parts = Pick<
   | 'leaderClock'
   | 'seated'
   | 'lineage'
+  | 'isVoter'
   | 'isOnlyVoter'
   | 'committedRevision'
   | 'state'
@@ -56,11 +57,26 @@ export class Rivalry {
   #requiredFloor = 0;
   /** Only this member has stopped, and its cluster goes on. */
   #isAlone = false;
+  /** The cluster whose log this member has begun to copy from nothing. */
+  #source: string | undefined;
 
   constructor(
     private readonly parts: Parts,
     private readonly events: RivalryEvents,
   ) {}
+
+  /** It has got only as far as an ancestor of the cluster that it is joining, and is no member of that ancestor. */
+  get isCopying(): boolean {
+    if (this.#source === undefined) return false;
+    const { history, isVoter } = this.parts;
+    if (isVoter || history.voters?.clusterId === this.#source) this.#source = undefined;
+    return this.#source !== undefined;
+  }
+
+  /** Call it for each message from the leader, before that is handled. */
+  heardFromLeader({ lineage }: Sender): void {
+    if (this.isCopying || !this.parts.history.voters) this.#source = lineage.clusterId;
+  }
 
   get isOutranked(): boolean {
     return this.error !== undefined || this.parts.stack.env.clock.now() - this.#outrankedAt < OUTRANKED_MS;
@@ -81,7 +97,7 @@ export class Rivalry {
   get summary(): CommonHeader<'summary'>['cluster'] {
     const { lineage, state, leaderClock, machines, applier, history } = this.parts;
     const { voters } = history;
-    if (!voters || !lineage.established) return null;
+    if (!voters || !lineage.established || this.isCopying) return null;
     return {
       hasLeader: state.leader() !== undefined,
       foundedAt: voters.foundedAt,

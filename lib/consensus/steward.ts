@@ -88,6 +88,7 @@ export class Steward {
     const { link, bootstrap, rivalry, commitMark, leaderClock, lineage } = context;
     const isAccepted = link.accepts(sender);
     bootstrap.heardFrom(sender, from);
+    if (sender.name === context.state.leader()) rivalry.heardFromLeader(from);
     if (rivalry.isFromOtherBranch(sender, from)) {
       this.#sendSummary(sender);
       return false;

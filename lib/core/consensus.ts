@@ -153,7 +153,7 @@ export interface Holding {
   readonly leaderlessMs: number;
   /** Its cluster has lost to a rival. */
   readonly hasStopped: boolean;
-  /** Its cluster has never had a command. */
+  /** Its cluster has never had a command, or it has only begun to copy one. */
   readonly isEmpty: boolean;
   readonly neverFounds: boolean;
   readonly neverVotes: boolean;

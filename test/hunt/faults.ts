@@ -93,11 +93,15 @@ export class Faults {
       );
     }
     run.isStormy = false;
-    this.#ambush = undefined;
-    this.#do('heal');
-    Object.assign(sim.network, CALM);
+    this.calm();
     for (const name of names)
       Object.assign(sim.disk(name), { latencyMs: 0.2, capacityBytes: Infinity, failSyncs: false });
+  }
+
+  calm() {
+    this.#ambush = undefined;
+    this.#do('heal');
+    Object.assign(this.sim.network, CALM);
   }
 
   heal() {

@@ -132,7 +132,18 @@ export class Fleet {
         allow_insecure: true,
       }),
       ...(plan.disasters &&
-        ready === 'elastic' && { min_members: 1, on_quorum_loss: plan.resets ? 'reset' : 'wait' }),
+        ready === 'elastic' && {
+          min_members: 1,
+          on_quorum_loss: plan.resets ? 'reset' : plan.recovers ? 'recover' : 'wait',
+        }),
+      ...(plan.placement && { min_members: 1, ...voteless }),
+      ...(plan.placement === 'loopback' && { hosts: undefined, bind_port: undefined, port_range: 9 }),
+      ...(plan.placement === 'hosts' && {
+        bind_addr: sim.ipOf(name),
+        bind_port: 7800,
+        hosts: names.map((other) => `${sim.ipOf(other)}:7800`),
+        allow_insecure: true,
+      }),
     };
     const channel = await sim.open(plan.stack, { name, properties, ...(plan.hasConsensus && { machines }) });
     this.lives.set(name, { channel, close: () => channel.close(), isServing: () => channel.status().ready });

@@ -52,6 +52,8 @@ const NOTED = [
     'reset',
   ],
   ...[
+    'recovery by itself',
+    'survivors of a majority',
     'foundCluster',
     'forceQuorum',
     'stop with RIVAL_CLUSTER',

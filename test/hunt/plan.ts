@@ -22,6 +22,7 @@ const WORLDS = [
   ],
   ...['zookeeper on zab', 'zookeeper on raft'],
   ...['raft', 'raft', 'zab', 'zab', 'elastic', 'elastic'].map((ready) => `disasters on ${ready}`),
+  ...['churn on elastic', 'churn on elastic', 'churn on elastic'],
 ];
 
 /** What goes beyond the loss of a minority, by stack. A run has few, so that little excuses a lost write. */
@@ -49,11 +50,21 @@ function disasterPlanOf(random, { isDurable }) {
   return {
     disasters,
     workloads: ['survival', ...(disasters.some((kind) => BREAK_LOCKS.includes(kind)) ? [] : ['locks'])],
-    resets: !isDurable && random.chance(0.5),
+    resets: !isDurable && random.chance(0.4),
+    recovers: random.chance(0.6),
     stormMs: random.pick([3000, 5000, 8000, 12_000]),
     paceMs: random.pick([200, 600]),
   };
 }
+
+/** `placement`: on one host with no settings, on one host with a list, or each on a host of its own. */
+const churnPlanOf = (random, { length }) => ({
+  placement: random.pick(['loopback', 'loopback', 'listed', 'hosts']),
+  voterCount: length > 2 && random.chance(0.3) ? length - 1 : length,
+  workloads: ['healing', 'locks'],
+  stormMs: random.pick([2000, 4000, 8000]),
+  paceMs: random.pick([100, 400]) * Math.max(1, length / 3),
+});
 
 /** Each seed leaves some out, so that the rest strike often and together. */
 export const someOf = (random, items, chance) => {
@@ -97,6 +108,7 @@ export function planOf(random) {
   const ready = world.split(' ').at(-1);
   const isZooKeeper = world.startsWith('zookeeper');
   const isDisaster = world.startsWith('disasters');
+  const isChurn = world.startsWith('churn');
   const names = [...'ABCDEFG'].slice(
     0,
     random.pick(isDisaster ? [1, 2, 3, 3, 3, 3, 4, 5] : [1, 2, 3, 3, 3, 3, 3, 3, 4, 4, 5, 5, 5, 6, 7]),
@@ -120,13 +132,14 @@ export function planOf(random) {
     names: isZooKeeper ? names.map((_, place) => `server.${place + 1}`) : names,
     voterCount: voters.length,
     windowBytes,
-    stack: stackOf(random, ready, windowBytes, isDisaster),
+    stack: stackOf(random, ready, windowBytes, isDisaster || isChurn),
     secret: random.chance(0.005) ? 'the secret of this cluster' : undefined,
     workloads: [...new Set(workloads)],
     stormMs: random.pick([1000, 1500, 1500, 2000, 2000, 2500, 2500, 3000, 4000, 8000]),
     /** How long callers pause, at most. */
     paceMs: random.pick([60, 200, 200, 400]) * Math.max(1, names.length / 3),
     ...(isDisaster && disasterPlanOf(random, { isDurable })),
+    ...(isChurn && churnPlanOf(random, names)),
   };
 }
 

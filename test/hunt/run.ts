@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { SNAPSHOT_STALL_MS } from '../../lib/consensus/snapshot-transfer.js';
 import { RaftChecker, simulate, ZabChecker } from '../../lib/simulation/index.js';
+import { Churn } from './churn.js';
 import { Disasters } from './disasters.js';
 import { Faults } from './faults.js';
 import { Fleet } from './fleet.js';
@@ -12,6 +13,7 @@ import { watchVotes } from './votes.js';
 import { blocks } from './workloads/blocks.js';
 import { calls } from './workloads/calls.js';
 import { election } from './workloads/election.js';
+import { healing } from './workloads/healing.js';
 import { journal } from './workloads/journal.js';
 import { locks } from './workloads/locks.js';
 import { messages } from './workloads/messages.js';
@@ -21,7 +23,19 @@ import { survival } from './workloads/survival.js';
 import { zookeeper } from './workloads/zookeeper.js';
 
 /** Each sets its callers going, and returns the check to make once all is calm. */
-const WORKLOADS = { blocks, calls, election, journal, locks, messages, mirror, objects, survival, zookeeper };
+const WORKLOADS = {
+  blocks,
+  calls,
+  election,
+  healing,
+  journal,
+  locks,
+  messages,
+  mirror,
+  objects,
+  survival,
+  zookeeper,
+};
 
 /** From the end of the faults until every member serves, every call has ended, and the workloads' last calls have succeeded. */
 const RECOVERY_MS = 20_000;
@@ -110,7 +124,9 @@ class Run {
     if (breaksPromises) sim.expectFaulty('ledger');
     watchPaths(this);
     watchVotes(this);
-    const faults = plan.disasters ? (this.disasters = new Disasters(this)) : new Faults(this);
+    const faults = plan.disasters
+      ? (this.disasters = new Disasters(this))
+      : new (plan.placement ? Churn : Faults)(this);
     const checks = plan.workloads.map((name) => WORKLOADS[name](this));
     for (const name of plan.names) fleet.start(name);
     await sim.sleep(sim.random.pick([0, 150, 150, 150]));

@@ -5,7 +5,7 @@ const START = Date.UTC(2030, 0, 1);
 const NOTED_MS = 400;
 const ENDINGS = ['TIMEOUT', 'CLOSED', 'OUTCOME_UNKNOWN', 'RIVAL_CLUSTER'];
 
-class Ledger {
+export class Ledger {
   ids = [];
 
   apply(id, { position, time }) {

@@ -2,17 +2,10 @@ import { once } from 'node:events';
 import { expect } from 'chai';
 import { Lock, ReplicatedMap } from '../../../lib/index.js';
 import { counterAt, increment } from '../../support/consensus.js';
+import { start, tokenAt, voterCount } from '../../support/elastic.js';
 import { join, leaderFirst, logged, oneView, recorded, rejection, simulated } from '../../support/sim.js';
 
-async function start(sim, names, properties = {}) {
-  const channels = await Promise.all([...names].map((name) => join(sim, 'elastic', name, { properties })));
-  await Promise.all(channels.map((channel) => channel.ready({ timeout: 5000 })));
-  return channels;
-}
-
 const clustersAmong = (channels) => new Set(channels.map((channel) => channel.status().clusterId)).size;
-const voterCount = (channel) => channel.status().voters.length;
-const tokenAt = (channel) => new Lock(channel, 'l').run(({ token }) => token);
 
 describe('an elastic group', () => {
   it(
@@ -82,16 +75,16 @@ describe('an elastic group', () => {
   );
 
   it(
-    'replaces voters that crash, and removes them down to three but no further',
+    'replaces voters that fall silent, and removes them down to three but no further',
     simulated(async (sim) => {
       let alive = await start(sim, 'ABCDEF');
       await increment(alive[0], 1);
       const counts = [];
       while (alive.length > 2) {
         const [leader, ...rest] = await leaderFirst(sim, alive);
-        sim.crash(leader);
+        sim.crash(leader, { silently: true });
         alive = rest;
-        await sim.sleep(1000);
+        await sim.sleep(8000);
         counts.push(voterCount(alive[0]));
       }
       expect(counts).to.eql([5, 4, 3, 3]);
@@ -130,14 +123,15 @@ describe('an elastic group', () => {
   );
 
   it(
-    'refuses updates after losing its majority, until it is forced',
+    'refuses updates after losing its majority, until it is forced, if told to wait',
     simulated(async (sim) => {
-      const channels = await start(sim, 'ABCDE');
+      const properties = { on_quorum_loss: 'wait' };
+      const channels = await start(sim, 'ABCDE', properties);
       await increment(channels[0], 3);
       const token = await tokenAt(channels[0]);
       await sim.sleep(10);
       for (const channel of channels.splice(0, 3)) sim.crash(channel);
-      const newcomer = await join(sim, 'elastic', 'F');
+      const newcomer = await join(sim, 'elastic', 'F', { properties });
       expect((await rejection(counterAt(newcomer).add(1))).code).to.equal('TIMEOUT');
       expect(logged(sim)).to.include('forceQuorum');
       await channels[1].forceQuorum({ acceptDataLoss: true });

@@ -1,0 +1,75 @@
+import assert from 'node:assert/strict';
+import { Counter } from '../../lib/index.js';
+import { Faults } from './faults.js';
+import { someOf } from './plan.js';
+
+/** On one host, whoever survives any crashes goes on within this. */
+const HEALING_MS = 2000;
+const CALM_MS = 20_000;
+
+/** Any number of elastic members end at any time, in any way. No operator helps. */
+export class Churn extends Faults {
+  chooseKinds() {
+    const ends = ['crash', 'exit', 'close', 'closeHastily', 'crashMany', 'closeMany', 'leaveSurvivors'];
+    const others = ['stall', 'freeze', 'isolate', 'split', 'sever', 'weather', 'ambush', 'transfer'];
+    return [...someOf(this.random, ends, 0.5), ...someOf(this.random, others, 0.3)];
+  }
+
+  crash(name, pauseMs = this.downtime()) {
+    const silently = this.run.plan.placement === 'hosts' && this.random.chance(0.3);
+    this.fleet.bounce(name, () => this.sim.crash(name, { silently }), pauseMs);
+  }
+
+  /** As a script does that calls process.exit() as soon as its write has ended. */
+  exit(name) {
+    const life = this.fleet.lives.get(name);
+    const exit = () => this.fleet.lives.get(name) === life && this.run.isStormy && this.crash(name);
+    if (life) this.run.track(new Counter(life.channel, 'exits').add(1, { timeout: 500 }).then(exit, exit));
+  }
+
+  close(name, options) {
+    if (this.fleet.lives.has(name))
+      this.fleet.bounce(
+        name,
+        ({ channel }) => this.fleet.close({ channel, close: () => channel.close(options) }),
+        this.downtime(),
+      );
+  }
+
+  closeHastily(name) {
+    this.close(name, { timeout: this.random.pick([1, 30, 500]) });
+  }
+
+  crashMany() {
+    for (const name of someOf(this.random, this.names, 0.6)) this.crash(name);
+  }
+
+  closeMany() {
+    for (const name of someOf(this.random, this.names, 0.6)) this.close(name);
+  }
+
+  /** For long enough to be left out of the view. */
+  freeze(name) {
+    this.sim.stall(name, this.random.pick([3000, 7000]));
+  }
+
+  /** Once all is calm, some crash and stay down until one of the rest has taken a write. */
+  async leaveSurvivors() {
+    const { sim, fleet, random, run, names } = this;
+    if (run.plan.placement !== 'loopback') return this.crashMany();
+    this.calm();
+    const inOneView = () => fleet.channels.every(({ view }) => view?.members.length === names.length);
+    await sim.until(() => fleet.allServe && inOneView(), { timeout: CALM_MS });
+    const survivor = fleet.lives.get(random.pick(names.slice(0, run.plan.voterCount))).channel;
+    const others = names.filter((name) => name !== survivor.name);
+    let serve;
+    const hasServed = new Promise((resolve) => (serve = resolve));
+    const victims = others.length > 0 ? someOf(random, others, 0.7) : [];
+    for (const name of victims) fleet.bounce(name, () => (sim.crash(name), hasServed), 0);
+    if (2 * victims.length > names.length) run.paths.add('survivors of a majority');
+    await new Counter(survivor, 'survivals')
+      .add(1, { timeout: HEALING_MS })
+      .catch((error) => assert.fail(`${survivor.name} did not outlive ${victims}: ${error.message}`));
+    serve();
+  }
+}

@@ -1,0 +1,324 @@
+import { once } from 'node:events';
+import { expect } from 'chai';
+import { Counter, Lock, ReplicatedMap } from '../../../lib/index.js';
+import { spreadOverHosts } from '../../../protocols/primary/placement.js';
+import { counterAt, increment } from '../../support/consensus.js';
+import { start, tokenAt, voterCount } from '../../support/elastic.js';
+import { join, leaderFirst, logged, recorded, rejection, simulated, tracked } from '../../support/sim.js';
+
+const refusesWrites = async (channel, timeout = 20_000) =>
+  expect((await rejection(new Counter(channel, 'other').add(1, { timeout }))).code).to.be.oneOf([
+    'TIMEOUT',
+    'OUTCOME_UNKNOWN',
+  ]);
+
+/** Each member on a host of its own, at a fixed port. */
+const lan = (sim, names) => ({
+  bind_addr: 'site_local',
+  bind_port: 7800,
+  port_range: 0,
+  allow_insecure: true,
+  min_members: 1,
+  hosts: [...names].map((name) => `${sim.ipOf(name)}:7800`),
+});
+
+describe('an elastic group on one host', () => {
+  for (const [size, dead] of [
+    [2, 1],
+    [4, 2],
+  ]) {
+    for (const role of ['with', 'without']) {
+      it(
+        `loses nothing, and says nothing, when ${dead} of ${size} crash ${role} the leader`,
+        simulated(
+          async (sim) => {
+            const channels = await leaderFirst(sim, await start(sim, 'ABCD'.slice(0, size)));
+            if (role === 'without') channels.reverse();
+            const [survivor, { clusterId }] = [channels.at(-1), channels[0].status()];
+            const recoveries = recorded(survivor, 'recovered');
+            await increment(channels[0], 7);
+            for (const channel of channels.slice(0, dead)) sim.crash(channel);
+            expect(await counterAt(survivor).add(1, { timeout: 600 })).to.equal(8);
+            await sim.until(() => voterCount(survivor) === size - dead, { timeout: 500 });
+            expect([recoveries, survivor.status().clusterId]).to.eql([[], clusterId]);
+          },
+          { runs: 2 },
+        ),
+      );
+    }
+  }
+
+  it(
+    'goes on from a learner when all voters crash, tells every member, and hands out higher tokens',
+    simulated(async (sim) => {
+      const channels = await start(sim, 'ABCDEFG');
+      const learners = channels.filter((channel) => channel.status().role === 'learner');
+      const voters = channels.filter((channel) => !learners.includes(channel));
+      await increment(learners[0], 7);
+      const token = await tokenAt(voters[0]);
+      const recoveries = learners.map((channel) => recorded(channel, 'recovered'));
+      for (const channel of voters) sim.crash(channel);
+      expect(await counterAt(learners[1]).add(1, { timeout: 2000 })).to.equal(8);
+      expect((await tokenAt(learners[0])) > token).to.be.true;
+      expect(recoveries.map(({ length }) => length)).to.eql([1, 1]);
+      expect(logged(sim)).to.include(
+        `after ${new Date(recoveries[0][0].keptUntil).toISOString()} may be lost`,
+      );
+      const later = await sim.open('elastic', { name: 'H' });
+      const old = recorded(later, 'recovered');
+      await later.connect();
+      expect([await counterAt(later).get(), old]).to.eql([8, []]);
+    }),
+  );
+
+  it(
+    'keeps a write that only one survivor holds, and the lock of another',
+    simulated(async (sim) => {
+      const [leader, a, b, holder, lagger] = await leaderFirst(sim, await start(sim, 'ABCDE'));
+      const held = tracked(new Lock(lagger, 'l').run(({ signal }) => once(signal, 'abort')));
+      await sim.sleep(100);
+      sim.cut(leader, lagger);
+      await increment(holder, 7);
+      for (const channel of [leader, a, b]) sim.crash(channel);
+      sim.heal();
+      expect(await counterAt(lagger).add(1, { timeout: 2000 })).to.equal(8);
+      await sim.sleep(15_000);
+      expect([held.settled, (await new Lock(holder, 'l').tryRun(() => 1)).acquired]).to.eql([false, false]);
+    }),
+  );
+
+  it(
+    'takes neither a frozen member nor one that is cut off for dead',
+    simulated(
+      async (sim) => {
+        const [a, b] = await start(sim, 'AB');
+        sim.stall(a, 21_000);
+        await refusesWrites(b);
+        await counterAt(a).get();
+        sim.partition([a], [b]);
+        await Promise.all([refusesWrites(a), refusesWrites(b)]);
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it(
+    'does not go on from a member that slept while all voters that it knew were replaced',
+    simulated(
+      async (sim) => {
+        const [sleeper, ...old] = await start(sim, 'ABC');
+        sim.isolate(sleeper);
+        sim.partition([sleeper], ['D', 'E', 'F']);
+        await sim.sleep(8000);
+        const fresh = await start(sim, 'DEF');
+        for (const channel of old) sim.crash(channel);
+        await increment(fresh[0], 7);
+        sim.heal();
+        sim.partition([sleeper], fresh);
+        await refusesWrites(sleeper);
+        sim.heal();
+        await sleeper.ready();
+        expect(await counterAt(sleeper).get()).to.equal(7);
+        expect(logged(sim)).not.to.include('may be lost');
+      },
+      { runs: 2 },
+    ),
+  );
+
+  it(
+    'does not let one of two go on alone after a third may have got a vote unknown to it',
+    simulated(async (sim) => {
+      const [leader, follower] = await leaderFirst(sim, await start(sim, 'AB'));
+      sim.cut(leader, follower);
+      const newcomer = await sim.open('elastic', { name: 'C' });
+      void newcomer.connect();
+      await refusesWrites(leader, 5000);
+      expect(voterCount(leader)).to.equal(2);
+    }),
+  );
+
+  it(
+    'has learners that never vote, and whose state outlives all voters',
+    simulated(async (sim) => {
+      const learner = await join(sim, 'elastic', 'L', { properties: { learner: true } });
+      await refusesWrites(learner, 5000);
+      expect(learner.status().whyNotReady).to.include('Every member is a learner');
+      const [a] = await start(sim, 'A');
+      await increment(learner, 7);
+      await sim.sleep(2000);
+      expect(a.status().voters).to.eql(['A']);
+      sim.crash(a);
+      await refusesWrites(learner, 5000);
+      const [b] = await start(sim, 'B');
+      await sim.until(() => b.status().voters.join() === 'B', { timeout: 1000 });
+      expect([await counterAt(b).get(), learner.status().role]).to.eql([7, 'learner']);
+    }),
+  );
+});
+
+describe('an elastic group across hosts', () => {
+  it(
+    'takes no refusal for a death, but a new member at the same address',
+    simulated(async (sim) => {
+      const [a, b] = await start(sim, 'AB', lan(sim, 'AB'));
+      await increment(a, 7);
+      sim.crash(a);
+      expect((await rejection(counterAt(b).get({ timeout: 20_000 }))).code).to.equal('TIMEOUT');
+      expect(logged(sim)).to.include('A may be frozen or cut off');
+      expect(await counterAt(await sim.restart(a)).add(1, { timeout: 2000 })).to.equal(8);
+    }),
+  );
+
+  it(
+    'recovers from the loss of a majority once that has restarted, and any lock has run out',
+    simulated(async (sim) => {
+      const [a, b, c] = await start(sim, 'ABC', lan(sim, 'ABC'));
+      await increment(c, 7);
+      for (const channel of [a, b]) sim.crash(channel, { silently: true });
+      const before = sim.now;
+      await Promise.all([sim.restart(a), sim.restart(b)]);
+      expect(await counterAt(c).add(1)).to.equal(8);
+      expect(sim.now - before).to.be.within(10_000, 14_000);
+    }),
+  );
+
+  it(
+    'does not recover while a listed host refuses, since its firewall may hide a group',
+    simulated(
+      async (sim) => {
+        const [a, b, c] = await start(sim, 'ABC', lan(sim, 'ABCD'));
+        for (const channel of [a, b]) sim.crash(channel);
+        await Promise.all([sim.restart(a), sim.restart(b)]);
+        await refusesWrites(c);
+        expect(logged(sim)).to.include(`behind the refusal from ${sim.ipOf('D')}:7800`);
+      },
+      { runs: 1 },
+    ),
+  );
+
+  for (const names of ['AB', 'ABC']) {
+    it(
+      `is not stranded when all but one of ${names.length} close during a stall that outlasts the close`,
+      simulated(
+        async (sim) => {
+          const [stays, ...leaving] = await start(sim, names, lan(sim, names));
+          await increment(stays, 7);
+          sim.stall(stays, 15_000);
+          await Promise.all(leaving.map((channel) => channel.close()));
+          await sim.sleep(6000);
+          expect(await counterAt(stays).add(1)).to.equal(8);
+        },
+        { runs: 2 },
+      ),
+    );
+  }
+
+  it(
+    'outlasts the loss of the host that has the most members',
+    simulated(
+      async (sim) => {
+        const host = { A: 1, B: 1, C: 1, D: 1, E: 2, F: 3 };
+        const channels = [];
+        for (const [place, name] of Object.keys(host).entries()) {
+          const outer = { external_addr: `10.9.0.${host[name]}`, external_port: 7800 + place };
+          sim.mapPort(`${outer.external_addr}:${outer.external_port}`, `${sim.ipOf(name)}:7800`);
+          channels.push(...(await start(sim, name, { ...lan(sim, ''), ...outer, hosts: '10.9.0.1:7800' })));
+        }
+        await sim.until(() => channels[5].status().voters.join() === 'A,E,F', { timeout: 1000 });
+        for (const channel of channels.slice(0, 4)) sim.crash(channel, { silently: true });
+        expect(await counterAt(channels[5]).add(1, { timeout: 2000 })).to.equal(1);
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it('chooses as many voters as leave a majority after the loss of any host', () => {
+    const chosen = (hosts) =>
+      spreadOverHosts(
+        [...hosts].map((host) => ({ address: { host } })),
+        5,
+      )
+        .map(({ address }) => address.host)
+        .join('');
+    expect(['aaaaaa', 'aaaabb', 'aaaabc', 'aaaabbc', 'aabcd', 'abcdef'].map(chosen)).to.eql([
+      'aaaaa',
+      'ababa',
+      'abc',
+      'abcab',
+      'abcda',
+      'abcde',
+    ]);
+  });
+});
+
+describe("a member's session", () => {
+  for (const stack of ['elastic', 'raft', 'zab']) {
+    for (const role of ['leader', 'follower']) {
+      it(
+        `ends at once on ${stack} when a ${role} crashes, with its locks and entries`,
+        simulated(
+          async (sim) => {
+            const channels = await leaderFirst(sim, await sim.cluster(stack));
+            const [holder, waiter] = role === 'leader' ? channels : channels.slice(1);
+            await new ReplicatedMap(holder, 'm').set('k', 1, { ephemeral: true });
+            void rejection(new Lock(holder, 'l').run(({ signal }) => once(signal, 'abort')));
+            await sim.sleep(100);
+            sim.crash(holder);
+            await new Lock(waiter, 'l').run(() => 1, { timeout: 400 });
+            expect(await new ReplicatedMap(waiter, 'm').size()).to.equal(0);
+          },
+          { runs: 2 },
+        ),
+      );
+    }
+  }
+
+  it(
+    'is announced when it begins, when it ends, and when the next begins',
+    simulated(async (sim) => {
+      await start(sim, 'AB');
+      const channel = await sim.open('elastic', { name: 'C' });
+      const sessions = recorded(channel, 'session');
+      await channel.connect();
+      await channel.ready();
+      sim.stall(channel, 12_000);
+      await sim.sleep(15_000);
+      await channel.close();
+      expect(sessions.map((session) => typeof session)).to.eql(['number', 'undefined', 'number']);
+      expect(sessions[2]).to.be.above(sessions[0]);
+    }),
+  );
+
+  it(
+    'keeps its lock through handlers that block for 1.8 s, back to back',
+    simulated(
+      async (sim) => {
+        const [, holder] = await leaderFirst(sim, await sim.cluster('raft'));
+        const steps = await new Lock(holder, 'l').run(async () => {
+          let step = 0;
+          for (; step < 20; step++) await (sim.stall(holder, 1800), sim.sleep(1820));
+          return step;
+        });
+        expect(steps).to.equal(20);
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it(
+    'times out by the clock at a lone leader that is as busy',
+    simulated(
+      async (sim) => {
+        const [leader] = await start(sim, 'A');
+        const [holder] = await start(sim, 'B', { learner: true });
+        void rejection(new Lock(holder, 'l').run(({ signal }) => once(signal, 'abort')));
+        await sim.sleep(100);
+        sim.crash(holder, { silently: true });
+        const waiter = tracked(tokenAt(leader));
+        for (let step = 0; step < 9; step++) await (sim.stall(leader, 1800), sim.sleep(1820));
+        expect(waiter.value).to.be.a('bigint');
+      },
+      { runs: 1 },
+    ),
+  );
+});
