@@ -68,7 +68,7 @@ const server = createServer(async (request, response) => {
 });
 await once(server.listen(process.env.PORT ?? 8080, '127.0.0.1'), 'listening');
 
-// A close hands the cron on at once. After a crash, the others must wait out its lease of 10 s.
+// A close stops the cron in good order, and hands it on.
 process.once('SIGTERM', () => server.close(() => channel.close()));
 console.log(`${channel.name} serves http://127.0.0.1:${server.address().port}`);
 

@@ -103,6 +103,21 @@ describe('an elastic group on one host', () => {
   );
 
   it(
+    'does not take a refusal for a death while the port is bound, as by a paused process with a full backlog',
+    simulated(
+      async (sim) => {
+        const [paused, a, b] = await start(sim, 'ABC');
+        sim.stall(paused, 30_000);
+        sim.mapPort(`127.0.0.1:${paused.status().self.address.port}`, '127.0.0.1:1');
+        sim.crash(a);
+        await refusesWrites(b, 25_000);
+        expect(logged(sim)).to.include('A may be frozen');
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it(
     'does not go on from a member that slept while all voters that it knew were replaced',
     simulated(
       async (sim) => {
