@@ -71,7 +71,8 @@ export class Topic<T = unknown> {
   async publish(value: T, options: WaitOptions = {}): Promise<void> {
     checkWaitOptions('publish', options);
     const bytes = Buffer.concat([this.#prefix, payloadBytes(this.#codec.encode(value))]);
-    await this.#router.messenger.send(undefined, Tag.topic, bytes, options);
+    // Not awaited, which would keep the value and its bytes alive beside the outbox's copy.
+    return this.#router.messenger.send(undefined, Tag.topic, bytes, options);
   }
 
   /** Returns a function that unsubscribes. */

@@ -1,5 +1,7 @@
+import { compactIfSlice, expand, type CompactBytes } from '../core/compact-bytes.js';
 import type { Clock, Logger } from '../core/env.js';
 import { invariant, QuorateError } from '../core/errors.js';
+import { limits } from '../core/limits.js';
 import { NO_BYTES } from '../core/message.js';
 import { checkName } from '../core/names.js';
 import { NO_MACHINE } from '../core/replication.js';
@@ -49,6 +51,11 @@ const outcomeUnknown = (what: string, cause?: unknown): QuorateError =>
     { cause },
   );
 
+const ignore = (): void => undefined;
+
+/** A string's header, and two bytes for each character at most. */
+const costOfKey = (key: string | undefined): number => (key === undefined ? 0 : 64 + 2 * key.length);
+
 class PendingCall<T> implements Call, Waiter {
   sent = false;
   withdrawn = false;
@@ -58,18 +65,27 @@ class PendingCall<T> implements Call, Waiter {
   constructor(
     readonly machine: string,
     readonly kind: Call['kind'],
-    readonly bytes: Buffer,
+    private stored: CompactBytes,
     readonly idempotencyKey: string | undefined,
-    private readonly waits: Waits,
+    readonly cost: number,
+    private readonly parts: Pick<MachineClientParts, 'waits' | 'replication'>,
     private readonly decode: (result: Result) => T,
-    private readonly fulfil: (value: T) => void,
-    private readonly refuse: (error: unknown) => void,
+    private fulfil: (value: T) => void,
+    private refuse: (error: unknown) => void,
   ) {}
+
+  get bytes(): Buffer {
+    return expand(this.stored);
+  }
+
+  compact(): void {
+    this.stored = compactIfSlice(this.bytes);
+  }
 
   resolve(result: Result): void {
     if (this.withdrawn) return;
     this.hasEnded = true;
-    this.waits.release(this);
+    this.parts.waits.release(this);
     try {
       this.fulfil(this.decode(result));
     } catch (error) {
@@ -79,14 +95,23 @@ class PendingCall<T> implements Call, Waiter {
 
   reject(error: QuorateError): void {
     this.hasEnded = true;
-    this.waits.release(this);
+    this.parts.waits.release(this);
     this.refuse(error);
   }
 
   interrupt(why: Interruption, cause?: unknown): void {
     this.withdrawn = true;
     if (this.sent) this.refuse(outcomeUnknown(why === 'TIMEOUT' ? 'Timed out' : 'Aborted', cause));
-    else this.refuse(interruptionError(why, 'a leader that a majority follows, so nothing was done', cause));
+    else this.refuse(interruptionError(why, this.#awaited(), cause));
+    // It may stay in a queue for long, and these would keep the promise and its error alive.
+    this.fulfil = this.refuse = ignore;
+  }
+
+  #awaited(): string {
+    const obstacle = this.parts.replication.obstacle(this.machine);
+    return obstacle
+      ? `${obstacle} Nothing was done`
+      : 'a leader that a majority follows, so nothing was done';
   }
 }
 
@@ -146,19 +171,15 @@ export class MachineClient {
       const { replication, waits } = this.parts;
       this.parts.assertUsable();
       if (options !== undefined) checkCallOptions(options, keys);
-      const call = new PendingCall(
-        machine,
-        kind,
-        encode(),
-        options?.idempotencyKey,
-        waits,
-        decode,
-        resolve,
-        reject,
-      );
+      const bytes = encode();
+      const key = options?.idempotencyKey;
+      const timeout = options?.timeout ?? DEFAULT_TIMEOUT_MS;
+      const cost =
+        limits.callOverheadBytes + bytes.length + costOfKey(key) + waits.costOf(timeout, options?.signal);
+      const call = new PendingCall(machine, kind, bytes, key, cost, this.parts, decode, resolve, reject);
       if (options?.local) replication.readLocally(call);
       else replication.call(call, options?.givesBack);
-      if (!call.hasEnded) waits.watch(call, options?.timeout ?? DEFAULT_TIMEOUT_MS, options?.signal);
+      if (!call.hasEnded) waits.watch(call, timeout, options?.signal);
     });
   }
 

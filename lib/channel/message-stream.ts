@@ -1,3 +1,4 @@
+import { compactIfSlice, expand, type CompactBytes } from '../core/compact-bytes.js';
 import type { Clock } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { limits } from '../core/limits.js';
@@ -10,12 +11,25 @@ export const BACKED_UP_BYTES = 16 * 2 ** 20;
 const DEADLOCK_MS = 250;
 export const ABANDONED_MS = 4000;
 const END: Step = { done: true, value: undefined };
-const costOf = ({ payload }: ReceivedMessage): number => payload.length + limits.itemOverheadBytes;
+/** A payload is a view of its batch, and keeps all of that alive. Once batches take this much, payloads are copied. */
+const MAX_PINNED_BYTES = 4 * 2 ** 20;
+/** The objects of one unread message. */
+export const UNREAD_OVERHEAD_BYTES = 192;
+
+type Unread = Omit<ReceivedMessage, 'payload'> & { readonly payload: CompactBytes };
+
+const costOf = ({ payload }: Unread): number => payload.length + UNREAD_OVERHEAD_BYTES;
 
 /** The messages from its creation on. It never skips one: when it cannot keep more, it ends with an error. */
 export class MessageStream implements AsyncIterableIterator<ReceivedMessage, undefined> {
-  readonly #messages = new Queue<ReceivedMessage>();
+  readonly #messages = new Queue<Unread>();
   #bytes = 0;
+  /** How many messages have been queued, and read from the queue. */
+  #queued = 0;
+  #read = 0;
+  /** The memory that queued payloads are views of, each with the number of the last message that needs it. */
+  readonly #pinned = new Queue<{ readonly memory: ArrayBufferLike; last: number }>();
+  #pinnedBytes = 0;
   #readAt = 0;
   readonly #readers = new Queue<(step: Step | Promise<Step>) => void>();
   #ending: { error?: Error | undefined } | undefined;
@@ -48,7 +62,11 @@ export class MessageStream implements AsyncIterableIterator<ReceivedMessage, und
     if (message) {
       this.#bytes -= costOf(message);
       this.#readAt = this.clock.now();
-      return Promise.resolve({ done: false, value: message });
+      if (++this.#read === this.#pinned.at(0)?.last)
+        this.#pinnedBytes -= this.#pinned.shift()?.memory.byteLength ?? 0;
+      const { payload } = message;
+      const value = typeof payload === 'string' ? { ...message, payload: expand(payload) } : message;
+      return Promise.resolve({ done: false, value: value as ReceivedMessage });
     }
     this.#becomeIdle();
     if (!this.#ending) return new Promise((resolve) => this.#readers.push(resolve));
@@ -73,7 +91,10 @@ export class MessageStream implements AsyncIterableIterator<ReceivedMessage, und
       );
     }
     if (this.#messages.length === 0) this.#readAt = this.clock.now();
-    this.#messages.push(message);
+    this.#queued++;
+    this.#messages.push(
+      this.#pin(message.payload.buffer) ? message : { ...message, payload: compactIfSlice(message.payload) },
+    );
     this.#bytes += costOf(message);
   }
 
@@ -87,7 +108,8 @@ export class MessageStream implements AsyncIterableIterator<ReceivedMessage, und
 
   cancel(error?: Error): void {
     this.#messages.takeAll();
-    this.#bytes = 0;
+    this.#pinned.takeAll();
+    this.#bytes = this.#pinnedBytes = 0;
     this.end(error);
     this.#becomeIdle();
   }
@@ -95,6 +117,18 @@ export class MessageStream implements AsyncIterableIterator<ReceivedMessage, und
   /** Resolves once the reader has dealt with every message so far, and has come back for more. */
   idle(): Promise<void> {
     return this.#isBusy ? new Promise((resolve) => this.#whenIdle.push(resolve)) : Promise.resolve();
+  }
+
+  /** False if the latest message may not keep this memory alive. */
+  #pin(memory: ArrayBufferLike): boolean {
+    const latest = this.#pinned.at(this.#pinned.length - 1);
+    if (latest?.memory === memory) latest.last = this.#queued;
+    else if (this.#pinnedBytes + memory.byteLength > MAX_PINNED_BYTES) return false;
+    else {
+      this.#pinned.push({ memory, last: this.#queued });
+      this.#pinnedBytes += memory.byteLength;
+    }
+    return true;
   }
 
   #becomeIdle(): void {

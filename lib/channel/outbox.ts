@@ -1,3 +1,4 @@
+import { compact, expand, type CompactBytes } from '../core/compact-bytes.js';
 import { QuorateError } from '../core/errors.js';
 import { limits } from '../core/limits.js';
 import type { Member } from '../core/member.js';
@@ -5,13 +6,25 @@ import { oncePerTurn } from '../core/timing.js';
 import type { View } from '../core/view.js';
 import { BatchWriter } from '../wire/batch.js';
 import type { LayerStack } from './layer-stack.js';
-import { interruptionError, type Waiter, type WaitOptions, type Waits } from './waits.js';
+import { interruptionError, type Interruption, type Waiter, type WaitOptions, type Waits } from './waits.js';
 
-interface WaitingSend extends Waiter {
-  readonly tag: number;
-  readonly bytes: Buffer;
-  resolve(): void;
-  reject(error: Error): void;
+class WaitingSend implements Waiter {
+  ticket: Waiter['ticket'];
+
+  constructor(
+    readonly destination: Destination,
+    readonly tag: number,
+    readonly bytes: CompactBytes,
+    readonly cost: number,
+    private readonly remove: (send: WaitingSend) => void,
+    readonly resolve: () => void,
+    readonly reject: (error: Error) => void,
+  ) {}
+
+  interrupt(why: Interruption, cause?: unknown): void {
+    this.remove(this);
+    this.reject(interruptionError(why, 'room in the send window, so nothing was sent', cause));
+  }
 }
 
 interface Destination {
@@ -25,7 +38,6 @@ interface Destination {
 const UNFRAGMENTED_BATCH_BYTES = 60_000;
 
 const SENT = Promise.resolve();
-const costOf = (bytes: Uint8Array): number => bytes.length + limits.itemOverheadBytes;
 
 /** Turns a turn's sends into one message per destination, and holds those that find the window shut. */
 export class Outbox {
@@ -109,40 +121,34 @@ export class Outbox {
 
   #wait(destination: Destination, tag: number, bytes: Uint8Array, options: WaitOptions): Promise<void> {
     if (this.stack.supervisor.stopped) throw new QuorateError('CLOSED', 'The channel has stopped.');
-    if (this.#waitingBytes + costOf(bytes) > limits.waitingBytes) {
+    const { timeout = Infinity, signal } = options;
+    const cost = limits.callOverheadBytes + bytes.length + this.waits.costOf(timeout, signal);
+    if (this.#waitingBytes + cost > limits.waitingBytes) {
       const cure = 'Await each send, so that the group can catch up.';
       throw new QuorateError('OVERLOADED', `${this.#waitingBytes} bytes already wait to be sent. ${cure}`);
     }
     return new Promise((resolve, reject) => {
-      const send: WaitingSend = {
-        tag,
-        bytes: Buffer.from(bytes),
-        resolve,
-        reject,
-        interrupt: (why, cause) => {
-          this.#remove(destination, send);
-          reject(interruptionError(why, 'room in the send window, so nothing was sent', cause));
-        },
-      };
+      const send = new WaitingSend(destination, tag, compact(bytes), cost, this.#remove, resolve, reject);
       destination.waiting.add(send);
       this.#blocked.add(destination);
-      this.#waitingBytes += costOf(bytes);
-      this.waits.watch(send, options.timeout ?? Infinity, options.signal);
+      this.#waitingBytes += cost;
+      this.waits.watch(send, timeout, signal);
     });
   }
 
-  #remove(destination: Destination, send: WaitingSend): void {
+  readonly #remove = (send: WaitingSend): void => {
+    const { destination } = send;
     destination.waiting.delete(send);
     if (destination.waiting.size === 0) this.#blocked.delete(destination);
-    this.#waitingBytes -= costOf(send.bytes);
+    this.#waitingBytes -= send.cost;
     this.waits.release(send);
-  }
+  };
 
   #pump(): void {
     for (const destination of this.#blocked) {
       for (const send of destination.waiting) {
-        if (!this.#add(destination, send.tag, send.bytes)) break;
-        this.#remove(destination, send);
+        if (!this.#add(destination, send.tag, expand(send.bytes))) break;
+        this.#remove(send);
         send.resolve();
       }
     }
@@ -177,7 +183,7 @@ export class Outbox {
 
   #refuseWaiting(destination: Destination, error: Error): void {
     for (const send of destination.waiting) {
-      this.#remove(destination, send);
+      this.#remove(send);
       send.reject(error);
     }
   }

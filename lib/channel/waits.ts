@@ -49,12 +49,23 @@ export function checkWaitOptions(call: string, options: WaitOptions, keys = WAIT
     throw new QuorateError('ABORTED', 'The signal had already aborted.', { cause: signal.reason });
 }
 
+/** A line, with its timer and the list that Node keeps for each duration. */
+const LINE_BYTES = 896;
+/** A signal that only its waiter may be keeping alive, with its listener. A further waiter takes an entry in a Set. */
+const SIGNAL_BYTES = { first: 1792, further: 64 };
+
 /** Timeouts and signals for any number of waiters, with one timer per duration and one listener per signal. */
 export class Waits {
   readonly #lines = new Map<number, Line<Waiter>>();
   readonly #signals = new Map<AbortSignal, { waiters: Set<Waiter>; listener: () => void }>();
 
   constructor(private readonly clock: Clock) {}
+
+  /** The memory that `watch` would take now, beyond what `limits.callOverheadBytes` allows for. */
+  costOf(timeoutMs: number, signal: AbortSignal | undefined): number {
+    const lineBytes = timeoutMs === Infinity || this.#lines.has(timeoutMs) ? 0 : LINE_BYTES;
+    return signal ? lineBytes + SIGNAL_BYTES[this.#signals.has(signal) ? 'further' : 'first'] : lineBytes;
+  }
 
   watch(waiter: Waiter, timeoutMs: number, signal: AbortSignal | undefined): void {
     const place = timeoutMs === Infinity ? undefined : this.#lineFor(timeoutMs).join(waiter);

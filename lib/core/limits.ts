@@ -8,12 +8,14 @@ export const limits = {
   payloadBytes: 65 * MiB,
   /** One command or query, encoded. */
   commandBytes: 8 * MiB,
-  /** Sends that wait for a window, per channel. The same again for commands and queries. */
+  /** The memory of the sends that wait for a window, per channel. The same again for commands and queries, and for remote calls. */
   waitingBytes: 128 * MiB,
   /** The table of idempotency keys and their outcomes, per cluster. */
   idempotencyBytes: 256 * MiB,
-  /** What one waiting or unacknowledged item counts for, on top of its bytes. */
+  /** What a message or frame counts for in a window or queue, on top of its bytes. */
   itemOverheadBytes: 128,
+  /** The same for a waiting call or send, with its promise and one that the caller derives from it. */
+  callOverheadBytes: 640,
   /** The name of a member, cluster, machine or block, in UTF-8. */
   nameBytes: 255,
 } as const;

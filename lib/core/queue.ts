@@ -32,6 +32,26 @@ export class Queue<T> {
     return item;
   }
 
+  /** Takes out the items that match, and returns them. */
+  remove(matches: (item: T) => boolean): T[] {
+    const removed: T[] = [];
+    const items = this.#items;
+    let end = this.#head;
+    for (let place = end; place < items.length; place++) {
+      const item = items[place] as T;
+      if (matches(item)) removed.push(item);
+      else items[end++] = item;
+    }
+    items.length = end;
+    return removed;
+  }
+
+  /** Puts these ahead of the first. It takes time in proportion to the whole queue. */
+  prepend(items: readonly T[]): void {
+    this.#items = [...items, ...this];
+    this.#head = 0;
+  }
+
   /** Empties the queue and returns what it held. */
   takeAll(): T[] {
     const all = [...this];

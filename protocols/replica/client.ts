@@ -2,21 +2,21 @@ import { randomId } from '../../lib/core/env.js';
 import { invariant, QuorateError } from '../../lib/core/errors.js';
 import type { StackBase } from '../../lib/core/layer.js';
 import { limits } from '../../lib/core/limits.js';
+import type { Member } from '../../lib/core/member.js';
 import { Queue } from '../../lib/core/queue.js';
 import type { Call } from '../../lib/core/replication.js';
 import { Commands, costOf } from './commands.js';
-import type { Declared } from './declarations.js';
+import { isNotEverywhere, type Declared } from './declarations.js';
 import { proposalOf, type Proposal } from './entries.js';
 import type { Observer } from './executor.js';
+import { FirstUse } from './first-use.js';
 import { HeldResults } from './held-results.js';
 import type { LeaderRoute } from './leader-route.js';
 import { Lease } from './lease.js';
 import { Reads } from './reads.js';
+import { ResendTimer } from './resend-timer.js';
 import { isRefusal, type Outcome, type Session } from './sessions.js';
 import type { State } from './state.js';
-
-/** Every loss that we know of causes a resend at once. This is for any other, and doubles while it fails. */
-const RESEND_TICKS = { first: 4, most: 64 };
 
 function settle(call: Call, outcome: Outcome): void {
   if (isRefusal(outcome)) call.reject(new QuorateError(outcome.code, outcome.message));
@@ -26,6 +26,9 @@ function settle(call: Call, outcome: Outcome): void {
 /** Left free in a batch for its head, so that it travels as one message. */
 const HEAD_ROOM_BYTES = 128;
 
+/** Up to this many, calls are kept as they are, although each may hold on to a whole buffer of Node's pool. */
+const LOOSE_CALLS = 2048;
+
 export interface SessionOptions {
   readonly session_timeout: number;
   readonly idempotency_retention: number;
@@ -34,6 +37,7 @@ export interface SessionOptions {
 /** What the client needs of the member that it lives in. */
 export interface LocalMember {
   readonly declared: Declared;
+  state(): State;
   query(machine: string, query: Buffer): Outcome;
   leaseChanged(): void;
   /** Until a majority has said which machines it has, a first command might stop that majority. */
@@ -43,18 +47,24 @@ export interface LocalMember {
   isUsers(machine: string): boolean;
 }
 
-/** Sees this channel's calls through, in the order issued, whatever becomes of the leader. */
+/**
+ * Sees this channel's calls through, whatever becomes of the leader. They keep the order in which they were issued,
+ * except that those which wait for members to have their machine are overtaken.
+ */
 export class Client implements Observer {
   /** Calls that have not left this member. They get a number only while a leader is known. */
   readonly #waiting = new Queue<Call>();
+  /** Of those, and of the local reads. */
   #waitingBytes = 0;
   #commands: Commands | undefined;
   readonly #reads = new Reads();
-  readonly #held = new HeldResults(settle);
+  readonly #held: HeldResults;
+  readonly #firstUse: FirstUse;
+  readonly #resendTimer: ResendTimer;
   /** Local reads that wait for a replay to be verified. */
-  #localReads: Call[] = [];
+  readonly #localReads = new Queue<Call>();
   hasJoined = false;
-  #nonce: string;
+  #nonceSuffix: string;
   /** The present leader has not been sent our registration, or our farewell. */
   #owesSessionEntry = true;
   /** Set once the channel is closing, with the last thing that it has to say. */
@@ -64,8 +74,6 @@ export class Client implements Observer {
   #applied = 0;
   /** As of the last tick. */
   #suspendedMs = 0;
-  #stalledTicks = 0;
-  #resendTicks = RESEND_TICKS.first;
   readonly pumpSoon: () => void;
   readonly lease: Lease;
 
@@ -76,7 +84,13 @@ export class Client implements Observer {
     private readonly member: LocalMember,
   ) {
     this.lease = new Lease(stack.env.clock, options.session_timeout);
-    this.#nonce = randomId(stack.env.random);
+    this.#held = new HeldResults(stack.env.clock, settle);
+    this.#resendTimer = new ResendTimer(stack.env.clock);
+    this.#firstUse = new FirstUse(stack.env.clock, stack.log, {
+      state: () => member.state(),
+      unregistered: () => this.#unregistered(),
+    });
+    this.#nonceSuffix = randomId(stack.env.random);
     this.pumpSoon = stack.oncePerTurn(() => this.#pump());
   }
 
@@ -84,6 +98,12 @@ export class Client implements Observer {
     return this.#commands?.session;
   }
 
+  /** It begins with the member's id, so that a session can be told from one of an earlier process with that name. */
+  get #nonce(): string {
+    return this.stack.self.id + this.#nonceSuffix;
+  }
+
+  /** Deferred calls do not count: they wait for a deploy, which neither a resend nor a close should wait for. */
   get isIdle(): boolean {
     return (
       this.#waiting.length + this.#reads.length + this.#held.length + (this.#commands?.calls.length ?? 0) ===
@@ -97,30 +117,27 @@ export class Client implements Observer {
       const cure = `The limit is ${limits.commandBytes}: split it.`;
       throw new QuorateError('TOO_LARGE', `The ${call.kind} has ${call.bytes.length} bytes. ${cure}`);
     }
-    if (!givesBack && this.#waitingBytes + costOf(call) > limits.waitingBytes) {
-      const cure = 'Have fewer calls in flight, or bring a majority back.';
-      throw new QuorateError(
-        'OVERLOADED',
-        `${this.#waiting.length} calls already wait for the leader. ${cure}`,
-      );
-    }
-    this.#enqueue(call);
+    this.#admit(call, givesBack);
+    this.#waiting.push(call);
     this.pumpSoon();
   }
 
   readLocally(read: Call): void {
-    if (this.member.isVerified(read.machine)) settle(read, this.member.query(read.machine, read.bytes));
-    else this.#localReads.push(read);
+    if (this.member.isVerified(read.machine))
+      return settle(read, this.member.query(read.machine, read.bytes));
+    this.#admit(read, false);
+    this.#localReads.push(read);
+  }
+
+  obstacle(machine: string): string | undefined {
+    const isKnown = this.leader.isReachable && this.#commands && this.member.isUsers(machine);
+    return isKnown ? this.#firstUse.obstacle(machine) : undefined;
   }
 
   /** The leader may not have what we sent. */
   resend(): void {
-    this.#owesSessionEntry = true;
-    this.#commands?.offerAgain();
-    this.#reads.askAgain();
-    this.#stalledTicks = 0;
-    this.keepAlive();
-    this.pumpSoon();
+    this.#resendTimer.restart();
+    this.#sendAgain();
   }
 
   keepAlive(): void {
@@ -143,6 +160,7 @@ export class Client implements Observer {
     this.#extendLease();
     this.#retryLocalReads();
     this.#runReadyReads();
+    if (this.#awaitsMembers) this.pumpSoon();
   }
 
   beforeOwn(seq: number): void {
@@ -150,7 +168,9 @@ export class Client implements Observer {
   }
 
   applied(outcome: Outcome): void {
-    this.#end((this.#commands as Commands).settleNext(outcome), outcome);
+    const call = (this.#commands as Commands).settleNext(outcome);
+    if (isNotEverywhere(outcome, call.machine) && this.member.isUsers(call.machine)) this.#takeBack(call);
+    else this.#end(call, outcome);
     this.#progressed();
   }
 
@@ -169,10 +189,10 @@ export class Client implements Observer {
     this.#dropWithdrawn();
     this.#retryLocalReads();
     this.#held.tick();
-    if (this.isIdle && this.#commands) return this.#progressed();
-    if (++this.#stalledTicks < this.#resendTicks) return;
-    this.#resendTicks = Math.min(2 * this.#resendTicks, RESEND_TICKS.most);
-    this.resend();
+    this.#firstUse.tick();
+    // A member may have left the view.
+    if (this.#awaitsMembers) this.pumpSoon();
+    if (this.#resendTimer.tick(!this.isIdle || !this.#commands)) this.#sendAgain();
   }
 
   /** The channel is closing: no call goes to the leader any more, and no new session is opened. */
@@ -199,8 +219,37 @@ export class Client implements Observer {
 
   abandon(): Call[] {
     this.#held.release();
-    const reads = [...this.#reads.takeAll(), ...this.#localReads.splice(0)];
-    return [...(this.#commands?.calls.takeAll() ?? []), ...reads, ...this.#waiting.takeAll()];
+    const reads = [...this.#reads.takeAll(), ...this.#localReads.takeAll()];
+    const unsent = [...this.#firstUse.takeAll(), ...this.#waiting.takeAll()];
+    return [...(this.#commands?.calls.takeAll() ?? []), ...reads, ...unsent];
+  }
+
+  get #awaitsMembers(): boolean {
+    const first = this.#waiting.at(0);
+    return this.#firstUse.length > 0 || (first !== undefined && this.#isBeforeUse(first.machine));
+  }
+
+  #isBeforeUse(machine: string): boolean {
+    return this.member.isUsers(machine) && !this.#firstUse.isUsed(machine);
+  }
+
+  #unregistered(): Member[] {
+    const nonces = Array.from(this.member.state().sessions, ({ terms }) => terms.nonce);
+    return (this.stack.view?.members ?? []).filter(({ id }) => !nonces.some((nonce) => nonce.startsWith(id)));
+  }
+
+  /** A member that lacks the machine has registered while the command was on its way. */
+  #takeBack(call: Call): void {
+    call.sent = false;
+    if (!call.withdrawn) this.#firstUse.defer(call);
+  }
+
+  #sendAgain(): void {
+    this.#owesSessionEntry = true;
+    this.#commands?.offerAgain();
+    this.#reads.askAgain();
+    this.keepAlive();
+    this.pumpSoon();
   }
 
   #end(call: Call, outcome: Outcome): void {
@@ -209,12 +258,29 @@ export class Client implements Observer {
   }
 
   #retryLocalReads(): void {
-    if (this.#localReads.length > 0) for (const read of this.#localReads.splice(0)) this.readLocally(read);
+    if (this.#localReads.length === 0) return;
+    for (const read of this.#takeWaiting(this.#localReads, ({ machine }) => this.member.isVerified(machine)))
+      this.readLocally(read);
   }
 
-  #enqueue(call: Call): void {
-    this.#waiting.push(call);
-    this.#waitingBytes += costOf(call);
+  #admit(call: Call, givesBack: boolean): void {
+    const cost = costOf(call);
+    const unsent = this.#waiting.length + this.#localReads.length + this.#firstUse.length;
+    const count = unsent + this.#reads.length + (this.#commands?.calls.length ?? 0);
+    const bytes =
+      this.#waitingBytes + this.#firstUse.bytes + this.#reads.bytes + (this.#commands?.bytes ?? 0);
+    if (!givesBack && bytes + cost > limits.waitingBytes) {
+      const cure = 'Have fewer calls in flight, or bring a majority back.';
+      throw new QuorateError('OVERLOADED', `${count} calls already wait for the leader. ${cure}`);
+    }
+    if (count >= LOOSE_CALLS) call.compact?.();
+    this.#waitingBytes += cost;
+  }
+
+  #takeWaiting(queue: Queue<Call>, matches: (call: Call) => boolean): Call[] {
+    const taken = queue.remove(matches);
+    for (const call of taken) this.#waitingBytes -= costOf(call);
+    return taken;
   }
 
   /** A suspend shortens the lease, and the timers of its holders have stood still. */
@@ -227,14 +293,12 @@ export class Client implements Observer {
   }
 
   #dropWithdrawn(): void {
-    this.#localReads = this.#localReads.filter((read) => !read.withdrawn);
-    this.#waitingBytes = 0;
-    for (const call of this.#waiting.takeAll()) if (!call.withdrawn) this.#enqueue(call);
+    for (const queue of [this.#localReads, this.#waiting])
+      this.#takeWaiting(queue, ({ withdrawn }) => withdrawn);
   }
 
   #progressed(): void {
-    this.#stalledTicks = 0;
-    this.#resendTicks = RESEND_TICKS.first;
+    this.#resendTimer.progressed();
     if (this.#waiting.length > 0) this.pumpSoon();
   }
 
@@ -246,6 +310,7 @@ export class Client implements Observer {
     if (entry && this.#owesSessionEntry) this.#owesSessionEntry = !leader.propose(entry);
     if (this.#retired) return;
 
+    if (this.#firstUse.length > 0) this.#resumeDeferred();
     for (let call; (call = this.#waiting.at(0)) && this.#dispatch(call); this.#waiting.shift()) {
       this.#waitingBytes -= costOf(call);
     }
@@ -253,6 +318,13 @@ export class Client implements Observer {
     commands?.offer((proposal) => leader.propose(proposal));
     const question = leader.hasRoom ? this.#reads.nextQuestion() : undefined;
     if (question) leader.askReadIndex(question);
+  }
+
+  #resumeDeferred(): void {
+    if (this.#commands?.hasUndecidedFirstUse) return;
+    const ready = this.#firstUse.takeReady();
+    if (ready.length > 0) this.#waiting.prepend(ready);
+    for (const call of ready) this.#waitingBytes += costOf(call);
   }
 
   #registration(): Proposal {
@@ -263,6 +335,7 @@ export class Client implements Observer {
 
   #sessionBegan({ id }: Session): void {
     this.hasJoined = true;
+    this.#resendTimer.progressed();
     this.#commands = new Commands(id, this.stack.service('fragmentation').fragmentBytes - HEAD_ROOM_BYTES);
     this.keepAlive();
   }
@@ -273,10 +346,37 @@ export class Client implements Observer {
 
   /** False if the call, and so all behind it, must go on waiting. */
   #dispatch(call: Call): boolean {
-    const commands = this.#commands;
     if (call.withdrawn) return true;
     if (this.hasJoined ? !this.member.isVerified(call.machine) : this.member.isUsers(call.machine))
       return false;
+    if (this.#firstUse.length > 0 && this.#firstUse.isDeferring(call.machine)) return this.#defer(call);
+    return this.#isBeforeUse(call.machine) ? this.#dispatchBeforeUse(call) : this.#send(call);
+  }
+
+  /** The log takes or refuses a batch's commands to one machine together. No call may overtake them until it has. */
+  #dispatchBeforeUse(call: Call): boolean {
+    const commands = this.#commands;
+    const { machine, kind } = call;
+    const last = commands?.lastBeforeUse.get(machine) ?? 0;
+    if (commands && last > commands.settled) {
+      if (kind === 'query' || !commands.joinsBatchOf(last, call)) return false;
+    } else if (kind === 'query') return this.#send(call);
+    else if (!commands) return false;
+    else if (this.#firstUse.obstacle(machine)) return !this.#firstUse.isInGrace(machine) && this.#defer(call);
+    if (!this.#send(call)) return false;
+    commands.lastBeforeUse.set(machine, commands.numbered);
+    return true;
+  }
+
+  /** Not while part of a refused batch has yet to be taken back, since that goes first. */
+  #defer(call: Call): boolean {
+    if (this.#commands?.hasUndecidedFirstUse) return false;
+    this.#firstUse.defer(call);
+    return true;
+  }
+
+  #send(call: Call): boolean {
+    const commands = this.#commands;
     if (call.kind === 'query' && this.#reads.hasRoom) this.#reads.add(call, commands?.numbered ?? 0);
     else if (call.kind === 'command' && commands?.hasRoom && this.member.isMajorityDeclared())
       commands.add(call);
@@ -322,7 +422,7 @@ export class Client implements Observer {
     this.#commands = undefined;
     this.lease.end();
     this.member.leaseChanged();
-    this.#nonce = randomId(this.stack.env.random);
+    this.#nonceSuffix = randomId(this.stack.env.random);
     this.#owesSessionEntry = true;
   }
 }

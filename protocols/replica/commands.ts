@@ -1,3 +1,4 @@
+import { compactIfSlice, expand, type CompactBytes } from '../../lib/core/compact-bytes.js';
 import { limits } from '../../lib/core/limits.js';
 import { Queue } from '../../lib/core/queue.js';
 import type { Call } from '../../lib/core/replication.js';
@@ -7,13 +8,27 @@ import { proposalOf, type CommandsHead, type Proposal } from './entries.js';
 import { withKey } from './keyed-outcomes.js';
 import type { Outcome } from './sessions.js';
 
-/** Also bounds the outcomes that every replica keeps for one session. */
-const MAX_UNSETTLED_BYTES = 4 * 2 ** 20;
+/** Of the batches, and of the calls in them. The second also bounds the outcomes that every replica keeps for one session. */
+const MAX_UNSETTLED = { batchBytes: 4 * 2 ** 20, cost: 16 * 2 ** 20 };
+
+/** Up to this many, batches are kept as they are, although each may hold on to a whole buffer of Node's pool. */
+const LOOSE_BATCHES = 256;
 
 /** A batch is applied without a break, so it must be short even for a slow machine. A tag is also one byte. */
 const MAX_BATCH_COMMANDS = 256;
 
-export const costOf = (call: Call): number => call.bytes.length + limits.itemOverheadBytes;
+export const costOf = (call: Call): number => call.cost ?? call.bytes.length + limits.callOverheadBytes;
+
+interface Batch {
+  readonly data: CompactBytes;
+  readonly count: number;
+  readonly lastSeq: number;
+}
+
+const costOfBatch = ({ data }: Batch): number => data.length + limits.itemOverheadBytes;
+
+const entryOf = ({ idempotencyKey: key, bytes }: Call): Buffer =>
+  key === undefined ? bytes : withKey(key, bytes);
 
 /**
  * The commands that have a number in one session and no outcome yet. A numbered command is resent even
@@ -24,10 +39,13 @@ export class Commands {
   numbered = 0;
   settled = 0;
   readonly calls = new Queue<Call>();
-  readonly #proposals = new Queue<Proposal & { readonly lastSeq: number }>();
+  /** By machine, the number of the last command that was sent before the machine was in use. */
+  readonly lastBeforeUse = new Map<string, number>();
+  readonly #proposals = new Queue<Batch>();
   /** How many of those have gone to the present leader. */
   #offered = 0;
-  #bytes = 0;
+  #callBytes = 0;
+  #batchBytes = 0;
   #lastOutcome: Outcome = null;
   readonly #batch: BatchWriter;
   #targets: CommandsHead['targets'][number][] = [];
@@ -40,17 +58,30 @@ export class Commands {
   }
 
   get hasRoom(): boolean {
-    return this.#bytes < MAX_UNSETTLED_BYTES;
+    return this.#batchBytes < MAX_UNSETTLED.batchBytes && this.#callBytes < MAX_UNSETTLED.cost;
+  }
+
+  /** The memory that these commands hold. */
+  get bytes(): number {
+    return this.#callBytes + this.#batchBytes;
+  }
+
+  /** Whether one of the commands that were sent before their machine was in use has no outcome yet. */
+  get hasUndecidedFirstUse(): boolean {
+    return [...this.lastBeforeUse.values()].some((seq) => seq > this.settled);
+  }
+
+  /** Whether `add` would put the call into the batch that has command `seq`. */
+  joinsBatchOf(seq: number, call: Call): boolean {
+    return seq > this.numbered - this.#batch.count && this.#fits(entryOf(call));
   }
 
   add(call: Call): void {
-    const { machine, idempotencyKey: key } = call;
-    const keyed = key !== undefined;
-    const entry = keyed ? withKey(key, call.bytes) : call.bytes;
-    if (!this.#batch.fits(entry.length) || this.#batch.count === MAX_BATCH_COMMANDS) this.seal();
-    this.#batch.add(this.#tagOf(machine, keyed), entry);
+    const entry = entryOf(call);
+    if (!this.#fits(entry)) this.seal();
+    this.#batch.add(this.#tagOf(call.machine, call.idempotencyKey !== undefined), entry);
     this.calls.push(call);
-    this.#bytes += costOf(call);
+    this.#callBytes += costOf(call);
     this.numbered++;
     call.sent = true;
   }
@@ -69,13 +100,17 @@ export class Commands {
       targets: this.#targets,
     } as const;
     const { data } = proposalOf(head, count, this.#batch.lend());
-    this.#proposals.push({ data, count, lastSeq: this.numbered });
+    const kept = this.#proposals.length < LOOSE_BATCHES ? data : compactIfSlice(data);
+    const batch = { data: kept, count, lastSeq: this.numbered };
+    this.#proposals.push(batch);
+    this.#batchBytes += costOfBatch(batch);
     this.#targets = [];
   }
 
   /** Passes on what the leader has not been sent, for as long as `send` takes it. */
   offer(send: (proposal: Proposal) => boolean): void {
-    for (let next; (next = this.#proposals.at(this.#offered)) && send(next);) this.#offered++;
+    for (let next; (next = this.#proposals.at(this.#offered)); this.#offered++)
+      if (!send({ data: expand(next.data), count: next.count })) return;
   }
 
   offerAgain(): void {
@@ -86,12 +121,16 @@ export class Commands {
   settleNext(outcome: Outcome): Call {
     this.#lastOutcome = outcome;
     const call = this.calls.shift() as Call;
-    this.#bytes -= costOf(call);
+    this.#callBytes -= costOf(call);
     if (++this.settled === this.#proposals.at(0)?.lastSeq) {
-      this.#proposals.shift();
+      this.#batchBytes -= costOfBatch(this.#proposals.shift() as Batch);
       this.#offered = Math.max(0, this.#offered - 1);
     }
     return call;
+  }
+
+  #fits({ length }: Buffer): boolean {
+    return this.#batch.fits(length) && this.#batch.count < MAX_BATCH_COMMANDS;
   }
 
   #tagOf(machine: string, keyed: boolean): number {

@@ -1,9 +1,10 @@
+import type { Clock } from '../../lib/core/env.js';
 import type { Call } from '../../lib/core/replication.js';
 import type { Outcome } from './sessions.js';
 import type { State } from './state.js';
 
-/** Both the length of a pause and the longest wait. The tick that is under way counts as one. */
-const TICKS = 2;
+/** Both the length of a pause, and the wait after which the next tick lets the results go. */
+const PAUSE_MS = 250;
 
 /**
  * The first results of users' machines after a pause wait for the checkpoint that covers them. Otherwise a crash could
@@ -11,12 +12,17 @@ const TICKS = 2;
  */
 export class HeldResults {
   readonly #held: { readonly call: Call; readonly outcome: Outcome }[] = [];
-  #heldTicks = 0;
-  #quietTicks = TICKS;
+  #heldAt = 0;
+  #lastCommandAt = -Infinity;
+  /** The clock is read once for all the commands that are applied together. */
+  #hasReadClock = false;
   /** The index that a checkpoint must reach. */
   #needed: number | undefined;
 
-  constructor(private readonly settle: (call: Call, outcome: Outcome) => void) {}
+  constructor(
+    private readonly clock: Pick<Clock, 'now'>,
+    private readonly settle: (call: Call, outcome: Outcome) => void,
+  ) {}
 
   get length(): number {
     return this.#held.length;
@@ -24,24 +30,33 @@ export class HeldResults {
 
   /** Queries come here too, so that they end in the order of the calls. */
   add(call: Call, outcome: Outcome): void {
-    const isFirst = call.kind === 'command' && this.#quietTicks >= TICKS;
-    if (call.kind === 'command') this.#quietTicks = 0;
+    const isFirst = call.kind === 'command' && !this.#hasReadClock && this.#endsPause();
     if (isFirst || this.#held.length > 0) this.#held.push({ call, outcome });
     else this.settle(call, outcome);
   }
 
   reached({ changedAt, recordedAt }: State['checkpoints']): void {
+    this.#hasReadClock = false;
     if (this.#held.length > 0 && recordedAt >= (this.#needed ??= changedAt)) this.release();
   }
 
   tick(): void {
-    if (this.#held.length === 0) this.#quietTicks++;
-    else if (++this.#heldTicks >= TICKS) this.release();
+    if (this.#held.length > 0 && this.clock.now() - this.#heldAt >= PAUSE_MS) this.release();
   }
 
   release(): void {
-    this.#heldTicks = 0;
+    // The wait was ours, and no pause of the caller's.
+    if (this.#held.length > 0) this.#lastCommandAt = this.clock.now();
     this.#needed = undefined;
     for (const { call, outcome } of this.#held.splice(0)) this.settle(call, outcome);
+  }
+
+  #endsPause(): boolean {
+    const now = this.clock.now();
+    const isFirst = this.#held.length === 0 && now - this.#lastCommandAt >= PAUSE_MS;
+    this.#lastCommandAt = now;
+    this.#hasReadClock = true;
+    if (isFirst) this.#heldAt = now;
+    return isFirst;
   }
 }

@@ -1,5 +1,7 @@
+import { compactIfSlice, expand, type CompactBytes } from '../../lib/core/compact-bytes.js';
 import type { Consensus } from '../../lib/core/consensus.js';
 import type { Clock } from '../../lib/core/env.js';
+import { limits } from '../../lib/core/limits.js';
 import { Queue } from '../../lib/core/queue.js';
 import { Alarm } from './alarm.js';
 import { CheckpointWriter } from './checkpoint-writer.js';
@@ -8,7 +10,9 @@ import type { Executor } from './executor.js';
 import { SessionKeeper } from './session-keeper.js';
 
 /** More is dropped. Its senders send it again. */
-const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
+export const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
+
+const costOf = (data: CompactBytes): number => data.length + limits.itemOverheadBytes;
 
 /** What REPLICA does during one leadership of this member: takes proposals, and watches sessions and the time. */
 export class LeaderDuties {
@@ -16,7 +20,7 @@ export class LeaderDuties {
   readonly checkpoints: CheckpointWriter;
   readonly #alarm: Alarm;
   /** What consensus could not take yet. */
-  readonly #backlog = new Queue<Proposal>();
+  readonly #backlog = new Queue<{ readonly data: CompactBytes; readonly count: number }>();
   #backlogBytes = 0;
   /** By session, the latest unbroken range of command numbers that we have taken. */
   readonly #taken = new Map<number, { first: number; last: number }>();
@@ -37,9 +41,11 @@ export class LeaderDuties {
     if (!head || this.#backlogBytes >= MAX_BACKLOG_BYTES) return head !== undefined;
     if ('targets' in head && !this.#take(head, proposal.count)) return true;
     this.checkpoints.beforeProposal();
-    this.#backlog.push(proposal);
-    this.#backlogBytes += proposal.data.length;
+    const { data, count } = proposal;
     this.#drainBacklog();
+    if (this.#backlog.length === 0 && this.consensus.propose(data, count)) return true;
+    this.#backlog.push({ data: compactIfSlice(data), count });
+    this.#backlogBytes += costOf(data);
     return true;
   }
 
@@ -64,8 +70,8 @@ export class LeaderDuties {
 
   #drainBacklog(): void {
     for (let next; (next = this.#backlog.at(0)); this.#backlog.shift()) {
-      if (!this.consensus.propose(next.data, next.count)) return;
-      this.#backlogBytes -= next.data.length;
+      if (!this.consensus.propose(expand(next.data), next.count)) return;
+      this.#backlogBytes -= costOf(next.data);
     }
   }
 

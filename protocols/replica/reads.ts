@@ -2,7 +2,7 @@ import { Queue } from '../../lib/core/queue.js';
 import type { Call } from '../../lib/core/replication.js';
 import { costOf } from './commands.js';
 
-const MAX_PENDING_BYTES = 4 * 2 ** 20;
+const MAX_PENDING_BYTES = 16 * 2 ** 20;
 
 interface Read {
   readonly call: Call;
@@ -26,6 +26,11 @@ export class Reads {
 
   get length(): number {
     return this.#pending.length;
+  }
+
+  /** The memory that these reads hold. */
+  get bytes(): number {
+    return this.#bytes;
   }
 
   get hasRoom(): boolean {

@@ -103,6 +103,7 @@ describeOnBoth("a user's state machine", () => {
       () => Object.assign(new Bank(), { snapshot: () => new Map() }),
       'instance of Map',
     ],
+    ['a hold past its version', () => Object.assign(new Bank(), { holdVersion: 2 }), 'holdVersion 2'],
     ['a snapshot that returns nothing', () => Object.assign(new Bank(), { snapshot() {} }), 'is undefined'],
   ]) {
     it(
@@ -116,16 +117,13 @@ describeOnBoth("a user's state machine", () => {
   }
 
   it(
-    'stops a member that lacks it, and no other',
+    'stops a member that joins without it once it is in use, and no other',
     once(
       async (sim) => {
-        const [a] = await Promise.all(
-          ['A', 'B'].map((name) => join(sim, protocol.stack, name, { machines })),
-        );
-        const errors = recorded(await join(sim, protocol.stack, 'C'), 'error');
+        const [a] = await sim.cluster(protocol.stack, undefined, { machines });
         expect(await bankAt(a).submit({ amount: 1 })).to.equal(1);
-        await sim.until(() => errors.length > 0);
-        expect(errors[0].code).to.equal('UNKNOWN_MACHINE');
+        const error = await rejection(join(sim, protocol.stack, 'C').then((c) => c.ready()));
+        expect((error.cause ?? error).code).to.equal('UNKNOWN_MACHINE');
         expect(await bankAt(a).submit({ amount: 1 })).to.equal(2);
       },
       { errors: /machine "bank"/ },

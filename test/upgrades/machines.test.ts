@@ -4,8 +4,8 @@ import { openTransfers } from './transfers.js';
 import { DATA_DIR, diskOf, fixtureOf, putFiles, readFolder } from './world.js';
 
 describe("a user's machine in a log of format 1", () => {
-  async function openFixture(sim) {
-    await putFiles(await diskOf(sim, 'A'), DATA_DIR, readFolder(fixtureOf(1, 'emit-threw')));
+  async function openFixture(sim, name = 'emit-threw') {
+    await putFiles(await diskOf(sim, 'A'), DATA_DIR, readFolder(fixtureOf(1, name)));
     return openTransfers(sim);
   }
 
@@ -17,6 +17,14 @@ describe("a user's machine in a log of format 1", () => {
       expect(await bank.submit({ amount: 7, isDated: true })).to.equal(10);
       await sim.sleep(100);
       expect(await (await openTransfers(sim)).machine('bank').query()).to.eql([60, 10]);
+    }),
+  );
+
+  it(
+    'keeps a first command that ran although a learner lacked the machine',
+    simulated(async (sim) => {
+      const channel = await openFixture(sim, 'learner-lacked-machine');
+      expect(await channel.machine('bank').query()).to.eql([70, 30]);
     }),
   );
 

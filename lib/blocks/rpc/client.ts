@@ -1,12 +1,16 @@
 import { Tag, type Messenger, type ReceivedMessage } from '../../channel/messenger.js';
 import type { WaitOptions } from '../../channel/waits.js';
 import { messageOf, QuorateError, type ErrorCode } from '../../core/errors.js';
+import { limits } from '../../core/limits.js';
 import { includesMember, type Member } from '../../core/member.js';
 import type { View } from '../../core/view.js';
 import { GroupCall, type Reply, type Until } from './group-call.js';
 import { replyCodec, requestCodec, type WireRequest } from './wire.js';
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
+
+/** The memory of a call that waits for replies. Its request counts as a send, for as long as that waits. */
+export const CALL_BYTES = { fixed: 1536, perTarget: 192 };
 
 export interface CallPlan extends WaitOptions {
   readonly request: Omit<WireRequest, 'id'>;
@@ -19,6 +23,7 @@ export interface CallPlan extends WaitOptions {
 /** One channel's remote calls in flight. */
 export class RpcClient {
   readonly #calls = new Map<number, GroupCall>();
+  #bytes = 0;
   #lastId = 0;
   #view: View | undefined;
 
@@ -40,26 +45,60 @@ export class RpcClient {
     if (!this.#view)
       throw new QuorateError('NOT_CONNECTED', 'There are no members to call yet. Await connect().');
     const targets = to ?? this.#view.members;
+    const cost =
+      CALL_BYTES.fixed + CALL_BYTES.perTarget * targets.length + messenger.waits.costOf(timeout, signal);
+    if (this.#bytes + cost > limits.waitingBytes) {
+      const cure = 'Nothing was sent. Have fewer calls in flight.';
+      throw new QuorateError(
+        'OVERLOADED',
+        `${this.#calls.size} remote calls already wait for replies. ${cure}`,
+      );
+    }
     const id = ++this.#lastId;
     const bytes = requestCodec.encode({ id, ...request });
+    const { call, replies } = this.#begin(id, request.method, targets, until, decode);
+    this.#charge(call, cost);
+    messenger.waits.watch(call, timeout, signal);
+    // The send gives up when the call does, so a request that is still waiting for room is never sent.
+    for (const member of to ?? [undefined]) this.#send(call, member, bytes, { signal, timeout });
+    if (targets.length === 0) call.check();
+    return replies;
+  }
 
-    return new Promise((resolve, reject) => {
-      const call = new GroupCall(request.method, targets, until, decode, (outcome) => {
-        this.#calls.delete(id);
-        messenger.waits.release(call);
+  /** Apart from `call`, so that no closure keeps the request alive while the replies are awaited. */
+  #begin(
+    id: number,
+    method: string,
+    targets: readonly Member[],
+    until: Until,
+    decode: CallPlan['decode'],
+  ): { call: GroupCall; replies: Promise<Reply<unknown>[]> } {
+    let call!: GroupCall;
+    const replies = new Promise<Reply<unknown>[]>((resolve, reject) => {
+      call = new GroupCall(method, targets, until, decode, (outcome) => {
+        if (this.#calls.delete(id)) this.#bytes -= call.cost;
+        this.messenger.waits.release(call);
         if (outcome instanceof Error) reject(outcome);
         else resolve(outcome);
       });
-      this.#calls.set(id, call);
-      messenger.waits.watch(call, timeout, signal);
-      // The send gives up when the call does, so a request that is still waiting for room is never sent.
-      const send = async (member?: Member): Promise<void> =>
-        messenger.send(member, Tag.request, bytes, { signal, timeout });
-      if (!to) send().catch((error: unknown) => call.finish(error as Error));
-      for (const member of to ?? [])
-        send(member).catch((error: unknown) => call.fail(member, error as QuorateError));
-      if (targets.length === 0) call.check();
     });
+    this.#calls.set(id, call);
+    return { call, replies };
+  }
+
+  #send(call: GroupCall, member: Member | undefined, bytes: Buffer, options: WaitOptions): void {
+    const failed = (error: unknown): void =>
+      member ? call.fail(member, error as QuorateError) : call.finish(error as Error);
+    try {
+      this.messenger.send(member, Tag.request, bytes, options).catch(failed);
+    } catch (error) {
+      failed(error);
+    }
+  }
+
+  #charge(call: GroupCall, bytes: number): void {
+    call.cost += bytes;
+    this.#bytes += bytes;
   }
 
   #onReply({ sender, payload }: ReceivedMessage): void {
@@ -68,6 +107,8 @@ export class RpcClient {
     const call = this.#calls.get(reply.id);
     const member = call?.awaited.get(sender.id);
     if (!call || !member) return;
+    // It is kept until the other members have replied.
+    this.#charge(call, payload.length);
     if (reply.type === 'error')
       return call.fail(member, new QuorateError(reply.code as ErrorCode, reply.message));
     try {

@@ -23,6 +23,8 @@ export class TooFewRepliesError extends QuorateError {
 /** Collects the replies to one call, until enough have come or too few can. */
 export class GroupCall implements Waiter {
   ticket: Waiter['ticket'];
+  /** The memory that it counts for. Owned by `RpcClient`. */
+  cost = 0;
   readonly awaited: Map<string, Member>;
   readonly #replies = new Map<string, Reply<unknown>>();
   readonly #needed: number;

@@ -61,6 +61,12 @@ function targetsOf(options: GroupCallOptions): Member[] | undefined {
   return [...new Map(members.map((member) => [member.id, member])).values()];
 }
 
+function valueOfOnly(replies: Reply<unknown>[]): never {
+  const [reply] = replies as [Reply<never>];
+  if (reply.status === 'rejected') throw reply.reason;
+  return reply.value;
+}
+
 /** Calls methods at other members. A call runs at most once at each, and is not repeated if that one is lost. */
 export class Rpc<M extends RpcMethods<M>> {
   readonly #client: RpcClient;
@@ -90,9 +96,8 @@ export class Rpc<M extends RpcMethods<M>> {
     ...[args, options = {}]: Arguments<M[Name], WaitOptions>
   ): Promise<ResultOf<M[Name]>> {
     checkWaitOptions('call', options);
-    const [reply] = (await this.#start(method, args, [memberOf(to)], 'all', options)) as [Reply<unknown>];
-    if (reply.status === 'rejected') throw reply.reason;
-    return reply.value as ResultOf<M[Name]>;
+    // Not awaited, which would keep the arguments alive until the reply comes.
+    return this.#start(method, args, [memberOf(to)], 'all', options).then<never>(valueOfOnly);
   }
 
   /**

@@ -68,7 +68,8 @@ export class RpcServer {
         'The method ran, but too many replies wait to be sent. Have fewer calls in flight.',
       );
     }
-    await this.messenger.send(caller, Tag.reply, replyCodec.encode(reply), {});
+    // Not awaited, which would keep the reply alive beside the outbox's copy.
+    return this.messenger.send(caller, Tag.reply, replyCodec.encode(reply), {});
   }
 
   /** The method starts at once, so methods start in the order in which their calls are delivered. */

@@ -128,14 +128,59 @@ describeOnBoth('machine versions', () => {
     }),
   );
 
+  const heldBack = () => ({ ...tally(2)(), holdVersion: 1 });
+  async function roll(sim, machine) {
+    for (const name of 'ABC') {
+      await sim.channel(name).close();
+      await (await join(sim, snapshotting(), name, { machines: { tally: machine } })).ready();
+    }
+    return sim.channel('A');
+  }
+
   it(
-    'refuses the first command of a machine that most voters lack',
-    simulated(async (sim) => {
-      const [, b] = await sim.cluster(snapshotting());
-      const error = await rejection(bump(await deploy(sim, 'A', 1)));
-      expect([error.code, error.message.includes('missing at B, C')]).to.eql(['UNKNOWN_MACHINE', true]);
-      expect(await counterAt(b).add(1)).to.equal(1);
-    }),
+    'can be held back, so that a deploy is rolled back, and rise when the hold is lifted everywhere',
+    simulated(
+      async (sim) => {
+        const [first] = await sim.cluster(snapshotting(), undefined, { machines: { tally: tally(1) } });
+        await bump(first);
+        const a = await roll(sim, heldBack);
+        expect(await bump(a)).to.equal(2);
+        // The old code gets snapshots that the new code has written, and then some log.
+        await increment(a, 100);
+        expect(await bump(await sim.restart(a))).to.equal(3);
+        expect(await bump(await roll(sim, tally(1)))).to.equal(4);
+
+        await roll(sim, heldBack);
+        await deploy(sim, 'A', 2);
+        expect(await bump(await deploy(sim, 'B', 2))).to.equal(5);
+        expect(await bump(await deploy(sim, 'C', 2))).to.eql({ count: 6 });
+
+        // Code that holds a version back still supports it, from the log and from a snapshot.
+        expect(await bump(await roll(sim, heldBack))).to.eql({ count: 7 });
+        await increment(sim.channel('A'), 100);
+        expect(await bump(await roll(sim, heldBack))).to.eql({ count: 8 });
+        const error = await rejection(deploy(sim, 'C', 1));
+        expect((error.cause ?? error).code).to.equal('MACHINE_TOO_OLD');
+      },
+      { runs: 1, errors: /Run newer code/ },
+    ),
+  );
+
+  it(
+    'start where they are held, and can be rolled back after all members have crashed under load',
+    simulated(
+      async (sim) => {
+        const [a] = await sim.cluster(snapshotting(), undefined, { machines: { tally: heldBack } });
+        for (let count = 1; count <= 5; count++) expect(await bump(a)).to.equal(count);
+        for (const name of 'ABC') sim.crash(name);
+        const old = () => ({ ...tally(1)() });
+        const [again] = await Promise.all(
+          [...'ABC'].map((name) => join(sim, snapshotting(), name, { machines: { tally: old } })),
+        );
+        expect(await bump(again)).to.equal(6);
+      },
+      { runs: 2 },
+    ),
   );
 });
 
