@@ -1,3 +1,4 @@
+import { unpooled } from '../core/compact-bytes.js';
 import type { Env, Logger, Timer } from '../core/env.js';
 import { invariant } from '../core/errors.js';
 import type { ConfiguredLayer, Layer, LayerDefinition, Stack } from '../core/layer.js';
@@ -183,6 +184,7 @@ export class Slot implements Stack {
 
   #encode(header: Header, above: HeaderChain | undefined): HeaderChain {
     invariant(this.#codec, 'A layer must declare a "header" to send one.');
-    return { layerId: this.#id, version: this.#version, body: this.#codec.encode(header), above };
+    // A window may keep the message for long.
+    return { layerId: this.#id, version: this.#version, body: unpooled(this.#codec.encode(header)), above };
   }
 }

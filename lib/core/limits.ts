@@ -13,9 +13,9 @@ export const limits = {
   /** The table of idempotency keys and their outcomes, per cluster. */
   idempotencyBytes: 256 * MiB,
   /** What a message or frame counts for in a window or queue, on top of its bytes. */
-  itemOverheadBytes: 128,
+  itemOverheadBytes: 640,
   /** The same for a waiting call or send, with its promise and one that the caller derives from it. */
-  callOverheadBytes: 640,
+  callOverheadBytes: 832,
   /** The name of a member, cluster, machine or block, in UTF-8. */
   nameBytes: 255,
 } as const;

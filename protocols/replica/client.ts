@@ -27,7 +27,7 @@ function settle(call: Call, outcome: Outcome): void {
 const HEAD_ROOM_BYTES = 128;
 
 /** Up to this many, calls are kept as they are, although each may hold on to a whole buffer of Node's pool. */
-const LOOSE_CALLS = 2048;
+const LOOSE_CALLS = 1024;
 
 export interface SessionOptions {
   readonly session_timeout: number;

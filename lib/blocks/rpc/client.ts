@@ -10,7 +10,7 @@ import { replyCodec, requestCodec, type WireRequest } from './wire.js';
 export const DEFAULT_TIMEOUT_MS = 30_000;
 
 /** The memory of a call that waits for replies. Its request counts as a send, for as long as that waits. */
-export const CALL_BYTES = { fixed: 1536, perTarget: 192 };
+export const CALL_BYTES = { fixed: 1792, perTarget: 128 };
 
 export interface CallPlan extends WaitOptions {
   readonly request: Omit<WireRequest, 'id'>;
