@@ -6,8 +6,9 @@ import { builtIns } from '../lib/built-in.js';
 import { DEFAULT_CLOSE_TIMEOUT_MS } from '../lib/channel/channel.js';
 import * as json from '../lib/channel/json.js';
 import * as machines from '../lib/channel/machine-client.js';
-import { ABANDONED_MS, BACKED_UP_BYTES } from '../lib/channel/message-stream.js';
+import { ABANDONED_MS, BACKED_UP_BYTES, UNREAD_OVERHEAD_BYTES } from '../lib/channel/message-stream.js';
 import { MAX_VERSION } from '../lib/channel/state-machine.js';
+import { LINE_BYTES, SIGNAL_BYTES } from '../lib/channel/waits.js';
 import { MAX_INCLUDE_DEPTH } from '../lib/config/includes.js';
 import * as jsonStack from '../lib/config/json.js';
 import { optionFacts } from '../lib/config/option-facts.js';
@@ -42,6 +43,9 @@ import { serverLimits } from '../lib/zookeeper/server/limits.js';
 import { MAX_ACL_ENTRIES } from '../lib/zookeeper/state/acl.js';
 import * as znodes from '../lib/zookeeper/state/writes.js';
 import { GIVE_UP_MS } from '../protocols/reliable/link-lane.js';
+import { MAX_DEFERRED_BYTES } from '../protocols/replica/first-use.js';
+import { KEY_OVERHEAD_BYTES } from '../protocols/replica/key-budget.js';
+import { MAX_BACKLOG_BYTES } from '../protocols/replica/leader-duties.js';
 import { MAX_HANDSHAKE_BYTES } from '../protocols/transport/tcp-connection.js';
 import { MAX_UNIDENTIFIED } from '../protocols/transport/tcp-mesh.js';
 
@@ -73,22 +77,24 @@ const rowsOf = (values, words) =>
 
 const CLOSES = 'The connection closes';
 
+const { callOverheadBytes, itemOverheadBytes, ...bounds } = limits;
+
 const channelLimits = () => [
-  ...rowsOf(limits, {
+  ...rowsOf(bounds, {
     messageBytes: ['One message', '`TOO_LARGE`'],
     payloadBytes: ['The same, with what layers add to it', 'The receiver drops it'],
     commandBytes: ['One command or query, encoded', '`TOO_LARGE`'],
     waitingBytes: [
-      'Sends that wait at one channel, and the same again for commands and queries',
+      'Sends that wait at one channel. The same again for commands and queries, and for remote calls.',
       '`OVERLOADED`',
     ],
     idempotencyBytes: ["A cluster's idempotency keys and their outcomes", '`OVERLOADED`'],
-    itemOverheadBytes: ['What a waiting item counts for, on top of its bytes', ''],
     nameBytes: [
       'The name of a member, cluster, machine or block, or the id of an object, in UTF-8',
       '`BAD_ARGUMENT`',
     ],
   }),
+  ['Calls that wait for every member to have a new machine', size(MAX_DEFERRED_BYTES), '`OVERLOADED`'],
   ['Nesting of a JSON value', count(json.MAX_DEPTH), '`BAD_ARGUMENT`'],
   ["A state machine's version", count(MAX_VERSION), 'The machine is refused'],
   ["A map entry's `ttl`", years(map.MAX_TTL_MS), '`BAD_ARGUMENT`'],
@@ -99,6 +105,7 @@ const channelLimits = () => [
     `Senders are held back, unless nothing has been read for ${time(ABANDONED_MS)}`,
   ],
   ['Commands that a leader has logged and not applied', size(MAX_UNAPPLIED_BYTES), 'Further ones wait'],
+  ['Those that wait', size(MAX_BACKLOG_BYTES), 'They are dropped, and their senders send them again'],
   [
     'The body of a frame',
     size(MAX_FRAME_BODY_BYTES),
@@ -106,6 +113,19 @@ const channelLimits = () => [
   ],
   ['`segment_size`', size(SEGMENT_BYTES_MAX), '`BAD_OPTION`'],
 ];
+
+const overheads = () =>
+  Object.entries({
+    'A waiting command, query or send': callOverheadBytes,
+    'A remote call': rpcClient.CALL_BYTES.fixed,
+    'Each member that it goes to': rpcClient.CALL_BYTES.perTarget,
+    'A `timeout` that no other waiting call has': LINE_BYTES,
+    'A `signal` that no other waiting call has': SIGNAL_BYTES.first,
+    'A `signal` that is shared': SIGNAL_BYTES.further,
+    'An unread message of `messages()`': UNREAD_OVERHEAD_BYTES,
+    'A batch of messages in a window, or a frame in a queue': itemOverheadBytes,
+    'An idempotency key and its outcome': KEY_OVERHEAD_BYTES,
+  }).map(([what, bytes]) => [what, `${count(bytes)} bytes`]);
 
 const networkLimits = () => [
   ['The shortest secret, in characters', count(SHORTEST_SECRET), '`BAD_OPTION`'],
@@ -226,6 +246,11 @@ export function limitsPage() {
     'This page is generated from the source.',
     '## Limits',
     ...['### Channels and replicated state', limitTable(channelLimits())],
+    '### What an item counts for',
+    'The limits on calls, messages and keys bound the memory that they hold, in the heap and in buffers. So each item counts ' +
+      `for its bytes and for the objects around them, and about ${count(Math.round(limits.waitingBytes / callOverheadBytes / 10_000) * 10_000)} small calls can wait at a channel. ` +
+      'What your own callbacks keep alive is not counted.',
+    table(['Item', 'On top of its bytes'], overheads()),
     ...['### The network', limitTable(networkLimits())],
     ...['### Configuration files', limitTable(fileLimits())],
     ...['### Objects', limitTable(objectLimits())],

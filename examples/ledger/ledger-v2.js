@@ -7,6 +7,11 @@ export class LedgerV2 {
   #balances = new Map();
   #overdrafts = new Map();
 
+  /** With `holdVersion: 1` the cluster stays at version 1, so that ledger-v1.js can still be deployed again. */
+  constructor({ holdVersion } = {}) {
+    this.holdVersion = holdVersion;
+  }
+
   apply({ type, from, to, cents }, { version }) {
     const commands = version === 1 ? ['deposit', 'transfer'] : ['deposit', 'transfer', 'grantOverdraft'];
     if (!commands.includes(type)) throw new Error(`Version ${version} has no command "${type}"`);

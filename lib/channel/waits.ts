@@ -50,9 +50,9 @@ export function checkWaitOptions(call: string, options: WaitOptions, keys = WAIT
 }
 
 /** A line, with its timer and the list that Node keeps for each duration. */
-const LINE_BYTES = 1152;
+export const LINE_BYTES = 1152;
 /** A signal that only its waiter may be keeping alive, with its listener. A further waiter takes an entry in a Set. */
-const SIGNAL_BYTES = { first: 1792, further: 64 };
+export const SIGNAL_BYTES = { first: 1792, further: 64 };
 
 /** Timeouts and signals for any number of waiters, with one timer per duration and one listener per signal. */
 export class Waits {

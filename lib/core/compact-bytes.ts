@@ -16,3 +16,24 @@ export const compactIfSlice = (bytes: Buffer): CompactBytes =>
 
 export const expand = (bytes: CompactBytes): Buffer =>
   typeof bytes === 'string' ? Buffer.from(bytes, 'latin1') : bytes;
+
+const SLAB_BYTES = 1024;
+let slab = Buffer.allocUnsafeSlow(SLAB_BYTES);
+let slabEnd = 0;
+
+/**
+ * A copy, for what must stay a Buffer. It is not cut from Node's pool, which the application's own buffers fill. Short
+ * ones share a small slab, because memory of its own costs each a few hundred bytes.
+ */
+export function unpooledCopy(bytes: Uint8Array): Buffer {
+  const { length } = bytes;
+  const isShort = length <= SLAB_BYTES / 4;
+  if (isShort && slabEnd + length > SLAB_BYTES) [slab, slabEnd] = [Buffer.allocUnsafeSlow(SLAB_BYTES), 0];
+  const copy = isShort ? slab.subarray(slabEnd, (slabEnd += length)) : Buffer.allocUnsafeSlow(length);
+  copy.set(bytes);
+  return copy;
+}
+
+/** As `unpooledCopy`, but bytes that are too long to be in the pool stay as they are. */
+export const unpooled = (bytes: Buffer): Buffer =>
+  bytes.length < Buffer.poolSize / 2 ? unpooledCopy(bytes) : bytes;

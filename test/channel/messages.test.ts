@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { UNREAD_OVERHEAD_BYTES } from '../../lib/channel/message-stream.js';
 import { limits } from '../../lib/index.js';
 import { recorded, rejection, simulated } from '../support/sim.js';
 
@@ -66,7 +67,10 @@ describe('channel.messages()', () => {
       for (let sent = 0; sent < 150; sent++) await a.send(MEGABYTE);
       let read = 0;
       expect((await rejection(drain(stream, () => read++))).code).to.equal('OVERLOADED');
-      expect([read, views]).to.eql([Math.floor(limits.waitingBytes / 1_000_128), []]);
+      expect([read, views]).to.eql([
+        Math.floor(limits.waitingBytes / (1_000_000 + UNREAD_OVERHEAD_BYTES)),
+        [],
+      ]);
     }),
   );
 

@@ -146,6 +146,20 @@ const keys = (call) =>
     return { limit: 256 * MiB, bytes: liveBytes() - before, count };
   });
 
+/** Just short of `max_log_size`. This stack keeps its files in memory too, so it has the log twice. */
+const fullLog = simulated(async (sim) => {
+  const [a] = await sim.cluster('local', ['A']);
+  const counter = new Counter(a, 'n');
+  await counter.add(1);
+  const before = liveBytes();
+  let count = 0;
+  for (; a.status().logBytes < 15_000_000; count++) {
+    await counter.add(1);
+    usePool();
+  }
+  return { limit: 2 * 16_000_000, bytes: liveBytes() - before, count };
+});
+
 export const SCENARIOS = {
   ...withEachWait('commands', (options) => leaderless(({ counter }, n) => counter.add(n, options(n)))),
   'commands with a key': leaderless(({ counter }, n) =>
@@ -180,12 +194,17 @@ export const SCENARIOS = {
   'remote calls to 20 members': unanswered(20, (rpc, _, n) => rpc.callMany('run', [n])),
   'unread messages': unread(0),
   'unread messages that came in batches with larger ones': unread(1000),
-  'idempotency keys of numbers': keys(({ counter }, idempotencyKey) => counter.add(2 ** 31, { idempotencyKey })),
+  'lone commands in the log': fullLog,
+  'idempotency keys of numbers': keys(({ counter }, idempotencyKey) =>
+    counter.add(2 ** 31, { idempotencyKey }),
+  ),
   'idempotency keys of text beyond Latin-1': keys(({ echo }, idempotencyKey) =>
     echo.submit('€'.padEnd(200, '.'), { idempotencyKey }),
   ),
   'calls of a ZooKeeper client': simulated(async (sim) => {
-    const server = await sim.start('server', (env) => ZooKeeperServer.start({ dataDir: 'zk', clientPort: 2181 }, { env }));
+    const server = await sim.start('server', (env) =>
+      ZooKeeperServer.start({ dataDir: 'zk', clientPort: 2181 }, { env }),
+    );
     const client = await sim.start('client', (env) => ZooKeeperClient.connect('127.0.0.1:2181', { env }));
     await server.close();
     await sim.until(() => client.state === 'disconnected');
