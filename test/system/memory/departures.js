@@ -87,7 +87,6 @@ async function survive() {
       isReplicated && (await new ReplicatedMap(members[0].channel, 'present').size()) > 0;
     while (!members.every(isAlone) || (await hasSessions())) await sleep(100);
     bytes.push(await liveData());
-    if (process.env.SNAP) (await import('node:v8')).writeHeapSnapshot(`${process.env.SNAP}${round}`);
   }
   console.log(JSON.stringify({ bytesEach: (bytes[1] - bytes[0]) / count / SURVIVORS.length }));
   await Promise.all(members.map(({ channel }) => channel.close()));
