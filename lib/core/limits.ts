@@ -15,7 +15,7 @@ export const limits = {
   /** What a message or frame counts for in a window or queue, on top of its bytes. */
   itemOverheadBytes: 640,
   /** The same for a waiting call or send, with its promise and one that the caller derives from it. */
-  callOverheadBytes: 832,
+  callOverheadBytes: 896,
   /** The name of a member, cluster, machine or block, in UTF-8. */
   nameBytes: 255,
 } as const;

@@ -20,6 +20,7 @@ describe('the links to members that have died in silence', () => {
         for (const visitor of visitors) sim.crash(visitor, { silently: true });
         await oneView(sim, [survivor]);
         await oneView(sim, [survivor, await join(sim, 'tcp', 'B')]);
+        await sim.sleep(10_000);
         const names = link.peers().map(({ name }) => name);
         expect(names).to.include('B').and.have.length(17);
       },

@@ -86,6 +86,8 @@ async function survive() {
     const hasSessions = async () =>
       isReplicated && (await new ReplicatedMap(members[0].channel, 'present').size()) > 0;
     while (!members.every(isAlone) || (await hasSessions())) await sleep(100);
+    // Links and clock readings are given up after some seconds of silence.
+    await sleep(11_000);
     bytes.push(await liveData());
   }
   console.log(JSON.stringify({ bytesEach: (bytes[1] - bytes[0]) / count / SURVIVORS.length }));

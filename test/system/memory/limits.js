@@ -123,6 +123,8 @@ const unread = (otherBytes) =>
       await a.send('message');
       if (otherBytes > 0) await other.publish(value);
     }
+    // The last window of them has been accepted, and not yet delivered.
+    await sim.sleep(10_000);
     const bytes = liveBytes() - before;
     let count = 0;
     const readAll = async () => {
