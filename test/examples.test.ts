@@ -53,7 +53,7 @@ describe('the examples', () => {
     const { code, stdout, stderr } = await node(['--test-reporter=tap', 'examples/ledger/ledger.test.js'])
       .ended;
     expect(code, stdout + stderr).to.equal(0);
-    expect(stdout).to.include('# pass 2\n');
+    expect(stdout).to.include('# pass 3\n');
   });
 
   describe('web-service.js', () => {

@@ -92,6 +92,10 @@ export class JsonMachine implements Machine {
     return this.machine.version;
   }
 
+  get holdVersion(): number | undefined {
+    return this.machine.holdVersion;
+  }
+
   get fingerprint(): number {
     return this.code.fingerprint;
   }

@@ -20,6 +20,8 @@ export interface VersionContext {
 export interface StateMachine {
   /** The highest version that this code supports, from 1. The cluster moves to it once every member does. */
   readonly version?: number;
+  /** Keeps the cluster from moving past this version, so that code which supports no more can be deployed again. */
+  readonly holdVersion?: number | undefined;
   /**
    * Must give the same state and result at every member: no clock, randomness or IO. A throw rejects this
    * command and undoes nothing, so check before you change.
@@ -57,9 +59,13 @@ export function hostedMachine(
     if (typeof sample?.[method] !== 'function') refuse(`makes a machine that has no ${method} method.`);
     if (types.isAsyncFunction(sample?.[method])) refuse(`has an async ${method}. Machines are synchronous.`);
   }
-  const { version = 1 } = sample as StateMachine;
+  const { version = 1, holdVersion = version } = sample as StateMachine;
   if (!Number.isInteger(version) || version < 1 || version > MAX_VERSION)
     refuse(`has the version ${describeValue(version)}. Use 1, 2, 3...`);
+  if (!Number.isInteger(holdVersion) || holdVersion < 1 || holdVersion > version)
+    refuse(
+      `has the holdVersion ${describeValue(holdVersion)}. Use a whole number from 1 to its version, ${version}.`,
+    );
   if (sample === create())
     refuse('must make a new machine at every call: a snapshot is restored into a new one.');
   let code: Code;
@@ -82,6 +88,9 @@ type InputOf<F extends (...args: never[]) => unknown> =
 type Arguments<Input, Options> = undefined extends Input
   ? [input?: Input, options?: Options]
   : [input: Input, options?: Options];
+
+/** Not a closure in the call, which would keep the caller's command alive for as long as the call waits. */
+const decode = (result: unknown): never => fromText(result as string);
 
 /** Calls one replicated machine. Emits `'event'` for what its `apply` passes to `context.emit`, except in a replay. */
 export class MachineHandle<M extends StateMachine = StateMachine> extends SubscribingEmitter<{
@@ -116,6 +125,6 @@ export class MachineHandle<M extends StateMachine = StateMachine> extends Subscr
 
   #call(kind: 'command' | 'query', input: unknown, options: CallOptions | undefined): Promise<never> {
     const encode = (): Buffer => Buffer.from(toText(`The ${kind}`, input));
-    return this.client.call(this.name, kind, encode, (result) => fromText(result as string), options);
+    return this.client.call(this.name, kind, encode, decode, options);
   }
 }

@@ -58,6 +58,8 @@ export const differ = (these: readonly Digest[], those: readonly Digest[]): bool
 export interface Machine {
   /** The highest that this code supports. The default is 1. */
   readonly version?: number | undefined;
+  /** The cluster does not move past this version while this code is a member. The default is `version`. */
+  readonly holdVersion?: number | undefined;
   apply(command: Buffer, context: MachineContext): Result;
   query(query: Buffer, version: number): Result;
   snapshot(version: number): Iterable<Buffer>;
@@ -104,6 +106,10 @@ export interface Call {
   readonly kind: 'command' | 'query';
   readonly bytes: Buffer;
   readonly idempotencyKey: string | undefined;
+  /** The memory that it holds until it ends. The default is its bytes and `limits.callOverheadBytes`. */
+  readonly cost?: number;
+  /** Many calls are waiting, so this one should keep no memory alive beyond its cost. */
+  compact?(): void;
   /** Set by the service once the command has left this member, and so may take effect. */
   sent: boolean;
   /** Set by the caller when it has stopped waiting. A command that was not sent by then never is. */
@@ -156,6 +162,8 @@ export interface Replication {
   setAgent(machine: string, agent: Agent): AgentPort;
   /** Throws if the call is too large, or if too much is waiting and it does not give something back. */
   call(call: Call, givesBack?: boolean): void;
+  /** Completes "waiting for ...", if calls to that machine wait for members to have it. */
+  obstacle(machine: string): string | undefined;
   /** Makes a close leave the session to its timeout, because work that relies on it has not ended. */
   keepSession(): void;
   /** Runs a query on this member's copy: at once, unless a replay of that machine has yet to be verified. */

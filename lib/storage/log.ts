@@ -1,3 +1,4 @@
+import { unpooled } from '../core/compact-bytes.js';
 import type { Clock } from '../core/env.js';
 import { invariant } from '../core/errors.js';
 import type { Fault } from './fault.js';
@@ -85,7 +86,9 @@ export class DurableLog implements Log {
     invariant(record.count > 0 && record.count === record.count >>> 0, 'a record must count its commands');
     invariant(record.kind === (record.kind & 0xff), "a record's kind must fit in a byte");
     invariant(record.data.length <= SEGMENT_BYTES_MAX, 'a record must fit in the largest segment');
-    this.#add(record);
+    // It is kept until a snapshot, and must not hold on to a whole buffer of Node's pool for that long.
+    const { index, count, term, time, kind, data } = record;
+    this.#add({ index, count, term, time, kind, data: unpooled(data) });
     this.#writer.append(record);
   }
 

@@ -17,7 +17,7 @@ export const recipientTagOf = ({ id }: Member): number => crc32(id) || 1;
 
 export function envelopeOf(hello: Hello, recipientTag: number): Buffer {
   const greeting = encodeControl(hello);
-  const envelope = Buffer.allocUnsafe(2 + greeting.length + 4);
+  const envelope = Buffer.allocUnsafeSlow(2 + greeting.length + 4);
   envelope.writeUInt16LE(greeting.length);
   envelope.set(greeting, 2);
   envelope.writeUInt32LE(recipientTag, 2 + greeting.length);

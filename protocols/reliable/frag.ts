@@ -88,6 +88,15 @@ export const frag = defineLayer(
         }
       },
       notice(notice) {
+        // A peer that has died in silence is given up with no other notice.
+        if (
+          notice.type === 'link-reset' &&
+          !stack
+            .serviceIfAny('link')
+            ?.peers()
+            .some(({ name }) => name === notice.name)
+        )
+          assemblies.delete(`link ${notice.name}`);
         if (
           notice.type === 'disconnected' &&
           assemblies.get(`link ${notice.member.name}`)?.sender.id === notice.member.id

@@ -9,6 +9,8 @@ const CLAIM_MS = 2000;
 /** A peer that acknowledges nothing for this long is given up, so that nothing is kept for the dead. */
 export const GIVE_UP_MS = 5000;
 const SEARCH_INTERVAL_MS = 500;
+/** Nothing tells us of the death of a peer that we send nothing to. So only this many silent ones outside the view are kept. */
+const MAX_ABSENT_PEERS = 16;
 
 interface Binding {
   readonly conversation: Conversation;
@@ -20,11 +22,14 @@ export class LinkLane implements Link {
   readonly #bindings = new Map<string, Binding>();
   #lastStream = 0;
   #searchedAt = -Infinity;
+  readonly #sweepSoon: () => void;
 
   constructor(
     private readonly context: UnicastContext,
     private readonly discovery: Discovery,
-  ) {}
+  ) {
+    this.#sweepSoon = context.stack.whileBusy(GIVE_UP_MS, () => this.#forgetAbsent());
+  }
 
   peer(name: string): Member | undefined {
     const { stack } = this.context;
@@ -43,6 +48,7 @@ export class LinkLane implements Link {
   /** Discovery need not list every member, and the view may know the others. */
   meet(members: readonly Member[]): void {
     for (const member of members) if (!this.#bindings.has(member.name)) this.accepts(member);
+    this.#sweepSoon();
   }
 
   accepts(member: Member): boolean {
@@ -67,6 +73,7 @@ export class LinkLane implements Link {
     });
     this.#bindings.set(member.name, { conversation, heardAt: now });
     this.#announceReset(member);
+    this.#sweepSoon();
     return true;
   }
 
@@ -114,6 +121,19 @@ export class LinkLane implements Link {
       if (conversation.outgoing.window.ticksWithoutProgress > giveUpTicks) this.forget(conversation.peer);
     }
     return busy;
+  }
+
+  /** True while too many are left, which have been heard lately. */
+  #forgetAbsent(): boolean {
+    const { view, env } = this.context.stack;
+    const present = new Set(view?.members.map(({ id }) => id));
+    const surplus = [...this.#bindings.values()]
+      .filter(({ conversation }) => !present.has(conversation.peer.id))
+      .sort((a, b) => b.heardAt - a.heardAt)
+      .slice(MAX_ABSENT_PEERS);
+    const silent = surplus.filter(({ heardAt }) => env.clock.now() - heardAt > GIVE_UP_MS);
+    for (const { conversation } of silent) this.forget(conversation.peer);
+    return silent.length < surplus.length;
   }
 
   #conversationWith({ id, name }: Member): Conversation | undefined {

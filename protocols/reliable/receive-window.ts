@@ -1,5 +1,7 @@
+import { unpooled } from '../../lib/core/compact-bytes.js';
 import type { Message } from '../../lib/core/message.js';
 import { costOf, NumberedMessages, type Ranges } from './numbered-messages.js';
+import { copyOfMessage } from './repair-copies.js';
 
 const MAX_REPAIR_MESSAGES = 1024;
 const MAX_REPAIR_RANGES = 128;
@@ -58,7 +60,7 @@ export class ReceiveWindow {
       !this.#early.has(seq) &&
       this.#earlyBytes < this.windowBytes * EARLY_WINDOWS
     ) {
-      this.#early.set(seq, message);
+      this.#early.set(seq, copyOfMessage(message, unpooled(message.payload)));
       this.#earlyBytes += costOf(message);
     }
   }

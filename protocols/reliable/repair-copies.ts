@@ -1,3 +1,4 @@
+import { unpooledCopy } from '../../lib/core/compact-bytes.js';
 import type { HeaderChain, Message } from '../../lib/core/message.js';
 
 const BLOCK_BYTES = 64 * 1024;
@@ -5,9 +6,9 @@ const MAX_FREE_BLOCKS = 64;
 
 /** As received, a header is a view of its frame, and would keep all of that alive. */
 const ownHeaders = (headers: HeaderChain | undefined): HeaderChain | undefined =>
-  headers && { ...headers, body: Buffer.from(headers.body), above: ownHeaders(headers.above) };
+  headers && { ...headers, body: unpooledCopy(headers.body), above: ownHeaders(headers.above) };
 
-export const copyOfMessage = (message: Message, payload: Buffer = Buffer.from(message.payload)): Message => ({
+export const copyOfMessage = (message: Message, payload = unpooledCopy(message.payload)): Message => ({
   ...message,
   headers: ownHeaders(message.headers),
   payload,

@@ -86,6 +86,8 @@ export class CheckpointWriter {
 
   /** A voter that is down must not hold up what the others agree on. */
   tick(): void {
+    const { voters } = this.consensus.status();
+    for (const name of this.#reported.keys()) if (!voters.includes(name)) this.#reported.delete(name);
     this.#count(true);
     this.#coverLargeStates();
   }

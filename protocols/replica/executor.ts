@@ -8,7 +8,7 @@ import {
 } from '../../lib/core/replication.js';
 import { BatchReader } from '../../lib/wire/batch.js';
 import { digestOf, withDigest } from './checksum.js';
-import { declaredOf } from './declarations.js';
+import { allowedVersion, declaredOf } from './declarations.js';
 import { parseProposal, type CommandsHead, type Head } from './entries.js';
 import { isUsers, refusalOf, supportedVersion, type Hosted } from './machines.js';
 import { Session, type Outcome } from './sessions.js';
@@ -131,7 +131,7 @@ export class Executor {
     const { machines, declarations } = this.state;
     return (
       machines.used.get(name)?.version ??
-      Math.min(supportedVersion(machines.forReading(name)), declarations.commonVersion(name) ?? Infinity)
+      Math.min(allowedVersion(machines.forReading(name)), declarations.commonVersion(name) ?? Infinity)
     );
   }
 
@@ -211,7 +211,9 @@ export class Executor {
     const { machines, declarations } = this.state;
     return (
       machines.used.get(name) ??
-      declarations.refusalOfFirstUse(name, this.#voters) ??
+      (this.#context.isFormat1
+        ? declarations.format1RefusalOfFirstUse(name, this.#voters)
+        : declarations.refusalOfFirstUse(name)) ??
       machines.use(name, declarations.commonVersion(name) ?? 1)
     );
   }
@@ -238,7 +240,9 @@ export class Executor {
       let outcome: Outcome;
       if ('code' in hosted) outcome = hosted;
       else if (keyed)
-        outcome = state.keyed.once(hosted.name, entry, keysExpireAt, (command) => this.#run(hosted, command));
+        outcome = state.keyed.once(hosted.name, entry, keysExpireAt, context.isFormat1, (command) =>
+          this.#run(hosted, command),
+        );
       else outcome = this.#run(hosted, entry);
       const digest = digestOf(outcome);
       state.checksum = withDigest(state.checksum, digest);

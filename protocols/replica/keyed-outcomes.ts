@@ -1,8 +1,8 @@
 import { crc32 } from 'node:zlib';
-import { limits } from '../../lib/core/limits.js';
 import { Queue } from '../../lib/core/queue.js';
 import type { Refusal } from '../../lib/core/replication.js';
-import { isRefusal, type Outcome } from './sessions.js';
+import { KeyBudget } from './key-budget.js';
+import type { Outcome } from './sessions.js';
 
 /** Enough to keep up with any run, and too few to hold it up. */
 const EXPIRIES_PER_RUN = 1000;
@@ -20,15 +20,6 @@ export interface Keyed {
 export const withKey = (key: string, command: Buffer): Buffer =>
   Buffer.concat([Buffer.of(Buffer.byteLength(key)), Buffer.from(key), command]);
 
-function costOf({ id, outcome }: Keyed): number {
-  const stored = isRefusal(outcome) ? outcome.message : outcome;
-  return (
-    limits.itemOverheadBytes +
-    id.length +
-    (typeof stored === 'string' || Buffer.isBuffer(stored) ? stored.length : 0)
-  );
-}
-
 const FULL: Refusal = {
   code: 'OVERLOADED',
   message:
@@ -44,31 +35,37 @@ export class KeyedOutcomes {
   /** Oldest first. */
   readonly all = new Queue<Keyed>();
   readonly #byId = new Map<string, Keyed>();
-  #bytes = 0;
+  readonly #budget = new KeyBudget();
 
   add(keyed: Keyed): void {
     this.all.push(keyed);
     this.#byId.set(keyed.id, keyed);
-    this.#bytes += costOf(keyed);
+    this.#budget.count(keyed, 1);
   }
 
   expire(time: number): void {
     for (let left = EXPIRIES_PER_RUN; left > 0 && (this.all.at(0)?.expiresAt ?? Infinity) < time; left--) {
       const keyed = this.all.shift() as Keyed;
       this.#byId.delete(keyed.id);
-      this.#bytes -= costOf(keyed);
+      this.#budget.count(keyed, -1);
     }
   }
 
   /** Runs the command only if its key is new. */
-  once(machine: string, entry: Buffer, expiresAt: number, run: (command: Buffer) => Outcome): Outcome {
+  once(
+    machine: string,
+    entry: Buffer,
+    expiresAt: number,
+    isFormat1: boolean,
+    run: (command: Buffer) => Outcome,
+  ): Outcome {
     const end = 1 + (entry[0] ?? 0);
     const command = entry.subarray(end);
     const id = `${machine.length} ${machine}${entry.toString('utf8', 1, end)}`;
     const fingerprint = crc32(command);
     const known = this.#byId.get(id);
     if (known) return known.fingerprint === fingerprint ? known.outcome : REUSED;
-    if (this.#bytes >= limits.idempotencyBytes) return FULL;
+    if (this.#budget.isSpent(isFormat1)) return FULL;
     const outcome = run(command);
     this.add({ id, expiresAt, fingerprint, outcome });
     return outcome;

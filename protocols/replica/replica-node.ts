@@ -14,11 +14,12 @@ import { Agents } from './agents.js';
 import { Auditor } from './auditor.js';
 import type { Checkpoint } from './checkpoint.js';
 import { Client, type SessionOptions } from './client.js';
+import { declarationOf } from './declarations.js';
 import { proposalOf } from './entries.js';
 import { Executor } from './executor.js';
 import { LeaderDuties } from './leader-duties.js';
 import { LeaderRoute } from './leader-route.js';
-import { isUsers, supportedVersion } from './machines.js';
+import { isUsers } from './machines.js';
 import type { ReplicaHeader } from './messages.js';
 import { TICK_MS } from './session-keeper.js';
 import { Restorer } from './snapshot.js';
@@ -65,11 +66,8 @@ export class ReplicaNode implements ReplicatedState {
     const samples = new Map(Array.from(host.machines, ([name, create]) => [name, create()]));
     const usersMachines = new Set([...samples].flatMap(([name, machine]) => (isUsers(machine) ? name : [])));
     this.client = new Client(stack, this.#leader, options, {
-      declared: Array.from(samples, ([name, machine]) => ({
-        name,
-        version: supportedVersion(machine),
-        fingerprint: machine.fingerprint ?? 0,
-      })),
+      declared: declarationOf(samples),
+      state: () => this.executor.state,
       query: (machine, query) => this.executor.query(machine, query),
       leaseChanged: () => host.leaseChanged(),
       isMajorityDeclared: () => this.executor.isMajorityDeclared,

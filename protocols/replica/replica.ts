@@ -44,6 +44,7 @@ export const replica = defineLayer(
       },
       setAgent: (machine, agent) => node.agents.set(machine, agent),
       call: (call, givesBack) => node.client.call(call, givesBack),
+      obstacle: (machine) => node.client.obstacle(machine),
       keepSession: () => void (node.keepsSession = true),
       version: (machine) => node.executor.versionOf(machine),
       readLocally: (read) => node.client.readLocally(read),

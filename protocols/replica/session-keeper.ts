@@ -3,7 +3,7 @@ import { proposalOf } from './entries.js';
 import type { Sessions } from './sessions.js';
 
 export const TICK_MS = 250;
-const MAX_REMEMBERED_ENDS = 10_000;
+const MAX_REMEMBERED_ENDS = 100;
 
 /** One leadership's watch over the sessions. A new leader gives each a full timeout. */
 export class SessionKeeper {

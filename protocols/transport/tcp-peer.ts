@@ -1,3 +1,4 @@
+import { unpooled } from '../../lib/core/compact-bytes.js';
 import { limits } from '../../lib/core/limits.js';
 import type { Member } from '../../lib/core/member.js';
 import { Queue } from '../../lib/core/queue.js';
@@ -15,7 +16,7 @@ class FrameQueue {
 
   push(frame: Frame): void {
     if (this.#bytes >= this.maxBytes) return;
-    this.#frames.push(frame);
+    this.#frames.push(frame.map(unpooled));
     this.#bytes += frameBytes(frame) + limits.itemOverheadBytes;
   }
 

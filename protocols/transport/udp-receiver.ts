@@ -7,7 +7,8 @@ import { decodeMessage } from '../../lib/wire/message.js';
 import type { Neighbours } from './neighbours.js';
 import type { UdpSeal } from './udp-seal.js';
 
-const MAX_KNOWN_SENDERS = 4096;
+/** Beyond twice the size of the view. Most of the rest have left. */
+const SPARE_SENDERS = 32;
 
 /** Checks each datagram as a handshake would check a connection, and passes its message up. */
 export class UdpReceiver {
@@ -61,7 +62,8 @@ export class UdpReceiver {
         : 'a datagram that does not say who sent it';
     if (refusal) this.stack.drop(refusal);
     if (refusal || hello?.type !== 'hello') return undefined;
-    if (this.#senders.size >= MAX_KNOWN_SENDERS) this.#senders.clear();
+    if (this.#senders.size >= SPARE_SENDERS + 2 * (this.stack.view?.members.length ?? 0))
+      this.#senders.clear();
     const sender = frozenMember(hello.member);
     this.#senders.set(key, sender);
     return sender;

@@ -157,7 +157,7 @@ for (const [name, Bench] of Object.entries({
         }
         for (let asked = 0; asked < 2000; asked++) {
           const index = bench.random.below(holders.length + 2);
-          expect(log.recordAt(index)).to.equal(holders[index]);
+          expect(log.recordAt(index)).to.eql(holders[index]);
         }
       });
 

@@ -9,7 +9,7 @@ import type { Request } from './requests.js';
 import type { Settings } from './settings.js';
 
 /** Roughly what a call holds beside its request, so that one bound serves small calls and large. */
-const CALL_OVERHEAD_BYTES = 512;
+const CALL_OVERHEAD_BYTES = 1536;
 const XID_BYTES = 4;
 const SLAB_BYTES = 16 * 1024;
 

@@ -61,7 +61,7 @@ describe('SEQUENCER', () => {
   it(
     'holds a sender back until its own messages have their place',
     simulated(async (sim) => {
-      const channels = byAge(await sim.cluster(stackWith('sequencer', { SEQUENCER: { window_size: 5000 } })));
+      const channels = byAge(await sim.cluster(stackWith('sequencer', { SEQUENCER: { window_size: 8000 } })));
       const checker = new GroupChecker();
       for (const channel of channels) checker.watch(channel);
       const stop = sim.intercept(isTurns);
