@@ -40,7 +40,8 @@ export type Desk = (request: string, connection: Connection) => ConnectionEvents
 
 /** Tells a member that has ended from one that is frozen or cut off. Known from `start` on. */
 export interface DeathProbe {
-  readonly self: Incarnation;
+  /** That of this member's incarnation. */
+  readonly site: string;
   /** Calls `dead`, never from within this call, if it finds proof. To be sure of finding it, ask again. */
   confirmDeath(incarnation: Incarnation, dead: () => void): void;
   /** For an address that has refused a connection: whether its port is free. Undefined if it is another host's. */

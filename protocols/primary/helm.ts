@@ -34,7 +34,8 @@ export class ViewHelm implements Helm {
   }
 
   newDiskId(): string {
-    return ownedId(this.stack.service('transport').deathProbe?.self, this.stack.env.random);
+    const { stack } = this;
+    return ownedId(stack.env.random, stack.self, stack.service('transport').deathProbe?.site);
   }
 
   whyUnfounded(): string {

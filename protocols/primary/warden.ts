@@ -211,8 +211,8 @@ export class Warden {
     if (obstacle) return obstacle;
     // A member that discovery does not list may be serving, and calls only now and then. On another host, it may
     // even be cut off with a lock that was granted in the lost entries.
-    const { self } = this.stack.service('transport').deathProbe ?? {};
-    const isOneHost = best.holding.seats.every(({ disk }) => ownerOf(disk)?.site === self?.site);
+    const site = this.stack.service('transport').deathProbe?.site;
+    const isOneHost = best.holding.seats.every(({ disk }) => ownerOf(disk)?.site === site);
     const { search } = outsiders;
     const hasListened =
       (search.isExhaustive || answers.every(({ awakeMs }) => awakeMs >= LONE_FOUNDER_WAIT_MS)) &&

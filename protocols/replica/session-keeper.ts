@@ -4,7 +4,7 @@ import type { Clock } from '../../lib/core/env.js';
 import type { Session, Sessions } from './sessions.js';
 
 export const TICK_MS = 250;
-const MAX_REMEMBERED_ENDS = 10_000;
+const MAX_REMEMBERED_ENDS = 100;
 /** A longer gap between two ticks counts only as this share of a timeout: the whole host may have stood still. */
 const LONGEST_STEP = 1 / 4;
 export const KEEPALIVES_PER_TIMEOUT = 8;
@@ -19,8 +19,8 @@ export class SessionKeeper {
   /** By nonce, because a member that is slow to apply does not know its session's id yet. */
   #silences = new Map<string, Silence>();
   #tickedAt: number | undefined;
-  /** The sessions whose end we have proposed. */
-  readonly #ended = new Set<string>();
+  /** The sessions whose end we have proposed, by nonce. A late registration can open a second with the same one. */
+  readonly #ended = new Map<string, number>();
   /** Every end that we do not know of lies at or before this index. */
   #barrier: number | undefined;
 
@@ -57,7 +57,8 @@ export class SessionKeeper {
   /** Never forwarded or kept for later: the decision is good only for as long as we lead. */
   end({ id, terms }: Session): void {
     const { data, count } = proposalOf({ type: 'end', session: id });
-    if (!this.#ended.has(terms.nonce) && this.consensus.propose(data, count)) this.#ended.add(terms.nonce);
+    if (this.#ended.get(terms.nonce) !== id && this.consensus.propose(data, count))
+      this.#ended.set(terms.nonce, id);
   }
 
   /** After a stall, timers run before input is read. So a session ends only for the silence up to the tick before. */
@@ -79,7 +80,7 @@ export class SessionKeeper {
       });
     }
     if (this.#ended.size <= MAX_REMEMBERED_ENDS) return;
-    for (const nonce of this.#ended) if (!sessions.withNonce(nonce)) this.#ended.delete(nonce);
+    for (const nonce of this.#ended.keys()) if (!sessions.withNonce(nonce)) this.#ended.delete(nonce);
     this.#barrier = undefined;
   }
 

@@ -22,7 +22,7 @@ const MOST_WAITING = 16;
  * member must answer there.
  */
 export class PortProbe implements DeathProbe {
-  #site = '';
+  site = '';
   #binding: Binding<unknown> | undefined;
   /** By the id of the member in question, those who wait for a verdict. */
   readonly #waiting = new Map<string, (() => void)[]>();
@@ -34,11 +34,6 @@ export class PortProbe implements DeathProbe {
     private readonly neighbours: Pick<Neighbours, 'isOurs'>,
   ) {}
 
-  get self(): Incarnation {
-    const { id, address } = this.stack.self;
-    return { id, site: this.#site, address };
-  }
-
   open(binding: Binding<unknown>): void {
     const { bound, advertised } = (this.#binding = binding);
     const hosts =
@@ -46,7 +41,7 @@ export class PortProbe implements DeathProbe {
     // Behind a mapped port, the address that others know says nothing of the one that is bound.
     const mapping = bound.port === advertised.port ? [] : [advertised.port];
     const facts = [this.stack.env.network.namespaceId(), ...hosts, ...mapping];
-    this.#site = createHash('sha256').update(facts.join(' ')).digest('base64url').slice(0, 11);
+    this.site = createHash('sha256').update(facts.join(' ')).digest('base64url').slice(0, 11);
   }
 
   close(): void {
@@ -54,7 +49,7 @@ export class PortProbe implements DeathProbe {
   }
 
   confirmDeath({ id, site, address }: Incarnation, dead: () => void): void {
-    if (id === this.stack.self.id) return;
+    if (id === this.stack.self.id || site === '') return;
     const waiting = this.#waiting.get(id);
     this.#waiting.set(id, [...(waiting ?? []), dead].slice(-MOST_WAITING));
     if (waiting) return;
@@ -63,7 +58,7 @@ export class PortProbe implements DeathProbe {
       this.#waiting.delete(id);
       if (isDead) for (const tell of all) tell();
     };
-    const isLocal = site === this.#site;
+    const isLocal = site === this.site;
     // The call begins after that member had the address, so whoever else answers there came later.
     this.#call(address, (answer) => {
       if (answer === 'refused' && isLocal) return this.#tryPort(address, end);
