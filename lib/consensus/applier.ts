@@ -1,13 +1,13 @@
 import { endOf, type ReplicatedState } from '../core/consensus.js';
-import type { Clock } from '../core/env.js';
 import { invariant, messageOf, QuorateError } from '../core/errors.js';
-import type { Position, SnapshotReader, SnapshotWriter, Snapshots } from '../storage/types.js';
+import type { LogRecord, Position, SnapshotReader, Snapshots } from '../storage/types.js';
 import type { History } from './history.js';
 import { correctionCodec, decodeMeta, decodeStored, decodeVoters, RecordKind } from './records.js';
 import type { Scope } from './scope.js';
+import { SnapshotSaver } from './snapshot-saver.js';
 import { namesOf, type Voters } from './voters.js';
 
-/** How long one turn may go on applying or saving, before heartbeats get theirs. */
+/** How long one turn may go on applying, before heartbeats get theirs. */
 const SLICE_MS = 10;
 /**
  * Applying begins with a slice of this many records, which doubles while a backlog lasts. So a follower starts its next
@@ -17,32 +17,19 @@ const FIRST_SLICE_RECORDS = 1;
 /** Shorter, because the listeners that these steps wake run in the same turn. */
 const FINISH_SLICE_MS = 2;
 const VERIFICATION = { pollMs: 250, polls: 20 };
-const SNAPSHOT_WRITE_BYTES = 2 ** 20;
-
-interface Slice {
-  readonly parts: Buffer[];
-  readonly isLast: boolean;
-}
-
-function takeSlice(chunks: Iterator<Buffer>, clock: Clock): Slice {
-  const until = clock.now() + SLICE_MS;
-  const parts: Buffer[] = [];
-  for (let bytes = 0, next = chunks.next(); !next.done; next = chunks.next()) {
-    parts.push(next.value);
-    bytes += next.value.length;
-    if (bytes >= SNAPSHOT_WRITE_BYTES || clock.now() >= until) return { parts, isLast: false };
-  }
-  return { parts, isLast: true };
-}
 
 /** Takes the state through the committed log, and keeps that log short with snapshots. */
 export class Applier {
   /** Invariant: applied <= committed, and neither falls. */
   committed: number;
   applied = 0;
-  /** A snapshot is being saved or restored, and the state must hold still. */
-  #paused = false;
-  /** Members snapshot at different points, so that they do not all pause at once. */
+  /** Some commands of the record after `applied` have been applied. No snapshot can be taken there. */
+  #isInsideRecord = false;
+  #isRestoring = false;
+  #saver: SnapshotSaver | undefined;
+  /** The time spent applying since the last yield. One turn may bring many commits. */
+  #busyMs = 0;
+  /** Members snapshot at different points, so that they are not all busy at once. */
   readonly #stagger: number;
   /** After a failed snapshot, the next waits for this much more log. */
   #postponedBytes = 0;
@@ -64,7 +51,10 @@ export class Applier {
   ) {
     this.committed = this.snapshotIndex;
     this.#stagger = 1 + scope.env.random.fraction() / 4;
-    this.#resumeSoon = scope.oncePerTurn(() => this.#resume());
+    this.#resumeSoon = scope.oncePerTurn(() => {
+      this.#busyMs = 0;
+      this.#resume();
+    });
     this.#resumeSoon();
   }
 
@@ -80,12 +70,17 @@ export class Applier {
 
   /** Calls back once the latest snapshot has all that has been applied so far. */
   snapshotNow(ended: (error?: unknown) => void): void {
-    this.#wanted.push({ index: this.applied, ended });
+    this.#wanted.push({ index: this.applied + Number(this.#isInsideRecord), ended });
     this.#resumeSoon();
     if (!this.state.isVerified || this.applied < this.committed) this.#awaitVerification(0);
   }
 
-  abandon(error = new QuorateError('CHANGE_REFUSED', 'The group was reset meanwhile.')): void {
+  abandon(): void {
+    this.#saver?.cancel();
+    this.#failWanted(new QuorateError('CHANGE_REFUSED', 'The group was reset meanwhile.'));
+  }
+
+  #failWanted(error: unknown): void {
     for (const wish of this.#wanted.splice(0)) wish.ended(error);
   }
 
@@ -98,33 +93,53 @@ export class Applier {
       if (polls < VERIFICATION.polls) return this.#awaitVerification(polls + 1);
       const message =
         "No checkpoint has confirmed the replay of the last commands here, so no snapshot can be taken. If a machine's code has changed, start this member with the old code.";
-      this.abandon(new QuorateError('TIMEOUT', message));
+      this.#failWanted(new QuorateError('TIMEOUT', message));
     });
   }
 
   #resume(): void {
-    if (this.#paused) return;
+    if (this.#isRestoring) return;
     if (this.applied < this.snapshotIndex) return this.#restore();
-    if (this.#wanted.length > 0 && this.#serveWanted() && this.state.isVerified) return this.#save();
-    if (this.applied === this.committed) return;
+    if (this.#wanted.length > 0 && this.#serveWanted() && this.#maySave) this.#save();
+    if (this.applied === this.committed || this.#saver?.blocksApplying) return;
+    if (this.#busyMs >= SLICE_MS) return this.#resumeSoon();
 
+    this.#applySlice();
+    this.state.reached(this.applied);
+    if (this.#maySave && this.#isSnapshotDue()) this.#save();
+    if (this.applied < this.committed || this.#wanted.length > 0) this.#resumeSoon();
+  }
+
+  #applySlice(): void {
     const { clock } = this.scope.env;
-    const until = clock.now() + SLICE_MS;
+    const began = clock.now();
+    const until = began + SLICE_MS;
+    // A slice that has finished a record ends there. Otherwise, under load, none might end where a snapshot can be taken.
+    const mostRecords = this.#isInsideRecord ? 1 : this.#sliceRecords;
     let records = 0;
+    let now: number;
     do {
       const record = this.history.log.recordAt(this.applied + 1);
       invariant(record?.index === this.applied + 1, `Committed index ${this.applied + 1} begins no record.`);
-      if (record.kind === RecordKind.commands) this.state.apply(record);
-      else if (record.kind === RecordKind.voters) this.#configure(decodeVoters(record));
-      else if (record.kind === RecordKind.correction)
-        this.state.timeCorrected(decodeStored(correctionCodec, record.data, 'A correction of the time').byMs);
-      this.applied = endOf(record);
-    } while (this.applied < this.committed && ++records < this.#sliceRecords && clock.now() < until);
-    this.#sliceRecords = this.applied < this.committed ? 2 * records : FIRST_SLICE_RECORDS;
+      this.#isInsideRecord = !this.#apply(record, until);
+      if (!this.#isInsideRecord) this.applied = endOf(record);
+      now = clock.now();
+    } while (this.applied < this.committed && ++records < mostRecords && now < until);
+    if (this.applied === this.committed) this.#sliceRecords = FIRST_SLICE_RECORDS;
+    else if (records === this.#sliceRecords) this.#sliceRecords *= 2;
+    this.#busyMs += now - began;
+  }
 
-    this.state.reached(this.applied);
-    if (this.state.isVerified && this.#isSnapshotDue()) this.#save();
-    else if (this.applied < this.committed || this.#wanted.length > 0) this.#resumeSoon();
+  #apply(record: LogRecord, until: number): boolean {
+    if (record.kind === RecordKind.commands) return this.state.apply(record, until);
+    if (record.kind === RecordKind.voters) this.#configure(decodeVoters(record));
+    else if (record.kind === RecordKind.correction)
+      this.state.timeCorrected(decodeStored(correctionCodec, record.data, 'A correction of the time').byMs);
+    return true;
+  }
+
+  get #maySave(): boolean {
+    return !this.#saver && !this.#isInsideRecord && this.state.isVerified;
   }
 
   #configure(voters: Voters): void {
@@ -158,42 +173,28 @@ export class Applier {
   }
 
   #save(): void {
-    this.#paused = true;
-    const position = { term: this.history.termAt(this.applied) as number, index: this.applied };
-    const writer = this.snapshots.create(position, this.history.metaAt(position.index));
-    this.#saveSlice(writer, this.state.snapshot(), position);
+    const { history } = this;
+    const position = { term: history.termAt(this.applied) as number, index: this.applied };
+    const writer = this.snapshots.create(position, history.metaAt(position.index));
+    const logBytes = history.log.bytesAfter(position.index);
+    this.#saver = new SnapshotSaver(this.scope, this.state.snapshot(), writer, {
+      logGrowth: () => history.log.bytesAfter(position.index) - logBytes,
+      unblocked: this.#resumeSoon,
+      saved: () => this.#saved(position),
+      failed: (error) => this.#saveFailed(error),
+    });
+    this.#saver.start();
   }
 
-  #saveSlice(writer: SnapshotWriter, chunks: Iterator<Buffer>, position: Position): void {
-    const { scope } = this;
-    const failed = (error: unknown): void => {
-      scope.log.error(
-        { err: error },
-        `Could not save a snapshot. Nothing is lost, but the log grows until one succeeds. ${messageOf(error)}`,
-      );
-      this.#postponedBytes += this.options.maxLogBytes;
-      for (const wish of this.#wanted.splice(0)) wish.ended(error);
-      scope.whenDone(
-        writer.abort(),
-        () => this.#unpause(),
-        () => this.#unpause(),
-      );
-    };
-    let slice: Slice;
-    try {
-      slice = takeSlice(chunks, scope.env.clock);
-    } catch (error) {
-      // The state is intact, and a later command may repair it. Stopping would stop every member for good.
-      return failed(error);
-    }
-    const written = writer.write(slice.parts);
-    if (!slice.isLast)
-      return scope.whenDone(written, () => this.#saveSlice(writer, chunks, position), failed);
-    scope.whenDone(
-      written.then(() => writer.commit()),
-      () => this.#saved(position),
-      failed,
+  #saveFailed(error: unknown): void {
+    this.scope.log.error(
+      { err: error },
+      `Could not save a snapshot. Nothing is lost, but the log grows until one succeeds. ${messageOf(error)}`,
     );
+    this.#saver = undefined;
+    this.#postponedBytes += this.options.maxLogBytes;
+    this.#failWanted(error);
+    this.#resumeSoon();
   }
 
   /** Some log is kept, so that a follower that is only a little behind needs no snapshot. */
@@ -209,23 +210,25 @@ export class Applier {
     if (end > log.base.index) log.compact(end);
     this.history.forgetBefore(index);
     this.#postponedBytes = 0;
-    this.#unpause();
-  }
-
-  #unpause(): void {
-    this.#paused = false;
+    this.#saver = undefined;
     this.#resume();
   }
 
+  /** The snapshot is ahead of the state, so it also makes our own, and the rest of a record, needless. */
   #restore(): void {
-    this.#paused = true;
+    this.#saver?.cancel();
+    this.#saver = undefined;
+    this.#isInsideRecord = false;
+    this.#isRestoring = true;
     this.#restoreSlice(this.snapshots.read(), this.state.restore(this.snapshotIndex));
   }
 
   #restoreSlice(reader: SnapshotReader, restoring: ReturnType<ReplicatedState['restore']>): void {
     this.scope.whenDone(reader.nextChunks(), (chunks) => {
       for (const chunk of chunks) restoring.add(chunk);
-      if (chunks.length > 0) return this.#restoreSlice(reader, restoring);
+      // A disk in memory answers within the same turn.
+      if (chunks.length > 0)
+        return this.scope.env.clock.atTurnEnd(() => this.#restoreSlice(reader, restoring));
       this.scope.whenDone(reader.close(), () => {
         this.applied = reader.info.position.index;
         this.committed = Math.max(this.committed, this.applied);
@@ -241,6 +244,7 @@ export class Applier {
     }
     this.#configure(voters);
     this.state.reached(this.applied);
-    this.#unpause();
+    this.#isRestoring = false;
+    this.#resume();
   }
 }

@@ -173,9 +173,22 @@ export interface Setting {
   readonly voters: readonly string[];
 }
 
-/** What consensus drives. Nothing is applied while a snapshot is being taken or restored. */
+/** The state as it was at one index. */
+export interface StateSnapshot {
+  readonly chunks: Iterator<Buffer>;
+  /** While this is true, nothing may be applied. Once it is false, it stays so. */
+  readonly readsLiveState: boolean;
+  /** No more chunks will be read. It may be called again. */
+  release(): void;
+}
+
+/** What consensus drives. Nothing is applied while a snapshot is being restored. */
 export interface ReplicatedState {
-  apply(run: Run): void;
+  /**
+   * False if it has stopped between two commands, because the clock has reached `until`. It is then given the same
+   * run again, unless a restore or a reset comes first.
+   */
+  apply(run: Run, until: number): boolean;
   /** Called at its place among the runs, and after a restore. */
   configure(setting: Setting): void;
   /** From here on the log's time is later by this much, although no time has passed. */
@@ -184,8 +197,9 @@ export interface ReplicatedState {
   reached(index: number): void;
   /** False while a replay may yet turn out wrong. A snapshot would then replace the log that can put it right. */
   readonly isVerified: boolean;
-  snapshot(): Iterator<Buffer>;
-  /** Starts on a new state, which replaces the current one at the first step of `finish`. */
+  /** Called between runs, and not while an earlier one is being read. */
+  snapshot(): StateSnapshot;
+  /** Starts on a new state, which takes over at the first step of `finish`. The current one cannot be read meanwhile. */
   restore(index: number): { add(chunk: Buffer): void; finish(): Iterator<unknown> };
   /** The index of the last command that has been applied. 0 if there has been none. */
   lastCommandIndex(): number;

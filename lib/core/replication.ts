@@ -65,6 +65,12 @@ export interface Machine {
   capture?(version: number): Capture;
   /** The memory that its state takes. It follows from the contents alone, so it is the same at every replica. */
   readonly heldBytes?: number;
+  /**
+   * Called on a new machine before its first chunk, so that it can free the memory of `previous` while it restores.
+   * `previous` stays the local copy until the swap, but is never applied to or captured again. `emit` tells listeners
+   * of differences that are too large to be kept for `replaces`.
+   */
+  takeOver?(previous: this, emit: (event: unknown) => void): void;
   /** Called on a new machine, once for each chunk of a snapshot. */
   restore(chunk: Buffer, version: number): void;
   /** Only users' machines have it, and checkpoints are for them. A state of more than `maxBytes` gives no digests. */
@@ -158,7 +164,7 @@ export interface Replication {
   call(call: Call, givesBack?: boolean): void;
   /** Makes a close leave the session to its timeout, because work that relies on it has not ended. */
   keepSession(): void;
-  /** Runs a query on this member's copy: at once, unless a replay of that machine has yet to be verified. */
+  /** Runs a query on this member's copy: at once, unless a snapshot is being restored or a replay has yet to be verified. */
   readLocally(read: Call): void;
   /** The version of that machine that holds in the cluster, as far as this member has applied the log. */
   version(machine: string): number;

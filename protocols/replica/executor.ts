@@ -1,5 +1,6 @@
 import { endOf, type Run, type Setting } from '../../lib/core/consensus.js';
-import { QuorateError } from '../../lib/core/errors.js';
+import type { Clock } from '../../lib/core/env.js';
+import { invariant, QuorateError } from '../../lib/core/errors.js';
 import {
   NO_MACHINE,
   type MachineContext,
@@ -10,11 +11,25 @@ import { BatchReader } from '../../lib/wire/batch.js';
 import { digestOf, withDigest } from './checksum.js';
 import { declaredOf } from './declarations.js';
 import { parseProposal, type CommandsHead, type Head } from './entries.js';
+import { KeyedOutcomes } from './keyed-outcomes.js';
 import { isUsers, refusalOf, supportedVersion, type Hosted } from './machines.js';
 import { Session, type Outcome } from './sessions.js';
-import { snapshotOf } from './snapshot.js';
+import { Restorer } from './snapshot.js';
 import { emptyState, type State } from './state.js';
 import type { Verifier } from './verifier.js';
+
+/**
+ * The clock is read after each command to a user's machine, whose cost is unknown. That of the others goes with
+ * their size, so they count as their bytes and an overhead.
+ */
+const WORK = { perClockReading: 8192, perCommand: 128 };
+
+/** The commands of a run, as far as they have been applied. */
+interface Batch {
+  readonly session: Session;
+  readonly targets: readonly { readonly hosted: Hosted | Refusal; readonly keyed: boolean }[];
+  readonly commands: BatchReader;
+}
 
 /** This member's own channel, which learns its results from the commands that are applied here. */
 export interface Observer {
@@ -70,10 +85,15 @@ class Context implements MachineContext {
 export class Executor {
   state: State;
   isMajorityDeclared = false;
+  /** Parts of the state have been dropped for a snapshot's, so no query may run. */
+  isRestoring = false;
   #voters: readonly string[] = [];
+  /** Set while a run has been applied only in part. */
+  #batch: Batch | undefined;
   readonly #context: Context;
 
   constructor(
+    private readonly clock: Clock,
     private readonly host: ReplicationHost,
     private readonly observer: Observer,
     private readonly verifier: Verifier,
@@ -90,7 +110,17 @@ export class Executor {
     return dueAt + this.state.correctedMs;
   }
 
-  apply(run: Run): void {
+  /** False if commands of the run are left when the clock reaches `until`. The next call goes on with them. */
+  apply(run: Run, until: number): boolean {
+    const batch = this.#batch ?? this.#begin(run);
+    this.#batch = batch && !this.#applyCommands(batch, endOf(run), until) ? batch : undefined;
+    if (this.#batch) return false;
+    this.verifier.takeIfDue(this.state, endOf(run));
+    return true;
+  }
+
+  /** Does all but apply a session's commands, which it returns. */
+  #begin(run: Run): Batch | undefined {
     const parsed = parseProposal(run);
     if (!parsed) {
       throw new QuorateError(
@@ -109,13 +139,13 @@ export class Executor {
     this.state.keyed.expire(context.expiryTime);
 
     const { head, batch } = parsed;
-    if ('targets' in head) this.#applyCommands(head, batch);
-    else if (head.type === 'decree') this.#applyDecree(head.machine, batch);
+    if ('targets' in head) return this.#openBatch(head, batch);
+    if (head.type === 'decree') this.#applyDecree(head.machine, batch);
     else if (head.type === 'checkpoint') this.verifier.compare(this.state, head.checkpoint);
     else if (head.type === 'fullCheckpoint') this.#callForFullCheckpoint(run.index);
     else if (head.type === 'unconfirmed') this.#unconfirmed(head.index);
     else if (head.type !== 'tick') this.#changeSessions(head, run.index);
-    this.verifier.takeIfDue(this.state, endOf(run));
+    return undefined;
   }
 
   configure({ clusterId, foundedAt, hasParent, tokenFloor, voters }: Setting): void {
@@ -136,6 +166,7 @@ export class Executor {
   }
 
   query(name: string, query: Buffer): Outcome {
+    invariant(!this.isRestoring, 'A query ran during a restore.');
     if (name === NO_MACHINE) return null;
     const machine = this.state.machines.forReading(name);
     const version = this.versionOf(name);
@@ -146,8 +177,17 @@ export class Executor {
     }
   }
 
-  snapshot(): Iterator<Buffer> {
-    return snapshotOf(this.state);
+  /** Frees what it can of the present state, so that a member never needs room for two. */
+  beginRestore(): Restorer {
+    const { state, host } = this;
+    const isReplay = !this.observer.hasJoined;
+    this.isRestoring = true;
+    this.#batch = undefined;
+    state.machines.emptyUsers();
+    state.keyed = new KeyedOutcomes();
+    return new Restorer(host.machines, ({ name, machine }) =>
+      machine.takeOver?.(state.machines.forReading(name), (event) => host.event(name, event, isReplay)),
+    );
   }
 
   /** Takes a new state at its first step. The later ones tell listeners what differs. */
@@ -155,6 +195,8 @@ export class Executor {
     const previous = this.state.machines;
     const isReplay = !this.observer.hasJoined;
     this.state = state;
+    this.isRestoring = false;
+    this.#batch = undefined;
     this.verifier.stateReplaced();
     replaced();
     this.observer.sessionsChanged(state);
@@ -216,23 +258,33 @@ export class Executor {
     );
   }
 
-  #applyCommands(head: CommandsHead, batch: Buffer): void {
+  #openBatch(head: CommandsHead, batch: Buffer): Batch | undefined {
     const { state } = this;
     const session = state.sessions.get(head.session);
     // A batch is resent whole. One out of turn is a copy, or follows a lost one and will come again.
-    if (!session || head.firstSeq !== session.last + 1) return;
+    if (!session || head.firstSeq !== session.last + 1) return undefined;
     const seen = session.outcomeOf(head.seen);
     session.forgetUpTo(head.seen);
     state.lastCommandIndex = this.#context.index;
 
     const targets = head.targets.map(({ machine, keyed }) => ({ hosted: this.#hostedFor(machine), keyed }));
+    if (this.#context.isReplay && head.type === 'commands') this.#lookForChanges(head, seen);
+    return { session, targets, commands: new BatchReader(batch) };
+  }
+
+  #applyCommands({ session, targets, commands }: Batch, lastIndex: number, until: number): boolean {
+    const { state } = this;
     const isOwn = session.id === this.observer.sessionId;
     const context = this.#context;
-    if (context.isReplay && head.type === 'commands') this.#lookForChanges(head, seen);
     context.session = session.id;
     const keysExpireAt = context.expiryTime + session.terms.retentionMs;
-    const commands = new BatchReader(batch);
-    for (let entry; (entry = commands.next()); context.index++) {
+    for (let work = 0; context.index <= lastIndex; context.index++) {
+      if (work >= WORK.perClockReading) {
+        if (this.clock.now() >= until) return false;
+        work = 0;
+      }
+      const entry = commands.next() as Buffer;
+      work += WORK.perCommand + entry.length;
       if (isOwn) this.observer.beforeOwn(session.last + 1);
       const { hosted, keyed } = targets[commands.tag] as (typeof targets)[number];
       let outcome: Outcome;
@@ -242,10 +294,14 @@ export class Executor {
       else outcome = this.#run(hosted, entry);
       const digest = digestOf(outcome);
       state.checksum = withDigest(state.checksum, digest);
-      if (!('code' in hosted) && isUsers(hosted.machine)) this.#noteChange(hosted, digest);
+      if (!('code' in hosted) && isUsers(hosted.machine)) {
+        this.#noteChange(hosted, digest);
+        work = WORK.perClockReading;
+      }
       session.record(outcome);
       if (isOwn) this.observer.applied(outcome);
     }
+    return true;
   }
 
   /** Neither sign proves a replay wrong: an edit may be harmless, and the sender may be the faulty one. */

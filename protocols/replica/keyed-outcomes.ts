@@ -39,25 +39,53 @@ const REUSED: Refusal = {
   message: 'This idempotency key was used for a different command. Give each operation a key of its own.',
 };
 
+/** What a capture has yet to give: those that have expired since, and then this range of the table. */
+interface Unread {
+  readonly expired: Queue<Keyed>;
+  start: number;
+  end: number;
+}
+
+/** The table has lost its first item. */
+function keepIfUnread(unread: Unread, first: Keyed): void {
+  if (unread.end === 0) return;
+  unread.end--;
+  if (unread.start > 0) unread.start--;
+  else unread.expired.push(first);
+}
+
 /** The outcomes of commands that carried an idempotency key, until their time is up. */
 export class KeyedOutcomes {
   /** Oldest first. */
-  readonly all = new Queue<Keyed>();
+  readonly #all = new Queue<Keyed>();
   readonly #byId = new Map<string, Keyed>();
   #bytes = 0;
+  #unread: Unread | undefined;
 
   add(keyed: Keyed): void {
-    this.all.push(keyed);
+    this.#all.push(keyed);
     this.#byId.set(keyed.id, keyed);
     this.#bytes += costOf(keyed);
   }
 
   expire(time: number): void {
-    for (let left = EXPIRIES_PER_RUN; left > 0 && (this.all.at(0)?.expiresAt ?? Infinity) < time; left--) {
-      const keyed = this.all.shift() as Keyed;
+    for (let left = EXPIRIES_PER_RUN; left > 0 && (this.#all.at(0)?.expiresAt ?? Infinity) < time; left--) {
+      const keyed = this.#all.shift() as Keyed;
       this.#byId.delete(keyed.id);
       this.#bytes -= costOf(keyed);
+      if (this.#unread) keepIfUnread(this.#unread, keyed);
     }
+  }
+
+  /** The table as it is now, however it changes until `release`. It copies nothing. One may be open at a time. */
+  capture(): { readonly all: Iterable<Keyed>; release(): void } {
+    const unread = (this.#unread = { expired: new Queue<Keyed>(), start: 0, end: this.#all.length });
+    return { all: this.#read(unread), release: () => (this.#unread = undefined) };
+  }
+
+  *#read(unread: Unread): Iterable<Keyed> {
+    while (unread.expired.length > 0 || unread.start < unread.end)
+      yield unread.expired.shift() ?? (this.#all.at(unread.start++) as Keyed);
   }
 
   /** Runs the command only if its key is new. */

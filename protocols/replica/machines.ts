@@ -25,7 +25,7 @@ export const isUsers = (machine: Machine): boolean => machine.digest !== undefin
 
 export interface Hosted {
   readonly name: string;
-  readonly machine: Machine;
+  machine: Machine;
   /** The one that holds in the cluster. */
   version: number;
   /** For a user's machine: of its outcomes and events so far. */
@@ -58,12 +58,18 @@ export class Machines {
     const hosted = { name, machine: this.forReading(name), version, checksum: 0, changedAt: 0, bytes: 0 };
     checkSupport(hosted, version);
     this.used.set(name, hosted);
+    this.#unused.delete(name);
     this.hasUsers ||= isUsers(hosted.machine);
     return hosted;
   }
 
   ofUsers(): Hosted[] {
     return [...this.used.values()].filter(({ machine }) => isUsers(machine));
+  }
+
+  /** Frees the users' machines for a restore. Only queries can reach those, and they wait. */
+  emptyUsers(): void {
+    for (const hosted of this.ofUsers()) hosted.machine = this.#create(hosted.name);
   }
 
   raise(hosted: Hosted, version: number): void {

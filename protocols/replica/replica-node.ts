@@ -21,7 +21,7 @@ import { LeaderRoute } from './leader-route.js';
 import { isUsers, supportedVersion } from './machines.js';
 import type { ReplicaHeader } from './messages.js';
 import { TICK_MS } from './session-keeper.js';
-import { Restorer } from './snapshot.js';
+import { Snapshot } from './snapshot.js';
 import { emptyState } from './state.js';
 import { Verifier } from './verifier.js';
 
@@ -44,6 +44,8 @@ export class ReplicaNode implements ReplicatedState {
   /** The checkpoint that the present leader has been sent. */
   #reported: Checkpoint | null = null;
   keepsSession = false;
+  /** The leader's latest answer to a read, if it came during a restore. It serves all earlier reads too. */
+  #readIndex: { readonly question: number; readonly index: number } | undefined;
   #term = 0;
   #applied = 0;
   #ticks = 0;
@@ -58,7 +60,7 @@ export class ReplicaNode implements ReplicatedState {
     private readonly host: ReplicationHost,
   ) {
     this.#consensus = stack.service('consensus');
-    this.#leader = new LeaderRoute(stack, (question, index) => this.client.onReadIndex(question, index));
+    this.#leader = new LeaderRoute(stack, (question, index) => this.#onReadIndex(question, index));
     this.agents = new Agents(stack, this.#leader);
     this.#auditor = new Auditor(stack, () => this.#consensus.status());
     this.#verifier = new Verifier(() => this.#consensus.status().commitIndex, options.skip_checkpoints_until);
@@ -73,10 +75,10 @@ export class ReplicaNode implements ReplicatedState {
       query: (machine, query) => this.executor.query(machine, query),
       leaseChanged: () => host.leaseChanged(),
       isMajorityDeclared: () => this.executor.isMajorityDeclared,
-      isVerified: (machine) => this.#verifier.isVerified(machine),
+      isVerified: (machine) => !this.executor.isRestoring && this.#verifier.isVerified(machine),
       isUsers: (machine) => usersMachines.has(machine),
     });
-    this.executor = new Executor(host, this.client, this.#verifier);
+    this.executor = new Executor(stack.env.clock, host, this.client, this.#verifier);
   }
 
   get isReady(): boolean {
@@ -92,9 +94,10 @@ export class ReplicaNode implements ReplicatedState {
     return this.#verifier.isVerified();
   }
 
-  apply(run: Run): void {
-    this.executor.apply(run);
+  apply(run: Run, until: number): boolean {
+    if (!this.executor.apply(run, until)) return false;
     this.#auditor.record(endOf(run), this.executor.state.checksum);
+    return true;
   }
 
   configure(setting: Setting): void {
@@ -103,12 +106,12 @@ export class ReplicaNode implements ReplicatedState {
     this.#wasReady = false;
   }
 
-  snapshot(): Iterator<Buffer> {
-    return this.executor.snapshot();
+  snapshot(): Snapshot {
+    return new Snapshot(this.executor.state);
   }
 
   restore(index: number): ReturnType<ReplicatedState['restore']> {
-    const restorer = new Restorer(this.host.machines);
+    const restorer = this.executor.beginRestore();
     return {
       add: (chunk) => restorer.add(chunk),
       finish: () => {
@@ -136,6 +139,7 @@ export class ReplicaNode implements ReplicatedState {
   reset(): void {
     this.client.reset();
     this.#auditor.reset();
+    this.#readIndex = undefined;
     Array.from(this.executor.replaceState(emptyState(this.host.machines), this.agents.machinesReplaced));
     // Only now, because what a reset takes away is news to listeners.
     this.client.hasJoined = false;
@@ -144,8 +148,10 @@ export class ReplicaNode implements ReplicatedState {
   }
 
   reached(index: number): void {
+    if (this.executor.isRestoring) return;
     this.#applied = index;
     this.client.reached(index, this.executor.state);
+    if (this.#readIndex) this.#onReadIndex(this.#readIndex.question, this.#readIndex.index);
     // Calls may have waited for the replay to be verified.
     if (!this.#wasReady && !this.client.isIdle) this.client.pumpSoon();
     this.#reportCheckpoint();
@@ -190,7 +196,7 @@ export class ReplicaNode implements ReplicatedState {
           stack.send(sender, 'link', { type: 'readIndex', id: header.id, index }),
         );
       case 'readIndex':
-        this.client.onReadIndex(header.id, header.index);
+        this.#onReadIndex(header.id, header.index);
         return this.#checkClosing();
       case 'keepalive':
         return duties?.sessions.renew(header.nonce, (index) =>
@@ -250,6 +256,11 @@ export class ReplicaNode implements ReplicatedState {
       return checkpoints.recordedAt >= (changedAt ??= checkpoints.changedAt) || !this.client.hasJoined;
     };
     this.#closeWhen(() => hasLeft() || this.#leaderlessTicks > 0 || this.#ticks > lastTick, done);
+  }
+
+  #onReadIndex(question: number, index: number): void {
+    this.#readIndex = this.executor.isRestoring ? { question, index } : undefined;
+    if (!this.#readIndex) this.client.onReadIndex(question, index);
   }
 
   #reportCheckpoint(): void {

@@ -1,6 +1,7 @@
 import { decodeStored } from '../../lib/consensus/records.js';
+import type { StateSnapshot } from '../../lib/core/consensus.js';
 import { invariant, type ErrorCode } from '../../lib/core/errors.js';
-import type { MachineFactories } from '../../lib/core/replication.js';
+import type { Capture, MachineFactories } from '../../lib/core/replication.js';
 import { nullable, type VariantOf } from '../../lib/core/schema.js';
 import { variantCodec } from '../../lib/wire/codec.js';
 import { checkpointSchema } from './checkpoint.js';
@@ -24,7 +25,7 @@ const items = {
   string: { value: 'string' },
   bytes: { value: 'bytes' },
   refusal: { code: 'string', message: 'string' },
-  /** Its own chunks follow it. */
+  /** In format 1, its chunks follow it. */
   machine: { name: 'string', version: 'int' },
   chunk: { value: 'bytes' },
   checkpoints: { changedAt: 'long', fullAt: 'long', recordedAt: 'long', pending: nullable(checkpointSchema) },
@@ -32,6 +33,8 @@ const items = {
   machineChecksum: { value: 'int' },
   progress: { lastCommandIndex: 'long', correctedMs: 'long' },
   declared: { member: 'string', machines: declaredSchema },
+  /** The chunks of that machine follow it. */
+  contents: { name: 'string' },
 } as const;
 
 type Item = VariantOf<typeof items>;
@@ -51,34 +54,80 @@ function itemOf(value: Outcome): Item {
   return value ? { type: 'bytes', value } : { type: 'null' };
 }
 
-function* itemsOf(state: State): Iterable<Item> {
-  const { declarations, sessions, keyed, machines } = state;
-  yield { type: 'checksum', value: state.checksum };
-  yield { type: 'progress', lastCommandIndex: state.lastCommandIndex, correctedMs: state.correctedMs };
-  yield { type: 'checkpoints', ...state.checkpoints };
-  for (const [member, declared] of declarations.byMember)
-    yield { type: 'declared', member, machines: declared };
-  for (const { id, terms, last, outcomes } of sessions) {
-    yield { type: 'session', id, terms, before: last - outcomes.length };
-    for (const outcome of outcomes) yield itemOf(outcome);
-  }
-  for (const { outcome, ...key } of keyed.all) yield* [{ type: 'keyed', ...key }, itemOf(outcome)] as const;
-  for (const { name, machine, version, checksum } of machines.used.values()) {
-    yield { type: 'machine', name, version };
-    yield { type: 'machineChecksum', value: checksum };
-    const chunks = asMachineFailure(name, 'snapshot', () => machine.snapshot(version)[Symbol.iterator]());
-    for (let next; !(next = asMachineFailure(name, 'snapshot', () => chunks.next())).done;) {
-      yield { type: 'chunk', value: next.value };
-    }
-  }
-}
-
-export function* snapshotOf(state: State): Iterator<Buffer> {
-  for (const item of itemsOf(state)) {
+function* chunksOf(items: Iterable<Item>): Iterable<Buffer> {
+  for (const item of items) {
     const bytes = codec.encode(item);
     for (let end = PART_BYTES; end - PART_BYTES < bytes.length; end += PART_BYTES) {
       yield Buffer.concat([end < bytes.length ? MORE : LAST, bytes.subarray(end - PART_BYTES, end)]);
     }
+  }
+}
+
+/** All that is small. It lists the machines in the order of their first use, which is part of the state. */
+function* headOf(state: State): Iterable<Item> {
+  yield { type: 'checksum', value: state.checksum };
+  yield { type: 'progress', lastCommandIndex: state.lastCommandIndex, correctedMs: state.correctedMs };
+  yield { type: 'checkpoints', ...state.checkpoints };
+  for (const [member, declared] of state.declarations.byMember)
+    yield { type: 'declared', member, machines: declared };
+  for (const { name, version, checksum } of state.machines.used.values()) {
+    yield { type: 'machine', name, version };
+    yield { type: 'machineChecksum', value: checksum };
+  }
+}
+
+function* contentsOf(name: string, read: () => Iterable<Buffer>): Iterable<Item> {
+  yield { type: 'contents', name };
+  const chunks = asMachineFailure(name, 'snapshot', () => read()[Symbol.iterator]());
+  for (let next; !(next = asMachineFailure(name, 'snapshot', () => chunks.next())).done;)
+    yield { type: 'chunk', value: next.value };
+}
+
+/** Captures what can be captured. The other machines are read first, because commands wait for them. */
+export class Snapshot implements StateSnapshot {
+  readonly chunks: Iterator<Buffer>;
+  readsLiveState: boolean;
+  readonly #live: Hosted[] = [];
+  readonly #captures = new Map<string, Capture>();
+  readonly #sessions;
+  readonly #keyed;
+  #isReleased = false;
+
+  constructor(state: State) {
+    for (const hosted of state.machines.used.values()) {
+      const capture = hosted.machine.capture?.(hosted.version);
+      if (capture) this.#captures.set(hosted.name, capture);
+      else this.#live.push(hosted);
+    }
+    this.readsLiveState = this.#live.length > 0;
+    this.#sessions = Array.from(state.sessions, ({ id, terms, last, outcomes }) => ({
+      head: { id, terms, before: last - outcomes.length },
+      outcomes: [...outcomes],
+    }));
+    this.#keyed = state.keyed.capture();
+    this.chunks = chunksOf(this.#items([...headOf(state)]))[Symbol.iterator]();
+  }
+
+  release(): void {
+    if (this.#isReleased) return;
+    this.#isReleased = true;
+    this.readsLiveState = false;
+    this.#keyed.release();
+    for (const capture of this.#captures.values()) capture.release();
+  }
+
+  *#items(head: readonly Item[]): Iterable<Item> {
+    yield* head;
+    for (const { name, machine, version } of this.#live)
+      yield* contentsOf(name, () => machine.snapshot(version));
+    this.readsLiveState = false;
+    for (const { head, outcomes } of this.#sessions) {
+      yield { type: 'session', ...head };
+      for (const outcome of outcomes) yield itemOf(outcome);
+    }
+    const keyed = this.#keyed;
+    for (const { outcome, ...key } of keyed.all) yield* [{ type: 'keyed', ...key }, itemOf(outcome)] as const;
+    for (const [name, { chunks }] of this.#captures) yield* contentsOf(name, () => chunks);
   }
 }
 
@@ -90,7 +139,11 @@ export class Restorer {
   #takeOutcome: ((outcome: Outcome) => void) | undefined;
   #hosted: Hosted | undefined;
 
-  constructor(factories: MachineFactories) {
+  /** `begun` gets each new machine before its first chunk. */
+  constructor(
+    factories: MachineFactories,
+    private readonly begun: (hosted: Hosted) => void,
+  ) {
     this.state = emptyState(factories);
   }
 
@@ -140,6 +193,9 @@ export class Restorer {
         return;
       case 'machine':
         this.#hosted = state.machines.use(item.name, item.version);
+        return this.begun(this.#hosted);
+      case 'contents':
+        this.#hosted = state.machines.used.get(item.name);
         return;
       case 'chunk': {
         invariant(this.#hosted, 'A chunk of the snapshot belongs to no machine.');

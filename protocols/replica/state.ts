@@ -10,7 +10,7 @@ export interface State {
   readonly sessions: Sessions;
   readonly machines: Machines;
   readonly declarations: Declarations;
-  readonly keyed: KeyedOutcomes;
+  keyed: KeyedOutcomes;
   /** Of every outcome so far. */
   checksum: number;
   /** The index of the last command from a session. 0 if there has been none. */
