@@ -53,6 +53,8 @@ export function registryOf(report: Report, serverFigures: Record<string, number>
     add('quorate_snapshot_index', 'The last entry in the latest snapshot.', report.snapshotIndex);
     add('quorate_snapshot_bytes', 'The size of the latest snapshot.', report.snapshotBytes);
     add('quorate_log_bytes', 'The size of the log that is kept.', report.logBytes);
+    add('quorate_state_bytes', 'The memory that the replicated state takes.', report.stateBytes);
+    add('quorate_state_limit_bytes', 'The size at which its growth is refused.', report.stateLimitBytes);
     add('quorate_apply_lag_entries', 'Committed entries not yet applied here.', commitIndex - appliedIndex);
     add(
       'quorate_replication_lag_entries',

@@ -2,12 +2,16 @@ import { types } from 'node:util';
 import type { Logger } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import type { Digest, Machine, MachineContext, Result } from '../core/replication.js';
+import { parsedBytesOf } from './json-size.js';
 import { fromText, toJson, toText } from './json.js';
 import { hashOfText, StateDigest, StateShape } from './state-digest.js';
 import type { StateMachine } from './state-machine.js';
 
 /** Beyond this, it would take too long to learn whether `restore` keeps the order of items. */
 const MAX_CHECKED_BYTES = 4 * 2 ** 20;
+
+/** Put before a command's JSON. Being in the log, it is the same in a replay, whatever the code is by then. */
+export const FREES_MEMORY = ' ';
 
 function resultOf(method: 'apply' | 'query', value: unknown): Result {
   try {
@@ -108,7 +112,7 @@ export class JsonMachine implements Machine {
     const own = { position, time, session, version, emit: this.#emit };
     this.#context = context;
     try {
-      return resultOf('apply', this.machine.apply(fromText(command.toString()), own));
+      return resultOf('apply', this.machine.apply(fromText(command.toString().trimStart()), own));
     } finally {
       this.#context = undefined;
     }
@@ -121,6 +125,14 @@ export class JsonMachine implements Machine {
 
   *snapshot(version: number): Iterable<Buffer> {
     for (const chunk of chunksOf(this.machine, version)) yield Buffer.from(chunkText(chunk));
+  }
+
+  bytesOf(chunk: Buffer): number {
+    return parsedBytesOf(chunk);
+  }
+
+  freesMemory(command: Buffer): boolean {
+    return command[0] === FREES_MEMORY.charCodeAt(0);
   }
 
   restore(chunk: Buffer, version: number): void {

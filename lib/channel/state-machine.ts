@@ -3,9 +3,16 @@ import type { Env } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { describeValue } from '../core/names.js';
 import type { ApplyContext, Machine } from '../core/replication.js';
-import { codeOf, eventOf, JsonMachine, type Code } from './json-machine.js';
+import { flagOf } from './arguments.js';
+import { codeOf, eventOf, FREES_MEMORY, JsonMachine, type Code } from './json-machine.js';
 import { fromText, toText } from './json.js';
-import type { CallOptions, CommandOptions, MachineClient, ReadOptions } from './machine-client.js';
+import {
+  COMMAND_KEYS,
+  type CallOptions,
+  type CommandOptions,
+  type MachineClient,
+  type ReadOptions,
+} from './machine-client.js';
 import { SubscribingEmitter } from './subscribing-emitter.js';
 
 export interface VersionContext {
@@ -34,6 +41,13 @@ export interface StateMachine {
   /** Converts the state. It runs at every member, at the place in the log from which `version` holds. */
   upgrade?(context: VersionContext): void;
 }
+
+export interface SubmitOptions extends CommandOptions {
+  /** This command does not make the state grow, so it is applied even when that is full. */
+  readonly freesMemory?: boolean | undefined;
+}
+
+const SUBMIT_KEYS = [...COMMAND_KEYS, 'freesMemory'];
 
 export type StateMachines = Readonly<Record<string, () => StateMachine>>;
 
@@ -96,7 +110,7 @@ export class MachineHandle<M extends StateMachine = StateMachine> extends Subscr
 
   /** Resolves to what `apply` returned, once a majority has the command on disk. */
   submit(
-    ...[command, options]: Arguments<InputOf<Method<M, 'apply'>>, CommandOptions>
+    ...[command, options]: Arguments<InputOf<Method<M, 'apply'>>, SubmitOptions>
   ): Promise<ReturnType<Method<M, 'apply'>>> {
     return this.#call('command', command, options);
   }
@@ -114,8 +128,16 @@ export class MachineHandle<M extends StateMachine = StateMachine> extends Subscr
     });
   }
 
-  #call(kind: 'command' | 'query', input: unknown, options: CallOptions | undefined): Promise<never> {
-    const encode = (): Buffer => Buffer.from(toText(`The ${kind}`, input));
-    return this.client.call(this.name, kind, encode, (result) => fromText(result as string), options);
+  #call(
+    kind: 'command' | 'query',
+    input: unknown,
+    options: (CallOptions & SubmitOptions) | undefined,
+  ): Promise<never> {
+    const encode = (): Buffer => {
+      const text = toText(`The ${kind}`, input);
+      return Buffer.from(flagOf('freesMemory', options?.freesMemory) ? FREES_MEMORY + text : text);
+    };
+    const keys = kind === 'command' ? SUBMIT_KEYS : undefined;
+    return this.client.call(this.name, kind, encode, (result) => fromText(result as string), options, keys);
   }
 }

@@ -7,7 +7,7 @@ import type { Scope } from './scope.js';
 import { SnapshotSaver } from './snapshot-saver.js';
 import { namesOf, type Voters } from './voters.js';
 
-/** How long one turn may go on applying, before heartbeats get theirs. */
+/** How long one turn may go on applying or restoring, before heartbeats get theirs. */
 const SLICE_MS = 10;
 /**
  * Applying begins with a slice of this many records, which doubles while a backlog lasts. So a follower starts its next
@@ -17,6 +17,8 @@ const FIRST_SLICE_RECORDS = 1;
 /** Shorter, because the listeners that these steps wake run in the same turn. */
 const FINISH_SLICE_MS = 2;
 const VERIFICATION = { pollMs: 250, polls: 20 };
+
+type Restoring = ReturnType<ReplicatedState['restore']>;
 
 /** Takes the state through the committed log, and keeps that log short with snapshots. */
 export class Applier {
@@ -220,21 +222,29 @@ export class Applier {
     this.#saver = undefined;
     this.#isInsideRecord = false;
     this.#isRestoring = true;
-    this.#restoreSlice(this.snapshots.read(), this.state.restore(this.snapshotIndex));
+    this.#readChunks(this.snapshots.read(), this.state.restore(this.snapshotIndex));
   }
 
-  #restoreSlice(reader: SnapshotReader, restoring: ReturnType<ReplicatedState['restore']>): void {
+  #readChunks(reader: SnapshotReader, restoring: Restoring): void {
     this.scope.whenDone(reader.nextChunks(), (chunks) => {
-      for (const chunk of chunks) restoring.add(chunk);
-      // A disk in memory answers within the same turn.
-      if (chunks.length > 0)
-        return this.scope.env.clock.atTurnEnd(() => this.#restoreSlice(reader, restoring));
+      if (chunks.length > 0) return this.#restoreChunks(reader, restoring, chunks.values());
       this.scope.whenDone(reader.close(), () => {
         this.applied = reader.info.position.index;
         this.committed = Math.max(this.committed, this.applied);
         this.#finishRestore(restoring.finish(), decodeMeta(reader.info).voters);
       });
     });
+  }
+
+  /** It always ends the turn, because a disk in memory answers within the same one. */
+  #restoreChunks(reader: SnapshotReader, restoring: Restoring, chunks: Iterator<Buffer>): void {
+    const { clock } = this.scope.env;
+    const until = clock.now() + SLICE_MS;
+    for (let next; !(next = chunks.next()).done;) {
+      restoring.add(next.value);
+      if (clock.now() >= until) return clock.atTurnEnd(() => this.#restoreChunks(reader, restoring, chunks));
+    }
+    clock.atTurnEnd(() => this.#readChunks(reader, restoring));
   }
 
   #finishRestore(steps: Iterator<unknown>, voters: Voters): void {

@@ -68,6 +68,8 @@ export interface Recovery {
 
 /** One agreed, durable sequence of commands. */
 export interface Consensus {
+  /** This member's data directory. Undefined if its log and snapshots are kept in memory. */
+  readonly directory: string | undefined;
   /** Call once, while the stack is built. */
   attach(state: ReplicatedState): void;
   status(): ConsensusStatus;
@@ -91,6 +93,8 @@ export interface Consensus {
   found(ended: (denial?: QuorateError) => void): Errand;
   /** Goes on without a lost majority, if `commit` is set. Otherwise it only says what that would keep. */
   recover(commit: boolean, ended: (outcome: Recovery | QuorateError) => void): void;
+  /** Calls back once a snapshot has all that has been applied here, or none could be taken. */
+  takeSnapshot(ended: (hasFailed: boolean) => void): void;
   /** A backup of at least what has been applied here. */
   backup(ready: (outcome: AsyncIterable<Buffer> | QuorateError) => void): void;
   /** Call it before the stack opens. The member must be empty, and founds a new cluster on this backup. */

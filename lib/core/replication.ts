@@ -32,6 +32,7 @@ export interface MachineContext extends ApplyContext {
   hasRoomFor(bytes: number): boolean;
 }
 
+/** REPLICA gives the caller a message with the figures. */
 export const stateFull = (): QuorateError =>
   new QuorateError(
     'STATE_FULL',
@@ -75,6 +76,10 @@ export interface Machine {
   restore(chunk: Buffer, version: number): void;
   /** Only users' machines have it, and checkpoints are for them. A state of more than `maxBytes` gives no digests. */
   digest?(version: number, maxBytes: number): { readonly digests: Digest[]; readonly bytes: number };
+  /** Only users' machines have it: roughly the memory that this chunk of their snapshot takes in the state. */
+  bytesOf?(chunk: Buffer): number;
+  /** Only users' machines have it: whether the caller has said that this command does not make the state grow. */
+  freesMemory?(command: Buffer): boolean;
   /** A hash of the source text of a user's machine. */
   readonly fingerprint?: number;
   /** From here on in the log, this version holds. It is called for each, with none skipped. */
@@ -155,6 +160,12 @@ export interface AgentPort {
   time(): number;
 }
 
+export interface StateSize {
+  readonly stateBytes: number;
+  /** The least that any member has room for. Undefined if none has declared a limit. */
+  readonly stateLimitBytes: number | undefined;
+}
+
 /** State machines on top of consensus, with each channel's calls taking effect once and in order. */
 export interface Replication {
   /** Call once, while the stack is built. */
@@ -172,6 +183,8 @@ export interface Replication {
   local(machine: string): Machine;
   /** Whether a leader is known, and this member has caught up and has a session. */
   isReady(): boolean;
+  /** What the state takes, and the most that it may, as far as this member has applied the log. */
+  size(): StateSize;
   /** This channel's session, and until when on our own monotonic clock no leader will end it. */
   lease(): { readonly session: number | undefined; readonly endsAt: number };
   /** For a member that has stopped: hands back the calls that have not ended. */

@@ -28,6 +28,8 @@ export const reportSchema = z.object({
   snapshotIndex: z.number().optional(),
   snapshotBytes: z.number().optional(),
   logBytes: z.number().optional(),
+  stateBytes: z.number().optional(),
+  stateLimitBytes: z.number().optional(),
   voters: z.array(z.string()).readonly().optional(),
   vacantSeats: z.array(z.string()).readonly().optional(),
   failuresTolerated: z.number().optional(),

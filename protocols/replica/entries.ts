@@ -1,9 +1,10 @@
-import type { VariantOf } from '../../lib/core/schema.js';
+import type { ValueOf, VariantOf } from '../../lib/core/schema.js';
 import { isBatchOf } from '../../lib/wire/batch.js';
 import { variantCodec } from '../../lib/wire/codec.js';
 import { checkpointSchema } from './checkpoint.js';
 import { declaredSchema, format1DeclaredSchema } from './declarations.js';
 import { termsSchema } from './sessions.js';
+import { measurementSchema } from './state-size.js';
 
 /* The data of a run in the log: the length of its head (u32), the head, and for `commands` a batch, or for `decree` a command. */
 
@@ -14,6 +15,8 @@ const commands = {
   seen: 'long',
   targets: [{ machine: 'string', keyed: 'boolean' }],
 } as const;
+
+const register = { terms: termsSchema, machines: declaredSchema } as const;
 
 const heads = {
   format1Register: { terms: termsSchema, machines: format1DeclaredSchema },
@@ -31,9 +34,13 @@ const heads = {
   /** Has a full checkpoint taken, which covers every machine and large states. */
   fullCheckpoint: {},
   /** Opens a session, whose id is this entry's index. The nonce lets its sender recognise it. */
-  register: { terms: termsSchema, machines: declaredSchema },
+  register,
   /** The checkpoint at that index cannot be written, because too many voters are in doubt of their replay. */
   unconfirmed: { index: 'long' },
+  /** The same as `register`, from a member that has room for a state of this size. */
+  registerWithLimit: { ...register, limit: 'long' },
+  /** The sizes of users' machines, as the leader found them at an earlier index. */
+  measured: { machines: [{ name: 'string', ...measurementSchema }] },
 } as const;
 
 export type Head = VariantOf<typeof heads>;
@@ -55,6 +62,11 @@ export function proposalOf(head: Head, count = 1, batch?: Buffer): Proposal {
   if (batch) data.set(batch, 4 + encoded.length);
   return { data, count };
 }
+
+export const registrationOf = (member: ValueOf<typeof register>, limit: number): Proposal =>
+  proposalOf(
+    limit === Infinity ? { type: 'register', ...member } : { type: 'registerWithLimit', ...member, limit },
+  );
 
 /** Undefined if it is malformed. */
 export function parseProposal({ data, count }: Proposal): { head: Head; batch: Buffer } | undefined {

@@ -13,8 +13,17 @@ import { declaredOf } from './declarations.js';
 import { parseProposal, type CommandsHead, type Head } from './entries.js';
 import { KeyedOutcomes } from './keyed-outcomes.js';
 import { isUsers, refusalOf, supportedVersion, type Hosted } from './machines.js';
+import type { ReplayGuard } from './replay-guard.js';
 import { Session, type Outcome } from './sessions.js';
-import { Restorer } from './snapshot.js';
+import { Restorer, type NamedMeasurement } from './snapshot.js';
+import {
+  commandRefusal,
+  costOf,
+  fullRefusal,
+  hasRoomFor,
+  hasRoomForCommand,
+  hasRoomForKey,
+} from './state-size.js';
 import { emptyState, type State } from './state.js';
 import type { Verifier } from './verifier.js';
 
@@ -36,7 +45,8 @@ export interface Observer {
   readonly sessionId: number | undefined;
   /** Whether the log has opened a session for it. All before that is from before it joined or restarted. */
   readonly hasJoined: boolean;
-  beforeOwn(seq: number): void;
+  /** Runs the reads that must come before that command. False if it has stopped at `until`, and must be called again. */
+  beforeOwn(seq: number, until: number): boolean;
   applied(outcome: Outcome): void;
   /** A session has begun or ended, or a snapshot has replaced them all. */
   sessionsChanged(state: State): void;
@@ -57,14 +67,17 @@ class Context implements MachineContext {
   isFormat1 = false;
   #hosted: Hosted | undefined;
 
-  constructor(private readonly host: ReplicationHost) {}
+  constructor(
+    private readonly host: ReplicationHost,
+    private readonly executor: { readonly state: State },
+  ) {}
 
   get position(): MachineContext['position'] {
     return { term: this.term, index: this.index };
   }
 
-  hasRoomFor(): boolean {
-    return true;
+  hasRoomFor(bytes: number): boolean {
+    return this.isFormat1 || hasRoomFor(this.executor.state, bytes);
   }
 
   readonly emit = (event: unknown): void => {
@@ -97,9 +110,10 @@ export class Executor {
     private readonly host: ReplicationHost,
     private readonly observer: Observer,
     private readonly verifier: Verifier,
+    private readonly guard: ReplayGuard,
   ) {
     this.state = emptyState(host.machines);
-    this.#context = new Context(host);
+    this.#context = new Context(host, this);
   }
 
   /** The leader's time at which some machine next wants to be advanced. */
@@ -144,6 +158,7 @@ export class Executor {
     else if (head.type === 'checkpoint') this.verifier.compare(this.state, head.checkpoint);
     else if (head.type === 'fullCheckpoint') this.#callForFullCheckpoint(run.index);
     else if (head.type === 'unconfirmed') this.#unconfirmed(head.index);
+    else if (head.type === 'measured') this.#takeMeasurements(head.machines);
     else if (head.type !== 'tick') this.#changeSessions(head, run.index);
     return undefined;
   }
@@ -218,15 +233,25 @@ export class Executor {
     if (!this.#context.isReplay) this.verifier.unconfirmed(this.state, index);
   }
 
+  /** A former leader's may come late. */
+  #takeMeasurements(measurements: readonly NamedMeasurement[]): void {
+    for (const { name, bytes, commandBytes } of measurements) {
+      const hosted = this.state.machines.used.get(name);
+      if (hosted && commandBytes >= hosted.measured.commandBytes && commandBytes <= hosted.commandBytes)
+        hosted.measured = { bytes, commandBytes };
+    }
+  }
+
   #changeSessions(
-    head: Extract<Head, { type: 'register' | 'format1Register' | 'end' }>,
+    head: Extract<Head, { type: 'register' | 'registerWithLimit' | 'format1Register' | 'end' }>,
     index: number,
   ): void {
-    const { sessions, declarations, machines, checkpoints } = this.state;
+    const { sessions, declarations, limits, machines, checkpoints } = this.state;
     if (head.type !== 'end') {
       if (sessions.withNonce(head.terms.nonce)) return;
       sessions.add(new Session(index, head.terms));
       declarations.byMember.set(head.terms.member, declaredOf(head.machines));
+      limits.set(head.terms.member, 'limit' in head ? head.limit : Infinity);
     } else {
       const session = sessions.get(head.session);
       if (!session) return;
@@ -242,8 +267,10 @@ export class Executor {
 
   /** It depends on the log alone, so every member raises a version at the same place. */
   #reviewVersions(): void {
-    const { sessions, declarations, machines } = this.state;
-    declarations.keepOnly(new Set([...this.#voters, ...Array.from(sessions, ({ terms }) => terms.member)]));
+    const { sessions, declarations, limits, machines } = this.state;
+    const members = new Set([...this.#voters, ...Array.from(sessions, ({ terms }) => terms.member)]);
+    declarations.keepOnly(members);
+    limits.keepOnly(members);
     this.isMajorityDeclared = declarations.coversMajorityOf(this.#voters);
     for (const hosted of machines.used.values())
       machines.raise(hosted, declarations.commonVersion(hosted.name) ?? 0);
@@ -283,14 +310,16 @@ export class Executor {
         if (this.clock.now() >= until) return false;
         work = 0;
       }
+      if (isOwn && !this.observer.beforeOwn(session.last + 1, until)) return false;
       const entry = commands.next() as Buffer;
       work += WORK.perCommand + entry.length;
-      if (isOwn) this.observer.beforeOwn(session.last + 1);
       const { hosted, keyed } = targets[commands.tag] as (typeof targets)[number];
       let outcome: Outcome;
       if ('code' in hosted) outcome = hosted;
       else if (keyed)
-        outcome = state.keyed.once(hosted.name, entry, keysExpireAt, (command) => this.#run(hosted, command));
+        outcome = state.keyed.once(hosted.name, entry, keysExpireAt, (command) =>
+          context.isFormat1 || hasRoomForKey(state) ? this.#run(hosted, command) : fullRefusal(state),
+        );
       else outcome = this.#run(hosted, entry);
       const digest = digestOf(outcome);
       state.checksum = withDigest(state.checksum, digest);
@@ -342,12 +371,26 @@ export class Executor {
   }
 
   #run(hosted: Hosted, command: Buffer): Outcome {
+    const refusal = isUsers(hosted.machine) ? this.#admit(hosted, command) : undefined;
+    if (refusal) return refusal;
     try {
       return hosted.machine.apply(command, this.#context.for(hosted));
     } catch (error) {
       // Newer code applies this command, so to refuse it here would make the replicas differ.
       if (error instanceof QuorateError && error.code === 'MACHINE_TOO_OLD') throw error;
-      return refusalOf(error);
+      const refusal = refusalOf(error);
+      return refusal.code === 'STATE_FULL' && !isUsers(hosted.machine) ? fullRefusal(this.state) : refusal;
     }
+  }
+
+  /** Counts a command to a user's machine, unless it refuses it. */
+  #admit(hosted: Hosted, command: Buffer): Refusal | undefined {
+    const { state } = this;
+    if (!this.#context.isFormat1) {
+      if (!hosted.machine.freesMemory?.(command) && !hasRoomForCommand(state, command))
+        return commandRefusal(state);
+      hosted.commandBytes += costOf(command);
+    }
+    return this.guard.enter(hosted.name, this.#context);
   }
 }

@@ -7,6 +7,9 @@ import { isRefusal, type Outcome } from './sessions.js';
 /** Enough to keep up with any run, and too few to hold it up. */
 const EXPIRIES_PER_RUN = 1000;
 
+/** What a key takes in memory beyond its cost. */
+const INDEX_BYTES = 96;
+
 export interface Keyed {
   /** The machine's name and the key. */
   readonly id: string;
@@ -62,6 +65,10 @@ export class KeyedOutcomes {
   #bytes = 0;
   #unread: Unread | undefined;
 
+  get heldBytes(): number {
+    return this.#bytes + this.#all.length * INDEX_BYTES;
+  }
+
   add(keyed: Keyed): void {
     this.#all.push(keyed);
     this.#byId.set(keyed.id, keyed);
@@ -88,7 +95,7 @@ export class KeyedOutcomes {
       yield unread.expired.shift() ?? (this.#all.at(unread.start++) as Keyed);
   }
 
-  /** Runs the command only if its key is new. */
+  /** Runs the command only if its key is new. One that found no room is not remembered, so that it can be retried. */
   once(machine: string, entry: Buffer, expiresAt: number, run: (command: Buffer) => Outcome): Outcome {
     const end = 1 + (entry[0] ?? 0);
     const command = entry.subarray(end);
@@ -98,6 +105,7 @@ export class KeyedOutcomes {
     if (known) return known.fingerprint === fingerprint ? known.outcome : REUSED;
     if (this.#bytes >= limits.idempotencyBytes) return FULL;
     const outcome = run(command);
+    if (isRefusal(outcome) && outcome.code === 'STATE_FULL') return outcome;
     this.add({ id, expiresAt, fingerprint, outcome });
     return outcome;
   }

@@ -1,6 +1,7 @@
 import { format } from 'node:util';
 import { messageOf, QuorateError } from '../../lib/core/errors.js';
 import type { Machine, MachineFactories, Refusal } from '../../lib/core/replication.js';
+import type { Measurement } from './state-size.js';
 
 /** A machine's own failure keeps its code. Whatever else is thrown rejects the call. */
 export const refusalOf = (error: unknown): Refusal => ({
@@ -34,6 +35,9 @@ export interface Hosted {
   changedAt: number;
   /** The least that its state had when it was last read. Even asking a large one for its snapshot can take long. */
   bytes: number;
+  /** For a user's machine: what all its commands so far have counted for, and the log's last word on its size. */
+  commandBytes: number;
+  measured: Measurement;
 }
 
 /**
@@ -55,7 +59,16 @@ export class Machines {
   }
 
   use(name: string, version: number): Hosted {
-    const hosted = { name, machine: this.forReading(name), version, checksum: 0, changedAt: 0, bytes: 0 };
+    const hosted = {
+      name,
+      machine: this.forReading(name),
+      version,
+      checksum: 0,
+      changedAt: 0,
+      bytes: 0,
+      commandBytes: 0,
+      measured: { bytes: 0, commandBytes: 0 },
+    };
     checkSupport(hosted, version);
     this.used.set(name, hosted);
     this.#unused.delete(name);

@@ -8,7 +8,7 @@ import {
 import type { QuorateError } from '../../lib/core/errors.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Message } from '../../lib/core/message.js';
-import type { ReplicationHost } from '../../lib/core/replication.js';
+import type { ReplicationHost, StateSize } from '../../lib/core/replication.js';
 import type { VariantOf } from '../../lib/core/schema.js';
 import { Agents } from './agents.js';
 import { Auditor } from './auditor.js';
@@ -19,9 +19,14 @@ import { Executor } from './executor.js';
 import { LeaderDuties } from './leader-duties.js';
 import { LeaderRoute } from './leader-route.js';
 import { isUsers, supportedVersion } from './machines.js';
+import { defaultLimit } from './member-limits.js';
 import type { ReplicaHeader } from './messages.js';
+import { ReplayGuard } from './replay-guard.js';
 import { TICK_MS } from './session-keeper.js';
+import { SizeMeter } from './size-meter.js';
+import { SizeWarnings } from './size-warnings.js';
 import { Snapshot } from './snapshot.js';
+import { sizeOf } from './state-size.js';
 import { emptyState } from './state.js';
 import { Verifier } from './verifier.js';
 
@@ -32,6 +37,12 @@ const ELECTION_TICKS = 2000 / TICK_MS;
 /** If the end of our session is not seen by then, its timeout will do. */
 const FAREWELL_TICKS = 1000 / TICK_MS;
 
+interface Options extends SessionOptions {
+  readonly skip_checkpoints_until: number;
+  readonly skip_entries?: readonly string[] | undefined;
+  readonly max_state_size?: number | undefined;
+}
+
 /** Joins the parts of REPLICA: the log comes in from consensus, and calls from the channel. */
 export class ReplicaNode implements ReplicatedState {
   readonly client: Client;
@@ -41,11 +52,14 @@ export class ReplicaNode implements ReplicatedState {
   readonly #leader: LeaderRoute;
   readonly #auditor: Auditor;
   readonly #verifier: Verifier;
+  readonly #guard: ReplayGuard;
+  readonly #warnings: SizeWarnings;
+  readonly #hasUsersMachines: boolean;
+  /** Set while this member leads. */
+  #meter: SizeMeter | undefined;
   /** The checkpoint that the present leader has been sent. */
   #reported: Checkpoint | null = null;
   keepsSession = false;
-  /** The leader's latest answer to a read, if it came during a restore. It serves all earlier reads too. */
-  #readIndex: { readonly question: number; readonly index: number } | undefined;
   #term = 0;
   #applied = 0;
   #ticks = 0;
@@ -56,29 +70,42 @@ export class ReplicaNode implements ReplicatedState {
 
   constructor(
     private readonly stack: Stack<ReplicaHeader>,
-    private readonly options: SessionOptions & { readonly skip_checkpoints_until: number },
+    private readonly options: Options,
     private readonly host: ReplicationHost,
   ) {
     this.#consensus = stack.service('consensus');
-    this.#leader = new LeaderRoute(stack, (question, index) => this.#onReadIndex(question, index));
+    this.#leader = new LeaderRoute(stack, (question, index) => this.client.onReadIndex(question, index));
     this.agents = new Agents(stack, this.#leader);
     this.#auditor = new Auditor(stack, () => this.#consensus.status());
     this.#verifier = new Verifier(() => this.#consensus.status().commitIndex, options.skip_checkpoints_until);
     const samples = new Map(Array.from(host.machines, ([name, create]) => [name, create()]));
     const usersMachines = new Set([...samples].flatMap(([name, machine]) => (isUsers(machine) ? name : [])));
+    const stateLimit =
+      options.max_state_size ?? defaultLimit(stack.env.memory, this.#consensus.directory !== undefined);
+    this.#hasUsersMachines = usersMachines.size > 0;
+    this.#guard = new ReplayGuard(stack.log, options.skip_entries ?? []);
+    this.#warnings = new SizeWarnings(stack.log, stateLimit);
     this.client = new Client(stack, this.#leader, options, {
       declared: Array.from(samples, ([name, machine]) => ({
         name,
         version: supportedVersion(machine),
         fingerprint: machine.fingerprint ?? 0,
       })),
+      stateLimit,
       query: (machine, query) => this.executor.query(machine, query),
       leaseChanged: () => host.leaseChanged(),
       isMajorityDeclared: () => this.executor.isMajorityDeclared,
       isVerified: (machine) => !this.executor.isRestoring && this.#verifier.isVerified(machine),
+      isRestoring: () => this.executor.isRestoring,
       isUsers: (machine) => usersMachines.has(machine),
     });
-    this.executor = new Executor(stack.env.clock, host, this.client, this.#verifier);
+    this.executor = new Executor(stack.env.clock, host, this.client, this.#verifier, this.#guard);
+  }
+
+  get size(): StateSize {
+    const { state } = this.executor;
+    const limit = state.limits.least.bytes;
+    return { stateBytes: sizeOf(state), stateLimitBytes: limit === Infinity ? undefined : limit };
   }
 
   get isReady(): boolean {
@@ -94,6 +121,16 @@ export class ReplicaNode implements ReplicatedState {
     return this.#verifier.isVerified();
   }
 
+  start(): void {
+    const { directory } = this.#consensus;
+    if (directory !== undefined && this.#hasUsersMachines) this.#guard.open(this.stack.env, directory);
+    this.stack.every(TICK_MS, () => this.tick());
+  }
+
+  close(): void {
+    this.#guard.close();
+  }
+
   apply(run: Run, until: number): boolean {
     if (!this.executor.apply(run, until)) return false;
     this.#auditor.record(endOf(run), this.executor.state.checksum);
@@ -107,10 +144,11 @@ export class ReplicaNode implements ReplicatedState {
   }
 
   snapshot(): Snapshot {
-    return new Snapshot(this.executor.state);
+    return new Snapshot(this.executor.state, this.#meter?.measured);
   }
 
   restore(index: number): ReturnType<ReplicatedState['restore']> {
+    this.#warnings.beforeRestore(this.#consensus.status().snapshotBytes);
     const restorer = this.executor.beginRestore();
     return {
       add: (chunk) => restorer.add(chunk),
@@ -139,7 +177,6 @@ export class ReplicaNode implements ReplicatedState {
   reset(): void {
     this.client.reset();
     this.#auditor.reset();
-    this.#readIndex = undefined;
     Array.from(this.executor.replaceState(emptyState(this.host.machines), this.agents.machinesReplaced));
     // Only now, because what a reset takes away is news to listeners.
     this.client.hasJoined = false;
@@ -148,14 +185,14 @@ export class ReplicaNode implements ReplicatedState {
   }
 
   reached(index: number): void {
-    if (this.executor.isRestoring) return;
     this.#applied = index;
+    this.#guard.leave(!this.client.hasJoined);
     this.client.reached(index, this.executor.state);
-    if (this.#readIndex) this.#onReadIndex(this.#readIndex.question, this.#readIndex.index);
     // Calls may have waited for the replay to be verified.
     if (!this.#wasReady && !this.client.isIdle) this.client.pumpSoon();
     this.#reportCheckpoint();
     this.#leader.duties?.resume();
+    this.#meter?.review();
     this.#checkClosing();
     if (!this.#wasReady || this.client.sessionId === undefined) this.#reportStatus();
   }
@@ -169,6 +206,9 @@ export class ReplicaNode implements ReplicatedState {
         name === this.stack.name
           ? new LeaderDuties(this.stack.env.clock, this.#consensus, this.executor)
           : undefined;
+      const { clock, memory } = this.stack.env;
+      this.#meter?.end();
+      this.#meter = leader.duties && new SizeMeter(clock, memory, this.#consensus, () => this.executor.state);
       leader.name = name;
       if (name !== undefined) this.#leaderlessTicks = 0;
       this.#verifier.isAlone = false;
@@ -196,7 +236,7 @@ export class ReplicaNode implements ReplicatedState {
           stack.send(sender, 'link', { type: 'readIndex', id: header.id, index }),
         );
       case 'readIndex':
-        this.#onReadIndex(header.id, header.index);
+        this.client.onReadIndex(header.id, header.index);
         return this.#checkClosing();
       case 'keepalive':
         return duties?.sessions.renew(header.nonce, (index) =>
@@ -233,6 +273,8 @@ export class ReplicaNode implements ReplicatedState {
     if (++this.#ticks % Math.ceil(this.options.session_timeout / TICK_MS / KEEPALIVES_PER_TIMEOUT) === 0)
       this.client.keepAlive();
     this.#auditor.tick();
+    this.#meter?.review();
+    this.#warnings.review(this.executor.state);
     // It may have been lost.
     this.#reported = null;
     this.#reportCheckpoint();
@@ -256,11 +298,6 @@ export class ReplicaNode implements ReplicatedState {
       return checkpoints.recordedAt >= (changedAt ??= checkpoints.changedAt) || !this.client.hasJoined;
     };
     this.#closeWhen(() => hasLeft() || this.#leaderlessTicks > 0 || this.#ticks > lastTick, done);
-  }
-
-  #onReadIndex(question: number, index: number): void {
-    this.#readIndex = this.executor.isRestoring ? { question, index } : undefined;
-    if (!this.#readIndex) this.client.onReadIndex(question, index);
   }
 
   #reportCheckpoint(): void {

@@ -2,6 +2,7 @@ import { defineLayer } from '../../lib/core/layer.js';
 import { option } from '../../lib/core/options.js';
 import type { Replication } from '../../lib/core/replication.js';
 import { replicaHeader } from './messages.js';
+import { isEntryId } from './replay-guard.js';
 import { ReplicaNode } from './replica-node.js';
 import { TICK_MS } from './session-keeper.js';
 
@@ -23,12 +24,30 @@ export const replica = defineLayer(
         .describe(
           "For how long, at least, the outcomes of this member's commands with an idempotency key are kept.",
         ),
+      max_state_size: option
+        .size()
+        .optional()
+        .describe(
+          "How much memory this member has for the replicated state. Growth past the least of all members is refused. Without it, it follows from V8's heap limit and the memory of the container or machine.",
+        ),
+      skip_entries: option
+        .names()
+        .optional()
+        .describe(
+          'Commands that hang or crash a machine of yours, each as INDEX@TIME from the message that names it. They are refused, and not applied. It must be the same at every member.',
+        ),
       skip_checkpoints_until: option
         .integer({ max: Number.MAX_SAFE_INTEGER })
         .default(0)
         .describe(
           'A last resort after DIVERGED, when no code can replay the log as it first ran. Up to this index, other results are accepted.',
         ),
+    },
+    check({ skip_entries: entries }) {
+      const wrong = entries?.find((entry) => !isEntryId(entry));
+      if (wrong === undefined) return undefined;
+      const message = `"${wrong}" names no entry. Copy it from the member's message, as in 1234@1798890000000.`;
+      return { option: 'skip_entries', message };
     },
     header: replicaHeader,
     requires: ['consensus', 'link', 'fragmentation'],
@@ -49,13 +68,14 @@ export const replica = defineLayer(
       readLocally: (read) => node.client.readLocally(read),
       local: (machine) => node.executor.state.machines.forReading(machine),
       isReady: () => node.isReady,
+      size: () => node.size,
       lease: () => ({ session: node.client.sessionId, endsAt: node.client.lease.endsAt }),
       abandon: () => node.client.abandon(),
     };
 
     return {
       services: { replication },
-      start: () => void stack.every(TICK_MS, () => node.tick()),
+      start: () => node.start(),
       up: (message, header) => node.receive(message, header),
       notice(notice) {
         if (notice.type === 'link-reset') node.linkReset(notice.name);
@@ -63,6 +83,7 @@ export const replica = defineLayer(
       },
       drain: (done) => node.drain(done),
       leave: (done) => node.leave(done),
+      close: () => Promise.resolve(node.close()),
     };
   },
 );

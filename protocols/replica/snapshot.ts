@@ -8,6 +8,7 @@ import { checkpointSchema } from './checkpoint.js';
 import { declaredOf, declaredSchema, format1DeclaredSchema } from './declarations.js';
 import { asMachineFailure, type Hosted } from './machines.js';
 import { isRefusal, Session, termsSchema, type Outcome } from './sessions.js';
+import { measurementSchema, type Measurement } from './state-size.js';
 import { emptyState, type State } from './state.js';
 
 /* A snapshot is a series of items. Each chunk is a flag (u8: more of this item follows) and part of an item. */
@@ -35,6 +36,9 @@ const items = {
   declared: { member: 'string', machines: declaredSchema },
   /** The chunks of that machine follow it. */
   contents: { name: 'string' },
+  limit: { member: 'string', bytes: 'long' },
+  /** Of the machine before it. */
+  machineSize: { commandBytes: 'long', measured: measurementSchema },
 } as const;
 
 type Item = VariantOf<typeof items>;
@@ -70,18 +74,28 @@ function* headOf(state: State): Iterable<Item> {
   yield { type: 'checkpoints', ...state.checkpoints };
   for (const [member, declared] of state.declarations.byMember)
     yield { type: 'declared', member, machines: declared };
-  for (const { name, version, checksum } of state.machines.used.values()) {
+  for (const [member, bytes] of state.limits) yield { type: 'limit', member, bytes };
+  for (const { name, version, checksum, commandBytes, measured } of state.machines.used.values()) {
     yield { type: 'machine', name, version };
     yield { type: 'machineChecksum', value: checksum };
+    yield { type: 'machineSize', commandBytes, measured };
   }
 }
 
-function* contentsOf(name: string, read: () => Iterable<Buffer>): Iterable<Item> {
+function* contentsOf(
+  name: string,
+  read: () => Iterable<Buffer>,
+  seen?: (chunk: Buffer) => void,
+): Iterable<Item> {
   yield { type: 'contents', name };
   const chunks = asMachineFailure(name, 'snapshot', () => read()[Symbol.iterator]());
-  for (let next; !(next = asMachineFailure(name, 'snapshot', () => chunks.next())).done;)
+  for (let next; !(next = asMachineFailure(name, 'snapshot', () => chunks.next())).done;) {
+    seen?.(next.value);
     yield { type: 'chunk', value: next.value };
+  }
 }
+
+export type NamedMeasurement = Measurement & { readonly name: string };
 
 /** Captures what can be captured. The other machines are read first, because commands wait for them. */
 export class Snapshot implements StateSnapshot {
@@ -93,7 +107,11 @@ export class Snapshot implements StateSnapshot {
   readonly #keyed;
   #isReleased = false;
 
-  constructor(state: State) {
+  /** `measured` gets the sizes of the users' machines, once those have been read. */
+  constructor(
+    state: State,
+    private readonly measured?: (machines: NamedMeasurement[]) => void,
+  ) {
     for (const hosted of state.machines.used.values()) {
       const capture = hosted.machine.capture?.(hosted.version);
       if (capture) this.#captures.set(hosted.name, capture);
@@ -116,10 +134,25 @@ export class Snapshot implements StateSnapshot {
     for (const capture of this.#captures.values()) capture.release();
   }
 
+  *#liveItems(): Iterable<Item> {
+    const sizes: NamedMeasurement[] = [];
+    for (const { name, machine, version, commandBytes } of this.#live) {
+      let bytes = 0;
+      let longest = 0;
+      const measure = (chunk: Buffer): void => {
+        bytes += machine.bytesOf?.(chunk) ?? 0;
+        longest = Math.max(longest, chunk.length);
+      };
+      yield* contentsOf(name, () => machine.snapshot(version), this.measured && measure);
+      // While a chunk is saved or restored, its text is on the heap too.
+      if (machine.bytesOf) sizes.push({ name, bytes: bytes + longest, commandBytes });
+    }
+    if (sizes.length > 0) this.measured?.(sizes);
+  }
+
   *#items(head: readonly Item[]): Iterable<Item> {
     yield* head;
-    for (const { name, machine, version } of this.#live)
-      yield* contentsOf(name, () => machine.snapshot(version));
+    yield* this.#liveItems();
     this.readsLiveState = false;
     for (const { head, outcomes } of this.#sessions) {
       yield { type: 'session', ...head };
@@ -178,6 +211,13 @@ export class Restorer {
         invariant(this.#hosted, 'A checksum in the snapshot belongs to no machine.');
         this.#hosted.checksum = item.value;
         return;
+      case 'machineSize':
+        invariant(this.#hosted, 'A size in the snapshot belongs to no machine.');
+        this.#hosted.commandBytes = item.commandBytes;
+        this.#hosted.measured = item.measured;
+        return;
+      case 'limit':
+        return state.limits.set(item.member, item.bytes);
       case 'format1Declared':
       case 'declared':
         return void state.declarations.byMember.set(item.member, declaredOf(item.machines));

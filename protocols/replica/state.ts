@@ -3,6 +3,7 @@ import type { Checkpoint } from './checkpoint.js';
 import { Declarations } from './declarations.js';
 import { KeyedOutcomes } from './keyed-outcomes.js';
 import { Machines } from './machines.js';
+import { MemberLimits } from './member-limits.js';
 import { Sessions } from './sessions.js';
 
 /** All that is replicated, and so all that a snapshot holds. */
@@ -10,6 +11,7 @@ export interface State {
   readonly sessions: Sessions;
   readonly machines: Machines;
   readonly declarations: Declarations;
+  readonly limits: MemberLimits;
   keyed: KeyedOutcomes;
   /** Of every outcome so far. */
   checksum: number;
@@ -33,6 +35,7 @@ export const emptyState = (factories: MachineFactories): State => ({
   sessions: new Sessions(),
   machines: new Machines(factories),
   declarations: new Declarations(),
+  limits: new MemberLimits(),
   keyed: new KeyedOutcomes(),
   checksum: 0,
   lastCommandIndex: 0,

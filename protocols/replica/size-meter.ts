@@ -1,0 +1,135 @@
+import type { Consensus } from '../../lib/core/consensus.js';
+import type { Clock, Memory } from '../../lib/core/env.js';
+import { proposalOf } from './entries.js';
+import type { Hosted } from './machines.js';
+import type { NamedMeasurement } from './snapshot.js';
+import { sizeOf, unmeasuredBytesOf } from './state-size.js';
+import type { State } from './state.js';
+
+/** As shares of the limit: the least growth that calls for a measurement, and the least change that is logged. */
+const LEAST_GROWTH = 1 / 16;
+const LEAST_CHANGE = 1 / 1024;
+/** A measurement on mere suspicion follows a rest, of this many times as long as the last took. */
+const REST = { factor: 10, leastMsWhenFull: 500, leastMsAfterFailure: 10_000, mostMs: 600_000 };
+const HEAP_READING_MS = 1;
+
+const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
+
+/**
+ * During one leadership, writes the sizes of users' machines into the log. Each snapshot measures them, and it asks
+ * for an early one when they may have used half of the room that was left.
+ */
+export class SizeMeter {
+  #unwritten: readonly NamedMeasurement[] | undefined;
+  #isMeasuring = false;
+  #hasEnded = false;
+  /** The totals of the last measurement, which the log may not have yet. */
+  #last: { readonly bytes: number; readonly commandBytes: number } | undefined;
+  /** By how much the machines last grew for each byte that their commands counted for. It is at least 1. */
+  #growthRate = 1;
+  /** The least that the heap has held since. It shows growth that the size of the commands does not. */
+  #heap = { least: Infinity, growth: 0, readAt: -Infinity };
+  #rest = { since: -Infinity, ms: 0, falseAlarms: 0 };
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly memory: Memory | undefined,
+    private readonly consensus: Consensus,
+    private readonly state: () => State,
+  ) {}
+
+  /** A snapshot has read all users' machines. */
+  readonly measured = (machines: readonly NamedMeasurement[]): void => {
+    const state = this.state();
+    const limit = state.limits.least.bytes;
+    const agreed = this.#agreed();
+    const before = this.#last ?? agreed;
+    const bytes = sum(machines.map((one) => one.bytes));
+    const commandBytes = sum(machines.map((one) => one.commandBytes));
+    this.#last = { bytes, commandBytes };
+    this.#growthRate = Math.max(1, (bytes - before.bytes) / Math.max(1, commandBytes - before.commandBytes));
+    this.#heap = { least: Infinity, growth: 0, readAt: -Infinity };
+    const hasGrown = bytes - before.bytes >= (limit * LEAST_GROWTH) / 4;
+    this.#rest.falseAlarms = hasGrown ? 0 : this.#rest.falseAlarms + 1;
+
+    const change = Math.abs(bytes - agreed.bytes) + commandBytes - agreed.commandBytes;
+    if (change < Math.min(2 ** 20, limit * LEAST_CHANGE) && sizeOf(state) < limit) return;
+    this.#unwritten = machines;
+    this.#write();
+  };
+
+  /** Call it whenever entries have been applied, and at each tick. */
+  review(): void {
+    const state = this.state();
+    if (!state.machines.hasUsers) return;
+    this.#write();
+    if (this.#isMeasuring || !this.#isDue(state)) return;
+    const began = this.clock.now();
+    this.#isMeasuring = true;
+    this.consensus.takeSnapshot((hasFailed) => {
+      const since = this.clock.now();
+      Object.assign(this.#rest, { since, ms: REST.factor * (since - began) });
+      if (!hasFailed) this.#isMeasuring = false;
+      else
+        this.clock.after(
+          Math.max(REST.leastMsAfterFailure, this.#rest.ms),
+          () => (this.#isMeasuring = false),
+        );
+    });
+  }
+
+  /** A snapshot that is under way may be of a log that is discarded before we lead again. */
+  end(): void {
+    this.#hasEnded = true;
+  }
+
+  #isDue(state: State): boolean {
+    const limit = state.limits.least.bytes;
+    if (limit === Infinity) return false;
+    const agreed = this.#agreed();
+    const last = this.#last && this.#last.commandBytes >= agreed.commandBytes ? this.#last : agreed;
+    const commandBytes = agreed.commandBytes + unmeasuredBytesOf(state) - last.commandBytes;
+    if (commandBytes === 0) return false;
+    // A snapshot of format 1 brings a state with no size.
+    const isUnmeasured = ({ measured, bytes }: Hosted): boolean =>
+      measured.bytes === 0 && bytes > limit * LEAST_GROWTH;
+    if (!this.#last && state.machines.ofUsers().some(isUnmeasured)) return true;
+    const room = limit - (sizeOf(state) - agreed.bytes + last.bytes);
+    const step = Math.max(room / 2, limit * LEAST_GROWTH);
+    if (commandBytes * this.#growthRate >= step) return true;
+
+    const { since, ms, falseAlarms } = this.#rest;
+    const now = this.clock.now();
+    // Commands may have freed memory, and others are refused until the log says so.
+    if (commandBytes > room && now - since >= Math.max(ms, REST.leastMsWhenFull)) return true;
+    const restMs = Math.min(REST.mostMs, ms * (2 ** Math.min(falseAlarms, 16) - 1));
+    return this.#heapGrowth(now) >= step && now - since >= restMs;
+  }
+
+  #heapGrowth(now: number): number {
+    if (!this.memory || now - this.#heap.readAt < HEAP_READING_MS) return this.#heap.growth;
+    const used = this.memory.heapUsed();
+    const least = Math.min(used, this.#heap.least);
+    this.#heap = { least, growth: used - least, readAt: now };
+    return this.#heap.growth;
+  }
+
+  #agreed(): { bytes: number; commandBytes: number } {
+    const total = { bytes: 0, commandBytes: 0 };
+    for (const { measured } of this.state().machines.used.values()) {
+      total.bytes += measured.bytes;
+      total.commandBytes += measured.commandBytes;
+    }
+    return total;
+  }
+
+  #write(): void {
+    const machines = this.#unwritten;
+    if (
+      machines &&
+      !this.#hasEnded &&
+      this.consensus.propose(proposalOf({ type: 'measured', machines }).data, 1)
+    )
+      this.#unwritten = undefined;
+  }
+}
