@@ -178,9 +178,8 @@ export class Applier {
     const { history } = this;
     const position = { term: history.termAt(this.applied) as number, index: this.applied };
     const writer = this.snapshots.create(position, history.metaAt(position.index));
-    const logBytes = history.log.bytesAfter(position.index);
     this.#saver = new SnapshotSaver(this.scope, this.state.snapshot(), writer, {
-      logGrowth: () => history.log.bytesAfter(position.index) - logBytes,
+      logGrowth: () => history.log.bytesAfter(position.index) - history.log.bytesAfter(this.applied),
       unblocked: this.#resumeSoon,
       saved: () => this.#saved(position),
       failed: (error) => this.#saveFailed(error),

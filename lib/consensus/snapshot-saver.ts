@@ -7,11 +7,13 @@ const SHORT_SLICE = { ms: 3, bytes: 2 ** 20 };
 const LONG_SLICE = { ms: 10, bytes: 4 * 2 ** 20 };
 /** The log is in memory until the snapshot is whole. So the snapshot aims to grow this much faster. */
 const BYTES_PER_LOG_BYTE = 2;
+/** If the log gets this far ahead of it all the same, applying keeps to its pace, and so in the end does the leader. */
+const MAX_LOG_LEAD_BYTES = 64 * 2 ** 20;
 
 export interface SaverEvents {
-  /** How much has been appended to the log since the snapshot began. */
+  /** How much of the log has been applied since the snapshot began. */
   logGrowth(): number;
-  /** The live state has been read, so commands may be applied again. */
+  /** Commands may be applied again. */
   unblocked(): void;
   saved(): void;
   failed(error: unknown): void;
@@ -30,7 +32,7 @@ export class SnapshotSaver {
   ) {}
 
   get blocksApplying(): boolean {
-    return this.snapshot.readsLiveState;
+    return this.snapshot.readsLiveState || this.events.logGrowth() > this.#bytes + MAX_LOG_LEAD_BYTES;
   }
 
   start(): void {
@@ -73,7 +75,7 @@ export class SnapshotSaver {
     const { clock } = this.scope.env;
     const { chunks } = this.snapshot;
     const isBehind = this.events.logGrowth() * BYTES_PER_LOG_BYTE > this.#bytes + LONG_SLICE.bytes;
-    const slice = isBehind || this.blocksApplying ? LONG_SLICE : SHORT_SLICE;
+    const slice = isBehind || this.snapshot.readsLiveState ? LONG_SLICE : SHORT_SLICE;
     const until = clock.now() + slice.ms;
     const end = this.#bytes + slice.bytes;
     for (let next; !(next = chunks.next()).done;) {

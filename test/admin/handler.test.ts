@@ -68,6 +68,8 @@ describe('the admin pages', () => {
       'quorate_messages_received_total 3',
       'quorate_role{role="leader"} 1',
       'quorate_leader_changes_total 1',
+      'quorate_state_bytes 0',
+      `quorate_state_limit_bytes ${channel.status().stateLimitBytes}`,
     ]);
     expect(lines.join('\n')).to.include(String.raw`{member="a\"} 1\\u000afake 2\\u001b",`);
   });

@@ -103,6 +103,22 @@ describe("users' machines in real processes", function () {
     expect(member.output.stderr).not.to.include('hangs');
   });
 
+  it('catch up by snapshot with a state that fills more than half of the heap', async () => {
+    const start = await group(['--max-old-space-size=128']);
+    const members = startAll(start, { max_state_size: '1G' });
+    await all(members, 'ready');
+    const [writer, , follower] = members;
+    const add = 'x'.repeat(100_000);
+    await writer.submit({ add, times: 700 });
+    await follower.submit({});
+    follower.child.kill('SIGSTOP');
+    await writer.submit({});
+    await sleep(7000);
+    await writer.submit({ add, drop: 1, times: 1500 });
+    follower.child.kill('SIGCONT');
+    await eventually(async () => expect(await follower.submit({})).to.equal('700'));
+  });
+
   const GROWTHS = {
     'long strings': { add: 'x'.repeat(100_000), atOnce: 4 },
     'small objects': { add: { id: 1, tags: ['a', 'b'], place: { x: 1.5, y: 2.5 } }, atOnce: 2000 },

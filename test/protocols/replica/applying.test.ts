@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { Channel } from '../../../lib/index.js';
+import { Channel, ReplicatedMap } from '../../../lib/index.js';
 import { KeyedOutcomes, withKey } from '../../../protocols/replica/keyed-outcomes.js';
 import {
   consensusStack,
@@ -135,6 +135,31 @@ describeOnBoth('a snapshot that is being written', () => {
         await increment(follower, 60);
         expect(follower.status().snapshotIndex).to.be.above(snapshotIndex);
         expect(await counterAt(await sim.restart(follower)).get()).to.equal(190);
+      },
+      { runs: 1 },
+    ),
+  );
+});
+
+describe('a snapshot that is stuck', () => {
+  it(
+    'stops applying before the log takes all memory',
+    simulated(
+      async (sim) => {
+        const [only] = await sim.cluster(stackWith('local', { RAFT: { storage: 'disk' } }), ['A']);
+        const release = sim.disk(only).holdSyncs(/snapshot/);
+        const map = new ReplicatedMap(only, 'm', {
+          codec: { encode: (bytes) => bytes, decode: (bytes) => bytes },
+        });
+        const value = Buffer.alloc(4 * 2 ** 20);
+        let written = 0;
+        const writing = (async () => {
+          for (; written < 26; written++) await map.set('k', value);
+        })();
+        await sim.sleep(5000);
+        expect(written).to.be.within(20, 24);
+        release();
+        await writing;
       },
       { runs: 1 },
     ),
