@@ -110,9 +110,12 @@ export class JsonMachine implements Machine {
     // REPLICA reuses its context, and a user may keep theirs.
     const { position, time, session, version } = context;
     const own = { position, time, session, version, emit: this.#emit };
+    const text = this.freesMemory(command)
+      ? command.toString('utf8', FREES_MEMORY.length)
+      : command.toString();
     this.#context = context;
     try {
-      return resultOf('apply', this.machine.apply(fromText(command.toString().trimStart()), own));
+      return resultOf('apply', this.machine.apply(fromText(text), own));
     } finally {
       this.#context = undefined;
     }

@@ -28,10 +28,10 @@ import { emptyState, type State } from './state.js';
 import type { Verifier } from './verifier.js';
 
 /**
- * The clock is read after each command to a user's machine, whose cost is unknown. That of the others goes with
- * their size, so they count as their bytes and an overhead.
+ * The clock is read once per so much work. A command counts as its bytes and an overhead. One to a user's machine
+ * may take any time, so it counts as all of that work, or as a quarter while the last ones were quick.
  */
-const WORK = { perClockReading: 8192, perCommand: 128 };
+const WORK = { perReading: 8192, perCommand: 128, perQuickUsersCommand: 2048, quickMs: 0.05 };
 
 /** The commands of a run, as far as they have been applied. */
 interface Batch {
@@ -305,9 +305,14 @@ export class Executor {
     const context = this.#context;
     context.session = session.id;
     const keysExpireAt = context.expiryTime + session.terms.retentionMs;
+    let readAt = -Infinity;
+    let usersWork = WORK.perReading;
     for (let work = 0; context.index <= lastIndex; context.index++) {
-      if (work >= WORK.perClockReading) {
-        if (this.clock.now() >= until) return false;
+      if (work >= WORK.perReading) {
+        const now = this.clock.now();
+        if (now >= until) return false;
+        usersWork = now - readAt < WORK.quickMs ? WORK.perQuickUsersCommand : WORK.perReading;
+        readAt = now;
         work = 0;
       }
       if (isOwn && !this.observer.beforeOwn(session.last + 1, until)) return false;
@@ -325,7 +330,7 @@ export class Executor {
       state.checksum = withDigest(state.checksum, digest);
       if (!('code' in hosted) && isUsers(hosted.machine)) {
         this.#noteChange(hosted, digest);
-        work = WORK.perClockReading;
+        work += usersWork;
       }
       session.record(outcome);
       if (isOwn) this.observer.applied(outcome);
