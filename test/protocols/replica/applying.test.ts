@@ -166,6 +166,24 @@ describe('a snapshot that is stuck', () => {
   );
 });
 
+describe('the log that a snapshot replaces', () => {
+  it(
+    'is removed while writes go on',
+    simulated(
+      async (sim) => {
+        const RAFT = { storage: 'disk', max_log_size: 200_000, segment_size: 2000 };
+        const [only] = await sim.cluster(stackWith('local', { RAFT }), ['A']);
+        const changes = [];
+        sim.disk(only).beforeChange = ({ type, path }) => /log-\d+$/.test(path) && changes.push(type);
+        for (let left = 130; left > 0; left--) await new ReplicatedMap(only, 'm').set('k', 'x'.repeat(2000));
+        const meanwhile = changes.slice(changes.indexOf('remove'), changes.lastIndexOf('remove'));
+        expect(meanwhile).to.include.members(['remove', 'write', 'sync']);
+      },
+      { runs: 1 },
+    ),
+  );
+});
+
 describe('a capture of the idempotency keys', () => {
   it('gives those that it began with, whatever expires or is added while it is read', () => {
     for (const readFirst of range(7)) {
