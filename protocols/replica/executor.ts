@@ -69,7 +69,7 @@ class Context implements MachineContext {
 
   constructor(
     private readonly host: ReplicationHost,
-    private readonly executor: { readonly state: State },
+    private readonly executor: { readonly state: State; refusals: number },
   ) {}
 
   get position(): MachineContext['position'] {
@@ -77,7 +77,9 @@ class Context implements MachineContext {
   }
 
   hasRoomFor(bytes: number): boolean {
-    return this.isFormat1 || hasRoomFor(this.executor.state, bytes);
+    const hasRoom = this.isFormat1 || hasRoomFor(this.executor.state, bytes);
+    if (!hasRoom) this.executor.refusals++;
+    return hasRoom;
   }
 
   readonly emit = (event: unknown): void => {
@@ -100,6 +102,8 @@ export class Executor {
   isMajorityDeclared = false;
   /** Parts of the state have been dropped for a snapshot's, so no query may run. */
   isRestoring = false;
+  /** How many commands have found no room since this member started. */
+  refusals = 0;
   #voters: readonly string[] = [];
   /** Set while a run has been applied only in part. */
   #batch: Batch | undefined;
@@ -323,7 +327,9 @@ export class Executor {
       if ('code' in hosted) outcome = hosted;
       else if (keyed)
         outcome = state.keyed.once(hosted.name, entry, keysExpireAt, (command) =>
-          context.isFormat1 || hasRoomForKey(state) ? this.#run(hosted, command) : fullRefusal(state),
+          context.isFormat1 || hasRoomForKey(state)
+            ? this.#run(hosted, command)
+            : this.#refuse(fullRefusal(state)),
         );
       else outcome = this.#run(hosted, entry);
       const digest = digestOf(outcome);
@@ -388,12 +394,17 @@ export class Executor {
     }
   }
 
+  #refuse(refusal: Refusal): Refusal {
+    this.refusals++;
+    return refusal;
+  }
+
   /** Counts a command to a user's machine, unless it refuses it. */
   #admit(hosted: Hosted, command: Buffer): Refusal | undefined {
     const { state } = this;
     if (!this.#context.isFormat1) {
       if (!hosted.machine.freesMemory?.(command) && !hasRoomForCommand(state, command))
-        return commandRefusal(state);
+        return this.#refuse(commandRefusal(state));
       hosted.commandBytes += costOf(command);
     }
     return this.guard.enter(hosted.name, this.#context);

@@ -144,7 +144,7 @@ export class ReplicaNode implements ReplicatedState {
   }
 
   snapshot(): Snapshot {
-    return new Snapshot(this.executor.state, this.#meter?.measured);
+    return new Snapshot(this.executor.state, this.#meter?.begin());
   }
 
   restore(index: number): ReturnType<ReplicatedState['restore']> {
@@ -208,7 +208,7 @@ export class ReplicaNode implements ReplicatedState {
           : undefined;
       const { clock, memory } = this.stack.env;
       this.#meter?.end();
-      this.#meter = leader.duties && new SizeMeter(clock, memory, this.#consensus, () => this.executor.state);
+      this.#meter = leader.duties && new SizeMeter(clock, memory, this.#consensus, this.executor);
       leader.name = name;
       if (name !== undefined) this.#leaderlessTicks = 0;
       this.#verifier.isAlone = false;

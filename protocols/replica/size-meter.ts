@@ -9,8 +9,8 @@ import type { State } from './state.js';
 /** As shares of the limit: the least growth that calls for a measurement, and the least change that is logged. */
 const LEAST_GROWTH = 1 / 16;
 const LEAST_CHANGE = 1 / 1024;
-/** A measurement on mere suspicion follows a rest, of this many times as long as the last took. */
-const REST = { factor: 10, leastMsWhenFull: 500, leastMsAfterFailure: 10_000, mostMs: 600_000 };
+/** Unless the commands show growth, a measurement follows a rest, of so many times as long as the last took. */
+const REST = { whenFull: 3, leastMsWhenFull: 500, forHeap: 10, mostMs: 600_000, afterFailureMs: 10_000 };
 const HEAP_READING_MS = 1;
 
 const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
@@ -29,18 +29,29 @@ export class SizeMeter {
   #growthRate = 1;
   /** The least that the heap has held since. It shows growth that the size of the commands does not. */
   #heap = { least: Infinity, growth: 0, readAt: -Infinity };
-  #rest = { since: -Infinity, ms: 0, falseAlarms: 0 };
+  #began = 0;
+  #rest = { since: -Infinity, tookMs: 0, falseAlarms: 0 };
+  /** From a refusal until a measurement finds room. */
+  #isFull = false;
+  #refusals: number;
 
   constructor(
     private readonly clock: Clock,
     private readonly memory: Memory | undefined,
     private readonly consensus: Consensus,
-    private readonly state: () => State,
-  ) {}
+    private readonly executor: { readonly state: State; readonly refusals: number },
+  ) {
+    this.#refusals = executor.refusals;
+  }
 
-  /** A snapshot has read all users' machines. */
-  readonly measured = (machines: readonly NamedMeasurement[]): void => {
-    const state = this.state();
+  /** A snapshot begins. The result is to be called once that has read all users' machines. */
+  begin(): (machines: readonly NamedMeasurement[]) => void {
+    this.#began = this.clock.now();
+    return (machines) => this.#measured(machines);
+  }
+
+  #measured(machines: readonly NamedMeasurement[]): void {
+    const { state } = this.executor;
     const limit = state.limits.least.bytes;
     const agreed = this.#agreed();
     const before = this.#last ?? agreed;
@@ -53,28 +64,27 @@ export class SizeMeter {
     this.#rest.falseAlarms = hasGrown ? 0 : this.#rest.falseAlarms + 1;
 
     const change = Math.abs(bytes - agreed.bytes) + commandBytes - agreed.commandBytes;
-    if (change < Math.min(2 ** 20, limit * LEAST_CHANGE) && sizeOf(state) < limit) return;
-    this.#unwritten = machines;
+    if (this.#isFull || sizeOf(state) >= limit || change >= Math.min(2 ** 20, limit * LEAST_CHANGE))
+      this.#unwritten = machines;
+    if (sizeOf(state) - agreed.bytes + bytes < limit * (1 - LEAST_GROWTH)) this.#isFull = false;
     this.#write();
-  };
+  }
 
   /** Call it whenever entries have been applied, and at each tick. */
   review(): void {
-    const state = this.state();
+    const { state, refusals } = this.executor;
     if (!state.machines.hasUsers) return;
+    this.#isFull ||= refusals > this.#refusals;
+    this.#refusals = refusals;
     this.#write();
     if (this.#isMeasuring || !this.#isDue(state)) return;
-    const began = this.clock.now();
     this.#isMeasuring = true;
+    const askedAt = this.clock.now();
     this.consensus.takeSnapshot((hasFailed) => {
       const since = this.clock.now();
-      Object.assign(this.#rest, { since, ms: REST.factor * (since - began) });
+      Object.assign(this.#rest, { since, tookMs: since - Math.max(askedAt, this.#began) });
       if (!hasFailed) this.#isMeasuring = false;
-      else
-        this.clock.after(
-          Math.max(REST.leastMsAfterFailure, this.#rest.ms),
-          () => (this.#isMeasuring = false),
-        );
+      else this.clock.after(REST.afterFailureMs, () => (this.#isMeasuring = false));
     });
   }
 
@@ -98,11 +108,12 @@ export class SizeMeter {
     const step = Math.max(room / 2, limit * LEAST_GROWTH);
     if (commandBytes * this.#growthRate >= step) return true;
 
-    const { since, ms, falseAlarms } = this.#rest;
+    const { since, tookMs, falseAlarms } = this.#rest;
     const now = this.clock.now();
     // Commands may have freed memory, and others are refused until the log says so.
-    if (commandBytes > room && now - since >= Math.max(ms, REST.leastMsWhenFull)) return true;
-    const restMs = Math.min(REST.mostMs, ms * (2 ** Math.min(falseAlarms, 16) - 1));
+    const isFull = this.#isFull || commandBytes > room;
+    if (isFull && now - since >= Math.max(REST.whenFull * tookMs, REST.leastMsWhenFull)) return true;
+    const restMs = Math.min(REST.mostMs, REST.forHeap * tookMs * (2 ** Math.min(falseAlarms, 16) - 1));
     return this.#heapGrowth(now) >= step && now - since >= restMs;
   }
 
@@ -116,7 +127,7 @@ export class SizeMeter {
 
   #agreed(): { bytes: number; commandBytes: number } {
     const total = { bytes: 0, commandBytes: 0 };
-    for (const { measured } of this.state().machines.used.values()) {
+    for (const { measured } of this.executor.state.machines.used.values()) {
       total.bytes += measured.bytes;
       total.commandBytes += measured.commandBytes;
     }

@@ -153,6 +153,20 @@ describe("the state's limit", () => {
   );
 
   it(
+    'gives back the room that one short delete has freed, although the state never reached the limit',
+    once(async (sim) => {
+      const store = storeAt(await openLocal(sim, { max_state_size: 100_000 }));
+      const add = () => sim.sleep(100).then(() => store.submit({ add: VALUE.repeat(5) }));
+      const { count } = await fill(add);
+      await sim.sleep(2000);
+      await store.submit({ drop: count });
+      await add().catch(() => undefined);
+      await sim.sleep(1000);
+      expect(await add()).to.be.within(1, 2);
+    }),
+  );
+
+  it(
     'never refuses a steady load that does not grow',
     once(async (sim) => {
       const channel = await openLocal(sim, { max_state_size: 100_000 });
