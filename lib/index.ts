@@ -97,7 +97,13 @@ export type {
   SendOptions,
 } from './channel/types.js';
 export type { ChannelOptions } from './channel/setup.js';
-export type { MachineHandle, StateMachine, StateMachines, VersionContext } from './channel/state-machine.js';
+export type {
+  MachineHandle,
+  StateMachine,
+  StateMachines,
+  SubmitOptions,
+  VersionContext,
+} from './channel/state-machine.js';
 export { avro, type ValueCodec } from './channel/value-codec.js';
 export type { WaitOptions } from './channel/waits.js';
 export type { Properties, StackObject, StackSource } from './config/index.js';

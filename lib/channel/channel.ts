@@ -241,6 +241,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
       whyNotReady: this.#whyNotReady(),
       dropped: stack.drops.total,
       ...(running ? stack.service('consensus')?.status() : {}),
+      ...(running ? stack.service('replication')?.size() : {}),
     };
   }
 

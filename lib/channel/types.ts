@@ -1,6 +1,7 @@
 import type { ConsensusStatus } from '../core/consensus.js';
 import type { QuorateError } from '../core/errors.js';
 import type { Member } from '../core/member.js';
+import type { StateSize } from '../core/replication.js';
 import type { View } from '../core/view.js';
 import type { ReceivedMessage } from './messenger.js';
 import type { WaitOptions } from './waits.js';
@@ -37,7 +38,7 @@ export interface CloseOptions {
 }
 
 /** The consensus fields are there on a stack that has a consensus layer. */
-export interface ChannelStatus extends Partial<ConsensusStatus> {
+export interface ChannelStatus extends Partial<ConsensusStatus>, Partial<StateSize> {
   readonly name: string;
   /** These three are known once `connect` has got that far. */
   readonly cluster: string | undefined;

@@ -178,6 +178,7 @@ export function consensusLayer<H extends Variants>(
   };
 
   const consensus: Consensus = {
+    directory: options.storage === 'disk' ? directoryOf(stack.name, options) : undefined,
     attach: (state) => void (machines = state),
     status: () => node?.status() ?? BETWEEN_LIVES,
     followers: () =>
@@ -206,6 +207,8 @@ export function consensusLayer<H extends Variants>(
       return node.context.bootstrap.request(ended);
     },
     recover: (commit, ended) => (node ? node.steward.recovery.begin(commit, ended) : ended(notRunning())),
+    takeSnapshot: (ended) =>
+      node ? node.context.applier.snapshotNow((error) => ended(error !== undefined)) : ended(true),
     backup: (ready) =>
       node
         ? takeBackup(node.context.scope, node.context.applier, storage.snapshots, ready)

@@ -15,6 +15,30 @@ export interface Env {
   readonly watchMachine?: (member: string, name: string, machine: Machine, format: Digest['format']) => void;
   /** A word for the project that the process belongs to. Without it, all processes belong to one. */
   readonly project?: () => string;
+  /** Without it, the replicated state has no default limit. */
+  readonly memory?: Memory;
+  /** If a line stays for seconds, `warning` goes to stderr with it in place of `%s`, even if the event loop hangs. */
+  readonly openCrashMark?: (path: string, warning: string) => CrashMark;
+}
+
+/** In bytes. */
+export interface Memory {
+  /** What V8's heap may hold for long. */
+  heapLimit(): number;
+  /** The memory of the container, or else of the machine. */
+  totalLimit(): number;
+  /** With garbage. */
+  heapUsed(): number;
+}
+
+/** A line in a file that says what the process is doing. It outlasts a crash, but perhaps not a power cut. It never throws. */
+export interface CrashMark {
+  /** The last line of the run before, which may be empty. Undefined if that run removed the file. */
+  readonly left: string | undefined;
+  write(line: string): void;
+  /** Frees what `write` needs. */
+  stop(): void;
+  remove(): void;
 }
 
 export interface Timer {

@@ -3,7 +3,9 @@ import { uptime } from 'node:os';
 import type { LevelWithSilent } from 'pino';
 import type { Clock, Env, Logger, Random } from '../core/env.js';
 import { packages } from '../core/packages.js';
+import { openCrashMark } from './crash-mark.js';
 import { realDisk } from './disk.js';
+import { realMemory } from './memory.js';
 import { realNetwork } from './network.js';
 import { ownProject } from './project.js';
 
@@ -31,4 +33,6 @@ export const realEnv = (log: Logger = stderrLogger('warn')): Env => ({
   sharedDisk: realDisk,
   log,
   project: ownProject,
+  memory: realMemory,
+  openCrashMark,
 });

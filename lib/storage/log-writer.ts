@@ -65,6 +65,7 @@ export class LogWriter {
     const changes = this.#waiting.length;
     await this.#underWay;
     for (let done = 0; done < changes && !this.#fault.happened; done++) await this.#performNext();
+    await this.#segments.removed;
     await this.#segments.release();
   }
 
@@ -110,7 +111,7 @@ export class LogWriter {
       case 'truncate':
         return this.#segments.truncate(change.index, change.bytes);
       case 'compact':
-        return this.#segments.compact(change.base);
+        return this.#segments.compact(change.base, (error) => this.#fault.diskFailed(error));
       case 'reset':
         return this.#segments.reset(change.base);
       case 'doubt':

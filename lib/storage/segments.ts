@@ -48,6 +48,8 @@ export class Segments {
   readonly #segmentBytes: number;
   readonly #layout: Layout;
   #open: OpenSegment | undefined;
+  /** Resolves once the files of compacted segments are gone. It never rejects. */
+  removed: Promise<void> = Promise.resolve();
 
   constructor(directory: Directory, random: Random, segmentBytes: number, layout: Layout) {
     this.#directory = directory;
@@ -115,11 +117,14 @@ export class Segments {
     await this.#trim(segments.at(-1));
   }
 
-  async compact(base: Position): Promise<void> {
+  /** Removing a long log takes long, so appends do not wait for it. */
+  async compact(base: Position, failed: (error: unknown) => void): Promise<void> {
     const { segments } = this.#layout;
     this.#layout.base = base;
     const covered = segments.filter((it) => it.lastIndex <= base.index && it !== this.#open?.segment);
-    await this.#commit(segments.splice(0, covered.length));
+    segments.splice(0, covered.length);
+    await this.#commit([]);
+    this.removed = this.removed.then(() => this.#remove(covered)).catch(failed);
   }
 
   async reset(base: Position): Promise<void> {
@@ -184,6 +189,10 @@ export class Segments {
   /** Files go only once the manifest has stopped naming them. Any that a crash leaves go at the next start. */
   async #commit(dropped: readonly Segment[]): Promise<void> {
     await replaceManifest(this.#directory, { ...this.#layout, lastIsOpen: this.#open !== undefined });
+    await this.#remove(dropped);
+  }
+
+  async #remove(dropped: readonly Segment[]): Promise<void> {
     for (const { number } of dropped) await this.#directory.remove(segmentFiles.name(number));
   }
 

@@ -6,7 +6,7 @@ import { Queue } from '../../lib/core/queue.js';
 import type { Call } from '../../lib/core/replication.js';
 import { Commands, costOf } from './commands.js';
 import type { Declared } from './declarations.js';
-import { proposalOf, type Proposal } from './entries.js';
+import { registrationOf, type Proposal } from './entries.js';
 import type { Observer } from './executor.js';
 import { HeldResults } from './held-results.js';
 import type { LeaderRoute } from './leader-route.js';
@@ -17,6 +17,8 @@ import type { State } from './state.js';
 
 /** Every loss that we know of causes a resend at once. This is for any other, and doubles while it fails. */
 const RESEND_TICKS = { first: 4, most: 64 };
+
+const READ_SLICE_MS = 10;
 
 function settle(call: Call, outcome: Outcome): void {
   if (isRefusal(outcome)) call.reject(new QuorateError(outcome.code, outcome.message));
@@ -34,6 +36,7 @@ export interface SessionOptions {
 /** What the client needs of the member that it lives in. */
 export interface LocalMember {
   readonly declared: Declared;
+  readonly stateLimit: number;
   query(machine: string, query: Buffer): Outcome;
   leaseChanged(): void;
   /** Until a majority has said which machines it has, a first command might stop that majority. */
@@ -41,6 +44,7 @@ export interface LocalMember {
   /** False while that machine's state here may come from a wrong replay. */
   isVerified(machine: string): boolean;
   isUsers(machine: string): boolean;
+  isRestoring(): boolean;
 }
 
 /** Sees this channel's calls through, in the order issued, whatever becomes of the leader. */
@@ -67,6 +71,7 @@ export class Client implements Observer {
   #stalledTicks = 0;
   #resendTicks = RESEND_TICKS.first;
   readonly pumpSoon: () => void;
+  readonly #runReadsSoon: () => void;
   readonly lease: Lease;
 
   constructor(
@@ -78,6 +83,7 @@ export class Client implements Observer {
     this.lease = new Lease(stack.env.clock, options.session_timeout);
     this.#nonce = randomId(stack.env.random);
     this.pumpSoon = stack.oncePerTurn(() => this.#pump());
+    this.#runReadsSoon = stack.oncePerTurn(() => this.#runReadyReads());
   }
 
   get sessionId(): number | undefined {
@@ -145,8 +151,9 @@ export class Client implements Observer {
     this.#runReadyReads();
   }
 
-  beforeOwn(seq: number): void {
-    for (let read; (read = this.#reads.takeBefore(seq));) this.#run(read);
+  beforeOwn(seq: number, until: number): boolean {
+    for (let read; (read = this.#reads.takeBefore(seq));) if (!this.#run(read, until)) return false;
+    return true;
   }
 
   applied(outcome: Outcome): void {
@@ -258,7 +265,7 @@ export class Client implements Observer {
   #registration(): Proposal {
     const { session_timeout: timeoutMs, idempotency_retention: retentionMs } = this.options;
     const terms = { nonce: this.#nonce, member: this.stack.name, timeoutMs, retentionMs };
-    return proposalOf({ type: 'register', terms, machines: this.member.declared });
+    return registrationOf({ terms, machines: this.member.declared }, this.member.stateLimit);
   }
 
   #sessionBegan({ id }: Session): void {
@@ -285,13 +292,17 @@ export class Client implements Observer {
   }
 
   #runReadyReads(): void {
+    if (this.#reads.length === 0 || this.member.isRestoring()) return;
+    const until = this.stack.env.clock.now() + READ_SLICE_MS;
     for (let read; (read = this.#reads.takeReady(this.#applied, this.#commands?.settled ?? 0));)
-      this.#run(read);
+      if (!this.#run(read, until)) return this.#runReadsSoon();
   }
 
-  #run(read: Call): void {
+  /** False if a user's machine has used up the time. */
+  #run(read: Call, until: number): boolean {
     if (!read.withdrawn) this.#end(read, this.member.query(read.machine, read.bytes));
     this.#progressed();
+    return !this.member.isUsers(read.machine) || this.stack.env.clock.now() < until;
   }
 
   /** A snapshot has taken this replica past commands of ours, whose outcomes it carries. */

@@ -10,7 +10,7 @@ import type { Outcome } from './sessions.js';
 /** Also bounds the outcomes that every replica keeps for one session. */
 const MAX_UNSETTLED_BYTES = 4 * 2 ** 20;
 
-/** A batch is applied without a break, so it must be short even for a slow machine. A tag is also one byte. */
+/** A tag is one byte. */
 const MAX_BATCH_COMMANDS = 256;
 
 export const costOf = (call: Call): number => call.bytes.length + limits.itemOverheadBytes;

@@ -172,7 +172,12 @@ export const BUGS = {
       [
         'protocols/replica/executor.ts',
         'const isOwn = session.id',
-        'const isCopy = head.firstSeq <= session.last; const isOwn = !isCopy && session.id',
+        'const isCopy = Reflect.get(commands, "isCopy"); const isOwn = !isCopy && session.id',
+      ],
+      [
+        'protocols/replica/executor.ts',
+        'commands: new BatchReader(batch)',
+        'commands: Object.assign(new BatchReader(batch), { isCopy: head.firstSeq <= session.last })',
       ],
       ['protocols/replica/executor.ts', 'session.record(outcome);', 'if (!isCopy) session.record(outcome);'],
     ],

@@ -260,6 +260,8 @@ describeOnBoth('replication', () => {
       async (sim) => {
         const [only] = await quietCluster(sim, snapshotting(), ['A']);
         await increment(only, 50);
+        // A snapshot may still be under way.
+        await sim.sleep(100);
         const { snapshotIndex } = only.status();
         sim.disk(only).beforeChange = ({ type, path }) => {
           if (type === 'write' && path.includes('snapshot'))
@@ -314,9 +316,9 @@ describeOnBoth('replication', () => {
       const releases = channels.map((channel) => sim.disk(channel).holdSyncs(/snapshot/));
       const writes = tracked(increment(channels[2], 50));
       await sim.sleep(25_000);
-      expect([writes.settled, signal.aborted]).to.eql([false, false]);
+      expect([writes.settled, signal.aborted]).to.eql([true, false]);
       for (const release of releases) release();
-      await sim.until(() => writes.settled);
+      await sim.until(() => channels.every((channel) => channel.status().snapshotIndex > 0));
       expect([writes.error, signal.aborted, channels[0].status().term]).to.eql([undefined, false, term]);
     }),
   );
