@@ -68,6 +68,8 @@ export interface Recovery {
 
 /** One agreed, durable sequence of commands. */
 export interface Consensus {
+  /** This member's data directory. Undefined if its log and snapshots are kept in memory. */
+  readonly directory: string | undefined;
   /** Call once, while the stack is built. */
   attach(state: ReplicatedState): void;
   status(): ConsensusStatus;
@@ -91,6 +93,8 @@ export interface Consensus {
   found(ended: (denial?: QuorateError) => void): Errand;
   /** Goes on without a lost majority, if `commit` is set. Otherwise it only says what that would keep. */
   recover(commit: boolean, ended: (outcome: Recovery | QuorateError) => void): void;
+  /** Calls back once a snapshot has all that has been applied here, or none could be taken. */
+  takeSnapshot(ended: (hasFailed: boolean) => void): void;
   /** A backup of at least what has been applied here. */
   backup(ready: (outcome: AsyncIterable<Buffer> | QuorateError) => void): void;
   /** Call it before the stack opens. The member must be empty, and founds a new cluster on this backup. */
@@ -197,9 +201,22 @@ export interface Setting {
   readonly voters: readonly string[];
 }
 
-/** What consensus drives. Nothing is applied while a snapshot is being taken or restored. */
+/** The state as it was at one index. */
+export interface StateSnapshot {
+  readonly chunks: Iterator<Buffer>;
+  /** While this is true, nothing may be applied. Once it is false, it stays so. */
+  readonly readsLiveState: boolean;
+  /** No more chunks will be read. It may be called again. */
+  release(): void;
+}
+
+/** What consensus drives. Nothing is applied while a snapshot is being restored. */
 export interface ReplicatedState {
-  apply(run: Run): void;
+  /**
+   * False if it has stopped between two commands, because the clock has reached `until`. It is then given the same
+   * run again, unless a restore or a reset comes first.
+   */
+  apply(run: Run, until: number): boolean;
   /** Called at its place among the runs, and after a restore. */
   configure(setting: Setting): void;
   /** From here on the log's time is later by this much, although no time has passed. */
@@ -208,8 +225,9 @@ export interface ReplicatedState {
   reached(index: number): void;
   /** False while a replay may yet turn out wrong. A snapshot would then replace the log that can put it right. */
   readonly isVerified: boolean;
-  snapshot(): Iterator<Buffer>;
-  /** Starts on a new state, which replaces the current one at the first step of `finish`. */
+  /** Called between runs, and not while an earlier one is being read. */
+  snapshot(): StateSnapshot;
+  /** Starts on a new state, which takes over at the first step of `finish`. The current one cannot be read meanwhile. */
   restore(index: number): { add(chunk: Buffer): void; finish(): Iterator<unknown> };
   /** The index of the last command that has been applied. 0 if there has been none. */
   lastCommandIndex(): number;

@@ -32,6 +32,7 @@ export interface MachineContext extends ApplyContext {
   hasRoomFor(bytes: number): boolean;
 }
 
+/** REPLICA gives the caller a message with the figures. */
 export const stateFull = (): QuorateError =>
   new QuorateError(
     'STATE_FULL',
@@ -67,10 +68,20 @@ export interface Machine {
   capture?(version: number): Capture;
   /** The memory that its state takes. It follows from the contents alone, so it is the same at every replica. */
   readonly heldBytes?: number;
+  /**
+   * Called on a new machine before its first chunk, so that it can free the memory of `previous` while it restores.
+   * `previous` stays the local copy until the swap, but is never applied to or captured again. `emit` tells listeners
+   * of differences that are too large to be kept for `replaces`.
+   */
+  takeOver?(previous: this, emit: (event: unknown) => void): void;
   /** Called on a new machine, once for each chunk of a snapshot. */
   restore(chunk: Buffer, version: number): void;
   /** Only users' machines have it, and checkpoints are for them. A state of more than `maxBytes` gives no digests. */
   digest?(version: number, maxBytes: number): { readonly digests: Digest[]; readonly bytes: number };
+  /** Only users' machines have it: roughly the memory that this chunk of their snapshot takes in the state. */
+  bytesOf?(chunk: Buffer): number;
+  /** Only users' machines have it: whether the caller has said that this command does not make the state grow. */
+  freesMemory?(command: Buffer): boolean;
   /** A hash of the source text of a user's machine. */
   readonly fingerprint?: number;
   /** From here on in the log, this version holds. It is called for each, with none skipped. */
@@ -157,6 +168,12 @@ export interface AgentPort {
   time(): number;
 }
 
+export interface StateSize {
+  readonly stateBytes: number;
+  /** The least that any member has room for. Undefined if none has declared a limit. */
+  readonly stateLimitBytes: number | undefined;
+}
+
 /** State machines on top of consensus, with each channel's calls taking effect once and in order. */
 export interface Replication {
   /** Call once, while the stack is built. */
@@ -168,7 +185,7 @@ export interface Replication {
   obstacle(machine: string): string | undefined;
   /** Makes a close leave the session to its timeout, because work that relies on it has not ended. */
   keepSession(): void;
-  /** Runs a query on this member's copy: at once, unless a replay of that machine has yet to be verified. */
+  /** Runs a query on this member's copy: at once, unless a snapshot is being restored or a replay has yet to be verified. */
   readLocally(read: Call): void;
   /** The version of that machine that holds in the cluster, as far as this member has applied the log. */
   version(machine: string): number;
@@ -176,6 +193,8 @@ export interface Replication {
   local(machine: string): Machine;
   /** Whether a leader is known, and this member has caught up and has a session. */
   isReady(): boolean;
+  /** What the state takes, and the most that it may, as far as this member has applied the log. */
+  size(): StateSize;
   /** This channel's session, and until when on our own monotonic clock no leader will end it. */
   lease(): { readonly session: number | undefined; readonly endsAt: number };
   /** For a member that has stopped: hands back the calls that have not ended. */

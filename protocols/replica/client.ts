@@ -7,7 +7,7 @@ import { Queue } from '../../lib/core/queue.js';
 import type { Call } from '../../lib/core/replication.js';
 import { Commands, costOf } from './commands.js';
 import { isNotEverywhere, type Declared } from './declarations.js';
-import { proposalOf, type Proposal } from './entries.js';
+import { registrationOf, type Proposal } from './entries.js';
 import type { Observer } from './executor.js';
 import { FirstUse } from './first-use.js';
 import { HeldResults } from './held-results.js';
@@ -17,6 +17,8 @@ import { Reads } from './reads.js';
 import { ResendTimer } from './resend-timer.js';
 import { isRefusal, type Outcome, type Session } from './sessions.js';
 import type { State } from './state.js';
+
+const READ_SLICE_MS = 10;
 
 function settle(call: Call, outcome: Outcome): void {
   if (isRefusal(outcome)) call.reject(new QuorateError(outcome.code, outcome.message));
@@ -38,6 +40,7 @@ export interface SessionOptions {
 export interface LocalMember {
   readonly declared: Declared;
   state(): State;
+  readonly stateLimit: number;
   query(machine: string, query: Buffer): Outcome;
   leaseChanged(): void;
   /** Until a majority has said which machines it has, a first command might stop that majority. */
@@ -45,6 +48,7 @@ export interface LocalMember {
   /** False while that machine's state here may come from a wrong replay. */
   isVerified(machine: string): boolean;
   isUsers(machine: string): boolean;
+  isRestoring(): boolean;
 }
 
 /**
@@ -77,6 +81,7 @@ export class Client implements Observer {
   /** As of the last tick. */
   #suspendedMs = 0;
   readonly pumpSoon: () => void;
+  readonly #runReadsSoon: () => void;
   readonly lease: Lease;
 
   constructor(
@@ -93,6 +98,7 @@ export class Client implements Observer {
       unregistered: () => this.#unregistered(),
     });
     this.pumpSoon = stack.oncePerTurn(() => this.#pump());
+    this.#runReadsSoon = stack.oncePerTurn(() => this.#runReadyReads());
   }
 
   get sessionId(): number | undefined {
@@ -176,8 +182,9 @@ export class Client implements Observer {
     if (this.#awaitsMembers) this.pumpSoon();
   }
 
-  beforeOwn(seq: number): void {
-    for (let read; (read = this.#reads.takeBefore(seq));) this.#run(read);
+  beforeOwn(seq: number, until: number): boolean {
+    for (let read; (read = this.#reads.takeBefore(seq));) if (!this.#run(read, until)) return false;
+    return true;
   }
 
   applied(outcome: Outcome): void {
@@ -343,7 +350,7 @@ export class Client implements Observer {
   #registration(): Proposal {
     const { session_timeout: timeoutMs, idempotency_retention: retentionMs } = this.options;
     const terms = { nonce: this.#nonce, member: this.stack.name, timeoutMs, retentionMs };
-    return proposalOf({ type: 'register', terms, machines: this.member.declared });
+    return registrationOf({ terms, machines: this.member.declared }, this.member.stateLimit);
   }
 
   #sessionBegan({ id }: Session): void {
@@ -399,13 +406,17 @@ export class Client implements Observer {
   }
 
   #runReadyReads(): void {
+    if (this.#reads.length === 0 || this.member.isRestoring()) return;
+    const until = this.stack.env.clock.now() + READ_SLICE_MS;
     for (let read; (read = this.#reads.takeReady(this.#applied, this.#commands?.settled ?? 0));)
-      this.#run(read);
+      if (!this.#run(read, until)) return this.#runReadsSoon();
   }
 
-  #run(read: Call): void {
+  /** False if a user's machine has used up the time. */
+  #run(read: Call, until: number): boolean {
     if (!read.withdrawn) this.#end(read, this.member.query(read.machine, read.bytes));
     this.#progressed();
+    return !this.member.isUsers(read.machine) || this.stack.env.clock.now() < until;
   }
 
   /** A snapshot has taken this replica past commands of ours, whose outcomes it carries. */

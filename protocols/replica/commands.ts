@@ -14,7 +14,7 @@ const MAX_UNSETTLED = { batchBytes: 4 * 2 ** 20, cost: 16 * 2 ** 20 };
 /** Up to this many, batches are kept as they are, although each may hold on to a whole buffer of Node's pool. */
 const LOOSE_BATCHES = 256;
 
-/** A batch is applied without a break, so it must be short even for a slow machine. A tag is also one byte. */
+/** A tag is one byte. */
 const MAX_BATCH_COMMANDS = 256;
 
 export const costOf = (call: Call): number => call.cost ?? call.bytes.length + limits.callOverheadBytes;

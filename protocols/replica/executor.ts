@@ -1,5 +1,6 @@
 import { endOf, type Run, type Setting } from '../../lib/core/consensus.js';
-import { QuorateError } from '../../lib/core/errors.js';
+import type { Clock } from '../../lib/core/env.js';
+import { invariant, QuorateError } from '../../lib/core/errors.js';
 import {
   NO_MACHINE,
   type MachineContext,
@@ -10,18 +11,42 @@ import { BatchReader } from '../../lib/wire/batch.js';
 import { digestOf, withDigest } from './checksum.js';
 import { allowedVersion, declaredOf } from './declarations.js';
 import { parseProposal, type CommandsHead, type Head } from './entries.js';
+import { KeyedOutcomes } from './keyed-outcomes.js';
 import { isUsers, refusalOf, supportedVersion, type Hosted } from './machines.js';
+import type { ReplayGuard } from './replay-guard.js';
 import { Session, type Outcome } from './sessions.js';
-import { snapshotOf } from './snapshot.js';
+import { Restorer, type NamedMeasurement } from './snapshot.js';
+import {
+  commandRefusal,
+  costOf,
+  fullRefusal,
+  hasRoomFor,
+  hasRoomForCommand,
+  hasRoomForKey,
+} from './state-size.js';
 import { emptyState, type State } from './state.js';
 import type { Verifier } from './verifier.js';
+
+/**
+ * The clock is read once per so much work. A command counts as its bytes and an overhead. One to a user's machine
+ * may take any time, so it counts as all of that work, or as a quarter while the last ones were quick.
+ */
+const WORK = { perReading: 8192, perCommand: 128, perQuickUsersCommand: 2048, quickMs: 0.05 };
+
+/** The commands of a run, as far as they have been applied. */
+interface Batch {
+  readonly session: Session;
+  readonly targets: readonly { readonly hosted: Hosted | Refusal; readonly keyed: boolean }[];
+  readonly commands: BatchReader;
+}
 
 /** This member's own channel, which learns its results from the commands that are applied here. */
 export interface Observer {
   readonly sessionId: number | undefined;
   /** Whether the log has opened a session for it. All before that is from before it joined or restarted. */
   readonly hasJoined: boolean;
-  beforeOwn(seq: number): void;
+  /** Runs the reads that must come before that command. False if it has stopped at `until`, and must be called again. */
+  beforeOwn(seq: number, until: number): boolean;
   applied(outcome: Outcome): void;
   /** A session has begun or ended, or a snapshot has replaced them all. */
   sessionsChanged(state: State): void;
@@ -42,14 +67,19 @@ class Context implements MachineContext {
   isFormat1 = false;
   #hosted: Hosted | undefined;
 
-  constructor(private readonly host: ReplicationHost) {}
+  constructor(
+    private readonly host: ReplicationHost,
+    private readonly executor: { readonly state: State; refusals: number },
+  ) {}
 
   get position(): MachineContext['position'] {
     return { term: this.term, index: this.index };
   }
 
-  hasRoomFor(): boolean {
-    return true;
+  hasRoomFor(bytes: number): boolean {
+    const hasRoom = this.isFormat1 || hasRoomFor(this.executor.state, bytes);
+    if (!hasRoom) this.executor.refusals++;
+    return hasRoom;
   }
 
   readonly emit = (event: unknown): void => {
@@ -70,16 +100,24 @@ class Context implements MachineContext {
 export class Executor {
   state: State;
   isMajorityDeclared = false;
+  /** Parts of the state have been dropped for a snapshot's, so no query may run. */
+  isRestoring = false;
+  /** How many commands have found no room since this member started. */
+  refusals = 0;
   #voters: readonly string[] = [];
+  /** Set while a run has been applied only in part. */
+  #batch: Batch | undefined;
   readonly #context: Context;
 
   constructor(
+    private readonly clock: Clock,
     private readonly host: ReplicationHost,
     private readonly observer: Observer,
     private readonly verifier: Verifier,
+    private readonly guard: ReplayGuard,
   ) {
     this.state = emptyState(host.machines);
-    this.#context = new Context(host);
+    this.#context = new Context(host, this);
   }
 
   /** The leader's time at which some machine next wants to be advanced. */
@@ -90,7 +128,17 @@ export class Executor {
     return dueAt + this.state.correctedMs;
   }
 
-  apply(run: Run): void {
+  /** False if commands of the run are left when the clock reaches `until`. The next call goes on with them. */
+  apply(run: Run, until: number): boolean {
+    const batch = this.#batch ?? this.#begin(run);
+    this.#batch = batch && !this.#applyCommands(batch, endOf(run), until) ? batch : undefined;
+    if (this.#batch) return false;
+    this.verifier.takeIfDue(this.state, endOf(run));
+    return true;
+  }
+
+  /** Does all but apply a session's commands, which it returns. */
+  #begin(run: Run): Batch | undefined {
     const parsed = parseProposal(run);
     if (!parsed) {
       throw new QuorateError(
@@ -109,13 +157,14 @@ export class Executor {
     this.state.keyed.expire(context.expiryTime);
 
     const { head, batch } = parsed;
-    if ('targets' in head) this.#applyCommands(head, batch);
-    else if (head.type === 'decree') this.#applyDecree(head.machine, batch);
+    if ('targets' in head) return this.#openBatch(head, batch);
+    if (head.type === 'decree') this.#applyDecree(head.machine, batch);
     else if (head.type === 'checkpoint') this.verifier.compare(this.state, head.checkpoint);
     else if (head.type === 'fullCheckpoint') this.#callForFullCheckpoint(run.index);
     else if (head.type === 'unconfirmed') this.#unconfirmed(head.index);
+    else if (head.type === 'measured') this.#takeMeasurements(head.machines);
     else if (head.type !== 'tick') this.#changeSessions(head, run.index);
-    this.verifier.takeIfDue(this.state, endOf(run));
+    return undefined;
   }
 
   configure({ clusterId, foundedAt, hasParent, tokenFloor, voters }: Setting): void {
@@ -136,6 +185,7 @@ export class Executor {
   }
 
   query(name: string, query: Buffer): Outcome {
+    invariant(!this.isRestoring, 'A query ran during a restore.');
     if (name === NO_MACHINE) return null;
     const machine = this.state.machines.forReading(name);
     const version = this.versionOf(name);
@@ -146,8 +196,17 @@ export class Executor {
     }
   }
 
-  snapshot(): Iterator<Buffer> {
-    return snapshotOf(this.state);
+  /** Frees what it can of the present state, so that a member never needs room for two. */
+  beginRestore(): Restorer {
+    const { state, host } = this;
+    const isReplay = !this.observer.hasJoined;
+    this.isRestoring = true;
+    this.#batch = undefined;
+    state.machines.emptyUsers();
+    state.keyed = new KeyedOutcomes();
+    return new Restorer(host.machines, ({ name, machine }) =>
+      machine.takeOver?.(state.machines.forReading(name), (event) => host.event(name, event, isReplay)),
+    );
   }
 
   /** Takes a new state at its first step. The later ones tell listeners what differs. */
@@ -155,6 +214,8 @@ export class Executor {
     const previous = this.state.machines;
     const isReplay = !this.observer.hasJoined;
     this.state = state;
+    this.isRestoring = false;
+    this.#batch = undefined;
     this.verifier.stateReplaced();
     replaced();
     this.observer.sessionsChanged(state);
@@ -176,15 +237,25 @@ export class Executor {
     if (!this.#context.isReplay) this.verifier.unconfirmed(this.state, index);
   }
 
+  /** A former leader's may come late. */
+  #takeMeasurements(measurements: readonly NamedMeasurement[]): void {
+    for (const { name, bytes, commandBytes } of measurements) {
+      const hosted = this.state.machines.used.get(name);
+      if (hosted && commandBytes >= hosted.measured.commandBytes && commandBytes <= hosted.commandBytes)
+        hosted.measured = { bytes, commandBytes };
+    }
+  }
+
   #changeSessions(
-    head: Extract<Head, { type: 'register' | 'format1Register' | 'end' }>,
+    head: Extract<Head, { type: 'register' | 'registerWithLimit' | 'format1Register' | 'end' }>,
     index: number,
   ): void {
-    const { sessions, declarations, machines, checkpoints } = this.state;
+    const { sessions, declarations, limits, machines, checkpoints } = this.state;
     if (head.type !== 'end') {
       if (sessions.withNonce(head.terms.nonce)) return;
       sessions.add(new Session(index, head.terms));
       declarations.byMember.set(head.terms.member, declaredOf(head.machines));
+      limits.set(head.terms.member, 'limit' in head ? head.limit : Infinity);
     } else {
       const session = sessions.get(head.session);
       if (!session) return;
@@ -200,8 +271,10 @@ export class Executor {
 
   /** It depends on the log alone, so every member raises a version at the same place. */
   #reviewVersions(): void {
-    const { sessions, declarations, machines } = this.state;
-    declarations.keepOnly(new Set([...this.#voters, ...Array.from(sessions, ({ terms }) => terms.member)]));
+    const { sessions, declarations, limits, machines } = this.state;
+    const members = new Set([...this.#voters, ...Array.from(sessions, ({ terms }) => terms.member)]);
+    declarations.keepOnly(members);
+    limits.keepOnly(members);
     this.isMajorityDeclared = declarations.coversMajorityOf(this.#voters);
     for (const hosted of machines.used.values())
       machines.raise(hosted, declarations.commonVersion(hosted.name) ?? 0);
@@ -218,38 +291,59 @@ export class Executor {
     );
   }
 
-  #applyCommands(head: CommandsHead, batch: Buffer): void {
+  #openBatch(head: CommandsHead, batch: Buffer): Batch | undefined {
     const { state } = this;
     const session = state.sessions.get(head.session);
     // A batch is resent whole. One out of turn is a copy, or follows a lost one and will come again.
-    if (!session || head.firstSeq !== session.last + 1) return;
+    if (!session || head.firstSeq !== session.last + 1) return undefined;
     const seen = session.outcomeOf(head.seen);
     session.forgetUpTo(head.seen);
     state.lastCommandIndex = this.#context.index;
 
     const targets = head.targets.map(({ machine, keyed }) => ({ hosted: this.#hostedFor(machine), keyed }));
+    if (this.#context.isReplay && head.type === 'commands') this.#lookForChanges(head, seen);
+    return { session, targets, commands: new BatchReader(batch) };
+  }
+
+  #applyCommands({ session, targets, commands }: Batch, lastIndex: number, until: number): boolean {
+    const { state } = this;
     const isOwn = session.id === this.observer.sessionId;
     const context = this.#context;
-    if (context.isReplay && head.type === 'commands') this.#lookForChanges(head, seen);
     context.session = session.id;
     const keysExpireAt = context.expiryTime + session.terms.retentionMs;
-    const commands = new BatchReader(batch);
-    for (let entry; (entry = commands.next()); context.index++) {
-      if (isOwn) this.observer.beforeOwn(session.last + 1);
+    let readAt = -Infinity;
+    let usersWork = WORK.perReading;
+    for (let work = 0; context.index <= lastIndex; context.index++) {
+      if (work >= WORK.perReading) {
+        const now = this.clock.now();
+        if (now >= until) return false;
+        usersWork = now - readAt < WORK.quickMs ? WORK.perQuickUsersCommand : WORK.perReading;
+        readAt = now;
+        work = 0;
+      }
+      if (isOwn && !this.observer.beforeOwn(session.last + 1, until)) return false;
+      const entry = commands.next() as Buffer;
+      work += WORK.perCommand + entry.length;
       const { hosted, keyed } = targets[commands.tag] as (typeof targets)[number];
       let outcome: Outcome;
       if ('code' in hosted) outcome = hosted;
       else if (keyed)
         outcome = state.keyed.once(hosted.name, entry, keysExpireAt, context.isFormat1, (command) =>
-          this.#run(hosted, command),
+          context.isFormat1 || hasRoomForKey(state)
+            ? this.#run(hosted, command)
+            : this.#refuse(fullRefusal(state)),
         );
       else outcome = this.#run(hosted, entry);
       const digest = digestOf(outcome);
       state.checksum = withDigest(state.checksum, digest);
-      if (!('code' in hosted) && isUsers(hosted.machine)) this.#noteChange(hosted, digest);
+      if (!('code' in hosted) && isUsers(hosted.machine)) {
+        this.#noteChange(hosted, digest);
+        work += usersWork;
+      }
       session.record(outcome);
       if (isOwn) this.observer.applied(outcome);
     }
+    return true;
   }
 
   /** Neither sign proves a replay wrong: an edit may be harmless, and the sender may be the faulty one. */
@@ -290,12 +384,31 @@ export class Executor {
   }
 
   #run(hosted: Hosted, command: Buffer): Outcome {
+    const refusal = isUsers(hosted.machine) ? this.#admit(hosted, command) : undefined;
+    if (refusal) return refusal;
     try {
       return hosted.machine.apply(command, this.#context.for(hosted));
     } catch (error) {
       // Newer code applies this command, so to refuse it here would make the replicas differ.
       if (error instanceof QuorateError && error.code === 'MACHINE_TOO_OLD') throw error;
-      return refusalOf(error);
+      const refusal = refusalOf(error);
+      return refusal.code === 'STATE_FULL' && !isUsers(hosted.machine) ? fullRefusal(this.state) : refusal;
     }
+  }
+
+  #refuse(refusal: Refusal): Refusal {
+    this.refusals++;
+    return refusal;
+  }
+
+  /** Counts a command to a user's machine, unless it refuses it. */
+  #admit(hosted: Hosted, command: Buffer): Refusal | undefined {
+    const { state } = this;
+    if (!this.#context.isFormat1) {
+      if (!hosted.machine.freesMemory?.(command) && !hasRoomForCommand(state, command))
+        return this.#refuse(commandRefusal(state));
+      hosted.commandBytes += costOf(command);
+    }
+    return this.guard.enter(hosted.name, this.#context);
   }
 }

@@ -13,18 +13,18 @@ const sizeOf = (stored: string | Buffer): number =>
 
 /** The memory that the idempotency keys and their outcomes take. */
 export class KeyBudget {
-  #bytes = 0;
+  bytes = 0;
   /** As a log of format 1 counted them. Its commands must be refused now exactly if they were then. */
   #format1Bytes = 0;
 
   isSpent(isFormat1: boolean): boolean {
-    return (isFormat1 ? this.#format1Bytes : this.#bytes) >= limits.idempotencyBytes;
+    return (isFormat1 ? this.#format1Bytes : this.bytes) >= limits.idempotencyBytes;
   }
 
   count({ id, outcome }: { readonly id: string; readonly outcome: Outcome }, sign: 1 | -1): void {
     const kept = isRefusal(outcome) ? outcome.message : outcome;
     const stored = typeof kept === 'string' || Buffer.isBuffer(kept) ? kept : '';
-    this.#bytes += sign * (KEY_OVERHEAD_BYTES + sizeOf(id) + sizeOf(stored));
+    this.bytes += sign * (KEY_OVERHEAD_BYTES + sizeOf(id) + sizeOf(stored));
     this.#format1Bytes += sign * (FORMAT_1_OVERHEAD_BYTES + id.length + stored.length);
   }
 }

@@ -30,28 +30,60 @@ const REUSED: Refusal = {
   message: 'This idempotency key was used for a different command. Give each operation a key of its own.',
 };
 
+/** What a capture has yet to give: those that have expired since, and then this range of the table. */
+interface Unread {
+  readonly expired: Queue<Keyed>;
+  start: number;
+  end: number;
+}
+
+/** The table has lost its first item. */
+function keepIfUnread(unread: Unread, first: Keyed): void {
+  if (unread.end === 0) return;
+  unread.end--;
+  if (unread.start > 0) unread.start--;
+  else unread.expired.push(first);
+}
+
 /** The outcomes of commands that carried an idempotency key, until their time is up. */
 export class KeyedOutcomes {
   /** Oldest first. */
-  readonly all = new Queue<Keyed>();
+  readonly #all = new Queue<Keyed>();
   readonly #byId = new Map<string, Keyed>();
   readonly #budget = new KeyBudget();
+  #unread: Unread | undefined;
+
+  get heldBytes(): number {
+    return this.#budget.bytes;
+  }
 
   add(keyed: Keyed): void {
-    this.all.push(keyed);
+    this.#all.push(keyed);
     this.#byId.set(keyed.id, keyed);
     this.#budget.count(keyed, 1);
   }
 
   expire(time: number): void {
-    for (let left = EXPIRIES_PER_RUN; left > 0 && (this.all.at(0)?.expiresAt ?? Infinity) < time; left--) {
-      const keyed = this.all.shift() as Keyed;
+    for (let left = EXPIRIES_PER_RUN; left > 0 && (this.#all.at(0)?.expiresAt ?? Infinity) < time; left--) {
+      const keyed = this.#all.shift() as Keyed;
       this.#byId.delete(keyed.id);
       this.#budget.count(keyed, -1);
+      if (this.#unread) keepIfUnread(this.#unread, keyed);
     }
   }
 
-  /** Runs the command only if its key is new. */
+  /** The table as it is now, however it changes until `release`. It copies nothing. One may be open at a time. */
+  capture(): { readonly all: Iterable<Keyed>; release(): void } {
+    const unread = (this.#unread = { expired: new Queue<Keyed>(), start: 0, end: this.#all.length });
+    return { all: this.#read(unread), release: () => (this.#unread = undefined) };
+  }
+
+  *#read(unread: Unread): Iterable<Keyed> {
+    while (unread.expired.length > 0 || unread.start < unread.end)
+      yield unread.expired.shift() ?? (this.#all.at(unread.start++) as Keyed);
+  }
+
+  /** Runs the command only if its key is new. One that found no room is not remembered, so that it can be retried. */
   once(
     machine: string,
     entry: Buffer,
@@ -67,6 +99,7 @@ export class KeyedOutcomes {
     if (known) return known.fingerprint === fingerprint ? known.outcome : REUSED;
     if (this.#budget.isSpent(isFormat1)) return FULL;
     const outcome = run(command);
+    if (isRefusal(outcome) && outcome.code === 'STATE_FULL') return outcome;
     this.add({ id, expiresAt, fingerprint, outcome });
     return outcome;
   }

@@ -1,6 +1,7 @@
 import { format } from 'node:util';
 import { messageOf, QuorateError } from '../../lib/core/errors.js';
 import type { Machine, MachineFactories, Refusal } from '../../lib/core/replication.js';
+import type { Measurement } from './state-size.js';
 
 /** A machine's own failure keeps its code. Whatever else is thrown rejects the call. */
 export const refusalOf = (error: unknown): Refusal => ({
@@ -25,7 +26,7 @@ export const isUsers = (machine: Machine): boolean => machine.digest !== undefin
 
 export interface Hosted {
   readonly name: string;
-  readonly machine: Machine;
+  machine: Machine;
   /** The one that holds in the cluster. */
   version: number;
   /** For a user's machine: of its outcomes and events so far. */
@@ -34,6 +35,9 @@ export interface Hosted {
   changedAt: number;
   /** The least that its state had when it was last read. Even asking a large one for its snapshot can take long. */
   bytes: number;
+  /** For a user's machine: what all its commands so far have counted for, and the log's last word on its size. */
+  commandBytes: number;
+  measured: Measurement;
 }
 
 /**
@@ -55,15 +59,30 @@ export class Machines {
   }
 
   use(name: string, version: number): Hosted {
-    const hosted = { name, machine: this.forReading(name), version, checksum: 0, changedAt: 0, bytes: 0 };
+    const hosted = {
+      name,
+      machine: this.forReading(name),
+      version,
+      checksum: 0,
+      changedAt: 0,
+      bytes: 0,
+      commandBytes: 0,
+      measured: { bytes: 0, commandBytes: 0 },
+    };
     checkSupport(hosted, version);
     this.used.set(name, hosted);
+    this.#unused.delete(name);
     this.hasUsers ||= isUsers(hosted.machine);
     return hosted;
   }
 
   ofUsers(): Hosted[] {
     return [...this.used.values()].filter(({ machine }) => isUsers(machine));
+  }
+
+  /** Frees the users' machines for a restore. Only queries can reach those, and they wait. */
+  emptyUsers(): void {
+    for (const hosted of this.ofUsers()) hosted.machine = this.#create(hosted.name);
   }
 
   raise(hosted: Hosted, version: number): void {

@@ -8,7 +8,7 @@ import {
 import type { QuorateError } from '../../lib/core/errors.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Message } from '../../lib/core/message.js';
-import type { ReplicationHost } from '../../lib/core/replication.js';
+import type { ReplicationHost, StateSize } from '../../lib/core/replication.js';
 import type { VariantOf } from '../../lib/core/schema.js';
 import { Agents } from './agents.js';
 import { Auditor } from './auditor.js';
@@ -21,9 +21,14 @@ import { Executor } from './executor.js';
 import { LeaderDuties } from './leader-duties.js';
 import { LeaderRoute } from './leader-route.js';
 import { isUsers } from './machines.js';
+import { defaultLimit } from './member-limits.js';
 import type { ReplicaHeader } from './messages.js';
+import { ReplayGuard } from './replay-guard.js';
 import { KEEPALIVES_PER_TIMEOUT, TICK_MS } from './session-keeper.js';
-import { Restorer } from './snapshot.js';
+import { SizeMeter } from './size-meter.js';
+import { SizeWarnings } from './size-warnings.js';
+import { Snapshot } from './snapshot.js';
+import { sizeOf } from './state-size.js';
 import { emptyState } from './state.js';
 import { RecoveryNotice } from './recovery-notice.js';
 import { Verifier } from './verifier.js';
@@ -32,6 +37,12 @@ import { Verifier } from './verifier.js';
 const ELECTION_TICKS = 2000 / TICK_MS;
 /** If the end of our session is not seen by then, its timeout will do. */
 const FAREWELL_TICKS = 1000 / TICK_MS;
+
+interface Options extends SessionOptions {
+  readonly skip_checkpoints_until: number;
+  readonly skip_entries?: readonly string[] | undefined;
+  readonly max_state_size?: number | undefined;
+}
 
 /** Joins the parts of REPLICA: the log comes in from consensus, and calls from the channel. */
 export class ReplicaNode implements ReplicatedState {
@@ -45,6 +56,11 @@ export class ReplicaNode implements ReplicatedState {
   readonly #leader: LeaderRoute;
   readonly #auditor: Auditor;
   readonly #verifier: Verifier;
+  readonly #guard: ReplayGuard;
+  readonly #warnings: SizeWarnings;
+  readonly #hasUsersMachines: boolean;
+  /** Set while this member leads. */
+  #meter: SizeMeter | undefined;
   /** The checkpoint that the present leader has been sent. */
   #reported: Checkpoint | null = null;
   keepsSession = false;
@@ -58,7 +74,7 @@ export class ReplicaNode implements ReplicatedState {
 
   constructor(
     private readonly stack: Stack<ReplicaHeader>,
-    private readonly options: SessionOptions & { readonly skip_checkpoints_until: number },
+    private readonly options: Options,
     private readonly host: ReplicationHost,
   ) {
     this.#consensus = stack.service('consensus');
@@ -70,16 +86,29 @@ export class ReplicaNode implements ReplicatedState {
     this.#verifier = new Verifier(() => this.#consensus.status().commitIndex, options.skip_checkpoints_until);
     const samples = new Map(Array.from(host.machines, ([name, create]) => [name, create()]));
     const usersMachines = new Set([...samples].flatMap(([name, machine]) => (isUsers(machine) ? name : [])));
+    const stateLimit =
+      options.max_state_size ?? defaultLimit(stack.env.memory, this.#consensus.directory !== undefined);
+    this.#hasUsersMachines = usersMachines.size > 0;
+    this.#guard = new ReplayGuard(stack.log, options.skip_entries ?? []);
+    this.#warnings = new SizeWarnings(stack.log, stateLimit);
     this.client = new Client(stack, this.#leader, options, {
       declared: declarationOf(samples),
       state: () => this.executor.state,
+      stateLimit,
       query: (machine, query) => this.executor.query(machine, query),
       leaseChanged: () => host.leaseChanged(),
       isMajorityDeclared: () => this.executor.isMajorityDeclared,
-      isVerified: (machine) => this.#verifier.isVerified(machine),
+      isVerified: (machine) => !this.executor.isRestoring && this.#verifier.isVerified(machine),
+      isRestoring: () => this.executor.isRestoring,
       isUsers: (machine) => usersMachines.has(machine),
     });
-    this.executor = new Executor(host, this.client, this.#verifier);
+    this.executor = new Executor(stack.env.clock, host, this.client, this.#verifier, this.#guard);
+  }
+
+  get size(): StateSize {
+    const { state } = this.executor;
+    const limit = state.limits.least.bytes;
+    return { stateBytes: sizeOf(state), stateLimitBytes: limit === Infinity ? undefined : limit };
   }
 
   get isReady(): boolean {
@@ -95,9 +124,20 @@ export class ReplicaNode implements ReplicatedState {
     return this.#verifier.isVerified();
   }
 
-  apply(run: Run): void {
-    this.executor.apply(run);
+  start(): void {
+    const { directory } = this.#consensus;
+    if (directory !== undefined && this.#hasUsersMachines) this.#guard.open(this.stack.env, directory);
+    this.stack.every(TICK_MS, () => this.tick());
+  }
+
+  close(): void {
+    this.#guard.close();
+  }
+
+  apply(run: Run, until: number): boolean {
+    if (!this.executor.apply(run, until)) return false;
     this.#auditor.record(endOf(run), this.executor.state.checksum);
+    return true;
   }
 
   configure(setting: Setting): void {
@@ -108,12 +148,13 @@ export class ReplicaNode implements ReplicatedState {
     this.#wasReady = false;
   }
 
-  snapshot(): Iterator<Buffer> {
-    return this.executor.snapshot();
+  snapshot(): Snapshot {
+    return new Snapshot(this.executor.state, this.#meter?.begin());
   }
 
   restore(index: number): ReturnType<ReplicatedState['restore']> {
-    const restorer = new Restorer(this.host.machines);
+    this.#warnings.beforeRestore(this.#consensus.status().snapshotBytes);
+    const restorer = this.executor.beginRestore();
     return {
       add: (chunk) => restorer.add(chunk),
       finish: () => {
@@ -150,11 +191,13 @@ export class ReplicaNode implements ReplicatedState {
 
   reached(index: number): void {
     this.#applied = index;
+    this.#guard.leave(!this.client.hasJoined);
     this.client.reached(index, this.executor.state);
     // Calls may have waited for the replay to be verified.
     if (!this.#wasReady && !this.client.isIdle) this.client.pumpSoon();
     this.#reportCheckpoint();
     this.#leader.duties?.resume();
+    this.#meter?.review();
     this.#checkClosing();
     if (!this.#wasReady || this.client.sessionId === undefined) this.#reportStatus();
   }
@@ -168,6 +211,9 @@ export class ReplicaNode implements ReplicatedState {
         name === this.stack.name
           ? new LeaderDuties(this.stack.env.clock, this.#consensus, this.executor)
           : undefined;
+      const { clock, memory } = this.stack.env;
+      this.#meter?.end();
+      this.#meter = leader.duties && new SizeMeter(clock, memory, this.#consensus, this.executor);
       leader.name = name;
       if (name !== undefined) this.#leaderlessTicks = 0;
       this.#verifier.isAlone = false;
@@ -242,6 +288,8 @@ export class ReplicaNode implements ReplicatedState {
       this.client.keepAlive();
     }
     this.#auditor.tick();
+    this.#meter?.review();
+    this.#warnings.review(this.executor.state);
     // It may have been lost.
     this.#reported = null;
     this.#reportCheckpoint();
