@@ -1,70 +1,89 @@
-import { Heap } from '../../core/heap.js';
+import { NO_BYTES } from '../../core/message.js';
+import { ByteStore, entryBytes } from '../store/byte-store.js';
+import type { Lifetime } from './entry.js';
 
-/** Why an entry will end. A field is 0 where it does not apply. */
-export interface Lifetime {
+export interface Place {
   readonly map: string;
   readonly key: string;
-  readonly expiresAt: number;
-  readonly session: number;
 }
 
-/** A total order, so that replicas agree on which entries go first, however their heaps were built. */
-const endsBefore = (a: Lifetime, b: Lifetime): boolean =>
-  a.expiresAt !== b.expiresAt ? a.expiresAt < b.expiresAt : a.map !== b.map ? a.map < b.map : a.key < b.key;
+/*
+ * An index key sorts by number, then map, then key. That is a total order, so replicas agree on which entries go
+ * first. The number has digits of 7 bits. Two NULs end the map's name, and one inside it is followed by a 1.
+ */
+const DIGITS = 8;
+const END_OF_NAME = '\0\0';
 
-/** The entries, of all maps, that expire or end with a session. */
+function digitsOf(number: number): string {
+  const [high, low] = [Math.floor(number / 2 ** 28), number % 2 ** 28];
+  // prettier-ignore
+  return String.fromCharCode(
+    high >> 21, (high >> 14) & 127, (high >> 7) & 127, high & 127,
+    low >> 21, (low >> 14) & 127, (low >> 7) & 127, low & 127,
+  );
+}
+
+function numberIn(indexKey: string): number {
+  let number = 0;
+  for (let place = 0; place < DIGITS; place++) number = number * 128 + indexKey.charCodeAt(place);
+  return number;
+}
+
+const indexKeyOf = (number: number, map: string, key: string): string =>
+  digitsOf(number) + (map.includes('\0') ? map.replaceAll('\0', '\0\x01') : map) + END_OF_NAME + key;
+
+function placeIn(indexKey: string): Place {
+  const end = indexKey.indexOf(END_OF_NAME, DIGITS);
+  return {
+    map: indexKey.slice(DIGITS, end).replaceAll('\0\x01', '\0'),
+    key: indexKey.slice(end + END_OF_NAME.length),
+  };
+}
+
+/** What the indexes take for one entry. */
+export function indexBytes(map: string, keyBytes: number, { expiresAt, session }: Lifetime): number {
+  const indexes = Number(expiresAt !== 0) + Number(session !== 0);
+  return indexes && indexes * entryBytes(DIGITS + Buffer.byteLength(map) + END_OF_NAME.length + keyBytes, 0);
+}
+
+/** Indexes of the entries, of all maps, that expire or end with a session. A restore builds them from the entries. */
 export class Lifetimes {
-  readonly #byMap = new Map<string, Map<string, Lifetime>>();
-  readonly #bySession = new Map<number, Set<Lifetime>>();
-  /** It also holds lifetimes that have been replaced, until they come first or outnumber the rest. */
-  #byExpiry = new Heap(endsBefore);
-  #count = 0;
+  readonly #byExpiry = new ByteStore();
+  readonly #bySession = new ByteStore();
+  /** Undefined if it must be looked up. */
+  #dueAt: number | undefined = Infinity;
 
   get dueAt(): number {
-    while (this.#byExpiry.first && !this.#isCurrent(this.#byExpiry.first)) this.#byExpiry.shift();
-    return this.#byExpiry.first?.expiresAt ?? Infinity;
+    if (this.#dueAt !== undefined) return this.#dueAt;
+    const first = this.#byExpiry.firstKey();
+    return (this.#dueAt = first === undefined ? Infinity : numberIn(first));
   }
 
-  of(map: string, key: string): Lifetime | undefined {
-    return this.#byMap.get(map)?.get(key);
-  }
-
-  ofSession(session: number): Lifetime[] {
-    return [...(this.#bySession.get(session) ?? [])];
-  }
-
-  expiredBy(time: number): Lifetime | undefined {
-    return this.dueAt <= time ? this.#byExpiry.first : undefined;
-  }
-
-  add(lifetime: Lifetime): void {
-    const { map, key, expiresAt, session } = lifetime;
-    if (expiresAt === 0 && session === 0) return;
-    this.#byMap.set(map, (this.#byMap.get(map) ?? new Map<string, Lifetime>()).set(key, lifetime));
-    this.#count++;
-    if (session)
-      this.#bySession.set(session, (this.#bySession.get(session) ?? new Set<Lifetime>()).add(lifetime));
-    if (expiresAt) this.#byExpiry.push(lifetime);
-    if (this.#byExpiry.length > 2 * this.#count + 1000) this.#rebuildHeap();
-  }
-
-  remove(map: string, key: string): void {
-    const lifetime = this.of(map, key);
-    if (!lifetime) return;
-    this.#count--;
-    const [ofMap, ofSession] = [this.#byMap.get(map), this.#bySession.get(lifetime.session)];
-    if (ofMap?.delete(key) && ofMap.size === 0) this.#byMap.delete(map);
-    if (ofSession?.delete(lifetime) && ofSession.size === 0) this.#bySession.delete(lifetime.session);
-  }
-
-  #isCurrent(lifetime: Lifetime): boolean {
-    return this.of(lifetime.map, lifetime.key) === lifetime;
-  }
-
-  #rebuildHeap(): void {
-    this.#byExpiry = new Heap(endsBefore);
-    for (const ofMap of this.#byMap.values()) {
-      for (const lifetime of ofMap.values()) if (lifetime.expiresAt) this.#byExpiry.push(lifetime);
+  *ofSession(session: number): Iterable<Place> {
+    for (const [indexKey] of this.#bySession.entries(digitsOf(session))) {
+      if (numberIn(indexKey) !== session) return;
+      yield placeIn(indexKey);
     }
+  }
+
+  *expiredBy(time: number): Iterable<Place> {
+    for (const [indexKey] of this.#byExpiry.entries()) {
+      if (numberIn(indexKey) > time) return;
+      yield placeIn(indexKey);
+    }
+  }
+
+  add(map: string, key: string, { expiresAt, session }: Lifetime): void {
+    if (session) this.#bySession.set(indexKeyOf(session, map, key), NO_BYTES);
+    if (!expiresAt) return;
+    this.#byExpiry.set(indexKeyOf(expiresAt, map, key), NO_BYTES);
+    if (this.#dueAt !== undefined) this.#dueAt = Math.min(this.#dueAt, expiresAt);
+  }
+
+  remove(map: string, key: string, { expiresAt, session }: Lifetime): void {
+    if (session) this.#bySession.delete(indexKeyOf(session, map, key));
+    if (!expiresAt) return;
+    this.#byExpiry.delete(indexKeyOf(expiresAt, map, key));
+    if (expiresAt === this.#dueAt) this.#dueAt = undefined;
   }
 }

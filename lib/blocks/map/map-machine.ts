@@ -1,144 +1,221 @@
 import { isDeepStrictEqual } from 'node:util';
 import { invariant } from '../../core/errors.js';
-import type { Machine, MachineContext, Result } from '../../core/replication.js';
+import {
+  stateFull,
+  type Capture,
+  type Machine,
+  type MachineContext,
+  type Result,
+} from '../../core/replication.js';
 import { inChunks } from '../chunks.js';
-import { Lifetimes } from './lifetimes.js';
-import { bytesOf, CHECK_FAILED, entriesCodec, mapCommand, mapQuery, store } from './wire.js';
-import type { Stored, StoredChange } from './wire.js';
+import { retained, type StoreEntry } from '../store/byte-store.js';
+import { captureWith, snapshotBy } from '../store/capture.js';
+import { createdOf, lifetimeOf, PERMANENT, valueOf, type Lifetime } from './entry.js';
+import type { Place } from './lifetimes.js';
+import { bytesOfEntry, bytesOfMap, bytesOfStored, Maps, type MapReader } from './maps.js';
+import { changeOf, Takeover } from './takeover.js';
+import { CHECK_FAILED, chunkCodec, entriesCodec, format1ChunkCodec, mapCommand, mapQuery } from './wire.js';
+import type { MapCommand, StoredChange } from './wire.js';
 
 /** More wait for the next run, so that many entries that expire together do not hold the event loop. */
 const EXPIRIES_PER_RUN = 2000;
+/** Saving or restoring an entry takes as long as this many bytes do. */
+const ENTRY_WORK_BYTES = 48;
 
-const NO_ENTRIES: ReadonlyMap<string, Stored> = new Map();
+type Write = MapCommand['writes'][number];
 
-function matches(current: Stored | undefined, expected: Buffer | null, json: boolean): boolean {
+function matches(current: Buffer | undefined, expected: Buffer | null, json: boolean): boolean {
   if (current === undefined || expected === null) return current === undefined && expected === null;
-  if (current === store(expected)) return true;
-  return json && isDeepStrictEqual(JSON.parse(bytesOf(current).toString()), JSON.parse(expected.toString()));
+  if (current.equals(expected)) return true;
+  return json && isDeepStrictEqual(JSON.parse(current.toString()), JSON.parse(expected.toString()));
+}
+
+const lifetimeFor = ({ ttlMs, ephemeral }: Write, context: MachineContext): Lifetime =>
+  ttlMs || ephemeral
+    ? { expiresAt: ttlMs && context.expiryTime + ttlMs, session: ephemeral ? context.session : 0 }
+    : PERMANENT;
+
+const bytesOfWrite = (map: string, write: Write, context: MachineContext): number =>
+  write.value ? bytesOfEntry(map, write.key, write.value.length, lifetimeFor(write, context)) : 0;
+
+const workOf = (entry: StoreEntry | undefined): number =>
+  ENTRY_WORK_BYTES + (entry ? entry[0].length + entry[1].length : 0);
+
+function* chunksOf(maps: Iterable<[string, Iterable<StoreEntry | undefined>]>): Iterable<Buffer> {
+  for (const [map, view] of maps) {
+    for (const chunk of inChunks(view, workOf)) {
+      const entries = chunk.filter((one) => one !== undefined).map(([key, entry]) => ({ key, entry }));
+      yield chunkCodec.encode({ type: 'entries', map, entries });
+    }
+  }
 }
 
 /** All maps of a cluster. */
 export class MapMachine implements Machine {
-  /** An empty one is not kept. */
-  readonly #maps = new Map<string, Map<string, Stored>>();
-  readonly #lifetimes = new Lifetimes();
+  readonly #maps = new Maps();
+  /** Once another machine has begun to take over, this one is read through that. */
+  #reader: MapReader = this.#maps;
+  /** Of the machine before this one. Only that holds it strongly, so that it is freed with it. */
+  #takeover: WeakRef<Takeover> | undefined;
 
-  entriesOf(map: string): ReadonlyMap<string, Stored> {
-    return this.#maps.get(map) ?? NO_ENTRIES;
+  get heldBytes(): number {
+    return this.#maps.heldBytes;
+  }
+
+  /** Good until the next change, and not to be written to. */
+  peek(map: string, key: string): Buffer | undefined {
+    const entry = this.#reader.get(map, key);
+    return entry && valueOf(entry);
   }
 
   apply(bytes: Buffer, context: MachineContext): Result {
     const command = mapCommand.decode(bytes);
     invariant(command, 'A map got a command that it cannot read.');
     const { map, json, checks, writes } = command;
-    if (!checks.every(({ key, value }) => matches(this.entriesOf(map).get(key), value, json)))
-      return CHECK_FAILED;
+    if (!checks.every(({ key, value }) => matches(this.peek(map, key), value, json))) return CHECK_FAILED;
+    if (!this.#fits(command, context)) throw stateFull();
 
     let existed = 0;
-    for (const { key, value, ttlMs, ephemeral } of writes) {
-      if (this.#write(map, key, value ? store(value) : undefined, context)) existed++;
-      if (value)
-        this.#lifetimes.add({
-          map,
-          key,
-          expiresAt: ttlMs && context.expiryTime + ttlMs,
-          session: ephemeral ? context.session : 0,
-        });
-    }
+    for (const write of writes)
+      if (this.#write(map, write.key, write.value, lifetimeFor(write, context), context)) existed++;
     return existed;
   }
 
   dueAt(): number {
-    return this.#lifetimes.dueAt;
+    return this.#maps.lifetimes.dueAt;
   }
 
   advance(context: MachineContext): void {
-    for (
-      let left = EXPIRIES_PER_RUN, expired;
-      left > 0 && (expired = this.#lifetimes.expiredBy(context.expiryTime));
-      left--
-    ) {
-      this.#write(expired.map, expired.key, undefined, context);
-    }
+    if (this.dueAt() <= context.expiryTime)
+      this.#end(this.#maps.lifetimes.expiredBy(context.expiryTime), EXPIRIES_PER_RUN, context);
   }
 
   sessionEnded(context: MachineContext): void {
-    for (const { map, key } of this.#lifetimes.ofSession(context.session))
-      this.#write(map, key, undefined, context);
+    this.#end(this.#maps.lifetimes.ofSession(context.session), Infinity, context);
   }
 
   query(bytes: Buffer): Result {
     const query = mapQuery.decode(bytes);
     invariant(query, 'A map got a query that it cannot read.');
-    const entries = this.entriesOf(query.map);
     switch (query.type) {
-      case 'get':
-        return entries.get(query.key) ?? null;
+      case 'get': {
+        const value = this.peek(query.map, query.key);
+        return value ? retained(value) : null;
+      }
       case 'has':
-        return entries.has(query.key);
+        return this.#reader.get(query.map, query.key) !== undefined;
       case 'size':
-        return entries.size;
-      case 'entries':
-        return this.#encode(query.map, entries);
-    }
-  }
-
-  *snapshot(): Iterable<Buffer> {
-    for (const [map, entries] of this.#maps) {
-      for (const chunk of inChunks(entries, ([key, value]) => key.length + value.length))
-        yield this.#encode(map, chunk);
-    }
-  }
-
-  restore(bytes: Buffer): void {
-    const chunk = entriesCodec.decode(bytes);
-    invariant(chunk, 'A map in the snapshot cannot be read.');
-    const { map } = chunk;
-    for (const { key, value, expiresAt, session } of chunk.entries) {
-      this.#put(map, key, store(value));
-      this.#lifetimes.add({ map, key, expiresAt, session });
-    }
-  }
-
-  /** Listeners that follow the changes end up with this state, although they skip the steps between. */
-  *replaces(before: MapMachine): Iterable<StoredChange | undefined> {
-    for (const [map, entries] of before.#maps) {
-      const now = this.entriesOf(map);
-      for (const [key, previous] of entries)
-        yield now.has(key) ? undefined : { map, key, value: undefined, previous };
-    }
-    for (const [map, entries] of this.#maps) {
-      const then = before.entriesOf(map);
-      for (const [key, value] of entries) {
-        const previous = then.get(key);
-        yield value === previous ? undefined : { map, key, value, previous };
+        return this.#reader.size(query.map);
+      case 'entries': {
+        const entries = Array.from(this.#reader.entries(query.map), ([key, entry]) => ({
+          key,
+          value: valueOf(entry),
+          created: createdOf(entry),
+        }));
+        return entriesCodec.encode({ entries: entries.sort((a, b) => a.created - b.created) });
       }
     }
   }
 
-  /** A write ends the lifetime of the entry before it. True if there was such an entry. */
-  #write(map: string, key: string, value: Stored | undefined, { emit }: MachineContext): boolean {
-    const previous = this.entriesOf(map).get(key);
-    this.#lifetimes.remove(map, key);
-    if (value !== previous) {
-      this.#put(map, key, value);
-      emit({ map, key, value, previous } satisfies StoredChange);
+  capture(): Capture {
+    return captureWith((views) =>
+      chunksOf(this.#maps.stores.view(views, (store, map) => [map, store.view(views)])),
+    );
+  }
+
+  snapshot(): Iterable<Buffer> {
+    return snapshotBy(this);
+  }
+
+  takeOver(previous: MapMachine, emit: (change: StoredChange) => void): void {
+    // After a restore that was given up, part of its state is in that restore's machine.
+    if (previous.#reader !== previous.#maps) return;
+    const takeover = new Takeover(previous.#maps, this.#maps, emit);
+    previous.#reader = takeover;
+    this.#takeover = new WeakRef(takeover);
+  }
+
+  restore(bytes: Buffer): void {
+    if (bytes[0] !== 0) return this.#restoreFormat1(bytes);
+    const chunk = chunkCodec.decode(bytes);
+    invariant(chunk, 'A map in the snapshot cannot be read.');
+    const { map, entries } = chunk;
+    const takeover = this.#takeover?.deref();
+    for (const { key, entry } of entries) {
+      const value = valueOf(entry);
+      this.#maps.set(map, key, undefined, value, lifetimeOf(entry), createdOf(entry));
+      takeover?.restored(map, key, value);
     }
-    return previous !== undefined;
+    const last = entries.at(-1);
+    if (last) takeover?.reached(map, last.key);
   }
 
-  #put(map: string, key: string, value: Stored | undefined): void {
-    let entries = this.#maps.get(map);
-    if (!entries) this.#maps.set(map, (entries = new Map<string, Stored>()));
-    if (value !== undefined) entries.set(key, value);
-    else if (entries.delete(key) && entries.size === 0) this.#maps.delete(map);
+  /** Listeners that follow the changes end up with this state, although they skip the steps between. */
+  *replaces(before: MapMachine): Iterable<StoredChange | undefined> {
+    const [old, now] = [before.#reader, this.#maps];
+    // A takeover has left nothing in the old stores but the keys that differ.
+    const differing = old instanceof Takeover && old.next === now ? before.#maps : undefined;
+    for (const map of before.#maps.stores.keys()) {
+      for (const [key] of (differing ?? old).entries(map))
+        yield now.get(map, key) ? undefined : changeOf(map, key, old.get(map, key), undefined);
+    }
+    for (const [map, store] of now.stores) {
+      for (const [key] of (differing?.stores.get(map) ?? store).entries()) {
+        const entry = store.get(key);
+        yield entry && changeOf(map, key, old.get(map, key), entry);
+      }
+    }
   }
 
-  #encode(map: string, entries: Iterable<[string, Stored]>): Buffer {
-    const encoded = Array.from(entries, ([key, stored]) => {
-      const { expiresAt = 0, session = 0 } = this.#lifetimes.of(map, key) ?? {};
-      return { key, value: bytesOf(stored), expiresAt, session };
-    });
-    return entriesCodec.encode({ map, entries: encoded });
+  /** Far from the limit, it need not look up what the writes replace. */
+  #fits({ map, writes }: MapCommand, context: MachineContext): boolean {
+    let most = 0;
+    for (const write of writes) most += bytesOfWrite(map, write, context);
+    if (most === 0 || context.hasRoomFor(most + bytesOfMap(map))) return true;
+
+    const before = this.#maps.size(map);
+    let [growth, size] = [0, before];
+    for (const [key, lastWrite] of new Map(writes.map((write) => [write.key, write]))) {
+      const current = this.#maps.get(map, key);
+      growth += bytesOfWrite(map, lastWrite, context) - bytesOfStored(map, key, current);
+      size += (lastWrite.value ? 1 : 0) - (current ? 1 : 0);
+    }
+    growth += (Math.sign(size) - Math.sign(before)) * bytesOfMap(map);
+    return growth <= 0 || context.hasRoomFor(growth);
+  }
+
+  /** True if there was such an entry. */
+  #write(
+    map: string,
+    key: string,
+    value: Buffer | null,
+    lifetime: Lifetime,
+    { emit }: MachineContext,
+  ): boolean {
+    const current = this.#maps.get(map, key);
+    const previous = current && retained(valueOf(current));
+    if (value) this.#maps.set(map, key, current, value, lifetime);
+    else if (current) this.#maps.delete(map, key, current);
+    if (value ? !previous?.equals(value) : previous)
+      emit({ map, key, value: value ?? undefined, previous } satisfies StoredChange);
+    return current !== undefined;
+  }
+
+  #end(places: Iterable<Place>, most: number, context: MachineContext): void {
+    let count = 0;
+    for (const { map, key } of places) {
+      this.#write(map, key, null, PERMANENT, context);
+      if (++count === most) return;
+    }
+  }
+
+  #restoreFormat1(bytes: Buffer): void {
+    const chunk = format1ChunkCodec.decode(bytes);
+    invariant(chunk, 'A map in the snapshot cannot be read.');
+    const takeover = this.#takeover?.deref();
+    for (const { key, value, ...lifetime } of chunk.entries) {
+      this.#maps.set(chunk.map, key, undefined, value, lifetime);
+      takeover?.restored(chunk.map, key, value);
+    }
   }
 }

@@ -13,8 +13,8 @@ import { QuorateError } from '../../core/errors.js';
 import { checkName, checkText, describeValue } from '../../core/names.js';
 import type { Result } from '../../core/replication.js';
 import { MapMachine } from './map-machine.js';
-import { bytesOf, CHECK_FAILED, entriesCodec, mapCommand, mapQuery, MAPS } from './wire.js';
-import type { MapCommand, Stored, StoredChange } from './wire.js';
+import { CHECK_FAILED, entriesCodec, mapCommand, mapQuery, MAPS } from './wire.js';
+import type { MapCommand, StoredChange } from './wire.js';
 
 export interface MapChange<V> {
   readonly key: string;
@@ -132,7 +132,7 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
       MAPS,
       'query',
       encode,
-      (result) => this.#decode((result as Stored | null) ?? undefined),
+      (result) => this.#decode((result as Buffer | null) ?? undefined),
       options,
     );
   }
@@ -169,7 +169,7 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
 
   /** From this member's copy, at once. It has this channel's finished writes, but may lack those of others. */
   peek(key: string): V | undefined {
-    return this.#decode(this.#client.local(MAPS, MapMachine).entriesOf(this.name).get(checkedKey(key)));
+    return this.#decode(this.#client.local(MAPS, MapMachine).peek(this.name, checkedKey(key)));
   }
 
   protected subscribe(): () => void {
@@ -210,7 +210,8 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
     return { map: this.name, json: this.#isJson, checks, writes };
   }
 
-  #decode(stored: Stored | undefined): V | undefined {
-    return stored === undefined ? undefined : this.#codec.decode(bytesOf(stored));
+  /** A user's codec gets a copy, since it may keep its bytes or write to them. */
+  #decode(stored: Buffer | undefined): V | undefined {
+    return stored && this.#codec.decode(this.#isJson ? stored : Buffer.from(stored));
   }
 }

@@ -28,21 +28,26 @@ export const mapQuery = variantCodec({
   size: { map: 'string' },
 });
 
-/** `expiresAt` and `session` are 0 where they do not apply. */
-export const entriesCodec = recordCodec({
+export const entriesCodec = recordCodec({ entries: [{ key: 'string', value: 'bytes' }] });
+
+/**
+ * A map's chunks follow one another, in key order, and each entry is as entry.ts describes it. The first byte is 0,
+ * where a chunk of format 1 has the length of a name.
+ */
+export const chunkCodec = variantCodec({
+  entries: { map: 'string', entries: [{ key: 'string', entry: 'bytes' }] },
+});
+
+/** Oldest key first. `expiresAt` and `session` are 0 where they do not apply. */
+export const format1ChunkCodec = recordCodec({
   map: 'string',
   entries: [{ key: 'string', value: 'bytes', expiresAt: 'long', session: 'long' }],
 });
 
-/** An encoded value, one character for each byte. It takes a fraction of a Buffer's memory, and cannot change. */
-export type Stored = string;
-
-export const store = (bytes: Buffer): Stored => bytes.toString('latin1');
-export const bytesOf = (stored: Stored): Buffer => Buffer.from(stored, 'latin1');
-
+/** Its bytes are shared, and must not be written to. */
 export interface StoredChange {
   readonly map: string;
   readonly key: string;
-  readonly value: Stored | undefined;
-  readonly previous: Stored | undefined;
+  readonly value: Buffer | undefined;
+  readonly previous: Buffer | undefined;
 }

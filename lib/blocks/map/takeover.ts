@@ -1,0 +1,113 @@
+import { NO_BYTES } from '../../core/message.js';
+import { keyAfter, retained, type ByteStore, type StoreEntry } from '../store/byte-store.js';
+import { valueOf } from './entry.js';
+import { bytesOfStored, type MapReader, type Maps } from './maps.js';
+import type { StoredChange } from './wire.js';
+
+/** How much more than before the two states may take together, before differences are published early. */
+export const TAKEOVER_BYTES = 16 * 2 ** 20;
+const MAX_CHANGES_PER_CHUNK = 2000;
+
+const TOMBSTONE = NO_BYTES;
+const unlessTombstone = (entry: Buffer | undefined): Buffer | undefined =>
+  entry?.length ? entry : undefined;
+
+/** Undefined if the values are the same. */
+export function changeOf(
+  map: string,
+  key: string,
+  before: Buffer | undefined,
+  after: Buffer | undefined,
+): StoredChange | undefined {
+  const [previous, value] = [before && valueOf(before), after && valueOf(after)];
+  if (previous && value ? previous.equals(value) : previous === value) return undefined;
+  return { map, key, value: value && retained(value), previous: previous && retained(previous) };
+}
+
+/** A map that both states have, and in which the old one may have entries that are known to differ. */
+interface Pending {
+  readonly store: ByteStore;
+  /** The restore has dealt with all keys below this. Undefined once the map is complete. */
+  restoredTo: string | undefined;
+}
+
+/**
+ * The state that a snapshot replaces, while that is restored. Its stores give up each entry that the new state has
+ * too, and get a tombstone for each that only the new one has. So they shrink to the difference, and reads of
+ * other keys go to the new state.
+ *
+ * It reads as the old state until that difference grows too large. From then on it moves to the new state key by
+ * key, with an event for each.
+ */
+export class Takeover implements MapReader {
+  /** Of the maps whose stores have been changed. */
+  readonly #sizes = new Map<string, number>();
+  readonly #pending = new Map<string, Pending>();
+  #current: Pending | undefined;
+  #freedBytes = 0;
+
+  constructor(
+    private readonly old: Pick<Maps, 'stores' | 'heldBytes'>,
+    readonly next: Maps,
+    private readonly emit: (change: StoredChange) => void,
+  ) {}
+
+  get(map: string, key: string): Buffer | undefined {
+    const store = this.old.stores.get(map);
+    return store && unlessTombstone(store.get(key) ?? this.next.get(map, key));
+  }
+
+  size(map: string): number {
+    return this.#sizes.get(map) ?? this.old.stores.get(map)?.size ?? 0;
+  }
+
+  *entries(map: string): Iterable<StoreEntry> {
+    const store = this.old.stores.get(map);
+    if (!store) return;
+    for (const entry of store.entries()) if (unlessTombstone(entry[1])) yield entry;
+    for (const entry of this.next.entries(map)) if (!store.has(entry[0])) yield entry;
+  }
+
+  /** The new state has just got this value. */
+  restored(map: string, key: string, value: Buffer): void {
+    const store = this.old.stores.get(map);
+    if (!store) return;
+    if (!this.#sizes.has(map)) this.#sizes.set(map, store.size);
+    const entry = store.get(key);
+    if (!entry) store.set(key, TOMBSTONE);
+    else if (valueOf(entry).equals(value)) this.#drop(store, map, key, entry);
+  }
+
+  /** The new state has all keys of this map up to `key`, and all of the maps that came before it. */
+  reached(map: string, key: string): void {
+    const store = this.old.stores.get(map);
+    if (this.#current && this.#current.store !== store) this.#current.restoredTo = undefined;
+    this.#current = store && { store, restoredTo: keyAfter(key) };
+    if (this.#current) this.#pending.set(map, this.#current);
+    this.#publishExcess();
+  }
+
+  #publishExcess(): void {
+    let left = MAX_CHANGES_PER_CHUNK;
+    for (const [map, { store, restoredTo }] of this.#pending) {
+      for (const [key, entry] of store.entries()) {
+        if (left-- === 0 || !this.#isOverBudget || (restoredTo !== undefined && key >= restoredTo)) return;
+        const change = changeOf(map, key, unlessTombstone(entry), this.next.get(map, key)) as StoredChange;
+        this.#sizes.set(map, this.size(map) + (change.value ? 1 : 0) - (change.previous ? 1 : 0));
+        this.#drop(store, map, key, entry);
+        this.emit(change);
+      }
+      this.#pending.delete(map);
+    }
+  }
+
+  get #isOverBudget(): boolean {
+    const freed = this.#freedBytes;
+    return this.next.heldBytes - freed > TAKEOVER_BYTES && this.old.heldBytes - freed > TAKEOVER_BYTES;
+  }
+
+  #drop(store: ByteStore, map: string, key: string, entry: Buffer): void {
+    this.#freedBytes += bytesOfStored(map, key, unlessTombstone(entry));
+    store.delete(key);
+  }
+}
