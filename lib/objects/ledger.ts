@@ -1,5 +1,8 @@
+import { CapturableMap, type Sequenced } from '../blocks/store/capturable-map.js';
+import { stringBytes } from '../blocks/store/heap-bytes.js';
+import { QuorateError } from '../core/errors.js';
 import { nullable, type ValueOf } from '../core/schema.js';
-import { objectLimits, refusal, type Answer, type Problem } from './protocol.js';
+import { objectLimits, refusal, UNKNOWN, type Answer, type Problem } from './protocol.js';
 
 /** What tells one update from another. The fingerprint covers its method, parameters, attempt and instance. */
 export const updateSchema = {
@@ -41,11 +44,11 @@ export const NO_ENTRY: Entry = {
   failures: [],
 };
 
-export interface Client {
+export interface Client extends Sequenced {
   /** The log's `expiryTime` at its last update. */
   activeAt: number;
   /** By object. Undefined once it is retired. */
-  entries: Map<string, Entry> | undefined;
+  entries: CapturableMap<string, Entry & Sequenced> | undefined;
 }
 
 export interface StoredObject {
@@ -60,6 +63,22 @@ export const bytesOf = (objId: string, { result, failures }: Entry): number =>
     (sum, { code, message }) => sum + code.length + message.length + ENTRY_OVERHEAD_BYTES,
     objId.length + (result?.length ?? 0) + ENTRY_OVERHEAD_BYTES,
   );
+
+/** Measured: what each takes in memory beside its strings. A client that is retired has no table of entries. */
+const HELD_BYTES = { object: 130, client: 120, table: 260, entry: 230, failure: 170 };
+
+const heldByObject = (objId: string, json: string): number =>
+  HELD_BYTES.object + stringBytes(objId) + stringBytes(json);
+
+const heldByEntry = (objId: string, { result, failures }: Entry): number =>
+  failures.reduce(
+    (sum, { code, message }) => sum + HELD_BYTES.failure + stringBytes(code) + stringBytes(message),
+    HELD_BYTES.entry + stringBytes(objId) + stringBytes(result ?? ''),
+  );
+
+export const heldByRetired = (clientId: string): number => HELD_BYTES.client + stringBytes(clientId);
+
+const heldByClient = (clientId: string): number => heldByRetired(clientId) + HELD_BYTES.table;
 
 export const standingOf = ({ handle, attempt, failures }: Entry): Pick<Answer, 'newHandle' | 'attempt'> => ({
   newHandle: handle,
@@ -84,6 +103,12 @@ export const failure = ({ code, message }: Problem, handle: number, version: num
   version,
 });
 
+/** The answer to a request whose command ended with this error. */
+export const answerTo = (error: unknown): Answer =>
+  error instanceof QuorateError && error.code === 'STATE_FULL'
+    ? refusal('STATE_FULL', error.message)
+    : UNKNOWN;
+
 export const RETIRED = refusal(
   'CLIENT_RETIRED',
   'This clientId has been retired, and can never be used again. Take a new one.',
@@ -91,12 +116,16 @@ export const RETIRED = refusal(
 
 /** The replicated state of one service: its objects, and the table of its clients. */
 export class Ledger {
-  readonly objects = new Map<string, StoredObject>();
-  readonly clients = new Map<string, Client>();
-  /** Where each session's member serves. */
-  readonly urls = new Map<number, string>();
+  readonly objects = new CapturableMap<string, StoredObject & Sequenced>();
+  readonly clients = new CapturableMap<string, Client>();
   tableBytes = 0;
   retired = 0;
+  heldBytes = 0;
+
+  constructor(
+    /** Where each session's member serves. */
+    readonly urls = new Map<number, string>(),
+  ) {}
 
   versionOf(objId: string): number {
     return this.objects.get(objId)?.version ?? 0;
@@ -149,11 +178,32 @@ export class Ledger {
     );
   }
 
+  /** What `record` would add to `heldBytes`. */
+  growthByEntry(clientId: string, objId: string, entry: Entry): number {
+    const client = this.clients.get(clientId);
+    const previous = client?.entries?.get(objId);
+    const growth = heldByEntry(objId, entry) - (previous ? heldByEntry(objId, previous) : 0);
+    return client ? growth : growth + heldByClient(clientId);
+  }
+
+  /** What `store` would add to `heldBytes`. */
+  growthByObject(objId: string, json: string): number {
+    const previous = this.objects.get(objId);
+    return heldByObject(objId, json) - (previous ? heldByObject(objId, previous.json) : 0);
+  }
+
+  store(objId: string, version: number, json: string): void {
+    this.heldBytes += this.growthByObject(objId, json);
+    this.objects.set(objId, { version, json, sequence: 0 });
+  }
+
   record(clientId: string, objId: string, entry: Entry, time: number): void {
     const client = this.#client(clientId);
     const previous = client.entries?.get(objId);
     client.activeAt = time;
-    client.entries?.set(objId, entry);
+    this.heldBytes += this.growthByEntry(clientId, objId, entry);
+    const { handle, version, fingerprint, result, attempt, failures } = entry;
+    client.entries?.set(objId, { handle, version, fingerprint, result, attempt, failures, sequence: 0 });
     this.tableBytes += bytesOf(objId, entry) - (previous ? bytesOf(objId, previous) : 0);
   }
 
@@ -161,15 +211,24 @@ export class Ledger {
   retire(clientId: string): boolean {
     const client = this.#client(clientId);
     if (!client.entries) return false;
-    for (const [objId, entry] of client.entries) this.tableBytes -= bytesOf(objId, entry);
+    for (const [objId, entry] of client.entries) {
+      this.tableBytes -= bytesOf(objId, entry);
+      this.heldBytes -= heldByEntry(objId, entry);
+    }
+    this.heldBytes -= HELD_BYTES.table;
     client.entries = undefined;
     this.retired++;
     return true;
   }
 
+  /** For changing it. */
   #client(clientId: string): Client {
     let client = this.clients.get(clientId);
-    if (!client) this.clients.set(clientId, (client = { activeAt: 0, entries: new Map() }));
+    if (client) this.clients.willChange(clientId, client);
+    else {
+      this.clients.set(clientId, (client = { activeAt: 0, entries: new CapturableMap(), sequence: 0 }));
+      this.heldBytes += heldByClient(clientId);
+    }
     return client;
   }
 }

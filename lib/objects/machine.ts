@@ -1,10 +1,26 @@
 import { inChunks } from '../blocks/chunks.js';
+import { captureWith, snapshotBy, type OpenViews } from '../blocks/store/capture.js';
 import { invariant } from '../core/errors.js';
-import type { Machine, MachineContext, Result } from '../core/replication.js';
+import {
+  stateFull,
+  type Capture,
+  type Machine,
+  type MachineContext,
+  type Result,
+} from '../core/replication.js';
 import type { VariantOf } from '../core/schema.js';
 import { nullable } from '../core/schema.js';
 import { variantCodec } from '../wire/codec.js';
-import { bytesOf, capacitySchema, entrySchema, Ledger, NO_ENTRY, updateSchema } from './ledger.js';
+import {
+  bytesOf,
+  capacitySchema,
+  entrySchema,
+  heldByRetired,
+  Ledger,
+  NO_ENTRY,
+  updateSchema,
+} from './ledger.js';
+import type { Entry } from './ledger.js';
 
 export const OBJECTS = 'quorate.objects';
 
@@ -38,38 +54,100 @@ const chunkCodec = variantCodec({
   },
 });
 
-function* entriesOf({
-  clients,
-}: Ledger): Iterable<{ clientId: string; activeAt: number; objId: string; entry: typeof NO_ENTRY }> {
-  for (const [clientId, { activeAt, entries }] of clients)
-    for (const [objId, entry] of entries ?? []) yield { clientId, activeAt, objId, entry };
+type Outcome = Extract<ObjectCommand, { type: 'succeeded' | 'failed' }>;
+
+interface ClientImage {
+  readonly clientId: string;
+  readonly activeAt: number;
+  readonly entries: Iterable<{ objId: string; entry: Entry }> | undefined;
 }
 
-function* retiredOf({ clients }: Ledger): Iterable<string> {
-  for (const [clientId, { entries }] of clients) if (!entries) yield clientId;
+/** A retired client is its id. */
+type TableItem = string | { clientId: string; activeAt: number; objId: string; entry: Entry };
+
+function* tableOf(clients: Iterable<ClientImage>): Iterable<TableItem> {
+  for (const { clientId, activeAt, entries } of clients) {
+    if (!entries) yield clientId;
+    for (const { objId, entry } of entries ?? []) yield { clientId, activeAt, objId, entry };
+  }
+}
+
+/** Saving or restoring an item takes as long as this many bytes do. */
+const ITEM_WORK_BYTES = 48;
+
+const workOf = (item: TableItem): number =>
+  typeof item === 'string'
+    ? item.length + ITEM_WORK_BYTES
+    : item.clientId.length + bytesOf(item.objId, item.entry);
+
+/** The views are taken at once, and the chunks are made as they are read. */
+function captureLedger(service: string, ledger: Ledger, views: OpenViews): Iterable<Buffer> {
+  const urls = Array.from(ledger.urls, ([session, url]) => ({ session, url }));
+  const objects = ledger.objects.view(views, ({ version, json }, objId) => ({ objId, version, json }));
+  const clients = ledger.clients.view(views, ({ activeAt, entries }, clientId) => ({
+    clientId,
+    activeAt,
+    entries: entries?.view(views, (entry, objId) => ({ objId, entry })),
+  }));
+  return (function* () {
+    yield chunkCodec.encode({ type: 'urls', service, items: urls });
+    for (const items of inChunks(objects, ({ objId, json }) => objId.length + json.length + ITEM_WORK_BYTES))
+      yield chunkCodec.encode({ type: 'objects', service, items });
+    for (const items of inChunks(tableOf(clients), workOf)) {
+      const retired = items.filter((item) => typeof item === 'string');
+      const entries = items.filter((item) => typeof item !== 'string');
+      if (retired.length > 0) yield chunkCodec.encode({ type: 'retired', service, items: retired });
+      if (entries.length > 0) yield chunkCodec.encode({ type: 'entries', service, items: entries });
+    }
+  })();
+}
+
+function* joined(parts: readonly Iterable<Buffer>[]): Iterable<Buffer> {
+  for (const part of parts) yield* part;
+}
+
+function entryAfter(outcome: Outcome, entry: Entry): Entry {
+  const { handle, attempt, fingerprint } = outcome.update;
+  const version = outcome.baseVersion;
+  if (outcome.type === 'succeeded')
+    return { ...NO_ENTRY, handle: handle + 1, version: version + 1, fingerprint, result: outcome.result };
+  const failure = { fingerprint, version, code: outcome.code, message: outcome.message };
+  return { ...entry, attempt, failures: [...(attempt === entry.attempt ? entry.failures : []), failure] };
+}
+
+function checkRoom(growth: number, context: MachineContext): void {
+  if (growth > 0 && !context.hasRoomFor(growth)) throw stateFull();
 }
 
 const EMPTY_LEDGER = new Ledger();
 
 /** The ledgers of all object services. It runs no method: it takes an outcome, or drops it. */
 export class ObjectMachine implements Machine {
+  /** Its objects and clients have been freed for those of a snapshot, so nothing may be answered from it. */
+  isBeingReplaced = false;
   readonly #ledgers = new Map<string, Ledger>();
+
+  get heldBytes(): number {
+    let bytes = 0;
+    for (const ledger of this.#ledgers.values()) bytes += ledger.heldBytes;
+    return bytes;
+  }
 
   /** Only for reading. */
   ledger(service: string): Ledger {
     return this.#ledgers.get(service) ?? EMPTY_LEDGER;
   }
 
-  apply(bytes: Buffer, { expiryTime: time, session }: MachineContext): Result {
+  apply(bytes: Buffer, context: MachineContext): Result {
+    const { expiryTime: time, session } = context;
     const command = objectCommand.decode(bytes);
     invariant(command, 'An object service got a command that it cannot read.');
     const ledger = this.#open(command.service);
     switch (command.type) {
       case 'retire':
-        return (
-          !ledger.refusalIfFull(command.clientId, undefined, command.capacity) &&
-          ledger.retire(command.clientId)
-        );
+        if (ledger.refusalIfFull(command.clientId, undefined, command.capacity)) return false;
+        if (!ledger.clients.has(command.clientId)) checkRoom(heldByRetired(command.clientId), context);
+        return ledger.retire(command.clientId);
       case 'retireIdle':
         return [...ledger.clients].filter(
           ([id, { activeAt }]) => time - activeAt >= command.idleMs && ledger.retire(id),
@@ -79,7 +157,7 @@ export class ObjectMachine implements Machine {
         else ledger.urls.delete(session);
         return null;
       default:
-        return this.#settle(ledger, command, time);
+        return this.#settle(ledger, command, context);
     }
   }
 
@@ -92,24 +170,20 @@ export class ObjectMachine implements Machine {
     for (const { urls } of this.#ledgers.values()) urls.delete(session);
   }
 
-  *snapshot(): Iterable<Buffer> {
-    for (const [service, ledger] of this.#ledgers) {
-      yield chunkCodec.encode({
-        type: 'urls',
-        service,
-        items: Array.from(ledger.urls, ([session, url]) => ({ session, url })),
-      });
-      for (const chunk of inChunks(ledger.objects, ([objId, { json }]) => objId.length + json.length))
-        yield chunkCodec.encode({
-          type: 'objects',
-          service,
-          items: chunk.map(([objId, object]) => ({ objId, ...object })),
-        });
-      for (const items of inChunks(retiredOf(ledger), (clientId) => clientId.length))
-        yield chunkCodec.encode({ type: 'retired', service, items });
-      for (const items of inChunks(entriesOf(ledger), ({ objId, entry }) => bytesOf(objId, entry)))
-        yield chunkCodec.encode({ type: 'entries', service, items });
-    }
+  capture(): Capture {
+    return captureWith((views) =>
+      joined(Array.from(this.#ledgers, ([service, ledger]) => captureLedger(service, ledger, views))),
+    );
+  }
+
+  snapshot(): Iterable<Buffer> {
+    return snapshotBy(this);
+  }
+
+  /** The URLs stay, so that clients can still be sent to other replicas. */
+  takeOver(previous: ObjectMachine): void {
+    previous.isBeingReplaced = true;
+    for (const [service, { urls }] of previous.#ledgers) previous.#ledgers.set(service, new Ledger(urls));
   }
 
   restore(bytes: Buffer): void {
@@ -118,7 +192,7 @@ export class ObjectMachine implements Machine {
     const ledger = this.#open(chunk.service);
     if (chunk.type === 'urls') for (const { session, url } of chunk.items) ledger.urls.set(session, url);
     else if (chunk.type === 'objects')
-      for (const { objId, version, json } of chunk.items) ledger.objects.set(objId, { version, json });
+      for (const { objId, version, json } of chunk.items) ledger.store(objId, version, json);
     else if (chunk.type === 'retired') for (const clientId of chunk.items) ledger.retire(clientId);
     else
       for (const { clientId, objId, entry, activeAt } of chunk.items)
@@ -132,39 +206,16 @@ export class ObjectMachine implements Machine {
   }
 
   /** A failure is recorded too. Otherwise a late copy could succeed after its client was told that it had failed. */
-  #settle(
-    ledger: Ledger,
-    command: Extract<ObjectCommand, { type: 'succeeded' | 'failed' }>,
-    time: number,
-  ): boolean {
-    const { clientId, objId, handle, attempt, fingerprint } = command.update;
+  #settle(ledger: Ledger, command: Outcome, context: MachineContext): boolean {
+    const { clientId, objId } = command.update;
     if (ledger.judge(command.update) !== 'due' || ledger.versionOf(objId) !== command.baseVersion)
       return false;
     if (ledger.refusalIfFull(clientId, objId, command.capacity)) return false;
-    if (command.type === 'succeeded') {
-      const version = command.baseVersion + 1;
-      ledger.objects.set(objId, { version, json: command.json });
-      ledger.record(
-        clientId,
-        objId,
-        { ...NO_ENTRY, handle: handle + 1, version, fingerprint, result: command.result },
-        time,
-      );
-      return true;
-    }
-    const entry = ledger.entryOf(clientId, objId) ?? NO_ENTRY;
-    const failure = {
-      fingerprint,
-      version: command.baseVersion,
-      code: command.code,
-      message: command.message,
-    };
-    ledger.record(
-      clientId,
-      objId,
-      { ...entry, attempt, failures: [...(attempt === entry.attempt ? entry.failures : []), failure] },
-      time,
-    );
+    const entry = entryAfter(command, ledger.entryOf(clientId, objId) ?? NO_ENTRY);
+    const byObject = command.type === 'succeeded' ? ledger.growthByObject(objId, command.json) : 0;
+    checkRoom(byObject + ledger.growthByEntry(clientId, objId, entry), context);
+    if (command.type === 'succeeded') ledger.store(objId, entry.version, command.json);
+    ledger.record(clientId, objId, entry, context.expiryTime);
     return true;
   }
 }

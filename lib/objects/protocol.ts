@@ -50,6 +50,7 @@ export const REFUSALS = {
   NOT_JSON: 415,
   TABLE_FULL: 429,
   SERVER_FAULT: 500,
+  STATE_FULL: 507,
 } as const;
 
 export interface Problem {

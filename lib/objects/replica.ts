@@ -23,11 +23,17 @@ export class Replica {
 
   /** A snapshot replaces it, so do not keep it across a wait. */
   get ledger(): Ledger {
-    return this.client.local(OBJECTS, ObjectMachine).ledger(this.service);
+    return this.#machine.ledger(this.service);
+  }
+
+  get #machine(): ObjectMachine {
+    return this.client.local(OBJECTS, ObjectMachine);
   }
 
   get isInside(): boolean {
-    return this.#standing === 'inside' && this.client.parts.replication.isReady();
+    return (
+      this.#standing === 'inside' && this.client.parts.replication.isReady() && !this.#machine.isBeingReplaced
+    );
   }
 
   readonly leaderChanged = (): void => {
@@ -46,7 +52,7 @@ export class Replica {
   /** True once this member has all that was committed before the call. */
   async catchUp(): Promise<boolean> {
     const isCaughtUp = await this.client.catchUp({ timeout: PATIENCE_MS }).then(
-      () => true,
+      () => !this.#machine.isBeingReplaced,
       () => false,
     );
     this.#standing = isCaughtUp ? 'inside' : 'outside';

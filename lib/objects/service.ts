@@ -6,10 +6,10 @@ import { QuorateError } from '../core/errors.js';
 import { checkName, describeValue } from '../core/names.js';
 import type { Channel } from '../index.js';
 import { handlerFor, type Handler } from './http.js';
-import { RETIRED, standingOf, type Capacity } from './ledger.js';
+import { answerTo, RETIRED, standingOf, type Capacity } from './ledger.js';
 import { Methods } from './methods.js';
 import { checkServiceName, checkedUrl, positive } from './options.js';
-import { HANDLE_METHOD, refusal, render, RETIRE_METHOD, unable, UNKNOWN } from './protocol.js';
+import { HANDLE_METHOD, refusal, render, RETIRE_METHOD, unable } from './protocol.js';
 import type { Answer, HttpReply, Invocation } from './protocol.js';
 import { Replica } from './replica.js';
 import { invocationOf } from './request.js';
@@ -176,7 +176,7 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
       if (!(await this.#replica.enter())) return OUTSIDE;
       return this.#retire(clientId, { timeout: RETIRE_TIMEOUT_MS }).then(
         (full) => full ?? { status: 'OK' },
-        () => UNKNOWN,
+        answerTo,
       );
     }
     const kind = this.#methods.kindOf(method);

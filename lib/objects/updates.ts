@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { Rpc } from '../blocks/rpc/rpc.js';
 import { QuorateError } from '../core/errors.js';
-import { failure, success, type Capacity, type Update } from './ledger.js';
+import { answerTo, failure, success, type Capacity, type Update } from './ledger.js';
 import type { Methods } from './methods.js';
 import { isFinal, objectLimits, refusal, unable, UNKNOWN, type Answer, type Invocation } from './protocol.js';
 import type { Replica } from './replica.js';
@@ -161,9 +161,8 @@ export class Updates {
       command.type === 'failed'
         ? failure(command, update.handle, command.baseVersion)
         : success({ result: command.result, handle: update.handle + 1, version: command.baseVersion + 1 });
-    return replica.submit(command, { timeout: COMMIT_TIMEOUT_MS }).then(
-      (isTaken) => (isTaken ? answer : undefined),
-      () => UNKNOWN,
-    );
+    return replica
+      .submit(command, { timeout: COMMIT_TIMEOUT_MS })
+      .then((isTaken) => (isTaken ? answer : undefined), answerTo);
   }
 }

@@ -150,7 +150,7 @@ export class Connection implements ConnectionEvents, Watcher {
   /** One of its requests has come back from the log. */
   advance(): void {
     try {
-      this.order.advance();
+      this.#answerInOrder();
       this.service.clients.workSoon(this);
     } catch (error) {
       this.#refuse(error);
@@ -161,7 +161,7 @@ export class Connection implements ConnectionEvents, Watcher {
   work(): void {
     if (this.phase === 'closed') return;
     try {
-      this.order.advance();
+      this.#answerInOrder();
       const isWaiting = !this.#takeRequests();
       // No `drain` will come if the socket takes it all at once.
       if (this.output.isFull) this.service.clients.workSoon(this);
@@ -170,6 +170,10 @@ export class Connection implements ConnectionEvents, Watcher {
     } catch (error) {
       this.#refuse(error);
     }
+  }
+
+  #answerInOrder(): void {
+    if (!this.service.isRestoring) this.order.advance();
   }
 
   #noteActivity(): void {
@@ -205,7 +209,7 @@ export class Connection implements ConnectionEvents, Watcher {
   /** A connection with nothing in flight is never throttled, so that none can be starved by the others. */
   #hasRoomFor({ isWrite }: Request): boolean {
     const { order } = this;
-    if (this.phase !== 'open' || this.output.isBackedUp) return false;
+    if (this.phase !== 'open' || this.output.isBackedUp || this.service.isRestoring) return false;
     if (order.length === 0) return true;
     return !this.service.isSaturated && !(isWrite && order.reads > serverLimits.readsAheadOfWrite);
   }

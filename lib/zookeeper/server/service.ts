@@ -19,7 +19,7 @@ import { readReport, writeReport } from './report.js';
 import type { Request } from './request.js';
 import { Sessions } from './sessions.js';
 import { Traffic } from './traffic.js';
-import { Watches } from './watches.js';
+import { Watches, type WatchedNodes } from './watches.js';
 
 const LONGEST_BEAT_MS = 250;
 const BEATS_PER_SHORTEST_TIMEOUT = 8;
@@ -64,6 +64,8 @@ export class Service implements Agent {
   readonly #client: MachineClient;
   readonly #port: AgentPort;
   #leadership: Leadership | undefined;
+  /** Set while a snapshot is restored. */
+  #watchedBefore: WatchedNodes | undefined;
   /** When we sent the latest report that a leader with a quorum has taken. */
   #confirmedAt = -Infinity;
   #complainedAt = -Infinity;
@@ -101,6 +103,11 @@ export class Service implements Agent {
       this.load.requests >= this.settings.globalOutstandingLimit ||
       this.load.bytes >= serverLimits.outstandingBytes
     );
+  }
+
+  /** The tree has been freed for a snapshot's, and requests wait for that. */
+  get isRestoring(): boolean {
+    return this.#watchedBefore !== undefined;
   }
 
   get liveServers(): string[] {
@@ -142,11 +149,13 @@ export class Service implements Agent {
   }
 
   machineReplaced(): void {
-    const before = this.machine.tree;
+    const before = this.#watchedBefore ?? this.watches.watchedIn(this.machine.tree);
+    this.#watchedBefore = undefined;
     this.machine = this.#adoptMachine();
     for (const connection of this.clients) if (connection.order.hasReadBeforeWrite) connection.abort();
     this.watches.triggerDifferences(before, this.machine.tree);
     this.sessions.reviewAll();
+    for (const connection of this.clients) this.clients.workSoon(connection);
     this.#leadership?.touchAll();
   }
 
@@ -164,6 +173,7 @@ export class Service implements Agent {
     const machine = this.#client.local(ZOOKEEPER_MACHINE, ZooKeeperMachine);
     machine.tree.onChange = this.watches.trigger;
     machine.onEntry = this.fences.noteEntry;
+    machine.onReplacing = () => (this.#watchedBefore ??= this.watches.watchedIn(machine.tree));
     machine.onSession = (id) => {
       this.sessions.review(id);
       this.#leadership?.touch(id);

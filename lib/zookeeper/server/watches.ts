@@ -2,6 +2,7 @@ import { EventType } from '../protocol/codes.js';
 import { parentOf } from '../protocol/paths.js';
 import type { Acl } from '../protocol/records.js';
 import type { Tree } from '../state/tree.js';
+import type { Znode } from '../state/znode.js';
 
 /** Bits. One connection may hold several kinds of watch on one path, and still hears of each change once. */
 export const Watch = { data: 1, children: 2, persistent: 4, recursive: 8, any: 15 } as const;
@@ -21,6 +22,9 @@ const WATCH_BYTES = 320;
 export interface Watcher {
   notify(type: EventType, path: string, acl: Acl): void;
 }
+
+/** By path: all that tells what has happened to a watched node since. */
+export type WatchedNodes = ReadonlyMap<string, Pick<Znode, 'czxid' | 'mzxid' | 'pzxid' | 'acl'>>;
 
 /** The watches of one server. They belong to its connections, and are never replicated. */
 export class Watches {
@@ -56,18 +60,25 @@ export class Watches {
     }
   };
 
-  /** A snapshot has skipped the changes between these trees, so this fires for their net effect. */
-  triggerDifferences(before: Tree, after: Tree): void {
+  /** It holds no node's data, so the tree can be freed. */
+  watchedIn(tree: Tree): WatchedNodes {
+    return new Map(
+      Array.from(this.#watchedNodes(tree), ({ path, czxid, mzxid, pzxid, acl }) => [
+        path,
+        { czxid, mzxid, pzxid, acl },
+      ]),
+    );
+  }
+
+  /** A snapshot has skipped the changes between these states, so this fires for their net effect. */
+  triggerDifferences(before: WatchedNodes, after: Tree): void {
     const paths = new Set(this.byPath.keys());
-    for (const [root, watchers] of this.byPath) {
-      if (![...watchers.values()].some((kinds) => kinds & Watch.recursive)) continue;
-      for (const { path } of before.subtree(root)) if (!after.nodes.has(path)) paths.add(path);
-      for (const { path, mzxid } of after.subtree(root))
-        if (before.nodes.get(path)?.mzxid !== mzxid) paths.add(path);
-    }
+    for (const path of before.keys()) if (!after.nodes.has(path)) paths.add(path);
+    for (const { path, mzxid } of this.#watchedNodes(after))
+      if (before.get(path)?.mzxid !== mzxid) paths.add(path);
     const parentsFirst = [...paths]
       .sort()
-      .map((path) => ({ path, old: before.nodes.get(path), node: after.nodes.get(path) }));
+      .map((path) => ({ path, old: before.get(path), node: after.nodes.get(path) }));
     for (const { path, old, node } of parentsFirst.toReversed())
       if (old && old.czxid !== node?.czxid) this.trigger(EventType.deleted, path, old.acl);
     for (const { path, old, node } of parentsFirst) {
@@ -76,6 +87,14 @@ export class Watches {
       if (same?.mzxid !== node.mzxid)
         this.trigger(same ? EventType.dataChanged : EventType.created, path, node.acl);
       if (node.pzxid !== (same?.pzxid ?? node.czxid)) this.trigger(EventType.childrenChanged, path, node.acl);
+    }
+  }
+
+  *#watchedNodes(tree: Tree): Iterable<Znode> {
+    for (const [path, watchers] of this.byPath) {
+      const node = tree.nodes.get(path);
+      if ([...watchers.values()].some((kinds) => kinds & Watch.recursive)) yield* tree.subtree(path);
+      else if (node) yield node;
     }
   }
 

@@ -1,4 +1,5 @@
 import { BlockList, isIP, SocketAddress } from 'node:net';
+import { stringBytes } from '../../blocks/store/heap-bytes.js';
 import { Permission } from '../protocol/codes.js';
 import { OPEN_ACL, type Acl, type AclEntry, type Identity } from '../protocol/records.js';
 
@@ -13,6 +14,8 @@ export const MAX_ACL_ENTRIES = 4096;
 const MAX_SHARED_ACLS = 1024;
 const MAX_SHARED_ACL_BYTES = 1024;
 const ENTRY_BYTES = 20;
+/** Measured: what an ACL and each of its entries take in memory, beside the ids. */
+const HELD_BYTES = { acl: 176, entry: 104 };
 
 /** The schemes in which an identity has been proven, and so those that `auth` stands for. */
 const PROVEN_SCHEMES = ['digest', 'sasl', 'x509'];
@@ -67,6 +70,12 @@ export const permits = (acl: Acl, permissions: number, caller: Caller): boolean 
   acl === OPEN_ACL || caller.isSuper || (grantsTo(caller)(acl) & permissions) !== 0;
 
 export const bytesOf = (acl: Acl): number => acl.reduce((sum, { id }) => sum + id.length + ENTRY_BYTES, 0);
+
+/** As if no other node shared it, because which ones do differs between replicas. */
+export const heldBytesOf = (acl: Acl): number =>
+  acl === OPEN_ACL
+    ? 0
+    : acl.reduce((sum, { id }) => sum + stringBytes(id) + HELD_BYTES.entry, HELD_BYTES.acl);
 
 function isValid(entry: AclEntry): boolean {
   switch (entry.scheme) {

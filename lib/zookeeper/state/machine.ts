@@ -1,6 +1,8 @@
 import { inChunks } from '../../blocks/chunks.js';
+import { CapturableMap } from '../../blocks/store/capturable-map.js';
+import { captureWith, snapshotBy } from '../../blocks/store/capture.js';
 import { QuorateError } from '../../core/errors.js';
-import type { Machine, MachineContext, Result } from '../../core/replication.js';
+import type { Capture, Machine, MachineContext, Result } from '../../core/replication.js';
 import { Op, Status } from '../protocol/codes.js';
 import { JuteReader, JuteWriter, MalformedError } from '../protocol/jute.js';
 import { bytesOf } from './acl.js';
@@ -20,8 +22,8 @@ import {
 import { EnsembleConfig } from './ensemble.js';
 import { readOperation } from './operations.js';
 import { Tree } from './tree.js';
-import { applyMulti, applyStep, setAcl } from './writes.js';
-import { loadZnode, saveZnode } from './znode.js';
+import { applyMulti, applyStep, setAcl, type Room } from './writes.js';
+import { loadZnode, saveZnode, type Znode } from './znode.js';
 
 export interface Session extends SessionTerms {
   /** Only the connection that got this number may write. */
@@ -31,24 +33,52 @@ export interface Session extends SessionTerms {
 const Chunk = { summary: 0, sessions: 1, nodes: 2 } as const;
 const SAVED_SESSION_BYTES = 64;
 const SAVED_NODE_BYTES = 80;
+/** Measured: a session here, and in the leader's record of when it expires. */
+const HELD_SESSION_BYTES = 320;
 const REPLY_SLAB_BYTES = 16 * 1024;
 
 /** A write's result is its reply without the xid: a zxid, a status and a body. */
 export const STATUS_OFFSET = 8;
 
+const savedBytesOf = (node: Znode): number =>
+  node.path.length + node.dataLength + bytesOf(node.acl) + SAVED_NODE_BYTES;
+
+function* chunksOf(
+  summary: Buffer,
+  allSessions: Iterable<Session>,
+  allNodes: Iterable<Znode>,
+): Iterable<Buffer> {
+  yield summary;
+  const writer = new JuteWriter();
+  for (const sessions of inChunks(allSessions, () => SAVED_SESSION_BYTES))
+    yield writer
+      .int(Chunk.sessions)
+      .vector(sessions, (_, session) => writeTerms(writer, session).int(session.attachment))
+      .take();
+  for (const nodes of inChunks(allNodes, savedBytesOf))
+    yield writer.int(Chunk.nodes).vector(nodes, saveZnode).take();
+}
+
 /** The replicated state of the ZooKeeper service: the tree, the sessions and the list of servers. */
 export class ZooKeeperMachine implements Machine {
   readonly version: number = Version.fences;
   readonly tree = new Tree();
-  readonly sessions = new Map<bigint, Session>();
+  readonly sessions = new CapturableMap<bigint, Session & { sequence: number }>();
   readonly ensemble = new EnsembleConfig(this.tree);
   /** A session has been created, attached or ended. */
   onSession: ((id: bigint) => void) | undefined;
   /** An entry of the log is being applied. */
   onEntry: ((term: number, time: number) => void) | undefined;
+  /** A snapshot is about to replace this machine, and its nodes are freed right after this call. */
+  onReplacing: (() => void) | undefined;
   readonly #reply = new JuteWriter(REPLY_SLAB_BYTES);
   #term = 0;
   #epochStart = 0n;
+
+  /** Sessions count, but are never refused: a client needs one to delete anything. */
+  get heldBytes(): number {
+    return this.tree.heldBytes + this.sessions.size * HELD_SESSION_BYTES;
+  }
 
   /** A server logs only what it has read itself. So a command that we cannot read is one of newer code. */
   apply(command: Buffer, context: MachineContext): Result {
@@ -77,20 +107,25 @@ export class ZooKeeperMachine implements Machine {
     return null;
   }
 
-  *snapshot(): Iterable<Buffer> {
-    const writer = new JuteWriter();
-    this.ensemble.save(writer.int(Chunk.summary).long(this.tree.zxid));
-    yield writer.take();
-    for (const sessions of inChunks(this.sessions.values(), () => SAVED_SESSION_BYTES))
-      yield writer
-        .int(Chunk.sessions)
-        .vector(sessions, (_, session) => writeTerms(writer, session).int(session.attachment))
-        .take();
-    for (const nodes of inChunks(
-      this.tree.nodes.values(),
-      (node) => node.path.length + node.dataLength + bytesOf(node.acl) + SAVED_NODE_BYTES,
-    ))
-      yield writer.int(Chunk.nodes).vector(nodes, saveZnode).take();
+  capture(): Capture {
+    const summary = new JuteWriter().int(Chunk.summary).long(this.tree.zxid);
+    this.ensemble.save(summary);
+    return captureWith((views) =>
+      chunksOf(
+        summary.take(),
+        this.sessions.view(views, (session) => session),
+        this.tree.nodes.view(views, (node) => node.copy()),
+      ),
+    );
+  }
+
+  snapshot(): Iterable<Buffer> {
+    return snapshotBy(this);
+  }
+
+  takeOver(previous: ZooKeeperMachine): void {
+    previous.onReplacing?.();
+    previous.tree.clear();
   }
 
   restore(chunk: Buffer): void {
@@ -149,7 +184,7 @@ export class ZooKeeperMachine implements Machine {
     const head = new Head(reader);
     this.#begin(context);
     const reply = this.#reply.truncate(0).long(this.tree.zxid).int(Status.ok);
-    const status = this.#standingOf(head) || this.#perform(reader, head, reply);
+    const status = this.#standingOf(head) || this.#perform(reader, head, reply, context);
     return reply.overwriteInt(STATUS_OFFSET, status).take();
   }
 
@@ -160,20 +195,20 @@ export class ZooKeeperMachine implements Machine {
     return session.attachment === attachment ? Status.ok : Status.sessionMoved;
   }
 
-  #perform(reader: JuteReader, head: Head, reply: JuteWriter): Status {
+  #perform(reader: JuteReader, head: Head, reply: JuteWriter, room: Room): Status {
     const operation = readOperation(reader.int(), reader);
     switch (operation.type) {
       case Op.multi:
-        return applyMulti(this.tree, operation.steps, head, reply);
+        return applyMulti(this.tree, operation.steps, head, reply, room);
       case Op.setAcl:
-        return setAcl(this.tree, operation, head, reply);
+        return setAcl(this.tree, operation, head, reply, room);
       case Op.reconfig:
         return this.ensemble.reconfigure(operation, reader.strings(), head, reply);
       case Op.closeSession:
         this.#end(head.sessionId);
         return Status.ok;
       default:
-        return applyStep(this.tree, operation, head, reply);
+        return applyStep(this.tree, operation, head, reply, room);
     }
   }
 
@@ -215,7 +250,7 @@ export class ZooKeeperMachine implements Machine {
   }
 
   #put(session: Session): number {
-    this.sessions.set(session.id, session);
+    this.sessions.set(session.id, { ...session, sequence: 0 });
     this.onSession?.(session.id);
     return session.attachment;
   }

@@ -1,7 +1,8 @@
+import { CapturableMap } from '../../blocks/store/capturable-map.js';
 import { EventType, Permission } from '../protocol/codes.js';
 import { parentOf } from '../protocol/paths.js';
 import { OPEN_ACL, type Acl } from '../protocol/records.js';
-import { AclPool } from './acl.js';
+import { AclPool, heldBytesOf } from './acl.js';
 import { Lifetime, Znode } from './znode.js';
 
 export const CONFIG_PATH = '/zookeeper/config';
@@ -12,10 +13,16 @@ const READ_ONLY_ACL: Acl = [{ perms: Permission.read, scheme: 'world', id: 'anyo
 /** `acl` says who may hear of it. */
 export type ChangeListener = (type: EventType, path: string, acl: Acl) => void;
 
+interface Trial {
+  readonly undo: (() => void)[];
+  readonly changes: Parameters<ChangeListener>[];
+  readonly heldBytesBefore: number;
+}
+
 /** The nodes, and the changes to them. It checks nothing: its callers have. */
 export class Tree {
   /** Invariant: a parent comes before its children. */
-  readonly nodes = new Map<string, Znode>();
+  nodes = new CapturableMap<string, Znode>();
   /** By session. */
   readonly ephemerals = new Map<bigint, Set<Znode>>();
   /** Containers and TTL nodes. */
@@ -23,16 +30,27 @@ export class Tree {
   readonly acls = new AclPool();
   /** The lengths of all paths and data. */
   bytes = 0;
+  #heldBytes = 0;
   /** Of the latest transaction, or the one under way. */
   zxid = 0n;
   time = 0;
   onChange: ChangeListener | undefined;
   /** Set during a multi. */
-  #trial: { readonly undo: (() => void)[]; readonly changes: Parameters<ChangeListener>[] } | undefined;
+  #trial: Trial | undefined;
 
   constructor() {
     for (const path of RESERVED_PATHS)
       this.load(new Znode(path, '', path === CONFIG_PATH ? READ_ONLY_ACL : OPEN_ACL, 0n, 0));
+  }
+
+  /** A multi counts only once it holds. */
+  get heldBytes(): number {
+    return this.#trial?.heldBytesBefore ?? this.#heldBytes;
+  }
+
+  /** How much the multi under way has added to `heldBytes` so far. */
+  get growth(): number {
+    return this.#heldBytes - this.heldBytes;
   }
 
   /** Starts the next transaction. As in ZooKeeper, the upper half of a zxid is the leader's epoch. */
@@ -43,7 +61,7 @@ export class Tree {
 
   /** All that `attempt` changes holds if it returns true. Otherwise none of it does, and nobody hears of it. */
   atomically(attempt: () => boolean): void {
-    const trial = (this.#trial = { undo: [] as (() => void)[], changes: [] as Parameters<ChangeListener>[] });
+    const trial: Trial = (this.#trial = { undo: [], changes: [], heldBytesBefore: this.#heldBytes });
     const holds = attempt();
     this.#trial = undefined;
     if (holds) for (const change of trial.changes) this.onChange?.(...change);
@@ -72,20 +90,36 @@ export class Tree {
 
   setData(node: Znode, data: string | null, version: number): void {
     this.#save(node);
-    this.bytes += (data?.length ?? 0) - node.dataLength;
-    node.data = data;
+    this.#replaceData(node, data);
     node.version = version;
     node.mzxid = this.zxid;
     node.mtime = this.time;
     this.#announce(EventType.dataChanged, node);
   }
 
+  /** Never part of a multi. */
+  setAcl(node: Znode, acl: Acl, aversion: number): void {
+    this.#save(node);
+    this.#heldBytes += heldBytesOf(acl) - heldBytesOf(node.acl);
+    node.acl = acl;
+    node.aversion = aversion;
+  }
+
+  /** Frees all nodes. Only `load` may follow. */
+  clear(): void {
+    this.nodes = new CapturableMap();
+    this.ephemerals.clear();
+    this.perishables.clear();
+    this.bytes = this.#heldBytes = 0;
+  }
+
   /** Takes a node from a snapshot. Those come in the order of `nodes`, so the root starts afresh. */
   load(node: Znode): void {
     if (node.path !== '/') return this.#link(this.#parentOf(node), node);
-    this.nodes.clear();
+    this.clear();
     this.nodes.set('/', node);
     this.bytes = 1 + node.dataLength;
+    this.#heldBytes = node.heldBytes;
   }
 
   /** The node and all below it, parents first. */
@@ -104,6 +138,7 @@ export class Tree {
     this.nodes.set(node.path, node);
     (parent.children ??= new Set()).add(node);
     this.bytes += node.path.length + node.dataLength;
+    this.#heldBytes += node.heldBytes;
     if (node.lifetime !== Lifetime.plain) this.perishables.add(node);
     const owner = node.ephemeralOwner;
     if (owner !== 0n) this.ephemerals.set(owner, (this.ephemerals.get(owner) ?? new Set()).add(node));
@@ -113,17 +148,27 @@ export class Tree {
     this.nodes.delete(node.path);
     if (parent.children?.delete(node) && parent.children.size === 0) parent.children = undefined;
     this.bytes -= node.path.length + node.dataLength;
+    this.#heldBytes -= node.heldBytes;
     this.perishables.delete(node);
     const owned = this.ephemerals.get(node.ephemeralOwner);
     if (owned?.delete(node) && owned.size === 0) this.ephemerals.delete(node.ephemeralOwner);
   }
 
+  #replaceData(node: Znode, data: string | null): void {
+    const growth = (data?.length ?? 0) - node.dataLength;
+    this.bytes += growth;
+    this.#heldBytes += growth;
+    node.data = data;
+  }
+
+  /** Before any change to a node, for the captures that have yet to read it and for a multi that may fail. */
   #save(node: Znode): void {
+    this.nodes.willChange(node.path, node);
     if (!this.#trial) return;
-    const { data, version, mzxid, mtime, pzxid, createdChildren, dataLength } = node;
+    const { data, version, mzxid, mtime, pzxid, createdChildren } = node;
     this.#trial.undo.push(() => {
-      this.bytes += dataLength - node.dataLength;
-      Object.assign(node, { data, version, mzxid, mtime, pzxid, createdChildren });
+      this.#replaceData(node, data);
+      Object.assign(node, { version, mzxid, mtime, pzxid, createdChildren });
     });
   }
 

@@ -1,8 +1,9 @@
+import type { MachineContext } from '../../core/replication.js';
 import { ANY_VERSION, CreateMode, Op, Permission, Status } from '../protocol/codes.js';
 import type { JuteWriter } from '../protocol/jute.js';
 import { parentOf, pathProblem } from '../protocol/paths.js';
 import { writeMultiEnd, writeMultiHeader, writeStat } from '../protocol/records.js';
-import { permits } from './acl.js';
+import { heldBytesOf, permits } from './acl.js';
 import { LOCAL, Rule, type Head } from './commands.js';
 import {
   isEphemeral,
@@ -27,6 +28,13 @@ const SEQUENTIAL_MODES: readonly number[] = [
   CreateMode.ephemeralSequential,
   CreateMode.ttlSequential,
 ];
+
+export type Room = Pick<MachineContext, 'hasRoomFor'>;
+
+/** For the steps of a multi, which is judged as a whole. */
+const UNLIMITED: Room = { hasRoomFor: () => true };
+
+const fits = (growth: number, room: Room): boolean => growth <= 0 || room.hasRoomFor(growth);
 
 const isStale = (expected: number, actual: number): boolean =>
   expected !== ANY_VERSION && expected !== actual;
@@ -54,7 +62,7 @@ function checkMode({ mode, ttlMs }: Create, head: Head): Status {
   return isEphemeral(mode) && head.attachment === LOCAL ? Status.ephemeralOnLocalSession : Status.ok;
 }
 
-function create(tree: Tree, request: Create, head: Head, reply: JuteWriter): Status {
+function create(tree: Tree, request: Create, head: Head, reply: JuteWriter, room: Room): Status {
   const { mode } = request;
   const refusal = checkMode(request, head);
   if (refusal !== Status.ok) return refusal;
@@ -77,6 +85,7 @@ function create(tree: Tree, request: Create, head: Head, reply: JuteWriter): Sta
   const owner = isEphemeral(mode) && !isContainer ? head.sessionId : 0n;
   const lifetime = isContainer ? Lifetime.container : Math.max(request.ttlMs, Lifetime.plain);
   const node = new Znode(path, request.data, acl, tree.zxid, tree.time, owner, lifetime);
+  if (!fits(node.heldBytes, room)) return Status.quotaExceeded;
   tree.create(parent, node);
   reply.string(path);
   if (request.type !== Op.create) writeStat(reply, node);
@@ -96,10 +105,17 @@ function remove(tree: Tree, { path, version }: Delete, head: Head): Status {
   return Status.ok;
 }
 
-function setData(tree: Tree, { path, data, version }: SetData, head: Head, reply: JuteWriter): Status {
+function setData(
+  tree: Tree,
+  { path, data, version }: SetData,
+  head: Head,
+  reply: JuteWriter,
+  room: Room,
+): Status {
   const node = find(tree, path, Permission.write, head);
   if (typeof node === 'number') return node;
   if (isStale(version, node.version)) return Status.badVersion;
+  if (!fits((data?.length ?? 0) - node.dataLength, room)) return Status.quotaExceeded;
   tree.setData(node, data, nextVersion(node.version));
   writeStat(reply, node);
   return Status.ok;
@@ -111,30 +127,30 @@ function check(tree: Tree, { path, version }: Check, head: Head): Status {
   return isStale(version, node.version) ? Status.badVersion : Status.ok;
 }
 
-export function setAcl(tree: Tree, request: SetAcl, head: Head, reply: JuteWriter): Status {
+export function setAcl(tree: Tree, request: SetAcl, head: Head, reply: JuteWriter, room: Room): Status {
   if (pathProblem(request.path)) return Status.badArguments;
   const acl = tree.acls.resolve(request.acl, head);
   if (!acl) return Status.invalidAcl;
   const node = find(tree, request.path, Permission.admin, head);
   if (typeof node === 'number') return node;
   if (isStale(request.version, node.aversion)) return Status.badVersion;
-  node.acl = acl;
-  node.aversion = nextVersion(node.aversion);
+  if (!fits(heldBytesOf(acl) - heldBytesOf(node.acl), room)) return Status.quotaExceeded;
+  tree.setAcl(node, acl, nextVersion(node.aversion));
   writeStat(reply, node);
   return Status.ok;
 }
 
 /** Only a success changes the tree or writes to `reply`. */
-export function applyStep(tree: Tree, step: Step, head: Head, reply: JuteWriter): Status {
+export function applyStep(tree: Tree, step: Step, head: Head, reply: JuteWriter, room: Room): Status {
   switch (step.type) {
     case Op.setData:
-      return setData(tree, step, head, reply);
+      return setData(tree, step, head, reply, room);
     case Op.delete:
       return remove(tree, step, head);
     case Op.check:
       return check(tree, step, head);
     default:
-      return create(tree, step, head, reply);
+      return create(tree, step, head, reply, room);
   }
 }
 
@@ -146,17 +162,30 @@ function writeFailure(reply: JuteWriter, count: number, failedAt: number, failur
 }
 
 /** A multi that fails is still answered as a success, with the errors in its body. */
-export function applyMulti(tree: Tree, steps: readonly Step[], head: Head, reply: JuteWriter): Status {
+export function applyMulti(
+  tree: Tree,
+  steps: readonly Step[],
+  head: Head,
+  reply: JuteWriter,
+  room: Room,
+): Status {
   const start = reply.length;
-  tree.atomically(() =>
-    steps.every((step, place) => {
+  const fail = (place: number, status: Status): false => {
+    writeFailure(reply.truncate(start), steps.length, place, status);
+    return false;
+  };
+  tree.atomically(() => {
+    // A later step may free what an earlier one took. If none does, the first that grew the tree is blamed.
+    let firstToGrow: number | undefined;
+    for (const [place, step] of steps.entries()) {
       const hasStat = step.type === Op.createContainer || step.type === Op.createTtl;
       writeMultiHeader(reply, hasStat ? Op.create2 : step.type, Status.ok);
-      const status = applyStep(tree, step, head, reply);
-      if (status !== Status.ok) writeFailure(reply.truncate(start), steps.length, place, status);
-      return status === Status.ok;
-    }),
-  );
+      const status = applyStep(tree, step, head, reply, UNLIMITED);
+      if (status !== Status.ok) return fail(place, status);
+      if (tree.growth > 0) firstToGrow ??= place;
+    }
+    return fits(tree.growth, room) || fail(firstToGrow ?? 0, Status.quotaExceeded);
+  });
   writeMultiEnd(reply);
   return Status.ok;
 }

@@ -1,9 +1,15 @@
+import { stringBytes } from '../../blocks/store/heap-bytes.js';
 import type { JuteReader, JuteWriter } from '../protocol/jute.js';
 import { readAcl, writeAcl, type Acl, type Stat } from '../protocol/records.js';
-import type { AclPool } from './acl.js';
+import { heldBytesOf, type AclPool } from './acl.js';
 
 /** A node's `lifetime` is one of these, or its TTL in milliseconds. */
 export const Lifetime = { plain: 0, container: -1 } as const;
+
+/** Measured: what a node takes beside its path, data and ACL, if it has been written to and has siblings. */
+const NODE_BYTES = 320;
+/** Its place in the set of its session's nodes, or of those that perish. */
+const INDEXED_NODE_BYTES = 64;
 
 export class Znode implements Stat {
   mzxid: bigint;
@@ -14,6 +20,7 @@ export class Znode implements Stat {
   /** Counts every child that was ever created, as a signed 32-bit number. It is the next sequence number. */
   createdChildren = 0;
   children: Set<Znode> | undefined;
+  sequence = 0;
 
   constructor(
     readonly path: string,
@@ -33,6 +40,12 @@ export class Znode implements Stat {
     return this.data?.length ?? 0;
   }
 
+  get heldBytes(): number {
+    const isIndexed = this.ephemeralOwner !== 0n || this.lifetime !== Lifetime.plain;
+    const fixed = NODE_BYTES + (isIndexed ? INDEXED_NODE_BYTES : 0);
+    return fixed + stringBytes(this.path) + this.dataLength + heldBytesOf(this.acl);
+  }
+
   get numChildren(): number {
     return this.children?.size ?? 0;
   }
@@ -40,6 +53,26 @@ export class Znode implements Stat {
   /** Creations plus deletions. */
   get cversion(): number {
     return (2 * this.createdChildren - this.numChildren) | 0;
+  }
+
+  /** Without its children. */
+  copy(): Znode {
+    const copy = new Znode(
+      this.path,
+      this.data,
+      this.acl,
+      this.czxid,
+      this.ctime,
+      this.ephemeralOwner,
+      this.lifetime,
+    );
+    copy.mzxid = this.mzxid;
+    copy.pzxid = this.pzxid;
+    copy.mtime = this.mtime;
+    copy.version = this.version;
+    copy.aversion = this.aversion;
+    copy.createdChildren = this.createdChildren;
+    return copy;
   }
 
   /** Whether it is a container or a TTL node that the leader should remove at this time. */
