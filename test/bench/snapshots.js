@@ -6,7 +6,7 @@ export const snapshotCalls = (channelOf) => ({
 
   /** A backup begins with a snapshot, which frees the log before it. Reading the backup would only add garbage. */
   async takeSnapshot() {
-    const backup = channelOf().backup({ timeout: 60_000 });
+    const backup = channelOf().backup({ timeout: 300_000 });
     await once(backup, 'readable');
     backup.destroy();
   },

@@ -170,6 +170,7 @@ describe('ZooKeeper settings', () => {
       ['jute.maxbuffer=0x700001', 'to 7340032'],
       ['maxSessionTimeout=60', 'in milliseconds'],
       ['quorate.consensus=paxos', 'zab or raft'],
+      ['quorate.maxStateSize=much', 'a size such as'],
       ['quorate.allowInsecur=true', 'Did you mean quorate.allowInsecure?'],
       ['server.one=a:1:2', 'no number'],
       ['server1=a:1:2', 'Write server.1'],

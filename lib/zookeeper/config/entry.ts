@@ -60,6 +60,12 @@ export class Entry {
     return this.oneOf(['true', 'false']) === 'true';
   }
 
+  size(): number {
+    const { data, error } = option.size().safeParse(this.text());
+    if (data !== undefined) return data;
+    throw this.error(`${error.issues[0]?.message ?? 'is not valid'}.`);
+  }
+
   secrets(): Secret[] {
     const { data, error } = option.secrets().safeParse(this.text());
     if (data) return data;

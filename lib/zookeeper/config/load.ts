@@ -57,6 +57,7 @@ export function loadSettings(
     autocreateDataDir: entries.filled('datadir.autocreate')?.boolean() ?? true,
     autocreateDatabase: entries.filled('db.autocreate')?.boolean() ?? true,
     snapCount: Math.max(2, entries.get('snapCount')?.integer(1) ?? 100_000),
+    maxStateBytes: entries.get('quorate.maxStateSize')?.size(),
 
     ...ports,
     adminAddress: readAdminAddress(entries),

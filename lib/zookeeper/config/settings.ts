@@ -38,6 +38,8 @@ export interface Settings {
   readonly autocreateDataDir: boolean;
   readonly autocreateDatabase: boolean;
   readonly snapCount: number;
+  /** Undefined leaves it to the memory that the process has. */
+  readonly maxStateBytes: number | undefined;
 
   /** At least one of the two is set. Port 0 takes any free one. */
   readonly clientAddress: Address | undefined;

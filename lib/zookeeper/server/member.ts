@@ -39,7 +39,7 @@ function peerLayers(
 }
 
 function stackOf(settings: Settings): StackObject {
-  const { ensemble, serverId, consensus } = settings;
+  const { ensemble, serverId, consensus, maxStateBytes } = settings;
   const own = ensemble?.servers.find(({ id }) => id === serverId);
   const voters = ensemble?.servers
     .filter(({ role }) => role === 'participant')
@@ -59,7 +59,7 @@ function stackOf(settings: Settings): StackObject {
         ...(voters && { members: voters, learner: own?.role === 'observer' }),
         ...(consensus === 'zab' && { server_id: serverId }),
       },
-      { protocol: 'REPLICA' },
+      { protocol: 'REPLICA', ...(maxStateBytes !== undefined && { max_state_size: maxStateBytes }) },
     ],
   };
 }
@@ -114,6 +114,7 @@ const SETTINGS_BY_OPTION: Readonly<Record<string, string>> = {
   bind_port: 'server.N port',
   data_dir: 'dataDir',
   external_addr: 'quorate.advertisedHost',
+  max_state_size: 'quorate.maxStateSize',
 };
 
 /** The stack's errors name its own options, which a user of zoo.cfg has never seen. */

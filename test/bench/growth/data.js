@@ -16,8 +16,8 @@ const IN_FLIGHT = 1024;
 const WRITES_PER_BATCH = 10_000;
 
 /**
- * Writes per second over whole cycles of snapshots. A member applies nothing while it takes one, and at a million
- * entries they are many seconds apart, so a fixed window would hold either none of that pause or too much.
+ * Writes per second over whole cycles of snapshots. A snapshot takes time from the writes, and at a million
+ * entries they are many seconds apart, so a fixed window would hold either none of that cost or too much.
  * It must start just after a snapshot. A cycle that ends during the warm-up does not count.
  */
 async function rateOverSnapshots(members, { warmUpMs, measureMs }, writeBatch) {

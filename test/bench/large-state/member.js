@@ -1,6 +1,9 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { Channel, ReplicatedMap } from 'quorate';
 import { serve } from '../../../dist/lib/cli/demo/remote.js';
+import { retainedBytes } from '../memory.js';
+import { snapshotCalls } from '../snapshots.js';
+import { timeWrites } from './writer.js';
 
 const KEYS_PER_UPDATE = 200;
 const PATIENT = { timeout: 120_000 };
@@ -8,6 +11,7 @@ const PATIENT = { timeout: 120_000 };
 const delays = monitorEventLoopDelay({ resolution: 1 });
 let channel;
 let map;
+let stopWriting;
 
 const valueOf = (number, round, bytes) => `${round}:${number}:`.padEnd(bytes, 'x');
 
@@ -50,6 +54,15 @@ serve({
     for await (const chunk of channel.backup(PATIENT)) bytes += chunk.length;
     return bytes;
   },
+
+  startWriting(keys, bytes) {
+    stopWriting = timeWrites(keys, (number) => map.set(`key-${number}`, valueOf(number, 0, bytes), PATIENT));
+  },
+
+  stopWriting: () => stopWriting(),
+
+  retainedBytes,
+  ...snapshotCalls(() => channel),
 
   /** Since the last call. */
   longestPauseMs() {

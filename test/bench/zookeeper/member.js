@@ -15,6 +15,7 @@ serve({
   },
   port: () => client.port(),
   write: () => client.write(),
+  status: () => server.channel.status(),
   retainedBytes,
   ...snapshotCalls(() => server.channel),
 });

@@ -7,10 +7,11 @@ const DATA = Buffer.alloc(100, 'x');
 
 const writer = new JuteWriter(64 * 1024);
 
-export const create = (path, mode = CreateMode.persistent) =>
-  writeAcl(writer.int(Op.create).string(path).buffer(DATA), OPEN_ACL).int(mode).take();
+export const create = (path, mode = CreateMode.persistent, data = DATA) =>
+  writeAcl(writer.int(Op.create).string(path).buffer(data), OPEN_ACL).int(mode).take();
 
-export const setData = (path) => writer.int(Op.setData).string(path).buffer(DATA).int(ANY_VERSION).take();
+export const setData = (path, data = DATA) =>
+  writer.int(Op.setData).string(path).buffer(data).int(ANY_VERSION).take();
 
 export const getData = (path) => writer.int(Op.getData).string(path).boolean(false).take();
 

@@ -1,0 +1,251 @@
+import assert from 'node:assert/strict';
+import { MapMachine } from '../../lib/blocks/map/map-machine.js';
+import { TAKEOVER_BYTES } from '../../lib/blocks/map/takeover.js';
+import { entriesCodec, format1ChunkCodec, mapCommand, mapQuery } from '../../lib/blocks/map/wire.js';
+import { captureOf, contextFor, OverlappingReads, restored, seeded } from '../support/machines.js';
+
+const MAPS = ['m', 'm\0', 'm\0\x01é'];
+
+function update(machine, context, map, pairs, { ttlMs = 0, ephemeral = false } = {}) {
+  const writes = pairs.map(([key, text]) => ({
+    key,
+    value: text === null ? null : Buffer.from(text),
+    ttlMs,
+    ephemeral,
+  }));
+  return machine.apply(mapCommand.encode({ map, json: false, checks: [], writes }), context);
+}
+
+const entriesOf = (machine, map) =>
+  entriesCodec
+    .decode(machine.query(mapQuery.encode({ type: 'entries', map })))
+    .entries.map(({ key, value }) => [key, value.toString()]);
+
+const sizeOf = (machine, map) => machine.query(mapQuery.encode({ type: 'size', map }));
+
+function opened() {
+  const machine = new MapMachine();
+  return [machine, contextFor(machine)];
+}
+
+/** What a listener makes of the events. It fails on one that does not follow from those before. */
+class Mirror {
+  maps = new Map(MAPS.map((map) => [map, new Map()]));
+
+  hear = (change) => {
+    if (!change) return;
+    const [entries, value, previous] = [
+      this.maps.get(change.map),
+      change.value?.toString(),
+      change.previous?.toString(),
+    ];
+    assert.equal(previous, entries.get(change.key));
+    assert.notEqual(value, previous);
+    if (value === undefined) entries.delete(change.key);
+    else entries.set(change.key, value);
+  };
+
+  assertMatches(machine) {
+    for (const [map, entries] of this.maps) {
+      assert.deepEqual(new Map(entriesOf(machine, map)), entries);
+      assert.equal(sizeOf(machine, map), entries.size);
+    }
+  }
+}
+
+function randomUpdate(random, keys) {
+  const pairs = Array.from({ length: random.integer(1, 4) }, () => [
+    `k${random.integer(0, keys)}`,
+    random.chance(0.3) ? null : `${random.integer(0, 3)}`.repeat(random.pick([0, 1, 900, 5000])),
+  ]);
+  const life = { ttlMs: random.pick([0, 0, 5, 300]), ephemeral: random.chance(0.2) };
+  return [random.pick([MAPS[0], ...MAPS]), pairs, life];
+}
+
+describe('The machine of the maps', () => {
+  it(
+    'agrees with a plain model, in its captures too, and counts the same memory after a restore',
+    seeded(3, (random) => {
+      const [machine, context] = opened();
+      const model = new Map(MAPS.map((map) => [map, new Map()]));
+      const mirror = new Mirror();
+      context.emit = mirror.hear;
+      const end = (isOver) => {
+        for (const entries of model.values())
+          for (const [key, entry] of entries) if (isOver(entry)) entries.delete(key);
+      };
+      const describe = (one) => [MAPS.map((map) => entriesOf(one, map)), one.dueAt()];
+      const reads = new OverlappingReads(random, () => captureOf(machine, describe));
+      for (let step = 0; step < 2000; step++) {
+        const [map, pairs, life] = randomUpdate(random, 120);
+        context.session = random.pick([1, 127, 128, 2 ** 40]);
+        update(machine, context, map, pairs, life);
+        const lifetime = {
+          endsAt: life.ttlMs ? context.expiryTime + life.ttlMs : Infinity,
+          session: life.ephemeral && context.session,
+        };
+        for (const [key, text] of pairs)
+          if (text === null) model.get(map).delete(key);
+          else model.get(map).set(key, { text, ...lifetime });
+        context.expiryTime += random.integer(0, 2);
+        machine.advance(context);
+        end(({ endsAt }) => endsAt <= context.expiryTime);
+        if (random.chance(0.01)) {
+          machine.sessionEnded(context);
+          end(({ session }) => session === context.session);
+        }
+        reads.step({ reading: 0.04, most: 1 });
+        if (step % 100 !== 0) continue;
+        const all = [...model.values()];
+        assert.deepEqual(describe(machine), [
+          all.map((entries) => Array.from(entries, ([key, { text }]) => [key, text])),
+          Math.min(...all.flatMap((entries) => Array.from(entries.values(), ({ endsAt }) => endsAt))),
+        ]);
+        mirror.assertMatches(machine);
+      }
+      assert.ok(reads.completed > 3);
+      for (const [map, entries] of model)
+        update(
+          machine,
+          context,
+          map,
+          Array.from(entries.keys(), (key) => [key, null]),
+        );
+      assert.equal(machine.heldBytes, 0);
+    }),
+  );
+
+  it(
+    'refuses exactly the updates that would grow it past its limit, and changes nothing then',
+    seeded(3, (random) => {
+      const [machine, context] = opened();
+      let refused = 0;
+      for (let step = 0; step < 300; step++) {
+        const command = randomUpdate(random, 3);
+        const trial = restored(new MapMachine(), machine.snapshot());
+        update(trial, contextFor(trial), ...command);
+        context.limit = random.pick([0, trial.heldBytes - 1, trial.heldBytes]);
+        if (trial.heldBytes <= Math.max(context.limit, machine.heldBytes)) {
+          update(machine, context, ...command);
+          assert.equal(machine.heldBytes, trial.heldBytes);
+          continue;
+        }
+        const state = () => [[...machine.snapshot()], machine.heldBytes, context.events.length];
+        const before = state();
+        assert.throws(() => update(machine, context, ...command), { code: 'STATE_FULL' });
+        assert.deepEqual(state(), before);
+        refused++;
+      }
+      assert.ok(refused > 50);
+    }),
+  );
+
+  it('restores format 1 with its order of keys and its lifetimes', () => {
+    const entry = (key, expiresAt, session) => ({ key, value: Buffer.from(key), expiresAt, session });
+    const chunks = [
+      [entry('z', 0, 0), entry('ttl', 5, 0)],
+      [entry('own', 0, 7), entry('a', 0, 0)],
+    ];
+    const old = restored(
+      new MapMachine(),
+      chunks.map((entries) => format1ChunkCodec.encode({ map: 'm', entries })),
+    );
+    const machine = restored(new MapMachine(), old.snapshot());
+    const context = { ...contextFor(machine), session: 7, expiryTime: 5 };
+    const keys = () =>
+      entriesOf(machine, 'm')
+        .map(([key]) => key)
+        .join();
+    update(machine, context, 'm', [['b', '']]);
+    assert.equal(keys(), 'z,ttl,own,a,b');
+    machine.advance(context);
+    assert.equal(keys(), 'z,own,a,b');
+    machine.sessionEnded(context);
+    assert.equal(keys(), 'z,a,b');
+  });
+});
+
+describe('Maps that take over from older ones', () => {
+  function oldAndNew(random) {
+    const [machine, context] = opened();
+    const mirror = new Mirror();
+    const write = () => {
+      for (let step = 0; step < 200; step++) update(machine, context, ...randomUpdate(random, 100));
+    };
+    write();
+    for (const event of context.events) mirror.hear(event);
+    const old = restored(new MapMachine(), machine.snapshot());
+    write();
+    if (random.chance(0.5))
+      update(
+        machine,
+        context,
+        MAPS[1],
+        entriesOf(machine, MAPS[1]).map(([key]) => [key, null]),
+      );
+    return { old, mirror, chunks: [...machine.snapshot()] };
+  }
+
+  it(
+    'leave those readable as they were, and then tell each difference once',
+    seeded(6, (random) => {
+      const { old, mirror, chunks } = oldAndNew(random);
+      const next = new MapMachine();
+      next.takeOver(old, () => assert.fail('A small difference was published early.'));
+      for (const chunk of chunks) {
+        next.restore(chunk);
+        mirror.assertMatches(old);
+      }
+      for (const change of next.replaces(old)) mirror.hear(change);
+      mirror.assertMatches(next);
+    }),
+  );
+
+  it(
+    'tell the right differences after a restore was given up',
+    seeded(6, (random) => {
+      const { old, mirror, chunks } = oldAndNew(random);
+      const [abandoned, next] = [new MapMachine(), new MapMachine()];
+      abandoned.takeOver(old, mirror.hear);
+      restored(abandoned, chunks.slice(0, random.integer(1, chunks.length)));
+      if (random.chance(0.5)) {
+        next.takeOver(old, mirror.hear);
+        restored(next, chunks);
+      }
+      for (const change of next.replaces(old)) mirror.hear(change);
+      mirror.assertMatches(next);
+    }),
+  );
+
+  it('publish a large difference as they go, so that the old values need not all be kept', () => {
+    const [VALUE_BYTES, COUNT] = [100_000, 200];
+    const filled = (round, isKept) => {
+      const [machine, context] = opened();
+      for (const map of MAPS)
+        for (let number = 0; number < COUNT; number++)
+          if (isKept(number)) update(machine, context, map, [[`k${number}`, `${round}`.padEnd(VALUE_BYTES)]]);
+      return [machine, context];
+    };
+    const [[old, { events }], [source]] = [filled(1, (n) => n % 7 !== 0), filled(2, (n) => n % 5 !== 0)];
+    const [mirror, next, told] = [new Mirror(), new MapMachine(), new Set()];
+    for (const event of events) mirror.hear(event);
+    let unpublishedBytes = events.length * VALUE_BYTES;
+    const hear = (change) => {
+      mirror.hear(change);
+      assert.ok(!told.has(change.map + change.key));
+      told.add(change.map + change.key);
+      unpublishedBytes -= change.previous?.length ?? 0;
+    };
+    next.takeOver(old, (change) => {
+      hear(change);
+      assert.deepEqual(old.peek(change.map, change.key), change.value);
+    });
+    for (const chunk of source.snapshot()) {
+      next.restore(chunk);
+      assert.ok(unpublishedBytes + next.heldBytes <= old.heldBytes + TAKEOVER_BYTES + 2 * VALUE_BYTES);
+    }
+    mirror.assertMatches(old);
+    for (const change of next.replaces(old)) if (change) hear(change);
+    mirror.assertMatches(next);
+  });
+});

@@ -1,0 +1,150 @@
+import assert from 'node:assert/strict';
+import { ByteStore } from '../../lib/blocks/store/byte-store.js';
+import { CapturableMap } from '../../lib/blocks/store/capturable-map.js';
+import { CapturableStore } from '../../lib/blocks/store/capturable-store.js';
+import { captureWith } from '../../lib/blocks/store/capture.js';
+import { OverlappingReads, seeded } from '../support/machines.js';
+
+const UNITS = [...'ab\0\x7f\x80é\u07ff\u0800\ue000\ufffd\uffff😀', '\ud800', '\udfff'];
+const LONG_PREFIX = 'p'.repeat(40_000);
+
+function keysOf(random, count) {
+  const word = () => Array.from({ length: random.integer(0, 6) }, () => random.pick(UNITS)).join('');
+  return Array.from({ length: count }, () => (random.chance(0.003) ? LONG_PREFIX : '') + word());
+}
+
+/** Mostly short. Some are near the longest that a page holds. */
+function valueOf(random) {
+  const [least, most] = random.chance(0.9)
+    ? [0, 150]
+    : random.pick([
+        [0, 0],
+        [4090, 4100],
+        [200, 9000],
+      ]);
+  return `${random.integer(0, 1e9)}`.repeat(most).slice(0, random.integer(least, most));
+}
+
+const sorted = (model) => [...model].sort(([a], [b]) => (a < b ? -1 : 1));
+const asText = ([key, value]) => [key, value.toString()];
+
+/** The store grows in the first half of the steps, and shrinks in the second. */
+function change(random, store, model, key, progress) {
+  if (random.chance(progress < 0.5 ? 0.15 : 0.9)) return assert.equal(store.delete(key), model.delete(key));
+  const value = valueOf(random);
+  const [bytes, cut] = [Buffer.from(value), random.integer(0, 30)];
+  store.set(key, bytes.subarray(0, cut), bytes.subarray(cut));
+  model.set(key, value);
+}
+
+describe('ByteStore', () => {
+  it(
+    'agrees with a Map, and orders any strings as < does',
+    seeded(4, (random) => {
+      const [store, model, keys] = [new ByteStore(), new Map(), keysOf(random, 1500)];
+      for (let step = 0; step < 8000; step++) {
+        const [key, other] = [random.pick(keys), random.pick(keys)];
+        if (random.chance(0.5)) assert.equal(store.has(key), model.has(key));
+        change(random, store, model, key, step / 8000);
+        assert.equal(store.get(other)?.toString(), model.get(other));
+        assert.equal(store.size, model.size);
+        if (step % 800 !== 0) continue;
+        const rest = sorted(model).filter(([one]) => one >= other);
+        assert.deepEqual(Array.from(store.entries(other), asText), rest);
+        assert.equal(store.firstKey(other), rest[0]?.[0]);
+      }
+      assert.deepEqual(Array.from(store.entries(), asText), sorted(model));
+    }),
+  );
+
+  it('grows to three levels of branches and back, in any order of keys', () => {
+    const count = 12_000;
+    const keyOf = (number) => String(number).padStart(5, '0');
+    const padding = Buffer.alloc(4000);
+    for (const stride of [1, count - 1, 7919]) {
+      const store = new ByteStore();
+      const order = Array.from({ length: count }, (_, step) => keyOf((step * stride) % count));
+      for (const key of order) store.set(key, Buffer.from(key), padding);
+      for (const key of order) if (key % 100 !== 0) assert.ok(store.delete(key));
+      assert.deepEqual(
+        Array.from(store.entries(), ([key, value]) => [key, value.toString('latin1', 0, 5)]),
+        Array.from({ length: count / 100 }, (_, place) => Array(2).fill(keyOf(100 * place))),
+      );
+      for (const [key] of store.entries()) store.delete(key);
+      assert.deepEqual([store.size, [...store.entries()]], [0, []]);
+    }
+  });
+
+  it(
+    'gives the next key at each step of an iteration, whatever has changed since the last',
+    seeded(3, (random) => {
+      const [store, model, keys] = [new ByteStore(), new Map(), keysOf(random, 400)];
+      for (const key of keys) change(random, store, model, key, 0);
+      let last;
+      const next = () => sorted(model).find(([key]) => last === undefined || key > last);
+      for (const entry of store.entries()) {
+        assert.deepEqual(asText(entry), next());
+        last = entry[0];
+        while (random.chance(0.6)) change(random, store, model, random.pick(keys), random.fraction());
+      }
+      assert.equal(next(), undefined);
+    }),
+  );
+});
+
+describe('A view', () => {
+  it(
+    'of a store has the entries of one moment, while the store changes and other views are read',
+    seeded(4, (random) => {
+      const [store, model, keys] = [new CapturableStore(), new Map(), keysOf(random, 500)];
+      function* texts(view) {
+        for (const entry of view) yield entry && asText(entry);
+      }
+      const reads = new OverlappingReads(random, () => {
+        const expected = sorted(model);
+        const { chunks, release } = captureWith((views) => texts(store.view(views)));
+        return { items: chunks, release, check: (all) => assert.deepEqual(all.filter(Boolean), expected) };
+      });
+      for (let step = 0; step < 4000; step++) {
+        change(random, store, model, random.pick(keys), (step % 2000) / 2000);
+        reads.step();
+      }
+      reads.finish();
+      assert.ok(reads.completed > 5);
+    }),
+  );
+
+  it(
+    'of a map has the values and the order of one moment',
+    seeded(10, (random) => {
+      const map = new CapturableMap();
+      const imageOf = ({ number }, key) => [key, number];
+      const reads = new OverlappingReads(random, () => {
+        const expected = Array.from(map, ([key, value]) => imageOf(value, key));
+        const { chunks, release } = captureWith((views) => map.view(views, imageOf));
+        return { items: chunks, release, check: (all) => assert.deepEqual(all, expected) };
+      });
+      for (let step = 0; step < 3000; step++) {
+        const key = random.integer(0, 60);
+        const value = map.get(key);
+        if (!value || random.chance(0.3)) map.set(key, { number: step });
+        else if (random.chance(0.5)) {
+          map.willChange(key, value);
+          value.number = step;
+        } else if (map.delete(key) && random.chance(0.3)) map.set(key, value);
+        reads.step({ opening: 0.05 });
+      }
+      assert.ok(reads.completed > 20);
+    }),
+  );
+
+  it('saves no more values once it is released', () => {
+    const map = new CapturableMap().set('before', {}).set('after', {});
+    const saved = [];
+    const { release } = captureWith((views) => map.view(views, (_, key) => saved.push(key)));
+    map.delete('before');
+    release();
+    map.delete('after');
+    assert.deepEqual(saved, ['before']);
+  });
+});
