@@ -65,7 +65,7 @@ export const bytesOf = (objId: string, { result, failures }: Entry): number =>
   );
 
 /** Measured: what each takes in memory beside its strings. A client that is retired has no table of entries. */
-const HELD_BYTES = { object: 130, client: 120, table: 260, entry: 230, failure: 170 };
+const HELD_BYTES = { object: 130, client: 120, table: 260, entry: 230, failure: 250 };
 
 const heldByObject = (objId: string, json: string): number =>
   HELD_BYTES.object + stringBytes(objId) + stringBytes(json);

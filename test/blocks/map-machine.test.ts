@@ -217,35 +217,45 @@ describe('Maps that take over from older ones', () => {
     }),
   );
 
-  it('publish a large difference as they go, so that the old values need not all be kept', () => {
-    const [VALUE_BYTES, COUNT] = [100_000, 200];
-    const filled = (round, isKept) => {
-      const [machine, context] = opened();
-      for (const map of MAPS)
-        for (let number = 0; number < COUNT; number++)
-          if (isKept(number)) update(machine, context, map, [[`k${number}`, `${round}`.padEnd(VALUE_BYTES)]]);
-      return [machine, context];
-    };
-    const [[old, { events }], [source]] = [filled(1, (n) => n % 7 !== 0), filled(2, (n) => n % 5 !== 0)];
-    const [mirror, next, told] = [new Mirror(), new MapMachine(), new Set()];
-    for (const event of events) mirror.hear(event);
-    let unpublishedBytes = events.length * VALUE_BYTES;
-    const hear = (change) => {
-      mirror.hear(change);
-      assert.ok(!told.has(change.map + change.key));
-      told.add(change.map + change.key);
-      unpublishedBytes -= change.previous?.length ?? 0;
-    };
-    next.takeOver(old, (change) => {
-      hear(change);
-      assert.deepEqual(old.peek(change.map, change.key), change.value);
-    });
-    for (const chunk of source.snapshot()) {
-      next.restore(chunk);
-      assert.ok(unpublishedBytes + next.heldBytes <= old.heldBytes + TAKEOVER_BYTES + 2 * VALUE_BYTES);
+  const VALUE_BYTES = 100_000;
+
+  /** `placeOf` gives the map and the key of each entry. */
+  function filled(round, placeOf) {
+    const [machine, context] = opened();
+    for (let number = 0; number < 220; number++) {
+      const [map, key] = placeOf(number);
+      update(machine, context, map, [[key, Buffer.alloc(VALUE_BYTES, round)]]);
     }
-    mirror.assertMatches(old);
-    for (const change of next.replaces(old)) if (change) hear(change);
-    mirror.assertMatches(next);
-  });
+    return [machine, context];
+  }
+
+  for (const [what, oldPlace, newPlace] of [
+    ['values and some keys', (n) => [MAPS[n % 3], `${n}`], (n) => [MAPS[n % 3], `${n + 30}`]],
+    ['keys, which come first', (n) => ['m', `old ${n}`], (n) => ['m', `new ${n}`]],
+    ['maps', (n) => [MAPS[0], `${n}`], (n) => [MAPS[1], `${n}`]],
+  ]) {
+    it(`publish a large difference as they go, and keep little of it, with new ${what}`, () => {
+      const [[old, { events }], [source]] = [filled('1', oldPlace), filled('2', newPlace)];
+      const [mirror, next, told] = [new Mirror(), new MapMachine(), new Set()];
+      for (const event of events) mirror.hear(event);
+      let unpublishedBytes = events.length * VALUE_BYTES;
+      const hear = (change) => {
+        mirror.hear(change);
+        assert.ok(!told.has(change.map + change.key));
+        told.add(change.map + change.key);
+        unpublishedBytes -= change.previous?.length ?? 0;
+      };
+      next.takeOver(old, (change) => {
+        hear(change);
+        assert.deepEqual(old.peek(change.map, change.key), change.value);
+      });
+      for (const chunk of source.snapshot()) {
+        next.restore(chunk);
+        assert.ok(unpublishedBytes + next.heldBytes <= old.heldBytes + TAKEOVER_BYTES + 2 * VALUE_BYTES);
+      }
+      mirror.assertMatches(old);
+      for (const change of next.replaces(old)) if (change) hear(change);
+      mirror.assertMatches(next);
+    });
+  }
 });

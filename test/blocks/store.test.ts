@@ -51,7 +51,7 @@ describe('ByteStore', () => {
         if (step % 800 !== 0) continue;
         const rest = sorted(model).filter(([one]) => one >= other);
         assert.deepEqual(Array.from(store.entries(other), asText), rest);
-        assert.equal(store.firstKey(other), rest[0]?.[0]);
+        assert.deepEqual([store.firstKey(other), store.lastKey()], [rest[0]?.[0], sorted(model).at(-1)?.[0]]);
       }
       assert.deepEqual(Array.from(store.entries(), asText), sorted(model));
     }),

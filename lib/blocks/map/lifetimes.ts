@@ -40,6 +40,16 @@ function placeIn(indexKey: string): Place {
   };
 }
 
+/** The first few whose number is in this range, with both ends included. */
+function placesIn(index: ByteStore, from: number, to: number, most: number): Place[] {
+  const places: Place[] = [];
+  for (const [indexKey] of index.entries(digitsOf(from))) {
+    if (places.length === most || numberIn(indexKey) > to) break;
+    places.push(placeIn(indexKey));
+  }
+  return places;
+}
+
 /** What the indexes take for one entry. */
 export function indexBytes(map: string, keyBytes: number, { expiresAt, session }: Lifetime): number {
   const indexes = Number(expiresAt !== 0) + Number(session !== 0);
@@ -59,18 +69,12 @@ export class Lifetimes {
     return (this.#dueAt = first === undefined ? Infinity : numberIn(first));
   }
 
-  *ofSession(session: number): Iterable<Place> {
-    for (const [indexKey] of this.#bySession.entries(digitsOf(session))) {
-      if (numberIn(indexKey) !== session) return;
-      yield placeIn(indexKey);
-    }
+  ofSession(session: number, most: number): Place[] {
+    return placesIn(this.#bySession, session, session, most);
   }
 
-  *expiredBy(time: number): Iterable<Place> {
-    for (const [indexKey] of this.#byExpiry.entries()) {
-      if (numberIn(indexKey) > time) return;
-      yield placeIn(indexKey);
-    }
+  expiredBy(time: number, most: number): Place[] {
+    return placesIn(this.#byExpiry, 0, time, most);
   }
 
   add(map: string, key: string, { expiresAt, session }: Lifetime): void {

@@ -14,7 +14,15 @@ import { createdOf, lifetimeOf, PERMANENT, valueOf, type Lifetime } from './entr
 import type { Place } from './lifetimes.js';
 import { bytesOfEntry, bytesOfMap, bytesOfStored, Maps, type MapReader } from './maps.js';
 import { changeOf, Takeover } from './takeover.js';
-import { CHECK_FAILED, chunkCodec, entriesCodec, format1ChunkCodec, mapCommand, mapQuery } from './wire.js';
+import {
+  CHECK_FAILED,
+  chunkCodec,
+  entriesCodec,
+  format1ChunkCodec,
+  isFormat1Chunk,
+  mapCommand,
+  mapQuery,
+} from './wire.js';
 import type { MapCommand, StoredChange } from './wire.js';
 
 /** More wait for the next run, so that many entries that expire together do not hold the event loop. */
@@ -41,7 +49,12 @@ const bytesOfWrite = (map: string, write: Write, context: MachineContext): numbe
 const workOf = (entry: StoreEntry | undefined): number =>
   ENTRY_WORK_BYTES + (entry ? entry[0].length + entry[1].length : 0);
 
-function* chunksOf(maps: Iterable<[string, Iterable<StoreEntry | undefined>]>): Iterable<Buffer> {
+function* chunksOf(
+  bounds: Iterable<{ map: string; lastKey: string }>,
+  maps: Iterable<[string, Iterable<StoreEntry | undefined>]>,
+): Iterable<Buffer> {
+  for (const chunk of inChunks(bounds, ({ map, lastKey }) => ENTRY_WORK_BYTES + map.length + lastKey.length))
+    yield chunkCodec.encode({ type: 'bounds', maps: chunk });
   for (const [map, view] of maps) {
     for (const chunk of inChunks(view, workOf)) {
       const entries = chunk.filter((one) => one !== undefined).map(([key, entry]) => ({ key, entry }));
@@ -87,11 +100,12 @@ export class MapMachine implements Machine {
 
   advance(context: MachineContext): void {
     if (this.dueAt() <= context.expiryTime)
-      this.#end(this.#maps.lifetimes.expiredBy(context.expiryTime), EXPIRIES_PER_RUN, context);
+      this.#end(this.#maps.lifetimes.expiredBy(context.expiryTime, EXPIRIES_PER_RUN), context);
   }
 
   sessionEnded(context: MachineContext): void {
-    this.#end(this.#maps.lifetimes.ofSession(context.session), Infinity, context);
+    for (let places; (places = this.#maps.lifetimes.ofSession(context.session, EXPIRIES_PER_RUN)).length > 0;)
+      this.#end(places, context);
   }
 
   query(bytes: Buffer): Result {
@@ -118,8 +132,12 @@ export class MapMachine implements Machine {
   }
 
   capture(): Capture {
+    const { stores } = this.#maps;
     return captureWith((views) =>
-      chunksOf(this.#maps.stores.view(views, (store, map) => [map, store.view(views)])),
+      chunksOf(
+        stores.view(views, (store, map) => ({ map, lastKey: store.lastKey() as string })),
+        stores.view(views, (store, map) => [map, store.view(views)]),
+      ),
     );
   }
 
@@ -136,11 +154,15 @@ export class MapMachine implements Machine {
   }
 
   restore(bytes: Buffer): void {
-    if (bytes[0] !== 0) return this.#restoreFormat1(bytes);
+    if (isFormat1Chunk(bytes)) return this.#restoreFormat1(bytes);
     const chunk = chunkCodec.decode(bytes);
     invariant(chunk, 'A map in the snapshot cannot be read.');
-    const { map, entries } = chunk;
     const takeover = this.#takeover?.deref();
+    if (chunk.type === 'bounds') {
+      for (const { map, lastKey } of chunk.maps) takeover?.expect(map, lastKey);
+      return;
+    }
+    const { map, entries } = chunk;
     for (const { key, entry } of entries) {
       const value = valueOf(entry);
       this.#maps.set(map, key, undefined, value, lifetimeOf(entry), createdOf(entry));
@@ -201,12 +223,8 @@ export class MapMachine implements Machine {
     return current !== undefined;
   }
 
-  #end(places: Iterable<Place>, most: number, context: MachineContext): void {
-    let count = 0;
-    for (const { map, key } of places) {
-      this.#write(map, key, null, PERMANENT, context);
-      if (++count === most) return;
-    }
+  #end(places: readonly Place[], context: MachineContext): void {
+    for (const { map, key } of places) this.#write(map, key, null, PERMANENT, context);
   }
 
   #restoreFormat1(bytes: Buffer): void {

@@ -6,7 +6,7 @@ import { createdOf, headerBytes, headerOf, lifetimeOf, type Lifetime } from './e
 import { indexBytes, Lifetimes } from './lifetimes.js';
 
 /** Measured: what a map takes beside its name and entries. */
-const MAP_BYTES = 800;
+const MAP_BYTES = 600;
 
 export const bytesOfMap = (map: string): number => MAP_BYTES + stringBytes(map);
 

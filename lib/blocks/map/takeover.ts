@@ -1,4 +1,5 @@
 import { NO_BYTES } from '../../core/message.js';
+import { Queue } from '../../core/queue.js';
 import { keyAfter, retained, type ByteStore, type StoreEntry } from '../store/byte-store.js';
 import { valueOf } from './entry.js';
 import { bytesOfStored, type MapReader, type Maps } from './maps.js';
@@ -6,7 +7,7 @@ import type { StoredChange } from './wire.js';
 
 /** How much more than before the two states may take together, before differences are published early. */
 export const TAKEOVER_BYTES = 16 * 2 ** 20;
-const MAX_CHANGES_PER_CHUNK = 2000;
+const MAX_STEPS_PER_CHUNK = 2000;
 
 const TOMBSTONE = NO_BYTES;
 const unlessTombstone = (entry: Buffer | undefined): Buffer | undefined =>
@@ -24,11 +25,12 @@ export function changeOf(
   return { map, key, value: value && retained(value), previous: previous && retained(previous) };
 }
 
-/** A map that both states have, and in which the old one may have entries that are known to differ. */
-interface Pending {
-  readonly store: ByteStore;
-  /** The restore has dealt with all keys below this. Undefined once the map is complete. */
-  restoredTo: string | undefined;
+/** Keys of one map. All that the old state still has among them differ from the new state. */
+interface Range {
+  readonly map: string;
+  readonly from: string;
+  /** Not included. Undefined for no end. */
+  readonly to?: string;
 }
 
 /**
@@ -42,15 +44,22 @@ interface Pending {
 export class Takeover implements MapReader {
   /** Of the maps whose stores have been changed. */
   readonly #sizes = new Map<string, number>();
-  readonly #pending = new Map<string, Pending>();
-  #current: Pending | undefined;
+  /** In the new state, of the maps that both have. */
+  readonly #lastKeys = new Map<string, string>();
+  /** The old maps whose keys past the new state's last are yet to be queued. */
+  readonly #unqueued: Iterator<string, undefined>;
+  readonly #ranges = new Queue<Range>();
+  /** It grows with each chunk. */
+  #restoring: Range | undefined;
   #freedBytes = 0;
 
   constructor(
     private readonly old: Pick<Maps, 'stores' | 'heldBytes'>,
     readonly next: Maps,
     private readonly emit: (change: StoredChange) => void,
-  ) {}
+  ) {
+    this.#unqueued = old.stores.keys();
+  }
 
   get(map: string, key: string): Buffer | undefined {
     const store = this.old.stores.get(map);
@@ -68,6 +77,11 @@ export class Takeover implements MapReader {
     for (const entry of this.next.entries(map)) if (!store.has(entry[0])) yield entry;
   }
 
+  /** Called for every map of the new state, before the first `reached`. */
+  expect(map: string, lastKey: string): void {
+    if (this.old.stores.has(map)) this.#lastKeys.set(map, lastKey);
+  }
+
   /** The new state has just got this value. */
   restored(map: string, key: string, value: Buffer): void {
     const store = this.old.stores.get(map);
@@ -80,25 +94,35 @@ export class Takeover implements MapReader {
 
   /** The new state has all keys of this map up to `key`, and all of the maps that came before it. */
   reached(map: string, key: string): void {
-    const store = this.old.stores.get(map);
-    if (this.#current && this.#current.store !== store) this.#current.restoredTo = undefined;
-    this.#current = store && { store, restoredTo: keyAfter(key) };
-    if (this.#current) this.#pending.set(map, this.#current);
-    this.#publishExcess();
+    const before = this.#restoring;
+    if (before && before.map !== map && this.old.stores.has(before.map)) this.#ranges.push(before);
+    const restoring = (this.#restoring = { map, from: '', to: keyAfter(key) });
+    for (let left = MAX_STEPS_PER_CHUNK; left > 0 && this.#isOverBudget; left--) {
+      const range = this.#ranges.at(0) ?? this.#queuePastLastKey() ?? restoring;
+      if (this.#publishFirst(range)) continue;
+      if (range === restoring) return;
+      this.#ranges.shift();
+    }
   }
 
-  #publishExcess(): void {
-    let left = MAX_CHANGES_PER_CHUNK;
-    for (const [map, { store, restoredTo }] of this.#pending) {
-      for (const [key, entry] of store.entries()) {
-        if (left-- === 0 || !this.#isOverBudget || (restoredTo !== undefined && key >= restoredTo)) return;
-        const change = changeOf(map, key, unlessTombstone(entry), this.next.get(map, key)) as StoredChange;
-        this.#sizes.set(map, this.size(map) + (change.value ? 1 : 0) - (change.previous ? 1 : 0));
-        this.#drop(store, map, key, entry);
-        this.emit(change);
-      }
-      this.#pending.delete(map);
-    }
+  #queuePastLastKey(): Range | undefined {
+    const map = this.#unqueued.next().value;
+    if (map === undefined) return undefined;
+    const lastKey = this.#lastKeys.get(map);
+    this.#ranges.push({ map, from: lastKey === undefined ? '' : keyAfter(lastKey) });
+    return this.#ranges.at(0);
+  }
+
+  /** False if the range is empty. */
+  #publishFirst({ map, from, to }: Range): boolean {
+    const store = this.old.stores.get(map);
+    const [key, entry] = store?.entries(from).next().value ?? [];
+    if (!store || !entry || key === undefined || (to !== undefined && key >= to)) return false;
+    const change = changeOf(map, key, unlessTombstone(entry), this.next.get(map, key)) as StoredChange;
+    this.#sizes.set(map, this.size(map) + (change.value ? 1 : 0) - (change.previous ? 1 : 0));
+    this.#drop(store, map, key, entry);
+    this.emit(change);
+    return true;
   }
 
   get #isOverBudget(): boolean {

@@ -31,12 +31,15 @@ export const mapQuery = variantCodec({
 export const entriesCodec = recordCodec({ entries: [{ key: 'string', value: 'bytes' }] });
 
 /**
- * A map's chunks follow one another, in key order, and each entry is as entry.ts describes it. The first byte is 0,
- * where a chunk of format 1 has the length of a name.
+ * The names and last keys of all maps come first. Then each map's entries follow in key order, as entry.ts describes
+ * them. The first byte is 0 or 1, where a chunk of format 1 has the length of a name, doubled.
  */
 export const chunkCodec = variantCodec({
+  bounds: { maps: [{ map: 'string', lastKey: 'string' }] },
   entries: { map: 'string', entries: [{ key: 'string', entry: 'bytes' }] },
 });
+
+export const isFormat1Chunk = (bytes: Buffer): boolean => (bytes[0] ?? 0) > 1;
 
 /** Oldest key first. `expiresAt` and `session` are 0 where they do not apply. */
 export const format1ChunkCodec = recordCodec({

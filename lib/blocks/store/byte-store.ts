@@ -84,6 +84,12 @@ export class ByteStore {
     return this.size === 0 ? undefined : this.entries(from).next().value?.[0];
   }
 
+  lastKey(): string | undefined {
+    let node = this.#root;
+    while (node instanceof Branch) node = node.children.at(-1) as Node;
+    return node.count === 0 ? undefined : node.keyAt(node.count - 1);
+  }
+
   /** The store may change between steps. Each step then gives the next key that it has at that time. */
   *entries(from = ''): Generator<StoreEntry, undefined> {
     for (let next: string | undefined = from; next !== undefined;) {

@@ -18,7 +18,10 @@ async function withOwnZnodes(members, count, encode, use) {
   return withConnections(await callAll(members, 'port'), count, async (connections) => {
     const paths = connections.map(({ session }) => `/load-${session.sessionId}`);
     await Promise.all(connections.map((connection, place) => connection.call(create(paths[place]))));
-    return use(connections, paths.map(encode));
+    return use(
+      connections,
+      paths.map((path) => encode(path)),
+    );
   });
 }
 
