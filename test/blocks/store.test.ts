@@ -131,7 +131,7 @@ describe('A view', () => {
         else if (random.chance(0.5)) {
           map.willChange(key, value);
           value.number = step;
-        } else if (map.delete(key) && random.chance(0.3)) map.set(key, value);
+        } else if (map.delete(key) && random.chance(0.4)) map.set(key, value);
         reads.step({ opening: 0.05 });
       }
       assert.ok(reads.completed > 20);
