@@ -58,7 +58,7 @@ class MapView<K, V extends Sequenced, Image> implements View {
 
 const NO_VIEWS: readonly never[] = [];
 
-/** A `Map` of objects that can be read as it was at one moment, while it goes on changing. Do not `clear` it. */
+/** A `Map` of objects that can be read as it was at one moment, while it goes on changing by any means but `clear`. */
 export class CapturableMap<K, V extends Sequenced> extends Map<K, V> {
   #lastSequence = 0;
   #views: readonly Pick<MapView<K, V, unknown>, 'save'>[] = NO_VIEWS;

@@ -22,7 +22,7 @@ interface Trial {
 /** The nodes, and the changes to them. It checks nothing: its callers have. */
 export class Tree {
   /** Invariant: a parent comes before its children. */
-  nodes = new CapturableMap<string, Znode>();
+  readonly nodes = new CapturableMap<string, Znode>();
   /** By session. */
   readonly ephemerals = new Map<bigint, Set<Znode>>();
   /** Containers and TTL nodes. */
@@ -105,9 +105,9 @@ export class Tree {
     node.aversion = aversion;
   }
 
-  /** Frees all nodes. Only `load` may follow. */
+  /** Frees all nodes. No capture may be open, and only `load` may follow. */
   clear(): void {
-    this.nodes = new CapturableMap();
+    this.nodes.clear();
     this.ephemerals.clear();
     this.perishables.clear();
     this.bytes = this.#heldBytes = 0;
