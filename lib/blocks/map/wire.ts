@@ -28,21 +28,29 @@ export const mapQuery = variantCodec({
   size: { map: 'string' },
 });
 
-/** `expiresAt` and `session` are 0 where they do not apply. */
-export const entriesCodec = recordCodec({
+export const entriesCodec = recordCodec({ entries: [{ key: 'string', value: 'bytes' }] });
+
+/**
+ * The names and last keys of all maps come first. Then each map's entries follow in key order, as entry.ts describes
+ * them. The first byte is 0 or 1, where a chunk of format 1 has the length of a name, doubled.
+ */
+export const chunkCodec = variantCodec({
+  bounds: { maps: [{ map: 'string', lastKey: 'string' }] },
+  entries: { map: 'string', entries: [{ key: 'string', entry: 'bytes' }] },
+});
+
+export const isFormat1Chunk = (bytes: Buffer): boolean => (bytes[0] ?? 0) > 1;
+
+/** Oldest key first. `expiresAt` and `session` are 0 where they do not apply. */
+export const format1ChunkCodec = recordCodec({
   map: 'string',
   entries: [{ key: 'string', value: 'bytes', expiresAt: 'long', session: 'long' }],
 });
 
-/** An encoded value, one character for each byte. It takes a fraction of a Buffer's memory, and cannot change. */
-export type Stored = string;
-
-export const store = (bytes: Buffer): Stored => bytes.toString('latin1');
-export const bytesOf = (stored: Stored): Buffer => Buffer.from(stored, 'latin1');
-
+/** Its bytes are shared, and must not be written to. */
 export interface StoredChange {
   readonly map: string;
   readonly key: string;
-  readonly value: Stored | undefined;
-  readonly previous: Stored | undefined;
+  readonly value: Buffer | undefined;
+  readonly previous: Buffer | undefined;
 }
