@@ -2,7 +2,7 @@ import { crc32 } from 'node:zlib';
 import { Queue } from '../../lib/core/queue.js';
 import type { Refusal } from '../../lib/core/replication.js';
 import { KeyBudget } from './key-budget.js';
-import type { Outcome } from './sessions.js';
+import { isRefusal, type Outcome } from './sessions.js';
 
 /** Enough to keep up with any run, and too few to hold it up. */
 const EXPIRIES_PER_RUN = 1000;
