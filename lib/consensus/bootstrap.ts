@@ -1,6 +1,7 @@
 import type { Errand } from '../core/consensus.js';
 import { QuorateError } from '../core/errors.js';
 import type { Member } from '../core/member.js';
+import { roundTripMs, roundTripTicks } from '../core/round-trip.js';
 import type { Search } from '../core/services.js';
 import type { Context } from './context.js';
 import { rootOf } from './lineage.js';
@@ -11,7 +12,7 @@ import { majorityOf } from './voters.js';
 /** Nobody else vouches for a lone founder, so it outlasts a dial that a caller began while its host was down. */
 export const LONE_FOUNDER_WAIT_MS = 3000;
 const SEARCH_INTERVAL_MS = 500;
-/** For how long an answer says something about the present. */
+/** For how long an answer says something about the present, beyond a round trip. */
 const FRESH_MS = 1500;
 const MOST_SEEN_CLUSTERS = 8;
 const MOST_NAMED = 5;
@@ -105,8 +106,11 @@ export class Bootstrap {
 
   /** Whether members of an existing cluster that discovery does not list have had the time to call. */
   hasListened({ isExhaustive }: Search, founderCount: number): boolean {
-    const { options } = this.parts;
-    const usualMs = isExhaustive ? 0 : founderCount === 1 ? LONE_FOUNDER_WAIT_MS : CALL_INTERVAL_MS;
+    const { options, stack } = this.parts;
+    const callMs = founderCount === 1 ? LONE_FOUNDER_WAIT_MS : CALL_INTERVAL_MS;
+    // A caller as distant as our peers needs a handshake first.
+    const handshakeMs = 4 * options.heartbeat_interval * roundTripTicks(stack, options.heartbeat_interval);
+    const usualMs = isExhaustive ? 0 : callMs + handshakeMs;
     return this.#listenedTicks * options.heartbeat_interval >= (options.founding_wait ?? usualMs);
   }
 
@@ -163,7 +167,7 @@ export class Bootstrap {
   }
 
   #isFresh(at: number): boolean {
-    return this.#now - at < FRESH_MS;
+    return this.#now - at < FRESH_MS + roundTripMs(this.parts.stack);
   }
 
   /** What not even the operator can waive. */

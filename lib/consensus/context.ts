@@ -12,6 +12,7 @@ import type { Helm, ReplicatedState } from '../core/consensus.js';
 import { randomId } from '../core/env.js';
 import type { StackBase } from '../core/layer.js';
 import type { Member } from '../core/member.js';
+import { roundTripMs } from '../core/round-trip.js';
 import type { Link } from '../core/services.js';
 import type { Storage } from '../storage/types.js';
 import type { Errands } from './errands.js';
@@ -95,7 +96,32 @@ export abstract class Context implements Setup {
   readonly isPresent = (name: string): boolean =>
     name === this.stack.name || this.link.peer(name) !== undefined;
 
+  /** The longest to a voter. A distant learner slows no election. */
+  get roundTripMs(): number {
+    const peers = this.link.peers().filter(({ name }) => this.names.includes(name));
+    return Math.max(0, ...peers.map((peer) => roundTripMs(this.stack, peer)));
+  }
+
+  /** How long to wait for the voters to answer: the election timeout, and two round trips. */
   get timeoutTicks(): number {
+    return this.#electionTicks + 2 * this.ticksIn(this.roundTripMs);
+  }
+
+  /** How long a member that sends on every heartbeat may be silent. Jitter grows with the round trip. */
+  silenceTicks(member: Member | undefined): number {
+    return this.#electionTicks + this.roundTripTicks(member);
+  }
+
+  roundTripTicks(member: Member | undefined): number {
+    return member ? this.ticksIn(roundTripMs(this.stack, member)) : 0;
+  }
+
+  /** It rounds down, so that a fast link adds nothing to a timeout. */
+  ticksIn(durationMs: number): number {
+    return Math.floor(durationMs / this.options.heartbeat_interval);
+  }
+
+  get #electionTicks(): number {
     return Math.ceil(this.options.election_timeout / this.options.heartbeat_interval);
   }
 

@@ -132,9 +132,10 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
   /** False if we must step down: a majority has been silent for too long (check-quorum), or our disk has. */
   tick(): boolean {
     const { link, names, timeoutTicks } = this.context;
-    const wanted = new Set([...names, ...link.peers().map(({ name }) => name)]);
+    const peers = new Map(link.peers().map((peer) => [peer.name, peer]));
     for (const [name, feed] of this.feeds) {
-      if (wanted.has(name)) feed.tick();
+      feed.progress.roundTripTicks = this.context.roundTripTicks(peers.get(name));
+      if (peers.has(name) || names.includes(name)) feed.tick();
       else this.#dismiss(feed);
     }
     if (this.#handover && ++this.#handover.ticks > timeoutTicks) this.#endHandover();

@@ -22,9 +22,9 @@ export class Progress {
   /** It has answered since its link was last reset. */
   isConnected = false;
   isLeaving = false;
-  /** The commit index of one to two ticks ago. */
-  recentCommit: number;
-  #commitAtLastTick: number;
+  roundTripTicks = 0;
+  /** The commit index at the last two ticks and for a round trip before them, oldest first. */
+  #recentCommits: number[];
   isObserver = false;
   /** Until its log is known to hold all that it has acknowledged, it counts for nothing. */
   isWhole = true;
@@ -36,7 +36,7 @@ export class Progress {
     lastIndex: number,
     committed: number,
   ) {
-    this.recentCommit = this.#commitAtLastTick = committed;
+    this.#recentCommits = [committed];
     this.restartAfter(lastIndex);
   }
 
@@ -52,7 +52,7 @@ export class Progress {
 
   /** Whether it has what was committed a moment ago, so that making it a voter would hold nothing up. */
   get isCaughtUp(): boolean {
-    return this.match >= this.recentCommit && this.match > 0;
+    return this.match >= (this.#recentCommits[0] ?? 0) && this.match > 0;
   }
 
   /** True if that is news. What another disk promised does not bind this one. */
@@ -71,8 +71,7 @@ export class Progress {
 
   tick(committed: number): void {
     this.silentTicks++;
-    this.recentCommit = this.#commitAtLastTick;
-    this.#commitAtLastTick = committed;
+    this.#recentCommits = [...this.#recentCommits, committed].slice(-2 - this.roundTripTicks);
   }
 
   onStored(transfer: number, number: number): void {

@@ -1,7 +1,7 @@
 import type { Progress } from './progress.js';
 import { isQuorum, majorityOf, quorumValue, VACANT, type Seat, type Voters } from './voters.js';
 
-/** A follower counts as answering while its silence is no longer than this. */
+/** A follower counts as answering while its silence is no longer than this, and a round trip. */
 const LIVE_TICKS = 3;
 
 /** A leader's followers, and the sums over them. A follower counts for a seat only with that seat's disk, and a whole log. */
@@ -13,7 +13,8 @@ export class Roll {
   /** Those that have answered lately. */
   get live(): Progress[] {
     return [...this.followers.values()].filter(
-      ({ isConnected, silentTicks }) => isConnected && silentTicks <= LIVE_TICKS,
+      ({ isConnected, silentTicks, roundTripTicks }) =>
+        isConnected && silentTicks <= LIVE_TICKS + roundTripTicks,
     );
   }
 

@@ -62,6 +62,8 @@ export interface Transport {
   sendToAddress(address: Address, message: Message, nobody: () => void): void;
   /** Makes sure of a connection, so that the member's death gives a `disconnected` notice. */
   watch(member: Member): void;
+  /** The measured round trip to a member. With no member, or one that has not answered yet, the longest to any. */
+  roundTripMs?(member?: Member): number;
   /** Whether its traffic is authenticated and encrypted. Then a layer with a socket of its own must see to the same. */
   readonly isProtected: boolean;
   readonly secrets: readonly Secret[];

@@ -2,6 +2,7 @@ import { defineLayer } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import { SUSPICION_REPEAT_MS } from '../../lib/core/notice.js';
 import { option } from '../../lib/core/options.js';
+import { roundTripTicks } from '../../lib/core/round-trip.js';
 
 export const fdAll = defineLayer(
   {
@@ -35,7 +36,10 @@ export const fdAll = defineLayer(
     function tick(): void {
       if (++ticks % ticksPerBeat === 0) beat(undefined);
       for (const entry of watched.values()) {
-        if (++entry.silentTicks * tickMs > timeout) stack.notify({ type: 'suspect', member: entry.member });
+        const { member } = entry;
+        // A new member's first heartbeat may have to wait for a connection.
+        if (++entry.silentTicks * tickMs > timeout + 2 * tickMs * roundTripTicks(stack, tickMs, member))
+          stack.notify({ type: 'suspect', member });
       }
     }
 

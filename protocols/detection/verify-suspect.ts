@@ -1,6 +1,7 @@
 import { defineLayer } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import { option } from '../../lib/core/options.js';
+import { roundTripMs } from '../../lib/core/round-trip.js';
 
 export const verifySuspect = defineLayer(
   {
@@ -8,7 +9,10 @@ export const verifySuspect = defineLayer(
     summary:
       'Asks a suspected member whether it is alive, and passes the suspicion on only if it stays silent.',
     options: {
-      timeout: option.duration().default(150).describe('How long a suspect has to answer.'),
+      timeout: option
+        .duration()
+        .default(150)
+        .describe('How long a suspect has to answer, beyond the round trip.'),
       num_msgs: option
         .integer({ min: 1, max: 100 })
         .default(5)
@@ -27,7 +31,8 @@ export const verifySuspect = defineLayer(
         return stack.notify({ type: 'suspect', member });
       }
       stack.send(member, 'urgent', { type: 'ask' });
-      stack.env.clock.after(timeout / asks, () => pursue(member, inquiry));
+      const waitMs = timeout + 1.5 * roundTripMs(stack, member);
+      stack.env.clock.after(waitMs / asks, () => pursue(member, inquiry));
     }
 
     function doubt(member: Member): void {

@@ -16,6 +16,8 @@ interface Request {
 export class Admissions {
   /** By the id of the member that asked. */
   readonly #requests = new Map<string, Request>();
+  /** When each member was first invited. An entry lasts only as long as its answer may take. */
+  readonly #invitedAt = new Map<string, number>();
   /** Who claims each challenged member's name. */
   readonly #claimants = new Map<string, Member>();
 
@@ -29,9 +31,17 @@ export class Admissions {
   }
 
   onJoin(from: Member, { viewId, members, invited, askedAt }: Header<'join'>): void {
-    if (!invited)
-      return this.gms.send(from, { type: 'invite', layers: this.gms.stack.commonLayers, askedAt });
-    this.#requests.set(from.id, { party: { viewId, members }, at: this.gms.stack.env.clock.now() });
+    const now = this.gms.stack.env.clock.now();
+    if (invited) return void this.#requests.set(from.id, { party: { viewId, members }, at: now });
+    this.#forgetOldInvitations();
+    if (!this.#invitedAt.has(from.id)) this.#invitedAt.set(from.id, now);
+    this.gms.send(from, { type: 'invite', layers: this.gms.stack.commonLayers, askedAt });
+  }
+
+  /** Whether an answer to an invitation is probably on its way. On a fast link none ever is. */
+  awaitsAnswers(): boolean {
+    this.#forgetOldInvitations();
+    return [...this.#invitedAt.keys()].some((id) => !this.#requests.has(id));
   }
 
   onDefend(holder: Member): void {
@@ -43,7 +53,8 @@ export class Admissions {
   /** Empties the room. One who must wait for a name or a place to come free asks again. */
   take(): Party[] {
     const { stack } = this.gms;
-    const requests = [...this.#requests.values()].filter(({ at }) => stack.env.clock.now() - at < REQUEST_MS);
+    const oldest = stack.env.clock.now() - REQUEST_MS - this.gms.answerMs;
+    const requests = [...this.#requests.values()].filter(({ at }) => at > oldest);
     this.#requests.clear();
 
     const holders = new Map(stack.view?.members.map((member) => [member.name, member]));
@@ -65,6 +76,11 @@ export class Admissions {
 
   view(): void {
     this.#claimants.clear();
+  }
+
+  #forgetOldInvitations(): void {
+    const oldest = this.gms.stack.env.clock.now() - this.gms.answerMs;
+    for (const [id, at] of this.#invitedAt) if (at <= oldest) this.#invitedAt.delete(id);
   }
 
   #mayEnter(member: Member, holder: Member | undefined): boolean {

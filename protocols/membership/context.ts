@@ -2,6 +2,7 @@ import type { OptionsOf, Stack } from '../../lib/core/layer.js';
 import { memberSchema, type Member } from '../../lib/core/member.js';
 import { standingSchema } from '../../lib/core/notice.js';
 import { option } from '../../lib/core/options.js';
+import { roundTripMs, roundTripTicks } from '../../lib/core/round-trip.js';
 import type { VariantOf } from '../../lib/core/schema.js';
 
 /** Where the sender is. A member with no view has the id '' and the number 0. */
@@ -83,6 +84,20 @@ export class GmsContext {
   get whereabouts(): { viewId: string; viewNumber: number } {
     const { view } = this.stack;
     return { viewId: view?.id ?? '', viewNumber: view?.number ?? 0 };
+  }
+
+  /** The longest to any member. */
+  get roundTripMs(): number {
+    return roundTripMs(this.stack);
+  }
+
+  get roundTripTicks(): number {
+    return roundTripTicks(this.stack, TICK_MS);
+  }
+
+  /** How long an answer may take, with jitter. It is 0 on a fast link. */
+  get answerMs(): number {
+    return 1.5 * this.roundTripTicks * TICK_MS;
   }
 
   isSelf({ id }: Member): boolean {

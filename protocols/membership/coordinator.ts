@@ -2,7 +2,7 @@ import { withoutMembers, type Member } from '../../lib/core/member.js';
 import { standingIn, type Standing } from '../../lib/core/notice.js';
 import type { View } from '../../lib/core/view.js';
 import { Admissions } from './admissions.js';
-import type { GmsContext, Header } from './context.js';
+import { TICK_MS, type GmsContext, type Header } from './context.js';
 import { Flush, type Party } from './flush.js';
 import type { Participant } from './participant.js';
 import type { Roster } from './roster.js';
@@ -27,6 +27,8 @@ export class Coordinator {
   #someoneIsStuck = false;
   #bundling = false;
   #courted: { readonly coordinator: Member; readonly at: number } | undefined;
+  /** The best of the groups that we have asked to join, and when we first did. */
+  #favourite: { readonly standing: Standing; readonly at: number } | undefined;
   /** We have committed a view, and are about to install it or to leave. */
   #finishing = false;
 
@@ -48,11 +50,12 @@ export class Coordinator {
   }
 
   get #isCourting(): boolean {
-    return this.#courted !== undefined && this.gms.stack.env.clock.now() - this.#courted.at < COURTING_MS;
+    const { stack, answerMs } = this.gms;
+    return this.#courted !== undefined && stack.env.clock.now() - this.#courted.at < COURTING_MS + answerMs;
   }
 
   view(): void {
-    this.#flush = this.#courted = undefined;
+    this.#flush = this.#courted = this.#favourite = undefined;
     this.#finishing = this.#someoneIsStuck = false;
     const staying = new Set(this.gms.stack.view?.members.map(({ id }) => id));
     for (const id of this.#leavers) if (!staying.has(id)) this.#leavers.delete(id);
@@ -90,12 +93,15 @@ export class Coordinator {
     const ours = standingIn(view);
     if (!isPreferred(theirs, ours))
       return this.gms.send(theirs.coordinator, { type: 'announce', standing: ours });
+    if (!this.#favourite || isPreferred(theirs, this.#favourite.standing))
+      this.#favourite = { standing: theirs, at: this.gms.stack.env.clock.now() };
     this.gms.askToJoin(theirs.coordinator, view.members, false);
   }
 
   onInvite(from: Member): void {
     const { view } = this.gms.stack;
     if (!view || !this.#canMerge() || (this.#isCourting && this.#courted?.coordinator.id !== from.id)) return;
+    if (this.#awaitsBetterThan(from)) return;
     this.#courted = { coordinator: from, at: this.gms.stack.env.clock.now() };
     this.admissions.clear();
     this.gms.askToJoin(from, view.members, true);
@@ -133,17 +139,30 @@ export class Coordinator {
     return this.#isActing && !this.isLeading && !this.participant.isFrozen && this.roster.gone.length === 0;
   }
 
+  /** On a slow link, many groups become one far sooner if all wait for the same invitation. */
+  #awaitsBetterThan({ id }: Member): boolean {
+    const { stack, answerMs } = this.gms;
+    const favourite = this.#favourite;
+    if (!favourite || favourite.standing.coordinator.id === id) return false;
+    return stack.env.clock.now() - favourite.at < answerMs;
+  }
+
   #bundle(): void {
     const { stack, options } = this.gms;
     if (this.#bundling) return;
     this.#bundling = true;
-    stack.env.clock.after(options.max_bundling_time, () => {
+    const lastCallAt = stack.env.clock.now() + this.gms.answerMs;
+    const admit = (): void => {
+      // On a slow link a second view change would cost far more than this wait.
+      if (stack.env.clock.now() < lastCallAt && this.admissions.awaitsAnswers())
+        return void stack.env.clock.after(TICK_MS, admit);
       this.#bundling = false;
       if (!stack.view || !this.#isActing || this.isLeading || this.participant.leader) return;
       const newcomers = this.admissions.take();
       if (newcomers.length + this.#leavers.size + this.roster.gone.length > 0)
         this.#begin(stack.view, newcomers);
-    });
+    };
+    stack.env.clock.after(options.max_bundling_time, admit);
   }
 
   #restartWithout(failed: readonly Member[]): void {

@@ -1,4 +1,5 @@
 import type { Member } from '../../lib/core/member.js';
+import { repeatTicks } from '../../lib/core/round-trip.js';
 import type { View } from '../../lib/core/view.js';
 import { ticksIn, type GmsContext, type Header } from './context.js';
 
@@ -75,15 +76,17 @@ export class Flush {
   /** Asks again, and returns those who have held the attempt up for too long. */
   tick(): Member[] {
     const keepAlive = ++this.#ticks % KEEPALIVE_TICKS === 0;
+    const { roundTripTicks } = this.gms;
+    const isRepeatDue = this.#ticks % repeatTicks(roundTripTicks) === 0;
     const seats = [...this.#seats.values()];
     for (const seat of seats) {
       const isAwaited = this.#phase === 'reports' ? !seat.report : seat.remaining > 0;
       seat.silentTicks++;
       if (isAwaited) seat.ticksWithoutProgress++;
-      if (isAwaited || keepAlive) this.#prompt(seat);
+      if ((isAwaited && isRepeatDue) || keepAlive) this.#prompt(seat);
     }
     // One that makes no progress may only be waiting for a silent one, so the silent go first.
-    const limit = ticksIn(this.gms.options.flush_timeout);
+    const limit = ticksIn(this.gms.options.flush_timeout) + 3 * roundTripTicks;
     const late = seats.filter((seat) => seat.silentTicks > limit || seat.ticksWithoutProgress > 1.5 * limit);
     // If the leader itself cannot get its part of the cut, those who should supply it are to blame.
     return late.flatMap((seat) => (this.gms.isSelf(seat.member) ? this.#suppliersOf(seat) : [seat.member]));

@@ -5,6 +5,7 @@ import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
 import type { Notice } from '../../lib/core/notice.js';
 import { Queue } from '../../lib/core/queue.js';
+import { MAX_ROUND_TRIP_MS } from '../../lib/core/round-trip.js';
 import { GmsContext, gmsHeader, gmsOptions, TICK_MS, viewIdOf, type Header } from './context.js';
 import { Coordinator } from './coordinator.js';
 import { Joiner } from './joiner.js';
@@ -63,7 +64,8 @@ export const gms = defineLayer(
 
     function suspect(id: string): void {
       if (id === stack.self.id) return;
-      roster.suspect(id);
+      // It is repeated only after a refused dial and a verification.
+      roster.suspect(id, 3 * gms.roundTripTicks);
       participant.reconsider();
       gms.startTicks();
     }
@@ -78,8 +80,10 @@ export const gms = defineLayer(
 
     function onInvite(from: Member, { layers, askedAt }: Header<'invite'>): void {
       // The group stands still for the two round trips of a view change. One that failed would be tried again and again.
-      if (2 * (stack.env.clock.now() - askedAt) > options.flush_timeout)
-        return stack.drop(`an invitation from ${from.name} that took over half of flush_timeout`);
+      if (stack.env.clock.now() - askedAt > options.flush_timeout / 2 + MAX_ROUND_TRIP_MS)
+        return stack.drop(
+          `an invitation from ${from.name} that took too long for a view change to finish in time`,
+        );
       const [ours, theirs] = [stack.commonLayers.join(', '), layers.join(', ')];
       if (theirs === ours) return stack.view ? coordinator.onInvite(from) : joiner.onInvite(from);
       const message = `The group of ${from.name} runs [${theirs}], and this member [${ours}]. Give all members the same stack, or the two kinds different cluster names.`;
@@ -193,7 +197,7 @@ export const gms = defineLayer(
       leave(done) {
         if (!stack.view) return done();
         left = done;
-        stack.env.clock.after(options.leave_timeout, finishLeaving);
+        stack.env.clock.after(options.leave_timeout + 3 * gms.roundTripMs, finishLeaving);
         gms.startTicks();
         askToLeave();
       },

@@ -56,8 +56,9 @@ export class Joiner {
   /** True until the first view. */
   tick(): boolean {
     if (!this.#isSeeking) return !this.gms.stack.view;
-    const roundIsOver = ++this.#ticks - this.#roundBeganAt >= ticksIn(this.gms.options.join_timeout);
-    if (++this.#ticksUninvited > PATIENCE_TICKS + ticksIn(this.gms.options.join_timeout)) this.#found();
+    const roundTicks = ticksIn(this.gms.options.join_timeout) + 2 * this.gms.roundTripTicks;
+    const roundIsOver = ++this.#ticks - this.#roundBeganAt >= roundTicks;
+    if (++this.#ticksUninvited > PATIENCE_TICKS + roundTicks) this.#found();
     else if (roundIsOver && this.#isFirst()) this.#found();
     else if (roundIsOver) this.#beginRound();
     else if (this.#ticks % RETRY_TICKS === 0) this.#retry();

@@ -51,7 +51,9 @@ export class Participant {
   get leader(): Member | undefined {
     const following = this.#following;
     const isLive =
-      following && following.silentTicks < LEADER_SILENCE_TICKS && !this.roster.isGone(following.leader);
+      following &&
+      following.silentTicks < LEADER_SILENCE_TICKS + this.gms.roundTripTicks &&
+      !this.roster.isGone(following.leader);
     return isLive ? following.leader : undefined;
   }
 

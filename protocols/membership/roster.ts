@@ -45,8 +45,8 @@ export class Roster {
     return this.#departed.has(id);
   }
 
-  suspect(id: string): void {
-    if (this.#ids.has(id)) this.#suspects.set(id, SUSPICION_TICKS);
+  suspect(id: string, extraTicks: number): void {
+    if (this.#ids.has(id)) this.#suspects.set(id, SUSPICION_TICKS + extraTicks);
   }
 
   depart({ id }: Member): void {

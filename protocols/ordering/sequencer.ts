@@ -2,6 +2,7 @@ import { defineLayer } from '../../lib/core/layer.js';
 import { limits } from '../../lib/core/limits.js';
 import type { Message } from '../../lib/core/message.js';
 import { option } from '../../lib/core/options.js';
+import { roundTripTicks } from '../../lib/core/round-trip.js';
 import { costOf, ViewOrder } from './view-order.js';
 
 /** Keeps an announcement within one small packet. */
@@ -32,19 +33,21 @@ export const sequencer = defineLayer(
     let unannounced: number[] = [];
     /** Of our own multicasts that we have not delivered. */
     let ownBytes = 0;
-    let deliveredSinceTick = false;
+    let ticksSinceDelivery = 0;
 
     // The sequencer has whatever it gave a turn, so a sender that cannot reach us need not hold up all others.
     const watchTurns = stack.whileBusy(STUCK_MS, () => {
       const awaited = order?.awaited;
-      if (order && awaited && !deliveredSinceTick)
-        stack.service('multicast').askFor(awaited, order.view.coordinator);
-      deliveredSinceTick = false;
+      const coordinator = order?.view.coordinator;
+      if (coordinator && awaited && ticksSinceDelivery++ > roundTripTicks(stack, STUCK_MS, coordinator)) {
+        stack.service('multicast').askFor(awaited, coordinator);
+        ticksSinceDelivery = 1;
+      }
       return awaited !== undefined;
     });
 
     function deliver(message: Message): void {
-      deliveredSinceTick = true;
+      ticksSinceDelivery = 0;
       stack.up(message);
       if (message.sender.id !== stack.self.id) return;
       const wasShut = ownBytes >= windowBytes;

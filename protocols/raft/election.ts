@@ -14,7 +14,10 @@ const MAX_BACKOFF_DOUBLINGS = 4;
  */
 export class Election {
   #round = 0;
+  /** Rounds overlap on a slow link, so an answer to any of them counts, from the first of this campaign on. */
+  #firstRound = 0;
   #preVotes: Supporters | undefined;
+  readonly #preVotedAt = new Map<string, number>();
   /** Outlives later pre-votes in the same term, so that votes from slow disks still count. */
   #votes: Supporters | undefined;
   /** Those who backed the pre-vote behind this candidacy. A founder gives them seats. */
@@ -23,6 +26,8 @@ export class Election {
   #silentTicks = Infinity;
   #candidaciesInARow = 0;
   #gaveWay = false;
+  /** Having given way in vain, we do not do so again before our own answers can be here. */
+  #insistsUntil = -Infinity;
   #timer: Timer | undefined;
 
   constructor(
@@ -36,14 +41,22 @@ export class Election {
 
   /** While this holds, we back no challenger: one cut-off member must not unseat a working leader. */
   get #isLoyal(): boolean {
-    return (
-      this.raft.state.leader() === this.raft.stack.name || this.#silentTicks <= this.raft.timeoutTicks / 2
-    );
+    return this.raft.state.leader() === this.raft.stack.name || this.#silentTicks <= this.#silenceTicks / 2;
+  }
+
+  get #silenceTicks(): number {
+    const { state, link } = this.raft;
+    return this.raft.silenceTicks(link.peers().find(({ name }) => name === state.leader()));
+  }
+
+  get #now(): number {
+    return this.raft.stack.env.clock.now();
   }
 
   heardFromLeader(): void {
     this.#silentTicks = this.#candidaciesInARow = 0;
     this.#gaveWay = false;
+    this.#insistsUntil = -Infinity;
     this.abandon();
   }
 
@@ -53,9 +66,9 @@ export class Election {
 
   /** Silence is counted in ticks, so a member that was stalled itself does not blame the leader. */
   tick(): void {
-    const { state, stack, timeoutTicks } = this.raft;
+    const { state, stack } = this.raft;
     if (state.leader() === stack.name) return;
-    if (++this.#silentTicks > timeoutTicks && state.leader()) this.leaderLost();
+    if (++this.#silentTicks > this.#silenceTicks && state.leader()) this.leaderLost();
   }
 
   leaderLost(): void {
@@ -69,9 +82,12 @@ export class Election {
       this.#schedule(this.raft.stack.env.random.fraction() / 5);
   }
 
-  campaignLater(): void {
+  /** `awaitsVotes`: we or another may be about to win, which takes a round trip to show. */
+  campaignLater(awaitsVotes = false): void {
+    const { raft } = this;
     const backoff = 2 ** Math.min(this.#candidaciesInARow, MAX_BACKOFF_DOUBLINGS);
-    this.#schedule(backoff * (1 + this.raft.stack.env.random.fraction()));
+    const votingTicks = awaitsVotes ? raft.ticksIn(1.25 * raft.roundTripMs) : 0;
+    this.#schedule((backoff + votingTicks) * (1 + raft.stack.env.random.fraction()));
   }
 
   standNow(): void {
@@ -88,15 +104,16 @@ export class Election {
       isFit && (round === REAL_VOTE ? raft.state.canVoteFor(candidate.name) : isOurChoice || !this.#isLoyal);
     if (granted && round === REAL_VOTE) {
       raft.state.setVotedFor(candidate.name);
-      this.#silentTicks = 0;
+      // Its first heartbeat is a round trip away.
+      this.#silentTicks = -raft.roundTripTicks(candidate);
     }
+    const hasPriority = (lead > 0 || candidate.name < raft.stack.name) && this.#now >= this.#insistsUntil;
     // Of two that ask at the same moment, one gives way, or they would split the vote.
-    if (granted && (round === REAL_VOTE || lead > 0 || candidate.name < raft.stack.name))
-      this.#preVotes = undefined;
+    if (granted && (round === REAL_VOTE || hasPriority)) this.#preVotes = undefined;
     // For the same reason we give one that asked first the time to stand. Only once, in case it cannot win.
     if (granted && !this.#preVotes && !this.#gaveWay) {
       this.#gaveWay = true;
-      this.campaignLater();
+      this.campaignLater(true);
     }
     raft.send(candidate, {
       type: 'vote',
@@ -108,10 +125,14 @@ export class Election {
   }
 
   onVote(voter: Member, { from, round, granted, time }: Header<'vote'>): void {
+    if (!granted && round >= this.#firstRound) this.#preVotes?.delete(voter.name);
     if (!granted) return;
     this.raft.leaderClock.heardFromElector(time);
     if (round === REAL_VOTE) this.#votes?.set(voter.name, from);
-    else if (round === this.#round) this.#preVotes?.set(voter.name, from);
+    else if (this.#preVotes && round >= this.#firstRound) {
+      this.#preVotes.set(voter.name, from);
+      this.#preVotedAt.set(voter.name, this.#now);
+    }
     this.#count();
   }
 
@@ -127,8 +148,15 @@ export class Election {
     this.campaignLater();
     if (!raft.franchise.mayStand) return this.#knock();
     if (this.#isLoyal) return;
+    const { roundTripMs } = raft;
+    if (this.#gaveWay) this.#insistsUntil = this.#now + 1.25 * roundTripMs;
     this.#gaveWay = false;
-    this.#preVotes = raft.franchise.ownSupport();
+    if (!this.#preVotes) this.#firstRound = this.#round + 1;
+    // A voter that was behind us long ago may have found a leader since.
+    for (const [name, at] of this.#preVotedAt)
+      if (this.#now - at > roundTripMs) this.#preVotedAt.delete(name);
+    const recent = [...(this.#preVotes ?? [])].filter(([name]) => this.#preVotedAt.has(name));
+    this.#preVotes = new Map([...recent, ...raft.franchise.ownSupport()]);
     this.#ask(++this.#round);
     this.#count();
   }
@@ -145,7 +173,7 @@ export class Election {
     const term = state.advanceTermForElection();
     state.setVotedFor(stack.name);
     this.events.termChanged();
-    this.campaignLater();
+    this.campaignLater(true);
     this.#candidaciesInARow++;
     this.#votes = new Map();
     this.#ask(REAL_VOTE);

@@ -1,6 +1,7 @@
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
+import { repeatTicks, roundTripTicks } from '../../lib/core/round-trip.js';
 import type { VariantOf } from '../../lib/core/schema.js';
 import type { WindowOptions } from './options.js';
 import { ReceiveWindow } from './receive-window.js';
@@ -30,6 +31,9 @@ export interface UnicastContext {
 export class Conversation {
   outgoing: { readonly stream: number; readonly window: SendWindow };
   incoming: { readonly stream: number; readonly window: ReceiveWindow };
+  /** As of the last tick with something to wait for. */
+  roundTripTicks = 0;
+  #ticks = 0;
 
   constructor(
     private readonly context: UnicastContext,
@@ -77,11 +81,14 @@ export class Conversation {
 
   /** True while there is something to wait for. */
   tick(): boolean {
+    const { stack, options } = this.context;
+    const isBusy = !this.outgoing.window.isEmpty || !this.incoming.window.isComplete;
+    if (isBusy) this.roundTripTicks = roundTripTicks(stack, options.xmit_interval, this.peer);
     this.outgoing.window.tick();
-    this.probe();
-    this.incoming.window.tick();
+    if (++this.#ticks % repeatTicks(this.roundTripTicks) === 0) this.probe();
+    this.incoming.window.tick(this.roundTripTicks);
     this.#acknowledge(false);
-    return !this.outgoing.window.isEmpty || !this.incoming.window.isComplete;
+    return isBusy;
   }
 
   #transmit(): void {

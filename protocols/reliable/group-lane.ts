@@ -47,7 +47,7 @@ export class GroupLane {
     let busy = false;
     for (const conversation of this.#conversations.values()) {
       if (conversation.tick()) busy = true;
-      if (isObstructed(conversation.outgoing.window, this.context.options)) {
+      if (isObstructed(conversation.outgoing.window, this.context.options, conversation.roundTripTicks)) {
         this.context.stack.notify({ type: 'obstructing', member: conversation.peer });
       }
     }

@@ -111,7 +111,8 @@ export class LinkLane implements Link {
     const giveUpTicks = GIVE_UP_MS / this.context.options.xmit_interval;
     for (const { conversation } of this.#bindings.values()) {
       if (conversation.tick()) busy = true;
-      if (conversation.outgoing.window.ticksWithoutProgress > giveUpTicks) this.forget(conversation.peer);
+      if (conversation.outgoing.window.ticksWithoutProgress > giveUpTicks + 3 * conversation.roundTripTicks)
+        this.forget(conversation.peer);
     }
     return busy;
   }

@@ -34,7 +34,12 @@ export const fitted = (
 });
 
 /** True on the tick at which the limit passes, and then as often as a suspicion must be repeated. */
-export function isObstructed({ ticksShut }: SendWindow, options: WindowOptions): boolean {
-  const ticksOver = ticksShut - Math.ceil(options.max_block_time / options.xmit_interval);
+export function isObstructed(
+  { ticksShut }: SendWindow,
+  options: WindowOptions,
+  roundTripTicks: number,
+): boolean {
+  const ticksOver =
+    ticksShut - Math.ceil(options.max_block_time / options.xmit_interval) - 3 * roundTripTicks;
   return ticksOver >= 0 && ticksOver % Math.ceil(SUSPICION_REPEAT_MS / options.xmit_interval) === 0;
 }

@@ -117,13 +117,13 @@ export class ReceiveWindow {
     this.#requested = 0;
   }
 
-  /** While a gap stays open, requests are made again, at growing intervals. */
-  tick(): void {
+  /** While a gap stays open, requests are made again, at growing intervals, and never before a repair could be here. */
+  tick(roundTripTicks: number): void {
     if (this.received !== this.#receivedAtTick || this.isComplete) {
       this.#receivedAtTick = this.received;
       this.#stalledTicks = 0;
       this.#patienceTicks = 1;
-    } else if (++this.#stalledTicks >= this.#patienceTicks) {
+    } else if (++this.#stalledTicks >= this.#patienceTicks + roundTripTicks) {
       this.#stalledTicks = 0;
       this.#patienceTicks = Math.min(this.#patienceTicks + 1, MAX_TICKS_BETWEEN_REQUESTS);
       this.forgetRequests();

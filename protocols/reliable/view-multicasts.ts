@@ -2,6 +2,7 @@ import { invariant } from '../../lib/core/errors.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
+import { repeatTicks, roundTripTicks } from '../../lib/core/round-trip.js';
 import type { VariantOf } from '../../lib/core/schema.js';
 import type { Cut } from '../../lib/core/services.js';
 import type { View } from '../../lib/core/view.js';
@@ -40,6 +41,7 @@ export class ViewMulticasts {
   #frozen = false;
   #retired = false;
   #announcedStable = 0;
+  #ticks = 0;
   #cutReached: (() => void) | undefined;
 
   constructor(
@@ -74,7 +76,7 @@ export class ViewMulticasts {
 
   /** Asks for acknowledgements now, without waiting for a tick. */
   probe(): void {
-    if (!this.#frozen && !this.isSettled) this.#tickSending();
+    if (!this.#frozen && !this.isSettled) this.#tickSending(true);
   }
 
   askFor(origin: Member, holder: Member): void {
@@ -151,30 +153,33 @@ export class ViewMulticasts {
 
   /** True while there is something to wait for. */
   tick(): boolean {
-    let busy = !this.#frozen && this.#tickSending();
+    let busy = !this.#frozen && this.#tickSending(false);
     for (const stream of this.#streams) {
       if (!this.#lacksAny(stream)) continue;
-      stream.window.tick();
+      stream.window.tick(roundTripTicks(this.stack, this.options.xmit_interval, stream.source));
       this.#acknowledge(stream, false);
       busy = true;
     }
     return busy;
   }
 
-  #tickSending(): boolean {
+  #tickSending(isUrgent: boolean): boolean {
     const sending = this.#sending;
     const { sent } = sending;
     const stable = sending.messages.base;
     sending.tick();
     if (this.#own.acknowledged < sent) this.#deliverOwnSoon();
     if (sending.isEmpty && stable === this.#announcedStable) return false;
-    // On the group lane, a probe cannot overtake queued data and have it sent twice.
-    const probe = { type: 'probe', viewId: this.view.id, sent, stable } as const;
-    if (stable > this.#announcedStable) this.stack.send(undefined, 'group', probe);
-    else for (const { member } of this.#behind(sent)) this.stack.send(member, 'group', probe);
-    this.#announcedStable = stable;
+    const tripTicks = roundTripTicks(this.stack, this.options.xmit_interval);
+    if (++this.#ticks % repeatTicks(tripTicks) === 0 || isUrgent) {
+      // On the group lane, a probe cannot overtake queued data and have it sent twice.
+      const probe = { type: 'probe', viewId: this.view.id, sent, stable } as const;
+      if (stable > this.#announcedStable) this.stack.send(undefined, 'group', probe);
+      else for (const { member } of this.#behind(sent)) this.stack.send(member, 'group', probe);
+      this.#announcedStable = stable;
+    }
 
-    if (isObstructed(sending, this.options)) {
+    if (isObstructed(sending, this.options, tripTicks)) {
       for (const { member } of this.#behind(stable + 1)) this.stack.notify({ type: 'obstructing', member });
     }
     return true;

@@ -8,6 +8,7 @@ import type {
 } from '../../lib/core/env.js';
 import type { StackBase } from '../../lib/core/layer.js';
 import { frozenMember, type Member } from '../../lib/core/member.js';
+import type { Message } from '../../lib/core/message.js';
 import { FrameReader, MAX_FRAME_BODY_BYTES } from '../../lib/wire/frame.js';
 import { CONTROL, decodeMessage } from '../../lib/wire/message.js';
 import {
@@ -22,6 +23,8 @@ import {
 import type { Neighbours } from './neighbours.js';
 
 export const MAX_HANDSHAKE_BYTES = 4096;
+/** How many timeouts a handshake gets if its owner waits on. With TLS it takes up to five round trips. */
+const OVERDUE_TIMEOUTS = 8;
 
 /**
  * - `gone`: nothing listens there, or the other end closed.
@@ -37,7 +40,10 @@ export interface ConnectionOwner {
   /** Asked at the end with the lower id, which decides for both. */
   isWanted(peer: Member): boolean;
   opened(connection: TcpConnection, peer: Member): void;
+  received(message: Message): void;
   drained(peer: Member): void;
+  /** The handshake has outlasted its timeout. True if it may go on, since the link may only be slow. */
+  overdue(connection: TcpConnection): boolean;
   ended(connection: TcpConnection, ending: Ending): void;
   /** The caller is an operator's tool. Returns whoever has the socket from now on. */
   handOver(connection: TcpConnection, request: string, socket: Connection): ConnectionEvents | undefined;
@@ -86,7 +92,7 @@ export class TcpConnection implements ConnectionEvents {
   readonly #neighbours: Neighbours;
   readonly #socket: Connection;
   readonly #reader = new FrameReader(MAX_HANDSHAKE_BYTES);
-  readonly #handshakeTimer: Timer;
+  #handshakeTimer: Timer;
   /** Undefined if the peer dialled. */
   readonly dialled: Address | undefined;
   readonly remoteIp: string;
@@ -102,7 +108,11 @@ export class TcpConnection implements ConnectionEvents {
     this.dialled = 'host' in to ? to : undefined;
     this.#socket = 'host' in to ? stack.env.network.connect(to, this, tls) : to;
     this.remoteIp = ('host' in to ? to : to.remote).host;
-    this.#handshakeTimer = stack.env.clock.after(timeoutMs, () => this.end('broken'));
+    const { clock } = stack.env;
+    this.#handshakeTimer = clock.after(timeoutMs, () => {
+      if (!owner.overdue(this)) return this.end('broken');
+      this.#handshakeTimer = clock.after((OVERDUE_TIMEOUTS - 1) * timeoutMs, () => this.end('broken'));
+    });
     if (this.dialled) this.#say(helloFrom(stack.self, neighbours.scope));
   }
 
@@ -163,7 +173,7 @@ export class TcpConnection implements ConnectionEvents {
     if (this.state === 'ended') return;
     if (this.state === 'open' && body[0] !== CONTROL) {
       const message = decodeMessage(body, this.peer as Member, this.stack.self);
-      return message ? this.stack.up(message) : this.stack.drop('a malformed message');
+      return message ? this.owner.received(message) : this.stack.drop('a malformed message');
     }
     const control = decodeControl(body);
     if (!control || !this.#follow(control)) this.#refuse('a connection that broke the handshake', 'broken');

@@ -2,6 +2,7 @@ import { formatAddress, sameAddress, type Address } from '../../lib/core/address
 import type { Connection, ConnectionEvents, IncomingConnection, Listener } from '../../lib/core/env.js';
 import type { StackBase } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
+import type { Message } from '../../lib/core/message.js';
 import type { Desk } from '../../lib/core/services.js';
 import type { Neighbours } from './neighbours.js';
 import type { Obstacles } from './obstacles.js';
@@ -25,6 +26,8 @@ interface Inquiry {
 interface Dial {
   readonly connection: TcpConnection;
   readonly inquiries: Inquiry[];
+  /** It has had no greeting in time. It stays open for a slow link, and short retries beside it find a healed one. */
+  isOverdue: boolean;
 }
 
 export interface MeshOptions {
@@ -35,6 +38,7 @@ export interface MeshOptions {
   readonly maxQueuedBytes: number;
   readonly idleTimeoutMs: number;
   connected?(member: Member): void;
+  received(message: Message): void;
   died(member: Member): void;
 }
 
@@ -44,6 +48,8 @@ export class TcpMesh implements ConnectionOwner {
   readonly #peers = new Map<string, TcpPeer>();
   /** By address, until the handshake ends. */
   readonly #dials = new Map<string, Dial>();
+  /** By address, until the handshake ends. */
+  readonly #retries = new Map<string, TcpConnection>();
   /** Accepted, until the handshake ends. Oldest first. */
   readonly #callers = new Set<TcpConnection>();
 
@@ -121,7 +127,7 @@ export class TcpMesh implements ConnectionOwner {
       peer.connection?.close();
     }
     for (const { connection } of this.#dials.values()) connection.close();
-    for (const connection of this.#callers) connection.close();
+    for (const connection of [...this.#retries.values(), ...this.#callers]) connection.close();
   }
 
   identified({ dialled }: TcpConnection, member: Member): void {
@@ -149,6 +155,19 @@ export class TcpMesh implements ConnectionOwner {
     peer.connection = connection;
     peer.flush();
     this.options.connected?.(member);
+  }
+
+  received(message: Message): void {
+    this.options.received(message);
+  }
+
+  overdue(connection: TcpConnection): boolean {
+    const { peer, dialled, isBystander, obstacle } = connection;
+    if (peer) return true;
+    const dial = dialled && this.#dials.get(formatAddress(dialled));
+    if (!dialled || dial?.connection !== connection || isBystander) return false;
+    this.options.obstacles.note(dialled, obstacle);
+    return (dial.isOverdue = true);
   }
 
   drained(member: Member): void {
@@ -196,8 +215,11 @@ export class TcpMesh implements ConnectionOwner {
     const dial = this.#dials.get(key) ?? {
       connection: this.#connect(address, isUnlabelled),
       inquiries: [],
+      isOverdue: false,
     };
     this.#dials.set(key, dial);
+    if (dial.isOverdue && !dial.connection.peer && !this.#retries.has(key))
+      this.#retries.set(key, this.#connect(address, isUnlabelled));
     return dial;
   }
 
@@ -205,6 +227,10 @@ export class TcpMesh implements ConnectionOwner {
     this.#callers.delete(connection);
     const key = connection.dialled ? formatAddress(connection.dialled) : '';
     const dial = this.#dials.get(key);
+    if (this.#retries.get(key) === connection) {
+      this.#retries.delete(key);
+      return (connection.foundNobody && dial?.inquiries.splice(0)) || [];
+    }
     if (dial?.connection !== connection) return [];
     this.#dials.delete(key);
     return dial.inquiries;

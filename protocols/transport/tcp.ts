@@ -9,7 +9,8 @@ import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding }
 import { Neighbours } from './neighbours.js';
 import { Obstacles } from './obstacles.js';
 import { certificateOptions, checkCertificates, Protection } from './protection.js';
-import { checkFrameSize, loopBack } from './sending.js';
+import { Router, routerHeader, routerOptions } from './router.js';
+import { checkFrameSize, fits, loopBack, TOO_LARGE_TO_RELAY } from './sending.js';
 import { TcpMesh } from './tcp-mesh.js';
 
 export const tcp = defineLayer(
@@ -20,10 +21,13 @@ export const tcp = defineLayer(
     options: {
       ...bindOptions,
       ...certificateOptions,
+      ...routerOptions,
       sock_conn_timeout: option
         .duration()
         .default(2000)
-        .describe('How long connecting and the handshake may take.'),
+        .describe(
+          'A connection that is not up by then is dialled again. The first attempt stays open eight times as long, for a slow link.',
+        ),
       idle_timeout: option
         .duration({ min: 100 })
         .default(10_000)
@@ -34,6 +38,7 @@ export const tcp = defineLayer(
         .describe('What may wait for one slow peer. More is dropped, and sent again by the layers above.'),
     },
     check: checkCertificates,
+    header: routerHeader,
     provides: ['transport'],
   },
   (stack, options) => {
@@ -42,14 +47,20 @@ export const tcp = defineLayer(
     const ports = usualPorts(options);
     const obstacles = new Obstacles(stack.env.clock);
     const neighbours = new Neighbours(stack, ports, obstacles);
-    const mesh = new TcpMesh(stack, {
+    const router = new Router(stack, 'TCP', options.relay, (to, message) => {
+      const frame = messageFrame(message);
+      if (fits(frame, MAX_FRAME_BODY_BYTES)) mesh.reach(to).send(frame, message.lane === 'urgent');
+      else stack.drop(TOO_LARGE_TO_RELAY);
+    });
+    const mesh: TcpMesh = new TcpMesh(stack, {
       protection,
       neighbours,
       obstacles,
       handshakeTimeoutMs: options.sock_conn_timeout,
       maxQueuedBytes: options.max_queued_bytes,
       idleTimeoutMs: options.idle_timeout,
-      died: (member) => stack.notify({ type: 'disconnected', member }),
+      received: (message) => router.receive(message),
+      died: (member) => router.onDisconnected(member) && stack.notify({ type: 'disconnected', member }),
     });
     let port: Binding<Listener>;
     let others: readonly Member[] = [];
@@ -74,8 +85,10 @@ export const tcp = defineLayer(
       isolated: false,
       whyUnreachable: (ip) => whyUnreachable(port, ip),
       watch: (member) => void mesh.reach(member),
+      roundTripMs: (member) => router.roundTripMs(member),
       sendToAddress(address, message, nobody) {
         if (isOwn(port, address)) return nobody();
+        router.divertCopyTo(address, message);
         neighbours.screen(address, nobody, (isUnlabelled) =>
           mesh.inquire(address, { frame: messageFrame(message), nobody, isUnlabelled }),
         );
@@ -90,16 +103,17 @@ export const tcp = defineLayer(
         return port.advertised;
       },
       start: () => mesh.start(),
-      view({ members }) {
-        others = members.filter(({ id }) => id !== stack.self.id);
+      view(view) {
+        others = view.members.filter(({ id }) => id !== stack.self.id);
+        router.view(view);
       },
       down(message) {
         const { to, lane } = message;
         if (to?.id === stack.self.id) return loopBack(stack, message);
         if (!to && others.length === 0) return;
         const frame = checkFrameSize(messageFrame(message), MAX_FRAME_BODY_BYTES);
-        if (to) mesh.reach(to).send(frame, lane === 'urgent');
-        else for (const member of others) mesh.reach(member).send(frame, lane === 'urgent');
+        for (const member of to ? [to] : others)
+          if (!router.divert(member, message)) mesh.reach(member).send(frame, lane === 'urgent');
       },
       close() {
         mesh.close();

@@ -1,5 +1,6 @@
 import type { StackBase } from '../../lib/core/layer.js';
 import { frozenMember, type Member } from '../../lib/core/member.js';
+import type { Message } from '../../lib/core/message.js';
 import { ANYONE, recipientTagOf, UNREADABLE, unwrap } from '../../lib/wire/datagram.js';
 import { openFrame } from '../../lib/wire/frame.js';
 import { decodeControl, whyRefuse } from '../../lib/wire/handshake.js';
@@ -19,6 +20,7 @@ export class UdpReceiver {
     private readonly stack: StackBase,
     private readonly neighbours: Neighbours,
     private readonly seal: UdpSeal | undefined,
+    private readonly received: (message: Message) => void,
   ) {
     this.#ownTag = recipientTagOf(stack.self);
   }
@@ -45,7 +47,7 @@ export class UdpReceiver {
   #deliver(bytes: Buffer, sender: Member): void {
     const { stack } = this;
     const message = decodeMessage(bytes, sender, stack.self);
-    if (message) stack.up(message);
+    if (message) this.received(message);
     else stack.drop('a malformed message');
   }
 

@@ -16,7 +16,8 @@ import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding }
 import { Neighbours } from './neighbours.js';
 import { Obstacles } from './obstacles.js';
 import { Protection } from './protection.js';
-import { checkFrameSize, loopBack } from './sending.js';
+import { Router, routerHeader, routerOptions } from './router.js';
+import { checkFrameSize, fits, loopBack, TOO_LARGE_TO_RELAY } from './sending.js';
 import { TcpMesh } from './tcp-mesh.js';
 import { UdpReceiver } from './udp-receiver.js';
 import { UdpSeal } from './udp-seal.js';
@@ -49,6 +50,7 @@ export const udp = defineLayer(
         'The IP multicast group. Without it, a multicast is sent to each member in turn.',
         45588,
       ),
+      ...routerOptions,
       recv_buf_size: option
         .size({ max: 2 ** 30 })
         .default(8_000_000)
@@ -59,6 +61,7 @@ export const udp = defineLayer(
         .describe('What batches and fragments are cut to. Without it, 1400, or on loopback all that fits.'),
     },
     check: checkGroup,
+    header: routerHeader,
     provides: ['transport'],
   },
   (stack, options) => {
@@ -79,6 +82,11 @@ export const udp = defineLayer(
     const asked = new Obstacles(stack.env.clock);
     const ports = usualPorts(options);
     const neighbours = new Neighbours(stack, ports, asked);
+    const router = new Router(stack, 'UDP', options.relay, (to, message) => {
+      const frame = messageFrame(message, envelopeFor(to));
+      if (fits(frame, MAX_DATAGRAM_BYTES)) port.socket.datagrams.send(to.address, sealed(frame));
+      else stack.drop(TOO_LARGE_TO_RELAY);
+    });
     const mesh = new TcpMesh(stack, {
       protection,
       neighbours,
@@ -87,7 +95,11 @@ export const udp = defineLayer(
       idleTimeoutMs: 30_000,
       maxQueuedBytes: 0,
       connected: ({ id }) => void watched.add(id),
-      died: (member) => watched.has(member.id) && stack.notify({ type: 'disconnected', member }),
+      received: (message) => router.receive(message),
+      died: (member) =>
+        watched.has(member.id) &&
+        router.onDisconnected(member) &&
+        stack.notify({ type: 'disconnected', member }),
     });
 
     function envelopeFor(to: Member | undefined): Buffer | undefined {
@@ -135,8 +147,10 @@ export const udp = defineLayer(
           ? undefined
           : `this member listens on ${port.bound.host}. Use addresses of one kind`),
       watch: (member) => void mesh.reach(member),
+      roundTripMs: (member) => router.roundTripMs(member),
       sendToAddress(address, message, nobody) {
         if (isOwn(port, address)) return nobody();
+        router.divertCopyTo(address, message);
         neighbours.screen(address, nobody, (isUnlabelled) => {
           const isMissing =
             address !== group?.address && !others.some((other) => sameAddress(other.address, address));
@@ -185,21 +199,25 @@ export const udp = defineLayer(
         const datagramBytes = options.datagram_size ?? datagramBytesOn(network, port.bound.host);
         if (options.secret) seal = new UdpSeal(stack, protection.keys, tell);
         packetBytes = datagramBytes - FRAME_PREFIX_BYTES - toAnyone.length - (seal ? SEAL_BYTES : 0);
-        receiver = new UdpReceiver(stack, neighbours, seal);
+        receiver = new UdpReceiver(stack, neighbours, seal, (message) => router.receive(message));
         mesh.start();
       },
-      view({ members, left }) {
-        others = members.filter(({ id }) => id !== stack.self.id);
-        for (const { id } of left) watched.delete(id);
+      view(view) {
+        others = view.members.filter(({ id }) => id !== stack.self.id);
+        for (const { id } of view.left) watched.delete(id);
+        router.view(view);
       },
       down(message) {
         const { to } = message;
         if (to?.id === stack.self.id) return loopBack(stack, message);
         if (!to && others.length === 0) return;
         const frame = frameFor(to, message);
-        const single = to?.address ?? group?.address;
-        if (single) port.socket.datagrams.send(single, frame);
-        else for (const { address } of others) port.socket.datagrams.send(address, frame);
+        if (!to && group) {
+          port.socket.datagrams.send(group.address, frame);
+          return router.divertCopies(message);
+        }
+        for (const member of to ? [to] : others)
+          if (!router.divert(member, message)) port.socket.datagrams.send(member.address, frame);
       },
       async close() {
         await port.socket.datagrams.close();

@@ -31,9 +31,9 @@ export const compareHistories = (a: Credentials, b: Credentials): number =>
 
 export class ZabContext extends Context {
   readonly state: Epochs;
-  /** How long discovery waits for the disks of a majority, and a follower for its leader's first answer. */
-  promiseTicks = 2 * this.timeoutTicks;
-  answerTicks = this.timeoutTicks;
+  /** How long discovery waits for the disks of a majority, and a follower for its leader's first answer, if the usual was too short. */
+  promiseTicks = 0;
+  answerTicks = 0;
 
   constructor(
     override readonly stack: Stack<ZabHeader>,

@@ -84,9 +84,10 @@ export class Discovery {
     const { zab } = this;
     const others = new Map(this.#supporters((applicant) => this.#hasPromised(applicant)));
     others.delete(zab.stack.name);
+    const promiseTicks = Math.max(zab.promiseTicks, 2 * zab.timeoutTicks);
     // If the others are a majority, they can do without us.
-    if (!zab.franchise.isMajority(others) && this.#ticks <= zab.promiseTicks) return false;
-    zab.promiseTicks = Math.min(2 * zab.promiseTicks, MOST_PROMISE_TIMEOUTS * zab.timeoutTicks);
+    if (!zab.franchise.isMajority(others) && this.#ticks <= promiseTicks) return false;
+    zab.promiseTicks = Math.min(2 * promiseTicks, MOST_PROMISE_TIMEOUTS * zab.timeoutTicks);
     const whose = this.#isEpochDurable ? "The other voters' disks have" : "This member's disk has";
     zab.stack.log.warn({}, `${whose} not stored the new epoch in time, so there will be another election.`);
     return true;
@@ -101,7 +102,7 @@ export class Discovery {
     }
     const promisers = this.#supporters((applicant) => this.#hasPromised(applicant));
     if (!this.#isEpochDurable || !zab.franchise.isMajority(promisers)) return;
-    zab.promiseTicks = 2 * Math.max(this.#ticks, zab.timeoutTicks);
+    zab.promiseTicks = 2 * this.#ticks;
     this.succeeded(promisers, [...this.#applicants.values()]);
   }
 

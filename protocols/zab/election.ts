@@ -68,7 +68,7 @@ export class Election {
 
   tick(): void {
     for (const peer of this.#peers.values())
-      if (++peer.ageTicks > this.zab.timeoutTicks / 2 + 1) this.#peers.delete(peer.name);
+      if (++peer.ageTicks > this.zab.silenceTicks(peer.member) / 2 + 1) this.#peers.delete(peer.name);
     this.#told.clear();
     this.#review();
   }
@@ -112,7 +112,7 @@ export class Election {
     ]);
   }
 
-  /** A majority waits half a heartbeat for a better vote, but only if a voter that might have one is about. */
+  /** A majority waits half a heartbeat and a round trip for a better vote, but only if a voter that might have one is about. */
   #awaitsBetter(self: Candidate): boolean {
     const { names, link, scope, options } = this.zab;
     const mayBeBetter = (name: string): boolean => {
@@ -123,7 +123,7 @@ export class Election {
     if (this.#lastCall === 'over' || !names.some(mayBeBetter)) return false;
     if (this.#lastCall === 'not begun') {
       this.#lastCall = 'running';
-      scope.env.clock.after(options.heartbeat_interval / 2, () => {
+      scope.env.clock.after(options.heartbeat_interval / 2 + this.zab.roundTripMs, () => {
         this.#lastCall = 'over';
         this.#review();
       });

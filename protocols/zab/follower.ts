@@ -82,10 +82,14 @@ export class Follower {
   /** False once the leader has been silent for too long. Ticks count it, so our own stall blames nobody. */
   tick(): boolean {
     const { zab } = this;
-    if (this.#unansweredTicks === undefined || ++this.#unansweredTicks <= zab.answerTicks)
-      return ++this.#silentTicks <= zab.timeoutTicks;
+    const silenceTicks = zab.silenceTicks(this.leader);
+    // The first answer takes a round trip more than a ping.
+    const usualTicks = silenceTicks + zab.roundTripTicks(this.leader);
+    const answerTicks = Math.max(zab.answerTicks, usualTicks);
+    if (this.#unansweredTicks === undefined || ++this.#unansweredTicks <= answerTicks)
+      return ++this.#silentTicks <= (this.isLed ? silenceTicks : usualTicks);
     // It may not hear us, or it may be far away.
-    zab.answerTicks = Math.min(2 * zab.answerTicks, MOST_ANSWER_TIMEOUTS * zab.timeoutTicks);
+    zab.answerTicks = Math.min(2 * answerTicks, MOST_ANSWER_TIMEOUTS * usualTicks);
     return false;
   }
 

@@ -1,6 +1,7 @@
 import { expect } from 'chai';
 import {
   carries,
+  consensusStack,
   contestedTerms,
   counterAt,
   describeOnBoth,
@@ -63,7 +64,7 @@ describeOnBoth('elections', () => {
   it(
     'elects the only member that reaches a majority',
     simulated(async (sim) => {
-      const channels = await quietCluster(sim, protocol.stack, FIVE);
+      const channels = await quietCluster(sim, consensusStack({}, { TCP: { relay: false } }), FIVE);
       const hub = channels[2];
       sim.partition(...channels.filter((channel) => channel !== hub).map((channel) => [channel]));
       await sim.until(() => hub.status().role === 'leader', { timeout: 3000 });
