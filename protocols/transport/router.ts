@@ -1,4 +1,4 @@
-import { sameAddress, type Address } from '../../lib/core/address.js';
+import { formatAddress, sameAddress, type Address } from '../../lib/core/address.js';
 import type { Stack } from '../../lib/core/layer.js';
 import { frozenMember, memberSchema, type Member } from '../../lib/core/member.js';
 import type { HeaderChain, Message } from '../../lib/core/message.js';
@@ -46,6 +46,8 @@ const IDLE_TICKS = 10_000 / PROBE_TICK_MS;
 const REFUSED_IDLE_TICKS = 1000 / PROBE_TICK_MS;
 /** Each member picks only the next hop, so routes can form a loop until their pings fail. */
 const MAX_HOPS = 6;
+/** A relay that lasts this long is worth a warning. A stall or a burst of losses makes shorter ones. */
+const LASTING_TICKS = 5000 / PROBE_TICK_MS;
 /** Beside the coordinator. */
 const RELAYS_TRIED_PER_TICK = 2;
 
@@ -54,6 +56,8 @@ interface Peer {
   readonly direct: Probe;
   /** Set only while the direct route is down. */
   relay: { readonly via: Member; readonly probe: Probe } | undefined;
+  /** Since the direct route last answered. */
+  relayedTicks: number;
   idleTicks: number;
 }
 
@@ -145,7 +149,10 @@ export class Router {
   #use(member: Member): Peer {
     let peer = this.#peers.get(member.id);
     if (!peer) {
-      this.#peers.set(member.id, (peer = { member, direct: new Probe(), relay: undefined, idleTicks: 0 }));
+      this.#peers.set(
+        member.id,
+        (peer = { member, direct: new Probe(), relay: undefined, relayedTicks: 0, idleTicks: 0 }),
+      );
       this.#startTicks();
     }
     peer.idleTicks = 0;
@@ -160,11 +167,13 @@ export class Router {
       const sender = this.#peers.get(origin.id)?.member ?? frozenMember(origin);
       return this.receive({ ...message, sender, to: isMulticast ? undefined : self }, message.sender);
     }
-    // Only to a member that we reach, so that nobody can have us dial an address.
+    // Only over a route that is known to work, so that nothing queues here for the dead.
     const peer = this.#peers.get(target.id);
     const next = peer?.relay?.via ?? (peer?.direct.isUp ? peer.member : undefined);
     if (!this.mayRelay || !peer || !next || next.id === message.sender.id || hops >= MAX_HOPS) return;
     peer.idleTicks = 0;
+    // The answer comes back this way, and may need a relay of ours.
+    this.#use(frozenMember(origin));
     this.transmit(next, this.#wrap(next, message, { ...header, hops: hops + 1 }));
   }
 
@@ -174,15 +183,13 @@ export class Router {
     const elapsedMs = this.stack.env.clock.now() - sentAt;
     if (via === '') {
       peer.direct.onPong(elapsedMs);
-      if (peer.relay) this.stack.log.info({}, `${sender.name} answers directly again.`);
+      if (peer.relayedTicks >= LASTING_TICKS)
+        this.stack.log.info({}, `${sender.name} answers directly again.`);
+      peer.relayedTicks = 0;
       return this.#setRelay(peer, undefined);
     }
     const helper = this.#peers.get(via)?.member;
     if (!peer.relay && peer.direct.isDown && helper) {
-      this.stack.log.info(
-        {},
-        `${sender.name} does not answer directly, and is reached through ${helper.name}.`,
-      );
       this.#setRelay(peer, { via: helper, probe: new Probe() });
       peer.idleTicks = 0;
     }
@@ -211,6 +218,11 @@ export class Router {
     const ping = (via?: Member): void =>
       this.#send(member, { type: 'ping', sentAt: this.stack.env.clock.now(), via: via?.id ?? '' }, via);
     if (direct.tick()) ping();
+    if (relay && ++peer.relayedTicks === LASTING_TICKS)
+      this.stack.log.warn(
+        {},
+        `${member.name} does not answer at ${formatAddress(member.address)}, so its traffic goes through ${relay.via.name}. Check the network and the firewalls between the two.`,
+      );
     if (relay && (relay.probe.isDown || !this.#peers.get(relay.via.id)?.direct.isUp))
       this.#setRelay(peer, undefined);
     else if (relay?.probe.tick()) ping(relay.via);

@@ -1,3 +1,5 @@
+import { LASTING } from './lasting.js';
+
 /* The rare paths, by the sign that each leaves. A hunt that never reaches one says nothing about it. */
 
 const BY_HEADER = {
@@ -12,12 +14,14 @@ const BY_HEADER = {
 const BY_LOG = {
   'snapshot install': /^Installed the leader's snapshot/,
   'torn write dropped': /torn|unfinished/i,
+  relay: /its traffic goes through/,
   'failed snapshot': /^Could not save a snapshot/,
   'leader gives up on its disk': /^The disk has not finished/,
 };
 
 /** The faults and the workloads note these themselves. */
 const NOTED = [
+  ...LASTING,
   ...[
     'restarted flush',
     'merge',

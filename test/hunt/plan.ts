@@ -1,4 +1,5 @@
 import { stackWith, withLayer } from '../support/stacks.js';
+import { lastingPlanOf } from './lasting.js';
 
 export const RESET_AFTER_MS = 3000;
 export const GROUPS = ['tcp', 'udp', 'sequencer'];
@@ -111,7 +112,7 @@ export function planOf(random) {
     : GROUPS.includes(ready)
       ? ['messages', ...sometimes(['calls'], 0.4)]
       : [...someOf(random, onTop, 0.3), ...sometimes(['election', 'mirror'], 0.12)];
-  return {
+  const plan = {
     world,
     ready,
     isZooKeeper,
@@ -128,7 +129,12 @@ export function planOf(random) {
     paceMs: random.pick([60, 200, 200, 400]) * Math.max(1, names.length / 3),
     ...(isDisaster && disasterPlanOf(random, { isDurable })),
   };
+  const whole = { ...plan, ...lastingPlanOf(random, plan) };
+  // Without relays, every cut reaches the protocols themselves.
+  const relay = whole.lasting === 'partial partition' || random.chance(0.6);
+  const [transport, ...above] = whole.stack.protocols;
+  return { ...whole, stack: { protocols: [{ ...transport, relay }, ...above] } };
 }
 
-export const describePlan = ({ world, names, workloads, disasters = [] }) =>
-  `${world}, ${names.length} members, ${[...workloads, ...disasters].join(' and ')}`;
+export const describePlan = ({ world, names, workloads, disasters = [], lasting = [] }) =>
+  `${world}, ${names.length} members, ${[...workloads, ...disasters].concat(lasting).join(' and ')}`;

@@ -4,6 +4,7 @@ import { RaftChecker, simulate, ZabChecker } from '../../lib/simulation/index.js
 import { Disasters } from './disasters.js';
 import { Faults } from './faults.js';
 import { Fleet } from './fleet.js';
+import { LastingFault } from './lasting.js';
 import { Operator } from './operator.js';
 import { notePathsInLogs, watchPaths } from './paths.js';
 import { describePlan, planOf } from './plan.js';
@@ -46,6 +47,7 @@ class Run {
     this.plan = planOf(sim.random);
     this.fleet = new Fleet(this);
     this.operator = new Operator(this);
+    this.lasting = new LastingFault(this);
     this.failed = new Promise((_, reject) => (this.fail = reject));
   }
 
@@ -56,7 +58,8 @@ class Run {
 
   /** The time for recovery starts again after a step of the operator's, a few times at most. */
   restartRecovery() {
-    if (++this.#operatorSteps <= MOST_OPERATOR_STEPS) this.#deadline = this.sim.now + RECOVERY_MS;
+    if (++this.#operatorSteps <= MOST_OPERATOR_STEPS)
+      this.#deadline = this.sim.now + RECOVERY_MS + this.lasting.extraRecoveryMs;
   }
 
   /** Waits for `condition`, within the time for recovery. */
@@ -116,14 +119,16 @@ class Run {
     await sim.sleep(sim.random.pick([0, 150, 150, 150]));
     if (plan.isZooKeeper && sim.random.chance(0.75)) await sim.until(() => fleet.allServe);
 
+    await this.lasting.beforeStorm();
     await faults.storm();
+    await this.lasting.afterStorm();
     for (const name of plan.names) assert.ok(sim.handles(name) < MOST_HANDLES, `${name} holds too much`);
     for (const checker of checkers) checker.verify();
     // A leader waits before it offers a snapshot again to a member that could not store it.
     const backOffMs = sim.logs.some(({ message }) => message.startsWith('Could not store'))
       ? SNAPSHOT_STALL_MS
       : 0;
-    this.#deadline = sim.now + backOffMs + RECOVERY_MS;
+    this.#deadline = sim.now + backOffMs + RECOVERY_MS + this.lasting.extraRecoveryMs;
     this.operator.attend().catch(this.fail);
     const waits = () =>
       fleet.channels.map((channel) => `${channel.name}: ${channel.status().whyNotReady ?? 'ready'}`);

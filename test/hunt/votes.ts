@@ -13,7 +13,7 @@ export function watchVotes({ sim, plan, fail }) {
     const record = sim.disk(packet.from).durable(`quorate-data/${packet.from}/ballot`);
     const { value } = recordFileCodec.decode(record.subarray(record.indexOf('\n') + 1));
     const { term, vote } = value ? ballotCodec.decode(value) : { term: 0 };
-    const choice = granted ? packet.to : packet.from;
+    const choice = granted ? packet.recipient : packet.from;
     if (term < from.term || (term === from.term && vote !== choice))
       fail(
         new Error(

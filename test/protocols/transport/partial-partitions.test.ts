@@ -78,7 +78,7 @@ describe('partial partitions', () => {
       const channels = await sim.cluster('tcp', FOUR);
       const [x, y] = byAge(channels);
       sim.partition([x], [y]);
-      await sim.sleep(3000);
+      await sim.sleep(8000);
       const [, name] = sim.logs
         .findLast(({ message }) => /through/.test(message))
         .message.match(/through (.)/);
@@ -96,11 +96,14 @@ describe('partial partitions', () => {
   );
 
   it(
-    'let a member join that cannot reach the coordinator',
+    'let a member join that is two relays away from the coordinator',
     once(async (sim) => {
-      const [first, second, third] = byAge(await sim.cluster('tcp'));
-      sim.partition([first], [third]);
-      const channels = [first, second, await sim.restart(third)];
+      const [a, b, c, d] = byAge(await sim.cluster('tcp', FOUR));
+      sim.crash(d);
+      await oneView(sim, [a, b, c]);
+      CUTS['the members form a line'](sim, [a, b, c, d]);
+      await sim.sleep(12_000);
+      const channels = [a, b, c, await sim.restart(d)];
       await oneView(sim, channels, 10_000);
       await exchange(sim, channels);
     }),

@@ -1,0 +1,111 @@
+import assert from 'node:assert/strict';
+import { Counter } from '../../lib/index.js';
+import { setRoundTrip } from '../support/networks.js';
+
+export const LASTING = ['slow link', 'partial partition', 'repeated stalls'];
+
+const SHARE_OF_SEEDS = 0.12;
+/** What a recovery may take beyond that on a fast link: dials, a few view changes, an election and the last calls. */
+const RECOVERY_ROUND_TRIPS = 60;
+const NOTICE_MS = 2000;
+const STALLS = 6;
+const WRITE_MS = 10_000;
+
+/** What a plan changes for a fault that outlasts the storm. Everything must recover while it is still there. */
+export function lastingPlanOf(random, plan) {
+  if (plan.disasters || !random.chance(SHARE_OF_SEEDS)) return {};
+  const lasting = random.pick(['slow link', ...LASTING]);
+  if (lasting !== 'slow link') return { lasting };
+  const roundTripMs = random.pick([200, 500, 1000, 2000]);
+  const slowness = 1 + roundTripMs / 400;
+  // No lease can be renewed if it is shorter than the two round trips of a keepalive.
+  const protocols = plan.stack.protocols.map((layer) =>
+    layer.protocol === 'REPLICA' ? { ...layer, session_timeout: 10_000 } : layer,
+  );
+  return {
+    lasting,
+    roundTripMs,
+    stack: { protocols },
+    stormMs: plan.stormMs * slowness,
+    paceMs: plan.paceMs * slowness,
+  };
+}
+
+export class LastingFault {
+  constructor(readonly run) {
+    Object.assign(this, { sim: run.sim, random: run.sim.random, plan: run.plan, fleet: run.fleet });
+  }
+
+  get extraRecoveryMs() {
+    return RECOVERY_ROUND_TRIPS * (this.plan.roundTripMs ?? 0);
+  }
+
+  /** A link is slow from the start, or turns slow under a group that serves. */
+  async beforeStorm() {
+    const { sim, random, plan, fleet } = this;
+    if (!plan.roundTripMs) return;
+    const isCold = random.chance(0.3);
+    if (!isCold) await sim.until(() => fleet.allServe);
+    this.#slowDown();
+  }
+
+  async afterStorm() {
+    const { lasting } = this.plan;
+    if (!lasting) return;
+    this.run.paths.add(lasting);
+    if (lasting === 'slow link') this.#slowDown();
+    else if (lasting === 'partial partition') await this.#cutAllButATree();
+    else await this.#stallRepeatedly();
+  }
+
+  #slowDown() {
+    this.run.note(`round trip of ${this.plan.roundTripMs} ms`);
+    setRoundTrip(this.sim, this.plan.roundTripMs, this.random.pick([0, 0.1, 0.3]));
+  }
+
+  /** Every member keeps a route to every other, if only through the rest. */
+  async #cutAllButATree() {
+    const { sim, random, plan, run } = this;
+    const chance = random.pick([0.3, 1]);
+    const joined = [];
+    for (const left = [...plan.names]; left.length > 0;) {
+      const [name] = left.splice(random.integer(0, left.length - 1), 1);
+      const parent = joined.length > 0 && random.pick(joined);
+      for (const other of joined.filter((one) => one !== parent && random.chance(chance))) {
+        const ways = [
+          [name, other],
+          [other, name],
+        ];
+        for (const [from, to] of random.pick([ways, ways, [ways[0]], [ways[1]]])) {
+          run.note(`lasting cut from ${from} to ${to}`);
+          sim.cut(from, to);
+        }
+      }
+      joined.push(name);
+    }
+    // Until then the members may look well only because they have not noticed.
+    await sim.sleep(NOTICE_MS);
+  }
+
+  /** One member's loop is blocked again and again, with a moment between. A majority without it must take writes. */
+  async #stallRepeatedly() {
+    const { sim, random, plan, fleet, run } = this;
+    await sim.until(() => fleet.allServe, { timeout: 5000 }).catch(() => undefined);
+    const name = (random.chance(0.5) && fleet.leaders[0]) || random.pick(plan.names);
+    const stallMs = random.pick([700, 1800, 1800, 2500]);
+    const writer = fleet.channels.find((channel) => channel.name !== name);
+    const mustWrite = plan.hasConsensus && !plan.isZooKeeper && fleet.mayLoseSome && fleet.excused.size === 0;
+    const stalling = (async () => {
+      for (let count = 0; count < STALLS; count++) {
+        run.note(`stall ${name} for ${stallMs} ms`);
+        sim.stall(name, stallMs);
+        await sim.sleep(stallMs + random.pick([0.1, 1, 10]));
+      }
+    })();
+    if (mustWrite)
+      await new Counter(writer, 'during stalls')
+        .add(1, { timeout: Math.min(WRITE_MS, STALLS * stallMs) })
+        .catch((error) => assert.fail(`No write at ${writer.name} while ${name} stalls: ${error.message}`));
+    await stalling;
+  }
+}

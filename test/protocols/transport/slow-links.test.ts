@@ -1,0 +1,48 @@
+import { expect } from 'chai';
+import { counterAt, describeOnBoth, quietCluster } from '../../support/consensus.js';
+import { liveOnSlowLink, setRoundTrip } from '../../support/networks.js';
+import { byAge, inbox, simulated } from '../../support/sim.js';
+
+const once = (scenario) => simulated(scenario, { runs: 1 });
+
+describe('slow links', () => {
+  // test/system has every stack at every round trip.
+  for (const stack of ['udp', 'raft', 'zab']) {
+    it(
+      `let ${stack} form, grow, serve and fail over at a round trip of 2 s`,
+      once((sim) => liveOnSlowLink(sim, { stack, size: 3, roundTripMs: 2000, jitter: 0.2 })),
+    );
+  }
+
+  it(
+    'get a lost message sent again once, and not at every tick of the round trip',
+    once(async (sim) => {
+      const [sender, receiver] = byAge(await sim.cluster('udp', ['A', 'B']));
+      setRoundTrip(sim, 2000);
+      await sim.sleep(5000);
+      const texts = inbox(receiver);
+      let copies = 0;
+      sim.intercept((packet) => packet.count > 0 && ++copies === 1);
+      await sender.send('lost once');
+      await sim.sleep(10_000);
+      expect([texts, copies]).to.eql([['lost once'], 2]);
+    }),
+  );
+});
+
+describeOnBoth('slow links', () => {
+  it(
+    'do not slow a failover once they are over, and nor does a stall',
+    once(async (sim) => {
+      const [leader, follower] = await quietCluster(sim);
+      setRoundTrip(sim, 500);
+      await sim.sleep(3000);
+      setRoundTrip(sim, 1);
+      await sim.sleep(5000);
+      sim.stall(follower, 3000);
+      await sim.sleep(3300);
+      sim.crash(leader, { silently: true });
+      expect(await counterAt(follower).add(1, { timeout: 1100 })).to.equal(1);
+    }),
+  );
+});
