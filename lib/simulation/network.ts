@@ -25,7 +25,7 @@ interface Port {
   readonly tls?: (() => TlsOptions | undefined) | undefined;
 }
 
-/** TLS is not run, only judged: by the ids of shared keys, or by whether both trust the same authorities. */
+/** TLS takes a round trip. It is not run, only judged: by the ids of shared keys, or by whether both trust the same authorities. */
 const agree = (dialler: TlsOptions | undefined, listener: TlsOptions | undefined): boolean =>
   listener?.sharedKeys
     ? listener.sharedKeys.some(({ id }) => id === dialler?.sharedKeys?.[0]?.id)
@@ -137,7 +137,7 @@ export class SimulatedNetwork {
       const accepted = this.#socket(port.process);
       const isTrusted = port.isForeign || agree(tls, port.tls?.());
       accepted.remote = { host: process.ip, port: 0 };
-      if (isTrusted) socket.join(accepted, port.isForeign);
+      if (isTrusted) socket.join(accepted, port.isForeign, tls ? wires.delay() + wires.delay() : 0);
       port.backlog.add(accepted);
       port.process.input(() => {
         port.backlog.delete(accepted);

@@ -55,7 +55,9 @@ export class SimulatedSocket implements ClientConnection {
     if (!paused) for (const action of waiting) this.wires.scheduler.at(this.wires.scheduler.now, action);
   }
 
-  join(other: SimulatedSocket, isForeign: boolean): void {
+  /** Nothing leaves this end for `handshakeMs`. */
+  join(other: SimulatedSocket, isForeign: boolean, handshakeMs: number): void {
+    this.#lineFreeAt = this.wires.scheduler.now + handshakeMs;
     this.#isForeign = other.#isForeign = isForeign;
     this.#other = other;
     other.#other = this;

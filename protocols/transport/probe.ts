@@ -1,8 +1,6 @@
 import { MAX_ROUND_TRIP_MS } from '../../lib/core/round-trip.js';
 
 export const PROBE_TICK_MS = 250;
-/** Between pings, while they are answered. An unanswered one is repeated at every tick. */
-const INTERVAL_TICKS = 4;
 /** A route is down once its pings have gone unanswered for this long beyond the round trip. */
 const PATIENCE_MS = 1000;
 const JITTER_FACTOR = 1.25;
@@ -19,7 +17,7 @@ export class Probe {
   roundTripMs: number | undefined;
   #samples: number[] = [];
   #fastestMs = Infinity;
-  #ticksSincePing = INTERVAL_TICKS;
+  #ticksSincePing = Infinity;
   /** Since the first ping after the last pong. Ticks, so that a stall of our own fails no route. */
   #unansweredTicks: number | undefined;
 
@@ -33,8 +31,9 @@ export class Probe {
   }
 
   onPong(elapsedMs: number): void {
+    if (!(elapsedMs >= 0)) return;
     this.#unansweredTicks = undefined;
-    this.#fastestMs = Math.max(0, Math.min(this.#fastestMs, elapsedMs, MAX_ROUND_TRIP_MS));
+    this.#fastestMs = Math.min(this.#fastestMs, elapsedMs, MAX_ROUND_TRIP_MS);
     if (this.#samples.length === 0) this.roundTripMs = this.#fastestMs;
   }
 
@@ -43,8 +42,8 @@ export class Probe {
     this.#unansweredTicks = Infinity;
   }
 
-  /** True if a ping is to be sent now. */
-  tick(): boolean {
+  /** True if a ping is to be sent now. An unanswered one is repeated at every tick. */
+  tick(intervalTicks: number): boolean {
     if (this.#fastestMs < Infinity) {
       this.#samples = [...this.#samples, this.#fastestMs].slice(-SAMPLES);
       this.#fastestMs = Infinity;
@@ -52,7 +51,7 @@ export class Probe {
       this.roundTripMs = second ?? slowest;
     }
     if (this.#unansweredTicks !== undefined) this.#unansweredTicks++;
-    else if (++this.#ticksSincePing >= INTERVAL_TICKS) this.#unansweredTicks = 0;
+    else if (++this.#ticksSincePing >= intervalTicks) this.#unansweredTicks = 0;
     else return false;
     this.#ticksSincePing = 0;
     return true;

@@ -40,6 +40,8 @@ export const routerOptions = {
 
 const codec = variantCodec(routerHeader);
 
+/** Between pings to one member. It grows from 1 s to 3 s with the group, to keep to about four pings a tick. */
+const intervalTicksAmong = (peers: number): number => Math.min(Math.max(4, Math.ceil(peers / 4)), 12);
 /** A member outside the view is pinged for this long after the last message to or from it. */
 const IDLE_TICKS = 10_000 / PROBE_TICK_MS;
 /** The same after a refusal, since its address may soon be another program's. */
@@ -217,7 +219,8 @@ export class Router {
     const { member, direct, relay } = peer;
     const ping = (via?: Member): void =>
       this.#send(member, { type: 'ping', sentAt: this.stack.env.clock.now(), via: via?.id ?? '' }, via);
-    if (direct.tick()) ping();
+    const intervalTicks = intervalTicksAmong(this.#peers.size);
+    if (direct.tick(intervalTicks)) ping();
     if (relay && ++peer.relayedTicks === LASTING_TICKS)
       this.stack.log.warn(
         {},
@@ -225,7 +228,7 @@ export class Router {
       );
     if (relay && (relay.probe.isDown || !this.#peers.get(relay.via.id)?.direct.isUp))
       this.#setRelay(peer, undefined);
-    else if (relay?.probe.tick()) ping(relay.via);
+    else if (relay?.probe.tick(intervalTicks)) ping(relay.via);
     if (this.mayRelay && direct.isDown && !peer.relay) for (const via of this.#candidates()) ping(via);
   }
 

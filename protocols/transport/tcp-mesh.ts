@@ -164,8 +164,10 @@ export class TcpMesh implements ConnectionOwner {
   overdue(connection: TcpConnection): boolean {
     const { peer, dialled, isBystander, obstacle } = connection;
     if (peer) return true;
-    const dial = dialled && this.#dials.get(formatAddress(dialled));
-    if (!dialled || dial?.connection !== connection || isBystander) return false;
+    // A caller greets at once, unless TLS takes its own round trip first.
+    if (!dialled) return this.options.protection.tls !== undefined;
+    const dial = this.#dials.get(formatAddress(dialled));
+    if (dial?.connection !== connection || isBystander) return false;
     this.options.obstacles.note(dialled, obstacle);
     return (dial.isOverdue = true);
   }

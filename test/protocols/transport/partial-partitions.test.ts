@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { Counter, Lock } from '../../../lib/index.js';
+import { Channel, Counter, Lock } from '../../../lib/index.js';
 import { GroupChecker } from '../../../lib/simulation/index.js';
 import { CONSENSUS_STACKS, exchange, setRoundTrip, writeAndRead } from '../../support/networks.js';
 import { byAge, leaderFirst, memberOf, oneView, recorded, simulated } from '../../support/sim.js';
@@ -30,6 +30,39 @@ function countRelayed(sim) {
   const relayed = { count: 0 };
   sim.intercept((packet) => void (relayed.count += Number(packet.recipient !== packet.to)));
   return relayed;
+}
+
+/** Starts members whose connections it can reset, and refuse from then on. */
+class Firewall {
+  #dials = [];
+  #rejected = new Set();
+
+  async start(sim, stack, name, names) {
+    const hosts = names.map((_, place) => `127.0.0.1:${7800 + place}`);
+    const properties = { hosts, bind_port: 7800 + names.indexOf(name) };
+    const channel = await sim.start(name, (env) => {
+      const connect = (address, events) => {
+        const route = `${name} ${address.port}`;
+        const connection = env.network.connect(
+          this.#rejected.has(route) ? { ...address, port: 1 } : address,
+          events,
+        );
+        this.#dials.push({ route, reset: () => (connection.close(), events.closed('ended')) });
+        return connection;
+      };
+      return Channel.open(stack, { name, properties, env: { ...env, network: { ...env.network, connect } } });
+    });
+    await channel.connect();
+    return channel;
+  }
+
+  reject(a, b) {
+    this.#rejected = new Set([
+      `${a.name} ${memberOf(b).address.port}`,
+      `${b.name} ${memberOf(a).address.port}`,
+    ]);
+    for (const { route, reset } of this.#dials.splice(0)) if (this.#rejected.has(route)) reset();
+  }
 }
 
 describe('partial partitions', () => {
@@ -108,6 +141,29 @@ describe('partial partitions', () => {
       await exchange(sim, channels);
     }),
   );
+
+  for (const stack of ['tcp', 'raft'])
+    it(
+      `settle on ${stack} when a firewall resets and refuses, as if the member had died`,
+      once(async (sim) => {
+        const names = [...'ABC'];
+        const firewall = new Firewall();
+        const channels = await Promise.all(names.map((name) => firewall.start(sim, stack, name, names)));
+        await oneView(sim, channels);
+        const [first, , third] = stack === 'raft' ? await leaderFirst(sim, channels) : byAge(channels);
+        firewall.reject(first, third);
+        await sim.sleep(8000);
+        await oneView(sim, channels, 0);
+        const changes = channels.flatMap((channel) => [
+          recorded(channel, 'view'),
+          recorded(channel, 'leader'),
+        ]);
+        await sim.sleep(15_000);
+        await exchange(sim, channels);
+        if (stack === 'raft') await writeAndRead(channels);
+        expect(changes.flat()).to.eql([]);
+      }),
+    );
 
   it(
     'change no view on a slow link',

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { counterAt, describeOnBoth, quietCluster } from '../../support/consensus.js';
-import { liveOnSlowLink, setRoundTrip } from '../../support/networks.js';
+import { exchange, liveOnSlowLink, setRoundTrip } from '../../support/networks.js';
 import { byAge, inbox, simulated } from '../../support/sim.js';
 
 const once = (scenario) => simulated(scenario, { runs: 1 });
@@ -13,6 +13,15 @@ describe('slow links', () => {
       once((sim) => liveOnSlowLink(sim, { stack, size: 3, roundTripMs: 2000, jitter: 0.2 })),
     );
   }
+
+  it(
+    'leave time for the handshake of TLS',
+    once(async (sim) => {
+      setRoundTrip(sim, 2000);
+      const properties = { secret: 'the secret of this cluster' };
+      await exchange(sim, await sim.cluster('tcp', ['A', 'B'], { properties }));
+    }),
+  );
 
   it(
     'get a lost message sent again once, and not at every tick of the round trip',
