@@ -138,6 +138,7 @@ export class SimulatedNetwork {
       const isTrusted = port.isForeign || agree(tls, port.tls?.());
       accepted.remote = { host: process.ip, port: 0 };
       if (isTrusted) socket.join(accepted, port.isForeign, tls ? wires.delay() + wires.delay() : 0);
+      process.input(() => socket.events?.connected?.());
       port.backlog.add(accepted);
       port.process.input(() => {
         port.backlog.delete(accepted);

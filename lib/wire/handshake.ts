@@ -66,6 +66,8 @@ export const versionClash = (who: string, { oldest, newest }: Versions): string 
   `traffic from ${who}, which speaks wire versions ${oldest} to ${newest}. ` +
   `This member speaks ${VERSIONS.oldest} to ${VERSIONS.newest}. Upgrade the older of the two.`;
 
+export const hasValidPort = ({ address: { port } }: Member): boolean => port > 0 && port < 2 ** 16;
+
 /** Completes the sentence "Dropped ...". */
 export function whyRefuse(
   { product, oldest, newest, cluster, member }: Hello,
@@ -78,7 +80,6 @@ export function whyRefuse(
     return `traffic from ${member.name}, which is in cluster "${theirs.cluster}" and not in "${ours.cluster}"`;
   if (!isOneCluster(theirs, ours))
     return `traffic from ${member.name}, which belongs to another project. To make them one group, pass the same cluster name to connect() in both`;
-  if (!(member.address.port > 0 && member.address.port < 2 ** 16))
-    return 'traffic from a member with no valid port';
+  if (!hasValidPort(member)) return 'traffic from a member with no valid port';
   return undefined;
 }

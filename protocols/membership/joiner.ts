@@ -7,6 +7,9 @@ import type { Participant } from './participant.js';
 
 const RETRY_TICKS = ticksIn(100);
 
+/** TCP, TLS, the greetings, the choice of a connection, and the question. */
+const FIRST_ANSWER_ROUND_TRIPS = 5;
+
 /** With no invitation for this long, the member founds a group after all. MERGE unites the two when it can. */
 const PATIENCE_TICKS = ticksIn(10_000);
 
@@ -56,7 +59,8 @@ export class Joiner {
   /** True until the first view. */
   tick(): boolean {
     if (!this.#isSeeking) return !this.gms.stack.view;
-    const roundTicks = ticksIn(this.gms.options.join_timeout) + 2 * this.gms.roundTripTicks;
+    const roundTicks =
+      ticksIn(this.gms.options.join_timeout) + FIRST_ANSWER_ROUND_TRIPS * this.gms.roundTripTicks;
     const roundIsOver = ++this.#ticks - this.#roundBeganAt >= roundTicks;
     if (++this.#ticksUninvited > PATIENCE_TICKS + roundTicks) this.#found();
     else if (roundIsOver && this.#isFirst()) this.#found();

@@ -6,6 +6,7 @@ import { option } from '../../lib/core/options.js';
 import type { VariantOf } from '../../lib/core/schema.js';
 import type { View } from '../../lib/core/view.js';
 import { variantCodec } from '../../lib/wire/codec.js';
+import { hasValidPort } from '../../lib/wire/handshake.js';
 import { layerIdOf } from '../../lib/wire/message.js';
 import { Probe, PROBE_TICK_MS } from './probe.js';
 
@@ -77,6 +78,8 @@ export class Router {
   readonly #layerId: number;
   readonly #startTicks: () => void;
   #nextCandidate = 0;
+  /** How long the latest dial took. Until a member answers a ping, that is all that is known of the network. */
+  #dialMs = 0;
 
   /** `transmit` sends directly. It drops a message of this router's that is too large. */
   constructor(
@@ -93,9 +96,13 @@ export class Router {
     const peer = member && this.#peers.get(member.id);
     const own = peer && estimateOf(peer);
     if (own !== undefined) return own;
-    let longest = 0;
-    for (const other of this.#peers.values()) longest = Math.max(longest, estimateOf(other) ?? 0);
-    return longest;
+    let longest = -1;
+    for (const other of this.#peers.values()) longest = Math.max(longest, estimateOf(other) ?? -1);
+    return longest >= 0 ? longest : this.#dialMs;
+  }
+
+  onDialAccepted(elapsedMs: number): void {
+    this.#dialMs = elapsedMs;
   }
 
   view({ members }: View): void {
@@ -142,7 +149,8 @@ export class Router {
       return this.stack.up(message);
     }
     const header = codec.decode(headers.body);
-    if (!header || (via && header.type === 'relay')) this.stack.drop('a malformed message');
+    if (!header || (header.type === 'relay' && (via || !hasValidPort(header.origin))))
+      this.stack.drop('a malformed message');
     else if (header.type === 'relay') this.#onRelay({ ...message, headers: headers.above }, header);
     else if (header.type === 'ping') this.#send(sender, { ...header, type: 'pong' }, via);
     else this.#onPong(sender, header);

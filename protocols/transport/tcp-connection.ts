@@ -35,6 +35,8 @@ const OVERDUE_TIMEOUTS = 8;
 export type Ending = 'gone' | 'stranger' | 'duplicate' | 'broken';
 
 export interface ConnectionOwner {
+  /** A dial has been accepted by the other system, which took one round trip. */
+  reached(elapsedMs: number): void;
   /** The other end has said who it is. */
   identified(connection: TcpConnection, peer: Member): void;
   /** Asked at the end with the lower id, which decides for both. */
@@ -92,6 +94,7 @@ export class TcpConnection implements ConnectionEvents {
   readonly #neighbours: Neighbours;
   readonly #socket: Connection;
   readonly #reader = new FrameReader(MAX_HANDSHAKE_BYTES);
+  readonly #beganAt: number;
   #handshakeTimer: Timer;
   /** Undefined if the peer dialled. */
   readonly dialled: Address | undefined;
@@ -109,6 +112,7 @@ export class TcpConnection implements ConnectionEvents {
     this.#socket = 'host' in to ? stack.env.network.connect(to, this, tls) : to;
     this.remoteIp = ('host' in to ? to : to.remote).host;
     const { clock } = stack.env;
+    this.#beganAt = clock.now();
     this.#handshakeTimer = clock.after(timeoutMs, () => {
       if (!owner.overdue(this)) return this.end('broken');
       this.#handshakeTimer = clock.after((OVERDUE_TIMEOUTS - 1) * timeoutMs, () => this.end('broken'));
@@ -143,6 +147,10 @@ export class TcpConnection implements ConnectionEvents {
     this.state = 'ended';
     this.#handshakeTimer.cancel();
     this.#socket.close();
+  }
+
+  connected(): void {
+    this.owner.reached(this.stack.env.clock.now() - this.#beganAt);
   }
 
   data(chunk: Buffer): void {

@@ -38,6 +38,7 @@ export interface MeshOptions {
   readonly maxQueuedBytes: number;
   readonly idleTimeoutMs: number;
   connected?(member: Member): void;
+  reached(elapsedMs: number): void;
   received(message: Message): void;
   died(member: Member): void;
 }
@@ -155,6 +156,11 @@ export class TcpMesh implements ConnectionOwner {
     peer.connection = connection;
     peer.flush();
     this.options.connected?.(member);
+  }
+
+  /** A longer time is that of a partition, and not of the link. */
+  reached(elapsedMs: number): void {
+    if (elapsedMs < this.options.handshakeTimeoutMs) this.options.reached(elapsedMs);
   }
 
   received(message: Message): void {

@@ -59,6 +59,7 @@ export const tcp = defineLayer(
       handshakeTimeoutMs: options.sock_conn_timeout,
       maxQueuedBytes: options.max_queued_bytes,
       idleTimeoutMs: options.idle_timeout,
+      reached: (elapsedMs) => router.onDialAccepted(elapsedMs),
       received: (message) => router.receive(message),
       died: (member) => router.onDisconnected(member) && stack.notify({ type: 'disconnected', member }),
     });

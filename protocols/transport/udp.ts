@@ -95,6 +95,7 @@ export const udp = defineLayer(
       idleTimeoutMs: 30_000,
       maxQueuedBytes: 0,
       connected: ({ id }) => void watched.add(id),
+      reached: (elapsedMs) => router.onDialAccepted(elapsedMs),
       received: (message) => router.receive(message),
       died: (member) =>
         watched.has(member.id) &&

@@ -8,6 +8,8 @@ const SHARE_OF_SEEDS = 0.12;
 /** What a recovery may take beyond that on a fast link: dials, a few view changes, an election and the last calls. */
 const RECOVERY_ROUND_TRIPS = 60;
 const NOTICE_MS = 2000;
+/** Longer than it takes to exclude a silent member. */
+const STABLE_MS = 8000;
 const STALLS = 6;
 const WRITE_MS = 10_000;
 
@@ -56,6 +58,21 @@ export class LastingFault {
     if (lasting === 'slow link') this.#slowDown();
     else if (lasting === 'partial partition') await this.#cutAllButATree();
     else await this.#stallRepeatedly();
+  }
+
+  /** A group that only ever recovers, to fall apart again, would pass the other checks. */
+  async checkStable() {
+    const { sim, plan, fleet, run } = this;
+    if (!plan.lasting || plan.lasting === 'repeated stalls') return;
+    const states = () =>
+      fleet.channels.map((channel) => `view ${channel.view?.id} in term ${channel.status().term}`);
+    await run.until(
+      () => new Set(states()).size === 1,
+      () => `the members lack one view: ${states()}`,
+    );
+    const before = states();
+    await sim.sleep(STABLE_MS);
+    assert.deepEqual(states(), before, `The group does not settle with a ${plan.lasting}.`);
   }
 
   #slowDown() {

@@ -14,14 +14,13 @@ const BY_HEADER = {
 const BY_LOG = {
   'snapshot install': /^Installed the leader's snapshot/,
   'torn write dropped': /torn|unfinished/i,
-  relay: /its traffic goes through/,
   'failed snapshot': /^Could not save a snapshot/,
   'leader gives up on its disk': /^The disk has not finished/,
 };
 
 /** The faults and the workloads note these themselves. */
 const NOTED = [
-  ...LASTING,
+  ...[...LASTING, 'relay'],
   ...[
     'restarted flush',
     'merge',
@@ -73,6 +72,7 @@ export function watchPaths({ sim, plan, fleet, paths }) {
   sim.intercept((packet) => {
     const path = BY_HEADER[`${layer} ${packet.header(layer)?.type}`];
     if (path) paths.add(path);
+    if (packet.recipient !== packet.to) paths.add('relay');
     const { type, serial } = packet.header('GMS') ?? {};
     if (type !== 'report') return;
     if ((attempts.get(packet.from) ?? serial) !== serial) paths.add('restarted flush');

@@ -143,6 +143,7 @@ class Run {
     await recovery();
     for (const check of checks) await check();
     assert.ok(this.timeLeft > 0, 'No recovery: the last calls took too long.');
+    await this.lasting.checkStable();
     for (const checker of checkers) checker.verify();
 
     const lives = [...fleet.lives.values()];

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { counterAt, describeOnBoth, quietCluster } from '../../support/consensus.js';
 import { exchange, liveOnSlowLink, setRoundTrip } from '../../support/networks.js';
-import { byAge, inbox, simulated } from '../../support/sim.js';
+import { byAge, inbox, join, simulated } from '../../support/sim.js';
 
 const once = (scenario) => simulated(scenario, { runs: 1 });
 
@@ -13,6 +13,20 @@ describe('slow links', () => {
       once((sim) => liveOnSlowLink(sim, { stack, size: 3, roundTripMs: 2000, jitter: 0.2 })),
     );
   }
+
+  for (const stack of ['tcp', 'udp'])
+    it(
+      `do not make a joiner on ${stack} found a group of its own while its handshake is under way`,
+      once(async (sim) => {
+        const properties = { secret: 'the secret of this cluster' };
+        await sim.cluster(stack, ['A', 'B'], { properties });
+        setRoundTrip(sim, 300, 0.1);
+        const joiner = await join(sim, stack, 'C', {
+          properties: { ...properties, hosts: '127.0.0.1:7800' },
+        });
+        expect(joiner.view.members).to.have.length(3);
+      }),
+    );
 
   it(
     'leave time for the handshake of TLS',
