@@ -5,7 +5,7 @@ import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
 import type { Notice } from '../../lib/core/notice.js';
 import { Queue } from '../../lib/core/queue.js';
-import { MAX_ROUND_TRIP_MS } from '../../lib/core/round-trip.js';
+import { roundTripMs } from '../../lib/core/round-trip.js';
 import { GmsContext, gmsHeader, gmsOptions, TICK_MS, viewIdOf, type Header } from './context.js';
 import { Coordinator } from './coordinator.js';
 import { Joiner } from './joiner.js';
@@ -80,7 +80,7 @@ export const gms = defineLayer(
 
     function onInvite(from: Member, { layers, askedAt }: Header<'invite'>): void {
       // The group stands still for the two round trips of a view change. One that failed would be tried again and again.
-      if (stack.env.clock.now() - askedAt > options.flush_timeout / 2 + MAX_ROUND_TRIP_MS)
+      if (stack.env.clock.now() - askedAt > options.flush_timeout / 2 + 1.5 * roundTripMs(stack, from))
         return stack.drop(
           `an invitation from ${from.name} that took too long for a view change to finish in time`,
         );

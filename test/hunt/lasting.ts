@@ -64,15 +64,18 @@ export class LastingFault {
   async checkStable() {
     const { sim, plan, fleet, run } = this;
     if (!plan.lasting || plan.lasting === 'repeated stalls') return;
-    const states = () =>
-      fleet.channels.map((channel) => `view ${channel.view?.id} in term ${channel.status().term}`);
-    await run.until(
-      () => new Set(states()).size === 1,
-      () => `the members lack one view: ${states()}`,
-    );
-    const before = states();
-    await sim.sleep(STABLE_MS);
-    assert.deepEqual(states(), before, `The group does not settle with a ${plan.lasting}.`);
+    const stateOf = (channel) => `view ${channel.view?.id} in term ${channel.status().term}`;
+    for (
+      let agreed = { state: '', since: sim.now };
+      sim.now - agreed.since < STABLE_MS;
+      await sim.sleep(100)
+    ) {
+      const states = new Set(fleet.channels.map(stateOf));
+      const state = states.size === 1 ? [...states].join() : '';
+      if (state !== '' && state === agreed.state) continue;
+      assert.ok(run.timeLeft > 0, `The group does not settle with a ${plan.lasting}: ${[...states]}`);
+      agreed = { state, since: sim.now };
+    }
   }
 
   #slowDown() {

@@ -66,33 +66,37 @@ describe('RAFT elections', () => {
 
   it(
     "keeps to a fork's leader, whose entries it lacks so far, when the parent has a leader in the same term",
-    simulated(async (sim) => {
-      const [old, ...rest] = await quietCluster(sim, 'raft', FIVE);
-      const forked = rest.splice(2);
-      await counterAt(old).add(1);
-      await sim.sleep(200);
-      sim.partition([old, ...rest], forked);
-      await sim.sleep(5000);
-      const release = sim.intercept(
-        (packet) => forked.some(({ name }) => name === packet.from) && carries(packet, 'append'),
-      );
-      const forcing = forked[0].forceQuorum({ acceptDataLoss: true });
-      await sim.until(() => forked.every((channel) => channel.status().leader));
-      const { leader, term } = forked[0].status();
-      const follower = forked.find(({ name }) => name !== leader);
-      await old.transferLeadership(rest[0].name);
-      expect(termOf(rest[0])).to.equal(term);
+    simulated(
+      async (sim) => {
+        const [old, ...rest] = await quietCluster(sim, 'raft', FIVE);
+        const forked = rest.splice(2);
+        await counterAt(old).add(1);
+        await sim.sleep(200);
+        sim.partition([old, ...rest], forked);
+        await sim.sleep(5000);
+        const release = sim.intercept(
+          (packet) => forked.some(({ name }) => name === packet.from) && carries(packet, 'append'),
+        );
+        const forcing = forked[0].forceQuorum({ acceptDataLoss: true });
+        await sim.until(() => forked.every((channel) => channel.status().leader));
+        const { leader, term } = forked[0].status();
+        const follower = forked.find(({ name }) => name !== leader);
+        await old.transferLeadership(rest[0].name);
+        expect(termOf(rest[0])).to.equal(term);
 
-      const refusals = [];
-      sim.intercept((packet) => {
-        if (packet.from === follower.name && carries(packet, 'refusal')) refusals.push(packet.to);
-      });
-      sim.heal();
-      await sim.until(() => refusals.includes(rest[0].name));
-      expect(follower.status()).to.include({ leader, term });
-      release();
-      await forcing;
-      expect(await counterAt(follower).add(1)).to.equal(2);
-    }),
+        const refusals = [];
+        sim.intercept((packet) => {
+          if (packet.from === follower.name && carries(packet, 'refusal')) refusals.push(packet.to);
+        });
+        sim.heal();
+        await sim.until(() => refusals.includes(rest[0].name));
+        expect(follower.status()).to.include({ leader, term });
+        release();
+        await forcing;
+        expect(await counterAt(follower).add(1)).to.equal(2);
+      },
+      // The parent stops as soon as discovery shows it the fork.
+      { errors: /forced to go on without this one/ },
+    ),
   );
 });

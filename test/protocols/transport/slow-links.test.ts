@@ -7,12 +7,10 @@ const once = (scenario) => simulated(scenario, { runs: 1 });
 
 describe('slow links', () => {
   // test/system has every stack at every round trip.
-  for (const stack of ['udp', 'raft', 'zab']) {
-    it(
-      `let ${stack} form, grow, serve and fail over at a round trip of 2 s`,
-      once((sim) => liveOnSlowLink(sim, { stack, size: 3, roundTripMs: 2000, jitter: 0.2 })),
-    );
-  }
+  it(
+    'let a group form, grow, serve and fail over at a round trip of 2 s',
+    once((sim) => liveOnSlowLink(sim, { stack: 'udp', size: 3, roundTripMs: 2000, jitter: 0.2 })),
+  );
 
   for (const stack of ['tcp', 'udp'])
     it(
@@ -54,6 +52,16 @@ describe('slow links', () => {
 });
 
 describeOnBoth('slow links', () => {
+  it(
+    'let the others replace a leader at a round trip of 2 s',
+    once(async (sim) => {
+      setRoundTrip(sim, 2000, 0.2);
+      const [leader, follower] = await quietCluster(sim);
+      sim.crash(leader);
+      expect(await counterAt(follower).add(1)).to.equal(1);
+    }),
+  );
+
   it(
     'do not slow a failover once they are over, and nor does a stall',
     once(async (sim) => {
