@@ -79,7 +79,8 @@ export class Steward {
     if (!leader || !successor) return done();
     this.#handedOver = done;
     leader.handOver(successor.name);
-    context.scope.env.clock.after(context.options.election_timeout, () => this.#endHandOver());
+    const patienceMs = context.options.election_timeout + 4 * context.roundTripMs;
+    context.scope.env.clock.after(patienceMs, () => this.#endHandOver());
   }
 
   /** Takes note of any message. False if it must go no further. */

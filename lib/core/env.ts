@@ -168,6 +168,8 @@ export interface ClientConnection extends IncomingConnection {
 }
 
 export interface ConnectionEvents {
+  /** The other system has accepted a connection that we dialled. TLS, if any, is still to come. */
+  connected?(): void;
   /** On a connection that we dialled, the chunk may be overwritten once this returns. */
   data(chunk: Buffer): void;
   drain(): void;

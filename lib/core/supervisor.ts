@@ -83,6 +83,7 @@ export class Supervisor {
 
   #watch(events: ConnectionEvents): ConnectionEvents {
     return {
+      connected: () => this.run(() => events.connected?.()),
       data: (chunk) => this.run(() => events.data(chunk)),
       drain: () => this.run(() => events.drain()),
       closed: (cause, error) => this.run(() => events.closed(cause, error)),

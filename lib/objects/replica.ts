@@ -7,6 +7,7 @@ import { ObjectMachine, objectCommand, OBJECTS, type ObjectCommand } from './mac
 
 /** Long enough for an election. After it, a client is better off at another replica. */
 export const PATIENCE_MS = 1500;
+const MOST_PATIENCE_MS = 8 * PATIENCE_MS;
 
 /** This member's copy of one service's ledger, and whether it may be served from. */
 export class Replica {
@@ -14,6 +15,8 @@ export class Replica {
   tenure = new AbortController();
   /** `outside`: the last wait for a leader was in vain. */
   #standing: 'unsure' | 'inside' | 'outside' = 'unsure';
+  /** It grows while a leader is there and answers too late, as over a slow link. */
+  #patienceMs = PATIENCE_MS;
 
   constructor(
     readonly channel: Channel,
@@ -45,10 +48,14 @@ export class Replica {
 
   /** True once this member has all that was committed before the call. */
   async catchUp(): Promise<boolean> {
-    const isCaughtUp = await this.client.catchUp({ timeout: PATIENCE_MS }).then(
+    const { clock, replication } = this.client.parts;
+    const beganAt = clock.now();
+    const isCaughtUp = await this.client.catchUp({ timeout: this.#patienceMs }).then(
       () => true,
       () => false,
     );
+    const neededMs = replication.isReady() ? 2 * (clock.now() - beganAt) : 0;
+    this.#patienceMs = Math.min(Math.max(PATIENCE_MS, neededMs), MOST_PATIENCE_MS);
     this.#standing = isCaughtUp ? 'inside' : 'outside';
     return isCaughtUp;
   }

@@ -79,6 +79,7 @@ class SocketConnection implements Connection {
 
   #listen(): this {
     this.socket
+      .on('connect', () => this.#events?.connected?.())
       .on('data', (chunk: Buffer) => this.received(chunk))
       .on('drain', () => this.#events?.drain())
       .on('end', () => this.#closed('ended'))

@@ -42,8 +42,25 @@ export class Packet {
     return this.#decoded.count;
   }
 
-  /** The header that a layer, such as `'RAFT'`, put on it. */
+  /** The member that it is meant for. That is `to`, unless `to` is only asked to relay it. */
+  get recipient(): string {
+    return this.#relay?.target.name ?? this.to;
+  }
+
+  get #relay(): { target: { name: string }; hops: number } | undefined {
+    const { headers } = this.#decoded;
+    const definition = headers && this.layers.get(headers.layerId);
+    const header = definition?.provides?.includes('transport') && this.#headerOf(definition.name);
+    return header && header.type === 'relay' ? (header as never) : undefined;
+  }
+
+  /** The header that a layer, such as `'RAFT'`, put on it. A message that `from` only relays shows none. */
   header(layer: string): PacketHeader | undefined {
+    const header = this.#headerOf(layer);
+    return header && this.#relay?.hops ? undefined : header;
+  }
+
+  #headerOf(layer: string): PacketHeader | undefined {
     for (let header = this.#decoded.headers; header; header = header.above) {
       const definition = this.layers.get(header.layerId);
       if (definition?.name !== layer) continue;

@@ -49,7 +49,7 @@ export class RaftChecker {
     if (round === 0 && (type === 'requestVote' || granted)) {
       const [ballot, choice] = [
         `${packet.from} on disk ${from.disk} in term ${from.term}`,
-        granted ? packet.to : packet.from,
+        granted ? packet.recipient : packet.from,
       ];
       const first = this.#votes.get(ballot) ?? choice;
       this.#votes.set(ballot, first);

@@ -2,6 +2,7 @@ import { describeUnanswered, FOUND_COMMAND } from '../../lib/consensus/bootstrap
 import type { Holding, Steering } from '../../lib/core/consensus.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
+import { roundTripMs, roundTripTicks } from '../../lib/core/round-trip.js';
 import type { Search } from '../../lib/core/services.js';
 import type { View } from '../../lib/core/view.js';
 import {
@@ -84,7 +85,9 @@ export class Warden {
     if (!round) return;
     const isCalm = this.#finding?.kind === 'serving' && this.#finding.strays.length === 0;
     if (round.search && round.ticks > 0) this.#unanswered = round.search.unanswered();
-    if (++round.ticks >= ROUND_TICKS || (round.isDecided && !isCalm)) this.#begin();
+    // A census and then a search take a round trip each.
+    const limit = ROUND_TICKS + 3 * roundTripTicks(this.stack, TICK_MS);
+    if (++round.ticks >= limit || (round.isDecided && !isCalm)) this.#begin();
     else if (!round.isDecided) this.#ask(round);
   }
 
@@ -203,7 +206,10 @@ export class Warden {
   #note(finding: Finding): number {
     const now = this.stack.env.clock.now();
     const key = [finding.kind, ...leaderlessIn(finding).map(({ holding }) => holding.disk)].join();
-    if (key !== this.#sameSince.key || now - this.#sameSince.lastAt > LONGEST_GAP_MS)
+    if (
+      key !== this.#sameSince.key ||
+      now - this.#sameSince.lastAt > LONGEST_GAP_MS + 4 * roundTripMs(this.stack)
+    )
       this.#sameSince = { key, at: now, lastAt: now, logged: '' };
     this.#sameSince.lastAt = now;
     return now - this.#sameSince.at;

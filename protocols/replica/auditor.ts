@@ -2,8 +2,10 @@ import { majorityOf } from '../../lib/consensus/voters.js';
 import { QuorateError } from '../../lib/core/errors.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
+import { roundTripTicks } from '../../lib/core/round-trip.js';
 import type { ReplicaHeader } from './messages.js';
 import { RecentChecksums } from './recent-checksums.js';
+import { TICK_MS } from './session-keeper.js';
 
 const INQUIRY_TICKS = 8;
 
@@ -43,7 +45,8 @@ export class Auditor {
     const { voters, leader, clusterId = '' } = this.standing();
     const index = this.#checksums.latestIndex;
     const checksum = this.#checksums.at(index);
-    if (this.#inquiry && ++this.#inquiry.ticks > INQUIRY_TICKS) this.#inquiry = undefined;
+    if (this.#inquiry && ++this.#inquiry.ticks > INQUIRY_TICKS + roundTripTicks(stack, TICK_MS))
+      this.#inquiry = undefined;
     if (checksum === undefined || checksum === this.#confirmed || leader === undefined) return;
     const inquiry = (this.#inquiry ??= {
       index,

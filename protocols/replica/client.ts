@@ -4,6 +4,7 @@ import type { StackBase } from '../../lib/core/layer.js';
 import { limits } from '../../lib/core/limits.js';
 import { Queue } from '../../lib/core/queue.js';
 import type { Call } from '../../lib/core/replication.js';
+import { roundTripTicks } from '../../lib/core/round-trip.js';
 import { Commands, costOf } from './commands.js';
 import type { Declared } from './declarations.js';
 import { proposalOf, type Proposal } from './entries.js';
@@ -13,6 +14,7 @@ import type { LeaderRoute } from './leader-route.js';
 import { Lease } from './lease.js';
 import { Reads } from './reads.js';
 import { isRefusal, type Outcome, type Session } from './sessions.js';
+import { TICK_MS } from './session-keeper.js';
 import type { State } from './state.js';
 
 /** Every loss that we know of causes a resend at once. This is for any other, and doubles while it fails. */
@@ -170,7 +172,7 @@ export class Client implements Observer {
     this.#retryLocalReads();
     this.#held.tick();
     if (this.isIdle && this.#commands) return this.#progressed();
-    if (++this.#stalledTicks < this.#resendTicks) return;
+    if (++this.#stalledTicks < this.#resendTicks + 3 * roundTripTicks(this.stack, TICK_MS)) return;
     this.#resendTicks = Math.min(2 * this.#resendTicks, RESEND_TICKS.most);
     this.resend();
   }

@@ -82,7 +82,8 @@ describe('well-formed headers with wild values', () => {
   );
   for (const layer of builtIns.layers.filter(({ header }) => header)) {
     const stack = stacks.find(({ protocols }) => protocols.some(({ protocol }) => protocol === layer.name));
-    if (!stack) continue;
+    // Nothing can be put below a transport.
+    if (!stack || layer.provides?.includes('transport')) continue;
     it(`for ${layer.name} neither hang a member nor make it throw by accident`, () => {
       const forgery = fc.record({
         header: fc.option(variantsOf(layer.header), { freq: 2, nil: undefined }),

@@ -3,7 +3,7 @@ import { RaftChecker } from '../../lib/simulation/index.js';
 
 const message = (sender, to, term, fields, { disk = 'd1', clusterId = 'c', established = true } = {}) => ({
   from: sender,
-  to,
+  recipient: to,
   header: (layer) =>
     layer === 'RAFT' ? { ...fields, from: { term, disk, lineage: { clusterId, established } } } : undefined,
 });

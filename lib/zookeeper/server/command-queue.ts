@@ -76,8 +76,8 @@ export class CommandQueue {
       return this.#fail(new QuorateError('TIMEOUT', 'A request of it did not reach the log in time.'));
 
     // The allowance grows with the wait, so that a slow leader is still reached.
-    const { polledAt } = this.fences;
-    const until = Math.min(polledAt + Math.max(FENCE_MS, polledAt - arrivedAt), givenUpAt);
+    const { polledAt, linkDelayMs } = this.fences;
+    const until = Math.min(polledAt + Math.max(FENCE_MS + linkDelayMs, polledAt - arrivedAt), givenUpAt);
     const fence = this.fences.endingAt(until);
     if (!fence || until <= now) return;
     this.#fence = this.fences.areInUse ? fence : undefined;

@@ -13,6 +13,8 @@ export class Fences {
    * wakes from a pause runs its timers before it reads.
    */
   polledAt: number;
+  /** What a slow link adds to a command's allowance, as of the last beat. */
+  linkDelayMs = 0;
   #beatAt: number;
   /** The latest entry that was applied here. */
   #entry = { term: 0, time: 0, appliedAt: 0 };
@@ -21,6 +23,7 @@ export class Fences {
     private readonly clock: Clock,
     private readonly replication: Pick<Replication, 'version'>,
     private readonly membership: Pick<Membership, 'enforcedVersion' | 'review'>,
+    private readonly quorumTripMs: () => number,
   ) {
     this.polledAt = this.#beatAt = clock.now();
   }
@@ -37,6 +40,7 @@ export class Fences {
   };
 
   beat(): void {
+    this.linkDelayMs = this.quorumTripMs();
     [this.polledAt, this.#beatAt] = [this.#beatAt, this.clock.now()];
   }
 

@@ -81,6 +81,10 @@ export class ServerChannel extends Channel {
     return this.layerStack.service('consensus') as Consensus;
   }
 
+  get roundTripMs(): number {
+    return this.layerStack.service('transport')?.roundTripMs?.() ?? 0;
+  }
+
   /** Serving takes a quorum, and no view. So it must not wait for a coordinator that it cannot reach. */
   async start(): Promise<void> {
     await Promise.race([this.connect(CLUSTER), this.opening]);

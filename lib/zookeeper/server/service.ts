@@ -88,7 +88,7 @@ export class Service implements Agent {
       configuration: () => this.machine.ensemble,
       liveServers: () => this.liveServers,
     });
-    this.fences = new Fences(env.clock, this.replication, this.membership);
+    this.fences = new Fences(env.clock, this.replication, this.membership, this.#quorumTripMs);
     this.sessions = new Sessions(this);
     this.clients = new Clients(this);
     this.machine = this.#adoptMachine();
@@ -160,6 +160,9 @@ export class Service implements Agent {
     for (const connection of this.clients) connection.abort();
   }
 
+  /** To the leader, on to a quorum and back: two round trips, and one for jitter. */
+  readonly #quorumTripMs = (): number => 3 * this.channel.roundTripMs;
+
   #adoptMachine(): ZooKeeperMachine {
     const machine = this.#client.local(ZOOKEEPER_MACHINE, ZooKeeperMachine);
     machine.tree.onChange = this.watches.trigger;
@@ -224,7 +227,8 @@ export class Service implements Agent {
 
   #currentRole(): Role | undefined {
     const { settings, channel } = this;
-    const givenUpBefore = this.env.clock.now() - Math.max(PATIENCE_MS, settings.tickTime);
+    const givenUpBefore =
+      this.env.clock.now() - Math.max(PATIENCE_MS, settings.tickTime) - this.#quorumTripMs();
     const wasServing = this.role !== undefined && this.role !== 'read-only';
     if (!settings.ensemble) return wasServing || this.replication.isReady() ? 'standalone' : undefined;
     const isCaughtUp =

@@ -163,7 +163,7 @@ describeOnBoth('handing the lead over', () => {
       simulated(async (sim) => {
         const [leader, restarting, other] = await quietCluster(
           sim,
-          consensusStack({ election_timeout: 1000 }),
+          consensusStack({ election_timeout: 1000 }, { TCP: { relay: false } }),
         );
         const { term } = leader.status();
         const leaders = leadersByTerm(sim);
