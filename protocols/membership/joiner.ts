@@ -7,6 +7,9 @@ import type { Participant } from './participant.js';
 
 const RETRY_TICKS = ticksIn(100);
 
+/** TCP, TLS, the greetings, the choice of a connection, and the question. */
+const FIRST_ANSWER_ROUND_TRIPS = 5;
+
 /** With no invitation for this long, the member founds a group after all. MERGE unites the two when it can. */
 const PATIENCE_TICKS = ticksIn(10_000);
 
@@ -56,8 +59,10 @@ export class Joiner {
   /** True until the first view. */
   tick(): boolean {
     if (!this.#isSeeking) return !this.gms.stack.view;
-    const roundIsOver = ++this.#ticks - this.#roundBeganAt >= ticksIn(this.gms.options.join_timeout);
-    if (++this.#ticksUninvited > PATIENCE_TICKS + ticksIn(this.gms.options.join_timeout)) this.#found();
+    const roundTicks =
+      ticksIn(this.gms.options.join_timeout) + FIRST_ANSWER_ROUND_TRIPS * this.gms.roundTripTicks;
+    const roundIsOver = ++this.#ticks - this.#roundBeganAt >= roundTicks;
+    if (++this.#ticksUninvited > PATIENCE_TICKS + roundTicks) this.#found();
     else if (roundIsOver && this.#isFirst()) this.#found();
     else if (roundIsOver) this.#beginRound();
     else if (this.#ticks % RETRY_TICKS === 0) this.#retry();

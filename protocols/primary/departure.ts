@@ -2,6 +2,7 @@ import type { Consensus, Steering } from '../../lib/core/consensus.js';
 import type { Stack } from '../../lib/core/layer.js';
 import { withoutMembers } from '../../lib/core/member.js';
 import { ownerOf } from '../../lib/core/incarnation.js';
+import { roundTripMs } from '../../lib/core/round-trip.js';
 import type { Deaths } from './deaths.js';
 import type { PrimaryHeader } from './messages.js';
 
@@ -54,7 +55,10 @@ export class Departure {
     const staying = [...holding.seats.flatMap(({ disk }) => ownerOf(disk) ?? []), ...others].filter(
       ({ id }) => id !== stack.self.id && !this.deaths.isLeaving(id),
     );
-    if (staying.length === 0 && (others.length === 0 || holding.leaderlessMs >= LEADERLESS_MS))
+    if (
+      staying.length === 0 &&
+      (others.length === 0 || holding.leaderlessMs >= LEADERLESS_MS + 3 * roundTripMs(stack))
+    )
       this.#finish();
   }
 }

@@ -4,6 +4,7 @@ import type { Steering } from '../../lib/core/consensus.js';
 import { ownerOf } from '../../lib/core/incarnation.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
+import { roundTripMs, roundTripTicks } from '../../lib/core/round-trip.js';
 import type { View } from '../../lib/core/view.js';
 import { dispensableAmong, findingOf, leaderlessIn, type Answer, type Finding } from './census.js';
 import type { Deaths } from './deaths.js';
@@ -80,7 +81,9 @@ export class Warden {
     if (!round) return;
     const isCalm = this.#finding?.kind === 'serving' && this.#finding.strays.length === 0;
     if (round.outsiders && round.ticks > 0) this.#unanswered = round.outsiders.search.unanswered();
-    if (++round.ticks >= ROUND_TICKS || (round.isDecided && !isCalm)) this.#begin();
+    // A census takes a round trip, and a search then dials and asks.
+    const limit = ROUND_TICKS + 4 * roundTripTicks(this.stack, TICK_MS);
+    if (++round.ticks >= limit || (round.isDecided && !isCalm)) this.#begin();
     else if (!round.isDecided) this.#ask(round);
   }
 
@@ -261,7 +264,10 @@ export class Warden {
   #note(finding: Finding): number {
     const now = this.stack.env.clock.now();
     const key = [finding.kind, ...leaderlessIn(finding).map(({ holding }) => holding.disk)].join();
-    if (key !== this.#sameSince.key || now - this.#sameSince.lastAt > LONGEST_GAP_MS)
+    if (
+      key !== this.#sameSince.key ||
+      now - this.#sameSince.lastAt > LONGEST_GAP_MS + 5 * roundTripMs(this.stack)
+    )
       this.#sameSince = { key, at: now, lastAt: now, logged: '' };
     this.#sameSince.lastAt = now;
     return now - this.#sameSince.at;

@@ -9,6 +9,7 @@ import type { QuorateError } from '../../lib/core/errors.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Message } from '../../lib/core/message.js';
 import type { ReplicationHost, StateSize } from '../../lib/core/replication.js';
+import { roundTripTicks } from '../../lib/core/round-trip.js';
 import type { VariantOf } from '../../lib/core/schema.js';
 import { Agents } from './agents.js';
 import { Auditor } from './auditor.js';
@@ -35,6 +36,8 @@ import { Verifier } from './verifier.js';
 
 /** A close sits out an election for the sake of the calls in flight, but not a lost majority. */
 const ELECTION_TICKS = 2000 / TICK_MS;
+/** As many as ZAB takes. RAFT takes three. */
+const ELECTION_ROUND_TRIPS = 6;
 /** If the end of our session is not seen by then, its timeout will do. */
 const FAREWELL_TICKS = 1000 / TICK_MS;
 
@@ -117,6 +120,12 @@ export class ReplicaNode implements ReplicatedState {
       this.client.sessionId !== undefined &&
       this.isVerified &&
       !this.#consensus.awaitsSeat()
+    );
+  }
+
+  get #hasOutlastedElection(): boolean {
+    return (
+      this.#leaderlessTicks >= ELECTION_TICKS + ELECTION_ROUND_TRIPS * roundTripTicks(this.stack, TICK_MS)
     );
   }
 
@@ -276,7 +285,7 @@ export class ReplicaNode implements ReplicatedState {
   tick(): void {
     this.#leaderlessTicks = this.#leader.name === undefined ? this.#leaderlessTicks + 1 : 0;
     this.#verifier.isAlone =
-      this.#leaderlessTicks >= ELECTION_TICKS && this.#applied >= this.#consensus.status().commitIndex;
+      this.#hasOutlastedElection && this.#applied >= this.#consensus.status().commitIndex;
     this.client.tick();
     this.#leader.duties?.tick();
     this.deadSessions.tick();
@@ -297,14 +306,14 @@ export class ReplicaNode implements ReplicatedState {
   }
 
   drain(done: () => void): void {
-    this.#closeWhen(() => this.client.isIdle || this.#leaderlessTicks >= ELECTION_TICKS, done);
+    this.#closeWhen(() => this.client.isIdle || this.#hasOutlastedElection, done);
   }
 
   /** Ending the session frees its locks and entries now, and not only after its timeout. */
   leave(done: () => void): void {
     const session = this.keepsSession ? undefined : this.client.sessionId;
     if (this.keepsSession) this.deadSessions.linger(this.client.sessionId);
-    const lastTick = this.#ticks + FAREWELL_TICKS;
+    const lastTick = this.#ticks + FAREWELL_TICKS + 2 * roundTripTicks(this.stack, TICK_MS);
     this.client.retire(session === undefined ? undefined : proposalOf({ type: 'end', session }));
     let changedAt: number | undefined;
     // If all members close together, each must stay for the checkpoint that covers the last commands.

@@ -17,7 +17,8 @@ import { PortProbe } from './death-probe.js';
 import { Neighbours } from './neighbours.js';
 import { Obstacles } from './obstacles.js';
 import { Protection } from './protection.js';
-import { checkFrameSize, loopBack } from './sending.js';
+import { Router, routerHeader, routerOptions } from './router.js';
+import { checkFrameSize, fits, loopBack, TOO_LARGE_TO_RELAY } from './sending.js';
 import { TcpMesh } from './tcp-mesh.js';
 import { UdpReceiver } from './udp-receiver.js';
 import { UdpSeal } from './udp-seal.js';
@@ -50,6 +51,7 @@ export const udp = defineLayer(
         'The IP multicast group. Without it, a multicast is sent to each member in turn.',
         45588,
       ),
+      ...routerOptions,
       recv_buf_size: option
         .size({ max: 2 ** 30 })
         .default(8_000_000)
@@ -60,6 +62,7 @@ export const udp = defineLayer(
         .describe('What batches and fragments are cut to. Without it, 1400, or on loopback all that fits.'),
     },
     check: checkGroup,
+    header: routerHeader,
     provides: ['transport'],
   },
   (stack, options) => {
@@ -81,6 +84,11 @@ export const udp = defineLayer(
     const ports = usualPorts(options);
     const neighbours = new Neighbours(stack, ports, asked);
     const deathProbe = new PortProbe(stack, protection, neighbours);
+    const router = new Router(stack, 'UDP', options.relay, (to, message) => {
+      const frame = messageFrame(message, envelopeFor(to));
+      if (fits(frame, MAX_DATAGRAM_BYTES)) port.socket.datagrams.send(to.address, sealed(frame));
+      else stack.drop(TOO_LARGE_TO_RELAY);
+    });
     const mesh = new TcpMesh(stack, {
       protection,
       neighbours,
@@ -89,7 +97,12 @@ export const udp = defineLayer(
       idleTimeoutMs: 30_000,
       maxQueuedBytes: 0,
       connected: ({ id }) => void watched.add(id),
-      died: (member) => watched.has(member.id) && stack.notify({ type: 'disconnected', member }),
+      reached: (elapsedMs) => router.onDialAccepted(elapsedMs),
+      received: (message) => router.receive(message),
+      died: (member) =>
+        watched.has(member.id) &&
+        router.onDisconnected(member) &&
+        stack.notify({ type: 'disconnected', member }),
     });
 
     function envelopeFor(to: Member | undefined): Buffer | undefined {
@@ -138,8 +151,10 @@ export const udp = defineLayer(
           ? undefined
           : `this member listens on ${port.bound.host}. Use addresses of one kind`),
       watch: (member) => void mesh.reach(member),
+      roundTripMs: (member) => router.roundTripMs(member),
       sendToAddress(address, message, nobody) {
         if (isOwn(port, address)) return nobody();
+        router.divertCopyTo(address, message);
         neighbours.screen(address, nobody, (isUnlabelled) => {
           const isMissing =
             address !== group?.address && !others.some((other) => sameAddress(other.address, address));
@@ -189,21 +204,25 @@ export const udp = defineLayer(
         const datagramBytes = options.datagram_size ?? datagramBytesOn(network, port.bound.host);
         if (options.secret) seal = new UdpSeal(stack, protection.keys, tell);
         packetBytes = datagramBytes - FRAME_PREFIX_BYTES - toAnyone.length - (seal ? SEAL_BYTES : 0);
-        receiver = new UdpReceiver(stack, neighbours, seal);
+        receiver = new UdpReceiver(stack, neighbours, seal, (message) => router.receive(message));
         mesh.start();
       },
-      view({ members, left }) {
-        others = members.filter(({ id }) => id !== stack.self.id);
-        for (const { id } of left) watched.delete(id);
+      view(view) {
+        others = view.members.filter(({ id }) => id !== stack.self.id);
+        for (const { id } of view.left) watched.delete(id);
+        router.view(view);
       },
       down(message) {
         const { to } = message;
         if (to?.id === stack.self.id) return loopBack(stack, message);
         if (!to && others.length === 0) return;
         const frame = frameFor(to, message);
-        const single = to?.address ?? group?.address;
-        if (single) port.socket.datagrams.send(single, frame);
-        else for (const { address } of others) port.socket.datagrams.send(address, frame);
+        if (!to && group) {
+          port.socket.datagrams.send(group.address, frame);
+          return router.divertCopies(message);
+        }
+        for (const member of to ? [to] : others)
+          if (!router.divert(member, message)) port.socket.datagrams.send(member.address, frame);
       },
       async close() {
         await port.socket.datagrams.close();

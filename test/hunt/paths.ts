@@ -1,3 +1,5 @@
+import { LASTING } from './lasting.js';
+
 /* The rare paths, by the sign that each leaves. A hunt that never reaches one says nothing about it. */
 
 const BY_HEADER = {
@@ -18,6 +20,7 @@ const BY_LOG = {
 
 /** The faults and the workloads note these themselves. */
 const NOTED = [
+  ...[...LASTING, 'relay'],
   ...[
     'restarted flush',
     'merge',
@@ -71,6 +74,7 @@ export function watchPaths({ sim, plan, fleet, paths }) {
   sim.intercept((packet) => {
     const path = BY_HEADER[`${layer} ${packet.header(layer)?.type}`];
     if (path) paths.add(path);
+    if (packet.recipient !== packet.to) paths.add('relay');
     const { type, serial } = packet.header('GMS') ?? {};
     if (type !== 'report') return;
     if ((attempts.get(packet.from) ?? serial) !== serial) paths.add('restarted flush');
