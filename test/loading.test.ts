@@ -48,7 +48,7 @@ describe('what a program loads', () => {
         });
       `);
       expect(packages).to.include('commander');
-      for (const name of ['zod', 'saxes', 'jsonc-parser', 'prom-client', 'dgram-as-promised'])
+      for (const name of ['zod', 'saxes', 'jsonc-parser', 'prom-client'])
         expect(packages).not.to.include(name);
       const unused =
         /^node:tls$|\/lib\/(admin|cli\/demo|zookeeper\/client)\/|\/operate\/restore|\/operator\/survey/;

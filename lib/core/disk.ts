@@ -41,3 +41,7 @@ export interface DiskFile {
 export interface DiskLock {
   release(): Promise<void>;
 }
+
+/** The process, or the whole system, has as many files open as it may. The call has changed nothing. */
+export const isOutOfDescriptors = (error: unknown): boolean =>
+  ['EMFILE', 'ENFILE'].includes((error as { code?: string } | undefined)?.code ?? '');

@@ -67,12 +67,19 @@ export interface Network {
     accept: (connection: ClientConnection) => ConnectionEvents,
     tls?: TlsOptions,
   ): Promise<Listener>;
-  /** Every IP address of a host name, or none if the lookup fails. An IP address stands for itself. */
-  resolve(host: string, done: (addresses: string[]) => void): void;
+  /**
+   * Every IP address of a host name, or none if the lookup fails. An IP address stands for itself. A lookup keeps the
+   * process alive, so abort the signal once its answer is of no use. It may then give none.
+   */
+  resolve(host: string, done: (addresses: string[]) => void, signal?: AbortSignal): void;
   /** The same for a layer's `open`, which must end even if the member has been closed meanwhile. */
-  lookUp(host: string): Promise<string[]>;
+  lookUp(host: string, signal?: AbortSignal): Promise<string[]>;
   /** Asks a DNS server, or the system's own, and gives no records if that fails. Only SRV records have a port. */
-  queryDns(query: DnsQuery, done: (records: { host: string; port?: number }[]) => void): void;
+  queryDns(
+    query: DnsQuery,
+    done: (records: { host: string; port?: number }[]) => void,
+    signal?: AbortSignal,
+  ): void;
   /** Rejects as `listen` does. */
   bind(options: DatagramOptions, events: DatagramEvents): Promise<DatagramSocket>;
   /** Shows a label to all processes that share this loopback, until the result is called or the process dies. */

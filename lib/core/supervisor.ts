@@ -8,12 +8,15 @@ export class Supervisor {
   readonly env: Env;
   stopped = false;
   readonly #timers = new Set<Timer>();
+  readonly #lookups = new AbortController();
 
   constructor(
     private readonly world: Env,
     private readonly failed: (error: unknown) => void,
   ) {
     const { clock, network } = world;
+    const untilStopped = (signal?: AbortSignal): AbortSignal =>
+      signal ? AbortSignal.any([signal, this.#lookups.signal]) : this.#lookups.signal;
     this.env = {
       ...world,
       clock: {
@@ -29,9 +32,11 @@ export class Supervisor {
         connect: (address, events, tls) => network.connect(address, this.#watch(events), tls),
         serve: (address, accept, tls) =>
           network.serve(address, (connection) => this.#watch(accept(connection)), tls),
-        resolve: (host, done) => network.resolve(host, (addresses) => this.run(() => done(addresses))),
-        lookUp: (host) => network.lookUp(host),
-        queryDns: (query, done) => network.queryDns(query, (records) => this.run(() => done(records))),
+        resolve: (host, done, signal) =>
+          network.resolve(host, (addresses) => this.run(() => done(addresses)), untilStopped(signal)),
+        lookUp: (host, signal) => network.lookUp(host, untilStopped(signal)),
+        queryDns: (query, done, signal) =>
+          network.queryDns(query, (records) => this.run(() => done(records)), untilStopped(signal)),
         bind: (options, events) =>
           network.bind(options, {
             datagram: (bytes, fromIp) => this.run(() => events.datagram(bytes, fromIp)),
@@ -64,6 +69,7 @@ export class Supervisor {
     this.stopped = true;
     for (const timer of this.#timers) timer.cancel();
     this.#timers.clear();
+    this.#lookups.abort();
   }
 
   #after(delayMs: number, action: () => void): Timer {

@@ -1,15 +1,18 @@
+import type { Socket } from 'node:dgram';
+import { once } from 'node:events';
 import { isIPv6 } from 'node:net';
-import { DgramAsPromised, type SocketAsPromised } from 'dgram-as-promised';
 import { formatAddress, isWildcard } from '../core/address.js';
 import type { DatagramEvents, DatagramOptions, DatagramSocket, MulticastGroup } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
+import { packages } from '../core/packages.js';
+import { makeRoomForSocket } from './descriptors.js';
 import { interfaces } from './interfaces.js';
 
 /** What may wait for a busy network card. More is dropped, as the card would drop it. */
 const MAX_QUEUED_BYTES = 16 * 2 ** 20;
 
 /** Linux grants less than asked without a word, and other systems refuse. */
-function growBuffer(socket: SocketAsPromised, wantedBytes: number): void {
+function growBuffer(socket: Socket, wantedBytes: number): void {
   for (let bytes = wantedBytes; bytes > socket.getRecvBufferSize() / 2; bytes = Math.floor(bytes / 2)) {
     try {
       return void socket.setRecvBufferSize(bytes);
@@ -31,31 +34,30 @@ export async function bindDatagrams(
 ): Promise<DatagramSocket> {
   const { address, group } = options;
   const family = isIPv6(address.host) ? 6 : 4;
-  const sockets: SocketAsPromised[] = [];
+  const sockets: Socket[] = [];
   const close = async (): Promise<void> => {
-    await Promise.all(sockets.splice(0).map((socket) => socket.close()));
+    await Promise.all(sockets.splice(0).map((socket) => once(socket.close(), 'close')));
   };
 
-  async function open(host: string, port: number, shared: boolean): Promise<SocketAsPromised> {
-    const socket = DgramAsPromised.createSocket({
+  async function open(host: string, port: number, shared: boolean): Promise<Socket> {
+    const socket = packages.dgram().createSocket({
       type: `udp${family}`,
       reuseAddr: shared,
       // Destinations are IP addresses already, and the default lookup would put each send off by a tick.
       lookup: (ip, _options, found) => found(null, ip, family),
     });
     sockets.push(socket);
+    // With that lookup, the outcome is emitted from within `bind`.
+    const listening = once(socket, 'listening');
+    makeRoomForSocket();
     // Without `exclusive`, the workers of node:cluster would share one socket.
-    await socket.bind({ address: host, port, exclusive: true });
+    socket.bind({ address: host, port, exclusive: true });
+    await listening;
     growBuffer(socket, options.receiveBufferBytes);
-    // The wrapper's iterator loses datagrams, and an error that it stores would fail the next, unrelated send.
-    socket.socket.removeAllListeners('error').on('error', (error) => events.error(error));
-    return socket;
+    return socket.on('error', (error) => events.error(error));
   }
 
-  async function join(
-    sender: SocketAsPromised,
-    { address: { host, port }, ttl }: MulticastGroup,
-  ): Promise<void> {
+  async function join(sender: Socket, { address: { host, port }, ttl }: MulticastGroup): Promise<void> {
     try {
       const device = interfaceOf(address.host);
       if (device) sender.setMulticastInterface(device);
@@ -74,15 +76,18 @@ export async function bindDatagrams(
   try {
     const main = await open(address.host, address.port, false);
     if (group) await join(main, group);
-    const failed = (error: unknown): void => events.error(error);
-    for (const { socket } of sockets)
-      socket.on('message', (bytes, from) => events.datagram(bytes, from.address));
+    const sent = (error: unknown): void => void (error && events.error(error));
+    for (const socket of sockets) socket.on('message', (bytes, from) => events.datagram(bytes, from.address));
     return {
       port: main.address().port,
       receiveBufferBytes: Math.min(...sockets.map((socket) => socket.getRecvBufferSize())),
       send({ host, port }, parts) {
-        if (main.socket.getSendQueueSize() < MAX_QUEUED_BYTES)
-          main.send(parts as Buffer[], port, host).catch(failed);
+        try {
+          if (main.getSendQueueSize() < MAX_QUEUED_BYTES) main.send(parts, port, host, sent);
+        } catch (error) {
+          // As for a port of 0, which a peer may have named.
+          process.nextTick(sent, error);
+        }
       },
       close,
     };

@@ -1,47 +1,98 @@
-import {
-  chmod,
-  constants,
-  mkdir,
-  open,
-  readdir,
-  realpath,
-  rename,
-  stat,
-  unlink,
-  type FileHandle,
-} from 'node:fs/promises';
+import { closeSync, constants, openSync, readdirSync, type Stats } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import type { Disk, DiskFile, DiskLock } from '../core/disk.js';
+import { isOutOfDescriptors, type Disk, type DiskFile, type DiskLock } from '../core/disk.js';
 import { packages } from '../core/packages.js';
+import { refillReserve, withSpareDescriptor } from './descriptors.js';
+import { callFile } from './file-calls.js';
+import type { FileCall, PlainCallName } from './file-thread.js';
 
 const DIRECTORY_MODE = 0o700;
 const FILE_MODE = 0o600;
 const GROUP_AND_OTHERS = 0o077;
 const STICKY = 0o1000;
-const { O_CREAT, O_DSYNC, O_RDONLY, O_RDWR, O_TRUNC } = constants;
+const { O_APPEND, O_CREAT, O_DSYNC, O_RDONLY, O_RDWR, O_TRUNC, O_WRONLY } = constants;
 const openFlags = { read: O_RDONLY, update: O_RDWR, create: O_RDWR | O_CREAT | O_TRUNC } as const;
 
-async function read(handle: FileHandle, position: number, length: number): Promise<Buffer> {
-  const bytes = Buffer.allocUnsafe(length);
-  let filled = 0;
-  while (filled < length) {
-    const { bytesRead } = await handle.read(bytes, filled, length - filled, position + filled);
-    if (bytesRead === 0) break;
-    filled += bytesRead;
-  }
-  return bytes.subarray(0, filled);
+const call = <T = void>(name: PlainCallName, ...args: unknown[]): Promise<T> => callFile<T>({ name, args });
+const stat = (path: string) => call<Pick<Stats, 'mode' | 'uid'>>('stat', path);
+
+/** For a call that has failed for want of a descriptor. Only a synchronous one is sure to get the spare. */
+function fromReserve<T>(error: unknown, step: () => T): T {
+  if (!isOutOfDescriptors(error)) throw error;
+  return withSpareDescriptor(step);
 }
 
-const fileOf = (handle: FileHandle): DiskFile => ({
-  size: async () => (await handle.stat()).size,
-  read: (position, length) => read(handle, position, length),
-  write: async (position, parts) => (await handle.writev(parts, position)).bytesWritten,
-  truncate: (size) => handle.truncate(size),
-  sync: () => handle.datasync(),
-  close: () => handle.close(),
-});
+/** The system gives a closed descriptor's number to the next file, so no call may come after the close, or overlap it. */
+class OpenFile implements DiskFile {
+  readonly #underWay = new Set<Promise<unknown>>();
+  #closed: Promise<void> | undefined;
 
-/** Each write syncs itself, which saves a second trip to the thread pool. */
+  static open(path: string, flags: number): Promise<OpenFile> {
+    return call<number>('open', path, flags, FILE_MODE).then(
+      (fd) => new OpenFile(fd, () => call('close', fd)),
+      (error: unknown) => fromReserve(error, () => OpenFile.openSync(path, flags)),
+    );
+  }
+
+  /** It is also closed on this thread, so that its place goes straight back to the reserve. */
+  static openSync(path: string, flags: number): OpenFile {
+    const fd = openSync(path, flags, FILE_MODE);
+    return new OpenFile(fd, () => closeSync(fd));
+  }
+
+  private constructor(
+    readonly fd: number,
+    private readonly release: () => Promise<void> | void,
+  ) {}
+
+  readonly size = async (): Promise<number> =>
+    (await this.#call<Stats>({ name: 'fstat', args: [this.fd] })).size;
+
+  readonly read = async (position: number, length: number): Promise<Buffer> => {
+    const bytes = Buffer.allocUnsafe(length);
+    let filled = 0;
+    while (filled < length) {
+      const count = await this.#call<number>({
+        name: 'read',
+        args: [this.fd, bytes, filled, length - filled, position + filled],
+      });
+      if (count === 0) break;
+      filled += count;
+    }
+    return bytes.subarray(0, filled);
+  };
+
+  readonly write = (position: number, parts: readonly Buffer[]): Promise<number> =>
+    this.#call({ name: 'writev', args: [this.fd, parts, position] });
+
+  readonly truncate = (size: number): Promise<void> =>
+    this.#call({ name: 'ftruncate', args: [this.fd, size] });
+
+  readonly sync = (name: 'fdatasync' | 'fsync' = 'fdatasync'): Promise<void> =>
+    this.#call({ name, args: [this.fd] });
+
+  readonly close = (): Promise<void> => (this.#closed ??= this.#close());
+
+  async #close(): Promise<void> {
+    await Promise.allSettled(this.#underWay);
+    const released = this.release();
+    if (released) await released;
+    refillReserve();
+  }
+
+  async #call<T>(request: FileCall): Promise<T> {
+    if (this.#closed) throw Object.assign(new Error('EBADF: the file is closed'), { code: 'EBADF' });
+    const result = callFile<T>(request);
+    this.#underWay.add(result);
+    try {
+      return await result;
+    } finally {
+      this.#underWay.delete(result);
+    }
+  }
+}
+
+/** Each write syncs itself, which saves a second trip to another thread. */
 function selfSyncing(file: DiskFile): DiskFile {
   // Opening it may have emptied it.
   let isResized = true;
@@ -58,15 +109,15 @@ function selfSyncing(file: DiskFile): DiskFile {
 const openFile: Disk['open'] = async (path, mode, hints) =>
   // Only on Linux does O_DSYNC flush the drive's cache as Node's `datasync` does.
   hints?.syncsEachWrite && process.platform === 'linux'
-    ? selfSyncing(fileOf(await open(path, openFlags[mode] | O_DSYNC, FILE_MODE)))
-    : fileOf(await open(path, openFlags[mode], FILE_MODE));
+    ? selfSyncing(await OpenFile.open(path, openFlags[mode] | O_DSYNC))
+    : OpenFile.open(path, openFlags[mode]);
 
 async function syncDirectory(path: string): Promise<void> {
   // Windows has no call for this.
   if (process.platform === 'win32') return;
-  const handle = await open(path, 'r');
+  const handle = await OpenFile.open(path, O_RDONLY);
   try {
-    await handle.sync();
+    await handle.sync('fsync');
   } finally {
     await handle.close();
   }
@@ -74,7 +125,10 @@ async function syncDirectory(path: string): Promise<void> {
 
 async function makeDirectory(path: string): Promise<void> {
   const target = resolve(path);
-  const firstCreated = await mkdir(target, { recursive: true, mode: DIRECTORY_MODE });
+  const firstCreated = await call<string | undefined>('mkdir', target, {
+    recursive: true,
+    mode: DIRECTORY_MODE,
+  });
   if (firstCreated === undefined) return;
   for (let created = target; created.length >= firstCreated.length; created = dirname(created)) {
     await syncDirectory(dirname(created));
@@ -89,18 +143,24 @@ async function makePrivate(path: string): Promise<boolean> {
   if (await isPrivate(path)) return true;
   const { mode, uid } = await stat(path);
   // Even while they are empty, the working directory and one like /tmp have other uses.
-  if (uid !== process.geteuid?.() || mode & STICKY || (await realpath(path)) === process.cwd()) return false;
+  if (
+    uid !== process.geteuid?.() ||
+    mode & STICKY ||
+    (await call<string>('realpath', path)) === process.cwd()
+  )
+    return false;
   // Some file systems refuse modes and some ignore them, so only the outcome counts.
-  await chmod(path, mode & DIRECTORY_MODE).catch(() => undefined);
+  await call('chmod', path, mode & DIRECTORY_MODE).catch(() => undefined);
   return isPrivate(path);
 }
 
 /** The lock belongs to the open file, not to the process, so it also keeps out this process's other members. */
 async function tryLock(path: string): Promise<DiskLock | undefined> {
-  const handle = await open(path, 'a', FILE_MODE);
+  // Opened on this thread: if that is a worker of the application's, Node releases the lock when it ends.
+  const handle = withSpareDescriptor(() => OpenFile.openSync(path, O_WRONLY | O_CREAT | O_APPEND));
   let locked = false;
   try {
-    locked = packages.nativeLocks().tryLock(handle.fd);
+    locked = withSpareDescriptor(packages.nativeLocks).tryLock(handle.fd);
     return locked ? { release: () => handle.close() } : undefined;
   } finally {
     if (!locked) await handle.close();
@@ -111,10 +171,13 @@ export const realDisk: Disk = {
   makeDirectory,
   makePrivate,
   isPrivate,
-  list: (directory) => readdir(directory),
+  list: (directory) =>
+    call<string[]>('readdir', directory).catch((error: unknown) =>
+      fromReserve(error, () => readdirSync(directory)),
+    ),
   open: openFile,
-  rename,
-  remove: unlink,
+  rename: (from, to) => call('rename', from, to),
+  remove: (path) => call('unlink', path),
   syncDirectory,
   tryLock,
 };

@@ -1,37 +1,111 @@
+import type { ResolverOptions } from 'node:dns';
 import { lookup, Resolver } from 'node:dns/promises';
+import { isIP, isIPv4, type LookupFunction } from 'node:net';
 import { formatAddress } from '../core/address.js';
 import type { DnsQuery } from '../core/env.js';
+import { Serial } from '../storage/serial.js';
+import { makeRoomForSocket, refillReserve, withSpareDescriptor } from './descriptors.js';
+import { hasOtherSources, listedAddresses, namesToTry } from './resolver-config.js';
+import { SharedRequests } from './shared-requests.js';
+
+/*
+ * getaddrinfo runs in libuv's pool and cannot be cancelled: it would wait for the application's work, hold that up, and
+ * delay the process's exit. So names are resolved here as it would resolve them, with c-ares, on the event loop.
+ */
 
 export const QUERY_TIMEOUT_MS = 1000;
+/** c-ares doubles the wait with each try, and still takes a late answer to an earlier one. */
+const LOOKUP_TRIES = 3;
+/** A name server has answered, or there is none. So the system's resolver will not wait for one either. */
+const PROMPT_FAILURES = [
+  'ENOTFOUND',
+  'ENODATA',
+  'ESERVFAIL',
+  'EREFUSED',
+  'ECONNREFUSED',
+  'EBADNAME',
+  'ENOTIMP',
+  'EFORMERR',
+];
 
 type Records = { host: string; port?: number }[];
 
-/** Searches repeat faster than a slow server answers, and lookups share a small thread pool with the disk. */
-function oneAtATime<T>(
-  pending: Map<string, Promise<T[]>>,
-  key: string,
-  ask: () => Promise<T[]>,
-): Promise<T[]> {
-  const answer =
-    pending.get(key) ??
-    ask()
-      .catch(() => [])
-      .finally(() => pending.delete(key));
-  pending.set(key, answer);
-  return answer;
+const lookups = new SharedRequests<string>();
+const queries = new SharedRequests<Records[number]>();
+/** So that the system's resolver never has more than one of the pool's threads. */
+const systemLookups = new Serial();
+
+/** A new resolver has no cache, so a member that has just been registered is seen. */
+function newResolver(options: ResolverOptions, unwanted: AbortSignal): Resolver {
+  const resolver = withSpareDescriptor(() => new Resolver(options));
+  unwanted.addEventListener('abort', () => resolver.cancel());
+  return resolver;
 }
 
-const lookups = new Map<string, Promise<string[]>>();
-const queries = new Map<string, Promise<Records>>();
+/** None if there is no such name. Rejects on silence, after which a later search domain must not stand in. */
+async function askNameServers(resolver: Resolver, name: string): Promise<string[]> {
+  makeRoomForSocket();
+  const outcomes = await Promise.allSettled([resolver.resolve4(name), resolver.resolve6(name)]);
+  refillReserve();
+  const ips = outcomes.flatMap((outcome) => (outcome.status === 'fulfilled' ? outcome.value : []));
+  for (const outcome of ips.length > 0 ? [] : outcomes) {
+    const error = outcome.status === 'rejected' ? (outcome.reason as NodeJS.ErrnoException) : undefined;
+    if (error && !PROMPT_FAILURES.includes(error.code ?? '')) throw error;
+  }
+  return ips;
+}
 
-export const addressesOf = (host: string): Promise<string[]> =>
-  oneAtATime(lookups, host, async () => (await lookup(host, { all: true })).map(({ address }) => address));
+const askSystem = (host: string, unwanted: AbortSignal): Promise<string[]> =>
+  systemLookups.run(async () =>
+    unwanted.aborted ? [] : (await lookup(host, { all: true })).map(({ address }) => address),
+  );
 
-export const recordsOf = (query: DnsQuery): Promise<Records> =>
-  oneAtATime(queries, JSON.stringify(query), async () => {
-    // A new resolver has no cache, so a member that has just been registered is seen.
-    const resolver = new Resolver({ timeout: QUERY_TIMEOUT_MS, tries: 1 });
+async function resolveName(host: string, unwanted: AbortSignal): Promise<string[]> {
+  const listed = listedAddresses(host);
+  if (listed.length > 0) return [...new Set(listed)];
+  // RFC 6761, section 6.3.
+  if (/(^|\.)localhost\.?$/i.test(host)) return ['127.0.0.1', '::1'];
+  const resolver = newResolver({ timeout: QUERY_TIMEOUT_MS, tries: LOOKUP_TRIES }, unwanted);
+  for (const name of namesToTry(host)) {
+    unwanted.throwIfAborted();
+    const ips = await askNameServers(resolver, name);
+    if (ips.length > 0) return ips;
+  }
+  return hasOtherSources() ? askSystem(host, unwanted) : [];
+}
+
+/** Also reads the short forms of IPv4, such as 0 and 127.1, as getaddrinfo does. */
+function literalOf(host: string): string | undefined {
+  if (isIP(host)) return host;
+  const parsed =
+    /^\d[\d.]*$/.test(host) && URL.canParse(`http://${host}`) ? new URL(`http://${host}`).hostname : '';
+  return isIPv4(parsed) ? parsed : undefined;
+}
+
+export function addressesOf(host: string, signal?: AbortSignal): Promise<string[]> {
+  const literal = literalOf(host);
+  if (literal !== undefined || host === '') return Promise.resolve(literal === undefined ? [] : [literal]);
+  return lookups.ask(host, signal, (unwanted) => resolveName(host, unwanted));
+}
+
+/** In place of `dns.lookup`, for a socket that dials a name. */
+export const lookupFor =
+  (signal: AbortSignal): LookupFunction =>
+  (host, { all }, found) =>
+    void addressesOf(host, signal).then((ips) => {
+      const addresses = ips.map((address) => ({ address, family: isIP(address) }));
+      const [first] = addresses;
+      const failure = { code: 'ENOTFOUND', syscall: 'lookup' };
+      if (!first) return found(Object.assign(new Error(`lookup ENOTFOUND ${host}`), failure), []);
+      makeRoomForSocket();
+      found(null, all ? addresses : first.address, first.family);
+    });
+
+export const recordsOf = (query: DnsQuery, signal?: AbortSignal): Promise<Records> =>
+  queries.ask(JSON.stringify(query), signal, async (unwanted) => {
+    const resolver = newResolver({ timeout: QUERY_TIMEOUT_MS, tries: 1 }, unwanted);
     if (query.server) resolver.setServers([formatAddress(query.server)]);
+    makeRoomForSocket();
     if (query.type === 'SRV')
       return (await resolver.resolveSrv(query.name)).map(({ name, port }) => ({ host: name, port }));
     return (await (query.type === 'A' ? resolver.resolve4(query.name) : resolver.resolve6(query.name))).map(

@@ -3,14 +3,23 @@ import { uptime } from 'node:os';
 import type { LevelWithSilent } from 'pino';
 import type { Clock, Env, Logger, Random } from '../core/env.js';
 import { packages } from '../core/packages.js';
+import { keepReserve, withSpareDescriptor } from './descriptors.js';
 import { realDisk } from './disk.js';
 import { realNetwork } from './network.js';
 import { ownProject } from './project.js';
 
+let uptimeOffsetMs: number | undefined;
+
+/** On Linux it is read from a file. With no descriptor for that, libuv would give whole seconds, and seem to jump. */
+const readUptime = (hasRoom: boolean): number => {
+  if (hasRoom || uptimeOffsetMs === undefined) uptimeOffsetMs = uptime() * 1000 - performance.now();
+  return uptimeOffsetMs + performance.now();
+};
+
 const realClock: Clock = {
   now: () => performance.now(),
   wallTime: () => Date.now(),
-  uptime: () => uptime() * 1000,
+  uptime: () => withSpareDescriptor(readUptime),
   after(delayMs, action) {
     const timeout = setTimeout(action, delayMs);
     return { cancel: () => clearTimeout(timeout) };
@@ -23,12 +32,15 @@ const realRandom: Random = { fraction: () => Math.random(), bytes: (length) => r
 export const stderrLogger = (level: LevelWithSilent): Logger =>
   packages.pino()({ name: 'quorate', level }, process.stderr);
 
-export const realEnv = (log: Logger = stderrLogger('warn')): Env => ({
-  clock: realClock,
-  random: realRandom,
-  network: realNetwork,
-  disk: realDisk,
-  sharedDisk: realDisk,
-  log,
-  project: ownProject,
-});
+export function realEnv(log: Logger = stderrLogger('warn')): Env {
+  keepReserve();
+  return {
+    clock: realClock,
+    random: realRandom,
+    network: realNetwork,
+    disk: realDisk,
+    sharedDisk: realDisk,
+    log,
+    project: ownProject,
+  };
+}

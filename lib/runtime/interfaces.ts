@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
 import type { NetworkInterface } from '../core/env.js';
+import { withSpareDescriptor } from './descriptors.js';
 
 /** Linux only. /proc follows our network namespace but needs IPv6, and /sys may show that of the host. */
 function mtuOf(name: string): number | undefined {
@@ -11,6 +12,8 @@ function mtuOf(name: string): number | undefined {
 }
 
 export const interfaces = (): NetworkInterface[] =>
-  Object.entries(networkInterfaces()).flatMap(([name, addresses = []]) =>
-    addresses.map(({ address }) => ({ name, ip: address, mtu: mtuOf(name) })),
+  withSpareDescriptor(() =>
+    Object.entries(networkInterfaces()).flatMap(([name, addresses = []]) =>
+      addresses.map(({ address }) => ({ name, ip: address, mtu: mtuOf(name) })),
+    ),
   );

@@ -1,7 +1,9 @@
 import { createHash } from 'node:crypto';
 import { rmSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
+import { isOutOfDescriptors } from '../core/disk.js';
 import type { Network } from '../core/env.js';
+import { makeRoomForSocket, refillReserve, withSpareDescriptor } from './descriptors.js';
 
 /*
  * A label is a local socket that listens under a name and carries no data. The system completes a connection to it
@@ -10,6 +12,7 @@ import type { Network } from '../core/env.js';
 
 /** Releases of Node differ in how they pad an abstract name that is shorter. */
 const SOCKET_PATH_BYTES = 108;
+const RETRY_MS = 100;
 const IS_FILE = process.platform !== 'linux' && process.platform !== 'win32';
 
 function pathOf(label: string): string {
@@ -22,23 +25,36 @@ function pathOf(label: string): string {
 
 export const holdLabel: Network['holdLabel'] = (label) => {
   const path = pathOf(label);
-  // Either the name is taken, so the label is there, or local sockets are forbidden, so no reader can rule it out.
-  const server = createServer((socket) => socket.destroy()).on('error', () => undefined);
-  try {
-    // A killed process leaves its file behind.
-    if (IS_FILE) rmSync(path, { force: true });
-    server.listen({ path, exclusive: true }).unref();
-  } catch {
-    // As for an 'error'.
-  }
-  return () => void server.close();
+  let isHeld = true;
+  const listen = (): void => {
+    if (!isHeld) return;
+    try {
+      // A killed process leaves its file behind.
+      if (IS_FILE) rmSync(path, { force: true });
+      withSpareDescriptor(() => server.listen({ path, exclusive: true }).unref());
+    } catch {
+      // As for an 'error'.
+    }
+  };
+  // Otherwise the name is taken, so the label is there, or local sockets are forbidden, so no reader can rule it out.
+  const server = createServer((socket) => socket.destroy()).on('error', (error) => {
+    if (isOutOfDescriptors(error) && !server.listening) setTimeout(listen, RETRY_MS).unref();
+  });
+  listen();
+  return () => {
+    isHeld = false;
+    server.close();
+  };
 };
 
 export const findLabel: Network['findLabel'] = (label, done) => {
+  const found = (mayBeHeld: boolean): void => {
+    socket.destroy();
+    refillReserve();
+    done(mayBeHeld);
+  };
+  makeRoomForSocket();
   const socket = connect({ path: pathOf(label) })
-    .once('connect', () => {
-      socket.destroy();
-      done(true);
-    })
-    .once('error', ({ code }: NodeJS.ErrnoException) => done(code !== 'ECONNREFUSED' && code !== 'ENOENT'));
+    .once('connect', () => found(true))
+    .once('error', ({ code }: NodeJS.ErrnoException) => found(code !== 'ECONNREFUSED' && code !== 'ENOENT'));
 };

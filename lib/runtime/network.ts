@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { connect, createServer, type AddressInfo, type Server, type Socket } from 'node:net';
+import { connect, createServer, isIP, type AddressInfo, type Server, type Socket } from 'node:net';
 import { hostname } from 'node:os';
 import type { TLSSocket } from 'node:tls';
 import type { Address } from '../core/address.js';
@@ -11,7 +11,9 @@ import type {
   Network,
   TlsOptions,
 } from '../core/env.js';
-import { addressesOf, recordsOf } from './dns.js';
+import { bindDatagrams } from './datagrams.js';
+import { makeRoomForSocket, refillReserve } from './descriptors.js';
+import { addressesOf, lookupFor, recordsOf } from './dns.js';
 import { interfaces } from './interfaces.js';
 import { findLabel, holdLabel } from './labels.js';
 import { connectSecurely, createSecureServer } from './tls.js';
@@ -136,6 +138,7 @@ class ServedConnection extends SocketConnection implements ClientConnection {
 }
 
 async function listenOn(server: Server, { host, port }: Address): Promise<Listener> {
+  makeRoomForSocket();
   // Without `exclusive`, the workers of node:cluster would share one port.
   await once(server.listen({ host, port, exclusive: true }), 'listening');
   // A failed accept loses that one connection, and its peer dials again.
@@ -176,16 +179,22 @@ export const realNetwork: Network = {
         return true;
       },
     };
-    const connection: SocketConnection = new SocketConnection(
-      tls ? connectSecurely({ host, port }, tls) : connect({ host, port, noDelay: true, onread }),
-    );
+    const closed = isIP(host) ? undefined : new AbortController();
+    const to = { host, port, lookup: closed && lookupFor(closed.signal) };
+    if (!closed) makeRoomForSocket();
+    const socket = tls ? connectSecurely(to, tls) : connect({ ...to, noDelay: true, onread });
+    socket.once('close', () => {
+      closed?.abort();
+      refillReserve();
+    });
+    const connection: SocketConnection = new SocketConnection(socket);
     return connection.reportTo(events);
   },
 
-  resolve: (host, done) => void addressesOf(host).then(done),
+  resolve: (host, done, signal) => void addressesOf(host, signal).then(done),
   lookUp: addressesOf,
-  queryDns: (query, done) => void recordsOf(query).then(done),
-  bind: async (options, events) => (await import('./datagrams.js')).bindDatagrams(options, events),
+  queryDns: (query, done, signal) => void recordsOf(query, signal).then(done),
+  bind: bindDatagrams,
   holdLabel,
   findLabel,
   interfaces,

@@ -1,5 +1,5 @@
 import type { X509Certificate } from 'node:crypto';
-import type { Server, Socket } from 'node:net';
+import type { LookupFunction, Server, Socket } from 'node:net';
 import type { Address } from '../core/address.js';
 import type { TlsOptions } from '../core/env.js';
 import { packages } from '../core/packages.js';
@@ -43,7 +43,7 @@ export function createSecureServer(
 }
 
 export function connectSecurely(
-  { host, port }: Address,
+  to: Address & { readonly lookup?: LookupFunction | undefined },
   { sharedKeys, anyName, ...options }: TlsOptions,
 ): Socket {
   const [shared] = sharedKeys ?? [];
@@ -55,8 +55,7 @@ export function connectSecurely(
       ...(shared && { ...WITH_SHARED_KEY, pskCallback: () => ({ identity: shared.id, psk: shared.key }) }),
       // Said here, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn it off.
       rejectUnauthorized: true,
-      host,
-      port,
+      ...to,
     })
     .setNoDelay();
 }

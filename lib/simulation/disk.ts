@@ -84,6 +84,8 @@ export class SimulatedDisk {
   failSyncs = false;
   /** Writes that would take the files' total size past this fail with `ENOSPC`. */
   capacityBytes = Infinity;
+  /** Whatever needs a new file descriptor fails with `EMFILE`: opening, listing, locking, and syncing a directory. */
+  outOfDescriptors = false;
   /** If this kills the process or cuts the power, the change is not made. If it throws, the operation fails. */
   beforeChange: ((change: DiskChange) => void) | undefined;
   /** The writes that have been carried out. */
@@ -107,21 +109,26 @@ export class SimulatedDisk {
   /** One process's view of the disk. Its operations take effect and complete on this clock. */
   mount(clock: Clock): Disk {
     const perform = this.#performer(clock);
+    const opening: Perform = (action, change) =>
+      perform(() => {
+        if (this.outOfDescriptors) throw systemError('EMFILE', 'too many open files');
+        return action();
+      }, change);
     return {
       makeDirectory: (path) => perform(() => this.#tree.makeDirectory(path)),
-      list: (directory) => perform(() => this.#tree.list(directory)),
+      list: (directory) => opening(() => this.#tree.list(directory)),
       open: (path, mode) =>
         mode === 'create'
-          ? perform(() => this.#handleOf(this.#create(path), path, mode, perform), { type: 'create', path })
-          : perform(() => this.#handleOf(this.#tree.get(path), path, mode, perform)),
+          ? opening(() => this.#handleOf(this.#create(path), path, mode, perform), { type: 'create', path })
+          : opening(() => this.#handleOf(this.#tree.get(path), path, mode, perform)),
       rename: (from, to) => perform(() => this.#rename(from, to), { type: 'rename', path: to }),
       remove: (path) => perform(() => this.#remove(path), { type: 'remove', path }),
       syncDirectory: (path) => {
         const covered = [...this.#unsyncedNames];
-        return perform(() => this.#syncDirectory(path, covered), { type: 'syncDirectory', path });
+        return opening(() => this.#syncDirectory(path, covered), { type: 'syncDirectory', path });
       },
       tryLock: (path) =>
-        perform(() => {
+        opening(() => {
           if (!this.#tree.has(path)) this.#create(path);
           const release = this.#tree.tryLock(path);
           return release && { release: () => perform(release) };

@@ -1,3 +1,4 @@
+import { isOutOfDescriptors } from '../core/disk.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 
 export const DAMAGE_CURE =
@@ -31,6 +32,8 @@ export const diskFailure = (directory: string, error: unknown): QuorateError =>
     ? error
     : new QuorateError(
         'DISK_FAILED',
-        `The disk failed in ${directory}: ${messageOf(error)}. Check its free space, permissions and health.`,
+        isOutOfDescriptors(error)
+          ? `No file can be opened in ${directory}: ${messageOf(error)}. Raise the limit on file descriptors ("ulimit -n"), or find what holds them.`
+          : `The disk failed in ${directory}: ${messageOf(error)}. Check its free space, permissions and health.`,
         { cause: error },
       );

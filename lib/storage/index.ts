@@ -2,6 +2,7 @@ import type { DiskLock } from '../core/disk.js';
 import type { Env } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { RecordFile } from './record-file.js';
+import { DescriptorRetry } from './descriptor-retry.js';
 import { Directory } from './directory.js';
 import { diskFailure } from './errors.js';
 import { Fault } from './fault.js';
@@ -26,11 +27,12 @@ export async function openStorage(env: StorageEnv, options: StorageOptions): Pro
       `A log segment cannot hold ${options.segmentBytes} bytes. Choose a size from 1 to ${SEGMENT_BYTES_MAX}.`,
     );
   }
-  const directory = new Directory(env.disk, options.directory);
+  const retry = new DescriptorRetry(env);
+  const directory = new Directory(retry.disk, options.directory);
   let lock: DiskLock | undefined;
   try {
     lock = await lockDirectory(env, directory, options);
-    return await recover(env, directory, options, lock);
+    return await recover(env, directory, options, lock, retry);
   } catch (error) {
     await lock?.release();
     throw diskFailure(directory.path, error);
@@ -59,6 +61,7 @@ async function recover(
   directory: Directory,
   options: StorageOptions,
   lock: DiskLock,
+  retry: DescriptorRetry,
 ): Promise<Storage> {
   const { owner, segmentBytes, failed } = options;
   const identity = await identify(directory, owner);
@@ -80,8 +83,10 @@ async function recover(
   const { segments, ...contents } = await recoverLog(env, directory, stored, segmentBytes, position);
   await snapshots.removeReplaced();
   const log = new DurableLog(contents, segments, env.clock, fault);
+  retry.start();
 
   const close = async (undo: boolean): Promise<void> => {
+    retry.stop();
     // The lock is held until nothing can write any more, whatever fails.
     for (const outcome of await Promise.allSettled([
       log.close(),

@@ -1,3 +1,4 @@
+import { isOutOfDescriptors } from '../core/disk.js';
 import { nullable } from '../core/schema.js';
 import { recordCodec } from '../wire/codec.js';
 import type { Directory } from './directory.js';
@@ -35,7 +36,10 @@ export class RecordFile implements AtomicRecord {
 
   /** It is only a hint, so one that cannot be read is as good as none. */
   static async openCommitMark(directory: Directory, fault: Fault): Promise<RecordFile> {
-    const stored = await readRecord(directory, COMMIT_MARK_FILE).catch(() => undefined);
+    const stored = await readRecord(directory, COMMIT_MARK_FILE).catch((error: unknown) => {
+      if (isOutOfDescriptors(error)) throw error;
+      return undefined;
+    });
     return new RecordFile(COMMIT_MARK_FILE, directory, fault, stored);
   }
 

@@ -1,6 +1,7 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import { messageOf, QuorateError } from '../../core/errors.js';
 import { realDisk } from '../../runtime/disk.js';
+import { useThreadPool } from '../../runtime/file-calls.js';
 import { DAMAGE_CURE } from '../../storage/errors.js';
 import type { Depth } from './examination.js';
 
@@ -22,6 +23,7 @@ function parseRange(text: string): Depth['records'] {
 }
 
 async function report(path: string, depth: Depth, json: boolean | undefined): Promise<void> {
+  useThreadPool();
   try {
     const { examine } = await import('./examine.js');
     const { contentLines, findingLines, intactLine } = await import('./text.js');

@@ -1,0 +1,52 @@
+import { setMaxListeners } from 'node:events';
+
+interface Request<T> {
+  readonly answer: Promise<T[]>;
+  readonly unwanted: AbortController;
+  callers: number;
+}
+
+/** Searches repeat faster than a slow server answers, so callers share a request. It ends when the last has given up. */
+export class SharedRequests<T> {
+  readonly #underWay = new Map<string, Request<T>>();
+
+  /** Gives nothing if the request fails, or the signal is aborted. */
+  ask(
+    key: string,
+    signal: AbortSignal | undefined,
+    start: (unwanted: AbortSignal) => Promise<T[]>,
+  ): Promise<T[]> {
+    if (signal?.aborted) return Promise.resolve([]);
+    const request = this.#underWay.get(key) ?? this.#start(key, start);
+    request.callers++;
+    return new Promise((resolve) => {
+      const end = (answer: T[]): void => {
+        signal?.removeEventListener('abort', giveUp);
+        resolve(answer);
+      };
+      const giveUp = (): void => {
+        end([]);
+        if (--request.callers > 0) return;
+        this.#forget(key, request);
+        request.unwanted.abort();
+      };
+      if (signal) setMaxListeners(0, signal);
+      signal?.addEventListener('abort', giveUp);
+      void request.answer.then(end);
+    });
+  }
+
+  #start(key: string, start: (unwanted: AbortSignal) => Promise<T[]>): Request<T> {
+    const unwanted = new AbortController();
+    const answer = start(unwanted.signal)
+      .catch(() => [])
+      .finally(() => this.#forget(key, request));
+    const request: Request<T> = { answer, unwanted, callers: 0 };
+    this.#underWay.set(key, request);
+    return request;
+  }
+
+  #forget(key: string, request: Request<T>): void {
+    if (this.#underWay.get(key) === request) this.#underWay.delete(key);
+  }
+}
