@@ -13,7 +13,7 @@ const format1 = { clusterId: 'string', term: 'long', index: 'long' } as const;
 const format1Codec = recordCodec(format1);
 const codec = recordCodec({ ...format1, acknowledged: acknowledgementsSchema });
 
-const decode = (bytes: Buffer | undefined) => ({
+export const decodeCommitMark = (bytes: Buffer | undefined) => ({
   clusterId: '',
   ...NO_POSITION,
   acknowledged: [],
@@ -42,7 +42,7 @@ export class CommitMark {
     private readonly clock: Clock,
   ) {
     const { log } = history;
-    const { clusterId, acknowledged, ...stored } = decode(file?.read());
+    const { clusterId, acknowledged, ...stored } = decodeCommitMark(file?.read());
     this.#clusterId = history.voters?.clusterId ?? clusterId;
     if (clusterId === this.#clusterId) this.#acknowledgements.add(acknowledged);
     this.#savedVersion = this.#acknowledgements.version;

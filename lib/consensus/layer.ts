@@ -10,15 +10,20 @@ import type {
   Steering,
 } from '../core/consensus.js';
 import { QuorateError } from '../core/errors.js';
-import type { Layer, StackBase } from '../core/layer.js';
+import type { Layer, Stack, StackBase } from '../core/layer.js';
 import type { Message } from '../core/message.js';
 import type { Notice } from '../core/notice.js';
 import type { VariantOf, Variants } from '../core/schema.js';
+import { DamagedStorage } from '../storage/damaged-storage.js';
+import { Damage } from '../storage/errors.js';
 import { openStorage } from '../storage/index.js';
 import { MemoryDisk } from '../storage/memory-disk.js';
 import type { Storage } from '../storage/types.js';
 import type { Setup } from './context.js';
 import { directoryOf, type ConsensusOptions } from './options.js';
+import { isRepairHeader, type RepairHeaders } from './repair-messages.js';
+import { RepairServer, sourceOf } from './repair-server.js';
+import { Repair } from './repair.js';
 import { rivalError } from './rivalry.js';
 import type { ConsensusNode } from './steward.js';
 
@@ -71,13 +76,18 @@ function foundersOf(
 
 type Owner = Pick<StackBase, 'name' | 'cluster' | 'env' | 'log' | 'fail'>;
 
+const placeOf = (protocol: string, stack: Owner, options: ConsensusOptions) => ({
+  directory: directoryOf(stack.name, options),
+  owner: { protocol, cluster: stack.cluster, member: stack.name },
+  segmentBytes: options.segment_size,
+});
+
 const storageFor = (protocol: string, stack: Owner, options: ConsensusOptions): Promise<Storage> =>
   openStorage(
     { ...stack.env, disk: options.storage === 'memory' ? new MemoryDisk() : stack.env.disk, log: stack.log },
     {
-      directory: directoryOf(stack.name, options),
-      owner: { protocol, cluster: stack.cluster, member: stack.name },
-      segmentBytes: options.segment_size,
+      ...placeOf(protocol, stack, options),
+      checksSnapshot: true,
       failed: (error) => stack.fail(error),
     },
   );
@@ -134,12 +144,17 @@ export function consensusLayer<H extends Variants>(
   createNode: (setup: Setup) => LayerNode<H>,
 ): Layer<H> {
   checkName(protocol, stack.name, options);
+  // The protocol declares its header `withRepair`.
+  const repairStack = stack as Stack<RepairHeaders>;
   const errands = new Errands();
   let machines: ReplicatedState | undefined;
   let helm: Helm | undefined;
   let backup: AsyncIterable<Uint8Array> | undefined;
   let setup: Omit<Setup, 'storage'>;
   let storage: Storage;
+  /** Set in place of the storage and the node, until a damaged directory can be opened. */
+  let repairing: { repair: Repair; damaged: DamagedStorage; reopened?: Promise<Storage> } | undefined;
+  let repairServer: RepairServer | undefined;
   /** Undefined before the start, and for a moment after a discard. */
   let node: LayerNode<H> | undefined;
   let discardedFloor = 0;
@@ -149,6 +164,40 @@ export function consensusLayer<H extends Variants>(
     storage = opened;
     node = createNode({ ...setup, storage });
     node.context.isLeaving = isLeaving;
+    repairServer = new RepairServer(repairStack, node.context.scope, sourceOf(node));
+    repairing = undefined;
+  }
+
+  function reopen(damaged: DamagedStorage): Promise<Storage> {
+    return damaged
+      .rewrite()
+      .finally(() => damaged.close())
+      .then(() => storageFor(protocol, stack, options));
+  }
+
+  /** Undefined if the directory is damaged, and the repair has to wait for other members. */
+  async function openOrRepair(): Promise<Storage | undefined> {
+    try {
+      return await storageFor(protocol, stack, options);
+    } catch (error) {
+      if (!(error instanceof Damage) || backup) throw error;
+      const damaged = await DamagedStorage.open(
+        { ...stack.env, log: stack.log },
+        placeOf(protocol, stack, options),
+      );
+      if (!damaged) throw error;
+      if (!damaged.log.gap) {
+        stack.log.warn(
+          {},
+          `${error.path} ${error.problem}. The other files hold the same data. Check this disk.`,
+        );
+        return reopen(damaged);
+      }
+      const repair = new Repair(repairStack, damaged, error, setup.founders);
+      if (repair.hasPeers) return void (repairing = { repair, damaged });
+      await damaged.close();
+      throw error;
+    }
   }
 
   const notRunning = (): QuorateError => new QuorateError('NOT_CONNECTED', 'This member has no state yet.');
@@ -168,7 +217,7 @@ export function consensusLayer<H extends Variants>(
       node.steward.recovery.abandon();
       node.context.bootstrap.abandon();
       node.context.applier.abandon();
-      node = undefined;
+      node = repairServer = undefined;
       setup.machines.reset();
       stack.whenDone(
         storage.close().then(() => storageFor(protocol, stack, options)),
@@ -185,7 +234,10 @@ export function consensusLayer<H extends Variants>(
         name,
         lag: Math.max(0, (node?.context.applier.committed ?? 0) - match),
       })),
-    whyLeaderless: () => node?.steward.diagnosis.whyLeaderless() ?? 'This member is starting again, empty.',
+    whyLeaderless: () =>
+      node?.steward.diagnosis.whyLeaderless() ??
+      repairing?.repair.whyWaiting ??
+      'This member is starting again, empty.',
     awaitsSeat() {
       const context = node?.context;
       return (
@@ -226,7 +278,9 @@ export function consensusLayer<H extends Variants>(
           `Nothing uses the log of ${protocol}. Add REPLICA above it.`,
         );
       setup = { options, founders: foundersOf(protocol, stack, options, helm), helm, machines, errands };
-      storage = await storageFor(protocol, stack, options);
+      const opened = await openOrRepair();
+      if (!opened) return undefined;
+      storage = opened;
       const stopReason = storage.stopMark.read();
       if (stopReason) {
         await storage.close();
@@ -235,15 +289,32 @@ export function consensusLayer<H extends Variants>(
       if (backup) await seedOrAbandon(backup, storage);
       return undefined;
     },
-    start: () => live(storage),
-    up: (message, header) => node?.receive(message, header),
+    start() {
+      const pending = repairing;
+      if (!pending) return live(storage);
+      pending.repair.start(() => stack.whenDone((pending.reopened = reopen(pending.damaged)), live));
+    },
+    up(message, header) {
+      const any = header as { type: string };
+      if (!isRepairHeader(any)) return node?.receive(message, header);
+      (repairing?.repair ?? repairServer)?.receive(message.sender, any, message.payload);
+    },
     notice(notice) {
+      (repairing?.repair ?? repairServer)?.notice(notice);
       if (notice.type !== 'name-taken') node?.notice(notice);
       // Which of two clusters goes on is for their data to decide, and not for their views.
       else if (node?.context.lineage.established) notice.keep();
     },
     view: () => node?.leader?.review(),
     leave: (done) => (node ? node.steward.handOver(done) : done()),
-    close: () => storage.close(),
+    close() {
+      if (!repairing?.reopened) return (repairing?.damaged ?? storage).close();
+      // Closing both ends a wait for descriptors. A failure to reopen has stopped the member already.
+      const closed = repairing.reopened.then(
+        (opened) => opened.close(),
+        () => undefined,
+      );
+      return repairing.damaged.close().then(() => closed);
+    },
   };
 }

@@ -6,6 +6,9 @@ import { dataDamaged } from './errors.js';
 /** The name of a file while it is being written. Such a file never counts. */
 export const draftOf = (name: string): string => `${name}.tmp`;
 
+/** The name under which a damaged file is kept for the operator. Such a file never counts either. */
+export const setAsideName = (name: string): string => `damaged-${name}`;
+
 /** A series of files whose names sort in the order of their numbers. */
 export function numberedFiles(prefix: string) {
   const pattern = new RegExp(`^${prefix}-(\\d{10,})$`);

@@ -6,6 +6,13 @@ export const DAMAGE_CURE =
   'start this member again: it gets the state from them. Otherwise run "quorate members force" at a survivor. ' +
   'If there is none, run "quorate restore" into a new cluster.';
 
+/** For damage that a member has not yet tried to repair. */
+export const OFFLINE_CURE = `Start the member beside the others: it repairs its log and snapshot from them. Should it stop with DATA_DAMAGED, do this. ${DAMAGE_CURE}`;
+
+export const LOSS_CURE =
+  'Restore a backup into a new cluster. Or give up the log from the damage on: stop each damaged member, ' +
+  'run "quorate log truncate" on its data directory, start them, and run "quorate members force".';
+
 interface DamagePlace {
   /** The first byte of the file that cannot be trusted. */
   readonly offset?: number;

@@ -12,12 +12,13 @@ import { DurableLog } from './log.js';
 import { NO_POSITION } from './position.js';
 import { keepPrivate } from './privacy.js';
 import { SEGMENT_BYTES_MAX } from './segment-format.js';
+import { checkSnapshot } from './snapshot-check.js';
 import { SnapshotStore } from './snapshots.js';
 import type { Storage, StorageOptions } from './types.js';
 
 export { SEGMENT_BYTES_MAX };
 
-type StorageEnv = Pick<Env, 'disk' | 'clock' | 'random' | 'log'>;
+export type StorageEnv = Pick<Env, 'disk' | 'clock' | 'random' | 'log'>;
 
 /** Locks the directory, sets it up if it is new, and recovers it. All that it then holds is durable. */
 export async function openStorage(env: StorageEnv, options: StorageOptions): Promise<Storage> {
@@ -39,10 +40,10 @@ export async function openStorage(env: StorageEnv, options: StorageOptions): Pro
   }
 }
 
-async function lockDirectory(
+export async function lockDirectory(
   { disk }: StorageEnv,
   directory: Directory,
-  options: StorageOptions,
+  options: Pick<StorageOptions, 'owner'>,
 ): Promise<DiskLock> {
   await disk.makeDirectory(directory.path);
   // Locking creates a file, which must not be left in a directory that is then refused.
@@ -75,6 +76,7 @@ async function recover(
   const commitMark = await RecordFile.openCommitMark(directory, fault);
   const stopMark = await RecordFile.openStopMark(directory, fault);
   const snapshots = await SnapshotStore.open(directory, env.log);
+  if (options.checksSnapshot) await checkSnapshot(snapshots);
   // Recovering the log needs a little space, and a crashed snapshot may have taken the last of it.
   await snapshots.removeDrafts();
   const position = snapshots.latest?.position ?? NO_POSITION;

@@ -1,5 +1,5 @@
 import type { Env } from '../core/env.js';
-import { draftOf, type Directory } from './directory.js';
+import { draftOf, setAsideName, type Directory } from './directory.js';
 import { IDENTITY_FILE, LOCK_FILE } from './identity.js';
 import { MANIFEST_FILE } from './manifest.js';
 import { BALLOT_FILE, COMMIT_MARK_FILE, STOP_MARK_FILE } from './record-file.js';
@@ -9,6 +9,7 @@ import { draftFiles, snapshotFiles } from './snapshots.js';
 const FIXED_NAMES = [LOCK_FILE, IDENTITY_FILE, MANIFEST_FILE, BALLOT_FILE, COMMIT_MARK_FILE, STOP_MARK_FILE];
 
 const isOurs = (name: string): boolean =>
+  name.startsWith(setAsideName('')) ||
   FIXED_NAMES.some((fixed) => name === fixed || name === draftOf(fixed)) ||
   [segmentFiles, snapshotFiles, draftFiles].some((files) => files.numbersIn([name]).length > 0);
 

@@ -105,9 +105,39 @@ function decodeFrame(
   };
 }
 
+/** Synced bytes of a segment that hold no intact frame. The file may end before they do. */
+export interface Hole {
+  readonly bytes: Buffer;
+  readonly salt: number;
+  readonly start: number;
+  readonly end: number;
+}
+
+/** Whether the damaged frame at a hole's start was this record: by its checksum or, if that was hit, by all the rest. */
+export function wasWrittenAt({ bytes, salt, start, end }: Hole, record: LogRecord): boolean {
+  const frame = bytes.subarray(start, start + frameBytes(record));
+  if (start + frameBytes(record) > end || frame.length < DATA_LENGTH) return false;
+  const header = encodeHeader(record, start, frame.readUInt32LE(SYNCED), salt);
+  return (
+    header.readUInt32LE(CHECKSUM) === frame.readUInt32LE(CHECKSUM) ||
+    Buffer.concat([header.subarray(DATA_LENGTH), record.data]).equals(frame.subarray(DATA_LENGTH))
+  );
+}
+
+/** Whether a hole was a single frame: by its stated length or, if that was hit, by its checksum. */
+export function isOneFrame({ bytes, salt, start, end }: Hole): boolean {
+  if (end > bytes.length || end - start < HEADER_BYTES) return false;
+  const frame = Buffer.from(bytes.subarray(start, end));
+  if (frame.readUInt32LE(DATA_LENGTH) === frame.length - HEADER_BYTES) return true;
+  frame.writeUInt32LE(frame.length - HEADER_BYTES, DATA_LENGTH);
+  return checksum(frame.subarray(OFFSET), salt) === frame.readUInt32LE(CHECKSUM);
+}
+
 export interface SegmentScan {
   /** The unbroken series of records at the start of the file. */
   readonly records: LogRecord[];
+  /** What the series skips, by the number of records before it. */
+  readonly holes: ReadonlyMap<number, Hole>;
   /** Where that series ends. */
   readonly intact: number;
   /** The most that any frame, before or beyond that point, knows to have been synced. */
@@ -118,12 +148,19 @@ export interface SegmentScan {
   readonly committed: Position;
 }
 
-export function scanSegment(bytes: Buffer, salt: number): SegmentScan {
+/** The series of records goes on across damage before `skipsUpTo`. */
+export function scanSegment(bytes: Buffer, salt: number, skipsUpTo = 0): SegmentScan {
   const records: LogRecord[] = [];
+  const holes = new Map<number, Hole>();
   let intact = 0;
   let synced = 0;
   let isWhole = false;
   let committed = NO_POSITION;
+  const skipTo = (end: number): void => {
+    if (end <= intact) return;
+    holes.set(records.length, { bytes, salt, start: intact, end });
+    intact = end;
+  };
   for (let at = 0; at < bytes.length;) {
     const frame = decodeFrame(bytes, at, salt);
     if (!frame) {
@@ -132,6 +169,7 @@ export function scanSegment(bytes: Buffer, salt: number): SegmentScan {
     }
     const { record } = frame;
     synced = Math.max(synced, frame.synced);
+    if (record.count > 0 || at >= skipsUpTo) skipTo(Math.min(at, skipsUpTo));
     if (record.count === 0) {
       isWhole ||= intact === (record.kind === Mark.seal ? frame.synced : at);
       if (isPosition(record)) committed = laterOf(committed, { term: record.term, index: record.index });
@@ -141,5 +179,6 @@ export function scanSegment(bytes: Buffer, salt: number): SegmentScan {
     }
     at += frameBytes(record);
   }
-  return { records, intact, synced, isWhole, committed };
+  skipTo(skipsUpTo);
+  return { records, holes, intact, synced, isWhole, committed };
 }

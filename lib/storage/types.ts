@@ -114,6 +114,8 @@ export interface StorageOptions {
   /** Whose data this is. A directory that was made for another owner is refused. */
   readonly owner: { readonly protocol: string; readonly cluster: string; readonly member: string };
   readonly segmentBytes: number;
+  /** Reads the whole snapshot, so that damage to it is found before anything relies on it. */
+  readonly checksSnapshot?: boolean;
   /** A write to the log or the ballot failed, or a callback threw. Nothing is reported durable after it. */
   readonly failed: (error: unknown) => void;
 }

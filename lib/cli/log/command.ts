@@ -1,8 +1,9 @@
 import { InvalidArgumentError, type Command } from 'commander';
 import { messageOf, QuorateError } from '../../core/errors.js';
 import { realDisk } from '../../runtime/disk.js';
+import { realEnv } from '../../runtime/env.js';
 import { useThreadPool } from '../../runtime/file-calls.js';
-import { DAMAGE_CURE } from '../../storage/errors.js';
+import { OFFLINE_CURE } from '../../storage/errors.js';
 import type { Depth } from './examination.js';
 
 const EXIT = { intact: 0, damaged: 1, unchecked: 2 } as const;
@@ -22,6 +23,9 @@ function parseRange(text: string): Depth['records'] {
   throw new InvalidArgumentError('Write an index or a range of them, such as 120, 120-150 or 120-.');
 }
 
+const describeError = (error: unknown): string =>
+  `${messageOf(error)}${error instanceof QuorateError ? ` (${error.code})` : ''}`;
+
 async function report(path: string, depth: Depth, json: boolean | undefined): Promise<void> {
   useThreadPool();
   try {
@@ -30,7 +34,7 @@ async function report(path: string, depth: Depth, json: boolean | undefined): Pr
     const found = await examine(realDisk, path, depth);
     const isDamaged = found.damage.length > 0;
     const lines = depth.chunks ? (isDamaged ? [] : [intactLine(found)]) : contentLines(found);
-    const cure = isDamaged ? DAMAGE_CURE : undefined;
+    const cure = isDamaged ? OFFLINE_CURE : undefined;
     console.log(
       json ? JSON.stringify({ ...found, cure }, null, 2) : [...lines, ...findingLines(found)].join('\n'),
     );
@@ -38,7 +42,19 @@ async function report(path: string, depth: Depth, json: boolean | undefined): Pr
   } catch (error) {
     const code = error instanceof QuorateError ? error.code : undefined;
     if (json) console.log(JSON.stringify({ error: { code, message: messageOf(error) } }, null, 2));
-    else console.error(`${messageOf(error)}${code ? ` (${code})` : ''}`);
+    else console.error(describeError(error));
+    process.exitCode = EXIT.unchecked;
+  }
+}
+
+async function runTruncate(path: string, { acceptDataLoss = false }): Promise<void> {
+  try {
+    const { truncate } = await import('./truncate.js');
+    const { isDone, text } = await truncate(realEnv(), path, acceptDataLoss);
+    console.log(text);
+    process.exitCode = isDone ? EXIT.intact : EXIT.damaged;
+  } catch (error) {
+    console.error(describeError(error));
     process.exitCode = EXIT.unchecked;
   }
 }
@@ -46,7 +62,7 @@ async function report(path: string, depth: Depth, json: boolean | undefined): Pr
 export function addLogCommand(program: Command): void {
   const log = program
     .command('log')
-    .description('inspect or verify a data directory, offline')
+    .description('inspect, verify or truncate a data directory, offline')
     // Commander's own code for a mistyped command would read as damage.
     .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : EXIT.unchecked));
   const onDirectory = (name: string, description: string): Command =>
@@ -69,4 +85,10 @@ export function addLogCommand(program: Command): void {
   onDirectory('verify', 'check every checksum, and that the log has no gap').action(
     (path: string, { json }: { json?: boolean }) => report(path, { chunks: true }, json),
   );
+  log
+    .command('truncate')
+    .description("give up a stopped member's log from damage that no member can repair")
+    .argument('<dir>', "a member's data_dir, or a ZooKeeper server's dataDir")
+    .option('--accept-data-loss', 'do it. Without this it only says what would be lost')
+    .action(runTruncate);
 }

@@ -11,7 +11,7 @@ import type { Report } from './report.js';
 const MOST_PASSES = 8;
 
 /** `path` is a member's `data_dir`, or a ZooKeeper server's `dataDir`. */
-async function locate(disk: Disk, path: string): Promise<Directory> {
+export async function locate(disk: Disk, path: string): Promise<Directory> {
   for (const candidate of [path, storageDirectory({ dataDir: path })]) {
     const names = await disk.list(candidate).catch((error: unknown): string[] => {
       if (['ENOENT', 'ENOTDIR'].includes((error as NodeJS.ErrnoException).code ?? '')) return [];

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { DAMAGE_CURE } from '../../storage/errors.js';
+import { OFFLINE_CURE } from '../../storage/errors.js';
 import type { Finding, RecordFacts, Report, SegmentFacts } from './report.js';
 
 /** Names come from a file, and must not steer the terminal. */
@@ -50,7 +50,7 @@ export function findingLines({ directory, damage, harmless }: Report): string[] 
   return [
     ...harmless.map((finding) => row('Harmless', `${text(finding)} The next start does without it.`)),
     ...damage.map((finding) => row('DAMAGED', text(finding))),
-    row('Cure', damage.length > 0 ? `${DAMAGE_CURE} Never remove single files.` : undefined),
+    row('Cure', damage.length > 0 ? `${OFFLINE_CURE} Never remove single files.` : undefined),
   ].flat();
 }
 

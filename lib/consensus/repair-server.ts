@@ -1,0 +1,130 @@
+import { endOf } from '../core/consensus.js';
+import type { Stack } from '../core/layer.js';
+import type { Member } from '../core/member.js';
+import type { Notice } from '../core/notice.js';
+import type { Log, LogRecord, Snapshots } from '../storage/types.js';
+import {
+  fingerprintOf,
+  fingerprintsCodec,
+  recordsCodec,
+  type Fingerprint,
+  type PeerState,
+  type RepairHeader,
+  type RepairHeaders,
+} from './repair-messages.js';
+import type { Scope } from './scope.js';
+import { SnapshotSender } from './snapshot-transfer.js';
+import type { ConsensusNode } from './steward.js';
+
+const REPLY_BYTES = 2 ** 20;
+/** For the fields around a record's data. */
+const RECORD_BYTES = 32;
+
+type Request = RepairHeader<'repairRequest'>;
+
+/** What a member can give to a damaged peer, whether it runs or is damaged itself. */
+export interface RepairSource {
+  readonly log: Pick<Log, 'recordAt'>;
+  snapshots(): Snapshots | undefined;
+  clusterId(): string;
+  state(): PeerState;
+  /** Calls back if this member leads, and holds all of the peer's log that can matter. */
+  confirmRefill?(request: Request, confirmed: () => void): void;
+}
+
+export function sourceOf(node: ConsensusNode): RepairSource {
+  const { history, storage } = node.context;
+  return {
+    log: history.log,
+    snapshots: () => storage.snapshots,
+    clusterId: () => history.voters?.clusterId ?? '',
+    state: () => 'running',
+    confirmRefill({ clusterId, disk, committed }, confirmed) {
+      const { voters } = history;
+      if (!voters) return;
+      const isOurs = voters.clusterId === clusterId || voters.seats.some((seat) => seat.disk === disk);
+      // A forced recovery has given up what its members lacked.
+      const isForced = voters.ancestors.some((ancestor) => ancestor.clusterId === clusterId);
+      if (isForced || (isOurs && history.contains(committed))) node.leader?.confirmRead(confirmed);
+    },
+  };
+}
+
+/** Answers peers that repair their data. It changes nothing here. */
+export class RepairServer {
+  readonly #senders = new Map<string, SnapshotSender>();
+
+  constructor(
+    private readonly stack: Pick<Stack<RepairHeaders>, 'send' | 'drop'>,
+    private readonly scope: Scope,
+    private readonly source: RepairSource,
+  ) {}
+
+  receive(sender: Member, header: RepairHeader, payload: Buffer): void {
+    if (header.type === 'repairRequest') return this.#onRequest(sender, header, payload);
+    const transfer = this.#senders.get(sender.name);
+    if (header.type === 'repairStored' && transfer?.transfer === header.transfer)
+      transfer.onStored(header.number);
+  }
+
+  notice(notice: Notice): void {
+    if (notice.type === 'link-reset') this.#endTransfer(notice.name);
+  }
+
+  #onRequest(peer: Member, request: Request, payload: Buffer): void {
+    const { source, stack } = this;
+    const { first, committed, transfer } = request;
+    const fingerprints = fingerprintsCodec.decode(payload)?.fingerprints;
+    if (!fingerprints) return stack.drop('a malformed request for repair');
+    const isSameCluster = request.clusterId !== '' && request.clusterId === source.clusterId();
+    const sharesCommit = isSameCluster && source.log.recordAt(committed.index)?.term === committed.term;
+    // Two logs that hold one record are the same up to it.
+    const shared = fingerprints.findLast((fingerprint) => this.#holds(fingerprint));
+    const agreedIndex = Math.max(sharesCommit ? committed.index : 0, shared?.index ?? 0);
+    const snapshots = isSameCluster ? source.snapshots() : undefined;
+    const snapshotIndex = snapshots?.latest?.position.index ?? 0;
+    stack.send(
+      peer,
+      'link',
+      { type: 'repairReply', first, agreedIndex, snapshotIndex, state: source.state() },
+      recordsCodec.encode({ records: this.#recordsFor(request) }),
+    );
+    source.confirmRefill?.(request, () => stack.send(peer, 'link', { type: 'refillOffer', first }));
+
+    if (transfer === this.#senders.get(peer.name)?.transfer) return;
+    this.#endTransfer(peer.name);
+    if (transfer === 0 || !snapshots?.latest) return;
+    const sender = new SnapshotSender(this.scope, snapshots, transfer, (piece, chunks) =>
+      stack.send(peer, 'link', { type: 'repairSnapshot', piece }, chunks),
+    );
+    this.#senders.set(peer.name, sender);
+  }
+
+  #holds({ index, term, time, checksum }: Fingerprint): boolean {
+    const own = this.source.log.recordAt(index);
+    return (
+      own?.index === index &&
+      own.term === term &&
+      own.time === time &&
+      fingerprintOf(own).checksum === checksum
+    );
+  }
+
+  #recordsFor({ first, last }: Request): LogRecord[] {
+    const records: LogRecord[] = [];
+    for (let index = first, bytes = 0; index <= last;) {
+      const record = this.source.log.recordAt(index);
+      if (record?.index !== index) break;
+      bytes += record.data.length + RECORD_BYTES;
+      if (bytes > REPLY_BYTES && records.length > 0) break;
+      records.push(record);
+      index = endOf(record) + 1;
+    }
+    return records;
+  }
+
+  #endTransfer(name: string): void {
+    this.#senders.get(name)?.end();
+    this.#senders.delete(name);
+  }
+}
