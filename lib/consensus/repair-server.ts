@@ -15,6 +15,7 @@ import {
 import type { Scope } from './scope.js';
 import { SnapshotSender } from './snapshot-transfer.js';
 import type { ConsensusNode } from './steward.js';
+import type { Voters } from './voters.js';
 
 const REPLY_BYTES = 2 ** 20;
 /** For the fields around a record's data. */
@@ -22,11 +23,19 @@ const RECORD_BYTES = 32;
 
 type Request = RepairHeader<'repairRequest'>;
 
+type Cluster = Pick<Voters, 'clusterId' | 'seats'>;
+
+/** A peer that has lost the cluster's id with its data is still known by its disk. */
+const isMember = ({ clusterId, disk }: Request, cluster: Cluster | undefined): boolean =>
+  clusterId === ''
+    ? cluster?.seats.some((seat) => seat.disk === disk) === true
+    : clusterId === cluster?.clusterId;
+
 /** What a member can give to a damaged peer, whether it runs or is damaged itself. */
 export interface RepairSource {
   readonly log: Pick<Log, 'recordAt'>;
   snapshots(): Snapshots | undefined;
-  clusterId(): string;
+  cluster(): Cluster | undefined;
   state(): PeerState;
   /** Calls back if this member leads, and holds all of the peer's log that can matter. */
   confirmRefill?(request: Request, confirmed: () => void): void;
@@ -37,15 +46,14 @@ export function sourceOf(node: ConsensusNode): RepairSource {
   return {
     log: history.log,
     snapshots: () => storage.snapshots,
-    clusterId: () => history.voters?.clusterId ?? '',
+    cluster: () => history.voters,
     state: () => 'running',
-    confirmRefill({ clusterId, disk, committed }, confirmed) {
+    confirmRefill(request, confirmed) {
       const { voters } = history;
-      if (!voters) return;
-      const isOurs = voters.clusterId === clusterId || voters.seats.some((seat) => seat.disk === disk);
       // A forced recovery has given up what its members lacked.
-      const isForced = voters.ancestors.some((ancestor) => ancestor.clusterId === clusterId);
-      if (isForced || (isOurs && history.contains(committed))) node.leader?.confirmRead(confirmed);
+      const isForced = voters?.ancestors.some(({ clusterId }) => clusterId === request.clusterId);
+      if (isForced || (isMember(request, voters) && history.contains(request.committed)))
+        node.leader?.confirmRead(confirmed);
     },
   };
 }
@@ -76,7 +84,7 @@ export class RepairServer {
     const { first, committed, transfer } = request;
     const fingerprints = fingerprintsCodec.decode(payload)?.fingerprints;
     if (!fingerprints) return stack.drop('a malformed request for repair');
-    const isSameCluster = request.clusterId !== '' && request.clusterId === source.clusterId();
+    const isSameCluster = isMember(request, source.cluster());
     const sharesCommit = isSameCluster && source.log.recordAt(committed.index)?.term === committed.term;
     // Two logs that hold one record are the same up to it.
     const shared = fingerprints.findLast((fingerprint) => this.#holds(fingerprint));

@@ -21,7 +21,7 @@ import {
 import { RepairServer } from './repair-server.js';
 import { Scope } from './scope.js';
 import { SNAPSHOT_STALL_MS, SnapshotReceiver, type Piece } from './snapshot-transfer.js';
-import { majorityOf, namesOf } from './voters.js';
+import { majorityOf, namesOf, type Seat } from './voters.js';
 
 const ASK_INTERVAL_MS = 200;
 const STALLED_AFTER_MS = 2000;
@@ -39,6 +39,7 @@ interface Transfer {
 
 interface Membership {
   readonly clusterId: string;
+  readonly seats: readonly Seat[];
   readonly voters: readonly string[];
   /** No other member has ever held its log. */
   readonly isAlone: boolean;
@@ -46,7 +47,7 @@ interface Membership {
 
 /** As far as the readable part of a directory tells. */
 function membershipOf(storage: DamagedStorage, self: string, founders: readonly string[]): Membership {
-  const snapshot = storage.snapshots?.latest;
+  const snapshot = storage.snapshots?.latest ?? storage.snapshotHeading;
   let latest: LogRecord | undefined;
   for (const record of storage.log.records())
     if (record.kind === RecordKind.voters && record.index > (latest?.index ?? snapshot?.position.index ?? 0))
@@ -58,6 +59,7 @@ function membershipOf(storage: DamagedStorage, self: string, founders: readonly 
   const voters = known ? namesOf(known) : founders;
   return {
     clusterId: mark.clusterId === '' || isMarkBehind ? (known?.clusterId ?? '') : mark.clusterId,
+    seats: known?.seats ?? [],
     voters,
     isAlone: voters.length === 1 && voters[0] === self && mark.acknowledged.length <= 1,
   };
@@ -95,7 +97,7 @@ export class Repair {
     this.#server = new RepairServer(stack, this.#scope, {
       log: storage.log,
       snapshots: () => storage.snapshots,
-      clusterId: () => this.#membership.clusterId,
+      cluster: () => this.#membership,
       state: () => this.#state,
     });
   }
@@ -109,7 +111,8 @@ export class Repair {
     const missing = this.#others.filter((name) => !this.#replies.has(name));
     return [
       `${this.#problem} This member neither votes nor serves until it has ${this.#wanted} from another.`,
-      ...(missing.length > 0 ? [describeMissing(missing), `If they are lost for good: ${LOSS_CURE}`] : []),
+      ...(missing.length > 0 ? [describeMissing(missing)] : []),
+      `Should no copy be left, there are two ways on. ${LOSS_CURE}`,
     ].join(' ');
   }
 

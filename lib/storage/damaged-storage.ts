@@ -13,7 +13,7 @@ import { segmentFiles } from './segments.js';
 import { Serial } from './serial.js';
 import { checkSnapshot } from './snapshot-check.js';
 import { snapshotFiles, SnapshotStore } from './snapshots.js';
-import type { LogRecord, Snapshots, StorageOptions } from './types.js';
+import type { LogRecord, SnapshotInfo, Snapshots, StorageOptions } from './types.js';
 
 type Options = Omit<StorageOptions, 'failed'>;
 
@@ -23,6 +23,7 @@ interface Contents {
   readonly log: DamagedLog;
   readonly commitMark: Buffer | undefined;
   readonly snapshots: SnapshotStore | undefined;
+  readonly snapshotHeading: SnapshotInfo | undefined;
 }
 
 const unlessDamaged = <T>(reading: Promise<T>): Promise<T | undefined> =>
@@ -47,7 +48,7 @@ async function readContents(env: StorageEnv, directory: Directory): Promise<Cont
   const isReached = stated.index === base.index || log.recordAt(stated.index)?.term === stated.term;
   log.mayBeShort ||= !store || stated.index < base.index || (!snapshots && !isReached);
   const commitMark = await unlessDamaged(readRecord(directory, COMMIT_MARK_FILE));
-  return { identity, manifest, log, commitMark, snapshots };
+  return { identity, manifest, log, commitMark, snapshots, snapshotHeading: store?.latest };
 }
 
 function* inSegments(records: readonly LogRecord[], segmentBytes: number) {
@@ -64,6 +65,8 @@ export class DamagedStorage {
   readonly log: DamagedLog;
   readonly diskId: string;
   readonly commitMark: Buffer | undefined;
+  /** That of the snapshot that was found, even if its chunks are damaged. */
+  readonly snapshotHeading: SnapshotInfo | undefined;
   #snapshots: SnapshotStore | undefined;
   readonly #steps = new Serial();
   #closed: Promise<void> | undefined;
@@ -97,6 +100,7 @@ export class DamagedStorage {
     private readonly retry: DescriptorRetry,
   ) {
     ({ log: this.log, commitMark: this.commitMark, snapshots: this.#snapshots } = contents);
+    this.snapshotHeading = contents.snapshotHeading;
     this.diskId = contents.identity.diskId;
   }
 

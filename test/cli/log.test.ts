@@ -55,6 +55,20 @@ describe('quorate log', () => {
     );
   });
 
+  it('truncate gives up the log from its damage on, but only when told to accept the loss', async () => {
+    const { file, offset, index } = intact.records.at(-2);
+    flip(file, offset + 30);
+    const before = readFolder(folder);
+    const asked = await log('truncate', folder);
+    expect([asked.code, readFolder(folder)]).to.eql([1, before]);
+    expect(asked.stdout).to.match(new RegExp(`from index ${index} on.*--accept-data-loss`));
+
+    expect((await log('truncate', folder, '--accept-data-loss')).code).to.equal(0);
+    const { damage, segments } = await examine(realDisk, folder);
+    expect([damage, segments.at(-1).lastIndex]).to.eql([[], index - 1]);
+    expect(readFolder(folder)[`damaged-${file}`]).to.eql(before[file]);
+  });
+
   it('verify passes a torn tail, and says so', async () => {
     const { file, bytes } = intact.segments.at(-1);
     const whole = readFileSync(join(folder, file)).subarray(0, bytes);

@@ -241,6 +241,18 @@ describeOnBoth('members with damaged data', () => {
   }
 
   it(
+    "are known by their disks, if the cluster's id is lost with a snapshot's heading and format 1 has kept no other",
+    once(async (sim) => {
+      const stack = compacting();
+      await withSnapshots(sim, stack, { A: 28, B: 28, C: 28 });
+      flipSnapshot(sim, 'A', 0.01);
+      await removeFile(sim, 'A', /committed$/);
+      await expectWhole(sim, await start(sim, stack));
+      expect(logged(sim)).to.include('repaired from other members');
+    }),
+  );
+
+  it(
     'take a snapshot in place of records that the others have compacted',
     once(async (sim) => {
       const stack = compacting();
