@@ -14,11 +14,10 @@ import type { Layer, Stack, StackBase } from '../core/layer.js';
 import type { Message } from '../core/message.js';
 import type { Notice } from '../core/notice.js';
 import type { VariantOf, Variants } from '../core/schema.js';
-import { DamagedStorage } from '../storage/damaged-storage.js';
-import { Damage } from '../storage/errors.js';
-import { openStorage } from '../storage/index.js';
+import { openStorage, type StorageEnv } from '../storage/index.js';
 import { MemoryDisk } from '../storage/memory-disk.js';
-import type { Storage } from '../storage/types.js';
+import { openRepairable } from '../storage/open-repairable.js';
+import type { Storage, StorageOptions } from '../storage/types.js';
 import type { Setup } from './context.js';
 import { directoryOf, type ConsensusOptions } from './options.js';
 import { isRepairHeader, type RepairHeaders } from './repair-messages.js';
@@ -76,21 +75,22 @@ function foundersOf(
 
 type Owner = Pick<StackBase, 'name' | 'cluster' | 'env' | 'log' | 'fail'>;
 
-const placeOf = (protocol: string, stack: Owner, options: ConsensusOptions) => ({
-  directory: directoryOf(stack.name, options),
-  owner: { protocol, cluster: stack.cluster, member: stack.name },
-  segmentBytes: options.segment_size,
-});
+const storageArguments = (
+  protocol: string,
+  stack: Owner,
+  options: ConsensusOptions,
+): [StorageEnv, StorageOptions] => [
+  { ...stack.env, disk: options.storage === 'memory' ? new MemoryDisk() : stack.env.disk, log: stack.log },
+  {
+    directory: directoryOf(stack.name, options),
+    owner: { protocol, cluster: stack.cluster, member: stack.name },
+    segmentBytes: options.segment_size,
+    failed: (error) => stack.fail(error),
+  },
+];
 
 const storageFor = (protocol: string, stack: Owner, options: ConsensusOptions): Promise<Storage> =>
-  openStorage(
-    { ...stack.env, disk: options.storage === 'memory' ? new MemoryDisk() : stack.env.disk, log: stack.log },
-    {
-      ...placeOf(protocol, stack, options),
-      checksSnapshot: true,
-      failed: (error) => stack.fail(error),
-    },
-  );
+  openStorage(...storageArguments(protocol, stack, options));
 
 const seedOrAbandon = (backup: AsyncIterable<Uint8Array>, storage: Storage): Promise<void> =>
   seedFrom(backup, storage).catch((error: unknown) =>
@@ -153,7 +153,7 @@ export function consensusLayer<H extends Variants>(
   let setup: Omit<Setup, 'storage'>;
   let storage: Storage;
   /** Set in place of the storage and the node, until a damaged directory can be opened. */
-  let repairing: { repair: Repair; damaged: DamagedStorage; reopened?: Promise<Storage> } | undefined;
+  let repair: Repair | undefined;
   let repairServer: RepairServer | undefined;
   /** Undefined before the start, and for a moment after a discard. */
   let node: LayerNode<H> | undefined;
@@ -164,40 +164,8 @@ export function consensusLayer<H extends Variants>(
     storage = opened;
     node = createNode({ ...setup, storage });
     node.context.isLeaving = isLeaving;
+    repair = undefined;
     repairServer = new RepairServer(repairStack, node.context.scope, sourceOf(node));
-    repairing = undefined;
-  }
-
-  function reopen(damaged: DamagedStorage): Promise<Storage> {
-    return damaged
-      .rewrite()
-      .finally(() => damaged.close())
-      .then(() => storageFor(protocol, stack, options));
-  }
-
-  /** Undefined if the directory is damaged, and the repair has to wait for other members. */
-  async function openOrRepair(): Promise<Storage | undefined> {
-    try {
-      return await storageFor(protocol, stack, options);
-    } catch (error) {
-      if (!(error instanceof Damage) || backup) throw error;
-      const damaged = await DamagedStorage.open(
-        { ...stack.env, log: stack.log },
-        placeOf(protocol, stack, options),
-      );
-      if (!damaged) throw error;
-      if (!damaged.log.gap) {
-        stack.log.warn(
-          {},
-          `${error.path} ${error.problem}. The other files hold the same data. Check this disk.`,
-        );
-        return reopen(damaged);
-      }
-      const repair = new Repair(repairStack, damaged, error, setup.founders);
-      if (repair.hasPeers) return void (repairing = { repair, damaged });
-      await damaged.close();
-      throw error;
-    }
   }
 
   const notRunning = (): QuorateError => new QuorateError('NOT_CONNECTED', 'This member has no state yet.');
@@ -236,7 +204,7 @@ export function consensusLayer<H extends Variants>(
       })),
     whyLeaderless: () =>
       node?.steward.diagnosis.whyLeaderless() ??
-      repairing?.repair.whyWaiting ??
+      repair?.whyWaiting ??
       'This member is starting again, empty.',
     awaitsSeat() {
       const context = node?.context;
@@ -278,8 +246,13 @@ export function consensusLayer<H extends Variants>(
           `Nothing uses the log of ${protocol}. Add REPLICA above it.`,
         );
       setup = { options, founders: foundersOf(protocol, stack, options, helm), helm, machines, errands };
-      const opened = await openOrRepair();
-      if (!opened) return undefined;
+      const opened = await openRepairable(...storageArguments(protocol, stack, options));
+      if ('damage' in opened) {
+        repair = new Repair(repairStack, opened, setup.founders);
+        if (repair.hasPeers && !backup) return undefined;
+        await repair.close();
+        throw opened.damage;
+      }
       storage = opened;
       const stopReason = storage.stopMark.read();
       if (stopReason) {
@@ -289,32 +262,20 @@ export function consensusLayer<H extends Variants>(
       if (backup) await seedOrAbandon(backup, storage);
       return undefined;
     },
-    start() {
-      const pending = repairing;
-      if (!pending) return live(storage);
-      pending.repair.start(() => stack.whenDone((pending.reopened = reopen(pending.damaged)), live));
-    },
+    start: () => (repair ? repair.start(live) : live(storage)),
     up(message, header) {
       const any = header as { type: string };
-      if (!isRepairHeader(any)) return node?.receive(message, header);
-      (repairing?.repair ?? repairServer)?.receive(message.sender, any, message.payload);
+      if (isRepairHeader(any)) (repair ?? repairServer)?.receive(message.sender, any, message.payload);
+      else node?.receive(message, header);
     },
     notice(notice) {
-      (repairing?.repair ?? repairServer)?.notice(notice);
+      (repair ?? repairServer)?.notice(notice);
       if (notice.type !== 'name-taken') node?.notice(notice);
       // Which of two clusters goes on is for their data to decide, and not for their views.
       else if (node?.context.lineage.established) notice.keep();
     },
     view: () => node?.leader?.review(),
     leave: (done) => (node ? node.steward.handOver(done) : done()),
-    close() {
-      if (!repairing?.reopened) return (repairing?.damaged ?? storage).close();
-      // Closing both ends a wait for descriptors. A failure to reopen has stopped the member already.
-      const closed = repairing.reopened.then(
-        (opened) => opened.close(),
-        () => undefined,
-      );
-      return repairing.damaged.close().then(() => closed);
-    },
+    close: () => (repair ?? storage).close(),
   };
 }

@@ -39,8 +39,8 @@ export type RepairHeader<Type extends keyof RepairHeaders = keyof RepairHeaders>
   Type
 >;
 
-/** `stalled`: it is damaged too, and its own repair makes no progress. */
-export type PeerState = 'running' | 'repairing' | 'stalled';
+/** `stalled`: it is damaged too, and its own repair makes no progress. `foreign`: it is empty, or of another cluster. */
+export type PeerState = 'running' | 'repairing' | 'stalled' | 'foreign';
 
 export const isRepairHeader = (header: { type: string }): header is RepairHeader =>
   Object.hasOwn(repairHeader, header.type);

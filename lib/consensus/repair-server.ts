@@ -36,23 +36,23 @@ export interface RepairSource {
   readonly log: Pick<Log, 'recordAt'>;
   snapshots(): Snapshots | undefined;
   cluster(): Cluster | undefined;
-  state(): PeerState;
+  state(request: Request): PeerState;
   /** Calls back if this member leads, and holds all of the peer's log that can matter. */
   confirmRefill?(request: Request, confirmed: () => void): void;
 }
 
 export function sourceOf(node: ConsensusNode): RepairSource {
   const { history, storage } = node.context;
+  // A forced recovery has given up what its members lacked.
+  const isForced = (request: Request): boolean =>
+    history.voters?.ancestors.some(({ clusterId }) => clusterId === request.clusterId) ?? false;
   return {
     log: history.log,
     snapshots: () => storage.snapshots,
     cluster: () => history.voters,
-    state: () => 'running',
+    state: (request) => (isMember(request, history.voters) || isForced(request) ? 'running' : 'foreign'),
     confirmRefill(request, confirmed) {
-      const { voters } = history;
-      // A forced recovery has given up what its members lacked.
-      const isForced = voters?.ancestors.some(({ clusterId }) => clusterId === request.clusterId);
-      if (isForced || (isMember(request, voters) && history.contains(request.committed)))
+      if (isForced(request) || (isMember(request, history.voters) && history.contains(request.committed)))
         node.leader?.confirmRead(confirmed);
     },
   };
@@ -94,7 +94,7 @@ export class RepairServer {
     stack.send(
       peer,
       'link',
-      { type: 'repairReply', first, agreedIndex, snapshotIndex, state: source.state() },
+      { type: 'repairReply', first, agreedIndex, snapshotIndex, state: source.state(request) },
       recordsCodec.encode({ records: this.#recordsFor(request) }),
     );
     source.confirmRefill?.(request, () => stack.send(peer, 'link', { type: 'refillOffer', first }));

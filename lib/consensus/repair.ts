@@ -5,8 +5,9 @@ import type { Notice } from '../core/notice.js';
 import type { Link } from '../core/services.js';
 import type { Gap } from '../storage/damaged-log.js';
 import type { DamagedStorage } from '../storage/damaged-storage.js';
-import { LOSS_CURE, type Damage } from '../storage/errors.js';
-import type { LogRecord, Snapshots } from '../storage/types.js';
+import { LOSS_CURE } from '../storage/errors.js';
+import type { Repairable } from '../storage/open-repairable.js';
+import type { LogRecord, Snapshots, Storage } from '../storage/types.js';
 import { describeMissing } from './bootstrap.js';
 import { decodeCommitMark } from './commit-mark.js';
 import { metaOf, RecordKind, votersCodec } from './records.js';
@@ -71,6 +72,7 @@ function membershipOf(storage: DamagedStorage, self: string, founders: readonly 
  * Consensus-Based Storage" (Alagappan and others, 2018).
  */
 export class Repair {
+  readonly #storage: DamagedStorage;
   readonly #scope: Scope;
   readonly #link: Link;
   readonly #server: RepairServer;
@@ -83,14 +85,16 @@ export class Repair {
   #isPreparing = false;
   #progressedAt = 0;
   #hopelessSince: number | undefined;
-  #ended: (() => void) | undefined;
+  /** Set while it runs. */
+  #ended: ((storage: Storage) => void) | undefined;
+  #reopened: Promise<Storage> | undefined;
 
   constructor(
     private readonly stack: Stack<RepairHeaders>,
-    private readonly storage: DamagedStorage,
-    private readonly damage: Damage,
+    private readonly directory: Repairable,
     private readonly founders: readonly string[],
   ) {
+    const storage = (this.#storage = directory.damaged);
     this.#scope = new Scope(stack);
     this.#link = stack.service('link');
     this.#membership = membershipOf(storage, stack.name, founders);
@@ -117,7 +121,7 @@ export class Repair {
   }
 
   /** `ended` is called once the log is whole, or a leader is there to fill it again. */
-  start(ended: () => void): void {
+  start(ended: (storage: Storage) => void): void {
     this.#ended = ended;
     this.#progressedAt = this.#now;
     this.stack.log.warn({}, this.whyWaiting);
@@ -125,7 +129,7 @@ export class Repair {
   }
 
   receive(sender: Member, header: RepairHeader, payload: Buffer): void {
-    const { gap } = this.storage.log;
+    const { gap } = this.#storage.log;
     if (!this.#ended) return;
     if (header.type === 'repairReply') {
       if (header.first === gap?.first) this.#onReply(sender, header, payload);
@@ -138,6 +142,15 @@ export class Repair {
     if (!this.#ended) return;
     this.#server.notice(notice);
     if (notice.type === 'link-reset' && notice.name === this.#transfer?.from) this.#abandonTransfer();
+  }
+
+  close(): Promise<void> {
+    // A failure to reopen has stopped the member already.
+    const closed = this.#reopened?.then(
+      (storage) => storage.close(),
+      () => undefined,
+    );
+    return Promise.all([this.#storage.close(), closed]).then(() => undefined);
   }
 
   get #now(): number {
@@ -153,18 +166,18 @@ export class Repair {
   }
 
   get #problem(): string {
-    return `${this.damage.path} ${this.damage.problem}.`;
+    return `${this.directory.damage.path} ${this.directory.damage.problem}.`;
   }
 
   get #wanted(): string {
-    const { gap } = this.storage.log;
+    const { gap } = this.#storage.log;
     if (!gap) return 'the rest';
     if (gap.first === gap.last) return `the entry at index ${gap.first}`;
     return `the entries from index ${gap.first} ${gap.last === Infinity ? 'on' : `to ${gap.last}`}`;
   }
 
   #tick(): void {
-    const { log } = this.storage;
+    const { log } = this.#storage;
     const gap = log.gap as Gap;
     if (this.#transfer && this.#now - this.#progressedAt > SNAPSHOT_STALL_MS) this.#abandonTransfer();
     if (!this.#transfer && !this.#isPreparing) {
@@ -179,14 +192,14 @@ export class Repair {
   }
 
   #helps(snapshotIndex: number): boolean {
-    const { log, snapshots } = this.storage;
+    const { log, snapshots } = this.#storage;
     return (
       snapshotIndex >= (log.gap as Gap).first && snapshotIndex > (snapshots?.latest?.position.index ?? 0)
     );
   }
 
   #ask(peer: Member): void {
-    const { log, diskId } = this.storage;
+    const { log, diskId } = this.#storage;
     const { first, last } = log.gap as Gap;
     if (!this.#link.hasRoom(peer.name)) return;
     this.stack.send(
@@ -209,7 +222,7 @@ export class Repair {
     const records = recordsCodec.decode(payload)?.records;
     if (!records?.every(({ count, kind }) => count > 0 && count === count >>> 0 && kind === (kind & 0xff)))
       return this.stack.drop('a malformed reply about a repair');
-    const taken = records.filter((record) => this.storage.log.fill({ ...record }, reply.agreedIndex));
+    const taken = records.filter((record) => this.#storage.log.fill({ ...record }, reply.agreedIndex));
     if (taken.length === 0) return void this.#replies.set(sender.name, reply);
     this.#progressed(taken.some(({ kind }) => kind === RecordKind.voters));
     if (this.#ended) this.#ask(sender);
@@ -217,7 +230,7 @@ export class Repair {
 
   #fetchSnapshot(from: string): void {
     this.#isPreparing = true;
-    this.#scope.whenDone(this.storage.prepareForSnapshot(), (snapshots) => {
+    this.#scope.whenDone(this.#storage.prepareForSnapshot(), (snapshots) => {
       this.#isPreparing = false;
       this.#progressedAt = this.#now;
       this.#transfer = { number: ++this.#transfers, from, snapshots };
@@ -237,7 +250,7 @@ export class Repair {
         },
         complete: ({ position }) => {
           if (this.#transfer === transfer) this.#abandonTransfer();
-          this.storage.log.cover(position);
+          this.#storage.log.cover(position);
           this.#progressed(true);
         },
       });
@@ -256,8 +269,8 @@ export class Repair {
     this.#replies.clear();
     this.#hasRefillOffer = false;
     this.#hopelessSince = undefined;
-    if (mayHaveNewVoters) this.#membership = membershipOf(this.storage, this.stack.name, this.founders);
-    if (!this.storage.log.gap) this.#end();
+    if (mayHaveNewVoters) this.#membership = membershipOf(this.#storage, this.stack.name, this.founders);
+    if (!this.#storage.log.gap) this.#end();
   }
 
   /** Silence is not absence: it takes a reply from every voter, and too few of them running to elect a leader. */
@@ -267,14 +280,14 @@ export class Repair {
     const isHopeless =
       voters.length > 0 &&
       this.#state === 'stalled' &&
-      states.every((state) => state === 'running' || state === 'stalled') &&
+      states.every((state) => state !== undefined && state !== 'repairing') &&
       states.filter((state) => state === 'running').length < majorityOf(voters.length);
     this.#hopelessSince = isHopeless ? (this.#hopelessSince ?? this.#now) : undefined;
     if (this.#now - (this.#hopelessSince ?? Infinity) < GIVE_UP_AFTER_MS) return;
     throw new QuorateError(
       'DATA_DAMAGED',
       `${this.#problem} None of the voters (${voters.join(', ')}) has an intact copy of ${this.#wanted}, which may have been acknowledged. ${LOSS_CURE}`,
-      { cause: this.damage },
+      { cause: this.directory.damage },
     );
   }
 
@@ -284,10 +297,11 @@ export class Repair {
     this.#scope.end();
     this.stack.log.warn(
       {},
-      this.storage.log.gap
+      this.#storage.log.gap
         ? `No member could give ${this.#wanted}, so the leader will send the log again from there. The old files are kept as "damaged-*". Check this disk, and then remove them.`
         : 'The damaged data has been repaired from other members. Check this disk.',
     );
-    ended?.();
+    this.#reopened = this.directory.reopen();
+    this.stack.whenDone(this.#reopened, (storage) => ended?.(storage));
   }
 }

@@ -15,7 +15,7 @@ const MAX_QUEUED_BYTES = 16 * 2 ** 20;
 function growBuffer(socket: Socket, wantedBytes: number): void {
   for (let bytes = wantedBytes; bytes > socket.getRecvBufferSize() / 2; bytes = Math.floor(bytes / 2)) {
     try {
-      return void socket.setRecvBufferSize(bytes);
+      return socket.setRecvBufferSize(bytes);
     } catch {
       continue;
     }
@@ -76,7 +76,7 @@ export async function bindDatagrams(
   try {
     const main = await open(address.host, address.port, false);
     if (group) await join(main, group);
-    const sent = (error: unknown): void => void (error && events.error(error));
+    const sent = (error: unknown): void => (error ? events.error(error) : undefined);
     for (const socket of sockets) socket.on('message', (bytes, from) => events.datagram(bytes, from.address));
     return {
       port: main.address().port,

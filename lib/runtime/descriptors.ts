@@ -10,11 +10,14 @@ import { isOutOfDescriptors } from '../core/disk.js';
 const RESERVE = 16;
 /** Sockets leave this many, so that a search for peers cannot starve the log. */
 const KEPT_FOR_FILES = 8;
+/** A place that is left free for an accept may go to the application instead, so few are risked. */
+const KEPT_FROM_ACCEPTS = 12;
 const REFILL_INTERVAL_MS = 1000;
 
 const spares: number[] = [];
 let wanted = 0;
 let socketsThisTick = 0;
+let listeners = 0;
 let refilling: NodeJS.Timeout | undefined;
 
 /** As many as can be had, up to `count`. */
@@ -35,6 +38,9 @@ function refillLater(): void {
   refilling ??= setTimeout(() => {
     refilling = undefined;
     refillReserve();
+    if (listeners === 0) return;
+    makeRoomForAccept();
+    refillLater();
   }, REFILL_INTERVAL_MS).unref();
 }
 
@@ -42,6 +48,7 @@ function refillLater(): void {
 export function refillReserve(): void {
   if (spares.length >= wanted) return;
   spares.push(...take(wanted - spares.length));
+  makeRoomForAccept();
   if (spares.length < wanted) refillLater();
 }
 
@@ -81,4 +88,20 @@ export function withSpareDescriptor<T>(step: (hasRoom: boolean) => T): T {
 export function makeRoomForSocket(): void {
   if (socketsThisTick++ === 0) process.nextTick(() => (socketsThisTick = 0));
   if (socketsThisTick <= RESERVE - KEPT_FOR_FILES) makeRoom(socketsThisTick, KEPT_FOR_FILES);
+}
+
+function makeRoomForAccept(): void {
+  if (listeners > 0) makeRoom(1, KEPT_FROM_ACCEPTS);
+}
+
+/**
+ * With no place free, libuv hangs up on callers and tells nobody. So one is kept free, until the result is called. Call
+ * `refillReserve` after each accept.
+ */
+export function keepRoomForAccepts(): () => void {
+  listeners++;
+  refillLater();
+  return () => {
+    listeners--;
+  };
 }

@@ -5,7 +5,7 @@ import { formatAddress } from '../core/address.js';
 import type { DnsQuery } from '../core/env.js';
 import { Serial } from '../storage/serial.js';
 import { makeRoomForSocket, refillReserve, withSpareDescriptor } from './descriptors.js';
-import { hasOtherSources, listedAddresses, namesToTry } from './resolver-config.js';
+import { hasOtherSources, listedAddresses, namesToTry, patience } from './resolver-config.js';
 import { SharedRequests } from './shared-requests.js';
 
 /*
@@ -14,8 +14,6 @@ import { SharedRequests } from './shared-requests.js';
  */
 
 export const QUERY_TIMEOUT_MS = 1000;
-/** c-ares doubles the wait with each try, and still takes a late answer to an earlier one. */
-const LOOKUP_TRIES = 3;
 /** A name server has answered, or there is none. So the system's resolver will not wait for one either. */
 const PROMPT_FAILURES = [
   'ENOTFOUND',
@@ -65,7 +63,7 @@ async function resolveName(host: string, unwanted: AbortSignal): Promise<string[
   if (listed.length > 0) return [...new Set(listed)];
   // RFC 6761, section 6.3.
   if (/(^|\.)localhost\.?$/i.test(host)) return ['127.0.0.1', '::1'];
-  const resolver = newResolver({ timeout: QUERY_TIMEOUT_MS, tries: LOOKUP_TRIES }, unwanted);
+  const resolver = newResolver(patience(), unwanted);
   for (const name of namesToTry(host)) {
     unwanted.throwIfAborted();
     const ips = await askNameServers(resolver, name);

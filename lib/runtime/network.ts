@@ -12,7 +12,7 @@ import type {
   TlsOptions,
 } from '../core/env.js';
 import { bindDatagrams } from './datagrams.js';
-import { makeRoomForSocket, refillReserve } from './descriptors.js';
+import { keepRoomForAccepts, makeRoomForSocket, refillReserve } from './descriptors.js';
 import { addressesOf, lookupFor, recordsOf } from './dns.js';
 import { interfaces } from './interfaces.js';
 import { findLabel, holdLabel } from './labels.js';
@@ -160,6 +160,10 @@ export const realNetwork: Network = {
       if (tls) connection.secureAndReportTo(tls, accept(connection));
       else connection.reportTo(accept(connection));
     });
+    // Not for `serve`: clients must not use up the reserve.
+    server
+      .on('connection', refillReserve)
+      .once('listening', () => server.once('close', keepRoomForAccepts()));
     return listenOn(server, address);
   },
 

@@ -8,6 +8,7 @@ import { withSpareDescriptor } from './descriptors.js';
 
 const MOST_NDOTS = 15;
 
+const RESOLV_CONF = '/etc/resolv.conf';
 const HOSTS_FILE =
   process.platform === 'win32'
     ? `${process.env.SystemRoot ?? 'C:\\Windows'}\\System32\\drivers\\etc\\hosts`
@@ -36,10 +37,26 @@ export function listedAddresses(host: string, text = textOf(HOSTS_FILE)): string
     );
 }
 
+function optionOf(name: string, text: string, env: NodeJS.ProcessEnv): number | undefined {
+  const lines = [...text.split('\n'), `options ${env.RES_OPTIONS ?? ''}`].map(wordsOf);
+  const words = lines.filter(([key]) => key === 'options').flat();
+  const value = words.flatMap((word) => new RegExp(`^${name}:(\\d{1,4})$`).exec(word)?.[1] ?? []).at(-1);
+  return value === undefined ? undefined : Number(value);
+}
+
+/** How long each name server is waited for, and how often it is asked. */
+export const patience = (
+  text = textOf(RESOLV_CONF),
+  env = process.env,
+): { timeout: number; tries: number } => ({
+  timeout: 1000 * Math.max(1, optionOf('timeout', text, env) ?? 5),
+  tries: Math.max(1, optionOf('attempts', text, env) ?? 2),
+});
+
 /** The full names to ask for, in order, by resolv.conf(5). */
 export function namesToTry(
   host: string,
-  text = textOf('/etc/resolv.conf'),
+  text = textOf(RESOLV_CONF),
   env = process.env,
   ownName = hostname(),
 ): string[] {
@@ -50,8 +67,7 @@ export function namesToTry(
     lines.findLast(([key]) => key === 'search' || key === 'domain')?.slice(1) ??
     /\.(.+)/.exec(ownName)?.slice(1) ??
     [];
-  const options = [...lines.filter(([key]) => key === 'options').flat(), ...wordsOf(env.RES_OPTIONS ?? '')];
-  const ndots = Number(options.findLast((word) => /^ndots:\d+$/.test(word))?.slice('ndots:'.length) ?? 1);
+  const ndots = optionOf('ndots', text, env) ?? 1;
   const searched = domains.map((domain) => `${host}.${domain}`.replace(/\.+$/, ''));
   const isTriedFirst = host.split('.').length > Math.min(ndots, MOST_NDOTS);
   return [...new Set(isTriedFirst ? [host, ...searched] : [...searched, host])];

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { addressesOf } from '../../lib/runtime/dns.js';
-import { hasOtherSources, listedAddresses, namesToTry } from '../../lib/runtime/resolver-config.js';
+import { hasOtherSources, listedAddresses, namesToTry, patience } from '../../lib/runtime/resolver-config.js';
 import { SharedRequests } from '../../lib/runtime/shared-requests.js';
 
 describe('resolving names without getaddrinfo', () => {
@@ -19,6 +19,14 @@ describe('resolving names without getaddrinfo', () => {
     expect(tried('db', 'search .')).to.equal('db');
     expect(tried('db', '')).to.equal('db.own db');
     expect(tried('db', 'search a', { LOCALDOMAIN: 'e', RES_OPTIONS: 'ndots:0' })).to.equal('db db.e');
+  });
+
+  it('waits for a name server as long as resolv.conf says', () => {
+    expect(patience('', {})).to.eql({ timeout: 5000, tries: 2 });
+    expect(patience('options timeout:1 attempts:4', { RES_OPTIONS: 'attempts:0' })).to.eql({
+      timeout: 1000,
+      tries: 1,
+    });
   });
 
   it('leaves a name to the system only if that has further sources', () => {

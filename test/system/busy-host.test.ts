@@ -81,6 +81,16 @@ describe('members in a busy application', () => {
     expect(await back.call('write', 1)).to.equal(83);
   });
 
+  it('admit a newcomer while the application holds every descriptor', async () => {
+    const machine = host();
+    const [first, second] = [machine.fork(FEW_DESCRIPTORS, MEMBER), machine.fork(FEW_DESCRIPTORS, MEMBER)];
+    await first.call('start', 'elastic', 'A', {});
+    await first.call('write', 1);
+    await first.call('takeDescriptors', false);
+    await second.call('start', 'elastic', 'B', {});
+    expect(await second.call('write', 1)).to.equal(2);
+  });
+
   /** getaddrinfo would wait a minute for a silent server. */
   function lookUps(...args) {
     const resolver = join(directory(), 'resolv.conf');

@@ -26,10 +26,10 @@ serve({
     for (let count = 0; count < 4; count++) open(fifo, 'r', () => {});
   },
 
-  /** As a server under a flood of connections, it also takes each descriptor that comes free. */
-  takeDescriptors() {
+  /** As a server under a flood of connections, it can also take each descriptor that comes free. */
+  takeDescriptors(keepsTaking = true) {
     takeAll();
-    taking = setInterval(takeAll, 1);
+    if (keepsTaking) taking = setInterval(takeAll, 1);
   },
 
   freeDescriptors() {

@@ -14,7 +14,7 @@ const RECORDS = {
   'web.test': '10.0.0.3',
   'late.shop.test': '10.0.0.4',
 };
-/** Longer than the first try waits. */
+/** As over a slow link. */
 const LATE_MS = 2200;
 
 const server = createSocket('udp4').on('message', (query, { port, address }) => {

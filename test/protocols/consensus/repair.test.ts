@@ -188,20 +188,22 @@ describeOnBoth('members with damaged data', () => {
 
   it(
     'take nothing from another cluster of the same name',
-    once(async (sim) => {
-      const stack = smallSegments();
-      await filledCluster(sim, stack);
-      flip(sim, 'A', (await recordsAt(sim, 'A'))[10]);
-      const damaged = copyOf(sim, 'A');
-      for (const name of NAMES) sim.disk(name).wipe();
-      await filledCluster(sim, stack);
-      await rollBack(sim, 'A', damaged);
-      const [stranger, ...others] = await start(sim, stack);
-      await leaderFirst(sim, others);
-      await sim.sleep(3000);
-      expect(stranger.status().whyNotReady).to.include('neither votes nor serves');
-      expect(copyOf(sim, 'A')).to.eql(damaged);
-    }),
+    once(
+      async (sim) => {
+        const stack = smallSegments();
+        await filledCluster(sim, stack);
+        flip(sim, 'A', (await recordsAt(sim, 'A'))[10]);
+        const damaged = copyOf(sim, 'A');
+        for (const name of NAMES) sim.disk(name).wipe();
+        await filledCluster(sim, stack);
+        await rollBack(sim, 'A', damaged);
+        const [stranger] = await start(sim, stack);
+        const errors = recorded(stranger, 'error');
+        expect((await sim.until(() => errors[0])).code).to.equal('DATA_DAMAGED');
+        expect(copyOf(sim, 'A')).to.eql(damaged);
+      },
+      { errors: /has an intact copy/ },
+    ),
   );
 
   /** Each member takes its snapshot after this many writes. */
