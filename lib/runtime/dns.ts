@@ -53,23 +53,33 @@ async function askNameServers(resolver: Resolver, name: string): Promise<string[
   return ips;
 }
 
-const askSystem = (host: string, unwanted: AbortSignal): Promise<string[]> =>
-  systemLookups.run(async () =>
-    unwanted.aborted ? [] : (await lookup(host, { all: true })).map(({ address }) => address),
-  );
+/** It gives up in time, so that a full pool does not keep the name servers from being asked again. */
+function askSystem(host: string, unwanted: AbortSignal, timeoutMs: number): Promise<string[]> {
+  return new Promise((resolve, reject) => {
+    let isLate = false;
+    setTimeout(() => {
+      isLate = true;
+      resolve([]);
+    }, timeoutMs).unref();
+    systemLookups
+      .run(async () => (isLate || unwanted.aborted ? [] : lookup(host, { all: true })))
+      .then((found) => resolve(found.map(({ address }) => address)), reject);
+  });
+}
 
 async function resolveName(host: string, unwanted: AbortSignal): Promise<string[]> {
   const listed = listedAddresses(host);
   if (listed.length > 0) return [...new Set(listed)];
   // RFC 6761, section 6.3.
   if (/(^|\.)localhost\.?$/i.test(host)) return ['127.0.0.1', '::1'];
-  const resolver = newResolver(patience(), unwanted);
+  const options = patience();
+  const resolver = newResolver(options, unwanted);
   for (const name of namesToTry(host)) {
     unwanted.throwIfAborted();
     const ips = await askNameServers(resolver, name);
     if (ips.length > 0) return ips;
   }
-  return hasOtherSources() ? askSystem(host, unwanted) : [];
+  return hasOtherSources() ? askSystem(host, unwanted, options.timeout) : [];
 }
 
 /** Also reads the short forms of IPv4, such as 0 and 127.1, as getaddrinfo does. */
