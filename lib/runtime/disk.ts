@@ -1,9 +1,10 @@
 import { closeSync, constants, openSync, readdirSync, type Stats } from 'node:fs';
+import { open, type FileHandle } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { isOutOfDescriptors, type Disk, type DiskFile, type DiskLock } from '../core/disk.js';
 import { packages } from '../core/packages.js';
 import { refillReserve, withSpareDescriptor } from './descriptors.js';
-import { callFile } from './file-calls.js';
+import { callFile, IS_RESTRICTED } from './file-calls.js';
 import type { FileCall, PlainCallName } from './file-thread.js';
 
 const DIRECTORY_MODE = 0o700;
@@ -28,6 +29,11 @@ class OpenFile implements DiskFile {
   #closed: Promise<void> | undefined;
 
   static open(path: string, flags: number): Promise<OpenFile> {
+    // The permission model allows a sync through a FileHandle only.
+    if (IS_RESTRICTED)
+      return open(path, flags, FILE_MODE).then(
+        (handle) => new OpenFile(handle.fd, () => handle.close(), handle),
+      );
     return call<number>('open', path, flags, FILE_MODE).then(
       (fd) => new OpenFile(fd, () => call('close', fd)),
       (error: unknown) => fromReserve(error, () => OpenFile.openSync(path, flags)),
@@ -43,6 +49,7 @@ class OpenFile implements DiskFile {
   private constructor(
     readonly fd: number,
     private readonly release: () => Promise<void> | void,
+    private readonly handle?: FileHandle,
   ) {}
 
   readonly size = async (): Promise<number> =>
@@ -69,7 +76,7 @@ class OpenFile implements DiskFile {
     this.#call({ name: 'ftruncate', args: [this.fd, size] });
 
   readonly sync = (name: 'fdatasync' | 'fsync' = 'fdatasync'): Promise<void> =>
-    this.#call({ name, args: [this.fd] });
+    this.handle?.[name === 'fsync' ? 'sync' : 'datasync']() ?? this.#call({ name, args: [this.fd] });
 
   readonly close = (): Promise<void> => (this.#closed ??= this.#close());
 

@@ -16,12 +16,15 @@ const RETRY_START_MS = 1000;
 /** For a thread's event loop, with some to spare. */
 const DESCRIPTORS_TO_START = 8;
 
+/** Node's permission model would not bind a thread that takes none of the process's flags, so none is started. */
+export const IS_RESTRICTED = 'permission' in process;
+
 const waiting = new Queue<PendingCall>();
 const threads = new Set<FileThread>();
 /** The last is used first, so that the others fall idle. */
 const idle: FileThread[] = [];
 let starting: FileThread | undefined;
-let startsAgainAt = 0;
+let startsAgainAt = IS_RESTRICTED ? Infinity : 0;
 let isWatchingQueue = false;
 let fewestIdle = 0;
 let retiring: NodeJS.Timeout | undefined;

@@ -53,6 +53,22 @@ describe('file calls on threads of our own', () => {
     });
   });
 
+  it("are left to the pool under Node's permission model, and stay within what that allows", async () => {
+    const [allowed, forbidden] = [directory(), directory()];
+    const text = `
+      for (const folder of ${JSON.stringify([allowed, forbidden])}) {
+        const synced = realDisk.open(folder + '/file', 'create').then((file) => file.sync().then(file.close));
+        console.log(await synced.then(() => realDisk.syncDirectory(folder)).catch(({ code }) => code));
+      }`;
+    const model = process.allowedNodeEnvironmentFlags.has('--permission')
+      ? '--permission'
+      : '--experimental-permission';
+    const flags = [model, '--allow-worker', '--allow-fs-read=*', `--allow-fs-write=${allowed}`];
+    expect((await node([...flags, ...program(text)]).ended).stdout).to.equal(
+      'undefined\nERR_ACCESS_DENIED\n',
+    );
+  });
+
   it('use the reserve when the application holds every descriptor, and give it back', async () => {
     const text = `
       const { openSync } = await import('node:fs');
