@@ -111,16 +111,20 @@ export interface Hole {
   readonly salt: number;
   readonly start: number;
   readonly end: number;
+  /** What the last intact frame before it knew to be synced. */
+  readonly syncedBefore: number;
 }
 
 /** Whether the damaged frame at a hole's start was this record: by its checksum or, if that was hit, by all the rest. */
-export function wasWrittenAt({ bytes, salt, start, end }: Hole, record: LogRecord): boolean {
+export function wasWrittenAt({ bytes, salt, start, end, syncedBefore }: Hole, record: LogRecord): boolean {
   const frame = bytes.subarray(start, start + frameBytes(record));
   if (start + frameBytes(record) > end || frame.length < DATA_LENGTH) return false;
-  const header = encodeHeader(record, start, frame.readUInt32LE(SYNCED), salt);
+  const headerWith = (synced: number): Buffer => encodeHeader(record, start, synced, salt);
+  // That field may have been hit too. A frame either begins a write, or belongs to that of the frame before it.
+  const headers = [frame.readUInt32LE(SYNCED), start, syncedBefore].map(headerWith);
   return (
-    header.readUInt32LE(CHECKSUM) === frame.readUInt32LE(CHECKSUM) ||
-    Buffer.concat([header.subarray(DATA_LENGTH), record.data]).equals(frame.subarray(DATA_LENGTH))
+    headers.some((header) => header.readUInt32LE(CHECKSUM) === frame.readUInt32LE(CHECKSUM)) ||
+    Buffer.concat([headerWith(0).subarray(DATA_LENGTH), record.data]).equals(frame.subarray(DATA_LENGTH))
   );
 }
 
@@ -158,7 +162,7 @@ export function scanSegment(bytes: Buffer, salt: number, skipsUpTo = 0): Segment
   let committed = NO_POSITION;
   const skipTo = (end: number): void => {
     if (end <= intact) return;
-    holes.set(records.length, { bytes, salt, start: intact, end });
+    holes.set(records.length, { bytes, salt, start: intact, end, syncedBefore: synced });
     intact = end;
   };
   for (let at = 0; at < bytes.length;) {
@@ -168,8 +172,8 @@ export function scanSegment(bytes: Buffer, salt: number, skipsUpTo = 0): Segment
       continue;
     }
     const { record } = frame;
-    synced = Math.max(synced, frame.synced);
     if (record.count > 0 || at >= skipsUpTo) skipTo(Math.min(at, skipsUpTo));
+    synced = Math.max(synced, frame.synced);
     if (record.count === 0) {
       isWhole ||= intact === (record.kind === Mark.seal ? frame.synced : at);
       if (isPosition(record)) committed = laterOf(committed, { term: record.term, index: record.index });
