@@ -3,7 +3,10 @@ import { notAChannel } from '../channel/arguments.js';
 import { messageOf } from '../core/errors.js';
 import { printable, printableJson } from '../core/printable.js';
 import { inspector, type Inspector } from '../operator/inspector.js';
+import { lazyImport } from '../runtime/lazy-import.js';
 import { PAGE, PAGE_POLICY } from './page.js';
+
+const importMetrics = lazyImport(() => import('./metrics.js'));
 
 /** With `next`, as Express passes it, paths that are not ours go on to it. */
 export type AdminHandler = (request: IncomingMessage, response: ServerResponse, next?: () => void) => void;
@@ -54,7 +57,7 @@ const ROUTES = new Map<string, (member: Inspector) => Answer | Promise<Answer>>(
     '/status': (member: Inspector) => json({ ...member.report(), layers: member.layers() }),
     '/cluster': async (member: Inspector) => json(await member.overview()),
     async '/metrics'(member: Inspector) {
-      const { registryOf } = await import('./metrics.js');
+      const { registryOf } = await importMetrics();
       const registry = registryOf(member.report(), member.server?.figures() ?? {});
       return { status: 200, type: registry.contentType, body: await registry.metrics() };
     },

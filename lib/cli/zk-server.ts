@@ -1,7 +1,9 @@
+import { useThreadPool } from '../runtime/file-calls.js';
 import { ZooKeeperServer, type ServerOptions } from '../zookeeper/server/server.js';
 
 /** `quorate zk-server`: one server, until a signal ends it. Rejects if it stops by itself. */
 export async function runZooKeeperServer(config: string, options: ServerOptions): Promise<void> {
+  useThreadPool();
   const starting = ZooKeeperServer.start(config, options);
   for (const signal of ['SIGINT', 'SIGTERM']) {
     // A second signal finds no listener, and ends the process at once.

@@ -6,8 +6,13 @@ import type { Env } from '../core/env.js';
 import type { ConfiguredLayer } from '../core/layer.js';
 import { HIDDEN } from '../core/secret.js';
 import { version } from '../version.js';
+import { lazyImport } from '../runtime/lazy-import.js';
 import type { Overview } from './overview.js';
 import type { Report } from './report.js';
+
+const importSurvey = lazyImport(() =>
+  Promise.all([import('./credentials.js'), import('./overview.js'), import('./survey.js')]),
+);
 
 const PEER_TIMEOUT_MS = 1500;
 /** However many are watching, the other members are asked no more often than this. */
@@ -104,9 +109,7 @@ export class Inspector {
   async #survey(): Promise<Overview> {
     const { env } = this;
     // Only the status page asks, and most members serve none.
-    const { credentialsOf } = await import('./credentials.js');
-    const { overviewOf } = await import('./overview.js');
-    const { survey } = await import('./survey.js');
+    const [{ credentialsOf }, { overviewOf }, { survey }] = await importSurvey();
     const credentials = await credentialsOf(env.disk, this.configured[0]?.options ?? {});
     return overviewOf(await survey({ env, credentials, timeoutMs: PEER_TIMEOUT_MS }, [], this.report()));
   }

@@ -1,5 +1,6 @@
 import { consensusLayer } from '../../lib/consensus/layer.js';
 import { checkConsensusOptions, consensusOptions } from '../../lib/consensus/options.js';
+import { withRepair } from '../../lib/consensus/repair-messages.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import { raftHeader } from './messages.js';
 import { RaftNode } from './node.js';
@@ -10,7 +11,7 @@ export const raft = defineLayer(
     summary: 'Elects a leader, and keeps one log on the disks of a majority.',
     options: consensusOptions,
     check: checkConsensusOptions,
-    header: raftHeader,
+    header: withRepair(raftHeader),
     requires: ['transport', 'discovery', 'link', 'fragmentation'],
     provides: ['consensus'],
   },

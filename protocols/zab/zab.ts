@@ -1,5 +1,6 @@
 import { consensusLayer } from '../../lib/consensus/layer.js';
 import { checkConsensusOptions, consensusOptions } from '../../lib/consensus/options.js';
+import { withRepair } from '../../lib/consensus/repair-messages.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import { option } from '../../lib/core/options.js';
 import { zabHeader } from './messages.js';
@@ -31,7 +32,7 @@ export const zab = defineLayer(
         message: `${both} is also in "members", which are the voters. List it in one of the two.`,
       };
     },
-    header: zabHeader,
+    header: withRepair(zabHeader),
     requires: ['transport', 'discovery', 'link', 'fragmentation'],
     provides: ['consensus'],
   },

@@ -43,6 +43,7 @@ export class Link {
   /** A server answers these at once, ahead of earlier requests. */
   readonly #unansweredAuth = new Queue<Exchange>();
   readonly #flushSoon: () => void;
+  readonly #lookup = new AbortController();
   #connection: Connection | undefined;
   #timer: Timer;
   #phase: 'connecting' | 'open' | 'closed' = 'connecting';
@@ -64,10 +65,14 @@ export class Link {
     this.#timer = clock.after(connectTimeoutMs, () =>
       this.fail(`did not let us in within ${connectTimeoutMs} ms`),
     );
-    network.resolve(server.host, (ips) => {
-      const first = Math.floor(random.fraction() * ips.length);
-      this.#dial([...ips.slice(first), ...ips.slice(0, first)]);
-    });
+    network.resolve(
+      server.host,
+      (ips) => {
+        const first = Math.floor(random.fraction() * ips.length);
+        this.#dial([...ips.slice(first), ...ips.slice(0, first)]);
+      },
+      this.#lookup.signal,
+    );
   }
 
   get isOpen(): boolean {
@@ -94,6 +99,7 @@ export class Link {
     this.#flush();
     this.#phase = 'closed';
     this.#timer.cancel();
+    this.#lookup.abort();
     this.#connection?.close();
     this.#connection = undefined;
     for (const exchange of [...this.#unansweredAuth.takeAll(), ...this.#unanswered.takeAll()])
