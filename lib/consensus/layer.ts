@@ -3,15 +3,19 @@ import { Errands } from './errands.js';
 import { holdingOf } from './holding.js';
 import type { Consensus, ConsensusStatus, Helm, ReplicatedState, Steering } from '../core/consensus.js';
 import { QuorateError } from '../core/errors.js';
-import type { Layer, StackBase } from '../core/layer.js';
+import type { Layer, Stack, StackBase } from '../core/layer.js';
 import type { Message } from '../core/message.js';
 import type { Notice } from '../core/notice.js';
 import type { VariantOf, Variants } from '../core/schema.js';
-import { openStorage } from '../storage/index.js';
+import { openStorage, type StorageEnv } from '../storage/index.js';
 import { MemoryDisk } from '../storage/memory-disk.js';
-import type { Storage } from '../storage/types.js';
+import { openRepairable } from '../storage/open-repairable.js';
+import type { Storage, StorageOptions } from '../storage/types.js';
 import type { Setup } from './context.js';
 import { directoryOf, type ConsensusOptions } from './options.js';
+import { isRepairHeader, type RepairHeaders } from './repair-messages.js';
+import { RepairServer, sourceOf } from './repair-server.js';
+import { Repair } from './repair.js';
 import { rivalError } from './rivalry.js';
 import type { ConsensusNode } from './steward.js';
 
@@ -64,16 +68,22 @@ function foundersOf(
 
 type Owner = Pick<StackBase, 'name' | 'cluster' | 'env' | 'log' | 'fail'>;
 
+const storageArguments = (
+  protocol: string,
+  stack: Owner,
+  options: ConsensusOptions,
+): [StorageEnv, StorageOptions] => [
+  { ...stack.env, disk: options.storage === 'memory' ? new MemoryDisk() : stack.env.disk, log: stack.log },
+  {
+    directory: directoryOf(stack.name, options),
+    owner: { protocol, cluster: stack.cluster, member: stack.name },
+    segmentBytes: options.segment_size,
+    failed: (error) => stack.fail(error),
+  },
+];
+
 const storageFor = (protocol: string, stack: Owner, options: ConsensusOptions): Promise<Storage> =>
-  openStorage(
-    { ...stack.env, disk: options.storage === 'memory' ? new MemoryDisk() : stack.env.disk, log: stack.log },
-    {
-      directory: directoryOf(stack.name, options),
-      owner: { protocol, cluster: stack.cluster, member: stack.name },
-      segmentBytes: options.segment_size,
-      failed: (error) => stack.fail(error),
-    },
-  );
+  openStorage(...storageArguments(protocol, stack, options));
 
 const seedOrAbandon = (backup: AsyncIterable<Uint8Array>, storage: Storage): Promise<void> =>
   seedFrom(backup, storage).catch((error: unknown) =>
@@ -105,12 +115,17 @@ export function consensusLayer<H extends Variants>(
   createNode: (setup: Setup) => LayerNode<H>,
 ): Layer<H> {
   checkName(protocol, stack.name, options);
+  // The protocol declares its header `withRepair`.
+  const repairStack = stack as Stack<RepairHeaders>;
   const errands = new Errands();
   let machines: ReplicatedState | undefined;
   let helm: Helm | undefined;
   let backup: AsyncIterable<Uint8Array> | undefined;
   let setup: Omit<Setup, 'storage'>;
   let storage: Storage;
+  /** Set in place of the storage and the node, until a damaged directory can be opened. */
+  let repair: Repair | undefined;
+  let repairServer: RepairServer | undefined;
   /** Undefined before the start, and for a moment after a discard. */
   let node: LayerNode<H> | undefined;
   let discardedFloor = 0;
@@ -121,6 +136,8 @@ export function consensusLayer<H extends Variants>(
     const diskId = helm?.newDiskId() ?? storage.diskId;
     node = createNode({ ...setup, storage: { ...storage, diskId } });
     node.context.isLeaving = isLeaving;
+    repair = undefined;
+    repairServer = new RepairServer(repairStack, node.context.scope, sourceOf(node));
   }
 
   const notRunning = (): QuorateError => new QuorateError('NOT_CONNECTED', 'This member has no state yet.');
@@ -149,7 +166,7 @@ export function consensusLayer<H extends Variants>(
       node.steward.recovery.abandon();
       node.context.bootstrap.abandon();
       node.context.applier.abandon();
-      node = undefined;
+      node = repairServer = undefined;
       setup.machines.reset();
       stack.whenDone(
         storage.close().then(() => storageFor(protocol, stack, options)),
@@ -167,7 +184,10 @@ export function consensusLayer<H extends Variants>(
         name,
         lag: Math.max(0, (node?.context.applier.committed ?? 0) - match),
       })),
-    whyLeaderless: () => node?.steward.diagnosis.whyLeaderless() ?? 'This member is starting again, empty.',
+    whyLeaderless: () =>
+      node?.steward.diagnosis.whyLeaderless() ??
+      repair?.whyWaiting ??
+      'This member is starting again, empty.',
     awaitsSeat() {
       const context = node?.context;
       return (
@@ -210,7 +230,14 @@ export function consensusLayer<H extends Variants>(
           `Nothing uses the log of ${protocol}. Add REPLICA above it.`,
         );
       setup = { options, founders: foundersOf(protocol, stack, options, helm), helm, machines, errands };
-      storage = await storageFor(protocol, stack, options);
+      const opened = await openRepairable(...storageArguments(protocol, stack, options));
+      if ('damage' in opened) {
+        repair = new Repair(repairStack, opened, setup.founders);
+        if (repair.hasPeers && !backup) return undefined;
+        await repair.close();
+        throw opened.damage;
+      }
+      storage = opened;
       const stopReason = storage.stopMark.read();
       if (stopReason) {
         await storage.close();
@@ -219,15 +246,20 @@ export function consensusLayer<H extends Variants>(
       if (backup) await seedOrAbandon(backup, storage);
       return undefined;
     },
-    start: () => live(storage),
-    up: (message, header) => node?.receive(message, header),
+    start: () => (repair ? repair.start(live) : live(storage)),
+    up(message, header) {
+      const any = header as { type: string };
+      if (isRepairHeader(any)) (repair ?? repairServer)?.receive(message.sender, any, message.payload);
+      else node?.receive(message, header);
+    },
     notice(notice) {
+      (repair ?? repairServer)?.notice(notice);
       if (notice.type !== 'name-taken') node?.notice(notice);
       // Which of two clusters goes on is for their data to decide, and not for their views.
       else if (node?.context.lineage.established) notice.keep();
     },
     view: () => node?.leader?.review(),
     leave: (done) => (node ? node.steward.handOver(done) : done()),
-    close: () => storage.close(),
+    close: () => (repair ?? storage).close(),
   };
 }

@@ -41,7 +41,7 @@ const summary = {
     tokenFloor: 'long',
     /** What its leader would write into the log now. */
     time: 'long',
-    /** The index of the last command that it has applied, and whether its log holds nothing that it has not. */
+    /** The index of the last command that it has applied, and whether its log holds no command that it has not. */
     lastCommand: 'long',
     isApplied: 'boolean',
   }),

@@ -1,9 +1,11 @@
+import { endOf } from '../core/consensus.js';
 import { QuorateError } from '../core/errors.js';
 import type { Member } from '../core/member.js';
 import type { Context } from './context.js';
 import { canFollow } from './lineage.js';
 import type { CommonHeader, Sender } from './messages.js';
 import { whyOutranked } from './precedence.js';
+import { RecordKind } from './records.js';
 
 /** A member with no leader seeks none for this long after it has heard a cluster that outranks its own. */
 const OUTRANKED_MS = 5000;
@@ -106,7 +108,7 @@ export class Rivalry {
       tokenFloor: history.votersAt(applier.applied)?.tokenFloor ?? voters.foundedAt,
       time: leaderClock.estimate(),
       lastCommand: machines.lastCommandIndex(),
-      isApplied: applier.applied === history.log.last.index,
+      isApplied: !this.#mayHaveUnappliedCommands(),
     };
   }
 
@@ -192,6 +194,16 @@ export class Rivalry {
   /** Tells a member of our cluster that the cluster has stopped. */
   remind(peer: Member): void {
     if (!this.#isAlone) this.parts.send(peer, { type: 'stop', from: this.parts.from, reason: this.#reason });
+  }
+
+  #mayHaveUnappliedCommands(): boolean {
+    const { history, applier, machines } = this.parts;
+    for (let index = applier.applied; index < history.log.last.index;) {
+      const record = history.log.recordAt(index + 1);
+      if (!record || (record.kind === RecordKind.commands && machines.hasCommands(record))) return true;
+      index = endOf(record);
+    }
+    return false;
   }
 
   #end(): void {

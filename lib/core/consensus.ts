@@ -231,6 +231,8 @@ export interface ReplicatedState {
   restore(index: number): { add(chunk: Buffer): void; finish(): Iterator<unknown> };
   /** The index of the last command that has been applied. 0 if there has been none. */
   lastCommandIndex(): number;
+  /** Whether a run has commands, and not only such entries as the end of a session. */
+  hasCommands(run: Run): boolean;
   /** This member serves no more, until a `reset`. Its state stays as it is. */
   stop(error: QuorateError): void;
   /** The log has been discarded, and the next begins at index 1. */

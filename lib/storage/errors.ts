@@ -1,9 +1,17 @@
+import { isOutOfDescriptors } from '../core/disk.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 
 export const DAMAGE_CURE =
   'If a majority of the other members is healthy, move the whole data directory aside and ' +
   'start this member again: it gets the state from them. Otherwise run "quorate members force" at a survivor. ' +
   'If there is none, run "quorate restore" into a new cluster.';
+
+/** For damage that a member has not yet tried to repair. */
+export const OFFLINE_CURE = `Start the member beside the others: it repairs its log and snapshot from them. Should it stop with DATA_DAMAGED, do this. ${DAMAGE_CURE}`;
+
+export const LOSS_CURE =
+  'Restore a backup into a new cluster. Or give up the log from the damage on: stop each damaged member, ' +
+  'run "quorate log truncate" on its data directory, start them, and run "quorate members force".';
 
 interface DamagePlace {
   /** The first byte of the file that cannot be trusted. */
@@ -31,6 +39,8 @@ export const diskFailure = (directory: string, error: unknown): QuorateError =>
     ? error
     : new QuorateError(
         'DISK_FAILED',
-        `The disk failed in ${directory}: ${messageOf(error)}. Check its free space, permissions and health.`,
+        isOutOfDescriptors(error)
+          ? `No file can be opened in ${directory}: ${messageOf(error)}. Raise the limit on file descriptors ("ulimit -n"), or find what holds them.`
+          : `The disk failed in ${directory}: ${messageOf(error)}. Check its free space, permissions and health.`,
         { cause: error },
       );

@@ -2,6 +2,7 @@ import type { DiskLock } from '../core/disk.js';
 import type { Env } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { RecordFile } from './record-file.js';
+import { DescriptorRetry } from './descriptor-retry.js';
 import { Directory } from './directory.js';
 import { diskFailure } from './errors.js';
 import { Fault } from './fault.js';
@@ -11,12 +12,13 @@ import { DurableLog } from './log.js';
 import { NO_POSITION } from './position.js';
 import { keepPrivate } from './privacy.js';
 import { SEGMENT_BYTES_MAX } from './segment-format.js';
+import { checkSnapshot } from './snapshot-check.js';
 import { SnapshotStore } from './snapshots.js';
 import type { Storage, StorageOptions } from './types.js';
 
 export { SEGMENT_BYTES_MAX };
 
-type StorageEnv = Pick<Env, 'disk' | 'clock' | 'random' | 'log'>;
+export type StorageEnv = Pick<Env, 'disk' | 'clock' | 'random' | 'log'>;
 
 /** Locks the directory, sets it up if it is new, and recovers it. All that it then holds is durable. */
 export async function openStorage(env: StorageEnv, options: StorageOptions): Promise<Storage> {
@@ -26,21 +28,22 @@ export async function openStorage(env: StorageEnv, options: StorageOptions): Pro
       `A log segment cannot hold ${options.segmentBytes} bytes. Choose a size from 1 to ${SEGMENT_BYTES_MAX}.`,
     );
   }
-  const directory = new Directory(env.disk, options.directory);
+  const retry = new DescriptorRetry(env);
+  const directory = new Directory(retry.disk, options.directory);
   let lock: DiskLock | undefined;
   try {
     lock = await lockDirectory(env, directory, options);
-    return await recover(env, directory, options, lock);
+    return await recover(env, directory, options, lock, retry);
   } catch (error) {
     await lock?.release();
     throw diskFailure(directory.path, error);
   }
 }
 
-async function lockDirectory(
+export async function lockDirectory(
   { disk }: StorageEnv,
   directory: Directory,
-  options: StorageOptions,
+  options: Pick<StorageOptions, 'owner'>,
 ): Promise<DiskLock> {
   await disk.makeDirectory(directory.path);
   // Locking creates a file, which must not be left in a directory that is then refused.
@@ -59,6 +62,7 @@ async function recover(
   directory: Directory,
   options: StorageOptions,
   lock: DiskLock,
+  retry: DescriptorRetry,
 ): Promise<Storage> {
   const { owner, segmentBytes, failed } = options;
   const identity = await identify(directory, owner);
@@ -72,6 +76,7 @@ async function recover(
   const commitMark = await RecordFile.openCommitMark(directory, fault);
   const stopMark = await RecordFile.openStopMark(directory, fault);
   const snapshots = await SnapshotStore.open(directory, env.log);
+  if (options.checksSnapshot) await checkSnapshot(snapshots);
   // Recovering the log needs a little space, and a crashed snapshot may have taken the last of it.
   await snapshots.removeDrafts();
   const position = snapshots.latest?.position ?? NO_POSITION;
@@ -80,8 +85,10 @@ async function recover(
   const { segments, ...contents } = await recoverLog(env, directory, stored, segmentBytes, position);
   await snapshots.removeReplaced();
   const log = new DurableLog(contents, segments, env.clock, fault);
+  retry.start();
 
   const close = async (undo: boolean): Promise<void> => {
+    retry.stop();
     // The lock is held until nothing can write any more, whatever fails.
     for (const outcome of await Promise.allSettled([
       log.close(),

@@ -105,9 +105,43 @@ function decodeFrame(
   };
 }
 
+/** Synced bytes of a segment that hold no intact frame. The file may end before they do. */
+export interface Hole {
+  readonly bytes: Buffer;
+  readonly salt: number;
+  readonly start: number;
+  readonly end: number;
+  /** What the last intact frame before it knew to be synced. */
+  readonly syncedBefore: number;
+}
+
+/** Whether the damaged frame at a hole's start was this record: by its checksum or, if that was hit, by all the rest. */
+export function wasWrittenAt({ bytes, salt, start, end, syncedBefore }: Hole, record: LogRecord): boolean {
+  const frame = bytes.subarray(start, start + frameBytes(record));
+  if (start + frameBytes(record) > end || frame.length < DATA_LENGTH) return false;
+  const headerWith = (synced: number): Buffer => encodeHeader(record, start, synced, salt);
+  // That field may have been hit too. A frame either begins a write, or belongs to that of the frame before it.
+  const headers = [frame.readUInt32LE(SYNCED), start, syncedBefore].map(headerWith);
+  return (
+    headers.some((header) => header.readUInt32LE(CHECKSUM) === frame.readUInt32LE(CHECKSUM)) ||
+    Buffer.concat([headerWith(0).subarray(DATA_LENGTH), record.data]).equals(frame.subarray(DATA_LENGTH))
+  );
+}
+
+/** Whether a hole was a single frame: by its stated length or, if that was hit, by its checksum. */
+export function isOneFrame({ bytes, salt, start, end }: Hole): boolean {
+  if (end > bytes.length || end - start < HEADER_BYTES) return false;
+  const frame = Buffer.from(bytes.subarray(start, end));
+  if (frame.readUInt32LE(DATA_LENGTH) === frame.length - HEADER_BYTES) return true;
+  frame.writeUInt32LE(frame.length - HEADER_BYTES, DATA_LENGTH);
+  return checksum(frame.subarray(OFFSET), salt) === frame.readUInt32LE(CHECKSUM);
+}
+
 export interface SegmentScan {
   /** The unbroken series of records at the start of the file. */
   readonly records: LogRecord[];
+  /** What the series skips, by the number of records before it. */
+  readonly holes: ReadonlyMap<number, Hole>;
   /** Where that series ends. */
   readonly intact: number;
   /** The most that any frame, before or beyond that point, knows to have been synced. */
@@ -118,12 +152,19 @@ export interface SegmentScan {
   readonly committed: Position;
 }
 
-export function scanSegment(bytes: Buffer, salt: number): SegmentScan {
+/** The series of records goes on across damage before `skipsUpTo`. */
+export function scanSegment(bytes: Buffer, salt: number, skipsUpTo = 0): SegmentScan {
   const records: LogRecord[] = [];
+  const holes = new Map<number, Hole>();
   let intact = 0;
   let synced = 0;
   let isWhole = false;
   let committed = NO_POSITION;
+  const skipTo = (end: number): void => {
+    if (end <= intact) return;
+    holes.set(records.length, { bytes, salt, start: intact, end, syncedBefore: synced });
+    intact = end;
+  };
   for (let at = 0; at < bytes.length;) {
     const frame = decodeFrame(bytes, at, salt);
     if (!frame) {
@@ -131,6 +172,7 @@ export function scanSegment(bytes: Buffer, salt: number): SegmentScan {
       continue;
     }
     const { record } = frame;
+    if (record.count > 0 || at >= skipsUpTo) skipTo(Math.min(at, skipsUpTo));
     synced = Math.max(synced, frame.synced);
     if (record.count === 0) {
       isWhole ||= intact === (record.kind === Mark.seal ? frame.synced : at);
@@ -141,5 +183,6 @@ export function scanSegment(bytes: Buffer, salt: number): SegmentScan {
     }
     at += frameBytes(record);
   }
-  return { records, intact, synced, isWhole, committed };
+  skipTo(skipsUpTo);
+  return { records, holes, intact, synced, isWhole, committed };
 }

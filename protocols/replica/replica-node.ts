@@ -16,7 +16,7 @@ import { Auditor } from './auditor.js';
 import type { Checkpoint } from './checkpoint.js';
 import { Client, type SessionOptions } from './client.js';
 import { declarationOf } from './declarations.js';
-import { proposalOf } from './entries.js';
+import { parseProposal, proposalOf } from './entries.js';
 import { DeadSessions } from './dead-sessions.js';
 import { Executor } from './executor.js';
 import { LeaderDuties } from './leader-duties.js';
@@ -178,6 +178,10 @@ export class ReplicaNode implements ReplicatedState {
 
   timeCorrected(byMs: number): void {
     this.executor.state.correctedMs += byMs;
+  }
+
+  hasCommands(run: Run): boolean {
+    return 'targets' in (parseProposal(run)?.head ?? {});
   }
 
   lastCommandIndex(): number {

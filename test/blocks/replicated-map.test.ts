@@ -221,7 +221,7 @@ describeOnBoth('ReplicatedMap', () => {
   );
 
   it(
-    "ends ephemeral entries with their member: at once on close, and by its session's timeout on a crash",
+    "ends ephemeral entries with their member: at once on close, and by its session's timeout on a silent crash",
     simulated(async (sim) => {
       const channels = await quietCluster(sim, snapshotting(), [...'ABCDE']);
       for (const member of channels)
@@ -233,7 +233,7 @@ describeOnBoth('ReplicatedMap', () => {
       expect(await keys())
         .to.have.length(4)
         .and.not.include(closing.name);
-      sim.crash(crashing);
+      sim.crash(crashing, { silently: true });
       await sim.sleep(8000);
       expect(await keys()).to.include(crashing.name);
       await sim.sleep(3000);

@@ -95,6 +95,8 @@ describeOnBoth('founding', () => {
       await counterAt(a).set(7);
       expect(await refusal(a)).to.include('belongs to a cluster already');
       for (const channel of others) wipe(sim, channel);
+      // While it still leads, it would fill their logs.
+      await sim.until(() => a.status().leader === undefined);
       const [empty] = await start(sim, ['B', 'C']);
       await sim.sleep(2000);
       expect(await refusal(empty)).to.include('A holds a cluster');

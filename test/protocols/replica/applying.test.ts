@@ -189,7 +189,7 @@ describe('a capture of the idempotency keys', () => {
     for (const readFirst of range(7)) {
       for (const expiring of range(9)) {
         const table = new KeyedOutcomes();
-        const add = (key) => table.once('m', withKey(`${key}`, Buffer.of()), key, () => key);
+        const add = (key) => table.once('m', withKey(`${key}`, Buffer.of()), key, false, () => key);
         range(6).forEach(add);
         const captured = table.capture().all[Symbol.iterator]();
         const first = range(readFirst).map(() => captured.next().value);

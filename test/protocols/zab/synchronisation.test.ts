@@ -182,7 +182,7 @@ describeOnZab('synchronisation', () => {
     "begins again if the leader forgets the snapshot's epoch while it is under way",
     simulated(async (sim) => {
       const [old, lagger, heir] = await quietCluster(sim, snapshotting());
-      sim.crash(lagger);
+      sim.crash(lagger, { silently: true });
       await increment(old, 100);
       await old.transferLeadership(heir.name);
       const held = [];
