@@ -15,7 +15,8 @@ async function strangers(sim) {
   const stack = withLayer(stackWith('tcp', { MERGE: null }), 'TCP', { protocol: 'RAW' });
   for (const name of ['A', 'B'])
     await join(sim, stack, name, { layers: [raw], properties: { hosts: '127.0.0.1:1' } });
-  await sim.sleep(100);
+  // Until the timers of the start have run out.
+  await sim.sleep(6000);
   const send = (from, to, text) => stacks[from].send(stacks[to].self, 'urgent', { type: 'note', text });
   return { send, received, notices };
 }

@@ -182,8 +182,10 @@ describeOnZab('synchronisation', () => {
     "begins again if the leader forgets the snapshot's epoch while it is under way",
     simulated(async (sim) => {
       const [old, lagger, heir] = await quietCluster(sim, snapshotting());
-      sim.crash(lagger, { silently: true });
+      sim.crash(lagger);
       await increment(old, 100);
+      // So that no snapshot is due when the next epoch begins.
+      await heir.backup().toArray();
       await old.transferLeadership(heir.name);
       const held = [];
       const stop = sim.intercept((packet) => carries(packet, 'snap') && held.push(packet) > 0);
