@@ -192,7 +192,12 @@ const zkServerLimits = (settings) => [
   }),
   ['A SASL token', size(MAX_TOKEN_BYTES), 'The login fails'],
   ['Entries in an ACL', count(MAX_ACL_ENTRIES), '`invalidACL`'],
-  ["Nodes, if Node's heap (`--max-old-space-size`) holds them", count(znodes.MAX_NODES), '`quotaExceeded`'],
+  ['Nodes', count(znodes.MAX_NODES), '`quotaExceeded`'],
+  [
+    "The tree's memory (`quorate.maxStateSize`)",
+    '[By the heap limit](replicated-state.md#memory)',
+    '`quotaExceeded`',
+  ],
   ["A node's TTL", years(znodes.MAX_TTL_MS), '`badArguments`'],
   ['A server id', count(MAX_SERVER_ID), '`BAD_OPTION`'],
 ];
@@ -219,7 +224,11 @@ const timeouts = (server, client) => [
   ['A call of an `ObjectClient`', time(objectClient.DEFAULT_TIMEOUT_MS), '`timeout`'],
   ["One run of an object's method", time(objectService.DEFAULTS.timeout), '`timeout`'],
   ["Committing an object's update", time(COMMIT_TIMEOUT_MS), 'Fixed'],
-  ["An object replica's wait for a quorum", time(objectReplica.PATIENCE_MS), 'Fixed'],
+  [
+    "An object replica's wait for a quorum",
+    time(objectReplica.PATIENCE_MS),
+    'Grows while a leader answers late',
+  ],
   ['The shortest ZooKeeper session', time(server.minSessionTimeout), '`minSessionTimeout`, `tickTime`'],
   ['The longest ZooKeeper session', time(server.maxSessionTimeout), '`maxSessionTimeout`, `tickTime`'],
   ['The session that a `ZooKeeperClient` asks for', time(client.sessionTimeoutMs), '`sessionTimeout`'],

@@ -49,7 +49,7 @@ export const errorCodes = {
   DATA_DIR_LOCKED: 'Another process holds the data directory.',
   DATA_DIR_MISMATCH: 'The data directory belongs to another member, cluster, protocol or program.',
   FORMAT_TOO_NEW: 'The data directory was written by a newer release. It is left untouched.',
-  DATA_DAMAGED: 'Data that had been synced fails its checksum or is missing.',
+  DATA_DAMAGED: 'Data that had been synced fails its checksum or is missing, and no member can repair it.',
   COMMITS_LOST:
     'The leader lacks entries that this member knows to be committed. The member stopped, and keeps them.',
   RIVAL_CLUSTER:

@@ -13,6 +13,7 @@ import { FirstUse } from './first-use.js';
 import { HeldResults } from './held-results.js';
 import type { LeaderRoute } from './leader-route.js';
 import { Lease } from './lease.js';
+import type { Room } from './member-limits.js';
 import { Reads } from './reads.js';
 import { ResendTimer } from './resend-timer.js';
 import { isRefusal, type Outcome, type Session } from './sessions.js';
@@ -40,7 +41,7 @@ export interface SessionOptions {
 export interface LocalMember {
   readonly declared: Declared;
   state(): State;
-  readonly stateLimit: number;
+  readonly room: Room;
   query(machine: string, query: Buffer): Outcome;
   leaseChanged(): void;
   /** Until a majority has said which machines it has, a first command might stop that majority. */
@@ -350,7 +351,7 @@ export class Client implements Observer {
   #registration(): Proposal {
     const { session_timeout: timeoutMs, idempotency_retention: retentionMs } = this.options;
     const terms = { nonce: this.#nonce, member: this.stack.name, timeoutMs, retentionMs };
-    return registrationOf({ terms, machines: this.member.declared }, this.member.stateLimit);
+    return registrationOf({ terms, machines: this.member.declared }, this.member.room);
   }
 
   #sessionBegan({ id }: Session): void {

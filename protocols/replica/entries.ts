@@ -3,6 +3,7 @@ import { isBatchOf } from '../../lib/wire/batch.js';
 import { variantCodec } from '../../lib/wire/codec.js';
 import { checkpointSchema } from './checkpoint.js';
 import { declaredSchema, format1DeclaredSchema } from './declarations.js';
+import { roomSchema, type Room } from './member-limits.js';
 import { termsSchema } from './sessions.js';
 import { measurementSchema } from './state-size.js';
 
@@ -38,7 +39,7 @@ const heads = {
   /** The checkpoint at that index cannot be written, because too many voters are in doubt of their replay. */
   unconfirmed: { index: 'long' },
   /** The same as `register`, from a member that has room for a state of this size. */
-  registerWithLimit: { ...register, limit: 'long' },
+  registerWithLimit: { ...register, room: roomSchema },
   /** The sizes of users' machines, as the leader found them at an earlier index. */
   measured: { machines: [{ name: 'string', ...measurementSchema }] },
 } as const;
@@ -63,9 +64,11 @@ export function proposalOf(head: Head, count = 1, batch?: Buffer): Proposal {
   return { data, count };
 }
 
-export const registrationOf = (member: ValueOf<typeof register>, limit: number): Proposal =>
+export const registrationOf = (member: ValueOf<typeof register>, room: Room): Proposal =>
   proposalOf(
-    limit === Infinity ? { type: 'register', ...member } : { type: 'registerWithLimit', ...member, limit },
+    room.bytes === Infinity
+      ? { type: 'register', ...member }
+      : { type: 'registerWithLimit', ...member, room },
   );
 
 /** Undefined if it is malformed. */

@@ -1,6 +1,7 @@
 import { endOf, type Run, type Setting } from '../../lib/core/consensus.js';
 import type { Clock } from '../../lib/core/env.js';
 import { invariant, QuorateError } from '../../lib/core/errors.js';
+import { ownerOf } from '../../lib/core/incarnation.js';
 import {
   NO_MACHINE,
   type MachineContext,
@@ -255,7 +256,11 @@ export class Executor {
       if (sessions.withNonce(head.terms.nonce)) return;
       sessions.add(new Session(index, head.terms));
       declarations.byMember.set(head.terms.member, declaredOf(head.machines));
-      limits.set(head.terms.member, 'limit' in head ? head.limit : Infinity);
+      limits.set(
+        head.terms.member,
+        'room' in head ? head.room : undefined,
+        ownerOf(head.terms.nonce)?.site ?? '',
+      );
     } else {
       const session = sessions.get(head.session);
       if (!session) return;

@@ -1,4 +1,5 @@
 import type { Memory } from '../../lib/core/env.js';
+import type { ValueOf } from '../../lib/core/schema.js';
 
 const MiB = 2 ** 20;
 
@@ -11,27 +12,33 @@ const HEAP = { reserved: 16 * MiB, share: 0.4 };
 const TOTAL = { reserved: 128 * MiB, copiesWithDisk: 5, copiesInMemory: 9 };
 const LEAST_BYTES = 2 * MiB;
 
+/** A member can hold `bytes`. All that declare the same `hostBytes` at the same site also share that much. */
+export const roomSchema = { bytes: 'double', hostBytes: 'double' } as const;
+export type Room = ValueOf<typeof roomSchema>;
+
+export const fixedRoom = (bytes: number): Room => ({ bytes, hostBytes: Infinity });
+
 /** How large a state this process can safely hold. */
-export function defaultLimit(memory: Memory | undefined, hasDisk: boolean): number {
-  if (!memory) return Infinity;
+export function defaultRoom(memory: Memory | undefined, hasDisk: boolean): Room {
+  if (!memory) return fixedRoom(Infinity);
   const byHeap = (memory.heapLimit() - HEAP.reserved) * HEAP.share;
-  const byTotal =
+  const hostBytes =
     (memory.totalLimit() - TOTAL.reserved) / (hasDisk ? TOTAL.copiesWithDisk : TOTAL.copiesInMemory);
-  return Math.floor(Math.max(LEAST_BYTES, Math.min(byHeap, byTotal)));
+  return { bytes: Math.floor(Math.max(LEAST_BYTES, Math.min(byHeap, hostBytes))), hostBytes };
 }
 
 /** How large a state each member can hold, as it last said in the log. The least is the cluster's limit. */
 export class MemberLimits {
-  readonly #byMember = new Map<string, number>();
+  readonly #byMember = new Map<string, { readonly room: Room; readonly site: string }>();
   least = { member: '', bytes: Infinity };
 
-  [Symbol.iterator](): Iterator<[string, number]> {
-    return this.#byMember.entries();
+  *[Symbol.iterator](): Iterator<{ member: string; room: Room; site: string }> {
+    for (const [member, declared] of this.#byMember) yield { member, ...declared };
   }
 
-  set(member: string, bytes: number): void {
-    if (bytes === Infinity) this.#byMember.delete(member);
-    else this.#byMember.set(member, bytes);
+  set(member: string, room: Room | undefined, site: string): void {
+    if (room) this.#byMember.set(member, { room, site });
+    else this.#byMember.delete(member);
     this.#findLeast();
   }
 
@@ -41,8 +48,14 @@ export class MemberLimits {
   }
 
   #findLeast(): void {
+    const counts = new Map<string, number>();
     this.least = { member: '', bytes: Infinity };
-    for (const [member, bytes] of this.#byMember)
+    for (const { member, room, site } of this) {
+      const host = `${site} ${room.hostBytes}`;
+      const count = (counts.get(host) ?? 0) + 1;
+      counts.set(host, count);
+      const bytes = Math.min(room.bytes, Math.max(LEAST_BYTES, Math.floor(room.hostBytes / count)));
       if (bytes < this.least.bytes) this.least = { member, bytes };
+    }
   }
 }

@@ -22,7 +22,7 @@ import { Executor } from './executor.js';
 import { LeaderDuties } from './leader-duties.js';
 import { LeaderRoute } from './leader-route.js';
 import { isUsers } from './machines.js';
-import { defaultLimit } from './member-limits.js';
+import { defaultRoom, fixedRoom } from './member-limits.js';
 import type { ReplicaHeader } from './messages.js';
 import { ReplayGuard } from './replay-guard.js';
 import { KEEPALIVES_PER_TIMEOUT, TICK_MS } from './session-keeper.js';
@@ -89,15 +89,17 @@ export class ReplicaNode implements ReplicatedState {
     this.#verifier = new Verifier(() => this.#consensus.status().commitIndex, options.skip_checkpoints_until);
     const samples = new Map(Array.from(host.machines, ([name, create]) => [name, create()]));
     const usersMachines = new Set([...samples].flatMap(([name, machine]) => (isUsers(machine) ? name : [])));
-    const stateLimit =
-      options.max_state_size ?? defaultLimit(stack.env.memory, this.#consensus.directory !== undefined);
+    const room =
+      options.max_state_size === undefined
+        ? defaultRoom(stack.env.memory, this.#consensus.directory !== undefined)
+        : fixedRoom(options.max_state_size);
     this.#hasUsersMachines = usersMachines.size > 0;
     this.#guard = new ReplayGuard(stack.log, options.skip_entries ?? []);
-    this.#warnings = new SizeWarnings(stack.log, stateLimit);
+    this.#warnings = new SizeWarnings(stack.log, room.bytes);
     this.client = new Client(stack, this.#leader, options, {
       declared: declarationOf(samples),
       state: () => this.executor.state,
-      stateLimit,
+      room,
       query: (machine, query) => this.executor.query(machine, query),
       leaseChanged: () => host.leaseChanged(),
       isMajorityDeclared: () => this.executor.isMajorityDeclared,

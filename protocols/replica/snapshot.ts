@@ -7,6 +7,7 @@ import { variantCodec } from '../../lib/wire/codec.js';
 import { checkpointSchema } from './checkpoint.js';
 import { declaredOf, declaredSchema, format1DeclaredSchema } from './declarations.js';
 import { asMachineFailure, type Hosted } from './machines.js';
+import { roomSchema } from './member-limits.js';
 import { isRefusal, Session, termsSchema, type Outcome } from './sessions.js';
 import { measurementSchema, type Measurement } from './state-size.js';
 import { emptyState, type State } from './state.js';
@@ -36,7 +37,7 @@ const items = {
   declared: { member: 'string', machines: declaredSchema },
   /** The chunks of that machine follow it. */
   contents: { name: 'string' },
-  limit: { member: 'string', bytes: 'long' },
+  limit: { member: 'string', room: roomSchema, site: 'string' },
   /** Of the machine before it. */
   machineSize: { commandBytes: 'long', measured: measurementSchema },
 } as const;
@@ -74,7 +75,7 @@ function* headOf(state: State): Iterable<Item> {
   yield { type: 'checkpoints', ...state.checkpoints };
   for (const [member, declared] of state.declarations.byMember)
     yield { type: 'declared', member, machines: declared };
-  for (const [member, bytes] of state.limits) yield { type: 'limit', member, bytes };
+  for (const limit of state.limits) yield { type: 'limit', ...limit };
   for (const { name, version, checksum, commandBytes, measured } of state.machines.used.values()) {
     yield { type: 'machine', name, version };
     yield { type: 'machineChecksum', value: checksum };
@@ -217,7 +218,7 @@ export class Restorer {
         this.#hosted.measured = item.measured;
         return;
       case 'limit':
-        return state.limits.set(item.member, item.bytes);
+        return state.limits.set(item.member, item.room, item.site);
       case 'format1Declared':
       case 'declared':
         return void state.declarations.byMember.set(item.member, declaredOf(item.machines));

@@ -24,8 +24,9 @@ describe("the README's example", () => {
           await Promise.all(ending.map(({ ended }) => ended));
           visitors = 0;
         }
-        const starting = Array.from({ length: random.integer(terminals.length === 5 ? 0 : 1, 5 - terminals.length) }, () =>
-          node(['--input-type=module', '--eval', example]),
+        const starting = Array.from(
+          { length: random.integer(terminals.length === 5 ? 0 : 1, 5 - terminals.length) },
+          () => node(['--input-type=module', '--eval', example]),
         );
         const numbers = await Promise.all(starting.map(({ printed }) => printed(/visitor (\d+)/)));
         expect(numbers.map(([, number]) => Number(number))).to.have.members(starting.map(() => ++visitors));

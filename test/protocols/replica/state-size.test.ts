@@ -129,6 +129,23 @@ describe("the state's limit", () => {
   );
 
   it(
+    'is shared by the members on one host',
+    once(async (sim) => {
+      const memory = { heapLimit: () => 4096 * MiB, totalLimit: () => 1028 * MiB, heapUsed: () => 0 };
+      const [channels, limits] = [[], []];
+      for (const name of 'ABCD') {
+        channels.push(
+          await sim.start(name, (env) => Channel.open('elastic', { name, env: { ...env, memory } })),
+        );
+        await channels.at(-1).connect();
+        await channels.at(-1).ready();
+        limits.push(Math.round(channels.at(-1).status().stateLimitBytes / MiB));
+      }
+      expect(limits).to.eql([100, 50, 33, 25]);
+    }),
+  );
+
+  it(
     'holds against a burst that no measurement can keep up with',
     once(async (sim) => {
       const store = storeAt(await openLocal(sim, { max_state_size: 100_000 }));
