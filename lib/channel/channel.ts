@@ -115,7 +115,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
         events: this.#events,
         assertUsable: () => this.#assertUsable(),
         statusChanged: () => this.#statusChanged(),
-        recovered: (keptUntil) => this.#events.push(() => this.emit('recovered', { keptUntil })),
+        recovered: (keptUntil) => this.#recovered(keptUntil),
         sessionChanged: (session) => this.#events.push(() => this.#closed ?? this.emit('session', session)),
         reset: () => this.#events.push(() => this.emit('reset')),
       }));
@@ -317,6 +317,14 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
     if (leader !== this.#leader && leader !== undefined) this[inspector].leaderChanges++;
     this.#leader = leader;
     this.#ready.check();
+  }
+
+  #recovered(keptUntil: number): void {
+    this.#env.log.warn(
+      { keptUntil },
+      `The cluster has lost its majority, and goes on with what the survivors held. Writes that were acknowledged after ${new Date(keptUntil).toISOString()} may be lost.`,
+    );
+    this.#events.push(() => this.emit('recovered', { keptUntil }));
   }
 
   #fail(cause: unknown): void {

@@ -174,7 +174,10 @@ export class Warden {
     const obstacle = this.#obstacleInSearch(round, isWaived, wayOut);
     if (obstacle) return obstacle;
     if (!this.steering.hasListened(search, answers.length)) return LISTENING;
-    if (finding.kind === 'stranded') return void this.#discard(round, finding.holders);
+    if (finding.kind === 'stranded') {
+      this.#discard(round, finding.holders);
+      return undefined;
+    }
     const candidates = [leader, ...eligible.filter((answer) => answer !== leader)];
     const chosen = spreadOverHosts(
       candidates.map(({ member }) => member),

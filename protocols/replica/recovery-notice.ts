@@ -1,5 +1,5 @@
 import type { Setting } from '../../lib/core/consensus.js';
-import type { StackBase } from '../../lib/core/layer.js';
+import type { Clock } from '../../lib/core/env.js';
 import type { ReplicationHost } from '../../lib/core/replication.js';
 
 /** Tells the application, once, that its cluster has gone on without a lost majority. */
@@ -8,10 +8,10 @@ export class RecoveryNotice {
   #foundedAt = 0;
 
   constructor(
-    private readonly stack: Pick<StackBase, 'env' | 'log'>,
+    clock: Pick<Clock, 'wallTime'>,
     private readonly host: Pick<ReplicationHost, 'recovered'>,
   ) {
-    this.#startedAt = stack.env.clock.wallTime();
+    this.#startedAt = clock.wallTime();
   }
 
   /** A recovery that a member only replays, from before its start, is no news. */
@@ -19,10 +19,6 @@ export class RecoveryNotice {
     if (foundedAt <= this.#foundedAt) return;
     this.#foundedAt = foundedAt;
     if (keptUntil === 0 || (!hasJoined && foundedAt < this.#startedAt)) return;
-    this.stack.log.warn(
-      { keptUntil },
-      `The cluster has lost its majority, and goes on with what the survivors held. Writes that were acknowledged after ${new Date(keptUntil).toISOString()} may be lost.`,
-    );
     this.host.recovered(keptUntil);
   }
 }

@@ -84,7 +84,7 @@ export class ReplicaNode implements ReplicatedState {
     this.#leader = new LeaderRoute(stack, (question, index) => this.client.onReadIndex(question, index));
     this.agents = new Agents(stack, this.#leader);
     this.deadSessions = new DeadSessions(stack, this.#leader, () => this.executor.state.sessions);
-    this.#recoveryNotice = new RecoveryNotice(stack, host);
+    this.#recoveryNotice = new RecoveryNotice(stack.env.clock, host);
     this.#auditor = new Auditor(stack, () => this.#consensus.status());
     this.#verifier = new Verifier(() => this.#consensus.status().commitIndex, options.skip_checkpoints_until);
     const samples = new Map(Array.from(host.machines, ([name, create]) => [name, create()]));
