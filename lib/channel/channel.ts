@@ -6,6 +6,7 @@ import { checkName } from '../core/names.js';
 import { copyOfView, type View } from '../core/view.js';
 import { OperatorDesk } from '../operator/desk.js';
 import { Inspector, inspector } from '../operator/inspector.js';
+import { labels } from '../wire/scope.js';
 import { Administration } from './administration.js';
 import { payloadBytes, recipientOf } from './arguments.js';
 import { Condition } from './condition.js';
@@ -320,9 +321,13 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
   }
 
   #recovered(keptUntil: number): void {
+    const writes =
+      keptUntil > 0
+        ? `Writes that were acknowledged after ${new Date(keptUntil).toISOString()}`
+        : 'All earlier writes';
     this.#env.log.warn(
       { keptUntil },
-      `The cluster has lost its majority, and goes on with what the survivors held. Writes that were acknowledged after ${new Date(keptUntil).toISOString()} may be lost.`,
+      `The cluster has lost its majority, and goes on with what the survivors held. ${writes} may be lost.`,
     );
     this.#events.push(() => this.emit('recovered', { keptUntil }));
   }
@@ -346,7 +351,10 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
     if (graceful && stack.started && !stack.supervisor.stopped) await this.#leave(closed, timeoutMs);
     stack.supervisor.stop();
     this.#outbox.close(closed);
-    this.#client?.close(closed);
+    // With the port free, the others would take this member for dead, and hand its locks on at once.
+    this.#client?.close(closed, () =>
+      this.#env.network.holdLabel(labels.work(stack.started ? stack.self.id : '')),
+    );
     this.#state?.close();
     this.#tasks.close(closed);
     this.#desk.close();

@@ -235,9 +235,10 @@ export class MachineClient {
     });
   }
 
-  /** Ends every call that still waits. */
-  close(error: QuorateError): void {
-    for (const tenant of [...this.tenants]) void tenant.evict(error);
+  /** Ends every call that still waits. `markWork` is called if work under a lock goes on, and its result when that has ended. */
+  close(error: QuorateError, markWork: () => () => void): void {
+    const evictions = [...this.tenants].map((tenant) => tenant.evict(error));
+    if (evictions.length > 0) void Promise.all(evictions).then(markWork());
     for (const call of this.parts.replication.abandon()) {
       call.reject(call.sent ? outcomeUnknown('The channel closed', error.cause) : error);
     }

@@ -48,7 +48,7 @@ export const seedFrom = (backup: AsyncIterable<Uint8Array>, storage: Storage): P
       bornAt: foundedAt,
       ancestors: [],
       tokenFloor: foundedAt,
-      keptUntil: 0,
+      keptUntil: null,
       isChanging: false,
       altered: false,
       seats: [],

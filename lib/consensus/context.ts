@@ -143,7 +143,7 @@ export abstract class Context implements Setup {
   get electorate(): Pick<Voters, 'seats'> {
     const { history, helm, commitMark } = this;
     const { voters } = history;
-    if (!voters || !helm?.recovers) return voters ?? { seats: [] };
+    if (!voters || !helm) return voters ?? { seats: [] };
     return electorateOf(history, voters, commitMark.heldIndex, helm.isDead);
   }
 
@@ -199,6 +199,7 @@ export abstract class Context implements Setup {
   fork(seats: readonly Seat[], floorBefore = 0): Voters {
     const { history, stack } = this;
     const parent = history.voters;
+    const isTotalLoss = !parent && this.helm?.recovers && this.bootstrap.summary.seenClusters.length > 0;
     const previous = Math.max(floorBefore, parent?.tokenFloor ?? 0, history.latestTime);
     const foundedAt = Math.max(
       previous + 1,
@@ -218,7 +219,7 @@ export abstract class Context implements Setup {
           )
         : [],
       tokenFloor: foundedAt,
-      keptUntil: this.seated ? history.latestTime : 0,
+      keptUntil: this.seated || isTotalLoss ? history.latestTime : null,
       isChanging: false,
       altered: this.seated !== undefined,
       seats,

@@ -30,6 +30,7 @@ export function holdingOf({ context, steward }: ConsensusNode, tokenFloor: numbe
     leaderlessMs: steward.leaderlessMs,
     hasStopped: rivalry.error !== undefined,
     isEmpty: rivalry.isCopying || (summary?.lastCommand === 0 && summary.isApplied),
+    hasSeenCluster: bootstrap.summary.seenClusters.length > 0,
     neverFounds: options.never_found,
     neverVotes: context.isObserver,
     isLeaving: context.isLeaving,

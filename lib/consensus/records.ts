@@ -36,7 +36,7 @@ const fromFormat1 = (voters: ValueOf<typeof format1VotersSchema>): Voters => ({
   bornAt: voters.foundedAt,
   ancestors: voters.parentId ? [{ clusterId: voters.parentId, lastIndex: voters.forkAt.index }] : [],
   tokenFloor: voters.foundedAt,
-  keptUntil: 0,
+  keptUntil: null,
   isChanging: false,
 });
 

@@ -107,7 +107,7 @@ export class VoterChanges {
       return (
         seat &&
         seat.disk !== disk &&
-        !(this.helm?.recovers && this.helm.isDead(seat.disk)) &&
+        !this.helm?.isDead(seat.disk) &&
         this.#change(withSeat(voters, name, seat.disk === VACANT ? disk : VACANT))
       );
     });

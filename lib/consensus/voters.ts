@@ -1,4 +1,4 @@
-import type { ValueOf } from '../core/schema.js';
+import { nullable, type ValueOf } from '../core/schema.js';
 import { lineageSchema } from './lineage.js';
 
 /**
@@ -26,8 +26,8 @@ export const votersSchema = {
   ancestors: ancestorsSchema,
   /** The time from which fencing tokens count: the founding, or later once a rival cluster has been met. */
   tokenFloor: 'long',
-  /** If it was forced out of a cluster that had lost its majority: the time of the last entry that it kept. Or 0. */
-  keptUntil: 'long',
+  /** If it follows a cluster that had lost its majority: the time of the last entry that it kept, or 0 for none. */
+  keptUntil: nullable('long'),
   /** The seats are about to change. */
   isChanging: 'boolean',
 } as const;

@@ -122,11 +122,11 @@ export interface Crew {
 }
 
 export interface Helm {
-  /** Whether the voters go on without those who are dead. */
+  /** Whether the group goes on by itself after the loss of its majority. */
   readonly recovers: boolean;
   /** The id for a disk that lives in this process's memory. */
   newDiskId(): string;
-  /** Whether it is certain that the process with that disk has ended. */
+  /** Whether the process with that disk has certainly ended, and the voters may go on without it. */
   readonly isDead: (disk: string) => boolean;
   /** The changes that it wants, the most urgent first. The leader makes the first that is safe. */
   changes(crew: Crew): Wish[];
@@ -159,6 +159,8 @@ export interface Holding {
   readonly hasStopped: boolean;
   /** Its cluster has never had a command, or it has only begun to copy one. */
   readonly isEmpty: boolean;
+  /** It holds nothing, but has heard from a member that did. */
+  readonly hasSeenCluster: boolean;
   readonly neverFounds: boolean;
   readonly neverVotes: boolean;
   readonly isLeaving: boolean;
@@ -196,8 +198,8 @@ export interface Setting {
   readonly hasParent: boolean;
   /** The time from which fencing tokens count. It also grows when a rival cluster has been met. */
   readonly tokenFloor: number;
-  /** If it went on without a lost majority: the time of the last entry that it kept. Or 0. */
-  readonly keptUntil: number;
+  /** If it went on without a lost majority: the time of the last entry that it kept, or 0 for none. */
+  readonly keptUntil: number | null;
   readonly voters: readonly string[];
 }
 

@@ -90,6 +90,7 @@ export interface Transport {
 export interface Search {
   /** The names and addresses of which nothing is known yet. Silence, a reset or a failed look-up says nothing. */
   unanswered(): string[];
+  asked(): Address[];
   /** The addresses that have refused a connection, as an empty port does, or a firewall. */
   refused(): Address[];
   /** It calls out on a multicast group, so more answers may always come. */

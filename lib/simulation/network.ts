@@ -62,7 +62,7 @@ export class SimulatedNetwork {
       lookUp: (host) => new Promise((found) => resolve(host, found)),
       queryDns: (query, done) => process.atTurnEnd(() => done(this.#records(query))),
       holdLabel: (label) => {
-        this.#labels.set(label, { process });
+        if (process.alive) this.#labels.set(label, { process });
         // As with its ports, what becomes of a dead process's labels is up to the kind of crash.
         return () => process.alive && this.#labels.delete(label);
       },

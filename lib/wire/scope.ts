@@ -22,8 +22,12 @@ export function parseScope(text: string): Scope {
 export const isOneCluster = (a: Scope, b: Scope): boolean =>
   a.cluster === b.cluster && (a.project === b.project || !(a.isPrivate || b.isPrivate));
 
-/** What a member tells the other processes of its machine about its port on loopback. */
+/** What a member tells the other processes of its machine about itself, and its port on loopback. */
 export const labels = {
+  /** For as long as that member has its port. */
+  incarnation: (id: string): string => `${id} incarnation`,
+  /** While work under a lock goes on in the process of a member that has closed. */
+  work: (id: string): string => `${id} work`,
   member: (address: Address): string => `${formatAddress(address)} member`,
   cluster: (address: Address, cluster: string): string => `${formatAddress(address)} cluster ${cluster}`,
   project: (address: Address, project: string): string => `${formatAddress(address)} project ${project}`,

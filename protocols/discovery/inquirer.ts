@@ -29,6 +29,7 @@ const SEARCH_MS = 10_000;
 interface Round {
   /** The lookups and inquiries that have not ended, by token. */
   readonly open: Map<number, string>;
+  readonly asked: Address[];
   readonly refused: Address[];
   readonly beganAt: number;
   readonly complete: (() => void) | undefined;
@@ -93,7 +94,7 @@ export class Inquirer {
 
   #search(complete: (() => void) | undefined): Search {
     const { clock } = this.stack.env;
-    const round: Round = { open: new Map(), refused: [], beganAt: clock.now(), complete };
+    const round: Round = { open: new Map(), asked: [], refused: [], beganAt: clock.now(), complete };
     for (const old of this.#awaited) if (round.beganAt - old.beganAt > SEARCH_MS) this.#awaited.delete(old);
     if (complete) this.#awaited.add(round);
     const whole = this.#begin(round, '');
@@ -105,6 +106,7 @@ export class Inquirer {
     return {
       unanswered: () =>
         [...new Set([...round.open.values(), ...(below?.unanswered() ?? [])])].filter(Boolean),
+      asked: () => [...round.asked, ...(below?.asked() ?? [])],
       refused: () => [...round.refused, ...(below?.refused() ?? [])],
       isOpenEnded: lookups.some(({ scope }) => scope === 'multicast') || (below?.isOpenEnded ?? false),
       isExhaustive: lookups.every(({ scope }) => scope === 'exhaustive') && (below?.isExhaustive ?? true),
@@ -119,6 +121,7 @@ export class Inquirer {
       this.#run(round, further);
     };
     lookup.run((addresses) => {
+      round.asked.push(...addresses);
       for (const address of addresses)
         this.ask(address, this.#begin(round, formatAddress(address)), round.refused);
       if (isAnswered || addresses.length > 0) this.#end(token);

@@ -6,8 +6,8 @@ import { comparePositions } from '../../lib/storage/position.js';
 export interface Answer {
   readonly member: Member;
   readonly holding: Holding;
-  /** Since its process last stood still. */
-  readonly awakeMs: number;
+  /** Its process has stood still for long enough to be left out, and it has had no leader since. */
+  readonly hasSlept: boolean;
 }
 
 /** What the members of one view hold, all told. */

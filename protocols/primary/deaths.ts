@@ -9,10 +9,12 @@ const CLOSING_MARGIN = { share: 1.25, ms: 500 };
 
 const memberIdOf = (disk: string): string => ownerOf(disk)?.id ?? disk;
 
-/** The members that are known to have ended, or to be about to. Voters are known by their disks, which name them. */
+/** The members that are known to have ended, or to be about to. A member is given by its id, or by its disk, which names it. */
 export class Deaths {
   /** By id, when on our clock each will have stopped. `-Infinity` once it has. */
   readonly #endsAt = new Map<string, number>();
+  /** Those of them that have announced it. */
+  readonly #closers = new Set<string>();
 
   constructor(
     private readonly clock: Pick<Clock, 'now'>,
@@ -28,9 +30,12 @@ export class Deaths {
   readonly isDead = (disk: string): boolean =>
     this.#endsAt.size > 0 && this.#endsAt.get(memberIdOf(disk)) === -Infinity;
 
-  /** Takes a disk, or the id of a member. */
   isLeaving(who: string): boolean {
     return this.#endsAt.has(memberIdOf(who));
+  }
+
+  hasClosed(disk: string): boolean {
+    return this.#closers.has(memberIdOf(disk));
   }
 
   add(disks: readonly string[]): void {
@@ -41,6 +46,7 @@ export class Deaths {
 
   onClosing(id: string, withinMs: number): void {
     const endsAt = this.clock.now() + withinMs * CLOSING_MARGIN.share + CLOSING_MARGIN.ms;
+    this.#closers.add(id);
     this.#endsAt.set(id, Math.min(endsAt, this.#endsAt.get(id) ?? Infinity));
   }
 
@@ -60,6 +66,7 @@ export class Deaths {
     this.add([...this.#endsAt].flatMap(([id, endsAt]) => (endsAt <= now ? id : [])));
     const seated = voters.map(memberIdOf);
     const others = [...this.#endsAt.keys()].filter((id) => !seated.includes(id));
-    for (const id of others.slice(0, -MOST_REMEMBERED)) this.#endsAt.delete(id);
+    for (const id of others.slice(0, -MOST_REMEMBERED))
+      for (const known of [this.#endsAt, this.#closers]) known.delete(id);
   }
 }

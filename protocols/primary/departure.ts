@@ -18,7 +18,7 @@ export class Departure {
     private readonly stack: Stack<PrimaryHeader>,
     private readonly consensus: Pick<Consensus, 'wish'>,
     private readonly steering: Pick<Steering, 'holding' | 'announceLeaving' | 'retire'>,
-    private readonly deaths: Pick<Deaths, 'isLeaving'>,
+    private readonly deaths: Pick<Deaths, 'isDead' | 'isLeaving'>,
   ) {}
 
   /** If the removal fails, this is how members on other hosts know that we are gone. */
@@ -47,14 +47,22 @@ export class Departure {
     const holding = this.steering.holding();
     const others = withoutMembers(stack.view?.members ?? [], [stack.self]);
     const withinMs = this.#stopsAt - stack.env.clock.now();
-    for (const peer of [...others, ...withoutMembers(stack.service('link').peers(), others)])
+    const voters = (holding?.seats ?? []).flatMap(({ name, disk }) => {
+      const owner = ownerOf(disk);
+      return owner && owner.id !== stack.self.id ? { id: owner.id, name, address: owner.address } : [];
+    });
+    // A voter that is stalled may have left both the view and the link.
+    const peers = [
+      ...voters.filter(({ id }) => !this.deaths.isDead(id)),
+      ...others,
+      ...stack.service('link').peers(),
+    ];
+    for (const peer of new Map(peers.map((one) => [one.id, one])).values())
       stack.send(peer, 'urgent', { type: 'closing', withinMs });
     if (!this.#finish || holding?.hasLeader) return;
     if (!holding?.seats.some(({ disk }) => disk === holding.disk) || holding.hasStopped)
       return this.#finish();
-    const staying = [...holding.seats.flatMap(({ disk }) => ownerOf(disk) ?? []), ...others].filter(
-      ({ id }) => id !== stack.self.id && !this.deaths.isLeaving(id),
-    );
+    const staying = [...voters, ...others].filter(({ id }) => !this.deaths.isLeaving(id));
     if (
       staying.length === 0 &&
       (others.length === 0 || holding.leaderlessMs >= LEADERLESS_MS + 3 * roundTripMs(stack))

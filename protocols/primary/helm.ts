@@ -30,7 +30,7 @@ export class ViewHelm implements Helm {
     private readonly options: HelmOptions,
   ) {
     this.recovers = options.recovers;
-    this.isDead = deaths.isDead;
+    this.isDead = options.recovers ? deaths.isDead : (disk) => deaths.isDead(disk) && deaths.hasClosed(disk);
   }
 
   newDiskId(): string {
@@ -59,7 +59,8 @@ export class ViewHelm implements Helm {
     const neverVotes = this.options.holding()?.neverVotes;
     const stays = (name: string): boolean => !leaving.has(name) && !(name === leader && neverVotes);
     const leavers = voters.filter((name) => !stays(name));
-    const dead = namesOf({ seats: seats.filter(({ disk }) => this.isDead(disk)) });
+    const dead = namesOf({ seats: seats.filter(({ disk }) => this.deaths.isDead(disk)) });
+    const departed = namesOf({ seats: seats.filter(({ disk }) => this.isDead(disk)) });
     const staying = this.#inView(voters).filter(({ name }) => stays(name) && !dead.includes(name));
     const suspects = voters.filter((name) => stays(name) && !staying.some((member) => member.name === name));
     const candidates = [
@@ -78,6 +79,7 @@ export class ViewHelm implements Helm {
     // Nobody is coming back for these seats.
     const abandoned = seats.filter(({ name, disk }) => disk === VACANT && suspects.includes(name));
     return [
+      ...departed.map(remove),
       ...(this.recovers || leavers.length > 0 ? [...dead, ...namesOf({ seats: abandoned })].map(remove) : []),
       ...(mayShrink ? suspects.map(remove) : []),
       ...newcomers.map(add),

@@ -16,6 +16,7 @@ const holdingSchema = {
   leaderlessMs: 'double',
   hasStopped: 'boolean',
   isEmpty: 'boolean',
+  hasSeenCluster: 'boolean',
   neverFounds: 'boolean',
   neverVotes: 'boolean',
   isLeaving: 'boolean',
@@ -30,8 +31,7 @@ const order = { viewId: 'string', round: 'long', disk: 'string' } as const;
 export const primaryHeader = {
   /** The disks of the voters that are missing: those known to be dead, and those that some member may find to be. */
   census: { round: 'long', dead: ['string'], missing: ['string'] },
-  /** `awakeMs`: since the member's process last stood still. */
-  holding: { round: 'long', holding: holdingSchema, awakeMs: 'double', dead: ['string'] },
+  holding: { round: 'long', holding: holdingSchema, hasSlept: 'boolean', dead: ['string'] },
   /** Lead a new cluster that goes on from your log, which must still end at `last`. */
   found: { ...order, last: positionSchema, term: 'long', tokenFloor: 'long', seats },
   discard: order,

@@ -1,44 +1,66 @@
+import { describeUnanswered } from '../../lib/consensus/bootstrap.js';
 import { formatAddress, sameAddress, type Address } from '../../lib/core/address.js';
 import type { StackBase } from '../../lib/core/layer.js';
 import type { Search } from '../../lib/core/services.js';
 
-/** One search for members outside the view, who might hold the state or be serving it. */
+/** An obstacle that passes by itself, and is not worth a warning. */
+export const LISTENING = 'The members are listening for an existing one.';
+
+/** One search for members outside the view, who might hold the state or be serving it. A view alone cannot rule them out. */
 export class OutsiderSearch {
   readonly search: Search;
   /** Every address that discovery knows has answered or refused. */
-  isComplete = false;
-  /** The refusals that do not show an empty port. Undefined until all are checked. */
-  doubtful: string[] | undefined;
-  #isChecking = false;
+  #isComplete = false;
+  /** The refusals that do not show an empty port, and how many are still being checked. */
+  #refusals: { readonly doubtful: string[]; left: number } | undefined;
 
   constructor(
     private readonly stack: StackBase,
-    private readonly progressed: () => void,
+    private readonly round: {
+      /** Whether someone has answered who is not in the view. */
+      sawOutsider(): boolean;
+      /** What an earlier search still lacked when it had had some time. */
+      unanswered(): string[];
+      progressed(): void;
+    },
   ) {
     this.search = stack.service('discovery').search(() => {
-      this.isComplete = true;
-      progressed();
+      this.#isComplete = true;
+      round.progressed();
     });
   }
 
-  /** A host that has a member in the view is not behind a firewall. Whoever was at `vacated` is known to be dead. */
-  checkRefusals(vacated: readonly Address[]): void {
-    if (this.#isChecking) return;
-    this.#isChecking = true;
+  get isUnderWay(): boolean {
+    return !this.#isComplete || Boolean(this.#refusals?.left);
+  }
+
+  /** `isWaived`: the operator has asked to go without those who are silent. */
+  obstacle(wayOut: string, isWaived = false): string | undefined {
+    if (this.round.sawOutsider()) return 'Some members are not in the view.';
+    if (this.#isComplete || isWaived) return undefined;
+    const unanswered = this.round.unanswered();
+    return unanswered.length > 0 ? `${describeUnanswered(unanswered)} ${wayOut}` : LISTENING;
+  }
+
+  /** For a complete search. Whoever was at `vacated` is known to be dead. */
+  obstacleInRefusals(vacated: readonly Address[], wayOut: string): string | undefined {
+    const { doubtful, left } = this.#refusals ?? this.#checkRefusals(vacated);
+    if (doubtful[0]) return `A member may be behind the refusal from ${doubtful[0]}. ${wayOut}`;
+    return left > 0 ? LISTENING : undefined;
+  }
+
+  #checkRefusals(vacated: readonly Address[]): { readonly doubtful: string[]; left: number } {
     const { stack } = this;
-    const { deathProbe } = stack.service('transport');
     const refused = this.search.refused().filter((one) => !vacated.some((other) => sameAddress(one, other)));
-    const doubtful: string[] = [];
-    let left = refused.length;
-    if (left === 0) this.doubtful = doubtful;
+    const refusals = (this.#refusals = { doubtful: new Array<string>(), left: refused.length });
     for (const address of refused) {
-      deathProbe?.checkRefusal(address, (isFree) => {
+      stack.service('transport').deathProbe?.checkRefusal(address, (isFree) => {
+        // Another host that has a member in the view is not behind a firewall.
         if (!(isFree ?? stack.view?.members.some((member) => member.address.host === address.host)))
-          doubtful.push(formatAddress(address));
-        if (--left > 0) return;
-        this.doubtful = doubtful;
-        this.progressed();
+          refusals.doubtful.push(formatAddress(address));
+        if (--refusals.left === 0) this.round.progressed();
       });
     }
+    return refusals;
   }
 }

@@ -15,8 +15,8 @@ import { TICK_MS, Warden } from './warden.js';
 
 /** How often a voter that is out of the view is looked for. */
 const PROBE_TICKS = 500 / TICK_MS;
-/** After a longer gap between two ticks, this process has stood still. */
-const STALL_MS = 1000;
+/** A shorter stall leaves a member in the view. After a longer one, it reads old news of its leader for as long. */
+const SLEEP_MS = 3000;
 
 export const primary = defineLayer(
   {
@@ -76,7 +76,7 @@ export const primary = defineLayer(
     let answered = { coordinator: '', round: 0 };
     let ticks = 0;
     let tickedAt = Infinity;
-    let wokeAt = -Infinity;
+    let wokeAt: number | undefined;
 
     const disksOf = (holding: Holding | undefined): string[] => holding?.seats.map(({ disk }) => disk) ?? [];
 
@@ -87,9 +87,10 @@ export const primary = defineLayer(
     const isOutOfView = (id: string): boolean => !stack.view?.members.some((member) => member.id === id);
 
     function tick(): void {
-      if (clock.now() - tickedAt > STALL_MS) wokeAt = clock.now();
-      tickedAt = clock.now();
       const holding = steering.holding();
+      if (clock.now() - tickedAt > SLEEP_MS) wokeAt = clock.now();
+      else if (holding?.hasLeader && clock.now() - (wokeAt ?? 0) > SLEEP_MS) wokeAt = undefined;
+      tickedAt = clock.now();
       deaths.tick(disksOf(holding));
       if (++ticks % PROBE_TICKS === 0) investigateVoters(isOutOfView);
       if (!holding?.hasLeader) warden.hurry();
@@ -107,7 +108,7 @@ export const primary = defineLayer(
         type: 'holding',
         round,
         holding,
-        awakeMs: clock.now() - wokeAt,
+        hasSlept: wokeAt !== undefined || clock.now() - tickedAt > SLEEP_MS,
         dead: [...new Set([...missing, ...disksOf(holding)])].filter(deaths.isDead),
       });
     }

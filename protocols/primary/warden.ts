@@ -1,7 +1,5 @@
-import { describeUnanswered, FOUND_COMMAND, LONE_FOUNDER_WAIT_MS } from '../../lib/consensus/bootstrap.js';
-import { namesOf } from '../../lib/consensus/voters.js';
+import { FOUND_COMMAND } from '../../lib/consensus/bootstrap.js';
 import type { Steering } from '../../lib/core/consensus.js';
-import { ownerOf } from '../../lib/core/incarnation.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import { roundTripMs, roundTripTicks } from '../../lib/core/round-trip.js';
@@ -9,17 +7,15 @@ import type { View } from '../../lib/core/view.js';
 import { dispensableAmong, findingOf, leaderlessIn, type Answer, type Finding } from './census.js';
 import type { Deaths } from './deaths.js';
 import type { PrimaryHeader } from './messages.js';
-import { OutsiderSearch } from './outsider-search.js';
+import { LISTENING, OutsiderSearch } from './outsider-search.js';
 import { spreadOverHosts } from './placement.js';
-import { survivorsAmong, type Survivors } from './survivors.js';
+import { RecoveryCheck, SEE_FORCE } from './recovery.js';
+import { survivorsAmong } from './survivors.js';
 
 export const TICK_MS = 100;
 /** A round that has not ended by then is begun again. */
 const ROUND_TICKS = 1000 / TICK_MS;
 const PATIENCE_MS = 5000;
-/** An obstacle that passes by itself, and is not worth a warning. */
-const LISTENING = 'The members are listening for an existing one.';
-const SEE_FORCE = 'If the majority is lost for good, see forceQuorum.';
 /** A finding has stood only for as long as it was made again and again, with no gap longer than this. */
 const LONGEST_GAP_MS = 1500;
 
@@ -52,15 +48,17 @@ export class Warden {
   #sameSince = { key: '', at: 0, lastAt: 0, logged: '' };
   /** The disks of the voters that a stranded group lacks. */
   #missing: readonly string[] = [];
-  /** Since when all of those have been known to be dead, and the survivors' logs have been as they are. */
-  #settled: { readonly logs: string; readonly round: number; readonly at: number } | undefined;
+  readonly #recovery: RecoveryCheck;
 
   constructor(
     private readonly stack: Stack<PrimaryHeader>,
     private readonly steering: Pick<Steering, 'hasListened'>,
     private readonly deaths: Pick<Deaths, 'isDead'>,
     private readonly options: WardenOptions,
-  ) {}
+  ) {
+    const ownSite = (): string | undefined => stack.service('transport').deathProbe?.site;
+    this.#recovery = new RecoveryCheck(stack.env.clock, deaths, ownSite, options.resetAfterMs);
+  }
 
   whyUnfounded(): string {
     const { view, self } = this.stack;
@@ -142,38 +140,40 @@ export class Warden {
     const survivors =
       finding.kind === 'stranded' && onQuorumLoss === 'recover' ? survivorsAmong(answers) : undefined;
     this.#missing = survivors?.missing.map(({ disk }) => disk) ?? [];
-    if (!survivors) this.#settled = undefined;
+    if (!survivors) this.#recovery.reset();
     let obstacle: string | undefined;
-    if (survivors) obstacle = this.#recover(round, survivors, answers);
-    else if (finding.kind === 'serving' && mayReset) this.#discard(round, finding.strays);
+    if (survivors) {
+      obstacle = this.#recovery.obstacle(round.number, survivors, answers, () => this.#outsiders(round));
+      if (!obstacle) this.#found(round, survivors.best, survivors.voters);
+    } else if (finding.kind === 'serving' && mayReset) this.#discard(round, finding.strays);
     else if (finding.kind === 'empty' || (finding.kind === 'stranded' && mayReset))
       obstacle = this.#startAfresh(round, finding, answers);
     const subject = survivors
       ? 'The group has lost its majority, and cannot go on yet.'
       : 'No group can be founded yet.';
     if (obstacle) this.#explain(lastedMs, `${subject} ${obstacle}`);
-    const isSearching =
-      round.outsiders && !(survivors ? round.outsiders.doubtful : round.outsiders.isComplete);
     const isWaived = finding.kind === 'empty' && answers.some(({ holding }) => holding.isWaived);
-    round.isDecided = !obstacle || !isSearching || isWaived;
+    round.isDecided = !obstacle || !round.outsiders?.isUnderWay || isWaived;
   }
 
   /** Founds an empty group, or clears the way for one. Returns the obstacle, if there is one. */
   #startAfresh(round: Round, finding: Finding, answers: readonly Answer[]): string | undefined {
     const isWaived = finding.kind === 'empty' && answers.some(({ holding }) => holding.isWaived);
     const eligible = answers.filter(({ holding }) => !holding.neverVotes);
-    const willing = eligible.find(({ holding }) => isWaived || !holding.neverFounds);
+    const founders = eligible.filter(({ holding }) => isWaived || !holding.neverFounds);
+    // Only one that has seen the last group can say that its state is lost.
+    const willing = founders.find(({ holding }) => holding.hasSeenCluster) ?? founders[0];
     const wayOut = finding.kind === 'empty' ? `If no group exists, ${FOUND_COMMAND}.` : SEE_FORCE;
     if (eligible.length === 0) return 'Every member is a learner, which never votes. Start one that is not.';
     const leader = (finding.kind === 'empty' ? finding.restored : undefined) ?? willing;
     if (!leader) return `Every member is set never to found one. ${wayOut}`;
-    const { search } = this.#outsiders(round);
+    const outsiders = this.#outsiders(round);
     const { minMembers, maxVoters } = this.options;
     if (answers.length < minMembers && !isWaived)
       return `${answers.length} of min_members=${minMembers} are here.`;
-    const obstacle = this.#obstacleInSearch(round, isWaived, wayOut);
+    const obstacle = outsiders.obstacle(wayOut, isWaived);
     if (obstacle) return obstacle;
-    if (!this.steering.hasListened(search, answers.length)) return LISTENING;
+    if (!this.steering.hasListened(outsiders.search, answers.length)) return LISTENING;
     if (finding.kind === 'stranded') {
       this.#discard(round, finding.holders);
       return undefined;
@@ -191,55 +191,12 @@ export class Warden {
     return undefined;
   }
 
-  /**
-   * Goes on from the best log that is left. The dead may have handed their votes to members that no survivor knows
-   * of, so it is not enough that they are dead: nobody else must be found. Returns the obstacle, if there is one.
-   */
-  #recover(
-    round: Round,
-    { best, voters, missing }: Survivors,
-    answers: readonly Answer[],
-  ): string | undefined {
-    const now = this.stack.env.clock.now();
-    const unproven = missing.filter(({ disk }) => !this.deaths.isDead(disk));
-    if (unproven.length > 0) {
-      this.#settled = undefined;
-      return `${namesOf({ seats: unproven }).join(', ')} may be frozen or cut off rather than dead. ${SEE_FORCE}`;
-    }
-    if (answers.every(({ holding }) => holding.neverVotes || holding.isLeaving))
-      return 'Every member that stays is a learner, which never votes. Start one that is not.';
-    // What the dead sent last may still be on its way, and a voter that has just learnt of them may yet be elected.
-    const logs = JSON.stringify(answers.flatMap(({ holding }) => (holding.clusterId ? holding.last : [])));
-    if (logs !== this.#settled?.logs) this.#settled = { logs, round: round.number, at: now };
-    if (round.number === this.#settled.round) return LISTENING;
-    const outsiders = this.#outsiders(round);
-    const obstacle = this.#obstacleInSearch(round, false, SEE_FORCE);
-    if (obstacle) return obstacle;
-    // A member that discovery does not list may be serving, and calls only now and then. On another host, it may
-    // even be cut off with a lock that was granted in the lost entries.
-    const site = this.stack.service('transport').deathProbe?.site;
-    const isOneHost = best.holding.seats.every(({ disk }) => ownerOf(disk)?.site === site);
-    const { search } = outsiders;
-    const hasListened =
-      (search.isExhaustive || answers.every(({ awakeMs }) => awakeMs >= LONE_FOUNDER_WAIT_MS)) &&
-      (isOneHost || now - this.#settled.at >= this.options.resetAfterMs);
-    outsiders.checkRefusals(missing.flatMap(({ disk }) => ownerOf(disk)?.address ?? []));
-    const [doubtful] = outsiders.doubtful ?? [];
-    if (doubtful) return `A member may be behind the refusal from ${doubtful}. ${SEE_FORCE}`;
-    if (!outsiders.doubtful || !hasListened) return LISTENING;
-    this.#found(round, best, voters);
-    return undefined;
-  }
-
   #outsiders(round: Round): OutsiderSearch {
-    return (round.outsiders ??= new OutsiderSearch(this.stack, () => this.#decide(round)));
-  }
-
-  /** Whoever might hold state, or be founding a group, must be ruled out. A view alone cannot do that. */
-  #obstacleInSearch(round: Round, isWaived: boolean, wayOut: string): string | undefined {
-    if (round.sawOutsider) return 'Some members are not in the view.';
-    if (round.outsiders?.isComplete || isWaived) return undefined;
-    return this.#unanswered.length > 0 ? `${describeUnanswered(this.#unanswered)} ${wayOut}` : LISTENING;
+    return (round.outsiders ??= new OutsiderSearch(this.stack, {
+      sawOutsider: () => round.sawOutsider,
+      unanswered: () => this.#unanswered,
+      progressed: () => this.#decide(round),
+    }));
   }
 
   #found(round: Round, { member, holding }: Answer, voters: readonly Answer[]): void {

@@ -1,6 +1,7 @@
 import { ownerOf } from '../../lib/core/incarnation.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
+import { labels } from '../../lib/wire/scope.js';
 import type { LeaderRoute } from './leader-route.js';
 import type { ReplicaHeader } from './messages.js';
 import type { Session, Sessions } from './sessions.js';
@@ -32,7 +33,7 @@ export class DeadSessions {
     if (session && !this.#lingering.has(nonce)) this.leader.duties?.sessions.end(session);
   }
 
-  /** For a member that closes without ending its session. */
+  /** For a member that closes without ending its session. Its label tells only the members on its own host. */
   linger(session: number | undefined): void {
     const { stack } = this;
     const nonce = this.sessions().get(session ?? 0)?.terms.nonce;
@@ -55,9 +56,12 @@ export class DeadSessions {
   #investigate({ terms: { nonce } }: Session): void {
     const owner = ownerOf(nonce);
     if (!owner || this.#dead.has(nonce) || this.#lingering.has(nonce)) return;
-    this.stack.service('transport').deathProbe?.confirmDeath(owner, () => {
-      this.#dead.add(nonce);
-      this.report();
-    });
+    const { stack } = this;
+    stack.service('transport').deathProbe?.confirmDeath(owner, () =>
+      stack.env.network.findLabel(labels.work(owner.id), (isAtWork) => {
+        (isAtWork ? this.#lingering : this.#dead).add(nonce);
+        this.report();
+      }),
+    );
   }
 }

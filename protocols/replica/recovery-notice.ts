@@ -6,19 +6,28 @@ import type { ReplicationHost } from '../../lib/core/replication.js';
 export class RecoveryNotice {
   readonly #startedAt: number;
   #foundedAt = 0;
+  /** Of a recovery that this member has replayed, and that may be from before its start. */
+  #keptUntil: number | null = null;
 
   constructor(
-    clock: Pick<Clock, 'wallTime'>,
+    private readonly clock: Pick<Clock, 'now'>,
     private readonly host: Pick<ReplicationHost, 'recovered'>,
   ) {
-    this.#startedAt = clock.wallTime();
+    this.#startedAt = clock.now();
   }
 
-  /** A recovery that a member only replays, from before its start, is no news. */
   configure({ foundedAt, keptUntil }: Setting, hasJoined: boolean): void {
     if (foundedAt <= this.#foundedAt) return;
     this.#foundedAt = foundedAt;
-    if (keptUntil === 0 || (!hasJoined && foundedAt < this.#startedAt)) return;
-    this.host.recovered(keptUntil);
+    this.#keptUntil = keptUntil;
+    if (hasJoined) this.appliedSinceJoining(foundedAt);
+  }
+
+  /** The time of a fresh entry places this member's start on the log's clock, which may be far from its own. */
+  appliedSinceJoining(time: number): void {
+    const keptUntil = this.#keptUntil;
+    if (keptUntil === null) return;
+    this.#keptUntil = null;
+    if (time - this.#foundedAt <= this.clock.now() - this.#startedAt) this.host.recovered(keptUntil);
   }
 }

@@ -148,6 +148,7 @@ export class ReplicaNode implements ReplicatedState {
   apply(run: Run, until: number): boolean {
     if (!this.executor.apply(run, until)) return false;
     this.#auditor.record(endOf(run), this.executor.state.checksum);
+    if (this.client.hasJoined) this.#recoveryNotice.appliedSinceJoining(run.time);
     return true;
   }
 

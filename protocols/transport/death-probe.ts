@@ -6,6 +6,7 @@ import type { StackBase } from '../../lib/core/layer.js';
 import type { DeathProbe } from '../../lib/core/services.js';
 import { FrameReader } from '../../lib/wire/frame.js';
 import { controlFrame, decodeControl, VERSIONS, type Hello } from '../../lib/wire/handshake.js';
+import { labels } from '../../lib/wire/scope.js';
 import type { Binding } from './binding.js';
 import type { Neighbours } from './neighbours.js';
 import type { Protection } from './protection.js';
@@ -23,6 +24,7 @@ const MOST_WAITING = 16;
  */
 export class PortProbe implements DeathProbe {
   site = '';
+  #releaseLabel: (() => void) | undefined;
   #binding: Binding<unknown> | undefined;
   /** By the id of the member in question, those who wait for a verdict. */
   readonly #waiting = new Map<string, (() => void)[]>();
@@ -36,15 +38,20 @@ export class PortProbe implements DeathProbe {
 
   open(binding: Binding<unknown>): void {
     const { bound, advertised } = (this.#binding = binding);
-    const hosts =
-      isLoopback(bound.host) && sameAddress(bound, advertised) ? [] : [bound.host, advertised.host];
-    // Behind a mapped port, the address that others know says nothing of the one that is bound.
-    const mapping = bound.port === advertised.port ? [] : [advertised.port];
-    const facts = [this.stack.env.network.namespaceId(), ...hosts, ...mapping];
+    const namespace = this.stack.env.network.namespaceId();
+    // An address of the network names its host, even across a reboot. Loopback does not, and nor does a mapped port.
+    const facts = sameAddress(bound, advertised)
+      ? [isLoopback(bound.host) ? namespace : bound.host]
+      : [namespace, bound.host, advertised.host, bound.port === advertised.port || advertised.port];
     this.site = createHash('sha256').update(facts.join(' ')).digest('base64url').slice(0, 11);
   }
 
+  start(): void {
+    this.#releaseLabel = this.stack.env.network.holdLabel(labels.incarnation(this.stack.self.id));
+  }
+
   close(): void {
+    this.#releaseLabel?.();
     for (const call of this.#calls) call.close();
   }
 
@@ -52,16 +59,19 @@ export class PortProbe implements DeathProbe {
     if (id === this.stack.self.id || site === '') return;
     const waiting = this.#waiting.get(id);
     this.#waiting.set(id, [...(waiting ?? []), dead].slice(-MOST_WAITING));
-    if (waiting) return;
     const end = (isDead: boolean): void => {
       const all = this.#waiting.get(id) ?? [];
       this.#waiting.delete(id);
       if (isDead) for (const tell of all) tell();
     };
     const isLocal = site === this.site;
+    // A call to a frozen member's full backlog may hang on for seconds after its death.
+    if (waiting && isLocal && waiting.length > 2) this.#tryPort(address, (isFree) => isFree && end(true));
+    if (waiting) return;
     // The call begins after that member had the address, so whoever else answers there came later.
     this.#call(address, (answer) => {
       if (answer === 'refused' && isLocal) return this.#tryPort(address, end);
+      if (!answer && isLocal) return this.#findOtherMember(id, address, end);
       if (typeof answer !== 'object' || answer.member.id === id) return end(false);
       end(isLocal || (this.neighbours.isOurs(answer) && sameAddress(answer.member.address, address)));
     });
@@ -73,6 +83,14 @@ export class PortProbe implements DeathProbe {
       address.host === advertised.host || (isLoopback(address.host) && isLoopback(advertised.host));
     if (isLocal) this.#tryPort(address, done);
     else this.stack.env.clock.atTurnEnd(() => done(undefined));
+  }
+
+  /** A member with another secret does not greet us, but its labels show that it has the port. */
+  #findOtherMember(id: string, address: Address, done: (isFound: boolean) => void): void {
+    const { network } = this.stack.env;
+    network.findLabel(labels.member(address), (isMember) =>
+      isMember ? network.findLabel(labels.incarnation(id), (isSame) => done(!isSame)) : done(false),
+    );
   }
 
   #tryPort(address: Address, done: (isFree: boolean) => void): void {

@@ -30,7 +30,13 @@ export const loopback = defineLayer(
       discovery: {
         search(complete) {
           if (complete) stack.env.clock.atTurnEnd(complete);
-          return { unanswered: () => [], refused: () => [], isOpenEnded: false, isExhaustive: true };
+          return {
+            unanswered: () => [],
+            asked: () => [],
+            refused: () => [],
+            isOpenEnded: false,
+            isExhaustive: true,
+          };
         },
         ask: () => undefined,
       },

@@ -107,7 +107,10 @@ export const tcp = defineLayer(
         deathProbe.open(port);
         return port.advertised;
       },
-      start: () => mesh.start(),
+      start() {
+        deathProbe.start();
+        mesh.start();
+      },
       view(view) {
         others = view.members.filter(({ id }) => id !== stack.self.id);
         router.view(view);

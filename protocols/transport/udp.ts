@@ -205,6 +205,7 @@ export const udp = defineLayer(
         if (options.secret) seal = new UdpSeal(stack, protection.keys, tell);
         packetBytes = datagramBytes - FRAME_PREFIX_BYTES - toAnyone.length - (seal ? SEAL_BYTES : 0);
         receiver = new UdpReceiver(stack, neighbours, seal, (message) => router.receive(message));
+        deathProbe.start();
         mesh.start();
       },
       view(view) {

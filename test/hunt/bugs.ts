@@ -124,6 +124,24 @@ export const BUGS = {
       ['protocols/primary/warden.ts', 'resets && Math.min(lastedMs, leaderlessMs) >= resetAfterMs', 'resets'],
     ],
   },
+  'take a member that answers for dead': {
+    only: '^churn',
+    edits: [
+      [
+        'protocols/transport/death-probe.ts',
+        "if (typeof answer !== 'object' || answer.member.id === id) return end(false);",
+        "if (typeof answer !== 'object') return end(true);",
+      ],
+    ],
+  },
+  'recover from the oldest member, and not from the best log': {
+    only: '^churn',
+    edits: [['protocols/primary/survivors.ts', 'comparePositions(a.lastInCluster, b.lastInCluster) ||', '']],
+  },
+  'recover in silence': {
+    only: '^churn',
+    edits: [['protocols/replica/recovery-notice.ts', 'this.host.recovered(keptUntil);', '']],
+  },
   'store the epoch before the history': {
     only: '^zab',
     edits: [

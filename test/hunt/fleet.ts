@@ -18,6 +18,8 @@ export class Fleet {
   absent = new Set();
   /** By name, the backup that its next start restores. */
   restores = new Map();
+  /** The channels that are at work under a lock. */
+  atWork = new Set();
   /** Called with each new channel, and a promise of whether it got a view. */
   observers = [];
 
@@ -59,9 +61,15 @@ export class Fleet {
     return ready === 'elastic' ? Math.min(5, voterCount) : voterCount;
   }
 
-  async close({ channel: { name }, close }) {
+  async close({ channel, close }) {
+    const { name } = channel;
     await close();
-    assert.equal(this.run.sim.handles(name), 0, `${name} has timers or sockets left after its close.`);
+    // A label says that work under a lock goes on.
+    assert.equal(
+      this.run.sim.handles(name),
+      Number(this.atWork.has(channel)),
+      `${name} has timers or sockets left after its close.`,
+    );
   }
 
   unseat(name) {

@@ -30,7 +30,9 @@ export function locks(run) {
 
   const work = (channel, holdMs) => async (grant) => {
     const leave = guard.enter(channel, grant);
+    fleet.atWork.add(channel);
     await sim.sleep(holdMs);
+    fleet.atWork.delete(channel);
     leave();
   };
 

@@ -64,7 +64,9 @@ describe('an elastic group on one host', () => {
       expect(logged(sim)).to.include(
         `after ${new Date(recoveries[0][0].keptUntil).toISOString()} may be lost`,
       );
+      await sim.sleep(1000);
       const later = await sim.open('elastic', { name: 'H' });
+      sim.stepWallClock(later, -60_000);
       const old = recorded(later, 'recovered');
       await later.connect();
       expect([await counterAt(later).get(), old]).to.eql([8, []]);
@@ -153,6 +155,77 @@ describe('an elastic group on one host', () => {
       },
       { runs: 1 },
     ),
+  );
+
+  it(
+    'does not go on from a member that slept, and that those who serve now cannot know of',
+    simulated(
+      async (sim) => {
+        const seeds = { hosts: '127.0.0.1:7800,127.0.0.1:7801' };
+        const old = await start(sim, 'AB', seeds);
+        const [sleeper] = await start(sim, 'C', seeds);
+        sim.stall(sleeper, 12_000);
+        await sim.sleep(8000);
+        const fresh = await start(sim, 'DEF', seeds);
+        await Promise.all(old.map((channel) => channel.close()));
+        await increment(fresh[0], 7);
+        await refusesWrites(sleeper, 30_000);
+        expect(logged(sim)).to.include('no survivor has a listed address');
+        await start(sim, 'G', seeds);
+        expect(await counterAt(sleeper).get()).to.equal(7);
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it(
+    'recovers with a list of hosts although the survivor is busy',
+    simulated(async (sim) => {
+      const [survivor, ...others] = await sim.cluster('elastic');
+      for (const channel of others) sim.crash(channel);
+      const write = tracked(counterAt(survivor).add(1));
+      for (let step = 0; step < 2; step++) await (sim.stall(survivor, 1200), sim.sleep(2500));
+      expect(write.value).to.equal(1);
+    }),
+  );
+
+  it(
+    'knows a voter for dead when a member with another secret has its port',
+    simulated(async (sim) => {
+      const [[a], [b]] = [await start(sim, 'A'), await start(sim, 'B')];
+      sim.stall(b, 500);
+      sim.crash(a);
+      const other = await sim.open('tcp', {
+        name: 'X',
+        properties: { secret: 'the secret of another project' },
+      });
+      await other.connect('other');
+      expect(await counterAt(b).add(1, { timeout: 2000 })).to.equal(1);
+    }),
+  );
+
+  it(
+    'tells a newcomer when all who held the state die before it has any',
+    simulated(async (sim) => {
+      const old = await start(sim, 'AB');
+      sim.intercept((packet) => packet.to === 'C' && packet.header('RAFT')?.type === 'append');
+      const newcomer = await join(sim, 'elastic', 'C');
+      const recoveries = recorded(newcomer, 'recovered');
+      await sim.until(() => newcomer.status().leader);
+      for (const channel of old) sim.crash(channel);
+      expect([await counterAt(newcomer).get(), recoveries]).to.eql([0, [{ keptUntil: 0 }]]);
+      expect(logged(sim)).to.include('All earlier writes may be lost');
+    }),
+  );
+
+  it(
+    'goes on after a close that a stall outlasts, even if it is told to wait for crashed voters',
+    simulated(async (sim) => {
+      const [stays, leaving] = await start(sim, 'AB', { on_quorum_loss: 'wait' });
+      sim.stall(stays, 12_000);
+      await leaving.close();
+      expect(await counterAt(stays).add(1)).to.equal(1);
+    }),
   );
 
   it(
@@ -290,6 +363,20 @@ describe("a member's session", () => {
       );
     }
   }
+
+  it(
+    'lasts while work under its lock goes on in a process whose channel has closed',
+    simulated(async (sim) => {
+      const [waiter, holder] = await start(sim, 'AB');
+      const work = rejection(new Lock(holder, 'l').run(() => sim.sleep(5000)));
+      await sim.sleep(100);
+      await holder.close({ graceful: false });
+      const next = tracked(tokenAt(waiter));
+      await work;
+      expect([next.settled, sim.handles(holder)]).to.eql([false, 0]);
+      await sim.until(() => next.value, { timeout: 7000 });
+    }),
+  );
 
   it(
     'is announced when it begins, when it ends, and when the next begins',
