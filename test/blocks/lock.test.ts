@@ -194,12 +194,16 @@ describeOnBoth('Lock', () => {
     'leaves no timer when a close that waits for the work is cut short',
     simulated(async (sim) => {
       const [a] = await quietCluster(sim);
-      let isHeld = false;
-      void lockAt(a).run(() => new Promise(() => (isHeld = true)));
-      await sim.until(() => isHeld);
+      let endWork;
+      const work = rejection(lockAt(a).run(() => new Promise((resolve) => (endWork = resolve))));
+      await sim.until(() => endWork);
       void a.close();
       await sim.sleep(100);
       await a.close({ graceful: false });
+      // The label that keeps its lock from being handed on.
+      expect(sim.handles(a.name)).to.equal(1);
+      endWork();
+      await work;
       expect(sim.handles(a.name)).to.equal(0);
     }),
   );

@@ -5,6 +5,7 @@ import { someOf } from './plan.js';
 
 /** On one host, whoever survives any crashes goes on within this. */
 const HEALING_MS = 2000;
+const EXIT_MS = 500;
 const CALM_MS = 20_000;
 
 /** Any number of elastic members end at any time, in any way. No operator helps. */
@@ -24,7 +25,8 @@ export class Churn extends Faults {
   exit(name) {
     const life = this.fleet.lives.get(name);
     const exit = () => this.fleet.lives.get(name) === life && this.run.isStormy && this.crash(name);
-    if (life) this.run.track(new Counter(life.channel, 'exits').add(1, { timeout: 500 }).then(exit, exit));
+    if (life)
+      this.run.track(new Counter(life.channel, 'exits').add(1, { timeout: EXIT_MS }).then(exit, exit));
   }
 
   close(name, options) {
@@ -57,6 +59,9 @@ export class Churn extends Faults {
   async leaveSurvivors() {
     const { sim, fleet, random, run, names } = this;
     if (run.plan.placement !== 'loopback') return this.crashMany();
+    // Exits and ambushes that are under way strike within this.
+    this.calm();
+    await sim.sleep(EXIT_MS + 100);
     this.calm();
     const inOneView = () => fleet.channels.every(({ view }) => view?.members.length === names.length);
     await sim.until(() => fleet.allServe && inOneView(), { timeout: CALM_MS });

@@ -164,8 +164,8 @@ describe('an elastic group on one host', () => {
         const seeds = { hosts: '127.0.0.1:7800,127.0.0.1:7801' };
         const old = await start(sim, 'AB', seeds);
         const [sleeper] = await start(sim, 'C', seeds);
-        sim.stall(sleeper, 12_000);
-        await sim.sleep(8000);
+        sim.stall(sleeper, 18_000);
+        await sim.sleep(14_000);
         const fresh = await start(sim, 'DEF', seeds);
         await Promise.all(old.map((channel) => channel.close()));
         await increment(fresh[0], 7);
