@@ -71,6 +71,11 @@ export interface Transport {
   whyUnreachable(ip: string): string | undefined;
   /** Sends to whoever listens at an address. `nobody` is called if it refuses, is our own, or is another cluster's. */
   sendToAddress(address: Address, message: Message, nobody: (hasRefused?: boolean) => void): void;
+  /**
+   * Call while the stack is built. The result leaves a message for a member that has been silent for so long that
+   * it has no connection any more, and that it reads if it was only frozen.
+   */
+  keepSilentConnections?(): (to: Member, message: Message) => void;
   /** Without one, no death is ever certain. */
   readonly deathProbe?: DeathProbe;
   /** Makes sure of a connection, so that the member's death gives a `disconnected` notice. */

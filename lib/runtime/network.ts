@@ -24,6 +24,7 @@ const WRITE_BUFFER_BYTES = 256 * 1024;
 
 /** How long a closed connection may take to hand its last bytes to the system. */
 const LINGER_MS = 1000;
+const STALL_MS = 500;
 
 /** Saves an allocation for each read. Node offers that only on sockets that we dial. */
 const readBuffer = Buffer.allocUnsafeSlow(256 * 1024);
@@ -44,6 +45,7 @@ const causeOf = ({ code = '', syscall }: NodeJS.ErrnoException): CloseCause =>
 class SocketConnection implements Connection {
   #events: ConnectionEvents | undefined;
   #isShakingHands = false;
+  #wroteAt = Infinity;
 
   constructor(protected socket: Socket) {}
 
@@ -102,7 +104,11 @@ class SocketConnection implements Connection {
     // What one handler writes leaves in one system call.
     if (socket.writableCorked === 0) {
       socket.cork();
-      process.nextTick(() => socket.uncork());
+      // After a stall, timers run first. Writing to a peer that has gone would lose its last words, which are unread.
+      const now = performance.now();
+      if (now - this.#wroteAt > STALL_MS) setImmediate(() => socket.uncork());
+      else process.nextTick(() => socket.uncork());
+      this.#wroteAt = now;
     }
     for (const part of parts) socket.write(part);
     return socket.writableLength < Math.max(WRITE_BUFFER_BYTES, socket.writableHighWaterMark);

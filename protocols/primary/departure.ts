@@ -1,6 +1,7 @@
 import type { Consensus, Steering } from '../../lib/core/consensus.js';
 import type { Stack } from '../../lib/core/layer.js';
-import { withoutMembers } from '../../lib/core/member.js';
+import { withoutMembers, type Member } from '../../lib/core/member.js';
+import type { Message } from '../../lib/core/message.js';
 import { ownerOf } from '../../lib/core/incarnation.js';
 import { roundTripMs } from '../../lib/core/round-trip.js';
 import type { Deaths } from './deaths.js';
@@ -13,13 +14,16 @@ const LEADERLESS_MS = 1500;
 export class Departure {
   #stopsAt: number | undefined;
   #finish: (() => void) | undefined;
+  readonly #sendToSilent: ((to: Member, message: Message) => void) | undefined;
 
   constructor(
     private readonly stack: Stack<PrimaryHeader>,
     private readonly consensus: Pick<Consensus, 'wish'>,
     private readonly steering: Pick<Steering, 'holding' | 'announceLeaving' | 'retire'>,
     private readonly deaths: Pick<Deaths, 'isDead' | 'isLeaving'>,
-  ) {}
+  ) {
+    this.#sendToSilent = stack.service('transport').keepSilentConnections?.();
+  }
 
   /** If the removal fails, this is how members on other hosts know that we are gone. */
   announce(withinMs: number): void {
@@ -57,8 +61,11 @@ export class Departure {
       ...others,
       ...stack.service('link').peers(),
     ];
-    for (const peer of new Map(peers.map((one) => [one.id, one])).values())
-      stack.send(peer, 'urgent', { type: 'closing', withinMs });
+    for (const peer of new Map(peers.map((one) => [one.id, one])).values()) {
+      const header = { type: 'closing', withinMs } as const;
+      stack.send(peer, 'urgent', header);
+      this.#sendToSilent?.(peer, stack.compose(peer, 'urgent', header));
+    }
     if (!this.#finish || holding?.hasLeader) return;
     if (!holding?.seats.some(({ disk }) => disk === holding.disk) || holding.hasStopped)
       return this.#finish();

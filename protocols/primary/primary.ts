@@ -75,7 +75,7 @@ export const primary = defineLayer(
     const departure = new Departure(stack, consensus, steering, deaths);
     let answered = { coordinator: '', round: 0 };
     let ticks = 0;
-    let tickedAt = Infinity;
+    let tickedAt = 0;
     let wokeAt: number | undefined;
 
     const disksOf = (holding: Holding | undefined): string[] => holding?.seats.map(({ disk }) => disk) ?? [];
@@ -140,6 +140,7 @@ export const primary = defineLayer(
             'Beyond loopback, set min_members: how many members must be together to found the group. With more than half of those that you start, two groups cannot form.',
           );
         }
+        tickedAt = clock.now();
         stack.every(TICK_MS, tick);
       },
       view({ left }) {

@@ -53,10 +53,16 @@ export class RecoveryCheck {
     const search = outsiders();
     const vacated = missing.flatMap(({ disk }) => ownerOf(disk)?.address ?? []);
     const obstacle = search.obstacle(SEE_FORCE) ?? search.obstacleInRefusals(vacated, SEE_FORCE);
-    if (obstacle || search.search.isExhaustive || this.#wereInTouch(survivors, answers)) return obstacle;
-    if (!isAnyListed(answers, search.search))
-      return `Members that are not listed may be serving, and no survivor has a listed address for them to call. Start a member at one. ${SEE_FORCE}`;
-    return this.clock.now() - this.#settled.at < this.patienceMs ? LISTENING : undefined;
+    if (obstacle === LISTENING || search.search.isExhaustive || this.#wereInTouch(survivors, answers))
+      return obstacle;
+    if (isAnyListed(answers, search.search))
+      return obstacle ?? (this.clock.now() - this.#settled.at < this.patienceMs ? LISTENING : undefined);
+    // The wait begins once they can call.
+    this.#settled = { logs, round, at: this.clock.now() };
+    return (
+      obstacle ??
+      `Members that are not listed may be serving, and no survivor has a listed address for them to call. Start a member at one. ${SEE_FORCE}`
+    );
   }
 
   /** On one host nobody is cut off. So a survivor that was awake has seen every member that the dead let in. */

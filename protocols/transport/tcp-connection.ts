@@ -47,6 +47,8 @@ export interface ConnectionOwner {
   /** The handshake has outlasted its timeout. True if it may go on, since the link may only be slow. */
   overdue(connection: TcpConnection): boolean;
   ended(connection: TcpConnection, ending: Ending): void;
+  /** The peer has been silent for too long. Returns whoever has the socket from now on, if it is to stay open. */
+  keepSilent(peer: Member, socket: Connection): ConnectionEvents | undefined;
   /** The caller is an operator's tool. Returns whoever has the socket from now on. */
   handOver(connection: TcpConnection, request: string, socket: Connection): ConnectionEvents | undefined;
 }
@@ -131,7 +133,7 @@ export class TcpConnection implements ConnectionEvents {
   }
 
   tick(maxSilentTicks: number): void {
-    if (++this.#silentTicks > maxSilentTicks) return this.end('broken');
+    if (++this.#silentTicks > maxSilentTicks) return this.#giveUp();
     if (!this.#wroteThisTick) this.keepAlive();
     this.#wroteThisTick = false;
   }
@@ -146,7 +148,7 @@ export class TcpConnection implements ConnectionEvents {
   close(): void {
     this.state = 'ended';
     this.#handshakeTimer.cancel();
-    this.#socket.close();
+    if (!this.#heir) this.#socket.close();
   }
 
   connected(): void {
@@ -221,6 +223,13 @@ export class TcpConnection implements ConnectionEvents {
     this.#isTool = true;
     this.#say(helloFrom(this.stack.self, this.#neighbours.scope));
     if (agreedVersion(control) === undefined) this.#refuse(versionClash('a tool', control), 'stranger');
+  }
+
+  #giveUp(): void {
+    this.#heir = this.owner.keepSilent(this.peer as Member, this.#socket);
+    if (!this.#heir) return this.end('broken');
+    this.state = 'ended';
+    this.owner.ended(this, 'broken');
   }
 
   #handOver(request: string): void {

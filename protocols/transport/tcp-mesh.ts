@@ -7,6 +7,7 @@ import type { Desk } from '../../lib/core/services.js';
 import type { Neighbours } from './neighbours.js';
 import type { Obstacles } from './obstacles.js';
 import type { Protection } from './protection.js';
+import type { SilentConnections } from './silent-connections.js';
 import { HUNG_UP, TcpConnection, type ConnectionOwner, type Ending } from './tcp-connection.js';
 import { TcpPeer } from './tcp-peer.js';
 
@@ -46,6 +47,7 @@ export interface MeshOptions {
 /** One connection to each peer, made when it is first needed, by either end. */
 export class TcpMesh implements ConnectionOwner {
   desk: Desk | undefined;
+  silent: SilentConnections | undefined;
   readonly #peers = new Map<string, TcpPeer>();
   /** By address, until the handshake ends. */
   readonly #dials = new Map<string, Dial>();
@@ -123,6 +125,7 @@ export class TcpMesh implements ConnectionOwner {
   }
 
   close(): void {
+    this.silent?.close();
     for (const peer of this.#peers.values()) {
       peer.flush();
       peer.connection?.close();
@@ -133,6 +136,7 @@ export class TcpMesh implements ConnectionOwner {
 
   identified({ dialled }: TcpConnection, member: Member): void {
     const peer = this.#peer(member);
+    this.silent?.forget(member.id);
     this.options.obstacles.clear(dialled ?? member.address);
     const inquiries = dialled && this.#dials.get(formatAddress(dialled))?.inquiries.splice(0);
     for (const { frame } of inquiries ?? []) if (frame) peer.send(frame, true);
@@ -202,6 +206,10 @@ export class TcpMesh implements ConnectionOwner {
     for (const inquiry of inquiries)
       if (connection.foundNobody || (inquiry.isUnlabelled && !connection.wasGreeted))
         inquiry.nobody(connection.foundNobody && !connection.wasGreeted);
+  }
+
+  keepSilent({ id }: Member, socket: Connection): ConnectionEvents | undefined {
+    return this.silent?.keep(id, socket);
   }
 
   handOver(connection: TcpConnection, request: string, socket: Connection): ConnectionEvents | undefined {

@@ -12,6 +12,7 @@ import { Obstacles } from './obstacles.js';
 import { certificateOptions, checkCertificates, Protection } from './protection.js';
 import { Router, routerHeader, routerOptions } from './router.js';
 import { checkFrameSize, fits, loopBack, TOO_LARGE_TO_RELAY } from './sending.js';
+import { SilentConnections } from './silent-connections.js';
 import { TcpMesh } from './tcp-mesh.js';
 
 export const tcp = defineLayer(
@@ -87,6 +88,10 @@ export const tcp = defineLayer(
       attend: (desk) => void (mesh.desk = desk),
       isolated: false,
       deathProbe,
+      keepSilentConnections() {
+        const silent = (mesh.silent ??= new SilentConnections());
+        return (to, message) => silent.write(to.id, messageFrame(message));
+      },
       whyUnreachable: (ip) => whyUnreachable(port, ip),
       watch: (member) => void mesh.reach(member),
       roundTripMs: (member) => router.roundTripMs(member),

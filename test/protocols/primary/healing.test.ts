@@ -294,12 +294,13 @@ describe('an elastic group across hosts', () => {
         async (sim) => {
           const [stays, ...leaving] = await start(sim, names, lan(sim, names));
           await increment(stays, 7);
-          sim.stall(stays, 15_000);
+          sim.stall(stays, 30_000);
+          await sim.sleep(sim.random.pick([0, 15_000]));
           await Promise.all(leaving.map((channel) => channel.close()));
-          await sim.sleep(6000);
+          await sim.until(() => !sim.isStalled(stays));
           expect(await counterAt(stays).add(1)).to.equal(8);
         },
-        { runs: 2 },
+        { runs: 4 },
       ),
     );
   }
