@@ -30,7 +30,7 @@ export class LeaderDuties {
     private readonly consensus: Consensus,
     private readonly executor: Executor,
   ) {
-    this.sessions = new SessionKeeper(clock, consensus);
+    this.sessions = new SessionKeeper(clock, consensus, () => executor.state.sessions);
     this.checkpoints = new CheckpointWriter(clock, consensus, () => executor.state);
     this.#alarm = new Alarm(clock, consensus, () => executor.dueAt);
   }

@@ -1,6 +1,7 @@
 import type { Consensus } from '../../lib/core/consensus.js';
 import { proposalOf } from './entries.js';
 import type { Clock } from '../../lib/core/env.js';
+import { liveSessionsAfter } from './live-sessions.js';
 import type { Session, Sessions } from './sessions.js';
 
 export const TICK_MS = 250;
@@ -23,6 +24,8 @@ export class SessionKeeper {
   readonly #ended = new Map<string, number>();
   /** Every end that we do not know of lies at or before this index. */
   #barrier: number | undefined;
+  /** The ids, by nonce, of the sessions that are alive at the barrier. Unknown while a snapshot hides part of the log. */
+  #live: Map<string, number> | undefined;
 
   /** Until then the followers may still be synchronising, and have nobody to send a keepalive to. */
   #hasQuorum = false;
@@ -30,6 +33,7 @@ export class SessionKeeper {
   constructor(
     private readonly clock: Pick<Clock, 'now'>,
     private readonly consensus: Consensus,
+    private readonly applied: () => Sessions,
   ) {
     this.#askForQuorum();
   }
@@ -41,7 +45,7 @@ export class SessionKeeper {
   renew(nonce: string, renewed: (index: number) => void): void {
     if (this.#ended.has(nonce)) return;
     if (this.#silences.has(nonce)) this.#silences.set(nonce, { ms: -Infinity, isHeard: true });
-    this.consensus.confirmRead((index) => renewed((this.#barrier ??= index)));
+    this.consensus.confirmRead((index) => renewed(this.#indexFor(nonce, index)));
   }
 
   /** Those that have missed a keepalive, or have sent none to this leader. */
@@ -81,7 +85,21 @@ export class SessionKeeper {
     }
     if (this.#ended.size <= MAX_REMEMBERED_ENDS) return;
     for (const nonce of this.#ended.keys()) if (!sessions.withNonce(nonce)) this.#ended.delete(nonce);
-    this.#barrier = undefined;
+    this.#barrier = this.#live = undefined;
+  }
+
+  /**
+   * A member whose session is alive at the barrier need not apply a backlog to learn that. It must only have reached
+   * the registration, which is the session's id: by then it has seen the end of any earlier one with its nonce.
+   */
+  #indexFor(nonce: string, readIndex: number): number {
+    // The read may have begun before an end that has since been applied and forgotten.
+    this.#barrier ??= Math.max(readIndex, this.consensus.status().appliedIndex);
+    if (!this.#live) {
+      const runs = this.consensus.unappliedRuns(this.#barrier);
+      this.#live = runs && liveSessionsAfter(this.applied(), runs);
+    }
+    return this.#live?.get(nonce) ?? this.#barrier;
   }
 
   #askForQuorum(): void {

@@ -3,6 +3,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { expect } from 'chai';
 import { Election, Lock, ReplicatedMap } from '../../lib/index.js';
 import {
+  carries,
   describeOnBoth,
   FIVE,
   increment,
@@ -373,5 +374,26 @@ describe('a lock whose work fills the queue of calls', () => {
       },
       { runs: 1 },
     ),
+  );
+});
+
+// On ZAB a member has all entries before it knows the new leader.
+describe('a holder that is behind the log when the leader changes', () => {
+  const withholdEntries = (sim, { name }) =>
+    sim.intercept((packet) => packet.to === name && carries(packet, 'entries'));
+
+  it(
+    'keeps its lock, although another session has ended in what it lacks',
+    simulated(async (sim) => {
+      const [leader, behind, closing, next] = await quietCluster(sim, 'raft', FIVE);
+      const held = await holding(sim, behind);
+      withholdEntries(sim, behind);
+      await increment(next, 5);
+      await closing.close();
+      await leader.transferLeadership(next.name);
+      await sim.sleep(12_000);
+      expect(behind.status().appliedIndex).to.be.below(next.status().appliedIndex - 5);
+      expect(held.lostAt).to.be.undefined;
+    }),
   );
 });
