@@ -241,3 +241,37 @@ describeOnBoth('ReplicatedMap', () => {
     }),
   );
 });
+
+describe('the entries of a large map', () => {
+  it(
+    'are refused when they fill the heap, but not because of garbage',
+    simulated(
+      async (sim) => {
+        const heap = { live: 0, garbage: 0 };
+        const memory = {
+          heapLimit: () => 2 ** 27,
+          totalLimit: () => 2 ** 32,
+          heapUsed: () => heap.live + heap.garbage,
+          collectGarbage: () => void (heap.garbage = 0),
+        };
+        const channel = await sim.start('A', (env) =>
+          Channel.open('local', { name: 'A', env: { ...env, memory } }),
+        );
+        await channel.connect();
+        const pairs = Array.from({ length: 2000 }, (_, n) => [`é${(n * 7919) % 2000}`, 'x'.repeat(n % 500)]);
+        const [large, small] = ['large', 'small'].map((name) => new ReplicatedMap(channel, name));
+        await large.update({ set: pairs });
+        await small.set('k', 1);
+        heap.garbage = 2 ** 27;
+        expect(await large.entries()).to.eql(pairs);
+
+        const codec = { encode: () => Buffer.of(), decode: () => (heap.live += 2 ** 17) };
+        const error = await rejection(new ReplicatedMap(channel, 'large', { codec }).entries());
+        expect(error.code).to.equal('TOO_LARGE');
+        expect(error.message).to.include('2000 entries').and.include('--max-old-space-size');
+        expect(await small.entries()).to.eql([['k', 1]]);
+      },
+      { runs: 1 },
+    ),
+  );
+});

@@ -12,17 +12,10 @@ import { retained, type StoreEntry } from '../store/byte-store.js';
 import { captureWith, snapshotBy } from '../store/capture.js';
 import { createdOf, lifetimeOf, PERMANENT, valueOf, type Lifetime } from './entry.js';
 import type { Place } from './lifetimes.js';
+import { encodeListing } from './listing.js';
 import { bytesOfEntry, bytesOfMap, bytesOfStored, Maps, type MapReader } from './maps.js';
 import { changeOf, Takeover } from './takeover.js';
-import {
-  CHECK_FAILED,
-  chunkCodec,
-  entriesCodec,
-  format1ChunkCodec,
-  isFormat1Chunk,
-  mapCommand,
-  mapQuery,
-} from './wire.js';
+import { CHECK_FAILED, chunkCodec, format1ChunkCodec, isFormat1Chunk, mapCommand, mapQuery } from './wire.js';
 import type { MapCommand, StoredChange } from './wire.js';
 
 /** More wait for the next run, so that many entries that expire together do not hold the event loop. */
@@ -120,14 +113,8 @@ export class MapMachine implements Machine {
         return this.#reader.get(query.map, query.key) !== undefined;
       case 'size':
         return this.#reader.size(query.map);
-      case 'entries': {
-        const entries = Array.from(this.#reader.entries(query.map), ([key, entry]) => ({
-          key,
-          value: valueOf(entry),
-          created: createdOf(entry),
-        }));
-        return entriesCodec.encode({ entries: entries.sort((a, b) => a.created - b.created) });
-      }
+      case 'entries':
+        return encodeListing(this.#reader, query.map);
     }
   }
 

@@ -12,8 +12,9 @@ import { checkedCodec, type CheckedCodec, type ValueCodec } from '../../channel/
 import { QuorateError } from '../../core/errors.js';
 import { checkName, checkText, describeValue } from '../../core/names.js';
 import type { Result } from '../../core/replication.js';
+import { decodeListing } from './listing.js';
 import { MapMachine } from './map-machine.js';
-import { CHECK_FAILED, entriesCodec, mapCommand, mapQuery, MAPS } from './wire.js';
+import { CHECK_FAILED, mapCommand, mapQuery, MAPS } from './wire.js';
 import type { MapCommand, StoredChange } from './wire.js';
 
 export interface MapChange<V> {
@@ -152,12 +153,10 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
     );
   }
 
-  /** All entries at one moment, oldest key first. */
+  /** All entries at one moment, oldest key first. Rejects with `TOO_LARGE` if the heap has no room for them. */
   entries(options?: ReadOptions): Promise<[key: string, value: V][]> {
     const decode = (result: Result): [string, V][] =>
-      entriesCodec
-        .decode(result as Buffer)
-        ?.entries.map(({ key, value }) => [key, this.#codec.decode(value)]) ?? [];
+      decodeListing(result as Buffer, (value) => this.#codec.decode(value), this.#client.parts.memory);
     return this.#client.call(
       MAPS,
       'query',

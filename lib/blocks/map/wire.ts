@@ -28,8 +28,6 @@ export const mapQuery = variantCodec({
   size: { map: 'string' },
 });
 
-export const entriesCodec = recordCodec({ entries: [{ key: 'string', value: 'bytes' }] });
-
 /**
  * The names and last keys of all maps come first. Then each map's entries follow in key order, as entry.ts describes
  * them. The first byte is 0 or 1, where a chunk of format 1 has the length of a name, doubled.
