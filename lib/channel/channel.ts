@@ -111,6 +111,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
         machines,
         waits,
         clock: env.clock,
+        memory: env.memory,
         log: env.log,
         member: name,
         events: this.#events,

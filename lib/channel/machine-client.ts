@@ -1,5 +1,5 @@
 import { compactIfSlice, expand, type CompactBytes } from '../core/compact-bytes.js';
-import type { Clock, Logger } from '../core/env.js';
+import type { Clock, Logger, Memory } from '../core/env.js';
 import { invariant, QuorateError } from '../core/errors.js';
 import { limits } from '../core/limits.js';
 import { NO_BYTES } from '../core/message.js';
@@ -126,6 +126,7 @@ export interface MachineClientParts {
   readonly replication: Replication;
   readonly machines: MachineFactories;
   readonly clock: Clock;
+  readonly memory: Memory | undefined;
   readonly log: Logger;
   readonly member: string;
   readonly waits: Waits;

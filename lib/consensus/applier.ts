@@ -70,6 +70,17 @@ export class Applier {
     this.#resume();
   }
 
+  unappliedRuns(index: number): LogRecord[] | undefined {
+    const runs: LogRecord[] = [];
+    for (let last = this.applied; last < index;) {
+      const record = this.history.log.recordAt(last + 1);
+      if (!record) return undefined;
+      if (record.kind === RecordKind.commands) runs.push(record);
+      last = endOf(record);
+    }
+    return runs;
+  }
+
   /** Calls back once the latest snapshot has all that has been applied so far. */
   snapshotNow(ended: (error?: unknown) => void): void {
     this.#wanted.push({ index: this.applied + Number(this.#isInsideRecord), ended });

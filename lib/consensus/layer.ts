@@ -199,6 +199,7 @@ export function consensusLayer<H extends Variants>(
     propose: (data, count) => node?.leader?.propose(data, count) ?? false,
     time: () => node?.leader?.clock.now() ?? 0,
     confirmRead: (confirmed) => node?.leader?.confirmRead(confirmed),
+    unappliedRuns: (index) => node?.context.applier.unappliedRuns(index),
     wish(wish, ended) {
       node?.steward.pursueSoon();
       return errands.add(wish, ended);

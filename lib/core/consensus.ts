@@ -88,6 +88,8 @@ export interface Consensus {
    * command that was committed before this call. If not, it is never called.
    */
   confirmRead(confirmed: (index: number) => void): void;
+  /** The runs up to this committed index that have yet to be applied. Undefined if only a snapshot has some of them. */
+  unappliedRuns(index: number): Run[] | undefined;
   wish(wish: Wish, ended: (denial?: QuorateError) => void): Errand;
   /** Founds a cluster although a listed member is absent, or an address is silent. */
   found(ended: (denial?: QuorateError) => void): Errand;

@@ -29,6 +29,8 @@ export interface Memory {
   totalLimit(): number;
   /** With garbage. */
   heapUsed(): number;
+  /** Stops the process for a full collection, so it is only for the last step before a refusal. */
+  collectGarbage(): void;
 }
 
 /** A line in a file that says what the process is doing. It outlasts a crash, but perhaps not a power cut. It never throws. */

@@ -1,5 +1,6 @@
 import { totalmem } from 'node:os';
-import { getHeapStatistics } from 'node:v8';
+import { getHeapStatistics, setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import type { Memory } from '../core/env.js';
 
 const MiB = 2 ** 20;
@@ -12,9 +13,21 @@ function oldSpaceFlagBytes(): number {
   return Number(megabytes) * MiB || Infinity;
 }
 
+let collector: (() => void) | undefined;
+
+/** V8 gives `gc` to the contexts that are made while its flag is set, so the application's get none. */
+function newCollector(): () => void {
+  if (globalThis.gc) return () => globalThis.gc?.();
+  setFlagsFromString('--expose-gc');
+  const gc = runInNewContext('globalThis.gc') as (() => void) | undefined;
+  setFlagsFromString('--no-expose-gc');
+  return gc ?? (() => undefined);
+}
+
 export const realMemory: Memory = {
   heapLimit: () => Math.min(getHeapStatistics().heap_size_limit - YOUNG_BYTES, oldSpaceFlagBytes()),
   // With no cgroup limit, this is undefined, 0 or huge, depending on the release.
   totalLimit: () => Math.min(totalmem(), process.constrainedMemory() || Infinity),
   heapUsed: () => getHeapStatistics().used_heap_size,
+  collectGarbage: () => (collector ??= newCollector())(),
 };

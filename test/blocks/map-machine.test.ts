@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
+import { decodeListing } from '../../lib/blocks/map/listing.js';
 import { MapMachine } from '../../lib/blocks/map/map-machine.js';
 import { TAKEOVER_BYTES } from '../../lib/blocks/map/takeover.js';
-import { entriesCodec, format1ChunkCodec, mapCommand, mapQuery } from '../../lib/blocks/map/wire.js';
+import { format1ChunkCodec, mapCommand, mapQuery } from '../../lib/blocks/map/wire.js';
 import { captureOf, contextFor, OverlappingReads, restored, seeded } from '../support/machines.js';
 
 const MAPS = ['m', 'm\0', 'm\0\x01é'];
@@ -17,9 +18,7 @@ function update(machine, context, map, pairs, { ttlMs = 0, ephemeral = false } =
 }
 
 const entriesOf = (machine, map) =>
-  entriesCodec
-    .decode(machine.query(mapQuery.encode({ type: 'entries', map })))
-    .entries.map(({ key, value }) => [key, value.toString()]);
+  decodeListing(machine.query(mapQuery.encode({ type: 'entries', map })), String);
 
 const sizeOf = (machine, map) => machine.query(mapQuery.encode({ type: 'size', map }));
 
