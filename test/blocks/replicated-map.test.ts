@@ -236,7 +236,8 @@ describeOnBoth('ReplicatedMap', () => {
       sim.crash(crashing, { silently: true });
       await sim.sleep(8000);
       expect(await keys()).to.include(crashing.name);
-      await sim.sleep(3000);
+      // If it led, its timeout counts from the next election.
+      await sim.sleep(3600);
       expect(await keys()).to.eql(channels.slice(2).map(({ name }) => name));
     }),
   );
