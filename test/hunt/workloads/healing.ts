@@ -52,12 +52,14 @@ export function healing(run) {
       const what = `Write ${id}, which ${channel.name} had acknowledged at ${at},`;
       assert.ok(!fleet.isLive(channel), `${what} is lost, although that member lives.`);
       assert.notEqual(clusterId, channels[0].status().clusterId, `${what} is lost with no recovery.`);
-      for (const witness of channels.filter((one) =>
-        writes.some((entry) => entry.channel === one && entry.at <= at),
-      ))
+    }
+    for (const channel of channels) {
+      const own = writes.filter((entry) => entry.channel === channel);
+      const lastBefore = own.findLast(({ clusterId }) => clusterId !== own.at(-1).clusterId);
+      if (lastBefore)
         assert.ok(
-          recoveries.get(witness).some((time) => time >= at),
-          `${what} is lost, and ${witness.name} was not told.`,
+          recoveries.get(channel).some((time) => time >= lastBefore.at),
+          `${channel.name} was not told of a recovery.`,
         );
     }
   };
