@@ -17,6 +17,8 @@ export const SEE_FORCE = 'If the majority is lost for good, see forceQuorum.';
 export class RecoveryCheck {
   /** Since when the missing voters have been known to be dead, and the survivors' logs have been as they are. */
   #settled: { readonly logs: string; readonly round: number; readonly at: number } | undefined;
+  /** The two latest. The older has had time to look its names up. */
+  #searches: Search[] = [];
 
   constructor(
     private readonly clock: Pick<Clock, 'now'>,
@@ -51,11 +53,13 @@ export class RecoveryCheck {
     if (round === this.#settled.round) return LISTENING;
 
     const search = outsiders();
+    if (search.search !== this.#searches.at(-1))
+      this.#searches = [...this.#searches.slice(-1), search.search];
     const vacated = missing.flatMap(({ disk }) => ownerOf(disk)?.address ?? []);
     const obstacle = search.obstacle(SEE_FORCE) ?? search.obstacleInRefusals(vacated, SEE_FORCE);
     if (obstacle === LISTENING || search.search.isExhaustive || this.#wereInTouch(survivors, answers))
       return obstacle;
-    if (isAnyListed(answers, search.search))
+    if (this.#searches.some((one) => isAnyListed(answers, one)))
       return obstacle ?? (this.clock.now() - this.#settled.at < this.patienceMs ? LISTENING : undefined);
     // The wait begins once they can call.
     this.#settled = { logs, round, at: this.clock.now() };

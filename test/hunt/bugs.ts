@@ -140,7 +140,7 @@ export const BUGS = {
   },
   'recover in silence': {
     only: '^churn',
-    edits: [['protocols/replica/recovery-notice.ts', 'this.host.recovered(keptUntil);', '']],
+    edits: [['protocols/replica/recovery-notice.ts', 'this.host.recovered(keptUntil);', 'return;']],
   },
   'store the epoch before the history': {
     only: '^zab',

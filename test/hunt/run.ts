@@ -154,12 +154,12 @@ class Run {
         () => `${this.#open} calls or restarts have not ended.\n${waits().join('\n')}`,
       );
     await recovery();
+    await this.lasting.checkStable();
     // One whose process or disk has just woken still looks ready, until it learns that its session has ended.
     await sim.sleep(WAKING_MS);
     await recovery();
     for (const check of checks) await check();
     assert.ok(this.timeLeft > 0, 'No recovery: the last calls took too long.');
-    await this.lasting.checkStable();
     for (const checker of checkers) checker.verify();
 
     const lives = [...fleet.lives.values()];
