@@ -242,7 +242,9 @@ const layerDefaults = () =>
     optionFacts(layer).flatMap(({ name, type, defaultValue }) => {
       const format = { duration: time, size }[type?.kind];
       const link = `[${layer.name}](layers.md#${layer.name.toLowerCase()})`;
-      return format ? [[link, code(name), defaultValue === undefined ? 'None' : format(defaultValue)]] : [];
+      const unset =
+        name === 'max_state_size' ? "[From the member's memory](replicated-state.md#memory)" : 'None';
+      return format ? [[link, code(name), defaultValue === undefined ? unset : format(defaultValue)]] : [];
     }),
   );
 

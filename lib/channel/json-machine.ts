@@ -1,8 +1,8 @@
 import { types } from 'node:util';
 import type { Logger } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
-import type { Digest, Machine, MachineContext, Result } from '../core/replication.js';
-import { parsedBytesOf } from './json-size.js';
+import type { ChunkSize, Digest, Machine, MachineContext, Result } from '../core/replication.js';
+import { heapBytesOf } from './json-size.js';
 import { fromText, toJson, toText } from './json.js';
 import { hashOfText, StateDigest, StateShape } from './state-digest.js';
 import type { StateMachine } from './state-machine.js';
@@ -134,8 +134,8 @@ export class JsonMachine implements Machine {
     for (const chunk of chunksOf(this.machine, version)) yield Buffer.from(chunkText(chunk));
   }
 
-  bytesOf(chunk: Buffer): number {
-    return parsedBytesOf(chunk);
+  bytesOf(chunk: Buffer): ChunkSize {
+    return heapBytesOf(chunk);
   }
 
   freesMemory(command: Buffer): boolean {

@@ -29,6 +29,8 @@ export interface Memory {
   totalLimit(): number;
   /** With garbage. */
   heapUsed(): number;
+  /** Encourages a full garbage collection, and reports what the next one leaves on the heap. */
+  collect(done: (bytes: number) => void): void;
 }
 
 /** A line in a file that says what the process is doing. It outlasts a crash, but perhaps not a power cut. It never throws. */

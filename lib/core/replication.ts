@@ -55,6 +55,12 @@ export interface Digest {
 export const differ = (these: readonly Digest[], those: readonly Digest[]): boolean =>
   these.some(({ format, value }) => those.some((other) => other.format === format && other.value !== value));
 
+/** The heap that a chunk of a snapshot takes: as values, and as one string. */
+export interface ChunkSize {
+  readonly parsed: number;
+  readonly text: number;
+}
+
 /** A state machine as REPLICA hosts it: bytes in. Blocks implement it, and users' machines are adapted to it. */
 export interface Machine {
   /** The highest that this code supports. The default is 1. */
@@ -78,8 +84,8 @@ export interface Machine {
   restore(chunk: Buffer, version: number): void;
   /** Only users' machines have it, and checkpoints are for them. A state of more than `maxBytes` gives no digests. */
   digest?(version: number, maxBytes: number): { readonly digests: Digest[]; readonly bytes: number };
-  /** Only users' machines have it: roughly the memory that this chunk of their snapshot takes in the state. */
-  bytesOf?(chunk: Buffer): number;
+  /** Only users' machines have it: roughly the memory that this chunk of their snapshot takes. */
+  bytesOf?(chunk: Buffer): ChunkSize;
   /** Only users' machines have it: whether the caller has said that this command does not make the state grow. */
   freesMemory?(command: Buffer): boolean;
   /** A hash of the source text of a user's machine. */

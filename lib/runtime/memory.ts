@@ -1,5 +1,6 @@
 import { totalmem } from 'node:os';
-import { getHeapStatistics } from 'node:v8';
+import { constants, PerformanceObserver, type PerformanceEntry } from 'node:perf_hooks';
+import { getHeapSpaceStatistics, getHeapStatistics } from 'node:v8';
 import type { Memory } from '../core/env.js';
 
 const MiB = 2 ** 20;
@@ -12,9 +13,38 @@ function oldSpaceFlagBytes(): number {
   return Number(megabytes) * MiB || Infinity;
 }
 
+/** V8 begins a full collection once the memory of buffers has grown by 64 MiB. */
+const PRESSURE_BYTES = 65 * MiB;
+
+const isFullCollection = (entry: PerformanceEntry): boolean =>
+  (Reflect.get(entry, 'detail') as { kind: number }).kind === constants.NODE_PERFORMANCE_GC_MAJOR;
+
+/** The young generation has new garbage by the time an observer hears of a collection. */
+const oldBytes = (): number =>
+  getHeapSpaceStatistics()
+    .filter((space) => !space.space_name.startsWith('new_'))
+    .reduce((bytes, space) => bytes + space.space_used_size, 0);
+
+/** `gc()` needs a flag, and stops the process for the whole collection. An idle process may never collect by itself. */
+function collect(done: (bytes: number) => void): void {
+  const observer = new PerformanceObserver((list) => {
+    if (!list.getEntries().some(isFullCollection)) return;
+    observer.disconnect();
+    done(oldBytes());
+  });
+  observer.observe({ entryTypes: ['gc'] });
+  try {
+    // Its pages are never touched, so it takes only addresses.
+    Buffer.allocUnsafeSlow(PRESSURE_BYTES);
+  } catch {
+    // V8 collects before it gives up on an allocation.
+  }
+}
+
 export const realMemory: Memory = {
   heapLimit: () => Math.min(getHeapStatistics().heap_size_limit - YOUNG_BYTES, oldSpaceFlagBytes()),
   // With no cgroup limit, this is undefined, 0 or huge, depending on the release.
   totalLimit: () => Math.min(totalmem(), process.constrainedMemory() || Infinity),
   heapUsed: () => getHeapStatistics().used_heap_size,
+  collect,
 };

@@ -42,6 +42,8 @@ const heads = {
   registerWithLimit: { ...register, room: roomSchema },
   /** The sizes of users' machines, as the leader found them at an earlier index. */
   measured: { machines: [{ name: 'string', ...measurementSchema }] },
+  /** The member with this session now has room for a state of this size. */
+  room: { session: 'long', bytes: 'double' },
 } as const;
 
 export type Head = VariantOf<typeof heads>;

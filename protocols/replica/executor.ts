@@ -17,14 +17,7 @@ import { isUsers, refusalOf, supportedVersion, type Hosted } from './machines.js
 import type { ReplayGuard } from './replay-guard.js';
 import { Session, type Outcome } from './sessions.js';
 import { Restorer, type NamedMeasurement } from './snapshot.js';
-import {
-  commandRefusal,
-  costOf,
-  fullRefusal,
-  hasRoomFor,
-  hasRoomForCommand,
-  hasRoomForKey,
-} from './state-size.js';
+import { commandRefusal, costOf, fullRefusal, hasRoomFor, hasRoomForKey } from './state-size.js';
 import { emptyState, type State } from './state.js';
 import type { Verifier } from './verifier.js';
 
@@ -164,6 +157,7 @@ export class Executor {
     else if (head.type === 'fullCheckpoint') this.#callForFullCheckpoint(run.index);
     else if (head.type === 'unconfirmed') this.#unconfirmed(head.index);
     else if (head.type === 'measured') this.#takeMeasurements(head.machines);
+    else if (head.type === 'room') this.#changeRoom(head.session, head.bytes);
     else if (head.type !== 'tick') this.#changeSessions(head, run.index);
     return undefined;
   }
@@ -240,11 +234,17 @@ export class Executor {
 
   /** A former leader's may come late. */
   #takeMeasurements(measurements: readonly NamedMeasurement[]): void {
-    for (const { name, bytes, commandBytes } of measurements) {
+    for (const { name, ...measured } of measurements) {
+      const { commandBytes } = measured;
       const hosted = this.state.machines.used.get(name);
       if (hosted && commandBytes >= hosted.measured.commandBytes && commandBytes <= hosted.commandBytes)
-        hosted.measured = { bytes, commandBytes };
+        hosted.measured = measured;
     }
+  }
+
+  #changeRoom(id: number, bytes: number): void {
+    const session = this.state.sessions.get(id);
+    if (session) this.state.limits.change(session.terms.member, bytes);
   }
 
   #changeSessions(
@@ -334,7 +334,7 @@ export class Executor {
       if ('code' in hosted) outcome = hosted;
       else if (keyed)
         outcome = state.keyed.once(hosted.name, entry, keysExpireAt, context.isFormat1, (command) =>
-          context.isFormat1 || hasRoomForKey(state)
+          context.isFormat1 || hasRoomForKey(state) || hosted.machine.freesMemory?.(command)
             ? this.#run(hosted, command)
             : this.#refuse(fullRefusal(state)),
         );
@@ -410,8 +410,10 @@ export class Executor {
   #admit(hosted: Hosted, command: Buffer): Refusal | undefined {
     const { state } = this;
     if (!this.#context.isFormat1) {
-      if (!hosted.machine.freesMemory?.(command) && !hasRoomForCommand(state, command))
-        return this.#refuse(commandRefusal(state));
+      const refusal = hosted.machine.freesMemory?.(command)
+        ? undefined
+        : commandRefusal(state, hosted, command);
+      if (refusal) return this.#refuse(refusal);
       hosted.commandBytes += costOf(command);
     }
     return this.guard.enter(hosted.name, this.#context);

@@ -67,7 +67,7 @@ export class Machines {
       changedAt: 0,
       bytes: 0,
       commandBytes: 0,
-      measured: { bytes: 0, commandBytes: 0 },
+      measured: { bytes: 0, commandBytes: 0, longest: 0, failure: '' },
     };
     checkSupport(hosted, version);
     this.used.set(name, hosted);

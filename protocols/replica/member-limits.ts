@@ -42,6 +42,15 @@ export class MemberLimits {
     this.#findLeast();
   }
 
+  bytesOf(member: string): number | undefined {
+    return this.#byMember.get(member)?.room.bytes;
+  }
+
+  change(member: string, bytes: number): void {
+    const declared = this.#byMember.get(member);
+    if (declared) this.set(member, { ...declared.room, bytes }, declared.site);
+  }
+
   keepOnly(members: ReadonlySet<string>): void {
     for (const member of this.#byMember.keys()) if (!members.has(member)) this.#byMember.delete(member);
     this.#findLeast();

@@ -19,6 +19,7 @@ import { declarationOf } from './declarations.js';
 import { parseProposal, proposalOf } from './entries.js';
 import { DeadSessions } from './dead-sessions.js';
 import { Executor } from './executor.js';
+import { HeapWatch } from './heap-watch.js';
 import { LeaderDuties } from './leader-duties.js';
 import { LeaderRoute } from './leader-route.js';
 import { isUsers } from './machines.js';
@@ -41,6 +42,8 @@ const ELECTION_ROUND_TRIPS = 6;
 /** If the end of our session is not seen by then, its timeout will do. */
 const FAREWELL_TICKS = 1000 / TICK_MS;
 
+const ROOM_RESEND_MS = 500;
+
 interface Options extends SessionOptions {
   readonly skip_checkpoints_until: number;
   readonly skip_entries?: readonly string[] | undefined;
@@ -61,6 +64,9 @@ export class ReplicaNode implements ReplicatedState {
   readonly #verifier: Verifier;
   readonly #guard: ReplayGuard;
   readonly #warnings: SizeWarnings;
+  /** Not with `max_state_size`, which is the operator's word on the room. */
+  readonly #heapWatch: HeapWatch | undefined;
+  #roomSentAt = -Infinity;
   readonly #hasUsersMachines: boolean;
   /** Set while this member leads. */
   #meter: SizeMeter | undefined;
@@ -96,6 +102,9 @@ export class ReplicaNode implements ReplicatedState {
     this.#hasUsersMachines = usersMachines.size > 0;
     this.#guard = new ReplayGuard(stack.log, options.skip_entries ?? []);
     this.#warnings = new SizeWarnings(stack.log, room.bytes);
+    const { clock, memory } = stack.env;
+    if (memory && options.max_state_size === undefined)
+      this.#heapWatch = new HeapWatch(clock, memory, stack.log, room.bytes);
     this.client = new Client(stack, this.#leader, options, {
       declared: declarationOf(samples),
       state: () => this.executor.state,
@@ -305,6 +314,7 @@ export class ReplicaNode implements ReplicatedState {
     }
     this.#auditor.tick();
     this.#meter?.review();
+    this.#reviewRoom(now);
     this.#warnings.review(this.executor.state);
     // It may have been lost.
     this.#reported = null;
@@ -330,6 +340,19 @@ export class ReplicaNode implements ReplicatedState {
       return checkpoints.recordedAt >= (changedAt ??= checkpoints.changedAt) || !this.client.hasJoined;
     };
     this.#closeWhen(() => hasLeft() || this.#leaderlessTicks > 0 || this.#ticks > lastTick, done);
+  }
+
+  /** Says it until the log does, since a proposal may be lost, and a new session begins with the full room. */
+  #reviewRoom(now: number): void {
+    const session = this.client.sessionId;
+    if (!this.#heapWatch || session === undefined || this.executor.isRestoring) return;
+    const { state } = this.executor;
+    this.#heapWatch.review(state);
+    const { bytes } = this.#heapWatch;
+    if ((state.limits.bytesOf(this.stack.name) ?? bytes) === bytes || now - this.#roomSentAt < ROOM_RESEND_MS)
+      return;
+    if (this.#leader.isReachable && this.#leader.propose(proposalOf({ type: 'room', session, bytes })))
+      this.#roomSentAt = now;
   }
 
   #reportCheckpoint(): void {

@@ -3,7 +3,7 @@ import type { Clock, Memory } from '../../lib/core/env.js';
 import { proposalOf } from './entries.js';
 import type { Hosted } from './machines.js';
 import type { NamedMeasurement } from './snapshot.js';
-import { sizeOf, unmeasuredBytesOf } from './state-size.js';
+import { CHUNK_BYTES, sizeOf } from './state-size.js';
 import type { State } from './state.js';
 
 /** As shares of the limit: the least growth that calls for a measurement, and the least change that is logged. */
@@ -12,6 +12,16 @@ const LEAST_CHANGE = 1 / 1024;
 /** Unless the commands show growth, a measurement follows a rest, of so many times as long as the last took. */
 const REST = { whenFull: 3, leastMsWhenFull: 500, forHeap: 10, mostMs: 600_000, afterFailureMs: 10_000 };
 const HEAP_READING_MS = 1;
+/** Until a measurement has shown the rate of growth, it is taken to be high. */
+const FIRST_GROWTH_RATE = 8;
+/** Machines that take at most so many times the length of one chunk may be growing in that chunk. */
+const ONE_CHUNK_RATIO = 64;
+
+interface Totals {
+  readonly bytes: number;
+  readonly commandBytes: number;
+  readonly longest: number;
+}
 
 const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
 
@@ -24,9 +34,9 @@ export class SizeMeter {
   #isMeasuring = false;
   #hasEnded = false;
   /** The totals of the last measurement, which the log may not have yet. */
-  #last: { readonly bytes: number; readonly commandBytes: number } | undefined;
+  #last: (Totals & { readonly versions: number; readonly failures: number }) | undefined;
   /** By how much the machines last grew for each byte that their commands counted for. It is at least 1. */
-  #growthRate = 1;
+  #growthRate = FIRST_GROWTH_RATE;
   /** The least that the heap has held since. It shows growth that the size of the commands does not. */
   #heap = { least: Infinity, growth: 0, readAt: -Infinity };
   #began = 0;
@@ -56,17 +66,30 @@ export class SizeMeter {
     const agreed = this.#agreed();
     const before = this.#last ?? agreed;
     const bytes = sum(machines.map((one) => one.bytes));
-    const commandBytes = sum(machines.map((one) => one.commandBytes));
-    this.#last = { bytes, commandBytes };
-    this.#growthRate = Math.max(1, (bytes - before.bytes) / Math.max(1, commandBytes - before.commandBytes));
+    // No command is applied while machines are read. Those to one that has failed do not call for another try.
+    const commandBytes = this.#commandBytes();
+    const longest = Math.max(...machines.map((one) => one.longest));
+    const failures = machines.filter((one) => one.failure).length;
+    this.#last = { bytes, commandBytes, longest, versions: this.#versions(), failures };
+    if (commandBytes > before.commandBytes)
+      this.#growthRate = Math.max(1, (bytes - before.bytes) / (commandBytes - before.commandBytes));
     this.#heap = { least: Infinity, growth: 0, readAt: -Infinity };
     const hasGrown = bytes - before.bytes >= (limit * LEAST_GROWTH) / 4;
     this.#rest.falseAlarms = hasGrown ? 0 : this.#rest.falseAlarms + 1;
 
     const change = Math.abs(bytes - agreed.bytes) + commandBytes - agreed.commandBytes;
-    if (this.#isFull || sizeOf(state) >= limit || change >= Math.min(2 ** 20, limit * LEAST_CHANGE))
+    const isFailureNews = machines.some(
+      ({ name, failure }) => failure !== state.machines.used.get(name)?.measured.failure,
+    );
+    if (
+      this.#isFull ||
+      isFailureNews ||
+      sizeOf(state) >= limit ||
+      change >= Math.min(2 ** 20, limit * LEAST_CHANGE)
+    )
       this.#unwritten = machines;
-    if (sizeOf(state) - agreed.bytes + bytes < limit * (1 - LEAST_GROWTH)) this.#isFull = false;
+    const share = Math.max((sizeOf(state) - agreed.bytes + bytes) / limit, longest / CHUNK_BYTES);
+    if (share < 1 - LEAST_GROWTH) this.#isFull = false;
     this.#write();
   }
 
@@ -80,10 +103,12 @@ export class SizeMeter {
     if (this.#isMeasuring || !this.#isDue(state)) return;
     this.#isMeasuring = true;
     const askedAt = this.clock.now();
+    const before = this.#last;
     this.consensus.takeSnapshot((hasFailed) => {
       const since = this.clock.now();
       Object.assign(this.#rest, { since, tookMs: since - Math.max(askedAt, this.#began) });
-      if (!hasFailed) this.#isMeasuring = false;
+      // If it is a machine that has failed, the others must still be measured in time.
+      if (!hasFailed || (this.#last !== before && this.#last?.failures)) this.#isMeasuring = false;
       else this.clock.after(REST.afterFailureMs, () => (this.#isMeasuring = false));
     });
   }
@@ -98,14 +123,17 @@ export class SizeMeter {
     if (limit === Infinity) return false;
     const agreed = this.#agreed();
     const last = this.#last && this.#last.commandBytes >= agreed.commandBytes ? this.#last : agreed;
-    const commandBytes = agreed.commandBytes + unmeasuredBytesOf(state) - last.commandBytes;
-    if (commandBytes === 0) return false;
+    const commandBytes = this.#commandBytes() - last.commandBytes;
+    // An upgrade changes a machine without a command. So may other code, before this leadership.
+    if (this.#last && this.#last.versions !== this.#versions()) return true;
+    if (commandBytes === 0) return !this.#last && this.#isFull;
     // A snapshot of format 1 brings a state with no size.
     const isUnmeasured = ({ measured, bytes }: Hosted): boolean =>
       measured.bytes === 0 && bytes > limit * LEAST_GROWTH;
     if (!this.#last && state.machines.ofUsers().some(isUnmeasured)) return true;
-    const room = limit - (sizeOf(state) - agreed.bytes + last.bytes);
-    const step = Math.max(room / 2, limit * LEAST_GROWTH);
+    const chunkLimit = last.longest * ONE_CHUNK_RATIO >= last.bytes ? CHUNK_BYTES : Infinity;
+    const room = Math.min(limit - (sizeOf(state) - agreed.bytes + last.bytes), chunkLimit - last.longest);
+    const step = Math.max(room / 2, Math.min(limit, chunkLimit) * LEAST_GROWTH);
     if (commandBytes * this.#growthRate >= step) return true;
 
     const { since, tookMs, falseAlarms } = this.#rest;
@@ -125,11 +153,21 @@ export class SizeMeter {
     return this.#heap.growth;
   }
 
-  #agreed(): { bytes: number; commandBytes: number } {
-    const total = { bytes: 0, commandBytes: 0 };
+  #commandBytes(): number {
+    return sum(this.executor.state.machines.ofUsers().map((one) => one.commandBytes));
+  }
+
+  /** They only rise, so the sum changes with each. */
+  #versions(): number {
+    return sum(this.executor.state.machines.ofUsers().map((one) => one.version - 1));
+  }
+
+  #agreed(): Totals {
+    const total = { bytes: 0, commandBytes: 0, longest: 0 };
     for (const { measured } of this.executor.state.machines.used.values()) {
       total.bytes += measured.bytes;
       total.commandBytes += measured.commandBytes;
+      total.longest = Math.max(total.longest, measured.longest);
     }
     return total;
   }

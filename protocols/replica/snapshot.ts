@@ -1,6 +1,6 @@
 import { decodeStored } from '../../lib/consensus/records.js';
 import type { StateSnapshot } from '../../lib/core/consensus.js';
-import { invariant, type ErrorCode } from '../../lib/core/errors.js';
+import { invariant, messageOf, type ErrorCode } from '../../lib/core/errors.js';
 import type { Capture, MachineFactories } from '../../lib/core/replication.js';
 import { nullable, type VariantOf } from '../../lib/core/schema.js';
 import { variantCodec } from '../../lib/wire/codec.js';
@@ -51,6 +51,8 @@ const LAST = Buffer.of(0);
 /** Whatever a machine yields, storage and network see only pieces of this size. */
 const PART_BYTES = 2 ** 19;
 
+const FAILURE_LENGTH = 400;
+
 function itemOf(value: Outcome): Item {
   if (isRefusal(value)) return { type: 'refusal', ...value };
   if (typeof value === 'boolean') return { type: 'boolean', value };
@@ -90,9 +92,13 @@ function* contentsOf(
 ): Iterable<Item> {
   yield { type: 'contents', name };
   const chunks = asMachineFailure(name, 'snapshot', () => read()[Symbol.iterator]());
-  for (let next; !(next = asMachineFailure(name, 'snapshot', () => chunks.next())).done;) {
-    seen?.(next.value);
-    yield { type: 'chunk', value: next.value };
+  try {
+    for (let next; !(next = asMachineFailure(name, 'snapshot', () => chunks.next())).done;) {
+      seen?.(next.value);
+      yield { type: 'chunk', value: next.value };
+    }
+  } finally {
+    chunks.return?.();
   }
 }
 
@@ -131,24 +137,41 @@ export class Snapshot implements StateSnapshot {
     if (this.#isReleased) return;
     this.#isReleased = true;
     this.readsLiveState = false;
+    try {
+      this.chunks.return?.();
+    } catch {
+      // It is from the `finally` of a user's generator, and this snapshot has been given up anyway.
+    }
     this.#keyed.release();
     for (const capture of this.#captures.values()) capture.release();
   }
 
+  /** A machine that fails does not keep the others from being measured. */
   *#liveItems(): Iterable<Item> {
     const sizes: NamedMeasurement[] = [];
-    for (const { name, machine, version, commandBytes } of this.#live) {
+    const errors: unknown[] = [];
+    for (const { name, machine, version, commandBytes, measured } of this.#live) {
       let bytes = 0;
       let longest = 0;
+      // While a chunk is saved or restored, its text and a copy of its values are on the heap too.
+      let passing = 0;
       const measure = (chunk: Buffer): void => {
-        bytes += machine.bytesOf?.(chunk) ?? 0;
+        const { parsed = 0, text = 0 } = machine.bytesOf?.(chunk) ?? {};
+        bytes += parsed;
+        passing = Math.max(passing, parsed + text);
         longest = Math.max(longest, chunk.length);
       };
-      yield* contentsOf(name, () => machine.snapshot(version), this.measured && measure);
-      // While a chunk is saved or restored, its text is on the heap too.
-      if (machine.bytesOf) sizes.push({ name, bytes: bytes + longest, commandBytes });
+      try {
+        yield* contentsOf(name, () => machine.snapshot(version), this.measured && measure);
+        if (machine.bytesOf) sizes.push({ name, bytes: bytes + passing, commandBytes, longest, failure: '' });
+      } catch (error) {
+        if (!this.measured || !machine.bytesOf || this.#isReleased) throw error;
+        errors.push(error);
+        sizes.push({ name, ...measured, failure: messageOf(error).slice(0, FAILURE_LENGTH) });
+      }
     }
     if (sizes.length > 0) this.measured?.(sizes);
+    if (errors.length > 0) throw errors[0];
   }
 
   *#items(head: readonly Item[]): Iterable<Item> {

@@ -1,6 +1,9 @@
 import { expect } from 'chai';
-import { parsedBytesOf } from '../../../lib/channel/json-size.js';
-import { Channel } from '../../../lib/index.js';
+import { heapBytesOf } from '../../../lib/channel/json-size.js';
+import { Channel, ReplicatedMap } from '../../../lib/index.js';
+import { Snapshot } from '../../../protocols/replica/snapshot.js';
+import { CHUNK_BYTES, commandRefusal } from '../../../protocols/replica/state-size.js';
+import { emptyState } from '../../../protocols/replica/state.js';
 import {
   consensusStack,
   counterAt,
@@ -35,7 +38,7 @@ class Store {
 const machines = { store: () => new Store() };
 const storeAt = (channel) => channel.machine('store');
 const limited = (bytes) => consensusStack({}, { REPLICA: { max_state_size: bytes } });
-const once = (scenario) => simulated(scenario, { runs: 1 });
+const once = (scenario, errors = undefined) => simulated(scenario, { runs: 1, errors });
 
 /** Calls until one fails. */
 async function fill(call) {
@@ -49,10 +52,10 @@ async function fill(call) {
   return expect.fail('Nothing was refused.');
 }
 
-async function openLocal(sim, REPLICA, memory = undefined, storage = 'memory') {
+async function openLocal(sim, REPLICA, memory = undefined, storage = 'memory', own = machines) {
   const stack = stackWith('local', { REPLICA, RAFT: { storage } });
   const channel = await sim.start('A', (env) =>
-    Channel.open(stack, { name: 'A', machines, env: { ...env, memory } }),
+    Channel.open(stack, { name: 'A', machines: own, env: { ...env, memory } }),
   );
   await channel.connect();
   await channel.ready();
@@ -207,10 +210,149 @@ describe("the state's limit", () => {
     }),
   );
 
+  it(
+    'admits the key of a delete when keyed writes have filled the state, and always that of a command that frees memory',
+    once(async (sim) => {
+      const channel = await openLocal(sim, { max_state_size: 40_000 });
+      const map = new ReplicatedMap(channel, 'm');
+      await fill((n) => map.set(`k${n}`, 'x'.repeat(200), { idempotencyKey: `set-${n}` }));
+      for (const n of [0, 1, 2]) await map.set('k9', 'y'.repeat(200), { idempotencyKey: `again-${n}` });
+      expect(await map.delete('k0', { idempotencyKey: 'delete' })).to.equal(true);
+      await fill((n) => map.delete('none', { idempotencyKey: `none-${n}` }));
+      expect(await storeAt(channel).submit({}, { freesMemory: true, idempotencyKey: 'purge' })).to.equal(0);
+    }),
+  );
+
+  it(
+    'refuses only the machine whose snapshot fails, says why, and takes it back once it is repaired',
+    once(async (sim) => {
+      const ratio = () => ({
+        value: 0,
+        apply({ a, b }) {
+          this.value = a / b;
+        },
+        snapshot() {
+          return this.value;
+        },
+        restore() {},
+      });
+      const channel = await openLocal(sim, { max_state_size: 100_000 }, undefined, 'memory', {
+        ...machines,
+        ratio,
+      });
+      const broken = channel.machine('ratio');
+      const { error } = await fill(() => broken.submit({ a: 0, b: 0, padding: VALUE }));
+      expect(error.message).to.match(/"ratio".*snapshot fails.*repair.*NaN.*freesMemory/);
+      for (let left = 100; left > 0; left--) await storeAt(channel).submit({ add: VALUE, drop: 1 });
+      await broken.submit({ a: 1, b: 1 }, { freesMemory: true });
+      await broken.submit({ a: 1, b: 1 }).catch(() => undefined);
+      await sim.sleep(1000);
+      await broken.submit({ a: 1, b: 1, padding: VALUE });
+    }, /snapshot/),
+  );
+
+  it(
+    'gives back the room that an upgrade has freed',
+    once(async (sim) => {
+      const REPLICA = { max_state_size: 100_000 };
+      const before = await openLocal(sim, REPLICA, undefined, 'disk');
+      await fill(() => sim.sleep(100).then(() => storeAt(before).submit({ add: VALUE })));
+      await sim.sleep(2000);
+      await before.close();
+      class Emptied extends Store {
+        version = 2;
+        upgrade() {
+          this.items = [];
+        }
+      }
+      const store = storeAt(await openLocal(sim, REPLICA, undefined, 'disk', { store: () => new Emptied() }));
+      await store.submit({ add: VALUE }).catch(() => undefined);
+      await sim.sleep(2000);
+      expect(await store.submit({ add: VALUE })).to.be.within(1, 2);
+    }),
+  );
+
+  it(
+    'falls while the heap stays full after collections, but not for garbage or a small state',
+    once(async (sim) => {
+      const heap = { used: 20 * MiB, kept: 20 * MiB };
+      const channel = await openLocal(
+        sim,
+        {},
+        {
+          heapLimit: () => 21 * MiB,
+          totalLimit: () => Infinity,
+          heapUsed: () => heap.used,
+          collect: (done) => done(heap.kept),
+        },
+      );
+      const add = () => storeAt(channel).submit({ add: VALUE.repeat(25) });
+      const limitSoon = () => sim.sleep(7000).then(() => channel.status().stateLimitBytes);
+      await add();
+      expect(await limitSoon()).to.equal(2 * MiB);
+      heap.kept = MiB;
+      for (let left = 10; left > 0; left--) await add();
+      expect(await limitSoon()).to.equal(2 * MiB);
+      heap.kept = 16 * MiB;
+      expect(await limitSoon()).to.be.below(channel.status().stateBytes);
+      expect((await rejection(add())).code).to.equal('STATE_FULL');
+      expect(logged(sim)).to.include('76% full after garbage collection');
+      heap.kept = MiB;
+      expect(await limitSoon()).to.equal(2 * MiB);
+      await add();
+    }),
+  );
+
+  function stateWith(machine) {
+    const state = emptyState(new Map([['m', () => machine]]));
+    return { state, hosted: state.machines.use('m', 1) };
+  }
+
+  it('stops one chunk short of the longest string, however much room there is', () => {
+    const { state, hosted } = stateWith({});
+    const refusalAt = (longest, length) => {
+      hosted.measured = { ...hosted.measured, longest };
+      return commandRefusal(state, hosted, Buffer.alloc(length))?.message;
+    };
+    expect([refusalAt(CHUNK_BYTES, 1000), refusalAt(CHUNK_BYTES + 1, 10)]).to.eql([undefined, undefined]);
+    expect(refusalAt(CHUNK_BYTES + 1, 1000)).to.include('generator');
+    expect(refusalAt(410 * MiB, 10)).to.include('generator');
+  });
+
+  it("closes a machine's generator when its snapshot is given up", () => {
+    const steps = [];
+    const { state } = stateWith({
+      *snapshot() {
+        try {
+          for (;;) yield Buffer.of(steps.push('chunk'));
+        } finally {
+          steps.push('closed');
+        }
+      },
+    });
+    const snapshot = new Snapshot(state);
+    while (steps.length === 0) snapshot.chunks.next();
+    snapshot.release();
+    expect(steps).to.eql(['chunk', 'closed']);
+  });
+
+  const heapOf = (value) => heapBytesOf(Buffer.from(JSON.stringify(value)));
+
   it('counts the structure of JSON, but not what only looks like it inside a string', () => {
-    const overheadOf = (value) =>
-      parsedBytesOf(Buffer.from(JSON.stringify(value))) - JSON.stringify(value).length;
-    expect([overheadOf('\\"{[,:'), overheadOf(['\\', { a: 1 }])]).to.eql([0, 96]);
+    const overheadOf = (value) => heapOf(value).parsed - JSON.stringify(value).length;
+    expect([overheadOf('\\"{[,:'), overheadOf(['\\', { a: 1 }])]).to.eql([24, 240]);
+  });
+
+  it('counts two bytes for each character of a string that goes beyond Latin-1', () => {
+    const x = 'x'.repeat(98);
+    expect([`${x}éé`, `${x}€€`, `${x}😀`].map((text) => heapOf(text).parsed)).to.eql([126, 226, 226]);
+    expect([heapOf([x, 'é']).text, heapOf([x, '€']).text]).to.eql([106, 212]);
+  });
+
+  it('counts the holes before small integer keys', () => {
+    const beyondNames = (value, named) => heapOf(value).parsed - heapOf(named).parsed;
+    expect(beyondNames({ 500: { 100: 1 }, 600: 1 }, { abc: { abc: 1 }, def: 1 })).to.equal(700 * 12);
+    expect(beyondNames({ 123456: 1 }, { abcdef: 1 })).to.equal(0);
   });
 });
 
