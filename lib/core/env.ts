@@ -31,6 +31,8 @@ export interface Memory {
   heapUsed(): number;
   /** Stops the process for a full collection, so it is only for the last step before a refusal. */
   collectGarbage(): void;
+  /** Encourages a full garbage collection, and reports what the next one leaves on the heap. */
+  collectSoon(done: (bytes: number) => void): void;
 }
 
 /** A line in a file that says what the process is doing. It outlasts a crash, but perhaps not a power cut. It never throws. */
