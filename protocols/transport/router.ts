@@ -16,12 +16,16 @@ const echo = { sentAt: 'double', via: 'string' } as const;
 export const routerHeader = {
   ping: echo,
   pong: echo,
-  /** In front of the message's own headers. `hops` counts the members that have passed it on. */
+  /**
+   * In front of the message's own headers. `hops` counts the members that have passed it on. `idleTicks` is for how
+   * long the origin has had no use for the target.
+   */
   relay: {
     origin: memberSchema,
-    target: { id: 'string', name: 'string' },
+    target: memberSchema,
     isMulticast: 'boolean',
     hops: 'int',
+    idleTicks: 'int',
   },
 } as const;
 
@@ -149,7 +153,7 @@ export class Router {
       return this.stack.up(message);
     }
     const header = codec.decode(headers.body);
-    if (!header || (header.type === 'relay' && (via || !hasValidPort(header.origin))))
+    if (!header || (header.type === 'relay' && (via || ![header.origin, header.target].every(hasValidPort))))
       this.stack.drop('a malformed message');
     else if (header.type === 'relay') this.#onRelay({ ...message, headers: headers.above }, header);
     else if (header.type === 'ping') this.#send(sender, { ...header, type: 'pong' }, via);
@@ -180,11 +184,22 @@ export class Router {
     // Only over a route that is known to work, so that nothing queues here for the dead.
     const peer = this.#peers.get(target.id);
     const next = peer?.relay?.via ?? (peer?.direct.isUp ? peer.member : undefined);
-    if (!this.mayRelay || !peer || !next || next.id === message.sender.id || hops >= MAX_HOPS) return;
+    if (!this.mayRelay || hops >= MAX_HOPS) return;
+    if (!peer) return this.#seekFor(header);
+    if (!next || next.id === message.sender.id) return;
     peer.idleTicks = 0;
     // The answer comes back this way, and may need a relay of ours.
     this.#use(frozenMember(origin));
     this.transmit(next, this.#wrap(next, message, { ...header, hops: hops + 1 }));
+  }
+
+  /**
+   * Looks for a route to a member that only the origin knows, so that its next try gets through. We give up sooner
+   * than it does, or members would keep each other looking for the dead.
+   */
+  #seekFor({ target, idleTicks }: Header<'relay'>): void {
+    const inherited = Math.max(idleTicks, 0) + 1;
+    if (inherited < IDLE_TICKS) this.#use(frozenMember(target)).idleTicks = inherited;
   }
 
   #onPong(sender: Member, { sentAt, via }: Header<'pong'>): void {
@@ -256,8 +271,9 @@ export class Router {
     else this.transmit(to, message);
   }
 
-  #sendVia(via: Member, { id, name }: Member, message: Message): void {
-    const route = { origin: this.stack.self, target: { id, name }, isMulticast: !message.to, hops: 0 };
+  #sendVia(via: Member, target: Member, message: Message): void {
+    const idleTicks = this.#peers.get(target.id)?.idleTicks ?? 0;
+    const route = { origin: this.stack.self, target, isMulticast: !message.to, hops: 0, idleTicks };
     this.transmit(via, this.#wrap(via, message, { type: 'relay', ...route }));
   }
 

@@ -53,7 +53,7 @@ describe("the transport's router", () => {
     simulated(async (sim) => {
       const { channels, handles } = await clusterWithHandle(sim);
       const [a, b, c] = channels.map(memberOf);
-      const relay = { type: 'relay', origin: c, target: b, isMulticast: false, hops: 0 };
+      const relay = { type: 'relay', origin: c, target: b, isMulticast: false, hops: 0, idleTicks: 0 };
       const chain = (header, above) => ({
         layerId: layerIdOf('TCP'),
         version: 1,
@@ -64,11 +64,12 @@ describe("the transport's router", () => {
         chain(Buffer.of(99)),
         chain(relay, chain(relay)),
         chain({ ...relay, origin: { ...c, id: 'new', address: { ...c.address, port: 70_000 } } }),
+        chain({ ...relay, target: { ...c, id: 'new', address: { ...c.address, port: 70_000 } } }),
         ...[NaN, Infinity].map((sentAt) => chain({ type: 'pong', sentAt, via: '' })),
       ])
         handles.get('A').down({ sender: a, to: b, lane: 'urgent', count: 0, headers, payload: Buffer.of() });
       await sim.sleep(1000);
-      expect(channels[1].status().dropped).to.equal(3);
+      expect(channels[1].status().dropped).to.equal(4);
       expect(handles.get('B').service('transport').roundTripMs(a)).to.be.within(0, 5);
       await exchange(sim, channels);
     }),
