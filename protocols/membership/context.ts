@@ -46,6 +46,9 @@ export const gmsHeader = {
   /** How much of the cut the sender has yet to deliver. At 0 it is ready for the next view. */
   progress: { serial: 'long', remaining: 'long' },
   commit: { serial: 'long' },
+
+  /** To the sender's coordinator, which may not reach that group by itself. */
+  otherGroup: { standing: standingSchema },
 } as const;
 
 export type GmsHeader = typeof gmsHeader;

@@ -3,7 +3,7 @@ import { QuorateError } from '../../lib/core/errors.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
-import type { Notice } from '../../lib/core/notice.js';
+import type { Notice, Standing } from '../../lib/core/notice.js';
 import { Queue } from '../../lib/core/queue.js';
 import { roundTripMs } from '../../lib/core/round-trip.js';
 import { GmsContext, gmsHeader, gmsOptions, TICK_MS, viewIdOf, type Header } from './context.js';
@@ -78,6 +78,12 @@ export const gms = defineLayer(
         roster.depart(member);
     }
 
+    function onFoundGroup(standing: Standing): void {
+      const acting = roster.actingCoordinator;
+      if (acting && !gms.isSelf(acting)) gms.send(acting, { type: 'otherGroup', standing });
+      else coordinator.onOtherGroup(standing);
+    }
+
     function onInvite(from: Member, { layers, askedAt }: Header<'invite'>): void {
       // The group stands still for the two round trips of a view change. One that failed would be tried again and again.
       if (stack.env.clock.now() - askedAt > options.flush_timeout / 2 + 1.5 * roundTripMs(stack, from))
@@ -106,6 +112,8 @@ export const gms = defineLayer(
         case 'announce':
           sighted(from, header.standing.viewId, header.standing.viewNumber);
           return coordinator.onOtherGroup(header.standing);
+        case 'otherGroup':
+          return roster.has(from) ? coordinator.onOtherGroup(header.standing) : undefined;
         case 'join':
           sighted(from, header.viewId, header.viewNumber);
           return coordinator.onJoin(from, header);
@@ -158,7 +166,7 @@ export const gms = defineLayer(
         case 'found':
           if (notice.standing) sighted(notice.member, notice.standing.viewId, notice.standing.viewNumber);
           if (!stack.view) joiner.onFound(notice.member, notice.standing);
-          else if (notice.standing && !roster.has(notice.member)) coordinator.onOtherGroup(notice.standing);
+          else if (notice.standing && !roster.has(notice.member)) onFoundGroup(notice.standing);
       }
     }
 

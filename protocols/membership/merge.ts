@@ -1,6 +1,7 @@
 import { formatAddress, type Address } from '../../lib/core/address.js';
 import type { Timer } from '../../lib/core/env.js';
 import { defineLayer } from '../../lib/core/layer.js';
+import { includesMember } from '../../lib/core/member.js';
 import { option } from '../../lib/core/options.js';
 
 /** An address is soon another program's, so it is not tried for ever. */
@@ -36,13 +37,30 @@ export const merge = defineLayer(
       });
     }
 
+    /** In a partial partition, only this member may reach another group. All but the coordinator take turns. */
+    function takeTurnAfter(delayMs: number): void {
+      timer?.cancel();
+      timer = clock.after(delayMs, () => {
+        takeTurnAfter(maxMs * (stack.view?.members.length ?? 1));
+        discovery.search();
+      });
+    }
+
     return {
+      notice(notice) {
+        const { view } = stack;
+        if (notice.type !== 'found' || !notice.standing || !view || view.coordinator.id === stack.self.id)
+          return;
+        // The coordinators need several reminders, since their first messages are lost while relays are sought.
+        if (!includesMember(view.members, notice.member)) takeTurnAfter(maxMs);
+      },
       view({ coordinator, members, left }) {
         for (const { address } of left) lost.set(formatAddress(address), { address, leftAt: clock.now() });
         for (const { address } of members) lost.delete(formatAddress(address));
         for (const key of [...lost.keys()].slice(0, -MAX_REMEMBERED)) lost.delete(key);
         timer?.cancel();
         if (coordinator.id === stack.self.id) searchAfter(Math.min(minMs, maxMs));
+        else takeTurnAfter(maxMs * (1 + members.findIndex(({ id }) => id === stack.self.id)));
       },
     };
   },

@@ -142,6 +142,38 @@ describe('partial partitions', () => {
     }),
   );
 
+  for (const stack of ['tcp', 'udp'])
+    it(
+      `let two groups on ${stack} merge that touch only at members who do not coordinate`,
+      once(async (sim) => {
+        const channels = byAge(await sim.cluster(stack, [...'ABCDE']));
+        const [a, b, c, d, e] = channels;
+        sim.partition([a, b, c], [d, e]);
+        await oneView(sim, [a, b, c]);
+        await oneView(sim, [d, e]);
+        // The routers forget the other side.
+        await sim.sleep(12_000);
+        sim.heal();
+        sim.partition([a, b], [d, e]);
+        sim.partition([c], [d]);
+        await oneView(sim, channels, 30_000);
+        await exchange(sim, channels);
+      }),
+    );
+
+  it(
+    'leave nobody looking for a dead member',
+    once(async (sim) => {
+      const [dead, ...rest] = await sim.cluster('tcp', FOUR);
+      sim.crash(dead, { silently: true });
+      await oneView(sim, rest);
+      await sim.sleep(12_000);
+      const relayed = countRelayed(sim);
+      await sim.sleep(5000);
+      expect(relayed.count).to.equal(0);
+    }),
+  );
+
   for (const stack of ['tcp', 'raft'])
     it(
       `settle on ${stack} when a firewall resets and refuses, as if the member had died`,
