@@ -5,7 +5,6 @@ import type { Call, Replication, Result } from '../../core/replication.js';
 import { JuteWriter } from '../protocol/jute.js';
 import { MISSED, writeFence, type Fence } from '../state/commands.js';
 import type { Fences } from './fences.js';
-import { serverLimits } from './limits.js';
 import { callTo } from './request.js';
 
 /** How long after it reached this server a command may take effect, unless its client is known to be waiting still. */
@@ -28,8 +27,8 @@ interface Pending {
  * Invariant: all that are in flight have the same fence. So none takes effect after an earlier one has missed.
  */
 export class CommandQueue {
-  /** The client does not wait longer than this for an answer. */
-  timeoutMs: number = serverLimits.greetingMs;
+  /** The client does not wait longer than this for an answer. Undefined until it has a session. */
+  timeoutMs: number | undefined;
   /** Oldest first: those that have missed, those in flight, and those not sent yet. */
   readonly #pending = new Queue<Pending>();
   readonly #inFlight = new Queue<Call>();
@@ -71,7 +70,8 @@ export class CommandQueue {
     if (!oldest || this.#inFlight.length > 0) return;
     const { arrivedAt } = oldest;
     const now = this.clock.now();
-    const givenUpAt = arrivedAt + Math.max(FENCE_MS, this.#isClosed ? 0 : this.timeoutMs);
+    const waitsMs = this.#isClosed ? 0 : (this.timeoutMs ?? this.fences.sessionWaitMs);
+    const givenUpAt = arrivedAt + Math.max(FENCE_MS, waitsMs);
     if (now >= givenUpAt)
       return this.#fail(new QuorateError('TIMEOUT', 'A request of it did not reach the log in time.'));
 

@@ -1,6 +1,7 @@
 import type { Clock } from '../../core/env.js';
 import type { Replication } from '../../core/replication.js';
 import { Version, ZOOKEEPER_MACHINE, type Fence } from '../state/commands.js';
+import { serverLimits } from './limits.js';
 import type { Membership } from './membership.js';
 
 /** The log's time may run a little slower than our clock, so we reckon no further than this from an entry. */
@@ -31,6 +32,11 @@ export class Fences {
   /** Whether every replica knows fences. */
   get areInUse(): boolean {
     return this.replication.version(ZOOKEEPER_MACHINE) >= Version.fences;
+  }
+
+  /** How long a client may wait for its session. The command that gives it may miss its fence, and go round again. */
+  get sessionWaitMs(): number {
+    return serverLimits.greetingMs + 2 * this.linkDelayMs;
   }
 
   readonly noteEntry = (term: number, time: number): void => {

@@ -213,8 +213,9 @@ export class Service implements Agent {
    * A client that is connected takes its session for alive. It is heard at least every third of its timeout, so
    * no leader expires it within two thirds of that from our last report that was heard. We let it go before.
    */
-  #isOverdue({ session, hasMoved, isPaused, openedAt, activeAt }: Connection, now: number): boolean {
-    if (!session) return now - openedAt > serverLimits.greetingMs;
+  #isOverdue({ session, phase, hasMoved, isPaused, openedAt, activeAt }: Connection, now: number): boolean {
+    if (!session)
+      return now - openedAt > (phase === 'new' ? serverLimits.greetingMs : this.fences.sessionWaitMs);
     if (hasMoved) return now - activeAt > session.timeoutMs;
     if (isPaused && now + this.beatMs - activeAt > session.timeoutMs * (2 / 3)) return true;
     return (
