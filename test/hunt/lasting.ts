@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { limits } from '../../lib/core/limits.js';
 import { Counter } from '../../lib/index.js';
 import { setRoundTrip } from '../support/networks.js';
 
@@ -34,12 +35,16 @@ export function lastingPlanOf(random, plan) {
 }
 
 export class LastingFault {
+  /** The sizes of the commands that wait to be applied, by any key. A workload with large ones keeps it. */
+  backlog = new Map();
+  #backlogRoundTrips = 0;
+
   constructor(readonly run) {
     Object.assign(this, { sim: run.sim, random: run.sim.random, plan: run.plan, fleet: run.fleet });
   }
 
   get extraRecoveryMs() {
-    return RECOVERY_ROUND_TRIPS * (this.plan.roundTripMs ?? 0);
+    return (RECOVERY_ROUND_TRIPS + this.#backlogRoundTrips) * (this.plan.roundTripMs ?? 0);
   }
 
   /** A link is slow from the start, or turns slow under a group that serves. */
@@ -55,6 +60,7 @@ export class LastingFault {
     const { lasting } = this.plan;
     if (!lasting) return;
     this.run.paths.add(lasting);
+    this.#backlogRoundTrips = this.#roundTripsForBacklog();
     if (lasting === 'slow link') this.#slowDown();
     else if (lasting === 'partial partition') await this.#cutAllButATree();
     else await this.#stallRepeatedly();
@@ -76,6 +82,16 @@ export class LastingFault {
       assert.ok(run.timeLeft > 0, `The group does not settle with a ${plan.lasting}: ${[...states]}`);
       agreed = { state, since: sim.now };
     }
+  }
+
+  /** A link carries one window in a round trip, and a command crosses two: to the leader, and on from there. */
+  #roundTripsForBacklog() {
+    const { stack, windowBytes } = this.plan;
+    const fragmentBytes = stack.protocols.find(({ protocol }) => protocol === 'FRAG')?.frag_size ?? Infinity;
+    let cost = 0;
+    for (const bytes of this.backlog.values())
+      cost += bytes + Math.ceil(bytes / fragmentBytes) * limits.itemOverheadBytes;
+    return 2 * Math.floor(cost / windowBytes);
   }
 
   #slowDown() {

@@ -8,7 +8,12 @@ class Journal {
   constructor(readonly witness) {}
 
   apply({ id }, { time, position }) {
-    this.witness(position.index, `command ${id} in place ${this.ids.length + 1}`, time >= this.latestTime);
+    this.witness(
+      position.index,
+      `command ${id} in place ${this.ids.length + 1}`,
+      time >= this.latestTime,
+      id,
+    );
     this.latestTime = time;
     return this.ids.push(id);
   }
@@ -30,12 +35,14 @@ class Journal {
 /** A user's machine: replicas agree at each index, each command applies once, and a channel's calls keep their order. */
 export function journal(run) {
   const { random } = run.sim;
+  const { backlog } = run.lasting;
   const calls = [];
   const applied = new Map();
   /** The greatest place that any finished call has seen. */
   let seen = 0;
 
-  function witness(index, what, isInTime) {
+  function witness(index, what, isInTime, id) {
+    backlog.delete(id);
     const first = applied.get(index) ?? what;
     applied.set(index, first);
     if (first !== what) run.fail(new Error(`Index ${index} was applied as ${first}, and as ${what}.`));
@@ -48,6 +55,7 @@ export function journal(run) {
     const entry = { id, channel, floor: seen };
     const padding = 'x'.repeat(random.pick([0, 0, 0, 1500]));
     calls.push(entry);
+    if (id !== undefined) backlog.set(id, padding.length);
     try {
       entry.place = await (id === undefined
         ? machine.query('length', { timeout })
@@ -56,6 +64,7 @@ export function journal(run) {
     } catch (error) {
       run.allow(error, ['TIMEOUT', 'CLOSED', id === undefined ? 'READ_OVERTAKEN' : 'OUTCOME_UNKNOWN']);
       entry.code = error.code;
+      if (error.code !== 'OUTCOME_UNKNOWN') backlog.delete(id);
     }
   }
 
