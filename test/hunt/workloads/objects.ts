@@ -30,7 +30,8 @@ export function objects(run) {
   }
 
   async function keepUpdating(name) {
-    const client = (clients[name] = await replicas.client(name, members, { carry, timeout: 100_000 }));
+    // No timeout of its own: the time for recovery bounds these calls, and grows with a slow link.
+    const client = (clients[name] = await replicas.client(name, members, { carry, timeout: 1_000_000 }));
     const seen = { x: 0, y: 0 };
     let number = 0;
     run.keepCalling(undefined, async () => {
