@@ -17,7 +17,8 @@ export const errorCodes = {
   NOT_CONNECTED: 'The call needs `connect()` first. Nothing was done.',
   CLOSED: 'The channel is closed. Nothing was done.',
   NOT_A_MEMBER: 'The destination is not in the current view. Nothing was sent.',
-  TOO_LARGE: 'A message or command is past the size limit, or the entries of a map do not fit the heap. Nothing was done.',
+  TOO_LARGE:
+    'A message or command is past the size limit, or the entries of a map do not fit the heap. Nothing was done.',
   OVERLOADED: 'Too many bytes are already waiting. Nothing was done.',
   STATE_FULL: 'The replicated state may not grow any more. Reads and deletes still work. Nothing was done.',
   TIMEOUT: 'The call ran out of time before it could have any effect.',

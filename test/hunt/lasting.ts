@@ -66,10 +66,10 @@ export class LastingFault {
     else await this.#stallRepeatedly();
   }
 
-  /** A group that only ever recovers, to fall apart again, would pass the other checks. */
+  /** A group that only ever recovers, to fall apart again, would pass the other checks. Returns for how long it was stable. */
   async checkStable() {
     const { sim, plan, fleet, run } = this;
-    if (!plan.lasting || plan.lasting === 'repeated stalls') return;
+    if (!plan.lasting || plan.lasting === 'repeated stalls') return 0;
     const stateOf = (channel) => `view ${channel.view?.id} in term ${channel.status().term}`;
     for (
       let agreed = { state: '', since: sim.now };
@@ -82,6 +82,7 @@ export class LastingFault {
       assert.ok(run.timeLeft > 0, `The group does not settle with a ${plan.lasting}: ${[...states]}`);
       agreed = { state, since: sim.now };
     }
+    return STABLE_MS;
   }
 
   /** A link carries one window in a round trip, and a command crosses two: to the leader, and on from there. */

@@ -154,7 +154,8 @@ class Run {
         () => `${this.#open} calls or restarts have not ended.\n${waits().join('\n')}`,
       );
     await recovery();
-    await this.lasting.checkStable();
+    const stableMs = await this.lasting.checkStable();
+    this.#deadline += stableMs;
     // One whose process or disk has just woken still looks ready, until it learns that its session has ended.
     await sim.sleep(WAKING_MS);
     await recovery();

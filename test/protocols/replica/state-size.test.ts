@@ -283,7 +283,7 @@ describe("the state's limit", () => {
           heapLimit: () => 21 * MiB,
           totalLimit: () => Infinity,
           heapUsed: () => heap.used,
-          collect: (done) => done(heap.kept),
+          collectSoon: (done) => done(heap.kept),
         },
       );
       const add = () => storeAt(channel).submit({ add: VALUE.repeat(25) });
