@@ -44,6 +44,10 @@ export const verifySuspect = defineLayer(
 
     return {
       services: { verification: { doubt } },
+      // One that comes from another view has just answered in the change, and its earlier answers could not count.
+      view({ together }) {
+        for (const id of cases.keys()) if (!together.some((member) => member.id === id)) cases.delete(id);
+      },
       notice(notice) {
         if (notice.type !== 'suspect') return undefined;
         doubt(notice.member);

@@ -12,7 +12,7 @@ import {
   quietCluster,
   snapshotting,
 } from '../../support/consensus.js';
-import { leaderFirst, recorded, rejection, simulated, tracked } from '../../support/sim.js';
+import { leaderFirst, logged, recorded, rejection, simulated, tracked } from '../../support/sim.js';
 
 describeOnBoth('replication', () => {
   it(
@@ -211,7 +211,7 @@ describeOnBoth('replication', () => {
   );
 
   it(
-    'refuses to start on a log with a flipped bit, and names the file',
+    'repairs a log with a flipped bit, and names the file',
     simulated(async (sim) => {
       const [leader, damaged] = await quietCluster(sim);
       await increment(leader, 50);
@@ -221,9 +221,8 @@ describeOnBoth('replication', () => {
         .files()
         .find((file) => file.path.includes('log-'));
       sim.disk(damaged).flipBit(path, 1000);
-      const error = await rejection(sim.restart(damaged));
-      expect(error.code).to.equal('DATA_DAMAGED');
-      expect(error.message).to.include(path.split('/').at(-1));
+      expect(await counterAt(await sim.restart(damaged)).get()).to.equal(50);
+      expect(logged(sim)).to.include(path.split('/').at(-1));
     }),
   );
 

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { Counter } from '../../../lib/index.js';
-import { byAge, inbox, leaderFirst, namesIn, oneView, recorded, simulated } from '../../support/sim.js';
+import { byAge, inbox, join, leaderFirst, namesIn, oneView, recorded, simulated } from '../../support/sim.js';
 import { stackWith } from '../../support/stacks.js';
 
 const eachRank = (what, scenario) => {
@@ -97,5 +97,25 @@ describe('failure detection', () => {
       expect(await new Counter(channels[1], 'c').add(1, { timeout: 1300 })).to.equal(1);
       await sim.until(() => namesIn(channels[1]).length === 2, { timeout: 7000 });
     }),
+  );
+
+  it(
+    'does not act on a suspicion from before a merge',
+    simulated(
+      async (sim) => {
+        // One after another, so that C is still asking when the others have left it out.
+        const channels = [];
+        for (const name of 'ABC') channels.push(await join(sim, 'tcp', name));
+        sim.isolate('C');
+        await oneView(sim, channels.slice(0, 2));
+        await sim.sleep(sim.random.fraction() * 20);
+        sim.heal();
+        await oneView(sim, channels);
+        const { id } = channels[0].view;
+        await sim.sleep(1000);
+        expect(channels.map(({ view }) => view.id)).to.eql([id, id, id]);
+      },
+      { runs: 8 },
+    ),
   );
 });

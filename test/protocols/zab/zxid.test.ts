@@ -27,6 +27,7 @@ function bareLog() {
       reached: nothing,
       leaderChanged: nothing,
       lastCommandIndex: () => 0,
+      hasCommands: () => true,
     });
     return { start: () => members.set(stack.name, { consensus, applied }) };
   });
