@@ -105,17 +105,19 @@ describe('failure detection', () => {
       async (sim) => {
         // One after another, so that C is still asking when the others have left it out.
         const channels = [];
-        for (const name of 'ABC') channels.push(await join(sim, 'tcp', name));
+        for (const name of 'ABC') {
+          channels.push(await join(sim, 'tcp', name));
+          await sim.sleep(sim.random.fraction() * 40);
+        }
         sim.isolate('C');
         await oneView(sim, channels.slice(0, 2));
-        await sim.sleep(sim.random.fraction() * 20);
         sim.heal();
         await oneView(sim, channels);
         const { id } = channels[0].view;
         await sim.sleep(1000);
         expect(channels.map(({ view }) => view.id)).to.eql([id, id, id]);
       },
-      { runs: 8 },
+      { runs: 20 },
     ),
   );
 });
