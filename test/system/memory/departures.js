@@ -61,17 +61,21 @@ async function visitAll() {
   const lane = async () => {
     while (next < +firstVisitor + +count) await visit(`visitor-${next++}`);
   };
-  // With more, two of five voters could crash before the two before them are removed.
-  await Promise.all(Array.from({ length: stackName === 'elastic' && ending === 'crash' ? 1 : LANES }, lane));
+  await Promise.all(Array.from({ length: LANES }, lane));
 }
+
+/** The buffer of a thread that makes file calls. One more starts whenever the disk is slow, up to four. */
+const THREAD_BUFFER_BYTES = 8 * 2 ** 20;
 
 /** Without compiled code, which goes on growing for long. */
 async function liveData() {
   const { snapshot, nodes } = JSON.parse(await text(getHeapSnapshot()));
   const { node_fields: fields, node_types: types } = snapshot.meta;
   let bytes = 0;
-  for (let node = 0; node < nodes.length; node += fields.length)
-    if (types[0][nodes[node]] !== 'code') bytes += nodes[node + fields.indexOf('self_size')];
+  for (let node = 0; node < nodes.length; node += fields.length) {
+    const size = nodes[node + fields.indexOf('self_size')];
+    if (types[0][nodes[node]] !== 'code' && size !== THREAD_BUFFER_BYTES) bytes += size;
+  }
   return bytes;
 }
 
