@@ -4,7 +4,16 @@ import { Counter, Lock, ReplicatedMap } from '../../../lib/index.js';
 import { spreadOverHosts } from '../../../protocols/primary/placement.js';
 import { counterAt, increment } from '../../support/consensus.js';
 import { start, tokenAt, voterCount } from '../../support/elastic.js';
-import { join, leaderFirst, logged, recorded, rejection, simulated, tracked } from '../../support/sim.js';
+import {
+  byAge,
+  join,
+  leaderFirst,
+  logged,
+  recorded,
+  rejection,
+  simulated,
+  tracked,
+} from '../../support/sim.js';
 
 const refusesWrites = async (channel, timeout = 20_000) =>
   expect((await rejection(new Counter(channel, 'other').add(1, { timeout }))).code).to.be.oneOf([
@@ -76,13 +85,14 @@ describe('an elastic group on one host', () => {
   it(
     'keeps a write that only one survivor holds, and the lock of another',
     simulated(async (sim) => {
-      const [leader, a, b, holder, lagger] = await leaderFirst(sim, await start(sim, 'ABCDE'));
+      const [leader, ...rest] = await leaderFirst(sim, await start(sim, 'ABCDE'));
+      // The one that lags is the older, and so the coordinator.
+      const [a, b, lagger, holder] = byAge([leader, ...rest]).filter((one) => one !== leader);
       const held = tracked(new Lock(lagger, 'l').run(({ signal }) => once(signal, 'abort')));
       await sim.sleep(100);
-      sim.cut(leader, lagger);
+      sim.intercept((packet) => packet.from === leader.name && packet.to === lagger.name);
       await increment(holder, 7);
       for (const channel of [leader, a, b]) sim.crash(channel);
-      sim.heal();
       expect(await counterAt(lagger).add(1, { timeout: 2000 })).to.equal(8);
       await sim.sleep(15_000);
       expect([held.settled, (await new Lock(holder, 'l').tryRun(() => 1)).acquired]).to.eql([false, false]);
