@@ -75,6 +75,11 @@ export class Bootstrap {
     return { seenClusters: seated ? [] : [...this.#seen], neverFounds: options.never_found };
   }
 
+  /** This member is in no cluster, but has heard of one. */
+  get hasSeenCluster(): boolean {
+    return this.summary.seenClusters.length > 0;
+  }
+
   /** The operator has just asked to go without those who are absent. */
   get isWaived(): boolean {
     return this.#isFresh(this.#waivedAt);

@@ -199,7 +199,7 @@ export abstract class Context implements Setup {
   fork(seats: readonly Seat[], floorBefore = 0): Voters {
     const { history, stack } = this;
     const parent = history.voters;
-    const isTotalLoss = !parent && this.helm?.recovers && this.bootstrap.summary.seenClusters.length > 0;
+    const isTotalLoss = !parent && this.helm?.recovers && this.bootstrap.hasSeenCluster;
     const previous = Math.max(floorBefore, parent?.tokenFloor ?? 0, history.latestTime);
     const foundedAt = Math.max(
       previous + 1,

@@ -10,7 +10,7 @@ import { isQuorum, VACANT, type Seat, type Voters } from './voters.js';
  * `isChanging`, and this rule waits for the change. The removal of a dead voter needs no such notice.
  */
 export function electorateOf(
-  history: Pick<History, 'votersAt' | 'votersIndex'>,
+  history: Pick<History, 'outgoingVoters'>,
   voters: Voters,
   committed: number,
   isDead: (disk: string) => boolean,
@@ -20,7 +20,7 @@ export function electorateOf(
   const living = seats.filter(({ disk }) => !isDead(disk));
   if (2 * living.length !== seats.length) return voters;
   // Until these voters are committed, the ones before them may still elect.
-  const before = committed < history.votersIndex && history.votersAt(history.votersIndex - 1);
+  const before = history.outgoingVoters(committed);
   if (before && !isQuorum(before, (seat) => living.some(({ disk }) => disk === seat.disk))) return voters;
   const vacant = seats
     .filter((seat) => !living.includes(seat))

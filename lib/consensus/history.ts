@@ -64,6 +64,11 @@ export class History {
     return inForceAt(this.#changes, index)?.voters;
   }
 
+  /** The voters before the current ones, while the change is not yet committed. */
+  outgoingVoters(committed: number): Voters | undefined {
+    return committed < this.votersIndex ? this.votersAt(this.votersIndex - 1) : undefined;
+  }
+
   termAt(index: number): number | undefined {
     return index === this.log.base.index ? this.log.base.term : this.log.recordAt(index)?.term;
   }

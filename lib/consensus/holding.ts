@@ -4,8 +4,8 @@ import type { ConsensusNode } from './steward.js';
 import { VACANT, type Seat } from './voters.js';
 
 function seatsOf({ history, lineage, commitMark }: ConsensusNode['context']): Seat[] {
-  const { voters, votersIndex } = history;
-  const before = commitMark.heldIndex < votersIndex ? history.votersAt(votersIndex - 1) : undefined;
+  const { voters } = history;
+  const before = history.outgoingVoters(commitMark.heldIndex);
   // Until it commits, a founding is no cluster.
   if (!lineage.established && !before?.seats.length) return [];
   const seats = [...(before?.seats ?? []), ...(voters?.seats ?? [])].filter(({ disk }) => disk !== VACANT);
@@ -30,7 +30,7 @@ export function holdingOf({ context, steward }: ConsensusNode, tokenFloor: numbe
     leaderlessMs: steward.leaderlessMs,
     hasStopped: rivalry.error !== undefined,
     isEmpty: rivalry.isCopying || (summary?.lastCommand === 0 && summary.isApplied),
-    hasSeenCluster: bootstrap.summary.seenClusters.length > 0,
+    hasSeenCluster: bootstrap.hasSeenCluster,
     neverFounds: options.never_found,
     neverVotes: context.isObserver,
     isLeaving: context.isLeaving,

@@ -141,24 +141,28 @@ export class Warden {
       finding.kind === 'stranded' && onQuorumLoss === 'recover' ? survivorsAmong(answers) : undefined;
     this.#missing = survivors?.missing.map(({ disk }) => disk) ?? [];
     if (!survivors) this.#recovery.reset();
+    const isWaived = finding.kind === 'empty' && answers.some(({ holding }) => holding.isWaived);
     let obstacle: string | undefined;
     if (survivors) {
       obstacle = this.#recovery.obstacle(round.number, survivors, answers, () => this.#outsiders(round));
       if (!obstacle) this.#found(round, survivors.best, survivors.voters);
     } else if (finding.kind === 'serving' && mayReset) this.#discard(round, finding.strays);
     else if (finding.kind === 'empty' || (finding.kind === 'stranded' && mayReset))
-      obstacle = this.#startAfresh(round, finding, answers);
+      obstacle = this.#startAfresh(round, finding, answers, isWaived);
     const subject = survivors
       ? 'The group has lost its majority, and cannot go on yet.'
       : 'No group can be founded yet.';
     if (obstacle) this.#explain(lastedMs, `${subject} ${obstacle}`);
-    const isWaived = finding.kind === 'empty' && answers.some(({ holding }) => holding.isWaived);
     round.isDecided = !obstacle || !round.outsiders?.isUnderWay || isWaived;
   }
 
   /** Founds an empty group, or clears the way for one. Returns the obstacle, if there is one. */
-  #startAfresh(round: Round, finding: Finding, answers: readonly Answer[]): string | undefined {
-    const isWaived = finding.kind === 'empty' && answers.some(({ holding }) => holding.isWaived);
+  #startAfresh(
+    round: Round,
+    finding: Finding,
+    answers: readonly Answer[],
+    isWaived: boolean,
+  ): string | undefined {
     const eligible = answers.filter(({ holding }) => !holding.neverVotes);
     const founders = eligible.filter(({ holding }) => isWaived || !holding.neverFounds);
     // Only one that has seen the last group can say that its state is lost.
