@@ -34,6 +34,11 @@ export class Neighbours {
     return this.scope.isPrivate ? this.scope.project : undefined;
   }
 
+  /** Other projects search the same ports for their members. */
+  get sharesPorts(): boolean {
+    return this.#scannedHost !== undefined;
+  }
+
   open({ bound, advertised }: Binding<unknown>): void {
     const { cluster, isClusterNamed, env } = this.stack;
     this.scope = { cluster };
@@ -41,7 +46,7 @@ export class Neighbours {
     if (this.isScanExpected && sameAddress(bound, advertised)) this.#scannedHost = bound.host;
     const project = env.project?.();
     if (isLoopback(advertised.host))
-      this.scope = { cluster, project, isPrivate: !isClusterNamed && this.#scannedHost !== undefined };
+      this.scope = { cluster, project, isPrivate: !isClusterNamed && this.sharesPorts };
 
     const address = isWildcard(bound.host) ? { host: '127.0.0.1', port: bound.port } : bound;
     const own = [labels.cluster(address, cluster)];
@@ -88,6 +93,6 @@ export class Neighbours {
 
   /** Meeting another cluster on shared ports is no mistake. One of our name that names no project may be. */
   isNeighbour(hello: Hello): boolean {
-    return this.#scannedHost !== undefined && !this.isOurs(hello) && hello.cluster !== this.scope.cluster;
+    return this.sharesPorts && !this.isOurs(hello) && hello.cluster !== this.scope.cluster;
   }
 }

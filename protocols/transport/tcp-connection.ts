@@ -109,8 +109,10 @@ export class TcpConnection implements ConnectionEvents {
     { timeoutMs, tls, neighbours, isUnlabelled }: HandshakeTerms,
   ) {
     this.#neighbours = neighbours;
-    this.isBystander = isUnlabelled;
     this.dialled = 'host' in to ? to : undefined;
+    // On shared ports, any project may call: it may have looked for our labels just before we took the port. If the
+    // caller is one of ours with other credentials, each of us finds that out by dialling the other.
+    this.isBystander = this.dialled ? isUnlabelled : neighbours.sharesPorts;
     this.#socket = 'host' in to ? stack.env.network.connect(to, this, tls) : to;
     this.remoteIp = ('host' in to ? to : to.remote).host;
     const { clock } = stack.env;
@@ -221,6 +223,7 @@ export class TcpConnection implements ConnectionEvents {
 
   #greetTool(control: Control & { type: 'operator' }): void {
     this.#isTool = true;
+    this.isBystander = false;
     this.#say(helloFrom(this.stack.self, this.#neighbours.scope));
     if (agreedVersion(control) === undefined) this.#refuse(versionClash('a tool', control), 'stranger');
   }

@@ -3,6 +3,7 @@ import { mkdirSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { createServer as createHttpServer } from 'node:http';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
+import { connect as connectTls } from 'node:tls';
 import { expect } from 'chai';
 import { CLI, freePortRange, ROOT, sandbox } from '../../support/processes.js';
 
@@ -57,6 +58,17 @@ describe('projects on one machine, with real processes', () => {
     expect(members.map(({ output }) => output.stderr).join('')).to.equal('');
   });
 
+  for (const secret of [undefined, SECRET])
+    it(`log nothing when another project dials the port that they have just taken, ${secret ? 'with' : 'without'} a secret`, async () => {
+      const shop = project();
+      const first = run(shop, { ...range, secret });
+      await visitor(first);
+      const psk = { psk: Buffer.from(OTHER), identity: 'quorate' };
+      await once(connectTls({ host: '127.0.0.1', port: ports[0], pskCallback: () => psk }), 'error');
+      expect(await visitor(run(shop, { ...range, secret }))).to.equal(2);
+      expect(first.output.stderr).to.equal('');
+    });
+
   it('found nothing beside a frozen member of their own until it is dead, and do beside that of another', async () => {
     const shop = project();
     const frozen = run(shop, range);
@@ -76,6 +88,7 @@ describe('projects on one machine, with real processes', () => {
     const second = run(shop, { ...range, secret: OTHER });
     await second.printed(/(waits: (?=.*credentials differ).*\n){30}/);
     expect(second.output.stdout).to.not.include('visitor');
+    expect(second.output.stderr).to.include('credentials differ');
   });
 
   it('open their data after a move, and are each the one that a command in their folder asks', async () => {
