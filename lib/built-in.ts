@@ -20,12 +20,12 @@ import { loopback } from '../protocols/transport/loopback.js';
 import { tcp } from '../protocols/transport/tcp.js';
 import { udp } from '../protocols/transport/udp.js';
 import { zab } from '../protocols/zab/zab.js';
-import { CounterMachine, COUNTERS } from './blocks/counter-machine.js';
+import { CounterMachine, COUNTERS } from './blocks/counter/counter-machine.js';
 import { LockMachine, LOCKS } from './blocks/locks/lock-machine.js';
 import { MapMachine } from './blocks/map/map-machine.js';
 import { MAPS } from './blocks/map/wire.js';
 import type { BuiltIns } from './channel/setup.js';
-import type { Machine } from './core/replication.js';
+import type { Machine } from './core/machine.js';
 import { ObjectMachine, OBJECTS } from './objects/machine.js';
 
 export const builtIns: BuiltIns = {

@@ -4,14 +4,14 @@ import { rpcEnds, type HostsRpc } from './blocks/rpc/rpc.js';
 import { RpcServer } from './blocks/rpc/server.js';
 import { Topic, TopicRouter, type TopicOptions } from './blocks/topic.js';
 import { builtIns } from './built-in.js';
-import type { ForceOptions } from './channel/administration.js';
+import type { ForceOptions } from './admin/member/administration.js';
 import { ChannelBase } from './channel/channel.js';
-import type { ReadOptions } from './channel/machine-client.js';
+import type { ReadOptions } from './machines/machine-client.js';
 import { setUp, type ChannelOptions } from './channel/setup.js';
-import type { StateMachines } from './channel/state-machine.js';
-import type { WaitOptions } from './channel/waits.js';
+import type { StateMachines } from './machines/state-machine.js';
+import type { WaitOptions } from './core/wait-options.js';
 import type { StackSource } from './config/index.js';
-import type { Recovery } from './core/consensus.js';
+import type { Recovery } from './core/services/consensus.js';
 
 export class Channel<Machines extends StateMachines = StateMachines>
   extends ChannelBase<Machines>
@@ -72,7 +72,7 @@ export class Channel<Machines extends StateMachines = StateMachines>
 }
 
 export { RaftState } from '../protocols/raft/raft-state.js';
-export { Counter } from './blocks/counter.js';
+export { Counter } from './blocks/counter/counter.js';
 export { Election } from './blocks/locks/election.js';
 export { Lock, type Grant } from './blocks/locks/lock.js';
 export {
@@ -85,8 +85,8 @@ export {
 export { TooFewRepliesError, type Reply } from './blocks/rpc/group-call.js';
 export { Rpc, type GroupCallOptions, type RpcOptions } from './blocks/rpc/rpc.js';
 export type { Topic, TopicOptions } from './blocks/topic.js';
-export type { ForceOptions } from './channel/administration.js';
-export type { ChangeDetails, CommandOptions, ReadOptions } from './channel/machine-client.js';
+export type { ForceOptions } from './admin/member/administration.js';
+export type { ChangeDetails, CommandOptions, ReadOptions } from './machines/machine-client.js';
 export type { ReceivedMessage } from './channel/messenger.js';
 export type { SharedState } from './channel/state-exchange.js';
 export type {
@@ -103,12 +103,12 @@ export type {
   StateMachines,
   SubmitOptions,
   VersionContext,
-} from './channel/state-machine.js';
-export { avro, type ValueCodec } from './channel/value-codec.js';
-export type { WaitOptions } from './channel/waits.js';
+} from './machines/state-machine.js';
+export { avro, type ValueCodec } from './machines/value-codec.js';
+export type { WaitOptions } from './core/wait-options.js';
 export type { Properties, StackObject, StackSource } from './config/index.js';
 export type { Address } from './core/address.js';
-export type { Recovery } from './core/consensus.js';
+export type { Recovery } from './core/services/consensus.js';
 export type { Env, Logger } from './core/env.js';
 export { QuorateError, type ErrorCode } from './core/errors.js';
 export {
@@ -123,7 +123,8 @@ export type { Member } from './core/member.js';
 export type { Lane, Message } from './core/message.js';
 export type { Notice } from './core/notice.js';
 export { option } from './core/options.js';
-export type { ApplyContext } from './core/replication.js';
+export type { ApplyContext } from './core/machine.js';
 export { nullable } from './core/schema.js';
-export type { Services } from './core/services.js';
+export type { Services } from './core/layer.js';
 export type { View } from './core/view.js';
+export type * from './core/services/index.js';

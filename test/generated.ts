@@ -8,8 +8,8 @@ import { limitsPage } from './limits-page.js';
 /** The files that follow from declarations in the source: what each should hold, by path. */
 export async function generatedFiles() {
   const files = {
-    'docs/layers.md': layerReference(builtIns.layers),
-    'docs/limits.md': limitsPage(),
+    'docs/reference/layers.md': layerReference(builtIns.layers),
+    'docs/reference/limits.md': limitsPage(),
     'stacks/stack.schema.json': JSON.stringify(stackJsonSchema(builtIns.layers)),
   };
   return Promise.all(

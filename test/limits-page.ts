@@ -1,21 +1,21 @@
-import { MAX_CONNECTIONS } from '../lib/admin/server.js';
+import { MAX_CONNECTIONS } from '../lib/admin/http/server.js';
 import * as map from '../lib/blocks/map/replicated-map.js';
 import * as rpcClient from '../lib/blocks/rpc/client.js';
 import * as rpcServer from '../lib/blocks/rpc/server.js';
 import { builtIns } from '../lib/built-in.js';
 import { DEFAULT_CLOSE_TIMEOUT_MS } from '../lib/channel/channel.js';
-import * as json from '../lib/channel/json.js';
-import * as machines from '../lib/channel/machine-client.js';
+import * as json from '../lib/machines/json.js';
+import * as machines from '../lib/machines/machine-client.js';
 import { ABANDONED_MS, BACKED_UP_BYTES, UNREAD_OVERHEAD_BYTES } from '../lib/channel/message-stream.js';
-import { MAX_VERSION } from '../lib/channel/state-machine.js';
-import { LINE_BYTES, SIGNAL_BYTES } from '../lib/channel/waits.js';
+import { MAX_VERSION } from '../lib/machines/state-machine.js';
+import { TIMEOUT_QUEUE_BYTES, SIGNAL_BYTES } from '../lib/util/waits.js';
 import { MAX_INCLUDE_DEPTH } from '../lib/config/includes.js';
 import * as jsonStack from '../lib/config/json.js';
 import { optionFacts } from '../lib/config/option-facts.js';
 import { MAX_STACK_FILE_BYTES } from '../lib/config/source.js';
 import * as template from '../lib/config/template.js';
-import { MAX_UNAPPLIED_BYTES } from '../lib/consensus/office.js';
-import { SNAPSHOT_STALL_MS } from '../lib/consensus/snapshot-transfer.js';
+import { MAX_UNAPPLIED_BYTES } from '../lib/consensus/index.js';
+import { SNAPSHOT_STALL_MS } from '../lib/consensus/index.js';
 import { errorCodes } from '../lib/core/errors.js';
 import { limits } from '../lib/core/limits.js';
 import { SHORTEST_SECRET } from '../lib/core/secret.js';
@@ -24,9 +24,9 @@ import * as objects from '../lib/objects/protocol.js';
 import * as objectReplica from '../lib/objects/replica.js';
 import * as objectService from '../lib/objects/service.js';
 import { COMMIT_TIMEOUT_MS } from '../lib/objects/updates.js';
-import { deskLimits } from '../lib/operator/desk.js';
-import { LONGEST_TIMEOUT_MS } from '../lib/operator/protocol.js';
-import { MAX_ADDRESSES } from '../lib/operator/survey.js';
+import { adminServerLimits } from '../lib/admin/member/admin-server.js';
+import { LONGEST_TIMEOUT_MS } from '../lib/admin/protocol/protocol.js';
+import { MAX_ADDRESSES } from '../lib/admin/client/survey.js';
 import { QUERY_TIMEOUT_MS } from '../lib/runtime/dns.js';
 import { DEFAULT_TIME_LIMIT_MS } from '../lib/simulation/index.js';
 import { DEFAULT_WAIT_MS } from '../lib/simulation/simulation.js';
@@ -119,7 +119,7 @@ const overheads = () =>
     'A waiting command, query or send': callOverheadBytes,
     'A remote call': rpcClient.CALL_BYTES.fixed,
     'Each member that it goes to': rpcClient.CALL_BYTES.perTarget,
-    'A `timeout` that no other waiting call has': LINE_BYTES,
+    'A `timeout` that no other waiting call has': TIMEOUT_QUEUE_BYTES,
     'A `signal` that no other waiting call has': SIGNAL_BYTES.first,
     'A `signal` that is shared': SIGNAL_BYTES.further,
     'An unread message of `messages()`': UNREAD_OVERHEAD_BYTES,
@@ -136,8 +136,8 @@ const networkLimits = () => [
     'One from the address with the most is closed',
   ],
   ['Datagrams that may overtake a sealed one', count(WINDOW), 'It is dropped, and sent again'],
-  ['Commands that one member serves at once', count(deskLimits.visits), 'A further one is refused'],
-  ["A command's silence", time(deskLimits.idleMs), CLOSES],
+  ['Commands that one member serves at once', count(adminServerLimits.visits), 'A further one is refused'],
+  ["A command's silence", time(adminServerLimits.idleMs), CLOSES],
   ["A command's `--timeout`", time(LONGEST_TIMEOUT_MS), 'It is refused'],
   ['Addresses that `quorate status` asks', count(MAX_ADDRESSES), 'The rest are left out'],
   ['Connections to `--admin`', count(MAX_CONNECTIONS), 'A further one is closed'],
@@ -195,7 +195,7 @@ const zkServerLimits = (settings) => [
   ['Nodes', count(znodes.MAX_NODES), '`quotaExceeded`'],
   [
     "The tree's memory (`quorate.maxStateSize`)",
-    '[By the heap limit](replicated-state.md#memory)',
+    '[By the heap limit](../guides/replicated-state.md#memory)',
     '`quotaExceeded`',
   ],
   ["A node's TTL", years(znodes.MAX_TTL_MS), '`badArguments`'],
@@ -243,7 +243,9 @@ const layerDefaults = () =>
       const format = { duration: time, size }[type?.kind];
       const link = `[${layer.name}](layers.md#${layer.name.toLowerCase()})`;
       const unset =
-        name === 'max_state_size' ? "[From the member's memory](replicated-state.md#memory)" : 'None';
+        name === 'max_state_size'
+          ? "[From the member's memory](../guides/replicated-state.md#memory)"
+          : 'None';
       return format ? [[link, code(name), defaultValue === undefined ? unset : format(defaultValue)]] : [];
     }),
   );
@@ -276,7 +278,7 @@ export function limitsPage() {
       Object.entries(errorCodes).map(([name, meaning]) => [code(name), meaning]),
     ),
     '### Refusals of an object service',
-    '[Objects over HTTP](objects.md) explains each.',
+    '[Objects over HTTP](../guides/objects.md) explains each.',
     table(
       ['Code', 'HTTP status'],
       Object.entries(objects.REFUSALS).map(([name, status]) => [code(name), status]),

@@ -1,3 +1,3 @@
-export type { Overview, Row } from '../operator/overview.js';
-export type { Report } from '../operator/report.js';
-export { adminHandler, type AdminHandler } from './handler.js';
+export type { Overview, Row } from './client/overview.js';
+export type { Report } from './protocol/report.js';
+export { adminHandler, type AdminHandler } from './http/handler.js';

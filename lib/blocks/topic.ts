@@ -1,7 +1,7 @@
-import { checkKeys, flagOf, payloadBytes } from '../channel/arguments.js';
+import { checkKeys, flagOf, payloadBytes } from '../core/arguments.js';
 import { Tag, type Messenger, type ReceivedMessage } from '../channel/messenger.js';
-import { checkedCodec, type CheckedCodec, type ValueCodec } from '../channel/value-codec.js';
-import { checkWaitOptions, type WaitOptions } from '../channel/waits.js';
+import { checkedCodec, type CheckedCodec, type ValueCodec } from '../machines/value-codec.js';
+import { checkWaitOptions, type WaitOptions } from '../core/wait-options.js';
 import { QuorateError } from '../core/errors.js';
 import type { Member } from '../core/member.js';
 import { checkName } from '../core/names.js';

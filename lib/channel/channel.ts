@@ -1,31 +1,32 @@
 import { EventEmitter } from 'node:events';
-import { suggest } from '../config/suggest.js';
+import { suggest } from '../util/suggest.js';
 import type { Env } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { checkName } from '../core/names.js';
 import { copyOfView, type View } from '../core/view.js';
-import { OperatorDesk } from '../operator/desk.js';
-import { Inspector, inspector } from '../operator/inspector.js';
+import { AdminServer } from '../admin/member/admin-server.js';
+import { Inspector, inspector } from '../admin/member/inspector.js';
 import { labels } from '../wire/scope.js';
-import { Administration } from './administration.js';
-import { payloadBytes, recipientOf } from './arguments.js';
+import { Administration } from '../admin/member/administration.js';
+import { payloadBytes, recipientOf } from '../core/arguments.js';
 import { Condition } from './condition.js';
-import { EventQueue } from './event-queue.js';
-import { LayerStack } from './layer-stack.js';
-import { MachineClient, machineClient, type HostsMachines } from './machine-client.js';
+import { EventQueue } from '../util/event-queue.js';
+import { LayerStack } from '../stack/layer-stack.js';
+import { MachineClient, machineClient, type HostsMachines } from '../machines/machine-client.js';
 import { MessageStream } from './message-stream.js';
 import { Messenger, Tag, type ReceivedMessage } from './messenger.js';
 import { Outbox } from './outbox.js';
 import { whyNotReady } from './readiness.js';
 import type { ChannelSetup } from './setup.js';
 import { StateExchange, type SharedState } from './state-exchange.js';
-import { MachineHandle, type StateMachines } from './state-machine.js';
+import { MachineHandle, type StateMachines } from '../machines/state-machine.js';
 import { Tasks } from './tasks.js';
 import type { ChannelEvents, ChannelStatus, CloseOptions, ConnectOptions, SendOptions } from './types.js';
-import { checkWaitOptions, interruptionError, WAIT_KEYS, Waits, type WaitOptions } from './waits.js';
+import { checkWaitOptions, interruptionError, WAIT_KEYS, type WaitOptions } from '../core/wait-options.js';
+import { Waits } from '../util/waits.js';
 
 /** The rest of a close's time is kept for handing over the lead and the vote. */
-const TENANTS_SHARE = 0.7;
+const RESOURCES_SHARE = 0.7;
 export const DEFAULT_CLUSTER = 'quorate';
 export const DEFAULT_CLOSE_TIMEOUT_MS = 10_000;
 const NO_OPTIONS = {};
@@ -38,7 +39,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
 {
   readonly name: string;
   readonly [inspector]: Inspector;
-  readonly #desk: OperatorDesk;
+  readonly #desk: AdminServer;
   readonly #env: Env;
   readonly #stack: LayerStack;
   readonly #events = new EventQueue();
@@ -80,8 +81,10 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
     }));
 
     this[inspector] = new Inspector(env, stack, layers, () => this.status());
-    this.#desk = new OperatorDesk(env.clock, this[inspector], (user) => this.administration(user));
-    stack.service('transport')?.attend((request, connection) => this.#desk.attend(request, connection));
+    this.#desk = new AdminServer(env.clock, this[inspector], (user) => this.administration(user));
+    stack
+      .service('transport')
+      ?.onAdminRequest((request, connection) => this.#desk.attend(request, connection));
 
     const waits = new Waits(env.clock);
     this.#tasks = new Tasks(waits);
@@ -383,8 +386,8 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
       const windDown = (): void =>
         this.#outbox.close(closed, () => stack.windDown('drain', () => stack.windDown('leave', resolve)));
       // The end of the session hands our locks on, so their holders must have finished by then.
-      if (this.#client?.tenants.size)
-        void this.#client.evictTenants(closed, clock, timeoutMs * TENANTS_SHARE).then(windDown);
+      if (this.#client?.resources.size)
+        void this.#client.releaseResources(closed, clock, timeoutMs * RESOURCES_SHARE).then(windDown);
       else windDown();
     });
   }

@@ -1,4 +1,5 @@
-import { interruptionError, type Waiter, type WaitOptions, type Waits } from './waits.js';
+import { interruptionError, type WaitOptions } from '../core/wait-options.js';
+import type { Waiter, Waits } from '../util/waits.js';
 
 interface Sleeper extends Waiter {
   resolve(): void;

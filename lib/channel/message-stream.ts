@@ -1,8 +1,8 @@
-import { compactIfSlice, expand, type CompactBytes } from '../core/compact-bytes.js';
-import type { Clock } from '../core/env.js';
+import { compactIfSlice, expand, type CompactBytes } from '../util/compact-bytes.js';
+import type { Clock } from '../util/clock.js';
 import { QuorateError } from '../core/errors.js';
 import { limits } from '../core/limits.js';
-import { Queue } from '../core/queue.js';
+import { Queue } from '../util/queue.js';
 import type { ReceivedMessage } from './messenger.js';
 
 type Step = IteratorResult<ReceivedMessage, undefined>;

@@ -2,10 +2,11 @@ import type { Member } from '../core/member.js';
 import type { Message } from '../core/message.js';
 import type { View } from '../core/view.js';
 import { BatchReader, isBatchOf } from '../wire/batch.js';
-import type { EventQueue } from './event-queue.js';
-import type { LayerStack } from './layer-stack.js';
+import type { EventQueue } from '../util/event-queue.js';
+import type { LayerStack } from '../stack/layer-stack.js';
 import type { Outbox } from './outbox.js';
-import type { WaitOptions, Waits } from './waits.js';
+import type { WaitOptions } from '../core/wait-options.js';
+import type { Waits } from '../util/waits.js';
 
 export interface ReceivedMessage {
   readonly sender: Member;

@@ -1,15 +1,16 @@
-import { compact, expand, type CompactBytes } from '../core/compact-bytes.js';
+import { compact, expand, type CompactBytes } from '../util/compact-bytes.js';
 import { QuorateError } from '../core/errors.js';
 import { limits } from '../core/limits.js';
 import type { Member } from '../core/member.js';
-import { oncePerTurn } from '../core/timing.js';
+import { oncePerTurn } from '../util/timing.js';
 import type { View } from '../core/view.js';
 import { BatchWriter } from '../wire/batch.js';
-import type { LayerStack } from './layer-stack.js';
-import { interruptionError, type Interruption, type Waiter, type WaitOptions, type Waits } from './waits.js';
+import type { LayerStack } from '../stack/layer-stack.js';
+import { interruptionError, type WaitOptions } from '../core/wait-options.js';
+import type { Interruption, Waiter, Waits } from '../util/waits.js';
 
 class WaitingSend implements Waiter {
-  ticket: Waiter['ticket'];
+  registration: Waiter['registration'];
 
   constructor(
     readonly destination: Destination,

@@ -1,6 +1,6 @@
 import { formatAddress, sameAddress } from '../core/address.js';
-import type { Obstacle } from '../core/services.js';
-import type { LayerStack } from './layer-stack.js';
+import type { Obstacle } from '../core/services/transport.js';
+import type { LayerStack } from '../stack/layer-stack.js';
 
 const MOST_NAMED = 5;
 

@@ -1,16 +1,16 @@
 import type { Properties, StackSource } from '../config/index.js';
 import { loadStack } from '../config/load.js';
-import { suggest } from '../config/suggest.js';
+import { suggest } from '../util/suggest.js';
 import { randomId, type Env, type Logger } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { isLayerDefinition, type ConfiguredLayer, type LayerDefinition } from '../core/layer.js';
 import { checkName } from '../core/names.js';
-import type { MachineFactories } from '../core/replication.js';
+import type { MachineFactories } from '../core/machine.js';
 import { realEnv } from '../runtime/env.js';
 import { checkVariants } from '../wire/codec.js';
-import { checkKeys } from './arguments.js';
+import { checkKeys } from '../core/arguments.js';
 import { checkSharedState, type SharedState } from './state-exchange.js';
-import { hostedMachine, type StateMachines } from './state-machine.js';
+import { hostedMachine, type StateMachines } from '../machines/state-machine.js';
 
 export interface ChannelOptions<Machines extends StateMachines = StateMachines> {
   /** Unique in the cluster. Consensus knows its voters by name. The default is a JGroups file's `raft_id`, or random. */

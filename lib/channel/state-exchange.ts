@@ -1,8 +1,8 @@
 import { Readable } from 'node:stream';
 import { messageOf, QuorateError } from '../core/errors.js';
-import type { StateHost, StateInlet, StateOutlet, StateProgress } from '../core/state.js';
-import { payloadBytes } from './arguments.js';
-import type { EventQueue } from './event-queue.js';
+import type { StateHost, StateInlet, StateOutlet, StateProgress } from '../core/services/state-transfer.js';
+import { payloadBytes } from '../core/arguments.js';
+import type { EventQueue } from '../util/event-queue.js';
 import type { Supervisor } from '../core/supervisor.js';
 
 type Chunk = Uint8Array | string;

@@ -1,4 +1,5 @@
-import type { Interruption, Waiter, WaitOptions, Waits } from './waits.js';
+import type { Interruption, Waiter, Waits } from '../util/waits.js';
+import type { WaitOptions } from '../core/wait-options.js';
 
 /** Called when the caller stops waiting. It gives up what can be given up, and says where things stand. */
 type Abandon = (why: Interruption | 'CLOSED', cause?: unknown) => Error;

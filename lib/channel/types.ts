@@ -1,10 +1,10 @@
-import type { ConsensusStatus } from '../core/consensus.js';
+import type { ConsensusStatus } from '../core/services/consensus.js';
 import type { QuorateError } from '../core/errors.js';
 import type { Member } from '../core/member.js';
-import type { StateSize } from '../core/replication.js';
+import type { StateSize } from '../core/services/replication.js';
 import type { View } from '../core/view.js';
 import type { ReceivedMessage } from './messenger.js';
-import type { WaitOptions } from './waits.js';
+import type { WaitOptions } from '../core/wait-options.js';
 
 export interface ChannelEvents {
   view: [view: View];

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import type { StateMachines } from '../channel/state-machine.js';
+import type { StateMachines } from '../machines/state-machine.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { isLayerDefinition, type LayerDefinition } from '../core/layer.js';
 

@@ -10,7 +10,7 @@ export async function run(
 ): Promise<void> {
   const channel = await Channel.open(stack, options);
   // Before it connects, so that a probe can ask why that takes long.
-  const pages = admin && (await (await import('../admin/server.js')).serveAdmin(channel, admin));
+  const pages = admin && (await (await import('../admin/http/server.js')).serveAdmin(channel, admin));
   channel.on('close', () => void pages?.close());
   if (admin) say(`The status page is at http://${formatAddress(admin)}/`);
   const state = { signalled: false };

@@ -4,5 +4,5 @@ export type { StackObject } from './object.js';
 export type { Properties } from './placeholders.js';
 export { layerReference } from './reference.js';
 export type { StackSource } from './source.js';
-export { suggest } from './suggest.js';
+export { suggest } from '../util/suggest.js';
 export { stackToJson } from './to-json.js';

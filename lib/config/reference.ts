@@ -4,7 +4,7 @@ import { anyOf, settingText } from './wording.js';
 
 const INTRODUCTION =
   'This page is generated from the declarations of the layers. A layer must be listed after (above) ' +
-  'the providers of the services that it requires. [Writing stacks](stacks.md) explains the types.';
+  'the providers of the services that it requires. [Writing stacks](../guides/stacks.md) explains the types.';
 
 /** The manual's page of layers and options, in Markdown. */
 export function layerReference(definitions: readonly LayerDefinition[]): string {

@@ -4,7 +4,7 @@ import { HIDDEN } from '../core/secret.js';
 import { errorAt, type Place } from './description.js';
 import { typeOf } from './option-facts.js';
 import type { FilledSetting } from './placeholders.js';
-import { suggest } from './suggest.js';
+import { suggest } from '../util/suggest.js';
 import { didYouMean, quote } from './wording.js';
 
 /** An entry whose layer is known and whose placeholders are filled. */

@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { HIDDEN } from '../core/secret.js';
-import { suggest } from './suggest.js';
+import { suggest } from '../util/suggest.js';
 
 const MAX_SHOWN_CHARACTERS = 200;
 

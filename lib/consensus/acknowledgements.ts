@@ -1,6 +1,6 @@
 import type { ValueOf } from '../core/schema.js';
 import type { Sender } from './messages.js';
-import type { Seat } from './voters.js';
+import type { Voter } from './voters.js';
 
 export const acknowledgementsSchema = [{ disk: 'string', index: 'long' }] as const;
 export type AcknowledgementList = ValueOf<typeof acknowledgementsSchema>;
@@ -32,7 +32,7 @@ export class Acknowledgements {
     }
   }
 
-  keepOnly(seats: readonly Seat[]): void {
+  keepOnly(seats: readonly Voter[]): void {
     for (const disk of this.#byDisk.keys())
       if (!seats.some((seat) => seat.disk === disk)) this.#byDisk.delete(disk);
   }

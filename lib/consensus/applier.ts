@@ -1,11 +1,11 @@
-import { endOf, type ReplicatedState } from '../core/consensus.js';
+import { endOf, type ReplicatedState } from '../core/services/consensus.js';
 import { invariant, messageOf, QuorateError } from '../core/errors.js';
 import type { LogRecord, Position, SnapshotReader, Snapshots } from '../storage/types.js';
-import type { History } from './history.js';
+import type { ReplicatedLog } from './history.js';
 import { correctionCodec, decodeMeta, decodeStored, decodeVoters, RecordKind } from './records.js';
 import type { Scope } from './scope.js';
 import { SnapshotSaver } from './snapshot-saver.js';
-import { namesOf, type Voters } from './voters.js';
+import { namesOf, type Configuration } from './voters.js';
 
 /** How long one turn may go on applying or restoring, before heartbeats get theirs. */
 const SLICE_MS = 10;
@@ -42,7 +42,7 @@ export class Applier {
 
   constructor(
     private readonly scope: Scope,
-    private readonly history: History,
+    private readonly history: ReplicatedLog,
     private readonly snapshots: Snapshots,
     private readonly state: ReplicatedState,
     private readonly options: {
@@ -70,7 +70,7 @@ export class Applier {
     this.#resume();
   }
 
-  unappliedRuns(index: number): LogRecord[] | undefined {
+  unappliedBatches(index: number): LogRecord[] | undefined {
     const runs: LogRecord[] = [];
     for (let last = this.applied; last < index;) {
       const record = this.history.log.recordAt(last + 1);
@@ -94,7 +94,7 @@ export class Applier {
   }
 
   #failWanted(error: unknown): void {
-    for (const wish of this.#wanted.splice(0)) wish.ended(error);
+    for (const request of this.#wanted.splice(0)) request.ended(error);
   }
 
   /** With no leader, no entry comes to wake us, and nothing can confirm a replay by changed code. */
@@ -155,7 +155,7 @@ export class Applier {
     return !this.#saver && !this.#isInsideRecord && this.state.isVerified;
   }
 
-  #configure(voters: Voters): void {
+  #configure(voters: Configuration): void {
     this.state.configure({
       clusterId: voters.clusterId,
       foundedAt: voters.foundedAt,
@@ -170,8 +170,8 @@ export class Applier {
   /** True if some still need a newer snapshot. */
   #serveWanted(): boolean {
     const served = this.#wanted.filter(({ index }) => index <= this.snapshotIndex);
-    this.#wanted = this.#wanted.filter((wish) => !served.includes(wish));
-    for (const wish of served) wish.ended();
+    this.#wanted = this.#wanted.filter((request) => !served.includes(request));
+    for (const request of served) request.ended();
     return this.#wanted.length > 0;
   }
 
@@ -258,7 +258,7 @@ export class Applier {
     clock.atTurnEnd(() => this.#readChunks(reader, restoring));
   }
 
-  #finishRestore(steps: Iterator<unknown>, voters: Voters): void {
+  #finishRestore(steps: Iterator<unknown>, voters: Configuration): void {
     const { clock } = this.scope.env;
     for (const until = clock.now() + FINISH_SLICE_MS; !steps.next().done;) {
       if (clock.now() >= until) return clock.atTurnEnd(() => this.#finishRestore(steps, voters));

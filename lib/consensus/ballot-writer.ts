@@ -1,13 +1,13 @@
-import { Queue } from '../core/queue.js';
+import { Queue } from '../util/queue.js';
 import type { AtomicRecord } from '../storage/types.js';
 
 /** Writes a member's promises to disk, and holds back whatever depends on them. */
-export class BallotWriter {
+export class HardStateWriter {
   #writesBegun = 0;
   #writesDurable = 0;
   readonly #waiting = new Queue<{ readonly write: number; action(): void }>();
 
-  constructor(private readonly ballot: AtomicRecord) {}
+  constructor(private readonly hardState: AtomicRecord) {}
 
   get isDurable(): boolean {
     return this.#writesDurable === this.#writesBegun;
@@ -15,7 +15,7 @@ export class BallotWriter {
 
   write(value: Buffer): void {
     const write = ++this.#writesBegun;
-    this.ballot.write(value, () => {
+    this.hardState.write(value, () => {
       this.#writesDurable = write;
       while ((this.#waiting.at(0)?.write ?? Infinity) <= write) this.#waiting.shift()?.action();
     });

@@ -1,8 +1,8 @@
-import type { Errand } from '../core/consensus.js';
+import type { PendingAdminRequest } from '../core/services/consensus.js';
 import { QuorateError } from '../core/errors.js';
 import type { Member } from '../core/member.js';
-import { roundTripMs, roundTripTicks } from '../core/round-trip.js';
-import type { Search } from '../core/services.js';
+import { roundTripMs, roundTripTicks } from '../core/services/round-trip.js';
+import type { Search } from '../core/services/discovery.js';
 import type { Context } from './context.js';
 import { rootOf } from './lineage.js';
 import { CALL_INTERVAL_MS } from './log-integrity.js';
@@ -42,7 +42,7 @@ type Parts = Pick<
   | 'isPresent'
 >;
 
-interface Request extends Errand {
+interface Request extends PendingAdminRequest {
   sent: boolean;
   obstacle: string;
   readonly beganAt: number;
@@ -140,7 +140,7 @@ export class Bootstrap {
   }
 
   /** The operator's request. It stands until there is a cluster, or it is denied or cancelled. */
-  request(ended: Request['ended']): Errand {
+  request(ended: Request['ended']): PendingAdminRequest {
     const cancel = (): void => void this.#requests.delete(request);
     const request: Request = { sent: false, obstacle: 'the founding', beganAt: this.#now, ended, cancel };
     this.#requests.add(request);

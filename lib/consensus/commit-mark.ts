@@ -1,10 +1,10 @@
-import type { Clock } from '../core/env.js';
+import type { Clock } from '../util/clock.js';
 import { comparePositions, laterOf, NO_POSITION } from '../storage/position.js';
 import type { AtomicRecord, Position } from '../storage/types.js';
 import { recordCodec } from '../wire/codec.js';
 import { Acknowledgements, acknowledgementsSchema } from './acknowledgements.js';
 import type { Applier } from './applier.js';
-import type { History } from './history.js';
+import type { ReplicatedLog } from './history.js';
 import type { Sender } from './messages.js';
 
 const SAVE_INTERVAL_MS = 1000;
@@ -37,7 +37,7 @@ export class CommitMark {
   /** A member that keeps nothing across a restart has no `file`. */
   constructor(
     private readonly file: AtomicRecord | undefined,
-    private readonly history: History,
+    private readonly history: ReplicatedLog,
     private readonly applier: Pick<Applier, 'committed'>,
     private readonly clock: Clock,
   ) {

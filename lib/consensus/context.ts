@@ -1,19 +1,19 @@
 import { Applier } from './applier.js';
 import { Bootstrap, LONE_FOUNDER_WAIT_MS } from './bootstrap.js';
 import { CommitMark } from './commit-mark.js';
-import { History } from './history.js';
+import { ReplicatedLog } from './history.js';
 import { LeaderClock } from './leader-clock.js';
 import { describeRift, NO_LINEAGE, type Lineage } from './lineage.js';
 import { CALL_INTERVAL_MS, LogIntegrity } from './log-integrity.js';
 import { Rivalry, type RivalryEvents } from './rivalry.js';
 import { Scope } from './scope.js';
-import { isSeated, namesOf, type Seat, type Voters } from './voters.js';
-import type { Helm, ReplicatedState } from '../core/consensus.js';
+import { isSeated, namesOf, type Voter, type Configuration } from './voters.js';
+import type { VoterPolicy, ReplicatedState } from '../core/services/consensus.js';
 import { randomId } from '../core/env.js';
 import type { StackBase } from '../core/layer.js';
 import type { Member } from '../core/member.js';
-import { roundTripMs } from '../core/round-trip.js';
-import type { Link } from '../core/services.js';
+import { roundTripMs } from '../core/services/round-trip.js';
+import type { Link } from '../core/services/delivery.js';
 import type { Storage } from '../storage/types.js';
 import { electorateOf } from './electorate.js';
 import type { Errands } from './errands.js';
@@ -28,7 +28,7 @@ export interface Setup {
   readonly options: ConsensusOptions;
   /** Who founds the cluster, unless a helm does. Once it exists, the log says who votes. */
   readonly founders: readonly string[];
-  readonly helm: Helm | undefined;
+  readonly helm: VoterPolicy | undefined;
   readonly machines: ReplicatedState;
   readonly errands: Errands;
   readonly storage: Storage;
@@ -44,13 +44,13 @@ export abstract class Context implements Setup {
   abstract readonly state: { currentTerm(): number; leader(): string | undefined };
   readonly options: ConsensusOptions;
   readonly founders: readonly string[];
-  readonly helm: Helm | undefined;
+  readonly helm: VoterPolicy | undefined;
   readonly machines: ReplicatedState;
   readonly errands: Errands;
   readonly storage: Storage;
   readonly scope: Scope;
   readonly link: Link;
-  readonly history: History;
+  readonly history: ReplicatedLog;
   readonly leaderClock: LeaderClock;
   readonly applier: Applier;
   readonly commitMark: CommitMark;
@@ -75,7 +75,7 @@ export abstract class Context implements Setup {
     } = setup);
     this.scope = new Scope(stack);
     this.link = stack.service('link');
-    this.history = new History(this.storage);
+    this.history = new ReplicatedLog(this.storage);
     this.leaderClock = new LeaderClock(stack.env.clock, stack.name);
     this.applier = new Applier(this.scope, this.history, this.storage.snapshots, this.machines, {
       maxLogBytes: this.options.max_log_size,
@@ -134,13 +134,13 @@ export abstract class Context implements Setup {
   }
 
   /** The voters, unless the log is empty or holds only a restored backup. */
-  get seated(): Voters | undefined {
+  get seated(): Configuration | undefined {
     const { voters } = this.history;
     return voters?.seats.length ? voters : undefined;
   }
 
   /** The seats of which it takes a majority to elect or to commit. */
-  get electorate(): Pick<Voters, 'seats'> {
+  get electorate(): Pick<Configuration, 'seats'> {
     const { history, helm, commitMark } = this;
     const { voters } = history;
     if (!voters || !helm) return voters ?? { seats: [] };
@@ -196,7 +196,7 @@ export abstract class Context implements Setup {
   }
 
   /** The first entry of a new cluster that goes on from this log. */
-  fork(seats: readonly Seat[], floorBefore = 0): Voters {
+  fork(seats: readonly Voter[], floorBefore = 0): Configuration {
     const { history, stack } = this;
     const parent = history.voters;
     const isTotalLoss = !parent && this.helm?.recovers && this.bootstrap.hasSeenCluster;

@@ -1,5 +1,5 @@
-import type { History } from './history.js';
-import { isQuorum, VACANT, type Seat, type Voters } from './voters.js';
+import type { ReplicatedLog } from './history.js';
+import { isQuorum, VACANT, type Voter, type Configuration } from './voters.js';
 
 /**
  * The seats of which an election or a commit needs a majority. They are the voters, unless exactly half of those are
@@ -10,11 +10,11 @@ import { isQuorum, VACANT, type Seat, type Voters } from './voters.js';
  * `isChanging`, and this rule waits for the change. The removal of a dead voter needs no such notice.
  */
 export function electorateOf(
-  history: Pick<History, 'outgoingVoters'>,
-  voters: Voters,
+  history: Pick<ReplicatedLog, 'outgoingVoters'>,
+  voters: Configuration,
   committed: number,
   isDead: (disk: string) => boolean,
-): Pick<Voters, 'seats'> {
+): Pick<Configuration, 'seats'> {
   const { seats } = voters;
   if (seats.length % 2 === 1 || voters.isChanging || !voters.established) return voters;
   const living = seats.filter(({ disk }) => !isDead(disk));
@@ -24,6 +24,6 @@ export function electorateOf(
   if (before && !isQuorum(before, (seat) => living.some(({ disk }) => disk === seat.disk))) return voters;
   const vacant = seats
     .filter((seat) => !living.includes(seat))
-    .map(({ name }): Seat => ({ name, disk: VACANT }));
+    .map(({ name }): Voter => ({ name, disk: VACANT }));
   return { seats: [...living, ...vacant.slice(1)] };
 }

@@ -1,9 +1,9 @@
-import type { Errand, Wish } from '../core/consensus.js';
+import type { PendingAdminRequest, AdminRequest } from '../core/services/consensus.js';
 import { QuorateError } from '../core/errors.js';
-import type { Verdict } from './voter-changes.js';
+import type { AdminReply } from './voter-changes.js';
 
-interface Pending extends Errand {
-  wish: Wish;
+interface Pending extends PendingAdminRequest {
+  request: AdminRequest;
   sent: boolean;
   obstacle: string;
   /** The leader has met it, and this member's own log says so from this index on. */
@@ -14,7 +14,7 @@ interface Pending extends Errand {
 /** The way to the present leader. */
 export interface Petition {
   readonly leader: string;
-  ask(id: number, wish: Wish): void;
+  ask(id: number, request: AdminRequest): void;
 }
 
 /** This member's wishes. A leader keeps no record of them, so each is put again until it has an end. */
@@ -22,41 +22,41 @@ export class Errands {
   readonly #pending = new Map<number, Pending>();
   #lastId = 0;
 
-  add(wish: Wish, ended: (denial?: QuorateError) => void): Errand {
+  add(request: AdminRequest, ended: (denial?: QuorateError) => void): PendingAdminRequest {
     const id = ++this.#lastId;
     const cancel = (): void => void this.#pending.delete(id);
-    const errand: Pending = {
-      wish,
+    const pending: Pending = {
+      request,
       sent: false,
       obstacle: 'a leader that a majority follows',
       ended,
       cancel,
     };
-    this.#pending.set(id, errand);
-    return errand;
+    this.#pending.set(id, pending);
+    return pending;
   }
 
   pursue(petition: Petition | undefined, committed: number): void {
-    for (const [id, errand] of this.#pending) {
-      if (errand.metAt !== undefined && errand.metAt <= committed) this.#end(errand);
-      if (errand.metAt !== undefined || !petition) continue;
-      if (errand.wish.name === '') errand.wish = { ...errand.wish, name: petition.leader };
-      errand.sent = true;
-      petition.ask(id, errand.wish);
+    for (const [id, pending] of this.#pending) {
+      if (pending.metAt !== undefined && pending.metAt <= committed) this.#end(pending);
+      if (pending.metAt !== undefined || !petition) continue;
+      if (pending.request.name === '') pending.request = { ...pending.request, name: petition.leader };
+      pending.sent = true;
+      petition.ask(id, pending.request);
     }
   }
 
-  onVerdict(id: number, { kind, reason }: Verdict, votersIndex: number, committed: number): void {
-    const errand = this.#pending.get(id);
-    if (!errand) return;
-    if (kind === 'denied') this.#end(errand, new QuorateError('CHANGE_REFUSED', reason));
-    else if (kind === 'waiting') errand.obstacle = reason;
-    else if (votersIndex <= committed) this.#end(errand);
-    else errand.metAt = votersIndex;
+  onVerdict(id: number, { kind, reason }: AdminReply, votersIndex: number, committed: number): void {
+    const pending = this.#pending.get(id);
+    if (!pending) return;
+    if (kind === 'denied') this.#end(pending, new QuorateError('CHANGE_REFUSED', reason));
+    else if (kind === 'waiting') pending.obstacle = reason;
+    else if (votersIndex <= committed) this.#end(pending);
+    else pending.metAt = votersIndex;
   }
 
-  #end(errand: Pending, denial?: QuorateError): void {
-    errand.cancel();
-    errand.ended(denial);
+  #end(pending: Pending, denial?: QuorateError): void {
+    pending.cancel();
+    pending.ended(denial);
   }
 }

@@ -1,7 +1,7 @@
 import { comparePositions } from '../storage/position.js';
 import type { Context } from './context.js';
 import type { Sender } from './messages.js';
-import { haveSameNames, isQuorum, majorityOf, VACANT, type Seat, type Voters } from './voters.js';
+import { haveSameNames, isQuorum, majorityOf, VACANT, type Voter, type Configuration } from './voters.js';
 
 /** What each member that backs a candidate said of itself, by name. */
 export type Supporters = Map<string, Sender>;
@@ -48,7 +48,7 @@ export class Franchise {
         bootstrap.isWilling &&
         founders.filter((name) => supporters.has(name)).length >= majorityOf(founders.length)
       );
-    const supports = (seat: Seat): boolean => this.#isValid(supporters.get(seat.name), seat);
+    const supports = (seat: Voter): boolean => this.#isValid(supporters.get(seat.name), seat);
     if (isQuorum(electorate, (seat) => supports(seat) && this.#isWhole(supporters.get(seat.name) as Sender)))
       return true;
     // An older copy may date from before the others were added.
@@ -62,7 +62,7 @@ export class Franchise {
   }
 
   /** The first entry of the cluster that an elected member founds, unless there is one already. */
-  founding(supporters: Supporters): Voters | undefined {
+  founding(supporters: Supporters): Configuration | undefined {
     const { context } = this;
     if (context.seated) return undefined;
     return context.fork(
@@ -75,7 +75,7 @@ export class Franchise {
   }
 
   /** A supporter that knows of a commit beyond our log proves that some voter has lost it. */
-  #isValid(support: Sender | undefined, { disk }: Seat): boolean {
+  #isValid(support: Sender | undefined, { disk }: Voter): boolean {
     const { history, lineage } = this.context;
     if (support?.disk !== disk) return false;
     const isOfParent = ![lineage.clusterId, ''].includes(support.lineage.clusterId);

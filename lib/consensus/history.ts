@@ -1,8 +1,8 @@
-import { endOf } from '../core/consensus.js';
+import { endOf } from '../core/services/consensus.js';
 import { NO_POSITION } from '../storage/position.js';
 import type { Log, LogRecord, Position, SnapshotInfo, Storage } from '../storage/types.js';
 import { decodeMeta, decodeVoters, encodeMeta, RecordKind, type TermStart } from './records.js';
-import type { Voters } from './voters.js';
+import type { Configuration } from './voters.js';
 
 /** A snapshot remembers the starts of this many terms, by which a returning member checks the leader's history. */
 const REMEMBERED_TERMS = 64;
@@ -21,10 +21,10 @@ const since = <T extends { readonly index: number }>(items: readonly T[], index:
   );
 
 /** The log, together with what its records imply: who votes, where terms begin, and how late it is. */
-export class History {
+export class ReplicatedLog {
   readonly log: Log;
   /** Oldest first. Voters take effect when they are appended, and go back when they are truncated. */
-  #changes: { readonly index: number; readonly voters: Voters }[] = [];
+  #changes: { readonly index: number; readonly voters: Configuration }[] = [];
   #termStarts: TermStart[] = [];
   #latestTime = 0;
 
@@ -36,7 +36,7 @@ export class History {
   }
 
   /** Undefined while the log is empty. */
-  get voters(): Voters | undefined {
+  get voters(): Configuration | undefined {
     return this.#changes.at(-1)?.voters;
   }
 
@@ -60,12 +60,12 @@ export class History {
     return index < this.log.base.index || this.termAt(index) === term;
   }
 
-  votersAt(index: number): Voters | undefined {
+  votersAt(index: number): Configuration | undefined {
     return inForceAt(this.#changes, index)?.voters;
   }
 
   /** The voters before the current ones, while the change is not yet committed. */
-  outgoingVoters(committed: number): Voters | undefined {
+  outgoingVoters(committed: number): Configuration | undefined {
     return committed < this.votersIndex ? this.votersAt(this.votersIndex - 1) : undefined;
   }
 
@@ -126,7 +126,7 @@ export class History {
 
   /** For a snapshot taken at this index, which must be in the log. */
   metaAt(index: number): Buffer {
-    const voters = this.votersAt(index) as Voters;
+    const voters = this.votersAt(index) as Configuration;
     const { time } = this.log.recordAt(index) as LogRecord;
     return encodeMeta({ voters, time, termStarts: this.#rememberedAt(index) });
   }

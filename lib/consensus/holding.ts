@@ -1,9 +1,9 @@
-import type { Holding } from '../core/consensus.js';
+import type { LogSummary } from '../core/services/consensus.js';
 import { rootOf } from './lineage.js';
 import type { ConsensusNode } from './steward.js';
-import { VACANT, type Seat } from './voters.js';
+import { VACANT, type Voter } from './voters.js';
 
-function seatsOf({ history, lineage, commitMark }: ConsensusNode['context']): Seat[] {
+function seatsOf({ history, lineage, commitMark }: ConsensusNode['context']): Voter[] {
   const { voters } = history;
   const before = history.outgoingVoters(commitMark.heldIndex);
   // Until it commits, a founding is no cluster.
@@ -13,7 +13,7 @@ function seatsOf({ history, lineage, commitMark }: ConsensusNode['context']): Se
 }
 
 /** `tokenFloor` is that of the clusters that this member has discarded. */
-export function holdingOf({ context, steward }: ConsensusNode, tokenFloor: number): Holding {
+export function holdingOf({ context, admin }: ConsensusNode, tokenFloor: number): LogSummary {
   const { lineage, history, state, storage, rivalry, bootstrap, options, commitMark, franchise } = context;
   const { summary } = rivalry;
   const clusterId = rootOf(lineage);
@@ -27,7 +27,7 @@ export function holdingOf({ context, steward }: ConsensusNode, tokenFloor: numbe
     commitIndex: commitMark.heldIndex,
     disk: storage.diskId,
     hasLeader: state.leader() !== undefined,
-    leaderlessMs: steward.leaderlessMs,
+    leaderlessMs: admin.leaderlessMs,
     hasStopped: rivalry.error !== undefined,
     isEmpty: rivalry.isCopying || (summary?.lastCommand === 0 && summary.isApplied),
     hasSeenCluster: bootstrap.hasSeenCluster,

@@ -1,7 +1,13 @@
 import { seedFrom, takeBackup } from './backups.js';
 import { Errands } from './errands.js';
 import { holdingOf } from './holding.js';
-import type { Consensus, ConsensusStatus, Helm, ReplicatedState, Steering } from '../core/consensus.js';
+import type {
+  Consensus,
+  ConsensusStatus,
+  VoterPolicy,
+  ReplicatedState,
+  Steering,
+} from '../core/services/consensus.js';
 import { QuorateError } from '../core/errors.js';
 import type { Layer, Stack, StackBase } from '../core/layer.js';
 import type { Message } from '../core/message.js';
@@ -52,7 +58,7 @@ function foundersOf(
   protocol: string,
   stack: StackBase,
   { members, learner, storage }: ConsensusOptions,
-  helm: Helm | undefined,
+  helm: VoterPolicy | undefined,
 ): readonly string[] {
   if (helm && (members || storage !== 'memory')) {
     throw badOption(
@@ -119,7 +125,7 @@ export function consensusLayer<H extends Variants>(
   const repairStack = stack as Stack<RepairHeaders>;
   const errands = new Errands();
   let machines: ReplicatedState | undefined;
-  let helm: Helm | undefined;
+  let helm: VoterPolicy | undefined;
   let backup: AsyncIterable<Uint8Array> | undefined;
   let setup: Omit<Setup, 'storage'>;
   let storage: Storage;
@@ -163,7 +169,7 @@ export function consensusLayer<H extends Variants>(
       if (!node) return;
       discardedFloor = holdingOf(node, discardedFloor).tokenFloor;
       node.context.scope.end();
-      node.steward.recovery.abandon();
+      node.admin.recovery.abandon();
       node.context.bootstrap.abandon();
       node.context.applier.abandon();
       node = repairServer = undefined;
@@ -185,10 +191,8 @@ export function consensusLayer<H extends Variants>(
         lag: Math.max(0, (node?.context.applier.committed ?? 0) - match),
       })),
     whyLeaderless: () =>
-      node?.steward.diagnosis.whyLeaderless() ??
-      repair?.whyWaiting ??
-      'This member is starting again, empty.',
-    awaitsSeat() {
+      node?.admin.diagnosis.whyLeaderless() ?? repair?.whyWaiting ?? 'This member is starting again, empty.',
+    awaitsPromotion() {
       const context = node?.context;
       return (
         !context ||
@@ -199,16 +203,16 @@ export function consensusLayer<H extends Variants>(
     propose: (data, count) => node?.leader?.propose(data, count) ?? false,
     time: () => node?.leader?.clock.now() ?? 0,
     confirmRead: (confirmed) => node?.leader?.confirmRead(confirmed),
-    unappliedRuns: (index) => node?.context.applier.unappliedRuns(index),
-    wish(wish, ended) {
-      node?.steward.pursueSoon();
-      return errands.add(wish, ended);
+    unappliedBatches: (index) => node?.context.applier.unappliedBatches(index),
+    request(request, ended) {
+      node?.admin.pursueSoon();
+      return errands.add(request, ended);
     },
     found(ended) {
       if (!node) throw notRunning();
       return node.context.bootstrap.request(ended);
     },
-    recover: (commit, ended) => (node ? node.steward.recovery.begin(commit, ended) : ended(notRunning())),
+    recover: (commit, ended) => (node ? node.admin.recovery.begin(commit, ended) : ended(notRunning())),
     takeSnapshot: (ended) =>
       node ? node.context.applier.snapshotNow((error) => ended(error !== undefined)) : ended(true),
     backup: (ready) =>
@@ -260,7 +264,7 @@ export function consensusLayer<H extends Variants>(
       else if (node?.context.lineage.established) notice.keep();
     },
     view: () => node?.leader?.review(),
-    leave: (done) => (node ? node.steward.handOver(done) : done()),
+    leave: (done) => (node ? node.admin.handOver(done) : done()),
     close: () => (repair ?? storage).close(),
   };
 }

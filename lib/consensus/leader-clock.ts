@@ -1,4 +1,4 @@
-import type { Clock } from '../core/env.js';
+import type { Clock } from '../util/clock.js';
 import { majorityOf } from './voters.js';
 
 /** A wall clock that is this close to the time that has passed is simply right. */

@@ -1,7 +1,7 @@
 import { QuorateError } from '../core/errors.js';
 import type { Logger } from '../core/env.js';
 import type { CommitMark } from './commit-mark.js';
-import type { History } from './history.js';
+import type { ReplicatedLog } from './history.js';
 import { termStartsCodec } from './records.js';
 
 /** Members look for a missing peer every half second, so one that has just started is found within this. */
@@ -21,7 +21,7 @@ export class LogIntegrity {
   #lastIndexAtStart: number | undefined;
 
   constructor(
-    private readonly history: History,
+    private readonly history: ReplicatedLog,
     private readonly commitMark: Pick<CommitMark, 'heldIndex'>,
     private readonly logger: Logger,
     startingTicks: number,

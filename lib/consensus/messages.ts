@@ -53,7 +53,7 @@ export const commonHeader = {
   /** From the leader to its successor, which has all of its log: take the lead now. */
   takeOver: { from },
 
-  wish: { from, id: 'long', kind: 'string', name: 'string' },
+  request: { from, id: 'long', kind: 'string', name: 'string' },
   verdict: { from, id: 'long', kind: 'string', reason: 'string', votersIndex: 'long' },
 
   /** A forced recovery: who is left, and then to the one whose log ends at `last`, lead these voters. */

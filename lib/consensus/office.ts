@@ -1,8 +1,8 @@
 import { correctionCodec, RecordKind, votersCodec } from './records.js';
 import { ReadRounds } from './read-rounds.js';
-import { Roll } from './roll.js';
+import { ProgressTracker } from './roll.js';
 import { VoterChanges, type Leadership } from './voter-changes.js';
-import { isQuorum, namesOf, VACANT, type Voters } from './voters.js';
+import { isQuorum, namesOf, VACANT, type Configuration } from './voters.js';
 import type { Member } from '../core/member.js';
 import { NO_BYTES } from '../core/message.js';
 import type { Context } from './context.js';
@@ -14,7 +14,7 @@ export const MAX_UNAPPLIED_BYTES = 64 * 2 ** 20;
 const HUNG_DISK_TIMEOUTS = 5;
 
 /** A protocol's way of bringing one follower's log into line with the leader's, and keeping it there. */
-export interface Feed {
+export interface Replicator {
   readonly progress: Progress;
   /** Sends what the follower lacks, as far as the windows allow. */
   pump(): void;
@@ -24,8 +24,8 @@ export interface Feed {
 }
 
 /** One term or epoch of leadership: what is appended, and when it is committed. */
-export abstract class Office<F extends Feed = Feed> implements Leadership {
-  readonly roll: Roll;
+export abstract class BaseLeader<F extends Replicator = Replicator> implements Leadership {
+  readonly roll: ProgressTracker;
   readonly changes: VoterChanges;
   readonly clock: LeaderClock;
   protected readonly feeds = new Map<string, F>();
@@ -46,13 +46,13 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
   /** With `fork`, the term begins a new cluster. */
   constructor(
     private readonly context: Context,
-    fork: Voters | undefined,
+    fork: Configuration | undefined,
     private readonly feedFor: (name: string) => F,
   ) {
     const names = fork ? namesOf(fork) : context.names;
     this.clock = context.leaderClock.takeOffice(names, context.history.latestTime);
     context.integrity.confirm();
-    this.roll = new Roll(context.stack.name);
+    this.roll = new ProgressTracker(context.stack.name);
     this.changes = new VoterChanges(this, this.roll, context.helm, context.options.observers ?? []);
     this.#flushSoon = context.scope.oncePerTurn(() => this.#flush());
     this.#flushNextTurn = context.scope.oncePerTurn(this.#flushSoon);
@@ -64,8 +64,8 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
     context.scope.env.clock.atTurnEnd(() => this.hasResigned || this.#sendHeartbeats());
   }
 
-  get voters(): Voters {
-    return this.context.history.voters as Voters;
+  get voters(): Configuration {
+    return this.context.history.voters as Configuration;
   }
 
   get isSettled(): boolean {
@@ -102,7 +102,7 @@ export abstract class Office<F extends Feed = Feed> implements Leadership {
     this.#flushSoon();
   }
 
-  changeVoters(voters: Voters): void {
+  changeVoters(voters: Configuration): void {
     this.context.stack.log.info({ voters }, 'Changing the voters');
     this.#isReviewDue = true;
     this.#append(RecordKind.voters, votersCodec.encode(voters), 1);

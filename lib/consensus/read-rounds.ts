@@ -1,4 +1,4 @@
-import { Queue } from '../core/queue.js';
+import { Queue } from '../util/queue.js';
 
 type Confirmed = (index: number) => void;
 

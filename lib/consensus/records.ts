@@ -2,7 +2,7 @@ import { QuorateError } from '../core/errors.js';
 import type { ValueOf } from '../core/schema.js';
 import type { LogRecord, SnapshotInfo } from '../storage/types.js';
 import { recordCodec, type Codec } from '../wire/codec.js';
-import { format1VotersSchema, votersSchema, type Voters } from './voters.js';
+import { format1VotersSchema, votersSchema, type Configuration } from './voters.js';
 
 /* What consensus itself keeps in the log and in snapshots. */
 
@@ -30,7 +30,7 @@ const format1 = {
   meta: recordCodec({ voters: format1VotersSchema, time: 'long', termStart: 'long' }),
 };
 
-const fromFormat1 = (voters: ValueOf<typeof format1VotersSchema>): Voters => ({
+const fromFormat1 = (voters: ValueOf<typeof format1VotersSchema>): Configuration => ({
   ...voters,
   revision: Number(voters.altered),
   bornAt: voters.foundedAt,
@@ -40,7 +40,7 @@ const fromFormat1 = (voters: ValueOf<typeof format1VotersSchema>): Voters => ({
   isChanging: false,
 });
 
-export const votersCodec: Codec<Voters> = {
+export const votersCodec: Codec<Configuration> = {
   encode: (voters) => current.voters.encode(voters),
   decode(bytes) {
     const old = format1.voters.decode(bytes);
@@ -69,5 +69,5 @@ export const decodeStored = <T>(codec: Codec<T>, bytes: Buffer, what: string): T
 export const decodeMeta = (snapshot: SnapshotInfo): Meta =>
   readable(metaOf(snapshot), 'The description of the snapshot');
 
-export const decodeVoters = ({ index, data }: LogRecord): Voters =>
+export const decodeVoters = ({ index, data }: LogRecord): Configuration =>
   decodeStored(votersCodec, data, `The list of voters at index ${index}`);

@@ -1,7 +1,7 @@
 import { comparePositions } from '../storage/position.js';
 import { planRecovery, type RecoveryPlan, type Survivor } from './survey.js';
-import type { Seat, Voters } from './voters.js';
-import type { Recovery } from '../core/consensus.js';
+import type { Voter, Configuration } from './voters.js';
+import type { Recovery } from '../core/services/consensus.js';
 import { QuorateError } from '../core/errors.js';
 import type { Member } from '../core/member.js';
 import type { Context } from './context.js';
@@ -14,7 +14,7 @@ const ORDER_TIMEOUTS = 8;
 interface Attempt {
   readonly commit: boolean;
   /** As they were before any fork. */
-  readonly voters: Voters;
+  readonly voters: Configuration;
   readonly own: Survivor;
   readonly survivors: Map<string, Survivor>;
   plan?: RecoveryPlan;
@@ -53,7 +53,7 @@ export class ForcedRecovery {
 
   constructor(
     private readonly context: Context,
-    private readonly leadFork: (seats: readonly Seat[], afterTerm: number) => void,
+    private readonly leadFork: (seats: readonly Voter[], afterTerm: number) => void,
   ) {}
 
   begin(commit: boolean, ended: Attempt['ended']): void {

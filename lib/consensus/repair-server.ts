@@ -1,4 +1,4 @@
-import { endOf } from '../core/consensus.js';
+import { endOf } from '../core/services/consensus.js';
 import type { Stack } from '../core/layer.js';
 import type { Member } from '../core/member.js';
 import type { Notice } from '../core/notice.js';
@@ -15,7 +15,7 @@ import {
 import type { Scope } from './scope.js';
 import { SnapshotSender } from './snapshot-transfer.js';
 import type { ConsensusNode } from './steward.js';
-import type { Voters } from './voters.js';
+import type { Configuration } from './voters.js';
 
 const REPLY_BYTES = 2 ** 20;
 /** For the fields around a record's data. */
@@ -23,7 +23,7 @@ const RECORD_BYTES = 32;
 
 type Request = RepairHeader<'repairRequest'>;
 
-type Cluster = Pick<Voters, 'clusterId' | 'seats'>;
+type Cluster = Pick<Configuration, 'clusterId' | 'seats'>;
 
 /** A peer that has lost the cluster's id with its data is still known by its disk. */
 const isMember = ({ clusterId, disk }: Request, cluster: Cluster | undefined): boolean =>

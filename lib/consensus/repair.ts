@@ -2,7 +2,7 @@ import { QuorateError } from '../core/errors.js';
 import type { Stack } from '../core/layer.js';
 import type { Member } from '../core/member.js';
 import type { Notice } from '../core/notice.js';
-import type { Link } from '../core/services.js';
+import type { Link } from '../core/services/delivery.js';
 import type { Gap } from '../storage/damaged-log.js';
 import type { DamagedStorage } from '../storage/damaged-storage.js';
 import { LOSS_CURE } from '../storage/errors.js';
@@ -22,7 +22,7 @@ import {
 import { RepairServer } from './repair-server.js';
 import { Scope } from './scope.js';
 import { SNAPSHOT_STALL_MS, SnapshotReceiver, type Piece } from './snapshot-transfer.js';
-import { majorityOf, namesOf, type Seat } from './voters.js';
+import { majorityOf, namesOf, type Voter } from './voters.js';
 
 const ASK_INTERVAL_MS = 200;
 const STALLED_AFTER_MS = 2000;
@@ -40,7 +40,7 @@ interface Transfer {
 
 interface Membership {
   readonly clusterId: string;
-  readonly seats: readonly Seat[];
+  readonly seats: readonly Voter[];
   readonly voters: readonly string[];
   /** No other member has ever held its log. */
   readonly isAlone: boolean;

@@ -1,4 +1,4 @@
-import { endOf } from '../core/consensus.js';
+import { endOf } from '../core/services/consensus.js';
 import { QuorateError } from '../core/errors.js';
 import type { Member } from '../core/member.js';
 import type { Context } from './context.js';

@@ -1,4 +1,4 @@
-import { endOf } from '../core/consensus.js';
+import { endOf } from '../core/services/consensus.js';
 import type { ValueOf } from '../core/schema.js';
 import type { Log, LogRecord } from '../storage/types.js';
 

@@ -1,7 +1,8 @@
-import type { Env, Logger, Timer } from '../core/env.js';
+import type { Env, Logger } from '../core/env.js';
+import type { Timer } from '../util/clock.js';
 import type { StackBase } from '../core/layer.js';
 import { Supervisor } from '../core/supervisor.js';
-import { every, oncePerTurn } from '../core/timing.js';
+import { every, oncePerTurn } from '../util/timing.js';
 
 /** One life of a member's consensus. When its log is discarded, its timers and callbacks end with it. */
 export class Scope {

@@ -1,4 +1,4 @@
-import type { StateSnapshot } from '../core/consensus.js';
+import type { StateSnapshot } from '../core/services/consensus.js';
 import type { SnapshotWriter } from '../storage/types.js';
 import type { Scope } from './scope.js';
 

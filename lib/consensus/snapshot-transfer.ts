@@ -1,4 +1,4 @@
-import { Queue } from '../core/queue.js';
+import { Queue } from '../util/queue.js';
 import type { ValueOf } from '../core/schema.js';
 import type { SnapshotInfo, SnapshotReader, Snapshots, SnapshotWriter } from '../storage/types.js';
 import { BatchReader, BatchWriter, isBatchOf } from '../wire/batch.js';

@@ -1,26 +1,26 @@
-import type { ConsensusStatus, Wish } from '../core/consensus.js';
+import type { ConsensusStatus, AdminRequest } from '../core/services/consensus.js';
 import type { Member } from '../core/member.js';
 import type { Context } from './context.js';
 import { Diagnosis } from './diagnosis.js';
 import type { CommonHeader, Sender, SideHeader } from './messages.js';
-import type { Office } from './office.js';
+import type { BaseLeader } from './office.js';
 import { ForcedRecovery } from './recovery.js';
-import type { Verdict } from './voter-changes.js';
-import { VACANT, vacantNamesOf, type Seat } from './voters.js';
+import type { AdminReply } from './voter-changes.js';
+import { VACANT, vacantNamesOf, type Voter } from './voters.js';
 
 /** One life of one member, as each protocol implements it. */
 export interface ConsensusNode {
   readonly context: Context;
-  readonly steward: Steward;
+  readonly admin: NodeAdmin;
   /** Set while this member leads. */
-  readonly leader: Office | undefined;
+  readonly leader: BaseLeader | undefined;
   status(): ConsensusStatus;
   /** Leads a new cluster with no election. The caller has made sure that nobody else will. */
-  leadFork(seats: readonly Seat[], after: { term: number; tokenFloor: number }): void;
+  leadFork(seats: readonly Voter[], after: { term: number; tokenFloor: number }): void;
 }
 
 /** What a member does beside agreeing on the log: the operator's wishes, forced recovery, and its own leaving. */
-export class Steward {
+export class NodeAdmin {
   readonly recovery: ForcedRecovery;
   /** Puts the wishes to the leader again. */
   readonly pursueSoon: () => void;
@@ -114,10 +114,10 @@ export class Steward {
     const { errands, applier, bootstrap, rivalry, lineage, commitMark, integrity } = this.#context;
     const isOurs = header.from.lineage.clusterId === lineage.clusterId;
     switch (header.type) {
-      case 'wish':
+      case 'request':
         return this.#onWish(sender, header);
       case 'verdict':
-        return errands.onVerdict(header.id, header as Verdict, header.votersIndex, applier.committed);
+        return errands.onVerdict(header.id, header as AdminReply, header.votersIndex, applier.committed);
       case 'acknowledged':
         return isOurs ? commitMark.acknowledgements.add(header.list) : undefined;
       case 'behind':
@@ -202,10 +202,10 @@ export class Steward {
     const { leader } = this.node;
     const name = context.state.leader();
     const peer = name === undefined || leader ? undefined : link.peer(name);
-    const ask = (id: number, wish: Wish): void => {
-      if (leader) errands.onVerdict(id, leader.changes.pursue(wish), 0, 0);
+    const ask = (id: number, request: AdminRequest): void => {
+      if (leader) errands.onVerdict(id, leader.changes.pursue(request), 0, 0);
       else if (peer && link.hasRoom(peer.name))
-        context.send(peer, { type: 'wish', from: context.from, id, ...wish });
+        context.send(peer, { type: 'request', from: context.from, id, ...request });
     };
     errands.pursue(
       name !== undefined && (leader ?? peer) ? { leader: name, ask } : undefined,
@@ -213,12 +213,12 @@ export class Steward {
     );
   }
 
-  #onWish(sender: Member, { from, id, kind, name }: CommonHeader<'wish'>): void {
+  #onWish(sender: Member, { from, id, kind, name }: CommonHeader<'request'>): void {
     const context = this.#context;
     const { leader } = this.node;
     if (!leader || from.term !== context.state.currentTerm()) return;
     leader.roll.followers.get(sender.name)?.heardFrom(from);
-    const verdict = leader.changes.pursue({ kind, name } as Wish);
+    const verdict = leader.changes.pursue({ kind, name } as AdminRequest);
     const { votersIndex } = context.history;
     context.send(sender, { type: 'verdict', from: context.from, id, ...verdict, votersIndex });
     leader.review();

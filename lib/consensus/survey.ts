@@ -1,11 +1,11 @@
-import type { Recovery } from '../core/consensus.js';
+import type { Recovery } from '../core/services/consensus.js';
 import { QuorateError } from '../core/errors.js';
 import type { Position } from '../storage/types.js';
 import { comparePositions } from '../storage/position.js';
-import { isQuorum, isSeated, namesOf, type Seat, type Voters } from './voters.js';
+import { isQuorum, isSeated, namesOf, type Voter, type Configuration } from './voters.js';
 
 /** What one surviving member says of itself before a forced recovery. */
-export interface Survivor extends Seat {
+export interface Survivor extends Voter {
   readonly term: number;
   readonly last: Position;
   readonly time: number;
@@ -15,14 +15,17 @@ export interface Survivor extends Seat {
 }
 
 export interface RecoveryPlan extends Recovery {
-  readonly seats: readonly Seat[];
+  readonly seats: readonly Voter[];
   /** No survivor has a later term. */
   readonly term: number;
 }
 
 /** Every survivor that asks comes to the same plan, so several may ask at once. */
-export function planRecovery(voters: Voters, survivors: readonly Survivor[]): RecoveryPlan | QuorateError {
-  const survivorIn = (seat: Seat): Survivor | undefined =>
+export function planRecovery(
+  voters: Configuration,
+  survivors: readonly Survivor[],
+): RecoveryPlan | QuorateError {
+  const survivorIn = (seat: Voter): Survivor | undefined =>
     survivors.find(({ name, disk }) => name === seat.name && disk === seat.disk);
   // The most up-to-date log holds all that any survivor holds of what is committed.
   const best = survivors.reduce((a, b) =>

@@ -1,23 +1,23 @@
-import type { Helm, Wish } from '../core/consensus.js';
-import type { Roll } from './roll.js';
-import { namesOf, VACANT, vacantNamesOf, withoutSeat, withSeat, type Voters } from './voters.js';
+import type { VoterPolicy, AdminRequest } from '../core/services/consensus.js';
+import type { ProgressTracker } from './roll.js';
+import { namesOf, VACANT, vacantNamesOf, withoutSeat, withSeat, type Configuration } from './voters.js';
 
 /** `reason` completes "waiting for ...", or says why it is denied. */
-export interface Verdict {
+export interface AdminReply {
   readonly kind: 'met' | 'waiting' | 'denied';
   readonly reason: string;
 }
 
-const MET: Verdict = { kind: 'met', reason: '' };
-const waiting = (reason: string): Verdict => ({ kind: 'waiting', reason });
-const denied = (reason: string): Verdict => ({ kind: 'denied', reason });
+const MET: AdminReply = { kind: 'met', reason: '' };
+const waiting = (reason: string): AdminReply => ({ kind: 'waiting', reason });
+const denied = (reason: string): AdminReply => ({ kind: 'denied', reason });
 
 export interface Leadership {
-  readonly voters: Voters;
+  readonly voters: Configuration;
   /** An entry of this term has committed, so has the last change of voters, and no handover is under way. */
   readonly isSettled: boolean;
   readonly isLeaving: boolean;
-  changeVoters(voters: Voters): void;
+  changeVoters(voters: Configuration): void;
   handOver(name: string): void;
 }
 
@@ -29,13 +29,13 @@ export interface Leadership {
 export class VoterChanges {
   constructor(
     private readonly leadership: Leadership,
-    private readonly roll: Roll,
-    private readonly helm: Helm | undefined,
+    private readonly roll: ProgressTracker,
+    private readonly helm: VoterPolicy | undefined,
     private readonly observers: readonly string[],
   ) {}
 
   /** Takes the next step towards a wish, if there is one. */
-  pursue({ kind, name }: Wish): Verdict {
+  pursue({ kind, name }: AdminRequest): AdminReply {
     const { leadership, roll } = this;
     if (!leadership.isSettled) return waiting('a majority to commit an earlier change');
     const isVoter = namesOf(leadership.voters).includes(name);
@@ -73,7 +73,7 @@ export class VoterChanges {
       isDeserted: leadership.isLeaving && !this.#hasSuccessor(),
     };
     // Once one has begun a change, the leadership is unsettled and the rest wait.
-    for (const wish of helm.changes(crew)) this.pursue(wish);
+    for (const request of helm.changes(crew)) this.pursue(request);
     if (this.leadership.isSettled && leadership.voters.isChanging)
       leadership.changeVoters({ ...leadership.voters, isChanging: false });
   }
@@ -113,7 +113,7 @@ export class VoterChanges {
     });
   }
 
-  #add(name: string): Verdict {
+  #add(name: string): AdminReply {
     if (this.observers.includes(name) || this.roll.followers.get(name)?.isObserver)
       return denied(
         `${name} is listed in "observers". Take it off that list at every member first, and give it "learner".`,
@@ -125,7 +125,7 @@ export class VoterChanges {
   }
 
   /** A leader never removes itself: with the change uncommitted, its log could be the longest and not electable. */
-  #remove(name: string): Verdict {
+  #remove(name: string): AdminReply {
     const { leadership, roll } = this;
     if (name !== roll.leader) return this.#attempt(withoutSeat(leadership.voters, name));
     if (this.helm && leadership.isLeaving && leadership.voters.seats.length === 1 && !this.#hasSuccessor())
@@ -134,7 +134,7 @@ export class VoterChanges {
     return isAlone ? denied(`${name} is the last voter. Add another first.`) : this.#depose();
   }
 
-  #depose(): Verdict {
+  #depose(): AdminReply {
     const { leadership, roll, helm } = this;
     if (leadership.voters.seats.length === 1 && !helm) return denied(`${roll.leader} is the only voter.`);
     const [successor] = roll.successors(leadership.voters);
@@ -142,14 +142,14 @@ export class VoterChanges {
     return waiting('another voter to take the lead');
   }
 
-  #attempt(voters: Voters): Verdict {
+  #attempt(voters: Configuration): AdminReply {
     const isBegun = this.#change(voters);
     return waiting(
       isBegun ? 'the change to commit' : `a majority of ${namesOf(voters).join(', ')} to answer`,
     );
   }
 
-  #change(voters: Voters): boolean {
+  #change(voters: Configuration): boolean {
     const { leadership, roll } = this;
     const step = this.#needsNotice(voters) ? { ...leadership.voters, isChanging: true } : voters;
     const isSafe = roll.spareVoters(voters) >= 0 && roll.spareVoters(step) >= 0;
@@ -158,7 +158,7 @@ export class VoterChanges {
   }
 
   /** See `electorateOf`. */
-  #needsNotice(next: Voters): boolean {
+  #needsNotice(next: Configuration): boolean {
     const { helm } = this;
     const { seats, isChanging } = this.leadership.voters;
     if (!helm || isChanging || seats.length % 2 === 1) return false;

@@ -32,30 +32,34 @@ export const votersSchema = {
   isChanging: 'boolean',
 } as const;
 
-export type Voters = ValueOf<typeof votersSchema>;
-export type Seat = Voters['seats'][number];
+export type Configuration = ValueOf<typeof votersSchema>;
+export type Voter = Configuration['seats'][number];
 
 export const VACANT = '';
 
 export const majorityOf = (count: number): number => Math.floor(count / 2) + 1;
 
-export const isSeated = ({ seats }: Voters, name: string, disk: string): boolean =>
+export const isSeated = ({ seats }: Configuration, name: string, disk: string): boolean =>
   seats.some((seat) => seat.name === name && seat.disk === disk);
 
-export const namesOf = ({ seats }: Pick<Voters, 'seats'>): string[] => seats.map(({ name }) => name);
+export const namesOf = ({ seats }: Pick<Configuration, 'seats'>): string[] => seats.map(({ name }) => name);
 
-export const vacantNamesOf = ({ seats }: Voters): string[] =>
+export const vacantNamesOf = ({ seats }: Configuration): string[] =>
   namesOf({ seats: seats.filter(({ disk }) => disk === VACANT) });
 
-export const isQuorum = ({ seats }: Pick<Voters, 'seats'>, counts: (seat: Seat) => boolean): boolean =>
-  seats.filter(counts).length >= majorityOf(seats.length);
+export const isQuorum = (
+  { seats }: Pick<Configuration, 'seats'>,
+  counts: (seat: Voter) => boolean,
+): boolean => seats.filter(counts).length >= majorityOf(seats.length);
 
 /** The highest value that a majority has reached. */
-export const quorumValue = ({ seats }: Pick<Voters, 'seats'>, valueOf: (seat: Seat) => number): number =>
-  seats.map(valueOf).sort((a, b) => b - a)[majorityOf(seats.length) - 1] ?? 0;
+export const quorumValue = (
+  { seats }: Pick<Configuration, 'seats'>,
+  valueOf: (seat: Voter) => number,
+): number => seats.map(valueOf).sort((a, b) => b - a)[majorityOf(seats.length) - 1] ?? 0;
 
 /** Changes the disk of a seat, or adds the seat. */
-export const withSeat = (voters: Voters, name: string, disk: string): Voters =>
+export const withSeat = (voters: Configuration, name: string, disk: string): Configuration =>
   namesOf(voters).includes(name)
     ? {
         ...voters,
@@ -71,7 +75,7 @@ export const withSeat = (voters: Voters, name: string, disk: string): Voters =>
         seats: [...voters.seats, { name, disk }],
       };
 
-export const withoutSeat = (voters: Voters, name: string): Voters => ({
+export const withoutSeat = (voters: Configuration, name: string): Configuration => ({
   ...voters,
   revision: voters.revision + 1,
   isChanging: false,

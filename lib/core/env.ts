@@ -1,6 +1,7 @@
+import type { Clock } from '../util/clock.js';
 import type { Address } from './address.js';
 import type { Disk } from './disk.js';
-import type { Digest, Machine } from './replication.js';
+import type { Digest, Machine } from './machine.js';
 
 /** All that a stack knows of the world. The simulator hands in another one and changes nothing else. */
 export interface Env {
@@ -43,22 +44,6 @@ export interface CrashMark {
   /** Frees what `write` needs. */
   stop(): void;
   remove(): void;
-}
-
-export interface Timer {
-  cancel(): void;
-}
-
-export interface Clock {
-  /** Monotonic milliseconds from an arbitrary start. Every timeout uses this. */
-  now(): number;
-  /** Milliseconds since 1970. It can jump either way, so it serves for stamps only. */
-  wallTime(): number;
-  /** As `now`, but it also runs while the machine is suspended. It is coarse, and slow to read. */
-  uptime(): number;
-  after(delayMs: number, action: () => void): Timer;
-  /** Runs once the inputs of this turn of the event loop have been handled. */
-  atTurnEnd(action: () => void): void;
 }
 
 export interface Random {

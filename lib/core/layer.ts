@@ -1,12 +1,25 @@
 import type { z } from 'zod';
 import type { Address } from './address.js';
-import type { Env, Logger, Timer } from './env.js';
+import type { Env, Logger } from './env.js';
+import type { Timer } from '../util/clock.js';
 import type { Member } from './member.js';
 import type { Lane, Message } from './message.js';
 import type { Notice } from './notice.js';
 import type { VariantOf, Variants } from './schema.js';
-import type { ServiceName, Services } from './services.js';
 import type { View } from './view.js';
+
+/** A service with nothing to call: what it gives is the way that messages and views behave above it. */
+export type Guarantee = Record<string, never>;
+
+/** What layers offer to those above them. Add your own by augmenting this interface. */
+export interface Services {
+  unicast: Guarantee;
+  membership: Guarantee;
+  'total-order': Guarantee;
+  primary: Guarantee;
+}
+
+export type ServiceName = keyof Services;
 
 export type OptionSchemas = Readonly<Record<string, z.ZodType>>;
 export type OptionsOf<O extends OptionSchemas> = { readonly [Name in keyof O]: z.output<O[Name]> };

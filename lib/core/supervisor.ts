@@ -1,4 +1,5 @@
-import type { ConnectionEvents, Env, Timer } from './env.js';
+import type { ConnectionEvents, Env } from './env.js';
+import type { Timer } from '../util/clock.js';
 
 /**
  * Stands between a stack and its Env. Every input passes through `run`, so that a throw stops the member

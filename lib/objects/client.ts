@@ -1,11 +1,12 @@
-import { checkKeys } from '../channel/arguments.js';
-import { toJson } from '../channel/json.js';
-import { checkWaitOptions, Waits, type Waiter, type WaitOptions } from '../channel/waits.js';
+import { checkKeys } from '../core/arguments.js';
+import { toJson } from '../machines/json.js';
+import { checkWaitOptions, type WaitOptions } from '../core/wait-options.js';
+import { Waits, type Waiter } from '../util/waits.js';
 import { randomId, type Env } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { checkName, describeValue } from '../core/names.js';
 import { realEnv } from '../runtime/env.js';
-import { Courier, type Fetch, type Parcel } from './courier.js';
+import { FailoverTransport, type Fetch, type PendingRequest } from './courier.js';
 import { checkedUrl, checkServiceName } from './options.js';
 import { HANDLE_METHOD, objectLimits, RETIRE_METHOD, type Cursor, type Reply } from './protocol.js';
 
@@ -60,7 +61,7 @@ interface Line {
   /** Undefined while it has to be asked for. */
   cursor: Cursor | undefined;
   /** A request whose caller gave up. It holds the next handle, so it must be settled before any other. */
-  unsettled: Parcel | undefined;
+  unsettled: PendingRequest | undefined;
   end: Promise<unknown>;
 }
 
@@ -75,7 +76,7 @@ const isOvertaken = ({ error, status, newHandle = Infinity }: Reply, { handle }:
 export class ObjectClient<Service = Untyped> {
   readonly clientId: string;
   readonly #lines = new Map<string, Line>();
-  readonly #courier: Courier;
+  readonly #courier: FailoverTransport;
   readonly #waits: Waits;
   readonly #timeoutMs: number;
   /** An id that we made has no past. */
@@ -103,7 +104,7 @@ export class ObjectClient<Service = Untyped> {
     this.#instance = this.#start ? undefined : randomId(env.random);
     this.#timeoutMs = timeout;
     this.#waits = new Waits(env.clock);
-    this.#courier = new Courier(origins, env, options.fetch ?? fetch, Object.fromEntries(headers));
+    this.#courier = new FailoverTransport(origins, env, options.fetch ?? fetch, Object.fromEntries(headers));
   }
 
   /** Its methods are those of the service. `options` hold for each call. */
@@ -171,7 +172,7 @@ export class ObjectClient<Service = Untyped> {
     return { handle: reply.newHandle ?? 0, attempt: reply.attempt ?? 0, version: reply.version ?? 0 };
   }
 
-  async #settle(line: Line, parcel: Parcel, signal: AbortSignal, isOwn: boolean): Promise<Reply> {
+  async #settle(line: Line, parcel: PendingRequest, signal: AbortSignal, isOwn: boolean): Promise<Reply> {
     const { handle, attempt, version } = line.cursor ?? START;
     const reply = await this.#deliver(parcel, signal, isOwn).finally(
       () => (line.unsettled = parcel.mayHaveRun ? parcel : undefined),
@@ -188,7 +189,7 @@ export class ObjectClient<Service = Untyped> {
     return reply;
   }
 
-  async #deliver(parcel: Parcel, signal: AbortSignal, isOwn = true): Promise<Reply> {
+  async #deliver(parcel: PendingRequest, signal: AbortSignal, isOwn = true): Promise<Reply> {
     const reply = await this.#courier.deliver(parcel, signal);
     if (reply) return reply;
     const { code, message, cause } = signal.reason as QuorateError;
@@ -197,7 +198,7 @@ export class ObjectClient<Service = Untyped> {
     throw outcomeUnknown(`${message} ${parcel.obstacle}`, cause);
   }
 
-  #resultOf(reply: Reply, { mayHaveRun }: Parcel): unknown {
+  #resultOf(reply: Reply, { mayHaveRun }: PendingRequest): unknown {
     if (reply.status === 'OK') return reply.result;
     const error = new ObjectError(reply);
     // A refusal says nothing of the earlier copies.
@@ -206,7 +207,7 @@ export class ObjectClient<Service = Untyped> {
       : error;
   }
 
-  #parcel(path: string, fields: object): Parcel {
+  #parcel(path: string, fields: object): PendingRequest {
     return {
       path: `${this.name}/${path}`,
       body: JSON.stringify({ clientId: this.clientId, ...fields }),

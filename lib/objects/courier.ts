@@ -16,7 +16,7 @@ export type Fetch = (
   },
 ) => Promise<{ readonly status: number; text(): Promise<string> }>;
 
-export interface Parcel {
+export interface PendingRequest {
   readonly path: string;
   readonly body: string;
   /** Some copy may have been executed. */
@@ -54,7 +54,7 @@ function replyOf(status: number, text: string): Reply {
 }
 
 /** Sends one request to replica after replica, until one gives a final reply. */
-export class Courier {
+export class FailoverTransport {
   readonly #given: readonly string[];
   #urls: readonly string[];
   /** The one that answered last. */
@@ -71,7 +71,7 @@ export class Courier {
   }
 
   /** Undefined if the signal aborts first. */
-  async deliver(parcel: Parcel, given: AbortSignal): Promise<Reply | undefined> {
+  async deliver(parcel: PendingRequest, given: AbortSignal): Promise<Reply | undefined> {
     const ended = new AbortController();
     const end = (): void => ended.abort(given.reason);
     const { signal } = ended;
@@ -108,7 +108,12 @@ export class Courier {
     return final;
   }
 
-  async #post(url: string, parcel: Parcel, waitMs: number, signal: AbortSignal): Promise<Reply | undefined> {
+  async #post(
+    url: string,
+    parcel: PendingRequest,
+    waitMs: number,
+    signal: AbortSignal,
+  ): Promise<Reply | undefined> {
     const attempt = new AbortController();
     const abort = (): void => attempt.abort(new Error('no reply came in time'));
     const timer = this.env.clock.after(waitMs, abort);

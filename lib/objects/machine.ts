@@ -1,13 +1,7 @@
-import { inChunks } from '../blocks/chunks.js';
+import { inChunks } from '../blocks/store/chunks.js';
 import { captureWith, snapshotBy, type OpenViews } from '../blocks/store/capture.js';
 import { invariant } from '../core/errors.js';
-import {
-  stateFull,
-  type Capture,
-  type Machine,
-  type MachineContext,
-  type Result,
-} from '../core/replication.js';
+import { stateFull, type Capture, type Machine, type MachineContext, type Result } from '../core/machine.js';
 import type { VariantOf } from '../core/schema.js';
 import { nullable } from '../core/schema.js';
 import { variantCodec } from '../wire/codec.js';

@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
-import { toJson } from '../channel/json.js';
+import { toJson } from '../machines/json.js';
 import { didYouMean, quote } from '../config/wording.js';
-import type { Clock, Timer } from '../core/env.js';
+import type { Clock, Timer } from '../util/clock.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { checkName, describeValue } from '../core/names.js';
 import { objectLimits, refusal, type Answer, type Problem } from './protocol.js';

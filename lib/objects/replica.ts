@@ -1,6 +1,6 @@
-import type { MachineClient } from '../channel/machine-client.js';
-import type { WaitOptions } from '../channel/waits.js';
-import type { Result } from '../core/replication.js';
+import type { MachineClient } from '../machines/machine-client.js';
+import type { WaitOptions } from '../core/wait-options.js';
+import type { Result } from '../core/machine.js';
 import type { Channel } from '../index.js';
 import type { Ledger } from './ledger.js';
 import { ObjectMachine, objectCommand, OBJECTS, type ObjectCommand } from './machine.js';

@@ -1,8 +1,8 @@
-import { checkKeys } from '../channel/arguments.js';
+import { checkKeys } from '../core/arguments.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { checkName, describeValue } from '../core/names.js';
 import { objectLimits, refusal, RETIRE_METHOD, type Answer, type Invocation } from './protocol.js';
-import { toJson } from '../channel/json.js';
+import { toJson } from '../machines/json.js';
 
 export const TOO_LARGE = refusal(
   'TOO_LARGE',

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
-import { checkKeys } from '../channel/arguments.js';
-import { clientOf, type Tenant } from '../channel/machine-client.js';
-import type { WaitOptions } from '../channel/waits.js';
+import { checkKeys } from '../core/arguments.js';
+import { clientOf, type SessionResource } from '../machines/machine-client.js';
+import type { WaitOptions } from '../core/wait-options.js';
 import { QuorateError } from '../core/errors.js';
 import { checkName, describeValue } from '../core/names.js';
 import type { Channel } from '../index.js';
@@ -62,7 +62,7 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
   readonly #capacity: Capacity;
   readonly #url: string;
   readonly #authorize: ObjectDefinition<State, Reads, Changes>['authorize'];
-  readonly #tenant: Tenant;
+  readonly #resource: SessionResource;
   #announcedSession: number | undefined;
   #isClosed = false;
 
@@ -90,8 +90,8 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
     this.#updates = new Updates(this.#replica, this.#methods, this.#capacity, timeoutMs);
     this.handler = handlerFor(name, (path, body, request) => this.respond(path, body, request));
 
-    this.#tenant = { leaseChanged: () => this.#announce(), evict: () => Promise.resolve(this.close()) };
-    client.tenants.add(this.#tenant);
+    this.#resource = { leaseChanged: () => this.#announce(), evict: () => Promise.resolve(this.close()) };
+    client.resources.add(this.#resource);
     channel.on('leader', this.#replica.leaderChanged);
     this.#announce();
   }
@@ -142,7 +142,7 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
     this.#isClosed = true;
     this.#updates.close();
     this.#methods.close();
-    client.tenants.delete(this.#tenant);
+    client.resources.delete(this.#resource);
     channel.off('leader', leaderChanged);
     if (this.#url) this.#publish('');
   }

@@ -1,7 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { uptime } from 'node:os';
 import type { LevelWithSilent } from 'pino';
-import type { Clock, Env, Logger, Random } from '../core/env.js';
+import type { Clock } from '../util/clock.js';
+import type { Env, Logger, Random } from '../core/env.js';
 import { packages } from '../core/packages.js';
 import { openCrashMark } from './crash-mark.js';
 import { keepReserve, withSpareDescriptor } from './descriptors.js';

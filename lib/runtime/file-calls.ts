@@ -1,5 +1,5 @@
 import fs from 'node:fs';
-import { Queue } from '../core/queue.js';
+import { Queue } from '../util/queue.js';
 import { descriptorsLacking } from './descriptors.js';
 import { FileThread, type FileCall, type PendingCall } from './file-thread.js';
 

@@ -1,6 +1,7 @@
 import { dirname } from 'node:path';
 import type { Disk, DiskFile } from '../core/disk.js';
-import type { Clock, Random } from '../core/env.js';
+import type { Clock } from '../util/clock.js';
+import type { Random } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { canonical, FileAccess, FileTree, systemError } from '../storage/file-tree.js';
 import { MemoryFile } from '../storage/memory-file.js';

@@ -1,5 +1,5 @@
 import { messageOf, QuorateError } from '../core/errors.js';
-import { differ, type Digest, type Machine, type MachineContext, type Result } from '../core/replication.js';
+import { differ, type Digest, type Machine, type MachineContext, type Result } from '../core/machine.js';
 import type { LogLine } from './logger.js';
 
 /** A run reads this much state freely, before and after every command. */

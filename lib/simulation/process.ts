@@ -1,4 +1,4 @@
-import type { Clock, Timer } from '../core/env.js';
+import type { Clock, Timer } from '../util/clock.js';
 import type { Scheduler } from './scheduler.js';
 
 /** A turn takes some time, so that a loop that never waits still lets timers fire. */

@@ -1,5 +1,5 @@
-import type { Timer } from '../core/env.js';
-import { Heap } from '../core/heap.js';
+import type { Timer } from '../util/clock.js';
+import { Heap } from '../util/heap.js';
 
 class Event implements Timer {
   constructor(

@@ -1,6 +1,6 @@
 import { builtIns } from '../built-in.js';
 import type { ChannelOptions } from '../channel/setup.js';
-import type { StateMachines } from '../channel/state-machine.js';
+import type { StateMachines } from '../machines/state-machine.js';
 import { loadStack, type StackSource } from '../config/index.js';
 import { DEFAULT_PORTS } from '../core/address.js';
 import type { Env } from '../core/env.js';

@@ -1,6 +1,6 @@
 import type { Address } from '../core/address.js';
 import type { ClientConnection, ConnectionEvents } from '../core/env.js';
-import { Queue } from '../core/queue.js';
+import { Queue } from '../util/queue.js';
 import { FRAME_PREFIX_BYTES } from '../wire/frame.js';
 import { CONTROL } from '../wire/message.js';
 import type { SimulatedProcess } from './process.js';

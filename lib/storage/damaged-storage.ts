@@ -7,7 +7,7 @@ import { raiseFormat, readIdentity, type Identity } from './identity.js';
 import { lockDirectory, type StorageEnv } from './index.js';
 import { readManifest, replaceManifest, type Manifest } from './manifest.js';
 import { NO_POSITION } from './position.js';
-import { BALLOT_FILE, COMMIT_MARK_FILE, readRecord, STOP_MARK_FILE } from './record-file.js';
+import { HARD_STATE_FILE, COMMIT_MARK_FILE, readRecord, STOP_MARK_FILE } from './record-file.js';
 import { encodeFrames, frameBytes } from './segment-format.js';
 import { segmentFiles } from './segments.js';
 import { Serial } from './serial.js';
@@ -35,7 +35,7 @@ const unlessDamaged = <T>(reading: Promise<T>): Promise<T | undefined> =>
 async function readContents(env: StorageEnv, directory: Directory): Promise<Contents | undefined> {
   const identity = await readIdentity(directory);
   // No other member knows whom this one has voted for, and one that has lost to a rival must not start anyway.
-  await readRecord(directory, BALLOT_FILE);
+  await readRecord(directory, HARD_STATE_FILE);
   if ((await directory.list()).includes(STOP_MARK_FILE)) return undefined;
   const manifest = await readManifest(directory);
   const store = await unlessDamaged(SnapshotStore.open(directory, env.log));

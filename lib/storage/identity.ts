@@ -1,7 +1,7 @@
 import { randomId, type Random } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import * as z from '../core/zod.js';
-import { RecordFile, BALLOT_FILE } from './record-file.js';
+import { RecordFile, HARD_STATE_FILE } from './record-file.js';
 import { draftOf, type Directory } from './directory.js';
 import { dataDamaged } from './errors.js';
 import { createManifest, MANIFEST_FILE } from './manifest.js';
@@ -32,7 +32,7 @@ const isHarmless = (name: string): boolean =>
   name.startsWith('.') || name === 'lost+found' || name === LOCK_FILE;
 
 const isMadeAtCreation = (name: string): boolean =>
-  [draftOf(IDENTITY_FILE), BALLOT_FILE, MANIFEST_FILE].includes(name);
+  [draftOf(IDENTITY_FILE), HARD_STATE_FILE, MANIFEST_FILE].includes(name);
 
 /** Undefined if it has yet to be set up. Changes nothing. */
 export async function identify(directory: Directory, owner: Owner): Promise<Identity | undefined> {
@@ -40,7 +40,7 @@ export async function identify(directory: Directory, owner: Owner): Promise<Iden
   if (names.includes(IDENTITY_FILE)) return identityFor(directory, owner);
   const creationWasCutShort = names.includes(draftOf(IDENTITY_FILE)) && names.every(isMadeAtCreation);
   if (names.length === 0 || creationWasCutShort) return undefined;
-  if (names.includes(BALLOT_FILE) && names.includes(MANIFEST_FILE)) {
+  if (names.includes(HARD_STATE_FILE) && names.includes(MANIFEST_FILE)) {
     throw dataDamaged(directory.pathOf(IDENTITY_FILE), 'is missing');
   }
   throw new QuorateError(
@@ -103,7 +103,7 @@ export async function raiseFormat(directory: Directory, identity: Identity): Pro
 export async function removeIdentity(directory: Directory): Promise<void> {
   await directory.rename(IDENTITY_FILE, draftOf(IDENTITY_FILE));
   await directory.remove(MANIFEST_FILE);
-  await directory.remove(BALLOT_FILE);
+  await directory.remove(HARD_STATE_FILE);
   await directory.sync();
   await directory.remove(draftOf(IDENTITY_FILE));
   await directory.sync();
@@ -117,7 +117,7 @@ export async function createIdentity(directory: Directory, owner: Owner, random:
   const diskId = randomId(random);
   await directory.writeChecked(draftOf(IDENTITY_FILE), textOf({ diskId, owner }));
   await directory.sync();
-  await RecordFile.createBallot(directory);
+  await RecordFile.createHardState(directory);
   await createManifest(directory);
   await directory.sync();
   await directory.rename(draftOf(IDENTITY_FILE), IDENTITY_FILE);

@@ -72,7 +72,7 @@ async function recover(
   await directory.sync();
 
   const fault = new Fault(directory.path, failed);
-  const ballot = await RecordFile.openBallot(directory, fault);
+  const hardState = await RecordFile.openHardState(directory, fault);
   const commitMark = await RecordFile.openCommitMark(directory, fault);
   const stopMark = await RecordFile.openStopMark(directory, fault);
   const snapshots = await SnapshotStore.open(directory, env.log);
@@ -92,7 +92,7 @@ async function recover(
     // The lock is held until nothing can write any more, whatever fails.
     for (const outcome of await Promise.allSettled([
       log.close(),
-      ballot.close(),
+      hardState.close(),
       commitMark.close(),
       stopMark.close(),
       snapshots.close(),
@@ -106,7 +106,7 @@ async function recover(
   let closed: Promise<void> | undefined;
   return {
     diskId,
-    ballot,
+    hardState,
     commitMark,
     stopMark,
     log,

@@ -1,5 +1,5 @@
-import type { Clock, Timer } from '../core/env.js';
-import { Queue } from '../core/queue.js';
+import type { Clock, Timer } from '../util/clock.js';
+import { Queue } from '../util/queue.js';
 import type { Fault } from './fault.js';
 import { lastIndexOf } from './segment-format.js';
 import type { Segments } from './segments.js';

@@ -1,5 +1,5 @@
-import { unpooled } from '../core/compact-bytes.js';
-import type { Clock } from '../core/env.js';
+import { unpooled } from '../util/compact-bytes.js';
+import type { Clock } from '../util/clock.js';
 import { invariant } from '../core/errors.js';
 import type { Fault } from './fault.js';
 import type { LogContents } from './log-recovery.js';

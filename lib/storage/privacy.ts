@@ -2,11 +2,18 @@ import type { Env } from '../core/env.js';
 import { draftOf, setAsideName, type Directory } from './directory.js';
 import { IDENTITY_FILE, LOCK_FILE } from './identity.js';
 import { MANIFEST_FILE } from './manifest.js';
-import { BALLOT_FILE, COMMIT_MARK_FILE, STOP_MARK_FILE } from './record-file.js';
+import { HARD_STATE_FILE, COMMIT_MARK_FILE, STOP_MARK_FILE } from './record-file.js';
 import { segmentFiles } from './segments.js';
 import { draftFiles, snapshotFiles } from './snapshots.js';
 
-const FIXED_NAMES = [LOCK_FILE, IDENTITY_FILE, MANIFEST_FILE, BALLOT_FILE, COMMIT_MARK_FILE, STOP_MARK_FILE];
+const FIXED_NAMES = [
+  LOCK_FILE,
+  IDENTITY_FILE,
+  MANIFEST_FILE,
+  HARD_STATE_FILE,
+  COMMIT_MARK_FILE,
+  STOP_MARK_FILE,
+];
 
 const isOurs = (name: string): boolean =>
   name.startsWith(setAsideName('')) ||

@@ -5,7 +5,7 @@ import type { Directory } from './directory.js';
 import type { Fault } from './fault.js';
 import type { AtomicRecord } from './types.js';
 
-export const BALLOT_FILE = 'ballot';
+export const HARD_STATE_FILE = 'ballot';
 export const COMMIT_MARK_FILE = 'committed';
 export const STOP_MARK_FILE = 'stopped';
 
@@ -26,12 +26,12 @@ export class RecordFile implements AtomicRecord {
   #closed = false;
 
   /** The file exists from the start, so that a lost vote is never taken for no vote. */
-  static createBallot(directory: Directory): Promise<void> {
-    return directory.writeChecked(BALLOT_FILE, recordFileCodec.encode({ value: null }));
+  static createHardState(directory: Directory): Promise<void> {
+    return directory.writeChecked(HARD_STATE_FILE, recordFileCodec.encode({ value: null }));
   }
 
-  static async openBallot(directory: Directory, fault: Fault): Promise<RecordFile> {
-    return new RecordFile(BALLOT_FILE, directory, fault, await readRecord(directory, BALLOT_FILE));
+  static async openHardState(directory: Directory, fault: Fault): Promise<RecordFile> {
+    return new RecordFile(HARD_STATE_FILE, directory, fault, await readRecord(directory, HARD_STATE_FILE));
   }
 
   /** It is only a hint, so one that cannot be read is as good as none. */

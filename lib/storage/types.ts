@@ -1,7 +1,7 @@
-import type { Run } from '../core/consensus.js';
+import type { EntryBatch } from '../core/services/consensus.js';
 
 /** A run in the log. `kind` (0 to 255) is the protocol's own: storage does not look at it. */
-export interface LogRecord extends Run {
+export interface LogRecord extends EntryBatch {
   readonly kind: number;
 }
 
@@ -96,7 +96,7 @@ export interface Storage {
   /** Random, and made with the directory: a wiped disk gets a new one. */
   readonly diskId: string;
   /** The protocol's promise to its peers: RAFT's term and vote, or ZAB's two epochs. */
-  readonly ballot: AtomicRecord;
+  readonly hardState: AtomicRecord;
   /** A position that was known to be committed. It may be old or missing. */
   readonly commitMark: AtomicRecord;
   /** Why this member must not serve again. There is none until it is written. */

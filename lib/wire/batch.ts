@@ -1,4 +1,4 @@
-import { BufferView } from '../core/buffer-view.js';
+import { BufferView } from '../util/buffer-view.js';
 import { NO_BYTES } from '../core/message.js';
 
 /* A batch is its entries one after another, each a length (u32), a tag (u8) and that many bytes. */

@@ -2,7 +2,7 @@ import { defineLayer } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import { SUSPICION_REPEAT_MS } from '../../lib/core/notice.js';
 import { option } from '../../lib/core/options.js';
-import { roundTripTicks } from '../../lib/core/round-trip.js';
+import { roundTripTicks } from '../../lib/core/services/round-trip.js';
 
 export const fdAll = defineLayer(
   {

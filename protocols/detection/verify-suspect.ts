@@ -1,7 +1,7 @@
 import { defineLayer } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import { option } from '../../lib/core/options.js';
-import { roundTripMs } from '../../lib/core/round-trip.js';
+import { roundTripMs } from '../../lib/core/services/round-trip.js';
 
 export const verifySuspect = defineLayer(
   {

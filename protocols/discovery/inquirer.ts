@@ -3,7 +3,8 @@ import { QuorateError } from '../../lib/core/errors.js';
 import type { Layer, Stack } from '../../lib/core/layer.js';
 import { standingIn, standingSchema, type Standing } from '../../lib/core/notice.js';
 import { nullable } from '../../lib/core/schema.js';
-import type { Discovery, Search, Transport } from '../../lib/core/services.js';
+import type { Discovery, Search } from '../../lib/core/services/discovery.js';
+import type { Transport } from '../../lib/core/services/transport.js';
 
 const inquiry = { token: 'long', standing: nullable(standingSchema) } as const;
 

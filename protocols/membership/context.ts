@@ -2,7 +2,7 @@ import type { OptionsOf, Stack } from '../../lib/core/layer.js';
 import { memberSchema, type Member } from '../../lib/core/member.js';
 import { standingSchema } from '../../lib/core/notice.js';
 import { option } from '../../lib/core/options.js';
-import { roundTripMs, roundTripTicks } from '../../lib/core/round-trip.js';
+import { roundTripMs, roundTripTicks } from '../../lib/core/services/round-trip.js';
 import type { VariantOf } from '../../lib/core/schema.js';
 
 /** Where the sender is. A member with no view has the id '' and the number 0. */

@@ -1,5 +1,5 @@
 import type { Member } from '../../lib/core/member.js';
-import { repeatTicks } from '../../lib/core/round-trip.js';
+import { repeatTicks } from '../../lib/core/services/round-trip.js';
 import type { View } from '../../lib/core/view.js';
 import { ticksIn, type GmsContext, type Header } from './context.js';
 
@@ -11,7 +11,7 @@ export interface Party {
   readonly members: readonly Member[];
 }
 
-interface Seat {
+interface Voter {
   readonly member: Member;
   readonly party: Party;
   report?: Header<'report'>;
@@ -23,7 +23,7 @@ interface Seat {
 
 /** One attempt at a view change, as its leader runs it. Any failure ends it, and a new one begins. */
 export class Flush {
-  readonly #seats = new Map<string, Seat>();
+  readonly #seats = new Map<string, Voter>();
   #phase: 'reports' | 'cut' = 'reports';
   #awaited: number;
   #ticks = 0;
@@ -92,24 +92,24 @@ export class Flush {
     return late.flatMap((seat) => (this.gms.isSelf(seat.member) ? this.#suppliersOf(seat) : [seat.member]));
   }
 
-  #suppliersOf({ cut, report, party }: Seat): Member[] {
+  #suppliersOf({ cut, report, party }: Voter): Member[] {
     const ranks = new Set(cut?.holders.filter((_, origin) => report?.counts[origin] !== cut.counts[origin]));
     return this.#seatsOf(party)
       .filter((seat) => ranks.has(seat.report?.rank ?? -1))
       .map(({ member }) => member);
   }
 
-  #seatsOf(party: Party): Seat[] {
-    return party.members.map(({ id }) => this.#seats.get(id) as Seat);
+  #seatsOf(party: Party): Voter[] {
+    return party.members.map(({ id }) => this.#seats.get(id) as Voter);
   }
 
-  #heardFrom({ id }: Member): Seat | undefined {
+  #heardFrom({ id }: Member): Voter | undefined {
     const seat = this.#seats.get(id);
     if (seat) seat.silentTicks = 0;
     return seat;
   }
 
-  #prompt({ member, party, cut }: Seat): void {
+  #prompt({ member, party, cut }: Voter): void {
     const invited = party !== this.parties[0];
     this.gms.send(member, cut ?? { type: 'prepare', serial: this.serial, viewId: party.viewId, invited });
   }

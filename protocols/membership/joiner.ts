@@ -1,6 +1,6 @@
 import type { Member } from '../../lib/core/member.js';
 import type { Standing } from '../../lib/core/notice.js';
-import type { Discovery } from '../../lib/core/services.js';
+import type { Discovery } from '../../lib/core/services/discovery.js';
 import { ticksIn, viewIdOf, type GmsContext } from './context.js';
 import { isPreferred } from './coordinator.js';
 import type { Participant } from './participant.js';

@@ -1,5 +1,5 @@
 import { formatAddress, type Address } from '../../lib/core/address.js';
-import type { Timer } from '../../lib/core/env.js';
+import type { Timer } from '../../lib/util/clock.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import { includesMember } from '../../lib/core/member.js';
 import { option } from '../../lib/core/options.js';

@@ -1,5 +1,5 @@
 import { frozenMember, includesMember, withoutMembers, type Member } from '../../lib/core/member.js';
-import type { Multicast } from '../../lib/core/services.js';
+import type { Multicast } from '../../lib/core/services/delivery.js';
 import { ticksIn, viewIdOf, type GmsContext, type Header } from './context.js';
 import type { Roster } from './roster.js';
 

@@ -2,7 +2,7 @@ import { defineLayer } from '../../lib/core/layer.js';
 import { limits } from '../../lib/core/limits.js';
 import type { Message } from '../../lib/core/message.js';
 import { option } from '../../lib/core/options.js';
-import { roundTripTicks } from '../../lib/core/round-trip.js';
+import { roundTripTicks } from '../../lib/core/services/round-trip.js';
 import { costOf, ViewOrder } from './view-order.js';
 
 /** Keeps an announcement within one small packet. */

@@ -1,7 +1,7 @@
 import { limits } from '../../lib/core/limits.js';
 import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
-import { Queue } from '../../lib/core/queue.js';
+import { Queue } from '../../lib/util/queue.js';
 import type { View } from '../../lib/core/view.js';
 
 export const costOf = (message: Message): number => message.payload.length + limits.itemOverheadBytes;

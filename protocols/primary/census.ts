@@ -1,11 +1,11 @@
 import { isQuorum } from '../../lib/consensus/voters.js';
-import type { Holding } from '../../lib/core/consensus.js';
+import type { LogSummary } from '../../lib/core/services/consensus.js';
 import type { Member } from '../../lib/core/member.js';
 import { comparePositions } from '../../lib/storage/position.js';
 
 export interface Answer {
   readonly member: Member;
-  readonly holding: Holding;
+  readonly holding: LogSummary;
   /** Its process has stood still for long enough to be left out, and it has had no leader since. */
   readonly hasSlept: boolean;
 }
@@ -41,7 +41,7 @@ export function dispensableAmong(answers: readonly Answer[]): Answer[] {
 }
 
 /** A voter backs a candidate whose log is no shorter than its own. */
-const couldWin = ({ electorate, last }: Holding, answers: readonly Answer[]): boolean =>
+const couldWin = ({ electorate, last }: LogSummary, answers: readonly Answer[]): boolean =>
   isQuorum({ seats: electorate }, (seat) =>
     answers.some(
       ({ holding }) =>

@@ -1,6 +1,6 @@
-import type { Clock } from '../../lib/core/env.js';
+import type { Clock } from '../../lib/util/clock.js';
 import { ownerOf } from '../../lib/core/incarnation.js';
-import type { DeathProbe } from '../../lib/core/services.js';
+import type { DeathProbe } from '../../lib/core/services/transport.js';
 
 /** Beside the voters, so many of the latest are remembered: one may turn out to be a voter when more of the log comes. */
 const MOST_REMEMBERED = 64;

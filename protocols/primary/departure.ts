@@ -1,9 +1,9 @@
-import type { Consensus, Steering } from '../../lib/core/consensus.js';
+import type { Consensus, Steering } from '../../lib/core/services/consensus.js';
 import type { Stack } from '../../lib/core/layer.js';
 import { withoutMembers, type Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
 import { ownerOf } from '../../lib/core/incarnation.js';
-import { roundTripMs } from '../../lib/core/round-trip.js';
+import { roundTripMs } from '../../lib/core/services/round-trip.js';
 import type { Deaths } from './deaths.js';
 import type { PrimaryHeader } from './messages.js';
 
@@ -18,7 +18,7 @@ export class Departure {
 
   constructor(
     private readonly stack: Stack<PrimaryHeader>,
-    private readonly consensus: Pick<Consensus, 'wish'>,
+    private readonly consensus: Pick<Consensus, 'request'>,
     private readonly steering: Pick<Steering, 'holding' | 'announceLeaving' | 'retire'>,
     private readonly deaths: Pick<Deaths, 'isDead' | 'isLeaving'>,
   ) {
@@ -34,14 +34,14 @@ export class Departure {
   leave(done: () => void): void {
     this.steering.announceLeaving();
     const finish = (this.#finish = (denial?: Error): void => {
-      errand.cancel();
+      pending.cancel();
       this.#finish = undefined;
       this.stack.env.clock.atTurnEnd(() => {
         if (denial) this.steering.retire();
         done();
       });
     });
-    const errand = this.consensus.wish({ kind: 'remove', name: this.stack.name }, finish);
+    const pending = this.consensus.request({ kind: 'remove', name: this.stack.name }, finish);
     this.tick();
   }
 

@@ -1,5 +1,10 @@
 import { namesOf, VACANT } from '../../lib/consensus/voters.js';
-import type { Crew, Helm, Holding, Wish } from '../../lib/core/consensus.js';
+import type {
+  VoterCandidates,
+  VoterPolicy,
+  LogSummary,
+  AdminRequest,
+} from '../../lib/core/services/consensus.js';
 import { ownedId } from '../../lib/core/incarnation.js';
 import type { StackBase } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
@@ -9,25 +14,25 @@ import { spreadOverHosts } from './placement.js';
 /** With fewer, one side of a split could shrink until it alone was a majority of very little. */
 const FEWEST_AFTER_SUSPICION = 3;
 
-const add = (name: string): Wish => ({ kind: 'add', name });
-const remove = (name: string): Wish => ({ kind: 'remove', name });
+const add = (name: string): AdminRequest => ({ kind: 'add', name });
+const remove = (name: string): AdminRequest => ({ kind: 'remove', name });
 
-export interface HelmOptions {
+export interface VoterPolicyOptions {
   readonly maxVoters: number;
   readonly recovers: boolean;
-  holding(): Holding | undefined;
+  holding(): LogSummary | undefined;
   whyUnfounded(): string;
 }
 
 /** Makes the voters follow the view. Every change still needs a quorum of the voters before it. */
-export class ViewHelm implements Helm {
+export class ViewVoterPolicy implements VoterPolicy {
   readonly recovers: boolean;
-  readonly isDead: Helm['isDead'];
+  readonly isDead: VoterPolicy['isDead'];
 
   constructor(
     private readonly stack: StackBase,
     private readonly deaths: Deaths,
-    private readonly options: HelmOptions,
+    private readonly options: VoterPolicyOptions,
   ) {
     this.recovers = options.recovers;
     this.isDead = options.recovers ? deaths.isDead : (disk) => deaths.isDead(disk) && deaths.hasClosed(disk);
@@ -54,7 +59,7 @@ export class ViewHelm implements Helm {
     return [...namesOf({ seats: voters }), ...(this.stack.view?.members ?? []).map(({ name }) => name)];
   }
 
-  changes({ leader, seats, learners, leaving, isDeserted }: Crew): Wish[] {
+  changes({ leader, seats, learners, leaving, isDeserted }: VoterCandidates): AdminRequest[] {
     const voters = namesOf({ seats });
     const neverVotes = this.options.holding()?.neverVotes;
     const stays = (name: string): boolean => !leaving.has(name) && !(name === leader && neverVotes);

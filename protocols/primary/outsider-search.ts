@@ -1,7 +1,7 @@
 import { describeUnanswered } from '../../lib/consensus/bootstrap.js';
 import { formatAddress, sameAddress, type Address } from '../../lib/core/address.js';
 import type { StackBase } from '../../lib/core/layer.js';
-import type { Search } from '../../lib/core/services.js';
+import type { Search } from '../../lib/core/services/discovery.js';
 
 /** An obstacle that passes by itself, and is not worth a warning. */
 export const LISTENING = 'The members are listening for an existing one.';

@@ -2,16 +2,16 @@ import { isLoopback } from '../../lib/core/address.js';
 import { QuorateError } from '../../lib/core/errors.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import { option } from '../../lib/core/options.js';
-import type { Holding } from '../../lib/core/consensus.js';
+import type { LogSummary } from '../../lib/core/services/consensus.js';
 import { ownerOf } from '../../lib/core/incarnation.js';
 import type { Member } from '../../lib/core/member.js';
 import type { VariantOf } from '../../lib/core/schema.js';
 import { comparePositions } from '../../lib/storage/position.js';
 import { Deaths } from './deaths.js';
 import { Departure } from './departure.js';
-import { ViewHelm } from './helm.js';
+import { ViewVoterPolicy } from './helm.js';
 import { primaryHeader, type PrimaryHeader } from './messages.js';
-import { TICK_MS, Warden } from './warden.js';
+import { TICK_MS, BootstrapCoordinator } from './warden.js';
 
 /** How often a voter that is out of the view is looked for. */
 const PROBE_TICKS = 500 / TICK_MS;
@@ -59,14 +59,14 @@ export const primary = defineLayer(
       },
     });
     const steering = consensus.steer(
-      new ViewHelm(stack, deaths, {
+      new ViewVoterPolicy(stack, deaths, {
         maxVoters: options.max_voters,
         recovers: options.on_quorum_loss === 'recover',
-        holding: (): Holding | undefined => steering.holding(),
+        holding: (): LogSummary | undefined => steering.holding(),
         whyUnfounded: (): string => warden.whyUnfounded(),
       }),
     );
-    const warden = new Warden(stack, steering, deaths, {
+    const warden = new BootstrapCoordinator(stack, steering, deaths, {
       minMembers: options.min_members ?? 1,
       maxVoters: options.max_voters,
       onQuorumLoss: options.on_quorum_loss,
@@ -78,7 +78,8 @@ export const primary = defineLayer(
     let tickedAt = 0;
     let wokeAt: number | undefined;
 
-    const disksOf = (holding: Holding | undefined): string[] => holding?.seats.map(({ disk }) => disk) ?? [];
+    const disksOf = (holding: LogSummary | undefined): string[] =>
+      holding?.seats.map(({ disk }) => disk) ?? [];
 
     function investigateVoters(isDoubted: (id: string) => boolean): void {
       deaths.investigate(disksOf(steering.holding()).filter((disk) => isDoubted(ownerOf(disk)?.id ?? '')));

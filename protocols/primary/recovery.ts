@@ -1,8 +1,8 @@
 import { namesOf } from '../../lib/consensus/voters.js';
 import { sameAddress } from '../../lib/core/address.js';
-import type { Clock } from '../../lib/core/env.js';
+import type { Clock } from '../../lib/util/clock.js';
 import { ownerOf } from '../../lib/core/incarnation.js';
-import type { Search } from '../../lib/core/services.js';
+import type { Search } from '../../lib/core/services/discovery.js';
 import type { Answer } from './census.js';
 import type { Deaths } from './deaths.js';
 import { LISTENING, type OutsiderSearch } from './outsider-search.js';

@@ -1,5 +1,5 @@
-import type { Seat } from '../../lib/consensus/voters.js';
-import type { Holding } from '../../lib/core/consensus.js';
+import type { Voter } from '../../lib/consensus/voters.js';
+import type { LogSummary } from '../../lib/core/services/consensus.js';
 import { ownerOf } from '../../lib/core/incarnation.js';
 import { comparePositions } from '../../lib/storage/position.js';
 import type { Answer } from './census.js';
@@ -11,14 +11,14 @@ export interface Survivors {
   /** It, and the surviving voters that can follow it. Two recoveries at once would both need those. */
   readonly voters: readonly Answer[];
   /** The voters that are not here. */
-  readonly missing: readonly Seat[];
+  readonly missing: readonly Voter[];
 }
 
-const descendsFrom = (a: Holding, b: Holding): number =>
+const descendsFrom = (a: LogSummary, b: LogSummary): number =>
   Number(a.ancestors.some(({ clusterId }) => clusterId === b.clusterId));
 
 /** Above 0 if `a` is the better one to go on from. */
-const compare = (a: Holding, b: Holding): number =>
+const compare = (a: LogSummary, b: LogSummary): number =>
   (a.clusterId === b.clusterId
     ? 0
     : descendsFrom(a, b) - descendsFrom(b, a) || Number(b.isEmpty) - Number(a.isEmpty)) ||

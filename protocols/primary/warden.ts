@@ -1,8 +1,8 @@
 import { FOUND_COMMAND } from '../../lib/consensus/bootstrap.js';
-import type { Steering } from '../../lib/core/consensus.js';
+import type { Steering } from '../../lib/core/services/consensus.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
-import { roundTripMs, roundTripTicks } from '../../lib/core/round-trip.js';
+import { roundTripMs, roundTripTicks } from '../../lib/core/services/round-trip.js';
 import type { View } from '../../lib/core/view.js';
 import { dispensableAmong, findingOf, leaderlessIn, type Answer, type Finding } from './census.js';
 import type { Deaths } from './deaths.js';
@@ -19,7 +19,7 @@ const PATIENCE_MS = 5000;
 /** A finding has stood only for as long as it was made again and again, with no gap longer than this. */
 const LONGEST_GAP_MS = 1500;
 
-export interface WardenOptions {
+export interface BootstrapCoordinatorOptions {
   readonly minMembers: number;
   readonly maxVoters: number;
   readonly onQuorumLoss: 'recover' | 'wait' | 'reset';
@@ -37,7 +37,7 @@ interface Round {
 }
 
 /** The coordinator's part: finds out what the members hold, and has a group founded or recovered, or stale state dropped. */
-export class Warden {
+export class BootstrapCoordinator {
   #round: Round | undefined;
   #rounds = 0;
   /** What the latest search still lacked when it had had a tick's time. */
@@ -54,7 +54,7 @@ export class Warden {
     private readonly stack: Stack<PrimaryHeader>,
     private readonly steering: Pick<Steering, 'hasListened'>,
     private readonly deaths: Pick<Deaths, 'isDead'>,
-    private readonly options: WardenOptions,
+    private readonly options: BootstrapCoordinatorOptions,
   ) {
     const ownSite = (): string | undefined => stack.service('transport').deathProbe?.site;
     this.#recovery = new RecoveryCheck(stack.env.clock, deaths, ownSite, options.resetAfterMs);

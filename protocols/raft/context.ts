@@ -12,7 +12,7 @@ const ON_LINK: ReadonlySet<Header['type']> = new Set([
   'rejected',
   'snapshot',
   'stored',
-  'wish',
+  'request',
   'verdict',
 ]);
 
@@ -25,7 +25,7 @@ export class RaftContext extends Context {
     events: ContextEvents,
   ) {
     super(stack, setup, events);
-    this.state = new RaftState(this.storage.ballot, () => events.leaderChanged());
+    this.state = new RaftState(this.storage.hardState, () => events.leaderChanged());
     // A crash can keep entries of a term and lose the term itself. No vote had left by then.
     this.state.tryAdvanceTerm(this.storage.log.last.term);
   }

@@ -1,6 +1,6 @@
 import type { Supporters } from '../../lib/consensus/franchise.js';
 import { comparePositions } from '../../lib/storage/position.js';
-import type { Timer } from '../../lib/core/env.js';
+import type { Timer } from '../../lib/util/clock.js';
 import type { Member } from '../../lib/core/member.js';
 import type { RaftContext } from './context.js';
 import type { Header } from './messages.js';

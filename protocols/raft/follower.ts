@@ -1,7 +1,7 @@
 import type { Lineage } from '../../lib/consensus/lineage.js';
 import { unpackRuns } from '../../lib/consensus/runs.js';
 import { SnapshotReceiver } from '../../lib/consensus/snapshot-transfer.js';
-import { endOf } from '../../lib/core/consensus.js';
+import { endOf } from '../../lib/core/services/consensus.js';
 import { invariant } from '../../lib/core/errors.js';
 import type { Member } from '../../lib/core/member.js';
 import type { SnapshotInfo } from '../../lib/storage/types.js';

@@ -1,17 +1,17 @@
-import { Office } from '../../lib/consensus/office.js';
-import type { Voters } from '../../lib/consensus/voters.js';
+import { BaseLeader } from '../../lib/consensus/office.js';
+import type { Configuration } from '../../lib/consensus/voters.js';
 import type { Member } from '../../lib/core/member.js';
 import type { RaftContext } from './context.js';
 import type { Header } from './messages.js';
-import { Replicator } from './replicator.js';
+import { RaftReplicator } from './replicator.js';
 
 /** One term of leadership. Every member that it can reach follows it, as a voter or as a learner. */
-export class Leader extends Office<Replicator> {
+export class Leader extends BaseLeader<RaftReplicator> {
   constructor(
     private readonly raft: RaftContext,
-    fork: Voters | undefined,
+    fork: Configuration | undefined,
   ) {
-    super(raft, fork, (name) => new Replicator(raft, name));
+    super(raft, fork, (name) => new RaftReplicator(raft, name));
   }
 
   receive(name: string, header: Header<'appended' | 'alive' | 'rejected' | 'stored'>): void {
@@ -22,7 +22,7 @@ export class Leader extends Office<Replicator> {
     this.acknowledged(replicator, header.match, header.type === 'alive' ? header.round : 0);
   }
 
-  protected sendHeartbeat(peer: Member, _: Replicator, round: number): void {
+  protected sendHeartbeat(peer: Member, _: RaftReplicator, round: number): void {
     const { raft } = this;
     raft.send(peer, {
       type: 'heartbeat',

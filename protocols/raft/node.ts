@@ -1,9 +1,9 @@
 import type { Setup } from '../../lib/consensus/context.js';
 import { canFollow } from '../../lib/consensus/lineage.js';
 import { isSideHeader } from '../../lib/consensus/messages.js';
-import { Steward, type ConsensusNode } from '../../lib/consensus/steward.js';
-import type { Seat, Voters } from '../../lib/consensus/voters.js';
-import type { ConsensusStatus } from '../../lib/core/consensus.js';
+import { NodeAdmin, type ConsensusNode } from '../../lib/consensus/steward.js';
+import type { Voter, Configuration } from '../../lib/consensus/voters.js';
+import type { ConsensusStatus } from '../../lib/core/services/consensus.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
@@ -17,7 +17,7 @@ import type { Header, RaftHeader } from './messages.js';
 /** One life of one member: checks each message's cluster and term, and hands it to the role that it is for. */
 export class RaftNode implements ConsensusNode {
   readonly context: RaftContext;
-  readonly steward: Steward;
+  readonly admin: NodeAdmin;
   leader: Leader | undefined;
   readonly #election: Election;
   readonly #follower: Follower;
@@ -25,11 +25,11 @@ export class RaftNode implements ConsensusNode {
   constructor(stack: Stack<RaftHeader>, setup: Setup) {
     const raft = (this.context = new RaftContext(stack, setup, {
       leaderChanged: () => this.#leaderChanged(),
-      votersApplied: () => this.steward.pursueSoon(),
+      votersApplied: () => this.admin.pursueSoon(),
       stopped: () => this.#stop(),
     }));
     const { scope } = raft;
-    this.steward = new Steward(this);
+    this.admin = new NodeAdmin(this);
     this.#election = new Election(raft, {
       termChanged: () => this.#termChanged(),
       won: (supporters) => this.#lead(raft.franchise.founding(supporters)),
@@ -42,10 +42,10 @@ export class RaftNode implements ConsensusNode {
   }
 
   status(): ConsensusStatus {
-    return this.steward.status(this.#election.isCampaigning);
+    return this.admin.status(this.#election.isCampaigning);
   }
 
-  leadFork(seats: readonly Seat[], after: { term: number; tokenFloor: number }): void {
+  leadFork(seats: readonly Voter[], after: { term: number; tokenFloor: number }): void {
     const { state, stack } = this.context;
     this.#isCurrent(Math.max(after.term, state.currentTerm()) + 1);
     state.setVotedFor(stack.name);
@@ -55,8 +55,8 @@ export class RaftNode implements ConsensusNode {
 
   receive({ sender, payload }: Message, header: Header): void {
     const raft = this.context;
-    if (!this.steward.admits(sender, header)) return;
-    if (isSideHeader(header)) return this.steward.receive(sender, header);
+    if (!this.admin.admits(sender, header)) return;
+    if (isSideHeader(header)) return this.admin.receive(sender, header);
 
     switch (header.type) {
       case 'knock':
@@ -79,14 +79,14 @@ export class RaftNode implements ConsensusNode {
 
   notice(notice: Notice): void {
     if (notice.type === 'room') this.leader?.wake();
-    else if (notice.type === 'found') this.steward.found(notice.member);
+    else if (notice.type === 'found') this.admin.found(notice.member);
     else if (notice.type === 'link-reset') {
       this.leader?.linkReset(notice.name);
       this.#election.campaignSoon();
     } else if (notice.type === 'disconnected') {
       // Only a hint. If the others still hear the leader, they turn the pre-vote down.
       if (this.#follower.follows(notice.member) && this.context.state.leader()) this.#election.leaderLost();
-      this.steward.disconnected(notice.member);
+      this.admin.disconnected(notice.member);
     }
   }
 
@@ -106,7 +106,7 @@ export class RaftNode implements ConsensusNode {
     if (header.type === 'takeOver') return this.#election.standNow();
     this.#election.heardFromLeader();
     this.#follower.follow(sender, header.from.lineage);
-    if (header.type === 'heartbeat') this.steward.failuresTolerated = header.failuresTolerated;
+    if (header.type === 'heartbeat') this.admin.failuresTolerated = header.failuresTolerated;
     raft.state.setLeader(sender.name);
     this.#follower.receive(sender, header, payload);
   }
@@ -138,7 +138,7 @@ export class RaftNode implements ConsensusNode {
     this.context.state.setLeader(undefined);
   }
 
-  #lead(fork: Voters | undefined): void {
+  #lead(fork: Configuration | undefined): void {
     this.leader = new Leader(this.context, fork);
     this.context.state.setLeader(this.context.stack.name);
   }
@@ -150,13 +150,13 @@ export class RaftNode implements ConsensusNode {
       this.leader = undefined;
     }
     if (!state.leader()) this.#election.campaignLater();
-    this.steward.leaderChanged();
+    this.admin.leaderChanged();
   }
 
   #tick(): void {
     const { state } = this.context;
     this.#election.tick();
     if (this.leader && !this.leader.tick()) state.setLeader(undefined);
-    this.steward.tick(state.leader() !== undefined);
+    this.admin.tick(state.leader() !== undefined);
   }
 }

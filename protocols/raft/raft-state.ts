@@ -1,5 +1,5 @@
-import { BallotWriter } from '../../lib/consensus/ballot-writer.js';
-import { ballotCodec } from '../../lib/consensus/ballots.js';
+import { HardStateWriter } from '../../lib/consensus/ballot-writer.js';
+import { hardStateCodec } from '../../lib/consensus/ballots.js';
 import { decodeStored } from '../../lib/consensus/records.js';
 import { invariant } from '../../lib/core/errors.js';
 import type { AtomicRecord } from '../../lib/storage/types.js';
@@ -17,13 +17,13 @@ export class RaftState {
   #votedFor: string | undefined;
   /** The vote that was cast in this term. Clearing `votedFor` leaves it, because it may have been counted. */
   #promisedTo: string | undefined;
-  readonly #writer: BallotWriter;
+  readonly #writer: HardStateWriter;
 
   constructor(
-    private readonly ballot: AtomicRecord,
+    private readonly hardState: AtomicRecord,
     private readonly leaderChanged: (leader: string | undefined) => void = () => undefined,
   ) {
-    this.#writer = new BallotWriter(ballot);
+    this.#writer = new HardStateWriter(hardState);
     this.reload();
   }
 
@@ -49,9 +49,9 @@ export class RaftState {
 
   /** Reads term and vote back from storage. A leader is known only for its own term. */
   reload(): void {
-    const stored = this.ballot.read();
+    const stored = this.hardState.read();
     const { term, vote } = stored
-      ? decodeStored(ballotCodec, stored, 'The term and vote')
+      ? decodeStored(hardStateCodec, stored, 'The term and vote')
       : { term: 0, vote: null };
     const leader = term === this.#term ? this.#leader : undefined;
     this.#term = term;
@@ -111,7 +111,7 @@ export class RaftState {
   }
 
   #store(): void {
-    this.#writer.write(ballotCodec.encode({ term: this.#term, vote: this.#promisedTo ?? null }));
+    this.#writer.write(hardStateCodec.encode({ term: this.#term, vote: this.#promisedTo ?? null }));
   }
 
   #replaceLeader(leader: string | undefined): void {

@@ -1,4 +1,4 @@
-import type { Feed } from '../../lib/consensus/office.js';
+import type { Replicator } from '../../lib/consensus/office.js';
 import { Progress } from '../../lib/consensus/progress.js';
 import { nextRecords, packRuns } from '../../lib/consensus/runs.js';
 import { SNAPSHOT_STALL_MS, SnapshotSender } from '../../lib/consensus/snapshot-transfer.js';
@@ -8,7 +8,7 @@ import type { RaftContext } from './context.js';
 import type { Header } from './messages.js';
 
 /** Brings one follower's log into line with the leader's, and keeps it there. */
-export class Replicator implements Feed {
+export class RaftReplicator implements Replicator {
   readonly progress: Progress;
   /** The stream that has begun with our history. */
   #described = 0;

@@ -1,7 +1,7 @@
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
-import { repeatTicks, roundTripTicks } from '../../lib/core/round-trip.js';
+import { repeatTicks, roundTripTicks } from '../../lib/core/services/round-trip.js';
 import type { VariantOf } from '../../lib/core/schema.js';
 import type { WindowOptions } from './options.js';
 import { ReceiveWindow } from './receive-window.js';

@@ -1,7 +1,8 @@
 import { sameAddress } from '../../lib/core/address.js';
 import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
-import type { Discovery, Link } from '../../lib/core/services.js';
+import type { Discovery } from '../../lib/core/services/discovery.js';
+import type { Link } from '../../lib/core/services/delivery.js';
 import { Conversation, type Header, type UnicastContext } from './conversation.js';
 
 /** A name stays with its process for this long after the process was last heard. */

@@ -1,6 +1,6 @@
 import { invariant } from '../../lib/core/errors.js';
 import { defineLayer } from '../../lib/core/layer.js';
-import type { Multicast } from '../../lib/core/services.js';
+import type { Multicast } from '../../lib/core/services/delivery.js';
 import { nakackHeader } from './nakack-header.js';
 import { fitted, windowOptions } from './options.js';
 import { ViewMulticasts } from './view-multicasts.js';

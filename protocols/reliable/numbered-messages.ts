@@ -1,6 +1,6 @@
 import { limits } from '../../lib/core/limits.js';
 import type { Message } from '../../lib/core/message.js';
-import { Queue } from '../../lib/core/queue.js';
+import { Queue } from '../../lib/util/queue.js';
 
 /** What a message takes of a window. */
 export const costOf = (message: Message): number => message.payload.length + limits.itemOverheadBytes;

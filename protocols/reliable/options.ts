@@ -1,7 +1,7 @@
 import type { OptionsOf } from '../../lib/core/layer.js';
 import { SUSPICION_REPEAT_MS } from '../../lib/core/notice.js';
 import { option } from '../../lib/core/options.js';
-import type { Transport } from '../../lib/core/services.js';
+import type { Transport } from '../../lib/core/services/transport.js';
 import type { SendWindow } from './send-window.js';
 
 export const windowOptions = {

@@ -1,4 +1,4 @@
-import { unpooled } from '../../lib/core/compact-bytes.js';
+import { unpooled } from '../../lib/util/compact-bytes.js';
 import type { Message } from '../../lib/core/message.js';
 import { costOf, NumberedMessages, type Ranges } from './numbered-messages.js';
 import { copyOfMessage } from './repair-copies.js';

@@ -1,4 +1,4 @@
-import { unpooledCopy } from '../../lib/core/compact-bytes.js';
+import { unpooledCopy } from '../../lib/util/compact-bytes.js';
 import type { HeaderChain, Message } from '../../lib/core/message.js';
 
 const BLOCK_BYTES = 64 * 1024;

@@ -1,6 +1,6 @@
 import type { Stack } from '../../lib/core/layer.js';
 import type { Message } from '../../lib/core/message.js';
-import type { Agent, AgentPort } from '../../lib/core/replication.js';
+import type { LeaderService, LeaderServicePort } from '../../lib/core/services/replication.js';
 import type { VariantOf } from '../../lib/core/schema.js';
 import { proposalOf } from './entries.js';
 import type { LeaderRoute } from './leader-route.js';
@@ -8,21 +8,22 @@ import type { ReplicaHeader } from './messages.js';
 
 /** Connects the machines' agents with those at the leader, and the leader's with the log. */
 export class Agents {
-  readonly #byMachine = new Map<string, Agent>();
+  readonly #byMachine = new Map<string, LeaderService>();
 
   constructor(
     private readonly stack: Stack<ReplicaHeader>,
     private readonly leader: LeaderRoute,
   ) {}
 
-  set(machine: string, agent: Agent): AgentPort {
+  set(machine: string, agent: LeaderService): LeaderServicePort {
     const { stack, leader } = this;
     const consensus = stack.service('consensus');
     this.#byMachine.set(machine, agent);
     return {
       tellLeader: (note) =>
         leader.sendUrgently({ type: 'note', machine, sentAt: stack.env.clock.now() }, note),
-      decree: (command) => consensus.propose(proposalOf({ type: 'decree', machine }, 1, command).data, 1),
+      proposeAsLeader: (command) =>
+        consensus.propose(proposalOf({ type: 'leaderCommand', machine }, 1, command).data, 1),
       time: () => consensus.time(),
     };
   }

@@ -1,5 +1,5 @@
-import type { Consensus } from '../../lib/core/consensus.js';
-import type { Clock, Timer } from '../../lib/core/env.js';
+import type { Consensus } from '../../lib/core/services/consensus.js';
+import type { Clock, Timer } from '../../lib/util/clock.js';
 import { proposalOf } from './entries.js';
 
 /** The wall clock may jump, so it is read again at least this often. */

@@ -1,11 +1,11 @@
-import { majorityOf } from '../../lib/consensus/voters.js';
+import { majorityOf } from '../../lib/consensus/index.js';
 import { QuorateError } from '../../lib/core/errors.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
-import { roundTripTicks } from '../../lib/core/round-trip.js';
+import { roundTripTicks } from '../../lib/core/services/round-trip.js';
 import type { ReplicaHeader } from './messages.js';
 import { RecentChecksums } from './recent-checksums.js';
-import { TICK_MS } from './session-keeper.js';
+import { TICK_MS } from './leader/session-keeper.js';
 
 const INQUIRY_TICKS = 8;
 

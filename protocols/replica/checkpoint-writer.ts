@@ -1,6 +1,6 @@
-import { majorityOf } from '../../lib/consensus/voters.js';
-import type { Consensus } from '../../lib/core/consensus.js';
-import type { Clock, Timer } from '../../lib/core/env.js';
+import { majorityOf } from '../../lib/consensus/index.js';
+import type { Consensus } from '../../lib/core/services/consensus.js';
+import type { Clock, Timer } from '../../lib/util/clock.js';
 import {
   agreedAmong,
   differenceOf,

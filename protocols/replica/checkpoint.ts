@@ -1,4 +1,4 @@
-import { differ } from '../../lib/core/replication.js';
+import { differ } from '../../lib/core/machine.js';
 import type { ValueOf } from '../../lib/core/schema.js';
 
 /*

@@ -1,7 +1,7 @@
-import { compactIfSlice, expand, type CompactBytes } from '../../lib/core/compact-bytes.js';
+import { compactIfSlice, expand, type CompactBytes } from '../../lib/util/compact-bytes.js';
 import { limits } from '../../lib/core/limits.js';
-import { Queue } from '../../lib/core/queue.js';
-import type { Call } from '../../lib/core/replication.js';
+import { Queue } from '../../lib/util/queue.js';
+import type { Call } from '../../lib/core/services/replication.js';
 import { BatchWriter } from '../../lib/wire/batch.js';
 import { digestOf } from './checksum.js';
 import { proposalOf, type CommandsHead, type Proposal } from './entries.js';

@@ -1,5 +1,6 @@
-import { majorityOf } from '../../lib/consensus/voters.js';
-import type { Machine, Refusal } from '../../lib/core/replication.js';
+import { majorityOf } from '../../lib/consensus/index.js';
+import type { Machine } from '../../lib/core/machine.js';
+import type { Refusal } from '../../lib/core/services/replication.js';
 import type { ValueOf } from '../../lib/core/schema.js';
 import { supportedVersion } from './machines.js';
 import { isRefusal, type Outcome } from './sessions.js';

@@ -27,7 +27,7 @@ const heads = {
   /** Only brings the time. */
   tick: {},
   /** A command from the leader's own agent. */
-  decree: { machine: 'string' },
+  leaderCommand: { machine: 'string' },
   /** `seenDigest` is of the result numbered `seen`, as its caller got it. */
   commands: { ...commands, seenDigest: 'int' },
   /** What a majority of the voters had at an earlier index. */

@@ -1,13 +1,9 @@
-import { endOf, type Run, type Setting } from '../../lib/core/consensus.js';
-import type { Clock } from '../../lib/core/env.js';
+import { endOf, type EntryBatch, type AppliedConfiguration } from '../../lib/core/services/consensus.js';
+import type { Clock } from '../../lib/util/clock.js';
 import { invariant, QuorateError } from '../../lib/core/errors.js';
 import { ownerOf } from '../../lib/core/incarnation.js';
-import {
-  NO_MACHINE,
-  type MachineContext,
-  type Refusal,
-  type ReplicationHost,
-} from '../../lib/core/replication.js';
+import { NO_MACHINE, type Refusal, type ReplicationHost } from '../../lib/core/services/replication.js';
+import type { MachineContext } from '../../lib/core/machine.js';
 import { BatchReader } from '../../lib/wire/batch.js';
 import { digestOf, withDigest } from './checksum.js';
 import { allowedVersion, declaredOf } from './declarations.js';
@@ -123,7 +119,7 @@ export class Executor {
   }
 
   /** False if commands of the run are left when the clock reaches `until`. The next call goes on with them. */
-  apply(run: Run, until: number): boolean {
+  apply(run: EntryBatch, until: number): boolean {
     const batch = this.#batch ?? this.#begin(run);
     this.#batch = batch && !this.#applyCommands(batch, endOf(run), until) ? batch : undefined;
     if (this.#batch) return false;
@@ -132,7 +128,7 @@ export class Executor {
   }
 
   /** Does all but apply a session's commands, which it returns. */
-  #begin(run: Run): Batch | undefined {
+  #begin(run: EntryBatch): Batch | undefined {
     const parsed = parseProposal(run);
     if (!parsed) {
       throw new QuorateError(
@@ -152,7 +148,7 @@ export class Executor {
 
     const { head, batch } = parsed;
     if ('targets' in head) return this.#openBatch(head, batch);
-    if (head.type === 'decree') this.#applyDecree(head.machine, batch);
+    if (head.type === 'leaderCommand') this.#applyDecree(head.machine, batch);
     else if (head.type === 'checkpoint') this.verifier.compare(this.state, head.checkpoint);
     else if (head.type === 'fullCheckpoint') this.#callForFullCheckpoint(run.index);
     else if (head.type === 'unconfirmed') this.#unconfirmed(head.index);
@@ -162,7 +158,7 @@ export class Executor {
     return undefined;
   }
 
-  configure({ clusterId, foundedAt, hasParent, tokenFloor, voters }: Setting): void {
+  configure({ clusterId, foundedAt, hasParent, tokenFloor, voters }: AppliedConfiguration): void {
     this.#context.clusterId = clusterId;
     this.#context.foundedAt = foundedAt;
     this.#context.tokenFloor = tokenFloor;

@@ -1,9 +1,10 @@
-import type { Clock, Logger } from '../../lib/core/env.js';
+import type { Clock } from '../../lib/util/clock.js';
+import type { Logger } from '../../lib/core/env.js';
 import { QuorateError } from '../../lib/core/errors.js';
 import { limits } from '../../lib/core/limits.js';
 import type { Member } from '../../lib/core/member.js';
-import { Queue } from '../../lib/core/queue.js';
-import type { Call } from '../../lib/core/replication.js';
+import { Queue } from '../../lib/util/queue.js';
+import type { Call } from '../../lib/core/services/replication.js';
 import { costOf } from './commands.js';
 import type { State } from './state.js';
 

@@ -1,4 +1,5 @@
-import type { Clock, Logger, Memory } from '../../lib/core/env.js';
+import type { Clock } from '../../lib/util/clock.js';
+import type { Logger, Memory } from '../../lib/core/env.js';
 import { megabytes, sizeOf } from './state-size.js';
 import type { State } from './state.js';
 

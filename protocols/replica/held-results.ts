@@ -1,5 +1,5 @@
-import type { Clock } from '../../lib/core/env.js';
-import type { Call } from '../../lib/core/replication.js';
+import type { Clock } from '../../lib/util/clock.js';
+import type { Call } from '../../lib/core/services/replication.js';
 import type { Outcome } from './sessions.js';
 import type { State } from './state.js';
 

@@ -1,6 +1,6 @@
 import { crc32 } from 'node:zlib';
-import { Queue } from '../../lib/core/queue.js';
-import type { Refusal } from '../../lib/core/replication.js';
+import { Queue } from '../../lib/util/queue.js';
+import type { Refusal } from '../../lib/core/services/replication.js';
 import { KeyBudget } from './key-budget.js';
 import { isRefusal, type Outcome } from './sessions.js';
 

@@ -1,13 +1,13 @@
-import { compactIfSlice, expand, type CompactBytes } from '../../lib/core/compact-bytes.js';
-import type { Consensus } from '../../lib/core/consensus.js';
-import type { Clock } from '../../lib/core/env.js';
+import { compactIfSlice, expand, type CompactBytes } from '../../lib/util/compact-bytes.js';
+import type { Consensus } from '../../lib/core/services/consensus.js';
+import type { Clock } from '../../lib/util/clock.js';
 import { limits } from '../../lib/core/limits.js';
-import { Queue } from '../../lib/core/queue.js';
+import { Queue } from '../../lib/util/queue.js';
 import { Alarm } from './alarm.js';
 import { CheckpointWriter } from './checkpoint-writer.js';
 import { parseProposal, type CommandsHead, type Proposal } from './entries.js';
 import type { Executor } from './executor.js';
-import { SessionKeeper } from './session-keeper.js';
+import { SessionKeeper } from './leader/session-keeper.js';
 
 /** More is dropped. Its senders send it again. */
 export const MAX_BACKLOG_BYTES = 64 * 2 ** 20;

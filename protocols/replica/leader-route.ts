@@ -1,7 +1,7 @@
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import type { VariantOf } from '../../lib/core/schema.js';
-import type { Link } from '../../lib/core/services.js';
+import type { Link } from '../../lib/core/services/delivery.js';
 import type { Proposal } from './entries.js';
 import type { LeaderDuties } from './leader-duties.js';
 import type { ReplicaHeader } from './messages.js';

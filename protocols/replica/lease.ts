@@ -1,4 +1,4 @@
-import type { Clock } from '../../lib/core/env.js';
+import type { Clock } from '../../lib/util/clock.js';
 
 /** The rest of the timeout allows for clocks that run at different rates, and for late timers. */
 const TRUSTED_SHARE = 0.8;

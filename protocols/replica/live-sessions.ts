@@ -1,9 +1,9 @@
-import type { Run } from '../../lib/core/consensus.js';
+import type { EntryBatch } from '../../lib/core/services/consensus.js';
 import { parseProposal } from './entries.js';
 import type { Sessions } from './sessions.js';
 
 /** The id, by nonce, of each session that will be alive once these runs have been applied. It follows `Executor`'s rules. */
-export function liveSessionsAfter(applied: Sessions, runs: Iterable<Run>): Map<string, number> {
+export function liveSessionsAfter(applied: Sessions, runs: Iterable<EntryBatch>): Map<string, number> {
   const ids = new Map(Array.from(applied, ({ id, terms }) => [terms.nonce, id]));
   const nonces = new Map(Array.from(ids, ([nonce, id]) => [id, nonce]));
   for (const run of runs) {

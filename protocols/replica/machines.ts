@@ -1,6 +1,7 @@
 import { format } from 'node:util';
 import { messageOf, QuorateError } from '../../lib/core/errors.js';
-import type { Machine, MachineFactories, Refusal } from '../../lib/core/replication.js';
+import type { Machine, MachineFactories } from '../../lib/core/machine.js';
+import type { Refusal } from '../../lib/core/services/replication.js';
 import type { Measurement } from './state-size.js';
 
 /** A machine's own failure keeps its code. Whatever else is thrown rejects the call. */

@@ -1,5 +1,5 @@
-import { Queue } from '../../lib/core/queue.js';
-import type { Call } from '../../lib/core/replication.js';
+import { Queue } from '../../lib/util/queue.js';
+import type { Call } from '../../lib/core/services/replication.js';
 import { costOf } from './commands.js';
 
 const MAX_PENDING_BYTES = 16 * 2 ** 20;

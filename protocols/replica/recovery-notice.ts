@@ -1,6 +1,6 @@
-import type { Setting } from '../../lib/core/consensus.js';
-import type { Clock } from '../../lib/core/env.js';
-import type { ReplicationHost } from '../../lib/core/replication.js';
+import type { AppliedConfiguration } from '../../lib/core/services/consensus.js';
+import type { Clock } from '../../lib/util/clock.js';
+import type { ReplicationHost } from '../../lib/core/services/replication.js';
 
 /** Tells the application, once, that its cluster has gone on without a lost majority. */
 export class RecoveryNotice {
@@ -16,7 +16,7 @@ export class RecoveryNotice {
     this.#startedAt = clock.now();
   }
 
-  configure({ foundedAt, keptUntil }: Setting, hasJoined: boolean): void {
+  configure({ foundedAt, keptUntil }: AppliedConfiguration, hasJoined: boolean): void {
     if (foundedAt <= this.#foundedAt) return;
     this.#foundedAt = foundedAt;
     this.#keptUntil = keptUntil;

@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import type { CrashMark, Env, Logger } from '../../lib/core/env.js';
-import { printable } from '../../lib/core/printable.js';
-import type { MachineContext, Refusal } from '../../lib/core/replication.js';
+import { printable } from '../../lib/util/printable.js';
+import type { MachineContext } from '../../lib/core/machine.js';
+import type { Refusal } from '../../lib/core/services/replication.js';
 
 /** With the dot, storage passes it over. */
 const MARK_FILE = '.applying';

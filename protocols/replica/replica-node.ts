@@ -2,14 +2,14 @@ import {
   endOf,
   type Consensus,
   type ReplicatedState,
-  type Run,
-  type Setting,
-} from '../../lib/core/consensus.js';
+  type EntryBatch,
+  type AppliedConfiguration,
+} from '../../lib/core/services/consensus.js';
 import type { QuorateError } from '../../lib/core/errors.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Message } from '../../lib/core/message.js';
-import type { ReplicationHost, StateSize } from '../../lib/core/replication.js';
-import { roundTripTicks } from '../../lib/core/round-trip.js';
+import type { ReplicationHost, StateSize } from '../../lib/core/services/replication.js';
+import { roundTripTicks } from '../../lib/core/services/round-trip.js';
 import type { VariantOf } from '../../lib/core/schema.js';
 import { Agents } from './agents.js';
 import { Auditor } from './auditor.js';
@@ -26,7 +26,7 @@ import { isUsers } from './machines.js';
 import { defaultRoom, fixedRoom } from './member-limits.js';
 import type { ReplicaHeader } from './messages.js';
 import { ReplayGuard } from './replay-guard.js';
-import { KEEPALIVES_PER_TIMEOUT, TICK_MS } from './session-keeper.js';
+import { KEEPALIVES_PER_TIMEOUT, TICK_MS } from './leader/session-keeper.js';
 import { SizeMeter } from './size-meter.js';
 import { SizeWarnings } from './size-warnings.js';
 import { Snapshot } from './snapshot.js';
@@ -130,7 +130,7 @@ export class ReplicaNode implements ReplicatedState {
       this.#leader.name !== undefined &&
       this.client.sessionId !== undefined &&
       this.isVerified &&
-      !this.#consensus.awaitsSeat()
+      !this.#consensus.awaitsPromotion()
     );
   }
 
@@ -154,14 +154,14 @@ export class ReplicaNode implements ReplicatedState {
     this.#guard.close();
   }
 
-  apply(run: Run, until: number): boolean {
+  apply(run: EntryBatch, until: number): boolean {
     if (!this.executor.apply(run, until)) return false;
     this.#auditor.record(endOf(run), this.executor.state.checksum);
     if (this.client.hasJoined) this.#recoveryNotice.appliedSinceJoining(run.time);
     return true;
   }
 
-  configure(setting: Setting): void {
+  configure(setting: AppliedConfiguration): void {
     this.executor.configure(setting);
     this.#recoveryNotice.configure(setting, this.client.hasJoined);
     this.client.follow(setting.clusterId);
@@ -192,7 +192,7 @@ export class ReplicaNode implements ReplicatedState {
     this.executor.state.correctedMs += byMs;
   }
 
-  hasCommands(run: Run): boolean {
+  hasCommands(run: EntryBatch): boolean {
     return 'targets' in (parseProposal(run)?.head ?? {});
   }
 

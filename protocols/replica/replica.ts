@@ -1,10 +1,10 @@
 import { defineLayer } from '../../lib/core/layer.js';
 import { option } from '../../lib/core/options.js';
-import type { Replication } from '../../lib/core/replication.js';
+import type { Replication } from '../../lib/core/services/replication.js';
 import { replicaHeader } from './messages.js';
 import { isEntryId } from './replay-guard.js';
 import { ReplicaNode } from './replica-node.js';
-import { TICK_MS } from './session-keeper.js';
+import { TICK_MS } from './leader/session-keeper.js';
 
 export const replica = defineLayer(
   {
@@ -61,7 +61,7 @@ export const replica = defineLayer(
         node = new ReplicaNode(stack, options, host);
         stack.service('consensus').attach(node);
       },
-      setAgent: (machine, agent) => node.agents.set(machine, agent),
+      setLeaderService: (machine, agent) => node.agents.set(machine, agent),
       call: (call, givesBack) => node.client.call(call, givesBack),
       obstacle: (machine) => node.client.obstacle(machine),
       keepSession: () => void (node.keepsSession = true),

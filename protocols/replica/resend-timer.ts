@@ -1,4 +1,4 @@
-import type { Clock } from '../../lib/core/env.js';
+import type { Clock } from '../../lib/util/clock.js';
 
 const TIMEOUT_MS = { least: 1000, most: 16_000 };
 

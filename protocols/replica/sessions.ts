@@ -1,5 +1,6 @@
-import { Queue } from '../../lib/core/queue.js';
-import type { Refusal, Result } from '../../lib/core/replication.js';
+import { Queue } from '../../lib/util/queue.js';
+import type { Refusal } from '../../lib/core/services/replication.js';
+import type { Result } from '../../lib/core/machine.js';
 import type { ValueOf } from '../../lib/core/schema.js';
 
 export type Outcome = Result | Refusal;

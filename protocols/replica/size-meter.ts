@@ -1,5 +1,6 @@
-import type { Consensus } from '../../lib/core/consensus.js';
-import type { Clock, Memory } from '../../lib/core/env.js';
+import type { Consensus } from '../../lib/core/services/consensus.js';
+import type { Clock } from '../../lib/util/clock.js';
+import type { Memory } from '../../lib/core/env.js';
 import { proposalOf } from './entries.js';
 import type { Hosted } from './machines.js';
 import type { NamedMeasurement } from './snapshot.js';

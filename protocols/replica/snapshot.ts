@@ -1,7 +1,7 @@
-import { decodeStored } from '../../lib/consensus/records.js';
-import type { StateSnapshot } from '../../lib/core/consensus.js';
+import { decodeStored } from '../../lib/consensus/index.js';
+import type { StateSnapshot } from '../../lib/core/services/consensus.js';
 import { invariant, messageOf, type ErrorCode } from '../../lib/core/errors.js';
-import type { Capture, MachineFactories } from '../../lib/core/replication.js';
+import type { Capture, MachineFactories } from '../../lib/core/machine.js';
 import { nullable, type VariantOf } from '../../lib/core/schema.js';
 import { variantCodec } from '../../lib/wire/codec.js';
 import { checkpointSchema } from './checkpoint.js';

@@ -1,4 +1,4 @@
-import type { Refusal } from '../../lib/core/replication.js';
+import type { Refusal } from '../../lib/core/services/replication.js';
 import type { ValueOf } from '../../lib/core/schema.js';
 import type { Hosted } from './machines.js';
 import type { State } from './state.js';

@@ -1,4 +1,4 @@
-import type { MachineFactories } from '../../lib/core/replication.js';
+import type { MachineFactories } from '../../lib/core/machine.js';
 import type { Checkpoint } from './checkpoint.js';
 import { Declarations } from './declarations.js';
 import { KeyedOutcomes } from './keyed-outcomes.js';

@@ -1,7 +1,7 @@
-import type { Timer } from '../../lib/core/env.js';
+import type { Timer } from '../../lib/util/clock.js';
 import { QuorateError } from '../../lib/core/errors.js';
 import { includesMember, type Member } from '../../lib/core/member.js';
-import type { StateHost, StateInlet } from '../../lib/core/state.js';
+import type { StateHost, StateInlet } from '../../lib/core/services/state-transfer.js';
 import type { View } from '../../lib/core/view.js';
 import type { Gate } from './gate.js';
 import { costOf, TIMEOUT_TICKS, type Header, type Position, type StateStack } from './header.js';

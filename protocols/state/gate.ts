@@ -1,5 +1,5 @@
 import type { Message } from '../../lib/core/message.js';
-import { Queue } from '../../lib/core/queue.js';
+import { Queue } from '../../lib/util/queue.js';
 import type { View } from '../../lib/core/view.js';
 import { costOf, type Position, type StateStack } from './header.js';
 

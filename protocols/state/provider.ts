@@ -1,5 +1,5 @@
 import { includesMember, type Member } from '../../lib/core/member.js';
-import type { StateHost } from '../../lib/core/state.js';
+import type { StateHost } from '../../lib/core/services/state-transfer.js';
 import type { View } from '../../lib/core/view.js';
 import type { Gate } from './gate.js';
 import type { Header, Position, StateStack } from './header.js';

@@ -1,6 +1,6 @@
-import type { Timer } from '../../lib/core/env.js';
+import type { Timer } from '../../lib/util/clock.js';
 import type { Member } from '../../lib/core/member.js';
-import type { StateOutlet } from '../../lib/core/state.js';
+import type { StateOutlet } from '../../lib/core/services/state-transfer.js';
 import { costOf, TIMEOUT_TICKS, type Position, type StateStack } from './header.js';
 
 export interface TransferOptions {

@@ -4,7 +4,7 @@ import { limits } from '../../lib/core/limits.js';
 import { includesMember } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
 import { option } from '../../lib/core/options.js';
-import type { StateHost } from '../../lib/core/state.js';
+import type { StateHost } from '../../lib/core/services/state-transfer.js';
 import { Fetch } from './fetch.js';
 import { Gate } from './gate.js';
 import { stateHeader } from './header.js';

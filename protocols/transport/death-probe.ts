@@ -3,7 +3,7 @@ import { isLoopback, isWildcard, sameAddress, type Address } from '../../lib/cor
 import type { Connection } from '../../lib/core/env.js';
 import type { Incarnation } from '../../lib/core/incarnation.js';
 import type { StackBase } from '../../lib/core/layer.js';
-import type { DeathProbe } from '../../lib/core/services.js';
+import type { DeathProbe } from '../../lib/core/services/transport.js';
 import { FrameReader } from '../../lib/wire/frame.js';
 import { controlFrame, decodeControl, VERSIONS, type Hello } from '../../lib/wire/handshake.js';
 import { labels } from '../../lib/wire/scope.js';

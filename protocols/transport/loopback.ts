@@ -22,7 +22,7 @@ export const loopback = defineLayer(
         secrets: [],
         obstacles: () => [],
         expectScan: () => undefined,
-        attend: () => undefined,
+        onAdminRequest: () => undefined,
         whyUnreachable: () => 'LOOPBACK reaches nobody. Use TCP',
         watch: () => undefined,
         sendToAddress: (_address, _message, nobody) => nobody(),

@@ -1,6 +1,6 @@
 import { isLoopback, isWildcard, sameAddress, type Address } from '../../lib/core/address.js';
 import type { StackBase } from '../../lib/core/layer.js';
-import type { Transport } from '../../lib/core/services.js';
+import type { Transport } from '../../lib/core/services/transport.js';
 import type { Hello } from '../../lib/wire/handshake.js';
 import { isOneCluster, labels, parseScope, type Scope } from '../../lib/wire/scope.js';
 import type { Binding } from './binding.js';

@@ -1,6 +1,6 @@
 import { formatAddress, type Address } from '../../lib/core/address.js';
-import type { Clock } from '../../lib/core/env.js';
-import type { Obstacle } from '../../lib/core/services.js';
+import type { Clock } from '../../lib/util/clock.js';
+import type { Obstacle } from '../../lib/core/services/transport.js';
 
 /** Longer than any wait between two searches. */
 const MEMORY_MS = 15_000;

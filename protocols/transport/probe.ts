@@ -1,4 +1,4 @@
-import { MAX_ROUND_TRIP_MS } from '../../lib/core/round-trip.js';
+import { MAX_ROUND_TRIP_MS } from '../../lib/core/services/round-trip.js';
 
 export const PROBE_TICK_MS = 250;
 /** A route is down once its pings have gone unanswered for this long beyond the round trip. */

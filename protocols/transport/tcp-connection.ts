@@ -1,11 +1,6 @@
 import { formatAddress, type Address } from '../../lib/core/address.js';
-import type {
-  Connection,
-  ConnectionEvents,
-  IncomingConnection,
-  Timer,
-  TlsOptions,
-} from '../../lib/core/env.js';
+import type { Connection, ConnectionEvents, IncomingConnection, TlsOptions } from '../../lib/core/env.js';
+import type { Timer } from '../../lib/util/clock.js';
 import type { StackBase } from '../../lib/core/layer.js';
 import { frozenMember, type Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';

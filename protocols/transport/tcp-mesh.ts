@@ -3,7 +3,7 @@ import type { Connection, ConnectionEvents, IncomingConnection, Listener } from 
 import type { StackBase } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
-import type { Desk } from '../../lib/core/services.js';
+import type { AdminListener } from '../../lib/core/services/transport.js';
 import type { Neighbours } from './neighbours.js';
 import type { Obstacles } from './obstacles.js';
 import type { Protection } from './protection.js';
@@ -46,7 +46,7 @@ export interface MeshOptions {
 
 /** One connection to each peer, made when it is first needed, by either end. */
 export class TcpMesh implements ConnectionOwner {
-  desk: Desk | undefined;
+  adminListener: AdminListener | undefined;
   silent: SilentConnections | undefined;
   readonly #peers = new Map<string, TcpPeer>();
   /** By address, until the handshake ends. */
@@ -214,7 +214,7 @@ export class TcpMesh implements ConnectionOwner {
 
   handOver(connection: TcpConnection, request: string, socket: Connection): ConnectionEvents | undefined {
     this.#callers.delete(connection);
-    return this.desk?.(request, socket);
+    return this.adminListener?.(request, socket);
   }
 
   #peer(member: Member): TcpPeer {

@@ -2,7 +2,7 @@ import type { Listener } from '../../lib/core/env.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import { option } from '../../lib/core/options.js';
-import type { Transport } from '../../lib/core/services.js';
+import type { Transport } from '../../lib/core/services/transport.js';
 import { MAX_FRAME_BODY_BYTES } from '../../lib/wire/frame.js';
 import { messageFrame } from '../../lib/wire/message.js';
 import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding } from './binding.js';
@@ -85,7 +85,7 @@ export const tcp = defineLayer(
       isProtected: Boolean(options.secret ?? options.tls_cert),
       secrets: options.secret ?? [],
       obstacles: () => obstacles.recent(),
-      attend: (desk) => void (mesh.desk = desk),
+      onAdminRequest: (adminListener) => void (mesh.adminListener = adminListener),
       isolated: false,
       deathProbe,
       keepSilentConnections() {

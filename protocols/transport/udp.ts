@@ -6,7 +6,7 @@ import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
 import { checkGroup, groupOn, groupOptions } from '../../lib/core/multicast.js';
 import { option } from '../../lib/core/options.js';
-import type { Transport } from '../../lib/core/services.js';
+import type { Transport } from '../../lib/core/services/transport.js';
 import { ANYONE, envelopeOf, recipientTagOf } from '../../lib/wire/datagram.js';
 import { FRAME_PREFIX_BYTES } from '../../lib/wire/frame.js';
 import { controlFrame, helloFrom, type Control } from '../../lib/wire/handshake.js';
@@ -142,7 +142,7 @@ export const udp = defineLayer(
       isProtected: Boolean(options.secret),
       secrets: options.secret ?? [],
       obstacles: () => asked.recent(),
-      attend: (desk) => void (mesh.desk = desk),
+      onAdminRequest: (adminListener) => void (mesh.adminListener = adminListener),
       isolated: false,
       deathProbe,
       whyUnreachable: (ip) =>

@@ -1,4 +1,4 @@
-import { BallotWriter } from '../../lib/consensus/ballot-writer.js';
+import { HardStateWriter } from '../../lib/consensus/ballot-writer.js';
 import { epochsCodec } from '../../lib/consensus/ballots.js';
 import { decodeStored } from '../../lib/consensus/records.js';
 import { invariant } from '../../lib/core/errors.js';
@@ -11,19 +11,19 @@ export class Epochs {
   #current: number;
   #leader: string | undefined;
   readonly #log: Log;
-  readonly #writer: BallotWriter;
+  readonly #writer: HardStateWriter;
 
   constructor(
-    { ballot, log }: Storage,
+    { hardState, log }: Storage,
     private readonly leaderChanged: () => void,
   ) {
-    const bytes = ballot.read();
+    const bytes = hardState.read();
     const stored = bytes && decodeStored(epochsCodec, bytes, 'The record of epochs');
     // A restored backup, or a forced leader's first record, brings its epoch with it.
     this.#accepted = Math.max(stored?.acceptedEpoch ?? 0, log.last.term);
     this.#current = stored?.currentEpoch ?? 0;
     this.#log = log;
-    this.#writer = new BallotWriter(ballot);
+    this.#writer = new HardStateWriter(hardState);
   }
 
   /** The highest epoch promised. No leader of a lower one is followed again. */

@@ -1,5 +1,5 @@
-import { Office } from '../../lib/consensus/office.js';
-import type { Voters } from '../../lib/consensus/voters.js';
+import { BaseLeader } from '../../lib/consensus/office.js';
+import type { Configuration } from '../../lib/consensus/voters.js';
 import type { Member } from '../../lib/core/member.js';
 import type { ZabContext } from './context.js';
 import type { Applicant } from './discovery.js';
@@ -11,14 +11,14 @@ import { indexUpTo, lastZxid, MAX_UINT32, zxidAt } from './zxid.js';
  * LEADING, once the epoch is ours: synchronises followers, and broadcasts. Nothing commits until a majority has
  * the history up to the epoch's first record, and has stored the epoch.
  */
-export class Leader extends Office<LearnerHandler> {
+export class Leader extends BaseLeader<LearnerHandler> {
   #ownEpoch: 'behind' | 'storing' | 'current' = 'behind';
 
   /** `renew` asks for a new epoch, above the one given. */
   constructor(
     private readonly zab: ZabContext,
     private readonly office: number,
-    fork: Voters | undefined,
+    fork: Configuration | undefined,
     private readonly renew: (afterEpoch: number) => void,
   ) {
     super(zab, fork, (name) => new LearnerHandler(zab, name));

@@ -1,4 +1,4 @@
-import type { Feed } from '../../lib/consensus/office.js';
+import type { Replicator } from '../../lib/consensus/office.js';
 import { Progress } from '../../lib/consensus/progress.js';
 import { nextRecords, packRuns } from '../../lib/consensus/runs.js';
 import { SNAPSHOT_STALL_MS, SnapshotSender } from '../../lib/consensus/snapshot-transfer.js';
@@ -14,7 +14,7 @@ type Phase = 'absent' | 'discovery' | 'syncing' | 'announced' | 'synced' | 'serv
  * The leader's FIFO queue to one follower or observer. The queue is a cursor in the log, so the history
  * and live proposals are one stream, with no seam at which one could be missed.
  */
-export class LearnerHandler implements Feed {
+export class LearnerHandler implements Replicator {
   readonly progress: Progress;
   attempt = NO_ATTEMPT;
   #member: Member | undefined;

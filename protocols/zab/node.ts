@@ -1,9 +1,9 @@
 import type { Setup } from '../../lib/consensus/context.js';
 import type { Supporters } from '../../lib/consensus/franchise.js';
 import { isSideHeader } from '../../lib/consensus/messages.js';
-import { Steward, type ConsensusNode } from '../../lib/consensus/steward.js';
-import type { Seat, Voters } from '../../lib/consensus/voters.js';
-import type { ConsensusStatus } from '../../lib/core/consensus.js';
+import { NodeAdmin, type ConsensusNode } from '../../lib/consensus/steward.js';
+import type { Voter, Configuration } from '../../lib/consensus/voters.js';
+import type { ConsensusStatus } from '../../lib/core/services/consensus.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
@@ -19,7 +19,7 @@ import { formatZxid, lastZxid } from './zxid.js';
 /** One life of one member: moves it between the states, and hands each message to the one that it is for. */
 export class ZabNode implements ConsensusNode {
   readonly context: ZabContext;
-  readonly steward: Steward;
+  readonly admin: NodeAdmin;
   /** Exactly one of these four is set. */
   leader: Leader | undefined;
   #discovery: Discovery | undefined;
@@ -30,11 +30,11 @@ export class ZabNode implements ConsensusNode {
 
   constructor(stack: Stack<ZabHeader>, setup: Setup, serverId: number) {
     const zab = (this.context = new ZabContext(stack, setup, serverId, {
-      leaderChanged: () => this.steward.leaderChanged(),
-      votersApplied: () => this.steward.pursueSoon(),
+      leaderChanged: () => this.admin.leaderChanged(),
+      votersApplied: () => this.admin.pursueSoon(),
       stopped: () => this.#look(),
     }));
-    this.steward = new Steward(this);
+    this.admin = new NodeAdmin(this);
     zab.history.log.onDurable = () =>
       zab.scope.run(() => {
         (this.leader ?? this.#follower)?.onDurable();
@@ -52,13 +52,13 @@ export class ZabNode implements ConsensusNode {
     const { isVoter, franchise, history } = this.context;
     const following = isVoter ? 'FOLLOWING' : 'OBSERVING';
     return {
-      ...this.steward.status(!this.#follower && franchise.mayStand),
+      ...this.admin.status(!this.#follower && franchise.mayStand),
       state: this.#election ? 'LOOKING' : this.#follower ? following : 'LEADING',
       zxid: formatZxid(lastZxid(history)),
     };
   }
 
-  leadFork(seats: readonly Seat[], after: { term: number; tokenFloor: number }): void {
+  leadFork(seats: readonly Voter[], after: { term: number; tokenFloor: number }): void {
     const zab = this.context;
     this.#leaveState();
     zab.state.accept(Math.max(after.term, zab.state.acceptedEpoch) + 1);
@@ -68,8 +68,8 @@ export class ZabNode implements ConsensusNode {
 
   receive({ sender, payload }: Message, header: Header): void {
     const zab = this.context;
-    if (!this.steward.admits(sender, header)) return;
-    if (isSideHeader(header)) return this.steward.receive(sender, header);
+    if (!this.admin.admits(sender, header)) return;
+    if (isSideHeader(header)) return this.admin.receive(sender, header);
     const follower = this.#follower?.leader.id === sender.id ? this.#follower : undefined;
 
     switch (header.type) {
@@ -83,7 +83,7 @@ export class ZabNode implements ConsensusNode {
         if (header.leader !== zab.stack.name) zab.link.peer(header.leader);
         return;
       case 'ping':
-        if (follower) this.steward.failuresTolerated = header.failuresTolerated;
+        if (follower) this.admin.failuresTolerated = header.failuresTolerated;
         return follower && header.office <= follower.office
           ? follower.onPing(header)
           : this.#onCall(sender, header);
@@ -106,7 +106,7 @@ export class ZabNode implements ConsensusNode {
   notice(notice: Notice): void {
     const follower = this.#follower;
     if (notice.type === 'room') this.leader?.wake();
-    else if (notice.type === 'found') this.steward.found(notice.member);
+    else if (notice.type === 'found') this.admin.found(notice.member);
     else if (notice.type === 'link-reset') {
       (this.leader ?? this.#discovery ?? this.#election)?.linkReset(notice.name);
       if (follower?.leader.name === notice.name) follower.join();
@@ -114,7 +114,7 @@ export class ZabNode implements ConsensusNode {
       // Only a hint. If the leader lives, its next ping brings us back.
       if (follower?.leader.id === notice.member.id) this.#look();
       this.#election?.forget(notice.member.name);
-      this.steward.disconnected(notice.member);
+      this.admin.disconnected(notice.member);
     }
   }
 
@@ -160,7 +160,7 @@ export class ZabNode implements ConsensusNode {
     });
   }
 
-  #lead(office: number, fork: Voters | undefined): Leader {
+  #lead(office: number, fork: Configuration | undefined): Leader {
     const zab = this.context;
     // Deferred, because the layer above may be in the middle of a proposal.
     const renew = (afterEpoch: number): void =>
@@ -175,6 +175,6 @@ export class ZabNode implements ConsensusNode {
   #tick(): void {
     this.#election?.tick();
     if ((this.leader ?? this.#discovery ?? this.#follower)?.tick() === false) this.#look();
-    this.steward.tick(this.#isLed);
+    this.admin.tick(this.#isLed);
   }
 }

@@ -1,4 +1,4 @@
-import type { History } from '../../lib/consensus/history.js';
+import type { ReplicatedLog } from '../../lib/consensus/history.js';
 import type { ValueOf } from '../../lib/core/schema.js';
 
 /**
@@ -21,21 +21,21 @@ export const formatZxid = ({ epoch, counter }: Zxid): string =>
   `0x${((BigInt(epoch) << 32n) | BigInt(counter)).toString(16)}`;
 
 /** The earliest index after which the log can be sent. Before it, the records or their zxids are gone. */
-export function oldestIndex({ log, termStarts }: History): number {
+export function oldestIndex({ log, termStarts }: ReplicatedLog): number {
   const first = termStarts[0]?.index ?? 1;
   return Math.max(log.base.index, first === 1 ? 0 : first);
 }
 
 /** `NO_ZXID` for an index whose epoch has been forgotten. */
-export function zxidAt({ termStarts }: History, index: number): Zxid {
+export function zxidAt({ termStarts }: ReplicatedLog, index: number): Zxid {
   const start = termStarts.findLast((candidate) => candidate.index <= index);
   return start ? { epoch: start.term, counter: index - start.index } : NO_ZXID;
 }
 
-export const lastZxid = (history: History): Zxid => zxidAt(history, history.log.last.index);
+export const lastZxid = (history: ReplicatedLog): Zxid => zxidAt(history, history.log.last.index);
 
 /** The index of our last command in that epoch that is not past that counter. 0 if we know no such epoch. */
-export function indexUpTo({ log, termStarts }: History, { epoch, counter }: Zxid): number {
+export function indexUpTo({ log, termStarts }: ReplicatedLog, { epoch, counter }: Zxid): number {
   const place = termStarts.findLastIndex(({ term }) => term === epoch);
   const start = termStarts[place];
   if (!start) return 0;
@@ -44,7 +44,7 @@ export function indexUpTo({ log, termStarts }: History, { epoch, counter }: Zxid
 }
 
 /** The last zxid of each epoch in this history, oldest first. */
-export const epochEnds = (history: History): Zxid[] =>
+export const epochEnds = (history: ReplicatedLog): Zxid[] =>
   history.termStarts.map((_, place) =>
     zxidAt(history, (history.termStarts[place + 1]?.index ?? history.log.last.index + 1) - 1),
   );
@@ -53,5 +53,5 @@ export const epochEnds = (history: History): Zxid[] =>
  * The last index at which our history and one with these epoch ends agree. An epoch has one leader, so two
  * histories that share a zxid share all before it.
  */
-export const lastCommonIndex = (history: History, theirEnds: readonly Zxid[]): number =>
+export const lastCommonIndex = (history: ReplicatedLog, theirEnds: readonly Zxid[]): number =>
   theirEnds.reduce((common, end) => Math.max(common, indexUpTo(history, end)), 0);

@@ -3,7 +3,7 @@ import { get } from 'node:http';
 import { expect } from 'chai';
 import express from 'express';
 import { adminHandler } from '../../lib/admin/index.js';
-import { serveAdmin } from '../../lib/admin/server.js';
+import { serveAdmin } from '../../lib/admin/http/server.js';
 import { Channel } from '../../lib/index.js';
 import { stderrLogger } from '../../lib/runtime/env.js';
 import { loadSettings } from '../../lib/zookeeper/config/load.js';

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { serve } from '../../dist/lib/cli/demo/remote.js';
-import { BufferView } from '../../dist/lib/core/buffer-view.js';
+import { BufferView } from '../../dist/lib/util/buffer-view.js';
 import { closedLoopLatency } from './latency.js';
 import { rate } from './rate.js';
 

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { counterCommand, CounterMachine } from '../../lib/blocks/counter-machine.js';
+import { counterCommand, CounterMachine } from '../../lib/blocks/counter/counter-machine.js';
 import { captureOf, contextFor, OverlappingReads, restored, seeded } from '../support/machines.js';
 
 // Long, so that a few fill a chunk.

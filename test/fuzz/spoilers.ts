@@ -20,7 +20,7 @@ export const segmentSpoilers = spoiler(
     const { segments } = await readManifest(directory);
     const { number, salt } = segments[place % segments.length];
     const file = edit(await directory.readAll(segmentFiles.name(number)));
-    // The layout of a frame is in docs/storage.md.
+    // The layout of a frame is in docs/internals/storage.md.
     for (let at = 0, end; at + 45 <= file.length; at = end) {
       end = at + 45 + file.readUInt32LE(at + 12);
       file.writeUInt32LE(at, at + 4);

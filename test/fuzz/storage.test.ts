@@ -4,7 +4,7 @@ import { expect } from 'chai';
 import fc from 'fast-check';
 import { examine } from '../../lib/cli/log/examine.js';
 import { contentLines, findingLines } from '../../lib/cli/log/text.js';
-import { seedFrom } from '../../lib/consensus/backups.js';
+import { seedFrom } from '../../lib/consensus/index.js';
 import { Directory } from '../../lib/storage/directory.js';
 import { FORMAT } from '../../lib/storage/identity.js';
 import { FRAME_PREFIX_BYTES, FrameReader, sealFrame } from '../../lib/wire/frame.js';

@@ -1,4 +1,4 @@
-import { majorityOf } from '../../lib/consensus/voters.js';
+import { majorityOf } from '../../lib/consensus/index.js';
 import { copyOf, rollBack } from '../support/disks.js';
 import { Faults } from './faults.js';
 import { RESET_AFTER_MS, someOf } from './plan.js';

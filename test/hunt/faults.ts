@@ -2,7 +2,7 @@ import { harmTail, TAIL_HARMS } from '../support/disks.js';
 import { someOf } from './plan.js';
 
 const CALM = { loss: 0, duplication: 0, reordering: 0, delayMs: [0.1, 0.5] };
-const ERRAND_ENDINGS = ['CHANGE_REFUSED', 'OUTCOME_UNKNOWN', 'TIMEOUT', 'CLOSED'];
+const ADMIN_ENDINGS = ['CHANGE_REFUSED', 'OUTCOME_UNKNOWN', 'TIMEOUT', 'CLOSED'];
 
 /** The steps of the protocols at which a fault does the most harm. */
 const MOMENTS = {
@@ -286,12 +286,12 @@ export class Faults {
   }
 
   transfer(name) {
-    this.#errand(name, 'transferLeadership', this.random.pick([undefined, ...this.names]));
+    this.#administer(name, 'transferLeadership', this.random.pick([undefined, ...this.names]));
   }
 
   changeVoters(name) {
     for (let count = this.random.integer(1, 2); count > 0; count--)
-      this.#errand(name, this.random.pick(['addVoter', 'removeVoter']), this.random.pick(this.names));
+      this.#administer(name, this.random.pick(['addVoter', 'removeVoter']), this.random.pick(this.names));
   }
 
   /** Waits for some step of a protocol, and then strikes one or both of the two who take it. */
@@ -349,9 +349,9 @@ export class Faults {
     this.sim.disk(name).flipBit(path, this.random.integer(0, size - 1), this.random.integer(0, 7));
   }
 
-  #errand(name, method, subject) {
-    const errand = this.fleet.lives.get(name)?.channel[method](subject, { timeout: 2000 });
-    if (errand) this.run.track(errand.catch((error) => this.run.allow(error, ERRAND_ENDINGS)));
+  #administer(name, method, subject) {
+    const pending = this.fleet.lives.get(name)?.channel[method](subject, { timeout: 2000 });
+    if (pending) this.run.track(pending.catch((error) => this.run.allow(error, ADMIN_ENDINGS)));
   }
 
   #later(delayMs, kind, name) {

@@ -1,5 +1,5 @@
 import { limits } from '../../lib/core/limits.js';
-import { Queue } from '../../lib/core/queue.js';
+import { Queue } from '../../lib/util/queue.js';
 
 /** The callers of a run offer far less, so more than this is growth of a member's own making. */
 const MOST_ITEMS = 2000;

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { SNAPSHOT_STALL_MS } from '../../lib/consensus/snapshot-transfer.js';
+import { SNAPSHOT_STALL_MS } from '../../lib/consensus/index.js';
 import { RaftChecker, simulate, ZabChecker } from '../../lib/simulation/index.js';
 import { Churn } from './churn.js';
 import { Disasters } from './disasters.js';

@@ -1,4 +1,4 @@
-import { ballotCodec } from '../../lib/consensus/ballots.js';
+import { hardStateCodec } from '../../lib/consensus/index.js';
 import { recordFileCodec } from '../../lib/storage/record-file.js';
 
 /**
@@ -12,7 +12,7 @@ export function watchVotes({ sim, plan, fail }) {
     if (round !== 0 || !(granted || type === 'requestVote')) return;
     const record = sim.disk(packet.from).durable(`quorate-data/${packet.from}/ballot`);
     const { value } = recordFileCodec.decode(record.subarray(record.indexOf('\n') + 1));
-    const { term, vote } = value ? ballotCodec.decode(value) : { term: 0 };
+    const { term, vote } = value ? hardStateCodec.decode(value) : { term: 0 };
     const choice = granted ? packet.recipient : packet.from;
     if (term < from.term || (term === from.term && vote !== choice))
       fail(

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { machineClient } from '../../lib/channel/machine-client.js';
+import { machineClient } from '../../lib/machines/machine-client.js';
 import { ObjectMachine, OBJECTS } from '../../lib/objects/machine.js';
 import { consensusStack, quietCluster } from '../support/consensus.js';
 import { Replicas } from '../support/objects.js';

@@ -55,7 +55,7 @@ for (const [name, Bench] of Object.entries({
       it('starts empty and keeps its disk id', async () => {
         const storage = await bench.open();
         expect(storage.log.last).to.deep.equal({ term: 0, index: 0 });
-        expect(storage.ballot.read()).to.equal(undefined);
+        expect(storage.hardState.read()).to.equal(undefined);
         expect(storage.snapshots.latest).to.equal(undefined);
         expect(storage.diskId).to.match(/^[0-9a-f]{16}$/);
         expect((await bench.reopen(storage)).diskId).to.equal(storage.diskId);
@@ -252,11 +252,11 @@ for (const [name, Bench] of Object.entries({
         const storage = await bench.open();
         const confirmed = [];
         for (const value of ['a', 'b', ''])
-          storage.ballot.write(Buffer.from(value), () => confirmed.push(value));
-        expect(storage.ballot.read()).to.deep.equal(Buffer.alloc(0));
+          storage.hardState.write(Buffer.from(value), () => confirmed.push(value));
+        expect(storage.hardState.read()).to.deep.equal(Buffer.alloc(0));
         expect(confirmed).to.deep.equal([]);
 
-        expect((await bench.reopen(storage)).ballot.read()).to.deep.equal(Buffer.alloc(0));
+        expect((await bench.reopen(storage)).hardState.read()).to.deep.equal(Buffer.alloc(0));
         expect(confirmed).to.deep.equal(['a', 'b', '']);
       });
     });

@@ -33,9 +33,9 @@ class Model {
 
   /** Checks a storage that has just been opened, and goes on from what it holds. */
   adopt(storage) {
-    const { log, ballot, snapshots, diskId } = storage;
+    const { log, hardState, snapshots, diskId } = storage;
     expect(diskId).to.equal((this.#diskId ??= diskId));
-    expect(ballot.read()?.toString()).to.be.oneOf(this.#ballots);
+    expect(hardState.read()?.toString()).to.be.oneOf(this.#ballots);
     const snapshot = snapshots.latest?.position ?? ORIGIN;
     expect([this.#snapshot, this.#draft]).to.deep.include(snapshot);
 
@@ -63,7 +63,7 @@ class Model {
     this.#records = records;
     this.#cutLogs = [];
     this.#durableIndex = log.durableIndex;
-    this.#ballots = [ballot.read()?.toString()];
+    this.#ballots = [hardState.read()?.toString()];
     this.#snapshot = snapshot;
     this.#draft = undefined;
     this.#term++;
@@ -115,7 +115,7 @@ class Model {
   #vote() {
     const value = `vote ${++this.#term}`;
     this.#ballots.push(value);
-    this.#storage.ballot.write(Buffer.from(value), () =>
+    this.#storage.hardState.write(Buffer.from(value), () =>
       this.#ballots.splice(0, this.#ballots.indexOf(value)),
     );
   }

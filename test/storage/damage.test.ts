@@ -93,7 +93,7 @@ describe('storage with torn or damaged files', () => {
         records.push(...appendSome(storage.log, number));
         await bench.durable(storage.log);
       }
-      storage.ballot.write(Buffer.from('vote'), () => {});
+      storage.hardState.write(Buffer.from('vote'), () => {});
       await bench.snapshot(storage, { term: 1, index: 1 }, [
         Buffer.from('one'),
         Buffer.alloc(0),

@@ -58,7 +58,7 @@ describe('storage on a slow or failing disk', () => {
     const release = disk.holdSyncs();
     log.onDurable = () => reports.push('log');
     appendSome(log, 1);
-    storage.ballot.write(Buffer.from('vote'), () => reports.push('ballot'));
+    storage.hardState.write(Buffer.from('vote'), () => reports.push('ballot'));
     await bench.settle();
     expect([reports, log.durableIndex]).to.deep.equal([[], 1]);
     release();
@@ -85,7 +85,7 @@ describe('storage on a slow or failing disk', () => {
     for (let completions = 0, isFinished = false; !isFinished; completions++) {
       bench = new SimulatedBench(completions);
       const requests = deferWrites(bench);
-      const { log, ballot } = await bench.open(options);
+      const { log, hardState } = await bench.open(options);
       appendSome(log, 1);
       await bench.durable(log);
       await bench.settle();
@@ -96,7 +96,7 @@ describe('storage on a slow or failing disk', () => {
         log.truncateAfter(1);
         appendSome(log, 6 - term, { term });
         await bench.settle();
-        ballot.write(Buffer.of(term), () => (durableTerm = term));
+        hardState.write(Buffer.of(term), () => (durableTerm = term));
         await bench.settle();
       }
       expect(requests.held, 'requests that can overtake each other').to.have.length.above(1);
@@ -113,7 +113,7 @@ describe('storage on a slow or failing disk', () => {
       requests.areHeld = false;
       const stored = await bench.open(options);
       expect(recordsOf(stored.log).slice(0, reported)).to.deep.equal(recordsOf(log).slice(0, reported));
-      expect(stored.ballot.read()?.[0] ?? 0).to.be.at.least(durableTerm);
+      expect(stored.hardState.read()?.[0] ?? 0).to.be.at.least(durableTerm);
       expect(bench.failures).to.deep.equal([]);
     }
   });
@@ -147,19 +147,19 @@ describe('storage on a slow or failing disk', () => {
   it('completes short writes', async () => {
     disk.shortWrites = true;
     appendSome(log, 40);
-    storage.ballot.write(Buffer.from('vote'), () => {});
+    storage.hardState.write(Buffer.from('vote'), () => {});
     await bench.snapshot(storage, { term: 1, index: 1 });
     await bench.settle();
     disk.powerCut();
     const reopened = await bench.open(options);
     expect(recordsOf(reopened.log)).to.deep.equal(recordsOf(log));
-    expect(reopened.ballot.read()).to.deep.equal(Buffer.from('vote'));
+    expect(reopened.hardState.read()).to.deep.equal(Buffer.from('vote'));
     expect(await bench.readChunks(reopened.snapshots.read())).to.deep.equal([Buffer.from('state at 1')]);
   });
 
   for (const [what, change] of Object.entries({
     log: () => appendSome(log, 1),
-    ballot: () => storage.ballot.write(Buffer.from('vote'), () => expect.fail('reported durable')),
+    hardState: () => storage.hardState.write(Buffer.from('vote'), () => expect.fail('reported durable')),
   })) {
     it(`reports nothing as durable once a sync of the ${what} has failed`, async () => {
       const reports = [];
@@ -169,7 +169,7 @@ describe('storage on a slow or failing disk', () => {
       await bench.settle();
       disk.failSyncs = false;
       appendSome(log, 1);
-      storage.ballot.write(Buffer.from('later'), () => reports.push('ballot'));
+      storage.hardState.write(Buffer.from('later'), () => reports.push('ballot'));
       await bench.settle();
       await bench.run(storage.close());
       expect([reports, log.durableIndex]).to.deep.equal([[], 1]);

@@ -1,5 +1,5 @@
 import { openStorage } from '../../lib/storage/index.js';
-import { epochsCodec } from '../../lib/consensus/ballots.js';
+import { epochsCodec } from '../../lib/consensus/index.js';
 import { carries, headerOf } from './consensus.js';
 
 export const statesOf = (channels) => channels.map((channel) => channel.status().state);
@@ -33,8 +33,8 @@ export async function withStorage(sim, { name }, cluster, use) {
 
 /** The epochs and the end of the log, as a crash has left them. */
 export const onDisk = (sim, channel) =>
-  withStorage(sim, channel, channel.status().cluster, ({ ballot, log }) => ({
-    ...epochsCodec.decode(ballot.read()),
+  withStorage(sim, channel, channel.status().cluster, ({ hardState, log }) => ({
+    ...epochsCodec.decode(hardState.read()),
     last: log.last,
     mayBeShort: log.mayBeShort,
     records: Array.from({ length: log.last.index - log.base.index }, (_, at) =>

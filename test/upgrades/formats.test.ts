@@ -2,7 +2,7 @@ import { chmodSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { expect } from 'chai';
-import { seedDirectory } from '../../lib/consensus/layer.js';
+import { seedDirectory } from '../../lib/consensus/index.js';
 import { Channel } from '../../lib/index.js';
 import { realDisk } from '../../lib/runtime/disk.js';
 import { Directory } from '../../lib/storage/directory.js';

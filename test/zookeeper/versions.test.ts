@@ -1,8 +1,8 @@
 import { buffer } from 'node:stream/consumers';
 import { expect } from 'chai';
-import { machineClient } from '../../lib/channel/machine-client.js';
+import { machineClient } from '../../lib/machines/machine-client.js';
 import { Channel } from '../../lib/index.js';
-import { inspector } from '../../lib/operator/inspector.js';
+import { inspector } from '../../lib/admin/member/inspector.js';
 import { loadSettings } from '../../lib/zookeeper/config/load.js';
 import { formatServerEntry } from '../../lib/zookeeper/config/server-entry.js';
 import { JuteWriter } from '../../lib/zookeeper/protocol/jute.js';

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
-import { majorityOf } from '../../lib/consensus/voters.js';
-import { inspector } from '../../lib/operator/inspector.js';
-import { overviewOf } from '../../lib/operator/overview.js';
+import { majorityOf } from '../../lib/consensus/index.js';
+import { inspector } from '../../lib/admin/member/inspector.js';
+import { overviewOf } from '../../lib/admin/client/overview.js';
 import { Status } from '../../lib/zookeeper/protocol/codes.js';
 import { describeOnBoth } from '../support/consensus.js';
 import { simulated, tracked } from '../support/sim.js';

@@ -1,6 +1,7 @@
-import type { MachineClient, Tenant } from '../../channel/machine-client.js';
-import { interruptionError, type Interruption, type Waiter, type WaitOptions } from '../../channel/waits.js';
-import type { Timer } from '../../core/env.js';
+import type { MachineClient, SessionResource } from '../../machines/machine-client.js';
+import { interruptionError, type WaitOptions } from '../../core/wait-options.js';
+import type { Interruption, Waiter } from '../../util/waits.js';
+import type { Timer } from '../../util/clock.js';
 import { QuorateError } from '../../core/errors.js';
 import { checkedOnRead } from './checked-signal.js';
 import { lockCommand, LOCKS, type HolderChange, LockMachine } from './lock-machine.js';
@@ -38,8 +39,8 @@ class Desk {
 }
 
 /** One attempt to hold one lock, from asking for it to letting it go. */
-class Claim implements Tenant, Waiter {
-  ticket: Waiter['ticket'];
+class Claim implements SessionResource, Waiter {
+  ticket: Waiter['registration'];
   /** Undefined if the lock is taken and this claim may not wait. */
   readonly granted: Promise<Grant | undefined>;
   readonly #desk: Desk;
@@ -66,7 +67,7 @@ class Claim implements Tenant, Waiter {
     this.#desk = Desk.of(client);
     this.#number = ++this.#desk.lastTicket;
     this.#desk.claims.set(this.#number, this);
-    client.tenants.add(this);
+    client.resources.add(this);
     this.granted = new Promise((resolve, reject) => (this.#waiting = { resolve, reject }));
     client.parts.waits.watch(this, timeout, signal);
 
@@ -151,7 +152,7 @@ class Claim implements Tenant, Waiter {
     this.#isHeld = false;
     this.#session = undefined;
     this.#desk.claims.delete(this.#number);
-    client.tenants.delete(this);
+    client.resources.delete(this);
     this.#markReleased?.();
     this.#leaseTimer?.cancel();
     if (!wasHeld) return;

@@ -5,9 +5,9 @@ import {
   type HostsMachines,
   type MachineClient,
   type ReadOptions,
-} from '../../channel/machine-client.js';
-import { SubscribingEmitter } from '../../channel/subscribing-emitter.js';
-import { checkWaitOptions, type WaitOptions } from '../../channel/waits.js';
+} from '../../machines/machine-client.js';
+import { SubscribingEmitter } from '../../util/subscribing-emitter.js';
+import { checkWaitOptions, type WaitOptions } from '../../core/wait-options.js';
 import type { QuorateError } from '../../core/errors.js';
 import { checkName } from '../../core/names.js';
 import { hold, type Grant } from './claim.js';

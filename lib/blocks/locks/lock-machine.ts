@@ -1,7 +1,7 @@
 import { invariant } from '../../core/errors.js';
-import type { Machine, MachineContext, Result } from '../../core/replication.js';
+import type { Machine, MachineContext, Result } from '../../core/machine.js';
 import { recordCodec, variantCodec } from '../../wire/codec.js';
-import { inChunks } from '../chunks.js';
+import { inChunks } from '../store/chunks.js';
 
 export const LOCKS = 'quorate.locks';
 

@@ -3,8 +3,8 @@ import {
   DEFAULT_TIMEOUT_MS,
   type HostsMachines,
   type MachineClient,
-} from '../../channel/machine-client.js';
-import { checkWaitOptions, type WaitOptions } from '../../channel/waits.js';
+} from '../../machines/machine-client.js';
+import { checkWaitOptions, type WaitOptions } from '../../core/wait-options.js';
 import { QuorateError } from '../../core/errors.js';
 import { checkName, describeValue } from '../../core/names.js';
 import { hold, type Grant } from './claim.js';

@@ -1,4 +1,4 @@
-import { BufferView } from '../../core/buffer-view.js';
+import { BufferView } from '../../util/buffer-view.js';
 
 /*
  * An entry is stored, in memory and in snapshots, as a header and then its value. The header is a byte of flags,

@@ -6,8 +6,8 @@ import {
   type Machine,
   type MachineContext,
   type Result,
-} from '../../core/replication.js';
-import { inChunks } from '../chunks.js';
+} from '../../core/machine.js';
+import { inChunks } from '../store/chunks.js';
 import { retained, type StoreEntry } from '../store/byte-store.js';
 import { captureWith, snapshotBy } from '../store/capture.js';
 import { createdOf, lifetimeOf, PERMANENT, valueOf, type Lifetime } from './entry.js';

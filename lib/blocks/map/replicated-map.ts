@@ -1,17 +1,17 @@
-import { checkKeys, flagOf } from '../../channel/arguments.js';
-import { clientOf, COMMAND_KEYS } from '../../channel/machine-client.js';
+import { checkKeys, flagOf } from '../../core/arguments.js';
+import { clientOf, COMMAND_KEYS } from '../../machines/machine-client.js';
 import type {
   ChangeDetails,
   CommandOptions,
   HostsMachines,
   MachineClient,
   ReadOptions,
-} from '../../channel/machine-client.js';
-import { SubscribingEmitter } from '../../channel/subscribing-emitter.js';
-import { checkedCodec, type CheckedCodec, type ValueCodec } from '../../channel/value-codec.js';
+} from '../../machines/machine-client.js';
+import { SubscribingEmitter } from '../../util/subscribing-emitter.js';
+import { checkedCodec, type CheckedCodec, type ValueCodec } from '../../machines/value-codec.js';
 import { QuorateError } from '../../core/errors.js';
 import { checkName, checkText, describeValue } from '../../core/names.js';
-import type { Result } from '../../core/replication.js';
+import type { Result } from '../../core/machine.js';
 import { decodeListing } from './listing.js';
 import { MapMachine } from './map-machine.js';
 import { CHECK_FAILED, mapCommand, mapQuery, MAPS } from './wire.js';

@@ -1,5 +1,5 @@
 import { NO_BYTES } from '../../core/message.js';
-import { Queue } from '../../core/queue.js';
+import { Queue } from '../../util/queue.js';
 import { keyAfter, retained, type ByteStore, type StoreEntry } from '../store/byte-store.js';
 import { valueOf } from './entry.js';
 import { bytesOfStored, type MapReader, type Maps } from './maps.js';

@@ -1,5 +1,5 @@
 import { Tag, type Messenger, type ReceivedMessage } from '../../channel/messenger.js';
-import type { WaitOptions } from '../../channel/waits.js';
+import type { WaitOptions } from '../../core/wait-options.js';
 import { messageOf, QuorateError, type ErrorCode } from '../../core/errors.js';
 import { limits } from '../../core/limits.js';
 import { includesMember, type Member } from '../../core/member.js';

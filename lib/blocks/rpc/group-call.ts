@@ -1,4 +1,4 @@
-import type { Interruption, Waiter } from '../../channel/waits.js';
+import type { Interruption, Waiter } from '../../util/waits.js';
 import { QuorateError } from '../../core/errors.js';
 import type { Member } from '../../core/member.js';
 
@@ -22,7 +22,7 @@ export class TooFewRepliesError extends QuorateError {
 
 /** Collects the replies to one call, until enough have come or too few can. */
 export class GroupCall implements Waiter {
-  ticket: Waiter['ticket'];
+  ticket: Waiter['registration'];
   /** The memory that it counts for. Owned by `RpcClient`. */
   cost = 0;
   readonly awaited: Map<string, Member>;

@@ -1,6 +1,6 @@
-import { checkKeys, notAChannel, payloadBytes } from '../../channel/arguments.js';
-import { checkedCodec, type CheckedCodec, type ValueCodec } from '../../channel/value-codec.js';
-import { checkWaitOptions, WAIT_KEYS, type WaitOptions } from '../../channel/waits.js';
+import { checkKeys, notAChannel, payloadBytes } from '../../core/arguments.js';
+import { checkedCodec, type CheckedCodec, type ValueCodec } from '../../machines/value-codec.js';
+import { checkWaitOptions, WAIT_KEYS, type WaitOptions } from '../../core/wait-options.js';
 import { QuorateError } from '../../core/errors.js';
 import type { Member } from '../../core/member.js';
 import { checkName, describeValue } from '../../core/names.js';

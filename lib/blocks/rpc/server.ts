@@ -1,7 +1,7 @@
-import { payloadBytes } from '../../channel/arguments.js';
+import { payloadBytes } from '../../core/arguments.js';
 import { Tag, type Messenger, type ReceivedMessage } from '../../channel/messenger.js';
-import type { CheckedCodec } from '../../channel/value-codec.js';
-import { suggest } from '../../config/suggest.js';
+import type { CheckedCodec } from '../../machines/value-codec.js';
+import { suggest } from '../../util/suggest.js';
 import { messageOf, QuorateError, type ErrorCode } from '../../core/errors.js';
 import { limits } from '../../core/limits.js';
 import type { Member } from '../../core/member.js';

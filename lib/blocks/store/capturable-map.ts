@@ -1,4 +1,4 @@
-import { Heap } from '../../core/heap.js';
+import { Heap } from '../../util/heap.js';
 import type { OpenViews, View } from './capture.js';
 
 export interface Sequenced {

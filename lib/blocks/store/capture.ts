@@ -1,4 +1,4 @@
-import type { Capture } from '../../core/replication.js';
+import type { Capture } from '../../core/machine.js';
 
 /*
  * A capture copies nothing when it is taken. It reads the live state through views, and a write first gives each

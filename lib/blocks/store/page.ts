@@ -1,4 +1,4 @@
-import { BufferView } from '../../core/buffer-view.js';
+import { BufferView } from '../../util/buffer-view.js';
 import { allocate, free } from './allocator.js';
 import { decodeKey, encodeKey, isContinuation } from './keys.js';
 

@@ -1,13 +1,13 @@
 import { relative } from 'node:path';
-import { ballotCodec, epochsCodec } from '../../consensus/ballots.js';
-import { metaOf, RecordKind, votersCodec } from '../../consensus/records.js';
-import { namesOf } from '../../consensus/voters.js';
+import { hardStateCodec, epochsCodec } from '../../consensus/index.js';
+import { metaOf, RecordKind, votersCodec } from '../../consensus/index.js';
+import { namesOf } from '../../consensus/index.js';
 import type { Directory } from '../../storage/directory.js';
 import { Damage, dataDamaged } from '../../storage/errors.js';
 import { readIdentity } from '../../storage/identity.js';
 import { checkSnapshotReaches, readSegments, type StoredSegment } from '../../storage/log-reader.js';
 import { readManifest } from '../../storage/manifest.js';
-import { BALLOT_FILE, COMMIT_MARK_FILE, readRecord } from '../../storage/record-file.js';
+import { HARD_STATE_FILE, COMMIT_MARK_FILE, readRecord } from '../../storage/record-file.js';
 import { frameBytes, lastIndexOf } from '../../storage/segment-format.js';
 import { FrameReader } from '../../storage/snapshot-format.js';
 import { snapshotFiles } from '../../storage/snapshots.js';
@@ -66,12 +66,12 @@ export class Examination {
   }
 
   async #ballot(): Promise<void> {
-    const bytes = await readRecord(this.directory, BALLOT_FILE);
+    const bytes = await readRecord(this.directory, HARD_STATE_FILE);
     const { owner } = this.#report;
     if (!bytes || !owner) return;
-    const ballot = (owner.protocol === 'ZAB' ? epochsCodec : ballotCodec).decode(bytes);
+    const ballot = (owner.protocol === 'ZAB' ? epochsCodec : hardStateCodec).decode(bytes);
     if (!ballot)
-      throw dataDamaged(this.directory.pathOf(BALLOT_FILE), `is not a ballot of ${owner.protocol}`);
+      throw dataDamaged(this.directory.pathOf(HARD_STATE_FILE), `is not a ballot of ${owner.protocol}`);
     this.#report.ballot = { ...ballot };
   }
 

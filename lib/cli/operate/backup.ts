@@ -1,4 +1,4 @@
-import { call } from '../../operator/caller.js';
+import { call } from '../../admin/client/caller.js';
 import { callerOf, LAST_WORD_MS } from './flags.js';
 import type { MemberFlags } from './members.js';
 import type { Result } from './output.js';

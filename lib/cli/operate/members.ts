@@ -1,8 +1,8 @@
 import type { Address } from '../../core/address.js';
 import { checkName } from '../../core/names.js';
 import * as z from '../../core/zod.js';
-import { call } from '../../operator/caller.js';
-import { reportFrom } from '../../operator/survey.js';
+import { call } from '../../admin/client/caller.js';
+import { reportFrom } from '../../admin/client/survey.js';
 import { callerOf, LAST_WORD_MS, type CallFlags } from './flags.js';
 import { table, type Result } from './output.js';
 import { overviewFrom } from './status.js';

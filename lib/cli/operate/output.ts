@@ -1,5 +1,5 @@
 import { messageOf, QuorateError } from '../../core/errors.js';
-import { printable, printableJson } from '../../core/printable.js';
+import { printable, printableJson } from '../../util/printable.js';
 
 /** 1 is any other failure, and 0 success. */
 export const EXIT = { unhealthy: 2, outcomeUnknown: 3 } as const;

@@ -1,11 +1,11 @@
 import { stat } from 'node:fs/promises';
 import { builtIns } from '../../built-in.js';
-import { contentsOf } from '../../channel/administration.js';
+import { contentsOf } from '../../admin/member/administration.js';
 import { DEFAULT_CLUSTER } from '../../channel/channel.js';
 import { setUp, type ChannelSetup } from '../../channel/setup.js';
-import { interruptionError } from '../../channel/waits.js';
-import { seedDirectory } from '../../consensus/layer.js';
-import type { ConsensusOptions } from '../../consensus/options.js';
+import { interruptionError } from '../../core/wait-options.js';
+import { seedDirectory } from '../../consensus/index.js';
+import type { ConsensusOptions } from '../../consensus/index.js';
 import { messageOf, QuorateError } from '../../core/errors.js';
 import { checkName } from '../../core/names.js';
 import { loadPlugins } from '../plugins.js';

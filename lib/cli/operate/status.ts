@@ -1,7 +1,7 @@
 import type { Address } from '../../core/address.js';
 import { QuorateError } from '../../core/errors.js';
-import { overviewOf, type Overview } from '../../operator/overview.js';
-import { survey } from '../../operator/survey.js';
+import { overviewOf, type Overview } from '../../admin/client/overview.js';
+import { survey } from '../../admin/client/survey.js';
 import { callerOf, type CallFlags } from './flags.js';
 import { EXIT, inCommandTerms, table, type Result } from './output.js';
 

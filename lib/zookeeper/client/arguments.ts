@@ -3,7 +3,7 @@ import { QuorateError } from '../../core/errors.js';
 import { checkText, describeValue } from '../../core/names.js';
 import { ANY_VERSION, CreateMode, Permission } from '../protocol/codes.js';
 import type { Acl, AclEntry } from '../protocol/records.js';
-import { flagOf } from '../../channel/arguments.js';
+import { flagOf } from '../../core/arguments.js';
 import type { NodeOptions, Watcher } from './types.js';
 
 export const MAX_INT = 2 ** 31 - 1;

@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
-import { checkKeys, flagOf } from '../../channel/arguments.js';
-import { Waits, type Waiter, type WaitOptions } from '../../channel/waits.js';
+import { checkKeys, flagOf } from '../../core/arguments.js';
+import { Waits, type Waiter } from '../../util/waits.js';
+import type { WaitOptions } from '../../core/wait-options.js';
 import { QuorateError } from '../../core/errors.js';
 import type { Effect } from './calls.js';
 import { Delivery } from './delivery.js';

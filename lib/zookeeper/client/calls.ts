@@ -1,4 +1,5 @@
-import { Waits, type Interruption, type Waiter, type WaitOptions } from '../../channel/waits.js';
+import { Waits, type Interruption, type Waiter } from '../../util/waits.js';
+import type { WaitOptions } from '../../core/wait-options.js';
 import { QuorateError } from '../../core/errors.js';
 import { Status } from '../protocol/codes.js';
 import { JuteWriter, type JuteReader } from '../protocol/jute.js';
@@ -115,7 +116,7 @@ export class Calls {
     const call: Call = {
       xid: request.xid,
       body,
-      ticket: undefined,
+      registration: undefined,
       answer: (status, zxid, reader) => {
         finish(status, settlementOf(request, status, reader, resolve, reject));
         this.session.answered(status, zxid);

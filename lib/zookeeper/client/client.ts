@@ -1,5 +1,5 @@
-import { flagOf } from '../../channel/arguments.js';
-import { checkWaitOptions, WAIT_KEYS, type WaitOptions } from '../../channel/waits.js';
+import { flagOf } from '../../core/arguments.js';
+import { checkWaitOptions, WAIT_KEYS, type WaitOptions } from '../../core/wait-options.js';
 import { Op, Status, type WatcherType } from '../protocol/codes.js';
 import type { Acl, AclEntry, Identity, Stat } from '../protocol/records.js';
 import { checkWatcher } from './arguments.js';

@@ -1,6 +1,6 @@
-import type { Clock } from '../../core/env.js';
-import { Queue } from '../../core/queue.js';
-import { oncePerTurn } from '../../core/timing.js';
+import type { Clock } from '../../util/clock.js';
+import { Queue } from '../../util/queue.js';
+import { oncePerTurn } from '../../util/timing.js';
 
 /** After this long, listeners make way for timers and sockets. */
 const SLICE_MS = 10;

@@ -1,4 +1,4 @@
-export type { WaitOptions } from '../../channel/waits.js';
+export type { WaitOptions } from '../../core/wait-options.js';
 export { Permission } from '../protocol/codes.js';
 export { OPEN_ACL, type Acl, type AclEntry, type Identity, type Stat } from '../protocol/records.js';
 export { digestAclEntry } from './arguments.js';

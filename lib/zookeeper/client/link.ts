@@ -1,9 +1,10 @@
 import { isIP } from 'node:net';
 import { formatAddress, type Address } from '../../core/address.js';
-import type { Connection, Timer } from '../../core/env.js';
+import type { Connection } from '../../core/env.js';
+import type { Timer } from '../../util/clock.js';
 import { messageOf } from '../../core/errors.js';
-import { Queue } from '../../core/queue.js';
-import { oncePerTurn } from '../../core/timing.js';
+import { Queue } from '../../util/queue.js';
+import { oncePerTurn } from '../../util/timing.js';
 import { Op, Xid } from '../protocol/codes.js';
 import { FrameCutter } from '../protocol/frames.js';
 import { JuteWriter, MalformedError, type JuteReader } from '../protocol/jute.js';

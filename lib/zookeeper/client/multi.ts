@@ -1,4 +1,4 @@
-import { checkKeys } from '../../channel/arguments.js';
+import { checkKeys } from '../../core/arguments.js';
 import { describeValue } from '../../core/names.js';
 import { Op, Status } from '../protocol/codes.js';
 import { MalformedError, type JuteReader, type JuteWriter } from '../protocol/jute.js';

@@ -1,5 +1,5 @@
 import type { Address } from '../../core/address.js';
-import type { Timer } from '../../core/env.js';
+import type { Timer } from '../../util/clock.js';
 import { messageOf, QuorateError } from '../../core/errors.js';
 import { Status } from '../protocol/codes.js';
 import { PASSWORD_BYTES, type Greeting } from '../protocol/records.js';

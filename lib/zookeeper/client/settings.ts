@@ -1,5 +1,5 @@
-import { checkKeys, flagOf } from '../../channel/arguments.js';
-import { checkWaitOptions, WAIT_KEYS, type WaitOptions } from '../../channel/waits.js';
+import { checkKeys, flagOf } from '../../core/arguments.js';
+import { checkWaitOptions, WAIT_KEYS, type WaitOptions } from '../../core/wait-options.js';
 import type { Address } from '../../core/address.js';
 import type { Env, Logger, TlsOptions } from '../../core/env.js';
 import { checkText, describeValue } from '../../core/names.js';

@@ -1,4 +1,4 @@
-import type { WaitOptions } from '../../channel/waits.js';
+import type { WaitOptions } from '../../core/wait-options.js';
 import type { Acl, Stat } from '../protocol/records.js';
 import type { ZooKeeperError } from './errors.js';
 

@@ -1,5 +1,5 @@
 import { errorAt } from '../../config/description.js';
-import { suggest } from '../../config/suggest.js';
+import { suggest } from '../../util/suggest.js';
 import { quote } from '../../config/wording.js';
 import type { QuorateError } from '../../core/errors.js';
 import { Entry } from './entry.js';

@@ -1,6 +1,6 @@
 /* Jute, ZooKeeper's encoding: big-endian, and a count before each string, buffer or vector. Count -1 is null. */
 
-import { BufferView } from '../../core/buffer-view.js';
+import { BufferView } from '../../util/buffer-view.js';
 
 export class MalformedError extends Error {
   override readonly name = 'MalformedError';

@@ -1,4 +1,4 @@
-import { haveSameNames, majorityOf } from '../../consensus/voters.js';
+import { haveSameNames, majorityOf } from '../../consensus/index.js';
 import { participantsIn } from '../state/ensemble.js';
 
 /** The server lines of a zoo.cfg, or of the configuration in force. */

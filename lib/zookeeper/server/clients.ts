@@ -1,5 +1,5 @@
 import type { ClientConnection, ConnectionEvents } from '../../core/env.js';
-import { oncePerTurn } from '../../core/timing.js';
+import { oncePerTurn } from '../../util/timing.js';
 import { Connection } from './connection.js';
 import { serverLimits } from './limits.js';
 import type { Service } from './service.js';

@@ -1,7 +1,8 @@
-import type { Clock } from '../../core/env.js';
+import type { Clock } from '../../util/clock.js';
 import { QuorateError } from '../../core/errors.js';
-import { Queue } from '../../core/queue.js';
-import type { Call, Replication, Result } from '../../core/replication.js';
+import { Queue } from '../../util/queue.js';
+import type { Call, Replication } from '../../core/services/replication.js';
+import type { Result } from '../../core/machine.js';
 import { JuteWriter } from '../protocol/jute.js';
 import { MISSED, writeFence, type Fence } from '../state/commands.js';
 import type { Fences } from './fences.js';

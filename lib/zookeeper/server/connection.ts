@@ -2,7 +2,7 @@ import { formatAddress } from '../../core/address.js';
 import type { ClientConnection, ConnectionEvents } from '../../core/env.js';
 import { QuorateError } from '../../core/errors.js';
 import { NO_BYTES } from '../../core/message.js';
-import type { Call } from '../../core/replication.js';
+import type { Call } from '../../core/services/replication.js';
 import { Op, Permission, Status, SYNC_CONNECTED, Xid, type EventType } from '../protocol/codes.js';
 import { FrameCutter } from '../protocol/frames.js';
 import { MalformedError } from '../protocol/jute.js';

@@ -1,6 +1,6 @@
-import type { Consensus, Errand, Wish } from '../../core/consensus.js';
+import type { Consensus, PendingAdminRequest, AdminRequest } from '../../core/services/consensus.js';
 import type { Env } from '../../core/env.js';
-import type { AgentPort } from '../../core/replication.js';
+import type { LeaderServicePort } from '../../core/services/replication.js';
 import { configure } from '../state/commands.js';
 import type { EnsembleConfig } from '../state/ensemble.js';
 import { agreedLines, describeDisagreement, serverListOf, type ServerList } from './agreement.js';
@@ -22,14 +22,14 @@ export class EnsembleKeeper {
   readonly #peers = new Map<string, Peer>();
   readonly #fileWarning: LastingWarning;
   readonly #seatWarning: LastingWarning;
-  #change: { readonly wish: Wish; readonly errand: Errand } | undefined;
+  #change: { readonly request: AdminRequest; readonly pending: PendingAdminRequest } | undefined;
   /** Since when we have been listening with no pause. Before that has lasted, silence says nothing. */
   #listeningSince = 0;
   #reviewedAt = -Infinity;
 
   constructor(
-    private readonly consensus: Pick<Consensus, 'status' | 'wish'>,
-    private readonly port: Pick<AgentPort, 'decree'>,
+    private readonly consensus: Pick<Consensus, 'status' | 'request'>,
+    private readonly port: Pick<LeaderServicePort, 'proposeAsLeader'>,
     private readonly env: Pick<Env, 'clock' | 'log'>,
     private readonly reviewSoon: () => void,
   ) {
@@ -64,7 +64,7 @@ export class EnsembleKeeper {
     const lines = agreedLines(files, configuration, namesIn(status));
     if (lines) {
       this.#pursue(undefined);
-      if (this.port.decree(configure(lines))) this.reviewSoon();
+      if (this.port.proposeAsLeader(configure(lines))) this.reviewSoon();
       return false;
     }
     this.#fileWarning.update(describeDisagreement(files, configuration));
@@ -78,14 +78,15 @@ export class EnsembleKeeper {
   }
 
   /** A change that is no longer the next is given up, since it could leave too few seats by now. */
-  #pursue(wish: Wish | undefined): void {
-    if (wish?.kind !== this.#change?.wish.kind || wish?.name !== this.#change?.wish.name) {
-      this.#change?.errand.cancel();
-      this.#change = wish && {
-        wish,
-        errand: this.consensus.wish(wish, (denial) => {
+  #pursue(request: AdminRequest | undefined): void {
+    if (request?.kind !== this.#change?.request.kind || request?.name !== this.#change?.request.name) {
+      this.#change?.pending.cancel();
+      this.#change = request && {
+        request,
+        pending: this.consensus.request(request, (denial) => {
           this.#change = undefined;
-          if (denial) this.env.log.warn({}, `Could not change the seat of ${wish.name}. ${denial.message}`);
+          if (denial)
+            this.env.log.warn({}, `Could not change the seat of ${request.name}. ${denial.message}`);
           else this.reviewSoon();
         }),
       };
@@ -93,7 +94,7 @@ export class EnsembleKeeper {
     const change = this.#change;
     this.#seatWarning.update(
       change &&
-        `The voters are not yet those of the configuration. To ${change.wish.kind === 'remove' ? 'remove' : 'add'} ${change.wish.name}, the leader waits for ${change.errand.obstacle}.`,
+        `The voters are not yet those of the configuration. To ${change.request.kind === 'remove' ? 'remove' : 'add'} ${change.request.name}, the leader waits for ${change.pending.obstacle}.`,
     );
   }
 }

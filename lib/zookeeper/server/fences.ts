@@ -1,5 +1,5 @@
-import type { Clock } from '../../core/env.js';
-import type { Replication } from '../../core/replication.js';
+import type { Clock } from '../../util/clock.js';
+import type { Replication } from '../../core/services/replication.js';
 import { Version, ZOOKEEPER_MACHINE, type Fence } from '../state/commands.js';
 import { serverLimits } from './limits.js';
 import type { Membership } from './membership.js';

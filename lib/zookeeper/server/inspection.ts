@@ -1,4 +1,4 @@
-import type { HostedServer } from '../../operator/inspector.js';
+import type { HostedServer } from '../../admin/member/inspector.js';
 import type { Service } from './service.js';
 import { monitorFigures } from './words.js';
 

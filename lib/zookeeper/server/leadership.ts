@@ -1,5 +1,5 @@
 import { NO_BYTES } from '../../core/message.js';
-import type { AgentPort, Call } from '../../core/replication.js';
+import type { LeaderServicePort, Call } from '../../core/services/replication.js';
 import { expire, reap } from '../state/commands.js';
 import { EnsembleKeeper } from './ensemble-keeper.js';
 import { ExpiryBuckets } from './expiry.js';
@@ -22,7 +22,7 @@ export class Leadership {
 
   constructor(
     private readonly service: Service,
-    private readonly port: AgentPort,
+    private readonly port: LeaderServicePort,
   ) {
     this.#expiry = new ExpiryBuckets(service.beatMs);
     if (service.settings.ensemble)
@@ -62,7 +62,7 @@ export class Leadership {
     if (!this.#isUpToDate) return false;
     for (const id of this.#expiry.due()) {
       const session = machine.sessions.get(id);
-      if (!session || this.port.decree(expire(id, session.attachment))) this.#expiry.delete(id);
+      if (!session || this.port.proposeAsLeader(expire(id, session.attachment))) this.#expiry.delete(id);
     }
     this.#sweep();
     return this.#keeper?.review(machine.ensemble) ?? true;
@@ -94,7 +94,10 @@ export class Leadership {
     const neverUsedMs = settings.containerMaxNeverUsedMs;
     let left = REAPS_PER_BEAT;
     for (const node of machine.tree.perishables) {
-      if (node.isSpent(time, neverUsedMs) && !(left-- > 0 && this.port.decree(reap(node.path, neverUsedMs))))
+      if (
+        node.isSpent(time, neverUsedMs) &&
+        !(left-- > 0 && this.port.proposeAsLeader(reap(node.path, neverUsedMs)))
+      )
         return;
     }
     this.#sweptAt = env.clock.now();

@@ -3,7 +3,7 @@ import { builtIns } from '../../built-in.js';
 import { setUp, type ChannelOptions, type ChannelSetup } from '../../channel/setup.js';
 import type { StackObject } from '../../config/index.js';
 import { formatAddress } from '../../core/address.js';
-import type { Consensus } from '../../core/consensus.js';
+import type { Consensus } from '../../core/services/consensus.js';
 import type { Disk } from '../../core/disk.js';
 import { QuorateError } from '../../core/errors.js';
 import { Channel } from '../../index.js';

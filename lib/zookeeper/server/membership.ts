@@ -1,5 +1,5 @@
-import { haveSameNames, majorityOf } from '../../consensus/voters.js';
-import type { Consensus, Errand } from '../../core/consensus.js';
+import { haveSameNames, majorityOf } from '../../consensus/index.js';
+import type { Consensus, PendingAdminRequest } from '../../core/services/consensus.js';
 import type { Env } from '../../core/env.js';
 import { formatServerEntry } from '../config/server-entry.js';
 import type { Settings } from '../config/settings.js';
@@ -22,11 +22,11 @@ export class Membership {
   /** The configuration for which there were enough seats. A leader never takes those away. */
   #enforced: bigint | undefined;
   readonly #awaitingSeats: (() => void)[] = [];
-  #commitCheck: Errand | undefined;
+  #commitCheck: PendingAdminRequest | undefined;
 
   constructor(
     private readonly settings: Pick<Settings, 'ensemble' | 'serverId'>,
-    private readonly consensus: Pick<Consensus, 'status' | 'wish'>,
+    private readonly consensus: Pick<Consensus, 'status' | 'request'>,
     env: Pick<Env, 'clock' | 'log'>,
     private readonly sources: MembershipSources,
   ) {
@@ -108,7 +108,7 @@ export class Membership {
       return;
     }
     const [name = ''] = this.consensus.status().voters;
-    this.#commitCheck ??= this.consensus.wish({ kind: 'add', name }, (denial) => {
+    this.#commitCheck ??= this.consensus.request({ kind: 'add', name }, (denial) => {
       this.#commitCheck = undefined;
       if (!denial && this.#seatsMatch) for (const matched of this.#awaitingSeats.splice(0)) matched();
     });

@@ -1,4 +1,4 @@
-import { Queue } from '../../core/queue.js';
+import { Queue } from '../../util/queue.js';
 import type { Output } from './output.js';
 import type { Processor } from './processors.js';
 import type { Request } from './request.js';

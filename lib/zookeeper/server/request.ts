@@ -1,6 +1,7 @@
 import type { QuorateError } from '../../core/errors.js';
 import { NO_BYTES } from '../../core/message.js';
-import type { Call, Result } from '../../core/replication.js';
+import type { Call } from '../../core/services/replication.js';
+import type { Result } from '../../core/machine.js';
 import { Op, Status } from '../protocol/codes.js';
 import type { JuteReader } from '../protocol/jute.js';
 import type { Caller } from '../state/acl.js';

@@ -1,5 +1,5 @@
-import { majorityOf } from '../../consensus/voters.js';
-import type { ConsensusStatus, Wish } from '../../core/consensus.js';
+import { majorityOf } from '../../consensus/index.js';
+import type { ConsensusStatus, AdminRequest } from '../../core/services/consensus.js';
 import type { EnsembleConfig } from '../state/ensemble.js';
 
 export type Seats = Pick<ConsensusStatus, 'voters' | 'vacantSeats'>;
@@ -21,7 +21,7 @@ export function nextSeatChange(
   { participants, isOverridden }: Listing,
   running: readonly string[],
   leader: string,
-): Wish | undefined {
+): AdminRequest | undefined {
   const names = namesIn(seats);
   const joiners = participants.filter((name) => !names.includes(name));
   const joiner = joiners.find((name) => running.includes(name));

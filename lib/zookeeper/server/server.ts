@@ -1,14 +1,15 @@
 import { EventEmitter } from 'node:events';
-import { checkKeys } from '../../channel/arguments.js';
+import { checkKeys } from '../../core/arguments.js';
 import { Condition } from '../../channel/condition.js';
 import type { CloseOptions } from '../../channel/types.js';
-import { checkWaitOptions, Waits, type WaitOptions } from '../../channel/waits.js';
+import { checkWaitOptions, type WaitOptions } from '../../core/wait-options.js';
+import { Waits } from '../../util/waits.js';
 import { formatAddress, type Address } from '../../core/address.js';
 import type { Env, Listener, Logger, TlsOptions } from '../../core/env.js';
 import { messageOf, QuorateError } from '../../core/errors.js';
 import { Supervisor } from '../../core/supervisor.js';
 import type { Channel } from '../../index.js';
-import { inspector } from '../../operator/inspector.js';
+import { inspector } from '../../admin/member/inspector.js';
 import { realEnv } from '../../runtime/env.js';
 import { loadSettings, type ZooConfig } from '../config/load.js';
 import type { Settings } from '../config/settings.js';
@@ -183,7 +184,7 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
   }
 
   async #serveAdmin(address: Address): Promise<Listener> {
-    const { serveAdmin } = await import('../../admin/server.js');
+    const { serveAdmin } = await import('../../admin/http/server.js');
     const listener = await serveAdmin(this.channel, address);
     // A close that came meanwhile has missed it.
     if (this.#closing) await listener.close();

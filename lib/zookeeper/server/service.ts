@@ -1,8 +1,8 @@
-import { machineClient, type MachineClient } from '../../channel/machine-client.js';
-import type { Consensus } from '../../core/consensus.js';
+import { machineClient, type MachineClient } from '../../machines/machine-client.js';
+import type { Consensus } from '../../core/services/consensus.js';
 import type { Env } from '../../core/env.js';
-import type { Agent, AgentPort, Replication } from '../../core/replication.js';
-import { every, oncePerTurn } from '../../core/timing.js';
+import type { LeaderService, LeaderServicePort, Replication } from '../../core/services/replication.js';
+import { every, oncePerTurn } from '../../util/timing.js';
 import type { Settings } from '../config/settings.js';
 import { LOCAL, Rule, ZOOKEEPER_MACHINE } from '../state/commands.js';
 import { ZooKeeperMachine } from '../state/machine.js';
@@ -40,7 +40,7 @@ const rulesOf = (settings: Settings): number =>
   (settings.standaloneEnabled ? 0 : Rule.singleVoter);
 
 /** Joins the parts of a server, and decides in which role it serves. */
-export class Service implements Agent {
+export class Service implements LeaderService {
   /** Undefined while it serves nobody. */
   role: Role | undefined;
   machine: ZooKeeperMachine;
@@ -62,7 +62,7 @@ export class Service implements Agent {
   /** Only kept for `gtmk` and `stmk`. */
   traceMask = 306n;
   readonly #client: MachineClient;
-  readonly #port: AgentPort;
+  readonly #port: LeaderServicePort;
   #leadership: Leadership | undefined;
   /** Set while a snapshot is restored. */
   #watchedBefore: WatchedNodes | undefined;
@@ -84,7 +84,7 @@ export class Service implements Agent {
     this.startedAt = env.clock.now();
     this.#client = channel[machineClient]('The ZooKeeper server');
     this.replication = this.#client.parts.replication;
-    this.#port = this.replication.setAgent(ZOOKEEPER_MACHINE, this);
+    this.#port = this.replication.setLeaderService(ZOOKEEPER_MACHINE, this);
     this.consensus = channel.consensus;
     this.membership = new Membership(settings, this.consensus, env, {
       configuration: () => this.machine.ensemble,

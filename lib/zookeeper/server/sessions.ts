@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { Result } from '../../core/replication.js';
+import type { Result } from '../../core/machine.js';
 import { PASSWORD_BYTES, type ConnectRequest } from '../protocol/records.js';
 import { attach, createSession, FIRST_ATTACHMENT, LOCAL, type SessionTerms } from '../state/commands.js';
 import type { Session } from '../state/machine.js';

@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
 import { crc32 } from 'node:zlib';
 import { formatAddress } from '../../core/address.js';
-import { version } from '../../version.js';
+import { version } from '../../core/version.js';
 import { Op } from '../protocol/codes.js';
 import type { FrameCutter } from '../protocol/frames.js';
 import { JuteWriter } from '../protocol/jute.js';

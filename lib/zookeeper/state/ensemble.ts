@@ -1,4 +1,4 @@
-import { haveSameNames, majorityOf } from '../../consensus/voters.js';
+import { haveSameNames, majorityOf } from '../../consensus/index.js';
 import { formatAddress } from '../../core/address.js';
 import { QuorateError } from '../../core/errors.js';
 import { formatServerEntry, parseServerEntry } from '../config/server-entry.js';

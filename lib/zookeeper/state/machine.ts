@@ -1,8 +1,8 @@
-import { inChunks } from '../../blocks/chunks.js';
+import { inChunks } from '../../blocks/store/chunks.js';
 import { CapturableMap } from '../../blocks/store/capturable-map.js';
 import { captureWith, snapshotBy } from '../../blocks/store/capture.js';
 import { QuorateError } from '../../core/errors.js';
-import type { Capture, Machine, MachineContext, Result } from '../../core/replication.js';
+import type { Capture, Machine, MachineContext, Result } from '../../core/machine.js';
 import { Op, Status } from '../protocol/codes.js';
 import { JuteReader, JuteWriter, MalformedError } from '../protocol/jute.js';
 import { bytesOf } from './acl.js';

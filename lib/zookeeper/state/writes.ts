@@ -1,4 +1,4 @@
-import type { MachineContext } from '../../core/replication.js';
+import type { MachineContext } from '../../core/machine.js';
 import { ANY_VERSION, CreateMode, Op, Permission, Status } from '../protocol/codes.js';
 import type { JuteWriter } from '../protocol/jute.js';
 import { parentOf, pathProblem } from '../protocol/paths.js';

@@ -1,5 +1,5 @@
 import { connect } from 'node:net';
-import { Queue } from '../../../dist/lib/core/queue.js';
+import { Queue } from '../../../dist/lib/util/queue.js';
 import { Status, Xid } from '../../../dist/lib/zookeeper/protocol/codes.js';
 import { FrameCutter } from '../../../dist/lib/zookeeper/protocol/frames.js';
 import { JuteWriter } from '../../../dist/lib/zookeeper/protocol/jute.js';

@@ -18,13 +18,13 @@ function fakeBallot(stored = undefined) {
 }
 
 describe('RaftState', () => {
-  let ballot, leaders, state;
+  let hardState, leaders, state;
   const summary = () => [state.currentTerm(), state.leader(), state.votedFor()];
 
   beforeEach(() => {
-    ballot = fakeBallot();
+    hardState = fakeBallot();
     leaders = [];
-    state = new RaftState(ballot, (leader) => leaders.push(leader));
+    state = new RaftState(hardState, (leader) => leaders.push(leader));
   });
 
   function inTermFive() {
@@ -80,8 +80,8 @@ describe('RaftState', () => {
     state.setVotedFor(null);
     expect(state.votedFor()).to.be.undefined;
     expect(() => state.setVotedFor('C')).to.throw();
-    while (ballot.writes() > 0) ballot.syncOne();
-    expect(() => new RaftState(ballot.afterCrash()).setVotedFor('C')).to.throw();
+    while (hardState.writes() > 0) hardState.syncOne();
+    expect(() => new RaftState(hardState.afterCrash()).setVotedFor('C')).to.throw();
     state.setVotedFor('B');
     expect(state.votedFor()).to.equal('B');
   });
@@ -96,7 +96,7 @@ describe('RaftState', () => {
   });
 
   it('reads term and vote back from storage', () => {
-    const other = new RaftState(ballot);
+    const other = new RaftState(hardState);
     inTermFive();
     other.reload();
     expect([other.currentTerm(), other.leader(), other.votedFor()]).to.eql([5, undefined, 'B']);
@@ -110,9 +110,9 @@ describe('RaftState', () => {
     state.setVotedFor('A');
     state.whenDurable(() => done.push('vote'));
     expect(done).to.eql(['at once']);
-    ballot.syncOne();
+    hardState.syncOne();
     expect(done).to.eql(['at once', 'term']);
-    ballot.syncOne();
+    hardState.syncOne();
     expect(done).to.eql(['at once', 'term', 'vote']);
   });
 });

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { proposalOf } from '../../../protocols/replica/entries.js';
-import { SessionKeeper } from '../../../protocols/replica/session-keeper.js';
+import { SessionKeeper } from '../../../protocols/replica/leader/session-keeper.js';
 import { Session, Sessions } from '../../../protocols/replica/sessions.js';
 
 const [APPLIED, COMMITTED] = [10, 1000];
@@ -19,7 +19,7 @@ function newLeader(heads) {
   const consensus = {
     confirmRead: (confirmed) => confirmed(log.committed),
     status: () => ({ appliedIndex: APPLIED }),
-    unappliedRuns: () => log.runs,
+    unappliedBatches: () => log.runs,
     propose: () => true,
   };
   const keeper = new SessionKeeper({ now: () => 0 }, consensus as never, () => sessions);

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { heapBytesOf } from '../../../lib/channel/json-size.js';
+import { heapBytesOf } from '../../../lib/machines/json-size.js';
 import { Channel, ReplicatedMap } from '../../../lib/index.js';
 import { Snapshot } from '../../../protocols/replica/snapshot.js';
 import { CHUNK_BYTES, commandRefusal } from '../../../protocols/replica/state-size.js';

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { Channel, Counter } from '../../../lib/index.js';
-import { survey } from '../../../lib/operator/survey.js';
+import { survey } from '../../../lib/admin/client/survey.js';
 import { controlFrame, helloFrom } from '../../../lib/wire/handshake.js';
 import { memberOf, namesIn, oneView, simulated } from '../../support/sim.js';
 

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { defineLayer } from '../../../lib/index.js';
 import { ZabChecker } from '../../../lib/simulation/index.js';
-import { epochsCodec } from '../../../lib/consensus/ballots.js';
+import { epochsCodec } from '../../../lib/consensus/index.js';
 import {
   consensusStack,
   counterAt,
@@ -59,8 +59,11 @@ describeOnZab('zxids', () => {
       simulated(async (sim) => {
         const checker = new ZabChecker(sim);
         const { members, stack, options } = bareLog();
-        await withStorage(sim, { name: 'A' }, 'quorate', ({ ballot }) =>
-          ballot.write(epochsCodec.encode({ acceptedEpoch: firstEpoch, currentEpoch: 0 }), () => undefined),
+        await withStorage(sim, { name: 'A' }, 'quorate', ({ hardState }) =>
+          hardState.write(
+            epochsCodec.encode({ acceptedEpoch: firstEpoch, currentEpoch: 0 }),
+            () => undefined,
+          ),
         );
         const channels = await Promise.all([...'ABC'].map((name) => join(sim, stack, name, options)));
         const propose = async (count) => {

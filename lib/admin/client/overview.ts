@@ -1,0 +1,121 @@
+import { formatAddress } from '../../core/address.js';
+import type { Report } from '../protocol/report.js';
+import type { Survey } from './survey.js';
+
+export interface Row {
+  /** Undefined for an address that did not answer, and that no view has. */
+  readonly name: string | undefined;
+  readonly address: string | undefined;
+  readonly role: string;
+  readonly voter: boolean;
+  /** How many committed entries it lacks, as its leader knows. */
+  readonly lag: number | undefined;
+  /** Undefined if it did not answer. */
+  readonly report: Report | undefined;
+}
+
+/** A cluster at a glance, as `quorate status` and the status page show it. */
+export interface Overview {
+  readonly healthy: boolean;
+  readonly split: boolean;
+  /** How many more voters can fail now, as the leader knows. Undefined if no leader answered. */
+  readonly failuresTolerated: number | undefined;
+  /** In whole sentences. */
+  readonly problems: readonly string[];
+  readonly members: readonly Row[];
+}
+
+/** What all members must agree on. One that has no opinion yet is only not ready. */
+const AGREEMENTS: Record<string, (report: Report) => [key: string | undefined, shown?: string]> = {
+  'cluster names': ({ cluster }) => [cluster],
+  'cluster ids': ({ clusterId }) => [clusterId],
+  leaders: ({ leader }) => [leader],
+  views: ({ view }) => [view?.id, `[${view?.members.map(({ name }) => name).join(', ') ?? ''}]`],
+};
+
+const splitsAmong = (reports: readonly Report[]): string[] =>
+  Object.entries(AGREEMENTS).flatMap(([what, opinionOf]) => {
+    const sides = new Map<string, { shown: string; names: string[] }>();
+    for (const report of reports) {
+      const [key, shown] = opinionOf(report);
+      if (key === undefined) continue;
+      sides.set(key, { shown: shown ?? key, names: [...(sides.get(key)?.names ?? []), report.name] });
+    }
+    const listed = Array.from(sides.values(), ({ shown, names }) => `${shown} at ${names.join(', ')}`);
+    return sides.size > 1 ? [`Split: the members have different ${what}: ${listed.join('; ')}.`] : [];
+  });
+
+function lagOf({ name, leader, clusterId }: Report, reports: readonly Report[]): number | undefined {
+  if (leader === name) return 0;
+  const head = reports.find((one) => one.name === leader && one.clusterId === clusterId);
+  return head?.followers.find((follower) => follower.name === name)?.lag;
+}
+
+const byName = (a: Pick<Row, 'name'>, b: Pick<Row, 'name'>): number =>
+  (a.name ?? '').localeCompare(b.name ?? '', 'en', { numeric: true });
+
+export function overviewOf({ reports: answers, silences }: Survey): Overview {
+  const reports = answers.toSorted(byName);
+  // One that is cut off may not have heard of a change of voters.
+  const informed = reports.some(({ ready }) => ready) ? reports.filter(({ ready }) => ready) : reports;
+  const voters = new Set(informed.flatMap((report) => report.voters ?? []));
+  const vacant = new Set(informed.flatMap((report) => report.vacantSeats ?? []));
+  const missing = [...voters]
+    .filter((voter) => ![...reports, ...silences].some(({ name }) => name === voter))
+    .map((name) => ({ name, address: undefined, reason: 'No member that answered is in touch with it.' }));
+  const absent = [...silences, ...missing];
+  const isVoter = (name: string | undefined): boolean => name !== undefined && voters.has(name);
+
+  const splits = splitsAmong(reports);
+  const problems = [
+    ...splits,
+    ...absent.map(({ name, reason }) =>
+      name === undefined ? reason : `${isVoter(name) ? 'Voter ' : ''}${name} is unreachable. ${reason}`,
+    ),
+    ...Array.from(
+      vacant,
+      (name) =>
+        `The seat of ${name} is vacant. It counts towards the size of a majority, and cannot vote. Start ${name}, or remove it.`,
+    ),
+    ...reports.flatMap(({ name, ready, whyNotReady = '' }) =>
+      ready ? [] : [`${name} is not ready. ${whyNotReady}`],
+    ),
+    ...reports.flatMap(({ problem }) => problem ?? []),
+  ];
+  const members: Row[] = [
+    ...reports.map((report) => ({
+      name: report.name,
+      address: report.self && formatAddress(report.self.address),
+      role: report.role ?? (report.view?.members[0]?.name === report.name ? 'coordinator' : 'member'),
+      voter: isVoter(report.name),
+      lag: lagOf(report, reports),
+      report,
+    })),
+    ...absent.map(({ name, address }) => ({
+      name,
+      address,
+      role: 'unreachable',
+      voter: isVoter(name),
+      lag: undefined,
+      report: undefined,
+    })),
+  ];
+  for (const name of vacant) {
+    if (members.some((row) => row.name === name)) continue;
+    members.push({
+      name,
+      address: undefined,
+      role: 'vacant',
+      voter: false,
+      lag: undefined,
+      report: undefined,
+    });
+  }
+  return {
+    healthy: problems.length === 0,
+    split: splits.length > 0,
+    failuresTolerated: reports.find(({ name, leader }) => name === leader)?.failuresTolerated,
+    problems,
+    members: members.sort(byName),
+  };
+}

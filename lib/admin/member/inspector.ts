@@ -1,0 +1,132 @@
+import type { LayerStack } from '../../stack/layer-stack.js';
+import type { ChannelStatus } from '../../channel/types.js';
+import { jsonValue, optionFacts } from '../../config/option-facts.js';
+import type { Address } from '../../core/address.js';
+import type { Env } from '../../core/env.js';
+import type { ConfiguredLayer } from '../../core/layer.js';
+import { HIDDEN } from '../../core/secret.js';
+import { version } from '../../core/version.js';
+import { lazyImport } from '../../runtime/lazy-import.js';
+import type { Overview } from '../client/overview.js';
+import type { Report } from '../protocol/report.js';
+
+const importSurvey = lazyImport(() =>
+  Promise.all([
+    import('../client/credentials.js'),
+    import('../client/overview.js'),
+    import('../client/survey.js'),
+  ]),
+);
+
+const PEER_TIMEOUT_MS = 1500;
+/** However many are watching, the other members are asked no more often than this. */
+const FRESH_MS = 500;
+
+/** The key under which a channel has its `Inspector`. */
+export const inspector = Symbol.for('quorate.inspector');
+
+/** A server that is built on a channel, and has its own idea of being ready. */
+export interface HostedServer {
+  role(): string | undefined;
+  /** Undefined while it serves. */
+  whyNotReady(): string | undefined;
+  /** What an operator should put right, although it serves. */
+  problem(): string | undefined;
+  /** By the names that they have as metrics. */
+  figures(): Record<string, number>;
+  readonly whyVotersAreFixed: string;
+}
+
+export interface LayerListing {
+  readonly name: string;
+  readonly options: Record<string, unknown>;
+}
+
+/** All that an operator can see of one member, and of the cluster from there. */
+export class Inspector {
+  server: HostedServer | undefined;
+  leaderChanges = 0;
+  readonly #openedAt: number;
+  #latest: { overview: Promise<Overview>; staleAt: number } | undefined;
+
+  constructor(
+    private readonly env: Env,
+    private readonly stack: LayerStack,
+    private readonly configured: readonly ConfiguredLayer[],
+    private readonly status: () => ChannelStatus,
+  ) {
+    this.#openedAt = env.clock.now();
+  }
+
+  get isLive(): boolean {
+    return !this.stack.supervisor.stopped;
+  }
+
+  report(): Report {
+    const { stack, server } = this;
+    const status = this.status();
+    const { view, voters = [] } = status;
+    const whyNotReady = server ? server.whyNotReady() : status.whyNotReady;
+    const isRunning = stack.started && this.isLive;
+    return {
+      ...status,
+      version,
+      project: stack.service('transport')?.project,
+      view: view && { id: view.id, members: [...view.members] },
+      hints: isRunning ? this.#hints(voters) : [],
+      ready: whyNotReady === undefined,
+      whyNotReady,
+      problem: server?.problem(),
+      role: server?.role() ?? status.role,
+      followers: (isRunning ? stack.service('consensus')?.followers() : undefined) ?? [],
+      uptimeMs: Math.round(this.env.clock.now() - this.#openedAt),
+      sent: structuredClone(stack.sent),
+      received: structuredClone(stack.received),
+      leaderChanges: this.leaderChanges,
+    };
+  }
+
+  /** Bottom first. */
+  layers(): LayerListing[] {
+    return this.configured.map(({ definition, options }) => ({
+      name: definition.name,
+      options: Object.fromEntries(
+        optionFacts(definition)
+          .filter(({ name }) => options[name] !== undefined)
+          .map(({ name, type }) => [
+            name,
+            type?.kind === 'secrets' ? HIDDEN : jsonValue(type, options[name]),
+          ]),
+      ),
+    }));
+  }
+
+  /** Asks the other members as a tool would, with this member's own credentials. */
+  overview(): Promise<Overview> {
+    const { clock } = this.env;
+    if (this.#latest && clock.now() < this.#latest.staleAt) return this.#latest.overview;
+    const overview = this.#survey().finally(() => (latest.staleAt = clock.now() + FRESH_MS));
+    const latest = (this.#latest = { overview, staleAt: Infinity });
+    return overview;
+  }
+
+  async #survey(): Promise<Overview> {
+    const { env } = this;
+    // Only the status page asks, and most members serve none.
+    const [{ credentialsOf }, { overviewOf }, { survey }] = await importSurvey();
+    const credentials = await credentialsOf(env.disk, this.configured[0]?.options ?? {});
+    return overviewOf(await survey({ env, credentials, timeoutMs: PEER_TIMEOUT_MS }, [], this.report()));
+  }
+
+  /** A voter that this member cannot reach may still answer a tool. */
+  #hints(voters: readonly string[]): Address[] {
+    const { stack } = this;
+    const members = stack.view?.members ?? [];
+    if (stack.view && voters.every((voter) => members.some(({ name }) => name === voter))) return [];
+    const places = [
+      ...(stack.service('link')?.peers() ?? []),
+      ...(stack.service('transport')?.obstacles() ?? []),
+    ];
+    return places.map(({ address }) => address);
+  }
+}

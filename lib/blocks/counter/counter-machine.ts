@@ -1,0 +1,109 @@
+import { invariant, QuorateError } from '../../core/errors.js';
+import {
+  stateFull,
+  type Capture,
+  type Machine,
+  type MachineContext,
+  type Result,
+} from '../../core/machine.js';
+import { recordCodec, variantCodec } from '../../wire/codec.js';
+import { inChunks } from '../store/chunks.js';
+import { CapturableMap } from '../store/capturable-map.js';
+import { captureWith, snapshotBy } from '../store/capture.js';
+import { stringBytes } from '../store/heap-bytes.js';
+
+export const COUNTERS = 'quorate.counters';
+
+// A double holds every safe integer, which an Avro long in JavaScript does not.
+export const counterCommand = variantCodec({
+  add: { name: 'string', delta: 'double' },
+  set: { name: 'string', value: 'double' },
+  compareAndSet: { name: 'string', expected: 'double', value: 'double' },
+});
+
+const chunkCodec = recordCodec({ counters: [{ name: 'string', value: 'double' }] });
+
+/** Measured: what a counter takes beside its name. */
+const COUNTER_BYTES = 120;
+/** Saving or restoring a counter takes as long as this many bytes do. */
+const COUNTER_WORK_BYTES = 32;
+
+const bytesOf = (name: string): number => COUNTER_BYTES + stringBytes(name);
+
+function* chunksOf(all: Iterable<{ name: string; value: number }>): Iterable<Buffer> {
+  for (const counters of inChunks(all, ({ name }) => name.length + COUNTER_WORK_BYTES))
+    yield chunkCodec.encode({ counters });
+}
+
+type Counters = CapturableMap<string, { value: number; sequence: number }>;
+
+/** All counters of a cluster. A query is a counter's name. */
+export class CounterMachine implements Machine {
+  heldBytes = 0;
+  /** One at 0 is not kept. */
+  readonly #counters: Counters = new CapturableMap();
+  /** Those of the machine that takes over from this one. It has the counters that this has given up. */
+  #successor: Counters | undefined;
+  #previous: WeakRef<Counters> | undefined;
+
+  apply(bytes: Buffer, context: MachineContext): Result {
+    const command = counterCommand.decode(bytes);
+    invariant(command, 'A counter got a command that it cannot read.');
+    const { name } = command;
+    const counter = this.#counters.get(name);
+    const current = counter?.value ?? 0;
+    if (command.type === 'compareAndSet' && current !== command.expected) return false;
+
+    const value = command.type === 'add' ? current + command.delta : command.value;
+    if (!Number.isSafeInteger(value)) {
+      const range = `A counter is exact only within ±${Number.MAX_SAFE_INTEGER}.`;
+      throw new QuorateError('OUT_OF_RANGE', `Counter "${name}" stays at ${current}. ${range}`);
+    }
+    if (value === 0) {
+      if (this.#counters.delete(name)) this.heldBytes -= bytesOf(name);
+    } else if (counter) {
+      this.#counters.willChange(name, counter);
+      counter.value = value;
+    } else if (context.hasRoomFor(bytesOf(name))) this.#create(name, value);
+    else throw stateFull();
+    return command.type === 'add' ? value : true;
+  }
+
+  query(bytes: Buffer): Result {
+    const name = bytes.toString();
+    const counter = this.#counters.get(name) ?? this.#successor?.get(name);
+    return counter?.value ?? 0;
+  }
+
+  capture(): Capture {
+    return captureWith((views) =>
+      chunksOf(this.#counters.view(views, ({ value }, name) => ({ name, value }))),
+    );
+  }
+
+  snapshot(): Iterable<Buffer> {
+    return snapshotBy(this);
+  }
+
+  takeOver(previous: CounterMachine): void {
+    // After a restore that was given up, part of its state is in that restore's machine.
+    if (previous.#successor) return;
+    previous.#successor = this.#counters;
+    this.#previous = new WeakRef(previous.#counters);
+  }
+
+  restore(bytes: Buffer): void {
+    const chunk = chunkCodec.decode(bytes);
+    invariant(chunk, 'The counters in the snapshot cannot be read.');
+    const previous = this.#previous?.deref();
+    for (const { name, value } of chunk.counters) {
+      this.#create(name, value);
+      previous?.delete(name);
+    }
+  }
+
+  #create(name: string, value: number): void {
+    this.#counters.set(name, { value, sequence: 0 });
+    this.heldBytes += bytesOf(name);
+  }
+}

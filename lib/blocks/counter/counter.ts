@@ -1,0 +1,67 @@
+import {
+  clientOf,
+  type HostsMachines,
+  type CommandOptions,
+  type MachineClient,
+  type ReadOptions,
+} from '../../machines/machine-client.js';
+import { QuorateError } from '../../core/errors.js';
+import { checkName, describeValue } from '../../core/names.js';
+import type { Result } from '../../core/machine.js';
+import { counterCommand, COUNTERS } from './counter-machine.js';
+
+function whole(value: number): number {
+  if (Number.isSafeInteger(value)) return value;
+  const range = `a whole number within ±${Number.MAX_SAFE_INTEGER}`;
+  throw new QuorateError('BAD_ARGUMENT', `A counter takes ${range}, not ${describeValue(value)}.`);
+}
+
+const asNumber = (result: Result): number => result as number;
+
+/** A whole number that all members share. It starts at 0, and counters of the same name are the same counter. */
+export class Counter {
+  readonly #client: MachineClient;
+  /** Most counters are raised by the same amount every time. */
+  #lastAdd: { readonly delta: number; readonly bytes: Buffer } | undefined;
+
+  constructor(
+    channel: HostsMachines,
+    readonly name: string,
+  ) {
+    this.#client = clientOf(channel, 'Counter');
+    checkName('The name of a counter', name);
+  }
+
+  /** Resolves to the new value. */
+  add(delta = 1, options?: CommandOptions): Promise<number> {
+    return this.#client.call(COUNTERS, 'command', () => this.#addCommand(delta), asNumber, options);
+  }
+
+  get(options?: ReadOptions): Promise<number> {
+    return this.#client.call(COUNTERS, 'query', () => Buffer.from(this.name), asNumber, options);
+  }
+
+  set(value: number, options?: CommandOptions): Promise<void> {
+    const encode = (): Buffer => counterCommand.encode({ type: 'set', name: this.name, value: whole(value) });
+    return this.#client.call(COUNTERS, 'command', encode, () => undefined, options);
+  }
+
+  /** Resolves to whether the counter was at `expected`, and so has been set. */
+  compareAndSet(expected: number, value: number, options?: CommandOptions): Promise<boolean> {
+    const encode = (): Buffer =>
+      counterCommand.encode({
+        type: 'compareAndSet',
+        name: this.name,
+        expected: whole(expected),
+        value: whole(value),
+      });
+    return this.#client.call(COUNTERS, 'command', encode, Boolean, options);
+  }
+
+  #addCommand(delta: number): Buffer {
+    if (this.#lastAdd?.delta === delta) return this.#lastAdd.bytes;
+    const bytes = counterCommand.encode({ type: 'add', name: this.name, delta: whole(delta) });
+    this.#lastAdd = { delta, bytes };
+    return bytes;
+  }
+}

@@ -1,0 +1,203 @@
+import { types } from 'node:util';
+import type { Logger } from '../core/env.js';
+import { messageOf, QuorateError } from '../core/errors.js';
+import type { ChunkSize, Digest, Machine, MachineContext, Result } from '../core/machine.js';
+import { heapBytesOf } from './json-size.js';
+import { fromText, toJson, toText } from './json.js';
+import { hashOfText, StateDigest, StateShape } from './state-digest.js';
+import type { StateMachine } from './state-machine.js';
+
+/** Beyond this, it would take too long to learn whether `restore` keeps the order of items. */
+const MAX_CHECKED_BYTES = 4 * 2 ** 20;
+
+/** Put before a command's JSON. Being in the log, it is the same in a replay, whatever the code is by then. */
+export const FREES_MEMORY = ' ';
+
+function resultOf(method: 'apply' | 'query', value: unknown): Result {
+  try {
+    return toText(`The result of ${method}`, value);
+  } catch (error) {
+    const hint = types.isPromise(value) ? ` ${method} cannot be async.` : '';
+    const effect = method === 'apply' ? ' The command has taken effect, so do not repeat it.' : '';
+    throw new QuorateError('BAD_RESULT', messageOf(error) + hint + effect);
+  }
+}
+
+/** A copy, so that listeners get the event as it was, and cannot reach into the state. Only text is checksummed. */
+type CopiedEvent = string | { readonly clone: unknown };
+
+export const eventOf = (copied: unknown): unknown =>
+  typeof copied === 'string' ? fromText(copied) : (copied as Exclude<CopiedEvent, string>).clone;
+
+function chunksOf(machine: StateMachine, version: number): Iterable<unknown> {
+  const state = machine.snapshot({ version });
+  return types.isGeneratorObject(state) ? state : [state];
+}
+
+/** It throws for undefined. Otherwise a forgotten `return` would lose the state once the log is compacted. */
+const chunkText = (chunk: unknown): string => toJson('The snapshot', chunk);
+
+/** For digests. A state may be too large for one, and one that cannot be saved is reported at its next snapshot. */
+function succeeds(action: () => unknown): boolean {
+  try {
+    action();
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** What can be told about a machine's code before it runs. */
+export interface Code {
+  readonly shape: StateShape;
+  readonly fingerprint: number;
+}
+
+const hashOfSource = (source: unknown): number =>
+  typeof source === 'function' ? hashOfText(Function.prototype.toString.call(source).replace(/\s/g, '')) : 0;
+
+/** Of the factory, and of the functions and classes of the machine. It cannot see what those refer to. */
+function fingerprintOf(create: () => StateMachine, sample: StateMachine): number {
+  let sum = hashOfSource(create);
+  for (let level: unknown = sample; level; level = Object.getPrototypeOf(level)) {
+    // This is Object.prototype, of whichever realm. Its text belongs to Node.
+    if (level !== sample && !Object.getPrototypeOf(level)) break;
+    for (const { value } of Object.values(Object.getOwnPropertyDescriptors(level)))
+      sum = (sum + hashOfSource(value)) | 0;
+  }
+  return sum;
+}
+
+/** Throws if a new machine cannot be saved. */
+export function codeOf(create: () => StateMachine, sample: StateMachine, version: number): Code {
+  for (const chunk of chunksOf(sample, version)) chunkText(chunk);
+  const orderedBy = hashOfSource(Reflect.get(sample, 'snapshot'));
+  const shape = new StateShape(() => chunksOf(sample, version), version, orderedBy);
+  return { shape, fingerprint: fingerprintOf(create, sample) };
+}
+
+/** A user's machine, in the form that REPLICA hosts. */
+export class JsonMachine implements Machine {
+  /** Set while `apply` runs. */
+  #context: MachineContext | undefined;
+  /** What `restore` has been given, until the state first changes or is read. */
+  #restored: { readonly digest: StateDigest; readonly version: number } | undefined;
+  /** Whether `restore` has left the items of that part of the state in their order. It need not. */
+  #keepsOrder: (place: number) => boolean = () => true;
+
+  constructor(
+    private readonly name: string,
+    private readonly machine: StateMachine,
+    private readonly code: Code,
+    private readonly log: Logger,
+  ) {}
+
+  get version(): number | undefined {
+    return this.machine.version;
+  }
+
+  get holdVersion(): number | undefined {
+    return this.machine.holdVersion;
+  }
+
+  get fingerprint(): number {
+    return this.code.fingerprint;
+  }
+
+  upgrade(version: number): void {
+    this.#checkRestore();
+    this.machine.upgrade?.({ version });
+  }
+
+  apply(command: Buffer, context: MachineContext): Result {
+    this.#checkRestore();
+    // REPLICA reuses its context, and a user may keep theirs.
+    const { position, time, session, version } = context;
+    const own = { position, time, session, version, emit: this.#emit };
+    const text = this.freesMemory(command)
+      ? command.toString('utf8', FREES_MEMORY.length)
+      : command.toString();
+    this.#context = context;
+    try {
+      return resultOf('apply', this.machine.apply(fromText(text), own));
+    } finally {
+      this.#context = undefined;
+    }
+  }
+
+  query(query: Buffer, version: number): Result {
+    if (!this.machine.query) throw new Error('This machine has no query method.');
+    return resultOf('query', this.machine.query(fromText(query.toString()), { version }));
+  }
+
+  *snapshot(version: number): Iterable<Buffer> {
+    for (const chunk of chunksOf(this.machine, version)) yield Buffer.from(chunkText(chunk));
+  }
+
+  bytesOf(chunk: Buffer): ChunkSize {
+    return heapBytesOf(chunk);
+  }
+
+  freesMemory(command: Buffer): boolean {
+    return command[0] === FREES_MEMORY.charCodeAt(0);
+  }
+
+  restore(chunk: Buffer, version: number): void {
+    const value = fromText(chunk.toString());
+    this.#restored ??= { digest: new StateDigest(this.code.shape.fields, MAX_CHECKED_BYTES), version };
+    const { digest } = this.#restored;
+    if (digest.bytes <= MAX_CHECKED_BYTES) succeeds(() => digest.add(value));
+    this.machine.restore(value, { version });
+  }
+
+  digest(version: number, maxBytes: number): { digests: Digest[]; bytes: number } {
+    this.#checkRestore();
+    const digest = new StateDigest(this.code.shape.fields, maxBytes);
+    let digests: Digest[] = [];
+    if (this.#read(digest, version))
+      succeeds(() => (digests = this.code.shape.digestsOf(digest, this.#keepsOrder)));
+    return { digests, bytes: digest.bytes };
+  }
+
+  #read(digest: StateDigest, version: number): boolean {
+    return succeeds(() => {
+      for (const chunk of chunksOf(this.machine, version)) digest.add(chunk);
+    });
+  }
+
+  #checkRestore(): void {
+    if (!this.#restored) return;
+    const { digest: given, version } = this.#restored;
+    this.#restored = undefined;
+    const own = new StateDigest(this.code.shape.fields, MAX_CHECKED_BYTES);
+    const isRead = given.bytes <= MAX_CHECKED_BYTES && this.#read(own, version);
+    this.#keepsOrder = (place) => isRead && own.parts[place]?.ordered === given.parts[place]?.ordered;
+  }
+
+  readonly #emit = (event: unknown): void => {
+    const context = this.#context;
+    if (!context) return this.#reportLost('emit was called after apply had returned. Call it inside apply.');
+    const copied = this.#copy(event, context);
+    if (copied !== undefined) context.emit(copied);
+  };
+
+  #copy(event: unknown, { isFormat1, isReplay, position }: MachineContext): CopiedEvent | undefined {
+    try {
+      return toText('The event', event);
+    } catch (cause) {
+      // Its caller was told of a rejection, and snapshots hold the state that this throw left.
+      if (isFormat1) throw new Error(messageOf(cause), { cause });
+    }
+    try {
+      return isReplay ? undefined : { clone: structuredClone(event) };
+    } catch (error) {
+      const cure = 'Emit only what structuredClone can copy. The command itself has gone on.';
+      this.#reportLost(`At log index ${position.index}: ${messageOf(error)} ${cure}`);
+      return undefined;
+    }
+  }
+
+  #reportLost(why: string): void {
+    this.log.error({ machine: this.name }, `An event of machine "${this.name}" was not delivered. ${why}`);
+  }
+}

@@ -1,0 +1,173 @@
+import type { Address } from '../core/address.js';
+import { randomId, type Env } from '../core/env.js';
+import { invariant } from '../core/errors.js';
+import type { ConfiguredLayer } from '../core/layer.js';
+import { frozenMember, type Member } from '../core/member.js';
+import type { Message } from '../core/message.js';
+import type { Notice } from '../core/notice.js';
+import type { ServiceName, Services } from '../core/layer.js';
+import type { View } from '../core/view.js';
+import { Drops } from './drops.js';
+import { Flow } from './flow.js';
+import { Slot } from './slot.js';
+import { traceMessage, type Direction } from './trace.js';
+import { Supervisor } from '../core/supervisor.js';
+
+/** What sits on top of a stack. */
+export interface StackUser {
+  up(message: Message): void;
+  notice(notice: Notice): void;
+  view(view: View): void;
+  isBackedUp(): boolean;
+  /** The stack has stopped, and waits to be closed. */
+  failed(error: unknown): void;
+}
+
+/** The layers of one member, and the routes between them. A height of 0 is the transport's. */
+export class LayerStack {
+  readonly supervisor: Supervisor;
+  readonly drops: Drops;
+  readonly commonLayers: readonly string[];
+  /** Asked once, so that a message costs no more than a look at this field. */
+  readonly isTraced: boolean;
+  readonly sent = new Flow();
+  readonly received = new Flow();
+  cluster = '';
+  isClusterNamed = false;
+  view: View | undefined;
+  #self: Member | undefined;
+  readonly #slots: Slot[] = [];
+  readonly #opened: Slot[] = [];
+
+  constructor(
+    layers: readonly ConfiguredLayer[],
+    env: Env,
+    readonly name: string,
+    private readonly user: StackUser,
+  ) {
+    this.drops = new Drops(env.clock);
+    this.supervisor = new Supervisor(env, (error) => user.failed(error));
+    this.isTraced = env.log.isLevelEnabled?.('trace') ?? false;
+    this.commonLayers = layers
+      .filter(({ definition }) => definition.everywhere)
+      .map(({ definition }) => definition.name);
+    for (const layer of layers) this.#slots.push(new Slot(this, this.#slots.length, layer));
+  }
+
+  get started(): boolean {
+    return this.#self !== undefined;
+  }
+
+  get self(): Member {
+    invariant(this.#self, '"self" is known only from "start" on.');
+    return this.#self;
+  }
+
+  service<Name extends ServiceName>(name: Name, below = this.#slots.length): Services[Name] | undefined {
+    const provider = this.#slots.slice(0, below).findLast(({ layer }) => layer.services?.[name]);
+    return provider?.layer.services?.[name];
+  }
+
+  /** The port is taken last, so that no peer meets a member that then finds its files unusable. */
+  async open(cluster: string, isClusterNamed: boolean): Promise<void> {
+    this.cluster = cluster;
+    this.isClusterNamed = isClusterNamed;
+    let address: Address | undefined;
+    for (const slot of this.#slots.toReversed()) {
+      if (this.supervisor.stopped) return;
+      address = await slot.layer.open?.();
+      this.#opened.unshift(slot);
+    }
+    invariant(address, 'The "open" of a transport must resolve to its address.');
+    this.#self = frozenMember({ id: randomId(this.supervisor.env.random), name: this.name, address });
+    for (const { layer } of this.#slots) this.supervisor.run(() => layer.start?.());
+  }
+
+  down(message: Message, from = this.#slots.length): void {
+    if (this.supervisor.stopped) return;
+    if (this.isTraced) this.#trace('down', message, from);
+    for (let height = from - 1; height >= 0; height--) {
+      const { layer } = this.#slots[height] as Slot;
+      if (this.isTraced && height === 0) this.#trace('down', message, height);
+      if (height === 0) this.sent.carry(message.payload);
+      if (layer.down) return layer.down(message);
+    }
+  }
+
+  up(message: Message, from: number): void {
+    if (this.supervisor.stopped) return;
+    if (this.isTraced && from === 0) this.#trace('up', message, from);
+    if (from === 0) this.received.carry(message.payload);
+    for (let height = from + 1; height < this.#slots.length; height++) {
+      if ((this.#slots[height] as Slot).receive(message)) return;
+    }
+    if (!message.headers) {
+      if (this.isTraced) this.#trace('up', message, this.#slots.length);
+      return this.user.up(message);
+    }
+    const reason = `a message from ${message.sender.name} for a layer that is not here. Give all members the same stack.`;
+    this.drops.count(this.supervisor.env.log, reason);
+  }
+
+  notify(notice: Notice, from: number): void {
+    if (this.supervisor.stopped) return;
+    for (let height = from + 1; height < this.#slots.length; height++) {
+      if ((this.#slots[height] as Slot).layer.notice?.(notice) === 'consumed') return;
+    }
+    this.user.notice(notice);
+  }
+
+  install(view: View): void {
+    if (this.supervisor.stopped) return;
+    this.view = view;
+    this.passView(view, -1);
+  }
+
+  passView(view: View, from: number): void {
+    if (this.supervisor.stopped) return;
+    for (const { layer } of this.#slots.slice(from + 1)) if (layer.view?.(view) === 'held') return;
+    this.user.view(view);
+  }
+
+  isBackedUp(multicasts: boolean, from: number): boolean {
+    return (
+      this.user.isBackedUp() ||
+      this.#slots.some(({ layer }, height) => height > from && layer.isBackedUp?.(multicasts))
+    );
+  }
+
+  hasRoom(to: Member | undefined): boolean {
+    return this.#slots.every(({ layer }) => layer.hasRoom?.(to) ?? true);
+  }
+
+  announceClosing(withinMs: number): void {
+    for (const { layer } of this.#slots) this.supervisor.run(() => layer.closing?.(withinMs));
+  }
+
+  /** Runs one step of an orderly close through all layers, top first. */
+  windDown(step: 'drain' | 'leave', done: () => void, from = this.#slots.length): void {
+    const layer = this.#slots[from - 1]?.layer;
+    if (!layer) return done();
+    const next = (): void => this.windDown(step, done, from - 1);
+    if (layer[step]) layer[step](next);
+    else next();
+  }
+
+  /** Call it only once `open` has settled. The port is freed first, so that peers know at once. */
+  async close(): Promise<void> {
+    this.supervisor.stop();
+    for (const { layer, log } of this.#opened.splice(0)) {
+      try {
+        await layer.close?.();
+      } catch (error) {
+        log.error({ err: error }, 'Could not close cleanly');
+      }
+    }
+  }
+
+  #trace(direction: Direction, message: Message, height: number): void {
+    const slot = this.#slots[height];
+    if (slot) slot.trace(direction, message);
+    else traceMessage(this.supervisor.env.log.child({ layer: 'channel' }), direction, message);
+  }
+}

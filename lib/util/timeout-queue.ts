@@ -1,0 +1,67 @@
+import type { Clock, Timer } from './clock.js';
+
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+export interface TimeoutEntry<T> {
+  readonly queue: TimeoutQueue<T>;
+  readonly waiter: T;
+  readonly dueAt: number;
+  previous: TimeoutEntry<T> | undefined;
+  next: TimeoutEntry<T> | undefined;
+}
+
+/**
+ * Waiters with the same timeout fall due in the order in which they came, so they share one timer. It is a linked
+ * list because every call passes through it, and a Set would hash each one and rebuild its table all the time.
+ */
+export class TimeoutQueue<T> {
+  #first: TimeoutEntry<T> | undefined;
+  #last: TimeoutEntry<T> | undefined;
+  #timer: Timer;
+
+  /** `expired` must remove the waiter. */
+  constructor(
+    private readonly clock: Clock,
+    readonly timeoutMs: number,
+    private readonly expired: (waiter: T) => void,
+  ) {
+    this.#timer = this.#arm(timeoutMs);
+  }
+
+  add(waiter: T): TimeoutEntry<T> {
+    const previous = this.#last;
+    const entry = {
+      queue: this,
+      waiter,
+      dueAt: this.clock.now() + this.timeoutMs,
+      previous,
+      next: undefined,
+    };
+    if (previous) previous.next = entry;
+    else this.#first = entry;
+    return (this.#last = entry);
+  }
+
+  /** A queue ends with its last waiter. */
+  remove(entry: TimeoutEntry<T>): 'ended' | undefined {
+    const { previous, next } = entry;
+    if (previous) previous.next = next;
+    else this.#first = next;
+    if (next) next.previous = previous;
+    else this.#last = previous;
+    // One that has been promoted to the old generation would keep all those behind it alive.
+    entry.previous = entry.next = undefined;
+    if (this.#first) return undefined;
+    this.#timer.cancel();
+    return 'ended';
+  }
+
+  #arm(delayMs: number): Timer {
+    return this.clock.after(Math.min(delayMs, MAX_TIMER_MS), () => {
+      for (let first; (first = this.#first); this.expired(first.waiter)) {
+        const leftMs = first.dueAt - this.clock.now();
+        if (leftMs > 0) return void (this.#timer = this.#arm(Math.ceil(leftMs)));
+      }
+    });
+  }
+}

@@ -1,0 +1,81 @@
+import type { Clock } from './clock.js';
+import { TimeoutQueue, type TimeoutEntry } from './timeout-queue.js';
+
+export type Interruption = 'TIMEOUT' | 'ABORTED';
+
+/** Something that a caller waits for. */
+export interface Waiter {
+  /** Ends the wait with an error. The waiter has already been released. */
+  interrupt(why: Interruption, cause?: unknown): void;
+  /** Owned by `Waits`. */
+  registration?: Registration | undefined;
+}
+
+interface Registration {
+  readonly entry: TimeoutEntry<Waiter> | undefined;
+  readonly signal: AbortSignal | undefined;
+}
+
+/** A `TimeoutQueue`, with its timer and the list that Node keeps for each duration. */
+export const TIMEOUT_QUEUE_BYTES = 1152;
+
+/** A signal that only its waiter may be keeping alive, with its listener. A further waiter takes an entry in a Set. */
+export const SIGNAL_BYTES = { first: 1792, further: 64 };
+
+/** Timeouts and signals for any number of waiters, with one timer per duration and one listener per signal. */
+export class Waits {
+  readonly #queues = new Map<number, TimeoutQueue<Waiter>>();
+  readonly #signals = new Map<AbortSignal, { waiters: Set<Waiter>; listener: () => void }>();
+
+  constructor(private readonly clock: Clock) {}
+
+  /** The memory that `watch` would take now, beyond what `limits.callOverheadBytes` allows for. */
+  costOf(timeoutMs: number, signal: AbortSignal | undefined): number {
+    const queueBytes = timeoutMs === Infinity || this.#queues.has(timeoutMs) ? 0 : TIMEOUT_QUEUE_BYTES;
+    return signal ? queueBytes + SIGNAL_BYTES[this.#signals.has(signal) ? 'further' : 'first'] : queueBytes;
+  }
+
+  watch(waiter: Waiter, timeoutMs: number, signal: AbortSignal | undefined): void {
+    const entry = timeoutMs === Infinity ? undefined : this.#queueFor(timeoutMs).add(waiter);
+    if (signal) this.#waitersOn(signal).add(waiter);
+    waiter.registration = { entry, signal };
+  }
+
+  release(waiter: Waiter): void {
+    if (!waiter.registration) return;
+    const { entry, signal } = waiter.registration;
+    waiter.registration = undefined;
+    if (entry?.queue.remove(entry) === 'ended') this.#queues.delete(entry.queue.timeoutMs);
+    const watch = signal && this.#signals.get(signal);
+    if (signal && watch?.waiters.delete(waiter) && watch.waiters.size === 0) {
+      signal.removeEventListener('abort', watch.listener);
+      this.#signals.delete(signal);
+    }
+  }
+
+  #queueFor(timeoutMs: number): TimeoutQueue<Waiter> {
+    const existing = this.#queues.get(timeoutMs);
+    if (existing) return existing;
+    const queue = new TimeoutQueue(this.clock, timeoutMs, (waiter: Waiter) => {
+      this.release(waiter);
+      waiter.interrupt('TIMEOUT');
+    });
+    this.#queues.set(timeoutMs, queue);
+    return queue;
+  }
+
+  #waitersOn(signal: AbortSignal): Set<Waiter> {
+    const existing = this.#signals.get(signal);
+    if (existing) return existing.waiters;
+    const waiters = new Set<Waiter>();
+    const listener = (): void => {
+      for (const waiter of waiters) {
+        this.release(waiter);
+        waiter.interrupt('ABORTED', signal.reason);
+      }
+    };
+    signal.addEventListener('abort', listener);
+    this.#signals.set(signal, { waiters, listener });
+    return waiters;
+  }
+}

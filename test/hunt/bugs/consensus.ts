@@ -1,0 +1,153 @@
+export const CONSENSUS_BUGS = {
+  'acknowledge before fsync': {
+    only: '^raft',
+    edits: [
+      [
+        'protocols/raft/follower.ts',
+        'Math.min(this.#matched, this.raft.history.log.durableIndex)',
+        'this.#matched',
+      ],
+    ],
+  },
+  "commit an old term's entry by counting": {
+    only: '^raft',
+    edits: [
+      [
+        'lib/consensus/office.ts',
+        'if (index >= this.#firstIndex) applier.commit(index);',
+        'applier.commit(index);',
+      ],
+    ],
+  },
+  'forget the vote': {
+    only: '^raft',
+    edits: [['protocols/raft/raft-state.ts', 'vote: this.#promisedTo ?? null', 'vote: null']],
+  },
+  'send a vote before it is on disk': {
+    only: '^raft',
+    edits: [
+      [
+        'lib/consensus/ballot-writer.ts',
+        'if (this.isDurable && this.#waiting.length === 0) action();',
+        'if (this.#waiting.length === 0) action();',
+      ],
+    ],
+  },
+  'vote for a candidate with an older log': {
+    only: '^raft',
+    edits: [['protocols/raft/election.ts', 'const isFit = lead >= 0 && ', 'const isFit = ']],
+  },
+  "take the leader's commit index for entries that may not be its own": {
+    only: '^raft',
+    edits: [
+      [
+        'protocols/raft/follower.ts',
+        'Math.min(header.commit, this.#matched)',
+        'Math.min(header.commit, raft.history.log.last.index)',
+      ],
+    ],
+  },
+  'take half of the voters for a majority': {
+    only: '^(raft|zab), [246]',
+    edits: [['lib/consensus/voters.ts', 'Math.floor(count / 2) + 1', 'Math.ceil(count / 2)']],
+  },
+  'let a wiped disk vote': {
+    only: '^(raft|zab), 3',
+    edits: [
+      [
+        'lib/consensus/franchise.ts',
+        'if (support?.disk !== disk) return false;',
+        'if (!support) return false;',
+      ],
+    ],
+  },
+  'let a log that may be short vote': {
+    only: '^(raft|zab), 3.*(journal|blocks)',
+    edits: [
+      ['lib/storage/log-recovery.ts', 'layout.mayBeShort ||= !isWhole;', ''],
+      ['lib/consensus/acknowledgements.ts', 'last.index < index ? index : undefined', 'undefined'],
+    ],
+  },
+  'found a cluster with a majority': {
+    only: '^disasters on (raft|zab).*wipe',
+    edits: [
+      ['lib/consensus/bootstrap.ts', 'doubts.length > 0 && !this.isWaived', 'false'],
+      ['lib/consensus/bootstrap.ts', ' || (unanswered && !this.isWaived)', ''],
+    ],
+  },
+  'let two clusters go on serving': {
+    only: '^disasters.*(hide|forceByMistake)',
+    edits: [['lib/consensus/rivalry.ts', 'if (ours.hasLeader) return', 'if (false) return']],
+  },
+  'follow a leader that lacks committed entries': {
+    only: '^disasters.*rollBack',
+    edits: [['lib/consensus/log-integrity.ts', 'this.history.differsAt(heldIndex, termStarts)', 'false']],
+  },
+  'believe one clock': {
+    only: '^disasters.*wildClock',
+    edits: [
+      ['lib/consensus/leader-clock.ts', 'times[majority - 1] ?? -Infinity', 'times[0] ?? -Infinity'],
+      [
+        'lib/consensus/leader-clock.ts',
+        'this.#wallTimes(voters)[majority - 1]',
+        'this.#wallTimes(voters)[0]',
+      ],
+    ],
+  },
+  'reset with no wait': {
+    only: '^disasters on elastic.*crash',
+    edits: [
+      ['protocols/primary/warden.ts', 'resets && Math.min(lastedMs, leaderlessMs) >= resetAfterMs', 'resets'],
+    ],
+  },
+  'recover from the oldest member, and not from the best log': {
+    only: '^churn',
+    edits: [['protocols/primary/survivors.ts', 'comparePositions(a.lastInCluster, b.lastInCluster) ||', '']],
+  },
+  'store the epoch before the history': {
+    only: '^zab',
+    edits: [
+      [
+        'protocols/zab/stream.ts',
+        "this.#phase === 'storing history' && durableIndex >= this.#historyEnd",
+        "this.#phase === 'storing history'",
+      ],
+      ['protocols/zab/epochs.ts', 'Math.min(this.#current, this.#log.last.term)', 'this.#current'],
+    ],
+  },
+  'elect the highest server id, whatever its history': {
+    only: '^zab',
+    edits: [
+      ['protocols/zab/context.ts', 'a.epoch - b.epoch || compareZxids(a.zxid, b.zxid)', 'a.epoch - b.epoch'],
+      // These two keep it from winning as soon as any voter knows of a commit that it lacks.
+      ['lib/consensus/franchise.ts', ' && !commitMark.isAheadOfLog', ''],
+      ['lib/consensus/franchise.ts', 'comparePositions(support.committed, history.log.last) <= 0', 'true'],
+    ],
+  },
+  'read without confirming leadership': {
+    only: '^(raft|zab).*(journal|blocks)',
+    edits: [
+      [
+        'lib/consensus/office.ts',
+        'this.roll.quorumValue(this.context.electorate, this.#reads.latest, ({ round }) => round)',
+        'this.#reads.latest',
+      ],
+    ],
+  },
+  'read before an entry of the new term has committed': {
+    only: '^(raft|zab).*(journal|blocks)',
+    edits: [
+      ['lib/consensus/office.ts', 'applier.committed < this.#firstIndex || !this.#reads', '!this.#reads'],
+    ],
+  },
+  'pile up resends for a follower that is behind': {
+    only: '^raft',
+    edits: [
+      [
+        'protocols/raft/replicator.ts',
+        'if (isBehind || progress.silentTicks > raft.timeoutTicks) progress.sentCommit = -1;',
+        'for (let copy = 0; isBehind && copy < 500; copy++) raft.link.peer(progress.name) && progress.next > raft.history.log.base.index && this.#sendAppend(raft.link.peer(progress.name), []);',
+      ],
+    ],
+  },
+};

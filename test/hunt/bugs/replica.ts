@@ -1,0 +1,50 @@
+export const REPLICA_BUGS = {
+  'recover in silence': {
+    only: '^churn',
+    edits: [['protocols/replica/recovery-notice.ts', 'this.host.recovered(keptUntil);', 'return;']],
+  },
+  'skip deduplication': {
+    only: 'journal',
+    edits: [
+      [
+        'protocols/replica/executor.ts',
+        'head.firstSeq !== session.last + 1',
+        'head.firstSeq > session.last + 1',
+      ],
+      // The copy reaches the machine alone, so that nothing but its second effect gives it away.
+      [
+        'protocols/replica/executor.ts',
+        'const isOwn = session.id',
+        'const isCopy = Reflect.get(commands, "isCopy"); const isOwn = !isCopy && session.id',
+      ],
+      [
+        'protocols/replica/executor.ts',
+        'commands: new BatchReader(batch)',
+        'commands: Object.assign(new BatchReader(batch), { isCopy: head.firstSeq <= session.last })',
+      ],
+      ['protocols/replica/executor.ts', 'session.record(outcome);', 'if (!isCopy) session.record(outcome);'],
+    ],
+  },
+  'leave idempotency keys out of snapshots': {
+    only: 'blocks',
+    edits: [
+      [
+        'protocols/replica/snapshot.ts',
+        'const { outcome, ...key } of keyed.all',
+        'const { outcome, ...key } of []',
+      ],
+    ],
+  },
+  'let a lease outlast its session': {
+    only: 'locks',
+    edits: [['protocols/replica/lease.ts', 'TRUSTED_SHARE = 0.8', 'TRUSTED_SHARE = 2']],
+  },
+  'drop a rejected promise': {
+    only: 'objects',
+    edits: [['lib/objects/service.ts', '\n      .catch(() => undefined);', ';']],
+  },
+  "apply an object's update to a version that it did not run on": {
+    only: 'objects',
+    edits: [['lib/objects/machine.ts', ' || ledger.versionOf(objId) !== command.baseVersion', '']],
+  },
+};
