@@ -43,9 +43,9 @@ import { serverLimits } from '../lib/zookeeper/server/limits.js';
 import { MAX_ACL_ENTRIES } from '../lib/zookeeper/state/acl.js';
 import * as znodes from '../lib/zookeeper/state/writes.js';
 import { GIVE_UP_MS } from '../protocols/reliable/link-lane.js';
-import { MAX_DEFERRED_BYTES } from '../protocols/replica/first-use.js';
-import { KEY_OVERHEAD_BYTES } from '../protocols/replica/key-budget.js';
-import { MAX_BACKLOG_BYTES } from '../protocols/replica/leader-duties.js';
+import { MAX_DEFERRED_BYTES } from '../protocols/replica/client/first-use.js';
+import { KEY_OVERHEAD_BYTES } from '../protocols/replica/state/idempotency-keys.js';
+import { MAX_BACKLOG_BYTES } from '../protocols/replica/leader/leader.js';
 import { MAX_HANDSHAKE_BYTES } from '../protocols/transport/tcp-connection.js';
 import { MAX_UNIDENTIFIED } from '../protocols/transport/tcp-mesh.js';
 
@@ -226,7 +226,7 @@ const timeouts = (server, client) => [
   ["Committing an object's update", time(COMMIT_TIMEOUT_MS), 'Fixed'],
   [
     "An object replica's wait for a quorum",
-    time(objectReplica.PATIENCE_MS),
+    time(objectReplica.CATCH_UP_TIMEOUT_MS),
     'Grows while a leader answers late',
   ],
   ['The shortest ZooKeeper session', time(server.minSessionTimeout), '`minSessionTimeout`, `tickTime`'],

@@ -6,7 +6,7 @@ import { randomId, type Env } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { checkName, describeValue } from '../core/names.js';
 import { realEnv } from '../runtime/env.js';
-import { FailoverTransport, type Fetch, type PendingRequest } from './courier.js';
+import { FailoverTransport, type Fetch, type PendingRequest } from './failover-transport.js';
 import { checkedUrl, checkServiceName } from './options.js';
 import { HANDLE_METHOD, objectLimits, RETIRE_METHOD, type Cursor, type Reply } from './protocol.js';
 

@@ -1,5 +1,5 @@
 export { ObjectClient, ObjectError, type ObjectClientOptions, type RemoteObject } from './client.js';
-export type { Fetch } from './courier.js';
+export type { Fetch } from './failover-transport.js';
 export type { Handler } from './http.js';
 export { objectLimits, type HttpReply, type Reply } from './protocol.js';
 export { ObjectService, type Authorization, type ObjectDefinition, type ObjectStats } from './service.js';

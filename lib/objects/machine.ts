@@ -13,8 +13,8 @@ import {
   Ledger,
   NO_ENTRY,
   updateSchema,
-} from './ledger.js';
-import type { Entry } from './ledger.js';
+} from './service-state.js';
+import type { Entry } from './service-state.js';
 
 export const OBJECTS = 'quorate.objects';
 

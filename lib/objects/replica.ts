@@ -2,12 +2,12 @@ import type { MachineClient } from '../machines/machine-client.js';
 import type { WaitOptions } from '../core/wait-options.js';
 import type { Result } from '../core/machine.js';
 import type { Channel } from '../index.js';
-import type { Ledger } from './ledger.js';
+import type { Ledger } from './service-state.js';
 import { ObjectMachine, objectCommand, OBJECTS, type ObjectCommand } from './machine.js';
 
 /** Long enough for an election. After it, a client is better off at another replica. */
-export const PATIENCE_MS = 1500;
-const MOST_PATIENCE_MS = 8 * PATIENCE_MS;
+export const CATCH_UP_TIMEOUT_MS = 1500;
+const MAX_CATCH_UP_TIMEOUT_MS = 8 * CATCH_UP_TIMEOUT_MS;
 
 /** This member's copy of one service's ledger, and whether it may be served from. */
 export class Replica {
@@ -16,7 +16,7 @@ export class Replica {
   /** `outside`: the last wait for a leader was in vain. */
   #standing: 'unsure' | 'inside' | 'outside' = 'unsure';
   /** It grows while a leader is there and answers too late, as over a slow link. */
-  #patienceMs = PATIENCE_MS;
+  #catchUpTimeoutMs = CATCH_UP_TIMEOUT_MS;
 
   constructor(
     readonly channel: Channel,
@@ -56,12 +56,12 @@ export class Replica {
   async catchUp(): Promise<boolean> {
     const { clock, replication } = this.client.parts;
     const beganAt = clock.now();
-    const isCaughtUp = await this.client.catchUp({ timeout: this.#patienceMs }).then(
+    const isCaughtUp = await this.client.catchUp({ timeout: this.#catchUpTimeoutMs }).then(
       () => !this.#machine.isBeingReplaced,
       () => false,
     );
     const neededMs = replication.isReady() ? 2 * (clock.now() - beganAt) : 0;
-    this.#patienceMs = Math.min(Math.max(PATIENCE_MS, neededMs), MOST_PATIENCE_MS);
+    this.#catchUpTimeoutMs = Math.min(Math.max(CATCH_UP_TIMEOUT_MS, neededMs), MAX_CATCH_UP_TIMEOUT_MS);
     this.#standing = isCaughtUp ? 'inside' : 'outside';
     return isCaughtUp;
   }

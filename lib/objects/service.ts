@@ -6,7 +6,7 @@ import { QuorateError } from '../core/errors.js';
 import { checkName, describeValue } from '../core/names.js';
 import type { Channel } from '../index.js';
 import { handlerFor, type Handler } from './http.js';
-import { answerTo, RETIRED, standingOf, type Capacity } from './ledger.js';
+import { answerTo, RETIRED, standingOf, type Capacity } from './service-state.js';
 import { Methods } from './methods.js';
 import { checkServiceName, checkedUrl, positive } from './options.js';
 import { HANDLE_METHOD, refusal, render, RETIRE_METHOD, unable } from './protocol.js';

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { Rpc } from '../blocks/rpc/rpc.js';
 import { QuorateError } from '../core/errors.js';
-import { answerTo, failure, success, type Capacity, type Update } from './ledger.js';
+import { answerTo, failure, success, type Capacity, type Update } from './service-state.js';
 import type { Methods } from './methods.js';
 import { isFinal, objectLimits, refusal, unable, UNKNOWN, type Answer, type Invocation } from './protocol.js';
 import type { Replica } from './replica.js';

@@ -2,9 +2,9 @@ import { ownerOf } from '../../lib/core/incarnation.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import { labels } from '../../lib/wire/scope.js';
-import type { LeaderRoute } from './leader-route.js';
-import type { ReplicaHeader } from './messages.js';
-import type { Session, Sessions } from './sessions.js';
+import type { LeaderRoute } from './client/leader-route.js';
+import type { ReplicaHeader } from './common/messages.js';
+import type { Session, Sessions } from './state/sessions.js';
 
 /** Ends a session as soon as its member is certainly dead. Any member may find the proof, which needs the same host. */
 export class DeadSessions {

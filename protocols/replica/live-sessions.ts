@@ -1,6 +1,6 @@
 import type { EntryBatch } from '../../lib/core/services/consensus.js';
-import { parseProposal } from './entries.js';
-import type { Sessions } from './sessions.js';
+import { parseProposal } from './state/entries.js';
+import type { Sessions } from './state/sessions.js';
 
 /** The id, by nonce, of each session that will be alive once these runs have been applied. It follows `Executor`'s rules. */
 export function liveSessionsAfter(applied: Sessions, runs: Iterable<EntryBatch>): Map<string, number> {

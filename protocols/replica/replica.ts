@@ -1,10 +1,10 @@
 import { defineLayer } from '../../lib/core/layer.js';
 import { option } from '../../lib/core/options.js';
 import type { Replication } from '../../lib/core/services/replication.js';
-import { replicaHeader } from './messages.js';
-import { isEntryId } from './replay-guard.js';
+import { replicaHeader } from './common/messages.js';
+import { isEntryId } from './state/replay-guard.js';
 import { ReplicaNode } from './replica-node.js';
-import { TICK_MS } from './leader/session-keeper.js';
+import { TICK_MS } from './leader/session-expiry.js';
 
 export const replica = defineLayer(
   {

@@ -1,6 +1,6 @@
 import type { Logger } from '../../lib/core/env.js';
-import { describeSize, megabytes, SIZE_CURE, sizeOf } from './state-size.js';
-import type { State } from './state.js';
+import { describeSize, megabytes, SIZE_CURE, sizeOf } from './state/state-size.js';
+import type { State } from './state/state.js';
 
 /** Shares of the limit. Each is reported once, and again only after the state has been well below it. */
 const LEVELS = [0.75, 0.95];

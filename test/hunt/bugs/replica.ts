@@ -7,29 +7,29 @@ export const REPLICA_BUGS = {
     only: 'journal',
     edits: [
       [
-        'protocols/replica/executor.ts',
+        'protocols/replica/state/executor.ts',
         'head.firstSeq !== session.last + 1',
         'head.firstSeq > session.last + 1',
       ],
       // The copy reaches the machine alone, so that nothing but its second effect gives it away.
       [
-        'protocols/replica/executor.ts',
+        'protocols/replica/state/executor.ts',
         'const isOwn = session.id',
         'const isCopy = Reflect.get(commands, "isCopy"); const isOwn = !isCopy && session.id',
       ],
       [
-        'protocols/replica/executor.ts',
+        'protocols/replica/state/executor.ts',
         'commands: new BatchReader(batch)',
         'commands: Object.assign(new BatchReader(batch), { isCopy: head.firstSeq <= session.last })',
       ],
-      ['protocols/replica/executor.ts', 'session.record(outcome);', 'if (!isCopy) session.record(outcome);'],
+      ['protocols/replica/state/executor.ts', 'session.record(outcome);', 'if (!isCopy) session.record(outcome);'],
     ],
   },
   'leave idempotency keys out of snapshots': {
     only: 'blocks',
     edits: [
       [
-        'protocols/replica/snapshot.ts',
+        'protocols/replica/state/snapshot.ts',
         'const { outcome, ...key } of keyed.all',
         'const { outcome, ...key } of []',
       ],
@@ -37,7 +37,7 @@ export const REPLICA_BUGS = {
   },
   'let a lease outlast its session': {
     only: 'locks',
-    edits: [['protocols/replica/lease.ts', 'TRUSTED_SHARE = 0.8', 'TRUSTED_SHARE = 2']],
+    edits: [['protocols/replica/client/lease.ts', 'TRUSTED_SHARE = 0.8', 'TRUSTED_SHARE = 2']],
   },
   'drop a rejected promise': {
     only: 'objects',

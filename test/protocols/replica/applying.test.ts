@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { Channel, ReplicatedMap } from '../../../lib/index.js';
-import { KeyedOutcomes, withKey } from '../../../protocols/replica/keyed-outcomes.js';
+import { KeyedOutcomes, withKey } from '../../../protocols/replica/state/idempotency-keys.js';
 import {
   consensusStack,
   counterAt,

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { Lock } from '../../../lib/index.js';
-import { MAX_DEFERRED_BYTES } from '../../../protocols/replica/first-use.js';
+import { MAX_DEFERRED_BYTES } from '../../../protocols/replica/client/first-use.js';
 import { counterAt, increment } from '../../support/consensus.js';
 import { join, leaderFirst, logged, oneView, rejection, simulated, tracked } from '../../support/sim.js';
 import { stackWith } from '../../support/stacks.js';

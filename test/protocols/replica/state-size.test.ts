@@ -1,9 +1,9 @@
 import { expect } from 'chai';
 import { heapBytesOf } from '../../../lib/machines/json-size.js';
 import { Channel, ReplicatedMap } from '../../../lib/index.js';
-import { Snapshot } from '../../../protocols/replica/snapshot.js';
-import { CHUNK_BYTES, commandRefusal } from '../../../protocols/replica/state-size.js';
-import { emptyState } from '../../../protocols/replica/state.js';
+import { Snapshot } from '../../../protocols/replica/state/snapshot.js';
+import { CHUNK_BYTES, commandRefusal } from '../../../protocols/replica/state/state-size.js';
+import { emptyState } from '../../../protocols/replica/state/state.js';
 import {
   consensusStack,
   counterAt,

@@ -1,0 +1,140 @@
+import { compactIfSlice, expand, type CompactBytes } from '../../../lib/util/compact-bytes.js';
+import { limits } from '../../../lib/core/limits.js';
+import { Queue } from '../../../lib/util/queue.js';
+import type { Call } from '../../../lib/core/services/replication.js';
+import { BatchWriter } from '../../../lib/wire/batch.js';
+import { digestOf } from '../state/checksum.js';
+import { proposalOf, type CommandsHead, type Proposal } from '../state/entries.js';
+import { withKey } from '../state/idempotency-keys.js';
+import type { Outcome } from '../state/sessions.js';
+
+/** Of the batches, and of the calls in them. The second also bounds the outcomes that every replica keeps for one session. */
+const MAX_UNSETTLED = { batchBytes: 4 * 2 ** 20, cost: 16 * 2 ** 20 };
+
+/** Up to this many, batches are kept as they are, although each may hold on to a whole buffer of Node's pool. */
+const LOOSE_BATCHES = 256;
+
+/** A tag is one byte. */
+const MAX_BATCH_COMMANDS = 256;
+
+export const costOf = (call: Call): number => call.cost ?? call.bytes.length + limits.callOverheadBytes;
+
+interface Batch {
+  readonly data: CompactBytes;
+  readonly count: number;
+  readonly lastSeq: number;
+}
+
+const costOfBatch = ({ data }: Batch): number => data.length + limits.itemOverheadBytes;
+
+const entryOf = ({ idempotencyKey: key, bytes }: Call): Buffer =>
+  key === undefined ? bytes : withKey(key, bytes);
+
+/**
+ * The commands that have a number in one session and no outcome yet. A numbered command is resent even
+ * after its caller has given up, because every later one depends on it.
+ */
+export class Commands {
+  /** The last number given out, and the last whose outcome has been seen. */
+  numbered = 0;
+  settled = 0;
+  readonly calls = new Queue<Call>();
+  /** By machine, the number of the last command that was sent before the machine was in use. */
+  readonly lastBeforeUse = new Map<string, number>();
+  readonly #proposals = new Queue<Batch>();
+  /** How many of those have gone to the present leader. */
+  #offered = 0;
+  #callBytes = 0;
+  #batchBytes = 0;
+  #lastOutcome: Outcome = null;
+  readonly #batch: BatchWriter;
+  #targets: CommandsHead['targets'][number][] = [];
+
+  constructor(
+    readonly session: number,
+    batchBytes: number,
+  ) {
+    this.#batch = new BatchWriter(batchBytes);
+  }
+
+  get hasRoom(): boolean {
+    return this.#batchBytes < MAX_UNSETTLED.batchBytes && this.#callBytes < MAX_UNSETTLED.cost;
+  }
+
+  /** The memory that these commands hold. */
+  get bytes(): number {
+    return this.#callBytes + this.#batchBytes;
+  }
+
+  /** Whether one of the commands that were sent before their machine was in use has no outcome yet. */
+  get hasUndecidedFirstUse(): boolean {
+    return [...this.lastBeforeUse.values()].some((seq) => seq > this.settled);
+  }
+
+  /** Whether `add` would put the call into the batch that has command `seq`. */
+  joinsBatchOf(seq: number, call: Call): boolean {
+    return seq > this.numbered - this.#batch.count && this.#fits(entryOf(call));
+  }
+
+  add(call: Call): void {
+    const entry = entryOf(call);
+    if (!this.#fits(entry)) this.seal();
+    this.#batch.add(this.#tagOf(call.machine, call.idempotencyKey !== undefined), entry);
+    this.calls.push(call);
+    this.#callBytes += costOf(call);
+    this.numbered++;
+    call.sent = true;
+  }
+
+  /** Ends the batch that `add` has been filling. */
+  seal(): void {
+    const { count } = this.#batch;
+    if (count === 0) return;
+    const firstSeq = this.numbered - count + 1;
+    const head = {
+      type: 'commands',
+      session: this.session,
+      firstSeq,
+      seen: this.settled,
+      seenDigest: digestOf(this.#lastOutcome) | 0,
+      targets: this.#targets,
+    } as const;
+    const { data } = proposalOf(head, count, this.#batch.lend());
+    const kept = this.#proposals.length < LOOSE_BATCHES ? data : compactIfSlice(data);
+    const batch = { data: kept, count, lastSeq: this.numbered };
+    this.#proposals.push(batch);
+    this.#batchBytes += costOfBatch(batch);
+    this.#targets = [];
+  }
+
+  /** Passes on what the leader has not been sent, for as long as `send` takes it. */
+  offer(send: (proposal: Proposal) => boolean): void {
+    for (let next; (next = this.#proposals.at(this.#offered)); this.#offered++)
+      if (!send({ data: expand(next.data), count: next.count })) return;
+  }
+
+  offerAgain(): void {
+    this.#offered = 0;
+  }
+
+  /** The oldest command has its outcome. */
+  settleNext(outcome: Outcome): Call {
+    this.#lastOutcome = outcome;
+    const call = this.calls.shift() as Call;
+    this.#callBytes -= costOf(call);
+    if (++this.settled === this.#proposals.at(0)?.lastSeq) {
+      this.#batchBytes -= costOfBatch(this.#proposals.shift() as Batch);
+      this.#offered = Math.max(0, this.#offered - 1);
+    }
+    return call;
+  }
+
+  #fits({ length }: Buffer): boolean {
+    return this.#batch.fits(length) && this.#batch.count < MAX_BATCH_COMMANDS;
+  }
+
+  #tagOf(machine: string, keyed: boolean): number {
+    const known = this.#targets.findIndex((target) => target.machine === machine && target.keyed === keyed);
+    return known >= 0 ? known : this.#targets.push({ machine, keyed }) - 1;
+  }
+}

@@ -1,0 +1,78 @@
+import type { Clock } from '../../lib/util/clock.js';
+import type { Logger, Memory } from '../../lib/core/env.js';
+import { megabytes, sizeOf } from './state/state-size.js';
+import type { State } from './state/state.js';
+
+/** Shares of the heap's limit, after a collection: above one the room is lowered, and below the other it is restored. */
+const HEAP = { high: 0.65, low: 0.55 };
+/** Users' machines that take less than this share of the room are not what fills the heap. */
+const LEAST_SHARE = 1 / 16;
+/** A lower room is worth an entry in the log if it is at most this share of the last. */
+const STEP = 0.97;
+const REST_MS = { usual: 1000, whileLowered: 5000 };
+
+/**
+ * Sizes are estimates, and a machine may hold much that its snapshot does not show. So this lowers the room that a member
+ * declares while its real heap is nearly full. The room takes effect through the log, like any other.
+ */
+export class HeapWatch {
+  /** What this member should declare. */
+  bytes: number;
+  #isCollecting = false;
+  #collectAt = -Infinity;
+  /** What the last collection left, until it has been looked at. */
+  #kept: number | undefined;
+  /** One reading may be of the garbage of a snapshot, or of a passing need of the application. */
+  #wasHigh = false;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly memory: Memory,
+    private readonly log: Logger,
+    private readonly fullBytes: number,
+  ) {
+    this.bytes = fullBytes;
+  }
+
+  review(state: State): void {
+    const kept = this.#kept;
+    this.#kept = undefined;
+    let usersBytes = 0;
+    for (const { measured } of state.machines.ofUsers()) usersBytes += measured.bytes;
+    if (usersBytes < this.fullBytes * LEAST_SHARE) return this.#restore();
+    const limit = this.memory.heapLimit();
+    const used = this.memory.heapUsed();
+    const share = Math.min(used, kept ?? Infinity) / limit;
+    if (share < HEAP.low) return this.#restore();
+    if (kept !== undefined) this.#take(share, state);
+    if (this.#isCollecting || this.clock.now() < this.#collectAt) return;
+    if (share <= HEAP.high && this.bytes === this.fullBytes) return;
+    this.#isCollecting = true;
+    this.memory.collectSoon((bytes) => {
+      this.#isCollecting = false;
+      this.#kept = bytes;
+      this.#collectAt =
+        this.clock.now() + (this.bytes < this.fullBytes ? REST_MS.whileLowered : REST_MS.usual);
+    });
+  }
+
+  #take(share: number, state: State): void {
+    const wasHigh = this.#wasHigh;
+    this.#wasHigh = share > HEAP.high;
+    if (!this.#wasHigh) return;
+    if (!wasHigh) this.#collectAt = -Infinity;
+    const bytes = Math.floor(Math.max(this.fullBytes * LEAST_SHARE, (sizeOf(state) * HEAP.high) / share));
+    if (!wasHigh || bytes > this.bytes * STEP) return;
+    this.bytes = bytes;
+    this.log.warn(
+      {},
+      `This member's heap is ${Math.round(share * 100)}% full after garbage collection, so it has room for a state of only ${megabytes(bytes)} until that falls. ` +
+        'Free memory in the application or the state, or restart with a higher --max-old-space-size.',
+    );
+  }
+
+  #restore(): void {
+    this.bytes = this.fullBytes;
+    this.#wasHigh = false;
+  }
+}

@@ -1,0 +1,49 @@
+import type { Stack } from '../../lib/core/layer.js';
+import type { Message } from '../../lib/core/message.js';
+import type { LeaderService, LeaderServicePort } from '../../lib/core/services/replication.js';
+import type { VariantOf } from '../../lib/core/schema.js';
+import { proposalOf } from './state/entries.js';
+import type { LeaderRoute } from './client/leader-route.js';
+import type { ReplicaHeader } from './common/messages.js';
+
+/** Connects the machines' agents with those at the leader, and the leader's with the log. */
+export class Agents {
+  readonly #byMachine = new Map<string, LeaderService>();
+
+  constructor(
+    private readonly stack: Stack<ReplicaHeader>,
+    private readonly leader: LeaderRoute,
+  ) {}
+
+  set(machine: string, agent: LeaderService): LeaderServicePort {
+    const { stack, leader } = this;
+    const consensus = stack.service('consensus');
+    this.#byMachine.set(machine, agent);
+    return {
+      tellLeader: (note) =>
+        leader.sendUrgently({ type: 'note', machine, sentAt: stack.env.clock.now() }, note),
+      proposeAsLeader: (command) =>
+        consensus.propose(proposalOf({ type: 'leaderCommand', machine }, 1, command).data, 1),
+      time: () => consensus.time(),
+    };
+  }
+
+  receive({ sender, payload }: Message, header: VariantOf<ReplicaHeader, 'note' | 'noteHeard'>): void {
+    const { stack } = this;
+    const agent = this.#byMachine.get(header.machine);
+    if (header.type === 'noteHeard') return agent?.noteHeard(header.sentAt);
+    if (!agent || !this.leader.duties) return;
+    agent.note(payload);
+    stack
+      .service('consensus')
+      .confirmRead(() => stack.send(sender, 'urgent', { ...header, type: 'noteHeard' }));
+  }
+
+  leaderChanged(): void {
+    for (const agent of this.#byMachine.values()) agent.leaderChanged(this.leader.duties !== undefined);
+  }
+
+  readonly machinesReplaced = (): void => {
+    for (const agent of this.#byMachine.values()) agent.machineReplaced();
+  };
+}

@@ -1,0 +1,70 @@
+import type { Memory } from '../../../lib/core/env.js';
+import type { ValueOf } from '../../../lib/core/schema.js';
+
+const MiB = 2 ** 20;
+
+/** The rest of the heap is for the application, for garbage, and for a snapshot's text. */
+const HEAP = { reserved: 16 * MiB, share: 0.4 };
+/**
+ * Beside the state, a process holds a log of up to twice its size, and what a snapshot has yet to read. With storage
+ * in memory it also holds that log's files, and two snapshots while one replaces the other.
+ */
+const TOTAL = { reserved: 128 * MiB, copiesWithDisk: 5, copiesInMemory: 9 };
+const LEAST_BYTES = 2 * MiB;
+
+/** A member can hold `bytes`. All that declare the same `hostBytes` at the same site also share that much. */
+export const roomSchema = { bytes: 'double', hostBytes: 'double' } as const;
+export type Room = ValueOf<typeof roomSchema>;
+
+export const fixedRoom = (bytes: number): Room => ({ bytes, hostBytes: Infinity });
+
+/** How large a state this process can safely hold. */
+export function defaultRoom(memory: Memory | undefined, hasDisk: boolean): Room {
+  if (!memory) return fixedRoom(Infinity);
+  const byHeap = (memory.heapLimit() - HEAP.reserved) * HEAP.share;
+  const hostBytes =
+    (memory.totalLimit() - TOTAL.reserved) / (hasDisk ? TOTAL.copiesWithDisk : TOTAL.copiesInMemory);
+  return { bytes: Math.floor(Math.max(LEAST_BYTES, Math.min(byHeap, hostBytes))), hostBytes };
+}
+
+/** How large a state each member can hold, as it last said in the log. The least is the cluster's limit. */
+export class MemberLimits {
+  readonly #byMember = new Map<string, { readonly room: Room; readonly site: string }>();
+  least = { member: '', bytes: Infinity };
+
+  *[Symbol.iterator](): Iterator<{ member: string; room: Room; site: string }> {
+    for (const [member, declared] of this.#byMember) yield { member, ...declared };
+  }
+
+  set(member: string, room: Room | undefined, site: string): void {
+    if (room) this.#byMember.set(member, { room, site });
+    else this.#byMember.delete(member);
+    this.#findLeast();
+  }
+
+  bytesOf(member: string): number | undefined {
+    return this.#byMember.get(member)?.room.bytes;
+  }
+
+  change(member: string, bytes: number): void {
+    const declared = this.#byMember.get(member);
+    if (declared) this.set(member, { ...declared.room, bytes }, declared.site);
+  }
+
+  keepOnly(members: ReadonlySet<string>): void {
+    for (const member of this.#byMember.keys()) if (!members.has(member)) this.#byMember.delete(member);
+    this.#findLeast();
+  }
+
+  #findLeast(): void {
+    const counts = new Map<string, number>();
+    this.least = { member: '', bytes: Infinity };
+    for (const { member, room, site } of this) {
+      const host = `${site} ${room.hostBytes}`;
+      const count = (counts.get(host) ?? 0) + 1;
+      counts.set(host, count);
+      const bytes = Math.min(room.bytes, Math.max(LEAST_BYTES, Math.floor(room.hostBytes / count)));
+      if (bytes < this.least.bytes) this.least = { member, bytes };
+    }
+  }
+}

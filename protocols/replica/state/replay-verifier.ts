@@ -1,0 +1,109 @@
+import { QuorateError } from '../../../lib/core/errors.js';
+import { differenceOf, LARGE_STATE_BYTES, SMALL_STATE_BYTES, type Checkpoint } from './checkpoint.js';
+import type { Hosted } from './machines.js';
+import type { State } from './state.js';
+
+/** A replica that is further behind than this digests states only once in so many entries, to keep a replay fast. */
+const DIGEST_SPACING = 1000;
+/** It digests large states only this near to the end. */
+const LARGE_DIGEST_REACH = 100;
+
+const FIRST_CHECKPOINT_CURE =
+  ' Release 0.1.0 recorded no results, so this record is from the first start after it. If the code was wrong then and is right now, ' +
+  'set skip_checkpoints_until of REPLICA at every member, to an index past the end of the log.';
+
+/** Takes this replica's checkpoints, and stops it if one differs from that in the log. */
+export class Verifier {
+  /** No leader is to be had, so no checkpoint will come for the end of the replay. */
+  isAlone = false;
+  /** By machine, the index that a checkpoint must reach to vouch for a replay. Code may have changed since that first ran. */
+  readonly #unverified = new Map<string, number>();
+  /** The latest sign of such a change that no checkpoint covers. */
+  #doubt: { readonly index: number; readonly reason: string } | undefined;
+  #hasFormat1 = false;
+  /** The index of the last checkpoint that was taken with digests. */
+  #digestedAt = -Infinity;
+
+  constructor(
+    private readonly commitIndex: () => number,
+    private readonly skipUntil: number,
+  ) {}
+
+  /** While it is, this replica's checkpoints cannot vouch for another's. */
+  get isInDoubt(): boolean {
+    return this.#doubt !== undefined;
+  }
+
+  replayed({ name, changedAt }: Hosted, isFormat1: boolean): void {
+    this.#unverified.set(name, changedAt);
+    this.#hasFormat1 ||= isFormat1;
+  }
+
+  doubt(index: number, reason: string): void {
+    if (index > Math.max(this.skipUntil, this.#doubt?.index ?? 0)) this.#doubt = { index, reason };
+  }
+
+  /** False while a replay of that machine, or with no name of any, may yet turn out wrong. */
+  isVerified(machine?: string): boolean {
+    if (this.isAlone && !this.#doubt) return true;
+    return machine === undefined ? this.#unverified.size === 0 : !this.#unverified.has(machine);
+  }
+
+  stateReplaced(): void {
+    this.#unverified.clear();
+    this.#doubt = undefined;
+    this.#hasFormat1 = false;
+    this.#digestedAt = -Infinity;
+  }
+
+  /** Call it after each entry. Whether it takes one depends on the log alone. */
+  takeIfDue(state: State, index: number): void {
+    const { checkpoints, machines } = state;
+    if (checkpoints.pending || checkpoints.changedAt <= checkpoints.recordedAt) return;
+    const since = this.#digestedAt;
+    const behind = this.commitIndex() - index;
+    const isFull = checkpoints.fullAt > checkpoints.recordedAt && behind < LARGE_DIGEST_REACH;
+    const mayDigest = index - since >= DIGEST_SPACING || behind < DIGEST_SPACING;
+    if (mayDigest) this.#digestedAt = index;
+    const maxBytes = isFull ? LARGE_STATE_BYTES : SMALL_STATE_BYTES;
+    const parts = machines.ofUsers().map((hosted) => {
+      const { name, checksum, changedAt, machine, version, bytes } = hosted;
+      const isDue = mayDigest && (isFull || changedAt > since) && bytes <= maxBytes;
+      const read = isDue ? machine.digest?.(version, maxBytes) : undefined;
+      if (read) hosted.bytes = read.bytes;
+      return { name, checksum, state: read?.digests ?? [] };
+    });
+    checkpoints.pending = { index, checksum: state.checksum, machines: parts };
+  }
+
+  compare({ checkpoints }: State, recorded: Checkpoint): void {
+    const { index } = recorded;
+    // Two leaders may each write one for the same index. The first counts.
+    if (checkpoints.pending?.index !== index) return;
+    const difference = differenceOf(checkpoints.pending, recorded, checkpoints.recordedAt + 1);
+    if (difference && index > this.skipUntil) {
+      throw new QuorateError(
+        'DIVERGED',
+        `${difference} than the log records. If its code has changed, put the old code back, or put the change behind a new "version": ` +
+          'the log is intact. If not, its apply uses a clock, randomness or IO. Correct it, and restart this member with an empty data directory.' +
+          (this.#hasFormat1 ? FIRST_CHECKPOINT_CURE : ''),
+      );
+    }
+    checkpoints.pending = null;
+    checkpoints.recordedAt = index;
+    this.#hasFormat1 = false;
+    if (this.#doubt && this.#doubt.index <= index) this.#doubt = undefined;
+    for (const [name, needed] of this.#unverified) if (needed <= index) this.#unverified.delete(name);
+  }
+
+  /** The leader has found no voter that can vouch for the checkpoint at this index. */
+  unconfirmed({ checkpoints }: State, index: number): void {
+    if (!this.#doubt || checkpoints.pending?.index !== index) return;
+    throw new QuorateError(
+      'DIVERGED',
+      `${this.#doubt.reason}, and the commands from log index ${checkpoints.recordedAt + 1} on have no checkpoint to confirm their replay. ` +
+        'Start once with the old code and close it, or put the change behind a new "version": the log is intact. ' +
+        `To accept this replay as it is, set skip_checkpoints_until of REPLICA to ${this.#doubt.index}.`,
+    );
+  }
+}
