@@ -1,6 +1,5 @@
 import type { Properties, StackSource } from '../config/index.js';
 import { loadStack } from '../config/load.js';
-import { suggest } from '../util/suggest.js';
 import { randomId, type Env, type Logger } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { isLayerDefinition, type ConfiguredLayer, type LayerDefinition } from '../core/layer.js';
@@ -15,13 +14,13 @@ import { hostedMachine, type StateMachines } from '../machines/state-machine.js'
 export interface ChannelOptions<Machines extends StateMachines = StateMachines> {
   /** Unique in the cluster. Consensus knows its voters by name. The default is a JGroups file's `raft_id`, or random. */
   readonly name?: string | undefined;
-  /** Values for the stack's `${...}` placeholders. */
+  /** Values for the stack's `${...}` placeholders and its layers' options, such as `{ session_timeout: '3s' }`. */
   readonly properties?: Properties | undefined;
   /** Your state machines, by name. Every member must have the same ones. */
   readonly machines?: Machines | undefined;
   /** State that you build from multicasts. A member that joins gets it before its first view. */
   readonly state?: SharedState | undefined;
-  /** Your own layers, which the stack may then name. */
+  /** Your own layers. The stack must name each of them. */
   readonly layers?: readonly LayerDefinition[] | undefined;
   /** A pino logger. The default writes warnings and errors to stderr. */
   readonly logger?: Logger | undefined;
@@ -67,9 +66,10 @@ export function setUp(source: StackSource, options: ChannelOptions, builtIns: Bu
   // Before the stack is read too, since that may build a path from the name.
   if (options.name !== undefined) checkName('The name of a member', options.name);
 
-  const { layers, warnings, unusedProperties, knownProperties, ...loaded } = loadStack(source, {
+  const { layers, warnings, propertyWarnings, ...loaded } = loadStack(source, {
     name: options.name,
     definitions: [...builtIns.layers, ...(options.layers ?? [])],
+    requiredLayers: options.layers ?? [],
     properties: options.properties ?? {},
     // A simulated run must not depend on the machine that runs it.
     environment: options.env ? {} : process.env,
@@ -80,12 +80,7 @@ export function setUp(source: StackSource, options: ChannelOptions, builtIns: Bu
   const name = loaded.name ?? `member-${randomId(world.random).slice(0, 8)}`;
   checkName('The name of a member', name);
   const log = (options.logger ?? world.log).child({ member: name });
-  for (const warning of warnings) log.warn({}, warning);
-  for (const property of unusedProperties) {
-    const nearest = suggest(property, knownProperties);
-    const hint = nearest ? ` Did you mean "${nearest}"?` : '';
-    log.warn({}, `The stack has no placeholder for the property "${property}", so it has no effect.${hint}`);
-  }
+  for (const warning of [...warnings, ...propertyWarnings]) log.warn({}, warning);
 
   const machines = new Map(builtIns.machines);
   for (const [machine, create] of Object.entries(options.machines ?? {})) {

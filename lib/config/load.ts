@@ -1,4 +1,5 @@
 import type { ConfiguredLayer, LayerDefinition } from '../core/layer.js';
+import { suggest } from '../util/suggest.js';
 import { catalogOf, definitionOf, type Catalog } from './catalog.js';
 import { checkComposition } from './composition.js';
 import type { StackDescription } from './description.js';
@@ -12,6 +13,8 @@ import { describeStack, type StackSource } from './source.js';
 export interface LoadOptions {
   /** Every layer that the stack may name, built in or not. */
   readonly definitions: readonly LayerDefinition[];
+  /** Those of `definitions` that the stack must name, since the caller expects them to run. */
+  readonly requiredLayers?: readonly LayerDefinition[];
   readonly properties?: Properties;
   /** Where a placeholder looks after `properties`. The default is `process.env`. */
   readonly environment?: Environment;
@@ -29,6 +32,8 @@ export interface LoadedStack {
   readonly notes: string[];
   /** The properties that were given and that the stack does not read. */
   readonly unusedProperties: string[];
+  /** One for each unused property. */
+  readonly propertyWarnings: string[];
   /** The properties that the stack reads: what an unused one may have been meant as. */
   readonly knownProperties: string[];
 }
@@ -56,7 +61,12 @@ export function loadStack(
   checkComposition(entries, description.place, catalog);
 
   const warnings = entries.flatMap(partlyFilledWarnings);
-  return { layers, name, warnings, notes, unusedProperties, knownProperties };
+  const propertyWarnings = unusedProperties.map((property) => {
+    const nearest = suggest(property, knownProperties);
+    const hint = nearest ? ` Did you mean "${nearest}"?` : '';
+    return `The stack has no placeholder for the property "${property}", so it has no effect.${hint}`;
+  });
+  return { layers, name, warnings, propertyWarnings, notes, unusedProperties, knownProperties };
 }
 
 function asWritten(
