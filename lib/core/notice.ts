@@ -2,7 +2,7 @@ import { memberSchema, type Member } from './member.js';
 import type { View } from './view.js';
 
 /** Where a member stands, as it tells those who look for it. */
-export interface Standing {
+export interface ViewSummary {
   readonly viewId: string;
   readonly viewNumber: number;
   readonly size: number;
@@ -10,7 +10,7 @@ export interface Standing {
   readonly coordinator: Member;
 }
 
-export const standingSchema = {
+export const viewSummarySchema = {
   viewId: 'string',
   viewNumber: 'long',
   size: 'int',
@@ -18,7 +18,7 @@ export const standingSchema = {
   coordinator: memberSchema,
 } as const;
 
-export const standingIn = ({ id, number, members, coordinator, foundedAt }: View): Standing => ({
+export const summaryOf = ({ id, number, members, coordinator, foundedAt }: View): ViewSummary => ({
   viewId: id,
   viewNumber: number,
   size: members.length,
@@ -34,7 +34,7 @@ export type Notice =
   /** The member's end of a connection closed, or nothing listens at its address any more. */
   | { readonly type: 'disconnected'; readonly member: Member }
   /** Discovery heard from a member. One that has no view yet has no standing. */
-  | { readonly type: 'found'; readonly member: Member; readonly standing: Standing | null }
+  | { readonly type: 'found'; readonly member: Member; readonly viewSummary: ViewSummary | null }
   /** A member was heard from in a view that is not ours. */
   | {
       readonly type: 'elsewhere';

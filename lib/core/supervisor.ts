@@ -12,14 +12,14 @@ export class Supervisor {
   readonly #lookups = new AbortController();
 
   constructor(
-    private readonly world: Env,
+    private readonly outer: Env,
     private readonly failed: (error: unknown) => void,
   ) {
-    const { clock, network } = world;
+    const { clock, network } = outer;
     const untilStopped = (signal?: AbortSignal): AbortSignal =>
       signal ? AbortSignal.any([signal, this.#lookups.signal]) : this.#lookups.signal;
     this.env = {
-      ...world,
+      ...outer,
       clock: {
         now: () => clock.now(),
         wallTime: () => clock.wallTime(),
@@ -76,7 +76,7 @@ export class Supervisor {
 
   #after(delayMs: number, action: () => void): Timer {
     if (this.stopped) return { cancel: () => undefined };
-    const timer = this.world.clock.after(delayMs, () => {
+    const timer = this.outer.clock.after(delayMs, () => {
       this.#timers.delete(timer);
       this.run(action);
     });

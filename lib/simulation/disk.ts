@@ -61,8 +61,8 @@ class CachedFile {
     const chance = random.fraction() * 2 - 0.5;
     for (let at = 0; at < bytes.length;) {
       const block = bytes.subarray(at, at + BLOCK_BYTES - ((position + at) % BLOCK_BYTES));
-      const luck = chance - random.fraction();
-      const kept = luck > 0 ? block.length : luck > -0.2 ? Math.floor(random.fraction() * block.length) : 0;
+      const roll = chance - random.fraction();
+      const kept = roll > 0 ? block.length : roll > -0.2 ? Math.floor(random.fraction() * block.length) : 0;
       this.stored.write(position + at, block.subarray(0, kept));
       at += block.length;
     }

@@ -25,25 +25,25 @@ export interface Violation<State, Input> {
 }
 
 /** One way in which the history so far may have gone. The masks say which open operations have taken effect. */
-interface World<State> {
+interface Configuration<State> {
   readonly state: State;
   readonly pending: bigint;
   readonly unknown: bigint;
 }
 
-const MAX_WORLDS = 200_000;
+const MAX_CONFIGURATIONS = 200_000;
 
 /** A world that has used up more of the unknown operations, to no other end, can explain nothing more. */
-class Worlds<State> {
-  readonly all: World<State>[] = [];
+class ConfigurationSet<State> {
+  readonly all: Configuration<State>[] = [];
   readonly #unknownMasks = new Map<string, bigint[]>();
 
-  add(world: World<State>): void {
-    const key = `${world.pending} ${JSON.stringify(world.state)}`;
+  add(configuration: Configuration<State>): void {
+    const key = `${configuration.pending} ${JSON.stringify(configuration.state)}`;
     const masks = this.#unknownMasks.get(key) ?? [];
-    if (masks.some((mask) => (mask & world.unknown) === mask)) return;
-    this.#unknownMasks.set(key, [...masks, world.unknown]);
-    if (this.all.push(world) > MAX_WORLDS)
+    if (masks.some((mask) => (mask & configuration.unknown) === mask)) return;
+    this.#unknownMasks.set(key, [...masks, configuration.unknown]);
+    if (this.all.push(configuration) > MAX_CONFIGURATIONS)
       throw new RangeError(
         'The history has too many operations open at once to check. Spread them over more keys.',
       );
@@ -52,7 +52,7 @@ class Worlds<State> {
 
 /** Goes through the history in order, and lets an operation take effect only when one that ends forces the matter. */
 class Search<State, Input> {
-  worlds: readonly World<State>[];
+  configurations: readonly Configuration<State>[];
   /** By their bit. */
   readonly pending = new Map<bigint, Operation<Input>>();
   /** Those with equal inputs are interchangeable, so only the first unused of each kind is tried. */
@@ -60,7 +60,7 @@ class Search<State, Input> {
   #nextUnknownBit = 1n;
 
   constructor(private readonly model: Model<State, Input>) {
-    this.worlds = [{ state: model.initial, pending: 0n, unknown: 0n }];
+    this.configurations = [{ state: model.initial, pending: 0n, unknown: 0n }];
   }
 
   begin(operation: Operation<Input>): void {
@@ -78,18 +78,19 @@ class Search<State, Input> {
   /** False if it cannot have taken effect in any world. */
   end(operation: Operation<Input>): boolean {
     const [own] = [...this.pending].find(([, open]) => open === operation) as [bigint, unknown];
-    const [reached, settled] = [new Worlds<State>(), new Worlds<State>()];
-    for (const world of this.worlds) reached.add(world);
-    for (const world of reached.all) {
-      if (world.pending & own) settled.add({ ...world, pending: world.pending ^ own });
-      else for (const next of this.#successors(world)) reached.add(next);
+    const [reached, settled] = [new ConfigurationSet<State>(), new ConfigurationSet<State>()];
+    for (const configuration of this.configurations) reached.add(configuration);
+    for (const configuration of reached.all) {
+      if (configuration.pending & own)
+        settled.add({ ...configuration, pending: configuration.pending ^ own });
+      else for (const next of this.#successors(configuration)) reached.add(next);
     }
     this.pending.delete(own);
-    if (settled.all.length > 0) this.worlds = settled.all;
+    if (settled.all.length > 0) this.configurations = settled.all;
     return settled.all.length > 0;
   }
 
-  *#successors({ state, pending, unknown }: World<State>): Iterable<World<State>> {
+  *#successors({ state, pending, unknown }: Configuration<State>): Iterable<Configuration<State>> {
     for (const [bit, operation] of this.pending) {
       if (pending & bit) continue;
       const [next, output] = this.model.step(state, operation.input);
@@ -122,7 +123,7 @@ export function findViolation<State, Input>(
     else if (!search.end(operation))
       return {
         operation,
-        states: search.worlds.map(({ state }) => state),
+        states: search.configurations.map(({ state }) => state),
         concurrent: [...search.pending.values()],
       };
   }

@@ -7,7 +7,7 @@ const FREE_BYTES = 2 ** 19;
 /** After that, a state is read once in so many entries that each costs about this much. */
 const BYTES_PER_ENTRY = 256;
 /** Nobody knows which command will throw. So the first replica to reach each reads its state, up to this much in a run. */
-const FORESIGHT_BYTES = 2 ** 28;
+const PRE_READ_BYTES = 2 ** 28;
 const KEPT_DIGESTS = 100_000;
 
 /** One copy of a machine, and the last command that it has applied. */
@@ -28,10 +28,10 @@ interface Replica {
 }
 
 /** A forced recovery may keep entries that the old cluster replaced, and another version may save a state differently. */
-const placeOf = ({ clusterId, term, name, format, version }: Replica, index: number): string =>
+const digestKeyOf = ({ clusterId, term, name, format, version }: Replica, index: number): string =>
   `${clusterId} ${term} ${index} ${version} ${format} ${name}`;
 
-const lineOf = ({ clusterId, name }: Replica): string => `${clusterId} ${name}`;
+const machineKeyOf = ({ clusterId, name }: Replica): string => `${clusterId} ${name}`;
 
 /** Finds an `apply` that changes its state and then throws, and states that differ between replicas. */
 export class MachineChecker {
@@ -92,8 +92,8 @@ export class MachineChecker {
     replica.version = context.version;
     replica.isReplaying = context.isReplay;
     const before = replica.digest ?? (this.#mayThrow(replica) ? this.#read(replica) : undefined);
-    if (!context.isReplay && index > (this.#furthest.get(lineOf(replica)) ?? 0))
-      this.#furthest.set(lineOf(replica), index);
+    if (!context.isReplay && index > (this.#furthest.get(machineKeyOf(replica)) ?? 0))
+      this.#furthest.set(machineKeyOf(replica), index);
     replica.digest = undefined;
     try {
       return apply();
@@ -108,13 +108,14 @@ export class MachineChecker {
 
   #mayThrow(replica: Replica): boolean {
     if (replica.isReplaying) return false;
-    if (replica.index > (this.#furthest.get(lineOf(replica)) ?? 0)) return this.#bytesRead < FORESIGHT_BYTES;
-    return this.#throwPlaces.size > 0 && this.#throwPlaces.delete(placeOf(replica, replica.index));
+    if (replica.index > (this.#furthest.get(machineKeyOf(replica)) ?? 0))
+      return this.#bytesRead < PRE_READ_BYTES;
+    return this.#throwPlaces.size > 0 && this.#throwPlaces.delete(digestKeyOf(replica, replica.index));
   }
 
   #checkThrow(replica: Replica, before: readonly Digest[] | undefined, error: unknown): void {
     if (!before) {
-      if (this.#bytesRead >= FORESIGHT_BYTES) this.#throwPlaces.add(placeOf(replica, replica.index));
+      if (this.#bytesRead >= PRE_READ_BYTES) this.#throwPlaces.add(digestKeyOf(replica, replica.index));
       return;
     }
     if (!differ(before, this.#read(replica))) return;
@@ -129,7 +130,7 @@ export class MachineChecker {
   #compare(replica: Replica): void {
     const { member, name, index, isReplaying } = replica;
     const digest = (replica.digest = this.#read(replica));
-    const place = placeOf(replica, index);
+    const place = digestKeyOf(replica, index);
     const first = this.#digests.get(place);
     if (!first && !isReplaying) {
       if (this.#digests.size >= KEPT_DIGESTS) this.#digests.clear();

@@ -73,7 +73,7 @@ export class SimulatedSocket implements ClientConnection {
     const deliver = (): void => other.#receive(frame);
     const message = frame.subarray(FRAME_PREFIX_BYTES);
     // One that takes another course must still not get ahead of the handshake.
-    const stray = (): void => (this.#handshakeFrames > 0 ? this.#send(0, deliver) : deliver());
+    const deliverOutOfOrder = (): void => (this.#handshakeFrames > 0 ? this.#send(0, deliver) : deliver());
     if (this.#isForeign) this.#send(frame.length, deliver);
     else if (message[0] === CONTROL) {
       this.#handshakeFrames++;
@@ -81,7 +81,12 @@ export class SimulatedSocket implements ClientConnection {
         this.#handshakeFrames--;
         deliver();
       });
-    } else if (this.wires.admits({ from: this.process.name, to: other.process.name, frame, message }, stray))
+    } else if (
+      this.wires.admits(
+        { from: this.process.name, to: other.process.name, frame, message },
+        deliverOutOfOrder,
+      )
+    )
       this.#send(frame.length, deliver);
     this.#owesDrain ||= this.#outgoingBytes >= BUFFER_BYTES;
     return this.#outgoingBytes < BUFFER_BYTES;

@@ -32,7 +32,7 @@ interface Transmission {
   readonly packets?: number;
 }
 
-const MAX_STRAY_MS = 100;
+const MAX_EXTRA_DELAY_MS = 100;
 
 /** The paths between members, and all that can go wrong on them. */
 export class Wires implements NetworkFaults {
@@ -98,8 +98,8 @@ export class Wires implements NetworkFaults {
     if (random.chance(1 - (1 - this.loss) ** packets)) return false;
     const overtaken = random.chance(this.reordering);
     if (overtaken || random.chance(this.duplication)) {
-      const strayMs = this.delayMs[1] + random.fraction() ** 3 * MAX_STRAY_MS;
-      scheduler.at(scheduler.now + strayMs, () => this.isCut(from, to) || deliver());
+      const extraDelayMs = this.delayMs[1] + random.fraction() ** 3 * MAX_EXTRA_DELAY_MS;
+      scheduler.at(scheduler.now + extraDelayMs, () => this.isCut(from, to) || deliver());
     }
     return !overtaken;
   }

@@ -7,9 +7,8 @@ import type { Message } from '../core/message.js';
 import type { Notice } from '../core/notice.js';
 import type { ServiceName, Services } from '../core/layer.js';
 import type { View } from '../core/view.js';
-import { Drops } from './drops.js';
-import { Flow } from './flow.js';
-import { Slot } from './slot.js';
+import { DropCounter } from './drop-counter.js';
+import { LayerHandle, type LocalMember, type Routes } from './layer-handle.js';
 import { traceMessage, type Direction } from './trace.js';
 import { Supervisor } from '../core/supervisor.js';
 
@@ -23,21 +22,35 @@ export interface StackUser {
   failed(error: unknown): void;
 }
 
+/** Counts one direction of a member's traffic. It is touched once per batch, never per message. */
+class TrafficCounter {
+  /** The application's, at the top of the stack. */
+  messages = 0;
+  /** Those of all layers, and their payloads, at the transport. */
+  batches = 0;
+  bytes = 0;
+
+  add(payload: Buffer): void {
+    this.batches++;
+    this.bytes += payload.length;
+  }
+}
+
 /** The layers of one member, and the routes between them. A height of 0 is the transport's. */
-export class LayerStack {
+export class LayerStack implements LocalMember, Routes {
   readonly supervisor: Supervisor;
-  readonly drops: Drops;
+  readonly drops: DropCounter;
   readonly commonLayers: readonly string[];
   /** Asked once, so that a message costs no more than a look at this field. */
   readonly isTraced: boolean;
-  readonly sent = new Flow();
-  readonly received = new Flow();
+  readonly sent = new TrafficCounter();
+  readonly received = new TrafficCounter();
   cluster = '';
   isClusterNamed = false;
   view: View | undefined;
   #self: Member | undefined;
-  readonly #slots: Slot[] = [];
-  readonly #opened: Slot[] = [];
+  readonly #handles: LayerHandle[] = [];
+  readonly #opened: LayerHandle[] = [];
 
   constructor(
     layers: readonly ConfiguredLayer[],
@@ -45,13 +58,16 @@ export class LayerStack {
     readonly name: string,
     private readonly user: StackUser,
   ) {
-    this.drops = new Drops(env.clock);
+    this.drops = new DropCounter(env.clock);
     this.supervisor = new Supervisor(env, (error) => user.failed(error));
     this.isTraced = env.log.isLevelEnabled?.('trace') ?? false;
     this.commonLayers = layers
       .filter(({ definition }) => definition.everywhere)
       .map(({ definition }) => definition.name);
-    for (const layer of layers) this.#slots.push(new Slot(this, this.#slots.length, layer));
+    for (const [height, layer] of layers.entries())
+      this.#handles.push(
+        new LayerHandle(layer, height, this, this, this.supervisor, this.drops, this.isTraced),
+      );
   }
 
   get started(): boolean {
@@ -63,8 +79,8 @@ export class LayerStack {
     return this.#self;
   }
 
-  service<Name extends ServiceName>(name: Name, below = this.#slots.length): Services[Name] | undefined {
-    const provider = this.#slots.slice(0, below).findLast(({ layer }) => layer.services?.[name]);
+  service<Name extends ServiceName>(name: Name, below = this.#handles.length): Services[Name] | undefined {
+    const provider = this.#handles.slice(0, below).findLast(({ layer }) => layer.services?.[name]);
     return provider?.layer.services?.[name];
   }
 
@@ -73,23 +89,23 @@ export class LayerStack {
     this.cluster = cluster;
     this.isClusterNamed = isClusterNamed;
     let address: Address | undefined;
-    for (const slot of this.#slots.toReversed()) {
+    for (const handle of this.#handles.toReversed()) {
       if (this.supervisor.stopped) return;
-      address = await slot.layer.open?.();
-      this.#opened.unshift(slot);
+      address = await handle.layer.open?.();
+      this.#opened.unshift(handle);
     }
     invariant(address, 'The "open" of a transport must resolve to its address.');
     this.#self = frozenMember({ id: randomId(this.supervisor.env.random), name: this.name, address });
-    for (const { layer } of this.#slots) this.supervisor.run(() => layer.start?.());
+    for (const { layer } of this.#handles) this.supervisor.run(() => layer.start?.());
   }
 
-  down(message: Message, from = this.#slots.length): void {
+  down(message: Message, from = this.#handles.length): void {
     if (this.supervisor.stopped) return;
     if (this.isTraced) this.#trace('down', message, from);
     for (let height = from - 1; height >= 0; height--) {
-      const { layer } = this.#slots[height] as Slot;
+      const { layer } = this.#handles[height] as LayerHandle;
       if (this.isTraced && height === 0) this.#trace('down', message, height);
-      if (height === 0) this.sent.carry(message.payload);
+      if (height === 0) this.sent.add(message.payload);
       if (layer.down) return layer.down(message);
     }
   }
@@ -97,12 +113,12 @@ export class LayerStack {
   up(message: Message, from: number): void {
     if (this.supervisor.stopped) return;
     if (this.isTraced && from === 0) this.#trace('up', message, from);
-    if (from === 0) this.received.carry(message.payload);
-    for (let height = from + 1; height < this.#slots.length; height++) {
-      if ((this.#slots[height] as Slot).receive(message)) return;
+    if (from === 0) this.received.add(message.payload);
+    for (let height = from + 1; height < this.#handles.length; height++) {
+      if ((this.#handles[height] as LayerHandle).receive(message)) return;
     }
     if (!message.headers) {
-      if (this.isTraced) this.#trace('up', message, this.#slots.length);
+      if (this.isTraced) this.#trace('up', message, this.#handles.length);
       return this.user.up(message);
     }
     const reason = `a message from ${message.sender.name} for a layer that is not here. Give all members the same stack.`;
@@ -111,8 +127,8 @@ export class LayerStack {
 
   notify(notice: Notice, from: number): void {
     if (this.supervisor.stopped) return;
-    for (let height = from + 1; height < this.#slots.length; height++) {
-      if ((this.#slots[height] as Slot).layer.notice?.(notice) === 'consumed') return;
+    for (let height = from + 1; height < this.#handles.length; height++) {
+      if ((this.#handles[height] as LayerHandle).layer.notice?.(notice) === 'consumed') return;
     }
     this.user.notice(notice);
   }
@@ -125,28 +141,28 @@ export class LayerStack {
 
   passView(view: View, from: number): void {
     if (this.supervisor.stopped) return;
-    for (const { layer } of this.#slots.slice(from + 1)) if (layer.view?.(view) === 'held') return;
+    for (const { layer } of this.#handles.slice(from + 1)) if (layer.view?.(view) === 'held') return;
     this.user.view(view);
   }
 
   isBackedUp(multicasts: boolean, from: number): boolean {
     return (
       this.user.isBackedUp() ||
-      this.#slots.some(({ layer }, height) => height > from && layer.isBackedUp?.(multicasts))
+      this.#handles.some(({ layer }, height) => height > from && layer.isBackedUp?.(multicasts))
     );
   }
 
   hasRoom(to: Member | undefined): boolean {
-    return this.#slots.every(({ layer }) => layer.hasRoom?.(to) ?? true);
+    return this.#handles.every(({ layer }) => layer.hasRoom?.(to) ?? true);
   }
 
   announceClosing(withinMs: number): void {
-    for (const { layer } of this.#slots) this.supervisor.run(() => layer.closing?.(withinMs));
+    for (const { layer } of this.#handles) this.supervisor.run(() => layer.closing?.(withinMs));
   }
 
   /** Runs one step of an orderly close through all layers, top first. */
-  windDown(step: 'drain' | 'leave', done: () => void, from = this.#slots.length): void {
-    const layer = this.#slots[from - 1]?.layer;
+  windDown(step: 'drain' | 'leave', done: () => void, from = this.#handles.length): void {
+    const layer = this.#handles[from - 1]?.layer;
     if (!layer) return done();
     const next = (): void => this.windDown(step, done, from - 1);
     if (layer[step]) layer[step](next);
@@ -166,8 +182,8 @@ export class LayerStack {
   }
 
   #trace(direction: Direction, message: Message, height: number): void {
-    const slot = this.#slots[height];
-    if (slot) slot.trace(direction, message);
+    const handle = this.#handles[height];
+    if (handle) handle.trace(direction, message);
     else traceMessage(this.supervisor.env.log.child({ layer: 'channel' }), direction, message);
   }
 }

@@ -11,8 +11,7 @@ import { HARD_STATE_FILE, COMMIT_MARK_FILE, readRecord, STOP_MARK_FILE } from '.
 import { encodeFrames, frameBytes } from './segment-format.js';
 import { segmentFiles } from './segments.js';
 import { Serial } from './serial.js';
-import { checkSnapshot } from './snapshot-check.js';
-import { snapshotFiles, SnapshotStore } from './snapshots.js';
+import { checkSnapshot, snapshotFiles, SnapshotStore } from './snapshots.js';
 import type { LogRecord, SnapshotInfo, Snapshots, StorageOptions } from './types.js';
 
 type Options = Omit<StorageOptions, 'failed'>;

@@ -5,15 +5,14 @@ import { RecordFile } from './record-file.js';
 import { DescriptorRetry } from './descriptor-retry.js';
 import { Directory } from './directory.js';
 import { diskFailure } from './errors.js';
-import { Fault } from './fault.js';
+import { FailureLatch } from './failure-latch.js';
 import { createIdentity, identify, LOCK_FILE, raiseFormat, removeIdentity } from './identity.js';
 import { readLog, recoverLog } from './log-recovery.js';
 import { DurableLog } from './log.js';
 import { NO_POSITION } from './position.js';
 import { keepPrivate } from './privacy.js';
 import { SEGMENT_BYTES_MAX } from './segment-format.js';
-import { checkSnapshot } from './snapshot-check.js';
-import { SnapshotStore } from './snapshots.js';
+import { checkSnapshot, SnapshotStore } from './snapshots.js';
 import type { Storage, StorageOptions } from './types.js';
 
 export { SEGMENT_BYTES_MAX };
@@ -71,20 +70,20 @@ async function recover(
   // A process that was killed may have renamed a file without syncing, and we are about to rely on it.
   await directory.sync();
 
-  const fault = new Fault(directory.path, failed);
-  const hardState = await RecordFile.openHardState(directory, fault);
-  const commitMark = await RecordFile.openCommitMark(directory, fault);
-  const stopMark = await RecordFile.openStopMark(directory, fault);
+  const failure = new FailureLatch(directory.path, failed);
+  const hardState = await RecordFile.openHardState(directory, failure);
+  const commitMark = await RecordFile.openCommitMark(directory, failure);
+  const stopMark = await RecordFile.openStopMark(directory, failure);
   const snapshots = await SnapshotStore.open(directory, env.log);
   if (options.checksSnapshot) await checkSnapshot(snapshots);
   // Recovering the log needs a little space, and a crashed snapshot may have taken the last of it.
-  await snapshots.removeDrafts();
+  await snapshots.removeTempFiles();
   const position = snapshots.latest?.position ?? NO_POSITION;
   const stored = await readLog(directory, position);
   if (identity) await raiseFormat(directory, identity);
   const { segments, ...contents } = await recoverLog(env, directory, stored, segmentBytes, position);
   await snapshots.removeReplaced();
-  const log = new DurableLog(contents, segments, env.clock, fault);
+  const log = new DurableLog(contents, segments, env.clock, failure);
   retry.start();
 
   const close = async (undo: boolean): Promise<void> => {
@@ -97,10 +96,10 @@ async function recover(
       stopMark.close(),
       snapshots.close(),
     ])) {
-      if (outcome.status === 'rejected') fault.diskFailed(outcome.reason);
+      if (outcome.status === 'rejected') failure.diskFailed(outcome.reason);
     }
     // The lock file stays: another process may have opened it, and would then lock a file that a third cannot see.
-    if (undo) await undoSetUp(directory).catch((error: unknown) => fault.diskFailed(error));
+    if (undo) await undoSetUp(directory).catch((error: unknown) => failure.diskFailed(error));
     await lock.release();
   };
   let closed: Promise<void> | undefined;

@@ -68,10 +68,10 @@ export async function* readSegments(
       offset += frameBytes(record);
     }
     if (scan.intact < synced) {
-      const fault = bytes.length < synced ? 'is cut short' : 'fails its checksum';
+      const problem = bytes.length < synced ? 'is cut short' : 'fails its checksum';
       const last = records.at(-1);
       const index = last ? lastIndexOf(last) + 1 : next;
-      damage ??= dataDamaged(path, `${fault} at byte ${offset}, within ${synced} synced bytes`, {
+      damage ??= dataDamaged(path, `${problem} at byte ${offset}, within ${synced} synced bytes`, {
         offset,
         index,
       });

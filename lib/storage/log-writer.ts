@@ -1,6 +1,6 @@
 import type { Clock, Timer } from '../util/clock.js';
 import { Queue } from '../util/queue.js';
-import type { Fault } from './fault.js';
+import type { FailureLatch } from './failure-latch.js';
 import { lastIndexOf } from './segment-format.js';
 import type { Segments } from './segments.js';
 import type { LogRecord, Position } from './types.js';
@@ -9,7 +9,7 @@ type Change =
   | { readonly type: 'append'; readonly records: LogRecord[] }
   | { readonly type: 'truncate'; readonly index: number; readonly bytes: number }
   | { readonly type: 'compact' | 'reset'; readonly base: Position }
-  | { readonly type: 'doubt'; readonly mayBeShort: boolean }
+  | { readonly type: 'mayBeShort'; readonly mayBeShort: boolean }
   | { readonly type: 'seal' | 'close' };
 
 /** Sealing straight after a sync would hold up the next append, which a busy log is about to get. */
@@ -19,7 +19,7 @@ const SEAL_DELAY_MS = 50;
 export class LogWriter {
   readonly #segments: Segments;
   readonly #clock: Clock;
-  readonly #fault: Fault;
+  readonly #failure: FailureLatch;
   readonly #progressed: (durableIndex: number) => void;
   /** The changes that have not been started. */
   readonly #waiting = new Queue<Change>();
@@ -31,13 +31,13 @@ export class LogWriter {
   constructor(
     segments: Segments,
     clock: Clock,
-    fault: Fault,
+    failure: FailureLatch,
     progressed: (durableIndex: number) => void,
     private readonly committed: () => Position,
   ) {
     this.#segments = segments;
     this.#clock = clock;
-    this.#fault = fault;
+    this.#failure = failure;
     this.#progressed = progressed;
   }
 
@@ -64,7 +64,7 @@ export class LogWriter {
     this.#waiting.push({ type: 'close' });
     const changes = this.#waiting.length;
     await this.#underWay;
-    for (let done = 0; done < changes && !this.#fault.happened; done++) await this.#performNext();
+    for (let done = 0; done < changes && !this.#failure.hasFailed; done++) await this.#performNext();
     await this.#segments.removed;
     await this.#segments.release();
   }
@@ -72,14 +72,14 @@ export class LogWriter {
   #continueAtTurnEnd(): void {
     this.#state = 'busy';
     this.#clock.atTurnEnd(() => {
-      if (this.#state === 'busy' && !this.#fault.happened) this.#underWay = this.#work();
+      if (this.#state === 'busy' && !this.#failure.hasFailed) this.#underWay = this.#work();
     });
   }
 
   async #work(): Promise<void> {
     const sealing = this.#waiting.at(0)?.type === 'seal';
     await this.#performNext();
-    if (this.#state !== 'busy' || this.#fault.happened) return;
+    if (this.#state !== 'busy' || this.#failure.hasFailed) return;
     this.#state = 'idle';
     if (this.#waiting.length > 0) this.#continueAtTurnEnd();
     else if (!sealing) this.#sealIfLeftIdle();
@@ -98,10 +98,10 @@ export class LogWriter {
       this.#segments.committed = this.committed();
       await this.#perform(change);
     } catch (error) {
-      this.#fault.diskFailed(error);
+      this.#failure.diskFailed(error);
     }
     const written = change.type === 'append' ? lastIndexOf(change.records.at(-1) as LogRecord) : 0;
-    this.#fault.notify(() => this.#progressed(this.#stillCurrent(written)));
+    this.#failure.notify(() => this.#progressed(this.#stillCurrent(written)));
   }
 
   #perform(change: Change): Promise<void> {
@@ -111,10 +111,10 @@ export class LogWriter {
       case 'truncate':
         return this.#segments.truncate(change.index, change.bytes);
       case 'compact':
-        return this.#segments.compact(change.base, (error) => this.#fault.diskFailed(error));
+        return this.#segments.compact(change.base, (error) => this.#failure.diskFailed(error));
       case 'reset':
         return this.#segments.reset(change.base);
-      case 'doubt':
+      case 'mayBeShort':
         return this.#segments.setMayBeShort(change.mayBeShort);
       case 'seal':
         return this.#segments.seal();

@@ -1,7 +1,7 @@
 import { unpooled } from '../util/compact-bytes.js';
 import type { Clock } from '../util/clock.js';
 import { invariant } from '../core/errors.js';
-import type { Fault } from './fault.js';
+import type { FailureLatch } from './failure-latch.js';
 import type { LogContents } from './log-recovery.js';
 import { LogWriter } from './log-writer.js';
 import { endOf, frameBytes, lastIndexOf, SEGMENT_BYTES_MAX } from './segment-format.js';
@@ -29,11 +29,11 @@ export class DurableLog implements Log {
   /** The slot of the latest look-up. Only a hint. */
   #cursor = 0;
 
-  constructor({ base, records }: LogContents, segments: Segments, clock: Clock, fault: Fault) {
+  constructor({ base, records }: LogContents, segments: Segments, clock: Clock, failure: FailureLatch) {
     this.#writer = new LogWriter(
       segments,
       clock,
-      fault,
+      failure,
       (index) => this.#progressed(index),
       () => this.committed(),
     );
@@ -61,7 +61,7 @@ export class DurableLog implements Log {
   }
 
   set mayBeShort(mayBeShort: boolean) {
-    if (mayBeShort !== this.#mayBeShort) this.#writer.submit({ type: 'doubt', mayBeShort });
+    if (mayBeShort !== this.#mayBeShort) this.#writer.submit({ type: 'mayBeShort', mayBeShort });
     this.#mayBeShort = mayBeShort;
   }
 

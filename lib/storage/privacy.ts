@@ -4,7 +4,7 @@ import { IDENTITY_FILE, LOCK_FILE } from './identity.js';
 import { MANIFEST_FILE } from './manifest.js';
 import { HARD_STATE_FILE, COMMIT_MARK_FILE, STOP_MARK_FILE } from './record-file.js';
 import { segmentFiles } from './segments.js';
-import { draftFiles, snapshotFiles } from './snapshots.js';
+import { tempSnapshotFiles, snapshotFiles } from './snapshots.js';
 
 const FIXED_NAMES = [
   LOCK_FILE,
@@ -18,7 +18,7 @@ const FIXED_NAMES = [
 const isOurs = (name: string): boolean =>
   name.startsWith(setAsideName('')) ||
   FIXED_NAMES.some((fixed) => name === fixed || name === draftOf(fixed)) ||
-  [segmentFiles, snapshotFiles, draftFiles].some((files) => files.numbersIn([name]).length > 0);
+  [segmentFiles, snapshotFiles, tempSnapshotFiles].some((files) => files.numbersIn([name]).length > 0);
 
 /** Closes a directory that was made or copied with looser modes. Call it only once it is known to be this member's. */
 export async function keepPrivate(

@@ -2,7 +2,7 @@ import { isOutOfDescriptors } from '../core/disk.js';
 import { nullable } from '../core/schema.js';
 import { recordCodec } from '../wire/codec.js';
 import type { Directory } from './directory.js';
-import type { Fault } from './fault.js';
+import type { FailureLatch } from './failure-latch.js';
 import type { AtomicRecord } from './types.js';
 
 export const HARD_STATE_FILE = 'ballot';
@@ -18,7 +18,7 @@ export const readRecord = async (directory: Directory, name: string): Promise<Bu
 export class RecordFile implements AtomicRecord {
   readonly #name: string;
   readonly #directory: Directory;
-  readonly #fault: Fault;
+  readonly #failure: FailureLatch;
   #value: Buffer | undefined;
   /** The callbacks of the writes that no save has picked up yet. */
   #waiting: (() => void)[] = [];
@@ -30,29 +30,29 @@ export class RecordFile implements AtomicRecord {
     return directory.writeChecked(HARD_STATE_FILE, recordFileCodec.encode({ value: null }));
   }
 
-  static async openHardState(directory: Directory, fault: Fault): Promise<RecordFile> {
-    return new RecordFile(HARD_STATE_FILE, directory, fault, await readRecord(directory, HARD_STATE_FILE));
+  static async openHardState(directory: Directory, failure: FailureLatch): Promise<RecordFile> {
+    return new RecordFile(HARD_STATE_FILE, directory, failure, await readRecord(directory, HARD_STATE_FILE));
   }
 
   /** It is only a hint, so one that cannot be read is as good as none. */
-  static async openCommitMark(directory: Directory, fault: Fault): Promise<RecordFile> {
+  static async openCommitMark(directory: Directory, failure: FailureLatch): Promise<RecordFile> {
     const stored = await readRecord(directory, COMMIT_MARK_FILE).catch((error: unknown) => {
       if (isOutOfDescriptors(error)) throw error;
       return undefined;
     });
-    return new RecordFile(COMMIT_MARK_FILE, directory, fault, stored);
+    return new RecordFile(COMMIT_MARK_FILE, directory, failure, stored);
   }
 
-  static async openStopMark(directory: Directory, fault: Fault): Promise<RecordFile> {
+  static async openStopMark(directory: Directory, failure: FailureLatch): Promise<RecordFile> {
     const isThere = (await directory.list()).includes(STOP_MARK_FILE);
     const stored = isThere ? await readRecord(directory, STOP_MARK_FILE) : undefined;
-    return new RecordFile(STOP_MARK_FILE, directory, fault, stored);
+    return new RecordFile(STOP_MARK_FILE, directory, failure, stored);
   }
 
-  private constructor(name: string, directory: Directory, fault: Fault, value: Buffer | undefined) {
+  private constructor(name: string, directory: Directory, failure: FailureLatch, value: Buffer | undefined) {
     this.#name = name;
     this.#directory = directory;
-    this.#fault = fault;
+    this.#failure = failure;
     this.#value = value;
   }
 
@@ -75,15 +75,15 @@ export class RecordFile implements AtomicRecord {
   async #saveLatest(): Promise<void> {
     const covered = this.#waiting;
     this.#waiting = [];
-    if (this.#fault.happened) return;
+    if (this.#failure.hasFailed) return;
     try {
       await this.#directory.replaceChecked(
         this.#name,
         recordFileCodec.encode({ value: this.#value ?? null }),
       );
     } catch (error) {
-      this.#fault.diskFailed(error);
+      this.#failure.diskFailed(error);
     }
-    for (const durable of covered) this.#fault.notify(durable);
+    for (const durable of covered) this.#failure.notify(durable);
   }
 }

@@ -9,7 +9,7 @@ import type { SnapshotInfo, SnapshotWriter } from './types.js';
 /** One sync of a whole large snapshot would hold up the log's syncs, which share the device. */
 const UNSYNCED_BYTES_MAX = 8 * 1024 * 1024;
 
-export interface DraftOwner {
+export interface SnapshotFileOwner {
   /** Takes over the draft, which is complete and synced. */
   publish(info: SnapshotInfo): Promise<void>;
   /** Removes the draft. Never rejects. */
@@ -18,18 +18,23 @@ export interface DraftOwner {
 }
 
 /** Writes a snapshot under a draft's name. The first failure ends it and frees the space. */
-export class DraftWriter implements SnapshotWriter {
+export class SnapshotFileWriter implements SnapshotWriter {
   readonly #directory: Directory;
   readonly #name: string;
   readonly #heading: Omit<SnapshotInfo, 'bytes'>;
-  readonly #owner: DraftOwner;
+  readonly #owner: SnapshotFileOwner;
   readonly #steps = new Serial();
   #file: DiskFile | undefined;
   #bytes = 0;
   #syncedBytes = 0;
   #ended = false;
 
-  constructor(directory: Directory, name: string, heading: Omit<SnapshotInfo, 'bytes'>, owner: DraftOwner) {
+  constructor(
+    directory: Directory,
+    name: string,
+    heading: Omit<SnapshotInfo, 'bytes'>,
+    owner: SnapshotFileOwner,
+  ) {
     this.#directory = directory;
     this.#name = name;
     this.#heading = heading;
@@ -60,7 +65,7 @@ export class DraftWriter implements SnapshotWriter {
   }
 
   abort(): Promise<void> {
-    return this.#steps.run(() => this.#giveUp());
+    return this.#steps.run(() => this.#discard());
   }
 
   #step<T>(action: (file: DiskFile) => Promise<T>): Promise<T> {
@@ -70,7 +75,7 @@ export class DraftWriter implements SnapshotWriter {
       try {
         return await action(this.#file ?? (await this.#start()));
       } catch (error) {
-        await this.#giveUp();
+        await this.#discard();
         throw diskFailure(this.#directory.path, error);
       }
     });
@@ -92,7 +97,7 @@ export class DraftWriter implements SnapshotWriter {
     return writeFully(file, start, parts);
   }
 
-  async #giveUp(): Promise<void> {
+  async #discard(): Promise<void> {
     if (this.#ended) return;
     this.#ended = true;
     // All that a failed close can report is lost data, and this data is not wanted.

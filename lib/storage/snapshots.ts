@@ -3,13 +3,13 @@ import { invariant, messageOf, QuorateError } from '../core/errors.js';
 import { numberedFiles, type Directory } from './directory.js';
 import { Serial } from './serial.js';
 import { FrameReader } from './snapshot-format.js';
-import { ChunkReader } from './snapshot-reader.js';
-import { DraftWriter } from './snapshot-writer.js';
+import { SnapshotFileReader } from './snapshot-reader.js';
+import { SnapshotFileWriter } from './snapshot-writer.js';
 import type { Position, SnapshotInfo, SnapshotReader, Snapshots, SnapshotWriter } from './types.js';
 
 /** Numbered as they are published, and none is published behind the latest: the highest number wins. */
 export const snapshotFiles = numberedFiles('snapshot');
-export const draftFiles = numberedFiles('snapshot-draft');
+export const tempSnapshotFiles = numberedFiles('snapshot-draft');
 
 interface Published {
   readonly name: string;
@@ -20,11 +20,11 @@ export class SnapshotStore implements Snapshots {
   readonly #directory: Directory;
   readonly #log: Logger;
   readonly #publishing = new Serial();
-  readonly #writers = new Set<DraftWriter>();
-  readonly #readers = new Set<ChunkReader>();
+  readonly #writers = new Set<SnapshotFileWriter>();
+  readonly #readers = new Set<SnapshotFileReader>();
   #latest: Published | undefined;
   #lastNumber: number;
-  #lastDraftNumber = 0;
+  #lastTempNumber = 0;
   #closed = false;
 
   /** Checks both ends of the latest snapshot. Its chunks are checked as they are read. */
@@ -52,8 +52,8 @@ export class SnapshotStore implements Snapshots {
 
   create(position: Position, meta: Buffer): SnapshotWriter {
     this.#refuseIfClosed();
-    const name = draftFiles.name(++this.#lastDraftNumber);
-    const writer: DraftWriter = new DraftWriter(
+    const name = tempSnapshotFiles.name(++this.#lastTempNumber);
+    const writer: SnapshotFileWriter = new SnapshotFileWriter(
       this.#directory,
       name,
       { position, meta },
@@ -71,7 +71,7 @@ export class SnapshotStore implements Snapshots {
     this.#refuseIfClosed();
     invariant(this.#latest, 'there is no snapshot to read');
     const { name, info } = this.#latest;
-    const reader: ChunkReader = new ChunkReader(this.#directory, name, info, () =>
+    const reader: SnapshotFileReader = new SnapshotFileReader(this.#directory, name, info, () =>
       this.#readers.delete(reader),
     );
     this.#readers.add(reader);
@@ -79,9 +79,9 @@ export class SnapshotStore implements Snapshots {
   }
 
   /** Removes the drafts that a crash left behind. Call before the first `create`. */
-  async removeDrafts(): Promise<void> {
-    for (const number of draftFiles.numbersIn(await this.#directory.list())) {
-      await this.#discard(draftFiles.name(number));
+  async removeTempFiles(): Promise<void> {
+    for (const number of tempSnapshotFiles.numbersIn(await this.#directory.list())) {
+      await this.#discard(tempSnapshotFiles.name(number));
     }
   }
 
@@ -98,12 +98,12 @@ export class SnapshotStore implements Snapshots {
     await Promise.all([...this.#readers].map((reader) => reader.close()));
   }
 
-  async #publish(draft: string, info: SnapshotInfo): Promise<void> {
+  async #publish(tempName: string, info: SnapshotInfo): Promise<void> {
     const previous = this.#latest;
-    if (previous && previous.info.position.index > info.position.index) return this.#discard(draft);
+    if (previous && previous.info.position.index > info.position.index) return this.#discard(tempName);
     const name = snapshotFiles.name(++this.#lastNumber);
     try {
-      await this.#directory.rename(draft, name);
+      await this.#directory.rename(tempName, name);
     } catch (error) {
       await this.#discard(name);
       throw error;
@@ -127,5 +127,16 @@ export class SnapshotStore implements Snapshots {
 
   #refuseIfClosed(): void {
     if (this.#closed) throw new QuorateError('CLOSED', `The storage in ${this.#directory.path} is closed.`);
+  }
+}
+
+/** Reads the latest snapshot, if there is one, and rejects if any of it is damaged. */
+export async function checkSnapshot(snapshots: Snapshots): Promise<void> {
+  if (!snapshots.latest) return;
+  const reader = snapshots.read();
+  try {
+    while ((await reader.nextChunks()).length > 0);
+  } finally {
+    await reader.close();
   }
 }

@@ -76,7 +76,7 @@ export class Sealer {
 }
 
 /** One start of one sender, as a receiver knows it. */
-export class Origin {
+export class KnownSender {
   /** At each place, the highest counter that has fallen on it. */
   readonly #seen = new Float64Array(WINDOW);
   #highest = 0;
@@ -97,13 +97,13 @@ export class Origin {
 }
 
 export interface Unsealed {
-  readonly origin: Origin;
+  readonly origin: KnownSender;
   readonly counter: number;
   readonly frame: Buffer;
 }
 
 /** Puts it last, and makes room at the front. */
-function keep(origins: Map<string, Origin>, origin: Origin): Origin {
+function keep(origins: Map<string, KnownSender>, origin: KnownSender): KnownSender {
   origins.delete(origin.sender);
   if (origins.size >= MAX_KNOWN_SENDERS) origins.delete(origins.keys().next().value as string);
   origins.set(origin.sender, origin);
@@ -112,9 +112,9 @@ function keep(origins: Map<string, Origin>, origin: Origin): Origin {
 
 export class Unsealer {
   /** Oldest first. Only what was authentic gets in. */
-  readonly #unproven = new Map<string, Origin>();
+  readonly #unproven = new Map<string, KnownSender>();
   /** Longest silent first. Kept apart, since to forget one lets its recent datagrams in again. */
-  readonly #proven = new Map<string, Origin>();
+  readonly #proven = new Map<string, KnownSender>();
 
   constructor(private readonly accepted: readonly Keys[]) {}
 
@@ -137,11 +137,11 @@ export class Unsealer {
     } catch {
       return 'is damaged or forged';
     }
-    return { origin: known ?? keep(this.#unproven, new Origin(sender, keys)), counter, frame };
+    return { origin: known ?? keep(this.#unproven, new KnownSender(sender, keys)), counter, frame };
   }
 
   /** The origin has just shown that it is alive, so no recording may push it out. */
-  markAlive(origin: Origin): void {
+  markAlive(origin: KnownSender): void {
     this.#unproven.delete(origin.sender);
     keep(this.#proven, origin);
   }

@@ -22,42 +22,42 @@ export const verifySuspect = defineLayer(
     provides: ['verification'],
   },
   (stack, { timeout, num_msgs: asks }) => {
-    const cases = new Map<string, { asked: number }>();
+    const pending = new Map<string, { asked: number }>();
 
-    function pursue(member: Member, inquiry: { asked: number }): void {
-      if (cases.get(member.id) !== inquiry) return;
-      if (inquiry.asked++ === asks) {
-        cases.delete(member.id);
+    function ask(member: Member, verification: { asked: number }): void {
+      if (pending.get(member.id) !== verification) return;
+      if (verification.asked++ === asks) {
+        pending.delete(member.id);
         return stack.notify({ type: 'suspect', member });
       }
       stack.send(member, 'urgent', { type: 'ask' });
       const waitMs = timeout + 1.5 * roundTripMs(stack, member);
-      stack.env.clock.after(waitMs / asks, () => pursue(member, inquiry));
+      stack.env.clock.after(waitMs / asks, () => ask(member, verification));
     }
 
-    function doubt(member: Member): void {
-      if (cases.has(member.id)) return;
-      const inquiry = { asked: 0 };
-      cases.set(member.id, inquiry);
-      pursue(member, inquiry);
+    function verify(member: Member): void {
+      if (pending.has(member.id)) return;
+      const verification = { asked: 0 };
+      pending.set(member.id, verification);
+      ask(member, verification);
     }
 
     return {
-      services: { verification: { doubt } },
+      services: { verification: { verify } },
       // One that comes from another view has just answered in the change, and its earlier answers could not count.
       view({ together }) {
-        for (const id of cases.keys()) if (!together.some((member) => member.id === id)) cases.delete(id);
+        for (const id of pending.keys()) if (!together.some((member) => member.id === id)) pending.delete(id);
       },
       notice(notice) {
         if (notice.type !== 'suspect') return undefined;
-        doubt(notice.member);
+        verify(notice.member);
         return 'consumed';
       },
       up({ sender }, header) {
         const viewId = stack.view?.id ?? '';
         if (header.type === 'ask') stack.send(sender, 'urgent', { type: 'alive', viewId });
         // One that lives on in another view is as lost to this view as a dead one.
-        else if (header.viewId === viewId) cases.delete(sender.id);
+        else if (header.viewId === viewId) pending.delete(sender.id);
       },
     };
   },

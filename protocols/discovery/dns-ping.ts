@@ -2,7 +2,7 @@ import { isIP } from 'node:net';
 import type { Address } from '../../lib/core/address.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import { option, parseAddress } from '../../lib/core/options.js';
-import { discoveryHeader, Inquirer, portsFrom, type Lookup } from './inquirer.js';
+import { discoveryHeader, BaseDiscovery, portsFrom, type Lookup } from './base-discovery.js';
 
 const DNS_PORT = 53;
 
@@ -61,7 +61,7 @@ export const dnsPing = defineLayer(
       run: (found) =>
         ipsOf(name, type, (ips) => {
           const addresses = ips.flatMap((host) => portsFrom({ host, port }, options.port_range));
-          found(inquirer.reachable(`DNS gives ${ips.join(', ')} for ${name}`, addresses));
+          found(discovery.reachable(`DNS gives ${ips.join(', ')} for ${name}`, addresses));
         }),
     });
 
@@ -70,16 +70,16 @@ export const dnsPing = defineLayer(
       if (type !== 'SRV') return hostLookup(name, type, options.port ?? stack.self.address.port);
       return {
         subject: `the name ${name}`,
-        run: (found, also) =>
+        run: (found, addLookup) =>
           network.queryDns({ name, type, server }, (targets) => {
             const family = isIP(stack.self.address.host) === 6 ? 'AAAA' : 'A';
-            for (const { host, port = 0 } of targets) if (port > 0) also(hostLookup(host, family, port));
+            for (const { host, port = 0 } of targets) if (port > 0) addLookup(hostLookup(host, family, port));
             found([]);
           }),
       };
     }
 
-    const inquirer = new Inquirer(stack, () => names.map(lookupOf));
-    return inquirer.layer;
+    const discovery = new BaseDiscovery(stack, () => names.map(lookupOf));
+    return discovery.layer;
   },
 );

@@ -5,9 +5,9 @@ import { messageOf, QuorateError } from '../../lib/core/errors.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import { option } from '../../lib/core/options.js';
-import { NoticeBoard } from '../../lib/storage/notice-board.js';
+import { SharedFolder } from '../../lib/storage/shared-folder.js';
 import { asPathStep } from '../../lib/storage/path-step.js';
-import { discoveryHeader, Inquirer, type Lookup } from './inquirer.js';
+import { discoveryHeader, BaseDiscovery, type Lookup } from './base-discovery.js';
 
 const RENEWALS_PER_AGE = 4;
 
@@ -38,7 +38,7 @@ export const filePing = defineLayer(
   },
   (stack, { location, max_age: maxAgeMs }) => {
     const transport = stack.service('transport');
-    let board: NoticeBoard | undefined;
+    let folder: SharedFolder | undefined;
     let renewals = 0;
     /** For how many of our own renewals each record has stood. No other machine's clock is trusted. */
     let ages = new Map<string, number>();
@@ -47,34 +47,34 @@ export const filePing = defineLayer(
     let waiting: Parameters<Lookup['run']>[0] | undefined;
 
     function failed(cause: unknown): void {
-      const message = `Cannot use the folder ${board?.folder ?? location}: ${messageOf(cause)}. Correct FILE_PING's location.`;
+      const message = `Cannot use the folder ${folder?.path ?? location}: ${messageOf(cause)}. Correct FILE_PING's location.`;
       // Members that have found each other can do without it.
       if (stack.view) stack.drop(`a round of discovery. ${message}`);
       else stack.fail(new QuorateError('DISK_FAILED', message, { cause }));
     }
 
-    function renew(shared: NoticeBoard): void {
+    function renew(shared: SharedFolder): void {
       if (isRenewing) return;
       isRenewing = true;
-      const listed = shared.post(recordOf(stack.self, renewals++)).then(() => shared.list());
+      const listed = shared.publish(recordOf(stack.self, renewals++)).then(() => shared.list());
       stack.whenDone(
         listed.finally(() => (isRenewing = false)),
-        (records) => age(shared, records),
+        (records) => removeStale(shared, records),
         failed,
       );
     }
 
-    function age(shared: NoticeBoard, records: string[]): void {
+    function removeStale(shared: SharedFolder, records: string[]): void {
       ages = new Map(records.filter(addressIn).map((record) => [record, (ages.get(record) ?? -1) + 1]));
-      for (const [record, stood] of ages) {
-        if (stood >= RENEWALS_PER_AGE) stack.whenDone(shared.remove(record), () => undefined, failed);
+      for (const [record, age] of ages) {
+        if (age >= RENEWALS_PER_AGE) stack.whenDone(shared.remove(record), () => undefined, failed);
       }
     }
 
     const run: Lookup['run'] = (found) => {
       const isListing = waiting !== undefined;
       waiting = found;
-      if (isListing || !board) return;
+      if (isListing || !folder) return;
       const answer = (records: string[]): void => {
         const addresses = records
           .flatMap((record) => addressIn(record) ?? [])
@@ -83,23 +83,23 @@ export const filePing = defineLayer(
         waiting = undefined;
         latest?.([...new Map(addresses.map((address) => [formatAddress(address), address])).values()]);
       };
-      stack.whenDone(board.list(), answer, (error) => {
+      stack.whenDone(folder.list(), answer, (error) => {
         failed(error);
         answer([]);
       });
     };
 
     return {
-      ...new Inquirer(stack, () => [{ subject: `the folder ${location}`, run }]).layer,
+      ...new BaseDiscovery(stack, () => [{ subject: `the folder ${location}`, run }]).layer,
       start() {
-        const shared = (board = new NoticeBoard(
+        const shared = (folder = new SharedFolder(
           stack.env.sharedDisk,
           join(location, asPathStep(stack.cluster)),
         ));
         renew(shared);
         stack.every(maxAgeMs / RENEWALS_PER_AGE, () => renew(shared));
       },
-      close: () => board?.withdraw() ?? Promise.resolve(),
+      close: () => folder?.withdraw() ?? Promise.resolve(),
     };
   },
 );

@@ -1,14 +1,14 @@
 import { formatAddress, isLoopback, type Address } from '../../lib/core/address.js';
 import type { StackBase } from '../../lib/core/layer.js';
-import { portsFrom, type Inquirer, type Lookup } from './inquirer.js';
+import { portsFrom, type BaseDiscovery, type Lookup } from './base-discovery.js';
 
 /**
  * Names are resolved at every search, so a host may come late or move, and each stands for all its
  * addresses. With no hosts, it is the transport's usual ports at this member's own address.
  */
 export function hostLookups(
-  stack: StackBase,
-  inquirer: Inquirer,
+  stack: Pick<StackBase, 'env' | 'self' | 'service'>,
+  discovery: Pick<BaseDiscovery, 'reachable'>,
   hosts: readonly Address[],
   range: number,
 ): Lookup[] {
@@ -23,7 +23,7 @@ export function hostLookups(
     run: (found) =>
       stack.env.network.resolve(listed.host, (ips) => {
         const addresses = ips.flatMap((host) => portsFrom({ host, port: listed.port }, range));
-        found(inquirer.reachable(`The list of hosts has ${formatAddress(listed)}`, addresses));
+        found(discovery.reachable(`The list of hosts has ${formatAddress(listed)}`, addresses));
       }),
   }));
 }

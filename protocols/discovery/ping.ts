@@ -3,18 +3,18 @@ import { isLoopback } from '../../lib/core/address.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import { checkGroup, groupOn, groupOptions } from '../../lib/core/multicast.js';
 import { option } from '../../lib/core/options.js';
-import { Beacon } from './beacon.js';
+import { MulticastAnnouncer } from './multicast-announcer.js';
 import { hostLookups } from './host-list.js';
-import { discoveryHeader, Inquirer, type Lookup } from './inquirer.js';
+import { discoveryHeader, BaseDiscovery, type Lookup } from './base-discovery.js';
 
 /** From the ranges that are set aside for use within one site. */
 const DEFAULT_GROUPS = { ipv4: '239.255.78.0', ipv6: 'ff15::7800' };
 
-const multicastLookup = (call: () => void): Lookup => ({
+const multicastLookup = (announce: () => void): Lookup => ({
   subject: 'the multicast group',
   scope: 'multicast',
   run(found) {
-    call();
+    announce();
     found([]);
   },
 });
@@ -42,29 +42,30 @@ export const ping = defineLayer(
     const transport = stack.service('transport');
     const hosts = options.initial_hosts ?? [];
     const lookups: Lookup[] = [];
-    const inquirer = new Inquirer(stack, () => lookups);
-    let beacon: Beacon | undefined;
+    const discovery = new BaseDiscovery(stack, () => lookups);
+    let announcer: MulticastAnnouncer | undefined;
     if (hosts.length === 0 && !options.mcast_addr) transport.expectScan();
 
-    function callOutOn(host: string): void {
-      beacon = new Beacon(stack, groupOn(transport.boundIp, host, options), (address) =>
-        inquirer.ask(address),
+    function announceOn(host: string): void {
+      announcer = new MulticastAnnouncer(stack, groupOn(transport.boundIp, host, options), (address) =>
+        discovery.ask(address),
       );
       // The answers come as questions from others.
-      lookups.push(multicastLookup(() => beacon?.call()));
+      lookups.push(multicastLookup(() => announcer?.announce()));
     }
 
     return {
-      ...inquirer.layer,
+      ...discovery.layer,
       start() {
         const { group, boundIp } = transport;
-        if (options.mcast_addr) callOutOn(options.mcast_addr);
-        else if (group) lookups.push(multicastLookup(() => inquirer.ask(group)));
+        if (options.mcast_addr) announceOn(options.mcast_addr);
+        else if (group) lookups.push(multicastLookup(() => discovery.ask(group)));
         else if (hosts.length === 0 && !isLoopback(boundIp))
-          callOutOn(DEFAULT_GROUPS[isIPv6(boundIp) ? 'ipv6' : 'ipv4']);
-        if (hosts.length > 0 || lookups.length === 0) lookups.push(...hostLookups(stack, inquirer, hosts, 0));
+          announceOn(DEFAULT_GROUPS[isIPv6(boundIp) ? 'ipv6' : 'ipv4']);
+        if (hosts.length > 0 || lookups.length === 0)
+          lookups.push(...hostLookups(stack, discovery, hosts, 0));
       },
-      close: () => beacon?.close() ?? Promise.resolve(),
+      close: () => announcer?.close() ?? Promise.resolve(),
     };
   },
 );

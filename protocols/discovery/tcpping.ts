@@ -1,7 +1,7 @@
 import { defineLayer } from '../../lib/core/layer.js';
 import { option } from '../../lib/core/options.js';
 import { hostLookups } from './host-list.js';
-import { discoveryHeader, Inquirer } from './inquirer.js';
+import { discoveryHeader, BaseDiscovery } from './base-discovery.js';
 
 export const tcpping = defineLayer(
   {
@@ -25,7 +25,9 @@ export const tcpping = defineLayer(
   },
   (stack, { initial_hosts: hosts = [], port_range: range }) => {
     if (hosts.length === 0) stack.service('transport').expectScan();
-    const inquirer: Inquirer = new Inquirer(stack, () => hostLookups(stack, inquirer, hosts, range));
-    return inquirer.layer;
+    const discovery: BaseDiscovery = new BaseDiscovery(stack, () =>
+      hostLookups(stack, discovery, hosts, range),
+    );
+    return discovery.layer;
   },
 );

@@ -1,19 +1,20 @@
 import type { Member } from '../../lib/core/member.js';
 import { repeatTicks } from '../../lib/core/services/round-trip.js';
 import type { View } from '../../lib/core/view.js';
-import { ticksIn, type GmsContext, type Header } from './context.js';
+import type { GmsStack, Header } from './header.js';
+import { ticksIn, type RoundTrip } from './timing.js';
 
 const KEEPALIVE_TICKS = ticksIn(500);
 
 /** Members who come to the next view from the same one. Each newcomer is a party of its own. */
-export interface Party {
+export interface Subgroup {
   readonly viewId: string;
   readonly members: readonly Member[];
 }
 
-interface Voter {
+interface ParticipantState {
   readonly member: Member;
-  readonly party: Party;
+  readonly subgroup: Subgroup;
   report?: Header<'report'>;
   cut?: Header<'cut'>;
   remaining: number;
@@ -23,107 +24,119 @@ interface Voter {
 
 /** One attempt at a view change, as its leader runs it. Any failure ends it, and a new one begins. */
 export class Flush {
-  readonly #seats = new Map<string, Voter>();
+  readonly #participants = new Map<string, ParticipantState>();
   #phase: 'reports' | 'cut' = 'reports';
   #awaited: number;
   #ticks = 0;
 
   /** The leader's own party comes first. Leavers take part, so that their last multicasts are delivered. */
   constructor(
-    private readonly gms: GmsContext,
+    private readonly stack: Pick<GmsStack, 'self' | 'view' | 'send'>,
+    private readonly roundTrip: RoundTrip,
+    private readonly timeoutMs: number,
     readonly serial: number,
-    readonly parties: readonly Party[],
+    readonly subgroups: readonly Subgroup[],
     private readonly leavers: ReadonlySet<string>,
   ) {
-    for (const party of parties) {
-      for (const member of party.members) {
-        this.#seats.set(member.id, {
+    for (const subgroup of subgroups) {
+      for (const member of subgroup.members) {
+        this.#participants.set(member.id, {
           member,
-          party,
+          subgroup,
           remaining: Infinity,
           silentTicks: 0,
           ticksWithoutProgress: 0,
         });
       }
     }
-    this.#awaited = this.#seats.size;
-    for (const seat of this.#seats.values()) this.#prompt(seat);
+    this.#awaited = this.#participants.size;
+    for (const participant of this.#participants.values()) this.#sendRequest(participant);
   }
 
   includes({ id }: Member): boolean {
-    return this.#seats.has(id);
+    return this.#participants.has(id);
   }
 
   onReport(from: Member, report: Header<'report'>): void {
-    const seat = this.#heardFrom(from);
-    if (!seat || seat.report) return;
-    seat.report = report;
+    const participant = this.#heardFrom(from);
+    if (!participant || participant.report) return;
+    participant.report = report;
     if (--this.#awaited === 0) this.#sendCuts();
   }
 
   /** True once everyone is ready, and the commit has gone out. */
   onProgress(from: Member, { remaining }: Header<'progress'>): boolean {
-    const seat = this.#heardFrom(from);
-    if (!seat?.cut || !(remaining >= 0 && remaining < seat.remaining)) return false;
-    seat.remaining = remaining;
-    seat.ticksWithoutProgress = 0;
+    const participant = this.#heardFrom(from);
+    if (!participant?.cut || !(remaining >= 0 && remaining < participant.remaining)) return false;
+    participant.remaining = remaining;
+    participant.ticksWithoutProgress = 0;
     if (remaining > 0 || --this.#awaited > 0) return false;
-    for (const { member } of this.#seats.values())
-      this.gms.send(member, { type: 'commit', serial: this.serial });
+    for (const { member } of this.#participants.values())
+      this.stack.send(member, 'urgent', { type: 'commit', serial: this.serial });
     return true;
   }
 
   /** Asks again, and returns those who have held the attempt up for too long. */
   tick(): Member[] {
     const keepAlive = ++this.#ticks % KEEPALIVE_TICKS === 0;
-    const { roundTripTicks } = this.gms;
+    const roundTripTicks = this.roundTrip.ticks;
     const isRepeatDue = this.#ticks % repeatTicks(roundTripTicks) === 0;
-    const seats = [...this.#seats.values()];
-    for (const seat of seats) {
-      const isAwaited = this.#phase === 'reports' ? !seat.report : seat.remaining > 0;
-      seat.silentTicks++;
-      if (isAwaited) seat.ticksWithoutProgress++;
-      if ((isAwaited && isRepeatDue) || keepAlive) this.#prompt(seat);
+    const participants = [...this.#participants.values()];
+    for (const participant of participants) {
+      const isAwaited = this.#phase === 'reports' ? !participant.report : participant.remaining > 0;
+      participant.silentTicks++;
+      if (isAwaited) participant.ticksWithoutProgress++;
+      if ((isAwaited && isRepeatDue) || keepAlive) this.#sendRequest(participant);
     }
     // One that makes no progress may only be waiting for a silent one, so the silent go first.
-    const limit = ticksIn(this.gms.options.flush_timeout) + 3 * roundTripTicks;
-    const late = seats.filter((seat) => seat.silentTicks > limit || seat.ticksWithoutProgress > 1.5 * limit);
+    const limit = ticksIn(this.timeoutMs) + 3 * roundTripTicks;
+    const late = participants.filter(
+      (participant) => participant.silentTicks > limit || participant.ticksWithoutProgress > 1.5 * limit,
+    );
     // If the leader itself cannot get its part of the cut, those who should supply it are to blame.
-    return late.flatMap((seat) => (this.gms.isSelf(seat.member) ? this.#suppliersOf(seat) : [seat.member]));
+    return late.flatMap((participant) =>
+      participant.member.id === this.stack.self.id ? this.#holdersFor(participant) : [participant.member],
+    );
   }
 
-  #suppliersOf({ cut, report, party }: Voter): Member[] {
+  #holdersFor({ cut, report, subgroup }: ParticipantState): Member[] {
     const ranks = new Set(cut?.holders.filter((_, origin) => report?.counts[origin] !== cut.counts[origin]));
-    return this.#seatsOf(party)
-      .filter((seat) => ranks.has(seat.report?.rank ?? -1))
+    return this.#participantsOf(subgroup)
+      .filter((participant) => ranks.has(participant.report?.rank ?? -1))
       .map(({ member }) => member);
   }
 
-  #seatsOf(party: Party): Voter[] {
-    return party.members.map(({ id }) => this.#seats.get(id) as Voter);
+  #participantsOf(subgroup: Subgroup): ParticipantState[] {
+    return subgroup.members.map(({ id }) => this.#participants.get(id) as ParticipantState);
   }
 
-  #heardFrom({ id }: Member): Voter | undefined {
-    const seat = this.#seats.get(id);
-    if (seat) seat.silentTicks = 0;
-    return seat;
+  #heardFrom({ id }: Member): ParticipantState | undefined {
+    const participant = this.#participants.get(id);
+    if (participant) participant.silentTicks = 0;
+    return participant;
   }
 
-  #prompt({ member, party, cut }: Voter): void {
-    const invited = party !== this.parties[0];
-    this.gms.send(member, cut ?? { type: 'prepare', serial: this.serial, viewId: party.viewId, invited });
+  #sendRequest({ member, subgroup, cut }: ParticipantState): void {
+    const invited = subgroup !== this.subgroups[0];
+    this.stack.send(
+      member,
+      'urgent',
+      cut ?? { type: 'prepare', serial: this.serial, viewId: subgroup.viewId, invited },
+    );
   }
 
   #sendCuts(): void {
-    const seats = [...this.#seats.values()];
-    const staying = seats.filter(({ member }) => !this.leavers.has(member.id));
+    const participants = [...this.#participants.values()];
+    const staying = participants.filter(({ member }) => !this.leavers.has(member.id));
     const members = staying.map(({ member }) => member);
-    const number = 1 + Math.max(...seats.map(({ report }) => report?.viewNumber ?? 0));
-    const merged = this.parties.filter(({ viewId }) => viewId !== '').length > 1;
+    const number = 1 + Math.max(...participants.map(({ report }) => report?.viewNumber ?? 0));
+    const merged = this.subgroups.filter(({ viewId }) => viewId !== '').length > 1;
 
-    for (const party of this.parties) {
-      const own = this.#seatsOf(party);
-      const together = staying.flatMap((seat, rank) => (seat.party === party ? [rank] : []));
+    for (const subgroup of this.subgroups) {
+      const own = this.#participantsOf(subgroup);
+      const together = staying.flatMap((participant, rank) =>
+        participant.subgroup === subgroup ? [rank] : [],
+      );
       const reports = own.map(({ report }) => report as Header<'report'>);
       const cut = {
         type: 'cut',
@@ -132,16 +145,16 @@ export class Flush {
         members,
         together,
         merged,
-        foundedAt: (this.gms.stack.view as View).foundedAt,
+        foundedAt: (this.stack.view as View).foundedAt,
         ...cutOf(reports),
       } as const;
-      for (const seat of own) seat.cut = cut;
+      for (const participant of own) participant.cut = cut;
     }
     this.#phase = 'cut';
-    this.#awaited = seats.length;
-    for (const seat of seats) {
-      seat.ticksWithoutProgress = 0;
-      this.#prompt(seat);
+    this.#awaited = participants.length;
+    for (const participant of participants) {
+      participant.ticksWithoutProgress = 0;
+      this.#sendRequest(participant);
     }
   }
 }

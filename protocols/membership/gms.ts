@@ -3,14 +3,19 @@ import { QuorateError } from '../../lib/core/errors.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
-import type { Notice, Standing } from '../../lib/core/notice.js';
+import type { Notice, ViewSummary } from '../../lib/core/notice.js';
+import { option } from '../../lib/core/options.js';
 import { Queue } from '../../lib/util/queue.js';
 import { roundTripMs } from '../../lib/core/services/round-trip.js';
-import { GmsContext, gmsHeader, gmsOptions, TICK_MS, viewIdOf, type Header } from './context.js';
 import { Coordinator } from './coordinator.js';
+import { Flush } from './flush.js';
+import { gmsHeader, viewIdOf, viewRefOf, type Header } from './header.js';
+import { JoinRequests } from './join-requests.js';
 import { Joiner } from './joiner.js';
+import { LiveMembers } from './live-members.js';
+import { Merger } from './merger.js';
 import { Participant } from './participant.js';
-import { Roster } from './roster.js';
+import { RoundTrip, TICK_MS } from './timing.js';
 
 const nameInUse = ({ name, address }: Member): QuorateError =>
   new QuorateError(
@@ -23,17 +28,68 @@ export const gms = defineLayer(
     name: 'GMS',
     summary:
       'Agrees on views as members join, leave, crash and merge, and settles the multicasts of each view.',
-    options: gmsOptions,
+    options: {
+      join_timeout: option
+        .duration()
+        .default(500)
+        .describe(
+          'How long a starting member waits for addresses that do not answer, before it starts a group of its own.',
+        ),
+      leave_timeout: option
+        .duration()
+        .default(3000)
+        .describe('How long a closing member waits for the group to confirm that it has left.'),
+      flush_timeout: option
+        .duration({ min: 100 })
+        .default(4000)
+        .describe('A member that delays a view change for this long is left out of the new view.'),
+      max_bundling_time: option
+        .duration({ min: 0 })
+        .default(20)
+        .describe('How long the coordinator collects joins and leaves, so that they share one view change.'),
+    },
     header: gmsHeader,
     requires: ['discovery', 'multicast', 'unicast'],
     provides: ['membership'],
   },
   (stack, options) => {
-    const gms = new GmsContext(stack, options, stack.whileBusy(TICK_MS, tick));
-    const roster = new Roster();
-    const participant = new Participant(gms, roster, stack.service('multicast'), finishLeaving);
-    const coordinator = new Coordinator(gms, roster, participant);
-    const joiner = new Joiner(gms, stack.service('discovery'), participant);
+    const { clock } = stack.env;
+    const startTicks = stack.whileBusy(TICK_MS, tick);
+    const roundTrip = new RoundTrip(stack);
+    const liveMembers = new LiveMembers();
+    const joinRequests = new JoinRequests(stack, clock, roundTrip, liveMembers);
+    const merger = new Merger(stack, clock, roundTrip);
+    const participant = new Participant(
+      stack,
+      roundTrip,
+      liveMembers,
+      stack.service('multicast'),
+      stack.serviceIfAny('verification'),
+      startTicks,
+      finishLeaving,
+    );
+    const coordinator = new Coordinator(
+      stack,
+      clock,
+      roundTrip,
+      options.max_bundling_time,
+      liveMembers,
+      joinRequests,
+      participant,
+      (serial, subgroups, leavers) => {
+        const flush = new Flush(stack, roundTrip, options.flush_timeout, serial, subgroups, leavers);
+        startTicks();
+        return flush;
+      },
+    );
+    const joiner = new Joiner(
+      stack,
+      clock,
+      roundTrip,
+      options.join_timeout,
+      stack.service('discovery'),
+      participant,
+    );
     const reviewSoon = stack.oncePerTurn(() => coordinator.review());
     /** Multicasts from above that wait for the next view. `hasRoom` keeps them few. */
     const held = new Queue<Message>();
@@ -44,54 +100,76 @@ export const gms = defineLayer(
 
     function tick(): boolean {
       askToLeave();
-      const busy = [roster.tick(), participant.tick(), coordinator.tick(), joiner.tick(), left !== undefined];
+      const busy = [
+        liveMembers.tick(),
+        participant.tick(),
+        coordinator.tick(),
+        joiner.tick(),
+        left !== undefined,
+      ];
       coordinator.review();
       return busy.includes(true);
     }
 
     function askToLeave(): void {
-      const acting = roster.actingCoordinator;
+      const acting = liveMembers.actingCoordinator;
       // Multicasts that are held belong to the next view, so we must still be in that one.
-      if (left && acting && held.length === 0) gms.send(acting, { type: 'leave' });
+      if (left && acting && held.length === 0) stack.send(acting, 'urgent', { type: 'leave' });
     }
 
     function finishLeaving(): void {
       const done = left;
       left = undefined;
       // At the turn's end, so that a leader's commit has gone out.
-      if (done) stack.env.clock.atTurnEnd(done);
+      if (done) clock.atTurnEnd(done);
     }
 
     function suspect(id: string): void {
       if (id === stack.self.id) return;
       // It is repeated only after a refused dial and a verification.
-      roster.suspect(id, 3 * gms.roundTripTicks);
-      participant.reconsider();
-      gms.startTicks();
+      liveMembers.suspect(id, 3 * roundTrip.ticks);
+      participant.retryEarlyPrepare();
+      startTicks();
     }
 
     /** A later view than ours either is the one that we are ready for, or was made without us. */
-    function sighted(member: Member, viewId: string, viewNumber: number): void {
-      participant.heardOf(viewId);
+    function onSeenInView(member: Member, viewId: string, viewNumber: number): void {
+      participant.onViewSeen(viewId);
       const { view } = stack;
-      if (view && viewId !== view.id && viewNumber >= view.number && !gms.isSelf(member))
-        roster.depart(member);
+      if (view && viewId !== view.id && viewNumber >= view.number && member.id !== stack.self.id)
+        liveMembers.exclude(member);
     }
 
-    function onFoundGroup(standing: Standing): void {
-      const acting = roster.actingCoordinator;
-      if (acting && !gms.isSelf(acting)) gms.send(acting, { type: 'otherGroup', standing });
-      else coordinator.onOtherGroup(standing);
+    function onOtherGroup(theirs: ViewSummary): void {
+      if (stack.view && coordinator.canMerge && !liveMembers.has(theirs.coordinator))
+        merger.onOtherGroup(stack.view, theirs);
+    }
+
+    function onJoin(from: Member, request: Header<'join'>): void {
+      if (coordinator.isActing && !merger.isJoining && !liveMembers.has(from))
+        joinRequests.onJoin(from, request);
+    }
+
+    function acceptInvite(from: Member): void {
+      if (!stack.view) joiner.onInvite(from);
+      else if (coordinator.canMerge && merger.onInvite(stack.view, from)) joinRequests.clear();
+    }
+
+    function onFoundGroup(viewSummary: ViewSummary): void {
+      const acting = liveMembers.actingCoordinator;
+      if (acting && acting.id !== stack.self.id)
+        stack.send(acting, 'urgent', { type: 'otherGroup', viewSummary });
+      else onOtherGroup(viewSummary);
     }
 
     function onInvite(from: Member, { layers, askedAt }: Header<'invite'>): void {
       // The group stands still for the two round trips of a view change. One that failed would be tried again and again.
-      if (stack.env.clock.now() - askedAt > options.flush_timeout / 2 + 1.5 * roundTripMs(stack, from))
+      if (clock.now() - askedAt > options.flush_timeout / 2 + 1.5 * roundTripMs(stack, from))
         return stack.drop(
           `an invitation from ${from.name} that took too long for a view change to finish in time`,
         );
       const [ours, theirs] = [stack.commonLayers.join(', '), layers.join(', ')];
-      if (theirs === ours) return stack.view ? coordinator.onInvite(from) : joiner.onInvite(from);
+      if (theirs === ours) return acceptInvite(from);
       const message = `The group of ${from.name} runs [${theirs}], and this member [${ours}]. Give all members the same stack, or the two kinds different cluster names.`;
       if (stack.view) stack.drop(`a merge. ${message}`);
       else stack.fail(new QuorateError('BAD_STACK', message));
@@ -109,41 +187,41 @@ export const gms = defineLayer(
 
     function onMessage(from: Member, header: Header): void {
       switch (header.type) {
-        case 'announce':
-          sighted(from, header.standing.viewId, header.standing.viewNumber);
-          return coordinator.onOtherGroup(header.standing);
+        case 'mergeRequest':
+          onSeenInView(from, header.viewSummary.viewId, header.viewSummary.viewNumber);
+          return onOtherGroup(header.viewSummary);
         case 'otherGroup':
-          return roster.has(from) ? coordinator.onOtherGroup(header.standing) : undefined;
+          return liveMembers.has(from) ? onOtherGroup(header.viewSummary) : undefined;
         case 'join':
-          sighted(from, header.viewId, header.viewNumber);
-          return coordinator.onJoin(from, header);
+          onSeenInView(from, header.viewId, header.viewNumber);
+          return onJoin(from, header);
         case 'invite':
           return onInvite(from, header);
-        case 'challenge':
-          return gms.send(from, { type: 'defend' });
-        case 'defend':
-          return coordinator.admissions.onDefend(from);
+        case 'nameCheck':
+          return stack.send(from, 'urgent', { type: 'nameCheckReply' });
+        case 'nameCheckReply':
+          return joinRequests.onNameCheckReply(from);
         case 'nameTaken':
           return header.holder.name === stack.name ? onNameTaken(header.holder) : undefined;
         case 'leave':
           return coordinator.onLeave(from);
         case 'stuck':
           return coordinator.onStuck(header);
-        case 'accuse':
+        case 'suspect':
           return header.viewId === stack.view?.id ? suspect(header.memberId) : undefined;
         case 'prepare':
           return participant.onPrepare(from, header, coordinator.isLeading);
         case 'report':
           return coordinator.onReport(from, header);
         case 'decline':
-          sighted(from, header.viewId, header.viewNumber);
+          onSeenInView(from, header.viewId, header.viewNumber);
           return coordinator.onDecline(from, header);
         case 'cut':
           return participant.onCut(from, header);
         case 'progress':
           return coordinator.onProgress(from, header);
         case 'commit':
-          return participant.heardOf(viewIdOf(from, header.serial));
+          return participant.onViewSeen(viewIdOf(from, header.serial));
       }
     }
 
@@ -157,22 +235,30 @@ export const gms = defineLayer(
             {},
             `${notice.member.name} has blocked the send window for too long, and will be excluded.`,
           );
-          gms.send(undefined, { type: 'accuse', viewId: gms.whereabouts.viewId, memberId: notice.member.id });
+          stack.send(undefined, 'urgent', {
+            type: 'suspect',
+            viewId: viewRefOf(stack.view).viewId,
+            memberId: notice.member.id,
+          });
           return suspect(notice.member.id);
         case 'elsewhere':
-          return sighted(notice.member, notice.viewId, notice.viewNumber);
+          return onSeenInView(notice.member, notice.viewId, notice.viewNumber);
         case 'disconnected':
           return coordinator.onDisconnected(notice.member);
         case 'found':
-          if (notice.standing) sighted(notice.member, notice.standing.viewId, notice.standing.viewNumber);
-          if (!stack.view) joiner.onFound(notice.member, notice.standing);
-          else if (notice.standing && !roster.has(notice.member)) onFoundGroup(notice.standing);
+          if (notice.viewSummary)
+            onSeenInView(notice.member, notice.viewSummary.viewId, notice.viewSummary.viewNumber);
+          if (!stack.view) joiner.onFound(notice.member, notice.viewSummary);
+          else if (notice.viewSummary && !liveMembers.has(notice.member)) onFoundGroup(notice.viewSummary);
       }
     }
 
     return {
       services: { membership: {} },
-      start: () => joiner.start(),
+      start() {
+        startTicks();
+        joiner.start();
+      },
       hasRoom: (to) => to !== undefined || !isPaused(),
       down(message) {
         if (!message.to && message.lane === 'group' && isPaused()) held.push(message);
@@ -189,11 +275,13 @@ export const gms = defineLayer(
       },
       view(view) {
         stack.log.info({ view: view.id, members: view.members.map(({ name }) => name) }, 'New view');
-        roster.view(view);
+        liveMembers.view(view);
         participant.view();
         coordinator.view();
+        merger.view();
+        joinRequests.view();
         for (const message of held.takeAll()) stack.down(message);
-        if (drained) stack.env.clock.atTurnEnd(drained);
+        if (drained) clock.atTurnEnd(drained);
         drained = undefined;
         askToLeave();
         reviewSoon();
@@ -205,8 +293,8 @@ export const gms = defineLayer(
       leave(done) {
         if (!stack.view) return done();
         left = done;
-        stack.env.clock.after(options.leave_timeout + 3 * gms.roundTripMs, finishLeaving);
-        gms.startTicks();
+        clock.after(options.leave_timeout + 3 * roundTrip.ms, finishLeaving);
+        startTicks();
         askToLeave();
       },
     };

@@ -1,9 +1,11 @@
 import type { Member } from '../../lib/core/member.js';
-import type { Standing } from '../../lib/core/notice.js';
+import type { ViewSummary } from '../../lib/core/notice.js';
 import type { Discovery } from '../../lib/core/services/discovery.js';
-import { ticksIn, viewIdOf, type GmsContext } from './context.js';
-import { isPreferred } from './coordinator.js';
+import type { Clock } from '../../lib/util/clock.js';
+import { viewIdOf, viewRefOf, type GmsStack } from './header.js';
+import { isPreferred } from './merger.js';
 import type { Participant } from './participant.js';
+import { ticksIn, type RoundTrip } from './timing.js';
 
 const RETRY_TICKS = ticksIn(100);
 
@@ -11,78 +13,79 @@ const RETRY_TICKS = ticksIn(100);
 const FIRST_ANSWER_ROUND_TRIPS = 5;
 
 /** With no invitation for this long, the member founds a group after all. MERGE unites the two when it can. */
-const PATIENCE_TICKS = ticksIn(10_000);
+const INVITE_TIMEOUT_TICKS = ticksIn(10_000);
 
 /** Gets a starting member its first view: in a group that it finds, or in one that it founds. */
 export class Joiner {
   #ticks = 0;
   #ticksUninvited = 0;
   /** The best group that this round of searching has found. */
-  #group: Standing | undefined;
+  #group: ViewSummary | undefined;
   /** Of members that start together, only the one with the lowest id founds. */
-  #outranked = false;
+  #hasSeenLowerId = false;
   #roundBeganAt = 0;
 
   constructor(
-    private readonly gms: GmsContext,
+    private readonly stack: Pick<GmsStack, 'self' | 'view' | 'send' | 'install'>,
+    private readonly clock: Clock,
+    private readonly roundTrip: RoundTrip,
+    private readonly joinTimeoutMs: number,
     private readonly discovery: Discovery,
-    private readonly participant: Participant,
+    private readonly participant: Pick<Participant, 'isFrozen'>,
   ) {}
 
-  get #isSeeking(): boolean {
-    return !this.gms.stack.view && !this.participant.isFrozen;
+  get #isJoining(): boolean {
+    return !this.stack.view && !this.participant.isFrozen;
   }
 
   start(): void {
-    this.gms.startTicks();
     this.#search();
   }
 
-  onFound(member: Member, standing: Standing | null): void {
-    if (!this.#isSeeking) return;
-    if (!standing) this.#outranked ||= member.id < this.gms.stack.self.id;
+  onFound(member: Member, viewSummary: ViewSummary | null): void {
+    if (!this.#isJoining) return;
+    if (!viewSummary) this.#hasSeenLowerId ||= member.id < this.stack.self.id;
     else if (
       !this.#group ||
-      standing.viewNumber > this.#group.viewNumber ||
-      isPreferred(standing, this.#group)
+      viewSummary.viewNumber > this.#group.viewNumber ||
+      isPreferred(viewSummary, this.#group)
     ) {
-      this.#group = standing;
-      this.#ask(standing.coordinator, false);
+      this.#group = viewSummary;
+      this.#sendJoin(viewSummary.coordinator, false);
     }
   }
 
   onInvite(coordinator: Member): void {
     this.#ticksUninvited = 0;
-    if (this.#isSeeking && coordinator.id === this.#group?.coordinator.id) this.#ask(coordinator, true);
+    if (this.#isJoining && coordinator.id === this.#group?.coordinator.id) this.#sendJoin(coordinator, true);
   }
 
   /** True until the first view. */
   tick(): boolean {
-    if (!this.#isSeeking) return !this.gms.stack.view;
-    const roundTicks =
-      ticksIn(this.gms.options.join_timeout) + FIRST_ANSWER_ROUND_TRIPS * this.gms.roundTripTicks;
+    if (!this.#isJoining) return !this.stack.view;
+    const roundTicks = ticksIn(this.joinTimeoutMs) + FIRST_ANSWER_ROUND_TRIPS * this.roundTrip.ticks;
     const roundIsOver = ++this.#ticks - this.#roundBeganAt >= roundTicks;
-    if (++this.#ticksUninvited > PATIENCE_TICKS + roundTicks) this.#found();
-    else if (roundIsOver && this.#isFirst()) this.#found();
+    if (++this.#ticksUninvited > INVITE_TIMEOUT_TICKS + roundTicks) this.#foundGroup();
+    else if (roundIsOver && this.#shouldFound()) this.#foundGroup();
     else if (roundIsOver) this.#beginRound();
     else if (this.#ticks % RETRY_TICKS === 0) this.#retry();
     return true;
   }
 
-  #isFirst(): boolean {
-    return !this.#group && !this.#outranked;
+  #shouldFound(): boolean {
+    return !this.#group && !this.#hasSeenLowerId;
   }
 
   /** What the last round found may be dead by now. */
   #beginRound(): void {
     this.#roundBeganAt = this.#ticks;
     this.#group = undefined;
-    this.#outranked = false;
+    this.#hasSeenLowerId = false;
     this.#search();
   }
 
   #retry(): void {
-    if (this.#group) this.#ask(this.#group.coordinator, false);
+    if (this.#group) this.#sendJoin(this.#group.coordinator, false);
     // A coordinator that does not answer may have a successor.
     if (!this.#group || this.#ticksUninvited > RETRY_TICKS) this.#search();
   }
@@ -91,16 +94,18 @@ export class Joiner {
     const roundBeganAt = this.#roundBeganAt;
     const search = this.discovery.search(() => {
       if (search.isOpenEnded || roundBeganAt !== this.#roundBeganAt) return;
-      if (this.#isSeeking && this.#isFirst()) this.#found();
+      if (this.#isJoining && this.#shouldFound()) this.#foundGroup();
     });
   }
 
-  #ask(coordinator: Member, invited: boolean): void {
-    this.gms.askToJoin(coordinator, [this.gms.stack.self], invited);
+  #sendJoin(coordinator: Member, invited: boolean): void {
+    const { self, view } = this.stack;
+    const request = { ...viewRefOf(view), members: [self], invited, askedAt: this.clock.now() };
+    this.stack.send(coordinator, 'urgent', { type: 'join', ...request });
   }
 
-  #found(): void {
-    const { stack } = this.gms;
+  #foundGroup(): void {
+    const { stack } = this;
     const members = [stack.self];
     const id = viewIdOf(stack.self, 0);
     stack.install({
@@ -112,7 +117,7 @@ export class Joiner {
       left: [],
       together: members,
       merged: false,
-      foundedAt: Math.floor(stack.env.clock.wallTime()),
+      foundedAt: Math.floor(this.clock.wallTime()),
     });
     // Those who wait for us learn of the group from our questions.
     this.discovery.search();

@@ -5,7 +5,7 @@ import { includesMember } from '../../lib/core/member.js';
 import { option } from '../../lib/core/options.js';
 
 /** An address is soon another program's, so it is not tried for ever. */
-const MEMORY_MS = 600_000;
+const REMEMBER_MS = 600_000;
 const MAX_REMEMBERED = 32;
 
 export const merge = defineLayer(
@@ -31,17 +31,17 @@ export const merge = defineLayer(
         searchAfter(Math.min(2 * intervalMs, maxMs));
         discovery.search();
         for (const [key, { address, leftAt }] of lost) {
-          if (clock.now() - leftAt < MEMORY_MS) discovery.ask(address);
+          if (clock.now() - leftAt < REMEMBER_MS) discovery.ask(address);
           else lost.delete(key);
         }
       });
     }
 
     /** In a partial partition, only this member may reach another group. All but the coordinator take turns. */
-    function takeTurnAfter(delayMs: number): void {
+    function searchInRotationAfter(delayMs: number): void {
       timer?.cancel();
       timer = clock.after(delayMs, () => {
-        takeTurnAfter(maxMs * (stack.view?.members.length ?? 1));
+        searchInRotationAfter(maxMs * (stack.view?.members.length ?? 1));
         discovery.search();
       });
     }
@@ -49,10 +49,10 @@ export const merge = defineLayer(
     return {
       notice(notice) {
         const { view } = stack;
-        if (notice.type !== 'found' || !notice.standing || !view || view.coordinator.id === stack.self.id)
+        if (notice.type !== 'found' || !notice.viewSummary || !view || view.coordinator.id === stack.self.id)
           return;
         // The coordinators need several reminders, since their first messages are lost while relays are sought.
-        if (!includesMember(view.members, notice.member)) takeTurnAfter(maxMs);
+        if (!includesMember(view.members, notice.member)) searchInRotationAfter(maxMs);
       },
       view({ coordinator, members, left }) {
         for (const { address } of left) lost.set(formatAddress(address), { address, leftAt: clock.now() });
@@ -60,7 +60,7 @@ export const merge = defineLayer(
         for (const key of [...lost.keys()].slice(0, -MAX_REMEMBERED)) lost.delete(key);
         timer?.cancel();
         if (coordinator.id === stack.self.id) searchAfter(Math.min(minMs, maxMs));
-        else takeTurnAfter(maxMs * (1 + members.findIndex(({ id }) => id === stack.self.id)));
+        else searchInRotationAfter(maxMs * (1 + members.findIndex(({ id }) => id === stack.self.id)));
       },
     };
   },

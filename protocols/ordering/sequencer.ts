@@ -6,7 +6,7 @@ import { roundTripTicks } from '../../lib/core/services/round-trip.js';
 import { costOf, ViewOrder } from './view-order.js';
 
 /** Keeps an announcement within one small packet. */
-const MAX_TURNS_PER_MESSAGE = 500;
+const MAX_RANKS_PER_MESSAGE = 500;
 const STUCK_MS = 100;
 
 /**
@@ -23,7 +23,7 @@ export const sequencer = defineLayer(
         .default(2_000_000)
         .describe("How many of a sender's bytes may wait for their place before a send waits."),
     },
-    header: { data: {}, turns: { viewId: 'string', ranks: ['int'] } },
+    header: { data: {}, order: { viewId: 'string', ranks: ['int'] } },
     everywhere: true,
     requires: ['multicast', 'membership'],
     provides: ['total-order'],
@@ -36,7 +36,7 @@ export const sequencer = defineLayer(
     let ticksSinceDelivery = 0;
 
     // The sequencer has whatever it gave a turn, so a sender that cannot reach us need not hold up all others.
-    const watchTurns = stack.whileBusy(STUCK_MS, () => {
+    const watchAwaited = stack.whileBusy(STUCK_MS, () => {
       const awaited = order?.awaited;
       const coordinator = order?.view.coordinator;
       if (coordinator && awaited && ticksSinceDelivery++ > roundTripTicks(stack, STUCK_MS, coordinator)) {
@@ -50,16 +50,16 @@ export const sequencer = defineLayer(
       ticksSinceDelivery = 0;
       stack.up(message);
       if (message.sender.id !== stack.self.id) return;
-      const wasShut = ownBytes >= windowBytes;
+      const wasFull = ownBytes >= windowBytes;
       ownBytes -= costOf(message);
-      if (wasShut && ownBytes < windowBytes) stack.notify({ type: 'room' });
+      if (wasFull && ownBytes < windowBytes) stack.notify({ type: 'room' });
     }
 
     function announce(): void {
       const ranks = unannounced;
       unannounced = [];
       if (order && ranks.length > 0)
-        stack.send(undefined, 'group', { type: 'turns', viewId: order.view.id, ranks });
+        stack.send(undefined, 'group', { type: 'order', viewId: order.view.id, ranks });
     }
     const announceSoon = stack.oncePerTurn(announce);
 
@@ -83,13 +83,13 @@ export const sequencer = defineLayer(
         if (!order || message.to || message.lane !== 'group')
           return stack.drop('an ordered message that is no multicast');
         // An announcement that a view change held back arrives in the next view, and means nothing there.
-        if (header.type === 'turns') {
-          if (header.viewId === order.view.id) order.addTurns(header.ranks);
-          return order.awaited && watchTurns();
+        if (header.type === 'order') {
+          if (header.viewId === order.view.id) order.addOrder(header.ranks);
+          return order.awaited && watchAwaited();
         }
         const rank = order.add(message);
         if (order.view.coordinator.id !== stack.self.id) return;
-        if (unannounced.push(rank) === MAX_TURNS_PER_MESSAGE) announce();
+        if (unannounced.push(rank) === MAX_RANKS_PER_MESSAGE) announce();
         else announceSoon();
       },
     };

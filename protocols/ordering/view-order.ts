@@ -17,7 +17,7 @@ export class ViewOrder {
   readonly #senders: readonly Sender[];
   readonly #sendersById: ReadonlyMap<string, Sender>;
   /** Whose message comes next, by rank. Each sender's own messages are FIFO already. */
-  readonly #turns = new Queue<number>();
+  readonly #order = new Queue<number>();
 
   constructor(
     readonly view: View,
@@ -33,7 +33,7 @@ export class ViewOrder {
 
   /** The member whose turn it is, and whose message has not arrived. */
   get awaited(): Member | undefined {
-    return this.view.members[this.#turns.at(0) ?? -1];
+    return this.view.members[this.#order.at(0) ?? -1];
   }
 
   /** Returns the rank of its sender. */
@@ -41,13 +41,13 @@ export class ViewOrder {
     const sender = this.#sendersById.get(message.sender.id) as Sender;
     sender.waiting.push(message);
     sender.bytes += costOf(message);
-    this.#deliverInTurn();
+    this.#deliverInOrder();
     return sender.rank;
   }
 
-  addTurns(ranks: readonly number[]): void {
-    for (const rank of ranks) if (this.#senders[rank]) this.#turns.push(rank);
-    this.#deliverInTurn();
+  addOrder(ranks: readonly number[]): void {
+    for (const rank of ranks) if (this.#senders[rank]) this.#order.push(rank);
+    this.#deliverInOrder();
   }
 
   /**
@@ -55,13 +55,13 @@ export class ViewOrder {
    * rule they deliver the rest in the same order: skip turns whose message nobody has, then go by rank.
    */
   finish(): void {
-    for (const rank of this.#turns.takeAll()) this.#deliverNext(this.#senders[rank] as Sender);
+    for (const rank of this.#order.takeAll()) this.#deliverNext(this.#senders[rank] as Sender);
     for (const sender of this.#senders) while (this.#deliverNext(sender));
   }
 
-  #deliverInTurn(): void {
-    while (this.#turns.length > 0 && this.#deliverNext(this.#senders[this.#turns.at(0) as number] as Sender))
-      this.#turns.shift();
+  #deliverInOrder(): void {
+    while (this.#order.length > 0 && this.#deliverNext(this.#senders[this.#order.at(0) as number] as Sender))
+      this.#order.shift();
   }
 
   #deliverNext(sender: Sender): boolean {

@@ -5,10 +5,10 @@ import type { Message } from '../../lib/core/message.js';
 import { option } from '../../lib/core/options.js';
 
 /** Left free for the headers of all layers. Past the usual, a message takes two packets and no harm. */
-const USUAL_HEADER_BYTES = 128;
-const MOST_HEADER_BYTES = 4096;
+const TYPICAL_HEADER_BYTES = 128;
+const MAX_HEADER_BYTES = 4096;
 
-interface Assembly {
+interface Reassembly {
   readonly sender: Member;
   readonly onLink: boolean;
   readonly parts: Buffer[];
@@ -37,14 +37,14 @@ export const frag = defineLayer(
     const fragmentation = {
       get fragmentBytes(): number {
         const fitting = Math.min(
-          transport.packetBytes - USUAL_HEADER_BYTES,
-          transport.maxMessageBytes - MOST_HEADER_BYTES,
+          transport.packetBytes - TYPICAL_HEADER_BYTES,
+          transport.maxMessageBytes - MAX_HEADER_BYTES,
         );
         return Math.min(options.frag_size, fitting);
       },
     };
     // Each stream below is FIFO, so it has at most one unfinished message.
-    const assemblies = new Map<string, Assembly>();
+    const reassemblies = new Map<string, Reassembly>();
     const streamOf = ({ sender, lane, to }: Message): string =>
       lane === 'link' ? `link ${sender.name}` : `${to ? 'unicast' : 'multicast'} ${sender.id}`;
 
@@ -71,20 +71,20 @@ export const frag = defineLayer(
         if (total > limits.payloadBytes) return stack.drop('a fragment of a message past the size limit');
         const { sender, lane, payload } = message;
         const stream = streamOf(message);
-        if (offset === 0) assemblies.set(stream, { sender, onLink: lane === 'link', parts: [], bytes: 0 });
-        const assembly = assemblies.get(stream);
+        if (offset === 0) reassemblies.set(stream, { sender, onLink: lane === 'link', parts: [], bytes: 0 });
+        const reassembly = reassemblies.get(stream);
         // Its beginning went with a link reset.
-        if (assembly?.bytes !== offset || assembly.sender.id !== sender.id) return;
-        assembly.parts.push(payload);
-        assembly.bytes += payload.length;
-        if (assembly.bytes < total) return;
-        assemblies.delete(stream);
-        stack.up({ ...message, payload: Buffer.concat(assembly.parts) });
+        if (reassembly?.bytes !== offset || reassembly.sender.id !== sender.id) return;
+        reassembly.parts.push(payload);
+        reassembly.bytes += payload.length;
+        if (reassembly.bytes < total) return;
+        reassemblies.delete(stream);
+        stack.up({ ...message, payload: Buffer.concat(reassembly.parts) });
       },
       view({ together }) {
         const stayed = new Set(together.map(({ id }) => id));
-        for (const [stream, { sender, onLink }] of assemblies) {
-          if (!onLink && !stayed.has(sender.id)) assemblies.delete(stream);
+        for (const [stream, { sender, onLink }] of reassemblies) {
+          if (!onLink && !stayed.has(sender.id)) reassemblies.delete(stream);
         }
       },
       notice(notice) {
@@ -96,12 +96,12 @@ export const frag = defineLayer(
             ?.peers()
             .some(({ name }) => name === notice.name)
         )
-          assemblies.delete(`link ${notice.name}`);
+          reassemblies.delete(`link ${notice.name}`);
         if (
           notice.type === 'disconnected' &&
-          assemblies.get(`link ${notice.member.name}`)?.sender.id === notice.member.id
+          reassemblies.get(`link ${notice.member.name}`)?.sender.id === notice.member.id
         ) {
-          assemblies.delete(`link ${notice.member.name}`);
+          reassemblies.delete(`link ${notice.member.name}`);
         }
       },
     };

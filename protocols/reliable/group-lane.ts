@@ -1,8 +1,8 @@
 import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
 import type { View } from '../../lib/core/view.js';
-import { Conversation, type Header, type UnicastContext } from './conversation.js';
-import { isObstructed } from './options.js';
+import type { Header, PeerStreams, UnicastStack } from './peer-streams.js';
+import { isBlockedTooLong, type WindowOptions } from './windows/options.js';
 
 /**
  * Unicasts among the members of a view. Two members' streams last as long as the two pass together from
@@ -10,45 +10,50 @@ import { isObstructed } from './options.js';
  * and traffic from before a separation can never be taken for new.
  */
 export class GroupLane {
-  #conversations = new Map<string, Conversation>();
+  #streamsByMember = new Map<string, PeerStreams>();
   #drained: (() => void) | undefined;
 
-  constructor(private readonly context: UnicastContext) {}
+  constructor(
+    private readonly stack: Pick<UnicastStack, 'notify'>,
+    private readonly options: WindowOptions,
+    private readonly startTicks: () => void,
+    private readonly newStreams: (peer: Member, viewNumber: number) => PeerStreams,
+  ) {}
 
   view({ number, members, together }: View): void {
-    const kept = new Map(together.map(({ id }) => [id, this.#conversations.get(id)]));
-    const begin = (member: Member): Conversation =>
-      new Conversation(this.context, member, 'group', { outgoing: number, incoming: number });
-    this.#conversations = new Map(members.map((member) => [member.id, kept.get(member.id) ?? begin(member)]));
-    if (this.#drained) this.context.startTicks();
+    const kept = new Map(together.map(({ id }) => [id, this.#streamsByMember.get(id)]));
+    this.#streamsByMember = new Map(
+      members.map((member) => [member.id, kept.get(member.id) ?? this.newStreams(member, number)]),
+    );
+    if (this.#drained) this.startTicks();
   }
 
   hasRoom(to: Member): boolean {
-    return this.#conversations.get(to.id)?.outgoing.window.hasRoom ?? true;
+    return this.#streamsByMember.get(to.id)?.outgoing.window.hasRoom ?? true;
   }
 
   send(to: Member, message: Message): void {
-    this.#conversations.get(to.id)?.send(message);
+    this.#streamsByMember.get(to.id)?.send(message);
   }
 
   /** What comes from a member that is not in our view yet is sent again once it is. */
   receive(message: Message, header: Header<'data' | 'probe' | 'ack'>): void {
-    this.#conversations.get(message.sender.id)?.receive(message, header);
+    this.#streamsByMember.get(message.sender.id)?.receive(message, header);
     if (header.type === 'ack') this.#checkDrained();
   }
 
   drain(done: () => void): void {
     this.#drained = done;
-    for (const conversation of this.#conversations.values()) conversation.probe();
+    for (const streams of this.#streamsByMember.values()) streams.probe();
     this.#checkDrained();
   }
 
   tick(): boolean {
     let busy = false;
-    for (const conversation of this.#conversations.values()) {
-      if (conversation.tick()) busy = true;
-      if (isObstructed(conversation.outgoing.window, this.context.options, conversation.roundTripTicks)) {
-        this.context.stack.notify({ type: 'obstructing', member: conversation.peer });
+    for (const streams of this.#streamsByMember.values()) {
+      if (streams.tick()) busy = true;
+      if (isBlockedTooLong(streams.outgoing.window, this.options, streams.roundTripTicks)) {
+        this.stack.notify({ type: 'obstructing', member: streams.peer });
       }
     }
     this.#checkDrained();
@@ -57,7 +62,7 @@ export class GroupLane {
 
   #checkDrained(): void {
     const done = this.#drained;
-    if (!done || [...this.#conversations.values()].some(({ outgoing }) => !outgoing.window.isEmpty)) return;
+    if (!done || [...this.#streamsByMember.values()].some(({ outgoing }) => !outgoing.window.isEmpty)) return;
     this.#drained = undefined;
     done();
   }

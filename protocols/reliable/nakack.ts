@@ -1,9 +1,9 @@
 import { invariant } from '../../lib/core/errors.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import type { Multicast } from '../../lib/core/services/delivery.js';
-import { nakackHeader } from './nakack-header.js';
-import { fitted, windowOptions } from './options.js';
-import { ViewMulticasts } from './view-multicasts.js';
+
+import { fitToBuffer, windowOptions } from './windows/options.js';
+import { nakackHeader, ViewMulticasts } from './view-multicasts.js';
 
 export const nakack = defineLayer(
   {
@@ -24,7 +24,7 @@ export const nakack = defineLayer(
     // A view change would deliver the rest too, but a leaver waits only so long for one.
     const checkDrainedSoon = stack.oncePerTurn(() => {
       const done = drained;
-      if (!done || current?.isSettled === false) return;
+      if (!done || current?.isStable === false) return;
       drained = undefined;
       done();
     });
@@ -47,7 +47,7 @@ export const nakack = defineLayer(
         current = new ViewMulticasts(
           stack,
           view,
-          fitted(options, stack.service('transport'), view.members.length),
+          fitToBuffer(options, stack.service('transport'), view.members.length),
           startTicks,
         );
         next = undefined;

@@ -1,8 +1,8 @@
 import { defineLayer } from '../../lib/core/layer.js';
-import { unicastHeader, type UnicastContext } from './conversation.js';
+import { PeerStreams, unicastHeader } from './peer-streams.js';
 import { GroupLane } from './group-lane.js';
 import { LinkLane } from './link-lane.js';
-import { fitted, windowOptions, type WindowOptions } from './options.js';
+import { fitToBuffer, windowOptions, type WindowOptions } from './windows/options.js';
 
 export const unicast = defineLayer(
   {
@@ -19,21 +19,31 @@ export const unicast = defineLayer(
       [group.tick(), link.tick()].includes(true),
     );
     let sized: WindowOptions | undefined;
-    const context: UnicastContext = {
+    // Not before the first stream, because the size of the transport's buffer is known only from `start` on.
+    const sizedOptions = (): WindowOptions => (sized ??= fitToBuffer(options, stack.service('transport'), 2));
+    const group = new GroupLane(
       stack,
+      options,
       startTicks,
-      get options() {
-        return (sized ??= fitted(options, stack.service('transport'), 2));
-      },
-    };
-    const group = new GroupLane(context);
-    const link = new LinkLane(context, stack.service('discovery'));
+      (peer, viewNumber) =>
+        new PeerStreams(stack, sizedOptions(), startTicks, peer, 'group', {
+          outgoing: viewNumber,
+          incoming: viewNumber,
+        }),
+    );
+    const link = new LinkLane(
+      stack,
+      options.xmit_interval,
+      stack.service('discovery'),
+      (peer, outgoing) =>
+        new PeerStreams(stack, sizedOptions(), startTicks, peer, 'link', { outgoing, incoming: 0 }),
+    );
 
     return {
       services: { unicast: {}, link },
       view(view) {
         group.view(view);
-        link.meet(view.members);
+        link.addMembers(view.members);
       },
       hasRoom: (to) => !to || group.hasRoom(to),
       drain: (done) => group.drain(done),

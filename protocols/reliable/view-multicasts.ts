@@ -6,15 +6,27 @@ import { repeatTicks, roundTripTicks } from '../../lib/core/services/round-trip.
 import type { VariantOf } from '../../lib/core/schema.js';
 import type { Cut } from '../../lib/core/services/delivery.js';
 import type { View } from '../../lib/core/view.js';
-import type { NakackHeader } from './nakack-header.js';
-import { isObstructed, type WindowOptions } from './options.js';
-import { ReceiveWindow } from './receive-window.js';
-import { copyOfMessage, RepairCopies } from './repair-copies.js';
-import { SendWindow } from './send-window.js';
+import { isBlockedTooLong, type WindowOptions } from './windows/options.js';
+import { ReceiveWindow } from './windows/receive-window.js';
+import { copyOfMessage, RepairCopies } from './windows/repair-copies.js';
+import { SendWindow } from './windows/send-window.js';
+
+/** Members are named by their rank in the view. Numbers start again at 1 in each view. */
+export const nakackHeader = {
+  /** `stable`: every member has the sender's messages up to here, so nobody needs to keep them. */
+  data: { viewId: 'string', seq: 'long', stable: 'long', wantsAck: 'boolean' },
+  /** A copy for one member, from the sender or, in a view change, from anyone who has it. */
+  repair: { viewId: 'string', origin: 'int', seq: 'long' },
+  /** Shows a loss that no later message would, and asks for an acknowledgement. */
+  probe: { viewId: 'string', sent: 'long', stable: 'long' },
+  ack: { viewId: 'string', origin: 'int', received: 'long', missing: ['long'] },
+} as const;
+
+type NakackHeader = typeof nakackHeader;
 
 type Header<Type extends keyof NakackHeader = keyof NakackHeader> = VariantOf<NakackHeader, Type>;
 
-const BORROWED_MESSAGES = 256;
+const MESSAGES_PER_REQUEST = 256;
 
 /** One member's multicasts in this view, as they reach us, and how far it has acknowledged ours. */
 interface Stream {
@@ -70,20 +82,20 @@ export class ViewMulticasts {
   }
 
   /** Whether every member has all that we sent. */
-  get isSettled(): boolean {
+  get isStable(): boolean {
     return this.#sending.isEmpty;
   }
 
   /** Asks for acknowledgements now, without waiting for a tick. */
   probe(): void {
-    if (!this.#frozen && !this.isSettled) this.#tickSending(true);
+    if (!this.#frozen && !this.isStable) this.#tickSending(true);
   }
 
   askFor(origin: Member, holder: Member): void {
     const stream = this.#streamsById.get(origin.id);
     if (!stream || stream === this.#own || this.#frozen) return;
     const { received } = stream.window;
-    const missing = [received + 1, received + BORROWED_MESSAGES];
+    const missing = [received + 1, received + MESSAGES_PER_REQUEST];
     this.stack.send(holder, 'urgent', {
       type: 'ack',
       viewId: this.view.id,
@@ -179,7 +191,7 @@ export class ViewMulticasts {
       this.#announcedStable = stable;
     }
 
-    if (isObstructed(sending, this.options, tripTicks)) {
+    if (isBlockedTooLong(sending, this.options, tripTicks)) {
       for (const { member } of this.#behind(stable + 1)) this.stack.notify({ type: 'obstructing', member });
     }
     return true;

@@ -3,9 +3,9 @@ import { limits } from '../../lib/core/limits.js';
 import type { ValueOf, VariantOf } from '../../lib/core/schema.js';
 
 /** A point in the multicasts: all of earlier views, and so many from each member of this one, by rank. */
-const position = { viewId: 'string', viewNumber: 'long', counts: ['long'] } as const;
+const digest = { viewId: 'string', viewNumber: 'long', counts: ['long'] } as const;
 
-export type Position = ValueOf<typeof position>;
+export type MulticastDigest = ValueOf<typeof digest>;
 
 /** `id` numbers the requests of the member that fetches. */
 export const stateHeader = {
@@ -13,13 +13,13 @@ export const stateHeader = {
   data: {},
 
   /** The state must include at least what the sender has already delivered. */
-  request: { id: 'long', position },
+  request: { id: 'long', digest },
   credit: { id: 'long', bytes: 'long' },
   cancel: { id: 'long' },
 
   /** The sender's application keeps no state. */
   none: { id: 'long' },
-  start: { id: 'long', position },
+  start: { id: 'long', digest },
   chunk: { id: 'long' },
   end: { id: 'long' },
   failed: { id: 'long', problem: 'string' },

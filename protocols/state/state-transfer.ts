@@ -5,10 +5,10 @@ import { includesMember } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
 import { option } from '../../lib/core/options.js';
 import type { StateHost } from '../../lib/core/services/state-transfer.js';
-import { Fetch } from './fetch.js';
-import { Gate } from './gate.js';
+import { StateRequester } from './requester.js';
+import { Barrier } from './barrier.js';
 import { stateHeader } from './header.js';
-import { Provider } from './provider.js';
+import { StateProvider } from './provider.js';
 
 const MAX_HELD_BYTES = 2 * limits.waitingBytes;
 
@@ -34,24 +34,24 @@ export const stateTransfer = defineLayer(
     provides: ['state'],
   },
   (stack, options) => {
-    const gate = new Gate(stack);
+    const barrier = new Barrier(stack);
     const proceedSoon = stack.oncePerTurn(proceed);
     // A fetch and a provision never run together, and the gate is shut while either does.
-    const provider = new Provider(stack, gate, options, proceedSoon);
-    let fetch: Fetch | undefined;
+    const provider = new StateProvider(stack, barrier, options, proceedSoon);
+    let fetch: StateRequester | undefined;
     let host: StateHost | undefined;
     let lastId = 0;
-    let fetchers: Done[] = [];
+    let fetchCallbacks: Done[] = [];
     let drained: (() => void) | undefined;
 
     function beginFetch(host: StateHost, isFirst: boolean): void {
-      const waiting = fetchers;
-      fetchers = [];
-      gate.shut();
-      const begun: Fetch = new Fetch(
+      const waiting = fetchCallbacks;
+      fetchCallbacks = [];
+      barrier.close();
+      const begun: StateRequester = new StateRequester(
         stack,
         host,
-        gate,
+        barrier,
         options.timeout,
         () => ++lastId,
         (outcome) => {
@@ -60,7 +60,7 @@ export const stateTransfer = defineLayer(
           for (const done of waiting) done(failed ? outcome : outcome !== undefined);
           // With no state, or half of one, the member must neither go on nor hand that to others.
           if (failed && (isFirst || begun.isReplacing)) return stack.fail(outcome);
-          gate.open(failed ? undefined : outcome);
+          barrier.open(failed ? undefined : outcome);
           proceedSoon();
         },
       );
@@ -69,8 +69,8 @@ export const stateTransfer = defineLayer(
     }
 
     function proceed(): void {
-      if (host && !gate.isShut) {
-        if (fetchers.length > 0) beginFetch(host, false);
+      if (host && !barrier.isClosed) {
+        if (fetchCallbacks.length > 0) beginFetch(host, false);
         else provider.serveNext(host);
       }
       const done = provider.isIdle || fetch ? drained : undefined;
@@ -79,13 +79,13 @@ export const stateTransfer = defineLayer(
     }
 
     function onData(message: Message): void {
-      gate.message(message);
+      barrier.message(message);
       fetch?.checkSoon();
       if (!provider.isIdle) proceedSoon();
-      if (gate.heldBytes <= MAX_HELD_BYTES) return;
+      if (barrier.heldBytes <= MAX_HELD_BYTES) return;
       const problem = `over ${MAX_HELD_BYTES} bytes of messages arrived while it was under way`;
       fetch?.fail(problem);
-      provider.provision?.end(problem);
+      provider.transfer?.end(problem);
     }
 
     return {
@@ -93,24 +93,24 @@ export const stateTransfer = defineLayer(
         state: {
           attach: (attached) => void (host = attached),
           fetch(done) {
-            fetchers.push(done);
+            fetchCallbacks.push(done);
             proceedSoon();
           },
         },
       },
-      isBackedUp: (multicasts) => multicasts && gate.heldBytes > MAX_HELD_BYTES / 4,
+      isBackedUp: (multicasts) => multicasts && barrier.heldBytes > MAX_HELD_BYTES / 4,
       view(view) {
         const isFirst = includesMember(view.joined, stack.self);
-        if (isFirst && host) gate.shut();
+        if (isFirst && host) barrier.close();
         // Ending a transfer opens the gate, and what it lets out must come after this view has its place.
-        const wasShut = gate.isShut;
-        gate.view(view);
+        const wasClosed = barrier.isClosed;
+        barrier.view(view);
         provider.view(view);
         fetch?.view(view);
         fetch?.checkSoon();
         if (isFirst && host) beginFetch(host, true);
         proceedSoon();
-        return wasShut ? 'held' : undefined;
+        return wasClosed ? 'held' : undefined;
       },
       down: (message) => stack.down(message, message.lane === 'group' ? { type: 'data' } : undefined),
       up(message, header) {

@@ -4,18 +4,18 @@ import type { Connection } from '../../lib/core/env.js';
 import type { Incarnation } from '../../lib/core/incarnation.js';
 import type { StackBase } from '../../lib/core/layer.js';
 import type { DeathProbe } from '../../lib/core/services/transport.js';
-import { FrameReader } from '../../lib/wire/frame.js';
-import { controlFrame, decodeControl, VERSIONS, type Hello } from '../../lib/wire/handshake.js';
+import type { Hello } from '../../lib/wire/handshake.js';
+import { connectAsOperator } from '../../lib/wire/operator-connection.js';
 import { labels } from '../../lib/wire/scope.js';
-import type { Binding } from './binding.js';
-import type { Neighbours } from './neighbours.js';
-import type { Protection } from './protection.js';
+import type { Binding } from './endpoint/binding.js';
+import type { ClusterFilter } from './endpoint/cluster-filter.js';
+import type { TransportSecurity } from './endpoint/security.js';
 import { MAX_HANDSHAKE_BYTES } from './tcp-connection.js';
 
 /** Enough for TCP, TLS and a greeting on the slowest link. */
-const CALL_MS = 10_000;
+const PROBE_TIMEOUT_MS = 10_000;
 /** Those who ask do so again and again while a call is unanswered. */
-const MOST_WAITING = 16;
+const MAX_WAITING = 16;
 
 /**
  * Proves a death by the dead member's port. A refusal alone proves nothing: firewalls reject, and some systems refuse
@@ -28,12 +28,12 @@ export class PortProbe implements DeathProbe {
   #binding: Binding<unknown> | undefined;
   /** By the id of the member in question, those who wait for a verdict. */
   readonly #waiting = new Map<string, (() => void)[]>();
-  readonly #calls = new Set<Connection>();
+  readonly #connections = new Set<Connection>();
 
   constructor(
     private readonly stack: StackBase,
-    private readonly protection: Pick<Protection, 'tls'>,
-    private readonly neighbours: Pick<Neighbours, 'isOurs'>,
+    private readonly security: Pick<TransportSecurity, 'tls'>,
+    private readonly clusterFilter: Pick<ClusterFilter, 'isOurs'>,
   ) {}
 
   open(binding: Binding<unknown>): void {
@@ -52,28 +52,28 @@ export class PortProbe implements DeathProbe {
 
   close(): void {
     this.#releaseLabel?.();
-    for (const call of this.#calls) call.close();
+    for (const connection of this.#connections) connection.close();
   }
 
   confirmDeath({ id, site, address }: Incarnation, dead: () => void): void {
     if (id === this.stack.self.id || site === '') return;
     const waiting = this.#waiting.get(id);
-    this.#waiting.set(id, [...(waiting ?? []), dead].slice(-MOST_WAITING));
+    this.#waiting.set(id, [...(waiting ?? []), dead].slice(-MAX_WAITING));
     const end = (isDead: boolean): void => {
       const all = this.#waiting.get(id) ?? [];
       this.#waiting.delete(id);
-      if (isDead) for (const tell of all) tell();
+      if (isDead) for (const callback of all) callback();
     };
     const isLocal = site === this.site;
     // A call to a frozen member's full backlog may hang on for seconds after its death.
     if (waiting && isLocal && waiting.length > 2) this.#tryPort(address, (isFree) => isFree && end(true));
     if (waiting) return;
     // The call begins after that member had the address, so whoever else answers there came later.
-    this.#call(address, (answer) => {
+    this.#askWhoListens(address, (answer) => {
       if (answer === 'refused' && isLocal) return this.#tryPort(address, end);
       if (!answer && isLocal) return this.#findOtherMember(id, address, end);
       if (typeof answer !== 'object' || answer.member.id === id) return end(false);
-      end(isLocal || (this.neighbours.isOurs(answer) && sameAddress(answer.member.address, address)));
+      end(isLocal || (this.clusterFilter.isOurs(answer) && sameAddress(answer.member.address, address)));
     });
   }
 
@@ -97,8 +97,8 @@ export class PortProbe implements DeathProbe {
     const { bound, advertised } = this.#binding as Binding<unknown>;
     const host = isWildcard(bound.host) || bound.host !== advertised.host ? bound.host : address.host;
     const ignore = (): void => undefined;
-    const listening = this.stack.env.network.listen({ host, port: address.port }, (caller) => {
-      caller.close();
+    const listening = this.stack.env.network.listen({ host, port: address.port }, (incoming) => {
+      incoming.close();
       return { data: ignore, drain: ignore, closed: ignore };
     });
     this.stack.whenDone(
@@ -109,30 +109,21 @@ export class PortProbe implements DeathProbe {
   }
 
   /** It greets as a tool does, so that the connection between the two members is left alone. */
-  #call(address: Address, answered: (answer?: Hello | 'refused') => void): void {
+  #askWhoListens(address: Address, answered: (answer?: Hello | 'refused') => void): void {
     const { clock, network } = this.stack.env;
-    const frames = new FrameReader(MAX_HANDSHAKE_BYTES);
     const end = (answer?: Hello | 'refused'): void => {
-      if (!this.#calls.delete(call)) return;
+      if (!this.#connections.delete(connection)) return;
       timer.cancel();
-      call.close();
+      connection.close();
       answered(answer);
     };
-    const onFrame = (body: Buffer): void => {
-      const control = decodeControl(body);
-      end(control?.type === 'hello' ? control : undefined);
-    };
-    const timer = clock.after(CALL_MS, end);
-    const call = network.connect(
+    const timer = clock.after(PROBE_TIMEOUT_MS, end);
+    const connection = connectAsOperator(
+      network,
       address,
-      {
-        data: (chunk) => (frames.push(chunk, onFrame) ? end() : undefined),
-        drain: () => undefined,
-        closed: (cause) => end(cause === 'refused' ? cause : undefined),
-      },
-      this.protection.tls,
+      { tls: this.security.tls, maxFrameBytes: MAX_HANDSHAKE_BYTES },
+      { hello: end, garbled: () => end(), closed: (cause) => end(cause === 'refused' ? cause : undefined) },
     );
-    this.#calls.add(call);
-    call.write(controlFrame({ type: 'operator', ...VERSIONS }));
+    this.#connections.add(connection);
   }
 }

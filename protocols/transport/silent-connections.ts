@@ -1,6 +1,6 @@
 import type { Connection, ConnectionEvents } from '../../lib/core/env.js';
 
-const MOST_KEPT = 16;
+const MAX_KEPT = 16;
 
 /**
  * Sockets that were given up because their peers fell silent. A frozen process completes no handshake, but its system
@@ -14,7 +14,7 @@ export class SilentConnections {
   keep(id: string, socket: Connection): ConnectionEvents {
     this.forget(id);
     this.#sockets.set(id, socket);
-    for (const oldest of [...this.#sockets.keys()].slice(0, -MOST_KEPT)) this.forget(oldest);
+    for (const oldest of [...this.#sockets.keys()].slice(0, -MAX_KEPT)) this.forget(oldest);
     const forget = (): void => this.forget(id);
     return { data: forget, closed: forget, drain: () => undefined };
   }

@@ -15,7 +15,7 @@ import {
   whyRefuse,
   type Control,
 } from '../../lib/wire/handshake.js';
-import type { Neighbours } from './neighbours.js';
+import type { ClusterFilter } from './endpoint/cluster-filter.js';
 
 export const MAX_HANDSHAKE_BYTES = 4096;
 /** How many timeouts a handshake gets if its owner waits on. With TLS it takes up to five round trips. */
@@ -23,11 +23,11 @@ const OVERDUE_TIMEOUTS = 8;
 
 /**
  * - `gone`: nothing listens there, or the other end closed.
- * - `stranger`: what answered is not a peer: this very member, or one of another cluster.
+ * - `notPeer`: what answered is not a peer: this very member, or one of another cluster.
  * - `duplicate`: the two members have another connection.
  * - `broken`: anything else. It says nothing about the peer.
  */
-export type Ending = 'gone' | 'stranger' | 'duplicate' | 'broken';
+export type EndReason = 'gone' | 'notPeer' | 'duplicate' | 'broken';
 
 export interface ConnectionOwner {
   /** A dial has been accepted by the other system, which took one round trip. */
@@ -41,17 +41,17 @@ export interface ConnectionOwner {
   drained(peer: Member): void;
   /** The handshake has outlasted its timeout. True if it may go on, since the link may only be slow. */
   overdue(connection: TcpConnection): boolean;
-  ended(connection: TcpConnection, ending: Ending): void;
+  ended(connection: TcpConnection, endReason: EndReason): void;
   /** The peer has been silent for too long. Returns whoever has the socket from now on, if it is to stay open. */
   keepSilent(peer: Member, socket: Connection): ConnectionEvents | undefined;
   /** The caller is an operator's tool. Returns whoever has the socket from now on. */
   handOver(connection: TcpConnection, request: string, socket: Connection): ConnectionEvents | undefined;
 }
 
-export interface HandshakeTerms {
+export interface HandshakeOptions {
   readonly timeoutMs: number;
   readonly tls: TlsOptions | undefined;
-  readonly neighbours: Neighbours;
+  readonly clusterFilter: ClusterFilter;
   /** No member has labelled the port that is dialled. Only a greeting can show that one is there. */
   readonly isUnlabelled: boolean;
 }
@@ -59,7 +59,7 @@ export interface HandshakeTerms {
 const SAME_CREDENTIALS = 'Give all members the same secret, or certificates from the same authority';
 export const HUNG_UP = `it hangs up without a greeting. ${SAME_CREDENTIALS}`;
 
-const OBSTACLES = {
+const FAILURE_REASONS = {
   refused: 'nothing listens there',
   ended: HUNG_UP,
   untrusted: `its credentials differ. ${SAME_CREDENTIALS}`,
@@ -72,23 +72,23 @@ const briefly = (error: (Error & { reason?: string; code?: string }) | undefined
 
 /** One socket, from its handshake on. No message travels before both ends have agreed to keep it. */
 export class TcpConnection implements ConnectionEvents {
-  state: 'greeting' | 'open' | 'ended' = 'greeting';
+  state: 'handshake' | 'open' | 'ended' = 'handshake';
   peer: Member | undefined;
   /** False while the system's buffer is full. */
   writable = true;
   /** Why it ended before it was open. */
-  obstacle = 'no answer';
+  failureReason = 'no answer';
   /** It has shown that no other member of this cluster listens there. A reset or a failed handshake does not. */
   foundNobody = false;
   wasGreeted = false;
   /** What is at the other end has nothing to do with this cluster, so a failure is not worth reporting. */
-  isBystander: boolean;
+  isUnrelated: boolean;
   #version: number | undefined;
-  #heir: ConnectionEvents | undefined;
-  #isTool = false;
+  #delegate: ConnectionEvents | undefined;
+  #isOperator = false;
   #silentTicks = 0;
   #wroteThisTick = false;
-  readonly #neighbours: Neighbours;
+  readonly #clusterFilter: ClusterFilter;
   readonly #socket: Connection;
   readonly #reader = new FrameReader(MAX_HANDSHAKE_BYTES);
   readonly #beganAt: number;
@@ -101,13 +101,13 @@ export class TcpConnection implements ConnectionEvents {
     private readonly stack: StackBase,
     private readonly owner: ConnectionOwner,
     to: Address | IncomingConnection,
-    { timeoutMs, tls, neighbours, isUnlabelled }: HandshakeTerms,
+    { timeoutMs, tls, clusterFilter, isUnlabelled }: HandshakeOptions,
   ) {
-    this.#neighbours = neighbours;
+    this.#clusterFilter = clusterFilter;
     this.dialled = 'host' in to ? to : undefined;
     // On shared ports, any project may call: it may have looked for our labels just before we took the port. If the
     // caller is one of ours with other credentials, each of us finds that out by dialling the other.
-    this.isBystander = this.dialled ? isUnlabelled : neighbours.sharesPorts;
+    this.isUnrelated = this.dialled ? isUnlabelled : clusterFilter.sharesPorts;
     this.#socket = 'host' in to ? stack.env.network.connect(to, this, tls) : to;
     this.remoteIp = ('host' in to ? to : to.remote).host;
     const { clock } = stack.env;
@@ -116,7 +116,7 @@ export class TcpConnection implements ConnectionEvents {
       if (!owner.overdue(this)) return this.end('broken');
       this.#handshakeTimer = clock.after((OVERDUE_TIMEOUTS - 1) * timeoutMs, () => this.end('broken'));
     });
-    if (this.dialled) this.#say(helloFrom(stack.self, neighbours.scope));
+    if (this.dialled) this.#sendControl(helloFrom(stack.self, clusterFilter.scope));
   }
 
   write(frame: readonly Buffer[]): void {
@@ -126,7 +126,7 @@ export class TcpConnection implements ConnectionEvents {
 
   /** Writing also shows up a connection that the peer has forgotten. */
   keepAlive(): void {
-    if (this.writable) this.#say({ type: 'keepalive' });
+    if (this.writable) this.#sendControl({ type: 'keepalive' });
   }
 
   tick(maxSilentTicks: number): void {
@@ -135,17 +135,17 @@ export class TcpConnection implements ConnectionEvents {
     this.#wroteThisTick = false;
   }
 
-  end(ending: Ending): void {
+  end(endReason: EndReason): void {
     if (this.state === 'ended') return;
     this.close();
-    this.owner.ended(this, ending);
+    this.owner.ended(this, endReason);
   }
 
   /** Ends it without telling the owner. */
   close(): void {
     this.state = 'ended';
     this.#handshakeTimer.cancel();
-    if (!this.#heir) this.#socket.close();
+    if (!this.#delegate) this.#socket.close();
   }
 
   connected(): void {
@@ -153,26 +153,26 @@ export class TcpConnection implements ConnectionEvents {
   }
 
   data(chunk: Buffer): void {
-    if (this.#heir) return this.#heir.data(chunk);
+    if (this.#delegate) return this.#delegate.data(chunk);
     this.#silentTicks = 0;
     const problem = this.#reader.push(chunk, this.#onFrame);
-    if (problem) this.#refuse(`a connection that sent ${problem}`, this.peer ? 'broken' : 'stranger');
+    if (problem) this.#refuse(`a connection that sent ${problem}`, this.peer ? 'broken' : 'notPeer');
   }
 
   drain(): void {
-    this.#heir?.drain();
+    this.#delegate?.drain();
     this.writable = true;
     if (this.state === 'open') this.owner.drained(this.peer as Member);
   }
 
-  closed(cause: keyof typeof OBSTACLES, error?: Error): void {
-    this.#heir?.closed(cause, error);
+  closed(cause: keyof typeof FAILURE_REASONS, error?: Error): void {
+    this.#delegate?.closed(cause, error);
     this.foundNobody = cause === 'refused';
-    if (!this.peer) this.obstacle = OBSTACLES[cause] + (cause === 'failed' ? briefly(error) : '');
+    if (!this.peer) this.failureReason = FAILURE_REASONS[cause] + (cause === 'failed' ? briefly(error) : '');
     if (cause === 'untrusted' && !this.peer && this.state !== 'ended') {
       const other = this.dialled ? `to ${formatAddress(this.dialled)}` : `from ${this.remoteIp}`;
       this.#drop(`a connection ${other}, whose credentials differ${briefly(error)}. ${SAME_CREDENTIALS}.`);
-      this.end('stranger');
+      this.end('notPeer');
     } else this.end(cause === 'refused' || cause === 'ended' ? 'gone' : 'broken');
   }
 
@@ -183,66 +183,67 @@ export class TcpConnection implements ConnectionEvents {
       return message ? this.owner.received(message) : this.stack.drop('a malformed message');
     }
     const control = decodeControl(body);
-    if (!control || !this.#follow(control)) this.#refuse('a connection that broke the handshake', 'broken');
+    if (!control || !this.#onControl(control))
+      this.#refuse('a connection that broke the handshake', 'broken');
   };
 
   /** False if the control frame is out of place. */
-  #follow(control: Control): boolean {
+  #onControl(control: Control): boolean {
     const { peer, stack } = this;
     if (this.state === 'open') return control.type === 'keepalive';
     if (peer) {
       if (control.type === 'accept' && control.version === this.#version) this.#open(peer);
       else if (control.type === 'duplicate') this.end('duplicate');
-      return this.state !== 'greeting';
+      return this.state !== 'handshake';
     }
-    if (this.#isTool) {
+    if (this.#isOperator) {
       if (control.type === 'request') this.#handOver(control.text);
       return control.type === 'request';
     }
-    if (control.type === 'operator' && !this.dialled) this.#greetTool(control);
-    if (control.type !== 'hello') return this.#isTool;
+    if (control.type === 'operator' && !this.dialled) this.#greetOperator(control);
+    if (control.type !== 'hello') return this.#isOperator;
     this.#version = agreedVersion(control);
 
     // Said even to one whom we refuse, so that both ends can log why.
-    const neighbours = this.#neighbours;
-    if (!this.dialled) this.#say(helloFrom(stack.self, neighbours.scope));
-    const refusal = whyRefuse(control, neighbours.scope);
+    const clusterFilter = this.#clusterFilter;
+    if (!this.dialled) this.#sendControl(helloFrom(stack.self, clusterFilter.scope));
+    const refusal = whyRefuse(control, clusterFilter.scope);
     this.wasGreeted = true;
-    this.isBystander = neighbours.isNeighbour(control);
-    this.foundNobody = !neighbours.isOurs(control) || control.member.id === stack.self.id;
-    if (refusal) this.#refuse(refusal, 'stranger');
-    else if (control.member.id === stack.self.id) this.end('stranger');
-    else this.#meet(frozenMember(control.member));
+    this.isUnrelated = clusterFilter.isOtherClusterOnSharedPorts(control);
+    this.foundNobody = !clusterFilter.isOurs(control) || control.member.id === stack.self.id;
+    if (refusal) this.#refuse(refusal, 'notPeer');
+    else if (control.member.id === stack.self.id) this.end('notPeer');
+    else this.#onIdentified(frozenMember(control.member));
     return true;
   }
 
-  #greetTool(control: Control & { type: 'operator' }): void {
-    this.#isTool = true;
-    this.isBystander = false;
-    this.#say(helloFrom(this.stack.self, this.#neighbours.scope));
-    if (agreedVersion(control) === undefined) this.#refuse(versionClash('a tool', control), 'stranger');
+  #greetOperator(control: Control & { type: 'operator' }): void {
+    this.#isOperator = true;
+    this.isUnrelated = false;
+    this.#sendControl(helloFrom(this.stack.self, this.#clusterFilter.scope));
+    if (agreedVersion(control) === undefined) this.#refuse(versionClash('a tool', control), 'notPeer');
   }
 
   #giveUp(): void {
-    this.#heir = this.owner.keepSilent(this.peer as Member, this.#socket);
-    if (!this.#heir) return this.end('broken');
+    this.#delegate = this.owner.keepSilent(this.peer as Member, this.#socket);
+    if (!this.#delegate) return this.end('broken');
     this.state = 'ended';
     this.owner.ended(this, 'broken');
   }
 
   #handOver(request: string): void {
-    this.#heir = this.owner.handOver(this, request, this.#socket);
-    if (!this.#heir) return this.end('stranger');
+    this.#delegate = this.owner.handOver(this, request, this.#socket);
+    if (!this.#delegate) return this.end('notPeer');
     this.state = 'ended';
     this.#handshakeTimer.cancel();
   }
 
-  #meet(peer: Member): void {
+  #onIdentified(peer: Member): void {
     this.peer = peer;
     this.owner.identified(this, peer);
     if (peer.id < this.stack.self.id || this.state === 'ended') return;
     const wanted = this.owner.isWanted(peer);
-    this.#say(wanted ? { type: 'accept', version: this.#version as number } : { type: 'duplicate' });
+    this.#sendControl(wanted ? { type: 'accept', version: this.#version as number } : { type: 'duplicate' });
     if (wanted) this.#open(peer);
     else this.end('duplicate');
   }
@@ -254,17 +255,17 @@ export class TcpConnection implements ConnectionEvents {
     this.owner.opened(this, peer);
   }
 
-  #say(control: Control): void {
+  #sendControl(control: Control): void {
     this.write(controlFrame(control));
   }
 
   #drop(reason: string): void {
-    if (!this.isBystander) this.stack.drop(reason);
+    if (!this.isUnrelated) this.stack.drop(reason);
   }
 
-  #refuse(reason: string, ending: Ending): void {
+  #refuse(reason: string, endReason: EndReason): void {
     if (this.state !== 'ended') this.#drop(reason);
-    this.obstacle = `it was refused as ${reason}`;
-    this.end(ending);
+    this.failureReason = `it was refused as ${reason}`;
+    this.end(endReason);
   }
 }

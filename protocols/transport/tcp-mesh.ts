@@ -4,11 +4,11 @@ import type { StackBase } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
 import type { AdminListener } from '../../lib/core/services/transport.js';
-import type { Neighbours } from './neighbours.js';
-import type { Obstacles } from './obstacles.js';
-import type { Protection } from './protection.js';
+import type { ClusterFilter } from './endpoint/cluster-filter.js';
+import type { UnreachableAddresses } from './endpoint/unreachable-addresses.js';
+import type { TransportSecurity } from './endpoint/security.js';
 import type { SilentConnections } from './silent-connections.js';
-import { HUNG_UP, TcpConnection, type ConnectionOwner, type Ending } from './tcp-connection.js';
+import { HUNG_UP, TcpConnection, type ConnectionOwner, type EndReason } from './tcp-connection.js';
 import { TcpPeer } from './tcp-peer.js';
 
 /** Past this one goes, so that sockets that never speak cannot keep a real peer out. */
@@ -17,24 +17,24 @@ const MAX_WAITING_PER_DIAL = 16;
 const IDLE_TICKS = 5;
 
 /** A question about an address, with a frame for whoever turns out to listen there. */
-interface Inquiry {
+interface AddressRequest {
   readonly frame?: readonly Buffer[];
-  /** As in `HandshakeTerms`. */
+  /** As in `HandshakeOptions`. */
   readonly isUnlabelled: boolean;
   nobody(hasRefused: boolean): void;
 }
 
 interface Dial {
   readonly connection: TcpConnection;
-  readonly inquiries: Inquiry[];
+  readonly requests: AddressRequest[];
   /** It has had no greeting in time. It stays open for a slow link, and short retries beside it find a healed one. */
   isOverdue: boolean;
 }
 
 export interface MeshOptions {
-  readonly protection: Protection;
-  readonly neighbours: Neighbours;
-  readonly obstacles: Obstacles;
+  readonly security: TransportSecurity;
+  readonly clusterFilter: ClusterFilter;
+  readonly obstacles: UnreachableAddresses;
   readonly handshakeTimeoutMs: number;
   readonly maxQueuedBytes: number;
   readonly idleTimeoutMs: number;
@@ -54,7 +54,7 @@ export class TcpMesh implements ConnectionOwner {
   /** By address, until the handshake ends. */
   readonly #retries = new Map<string, TcpConnection>();
   /** Accepted, until the handshake ends. Oldest first. */
-  readonly #callers = new Set<TcpConnection>();
+  readonly #inbound = new Set<TcpConnection>();
 
   constructor(
     private readonly stack: StackBase,
@@ -68,52 +68,52 @@ export class TcpMesh implements ConnectionOwner {
     return peer;
   }
 
-  inquire(address: Address, inquiry: Inquiry): void {
+  sendToAddress(address: Address, request: AddressRequest): void {
     const peer = this.#peersAt(address).find(({ connection }) => connection);
-    if (peer) return inquiry.frame && peer.send(inquiry.frame, true);
-    const { inquiries } = this.#dial(address, inquiry.isUnlabelled);
-    if (inquiries.push(inquiry) > MAX_WAITING_PER_DIAL) inquiries.shift();
+    if (peer) return request.frame && peer.send(request.frame, true);
+    const { requests } = this.#dial(address, request.isUnlabelled);
+    if (requests.push(request) > MAX_WAITING_PER_DIAL) requests.shift();
   }
 
   listen(address: Address): Promise<Listener> {
     return this.stack.env.network.listen(
       address,
       (socket) => this.#accept(socket),
-      () => this.options.protection.tls,
+      () => this.options.security.tls,
     );
   }
 
   #accept(socket: IncomingConnection): TcpConnection {
-    if (this.#callers.size >= MAX_UNIDENTIFIED) this.#evictCaller();
+    if (this.#inbound.size >= MAX_UNIDENTIFIED) this.#evictInbound();
     const connection = this.#connect(socket);
-    this.#callers.add(connection);
+    this.#inbound.add(connection);
     return connection;
   }
 
   /** The oldest from the machine that has the most, so that a flood pushes out only its own. */
-  #evictCaller(): void {
+  #evictInbound(): void {
     const byIp = new Map<string, TcpConnection[]>();
-    for (const caller of this.#callers) {
-      if (!byIp.get(caller.remoteIp)?.push(caller)) byIp.set(caller.remoteIp, [caller]);
+    for (const incoming of this.#inbound) {
+      if (!byIp.get(incoming.remoteIp)?.push(incoming)) byIp.set(incoming.remoteIp, [incoming]);
     }
-    const [oldest] = [...byIp.values()].reduce((most, callers) =>
-      callers.length > most.length ? callers : most,
+    const [oldest] = [...byIp.values()].reduce((most, inbound) =>
+      inbound.length > most.length ? inbound : most,
     );
     oldest?.end('broken');
   }
 
   #connect(to: Address | IncomingConnection, isUnlabelled = false): TcpConnection {
-    const { handshakeTimeoutMs: timeoutMs, protection, neighbours } = this.options;
+    const { handshakeTimeoutMs: timeoutMs, security, clusterFilter } = this.options;
     return new TcpConnection(this.stack, this, to, {
       timeoutMs,
-      tls: protection.tls,
-      neighbours,
+      tls: security.tls,
+      clusterFilter,
       isUnlabelled,
     });
   }
 
   start(): void {
-    this.options.protection.start();
+    this.options.security.start();
     this.stack.every(this.options.idleTimeoutMs / IDLE_TICKS, () => this.#tick());
   }
 
@@ -131,15 +131,15 @@ export class TcpMesh implements ConnectionOwner {
       peer.connection?.close();
     }
     for (const { connection } of this.#dials.values()) connection.close();
-    for (const connection of [...this.#retries.values(), ...this.#callers]) connection.close();
+    for (const connection of [...this.#retries.values(), ...this.#inbound]) connection.close();
   }
 
   identified({ dialled }: TcpConnection, member: Member): void {
     const peer = this.#peer(member);
     this.silent?.forget(member.id);
     this.options.obstacles.clear(dialled ?? member.address);
-    const inquiries = dialled && this.#dials.get(formatAddress(dialled))?.inquiries.splice(0);
-    for (const { frame } of inquiries ?? []) if (frame) peer.send(frame, true);
+    const requests = dialled && this.#dials.get(formatAddress(dialled))?.requests.splice(0);
+    for (const { frame } of requests ?? []) if (frame) peer.send(frame, true);
     // One process listens at an address, so whoever had it before is dead.
     for (const former of this.#peersAt(dialled ?? member.address)) {
       if (former !== peer) this.#lose(former, true);
@@ -172,13 +172,13 @@ export class TcpMesh implements ConnectionOwner {
   }
 
   overdue(connection: TcpConnection): boolean {
-    const { peer, dialled, isBystander, obstacle } = connection;
+    const { peer, dialled, isUnrelated, failureReason } = connection;
     if (peer) return true;
     // A caller greets at once, unless TLS takes its own round trip first.
-    if (!dialled) return this.options.protection.tls !== undefined;
+    if (!dialled) return this.options.security.tls !== undefined;
     const dial = this.#dials.get(formatAddress(dialled));
-    if (dial?.connection !== connection || isBystander) return false;
-    this.options.obstacles.note(dialled, obstacle);
+    if (dial?.connection !== connection || isUnrelated) return false;
+    this.options.obstacles.note(dialled, failureReason);
     return (dial.isOverdue = true);
   }
 
@@ -186,26 +186,27 @@ export class TcpMesh implements ConnectionOwner {
     this.#peers.get(member.id)?.flush();
   }
 
-  ended(connection: TcpConnection, ending: Ending): void {
-    const inquiries = this.#endHandshake(connection);
-    const isDead = ending === 'gone' || ending === 'stranger';
+  ended(connection: TcpConnection, endReason: EndReason): void {
+    const requests = this.#endHandshake(connection);
+    const isDead = endReason === 'gone' || endReason === 'notPeer';
     const peer = connection.peer && this.#peers.get(connection.peer.id);
     if (peer?.connection === connection) return this.#lose(peer, isDead);
-    if (!connection.dialled || ending === 'duplicate') return;
+    if (!connection.dialled || endReason === 'duplicate') return;
 
-    const isObstacle = !connection.peer && !connection.isBystander;
-    const isRepeated = isObstacle && this.options.obstacles.note(connection.dialled, connection.obstacle);
+    const isUnreachable = !connection.peer && !connection.isUnrelated;
+    const isRepeated =
+      isUnreachable && this.options.obstacles.note(connection.dialled, connection.failureReason);
     // Once, it may just have been closing.
-    if (isRepeated && connection.obstacle === HUNG_UP)
+    if (isRepeated && connection.failureReason === HUNG_UP)
       this.stack.drop(`a connection to ${formatAddress(connection.dialled)}: ${HUNG_UP}.`);
 
     for (const waiting of this.#peersAt(connection.dialled)) {
       if (!waiting.connection) this.#lose(waiting, isDead);
     }
     // A member may have taken the port between the first inquiry and a later one.
-    for (const inquiry of inquiries)
-      if (connection.foundNobody || (inquiry.isUnlabelled && !connection.wasGreeted))
-        inquiry.nobody(connection.foundNobody && !connection.wasGreeted);
+    for (const request of requests)
+      if (connection.foundNobody || (request.isUnlabelled && !connection.wasGreeted))
+        request.nobody(connection.foundNobody && !connection.wasGreeted);
   }
 
   keepSilent({ id }: Member, socket: Connection): ConnectionEvents | undefined {
@@ -213,7 +214,7 @@ export class TcpMesh implements ConnectionOwner {
   }
 
   handOver(connection: TcpConnection, request: string, socket: Connection): ConnectionEvents | undefined {
-    this.#callers.delete(connection);
+    this.#inbound.delete(connection);
     return this.adminListener?.(request, socket);
   }
 
@@ -231,7 +232,7 @@ export class TcpMesh implements ConnectionOwner {
     const key = formatAddress(address);
     const dial = this.#dials.get(key) ?? {
       connection: this.#connect(address, isUnlabelled),
-      inquiries: [],
+      requests: [],
       isOverdue: false,
     };
     this.#dials.set(key, dial);
@@ -240,17 +241,17 @@ export class TcpMesh implements ConnectionOwner {
     return dial;
   }
 
-  #endHandshake(connection: TcpConnection): Inquiry[] {
-    this.#callers.delete(connection);
+  #endHandshake(connection: TcpConnection): AddressRequest[] {
+    this.#inbound.delete(connection);
     const key = connection.dialled ? formatAddress(connection.dialled) : '';
     const dial = this.#dials.get(key);
     if (this.#retries.get(key) === connection) {
       this.#retries.delete(key);
-      return (connection.foundNobody && dial?.inquiries.splice(0)) || [];
+      return (connection.foundNobody && dial?.requests.splice(0)) || [];
     }
     if (dial?.connection !== connection) return [];
     this.#dials.delete(key);
-    return dial.inquiries;
+    return dial.requests;
   }
 
   #lose({ member, connection }: TcpPeer, isDead: boolean): void {

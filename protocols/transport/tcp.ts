@@ -5,12 +5,12 @@ import { option } from '../../lib/core/options.js';
 import type { Transport } from '../../lib/core/services/transport.js';
 import { MAX_FRAME_BODY_BYTES } from '../../lib/wire/frame.js';
 import { messageFrame } from '../../lib/wire/message.js';
-import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding } from './binding.js';
+import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding } from './endpoint/binding.js';
 import { PortProbe } from './death-probe.js';
-import { Neighbours } from './neighbours.js';
-import { Obstacles } from './obstacles.js';
-import { certificateOptions, checkCertificates, Protection } from './protection.js';
-import { Router, routerHeader, routerOptions } from './router.js';
+import { ClusterFilter } from './endpoint/cluster-filter.js';
+import { UnreachableAddresses } from './endpoint/unreachable-addresses.js';
+import { certificateOptions, checkCertificates, TransportSecurity } from './endpoint/security.js';
+import { Router, routerHeader, routerOptions } from './routing/router.js';
 import { checkFrameSize, fits, loopBack, TOO_LARGE_TO_RELAY } from './sending.js';
 import { SilentConnections } from './silent-connections.js';
 import { TcpMesh } from './tcp-mesh.js';
@@ -45,19 +45,19 @@ export const tcp = defineLayer(
   },
   (stack, options) => {
     const { network } = stack.env;
-    const protection = new Protection(stack, options);
+    const security = new TransportSecurity(stack, options);
     const ports = usualPorts(options);
-    const obstacles = new Obstacles(stack.env.clock);
-    const neighbours = new Neighbours(stack, ports, obstacles);
-    const deathProbe = new PortProbe(stack, protection, neighbours);
+    const obstacles = new UnreachableAddresses(stack.env.clock);
+    const clusterFilter = new ClusterFilter(stack, ports, obstacles);
+    const deathProbe = new PortProbe(stack, security, clusterFilter);
     const router = new Router(stack, 'TCP', options.relay, (to, message) => {
       const frame = messageFrame(message);
       if (fits(frame, MAX_FRAME_BODY_BYTES)) mesh.reach(to).send(frame, message.lane === 'urgent');
       else stack.drop(TOO_LARGE_TO_RELAY);
     });
     const mesh: TcpMesh = new TcpMesh(stack, {
-      protection,
-      neighbours,
+      security,
+      clusterFilter,
       obstacles,
       handshakeTimeoutMs: options.sock_conn_timeout,
       maxQueuedBytes: options.max_queued_bytes,
@@ -78,9 +78,9 @@ export const tcp = defineLayer(
       },
       group: undefined,
       ports,
-      expectScan: () => void (neighbours.isScanExpected = true),
+      expectScan: () => void (clusterFilter.isScanExpected = true),
       get project() {
-        return neighbours.privateProject;
+        return clusterFilter.privateProject;
       },
       isProtected: Boolean(options.secret ?? options.tls_cert),
       secrets: options.secret ?? [],
@@ -98,8 +98,8 @@ export const tcp = defineLayer(
       sendToAddress(address, message, nobody) {
         if (isOwn(port, address)) return nobody();
         router.divertCopyTo(address, message);
-        neighbours.screen(address, nobody, (isUnlabelled) =>
-          mesh.inquire(address, { frame: messageFrame(message), nobody, isUnlabelled }),
+        clusterFilter.check(address, nobody, (isUnlabelled) =>
+          mesh.sendToAddress(address, { frame: messageFrame(message), nobody, isUnlabelled }),
         );
       },
     };
@@ -107,8 +107,8 @@ export const tcp = defineLayer(
     return {
       services: { transport },
       async open() {
-        port = await binding.open(network, options, protection, (address) => mesh.listen(address));
-        neighbours.open(port);
+        port = await binding.open(network, options, security, (address) => mesh.listen(address));
+        clusterFilter.open(port);
         deathProbe.open(port);
         return port.advertised;
       },
@@ -131,7 +131,7 @@ export const tcp = defineLayer(
       close() {
         mesh.close();
         deathProbe.close();
-        neighbours.close();
+        clusterFilter.close();
         return port.socket.close();
       },
     };

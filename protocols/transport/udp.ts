@@ -12,16 +12,16 @@ import { FRAME_PREFIX_BYTES } from '../../lib/wire/frame.js';
 import { controlFrame, helloFrom, type Control } from '../../lib/wire/handshake.js';
 import { messageFrame } from '../../lib/wire/message.js';
 import { SEAL_BYTES } from '../../lib/wire/seal.js';
-import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding } from './binding.js';
+import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding } from './endpoint/binding.js';
 import { PortProbe } from './death-probe.js';
-import { Neighbours } from './neighbours.js';
-import { Obstacles } from './obstacles.js';
-import { Protection } from './protection.js';
-import { Router, routerHeader, routerOptions } from './router.js';
+import { ClusterFilter } from './endpoint/cluster-filter.js';
+import { UnreachableAddresses } from './endpoint/unreachable-addresses.js';
+import { TransportSecurity } from './endpoint/security.js';
+import { Router, routerHeader, routerOptions } from './routing/router.js';
 import { checkFrameSize, fits, loopBack, TOO_LARGE_TO_RELAY } from './sending.js';
 import { TcpMesh } from './tcp-mesh.js';
-import { UdpReceiver } from './udp-receiver.js';
-import { UdpSeal } from './udp-seal.js';
+import { UdpReceiver } from './datagrams/udp-receiver.js';
+import { UdpSeal } from './datagrams/udp-seal.js';
 
 const MAX_DATAGRAM_BYTES = 65_000;
 /** Fits a 1500-byte link under IPv6 and a tunnel's headers. One lost IP fragment would lose a whole datagram. */
@@ -78,21 +78,21 @@ export const udp = defineLayer(
 
     // A firewall may refuse TCP and pass UDP, so only a member that once accepted can be found dead.
     const watched = new Set<string>();
-    const protection = new Protection(stack, options);
+    const security = new TransportSecurity(stack, options);
     /** No datagram is ever refused, so this lists all that were asked and are not in the view. */
-    const asked = new Obstacles(stack.env.clock);
+    const asked = new UnreachableAddresses(stack.env.clock);
     const ports = usualPorts(options);
-    const neighbours = new Neighbours(stack, ports, asked);
-    const deathProbe = new PortProbe(stack, protection, neighbours);
+    const clusterFilter = new ClusterFilter(stack, ports, asked);
+    const deathProbe = new PortProbe(stack, security, clusterFilter);
     const router = new Router(stack, 'UDP', options.relay, (to, message) => {
       const frame = messageFrame(message, envelopeFor(to));
       if (fits(frame, MAX_DATAGRAM_BYTES)) port.socket.datagrams.send(to.address, sealed(frame));
       else stack.drop(TOO_LARGE_TO_RELAY);
     });
     const mesh = new TcpMesh(stack, {
-      protection,
-      neighbours,
-      obstacles: new Obstacles(stack.env.clock),
+      security,
+      clusterFilter,
+      obstacles: new UnreachableAddresses(stack.env.clock),
       handshakeTimeoutMs: 2000,
       idleTimeoutMs: 30_000,
       maxQueuedBytes: 0,
@@ -107,7 +107,7 @@ export const udp = defineLayer(
 
     function envelopeFor(to: Member | undefined): Buffer | undefined {
       if (to && !envelopes.has(to))
-        envelopes.set(to, envelopeOf(helloFrom(stack.self, neighbours.scope), recipientTagOf(to)));
+        envelopes.set(to, envelopeOf(helloFrom(stack.self, clusterFilter.scope), recipientTagOf(to)));
       return to ? envelopes.get(to) : toAnyone;
     }
 
@@ -116,7 +116,7 @@ export const udp = defineLayer(
     const frameFor = (to: Member | undefined, message: Message): Buffer[] =>
       sealed(checkFrameSize(messageFrame(message, envelopeFor(to)), MAX_DATAGRAM_BYTES));
 
-    const tell = (to: Member, control: Control): void =>
+    const sendControl = (to: Member, control: Control): void =>
       port.socket.datagrams.send(to.address, sealed(controlFrame(control, envelopeFor(to))));
 
     const transport: Transport = {
@@ -135,9 +135,9 @@ export const udp = defineLayer(
       },
       ports,
       // With a group, PING calls out on that.
-      expectScan: () => void (neighbours.isScanExpected = !options.mcast_addr),
+      expectScan: () => void (clusterFilter.isScanExpected = !options.mcast_addr),
       get project() {
-        return neighbours.privateProject;
+        return clusterFilter.privateProject;
       },
       isProtected: Boolean(options.secret),
       secrets: options.secret ?? [],
@@ -155,12 +155,12 @@ export const udp = defineLayer(
       sendToAddress(address, message, nobody) {
         if (isOwn(port, address)) return nobody();
         router.divertCopyTo(address, message);
-        neighbours.screen(address, nobody, (isUnlabelled) => {
+        clusterFilter.check(address, nobody, (isUnlabelled) => {
           const isMissing =
             address !== group?.address && !others.some((other) => sameAddress(other.address, address));
           // Only a connection tells an empty port from a member with another secret, or one that is cut off.
           if (isMissing && (isUnlabelled || asked.note(address, 'no answer')))
-            mesh.inquire(address, { nobody, isUnlabelled });
+            mesh.sendToAddress(address, { nobody, isUnlabelled });
           port.socket.datagrams.send(address, frameFor(undefined, message));
         });
       },
@@ -180,7 +180,7 @@ export const udp = defineLayer(
     return {
       services: { transport },
       async open() {
-        port = await binding.open(network, options, protection, async ({ host, port: wanted }: Address) => {
+        port = await binding.open(network, options, security, async ({ host, port: wanted }: Address) => {
           if (options.mcast_addr) group = groupOn(host, options.mcast_addr, options);
           const receiveBufferBytes = options.recv_buf_size;
           const datagrams = await network.bind(
@@ -195,16 +195,16 @@ export const udp = defineLayer(
             throw error;
           }
         });
-        neighbours.open(port);
+        clusterFilter.open(port);
         deathProbe.open(port);
         return port.advertised;
       },
       start() {
-        toAnyone = envelopeOf(helloFrom(stack.self, neighbours.scope), ANYONE);
+        toAnyone = envelopeOf(helloFrom(stack.self, clusterFilter.scope), ANYONE);
         const datagramBytes = options.datagram_size ?? datagramBytesOn(network, port.bound.host);
-        if (options.secret) seal = new UdpSeal(stack, protection.keys, tell);
+        if (options.secret) seal = new UdpSeal(stack, security.keys, sendControl);
         packetBytes = datagramBytes - FRAME_PREFIX_BYTES - toAnyone.length - (seal ? SEAL_BYTES : 0);
-        receiver = new UdpReceiver(stack, neighbours, seal, (message) => router.receive(message));
+        receiver = new UdpReceiver(stack, clusterFilter, seal, (message) => router.receive(message));
         deathProbe.start();
         mesh.start();
       },
@@ -229,7 +229,7 @@ export const udp = defineLayer(
         await port.socket.datagrams.close();
         mesh.close();
         deathProbe.close();
-        neighbours.close();
+        clusterFilter.close();
         await port.socket.listener.close();
       },
     };

@@ -21,10 +21,10 @@ class Model {
   #cutLogs = [];
   #durableIndex = 0;
   /** The last confirmed ballot, then those written since. */
-  #ballots = [undefined];
+  #hardStates = [undefined];
   /** The latest committed snapshot, and the one being written. */
   #snapshot = ORIGIN;
-  #draft;
+  #pendingSnapshot;
 
   constructor(bench) {
     this.#bench = bench;
@@ -35,9 +35,9 @@ class Model {
   adopt(storage) {
     const { log, hardState, snapshots, diskId } = storage;
     expect(diskId).to.equal((this.#diskId ??= diskId));
-    expect(hardState.read()?.toString()).to.be.oneOf(this.#ballots);
+    expect(hardState.read()?.toString()).to.be.oneOf(this.#hardStates);
     const snapshot = snapshots.latest?.position ?? ORIGIN;
-    expect([this.#snapshot, this.#draft]).to.deep.include(snapshot);
+    expect([this.#snapshot, this.#pendingSnapshot]).to.deep.include(snapshot);
 
     const records = recordsOf(log);
     expect([log.base, ...records.map(endOf)], 'the log continues the snapshot').to.deep.include(snapshot);
@@ -63,9 +63,9 @@ class Model {
     this.#records = records;
     this.#cutLogs = [];
     this.#durableIndex = log.durableIndex;
-    this.#ballots = [hardState.read()?.toString()];
+    this.#hardStates = [hardState.read()?.toString()];
     this.#snapshot = snapshot;
-    this.#draft = undefined;
+    this.#pendingSnapshot = undefined;
     this.#term++;
     log.onDurable = () => {
       this.#durableIndex = log.durableIndex;
@@ -104,7 +104,7 @@ class Model {
   }
 
   #truncate() {
-    const committed = Math.max(this.#snapshot.index, this.#draft?.index ?? 0);
+    const committed = Math.max(this.#snapshot.index, this.#pendingSnapshot?.index ?? 0);
     const end = this.#pick(this.#ends().filter(({ index }) => index >= committed));
     if (!end) return;
     this.#cut(this.#records.filter(({ index }) => index <= end.index));
@@ -114,9 +114,9 @@ class Model {
 
   #vote() {
     const value = `vote ${++this.#term}`;
-    this.#ballots.push(value);
+    this.#hardStates.push(value);
     this.#storage.hardState.write(Buffer.from(value), () =>
-      this.#ballots.splice(0, this.#ballots.indexOf(value)),
+      this.#hardStates.splice(0, this.#hardStates.indexOf(value)),
     );
   }
 
@@ -127,7 +127,7 @@ class Model {
   }
 
   #installSnapshot() {
-    if (this.#draft) return;
+    if (this.#pendingSnapshot) return;
     // A term of its own, and later records take a later one still, so the log never holds this position.
     const position = { term: this.#term + 1, index: this.#snapshot.index + 1 + this.#random.below(20) };
     this.#term += 2;
@@ -139,13 +139,13 @@ class Model {
   }
 
   #saveSnapshot(position, saved = () => {}) {
-    if (!position || this.#draft) return;
-    this.#draft = position;
+    if (!position || this.#pendingSnapshot) return;
+    this.#pendingSnapshot = position;
     const writer = this.#storage.snapshots.create(position, Buffer.alloc(0));
     void writer.write(chunksAt(position));
     void writer.commit().then(() => {
       this.#snapshot = position;
-      this.#draft = undefined;
+      this.#pendingSnapshot = undefined;
       saved();
     });
   }

@@ -26,5 +26,5 @@ export interface Discovery {
 
 export interface Verification {
   /** Asks a member whether it is alive. If it stays silent, a `suspect` notice follows. */
-  doubt(member: Member): void;
+  verify(member: Member): void;
 }

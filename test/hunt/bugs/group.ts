@@ -13,9 +13,9 @@ export const GROUP_BUGS = {
     only: '^disasters on elastic.*dnsOutage',
     edits: [
       [
-        'protocols/discovery/inquirer.ts',
-        'if (isAnswered || addresses.length > 0) this.#end(token);',
-        'this.#end(token);',
+        'protocols/discovery/base-discovery.ts',
+        'if (isAnswered || addresses.length > 0) this.#end(requestId);',
+        'this.#end(requestId);',
       ],
     ],
   },
@@ -38,7 +38,7 @@ export const GROUP_BUGS = {
     edits: [
       [
         'protocols/ordering/view-order.ts',
-        '    this.#deliverInTurn();\n    return sender.rank;',
+        '    this.#deliverInOrder();\n    return sender.rank;',
         '    this.#deliverNext(sender);\n    return sender.rank;',
       ],
     ],
@@ -47,7 +47,7 @@ export const GROUP_BUGS = {
     only: '^(tcp|udp)',
     edits: [
       [
-        'protocols/reliable/send-window.ts',
+        'protocols/reliable/windows/send-window.ts',
         'return this.sent === this.messages.last && this.#bytesOut < this.maxBytes;',
         'return true;',
       ],

@@ -3,7 +3,7 @@ import { GroupChecker } from '../../../lib/simulation/index.js';
 import { byAge, inbox, join, oneView, rejection, simulated, tracked } from '../../support/sim.js';
 import { stackWith } from '../../support/stacks.js';
 
-const isTurns = (packet) => packet.header('SEQUENCER')?.type === 'turns';
+const isOrder = (packet) => packet.header('SEQUENCER')?.type === 'order';
 
 describe('SEQUENCER', () => {
   async function ordersOn(sim, stack) {
@@ -31,7 +31,7 @@ describe('SEQUENCER', () => {
       const inboxes = [b, c].map(inbox);
       let told = 0;
       sim.intercept(
-        (packet) => packet.from === a.name && isTurns(packet) && (packet.to === c.name || told++ > 0),
+        (packet) => packet.from === a.name && isOrder(packet) && (packet.to === c.name || told++ > 0),
       );
       for (const text of ['m1', 'm2']) await Promise.all([c.send(text), sim.sleep(3)]);
       expect(inboxes).to.eql([['m1'], []]);
@@ -64,7 +64,7 @@ describe('SEQUENCER', () => {
       const channels = byAge(await sim.cluster(stackWith('sequencer', { SEQUENCER: { window_size: 8000 } })));
       const checker = new GroupChecker();
       for (const channel of channels) checker.watch(channel);
-      const stop = sim.intercept(isTurns);
+      const stop = sim.intercept(isOrder);
       const sends = [];
       while (sends.length < 20)
         await sim.sleep(1, sends.push(tracked(checker.send(channels[1], { bytes: 1000 }))));

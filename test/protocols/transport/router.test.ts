@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import { defineLayer } from '../../../lib/index.js';
 import { variantCodec } from '../../../lib/wire/codec.js';
 import { layerIdOf } from '../../../lib/wire/message.js';
-import { routerHeader } from '../../../protocols/transport/router.js';
+import { routerHeader } from '../../../protocols/transport/routing/router.js';
 import { exchange, setRoundTrip } from '../../support/networks.js';
 import { memberOf, simulated } from '../../support/sim.js';
 import { stackWith, withLayer } from '../../support/stacks.js';

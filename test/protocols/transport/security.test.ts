@@ -107,14 +107,14 @@ describe('a secret', () => {
         const start = (name, more) =>
           join(sim, stack, name, { properties: { bind_addr: 'site_local', hosts, ...more } });
         const [a, b] = [await start('A', { secret: OLD }), await start('B', { secret: [OLD, NEW] })];
-        const strangers = [
+        const outsiders = [
           await start('X', { secret: 'not the secret of the cluster' }),
           await start('Y', { allow_insecure: true }),
         ];
-        const inboxes = strangers.map(inbox);
+        const inboxes = outsiders.map(inbox);
         await a.send('private');
         await sim.sleep(30_000);
-        expect([a, b, ...strangers].map(namesIn)).to.eql([['A', 'B'], ['A', 'B'], ['X'], ['Y']]);
+        expect([a, b, ...outsiders].map(namesIn)).to.eql([['A', 'B'], ['A', 'B'], ['X'], ['Y']]);
         expect(inboxes.flat()).to.eql([]);
         for (const name of ['A', 'X', 'Y']) {
           expect(warningsOf(sim, name).join(), name).to.include('secret');

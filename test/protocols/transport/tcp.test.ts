@@ -4,7 +4,7 @@ import { join, namesIn, oneView, rejection, simulated } from '../../support/sim.
 import { stackWith, withLayer } from '../../support/stacks.js';
 
 /** Two members that do not know of each other, with a way to send straight to the transport. */
-async function strangers(sim) {
+async function outsiders(sim) {
   const stacks = {};
   const received = { A: [], B: [] };
   const notices = [];
@@ -26,7 +26,7 @@ describe('TCP', () => {
     'keeps one connection and every message when two members dial each other at once',
     simulated(
       async (sim) => {
-        const { send, received, notices } = await strangers(sim);
+        const { send, received, notices } = await outsiders(sim);
         const idle = [sim.handles('A'), sim.handles('B')];
         sim.network.delayMs = [0.1, 5];
         const texts = ['1', '2', '3', '4', '5', '6'];
@@ -47,7 +47,7 @@ describe('TCP', () => {
   it(
     'makes a connection anew after a long partition',
     simulated(async (sim) => {
-      const { send, received } = await strangers(sim);
+      const { send, received } = await outsiders(sim);
       send('A', 'B', 'before');
       await sim.sleep(100);
       sim.isolate('A');

@@ -1,0 +1,48 @@
+import { join } from 'node:path';
+import type { Disk } from '../core/disk.js';
+import { Serial } from './serial.js';
+
+/**
+ * A shared folder of empty files, whose names say all there is to say. So nothing can be read half
+ * written. Operations run one after another, in the order of the calls.
+ */
+export class SharedFolder {
+  #own: string | undefined;
+  readonly #steps = new Serial();
+
+  constructor(
+    private readonly disk: Disk,
+    readonly path: string,
+  ) {}
+
+  /** Puts our notice up, and only then takes our previous one down. */
+  publish(name: string): Promise<void> {
+    return this.#steps.run(async () => {
+      await this.disk.makeDirectory(this.path);
+      await (await this.disk.open(join(this.path, name), 'create')).close();
+      await this.#remove(this.#own);
+      this.#own = name;
+    });
+  }
+
+  withdraw(): Promise<void> {
+    return this.#steps.run(() => this.#remove(this.#own));
+  }
+
+  remove(name: string): Promise<void> {
+    return this.#steps.run(() => this.#remove(name));
+  }
+
+  list(): Promise<string[]> {
+    return this.#steps.run(() => this.disk.list(this.path));
+  }
+
+  async #remove(name: string | undefined): Promise<void> {
+    try {
+      if (name !== undefined) await this.disk.remove(join(this.path, name));
+    } catch (error) {
+      // Any member may clear a notice away.
+      if ((error as { code?: string }).code !== 'ENOENT') throw error;
+    }
+  }
+}

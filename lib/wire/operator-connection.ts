@@ -1,0 +1,56 @@
+import type { Address } from '../core/address.js';
+import type { Connection, ConnectionEvents, Network, TlsOptions } from '../core/env.js';
+import { FrameReader } from './frame.js';
+import { controlFrame, decodeControl, VERSIONS, type Hello } from './handshake.js';
+
+/** The first byte of a TLS server's answer to a plain request. */
+const TLS_ALERT = 0x15;
+
+/** Events may still follow a `close()`, for the frames that arrived in the same chunk. */
+export interface OperatorEvents extends Pick<ConnectionEvents, 'closed'> {
+  /** Bytes have arrived, so the other end is not silent. */
+  heard?(): void;
+  /** The member has said who it is. Its wire versions have not been checked. */
+  hello(hello: Hello): void;
+  /** A frame that follows the hello. */
+  frame?(body: Buffer): void;
+  /** The other end does not answer as a member does. `wantsTls` if it sent a TLS alert in place of a hello. */
+  garbled(wantsTls: boolean): void;
+}
+
+/**
+ * Dials a member as an operator's tool does, with an `operator` frame in place of a hello. The member answers with its
+ * hello, and does not take the connection for a peer's. The caller keeps the time, and closes the connection.
+ */
+export function connectAsOperator(
+  network: Pick<Network, 'connect'>,
+  address: Address,
+  { tls, maxFrameBytes }: { readonly tls: TlsOptions | undefined; readonly maxFrameBytes: number },
+  events: OperatorEvents,
+): Connection {
+  const frames = new FrameReader(maxFrameBytes);
+  let hasHello = false;
+
+  function onFrame(body: Buffer): void {
+    if (hasHello) return events.frame?.(body);
+    const control = decodeControl(body);
+    if (control?.type !== 'hello') return events.garbled(false);
+    hasHello = true;
+    events.hello(control);
+  }
+
+  const connection = network.connect(
+    address,
+    {
+      data(chunk) {
+        events.heard?.();
+        if (frames.push(chunk, onFrame)) events.garbled(!hasHello && chunk[0] === TLS_ALERT);
+      },
+      drain: () => undefined,
+      closed: (cause, error) => events.closed(cause, error),
+    },
+    tls,
+  );
+  connection.write(controlFrame({ type: 'operator', ...VERSIONS }));
+  return connection;
+}

@@ -1,0 +1,149 @@
+import { formatAddress, type Address } from '../../lib/core/address.js';
+import { QuorateError } from '../../lib/core/errors.js';
+import type { Layer, Stack } from '../../lib/core/layer.js';
+import { summaryOf, viewSummarySchema, type ViewSummary } from '../../lib/core/notice.js';
+import { nullable } from '../../lib/core/schema.js';
+import type { Discovery, Search } from '../../lib/core/services/discovery.js';
+import type { Transport } from '../../lib/core/services/transport.js';
+
+const exchange = { requestId: 'long', viewSummary: nullable(viewSummarySchema) } as const;
+
+/** Both tell where their sender stands, so one exchange informs both ends. */
+export const discoveryHeader = { ask: exchange, answer: exchange } as const;
+export type DiscoveryHeader = typeof discoveryHeader;
+
+/** A source of addresses to ask. */
+export interface Lookup {
+  /** What is looked up, as an operator would know it. */
+  readonly subject: string;
+  readonly scope?: 'exhaustive' | 'multicast';
+  /**
+   * Calls `found` once, now or later, and before that may start further lookups. No addresses, as after a failure,
+   * leave the subject unanswered.
+   */
+  run(found: (addresses: readonly Address[]) => void, addLookup: (lookup: Lookup) => void): void;
+}
+
+/** A search whose answers have not all come by then is forgotten. */
+const SEARCH_MS = 10_000;
+
+interface PendingSearch {
+  /** The lookups and inquiries that have not ended, by token. */
+  readonly open: Map<number, string>;
+  readonly asked: Address[];
+  readonly refused: Address[];
+  readonly beganAt: number;
+  readonly complete: (() => void) | undefined;
+}
+
+export const portsFrom = ({ host, port }: Address, range: number): Address[] =>
+  Array.from({ length: Math.min(range, 65535 - port) + 1 }, (_, offset) => ({ host, port: port + offset }));
+
+/** What every kind of discovery shares: asks the addresses that `lookups` gives, and answers others. */
+export class BaseDiscovery {
+  readonly layer: Layer<DiscoveryHeader>;
+  readonly #transport: Transport;
+  /** A stack may have several kinds. Each search goes through them all. */
+  readonly #below: Discovery | undefined;
+  #lastRequestId = 0;
+  /** Those that somebody waits for, oldest first. */
+  readonly #awaited = new Set<PendingSearch>();
+
+  constructor(
+    private readonly stack: Stack<DiscoveryHeader>,
+    private readonly lookups: () => readonly Lookup[],
+  ) {
+    this.#transport = stack.service('transport');
+    this.#below = stack.serviceIfAny('discovery');
+    this.layer = {
+      services: {
+        discovery: { search: (complete) => this.#search(complete), ask: (address) => this.ask(address) },
+      },
+      up: ({ sender }, { type, requestId, viewSummary }) => {
+        if (type === 'ask')
+          stack.send(sender, 'urgent', { type: 'answer', requestId, viewSummary: this.#viewSummary });
+        stack.notify({ type: 'found', member: sender, viewSummary });
+        if (type === 'answer') this.#end(requestId);
+      },
+    };
+  }
+
+  get #viewSummary(): ViewSummary | null {
+    return this.stack.view ? summaryOf(this.stack.view) : null;
+  }
+
+  /** Asks an address that came to our notice outside a search. */
+  ask(address: Address, requestId = 0, refused?: Address[]): void {
+    const message = this.stack.compose(undefined, 'urgent', {
+      type: 'ask',
+      requestId,
+      viewSummary: this.#viewSummary,
+    });
+    this.#transport.sendToAddress(address, message, (hasRefused) => {
+      if (hasRefused) refused?.push(address);
+      this.#end(requestId);
+    });
+  }
+
+  /** Leaves out what this member, bound as it is, cannot talk to. If that is all of them, it is a mistake. */
+  reachable(source: string, addresses: readonly Address[]): Address[] {
+    const { stack } = this;
+    const reachable = addresses.filter(({ host }) => !this.#transport.whyUnreachable(host));
+    const [first] = addresses;
+    if (reachable.length > 0 || !first) return reachable;
+    const message = `${source}, but ${this.#transport.whyUnreachable(first.host) ?? ''}.`;
+    // A name that moves later must not stop a member that is serving.
+    if (stack.view) stack.drop(`an address. ${message}`);
+    else stack.fail(new QuorateError('BAD_OPTION', message));
+    return [];
+  }
+
+  #search(complete: (() => void) | undefined): Search {
+    const { clock } = this.stack.env;
+    const search: PendingSearch = { open: new Map(), asked: [], refused: [], beganAt: clock.now(), complete };
+    for (const old of this.#awaited) if (search.beganAt - old.beganAt > SEARCH_MS) this.#awaited.delete(old);
+    if (complete) this.#awaited.add(search);
+    const whole = this.#begin(search, '');
+    const lookups = this.lookups();
+    for (const lookup of lookups) this.#run(search, lookup);
+    const end = (): void => this.#end(whole);
+    const below = this.#below?.search(complete && end);
+    if (!below) clock.atTurnEnd(end);
+    return {
+      unanswered: () =>
+        [...new Set([...search.open.values(), ...(below?.unanswered() ?? [])])].filter(Boolean),
+      asked: () => [...search.asked, ...(below?.asked() ?? [])],
+      refused: () => [...search.refused, ...(below?.refused() ?? [])],
+      isOpenEnded: lookups.some(({ scope }) => scope === 'multicast') || (below?.isOpenEnded ?? false),
+      isExhaustive: lookups.every(({ scope }) => scope === 'exhaustive') && (below?.isExhaustive ?? true),
+    };
+  }
+
+  #run(search: PendingSearch, lookup: Lookup): void {
+    const requestId = this.#begin(search, lookup.subject);
+    let isAnswered = lookup.scope === 'multicast';
+    const addLookup = (further: Lookup): void => {
+      isAnswered = true;
+      this.#run(search, further);
+    };
+    lookup.run((addresses) => {
+      search.asked.push(...addresses);
+      for (const address of addresses)
+        this.ask(address, this.#begin(search, formatAddress(address)), search.refused);
+      if (isAnswered || addresses.length > 0) this.#end(requestId);
+    }, addLookup);
+  }
+
+  #begin({ open }: PendingSearch, subject: string): number {
+    open.set(++this.#lastRequestId, subject);
+    return this.#lastRequestId;
+  }
+
+  #end(requestId: number): void {
+    for (const search of this.#awaited) {
+      if (!search.open.delete(requestId) || search.open.size > 0) continue;
+      this.#awaited.delete(search);
+      return search.complete?.();
+    }
+  }
+}

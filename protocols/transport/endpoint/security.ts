@@ -1,0 +1,75 @@
+import type { TlsOptions } from '../../../lib/core/env.js';
+import { messageOf } from '../../../lib/core/errors.js';
+import type { OptionProblem, OptionsOf, StackBase } from '../../../lib/core/layer.js';
+import { option } from '../../../lib/core/options.js';
+import { tlsWithCertificates, tlsWithKeys, type CertificateFiles } from '../../../lib/wire/credentials.js';
+import { keysOf, type Keys } from '../../../lib/wire/keys.js';
+
+export const secretOptions = {
+  secret: option
+    .secrets()
+    .optional()
+    .describe('Authenticates and encrypts all traffic. Of a list, the first is used and all are accepted.'),
+};
+
+export const certificateOptions = {
+  tls_cert: option.text().optional().describe("This member's certificate, as a PEM file, for mutual TLS."),
+  tls_key: option.text().optional().describe('Its private key.'),
+  tls_ca: option.text().optional().describe('The authorities whose certificates make a member.'),
+  tls_reload_interval: option
+    .duration({ min: 10 })
+    .default(10_000)
+    .describe('How often those files are read again.'),
+};
+
+type Options = OptionsOf<typeof secretOptions> & Partial<OptionsOf<typeof certificateOptions>>;
+
+const FILES = ['tls_cert', 'tls_key', 'tls_ca'] as const;
+
+export function checkCertificates(options: Options): OptionProblem | undefined {
+  const [given, missing] = [FILES.find((name) => options[name]), FILES.find((name) => !options[name])];
+  return (
+    given &&
+    missing && { option: given, message: `Mutual TLS takes ${FILES.join(', ')}. Set ${missing} too.` }
+  );
+}
+
+/** What a transport proves itself with. Certificates are for connections, and a secret for all else. */
+export class TransportSecurity {
+  keys: readonly Keys[] = [];
+  /** For the next connection. */
+  tls: TlsOptions | undefined;
+  readonly #files: CertificateFiles | undefined;
+
+  constructor(
+    private readonly stack: StackBase,
+    private readonly options: Options,
+  ) {
+    this.#files = options.tls_cert ? (options as CertificateFiles) : undefined;
+  }
+
+  async open(): Promise<void> {
+    this.keys = this.options.secret?.map(keysOf) ?? [];
+    if (this.#files) this.tls = await tlsWithCertificates(this.stack.env.disk, this.#files);
+    else if (this.keys.length > 0) this.tls = tlsWithKeys(this.keys);
+  }
+
+  start(): void {
+    if (this.#files) this.#reloadLater(this.#files);
+  }
+
+  #reloadLater(files: CertificateFiles): void {
+    const { stack } = this;
+    stack.env.clock.after(this.options.tls_reload_interval as number, () =>
+      stack.whenDone(
+        tlsWithCertificates(stack.env.disk, files).finally(() => this.#reloadLater(files)),
+        (tls) => {
+          if (tls.cert !== this.tls?.cert || tls.ca !== this.tls?.ca)
+            stack.log.info({}, 'Took up new certificates');
+          this.tls = tls;
+        },
+        (error) => stack.drop(`new certificates, and kept the old. ${messageOf(error)}`),
+      ),
+    );
+  }
+}

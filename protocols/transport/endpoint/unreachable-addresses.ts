@@ -1,0 +1,34 @@
+import { formatAddress, type Address } from '../../../lib/core/address.js';
+import type { Clock } from '../../../lib/util/clock.js';
+import type { Obstacle } from '../../../lib/core/services/transport.js';
+
+/** Longer than any wait between two searches. */
+const REMEMBER_MS = 15_000;
+const MAX_ADDRESSES = 256;
+
+/** The addresses that were lately tried in vain, for `status()`. */
+export class UnreachableAddresses {
+  /** Oldest first. */
+  readonly #byAddress = new Map<string, Obstacle & { at: number }>();
+
+  constructor(private readonly clock: Clock) {}
+
+  /** True if it was the same the last time. */
+  note(address: Address, reason: string): boolean {
+    const key = formatAddress(address);
+    const isRepeated = this.#byAddress.get(key)?.reason === reason;
+    this.#byAddress.delete(key);
+    this.#byAddress.set(key, { address, reason, at: this.clock.now() });
+    const [oldest = ''] = this.#byAddress.keys();
+    if (this.#byAddress.size > MAX_ADDRESSES) this.#byAddress.delete(oldest);
+    return isRepeated;
+  }
+
+  clear(address: Address): void {
+    this.#byAddress.delete(formatAddress(address));
+  }
+
+  recent(): Obstacle[] {
+    return [...this.#byAddress.values()].filter(({ at }) => this.clock.now() - at < REMEMBER_MS);
+  }
+}
