@@ -1,9 +1,11 @@
 import { execFile } from 'node:child_process';
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { copyFile, mkdtemp, readFile, rm, symlink, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect } from 'chai';
+import { build } from 'esbuild';
+import { description, version } from '../lib/core/version.js';
 
 const ROOT = join(import.meta.dirname, '..');
 
@@ -27,13 +29,24 @@ async function loadedBy(program: string): Promise<{ urls: string[]; packages: st
 }
 
 describe('what a program loads', () => {
-  it('is avsc alone, for the main entry point', async () => {
-    const { urls, packages } = await loadedBy(`await import('quorate');`);
-    expect(packages).to.eql(['avsc']);
+  it('is no TLS, native addon, metrics or command line, for a member in memory', async () => {
+    const { urls, packages } = await loadedBy(`
+      const channel = await (await import('quorate')).Channel.open('local');
+      await channel.connect();
+    `);
+    const { dependencies } = JSON.parse(await readFile(join(ROOT, 'package.json'), 'utf8'));
+    expect(packages.filter((name) => name in dependencies)).to.have.members([
+      'avsc',
+      'fastest-levenshtein',
+      'jsonc-parser',
+      'pino',
+      'saxes',
+      'zod',
+    ]);
     expect(urls).not.to.include('node:tls');
   });
 
-  it('is nothing of the other commands or of stack files, for zk-server', async () => {
+  it('is nothing of the other commands, for zk-server', async () => {
     const folder = await mkdtemp(join(tmpdir(), 'quorate-loading-'));
     try {
       const config = join(folder, 'zoo.cfg');
@@ -48,13 +61,78 @@ describe('what a program loads', () => {
         });
       `);
       expect(packages).to.include('commander');
-      for (const name of ['zod', 'saxes', 'jsonc-parser', 'prom-client'])
-        expect(packages).not.to.include(name);
+      expect(packages).not.to.include('prom-client');
       const unused =
-        /^node:tls$|\/lib\/(admin|cli\/demo|zookeeper\/client)\/|\/operate\/restore|\/operator\/survey/;
+        /^node:tls$|\/lib\/(admin\/http|cli\/demo|zookeeper\/client)\/|\/operate\/restore|\/client\/survey/;
       expect(urls.filter((url) => unused.test(url))).to.eql([]);
     } finally {
       await rm(folder, { recursive: true });
     }
+  });
+});
+
+describe('a bundle made by esbuild', () => {
+  const PROGRAM = `
+    import { Channel, Counter } from 'quorate';
+    async function main() {
+      for (const stack of process.argv.slice(2)) {
+        const properties = stack === 'raft' ? { members: 'A', data_dir: 'data' } : {};
+        const channel = await Channel.open(stack, { name: 'A', properties });
+        await channel.connect('bundle-' + process.pid);
+        console.log(stack, await new Counter(channel, 'hits').add(2));
+        await channel.close();
+      }
+    }
+    main().catch((error) => console.log(error.message));
+  `;
+  /** What esbuild needs for any CommonJS dependency, if its output is an ES module. */
+  const REQUIRE =
+    "import { createRequire } from 'node:module'; const require = createRequire(import.meta.url);";
+
+  let folder;
+  beforeEach(async () => (folder = await mkdtemp(join(tmpdir(), 'quorate-bundle-'))));
+  afterEach(() => rm(folder, { recursive: true }));
+
+  async function run(file, options, ...stacks) {
+    const { warnings } = await build({
+      stdin: { contents: PROGRAM, resolveDir: ROOT },
+      outfile: join(folder, file),
+      bundle: true,
+      platform: 'node',
+      ...options,
+    });
+    expect(warnings).to.eql([]);
+    const place = { cwd: folder, env: {}, timeout: 30_000 };
+    return (await promisify(execFile)(process.execPath, [file, ...stacks], place)).stdout;
+  }
+
+  for (const [file, options] of [
+    ['main.mjs', { format: 'esm', banner: { js: REQUIRE } }],
+    ['main.cjs', { format: 'cjs' }],
+  ]) {
+    it(`runs ready stacks and stack files as ${file}, with no node_modules`, async () => {
+      const files = ['local.json', 'local.xml'];
+      for (const name of files) await copyFile(join(ROOT, 'stacks', name), join(folder, name));
+      const stacks = ['local', 'elastic', ...files];
+      expect(await run(file, options, ...stacks)).to.equal(stacks.map((stack) => `${stack} 2\n`).join(''));
+    });
+  }
+
+  it('says what to do if a data directory needs the native addon', async () => {
+    expect(await run('main.cjs', {}, 'raft')).to.include('mark that package as external');
+  });
+
+  it('runs a data directory with that addon beside it', async () => {
+    await symlink(join(ROOT, 'node_modules'), join(folder, 'node_modules'), 'junction');
+    expect(await run('main.cjs', { external: ['fs-native-extensions'] }, 'raft')).to.equal('raft 2\n');
+  });
+});
+
+describe('lib/core/version.ts', () => {
+  it('repeats package.json', async () => {
+    expect(JSON.parse(await readFile(join(ROOT, 'package.json'), 'utf8'))).to.include({
+      version,
+      description,
+    });
   });
 });

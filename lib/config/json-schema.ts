@@ -1,5 +1,5 @@
+import * as z from 'zod';
 import type { LayerDefinition } from '../core/layer.js';
-import * as z from '../core/zod.js';
 import { LAYER_KEY } from './description.js';
 import { optionFacts, type OptionFacts } from './option-facts.js';
 

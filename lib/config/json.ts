@@ -1,5 +1,5 @@
-import type { printParseErrorCode } from 'jsonc-parser';
-import { packages } from '../core/packages.js';
+// Node can load only its UMD build, and bundlers only its ES module. "imports" in package.json gives each its own.
+import { getNodeValue, parseTree, printParseErrorCode, visit } from '#jsonc-parser';
 import { errorAt, type StackDescription } from './description.js';
 import { describeObject, type Path } from './object.js';
 import { quote } from './wording.js';
@@ -10,7 +10,6 @@ const DIALECT = { allowTrailingComma: true, disallowComments: false };
 export const MAX_DEPTH = 32;
 
 export function describeJson(text: string, file: string): StackDescription {
-  const { getNodeValue, parseTree } = packages.jsoncParser();
   const lines = checkAndLocate(text, file);
   // Objects made from the tree have no prototype, so `__proto__` is a key like any other.
   const tree = parseTree(text, undefined, DIALECT);
@@ -22,7 +21,6 @@ export function describeJson(text: string, file: string): StackDescription {
 
 /** Refuses bad syntax and repeated keys. Returns the line of every key and item, by its path. */
 function checkAndLocate(text: string, file: string): Map<string, number> {
-  const { printParseErrorCode, visit } = packages.jsoncParser();
   const lines = new Map<string, number>();
   const refuse = (lineIndex: number, message: string) =>
     errorAt(`${file}:${lineIndex + 1}`, 'BAD_STACK', message);

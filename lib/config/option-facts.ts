@@ -1,7 +1,7 @@
+import * as z from 'zod';
 import { formatAddress, type Address } from '../core/address.js';
 import type { LayerDefinition } from '../core/layer.js';
 import { optionTypes, type OptionType } from '../core/options.js';
-import * as z from '../core/zod.js';
 
 /** What a declaration says about one option. */
 export interface OptionFacts {

@@ -1,11 +1,11 @@
-import { existsSync, readdirSync, readFileSync, statSync } from 'node:fs';
-import { createRequire } from 'node:module';
-import { basename, dirname, join, resolve } from 'node:path';
+import { existsSync, readFileSync, statSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { errorAt, type Place, type StackDescription } from './description.js';
 import { describeJson } from './json.js';
 import { describeObject, type StackObject } from './object.js';
+import { READY_STACKS } from './ready-stacks.js';
 import { didYouMean, quote } from './wording.js';
 import { describeXml, type XmlOptions } from './xml.js';
 
@@ -14,11 +14,31 @@ export type StackSource = string | URL | StackObject;
 
 export const MAX_STACK_FILE_BYTES = 1_000_000;
 
+/** Reads a stack as it is written, without following its includes or `extends`. */
 export function describeStack(source: StackSource): StackDescription {
   if (typeof source !== 'string' && !(source instanceof URL)) return describeObject(source);
+  const ready = typeof source === 'string' ? describeReadyStack(source) : undefined;
+  if (ready) return ready;
   const file = locate(source);
   const text = readText(file, 'Check the path, or name a ready stack without folder or extension.');
   return describeText(text, file, { rootMayBeLayer: false });
+}
+
+/** Undefined if no ready stack has that name. */
+export function describeReadyStack(name: string): StackDescription | undefined {
+  const stack = READY_STACKS.get(name);
+  return stack === undefined ? undefined : describeObject(stack, () => `ready stack ${quote(name)}`);
+}
+
+/** Whether the text has neither folder nor extension, and so may be meant as the name of a ready stack. */
+export const isBareName = (text: string): boolean => /^[\w-]*$/.test(text);
+
+export function noSuchStack(name: string): string {
+  const ready = [...READY_STACKS.keys()];
+  return (
+    `There is no ready stack or file named ${quote(name)}.${didYouMean(name, ready)} ` +
+    `Name a ready stack (${ready.join(', ')}), or give the path of an XML or JSON file.`
+  );
 }
 
 export function describeText(text: string, file: string, xmlOptions: XmlOptions): StackDescription {
@@ -37,21 +57,8 @@ export const isUrl = (text: string): boolean => /^(file:|[a-z]{2,}:\/\/)/i.test(
 
 function locate(source: string | URL): string {
   if (source instanceof URL || isUrl(source)) return pathOfUrl(source, String(source));
-  if (!/^[\w-]*$/.test(source)) return source;
-
-  // By the package's own name, since this module lies at one depth in the source and another in dist.
-  const folder = join(dirname(createRequire(import.meta.url).resolve('quorate/package.json')), 'stacks');
-  const ready = readdirSync(folder)
-    .filter((file) => file.endsWith('.xml'))
-    .map((file) => basename(file, '.xml'))
-    .sort();
-  if (ready.includes(source)) return join(folder, `${source}.xml`);
-  if (existsSync(source)) return source;
-  throw new QuorateError(
-    'STACK_NOT_FOUND',
-    `There is no ready stack or file named ${quote(source)}.${didYouMean(source, ready)} ` +
-      `Name a ready stack (${ready.join(', ')}), or give the path of an XML or JSON file.`,
-  );
+  if (!isBareName(source) || existsSync(source)) return source;
+  throw new QuorateError('STACK_NOT_FOUND', noSuchStack(source));
 }
 
 export function pathOfUrl(url: string | URL, place: Place): string {

@@ -1,4 +1,4 @@
-import { packages } from '../core/packages.js';
+import { SaxesParser } from 'saxes';
 import { errorAt, type Entry, type Setting, type StackDescription } from './description.js';
 import { refuseIfUnsupported } from './jgroups/names.js';
 import { quote } from './wording.js';
@@ -16,7 +16,6 @@ export interface XmlOptions {
 }
 
 export function describeXml(text: string, file: string, { rootMayBeLayer }: XmlOptions): StackDescription {
-  const { SaxesParser } = packages.saxes();
   // `position: false` only keeps the position out of the parser's messages; lines are still counted.
   const parser = new SaxesParser({ position: false, xmlns: false });
   const refuse = (message: string, place = `${file}:${parser.line}`) => errorAt(place, 'BAD_STACK', message);

@@ -1,6 +1,6 @@
+import * as z from 'zod';
 import type { Address } from './address.js';
 import { Secret, SHORTEST_SECRET } from './secret.js';
-import * as z from './zod.js';
 
 /*
  * Option types for layer declarations. Each takes a value as JSON gives it, or as text from XML or a

@@ -1,6 +1,8 @@
-import { createRequire } from 'node:module';
+// Copied from package.json, which a bundled program does not have. test/loading.test.ts keeps them equal.
 
-export const { version, description } = createRequire(import.meta.url)('quorate/package.json') as Record<
-  'version' | 'description',
-  string
->;
+/** This release of Quorate. */
+export const version = '0.1.0';
+
+/** What Quorate is, in one line. */
+export const description =
+  'Group communication and replicated state for Node.js, with no server to run beside it';

@@ -1,7 +1,6 @@
-import type avsc from 'avsc';
+import avsc from 'avsc';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { describeValue } from '../core/names.js';
-import { packages } from '../core/packages.js';
 import { toJson } from './json.js';
 
 /** Turns a block's values into bytes and back. Every member must use the same one for the same block. */
@@ -46,7 +45,7 @@ export function checkedCodec<T>(codec = json as ValueCodec<T>): CheckedCodec<T> 
 export function avro<T = unknown>(schema: object | string): ValueCodec<T> {
   let type: avsc.Type;
   try {
-    type = packages.avsc().Type.forSchema(schema as avsc.Schema);
+    type = avsc.Type.forSchema(schema as avsc.Schema);
   } catch (cause) {
     throw new QuorateError('BAD_ARGUMENT', `That is not an Avro schema: ${messageOf(cause)}`, { cause });
   }

@@ -1,10 +1,9 @@
-import type { Socket } from 'node:dgram';
+import { createSocket, type Socket } from 'node:dgram';
 import { once } from 'node:events';
 import { isIPv6 } from 'node:net';
 import { formatAddress, isWildcard } from '../core/address.js';
 import type { DatagramEvents, DatagramOptions, DatagramSocket, MulticastGroup } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
-import { packages } from '../core/packages.js';
 import { makeRoomForSocket } from './descriptors.js';
 import { interfaces } from './interfaces.js';
 
@@ -40,7 +39,7 @@ export async function bindDatagrams(
   };
 
   async function open(host: string, port: number, shared: boolean): Promise<Socket> {
-    const socket = packages.dgram().createSocket({
+    const socket = createSocket({
       type: `udp${family}`,
       reuseAddr: shared,
       // Destinations are IP addresses already, and the default lookup would put each send off by a tick.

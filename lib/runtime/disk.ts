@@ -2,10 +2,10 @@ import { closeSync, constants, openSync, readdirSync, type Stats } from 'node:fs
 import { open, type FileHandle } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { isOutOfDescriptors, type Disk, type DiskFile, type DiskLock } from '../core/disk.js';
-import { packages } from '../core/packages.js';
 import { refillReserve, withSpareDescriptor } from './descriptors.js';
 import { callFile, IS_RESTRICTED } from './file-calls.js';
 import type { FileCall, PlainCallName } from './file-thread.js';
+import loadAddon from './native-lock.cjs';
 
 const DIRECTORY_MODE = 0o700;
 const FILE_MODE = 0o600;
@@ -167,7 +167,7 @@ async function tryLock(path: string): Promise<DiskLock | undefined> {
   const handle = withSpareDescriptor(() => OpenFile.openSync(path, O_WRONLY | O_CREAT | O_APPEND));
   let locked = false;
   try {
-    locked = withSpareDescriptor(packages.nativeLocks).tryLock(handle.fd);
+    locked = withSpareDescriptor(loadAddon).tryLock(handle.fd);
     return locked ? { release: () => handle.close() } : undefined;
   } finally {
     if (!locked) await handle.close();

@@ -1,9 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { uptime } from 'node:os';
-import type { LevelWithSilent } from 'pino';
+import { pino, type LevelWithSilent } from 'pino';
 import type { Clock } from '../util/clock.js';
 import type { Env, Logger, Random } from '../core/env.js';
-import { packages } from '../core/packages.js';
 import { openCrashMark } from './crash-mark.js';
 import { keepReserve, withSpareDescriptor } from './descriptors.js';
 import { realDisk } from './disk.js';
@@ -33,7 +32,7 @@ const realClock: Clock = {
 const realRandom: Random = { fraction: () => Math.random(), bytes: (length) => randomBytes(length) };
 
 export const stderrLogger = (level: LevelWithSilent): Logger =>
-  packages.pino()({ name: 'quorate', level }, process.stderr);
+  pino({ name: 'quorate', level }, process.stderr);
 
 export function realEnv(log: Logger = stderrLogger('warn')): Env {
   keepReserve();

@@ -1,5 +1,4 @@
-import type { Worker } from 'node:worker_threads';
-import { packages } from '../core/packages.js';
+import { Worker } from 'node:worker_threads';
 
 /** A function of node:fs, by the name of its asynchronous form. */
 export type FileCall =
@@ -65,7 +64,7 @@ export class FileThread {
 
   /** Throws where threads are forbidden. */
   constructor(events: ThreadEvents) {
-    this.#worker = new (packages.workerThreads().Worker)(SOURCE, {
+    this.#worker = new Worker(SOURCE, {
       eval: true,
       workerData: this.#shared.buffer,
       // The application's loaders and agents, from its flags or NODE_OPTIONS, must not run here.

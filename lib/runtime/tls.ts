@@ -2,7 +2,9 @@ import type { X509Certificate } from 'node:crypto';
 import type { LookupFunction, Server, Socket } from 'node:net';
 import type { Address } from '../core/address.js';
 import type { TlsOptions } from '../core/env.js';
-import { packages } from '../core/packages.js';
+
+/** Loaded by the first use, since it takes memory and most members have no TLS. This call does no IO. */
+const nodeTls = () => process.getBuiltinModule('node:tls');
 
 const HANDSHAKE_TIMEOUT_MS = 10_000;
 
@@ -29,8 +31,7 @@ export function createSecureServer(
     rejectUnauthorized: clientAuth === 'need',
   };
   return (
-    packages
-      .tls()
+    nodeTls()
       .createServer(settings, (socket) => {
         const certificate = socket.getPeerX509Certificate();
         if (certificate && !socket.authorized) socket.destroy();
@@ -47,8 +48,7 @@ export function connectSecurely(
   { sharedKeys, anyName, ...options }: TlsOptions,
 ): Socket {
   const [shared] = sharedKeys ?? [];
-  return packages
-    .tls()
+  return nodeTls()
     .connect({
       ...options,
       ...(anyName && { checkServerIdentity: () => undefined }),

@@ -1,6 +1,6 @@
+import * as z from 'zod';
 import { randomId, type Random } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
-import * as z from '../core/zod.js';
 import { RecordFile, HARD_STATE_FILE } from './record-file.js';
 import { draftOf, type Directory } from './directory.js';
 import { dataDamaged } from './errors.js';

@@ -1,4 +1,4 @@
-import { packages } from '../core/packages.js';
+import { distance } from 'fastest-levenshtein';
 
 /** Case and separators are the commonest slips, so they cost nothing. */
 const simplify = (name: string) => name.toLowerCase().replace(/[\s_.-]/g, '');
@@ -8,7 +8,6 @@ const MIN_PART_LENGTH = 3;
 
 /** The candidate that `name` most likely stands for, if any is near enough to be worth saying. */
 export function suggest(name: string, candidates: Iterable<string>): string | undefined {
-  const { distance } = packages.levenshtein();
   const written = simplify(name);
   const ranked = [...candidates]
     .map((candidate) => ({ candidate, simple: simplify(candidate) }))

@@ -1,8 +1,7 @@
-import type avro from 'avsc';
-import { packages } from '../core/packages.js';
+import avro from 'avsc';
 import type { Field, Fields, Nullable, ValueOf, VariantOf, Variants } from '../core/schema.js';
 
-const { Type } = packages.avsc();
+const { Type } = avro;
 
 export interface Codec<T> {
   encode(value: T): Buffer;

@@ -2,7 +2,6 @@ import { X509Certificate } from 'node:crypto';
 import type { Disk } from '../core/disk.js';
 import type { TlsOptions } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
-import { packages } from '../core/packages.js';
 import type { Keys } from './keys.js';
 
 export interface CertificateFiles {
@@ -35,7 +34,7 @@ export async function tlsWithCertificates(disk: Disk, files: CertificateFiles): 
     );
     // Each throws for what is no certificate, as a file is while it is being replaced. An empty `ca` would trust the public ones.
     for (const text of [cert ?? '', ca]) new X509Certificate(text);
-    packages.tls().createSecureContext({ cert, key: [key ?? ''], ca });
+    process.getBuiltinModule('node:tls').createSecureContext({ cert, key: [key ?? ''], ca });
     return { ...BETWEEN_MEMBERS, cert, key, ca, clientAuth: 'need', anyName: true };
   } catch (cause) {
     throw new QuorateError(

@@ -1,4 +1,4 @@
-import * as z from '../../core/zod.js';
+import * as z from 'zod';
 import { FRAME_PREFIX_BYTES, sealFrame } from '../../wire/frame.js';
 import { CONTROL } from '../../wire/message.js';
 

@@ -1,4 +1,4 @@
-import * as z from '../../core/zod.js';
+import * as z from 'zod';
 
 const address = z.object({ host: z.string(), port: z.int().min(0).max(65535) });
 const member = z.object({ id: z.string(), name: z.string(), address });

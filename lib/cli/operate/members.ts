@@ -1,6 +1,6 @@
+import * as z from 'zod';
 import type { Address } from '../../core/address.js';
 import { checkName } from '../../core/names.js';
-import * as z from '../../core/zod.js';
 import { call } from '../../admin/client/caller.js';
 import { reportFrom } from '../../admin/client/survey.js';
 import { callerOf, LAST_WORD_MS, type CallFlags } from './flags.js';

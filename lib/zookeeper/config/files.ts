@@ -1,6 +1,6 @@
 import { fileURLToPath } from 'node:url';
+import { parseLines } from 'dot-properties';
 import type { Pair } from 'dot-properties';
-import { packages } from '../../core/packages.js';
 import { errorAt } from '../../config/description.js';
 import { isUrl, readText } from '../../config/source.js';
 import { messageOf, QuorateError } from '../../core/errors.js';
@@ -41,9 +41,7 @@ export function readProperties(file: string, cureIfAbsent: string): Entry[] {
   }
   let line = 1;
   let countedTo = 0;
-  return packages
-    .dotProperties()
-    .parseLines(text, true)
+  return parseLines(text, true)
     .filter(isPair)
     .map(({ key, value, range: [keyStart, , valueStart, valueEnd] }) => {
       line += countLineEnds(text.slice(countedTo, keyStart));

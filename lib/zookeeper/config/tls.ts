@@ -1,7 +1,6 @@
 import { createPrivateKey, type KeyObject, X509Certificate } from 'node:crypto';
 import type { TlsOptions } from '../../core/env.js';
 import { messageOf, type QuorateError } from '../../core/errors.js';
-import { packages } from '../../core/packages.js';
 import type { Entries } from './entries.js';
 import type { Entry } from './entry.js';
 import { readConfigFile } from './files.js';
@@ -22,7 +21,7 @@ export function readTls(entries: Entries): TlsOptions {
     throw entries.missing('ssl.trustStore.location', cure);
   }
   try {
-    packages.tls().createSecureContext(tls);
+    process.getBuiltinModule('node:tls').createSecureContext(tls);
   } catch (cause) {
     throw entries.error(
       `OpenSSL refuses the ssl.* settings (${messageOf(cause)}). Check the key and suites.`,
@@ -150,5 +149,7 @@ function openSslName(suite: string): string | undefined {
         .replace('POLY1305_SHA256', 'POLY1305')
         .replaceAll('_', '-')
     : suite;
-  return packages.tls().getCiphers().includes(name.toLowerCase()) ? name.toUpperCase() : undefined;
+  return process.getBuiltinModule('node:tls').getCiphers().includes(name.toLowerCase())
+    ? name.toUpperCase()
+    : undefined;
 }
