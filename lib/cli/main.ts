@@ -9,8 +9,8 @@ import { description, version } from '../core/version.js';
 import { addLogCommand } from './log/command.js';
 import { addOperatorCommands } from './operate/commands.js';
 import { adminOption } from './operate/flags.js';
-import { loadPlugins } from './plugins.js';
-import { WITHOUT_SECRETS } from './usage-errors.js';
+import { loadPlugins } from './shared/plugins.js';
+import { WITHOUT_SECRETS } from './shared/usage-errors.js';
 import { addZkCommand } from './zk/command.js';
 
 interface StackFlags {

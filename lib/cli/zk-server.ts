@@ -1,5 +1,5 @@
 import { useThreadPool } from '../runtime/file-calls.js';
-import { ZooKeeperServer, type ServerOptions } from '../zookeeper/server/server.js';
+import { ZooKeeperServer, type ServerOptions } from '../zookeeper/server/main/server.js';
 
 /** `quorate zk-server`: one server, until a signal ends it. Rejects if it stops by itself. */
 export async function runZooKeeperServer(config: string, options: ServerOptions): Promise<void> {

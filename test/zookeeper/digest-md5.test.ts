@@ -51,9 +51,9 @@ describe('SASL DIGEST-MD5', () => {
     const text = fc.oneof(fc.string({ unit: 'binary' }), fc.string({ unit: fc.constantFrom(...'"\\,=é: ') }));
     const login = fc.property(text, text, (user, password) => {
       const { server, client, response } = begin(user, password, new Map([[user, password]]));
-      const verdict = server.step(response);
-      expect(verdict.user).to.equal(user);
-      expect(client.step(verdict.challenge)).to.eql({ response: EMPTY, done: true });
+      const answer = server.step(response);
+      expect(answer.user).to.equal(user);
+      expect(client.step(answer.challenge)).to.eql({ response: EMPTY, done: true });
     });
     fc.assert(login, { seed: 1, numRuns: 300 });
   });
@@ -95,8 +95,8 @@ describe('SASL DIGEST-MD5', () => {
   });
 
   it('makes the client refuse a server that does not know the password', () => {
-    for (const verdict of ['', `rspauth=${'0'.repeat(32)}`, 'rspauth=0']) {
-      expect(begin().client.step(Buffer.from(verdict))).to.be.undefined;
+    for (const answer of ['', `rspauth=${'0'.repeat(32)}`, 'rspauth=0']) {
+      expect(begin().client.step(Buffer.from(answer))).to.be.undefined;
     }
   });
 

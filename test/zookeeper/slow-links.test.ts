@@ -7,12 +7,12 @@ import { ZkWire } from '../support/zk-wire.js';
 
 describeOnBoth('a ZooKeeper server on a slow link', () => {
   it(
-    'gives a session whose first command misses its fence, and still drops a silent connection after 10 s',
+    'gives a session whose first command fails its precondition, and still drops a silent connection after 10 s',
     simulated(
       async (sim) => {
         const servers = await ensemble(sim);
         setRoundTrip(sim, 2400);
-        // With no write for so long, the next one misses its fence.
+        // With no write for so long, the next one fails its precondition.
         await sim.sleep(40_000);
         const [, follower] = await settled(sim, servers);
         const silent = new ZkWire(follower.address, { env: await clientEnv(sim) });

@@ -2,7 +2,12 @@ import assert from 'node:assert/strict';
 import { CreateMode, Op, Permission, Status } from '../../lib/zookeeper/protocol/codes.js';
 import { JuteReader, JuteWriter } from '../../lib/zookeeper/protocol/jute.js';
 import { OPEN_ACL } from '../../lib/zookeeper/protocol/records.js';
-import { createSession, expire, FIRST_ATTACHMENT, writeHead } from '../../lib/zookeeper/state/commands.js';
+import {
+  createSession,
+  expire,
+  FIRST_ATTACHMENT,
+  encodeWriteHeader,
+} from '../../lib/zookeeper/state/commands.js';
 import { STATUS_OFFSET, ZooKeeperMachine } from '../../lib/zookeeper/state/machine.js';
 import { saveZnode } from '../../lib/zookeeper/state/znode.js';
 import { captureOf, contextFor, OverlappingReads, seeded } from '../support/machines.js';
@@ -18,7 +23,9 @@ function opened() {
   const open = (id) => machine.apply(createSession({ id, timeoutMs: 1000, digest: '' }), context);
   /** The status, or for a multi that fails, that of each step. */
   function write(request, session = 1n) {
-    const command = new JuteWriter().raw(writeHead(session, FIRST_ATTACHMENT, 0, SUPER)).int(Op[request.op]);
+    const command = new JuteWriter()
+      .raw(encodeWriteHeader(session, FIRST_ATTACHMENT, 0, SUPER))
+      .int(Op[request.op]);
     REQUESTS[request.op](command, request);
     const reply = new JuteReader(machine.apply(command.take(), context), STATUS_OFFSET);
     const status = reply.int();

@@ -7,13 +7,13 @@ import { loadSettings } from '../../lib/zookeeper/config/load.js';
 import { formatServerEntry } from '../../lib/zookeeper/config/server-entry.js';
 import { JuteWriter } from '../../lib/zookeeper/protocol/jute.js';
 import { CLUSTER, serverSetup } from '../../lib/zookeeper/server/member.js';
-import { callTo } from '../../lib/zookeeper/server/request.js';
+import { callTo } from '../../lib/zookeeper/server/commands/call.js';
 import {
   Command,
   configure,
   LOCAL,
   Version,
-  writeHead,
+  encodeWriteHeader,
   ZOOKEEPER_MACHINE,
 } from '../../lib/zookeeper/state/commands.js';
 import { ZooKeeperMachine } from '../../lib/zookeeper/state/machine.js';
@@ -30,7 +30,7 @@ class OlderMachine extends ZooKeeperMachine {
   version = Version.first;
 
   apply(command, context) {
-    const isKnown = command.readInt32BE() !== Command.fenced;
+    const isKnown = command.readInt32BE() !== Command.conditional;
     return super.apply(isKnown ? command : new JuteWriter().int(-1).take(), context);
   }
 
@@ -42,7 +42,7 @@ class OlderMachine extends ZooKeeperMachine {
 }
 
 class NewerMachine extends ZooKeeperMachine {
-  version = Version.fences + 1;
+  version = Version.preconditions + 1;
 }
 
 /** Runs a member with another machine in the place of a server. It takes no clients. */
@@ -79,7 +79,7 @@ describeOnBoth('The version of the ZooKeeper machine', () => {
 
       await older.close();
       await settled(sim, [await first.start(), second, third]);
-      expect(versionAt(first.process.channel)).to.equal(Version.fences);
+      expect(versionAt(first.process.channel)).to.equal(Version.preconditions);
       await client.ok(create('/g'));
       for (const path of ['/a', '/g']) expect((await first.read(exists(path))).stat).to.be.an('object');
 
@@ -98,11 +98,11 @@ describeOnBoth('The version of the ZooKeeper machine', () => {
       await newer.ready();
       await (await leader.connect()).ok(create('/x'));
       await sim.until(() => treeAt(newer).includes('/x'));
-      expect(versionAt(newer)).to.equal(Version.fences);
+      expect(versionAt(newer)).to.equal(Version.preconditions);
     }),
   );
 
-  const head = writeHead(1n, LOCAL, 0, { identities: [], isSuper: false });
+  const head = encodeWriteHeader(1n, LOCAL, 0, { identities: [], isSuper: false });
   for (const [what, command] of Object.entries({
     'a kind of command': new JuteWriter().int(99).take(),
     'an opcode': new JuteWriter().raw(head).int(99).string('/x').take(),

@@ -21,7 +21,7 @@ const listing = (participants, observers = []) => ({
 });
 const joining = (...ids) => ids.map((id) => `server.${id}=${serverLine(id)}`).join();
 const idsOf = (names) => names.map((name) => Number(name.split('.')[1])).sort();
-const seatsAt = ({ status }) => ({ voters: idsOf(status.voters), vacant: idsOf(status.vacantSeats) });
+const votersAt = ({ status }) => ({ voters: idsOf(status.voters), vacant: idsOf(status.vacantSeats) });
 const participantsIn = ({ data }) => idsOf(data.match(/server\.\d+(?==.*:participant)/g));
 const inIdOrder = (servers) => servers.toSorted((a, b) => a.id - b.id);
 const startAll = (sim, ids, config) => Promise.all(ids.map((id) => zkServer(sim, id, config).start()));
@@ -89,7 +89,7 @@ describeOnBoth('An edited zoo.cfg', () => {
         const [first, second, edited] = inIdOrder(await ensemble(sim));
         await edit(sim, edited, config);
         await lead(sim, edited);
-        expect(seatsAt(edited)).to.eql({ voters: [1, 2, 3], vacant: [] });
+        expect(votersAt(edited)).to.eql({ voters: [1, 2, 3], vacant: [] });
         expect(participantsIn(await edited.read(CONFIG))).to.eql([1, 2, 3]);
         expect(warningsOf(sim).join()).to.match(/held back.*the zoo.cfg of server.3 lists server.3/);
         const reports = [first, second, edited].map(({ process }) => process.channel[inspector].report());
@@ -130,7 +130,7 @@ describeOnBoth('An edited zoo.cfg', () => {
       await old[2].start(listing([1, 2, 3]));
       await sim.sleep(5000);
       await lead(sim, old[2]);
-      expect(seatsAt(old[2])).to.eql({ voters: [1, 2, 3, 4, 5], vacant: [] });
+      expect(votersAt(old[2])).to.eql({ voters: [1, 2, 3, 4, 5], vacant: [] });
       expect(participantsIn(await old[2].read(CONFIG))).to.eql([1, 2, 3, 4, 5]);
     }),
   );
@@ -152,7 +152,7 @@ describeOnBoth('An edited zoo.cfg', () => {
         const stop = watchDisks(sim, servers);
         for (const id of edited) await edit(sim, servers[id - 1], file);
         expect(await stop()).to.eql([]);
-        expect(seatsAt(servers[next[0] - 1])).to.eql({ voters: next, vacant: [] });
+        expect(votersAt(servers[next[0] - 1])).to.eql({ voters: next, vacant: [] });
         for (const server of servers) if (!next.includes(server.id)) sim.crash(server);
         expect(await takesWrites(sim, servers[next[0] - 1])).to.equal(true);
       }),
@@ -168,7 +168,7 @@ describeOnBoth('An edited zoo.cfg', () => {
         await edit(sim, server, listing(IDS));
         versions.add((await server.read(CONFIG)).data);
       }
-      expect([versions.size, seatsAt(servers[0]).voters]).to.eql([2, IDS]);
+      expect([versions.size, votersAt(servers[0]).voters]).to.eql([2, IDS]);
     }),
   );
 
@@ -177,14 +177,14 @@ describeOnBoth('An edited zoo.cfg', () => {
     once(async (sim) => {
       const servers = inIdOrder(await ensemble(sim));
       for (const server of servers) await edit(sim, server, listing([1, 2, 3, 4, 5]));
-      expect(seatsAt(servers[0])).to.eql({ voters: [1, 2, 3], vacant: [4, 5] });
+      expect(votersAt(servers[0])).to.eql({ voters: [1, 2, 3], vacant: [4, 5] });
       expect(await takesWrites(sim, servers[0])).to.equal(true);
       sim.crash(servers[2]);
       expect(await takesWrites(sim, servers[0])).to.equal(false);
 
       await servers[2].start();
       for (const server of servers) await edit(sim, server, listing([1, 2, 3]));
-      expect(seatsAt(servers[0])).to.eql({ voters: [1, 2, 3], vacant: [] });
+      expect(votersAt(servers[0])).to.eql({ voters: [1, 2, 3], vacant: [] });
     }),
   );
 
@@ -206,7 +206,7 @@ describeOnBoth('An edited zoo.cfg', () => {
       await sim.until(() => ready.settled);
       await (await lone.resume(client)).ok(create('/x'));
       await sim.sleep(2000);
-      expect(seatsAt(lone)).to.eql({ voters: [1, 2], vacant: [3] });
+      expect(votersAt(lone)).to.eql({ voters: [1, 2], vacant: [3] });
     }),
   );
 });
@@ -231,7 +231,7 @@ describeOnBoth('A reconfig', () => {
         ]) {
           await sim.sleep(300);
           await client.ok({ op: 'reconfig', members: joining(...ids) });
-          expect(seatsAt(servers[4])).to.eql({ voters: ids, vacant: [] });
+          expect(votersAt(servers[4])).to.eql({ voters: ids, vacant: [] });
         }
         expect(await stop()).to.eql([]);
       },
@@ -264,13 +264,13 @@ describeOnBoth('A reconfig', () => {
       const [first, second, third] = inIdOrder(await ensemble(sim, RECONFIG));
       const client = await first.connect({ pings: true });
       await client.ok({ op: 'reconfig', joining: joining(4), leaving: '3' });
-      expect(seatsAt(first)).to.eql({ voters: [1, 2], vacant: [4] });
+      expect(votersAt(first)).to.eql({ voters: [1, 2], vacant: [4] });
       sim.crash(third);
 
       const [fifth] = await startAll(sim, [5], { ...RECONFIG, ...listing([1, 2, 5]) });
       await settled(sim, [first, second, fifth]);
       await client.ok({ op: 'reconfig', joining: joining(5), leaving: '4' });
-      expect(seatsAt(first)).to.eql({ voters: [1, 2, 5], vacant: [] });
+      expect(votersAt(first)).to.eql({ voters: [1, 2, 5], vacant: [] });
       sim.crash(fifth);
       await client.ok(create('/x'));
     }),
@@ -284,7 +284,7 @@ describeOnBoth('A reconfig', () => {
       const release = sim.disk(staying).holdSyncs();
       const reply = tracked(client.send({ op: 'reconfig', leaving: String(leaving.id) }));
       await sim.sleep(800);
-      expect([seatsAt(leader).voters.length, reply.settled]).to.eql([2, false]);
+      expect([votersAt(leader).voters.length, reply.settled]).to.eql([2, false]);
       release();
       await sim.until(() => reply.settled);
       expect(reply.value.status).to.equal(Status.ok);
@@ -307,7 +307,7 @@ describeOnBoth('The survivor of a forced recovery', () => {
 
       for (const server of lost) sim.disk(server).wipe();
       await Promise.all(lost.map((server) => server.start()));
-      await sim.until(() => seatsAt(survivor).voters.length === 3);
+      await sim.until(() => votersAt(survivor).voters.length === 3);
     }),
   );
 });

@@ -4,7 +4,7 @@ import { realDisk } from '../../runtime/disk.js';
 import { realEnv } from '../../runtime/env.js';
 import { useThreadPool } from '../../runtime/file-calls.js';
 import { OFFLINE_CURE } from '../../storage/errors.js';
-import type { Depth } from './examination.js';
+import type { Depth } from './directory-scan.js';
 
 const EXIT = { intact: 0, damaged: 1, unchecked: 2 } as const;
 

@@ -5,7 +5,7 @@ import { diskFailure } from '../../storage/errors.js';
 import { IDENTITY_FILE } from '../../storage/identity.js';
 import { MANIFEST_FILE } from '../../storage/manifest.js';
 import { storageDirectory } from '../../zookeeper/server/member.js';
-import { Examination, type Depth } from './examination.js';
+import { DirectoryScan, type Depth } from './directory-scan.js';
 import type { Report } from './report.js';
 
 const MOST_PASSES = 8;
@@ -34,7 +34,7 @@ export async function examine(disk: Disk, path: string, depth: Depth = {}): Prom
     const directory = await locate(disk, path);
     let previous: Report | undefined;
     for (let pass = 0; pass < MOST_PASSES; pass++) {
-      const report = await new Examination(directory, depth).run();
+      const report = await new DirectoryScan(directory, depth).run();
       const damage = report.damage.filter(({ file, offset }) =>
         previous?.damage.some((earlier) => earlier.file === file && earlier.offset === offset),
       );

@@ -5,7 +5,7 @@ import type { Position } from '../../storage/types.js';
 export interface Report extends Partial<Identity> {
   readonly directory: string;
   format?: number;
-  /** RAFT's term and vote, or ZAB's two epochs. */
+  /** The hard state, which is in the file `ballot`: RAFT's term and vote, or ZAB's two epochs. */
   ballot?: Readonly<Record<string, string | number | null>>;
   /** As the log's last change has them, committed or not. */
   voters?: string[];

@@ -20,7 +20,7 @@ function recordText({ file, offset, index, count, term, time, kind, bytes }: Rec
 
 export function contentLines(report: Report): string[] {
   const { directory, owner, format, diskId, ballot, voters, snapshot, base, segments, records = [] } = report;
-  const promises = Object.entries(ballot ?? {}).map(([name, value]) => `${name} ${shown(value)}`);
+  const hardState = Object.entries(ballot ?? {}).map(([name, value]) => `${name} ${shown(value)}`);
   return [
     row('Directory', directory),
     row(
@@ -30,7 +30,7 @@ export function contentLines(report: Report): string[] {
     ),
     row('Format', format?.toString()),
     row('Disk id', diskId && shown(diskId)),
-    row('Ballot', promises.join(', ') || 'none'),
+    row('Ballot', hardState.join(', ') || 'none'),
     row('Voters', voters?.map(shown).join(', ')),
     row(
       'Snapshot',

@@ -8,7 +8,7 @@ import { seedDirectory } from '../../consensus/index.js';
 import type { ConsensusOptions } from '../../consensus/index.js';
 import { messageOf, QuorateError } from '../../core/errors.js';
 import { checkName } from '../../core/names.js';
-import { loadPlugins } from '../plugins.js';
+import { loadPlugins } from '../shared/plugins.js';
 import type { Result } from './output.js';
 import { Progress, sizeText } from './progress.js';
 
@@ -67,8 +67,8 @@ async function restoreServer(path: string, config: string, flags: RestoreFlags):
       'A zoo.cfg takes no --name, --cluster or --import. Leave them out.',
     );
   const { loadSettings } = await import('../../zookeeper/config/load.js');
-  const { CLUSTER, inZooKeepersTerms, refuseApacheFiles, serverSetup } =
-    await import('../../zookeeper/server/member.js');
+  const { CLUSTER, inZooKeepersTerms, serverSetup } = await import('../../zookeeper/server/member.js');
+  const { refuseApacheFiles } = await import('../../zookeeper/server/main/data-dir.js');
   const { settings } = loadSettings(config, flags.D);
   const setup = serverSetup(settings, {});
   await refuseApacheFiles(settings, setup.env.disk);

@@ -1,15 +1,26 @@
 import { readFileSync } from 'node:fs';
 import { badArgument } from '../../zookeeper/client/arguments.js';
-import { ZooKeeperError, type Stat, type ZooKeeperClient } from '../../zookeeper/client/index.js';
+import {
+  ZooKeeperError,
+  type Stat,
+  type Watcher,
+  type ZooKeeperClient,
+} from '../../zookeeper/client/index.js';
 import { childOf } from '../../zookeeper/protocol/paths.js';
 import { formatAclEntry, formatClientConfig, formatList, formatStat, parseAcl } from './format.js';
-import type { Shell } from './shell.js';
 import { unlessGone, walk } from './walk.js';
 
 /** By a flag's name: its value, or the empty string for one that takes none. */
 type Flags = Partial<Record<string, string>>;
 
-export interface ShellCommand {
+/** What a command that calls the server needs of the shell. */
+export interface ShellSession {
+  readonly client: ZooKeeperClient;
+  /** Prints the events of the watches that commands set. */
+  readonly watcher: Watcher;
+}
+
+export interface ShellCommand<Shell = ShellSession> {
   /** Both in commander's notation. */
   readonly flags?: readonly string[];
   readonly args?: string;
@@ -18,7 +29,7 @@ export interface ShellCommand {
 }
 
 const say = (text: string | number): void => console.log(String(text));
-const watchOf = (shell: Shell, flags: Flags) => ({ watch: 'w' in flags ? shell.watcher : undefined });
+const watchOf = (shell: ShellSession, flags: Flags) => ({ watch: 'w' in flags ? shell.watcher : undefined });
 
 function sayStat(flags: Flags, stat: Stat): void {
   if ('s' in flags) say(formatStat(stat));
@@ -38,7 +49,7 @@ function fromBase64(text: string): Buffer {
 
 /** A node's children first, then those of each child. */
 async function listBelow(
-  shell: Shell,
+  shell: ShellSession,
   path: string,
   children: readonly string[],
   flags: Flags,

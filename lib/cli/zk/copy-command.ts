@@ -2,7 +2,7 @@ import { Command } from 'commander';
 import { badArgument } from '../../zookeeper/client/arguments.js';
 import { ZooKeeperClient, type ClientOptions } from '../../zookeeper/client/index.js';
 import { parseConnectString } from '../../zookeeper/client/settings.js';
-import { WITHOUT_SECRETS } from '../usage-errors.js';
+import { WITHOUT_SECRETS } from '../shared/usage-errors.js';
 import { addConnectionFlags, addLimitFlags, wholeNumber } from './connection-flags.js';
 import { SYSTEM_ROOT, TreeCopy, type Side } from './copy.js';
 

@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { WITHOUT_SECRETS } from '../usage-errors.js';
+import { WITHOUT_SECRETS } from '../shared/usage-errors.js';
 import { addConnectionFlags, addLimitFlags } from './connection-flags.js';
 import { copyCommand } from './copy-command.js';
 import { readCommands } from './prompt.js';

@@ -23,7 +23,7 @@ const STATE_NAMES: Record<SessionState, string> = {
   closed: 'Closed',
 };
 
-const OWN_COMMANDS: Record<string, ShellCommand> = {
+const OWN_COMMANDS: Record<string, ShellCommand<Shell>> = {
   connect: { args: '[host:port]', run: (shell, [server]) => shell.connect(server) },
   close: { run: (shell) => shell.close() },
   printwatches: {
@@ -52,9 +52,9 @@ const OWN_COMMANDS: Record<string, ShellCommand> = {
   quit: { run: (shell) => (shell.hasQuit = true) },
 };
 
-export const COMMANDS = new Map(Object.entries({ ...SERVER_COMMANDS, ...OWN_COMMANDS }));
+export const COMMANDS = new Map(Object.entries<ShellCommand<Shell>>({ ...SERVER_COMMANDS, ...OWN_COMMANDS }));
 
-const usageOf = (name: string, { flags = [], args = '' }: ShellCommand): string =>
+const usageOf = (name: string, { flags = [], args = '' }: ShellCommand<Shell>): string =>
   [name, ...flags.map((flag) => `[${flag.replace('--', '-')}]`), args].join(' ').trim();
 
 export const usage = (): string =>
@@ -65,7 +65,7 @@ export const describeError = (error: unknown): string =>
     ? `${error.message} (${error.code})`
     : messageOf(error);
 
-function parse(name: string, command: ShellCommand, words: readonly string[]) {
+function parse(name: string, command: ShellCommand<Shell>, words: readonly string[]) {
   const { flags = [], args } = command;
   const parser = new Command(name).helpOption(false).exitOverride().showSuggestionAfterError(false);
   parser.configureOutput({ outputError: () => undefined });

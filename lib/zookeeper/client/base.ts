@@ -4,7 +4,7 @@ import { Waits, type Waiter } from '../../util/waits.js';
 import type { WaitOptions } from '../../core/wait-options.js';
 import { QuorateError } from '../../core/errors.js';
 import type { Effect } from './calls.js';
-import { Delivery } from './delivery.js';
+import { EventDispatcher } from './event-dispatcher.js';
 import { hasCode } from './errors.js';
 import type { Request } from './requests.js';
 import { Session } from './session.js';
@@ -12,7 +12,9 @@ import type { Settings } from './settings.js';
 import type { SessionKey, SessionState } from './types.js';
 import { Watches } from './watches.js';
 
+/** The events of a `ZooKeeperClient`, with their arguments. */
 export interface ClientEvents {
+  /** The session's state has changed. `reason` is a text for logs. */
   state: [state: SessionState, reason: string];
   /** A watcher or listener threw or rejected. With no listener for this, that is logged. */
   listenerError: [error: unknown];
@@ -21,9 +23,9 @@ export interface ClientEvents {
 /** A client's life: opening, states, events and closing. `ZooKeeperClient` adds the calls. */
 export abstract class ClientBase extends EventEmitter<ClientEvents> implements AsyncDisposable {
   protected readonly settings: Settings;
-  protected readonly delivery: Delivery;
+  protected readonly dispatcher: EventDispatcher;
   protected readonly watches: Watches;
-  protected readonly keeper: Session;
+  protected readonly clientSession: Session;
   /** Set until the first connection is made or given up. */
   #opened: ((error?: Error) => void) | undefined;
   #closing: Promise<void> | undefined;
@@ -31,40 +33,43 @@ export abstract class ClientBase extends EventEmitter<ClientEvents> implements A
   protected constructor(settings: Settings) {
     super({ captureRejections: true });
     this.settings = settings;
-    this.delivery = new Delivery(settings.env.clock, (error) => this.#listenerFailed(error));
-    this.watches = new Watches(settings.chroot, this.delivery);
-    this.keeper = new Session(settings, this.watches, this.delivery, (state, reason, error) => {
+    this.dispatcher = new EventDispatcher(settings.env.clock, (error) => this.#listenerFailed(error));
+    this.watches = new Watches(settings.chroot, this.dispatcher);
+    this.clientSession = new Session(settings, this.watches, this.dispatcher, (state, reason, error) => {
       if (this.#opened) this.#opened(error);
-      else this.delivery.event(() => this.emit('state', state, reason));
+      else this.dispatcher.event(() => this.emit('state', state, reason));
     });
   }
 
+  /** The state of the session now. */
   get state(): SessionState {
-    return this.keeper.state;
+    return this.clientSession.state;
   }
 
-  /** `timeout` is what the server granted. */
+  /** The session's id and password, and the `timeout` in milliseconds that the server granted. */
   get session(): SessionKey & { readonly timeout: number } {
-    return { ...this.keeper.key, timeout: this.keeper.timeoutMs };
+    return { ...this.clientSession.key, timeout: this.clientSession.timeoutMs };
   }
 
-  /** As the connect string has it. */
+  /** The `host:port` of the server in use, as the connect string has it. Undefined while there is no connection. */
   get server(): string | undefined {
-    return this.keeper.link?.name;
+    return this.clientSession.connection?.name;
   }
 
   /** Ends the session after the calls that have been sent. `graceful: false` only drops the socket, as a crash does. */
   async close(options: { readonly graceful?: boolean } = {}): Promise<void> {
     checkKeys('close', options, ['graceful']);
-    if (flagOf('graceful', options.graceful) ?? true) await (this.#closing ??= this.keeper.close());
-    else this.keeper.drop();
-    this.delivery.flush();
+    if (flagOf('graceful', options.graceful) ?? true) await (this.#closing ??= this.clientSession.close());
+    else this.clientSession.drop();
+    this.dispatcher.flush();
   }
 
+  /** Calls `close`, for `await using`. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
 
+  /** Node calls this when an async listener rejects. The error goes to `listenerError`. */
   override [EventEmitter.captureRejectionSymbol](error: Error, event: unknown, ..._args: unknown[]): void {
     this.#listenerFailed(error, event !== 'listenerError');
   }
@@ -76,7 +81,7 @@ export abstract class ClientBase extends EventEmitter<ClientEvents> implements A
         interrupt: (why, cause) => {
           const what = why === 'TIMEOUT' ? `No session within ${timeout} ms` : 'Aborted with no session yet';
           const cure = 'Check the addresses, and that most of the servers are running.';
-          reject(new QuorateError(why, `${what}: ${this.keeper.problems}. ${cure}`, { cause }));
+          reject(new QuorateError(why, `${what}: ${this.clientSession.problems}. ${cure}`, { cause }));
           void this.close();
         },
       };
@@ -87,12 +92,12 @@ export abstract class ClientBase extends EventEmitter<ClientEvents> implements A
         else resolve();
       };
       waits.watch(waiter, timeout, signal);
-      this.keeper.dial();
+      this.clientSession.connect();
     });
   }
 
   protected call<T>(request: Request<T>, options: WaitOptions, effect?: Effect): Promise<T> {
-    return this.keeper.calls.submit(request, options, effect);
+    return this.clientSession.calls.submit(request, options, effect);
   }
 
   #listenerFailed(error: unknown, mayEmit = true): void {

@@ -3,9 +3,9 @@ import type { WaitOptions } from '../../core/wait-options.js';
 import { QuorateError } from '../../core/errors.js';
 import { Status } from '../protocol/codes.js';
 import { JuteWriter, type JuteReader } from '../protocol/jute.js';
-import type { Delivery } from './delivery.js';
+import type { EventDispatcher } from './event-dispatcher.js';
 import { outcomeUnknown, refusal, ZooKeeperError } from './errors.js';
-import type { Exchange, Link } from './link.js';
+import type { Packet, ServerConnection } from './server-connection.js';
 import type { Request } from './requests.js';
 import type { Settings } from './settings.js';
 
@@ -20,7 +20,7 @@ const UNDECIDED: readonly number[] = [Status.connectionLoss, Status.operationTim
 /** Runs when the reply is read, before any later event is. Runs without a status when the caller gets no reply. */
 export type Effect = (status: number | undefined) => void;
 
-interface Call extends Exchange, Waiter {
+interface Call extends Packet, Waiter {
   reject(error: Error): void;
 }
 
@@ -28,32 +28,32 @@ interface Call extends Exchange, Waiter {
 export class Calls {
   readonly #writer = new JuteWriter(SLAB_BYTES);
   readonly #waits: Waits;
-  /** Made while there was no link. */
+  /** Made while there was no connection. */
   readonly #unsent = new Set<Call>();
   #pendingBytes = 0;
-  #link: Link | undefined;
+  #connection: ServerConnection | undefined;
   /** Set once no call is taken any more. */
   #refusal: (() => Error) | undefined;
 
   constructor(
     private readonly settings: Settings,
-    private readonly delivery: Delivery,
+    private readonly dispatcher: EventDispatcher,
     private readonly session: { answered(status: number, zxid: bigint): void; lastProblem(): string },
   ) {
     this.#waits = new Waits(settings.env.clock);
   }
 
-  attach(link: Link): void {
-    this.#link = link;
-    for (const call of this.#unsent) link.send(call);
+  attach(connection: ServerConnection): void {
+    this.#connection = connection;
+    for (const call of this.#unsent) connection.send(call);
     this.#unsent.clear();
   }
 
   detach(): void {
-    this.#link = undefined;
+    this.#connection = undefined;
   }
 
-  /** Those that have been sent end with their link. */
+  /** Those that have been sent end with their connection. */
   refuse(refusal: () => Error): void {
     this.#refusal = refusal;
     for (const call of this.#unsent) call.reject(refusal());
@@ -70,7 +70,7 @@ export class Calls {
       }
       const call = this.#callFor(request, body, resolve, reject, effect);
       this.#waits.watch(call, timeout ?? this.settings.callTimeoutMs, signal);
-      if (this.#link) this.#link.send(call);
+      if (this.#connection) this.#connection.send(call);
       else this.#unsent.add(call);
     });
   }
@@ -111,7 +111,7 @@ export class Calls {
       this.#pendingBytes -= body.length + CALL_OVERHEAD_BYTES;
       this.#waits.release(call);
       effect?.(status);
-      this.delivery.reply(settle);
+      this.dispatcher.reply(settle);
     };
     const call: Call = {
       xid: request.xid,

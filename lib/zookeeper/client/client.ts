@@ -13,8 +13,11 @@ import { settingsOf, type ClientOptions } from './settings.js';
 import type * as Types from './types.js';
 import type { WatchKind } from './watches.js';
 
+/** The kind of node to create, and the limits on the wait. */
 type CreateOptions = Types.NodeOptions & WaitOptions;
+/** The version that the node must have, and the limits on the wait. */
 type VersionOptions = Types.Versioned & WaitOptions;
+/** The type of watch that is meant, `any` by default, and the limits on the wait. */
 type WatchTypeOptions = { readonly type?: keyof typeof WatcherType | undefined } & WaitOptions;
 
 const keys = (...own: string[]): string[] => [...own, ...WAIT_KEYS];
@@ -33,12 +36,13 @@ export class ZooKeeperClient extends ClientBase {
     return client;
   }
 
-  /** Resolves to the path, which for a sequential node ends in its number. */
+  /** Creates a node under an existing parent. Resolves to its path, which for a sequential node ends in its number. */
   async create(path: string, data: Types.Data = '', options: CreateOptions = {}): Promise<string> {
     checkWaitOptions('create', options, CREATE_KEYS);
     return this.call(this.#requests.create(path, data, options), options);
   }
 
+  /** As `create`, and also resolves to the new node's `Stat`. */
   async createWithStat(
     path: string,
     data: Types.Data = '',
@@ -48,23 +52,25 @@ export class ZooKeeperClient extends ClientBase {
     return this.call(this.#requests.createWithStat(path, data, options), options);
   }
 
+  /** Deletes a node that has no children. */
   async delete(path: string, options: VersionOptions = {}): Promise<void> {
     checkWaitOptions('delete', options, VERSION_KEYS);
     return this.call(this.#requests.delete(path, options.version), options);
   }
 
+  /** Replaces a node's data, and resolves to its new `Stat`. */
   async setData(path: string, data: Types.Data, options: VersionOptions = {}): Promise<Stat> {
     checkWaitOptions('setData', options, VERSION_KEYS);
     return this.call(this.#requests.setData(path, data, options.version), options);
   }
 
-  /** `version` is compared with the node's `aversion`. */
+  /** Replaces a node's ACL. `version` is compared with the node's `aversion`. */
   async setAcl(path: string, acl: Acl, options: VersionOptions = {}): Promise<Stat> {
     checkWaitOptions('setAcl', options, VERSION_KEYS);
     return this.call(this.#requests.setAcl(path, acl, options.version), options);
   }
 
-  /** All or nothing. The error has the `index` of the operation that failed. */
+  /** Applies all of the writes, or none. The error has the `index` of the operation that failed. */
   async multi<const Operations extends readonly Types.WriteOperation[]>(
     operations: Operations,
     options: WaitOptions = {},
@@ -75,7 +81,7 @@ export class ZooKeeperClient extends ClientBase {
     >;
   }
 
-  /** One request, in which each read succeeds or fails alone. */
+  /** Makes several reads in one request. Each succeeds or fails alone. */
   async multiRead<const Operations extends readonly Types.ReadOperation[]>(
     operations: Operations,
     options: WaitOptions = {},
@@ -85,26 +91,28 @@ export class ZooKeeperClient extends ClientBase {
     return this.call(request, options) as Promise<Types.ResultsOf<Operations>>;
   }
 
-  /** Alone among the reads, it sets its watch on a missing node too. */
+  /** Resolves to the node's `Stat`, or to undefined if it is missing. Unlike the other reads, it watches a missing node too. */
   async exists(path: string, options: Types.ReadOptions = {}): Promise<Stat | undefined> {
     checkWaitOptions('exists', options, READ_KEYS);
     const effect = this.#watching(path, options.watch, 'data', 'absence');
     return this.call<Stat | undefined>(this.#requests.exists(path, !!effect), options, effect);
   }
 
+  /** Reads a node's data and its `Stat`. */
   async getData(path: string, options: Types.ReadOptions = {}): Promise<Types.NodeData> {
     checkWaitOptions('getData', options, READ_KEYS);
     const effect = this.#watching(path, options.watch, 'data');
     return this.call(this.#requests.getData(path, !!effect), options, effect);
   }
 
-  /** Names, in no particular order. */
+  /** Resolves to the names of a node's children, in no particular order. */
   async getChildren(path: string, options: Types.ReadOptions = {}): Promise<string[]> {
     checkWaitOptions('getChildren', options, READ_KEYS);
     const effect = this.#watching(path, options.watch, 'children');
     return this.call(this.#requests.getChildren(path, !!effect), options, effect);
   }
 
+  /** As `getChildren`, and also resolves to the parent's `Stat`. */
   async getChildrenWithStat(
     path: string,
     options: Types.ReadOptions = {},
@@ -114,12 +122,13 @@ export class ZooKeeperClient extends ClientBase {
     return this.call(this.#requests.getChildrenWithStat(path, !!effect), options, effect);
   }
 
+  /** Reads a node's ACL and its `Stat`. */
   async getAcl(path: string, options: WaitOptions = {}): Promise<{ acl: AclEntry[]; stat: Stat }> {
     checkWaitOptions('getAcl', options);
     return this.call(this.#requests.getAcl(path), options);
   }
 
-  /** Counts all descendants. */
+  /** Counts all descendants of a node. */
   async getAllChildrenNumber(path: string, options: WaitOptions = {}): Promise<number> {
     checkWaitOptions('getAllChildrenNumber', options);
     return this.call(this.#requests.getAllChildrenNumber(path), options);
@@ -145,27 +154,28 @@ export class ZooKeeperClient extends ClientBase {
     return this.call(new Requests(top).getData(CONFIG_PATH, !!effect), options, effect);
   }
 
-  /** Resolves to the new configuration. */
+  /** Changes the servers of the ensemble. Resolves to the new contents of `/zookeeper/config`. */
   async reconfig(options: Types.Reconfiguration & WaitOptions): Promise<Types.NodeData> {
     checkWaitOptions('reconfig', options, keys('add', 'remove', 'members', 'fromVersion'));
     return this.call(this.#requests.reconfig(options), options);
   }
 
-  /** Once accepted, it is presented on every later connection. A wrong digest password is just another identity. */
+  /** Authenticates, now and on every later connection. A wrong digest password is not refused: it gives another identity. */
   async addAuth(scheme: string, auth: string | Uint8Array, options: WaitOptions = {}): Promise<void> {
     checkWaitOptions('addAuth', options);
     const request = authRequest({ scheme, auth });
     return this.call(request, options, (status) => {
-      if (status === Status.ok) this.keeper.credentials.set(request.key, request);
+      if (status === Status.ok) this.clientSession.credentials.set(request.key, request);
     });
   }
 
+  /** Resolves to the identities that the server knows this connection by. */
   async whoAmI(options: WaitOptions = {}): Promise<Identity[]> {
     checkWaitOptions('whoAmI', options);
     return this.call(this.#requests.whoAmI(), options);
   }
 
-  /** A watch that stays. A recursive one covers the subtree, and reports no `childrenChanged`. */
+  /** Sets a watch that stays after it fires. A recursive one covers the subtree, and reports no `childrenChanged`. */
   async addWatch(
     path: string,
     watcher: Types.Watcher,
@@ -177,15 +187,15 @@ export class ZooKeeperClient extends ClientBase {
     return this.call(this.#requests.addWatch(path, kind), options, this.#watching(path, watcher, kind));
   }
 
-  /** Resolves to whether it was watching, and it is not called after that. It works while disconnected. */
+  /** Removes one watcher from a path, even while disconnected. Resolves to whether it was watching, and it is not called after that. */
   async removeWatcher(path: string, watcher: Types.Watcher): Promise<boolean> {
     checkWatcher(watcher);
     const serverPath = this.settings.chroot.toServer(path);
     const wasWatching = this.watches.removeWatcher(serverPath, watcher);
     // Should this fail, the server only sends events that nobody gets, until the connection ends.
-    if (wasWatching && this.keeper.link && !this.watches.isWatched(serverPath))
+    if (wasWatching && this.clientSession.connection && !this.watches.isWatched(serverPath))
       this.call(this.#requests.watches(Op.removeWatches, path, 'any'), {}).catch(() => undefined);
-    return new Promise((resolve) => this.delivery.reply(() => resolve(wasWatching)));
+    return new Promise((resolve) => this.dispatcher.reply(() => resolve(wasWatching)));
   }
 
   /** Removes all of this client's watches of a type, `any` by default. Their watchers get `removed`. */

@@ -74,14 +74,14 @@ export const REFUSALS = {
   SERVER_ERROR: [Status.systemError, 'The server could not run the call', SEE_LOG],
 } as const;
 
-/** Stable, unlike messages. */
+/** The `code` of a `ZooKeeperError`. Codes are stable, and messages are not. */
 export type ZooKeeperErrorCode = keyof typeof REFUSALS;
 
 const CODES = new Map<number, ZooKeeperErrorCode>(
   Object.entries(REFUSALS).map(([code, [status]]) => [status, code as ZooKeeperErrorCode]),
 );
 
-interface Circumstances {
+interface ErrorDetails {
   readonly path?: string | undefined;
   readonly index?: number | undefined;
   readonly detail?: string | undefined;
@@ -89,14 +89,18 @@ interface Circumstances {
 
 /** A failure that only ZooKeeper has. Those that any call can have, such as `TIMEOUT`, are `QuorateError`s. */
 export class ZooKeeperError extends Error {
+  /** Always `ZooKeeperError`. */
   override readonly name = 'ZooKeeperError';
+  /** The node that the call was about, if it was about one. */
   readonly path: string | undefined;
   /** For a multi, the place of the operation that failed. */
   readonly index: number | undefined;
 
+  /** The client makes these errors. The message follows from `code` and the details. */
   constructor(
+    /** What went wrong. */
     readonly code: ZooKeeperErrorCode,
-    { path, index, detail }: Circumstances = {},
+    { path, index, detail }: ErrorDetails = {},
   ) {
     const [, cause, cure] = REFUSALS[code];
     super(`${cause}${path ? `: ${path}` : ''}${detail ? ` (${detail})` : ''}. ${cure}`);
@@ -122,6 +126,7 @@ export const outcomeUnknown = (path: string | undefined, why: string): QuorateEr
       'It takes effect once or not at all. Sync and read before you repeat it.',
   );
 
+/** Whether `error` is a `ZooKeeperError` or a `QuorateError` with one of these codes. */
 export const hasCode = (
   error: unknown,
   ...codes: (ZooKeeperErrorCode | ErrorCode)[]

@@ -2,14 +2,14 @@ import type { Address } from '../../core/address.js';
 import type { Timer } from '../../util/clock.js';
 import { messageOf, QuorateError } from '../../core/errors.js';
 import { Status } from '../protocol/codes.js';
-import { PASSWORD_BYTES, type Greeting } from '../protocol/records.js';
+import { PASSWORD_BYTES, type ConnectResponse } from '../protocol/records.js';
 import { Calls } from './calls.js';
-import type { Delivery } from './delivery.js';
+import type { EventDispatcher } from './event-dispatcher.js';
 import { hasCode, ZooKeeperError } from './errors.js';
-import { Link } from './link.js';
-import { authenticate, exchange } from './preamble.js';
+import { ServerConnection } from './server-connection.js';
+import { authenticate, sendDirect } from './prime-connection.js';
 import { authRequest, CLOSE_SESSION, type Request } from './requests.js';
-import { ServerRotation } from './rotation.js';
+import { HostProvider } from './host-provider.js';
 import type { Settings } from './settings.js';
 import type { SessionKey, SessionState } from './types.js';
 import type { Watches } from './watches.js';
@@ -27,12 +27,12 @@ export class Session {
   state: SessionState = 'disconnected';
   key: SessionKey;
   timeoutMs: number;
-  /** The link that calls go to. */
-  link: Link | undefined;
-  /** The link being set up. It stands beside `link` only while that is read-only. */
-  #candidate: Link | undefined;
+  /** The connection that calls go to. */
+  connection: ServerConnection | undefined;
+  /** The connection being set up. It exists beside `connection` only while that is read-only. */
+  #candidate: ServerConnection | undefined;
   #retry: Timer | undefined;
-  readonly #rotation: ServerRotation;
+  readonly #hosts: HostProvider;
   /** False for a session that a read-only server made up. No other server knows it, and it can own nothing. */
   #isResumable: boolean;
   #lastZxid = 0n;
@@ -41,55 +41,55 @@ export class Session {
   constructor(
     private readonly settings: Settings,
     private readonly watches: Watches,
-    delivery: Delivery,
+    dispatcher: EventDispatcher,
     private readonly changed: (state: SessionState, reason: string, error?: Error) => void,
   ) {
     this.key = settings.session ?? NO_SESSION;
     this.#isResumable = settings.session !== undefined;
     this.timeoutMs = settings.sessionTimeoutMs;
     this.credentials = new Map(settings.auth.map(authRequest).map((request) => [request.key, request]));
-    this.#rotation = new ServerRotation(settings.servers, settings.env.random);
-    this.calls = new Calls(settings, delivery, {
+    this.#hosts = new HostProvider(settings.servers, settings.env.random);
+    this.calls = new Calls(settings, dispatcher, {
       answered: (status, zxid) => this.#answered(status, zxid),
       lastProblem: () => this.problems,
     });
   }
 
   get problems(): string {
-    return this.#rotation.problems;
+    return this.#hosts.problems;
   }
 
-  dial(): void {
-    const server = this.#rotation.next();
+  connect(): void {
+    const server = this.#hosts.next();
     const { id, password } = this.#isResumable ? this.key : NO_SESSION;
     const { sessionTimeoutMs, allowReadOnly, servers } = this.settings;
     // Read-only servers turn away those who need to write, so that is also how to look for a writable one.
-    const readOnly = allowReadOnly && !this.link;
+    const readOnly = allowReadOnly && !this.connection;
     const request = { sessionId: id, password, readOnly, timeoutMs: sessionTimeoutMs };
-    const link: Link = new Link(
+    const connection: ServerConnection = new ServerConnection(
       this.settings,
       server,
       { ...request, lastZxidSeen: this.#lastZxid },
       Math.ceil(this.timeoutMs / servers.length),
       {
-        greeted: (greeting) => this.#greeted(link, greeting),
+        connected: (response) => this.#connected(connection, response),
         event: (type, path) => this.watches.trigger(type, path),
-        lost: (reason) => this.#lost(link, server, reason),
+        lost: (reason) => this.#lost(connection, server, reason),
       },
     );
-    this.#candidate = link;
+    this.#candidate = connection;
   }
 
   /** Lets the calls that have been sent finish first. With no connection, the session is left to expire. */
   async close(): Promise<void> {
-    const { link } = this;
-    this.#stopDialling(closedError);
+    const { connection } = this;
+    this.#stopConnecting(closedError);
     this.#abandonCandidate();
-    if (link) {
+    if (connection) {
       // A server may answer pings while it waits for a leader.
-      const patience = this.settings.env.clock.after(this.timeoutMs, () => this.drop());
-      await exchange(link, CLOSE_SESSION).catch(() => undefined);
-      patience.cancel();
+      const timer = this.settings.env.clock.after(this.timeoutMs, () => this.drop());
+      await sendDirect(connection, CLOSE_SESSION).catch(() => undefined);
+      timer.cancel();
     }
     this.drop();
   }
@@ -99,60 +99,63 @@ export class Session {
     this.#end('closed', closedError);
   }
 
-  #greeted(link: Link, { sessionId, password, timeoutMs, readOnly = false }: Greeting): void {
+  #connected(
+    connection: ServerConnection,
+    { sessionId, password, timeoutMs, readOnly = false }: ConnectResponse,
+  ): void {
     if (timeoutMs <= 0) {
       // Only a quorum can know that.
-      return readOnly ? link.fail('is read-only, and cannot resume the session') : this.#expire();
+      return readOnly ? connection.fail('is read-only, and cannot resume the session') : this.#expire();
     }
-    if (readOnly && (this.link || !this.settings.allowReadOnly)) return link.fail('is read-only');
-    this.link?.fail('was left for a writable server');
+    if (readOnly && (this.connection || !this.settings.allowReadOnly)) return connection.fail('is read-only');
+    this.connection?.fail('was left for a writable server');
     this.key = { id: sessionId, password };
     this.timeoutMs = timeoutMs;
     this.#isResumable ||= !readOnly;
-    this.#prepare(link).then(
-      () => this.#adopt(link, readOnly),
+    this.#prime(connection).then(
+      () => this.#adopt(connection, readOnly),
       (error: unknown) => {
         if (!hasCode(error, 'AUTH_FAILED', 'SASL_REQUIRED'))
-          return link.fail(`could not restore the session: ${messageOf(error)}`);
+          return connection.fail(`could not restore the session: ${messageOf(error)}`);
         this.#abandonCandidate();
         this.#end('authFailed', () => error);
       },
     );
   }
 
-  /** These replies must not move `lastZxid`: if the link broke between two batches, changes would be missed. */
-  async #prepare(link: Link): Promise<void> {
-    await authenticate(link, [...this.credentials.values()], this.settings);
+  /** These replies must not move `lastZxid`: if the connection broke between two batches, changes would be missed. */
+  async #prime(connection: ServerConnection): Promise<void> {
+    await authenticate(connection, [...this.credentials.values()], this.settings);
     const requests = this.watches.restoreRequests(this.#lastZxid, this.settings.maxRequestBytes);
-    await Promise.all(Array.from(requests, (request) => exchange(link, request)));
+    await Promise.all(Array.from(requests, (request) => sendDirect(connection, request)));
   }
 
-  #adopt(link: Link, readOnly: boolean): void {
-    if (!link.isOpen || this.#isEnding) return;
+  #adopt(connection: ServerConnection, readOnly: boolean): void {
+    if (!connection.isOpen || this.#isEnding) return;
     this.#candidate = undefined;
-    this.link = link;
-    this.#rotation.succeeded();
-    this.#enter(readOnly ? 'readOnly' : 'connected', `${link.name} has the session`);
+    this.connection = connection;
+    this.#hosts.succeeded();
+    this.#enter(readOnly ? 'readOnly' : 'connected', `${connection.name} has the session`);
     this.watches.restored();
-    this.calls.attach(link);
-    if (readOnly) this.#dialLater();
+    this.calls.attach(connection);
+    if (readOnly) this.#connectLater();
   }
 
-  #lost(link: Link, server: Address, reason: string): void {
+  #lost(connection: ServerConnection, server: Address, reason: string): void {
     this.settings.log.debug({ reason }, 'no connection to a ZooKeeper server');
-    this.#rotation.failed(server, reason);
-    if (link === this.link) {
-      this.link = undefined;
+    this.#hosts.failed(server, reason);
+    if (connection === this.connection) {
+      this.connection = undefined;
       this.calls.detach();
       if (!this.#isEnding) this.#enter('disconnected', reason);
     } else this.#candidate = undefined;
-    if (!this.#candidate && !this.#isEnding) this.#dialLater();
+    if (!this.#candidate && !this.#isEnding) this.#connectLater();
   }
 
-  #dialLater(): void {
+  #connectLater(): void {
     this.#retry?.cancel();
-    const pauseMs = this.#rotation.pauseMs(this.timeoutMs, this.link !== undefined);
-    this.#retry = this.settings.env.clock.after(pauseMs, () => this.dial());
+    const pauseMs = this.#hosts.pauseMs(this.timeoutMs, this.connection !== undefined);
+    this.#retry = this.settings.env.clock.after(pauseMs, () => this.connect());
   }
 
   #answered(status: number, zxid: bigint): void {
@@ -160,9 +163,9 @@ export class Session {
     if (status === Status.sessionExpired) this.#expire();
     else if (status === Status.saslRequired)
       this.#end('authFailed', () => new ZooKeeperError('SASL_REQUIRED'));
-    else if (status === Status.sessionMoved) this.link?.fail('no longer has the session');
+    else if (status === Status.sessionMoved) this.connection?.fail('no longer has the session');
     // The server is about to hang up, and would leave whatever we sent meanwhile in doubt.
-    else if (status === Status.authFailed) this.link?.fail('refused the credentials');
+    else if (status === Status.authFailed) this.connection?.fail('refused the credentials');
   }
 
   #expire(): void {
@@ -172,10 +175,10 @@ export class Session {
 
   /** A server that has just let us in would otherwise keep the session until it expires. */
   #abandonCandidate(): void {
-    if (this.#candidate?.isOpen) exchange(this.#candidate, CLOSE_SESSION).catch(() => undefined);
+    if (this.#candidate?.isOpen) sendDirect(this.#candidate, CLOSE_SESSION).catch(() => undefined);
   }
 
-  #stopDialling(error: () => Error): void {
+  #stopConnecting(error: () => Error): void {
     if (this.#isEnding) return;
     this.#isEnding = true;
     this.#retry?.cancel();
@@ -185,10 +188,10 @@ export class Session {
 
   #end(state: 'expired' | 'authFailed' | 'closed', makeError: () => Error): void {
     if (['expired', 'authFailed', 'closed'].includes(this.state)) return;
-    this.#stopDialling(makeError);
+    this.#stopConnecting(makeError);
     const reason = state === 'closed' ? 'the client was closed' : makeError().message;
-    for (const link of [this.link, this.#candidate]) link?.close(reason);
-    this.link = this.#candidate = undefined;
+    for (const connection of [this.connection, this.#candidate]) connection?.close(reason);
+    this.connection = this.#candidate = undefined;
     this.#enter(state, reason, makeError());
     this.watches.end();
   }

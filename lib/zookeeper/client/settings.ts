@@ -11,27 +11,33 @@ import { badArgument, integerOf, listOf } from './arguments.js';
 import { Chroot } from './chroot.js';
 import type { SessionKey } from './types.js';
 
+/** The arguments of one `addAuth`. */
 export interface Credential {
+  /** The authentication scheme, such as `digest`. */
   readonly scheme: string;
+  /** What the scheme takes. For `digest` it is `user:password`. */
   readonly auth: string | Uint8Array;
 }
 
+/** A login by SASL DIGEST-MD5. */
 export interface SaslLogin {
+  /** A user in the servers' JAAS file. */
   readonly user: string;
+  /** That user's password. */
   readonly password: string;
 }
 
 /** `timeout` and `signal` bound the wait for the first connection. Times are in milliseconds. */
 export interface ClientOptions extends WaitOptions {
-  /** What to ask for; servers clamp it. Lower frees a dead client's nodes sooner, and forgives less. 30 s by default. */
+  /** The session timeout to ask for, which servers clamp. A lower one frees a dead client's nodes sooner, but survives only shorter outages. 30 s by default. */
   readonly sessionTimeout?: number | undefined;
   /** The `timeout` of a call that gives none, and of `connect`. 30 s by default. */
   readonly callTimeout?: number | undefined;
-  /** As `addAuth`, before anything else is sent. */
+  /** Credentials to present on each connection, as by `addAuth`, before any call is sent. */
   readonly auth?: readonly Credential[] | undefined;
   /** Logs in by DIGEST-MD5 on each connection. */
   readonly sasl?: SaslLogin | undefined;
-  /** `{}` trusts the public authorities. */
+  /** Connects by TLS. `{}` trusts the public certificate authorities. */
   readonly tls?: Omit<TlsOptions, 'clientAuth'> | undefined;
   /** Accepts a server that has no quorum, until a writable one is found. */
   readonly allowReadOnly?: boolean | undefined;
@@ -43,7 +49,9 @@ export interface ClientOptions extends WaitOptions {
   readonly maxReplyBytes?: number | undefined;
   /** What unanswered calls may hold, before more fail with `OVERLOADED`. 128 MiB by default. */
   readonly maxPendingBytes?: number | undefined;
+  /** A pino logger. The default writes warnings and errors to stderr. */
   readonly logger?: Logger | undefined;
+  /** Clock, randomness and network. The simulator passes its own. */
   readonly env?: Env | undefined;
 }
 

@@ -2,18 +2,21 @@ import type { WaitOptions } from '../../core/wait-options.js';
 import type { Acl, Stat } from '../protocol/records.js';
 import type { ZooKeeperError } from './errors.js';
 
-/** The last three are final. While `disconnected`, the session may have expired without our knowing. */
+/** The state of a session. `expired`, `authFailed` and `closed` are final. While `disconnected`, it may have expired unnoticed. */
 export type SessionState = 'connected' | 'readOnly' | 'disconnected' | 'expired' | 'authFailed' | 'closed';
 
-/** Whoever has these can take the session over. */
+/** What identifies a session. Any client that has it can take the session over. */
 export interface SessionKey {
+  /** The session's id, as in a node's `ephemeralOwner`. */
   readonly id: bigint;
+  /** The secret that the server gave with the id. */
   readonly password: Buffer;
 }
 
-/** Text is stored as UTF-8. Null and empty data are different values. */
+/** A node's data. Text is stored as UTF-8. Null and empty data are different values. */
 export type Data = string | Uint8Array | null;
 
+/** What a `Watcher` is called with. */
 export interface WatchEvent {
   /**
    * The first four are changes. `eventsMissed` tells a persistent watcher to read again, because it was
@@ -22,24 +25,28 @@ export interface WatchEvent {
   readonly type:
     | ('created' | 'deleted' | 'dataChanged' | 'childrenChanged')
     | ('eventsMissed' | 'removed' | 'sessionEnded');
+  /** The node that the event is about, without the chroot. */
   readonly path: string;
 }
 
-/** It may call the client and wait for the answer: nothing waits for a promise that it returns. */
+/** Takes the events of a watch. It may call the client and await the answer, because nothing waits for its promise. */
 export type Watcher = (event: WatchEvent) => unknown;
 
+/** The options of a read that can set a watch. */
 export interface ReadOptions extends WaitOptions {
   /** Called once, at the next change. */
   readonly watch?: Watcher | undefined;
 }
 
+/** Makes a write conditional. */
 export interface Versioned {
   /** Fail with `BAD_VERSION` unless the node has this version. By default any will do. */
   readonly version?: number | undefined;
 }
 
+/** The kind of node to create. The default is a persistent one. */
 export interface NodeOptions {
-  /** By default anyone may do anything. */
+  /** Who may do what with the node. By default anyone may do anything. */
   readonly acl?: Acl | undefined;
   /** Deleted when the session ends. */
   readonly ephemeral?: boolean | undefined;
@@ -51,19 +58,26 @@ export interface NodeOptions {
   readonly ttl?: number | undefined;
 }
 
+/** What `getData` resolves to. */
 export interface NodeData {
+  /** The data. It is null only if null was stored. */
   readonly data: Buffer | null;
+  /** The node's metadata. */
   readonly stat: Stat;
 }
 
+/** One operation of a `multi`. A `check` changes nothing, and fails unless the node exists with that version. */
 export type WriteOperation = { readonly path: string } & (
   | ({ readonly op: 'create'; readonly data?: Data } & NodeOptions)
   | ({ readonly op: 'setData'; readonly data: Data } & Versioned)
   | ({ readonly op: 'delete' | 'check' } & Versioned)
 );
 
+/** One read of a `multiRead`. */
 export interface ReadOperation {
+  /** The read to make. */
   readonly op: 'getData' | 'getChildren';
+  /** The node to read. */
   readonly path: string;
 }
 
@@ -77,14 +91,18 @@ interface Results {
   getChildren: string[] | ZooKeeperError;
 }
 
+/** The results of a `multi` or `multiRead`: one for each operation, in the same order. */
 export type ResultsOf<Operations extends readonly (WriteOperation | ReadOperation)[]> = {
   -readonly [Place in keyof Operations]: Results[Operations[Place]['op']];
 };
 
-/** Give `add` and `remove`, or else `members`. Servers are written as in zoo.cfg: `server.4=host:2888:3888;2181`. */
+/** A change of the ensemble. Give `add` and `remove`, or else `members`. Servers are written as in zoo.cfg: `server.4=host:2888:3888;2181`. */
 export interface Reconfiguration {
+  /** Servers to add, or whose line to replace. */
   readonly add?: readonly string[] | undefined;
+  /** The ids of servers to remove. */
   readonly remove?: readonly (number | string)[] | undefined;
+  /** The whole new list of servers. */
   readonly members?: readonly string[] | undefined;
   /** Fail with `BAD_VERSION` unless the present configuration has this version. */
   readonly fromVersion?: bigint | undefined;

@@ -1,7 +1,7 @@
 import { EventType, Op, Xid, type WatcherType } from '../protocol/codes.js';
 import { parentOf } from '../protocol/paths.js';
 import type { Chroot } from './chroot.js';
-import type { Delivery } from './delivery.js';
+import type { EventDispatcher } from './event-dispatcher.js';
 import type { Request } from './requests.js';
 import type { Watcher, WatchEvent } from './types.js';
 
@@ -51,7 +51,7 @@ export class Watches {
 
   constructor(
     private readonly chroot: Chroot,
-    private readonly delivery: Delivery,
+    private readonly dispatcher: EventDispatcher,
   ) {}
 
   /** Returns what to call when the request ends, with the kind of watch that it has set, if any. */
@@ -71,7 +71,7 @@ export class Watches {
     const change = CHANGES.get(eventType);
     if (!change) return;
     const watchers = this.#take(path, change.ends);
-    const isBehind = this.delivery.backlog >= MAX_BACKLOG;
+    const isBehind = this.dispatcher.backlog >= MAX_BACKLOG;
     const include = (kind: WatchKind, root: string): void => {
       for (const watcher of this.#armed[kind].get(root) ?? []) {
         if (isBehind) this.#tellMissed(watcher, root);
@@ -143,13 +143,13 @@ export class Watches {
 
   #tell(watchers: Iterable<Watcher>, type: WatchEvent['type'], path: string): void {
     const event = { type, path: this.chroot.toClient(path) };
-    for (const watcher of watchers) this.delivery.event(() => watcher(event));
+    for (const watcher of watchers) this.dispatcher.event(() => watcher(event));
   }
 
   #tellMissed(watcher: Watcher, path: string): void {
     if (this.#behind.get(path)?.has(watcher)) return;
     this.#behind.add(path, watcher);
-    this.delivery.event(() => {
+    this.dispatcher.event(() => {
       this.#behind.remove(path, watcher);
       return watcher({ type: 'eventsMissed', path: this.chroot.toClient(path) });
     });

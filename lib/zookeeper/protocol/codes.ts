@@ -94,7 +94,21 @@ export const WatcherType = { children: 1, data: 2, any: 3, persistent: 4, recurs
 
 export const AddWatchMode = { persistent: 0, recursive: 1 } as const;
 
-export const Permission = { read: 1, write: 2, create: 4, delete: 8, admin: 16, all: 31 } as const;
+/** The bits of an ACL entry's `perms`. */
+export const Permission = {
+  /** Read the node's data, and list its children. */
+  read: 1,
+  /** Set its data. */
+  write: 2,
+  /** Create children. */
+  create: 4,
+  /** Delete children. */
+  delete: 8,
+  /** Set its ACL. */
+  admin: 16,
+  /** All of the above. */
+  all: 31,
+} as const;
 
 export const ANY_VERSION = -1;
 

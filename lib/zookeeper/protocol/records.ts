@@ -1,19 +1,29 @@
 import { Permission } from './codes.js';
 import type { JuteReader, JuteWriter } from './jute.js';
 
+/** A node's metadata. A zxid is the id of a transaction, and rises with each one. */
 export interface Stat {
+  /** The zxid that created the node. */
   readonly czxid: bigint;
+  /** The zxid that last set its data. */
   readonly mzxid: bigint;
-  /** Milliseconds since 1970, by the leader's clock. */
+  /** When it was created, in milliseconds since 1970 by the leader's clock. */
   readonly ctime: number;
+  /** When its data was last set, measured as `ctime` is. */
   readonly mtime: number;
+  /** How often its data has been set. */
   readonly version: number;
+  /** How often a child has been created or deleted. */
   readonly cversion: number;
+  /** How often its ACL has been set. */
   readonly aversion: number;
-  /** A session's id, or 0 unless the node is ephemeral. */
+  /** The id of the session that owns it, or 0 unless it is ephemeral. */
   readonly ephemeralOwner: bigint;
+  /** The length of its data in bytes. */
   readonly dataLength: number;
+  /** How many children it has. */
   readonly numChildren: number;
+  /** The zxid that last created or deleted a child. */
   readonly pzxid: bigint;
 }
 
@@ -37,8 +47,11 @@ export function writeStat(writer: JuteWriter, stat: Stat): void {
   writer.int(stat.dataLength).int(stat.numChildren).long(stat.pzxid);
 }
 
+/** Who a client is, in one authentication scheme. */
 export interface Identity {
+  /** Such as `world`, `digest`, `ip`, `sasl` or `x509`. */
   readonly scheme: string;
+  /** The name within the scheme, such as `anyone` for `world`. */
   readonly id: string;
 }
 
@@ -50,13 +63,16 @@ export const readIdentity = (reader: JuteReader): Identity => ({
 export const writeIdentity = (writer: JuteWriter, { scheme, id }: Identity): JuteWriter =>
   writer.string(scheme).string(id);
 
+/** What one identity may do with a node. */
 export interface AclEntry extends Identity {
   /** A sum of `Permission` bits. */
   readonly perms: number;
 }
 
+/** An access control list. A call is allowed if any entry allows it. */
 export type Acl = readonly AclEntry[];
 
+/** Lets anyone do anything. A new node has it by default. */
 export const OPEN_ACL: Acl = [{ perms: Permission.all, scheme: 'world', id: 'anyone' }];
 
 export const readAcl = (reader: JuteReader): AclEntry[] =>
@@ -84,8 +100,8 @@ export function readMulti<T>(reader: JuteReader, entry: (type: number) => T): T[
 
 export const PASSWORD_BYTES = 16;
 
-/** What the first frame holds in both directions. Old clients send no `readOnly`, and must get none back. */
-export interface Greeting {
+/** The server's first frame. Old clients send no `readOnly`, and must get none back. */
+export interface ConnectResponse {
   /** In a reply, 0 says that the session has expired. */
   readonly timeoutMs: number;
   readonly sessionId: bigint;
@@ -93,36 +109,39 @@ export interface Greeting {
   readonly readOnly: boolean | undefined;
 }
 
-export interface ConnectRequest extends Greeting {
+export interface ConnectRequest extends ConnectResponse {
   readonly lastZxidSeen: bigint;
 }
 
 const PROTOCOL_VERSION = 0;
 
-const readGreeting = (reader: JuteReader): Greeting => ({
+const readSessionFields = (reader: JuteReader): ConnectResponse => ({
   timeoutMs: reader.int(),
   sessionId: reader.long(),
   password: Buffer.from(reader.buffer() ?? []),
   readOnly: reader.remaining > 0 ? reader.boolean() : undefined,
 });
 
-function writeGreeting(writer: JuteWriter, { timeoutMs, sessionId, password, readOnly }: Greeting): void {
+function writeSessionFields(
+  writer: JuteWriter,
+  { timeoutMs, sessionId, password, readOnly }: ConnectResponse,
+): void {
   writer.int(timeoutMs).long(sessionId).buffer(password);
   if (readOnly !== undefined) writer.boolean(readOnly);
 }
 
 export function readConnectRequest(reader: JuteReader): ConnectRequest {
   reader.int();
-  return { lastZxidSeen: reader.long(), ...readGreeting(reader) };
+  return { lastZxidSeen: reader.long(), ...readSessionFields(reader) };
 }
 
 export const writeConnectRequest = (writer: JuteWriter, request: ConnectRequest): void =>
-  writeGreeting(writer.int(PROTOCOL_VERSION).long(request.lastZxidSeen), request);
+  writeSessionFields(writer.int(PROTOCOL_VERSION).long(request.lastZxidSeen), request);
 
-export function readConnectResponse(reader: JuteReader): Greeting {
+export function readConnectResponse(reader: JuteReader): ConnectResponse {
   reader.int();
-  return readGreeting(reader);
+  return readSessionFields(reader);
 }
 
-export const writeConnectResponse = (writer: JuteWriter, response: Greeting): void =>
-  writeGreeting(writer.int(PROTOCOL_VERSION), response);
+export const writeConnectResponse = (writer: JuteWriter, response: ConnectResponse): void =>
+  writeSessionFields(writer.int(PROTOCOL_VERSION), response);

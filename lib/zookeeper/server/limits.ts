@@ -15,7 +15,7 @@ export const serverLimits = {
   /** They are logged with each of the connection's writes. */
   identities: 64,
   identityLength: 1024,
-  /** How long a new connection may take to say what it wants. */
+  /** How long a new connection may take to send its connect request or a four-letter word. */
   greetingMs: 10_000,
 } as const;
 

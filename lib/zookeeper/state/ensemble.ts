@@ -7,7 +7,7 @@ import { ANY_VERSION, Permission, Status } from '../protocol/codes.js';
 import type { JuteReader, JuteWriter } from '../protocol/jute.js';
 import { writeStat } from '../protocol/records.js';
 import { permits } from './acl.js';
-import { Rule, type Head } from './commands.js';
+import { WriteFlag, type WriteHeader } from './commands.js';
 import type { Reconfig } from './operations.js';
 import { CONFIG_PATH, type Tree } from './tree.js';
 import type { Znode } from './znode.js';
@@ -74,7 +74,7 @@ export class EnsembleConfig {
     return this.tree.nodes.get(CONFIG_PATH) as Znode;
   }
 
-  yieldsTo(lines: readonly string[]): boolean {
+  acceptsStaticLines(lines: readonly string[]): boolean {
     return !this.isDynamic && lines.join() !== this.lines.join();
   }
 
@@ -92,16 +92,16 @@ export class EnsembleConfig {
     this.tree.setData(this.#node, Buffer.from(this.text).toString('latin1'), ANY_VERSION);
   }
 
-  reconfigure(request: Reconfig, live: readonly string[], head: Head, reply: JuteWriter): Status {
-    if (!head.has(Rule.reconfig)) return Status.reconfigDisabled;
-    if (!head.has(Rule.ensemble)) return Status.unimplemented;
+  reconfigure(request: Reconfig, live: readonly string[], header: WriteHeader, reply: JuteWriter): Status {
+    if (!header.has(WriteFlag.reconfig)) return Status.reconfigDisabled;
+    if (!header.has(WriteFlag.ensemble)) return Status.unimplemented;
     if (request.fromVersion !== -1n && request.fromVersion !== this.version) return Status.badVersion;
     const servers = serversAfter(request, this.lines.map(entryOf));
     const voters = participantsOf(servers ?? []);
-    if (!servers || voters.length < (head.has(Rule.singleVoter) ? 1 : 2)) return Status.badArguments;
+    if (!servers || voters.length < (header.has(WriteFlag.singleVoter) ? 1 : 2)) return Status.badArguments;
     if (voters.filter((name) => live.includes(name)).length < majorityOf(voters.length))
       return Status.newConfigNoQuorum;
-    if (!permits(this.#node.acl, Permission.write, head)) return Status.noAuth;
+    if (!permits(this.#node.acl, Permission.write, header)) return Status.noAuth;
     this.isDynamic = true;
     this.set(servers.map(formatServerEntry));
     writeStat(reply.binary(this.#node.data), this.#node);

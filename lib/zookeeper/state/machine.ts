@@ -9,15 +9,15 @@ import { bytesOf } from './acl.js';
 import {
   Command,
   FIRST_ATTACHMENT,
-  Head,
+  WriteHeader,
   LOCAL,
-  MISSED,
-  readFence,
-  readTerms,
+  PRECONDITION_FAILED,
+  readPrecondition,
+  readSessionInfo,
   Version,
-  writeTerms,
-  type Fence,
-  type SessionTerms,
+  writeSessionInfo,
+  type Precondition,
+  type SessionInfo,
 } from './commands.js';
 import { EnsembleConfig } from './ensemble.js';
 import { readOperation } from './operations.js';
@@ -25,7 +25,7 @@ import { Tree } from './tree.js';
 import { applyMulti, applyStep, setAcl, type Room } from './writes.js';
 import { loadZnode, saveZnode, type Znode } from './znode.js';
 
-export interface Session extends SessionTerms {
+export interface Session extends SessionInfo {
   /** Only the connection that got this number may write. */
   readonly attachment: number;
 }
@@ -53,7 +53,7 @@ function* chunksOf(
   for (const sessions of inChunks(allSessions, () => SAVED_SESSION_BYTES))
     yield writer
       .int(Chunk.sessions)
-      .vector(sessions, (_, session) => writeTerms(writer, session).int(session.attachment))
+      .vector(sessions, (_, session) => writeSessionInfo(writer, session).int(session.attachment))
       .take();
   for (const nodes of inChunks(allNodes, savedBytesOf))
     yield writer.int(Chunk.nodes).vector(nodes, saveZnode).take();
@@ -61,7 +61,7 @@ function* chunksOf(
 
 /** The replicated state of the ZooKeeper service: the tree, the sessions and the list of servers. */
 export class ZooKeeperMachine implements Machine {
-  readonly version: number = Version.fences;
+  readonly version: number = Version.preconditions;
   readonly tree = new Tree();
   readonly sessions = new CapturableMap<bigint, Session & { sequence: number }>();
   readonly ensemble = new EnsembleConfig(this.tree);
@@ -136,28 +136,28 @@ export class ZooKeeperMachine implements Machine {
       tree.zxid = reader.long();
       this.ensemble.load(reader);
     } else if (kind === Chunk.sessions)
-      reader.vector(() => this.#put({ ...readTerms(reader), attachment: reader.int() }));
+      reader.vector(() => this.#put({ ...readSessionInfo(reader), attachment: reader.int() }));
     else reader.vector(() => tree.load(loadZnode(reader, tree.acls)));
   }
 
   #apply(reader: JuteReader, context: MachineContext): Result {
     const kind = reader.int();
     switch (kind) {
-      case Command.fenced:
-        if (this.#admits(readFence(reader), context)) return this.#apply(reader, context);
-        // There is no `advance` before a machine's first command, and the sender needs the time for its next fence.
+      case Command.conditional:
+        if (this.#meets(readPrecondition(reader), context)) return this.#apply(reader, context);
+        // There is no `advance` before a machine's first command, and the sender needs the time for its next precondition.
         this.advance(context);
-        return MISSED;
+        return PRECONDITION_FAILED;
       case Command.write:
         return this.#write(reader, context);
       case Command.createSession:
-        return this.#createSession(readTerms(reader), context);
+        return this.#createSession(readSessionInfo(reader), context);
       case Command.attach:
-        return this.#attach(readTerms(reader), reader.int());
+        return this.#attach(readSessionInfo(reader), reader.int());
       case Command.expire:
         return this.#expire(reader.long(), reader.int(), context);
-      case Command.reap:
-        return this.#reap(reader.string(), Number(reader.long()), context);
+      case Command.deleteContainer:
+        return this.#deleteContainer(reader.string(), Number(reader.long()), context);
       case Command.configure:
         return this.#configure(reader.strings(), context);
       default:
@@ -165,9 +165,9 @@ export class ZooKeeperMachine implements Machine {
     }
   }
 
-  #admits({ term, configuration, deadline }: Fence, context: MachineContext): boolean {
+  #meets({ term, configuration, deadline }: Precondition, context: MachineContext): boolean {
     return (
-      context.version >= Version.fences &&
+      context.version >= Version.preconditions &&
       term === context.position.term &&
       configuration === this.ensemble.version &&
       context.time <= deadline
@@ -181,48 +181,48 @@ export class ZooKeeperMachine implements Machine {
 
   /** As in ZooKeeper, a write that fails still takes a zxid. */
   #write(reader: JuteReader, context: MachineContext): Buffer {
-    const head = new Head(reader);
+    const header = new WriteHeader(reader);
     this.#begin(context);
     const reply = this.#reply.truncate(0).long(this.tree.zxid).int(Status.ok);
-    const status = this.#standingOf(head) || this.#perform(reader, head, reply, context);
+    const status = this.#checkSession(header) || this.#perform(reader, header, reply, context);
     return reply.overwriteInt(STATUS_OFFSET, status).take();
   }
 
-  #standingOf({ sessionId, attachment }: Head): Status {
+  #checkSession({ sessionId, attachment }: WriteHeader): Status {
     if (attachment === LOCAL) return Status.ok;
     const session = this.sessions.get(sessionId);
     if (!session) return Status.sessionExpired;
     return session.attachment === attachment ? Status.ok : Status.sessionMoved;
   }
 
-  #perform(reader: JuteReader, head: Head, reply: JuteWriter, room: Room): Status {
+  #perform(reader: JuteReader, header: WriteHeader, reply: JuteWriter, room: Room): Status {
     const operation = readOperation(reader.int(), reader);
     switch (operation.type) {
       case Op.multi:
-        return applyMulti(this.tree, operation.steps, head, reply, room);
+        return applyMulti(this.tree, operation.steps, header, reply, room);
       case Op.setAcl:
-        return setAcl(this.tree, operation, head, reply, room);
+        return setAcl(this.tree, operation, header, reply, room);
       case Op.reconfig:
-        return this.ensemble.reconfigure(operation, reader.strings(), head, reply);
+        return this.ensemble.reconfigure(operation, reader.strings(), header, reply);
       case Op.closeSession:
-        this.#end(head.sessionId);
+        this.#end(header.sessionId);
         return Status.ok;
       default:
-        return applyStep(this.tree, operation, head, reply, room);
+        return applyStep(this.tree, operation, header, reply, room);
     }
   }
 
-  #createSession(terms: SessionTerms, context: MachineContext): Result {
-    if (this.sessions.has(terms.id)) return null;
+  #createSession(info: SessionInfo, context: MachineContext): Result {
+    if (this.sessions.has(info.id)) return null;
     this.#begin(context);
-    return this.#put({ ...terms, attachment: FIRST_ATTACHMENT });
+    return this.#put({ ...info, attachment: FIRST_ATTACHMENT });
   }
 
-  #attach(terms: SessionTerms, seen: number): Result {
-    const session = this.sessions.get(terms.id);
-    if (session?.digest !== terms.digest) return null;
+  #attach(info: SessionInfo, seen: number): Result {
+    const session = this.sessions.get(info.id);
+    if (session?.digest !== info.digest) return null;
     if (session.attachment !== seen) return false;
-    return this.#put({ ...terms, attachment: (session.attachment + 1) % 2 ** 31 });
+    return this.#put({ ...info, attachment: (session.attachment + 1) % 2 ** 31 });
   }
 
   #expire(id: bigint, attachment: number, context: MachineContext): boolean {
@@ -232,16 +232,16 @@ export class ZooKeeperMachine implements Machine {
     return true;
   }
 
-  #reap(path: string, maxNeverUsedMs: number, context: MachineContext): boolean {
+  #deleteContainer(path: string, maxNeverUsedMs: number, context: MachineContext): boolean {
     const node = this.tree.nodes.get(path);
-    if (!node?.isSpent(context.time, maxNeverUsedMs)) return false;
+    if (!node?.isExpired(context.time, maxNeverUsedMs)) return false;
     this.#begin(context);
     this.tree.delete(node);
     return true;
   }
 
   #configure(lines: readonly string[], context: MachineContext): boolean {
-    if (!this.ensemble.yieldsTo(lines)) return false;
+    if (!this.ensemble.acceptsStaticLines(lines)) return false;
     this.#begin(context);
     // A machine is told of no founding before its first command.
     this.ensemble.noteFounding(context.foundedAt, false);

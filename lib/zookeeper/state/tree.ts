@@ -13,7 +13,7 @@ const READ_ONLY_ACL: Acl = [{ perms: Permission.read, scheme: 'world', id: 'anyo
 /** `acl` says who may hear of it. */
 export type ChangeListener = (type: EventType, path: string, acl: Acl) => void;
 
-interface Trial {
+interface PendingMulti {
   readonly undo: (() => void)[];
   readonly changes: Parameters<ChangeListener>[];
   readonly heldBytesBefore: number;
@@ -26,7 +26,7 @@ export class Tree {
   /** By session. */
   readonly ephemerals = new Map<bigint, Set<Znode>>();
   /** Containers and TTL nodes. */
-  readonly perishables = new Set<Znode>();
+  readonly containersAndTtls = new Set<Znode>();
   readonly acls = new AclPool();
   /** The lengths of all paths and data. */
   bytes = 0;
@@ -36,7 +36,7 @@ export class Tree {
   time = 0;
   onChange: ChangeListener | undefined;
   /** Set during a multi. */
-  #trial: Trial | undefined;
+  #pendingMulti: PendingMulti | undefined;
 
   constructor() {
     for (const path of RESERVED_PATHS)
@@ -45,7 +45,7 @@ export class Tree {
 
   /** A multi counts only once it holds. */
   get heldBytes(): number {
-    return this.#trial?.heldBytesBefore ?? this.#heldBytes;
+    return this.#pendingMulti?.heldBytesBefore ?? this.#heldBytes;
   }
 
   /** How much the multi under way has added to `heldBytes` so far. */
@@ -61,31 +61,35 @@ export class Tree {
 
   /** All that `attempt` changes holds if it returns true. Otherwise none of it does, and nobody hears of it. */
   atomically(attempt: () => boolean): void {
-    const trial: Trial = (this.#trial = { undo: [], changes: [], heldBytesBefore: this.#heldBytes });
+    const pendingMulti: PendingMulti = (this.#pendingMulti = {
+      undo: [],
+      changes: [],
+      heldBytesBefore: this.#heldBytes,
+    });
     const holds = attempt();
-    this.#trial = undefined;
-    if (holds) for (const change of trial.changes) this.onChange?.(...change);
-    else for (const step of trial.undo.reverse()) step();
+    this.#pendingMulti = undefined;
+    if (holds) for (const change of pendingMulti.changes) this.onChange?.(...change);
+    else for (const step of pendingMulti.undo.reverse()) step();
   }
 
   create(parent: Znode, node: Znode): void {
     this.#save(parent);
-    this.#trial?.undo.push(() => this.#unlink(parent, node));
+    this.#pendingMulti?.undo.push(() => this.#unlink(parent, node));
     this.#link(parent, node);
     parent.createdChildren = (parent.createdChildren + 1) | 0;
     parent.pzxid = this.zxid;
-    this.#announce(EventType.created, node);
-    this.#announce(EventType.childrenChanged, parent);
+    this.#notify(EventType.created, node);
+    this.#notify(EventType.childrenChanged, parent);
   }
 
   delete(node: Znode): void {
     const parent = this.#parentOf(node);
     this.#save(parent);
-    this.#trial?.undo.push(() => this.#link(parent, node));
+    this.#pendingMulti?.undo.push(() => this.#link(parent, node));
     this.#unlink(parent, node);
     parent.pzxid = this.zxid;
-    this.#announce(EventType.deleted, node);
-    this.#announce(EventType.childrenChanged, parent);
+    this.#notify(EventType.deleted, node);
+    this.#notify(EventType.childrenChanged, parent);
   }
 
   setData(node: Znode, data: string | null, version: number): void {
@@ -94,7 +98,7 @@ export class Tree {
     node.version = version;
     node.mzxid = this.zxid;
     node.mtime = this.time;
-    this.#announce(EventType.dataChanged, node);
+    this.#notify(EventType.dataChanged, node);
   }
 
   /** Never part of a multi. */
@@ -109,7 +113,7 @@ export class Tree {
   clear(): void {
     this.nodes.clear();
     this.ephemerals.clear();
-    this.perishables.clear();
+    this.containersAndTtls.clear();
     this.bytes = this.#heldBytes = 0;
   }
 
@@ -139,7 +143,7 @@ export class Tree {
     (parent.children ??= new Set()).add(node);
     this.bytes += node.path.length + node.dataLength;
     this.#heldBytes += node.heldBytes;
-    if (node.lifetime !== Lifetime.plain) this.perishables.add(node);
+    if (node.lifetime !== Lifetime.plain) this.containersAndTtls.add(node);
     const owner = node.ephemeralOwner;
     if (owner !== 0n) this.ephemerals.set(owner, (this.ephemerals.get(owner) ?? new Set()).add(node));
   }
@@ -149,7 +153,7 @@ export class Tree {
     if (parent.children?.delete(node) && parent.children.size === 0) parent.children = undefined;
     this.bytes -= node.path.length + node.dataLength;
     this.#heldBytes -= node.heldBytes;
-    this.perishables.delete(node);
+    this.containersAndTtls.delete(node);
     const owned = this.ephemerals.get(node.ephemeralOwner);
     if (owned?.delete(node) && owned.size === 0) this.ephemerals.delete(node.ephemeralOwner);
   }
@@ -164,16 +168,16 @@ export class Tree {
   /** Before any change to a node, for the captures that have yet to read it and for a multi that may fail. */
   #save(node: Znode): void {
     this.nodes.willChange(node.path, node);
-    if (!this.#trial) return;
+    if (!this.#pendingMulti) return;
     const { data, version, mzxid, mtime, pzxid, createdChildren } = node;
-    this.#trial.undo.push(() => {
+    this.#pendingMulti.undo.push(() => {
       this.#replaceData(node, data);
       Object.assign(node, { version, mzxid, mtime, pzxid, createdChildren });
     });
   }
 
-  #announce(type: EventType, { path, acl }: Znode): void {
-    if (this.#trial) this.#trial.changes.push([type, path, acl]);
+  #notify(type: EventType, { path, acl }: Znode): void {
+    if (this.#pendingMulti) this.#pendingMulti.changes.push([type, path, acl]);
     else this.onChange?.(type, path, acl);
   }
 }

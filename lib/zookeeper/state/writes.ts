@@ -4,7 +4,7 @@ import type { JuteWriter } from '../protocol/jute.js';
 import { parentOf, pathProblem } from '../protocol/paths.js';
 import { writeMultiEnd, writeMultiHeader, writeStat } from '../protocol/records.js';
 import { heldBytesOf, permits } from './acl.js';
-import { LOCAL, Rule, type Head } from './commands.js';
+import { LOCAL, WriteFlag, type WriteHeader } from './commands.js';
 import {
   isEphemeral,
   type Check,
@@ -48,30 +48,30 @@ const sequenceSuffix = (number: number): string =>
 const hasNoParent = (path: string): boolean => !path.includes('/') || path.includes('\0');
 
 /** The node, or why this caller cannot have it. */
-function find(tree: Tree, path: string, permission: number, head: Head): Znode | Status {
+function find(tree: Tree, path: string, permission: number, header: WriteHeader): Znode | Status {
   const node = tree.nodes.get(path);
   if (!node) return pathProblem(path) ? Status.badArguments : Status.noNode;
-  return permits(node.acl, permission, head) ? node : Status.noAuth;
+  return permits(node.acl, permission, header) ? node : Status.noAuth;
 }
 
-function checkMode({ mode, ttlMs }: Create, head: Head): Status {
+function checkMode({ mode, ttlMs }: Create, header: WriteHeader): Status {
   if (mode < CreateMode.persistent || mode > CreateMode.ttlSequential) return Status.badArguments;
   const hasTtl = mode >= CreateMode.ttl;
-  if (hasTtl && !head.has(Rule.extendedTypes)) return Status.unimplemented;
+  if (hasTtl && !header.has(WriteFlag.extendedTypes)) return Status.unimplemented;
   if (hasTtl ? ttlMs <= 0 || ttlMs > MAX_TTL_MS : ttlMs >= 0) return Status.badArguments;
-  return isEphemeral(mode) && head.attachment === LOCAL ? Status.ephemeralOnLocalSession : Status.ok;
+  return isEphemeral(mode) && header.attachment === LOCAL ? Status.ephemeralOnLocalSession : Status.ok;
 }
 
-function create(tree: Tree, request: Create, head: Head, reply: JuteWriter, room: Room): Status {
+function create(tree: Tree, request: Create, header: WriteHeader, reply: JuteWriter, room: Room): Status {
   const { mode } = request;
-  const refusal = checkMode(request, head);
+  const refusal = checkMode(request, header);
   if (refusal !== Status.ok) return refusal;
   if (hasNoParent(request.path)) return Status.badArguments;
-  const acl = tree.acls.resolve(request.acl, head);
+  const acl = tree.acls.resolve(request.acl, header);
   if (!acl) return Status.invalidAcl;
   const parent = tree.nodes.get(parentOf(request.path));
   if (!parent) return Status.noNode;
-  if (!permits(parent.acl, Permission.create, head)) return Status.noAuth;
+  if (!permits(parent.acl, Permission.create, header)) return Status.noAuth;
   const path = SEQUENTIAL_MODES.includes(mode)
     ? request.path + sequenceSuffix(parent.createdChildren)
     : request.path;
@@ -82,7 +82,7 @@ function create(tree: Tree, request: Create, head: Head, reply: JuteWriter, room
 
   // Where the opcode and the mode disagree about a container, ZooKeeper goes by the opcode.
   const isContainer = request.type === Op.createContainer;
-  const owner = isEphemeral(mode) && !isContainer ? head.sessionId : 0n;
+  const owner = isEphemeral(mode) && !isContainer ? header.sessionId : 0n;
   const lifetime = isContainer ? Lifetime.container : Math.max(request.ttlMs, Lifetime.plain);
   const node = new Znode(path, request.data, acl, tree.zxid, tree.time, owner, lifetime);
   if (!fits(node.heldBytes, room)) return Status.quotaExceeded;
@@ -92,11 +92,11 @@ function create(tree: Tree, request: Create, head: Head, reply: JuteWriter, room
   return Status.ok;
 }
 
-function remove(tree: Tree, { path, version }: Delete, head: Head): Status {
+function remove(tree: Tree, { path, version }: Delete, header: WriteHeader): Status {
   if (hasNoParent(path) || RESERVED_PATHS.includes(path)) return Status.badArguments;
   const parent = tree.nodes.get(parentOf(path));
   if (!parent) return Status.noNode;
-  if (!permits(parent.acl, Permission.delete, head)) return Status.noAuth;
+  if (!permits(parent.acl, Permission.delete, header)) return Status.noAuth;
   const node = tree.nodes.get(path);
   if (!node) return Status.noNode;
   if (isStale(version, node.version)) return Status.badVersion;
@@ -108,11 +108,11 @@ function remove(tree: Tree, { path, version }: Delete, head: Head): Status {
 function setData(
   tree: Tree,
   { path, data, version }: SetData,
-  head: Head,
+  header: WriteHeader,
   reply: JuteWriter,
   room: Room,
 ): Status {
-  const node = find(tree, path, Permission.write, head);
+  const node = find(tree, path, Permission.write, header);
   if (typeof node === 'number') return node;
   if (isStale(version, node.version)) return Status.badVersion;
   if (!fits((data?.length ?? 0) - node.dataLength, room)) return Status.quotaExceeded;
@@ -121,17 +121,23 @@ function setData(
   return Status.ok;
 }
 
-function check(tree: Tree, { path, version }: Check, head: Head): Status {
-  const node = find(tree, path, Permission.read, head);
+function check(tree: Tree, { path, version }: Check, header: WriteHeader): Status {
+  const node = find(tree, path, Permission.read, header);
   if (typeof node === 'number') return node;
   return isStale(version, node.version) ? Status.badVersion : Status.ok;
 }
 
-export function setAcl(tree: Tree, request: SetAcl, head: Head, reply: JuteWriter, room: Room): Status {
+export function setAcl(
+  tree: Tree,
+  request: SetAcl,
+  header: WriteHeader,
+  reply: JuteWriter,
+  room: Room,
+): Status {
   if (pathProblem(request.path)) return Status.badArguments;
-  const acl = tree.acls.resolve(request.acl, head);
+  const acl = tree.acls.resolve(request.acl, header);
   if (!acl) return Status.invalidAcl;
-  const node = find(tree, request.path, Permission.admin, head);
+  const node = find(tree, request.path, Permission.admin, header);
   if (typeof node === 'number') return node;
   if (isStale(request.version, node.aversion)) return Status.badVersion;
   if (!fits(heldBytesOf(acl) - heldBytesOf(node.acl), room)) return Status.quotaExceeded;
@@ -141,16 +147,22 @@ export function setAcl(tree: Tree, request: SetAcl, head: Head, reply: JuteWrite
 }
 
 /** Only a success changes the tree or writes to `reply`. */
-export function applyStep(tree: Tree, step: Step, head: Head, reply: JuteWriter, room: Room): Status {
+export function applyStep(
+  tree: Tree,
+  step: Step,
+  header: WriteHeader,
+  reply: JuteWriter,
+  room: Room,
+): Status {
   switch (step.type) {
     case Op.setData:
-      return setData(tree, step, head, reply, room);
+      return setData(tree, step, header, reply, room);
     case Op.delete:
-      return remove(tree, step, head);
+      return remove(tree, step, header);
     case Op.check:
-      return check(tree, step, head);
+      return check(tree, step, header);
     default:
-      return create(tree, step, head, reply, room);
+      return create(tree, step, header, reply, room);
   }
 }
 
@@ -165,7 +177,7 @@ function writeFailure(reply: JuteWriter, count: number, failedAt: number, failur
 export function applyMulti(
   tree: Tree,
   steps: readonly Step[],
-  head: Head,
+  header: WriteHeader,
   reply: JuteWriter,
   room: Room,
 ): Status {
@@ -180,7 +192,7 @@ export function applyMulti(
     for (const [place, step] of steps.entries()) {
       const hasStat = step.type === Op.createContainer || step.type === Op.createTtl;
       writeMultiHeader(reply, hasStat ? Op.create2 : step.type, Status.ok);
-      const status = applyStep(tree, step, head, reply, UNLIMITED);
+      const status = applyStep(tree, step, header, reply, UNLIMITED);
       if (status !== Status.ok) return fail(place, status);
       if (tree.growth > 0) firstToGrow ??= place;
     }

@@ -8,9 +8,10 @@ export const Lifetime = { plain: 0, container: -1 } as const;
 
 /** Measured: what a node takes beside its path, data and ACL, if it has been written to and has siblings. */
 const NODE_BYTES = 320;
-/** Its place in the set of its session's nodes, or of those that perish. */
+/** Its place in the set of its session's nodes, or of containers and TTL nodes. */
 const INDEXED_NODE_BYTES = 64;
 
+/** One node of the tree. It is its own `Stat`. */
 export class Znode implements Stat {
   mzxid: bigint;
   pzxid: bigint;
@@ -76,7 +77,7 @@ export class Znode implements Stat {
   }
 
   /** Whether it is a container or a TTL node that the leader should remove at this time. */
-  isSpent(time: number, maxNeverUsedMs: number): boolean {
+  isExpired(time: number, maxNeverUsedMs: number): boolean {
     if (this.lifetime === Lifetime.plain || this.numChildren > 0) return false;
     const idleMs = time - this.mtime;
     if (this.lifetime !== Lifetime.container) return idleMs > this.lifetime;

@@ -3,7 +3,7 @@ export const ZOOKEEPER_BUGS = {
     only: '^zookeeper',
     edits: [
       [
-        'lib/zookeeper/server/reads.ts',
+        'lib/zookeeper/server/requests/reads.ts',
         'if (event === undefined) connection.watch',
         'if (event !== EventType.deleted) connection.watch',
       ],
@@ -11,6 +11,12 @@ export const ZOOKEEPER_BUGS = {
   },
   'answer sync from the local tree': {
     only: '^zookeeper',
-    edits: [['lib/zookeeper/server/request.ts', '(this.isWrite || this.type === Op.sync)', 'this.isWrite']],
+    edits: [
+      [
+        'lib/zookeeper/server/connections/request.ts',
+        '(this.isWrite || this.type === Op.sync)',
+        'this.isWrite',
+      ],
+    ],
   },
 };
