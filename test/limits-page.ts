@@ -16,7 +16,6 @@ import { MAX_STACK_FILE_BYTES } from '../lib/config/source.js';
 import * as template from '../lib/config/template.js';
 import { MAX_UNAPPLIED_BYTES } from '../lib/consensus/index.js';
 import { SNAPSHOT_STALL_MS } from '../lib/consensus/index.js';
-import { errorCodes } from '../lib/core/errors.js';
 import { limits } from '../lib/core/limits.js';
 import { SHORTEST_SECRET } from '../lib/core/secret.js';
 import * as objectClient from '../lib/objects/client.js';
@@ -33,7 +32,6 @@ import { DEFAULT_WAIT_MS } from '../lib/simulation/simulation.js';
 import { SEGMENT_BYTES_MAX } from '../lib/storage/index.js';
 import { MAX_FRAME_BODY_BYTES } from '../lib/wire/frame.js';
 import { WINDOW } from '../lib/wire/seal.js';
-import * as zkErrors from '../lib/zookeeper/client/errors.js';
 import { settingsOf } from '../lib/zookeeper/client/settings.js';
 import { MAX_BACKLOG } from '../lib/zookeeper/client/watches.js';
 import { MAX_SERVER_ID } from '../lib/zookeeper/config/ensemble.js';
@@ -48,6 +46,7 @@ import { KEY_OVERHEAD_BYTES } from '../protocols/replica/state/idempotency-keys.
 import { MAX_BACKLOG_BYTES } from '../protocols/replica/leader/leader.js';
 import { MAX_HANDSHAKE_BYTES } from '../protocols/transport/tcp-connection.js';
 import { MAX_UNIDENTIFIED } from '../protocols/transport/tcp-mesh.js';
+import { code, GENERATED, table } from './docs/markdown.js';
 
 const count = (number) => number.toLocaleString('en-US');
 
@@ -60,11 +59,8 @@ const inUnits = (units) => (number) => {
 const size = inUnits({ MiB: 2 ** 20, MB: 1e6, KiB: 1024, bytes: 1 });
 const time = inUnits({ h: 3_600_000, min: 60_000, s: 1000, ms: 1 });
 const years = (ms) => `About ${Math.round(ms / (365.25 * 86_400_000))} years`;
-const code = (text) => `\`${text}\``;
 
-const table = (head, rows) =>
-  [head, head.map(() => '---'), ...rows].map((row) => `| ${row.join(' | ')} |`).join('\n');
-const limitTable = (rows) => table(['What', 'Limit', 'Past it'], rows);
+const limitTable = (rows) => table(['What', 'Limit', 'What happens beyond it'], rows);
 
 /** A row for each entry of a table in the source, so that a new entry cannot be left off the page. */
 const rowsOf = (values, words) =>
@@ -75,17 +71,17 @@ const rowsOf = (values, words) =>
     return [what, (key.endsWith('Bytes') ? size : key.endsWith('Ms') ? time : count)(value), past];
   });
 
-const CLOSES = 'The connection closes';
+const CLOSES = 'The connection is closed';
 
 const { callOverheadBytes, itemOverheadBytes, ...bounds } = limits;
 
 const channelLimits = () => [
   ...rowsOf(bounds, {
     messageBytes: ['One message', '`TOO_LARGE`'],
-    payloadBytes: ['The same, with what layers add to it', 'The receiver drops it'],
+    payloadBytes: ['One message, with the headers that layers add', 'The receiver drops it'],
     commandBytes: ['One command or query, encoded', '`TOO_LARGE`'],
     waitingBytes: [
-      'Sends that wait at one channel. The same again for commands and queries, and for remote calls.',
+      'Waiting sends at one channel. Commands and queries have an equal limit, and so do remote calls.',
       '`OVERLOADED`',
     ],
     idempotencyBytes: ["A cluster's idempotency keys and their outcomes", '`OVERLOADED`'],
@@ -98,14 +94,22 @@ const channelLimits = () => [
   ['Nesting of a JSON value', count(json.MAX_DEPTH), '`BAD_ARGUMENT`'],
   ["A state machine's version", count(MAX_VERSION), 'The machine is refused'],
   ["A map entry's `ttl`", years(map.MAX_TTL_MS), '`BAD_ARGUMENT`'],
-  ["Characters in a remote method's error", count(rpcServer.MAX_ERROR_LENGTH), 'It is cut'],
+  ["Characters in a remote method's error", count(rpcServer.MAX_ERROR_LENGTH), 'The message is cut short'],
   [
-    'Unread messages of `messages()`',
+    'Messages that your `messages()` loop has not read',
     size(BACKED_UP_BYTES),
-    `Senders are held back, unless nothing has been read for ${time(ABANDONED_MS)}`,
+    `Senders wait, unless your loop has read nothing for ${time(ABANDONED_MS)}`,
   ],
-  ['Commands that a leader has logged and not applied', size(MAX_UNAPPLIED_BYTES), 'Further ones wait'],
-  ['Those that wait', size(MAX_BACKLOG_BYTES), 'They are dropped, and their senders send them again'],
+  [
+    'Commands that a leader has logged and not applied',
+    size(MAX_UNAPPLIED_BYTES),
+    'Further commands wait at the leader',
+  ],
+  [
+    'Commands that wait at the leader',
+    size(MAX_BACKLOG_BYTES),
+    'Further commands are dropped, and their senders resend them',
+  ],
   [
     'The body of a frame',
     size(MAX_FRAME_BODY_BYTES),
@@ -118,7 +122,7 @@ const overheads = () =>
   Object.entries({
     'A waiting command, query or send': callOverheadBytes,
     'A remote call': rpcClient.CALL_BYTES.fixed,
-    'Each member that it goes to': rpcClient.CALL_BYTES.perTarget,
+    'Each member that a remote call goes to': rpcClient.CALL_BYTES.perTarget,
     'A `timeout` that no other waiting call has': TIMEOUT_QUEUE_BYTES,
     'A `signal` that no other waiting call has': SIGNAL_BYTES.first,
     'A `signal` that is shared': SIGNAL_BYTES.further,
@@ -128,17 +132,25 @@ const overheads = () =>
   }).map(([what, bytes]) => [what, `${count(bytes)} bytes`]);
 
 const networkLimits = () => [
-  ['The shortest secret, in characters', count(SHORTEST_SECRET), '`BAD_OPTION`'],
+  ['Characters in a secret', `At least ${count(SHORTEST_SECRET)}`, '`BAD_OPTION`'],
   ['A frame before the handshake has ended', size(MAX_HANDSHAKE_BYTES), CLOSES],
   [
     'Connections that have not identified themselves',
     count(MAX_UNIDENTIFIED),
-    'One from the address with the most is closed',
+    'One is closed, from the address that has the most',
   ],
-  ['Datagrams that may overtake a sealed one', count(WINDOW), 'It is dropped, and sent again'],
-  ['Commands that one member serves at once', count(adminServerLimits.visits), 'A further one is refused'],
-  ["A command's silence", time(adminServerLimits.idleMs), CLOSES],
-  ["A command's `--timeout`", time(LONGEST_TIMEOUT_MS), 'It is refused'],
+  [
+    'Datagrams that may overtake an encrypted datagram',
+    count(WINDOW),
+    'The late datagram is dropped, and its messages are resent',
+  ],
+  [
+    '`quorate` commands that one member serves at once',
+    count(adminServerLimits.visits),
+    'A further one is refused',
+  ],
+  ['Silence on the connection of a `quorate` command', time(adminServerLimits.idleMs), CLOSES],
+  ['The `--timeout` of a `quorate` command', time(LONGEST_TIMEOUT_MS), 'It is refused'],
   ['Addresses that `quorate status` asks', count(MAX_ADDRESSES), 'The rest are left out'],
   ['Connections to `--admin`', count(MAX_CONNECTIONS), 'A further one is closed'],
 ];
@@ -155,13 +167,17 @@ const objectLimits = () => [
     requestBytes: ['A request', '`TOO_LARGE`'],
     objectBytes: ['An object, as JSON', 'The update fails'],
     resultBytes: ['A result, as JSON', 'The call fails'],
-    errorLength: ["Characters in a method's error", 'It is cut'],
+    errorLength: ["Characters in a method's error", 'The message is cut short'],
     failures: ['Different requests that have failed under one handle and attempt', '`HANDLE_USED`'],
     waitingUpdates: ['Updates in progress at one replica', '`UNABLE`'],
-    waitingBytes: ['Their size', '`UNABLE`'],
+    waitingBytes: ['The total size of those updates', '`UNABLE`'],
   }),
   ['Clients, by default (`maxClients`)', count(objectService.DEFAULTS.maxClients), '`TABLE_FULL`'],
-  ['Their table, by default (`maxTableBytes`)', size(objectService.DEFAULTS.maxTableBytes), '`TABLE_FULL`'],
+  [
+    'The table of clients, by default (`maxTableBytes`)',
+    size(objectService.DEFAULTS.maxTableBytes),
+    '`TABLE_FULL`',
+  ],
 ];
 
 const zkServerLimits = (settings) => [
@@ -175,18 +191,18 @@ const zkServerLimits = (settings) => [
   [
     'Requests in flight at a server, by default (`globalOutstandingLimit`)',
     count(settings.globalOutstandingLimit),
-    'Connections that have some in flight are not read',
+    'The server stops reading from connections with requests in flight',
   ],
   ...rowsOf(serverLimits, {
-    backlogBytes: ['Replies that a client has not read', 'Its requests wait'],
-    unsentBytes: ['The same with events, or one multiRead', CLOSES],
+    backlogBytes: ['Replies that a client has not read', "That client's requests wait"],
+    unsentBytes: ['Unread replies plus watch events, or the reply to one multiRead', CLOSES],
     readsAheadOfWrite: ["Reads queued ahead of a connection's write", 'The write waits'],
     outstandingBytes: [
       'The size of the requests in flight at a server',
-      'Connections that have some in flight are not read',
+      'The server stops reading from connections with requests in flight',
     ],
-    watchBytes: ["A connection's watches, of which about 800,000 fit", CLOSES],
-    identities: ["A connection's identities", CLOSES],
+    watchBytes: ["The memory of one connection's watches (about 800,000 watches)", CLOSES],
+    identities: ['Identities that one connection has authenticated as', CLOSES],
     identityLength: ['Characters in an identity', CLOSES],
     greetingMs: ['Silence before the first frame', CLOSES],
   }),
@@ -195,7 +211,7 @@ const zkServerLimits = (settings) => [
   ['Nodes', count(znodes.MAX_NODES), '`quotaExceeded`'],
   [
     "The tree's memory (`quorate.maxStateSize`)",
-    '[By the heap limit](../guides/replicated-state.md#memory)',
+    '[Depends on the heap limit](../guides/memory.md)',
     '`quotaExceeded`',
   ],
   ["A node's TTL", years(znodes.MAX_TTL_MS), '`badArguments`'],
@@ -214,20 +230,20 @@ const zkClientLimits = (settings) => [
 ];
 
 const timeouts = (server, client) => [
-  ['`connect`, `ready`, `send` and `lock.run`', 'None', '`timeout`'],
+  ['`connect`, `ready`, `send` and `lock.run`', 'No timeout', '`timeout`'],
   ['A command or query, of a block or of your machine', time(machines.DEFAULT_TIMEOUT_MS), '`timeout`'],
   ['A remote call', time(rpcClient.DEFAULT_TIMEOUT_MS), '`timeout`'],
   ['`close`', time(DEFAULT_CLOSE_TIMEOUT_MS), '`timeout`'],
-  ['A link to a peer that acknowledges nothing', time(GIVE_UP_MS), 'Fixed'],
-  ['A snapshot transfer that makes no progress', time(SNAPSHOT_STALL_MS), 'Fixed'],
-  ['A DNS query', time(QUERY_TIMEOUT_MS), 'Fixed'],
+  ['A link to a peer that acknowledges nothing', time(GIVE_UP_MS), 'None'],
+  ['A snapshot transfer that makes no progress', time(SNAPSHOT_STALL_MS), 'None'],
+  ['A DNS query', time(QUERY_TIMEOUT_MS), 'None'],
   ['A call of an `ObjectClient`', time(objectClient.DEFAULT_TIMEOUT_MS), '`timeout`'],
   ["One run of an object's method", time(objectService.DEFAULTS.timeout), '`timeout`'],
-  ["Committing an object's update", time(COMMIT_TIMEOUT_MS), 'Fixed'],
+  ["Committing an object's update", time(COMMIT_TIMEOUT_MS), 'None'],
   [
     "An object replica's wait for a quorum",
     time(objectReplica.CATCH_UP_TIMEOUT_MS),
-    'Grows while a leader answers late',
+    'None, but it grows while the leader answers late',
   ],
   ['The shortest ZooKeeper session', time(server.minSessionTimeout), '`minSessionTimeout`, `tickTime`'],
   ['The longest ZooKeeper session', time(server.maxSessionTimeout), '`maxSessionTimeout`, `tickTime`'],
@@ -243,50 +259,38 @@ const layerDefaults = () =>
       const format = { duration: time, size }[type?.kind];
       const link = `[${layer.name}](layers.md#${layer.name.toLowerCase()})`;
       const unset =
-        name === 'max_state_size'
-          ? "[From the member's memory](../guides/replicated-state.md#memory)"
-          : 'None';
+        name === 'max_state_size' ? "[Depends on the member's memory](../guides/memory.md)" : 'None';
       return format ? [[link, code(name), defaultValue === undefined ? unset : format(defaultValue)]] : [];
     }),
   );
 
-/** The manual's page of limits, timeouts and error codes, in Markdown. */
+/** The manual's page of limits and timeouts, in Markdown. */
 export function limitsPage() {
   const server = loadSettings({ dataDir: 'data', clientPort: 2181 }).settings;
   const client = settingsOf('127.0.0.1', {});
+  const smallCalls = Math.round(limits.waitingBytes / callOverheadBytes / 10_000) * 10_000;
   return [
-    '# Limits, timeouts and errors',
-    'This page is generated from the source.',
+    GENERATED,
+    '# Limits and timeouts',
+    'This page lists each limit, what happens when you exceed it, and each default timeout. A name such as `TOO_LARGE` is ' +
+      'the code of the error that you get. [Errors](errors.md) explains the codes.',
     '## Limits',
     ...['### Channels and replicated state', limitTable(channelLimits())],
     '### What an item counts for',
-    'The limits on calls, messages and keys bound the memory that they hold, in the heap and in buffers. So each item counts ' +
-      `for its bytes and for the objects around them, and about ${count(Math.round(limits.waitingBytes / callOverheadBytes / 10_000) * 10_000)} small calls can wait at a channel. ` +
-      'What your own callbacks keep alive is not counted.',
-    table(['Item', 'On top of its bytes'], overheads()),
+    'The limits on waiting calls, messages and idempotency keys are limits on memory. Each item counts for its own bytes, ' +
+      `plus the overhead below for the objects that track it. So about ${count(smallCalls)} small calls can wait at one channel. ` +
+      'Memory that your own callbacks keep alive is not counted.',
+    table(['Item', 'Overhead'], overheads()),
     ...['### The network', limitTable(networkLimits())],
     ...['### Configuration files', limitTable(fileLimits())],
-    ...['### Objects', limitTable(objectLimits())],
+    '### Objects',
+    '[Objects over HTTP](../guides/objects.md) explains handles, attempts and the table of clients.',
+    limitTable(objectLimits()),
     ...['### ZooKeeper server', limitTable(zkServerLimits(server))],
     ...['### ZooKeeper client', limitTable(zkClientLimits(client))],
-    ...['## Timeouts', table(['What', 'Default', 'Set by'], timeouts(server, client))],
-    ...['## Durations and sizes of layers', table(['Layer', 'Option', 'Default'], layerDefaults())],
-    '## Error codes',
-    'A `QuorateError` has one of these as its `code`. Codes are stable, and messages are not.',
-    table(
-      ['Code', 'Meaning'],
-      Object.entries(errorCodes).map(([name, meaning]) => [code(name), meaning]),
-    ),
-    '### Refusals of an object service',
-    '[Objects over HTTP](../guides/objects.md) explains each.',
-    table(
-      ['Code', 'HTTP status'],
-      Object.entries(objects.REFUSALS).map(([name, status]) => [code(name), status]),
-    ),
-    '### Codes of a `ZooKeeperError`',
-    table(
-      ['Code', 'Status on the wire', 'Cause', 'Cure'],
-      Object.entries(zkErrors.REFUSALS).map(([name, facts]) => [code(name), ...facts]),
-    ),
+    ...['## Timeouts', table(['What', 'Default', 'Option that changes it'], timeouts(server, client))],
+    '## Durations and sizes of layers',
+    'These are the defaults of the layer options that take a duration or a size. [Layers](layers.md) says what each option does.',
+    table(['Layer', 'Option', 'Default'], layerDefaults()),
   ].join('\n\n');
 }

@@ -3,7 +3,7 @@ import { dirname, join, normalize } from 'node:path';
 import { expect } from 'chai';
 import { parsers } from 'prettier/plugins/markdown';
 import { ROOT } from '../support/processes.js';
-import { anchorMaker } from './anchors.js';
+import { anchorMaker } from './markdown.js';
 
 const INDEX = 'docs/README.md';
 
