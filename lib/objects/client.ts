@@ -10,15 +10,17 @@ import { FailoverTransport, type Fetch, type PendingRequest } from './failover-t
 import { checkedUrl, checkServiceName } from './options.js';
 import { HANDLE_METHOD, objectLimits, RETIRE_METHOD, type Cursor, type Reply } from './protocol.js';
 
+/** The options of an `ObjectClient`. */
 export interface ObjectClientOptions {
-  /** Without it, a random one. Only one client at a time may have it. */
+  /** This client's id. The default is a random one. Only one client at a time may have an id. */
   readonly clientId?: string | undefined;
   /** Sent with every request, to the given URLs and to the alternatives that they name. */
   readonly headers?: Readonly<Record<string, string>> | undefined;
-  /** For each call, with all its retries, in milliseconds. */
+  /** How long each call may take, with all its retries, in milliseconds. The default is 30 s. */
   readonly timeout?: number | undefined;
+  /** Used in place of the global `fetch`, as for a proxy. */
   readonly fetch?: Fetch | undefined;
-  /** The simulator passes its own. */
+  /** The clock and the randomness. The simulator passes its own. */
   readonly env?: Pick<Env, 'clock' | 'random'> | undefined;
 }
 
@@ -32,6 +34,7 @@ type MethodsOf<Service> = Service extends { readonly initial: unknown }
 type ParamsOf<Method> = Method extends (object: never, ...params: infer Params) => unknown ? Params : never;
 type ResultOf<Method> = Method extends (...args: never[]) => infer Result ? Promise<Awaited<Result>> : never;
 
+/** One object, as a client sees it: the service's methods without their first parameter, each returning a promise. */
 export type RemoteObject<Service> = {
   readonly [Name in keyof MethodsOf<Service>]: (
     ...params: ParamsOf<MethodsOf<Service>[Name]>
@@ -44,11 +47,14 @@ interface Untyped {
 
 /** A method threw (`FAILED`), or the service refused the request. Either way, nothing was changed. */
 export class ObjectError extends Error {
+  /** Always `'ObjectError'`. */
   override readonly name = 'ObjectError';
+  /** `FAILED` or `REFUSED`. */
   readonly status: Reply['status'];
   /** The thrown error's own, or `REJECTED`, or the protocol's for a refusal. */
   readonly code: string;
 
+  /** Makes the error for this reply. */
   constructor({ status, error }: Reply) {
     super(error?.message ?? status);
     this.status = status;
@@ -57,7 +63,7 @@ export class ObjectError extends Error {
 }
 
 /** One client's calls to one object. */
-interface Line {
+interface ObjectQueue {
   /** Undefined while it has to be asked for. */
   cursor: Cursor | undefined;
   /** A request whose caller gave up. It holds the next handle, so it must be settled before any other. */
@@ -74,17 +80,20 @@ const isOvertaken = ({ error, status, newHandle = Infinity }: Reply, { handle }:
 
 /** Calls an object service. Each object's calls take effect in the order in which they are made, and once. */
 export class ObjectClient<Service = Untyped> {
+  /** The id under which the service knows this client. */
   readonly clientId: string;
-  readonly #lines = new Map<string, Line>();
-  readonly #courier: FailoverTransport;
+  readonly #queues = new Map<string, ObjectQueue>();
+  readonly #transport: FailoverTransport;
   readonly #waits: Waits;
   readonly #timeoutMs: number;
-  /** An id that we made has no past. */
+  /** Known only for an id that we made, which has never been used. */
   readonly #start: Cursor | undefined;
-  /** A given id may have a past, with requests still under way that look just like ours. */
+  /** A given id may have been used before, by a process whose requests are still under way and look like ours. */
   readonly #instance: string | undefined;
 
+  /** `urls` are those of one or more replicas, without the service's name. It connects at the first call. */
   constructor(
+    /** The name of the service. */
     readonly name: string,
     urls: string | URL | readonly (string | URL)[],
     options: ObjectClientOptions = {},
@@ -104,10 +113,15 @@ export class ObjectClient<Service = Untyped> {
     this.#instance = this.#start ? undefined : randomId(env.random);
     this.#timeoutMs = timeout;
     this.#waits = new Waits(env.clock);
-    this.#courier = new FailoverTransport(origins, env, options.fetch ?? fetch, Object.fromEntries(headers));
+    this.#transport = new FailoverTransport(
+      origins,
+      env,
+      options.fetch ?? fetch,
+      Object.fromEntries(headers),
+    );
   }
 
-  /** Its methods are those of the service. `options` hold for each call. */
+  /** A proxy for one object, whose methods are those of the service. `options` hold for each call. */
   object(objId: string, options: WaitOptions = {}): RemoteObject<Service> {
     checkName('The id of an object', objId);
     if (/^\.\.?$/.test(objId))
@@ -123,10 +137,10 @@ export class ObjectClient<Service = Untyped> {
 
   /** Once the calls so far have ended, frees what the service keeps for this id. It can never be used again. */
   async retire(options: WaitOptions = {}): Promise<void> {
-    const parcel = this.#parcel(RETIRE_METHOD, {});
-    const earlier = Promise.all(Array.from(this.#lines.values(), ({ end }) => end));
-    await this.#inTurn(earlier, options, async (signal) =>
-      this.#resultOf(await this.#deliver(parcel, signal), parcel),
+    const request = this.#newRequest(RETIRE_METHOD, {});
+    const earlier = Promise.all(Array.from(this.#queues.values(), ({ end }) => end));
+    await this.#runAfter(earlier, options, async (signal) =>
+      this.#resultOf(await this.#deliver(request, signal), request),
     ).result;
   }
 
@@ -143,59 +157,64 @@ export class ObjectClient<Service = Untyped> {
         'TOO_LARGE',
         `The parameters of ${method} are past ${objectLimits.requestBytes} bytes. Send less at a time.`,
       );
-    const line = this.#lines.get(objId) ?? {
+    const queue = this.#queues.get(objId) ?? {
       cursor: this.#start,
       unsettled: undefined,
       end: Promise.resolve(),
     };
-    this.#lines.set(objId, line);
+    this.#queues.set(objId, queue);
     const pathOf = (name: string): string => `${encodeURIComponent(objId)}/${encodeURIComponent(name)}`;
 
-    const { result, end } = this.#inTurn(line.end, options, async (signal) => {
+    const { result, end } = this.#runAfter(queue.end, options, async (signal) => {
       // One that is refused by now is given up. It is then overtaken by the next update, or comes before it.
-      if (line.unsettled) await this.#settle(line, line.unsettled, signal, false);
+      if (queue.unsettled) await this.#settle(queue, queue.unsettled, signal, false);
       for (;;) {
-        const cursor = (line.cursor ??= await this.#askStanding(pathOf(HANDLE_METHOD), signal));
+        const cursor = (queue.cursor ??= await this.#fetchCursor(pathOf(HANDLE_METHOD), signal));
         const fields = { ...cursor, instance: this.#instance, params: JSON.parse(params) as unknown };
-        const parcel = this.#parcel(pathOf(method), fields);
-        const reply = await this.#settle(line, parcel, signal, true);
-        if (!isOvertaken(reply, cursor)) return this.#resultOf(reply, parcel);
+        const request = this.#newRequest(pathOf(method), fields);
+        const reply = await this.#settle(queue, request, signal, true);
+        if (!isOvertaken(reply, cursor)) return this.#resultOf(reply, request);
       }
     });
-    line.end = end;
+    queue.end = end;
     return result;
   }
 
-  async #askStanding(path: string, signal: AbortSignal): Promise<Cursor> {
-    const reply = await this.#deliver(this.#parcel(path, {}), signal, false);
+  async #fetchCursor(path: string, signal: AbortSignal): Promise<Cursor> {
+    const reply = await this.#deliver(this.#newRequest(path, {}), signal, false);
     if (reply.status !== 'OK') throw new ObjectError(reply);
     return { handle: reply.newHandle ?? 0, attempt: reply.attempt ?? 0, version: reply.version ?? 0 };
   }
 
-  async #settle(line: Line, parcel: PendingRequest, signal: AbortSignal, isOwn: boolean): Promise<Reply> {
-    const { handle, attempt, version } = line.cursor ?? START;
-    const reply = await this.#deliver(parcel, signal, isOwn).finally(
-      () => (line.unsettled = parcel.mayHaveRun ? parcel : undefined),
+  async #settle(
+    queue: ObjectQueue,
+    request: PendingRequest,
+    signal: AbortSignal,
+    isOwn: boolean,
+  ): Promise<Reply> {
+    const { handle, attempt, version } = queue.cursor ?? START;
+    const reply = await this.#deliver(request, signal, isOwn).finally(
+      () => (queue.unsettled = request.mayHaveRun ? request : undefined),
     );
     const { newHandle = handle, status, error } = reply;
-    if (status !== 'REFUSED' || !isOwn) line.unsettled = undefined;
+    if (status !== 'REFUSED' || !isOwn) queue.unsettled = undefined;
     // After anything but a success, the same call again must not pass for a copy.
     const nextAttempt = newHandle > handle ? 0 : attempt + Number(status !== 'OK');
     const isLost = status === 'REFUSED' && (error?.code === 'HANDLE_USED' || error?.code === 'HANDLE_AHEAD');
-    if (isLost) line.unsettled = undefined;
-    line.cursor = isLost
+    if (isLost) queue.unsettled = undefined;
+    queue.cursor = isLost
       ? undefined
       : { handle: newHandle, attempt: nextAttempt, version: Math.max(version, reply.version ?? 0) };
     return reply;
   }
 
-  async #deliver(parcel: PendingRequest, signal: AbortSignal, isOwn = true): Promise<Reply> {
-    const reply = await this.#courier.deliver(parcel, signal);
+  async #deliver(request: PendingRequest, signal: AbortSignal, isOwn = true): Promise<Reply> {
+    const reply = await this.#transport.deliver(request, signal);
     if (reply) return reply;
     const { code, message, cause } = signal.reason as QuorateError;
-    if (!(isOwn && parcel.mayHaveRun))
-      throw new QuorateError(code, `${message} Nothing was done. ${parcel.obstacle}`, { cause });
-    throw outcomeUnknown(`${message} ${parcel.obstacle}`, cause);
+    if (!(isOwn && request.mayHaveRun))
+      throw new QuorateError(code, `${message} Nothing was done. ${request.obstacle}`, { cause });
+    throw outcomeUnknown(`${message} ${request.obstacle}`, cause);
   }
 
   #resultOf(reply: Reply, { mayHaveRun }: PendingRequest): unknown {
@@ -207,7 +226,7 @@ export class ObjectClient<Service = Untyped> {
       : error;
   }
 
-  #parcel(path: string, fields: object): PendingRequest {
+  #newRequest(path: string, fields: object): PendingRequest {
     return {
       path: `${this.name}/${path}`,
       body: JSON.stringify({ clientId: this.clientId, ...fields }),
@@ -217,7 +236,7 @@ export class ObjectClient<Service = Untyped> {
   }
 
   /** Runs `work` after `previous`. A caller that gives up before that hears at once, and its work never runs. */
-  #inTurn(
+  #runAfter(
     previous: Promise<unknown>,
     options: WaitOptions,
     work: (signal: AbortSignal) => Promise<unknown>,

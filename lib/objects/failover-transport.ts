@@ -16,6 +16,7 @@ export type Fetch = (
   },
 ) => Promise<{ readonly status: number; text(): Promise<string> }>;
 
+/** A request that has no final reply yet. */
 export interface PendingRequest {
   readonly path: string;
   readonly body: string;
@@ -30,7 +31,7 @@ const WAIT_MS = { first: 2000, most: 20_000 };
 /** The method may just be slow, so a request stays open for this many of those waits. */
 const WAITS_PER_REQUEST = 10;
 const PAUSE_MS = { first: 20, most: 2000 };
-const MOST_LEARNED_URLS = 64;
+const MAX_LEARNED_URLS = 64;
 
 const STATUSES: readonly unknown[] = ['OK', 'FAILED', 'REFUSED', 'UNABLE', 'UNKNOWN'];
 const NEVER_SENT: readonly unknown[] = ['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN'];
@@ -58,7 +59,7 @@ export class FailoverTransport {
   readonly #given: readonly string[];
   #urls: readonly string[];
   /** The one that answered last. */
-  #favourite: string;
+  #preferredUrl: string;
 
   constructor(
     urls: readonly string[],
@@ -67,11 +68,11 @@ export class FailoverTransport {
     private readonly headers: Record<string, string>,
   ) {
     this.#given = this.#urls = urls;
-    this.#favourite = urls[Math.floor(env.random.fraction() * urls.length)] as string;
+    this.#preferredUrl = urls[Math.floor(env.random.fraction() * urls.length)] as string;
   }
 
   /** Undefined if the signal aborts first. */
-  async deliver(parcel: PendingRequest, given: AbortSignal): Promise<Reply | undefined> {
+  async deliver(request: PendingRequest, given: AbortSignal): Promise<Reply | undefined> {
     const ended = new AbortController();
     const end = (): void => ended.abort(given.reason);
     const { signal } = ended;
@@ -79,17 +80,17 @@ export class FailoverTransport {
     given.addEventListener('abort', end);
     let final: Reply | undefined;
     const ask = async (url: string, waitMs: number): Promise<void> => {
-      const reply = await this.#post(url, parcel, waitMs * WAITS_PER_REQUEST, signal);
+      const reply = await this.#post(url, request, waitMs * WAITS_PER_REQUEST, signal);
       if (!reply || signal.aborted) return;
       if (!isFinal(reply)) return this.#learn(url, reply.alternatives);
-      [final, this.#favourite] = [reply, url];
+      [final, this.#preferredUrl] = [reply, url];
       end();
     };
 
     const tried = new Set<string>();
     const asked: Promise<void>[] = [];
     for (let [waitMs, pauseMs] = [WAIT_MS.first, PAUSE_MS.first]; !signal.aborted && !given.aborted;) {
-      const url = [this.#favourite, ...this.#urls].find((candidate) => !tried.has(candidate));
+      const url = [this.#preferredUrl, ...this.#urls].find((candidate) => !tried.has(candidate));
       if (url === undefined) {
         await this.#sleep(pauseMs * (0.5 + this.env.random.fraction()), signal);
         pauseMs = Math.min(2 * pauseMs, PAUSE_MS.most);
@@ -110,7 +111,7 @@ export class FailoverTransport {
 
   async #post(
     url: string,
-    parcel: PendingRequest,
+    request: PendingRequest,
     waitMs: number,
     signal: AbortSignal,
   ): Promise<Reply | undefined> {
@@ -120,21 +121,21 @@ export class FailoverTransport {
     signal.addEventListener('abort', abort);
     try {
       const { fetch, headers } = this;
-      const response = await fetch(`${url}/${parcel.path}`, {
+      const response = await fetch(`${url}/${request.path}`, {
         method: 'POST',
         headers,
-        body: parcel.body,
+        body: request.body,
         signal: attempt.signal,
         redirect: 'manual',
       });
       const reply = replyOf(response.status, await response.text());
-      parcel.mayHaveRun ||= reply.status === 'UNKNOWN';
-      parcel.obstacle = `${url} said: ${reply.error?.message ?? reply.status}`;
+      request.mayHaveRun ||= reply.status === 'UNKNOWN';
+      request.obstacle = `${url} said: ${reply.error?.message ?? reply.status}`;
       return reply;
     } catch (error) {
       const cause = (error as Error).cause ?? error;
-      parcel.mayHaveRun ||= !NEVER_SENT.includes((cause as { code?: unknown }).code);
-      parcel.obstacle = `At ${url}: ${messageOf(cause)}.`;
+      request.mayHaveRun ||= !NEVER_SENT.includes((cause as { code?: unknown }).code);
+      request.obstacle = `At ${url}: ${messageOf(cause)}.`;
       return undefined;
     } finally {
       timer.cancel();
@@ -144,7 +145,7 @@ export class FailoverTransport {
 
   /** Our headers go along, so what was secret on the way here stays so. */
   #learn(from: string, alternatives: readonly unknown[]): void {
-    const learned = alternatives.slice(0, MOST_LEARNED_URLS).flatMap((url) => {
+    const learned = alternatives.slice(0, MAX_LEARNED_URLS).flatMap((url) => {
       try {
         return checkedUrl(url);
       } catch {

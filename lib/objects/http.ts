@@ -15,7 +15,7 @@ interface FastifyReply {
   hijack(): unknown;
 }
 
-/** For node:http, as middleware for Express, or as a route's handler for Fastify. */
+/** A request handler: for node:http, as middleware for Express, or as a route's handler for Fastify. */
 export type Handler = (
   request: Incoming | FastifyRequest,
   response: ServerResponse | FastifyReply,

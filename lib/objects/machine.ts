@@ -10,7 +10,7 @@ import {
   capacitySchema,
   entrySchema,
   heldByRetired,
-  Ledger,
+  ServiceState,
   NO_ENTRY,
   updateSchema,
 } from './service-state.js';
@@ -75,10 +75,10 @@ const workOf = (item: TableItem): number =>
     : item.clientId.length + bytesOf(item.objId, item.entry);
 
 /** The views are taken at once, and the chunks are made as they are read. */
-function captureLedger(service: string, ledger: Ledger, views: OpenViews): Iterable<Buffer> {
-  const urls = Array.from(ledger.urls, ([session, url]) => ({ session, url }));
-  const objects = ledger.objects.view(views, ({ version, json }, objId) => ({ objId, version, json }));
-  const clients = ledger.clients.view(views, ({ activeAt, entries }, clientId) => ({
+function captureState(service: string, state: ServiceState, views: OpenViews): Iterable<Buffer> {
+  const urls = Array.from(state.urls, ([session, url]) => ({ session, url }));
+  const objects = state.objects.view(views, ({ version, json }, objId) => ({ objId, version, json }));
+  const clients = state.clients.view(views, ({ activeAt, entries }, clientId) => ({
     clientId,
     activeAt,
     entries: entries?.view(views, (entry, objId) => ({ objId, entry })),
@@ -113,60 +113,60 @@ function checkRoom(growth: number, context: MachineContext): void {
   if (growth > 0 && !context.hasRoomFor(growth)) throw stateFull();
 }
 
-const EMPTY_LEDGER = new Ledger();
+const EMPTY_STATE = new ServiceState();
 
-/** The ledgers of all object services. It runs no method: it takes an outcome, or drops it. */
+/** The state of all object services. It runs no method: it records a method's outcome, or drops one that is out of date. */
 export class ObjectMachine implements Machine {
   /** Its objects and clients have been freed for those of a snapshot, so nothing may be answered from it. */
   isBeingReplaced = false;
-  readonly #ledgers = new Map<string, Ledger>();
+  readonly #states = new Map<string, ServiceState>();
 
   get heldBytes(): number {
     let bytes = 0;
-    for (const ledger of this.#ledgers.values()) bytes += ledger.heldBytes;
+    for (const state of this.#states.values()) bytes += state.heldBytes;
     return bytes;
   }
 
   /** Only for reading. */
-  ledger(service: string): Ledger {
-    return this.#ledgers.get(service) ?? EMPTY_LEDGER;
+  state(service: string): ServiceState {
+    return this.#states.get(service) ?? EMPTY_STATE;
   }
 
   apply(bytes: Buffer, context: MachineContext): Result {
     const { expiryTime: time, session } = context;
     const command = objectCommand.decode(bytes);
     invariant(command, 'An object service got a command that it cannot read.');
-    const ledger = this.#open(command.service);
+    const state = this.#open(command.service);
     switch (command.type) {
       case 'retire':
-        if (ledger.refusalIfFull(command.clientId, undefined, command.capacity)) return false;
-        if (!ledger.clients.has(command.clientId)) checkRoom(heldByRetired(command.clientId), context);
-        return ledger.retire(command.clientId);
+        if (state.refusalIfFull(command.clientId, undefined, command.capacity)) return false;
+        if (!state.clients.has(command.clientId)) checkRoom(heldByRetired(command.clientId), context);
+        return state.retire(command.clientId);
       case 'retireIdle':
-        return [...ledger.clients].filter(
-          ([id, { activeAt }]) => time - activeAt >= command.idleMs && ledger.retire(id),
+        return [...state.clients].filter(
+          ([id, { activeAt }]) => time - activeAt >= command.idleMs && state.retire(id),
         ).length;
       case 'announce':
-        if (command.url) ledger.urls.set(session, command.url);
-        else ledger.urls.delete(session);
+        if (command.url) state.urls.set(session, command.url);
+        else state.urls.delete(session);
         return null;
       default:
-        return this.#settle(ledger, command, context);
+        return this.#settle(state, command, context);
     }
   }
 
-  /** Services read their ledger directly. */
+  /** Services read their state directly. */
   query(): Result {
     return null;
   }
 
   sessionEnded({ session }: MachineContext): void {
-    for (const { urls } of this.#ledgers.values()) urls.delete(session);
+    for (const { urls } of this.#states.values()) urls.delete(session);
   }
 
   capture(): Capture {
     return captureWith((views) =>
-      joined(Array.from(this.#ledgers, ([service, ledger]) => captureLedger(service, ledger, views))),
+      joined(Array.from(this.#states, ([service, state]) => captureState(service, state, views))),
     );
   }
 
@@ -177,39 +177,39 @@ export class ObjectMachine implements Machine {
   /** The URLs stay, so that clients can still be sent to other replicas. */
   takeOver(previous: ObjectMachine): void {
     previous.isBeingReplaced = true;
-    for (const [service, { urls }] of previous.#ledgers) previous.#ledgers.set(service, new Ledger(urls));
+    for (const [service, { urls }] of previous.#states) previous.#states.set(service, new ServiceState(urls));
   }
 
   restore(bytes: Buffer): void {
     const chunk = chunkCodec.decode(bytes);
     invariant(chunk, 'The objects in the snapshot cannot be read.');
-    const ledger = this.#open(chunk.service);
-    if (chunk.type === 'urls') for (const { session, url } of chunk.items) ledger.urls.set(session, url);
+    const state = this.#open(chunk.service);
+    if (chunk.type === 'urls') for (const { session, url } of chunk.items) state.urls.set(session, url);
     else if (chunk.type === 'objects')
-      for (const { objId, version, json } of chunk.items) ledger.store(objId, version, json);
-    else if (chunk.type === 'retired') for (const clientId of chunk.items) ledger.retire(clientId);
+      for (const { objId, version, json } of chunk.items) state.store(objId, version, json);
+    else if (chunk.type === 'retired') for (const clientId of chunk.items) state.retire(clientId);
     else
       for (const { clientId, objId, entry, activeAt } of chunk.items)
-        ledger.record(clientId, objId, entry, activeAt);
+        state.record(clientId, objId, entry, activeAt);
   }
 
-  #open(service: string): Ledger {
-    const ledger = this.#ledgers.get(service) ?? new Ledger();
-    this.#ledgers.set(service, ledger);
-    return ledger;
+  #open(service: string): ServiceState {
+    const state = this.#states.get(service) ?? new ServiceState();
+    this.#states.set(service, state);
+    return state;
   }
 
   /** A failure is recorded too. Otherwise a late copy could succeed after its client was told that it had failed. */
-  #settle(ledger: Ledger, command: Outcome, context: MachineContext): boolean {
+  #settle(state: ServiceState, command: Outcome, context: MachineContext): boolean {
     const { clientId, objId } = command.update;
-    if (ledger.judge(command.update) !== 'due' || ledger.versionOf(objId) !== command.baseVersion)
+    if (state.classify(command.update) !== 'next' || state.versionOf(objId) !== command.baseVersion)
       return false;
-    if (ledger.refusalIfFull(clientId, objId, command.capacity)) return false;
-    const entry = entryAfter(command, ledger.entryOf(clientId, objId) ?? NO_ENTRY);
-    const byObject = command.type === 'succeeded' ? ledger.growthByObject(objId, command.json) : 0;
-    checkRoom(byObject + ledger.growthByEntry(clientId, objId, entry), context);
-    if (command.type === 'succeeded') ledger.store(objId, entry.version, command.json);
-    ledger.record(clientId, objId, entry, context.expiryTime);
+    if (state.refusalIfFull(clientId, objId, command.capacity)) return false;
+    const entry = entryAfter(command, state.entryOf(clientId, objId) ?? NO_ENTRY);
+    const byObject = command.type === 'succeeded' ? state.growthByObject(objId, command.json) : 0;
+    checkRoom(byObject + state.growthByEntry(clientId, objId, entry), context);
+    if (command.type === 'succeeded') state.store(objId, entry.version, command.json);
+    state.record(clientId, objId, entry, context.expiryTime);
     return true;
   }
 }

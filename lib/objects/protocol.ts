@@ -1,15 +1,20 @@
 const MiB = 2 ** 20;
 
+/** The fixed limits of the object service. */
 export const objectLimits = {
+  /** The body of one request. */
   requestBytes: MiB,
-  /** As JSON. */
+  /** One object, as JSON. */
   objectBytes: 4 * MiB,
+  /** One result, as JSON. */
   resultBytes: MiB,
+  /** The message of a thrown error is cut to this many characters. */
   errorLength: 1000,
   /** Different requests that have failed under one handle and attempt. */
   failures: 1000,
   /** Updates in progress at one replica. */
   waitingUpdates: 10_000,
+  /** The parameters of those updates, as JSON. */
   waitingBytes: 64 * MiB,
 } as const;
 
@@ -17,7 +22,7 @@ export const objectLimits = {
 export const HANDLE_METHOD = '$handle';
 export const RETIRE_METHOD = '$retire';
 
-/** Where a client stands with one object. */
+/** A client's position with one object. */
 export interface Cursor {
   /** How many of its updates have succeeded. */
   readonly handle: number;
@@ -27,12 +32,17 @@ export interface Cursor {
   readonly version: number;
 }
 
+/** A request that has been parsed and checked. */
 export interface Invocation extends Cursor {
+  /** The id that the client has chosen for itself. */
   readonly clientId: string;
   /** Tells a client's requests from those of an earlier process with its id. */
   readonly instance: string;
+  /** The id of the object. */
   readonly objId: string;
+  /** The name of the method. */
   readonly method: string;
+  /** The method's arguments, after the object. */
   readonly params: readonly unknown[];
 }
 
@@ -53,19 +63,32 @@ export const REFUSALS = {
   STATE_FULL: 507,
 } as const;
 
+/** Why a request has failed or was refused. */
 export interface Problem {
+  /** The thrown error's own code, or `REJECTED`, or one of the protocol's. */
   readonly code: string;
+  /** For people to read. */
   readonly message: string;
 }
 
+/** The JSON body of a reply. */
 export interface Reply {
+  /**
+   * `OK`, `FAILED` (the method threw) and `REFUSED` are final. After `UNABLE` (nothing was done) or `UNKNOWN` (it may
+   * have taken effect), send the same request again, to any replica.
+   */
   readonly status: 'OK' | 'FAILED' | 'REFUSED' | 'UNABLE' | 'UNKNOWN';
+  /** What the method returned. */
   readonly result?: unknown;
+  /** Set unless the status is `OK`. */
   readonly error?: Problem;
+  /** The handle for this client's next request to the object. */
   readonly newHandle?: number;
+  /** The object's version: how many updates it has had, from all clients. */
   readonly version?: number;
-  /** Only from `$handle`, and with `HANDLE_USED`. */
+  /** The attempt for the next request. Only from `$handle`, and with `HANDLE_USED`. */
   readonly attempt?: number;
+  /** The URLs of other replicas. Empty in a final reply. */
   readonly alternatives: readonly string[];
 }
 
@@ -94,8 +117,11 @@ export const isFinal = ({ status }: Pick<Reply, 'status'>): boolean =>
 
 const HTTP_STATUSES = { OK: 200, FAILED: 422, UNABLE: 503, UNKNOWN: 504 } as const;
 
+/** A reply, ready to be sent. */
 export interface HttpReply {
+  /** The HTTP status. */
   readonly status: number;
+  /** A `Reply`, as JSON text. */
   readonly body: string;
 }
 

@@ -2,6 +2,7 @@ import { CapturableMap, type Sequenced } from '../blocks/store/capturable-map.js
 import { stringBytes } from '../blocks/store/heap-bytes.js';
 import { QuorateError } from '../core/errors.js';
 import { nullable, type ValueOf } from '../core/schema.js';
+import { classify, onlyLast } from '../util/deduplication.js';
 import { objectLimits, refusal, UNKNOWN, type Answer, type Problem } from './protocol.js';
 
 /** What tells one update from another. The fingerprint covers its method, parameters, attempt and instance. */
@@ -80,7 +81,8 @@ export const heldByRetired = (clientId: string): number => HELD_BYTES.client + s
 
 const heldByClient = (clientId: string): number => heldByRetired(clientId) + HELD_BYTES.table;
 
-export const standingOf = ({ handle, attempt, failures }: Entry): Pick<Answer, 'newHandle' | 'attempt'> => ({
+/** The handle and attempt that this client's next update must have. */
+export const cursorOf = ({ handle, attempt, failures }: Entry): Pick<Answer, 'newHandle' | 'attempt'> => ({
   newHandle: handle,
   attempt: attempt + Math.sign(failures.length),
 });
@@ -115,7 +117,7 @@ export const RETIRED = refusal(
 );
 
 /** The replicated state of one service: its objects, and the table of its clients. */
-export class Ledger {
+export class ServiceState {
   readonly objects = new CapturableMap<string, StoredObject & Sequenced>();
   readonly clients = new CapturableMap<string, Client>();
   tableBytes = 0;
@@ -137,14 +139,24 @@ export class Ledger {
     return client && !client.entries ? undefined : (client?.entries?.get(objId) ?? NO_ENTRY);
   }
 
-  /** `due`: it is this client's next update. An answer is final, however far behind this copy of the ledger is. */
-  judge({ clientId, objId, handle, attempt, fingerprint }: Update): Answer | 'due' | 'ahead' {
+  /**
+   * Whether the update may run, or else its answer. An answer is final, however far behind this copy of the state is.
+   *
+   * The client numbers its updates to each object, and has one in flight, so only the last outcome is kept. Unlike in
+   * a session, a failure takes no number, since the handle counts successes. So failures are kept by attempt.
+   */
+  classify({ clientId, objId, handle, attempt, fingerprint }: Update): Answer | 'next' | 'gap' {
     const entry = this.entryOf(clientId, objId);
     if (!entry) return RETIRED;
-    if (handle > entry.handle) return 'ahead';
-    if (handle === entry.handle - 1 && fingerprint === entry.fingerprint) return success(entry);
-    const used = (message: string): Answer => ({ ...refusal('HANDLE_USED', message), ...standingOf(entry) });
-    if (handle < entry.handle)
+    const status = classify(
+      onlyLast(entry.handle, entry),
+      handle + 1,
+      (last) => last.fingerprint === fingerprint,
+    );
+    if (status === 'gap') return status;
+    if (status === 'duplicate') return success(entry);
+    const used = (message: string): Answer => ({ ...refusal('HANDLE_USED', message), ...cursorOf(entry) });
+    if (status === 'used')
       return used(
         `Handle ${handle} is in the past: this client has made ${entry.handle} updates to this object.`,
       );
@@ -153,7 +165,7 @@ export class Ledger {
     const failures = attempt === entry.attempt ? entry.failures : [];
     const failed = failures.find((one) => one.fingerprint === fingerprint);
     if (failed) return failure(failed, handle, failed.version);
-    if (failures.length < objectLimits.failures) return 'due';
+    if (failures.length < objectLimits.failures) return 'next';
     return used(`${failures.length} requests have failed under attempt ${attempt}. Raise "attempt".`);
   }
 

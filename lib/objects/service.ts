@@ -6,44 +6,53 @@ import { QuorateError } from '../core/errors.js';
 import { checkName, describeValue } from '../core/names.js';
 import type { Channel } from '../index.js';
 import { handlerFor, type Handler } from './http.js';
-import { answerTo, RETIRED, standingOf, type Capacity } from './service-state.js';
+import { answerTo, RETIRED, cursorOf, type Capacity } from './service-state.js';
 import { Methods } from './methods.js';
 import { checkServiceName, checkedUrl, positive } from './options.js';
 import { HANDLE_METHOD, refusal, render, RETIRE_METHOD, unable } from './protocol.js';
 import type { Answer, HttpReply, Invocation } from './protocol.js';
 import { Replica } from './replica.js';
 import { invocationOf } from './request.js';
-import { aheadOf, OUTSIDE, Updates } from './updates.js';
+import { aheadOf, NO_MAJORITY, Updates } from './updates.js';
 
+/** Methods by name. Each gets the object, and then the caller's arguments. */
 export type ObjectMethods<State> = Readonly<Record<string, (object: State, ...params: never[]) => unknown>>;
 
+/** The request that `authorize` is asked about. */
 export interface Authorization extends Pick<Invocation, 'clientId' | 'objId' | 'method' | 'params'> {
-  /** Undefined if `respond` was called without one. */
+  /** The HTTP request, for its headers. Undefined if `respond` was called without one. */
   readonly request: IncomingMessage | undefined;
 }
 
+/** The objects of one service, their methods, and its options. */
 export interface ObjectDefinition<State, Reads, Changes> {
   /** What an object is before its first update. */
   readonly initial: (objId: string) => State;
+  /** Methods that change nothing. They run at the replica that is asked. */
   readonly reads?: Reads & ObjectMethods<NoInfer<State>>;
   /** Each changes its copy of the object in place. It may run more than once, and takes effect once. */
   readonly updates?: Changes & ObjectMethods<NoInfer<State>>;
   /** Where this replica's handler is reached, without the service's name. The others hand it out. */
   readonly url?: string | URL | undefined;
-  /** Anything but true refuses the request. */
+  /** Called for each request. Any result but `true` refuses it. */
   readonly authorize?: ((asked: Authorization) => boolean | Promise<boolean>) | undefined;
-  /** For one run of a method, in milliseconds. */
+  /** How long one run of a method may take, in milliseconds. The default is 10 s. */
   readonly timeout?: number | undefined;
-  /** Retired ones count. */
+  /** How many client ids the service takes, retired ones included. The default is 100,000. */
   readonly maxClients?: number | undefined;
+  /** How much the replies that are stored for retries may take. The default is 256 MiB. */
   readonly maxTableBytes?: number | undefined;
 }
 
+/** The size of one service. */
 export interface ObjectStats {
+  /** How many objects have had an update. */
   readonly objects: number;
-  /** Retired ones included. */
+  /** How many client ids it knows, retired ones included. */
   readonly clients: number;
+  /** How many of those are retired. */
   readonly retired: number;
+  /** What the stored replies take. See `maxTableBytes`. */
   readonly tableBytes: number;
 }
 
@@ -55,6 +64,7 @@ const RETIRE_TIMEOUT_MS = 5000;
 export class ObjectService<State extends object = object, Reads = unknown, Changes = unknown> {
   /** Only for `ObjectClient`'s types. */
   declare readonly methodTypes?: Reads & Changes;
+  /** Answers this service's HTTP requests. Give it to node:http, Express or Fastify. */
   readonly handler: Handler;
   readonly #replica: Replica;
   readonly #methods: Methods;
@@ -66,8 +76,10 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
   #announcedSession: number | undefined;
   #isClosed = false;
 
+  /** Starts serving at this member. */
   constructor(
     channel: Channel,
+    /** The service's name, which is the first step of its paths. */
     readonly name: string,
     definition: ObjectDefinition<State, Reads, Changes>,
   ) {
@@ -110,7 +122,7 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
       answer = refusal('SERVER_FAULT', "The request could not be checked. See the replica's log.");
     }
     return render(answer, () =>
-      [...new Set(this.#replica.ledger.urls.values())].filter((url) => url !== this.#url),
+      [...new Set(this.#replica.state.urls.values())].filter((url) => url !== this.#url),
     );
   }
 
@@ -129,9 +141,9 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
     )) as number;
   }
 
-  /** From this member's copy. */
+  /** The size of this service, from this member's copy. */
   stats(): ObjectStats {
-    const { objects, clients, retired, tableBytes } = this.#replica.ledger;
+    const { objects, clients, retired, tableBytes } = this.#replica.state;
     return { objects: objects.size, clients: clients.size, retired, tableBytes };
   }
 
@@ -163,17 +175,17 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
 
   async #answer(invocation: Invocation, request: IncomingMessage | undefined): Promise<Answer> {
     const { clientId, objId, method, params } = invocation;
-    const verdict: unknown =
+    const isAllowed: unknown =
       !this.#authorize || (await this.#authorize({ clientId, objId, method, params, request }));
-    if (verdict !== true)
+    if (isAllowed !== true)
       return refusal(
         'FORBIDDEN',
         'The service does not allow this caller to make this request with this clientId.',
       );
     if (this.#isClosed) return unable('This replica has closed. Try another.');
-    if (method === HANDLE_METHOD) return this.#standing(invocation);
+    if (method === HANDLE_METHOD) return this.#cursor(invocation);
     if (method === RETIRE_METHOD && objId === '') {
-      if (!(await this.#replica.enter())) return OUTSIDE;
+      if (!(await this.#replica.ensureServing())) return NO_MAJORITY;
       return this.#retire(clientId, { timeout: RETIRE_TIMEOUT_MS }).then(
         (full) => full ?? { status: 'OK' },
         answerTo,
@@ -190,20 +202,20 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
       { type: 'retire', service: this.name, clientId, capacity: this.#capacity },
       options,
     );
-    return this.#replica.ledger.refusalIfFull(clientId, undefined, this.#capacity);
+    return this.#replica.state.refusalIfFull(clientId, undefined, this.#capacity);
   }
 
-  async #standing({ clientId, objId }: Invocation): Promise<Answer> {
-    if (!(await this.#replica.enter()) || !(await this.#replica.catchUp())) return OUTSIDE;
-    const { ledger } = this.#replica;
-    const entry = ledger.entryOf(clientId, objId);
+  async #cursor({ clientId, objId }: Invocation): Promise<Answer> {
+    if (!(await this.#replica.ensureServing()) || !(await this.#replica.catchUp())) return NO_MAJORITY;
+    const { state } = this.#replica;
+    const entry = state.entryOf(clientId, objId);
     if (!entry) return RETIRED;
-    return { status: 'OK', ...standingOf(entry), version: ledger.versionOf(objId) };
+    return { status: 'OK', ...cursorOf(entry), version: state.versionOf(objId) };
   }
 
   async #read(invocation: Invocation): Promise<Answer> {
     const replica = this.#replica;
-    if (!replica.isInside && !(await replica.enter())) return OUTSIDE;
+    if (!replica.isServing && !(await replica.ensureServing())) return NO_MAJORITY;
     let refused = this.#refusalOfRead(invocation);
     // Only the leader can tell whether we are behind, or the client is wrong.
     if (refused && refused !== RETIRED)
@@ -212,7 +224,7 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
         : unable('This replica is behind this client. Try another.');
     if (refused) return refused;
     const { objId, method, params, handle } = invocation;
-    const stored = replica.ledger.objects.get(objId);
+    const stored = replica.state.objects.get(objId);
     const execution = await this.#methods.run(method, objId, params, stored?.json);
     const position = { newHandle: handle, version: stored?.version ?? 0 };
     return 'problem' in execution
@@ -221,12 +233,10 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
   }
 
   #refusalOfRead({ clientId, objId, handle, version }: Invocation): Answer | undefined {
-    const { ledger } = this.#replica;
-    const entry = ledger.entryOf(clientId, objId);
+    const { state } = this.#replica;
+    const entry = state.entryOf(clientId, objId);
     if (!entry) return RETIRED;
     if (handle > entry.handle) return aheadOf('handle', handle, entry.handle);
-    return version > ledger.versionOf(objId)
-      ? aheadOf('version', version, ledger.versionOf(objId))
-      : undefined;
+    return version > state.versionOf(objId) ? aheadOf('version', version, state.versionOf(objId)) : undefined;
   }
 }

@@ -8,14 +8,14 @@ import type { Replica } from './replica.js';
 
 export const COMMIT_TIMEOUT_MS = 5000;
 /** Each new leader, and each outcome that another overtook, costs one. */
-const MOST_TRIES = 5;
+const MAX_TRIES = 5;
 
-export const OUTSIDE = unable('This replica is not in touch with a majority. Try another.');
+export const NO_MAJORITY = unable('This replica is not in touch with a majority. Try another.');
 
 export const aheadOf = (what: string, given: number, actual: number): Answer =>
   refusal(
     'HANDLE_AHEAD',
-    `The ${what} ${given} is from the future: the service is at ${actual}. Ask $handle where this client stands.`,
+    `The ${what} ${given} is from the future: the service is at ${actual}. Ask $handle for this client's handle and version.`,
   );
 
 const digestOf = (text: string): string => createHash('sha256').update(text).digest('base64').slice(0, 22);
@@ -36,8 +36,8 @@ function jobOf({ clientId, objId, handle, attempt, instance, method, params }: I
 /** Gets each update to the leader, and runs it there: one at a time for each object. */
 export class Updates {
   readonly #rpc: Rpc<{ run(job: Job): Promise<Answer> }>;
-  /** The end of each object's line. */
-  readonly #lines = new Map<string, Promise<unknown>>();
+  /** The last update in each object's queue. */
+  readonly #queues = new Map<string, Promise<unknown>>();
   readonly #waiting = { count: 0, bytes: 0 };
 
   constructor(
@@ -46,7 +46,7 @@ export class Updates {
     private readonly capacity: Capacity,
     private readonly methodTimeoutMs: number,
   ) {
-    const run = (job: Job): Promise<Answer> => this.#counted(job, () => this.#inLine(job));
+    const run = (job: Job): Promise<Answer> => this.#counted(job, () => this.#enqueue(job));
     this.#rpc = new Rpc(replica.channel, `quorate.objects.${replica.service}`, { run });
   }
 
@@ -75,12 +75,12 @@ export class Updates {
 
   async #route(job: Job): Promise<Answer> {
     const { replica } = this;
-    let answer = OUTSIDE;
-    for (let tries = 0; tries < MOST_TRIES; tries++) {
-      const verdict = replica.ledger.judge(job.update);
-      if (typeof verdict !== 'string') return verdict;
-      if (!replica.isInside && !(await replica.enter())) break;
-      const { signal } = replica.tenure;
+    let answer = NO_MAJORITY;
+    for (let tries = 0; tries < MAX_TRIES; tries++) {
+      const status = replica.state.classify(job.update);
+      if (typeof status !== 'string') return status;
+      if (!replica.isServing && !(await replica.ensureServing())) break;
+      const { signal } = replica.untilLeaderChange;
       const latest = await this.#atLeader(job, signal);
       if (isFinal(latest)) return latest;
       // Once it may have run, "unable" is no longer true.
@@ -96,46 +96,46 @@ export class Updates {
     const { leader } = channel.status();
     const member =
       leader === channel.name ? undefined : channel.view?.members.find(({ name }) => name === leader);
-    if (!member) return this.#inLine(job);
+    if (!member) return this.#enqueue(job);
     try {
       return await this.#rpc.call(member, 'run', [job], {
         signal,
         timeout: this.methodTimeoutMs + COMMIT_TIMEOUT_MS,
       });
     } catch (error) {
-      return error instanceof QuorateError && error.code === 'UNKNOWN_METHOD' ? this.#inLine(job) : UNKNOWN;
+      return error instanceof QuorateError && error.code === 'UNKNOWN_METHOD' ? this.#enqueue(job) : UNKNOWN;
     }
   }
 
-  #inLine(job: Job): Promise<Answer> {
+  #enqueue(job: Job): Promise<Answer> {
     // In a rolling upgrade, the replica that was asked may be newer than its leader.
     if (this.methods.kindOf(job.method) !== 'update')
       return Promise.resolve(unable(`The leader has no update "${job.method}" yet.`));
     const { objId } = job.update;
-    const turn = this.#lines.get(objId)?.then(() => this.#run(job)) ?? this.#run(job);
-    const end = turn.finally(() => this.#lines.get(objId) === end && this.#lines.delete(objId));
-    this.#lines.set(objId, end);
+    const turn = this.#queues.get(objId)?.then(() => this.#run(job)) ?? this.#run(job);
+    const end = turn.finally(() => this.#queues.get(objId) === end && this.#queues.delete(objId));
+    this.#queues.set(objId, end);
     return end;
   }
 
-  /** A copy that waited behind its original finds the stored reply. */
+  /** A duplicate that waited behind its original finds the stored reply. */
   async #run(job: Job): Promise<Answer> {
     const { replica, capacity } = this;
     const { update } = job;
     for (let tries = 0, isCaughtUp = false; ; tries++) {
-      const { ledger } = replica;
-      const verdict = ledger.judge(update);
-      if (typeof verdict !== 'string') return verdict;
-      if (tries > MOST_TRIES) return unable('Other replicas keep changing this object first. Try again.');
-      if (verdict === 'ahead' && isCaughtUp)
-        return aheadOf('handle', update.handle, ledger.entryOf(update.clientId, update.objId)?.handle ?? 0);
-      if (verdict === 'ahead' || !replica.isInside) {
-        isCaughtUp = await (verdict === 'ahead' ? replica.catchUp() : replica.enter());
-        if (!isCaughtUp) return OUTSIDE;
-        isCaughtUp = verdict === 'ahead';
+      const { state } = replica;
+      const status = state.classify(update);
+      if (typeof status !== 'string') return status;
+      if (tries > MAX_TRIES) return unable('Other replicas keep changing this object first. Try again.');
+      if (status === 'gap' && isCaughtUp)
+        return aheadOf('handle', update.handle, state.entryOf(update.clientId, update.objId)?.handle ?? 0);
+      if (status === 'gap' || !replica.isServing) {
+        isCaughtUp = await (status === 'gap' ? replica.catchUp() : replica.ensureServing());
+        if (!isCaughtUp) return NO_MAJORITY;
+        isCaughtUp = status === 'gap';
         continue;
       }
-      const full = ledger.refusalIfFull(update.clientId, update.objId, capacity);
+      const full = state.refusalIfFull(update.clientId, update.objId, capacity);
       if (full) return full;
       const answer = await this.#execute(job);
       if (answer) return answer;
@@ -145,7 +145,7 @@ export class Updates {
   /** Undefined if the outcome was dropped. */
   async #execute({ update, method, params }: Job): Promise<Answer | undefined> {
     const { replica, capacity } = this;
-    const base = replica.ledger.objects.get(update.objId);
+    const base = replica.state.objects.get(update.objId);
     const execution = await this.methods.run(
       method,
       update.objId,

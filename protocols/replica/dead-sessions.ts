@@ -8,59 +8,60 @@ import type { Session, Sessions } from './state/sessions.js';
 
 /** Ends a session as soon as its member is certainly dead. Any member may find the proof, which needs the same host. */
 export class DeadSessions {
-  /** The nonces of the sessions whose members have closed, and may still be at work under a lock. */
-  readonly #lingering = new Set<string>();
+  /** The nonces of the sessions whose members have closed, and may still be working under a lock. */
+  readonly #kept = new Set<string>();
   /** Those that we have found dead. The leader is told until they have ended. */
   readonly #dead = new Set<string>();
 
   constructor(
     private readonly stack: Stack<ReplicaHeader>,
-    private readonly leader: Pick<LeaderRoute, 'duties' | 'sendUrgently'>,
+    private readonly leader: Pick<LeaderRoute, 'local' | 'sendUrgently'>,
     private readonly sessions: () => Sessions,
   ) {}
 
   onDisconnected({ id }: Member): void {
     for (const session of this.sessions())
-      if (ownerOf(session.terms.nonce)?.id === id) this.#investigate(session);
+      if (ownerOf(session.settings.nonce)?.id === id) this.#probe(session);
   }
 
-  onLingers(nonce: string): void {
-    this.#lingering.add(nonce);
+  onKeepSession(nonce: string): void {
+    this.#kept.add(nonce);
   }
 
   onDead(nonce: string): void {
     const session = this.sessions().withNonce(nonce);
-    if (session && !this.#lingering.has(nonce)) this.leader.duties?.sessions.end(session);
+    if (session && !this.#kept.has(nonce)) this.leader.local?.sessions.end(session);
   }
 
   /** For a member that closes without ending its session. Its label tells only the members on its own host. */
-  linger(session: number | undefined): void {
+  announceKept(session: number | undefined): void {
     const { stack } = this;
-    const nonce = this.sessions().get(session ?? 0)?.terms.nonce;
+    const nonce = this.sessions().get(session ?? 0)?.settings.nonce;
     if (nonce === undefined) return;
-    for (const peer of stack.service('link').peers()) stack.send(peer, 'urgent', { type: 'lingers', nonce });
+    for (const peer of stack.service('link').peers())
+      stack.send(peer, 'urgent', { type: 'keepSession', nonce });
   }
 
   tick(): void {
     const sessions = this.sessions();
-    for (const nonces of [this.#lingering, this.#dead])
+    for (const nonces of [this.#kept, this.#dead])
       for (const nonce of nonces) if (!sessions.withNonce(nonce)) nonces.delete(nonce);
-    for (const session of this.leader.duties?.sessions.overdue(sessions) ?? []) this.#investigate(session);
-    this.report();
+    for (const session of this.leader.local?.sessions.overdue() ?? []) this.#probe(session);
+    this.#report();
   }
 
-  report(): void {
+  #report(): void {
     for (const nonce of this.#dead) this.leader.sendUrgently({ type: 'dead', nonce });
   }
 
-  #investigate({ terms: { nonce } }: Session): void {
+  #probe({ settings: { nonce } }: Session): void {
     const owner = ownerOf(nonce);
-    if (!owner || this.#dead.has(nonce) || this.#lingering.has(nonce)) return;
+    if (!owner || this.#dead.has(nonce) || this.#kept.has(nonce)) return;
     const { stack } = this;
     stack.service('transport').deathProbe?.confirmDeath(owner, () =>
-      stack.env.network.findLabel(labels.work(owner.id), (isAtWork) => {
-        (isAtWork ? this.#lingering : this.#dead).add(nonce);
-        this.report();
+      stack.env.network.findLabel(labels.work(owner.id), (isHeld) => {
+        (isHeld ? this.#kept : this.#dead).add(nonce);
+        this.#report();
       }),
     );
   }

@@ -4,27 +4,55 @@ import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import { roundTripTicks } from '../../lib/core/services/round-trip.js';
 import type { ReplicaHeader } from './common/messages.js';
-import { RecentChecksums } from './recent-checksums.js';
-import { TICK_MS } from './leader/session-expiry.js';
 
-const INQUIRY_TICKS = 8;
+import { TICK_MS } from './common/timing.js';
 
-interface Inquiry {
+/** Seconds of the busiest log. A member that is further behind is compared once it has caught up. */
+export const KEPT_BATCHES = 16_384;
+
+/** The checksum after each of the latest batches. Every batch writes here and few are looked up, so it is a ring that is searched. */
+export class RecentChecksums {
+  readonly #indexes = new Float64Array(KEPT_BATCHES);
+  readonly #checksums = new Int32Array(KEPT_BATCHES);
+  #recorded = 0;
+
+  get latestIndex(): number {
+    return this.#indexes[(this.#recorded - 1) % KEPT_BATCHES] ?? 0;
+  }
+
+  record(index: number, checksum: number): void {
+    const place = this.#recorded++ % KEPT_BATCHES;
+    this.#indexes[place] = index;
+    this.#checksums[place] = checksum;
+  }
+
+  at(index: number): number | undefined {
+    return this.#checksums[this.#indexes.subarray(0, this.#recorded).indexOf(index)];
+  }
+
+  clear(): void {
+    this.#recorded = 0;
+  }
+}
+
+const COMPARISON_TICKS = 8;
+
+interface Comparison {
   readonly index: number;
   readonly checksum: number;
   readonly answers: Map<string, number>;
   ticks: number;
 }
 
-/** Compares the checksum of our outcomes with the voters', and stops this member if it is the odd one out. */
-export class Auditor {
+/** Compares the checksum of our outcomes with the voters', and stops this member if the majority has another. */
+export class DivergenceDetector {
   readonly #checksums = new RecentChecksums();
   #confirmed: number | undefined;
-  #inquiry: Inquiry | undefined;
+  #comparison: Comparison | undefined;
 
   constructor(
     private readonly stack: Stack<ReplicaHeader>,
-    private readonly standing: () => {
+    private readonly status: () => {
       readonly voters: readonly string[];
       readonly leader: string | undefined;
       readonly clusterId: string | undefined;
@@ -37,52 +65,52 @@ export class Auditor {
 
   reset(): void {
     this.#checksums.clear();
-    this.#confirmed = this.#inquiry = undefined;
+    this.#confirmed = this.#comparison = undefined;
   }
 
   tick(): void {
     const { stack } = this;
-    const { voters, leader, clusterId = '' } = this.standing();
+    const { voters, leader, clusterId = '' } = this.status();
     const index = this.#checksums.latestIndex;
     const checksum = this.#checksums.at(index);
-    if (this.#inquiry && ++this.#inquiry.ticks > INQUIRY_TICKS + roundTripTicks(stack, TICK_MS))
-      this.#inquiry = undefined;
+    if (this.#comparison && ++this.#comparison.ticks > COMPARISON_TICKS + roundTripTicks(stack, TICK_MS))
+      this.#comparison = undefined;
     if (checksum === undefined || checksum === this.#confirmed || leader === undefined) return;
-    const inquiry = (this.#inquiry ??= {
+    const comparison = (this.#comparison ??= {
       index,
       checksum,
       answers: new Map([[stack.name, checksum]]),
       ticks: 0,
     });
     for (const voter of voters) {
-      const peer = inquiry.answers.has(voter) ? undefined : stack.service('link').peer(voter);
-      if (peer) stack.send(peer, 'urgent', { type: 'audit', clusterId, index: inquiry.index });
+      const peer = comparison.answers.has(voter) ? undefined : stack.service('link').peer(voter);
+      if (peer) stack.send(peer, 'urgent', { type: 'checksumRequest', clusterId, index: comparison.index });
     }
-    this.#judge(inquiry);
+    this.#decide(comparison);
   }
 
-  onAudit(from: Member, clusterId: string, index: number): void {
+  onRequest(from: Member, clusterId: string, index: number): void {
     const checksum = this.#checksums.at(index);
-    if (checksum === undefined || clusterId !== this.standing().clusterId) return;
-    this.stack.send(from, 'urgent', { type: 'audited', clusterId, index, checksum });
+    if (checksum === undefined || clusterId !== this.status().clusterId) return;
+    this.stack.send(from, 'urgent', { type: 'checksumReply', clusterId, index, checksum });
   }
 
-  onAudited({ name }: Member, clusterId: string, index: number, checksum: number): void {
-    if (this.#inquiry?.index !== index || clusterId !== this.standing().clusterId) return;
-    this.#inquiry.answers.set(name, checksum);
-    this.#judge(this.#inquiry);
+  onReply({ name }: Member, clusterId: string, index: number, checksum: number): void {
+    if (this.#comparison?.index !== index || clusterId !== this.status().clusterId) return;
+    this.#comparison.answers.set(name, checksum);
+    this.#decide(this.#comparison);
   }
 
   /** A majority is right. If all have answered and there is none, the leader is. */
-  #judge({ index, checksum, answers }: Inquiry): void {
-    const { voters, leader = '' } = this.standing();
+  #decide({ index, checksum, answers }: Comparison): void {
+    const { voters, leader = '' } = this.status();
     const values = voters.flatMap((voter) => answers.get(voter) ?? []);
     const common = values.find(
       (value) => values.filter((other) => other === value).length >= majorityOf(voters.length),
     );
     const right = common ?? (values.length === voters.length ? answers.get(leader) : undefined);
     if (right === undefined) return;
-    this.#inquiry = undefined;
+    this.#comparison = undefined;
     this.#confirmed = right;
     if (right === checksum) return;
     const others = voters.filter((voter) => answers.get(voter) === right).join(', ');

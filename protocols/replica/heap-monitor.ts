@@ -3,19 +3,19 @@ import type { Logger, Memory } from '../../lib/core/env.js';
 import { megabytes, sizeOf } from './state/state-size.js';
 import type { State } from './state/state.js';
 
-/** Shares of the heap's limit, after a collection: above one the room is lowered, and below the other it is restored. */
+/** Shares of the heap's limit, after a collection: above one the capacity is lowered, and below the other it is restored. */
 const HEAP = { high: 0.65, low: 0.55 };
-/** Users' machines that take less than this share of the room are not what fills the heap. */
+/** Users' machines that take less than this share of the capacity are not what fills the heap. */
 const LEAST_SHARE = 1 / 16;
-/** A lower room is worth an entry in the log if it is at most this share of the last. */
+/** A lower capacity is worth an entry in the log if it is at most this share of the last. */
 const STEP = 0.97;
-const REST_MS = { usual: 1000, whileLowered: 5000 };
+const PAUSE_MS = { usual: 1000, whileLowered: 5000 };
 
 /**
- * Sizes are estimates, and a machine may hold much that its snapshot does not show. So this lowers the room that a member
- * declares while its real heap is nearly full. The room takes effect through the log, like any other.
+ * Sizes are estimates, and a machine may hold much that its snapshot does not show. So this lowers the capacity that a member
+ * declares while its real heap is nearly full. The capacity takes effect through the log, like any other.
  */
-export class HeapWatch {
+export class HeapMonitor {
   /** What this member should declare. */
   bytes: number;
   #isCollecting = false;
@@ -38,7 +38,8 @@ export class HeapWatch {
     const kept = this.#kept;
     this.#kept = undefined;
     let usersBytes = 0;
-    for (const { measured } of state.machines.ofUsers()) usersBytes += measured.bytes;
+    for (const { machine, measured } of state.machines.ofUsers())
+      usersBytes += machine.heldBytes ?? measured.bytes;
     if (usersBytes < this.fullBytes * LEAST_SHARE) return this.#restore();
     const limit = this.memory.heapLimit();
     const used = this.memory.heapUsed();
@@ -52,7 +53,7 @@ export class HeapWatch {
       this.#isCollecting = false;
       this.#kept = bytes;
       this.#collectAt =
-        this.clock.now() + (this.bytes < this.fullBytes ? REST_MS.whileLowered : REST_MS.usual);
+        this.clock.now() + (this.bytes < this.fullBytes ? PAUSE_MS.whileLowered : PAUSE_MS.usual);
     });
   }
 

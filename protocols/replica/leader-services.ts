@@ -6,8 +6,8 @@ import { proposalOf } from './state/entries.js';
 import type { LeaderRoute } from './client/leader-route.js';
 import type { ReplicaHeader } from './common/messages.js';
 
-/** Connects the machines' agents with those at the leader, and the leader's with the log. */
-export class Agents {
+/** Connects each machine's `LeaderService` with its counterpart at the leader, and the leader's with the log. */
+export class LeaderServices {
   readonly #byMachine = new Map<string, LeaderService>();
 
   constructor(
@@ -15,10 +15,10 @@ export class Agents {
     private readonly leader: LeaderRoute,
   ) {}
 
-  set(machine: string, agent: LeaderService): LeaderServicePort {
+  set(machine: string, service: LeaderService): LeaderServicePort {
     const { stack, leader } = this;
     const consensus = stack.service('consensus');
-    this.#byMachine.set(machine, agent);
+    this.#byMachine.set(machine, service);
     return {
       tellLeader: (note) =>
         leader.sendUrgently({ type: 'note', machine, sentAt: stack.env.clock.now() }, note),
@@ -30,20 +30,20 @@ export class Agents {
 
   receive({ sender, payload }: Message, header: VariantOf<ReplicaHeader, 'note' | 'noteHeard'>): void {
     const { stack } = this;
-    const agent = this.#byMachine.get(header.machine);
-    if (header.type === 'noteHeard') return agent?.noteHeard(header.sentAt);
-    if (!agent || !this.leader.duties) return;
-    agent.note(payload);
+    const service = this.#byMachine.get(header.machine);
+    if (header.type === 'noteHeard') return service?.noteHeard(header.sentAt);
+    if (!service || !this.leader.local) return;
+    service.note(payload);
     stack
       .service('consensus')
       .confirmRead(() => stack.send(sender, 'urgent', { ...header, type: 'noteHeard' }));
   }
 
   leaderChanged(): void {
-    for (const agent of this.#byMachine.values()) agent.leaderChanged(this.leader.duties !== undefined);
+    for (const service of this.#byMachine.values()) service.leaderChanged(this.leader.local !== undefined);
   }
 
   readonly machinesReplaced = (): void => {
-    for (const agent of this.#byMachine.values()) agent.machineReplaced();
+    for (const service of this.#byMachine.values()) service.machineReplaced();
   };
 }

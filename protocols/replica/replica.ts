@@ -4,7 +4,7 @@ import type { Replication } from '../../lib/core/services/replication.js';
 import { replicaHeader } from './common/messages.js';
 import { isEntryId } from './state/replay-guard.js';
 import { ReplicaNode } from './replica-node.js';
-import { TICK_MS } from './leader/session-expiry.js';
+import { TICK_MS } from './common/timing.js';
 
 export const replica = defineLayer(
   {
@@ -61,7 +61,7 @@ export const replica = defineLayer(
         node = new ReplicaNode(stack, options, host);
         stack.service('consensus').attach(node);
       },
-      setLeaderService: (machine, agent) => node.agents.set(machine, agent),
+      setLeaderService: (machine, service) => node.leaderServices.set(machine, service),
       call: (call, givesBack) => node.client.call(call, givesBack),
       obstacle: (machine) => node.client.obstacle(machine),
       keepSession: () => void (node.keepsSession = true),
@@ -70,7 +70,7 @@ export const replica = defineLayer(
       local: (machine) => node.executor.state.machines.forReading(machine),
       isReady: () => node.isReady,
       size: () => node.size,
-      lease: () => ({ session: node.client.sessionId, endsAt: node.client.lease.endsAt }),
+      lease: () => ({ session: node.session.id, endsAt: node.session.lease.endsAt }),
       abandon: () => node.client.abandon(),
     };
 
@@ -81,9 +81,9 @@ export const replica = defineLayer(
       notice(notice) {
         if (notice.type === 'link-reset') node.linkReset(notice.name);
         else if (notice.type === 'disconnected') node.deadSessions.onDisconnected(notice.member);
-        else if (notice.type === 'room') node.client.pumpSoon();
+        else if (notice.type === 'room') node.client.flushSoon();
       },
-      drain: (done) => node.drain(done),
+      drain: (done) => node.shutdown.drain(done),
       leave: (done) => node.leave(done),
       close: () => Promise.resolve(node.close()),
     };

@@ -10,10 +10,10 @@ function opened() {
   const apply = (command) =>
     machine.apply(objectCommand.encode({ service: 's', capacity, ...command }), context);
   function settle(clientId, objId, outcome) {
-    const ledger = machine.ledger('s');
-    const handle = ledger.entryOf(clientId, objId)?.handle ?? 0;
+    const state = machine.state('s');
+    const handle = state.entryOf(clientId, objId)?.handle ?? 0;
     const update = { clientId, objId, handle, attempt: 0, fingerprint: `${context.expiryTime++}` };
-    return apply({ update, baseVersion: ledger.versionOf(objId), ...outcome });
+    return apply({ update, baseVersion: state.versionOf(objId), ...outcome });
   }
   return { machine, context, apply, settle };
 }
@@ -22,7 +22,7 @@ const succeeded = (json, result = null) => ({ type: 'succeeded', json, result })
 const FAILED = { type: 'failed', code: 'NO', message: 'No.' };
 
 function contentsOf(machine) {
-  const { objects, clients, urls, tableBytes, retired } = machine.ledger('s');
+  const { objects, clients, urls, tableBytes, retired } = machine.state('s');
   const table = Array.from(clients, ([id, { activeAt, entries }]) => [
     id,
     entries && [

@@ -10,7 +10,7 @@ export interface Refusal {
   readonly message: string;
 }
 
-/** At most one of `resolve` and `reject` is called. A withdrawn call ignores both. */
+/** One command or query of this channel. At most one of `resolve` and `reject` is called. A withdrawn call ignores both. */
 export interface Call {
   readonly machine: string;
   readonly kind: 'command' | 'query';
@@ -28,6 +28,7 @@ export interface Call {
   reject(error: QuorateError): void;
 }
 
+/** What the `Replication` service needs from the channel above it. */
 export interface ReplicationHost {
   readonly machines: MachineFactories;
   hasListeners(machine: string): boolean;
@@ -45,9 +46,9 @@ export interface ReplicationHost {
 
 /** The part of a service that runs beside its machine at each member, and may know what is not in the log. */
 export interface LeaderService {
-  /** Another member or term leads, or none. Whatever this agent decided as leader before is void. */
+  /** Another member or term leads, or none. Whatever this service decided as leader before is void. */
   leaderChanged(leads: boolean): void;
-  /** At the leader: some member's agent has sent this. */
+  /** At the leader: the service at some member has sent this with `tellLeader`. */
   note(note: Buffer): void;
   /** Our note from that time on our own clock was taken by a leader, whom a quorum confirmed afterwards. */
   noteHeard(sentAt: number): void;
@@ -55,6 +56,7 @@ export interface LeaderService {
   machineReplaced(): void;
 }
 
+/** What a `LeaderService` can do. */
 export interface LeaderServicePort {
   /** Sends a note of less than 1 MiB. It is never logged, and may be lost. */
   tellLeader(note: Buffer): void;
@@ -67,9 +69,11 @@ export interface LeaderServicePort {
   time(): number;
 }
 
+/** The size of the replicated state, and its limit. */
 export interface StateSize {
+  /** The memory that the state is estimated to take at each member. */
   readonly stateBytes: number;
-  /** The least that any member has room for. Undefined if none has declared a limit. */
+  /** The size past which growth is refused: the least that any member can hold. Undefined if none has declared a limit. */
   readonly stateLimitBytes: number | undefined;
 }
 
@@ -77,8 +81,9 @@ export interface StateSize {
 export interface Replication {
   /** Call once, while the stack is built. */
   attach(host: ReplicationHost): void;
-  setLeaderService(machine: string, agent: LeaderService): LeaderServicePort;
-  /** Throws if the call is too large, or if too much is waiting and it does not give something back. */
+  /** Registers the code that runs beside this machine, and decides for it while this member leads. */
+  setLeaderService(machine: string, service: LeaderService): LeaderServicePort;
+  /** Throws if the call is too large, or if too many calls wait. `givesBack`: it frees something, so it may always wait. */
   call(call: Call, givesBack?: boolean): void;
   /** Completes "waiting for ...", if calls to that machine wait for members to have it. */
   obstacle(machine: string): string | undefined;

@@ -1,36 +1,28 @@
-/**
- * Sessions by the beat at which they expire. Time is counted in beats, so that neither a stall of this process
- * nor a step of its clock ends a session.
- */
+import { ExpiryTracker } from '../../util/expiry-tracker.js';
+
+/** An `ExpiryTracker` whose steps are the server's beats. */
 export class ExpiryBuckets {
-  readonly #dueBeats = new Map<bigint, number>();
-  readonly #buckets = new Map<number, Set<bigint>>();
-  #beat = 0;
+  readonly #tracker: ExpiryTracker<bigint>;
 
-  constructor(private readonly beatMs: number) {}
+  constructor(private readonly beatMs: number) {
+    this.#tracker = new ExpiryTracker(beatMs);
+  }
 
-  /** The beat under way does not count, and one more is for activity that a server has yet to report. */
+  /** The extra beat is for activity that a server has yet to report. */
   touch(id: bigint, timeoutMs: number): void {
-    const dueBeat = this.#beat + Math.ceil(timeoutMs / this.beatMs) + 2;
-    if (this.#dueBeats.get(id) === dueBeat) return;
-    this.delete(id);
-    this.#dueBeats.set(id, dueBeat);
-    this.#buckets.set(dueBeat, (this.#buckets.get(dueBeat) ?? new Set()).add(id));
+    this.#tracker.touch(id, timeoutMs + this.beatMs);
   }
 
   delete(id: bigint): void {
-    const dueBeat = this.#dueBeats.get(id) ?? -1;
-    const bucket = this.#buckets.get(dueBeat);
-    this.#dueBeats.delete(id);
-    if (bucket?.delete(id) && bucket.size === 0) this.#buckets.delete(dueBeat);
+    this.#tracker.delete(id);
   }
 
   beat(): void {
-    this.#beat++;
+    this.#tracker.advance(this.beatMs);
   }
 
   /** They stay until they are touched or deleted. */
   due(): bigint[] {
-    return [...this.#buckets].flatMap(([dueBeat, ids]) => (dueBeat <= this.#beat ? [...ids] : []));
+    return this.#tracker.expired();
   }
 }

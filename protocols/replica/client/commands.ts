@@ -3,21 +3,20 @@ import { limits } from '../../../lib/core/limits.js';
 import { Queue } from '../../../lib/util/queue.js';
 import type { Call } from '../../../lib/core/services/replication.js';
 import { BatchWriter } from '../../../lib/wire/batch.js';
-import { digestOf } from '../state/checksum.js';
-import { proposalOf, type CommandsHead, type Proposal } from '../state/entries.js';
+
+import { proposalOf, type CommandsHeader, type Proposal } from '../state/entries.js';
 import { withKey } from '../state/idempotency-keys.js';
-import type { Outcome } from '../state/sessions.js';
+import { digestOf, type Outcome } from '../state/outcome.js';
+import { CallQueue } from './call-queue.js';
 
 /** Of the batches, and of the calls in them. The second also bounds the outcomes that every replica keeps for one session. */
 const MAX_UNSETTLED = { batchBytes: 4 * 2 ** 20, cost: 16 * 2 ** 20 };
 
 /** Up to this many, batches are kept as they are, although each may hold on to a whole buffer of Node's pool. */
-const LOOSE_BATCHES = 256;
+const MAX_UNCOMPACTED_BATCHES = 256;
 
 /** A tag is one byte. */
 const MAX_BATCH_COMMANDS = 256;
-
-export const costOf = (call: Call): number => call.cost ?? call.bytes.length + limits.callOverheadBytes;
 
 interface Batch {
   readonly data: CompactBytes;
@@ -38,17 +37,17 @@ export class Commands {
   /** The last number given out, and the last whose outcome has been seen. */
   numbered = 0;
   settled = 0;
-  readonly calls = new Queue<Call>();
+  readonly calls = new CallQueue();
   /** By machine, the number of the last command that was sent before the machine was in use. */
   readonly lastBeforeUse = new Map<string, number>();
   readonly #proposals = new Queue<Batch>();
   /** How many of those have gone to the present leader. */
   #offered = 0;
-  #callBytes = 0;
+
   #batchBytes = 0;
   #lastOutcome: Outcome = null;
   readonly #batch: BatchWriter;
-  #targets: CommandsHead['targets'][number][] = [];
+  #targets: CommandsHeader['targets'][number][] = [];
 
   constructor(
     readonly session: number,
@@ -58,12 +57,12 @@ export class Commands {
   }
 
   get hasRoom(): boolean {
-    return this.#batchBytes < MAX_UNSETTLED.batchBytes && this.#callBytes < MAX_UNSETTLED.cost;
+    return this.#batchBytes < MAX_UNSETTLED.batchBytes && this.calls.bytes < MAX_UNSETTLED.cost;
   }
 
   /** The memory that these commands hold. */
   get bytes(): number {
-    return this.#callBytes + this.#batchBytes;
+    return this.calls.bytes + this.#batchBytes;
   }
 
   /** Whether one of the commands that were sent before their machine was in use has no outcome yet. */
@@ -81,7 +80,7 @@ export class Commands {
     if (!this.#fits(entry)) this.seal();
     this.#batch.add(this.#tagOf(call.machine, call.idempotencyKey !== undefined), entry);
     this.calls.push(call);
-    this.#callBytes += costOf(call);
+
     this.numbered++;
     call.sent = true;
   }
@@ -91,7 +90,7 @@ export class Commands {
     const { count } = this.#batch;
     if (count === 0) return;
     const firstSeq = this.numbered - count + 1;
-    const head = {
+    const header = {
       type: 'commands',
       session: this.session,
       firstSeq,
@@ -99,8 +98,8 @@ export class Commands {
       seenDigest: digestOf(this.#lastOutcome) | 0,
       targets: this.#targets,
     } as const;
-    const { data } = proposalOf(head, count, this.#batch.lend());
-    const kept = this.#proposals.length < LOOSE_BATCHES ? data : compactIfSlice(data);
+    const { data } = proposalOf(header, count, this.#batch.lend());
+    const kept = this.#proposals.length < MAX_UNCOMPACTED_BATCHES ? data : compactIfSlice(data);
     const batch = { data: kept, count, lastSeq: this.numbered };
     this.#proposals.push(batch);
     this.#batchBytes += costOfBatch(batch);
@@ -120,8 +119,7 @@ export class Commands {
   /** The oldest command has its outcome. */
   settleNext(outcome: Outcome): Call {
     this.#lastOutcome = outcome;
-    const call = this.calls.shift() as Call;
-    this.#callBytes -= costOf(call);
+    const call = this.calls.shift();
     if (++this.settled === this.#proposals.at(0)?.lastSeq) {
       this.#batchBytes -= costOfBatch(this.#proposals.shift() as Batch);
       this.#offered = Math.max(0, this.#offered - 1);

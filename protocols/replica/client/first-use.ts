@@ -3,9 +3,9 @@ import type { Logger } from '../../../lib/core/env.js';
 import { QuorateError } from '../../../lib/core/errors.js';
 import { limits } from '../../../lib/core/limits.js';
 import type { Member } from '../../../lib/core/member.js';
-import { Queue } from '../../../lib/util/queue.js';
+import { ownerOf } from '../../../lib/core/incarnation.js';
 import type { Call } from '../../../lib/core/services/replication.js';
-import { costOf } from './commands.js';
+import { CallQueue, costOf } from './call-queue.js';
 import type { State } from '../state/state.js';
 
 /** A member registers soon after it joins. Waiting for that keeps the order of all calls in an ordinary start. */
@@ -16,19 +16,13 @@ const WARN_AFTER_MS = 10_000;
 
 interface Deferral {
   /** A command, and all later calls to its machine. */
-  readonly calls: Queue<Call>;
+  readonly calls: CallQueue;
   warnAt: number;
-}
-
-export interface Membership {
-  state(): Pick<State, 'machines' | 'declarations'>;
-  /** Those in the view that have no session. Whatever the log says of their names, their code may be another. */
-  unregistered(): readonly Member[];
 }
 
 /**
  * A member that lacks a machine stops at its first command. So that command, and the calls to the same machine behind
- * it, are deferred here until all members have it. The log has the last word: see `Declarations.refusalOfFirstUse`.
+ * it, are deferred here until all members have it. The log decides in the end: see `Declarations.refusalOfFirstUse`.
  */
 export class FirstUse {
   /** The number of deferred calls, and the memory that they hold. */
@@ -40,11 +34,12 @@ export class FirstUse {
   constructor(
     private readonly clock: Pick<Clock, 'now'>,
     private readonly log: Logger,
-    private readonly membership: Membership,
+    private readonly state: () => Pick<State, 'machines' | 'declarations' | 'sessions'>,
+    private readonly viewMembers: () => readonly Member[],
   ) {}
 
   isUsed(machine: string): boolean {
-    return this.membership.state().machines.used.has(machine);
+    return this.state().machines.used.has(machine);
   }
 
   isDeferring(machine: string): boolean {
@@ -54,8 +49,8 @@ export class FirstUse {
   /** Completes "waiting for ...". Undefined if a command to that machine may be sent. */
   obstacle(machine: string): string | undefined {
     if (this.isUsed(machine)) return undefined;
-    const lacking = this.membership.state().declarations.lacking(machine);
-    const unknown = this.membership.unregistered().filter(({ name }) => !lacking.includes(name));
+    const lacking = this.state().declarations.lacking(machine);
+    const unknown = this.#unregistered().filter(({ name }) => !lacking.includes(name));
     const reasons = [
       lacking.length > 0 &&
         `It is missing at ${lacking.join(', ')}. Deploy it there, or close those members. A voter that is down counts until it is removed.`,
@@ -68,9 +63,8 @@ export class FirstUse {
 
   /** Whether the only obstacle is members that have just joined. */
   isInGrace(machine: string): boolean {
-    if (this.membership.state().declarations.lacking(machine).length > 0) return false;
-    const memberIds = this.membership
-      .unregistered()
+    if (this.state().declarations.lacking(machine).length > 0) return false;
+    const memberIds = this.#unregistered()
       .map(({ id }) => id)
       .join();
     const now = this.clock.now();
@@ -85,7 +79,7 @@ export class FirstUse {
       return call.reject(new QuorateError('OVERLOADED', message));
     }
     const deferral = this.#deferrals.get(machine) ?? {
-      calls: new Queue(),
+      calls: new CallQueue(),
       warnAt: this.clock.now() + WARN_AFTER_MS,
     };
     this.#deferrals.set(machine, deferral);
@@ -100,8 +94,8 @@ export class FirstUse {
       const isClear = this.obstacle(machine) === undefined;
       const ready: Call[] = [];
       // A query waits only for the commands before it.
-      for (let call; (call = calls.at(0)) && (isClear || call.withdrawn || call.kind === 'query');) {
-        ready.push(calls.shift() as Call);
+      for (let call; (call = calls.first) && (isClear || call.withdrawn || call.kind === 'query');) {
+        ready.push(calls.shift());
         this.#forget(call);
       }
       if (calls.length === 0) this.#deferrals.delete(machine);
@@ -125,6 +119,12 @@ export class FirstUse {
     this.#deferrals.clear();
     this.length = this.bytes = 0;
     return all;
+  }
+
+  /** The members of the view that have no session. Whatever the log says of their names, their code may be another. */
+  #unregistered(): Member[] {
+    const owners = new Set(Array.from(this.state().sessions, ({ settings }) => ownerOf(settings.nonce)?.id));
+    return this.viewMembers().filter(({ id }) => !owners.has(id));
   }
 
   #forget(call: Call): void {

@@ -1,6 +1,6 @@
 import type { Clock } from '../../../lib/util/clock.js';
 import type { Call } from '../../../lib/core/services/replication.js';
-import type { Outcome } from '../state/sessions.js';
+import type { Outcome } from '../state/outcome.js';
 import type { State } from '../state/state.js';
 
 /** Both the length of a pause, and the wait after which the next tick lets the results go. */

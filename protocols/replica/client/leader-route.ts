@@ -2,20 +2,29 @@ import type { Stack } from '../../../lib/core/layer.js';
 import type { Member } from '../../../lib/core/member.js';
 import type { VariantOf } from '../../../lib/core/schema.js';
 import type { Link } from '../../../lib/core/services/delivery.js';
+import { roundTripTicks } from '../../../lib/core/services/round-trip.js';
+import { TICK_MS } from '../common/timing.js';
 import type { Proposal } from '../state/entries.js';
-import type { LeaderDuties } from '../leader/leader.js';
+import type { Leader } from '../leader/leader.js';
 import type { ReplicaHeader } from '../common/messages.js';
 
-/** The way to the leader, be it this member or another. */
+/** How long an election may take, apart from its round trips. */
+const ELECTION_TICKS = 2000 / TICK_MS;
+/** As many as ZAB takes. RAFT takes three. */
+const ELECTION_ROUND_TRIPS = 6;
+
+/** Knows who leads, and sends to the leader, be it this member or another. */
 export class LeaderRoute {
   name: string | undefined;
+  /** For how long no leader has been known. */
+  leaderlessTicks = 0;
   /** Set while this member leads. */
-  duties: LeaderDuties | undefined;
+  local: Leader | undefined;
   readonly #link: Link;
 
   constructor(
     private readonly stack: Stack<ReplicaHeader>,
-    private readonly onReadIndex: (question: number, index: number) => void,
+    private readonly onReadIndex: (requestId: number, index: number) => void,
   ) {
     this.#link = stack.service('link');
   }
@@ -36,10 +45,29 @@ export class LeaderRoute {
     return this.#isSelf || (this.name !== undefined && this.#link.hasRoom(this.name));
   }
 
-  /** False if there is no room for it now. */
+  get roundTripTicks(): number {
+    return roundTripTicks(this.stack, TICK_MS);
+  }
+
+  /** There has been no leader for longer than an election takes, so the majority is probably lost. */
+  get hasOutlastedElection(): boolean {
+    return this.leaderlessTicks >= ELECTION_TICKS + ELECTION_ROUND_TRIPS * this.roundTripTicks;
+  }
+
+  set(name: string | undefined, local: Leader | undefined): void {
+    this.name = name;
+    this.local = local;
+    if (name !== undefined) this.leaderlessTicks = 0;
+  }
+
+  tick(): void {
+    this.leaderlessTicks = this.name === undefined ? this.leaderlessTicks + 1 : 0;
+  }
+
+  /** False if the link has no room for it now. */
   propose(proposal: Proposal): boolean {
     if (!this.hasRoom) return false;
-    if (this.duties) this.duties.propose(proposal);
+    if (this.local) this.local.propose(proposal);
     else this.stack.send(this.#peer, 'link', { type: 'forward', count: proposal.count }, proposal.data);
     return true;
   }

@@ -1,6 +1,6 @@
 import { Queue } from '../../../lib/util/queue.js';
 import type { Call } from '../../../lib/core/services/replication.js';
-import { costOf } from './commands.js';
+import { costOf } from './call-queue.js';
 
 const MAX_PENDING_BYTES = 16 * 2 ** 20;
 
@@ -8,20 +8,20 @@ interface Read {
   readonly call: Call;
   /** The number of this channel's last command before the read. */
   after: number;
-  /** The first question to the leader that was put after the read was made. */
-  readonly question: number;
+  /** The first read-index request that was sent after the read was made. */
+  readonly requestId: number;
 }
 
-/** Reads that wait for the leader's word, and for this replica to catch up with it. Oldest first. */
+/** Linearizable reads, oldest first. Each waits for a read index from the leader, and for this replica to apply up to it. */
 export class Reads {
   readonly #pending = new Queue<Read>();
   #bytes = 0;
   #asked = 0;
   #mustAsk = false;
   /** Answers whose index this replica has not reached. */
-  readonly #answers = new Queue<{ readonly question: number; readonly index: number }>();
+  readonly #answers = new Queue<{ readonly requestId: number; readonly index: number }>();
   #answered = 0;
-  /** Reads up to this question may run, as far as other members' commands go. */
+  /** Reads up to this request may run, as far as other members' commands go. */
   #cleared = 0;
 
   get length(): number {
@@ -38,13 +38,13 @@ export class Reads {
   }
 
   add(call: Call, after: number): void {
-    this.#pending.push({ call, after, question: this.#asked + 1 });
+    this.#pending.push({ call, after, requestId: this.#asked + 1 });
     this.#bytes += costOf(call);
     this.#mustAsk = true;
   }
 
-  /** The id of a question to put to the leader, if one is due. Its answer serves all reads so far. */
-  nextQuestion(): number | undefined {
+  /** The id of a read-index request to send, if one is due. Its answer serves all reads so far. */
+  nextRequestId(): number | undefined {
     if (!this.#mustAsk) return undefined;
     this.#mustAsk = false;
     return ++this.#asked;
@@ -54,26 +54,26 @@ export class Reads {
     this.#mustAsk = this.#pending.length > 0;
   }
 
-  onAnswer(question: number, index: number): void {
-    if (question <= this.#answered || question > this.#asked) return;
-    this.#answered = question;
-    this.#answers.push({ question, index });
+  onAnswer(requestId: number, index: number): void {
+    if (requestId <= this.#answered || requestId > this.#asked) return;
+    this.#answered = requestId;
+    this.#answers.push({ requestId, index });
   }
 
   /** The next read that may run, now that this index is applied and this channel's commands up to `settled`. */
   takeReady(applied: number, settled: number): Call | undefined {
     for (let answer; (answer = this.#answers.at(0)) && answer.index <= applied; this.#answers.shift()) {
-      this.#cleared = answer.question;
+      this.#cleared = answer.requestId;
     }
     const first = this.#pending.at(0);
     const isReady =
-      first && (first.call.withdrawn || (first.question <= this.#cleared && first.after <= settled));
+      first && (first.call.withdrawn || (first.requestId <= this.#cleared && first.after <= settled));
     return isReady ? this.#take() : undefined;
   }
 
   /**
    * The next read that was made before this channel's command `seq`. Just before that command is applied,
-   * it needs no word from the leader: the command entered the log after all that the read must see.
+   * it needs no read index: the command entered the log after all that the read must see.
    */
   takeBefore(seq: number): Call | undefined {
     return (this.#pending.at(0)?.after ?? seq) < seq ? this.#take() : undefined;

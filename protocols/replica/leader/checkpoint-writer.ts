@@ -9,7 +9,7 @@ import {
   SMALL_STATE_BYTES,
   type Checkpoint,
 } from '../state/checkpoint.js';
-import { proposalOf, type Head } from '../state/entries.js';
+import { proposalOf, type EntryHeader } from '../state/entries.js';
 import type { State } from '../state/state.js';
 
 /** Under load, a checkpoint shares the write of a command, at most this often. */
@@ -20,8 +20,11 @@ const IDLE_MS = 20;
 const PAUSE_MS = 200;
 /** Large states are digested once the machines have had no command for this many ticks. */
 const QUIET_TICKS = 4;
-/** How long voters that are in doubt of their replay wait for an absent one, which may be able to vouch for it. */
-const PATIENCE_TICKS = 20;
+/** How long voters that are in doubt of their replay wait for an absent one, which may be able to confirm it. */
+const ABSENT_VOTER_TICKS = 20;
+
+/** Timers may fire all the time, and a full checkpoint is slow, so hooks get one at most this often. */
+const HOOK_TICKS = 20;
 
 interface Report {
   readonly checkpoint: Checkpoint;
@@ -38,13 +41,13 @@ const credibleAmong = (reports: readonly Report[]): Checkpoint[] =>
     )
     .map(({ checkpoint }) => checkpoint);
 
-/** During one leadership, collects the voters' checkpoints, and writes what a majority agrees on into the log. */
+/** For one term of this leader, collects the voters' checkpoints, and writes what a majority agrees on into the log. */
 export class CheckpointWriter {
   /** Each member's latest. */
   readonly #reported = new Map<string, Report>();
   /** The index of the last one agreed on, so that each is written once. */
   #agreedIndex = -1;
-  #unwritten: Head | undefined;
+  #unwritten: EntryHeader | undefined;
   #writtenAt = -Infinity;
   /** A proposal has yet to be applied. */
   #isLogBusy = false;
@@ -52,11 +55,12 @@ export class CheckpointWriter {
   #isIdle = false;
   #timer: Timer | undefined;
   #doubtTicks = 0;
+  #ticksSinceHooksCovered = Infinity;
   #quiet = { changedAt: 0, ticks: 0 };
 
   constructor(
     private readonly clock: Clock,
-    private readonly consensus: Consensus,
+    private readonly consensus: Pick<Consensus, 'propose' | 'status'>,
     private readonly state: () => State,
   ) {}
 
@@ -90,6 +94,7 @@ export class CheckpointWriter {
     for (const name of this.#reported.keys()) if (!voters.includes(name)) this.#reported.delete(name);
     this.#count(true);
     this.#coverLargeStates();
+    this.#coverHooks();
   }
 
   end(): void {
@@ -115,7 +120,8 @@ export class CheckpointWriter {
       if (this.clock.now() - this.#writtenAt >= PAUSE_MS) this.#isIdle = this.#write();
       this.#writeWhenIdle();
     } else if (isOverdue && taken.length < reports.length) {
-      if (isComplete || ++this.#doubtTicks >= PATIENCE_TICKS) this.#propose({ type: 'unconfirmed', index });
+      if (isComplete || ++this.#doubtTicks >= ABSENT_VOTER_TICKS)
+        this.#propose({ type: 'unconfirmed', index });
     }
   }
 
@@ -128,8 +134,16 @@ export class CheckpointWriter {
       this.#propose({ type: 'fullCheckpoint' });
   }
 
-  #propose(head: Head): boolean {
-    return this.consensus.propose(proposalOf(head).data, 1);
+  /** A command calls for a checkpoint itself. A hook cannot, since its call depends on code and not on the log alone. */
+  #coverHooks(): void {
+    const { checkpoints, machines } = this.state();
+    if (++this.#ticksSinceHooksCovered < HOOK_TICKS) return;
+    const isDue = machines.ofUsers().some(({ hookCalledAt }) => hookCalledAt > checkpoints.changedAt);
+    if (isDue && this.#propose({ type: 'fullCheckpoint' })) this.#ticksSinceHooksCovered = 0;
+  }
+
+  #propose(header: EntryHeader): boolean {
+    return this.consensus.propose(proposalOf(header).data, 1);
   }
 
   #writeWhenIdle(): void {

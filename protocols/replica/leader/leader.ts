@@ -1,24 +1,26 @@
 import { compactIfSlice, expand, type CompactBytes } from '../../../lib/util/compact-bytes.js';
 import type { Consensus } from '../../../lib/core/services/consensus.js';
-import type { Clock } from '../../../lib/util/clock.js';
+import type { Env } from '../../../lib/core/env.js';
 import { limits } from '../../../lib/core/limits.js';
 import { Queue } from '../../../lib/util/queue.js';
-import { Alarm } from './tick-proposer.js';
+import { TickProposer } from './tick-proposer.js';
 import { CheckpointWriter } from './checkpoint-writer.js';
-import { parseProposal, type CommandsHead, type Proposal } from '../state/entries.js';
+import { parseProposal, type CommandsHeader, type Proposal } from '../state/entries.js';
 import type { Executor } from '../state/executor.js';
-import { SessionKeeper } from './session-expiry.js';
+import { SessionExpiry } from './session-expiry.js';
+import { SizeMeter } from './size-meter.js';
 
 /** More is dropped. Its senders send it again. */
 export const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
 
 const costOf = (data: CompactBytes): number => data.length + limits.itemOverheadBytes;
 
-/** What REPLICA does during one leadership of this member: takes proposals, and watches sessions and the time. */
-export class LeaderDuties {
-  readonly sessions: SessionKeeper;
+/** What REPLICA does only at the leader, for one term: it passes members' proposals to consensus, and makes its own. */
+export class Leader {
+  readonly sessions: SessionExpiry;
   readonly checkpoints: CheckpointWriter;
-  readonly #alarm: Alarm;
+  readonly sizeMeter: SizeMeter;
+  readonly #tickProposer: TickProposer;
   /** What consensus could not take yet. */
   readonly #backlog = new Queue<{ readonly data: CompactBytes; readonly count: number }>();
   #backlogBytes = 0;
@@ -26,20 +28,21 @@ export class LeaderDuties {
   readonly #taken = new Map<number, { first: number; last: number }>();
 
   constructor(
-    clock: Clock,
+    { clock, memory }: Pick<Env, 'clock' | 'memory'>,
     private readonly consensus: Consensus,
-    private readonly executor: Executor,
+    private readonly executor: Pick<Executor, 'state' | 'dueAt' | 'refusals'>,
   ) {
-    this.sessions = new SessionKeeper(clock, consensus, () => executor.state.sessions);
+    this.sessions = new SessionExpiry(clock, consensus, () => executor.state.sessions);
     this.checkpoints = new CheckpointWriter(clock, consensus, () => executor.state);
-    this.#alarm = new Alarm(clock, consensus, () => executor.dueAt);
+    this.sizeMeter = new SizeMeter(clock, memory, consensus, executor);
+    this.#tickProposer = new TickProposer(clock, consensus, () => executor.dueAt);
   }
 
   /** False if it is malformed. Once in the log, it would stop every member. */
   propose(proposal: Proposal): boolean {
-    const head = parseProposal(proposal)?.head;
-    if (!head || this.#backlogBytes >= MAX_BACKLOG_BYTES) return head !== undefined;
-    if ('targets' in head && !this.#take(head, proposal.count)) return true;
+    const header = parseProposal(proposal)?.header;
+    if (!header || this.#backlogBytes >= MAX_BACKLOG_BYTES) return header !== undefined;
+    if ('targets' in header && !this.#take(header, proposal.count)) return true;
     this.checkpoints.beforeProposal();
     const { data, count } = proposal;
     this.#drainBacklog();
@@ -52,20 +55,21 @@ export class LeaderDuties {
   /** Entries have been applied, or consensus has become able to take more. */
   resume(): void {
     this.#drainBacklog();
-    this.#alarm.review();
+    this.#tickProposer.review();
     this.checkpoints.review();
   }
 
   tick(): void {
     const { sessions } = this.executor.state;
-    this.sessions.tick(sessions);
+    this.sessions.tick();
     this.checkpoints.tick();
     for (const id of this.#taken.keys()) if (!sessions.get(id)) this.#taken.delete(id);
   }
 
   end(): void {
-    this.#alarm.cancel();
+    this.#tickProposer.cancel();
     this.checkpoints.end();
+    this.sizeMeter.end();
   }
 
   #drainBacklog(): void {
@@ -76,10 +80,10 @@ export class LeaderDuties {
   }
 
   /**
-   * False for a copy of what is already on its way. Copies would do no harm in the log, but they come when
-   * the disks are slow, and would slow them further.
+   * False for a duplicate of what is already on its way. This only saves writes, and keeps no outcomes: the executor
+   * would skip the duplicate. But resends come when the disks are slow, and would slow them further.
    */
-  #take({ session, firstSeq }: CommandsHead, count: number): boolean {
+  #take({ session, firstSeq }: CommandsHeader, count: number): boolean {
     const range = this.#taken.get(session);
     const last = firstSeq + count - 1;
     if (range && firstSeq >= range.first && last <= range.last) return false;

@@ -1,38 +1,46 @@
-import type { Consensus } from '../../../lib/core/services/consensus.js';
-import { proposalOf } from '../state/entries.js';
+import type { Consensus, EntryBatch } from '../../../lib/core/services/consensus.js';
 import type { Clock } from '../../../lib/util/clock.js';
-import { liveSessionsAfter } from '../live-sessions.js';
-import type { Session, Sessions } from '../state/sessions.js';
+import { ExpiryTracker } from '../../../lib/util/expiry-tracker.js';
+import { KEEPALIVES_PER_TIMEOUT, TICK_MS } from '../common/timing.js';
+import { parseProposal, proposalOf } from '../state/entries.js';
+import { Sessions, type Session } from '../state/sessions.js';
 
-export const TICK_MS = 250;
 const MAX_REMEMBERED_ENDS = 100;
-/** A longer gap between two ticks counts only as this share of a timeout: the whole host may have stood still. */
-const LONGEST_STEP = 1 / 4;
-export const KEEPALIVES_PER_TIMEOUT = 8;
 
-interface Silence {
-  ms: number;
-  isHeard: boolean;
+/** The sessions that will be open once these batches have been applied. */
+function sessionsAfter(applied: Sessions, batches: Iterable<EntryBatch>): Sessions {
+  const sessions = new Sessions(applied);
+  for (const batch of batches) {
+    // Only commands come several to a batch.
+    if (batch.count > 1) continue;
+    const header = parseProposal(batch)?.header;
+    // A newer release may have written it, and it may end any session.
+    if (!header) return new Sessions();
+    if ('settings' in header) sessions.register(batch.index, header.settings);
+    else if (header.type === 'end') sessions.end(header.session);
+  }
+  return sessions;
 }
 
-/** One leadership's watch over the sessions. A new leader gives each a full timeout. */
-export class SessionKeeper {
+/** For one term of this leader, renews leases and ends the sessions that stay silent. Each starts with a full timeout. */
+export class SessionExpiry {
   /** By nonce, because a member that is slow to apply does not know its session's id yet. */
-  #silences = new Map<string, Silence>();
+  readonly #tracker = new ExpiryTracker<string>();
+  /** The sessions in the tracker. `isHeard`: this leader has had a keepalive from it. */
+  readonly #tracked = new Map<string, { readonly timeoutMs: number; isHeard: boolean }>();
   #tickedAt: number | undefined;
   /** The sessions whose end we have proposed, by nonce. A late registration can open a second with the same one. */
   readonly #ended = new Map<string, number>();
   /** Every end that we do not know of lies at or before this index. */
   #barrier: number | undefined;
-  /** The ids, by nonce, of the sessions that are alive at the barrier. Unknown while a snapshot hides part of the log. */
-  #live: Map<string, number> | undefined;
-
+  /** The sessions that are open at the barrier. Unknown while a snapshot hides part of the log. */
+  #openAtBarrier: Sessions | undefined;
   /** Until then the followers may still be synchronising, and have nobody to send a keepalive to. */
   #hasQuorum = false;
 
   constructor(
     private readonly clock: Pick<Clock, 'now'>,
-    private readonly consensus: Consensus,
+    private readonly consensus: Pick<Consensus, 'confirmRead' | 'propose' | 'status' | 'unappliedBatches'>,
     private readonly applied: () => Sessions,
   ) {
     this.#askForQuorum();
@@ -44,62 +52,74 @@ export class SessionKeeper {
    */
   renew(nonce: string, renewed: (index: number) => void): void {
     if (this.#ended.has(nonce)) return;
-    if (this.#silences.has(nonce)) this.#silences.set(nonce, { ms: -Infinity, isHeard: true });
+    const tracked = this.#tracked.get(nonce);
+    if (tracked) {
+      tracked.isHeard = true;
+      this.#tracker.touch(nonce, tracked.timeoutMs);
+    }
     this.consensus.confirmRead((index) => renewed(this.#indexFor(nonce, index)));
   }
 
-  /** Those that have missed a keepalive, or have sent none to this leader. */
-  *overdue(sessions: Sessions): Iterable<Session> {
-    for (const session of sessions) {
-      const { nonce, timeoutMs } = session.terms;
-      const silence = this.#silences.get(nonce);
-      if (silence && (!silence.isHeard || silence.ms > timeoutMs / KEEPALIVES_PER_TIMEOUT + TICK_MS))
-        yield session;
+  /** The sessions that have missed a keepalive, or have sent none to this leader. */
+  *overdue(): Iterable<Session> {
+    for (const session of this.applied()) {
+      const { nonce, timeoutMs } = session.settings;
+      const tracked = this.#tracked.get(nonce);
+      const hasMissedOne = this.#tracker.silentMs(nonce) > timeoutMs / KEEPALIVES_PER_TIMEOUT + TICK_MS;
+      if (tracked && (!tracked.isHeard || hasMissedOne)) yield session;
     }
   }
 
-  /** Never forwarded or kept for later: the decision is good only for as long as we lead. */
-  end({ id, terms }: Session): void {
+  /** The entry is never forwarded or kept for later: the decision is good only for as long as we lead. */
+  end({ id, settings }: Session): void {
     const { data, count } = proposalOf({ type: 'end', session: id });
-    if (this.#ended.get(terms.nonce) !== id && this.consensus.propose(data, count))
-      this.#ended.set(terms.nonce, id);
+    if (this.#ended.get(settings.nonce) !== id && this.consensus.propose(data, count))
+      this.#ended.set(settings.nonce, id);
   }
 
-  /** After a stall, timers run before input is read. So a session ends only for the silence up to the tick before. */
-  tick(sessions: Sessions): void {
+  tick(): void {
     if (!this.#hasQuorum) return this.#askForQuorum();
     const now = this.clock.now();
-    const stepMs = now - (this.#tickedAt ?? now);
+    const sessions = this.applied();
+    this.#track(sessions);
+    // After a stall, timers run before input is read. So a session ends only for its silence up to the tick before.
+    const expired = new Set(this.#tracker.expired());
+    for (const session of sessions) if (expired.has(session.settings.nonce)) this.end(session);
+    this.#tracker.advance(now - (this.#tickedAt ?? now));
     this.#tickedAt = now;
-    const before = this.#silences;
-    this.#silences = new Map();
-    for (const session of sessions) {
-      const { nonce, timeoutMs } = session.terms;
-      const { ms, isHeard } = before.get(nonce) ?? { ms: -Infinity, isHeard: false };
-      if (ms >= timeoutMs) this.end(session);
-      // The step that is under way when a keepalive arrives does not count.
-      this.#silences.set(nonce, {
-        ms: Math.max(0, ms + Math.min(stepMs, timeoutMs * LONGEST_STEP)),
-        isHeard,
-      });
-    }
+
     if (this.#ended.size <= MAX_REMEMBERED_ENDS) return;
     for (const nonce of this.#ended.keys()) if (!sessions.withNonce(nonce)) this.#ended.delete(nonce);
-    this.#barrier = this.#live = undefined;
+    this.#barrier = this.#openAtBarrier = undefined;
+  }
+
+  /** Brings the tracker up to date with the sessions that have begun or ended. */
+  #track(sessions: Sessions): void {
+    for (const nonce of this.#tracked.keys()) {
+      if (sessions.withNonce(nonce)) continue;
+      this.#tracked.delete(nonce);
+      this.#tracker.delete(nonce);
+    }
+    for (const { settings } of sessions) {
+      const { nonce, timeoutMs } = settings;
+      if (this.#tracked.has(nonce)) continue;
+      this.#tracked.set(nonce, { timeoutMs, isHeard: false });
+      this.#tracker.touch(nonce, timeoutMs);
+    }
   }
 
   /**
-   * A member whose session is alive at the barrier need not apply a backlog to learn that. It must only have reached
+   * A member whose session is open at the barrier need not apply a backlog to learn that. It must only have reached
    * the registration, which is the session's id: by then it has seen the end of any earlier one with its nonce.
    */
   #indexFor(nonce: string, readIndex: number): number {
     // The read may have begun before an end that has since been applied and forgotten.
     this.#barrier ??= Math.max(readIndex, this.consensus.status().appliedIndex);
-    if (!this.#live) {
-      const runs = this.consensus.unappliedBatches(this.#barrier);
-      this.#live = runs && liveSessionsAfter(this.applied(), runs);
+    if (!this.#openAtBarrier) {
+      const batches = this.consensus.unappliedBatches(this.#barrier);
+      this.#openAtBarrier = batches && sessionsAfter(this.applied(), batches);
     }
-    return this.#live?.get(nonce) ?? this.#barrier;
+    return this.#openAtBarrier?.withNonce(nonce)?.id ?? this.#barrier;
   }
 
   #askForQuorum(): void {

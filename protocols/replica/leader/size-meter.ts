@@ -2,16 +2,15 @@ import type { Consensus } from '../../../lib/core/services/consensus.js';
 import type { Clock } from '../../../lib/util/clock.js';
 import type { Memory } from '../../../lib/core/env.js';
 import { proposalOf } from '../state/entries.js';
-import type { Hosted } from '../state/machines.js';
-import type { NamedMeasurement } from '../state/snapshot.js';
+import type { HostedMachine, NamedMeasurement } from '../state/machines.js';
 import { CHUNK_BYTES, sizeOf } from '../state/state-size.js';
 import type { State } from '../state/state.js';
 
 /** As shares of the limit: the least growth that calls for a measurement, and the least change that is logged. */
 const LEAST_GROWTH = 1 / 16;
 const LEAST_CHANGE = 1 / 1024;
-/** Unless the commands show growth, a measurement follows a rest, of so many times as long as the last took. */
-const REST = { whenFull: 3, leastMsWhenFull: 500, forHeap: 10, mostMs: 600_000, afterFailureMs: 10_000 };
+/** Unless the commands show growth, a measurement follows a pause, of so many times as long as the last took. */
+const PAUSE = { whenFull: 3, leastMsWhenFull: 500, forHeap: 10, mostMs: 600_000, afterFailureMs: 10_000 };
 const HEAP_READING_MS = 1;
 /** Until a measurement has shown the rate of growth, it is taken to be high. */
 const FIRST_GROWTH_RATE = 8;
@@ -27,7 +26,7 @@ interface Totals {
 const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
 
 /**
- * During one leadership, writes the sizes of users' machines into the log. Each snapshot measures them, and it asks
+ * For one term of this leader, writes the sizes of metered machines into the log. Each snapshot measures them, and it asks
  * for an early one when they may have used half of the room that was left.
  */
 export class SizeMeter {
@@ -41,21 +40,23 @@ export class SizeMeter {
   /** The least that the heap has held since. It shows growth that the size of the commands does not. */
   #heap = { least: Infinity, growth: 0, readAt: -Infinity };
   #began = 0;
-  #rest = { since: -Infinity, tookMs: 0, falseAlarms: 0 };
+  #pause = { since: -Infinity, tookMs: 0, withoutGrowth: 0 };
   /** From a refusal until a measurement finds room. */
   #isFull = false;
   #refusals: number;
+  /** The index of the last hook that a measurement covers. */
+  #hookCalledAt = 0;
 
   constructor(
     private readonly clock: Clock,
     private readonly memory: Memory | undefined,
-    private readonly consensus: Consensus,
+    private readonly consensus: Pick<Consensus, 'propose' | 'takeSnapshot'>,
     private readonly executor: { readonly state: State; readonly refusals: number },
   ) {
     this.#refusals = executor.refusals;
   }
 
-  /** A snapshot begins. The result is to be called once that has read all users' machines. */
+  /** A snapshot begins. The result is to be called once that has read all metered machines. */
   begin(): (machines: readonly NamedMeasurement[]) => void {
     this.#began = this.clock.now();
     return (machines) => this.#measured(machines);
@@ -69,6 +70,7 @@ export class SizeMeter {
     const bytes = sum(machines.map((one) => one.bytes));
     // No command is applied while machines are read. Those to one that has failed do not call for another try.
     const commandBytes = this.#commandBytes();
+    this.#hookCalledAt = this.#lastHookIndex();
     const longest = Math.max(...machines.map((one) => one.longest));
     const failures = machines.filter((one) => one.failure).length;
     this.#last = { bytes, commandBytes, longest, versions: this.#versions(), failures };
@@ -76,7 +78,7 @@ export class SizeMeter {
       this.#growthRate = Math.max(1, (bytes - before.bytes) / (commandBytes - before.commandBytes));
     this.#heap = { least: Infinity, growth: 0, readAt: -Infinity };
     const hasGrown = bytes - before.bytes >= (limit * LEAST_GROWTH) / 4;
-    this.#rest.falseAlarms = hasGrown ? 0 : this.#rest.falseAlarms + 1;
+    this.#pause.withoutGrowth = hasGrown ? 0 : this.#pause.withoutGrowth + 1;
 
     const change = Math.abs(bytes - agreed.bytes) + commandBytes - agreed.commandBytes;
     const isFailureNews = machines.some(
@@ -97,7 +99,7 @@ export class SizeMeter {
   /** Call it whenever entries have been applied, and at each tick. */
   review(): void {
     const { state, refusals } = this.executor;
-    if (!state.machines.hasUsers) return;
+    if (!state.machines.hasMetered) return;
     this.#isFull ||= refusals > this.#refusals;
     this.#refusals = refusals;
     this.#write();
@@ -107,10 +109,10 @@ export class SizeMeter {
     const before = this.#last;
     this.consensus.takeSnapshot((hasFailed) => {
       const since = this.clock.now();
-      Object.assign(this.#rest, { since, tookMs: since - Math.max(askedAt, this.#began) });
+      Object.assign(this.#pause, { since, tookMs: since - Math.max(askedAt, this.#began) });
       // If it is a machine that has failed, the others must still be measured in time.
       if (!hasFailed || (this.#last !== before && this.#last?.failures)) this.#isMeasuring = false;
-      else this.clock.after(REST.afterFailureMs, () => (this.#isMeasuring = false));
+      else this.clock.after(PAUSE.afterFailureMs, () => (this.#isMeasuring = false));
     });
   }
 
@@ -125,25 +127,26 @@ export class SizeMeter {
     const agreed = this.#agreed();
     const last = this.#last && this.#last.commandBytes >= agreed.commandBytes ? this.#last : agreed;
     const commandBytes = this.#commandBytes() - last.commandBytes;
-    // An upgrade changes a machine without a command. So may other code, before this leadership.
+    // An upgrade changes a machine without a command. So may other code, before this term.
     if (this.#last && this.#last.versions !== this.#versions()) return true;
-    if (commandBytes === 0) return !this.#last && this.#isFull;
+    // A hook counts for no bytes, but it may have freed memory or taken some.
+    if (commandBytes === 0 && this.#lastHookIndex() <= this.#hookCalledAt) return !this.#last && this.#isFull;
     // A snapshot of format 1 brings a state with no size.
-    const isUnmeasured = ({ measured, bytes }: Hosted): boolean =>
+    const isUnmeasured = ({ measured, bytes }: HostedMachine): boolean =>
       measured.bytes === 0 && bytes > limit * LEAST_GROWTH;
-    if (!this.#last && state.machines.ofUsers().some(isUnmeasured)) return true;
+    if (!this.#last && state.machines.metered().some(isUnmeasured)) return true;
     const chunkLimit = last.longest * ONE_CHUNK_RATIO >= last.bytes ? CHUNK_BYTES : Infinity;
     const room = Math.min(limit - (sizeOf(state) - agreed.bytes + last.bytes), chunkLimit - last.longest);
     const step = Math.max(room / 2, Math.min(limit, chunkLimit) * LEAST_GROWTH);
     if (commandBytes * this.#growthRate >= step) return true;
 
-    const { since, tookMs, falseAlarms } = this.#rest;
+    const { since, tookMs, withoutGrowth } = this.#pause;
     const now = this.clock.now();
     // Commands may have freed memory, and others are refused until the log says so.
     const isFull = this.#isFull || commandBytes > room;
-    if (isFull && now - since >= Math.max(REST.whenFull * tookMs, REST.leastMsWhenFull)) return true;
-    const restMs = Math.min(REST.mostMs, REST.forHeap * tookMs * (2 ** Math.min(falseAlarms, 16) - 1));
-    return this.#heapGrowth(now) >= step && now - since >= restMs;
+    if (isFull && now - since >= Math.max(PAUSE.whenFull * tookMs, PAUSE.leastMsWhenFull)) return true;
+    const pauseMs = Math.min(PAUSE.mostMs, PAUSE.forHeap * tookMs * (2 ** Math.min(withoutGrowth, 16) - 1));
+    return this.#heapGrowth(now) >= step && now - since >= pauseMs;
   }
 
   #heapGrowth(now: number): number {
@@ -155,12 +158,16 @@ export class SizeMeter {
   }
 
   #commandBytes(): number {
-    return sum(this.executor.state.machines.ofUsers().map((one) => one.commandBytes));
+    return sum(this.executor.state.machines.metered().map((one) => one.commandBytes));
+  }
+
+  #lastHookIndex(): number {
+    return Math.max(0, ...this.executor.state.machines.metered().map((one) => one.hookCalledAt));
   }
 
   /** They only rise, so the sum changes with each. */
   #versions(): number {
-    return sum(this.executor.state.machines.ofUsers().map((one) => one.version - 1));
+    return sum(this.executor.state.machines.metered().map((one) => one.version - 1));
   }
 
   #agreed(): Totals {

@@ -6,15 +6,15 @@ import { proposalOf } from '../state/entries.js';
 const LONGEST_SLEEP_MS = 250;
 const SHORTEST_SLEEP_MS = 5;
 
-/** Machines learn the time only from the log. When one is due and nothing is being written, the leader writes a tick. */
-export class Alarm {
+/** Machines learn the time only from the log. When one is due and nothing is being written, this proposes a `tick` entry. */
+export class TickProposer {
   #timer: Timer | undefined;
   #setFor = Infinity;
   #isTickInLog = false;
 
   constructor(
     private readonly clock: Clock,
-    private readonly consensus: Consensus,
+    private readonly consensus: Pick<Consensus, 'propose' | 'time'>,
     private readonly dueAt: () => number,
   ) {}
 

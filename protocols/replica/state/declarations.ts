@@ -3,7 +3,7 @@ import type { Machine } from '../../../lib/core/machine.js';
 import type { Refusal } from '../../../lib/core/services/replication.js';
 import type { ValueOf } from '../../../lib/core/schema.js';
 import { supportedVersion } from './machines.js';
-import { isRefusal, type Outcome } from './sessions.js';
+import { isRefusal, type Outcome } from './outcome.js';
 
 export const format1DeclaredSchema = [{ name: 'string', version: 'int' }] as const;
 /**
@@ -40,7 +40,7 @@ export const isNotEverywhere = (outcome: Outcome, machine: string): boolean =>
   outcome.message === notEverywhere(machine).message;
 
 /**
- * Which machines each member's code has, as it last said in the log. A voter's word stands while it is
+ * Which machines each member's code has, as it last said in the log. A voter's declaration holds while it is
  * down, because it will be back. Any other member's ends with its session.
  */
 export class Declarations {
@@ -61,7 +61,7 @@ export class Declarations {
   }
 
   /** Whether this is code that no member has, although it claims the same version as all of theirs. */
-  isUnknownCode(machine: string, version: number, fingerprint: number | undefined): boolean {
+  isUnknownCode(machine: string, version: number, fingerprint: number): boolean {
     const known = [...this.byMember.values()].flatMap(
       (declared) => declared.findLast(({ name }) => name === machine) ?? [],
     );

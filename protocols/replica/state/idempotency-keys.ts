@@ -1,41 +1,23 @@
 import { crc32 } from 'node:zlib';
 import { limits } from '../../../lib/core/limits.js';
-import { Queue } from '../../../lib/util/queue.js';
 import type { Refusal } from '../../../lib/core/services/replication.js';
-import { isRefusal, type Outcome } from './sessions.js';
+import { classify, OutcomeTable, type CapturedOutcomes } from '../../../lib/util/deduplication.js';
+import { isRefusal, type Outcome } from './outcome.js';
 
-/* These decide which commands are refused, so every replica and every later replay must count alike. */
+/* The sizes here decide which commands are refused, so every replica and every later replay must count alike. */
 
-/** A key's record, its numbers, the headers of its strings, and its places in the table and the queue. */
+/** A key's record, its numbers, the headers of its strings, and its places in the index and the table. */
 export const KEY_OVERHEAD_BYTES = 256;
 const FORMAT_1_OVERHEAD_BYTES = 128;
+
+/** Enough to keep up with any batch, and too few to delay it. */
+const EXPIRIES_PER_BATCH = 1000;
 
 /** V8 takes two bytes for every character of a string once one of them is beyond Latin-1. */
 const sizeOf = (stored: string | Buffer): number =>
   typeof stored === 'string' && /[^\0-\xff]/.test(stored) ? 2 * stored.length : stored.length;
 
-/** The memory that the idempotency keys and their outcomes take. */
-class KeyBudget {
-  bytes = 0;
-  /** As a log of format 1 counted them. Its commands must be refused now exactly if they were then. */
-  #format1Bytes = 0;
-
-  isSpent(isFormat1: boolean): boolean {
-    return (isFormat1 ? this.#format1Bytes : this.bytes) >= limits.idempotencyBytes;
-  }
-
-  count({ id, outcome }: { readonly id: string; readonly outcome: Outcome }, sign: 1 | -1): void {
-    const kept = isRefusal(outcome) ? outcome.message : outcome;
-    const stored = typeof kept === 'string' || Buffer.isBuffer(kept) ? kept : '';
-    this.bytes += sign * (KEY_OVERHEAD_BYTES + sizeOf(id) + sizeOf(stored));
-    this.#format1Bytes += sign * (FORMAT_1_OVERHEAD_BYTES + id.length + stored.length);
-  }
-}
-
-/** Enough to keep up with any run, and too few to hold it up. */
-const EXPIRIES_PER_RUN = 1000;
-
-export interface Keyed {
+export interface KeyRecord {
   /** The machine's name and the key. */
   readonly id: string;
   readonly expiresAt: number;
@@ -58,60 +40,19 @@ const REUSED: Refusal = {
   message: 'This idempotency key was used for a different command. Give each operation a key of its own.',
 };
 
-/** What a capture has yet to give: those that have expired since, and then this range of the table. */
-interface Unread {
-  readonly expired: Queue<Keyed>;
-  start: number;
-  end: number;
-}
+/**
+ * The outcomes of commands that carried an idempotency key. A retry may come from any session, so the caller cannot
+ * number it or say when it has seen the outcome. A key gets its number at its first use, and is forgotten by time.
+ */
+export class IdempotencyKeys {
+  /** The memory that the keys and their outcomes take. */
+  heldBytes = 0;
+  /** The same, as a log of format 1 counted it. Its commands must be refused now exactly if they were then. */
+  #format1Bytes = 0;
+  readonly #records = new OutcomeTable<KeyRecord>();
+  readonly #seqById = new Map<string, number>();
 
-/** The table has lost its first item. */
-function keepIfUnread(unread: Unread, first: Keyed): void {
-  if (unread.end === 0) return;
-  unread.end--;
-  if (unread.start > 0) unread.start--;
-  else unread.expired.push(first);
-}
-
-/** The outcomes of commands that carried an idempotency key, until their time is up. */
-export class KeyedOutcomes {
-  /** Oldest first. */
-  readonly #all = new Queue<Keyed>();
-  readonly #byId = new Map<string, Keyed>();
-  readonly #budget = new KeyBudget();
-  #unread: Unread | undefined;
-
-  get heldBytes(): number {
-    return this.#budget.bytes;
-  }
-
-  add(keyed: Keyed): void {
-    this.#all.push(keyed);
-    this.#byId.set(keyed.id, keyed);
-    this.#budget.count(keyed, 1);
-  }
-
-  expire(time: number): void {
-    for (let left = EXPIRIES_PER_RUN; left > 0 && (this.#all.at(0)?.expiresAt ?? Infinity) < time; left--) {
-      const keyed = this.#all.shift() as Keyed;
-      this.#byId.delete(keyed.id);
-      this.#budget.count(keyed, -1);
-      if (this.#unread) keepIfUnread(this.#unread, keyed);
-    }
-  }
-
-  /** The table as it is now, however it changes until `release`. It copies nothing. One may be open at a time. */
-  capture(): { readonly all: Iterable<Keyed>; release(): void } {
-    const unread = (this.#unread = { expired: new Queue<Keyed>(), start: 0, end: this.#all.length });
-    return { all: this.#read(unread), release: () => (this.#unread = undefined) };
-  }
-
-  *#read(unread: Unread): Iterable<Keyed> {
-    while (unread.expired.length > 0 || unread.start < unread.end)
-      yield unread.expired.shift() ?? (this.#all.at(unread.start++) as Keyed);
-  }
-
-  /** Runs the command only if its key is new. One that found no room is not remembered, so that it can be retried. */
+  /** Runs the command only if its key is new. One that got `STATE_FULL` is not recorded, so that it can be retried. */
   once(
     machine: string,
     entry: Buffer,
@@ -119,16 +60,45 @@ export class KeyedOutcomes {
     isFormat1: boolean,
     run: (command: Buffer) => Outcome,
   ): Outcome {
+    const records = this.#records;
     const end = 1 + (entry[0] ?? 0);
     const command = entry.subarray(end);
     const id = `${machine.length} ${machine}${entry.toString('utf8', 1, end)}`;
     const fingerprint = crc32(command);
-    const known = this.#byId.get(id);
-    if (known) return known.fingerprint === fingerprint ? known.outcome : REUSED;
-    if (this.#budget.isSpent(isFormat1)) return FULL;
+    const seq = this.#seqById.get(id) ?? records.last + 1;
+    const status = classify(records, seq, (stored) => stored.fingerprint === fingerprint);
+    if (status !== 'next') return status === 'duplicate' ? (records.at(seq) as KeyRecord).outcome : REUSED;
+    if ((isFormat1 ? this.#format1Bytes : this.heldBytes) >= limits.idempotencyBytes) return FULL;
     const outcome = run(command);
     if (isRefusal(outcome) && outcome.code === 'STATE_FULL') return outcome;
     this.add({ id, expiresAt, fingerprint, outcome });
     return outcome;
+  }
+
+  add(record: KeyRecord): void {
+    this.#seqById.set(record.id, this.#records.record(record));
+    this.#count(record, 1);
+  }
+
+  expire(time: number): void {
+    const records = this.#records;
+    for (let left = EXPIRIES_PER_BATCH; left > 0; left--) {
+      const { oldest } = records;
+      if (!oldest || oldest.expiresAt >= time) return;
+      records.forgetUpTo(records.forgotten + 1);
+      this.#seqById.delete(oldest.id);
+      this.#count(oldest, -1);
+    }
+  }
+
+  capture(): CapturedOutcomes<KeyRecord> {
+    return this.#records.capture();
+  }
+
+  #count({ id, outcome }: KeyRecord, sign: 1 | -1): void {
+    const kept = isRefusal(outcome) ? outcome.message : outcome;
+    const stored = typeof kept === 'string' || Buffer.isBuffer(kept) ? kept : '';
+    this.heldBytes += sign * (KEY_OVERHEAD_BYTES + sizeOf(id) + sizeOf(stored));
+    this.#format1Bytes += sign * (FORMAT_1_OVERHEAD_BYTES + id.length + stored.length);
   }
 }

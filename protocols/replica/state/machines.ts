@@ -2,7 +2,7 @@ import { format } from 'node:util';
 import { messageOf, QuorateError } from '../../../lib/core/errors.js';
 import type { Machine, MachineFactories } from '../../../lib/core/machine.js';
 import type { Refusal } from '../../../lib/core/services/replication.js';
-import type { Measurement } from './state-size.js';
+import type { ValueOf } from '../../../lib/core/schema.js';
 
 /** A machine's own failure keeps its code. Whatever else is thrown rejects the call. */
 export const refusalOf = (error: unknown): Refusal => ({
@@ -21,24 +21,62 @@ export function asMachineFailure<T>(name: string, step: string, action: () => T)
   }
 }
 
+/** `asMachineFailure` for each step of a method that may be a generator. */
+export function* iterateMachine<T>(name: string, step: string, open: () => Iterable<T>): Iterable<T> {
+  const items = asMachineFailure(name, step, () => open()[Symbol.iterator]());
+  try {
+    for (let next; !(next = asMachineFailure(name, step, () => items.next())).done;) yield next.value;
+  } finally {
+    items.return?.();
+  }
+}
+
 export const supportedVersion = (machine: Machine): number => machine.version ?? 1;
 
-export const isUsers = (machine: Machine): boolean => machine.digest !== undefined;
+/**
+ * Whether REPLICA guards against this machine's code: it may be missing at some members, change between starts, or hang.
+ * The built-in machines have names that users cannot take, and have no `digest`, which serves only those guards.
+ */
+export const isUsers = (name: string, machine: Machine): boolean =>
+  !name.startsWith('quorate.') || machine.digest !== undefined;
 
-export interface Hosted {
+/**
+ * The size of a metered machine. `commandBytes` is what its commands had counted for when it was measured, and `longest`
+ * the length of its longest chunk. If its snapshot has failed since, `failure` says why.
+ */
+export const measurementSchema = {
+  bytes: 'long',
+  commandBytes: 'long',
+  longest: 'long',
+  failure: 'string',
+} as const;
+export type Measurement = ValueOf<typeof measurementSchema>;
+export type NamedMeasurement = Measurement & { readonly name: string };
+
+/** A machine that is part of the state, with what REPLICA keeps about it. */
+export interface HostedMachine {
   readonly name: string;
+  /** Its place in the order of first use, from 1. */
+  readonly number: number;
   machine: Machine;
+  readonly isUsers: boolean;
+  /** A user's machine that does not count its own memory, so the leader measures its snapshots. */
+  readonly isMetered: boolean;
   /** The one that holds in the cluster. */
   version: number;
   /** For a user's machine: of its outcomes and events so far. */
   checksum: number;
-  /** For a user's machine: the last command that this copy has applied, or 0. */
-  changedAt: number;
-  /** The least that its state had when it was last read. Even asking a large one for its snapshot can take long. */
-  bytes: number;
-  /** For a user's machine: what all its commands so far have counted for, and the log's last word on its size. */
+  /** For a metered machine: what all its commands so far have counted for, and the log's last word on its size. */
   commandBytes: number;
   measured: Measurement;
+
+  // The rest describes this copy, and is in no snapshot.
+
+  /** For a user's machine: the index of its last command or hook, and that of its last hook. 0 for none. */
+  changedAt: number;
+  hookCalledAt: number;
+  /** The least that its state had when it was last read. Even asking a large one for its snapshot can take long. */
+  bytes: number;
 }
 
 /**
@@ -46,9 +84,10 @@ export interface Hosted {
  * member that lists a new machine does not force it on members that lack it.
  */
 export class Machines {
-  readonly used = new Map<string, Hosted>();
-  /** Whether one of a user's is among them. */
+  readonly used = new Map<string, HostedMachine>();
+  /** Whether a user's machine is among them, and whether a metered one is. */
   hasUsers = false;
+  hasMetered = false;
   readonly #unused = new Map<string, Machine>();
 
   constructor(private readonly factories: MachineFactories) {}
@@ -59,13 +98,18 @@ export class Machines {
     return machine;
   }
 
-  use(name: string, version: number): Hosted {
+  use(name: string, version: number): HostedMachine {
+    const machine = this.forReading(name);
     const hosted = {
       name,
-      machine: this.forReading(name),
+      number: this.used.size + 1,
+      machine,
+      isUsers: isUsers(name, machine),
+      isMetered: isUsers(name, machine) && machine.heldBytes === undefined,
       version,
       checksum: 0,
       changedAt: 0,
+      hookCalledAt: 0,
       bytes: 0,
       commandBytes: 0,
       measured: { bytes: 0, commandBytes: 0, longest: 0, failure: '' },
@@ -73,20 +117,43 @@ export class Machines {
     checkSupport(hosted, version);
     this.used.set(name, hosted);
     this.#unused.delete(name);
-    this.hasUsers ||= isUsers(hosted.machine);
+    this.hasUsers ||= hosted.isUsers;
+    this.hasMetered ||= hosted.isMetered;
     return hosted;
   }
 
-  ofUsers(): Hosted[] {
-    return [...this.used.values()].filter(({ machine }) => isUsers(machine));
+  ofUsers(): HostedMachine[] {
+    return [...this.used.values()].filter((hosted) => hosted.isUsers);
   }
 
-  /** Frees the users' machines for a restore. Only queries can reach those, and they wait. */
+  metered(): HostedMachine[] {
+    return [...this.used.values()].filter((hosted) => hosted.isMetered);
+  }
+
+  /** Frees the users' machines for a restore, while queries wait. One that its successor wants to see is kept. */
   emptyUsers(): void {
-    for (const hosted of this.ofUsers()) hosted.machine = this.#create(hosted.name);
+    for (const hosted of this.ofUsers())
+      if (!hosted.machine.takeOver && !hosted.machine.replaces) hosted.machine = this.#create(hosted.name);
   }
 
-  raise(hosted: Hosted, version: number): void {
+  /** The steps of that machine's `replaces`. */
+  differencesFrom(previous: Machines, name: string): Iterable<unknown> {
+    const machine = this.forReading(name);
+    return iterateMachine(name, 'replaces', () => machine.replaces?.(previous.forReading(name)) ?? []);
+  }
+
+  /** One from a former leader may come late, and is then ignored. */
+  takeMeasurements(measurements: readonly NamedMeasurement[]): void {
+    for (const { name, ...measured } of measurements) {
+      const { commandBytes } = measured;
+      const hosted = this.used.get(name);
+      if (hosted && commandBytes >= hosted.measured.commandBytes && commandBytes <= hosted.commandBytes)
+        hosted.measured = measured;
+    }
+  }
+
+  /** Upgrades the machine to this version, if it is below it. */
+  raise(hosted: HostedMachine, version: number): void {
     checkSupport(hosted, version);
     while (hosted.version < version) {
       hosted.version++;
@@ -104,7 +171,7 @@ export class Machines {
   }
 }
 
-function checkSupport({ name, machine }: Hosted, version: number): void {
+function checkSupport({ name, machine }: HostedMachine, version: number): void {
   if (version <= supportedVersion(machine)) return;
   throw new QuorateError(
     'MACHINE_TOO_OLD',

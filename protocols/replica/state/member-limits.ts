@@ -13,14 +13,14 @@ const TOTAL = { reserved: 128 * MiB, copiesWithDisk: 5, copiesInMemory: 9 };
 const LEAST_BYTES = 2 * MiB;
 
 /** A member can hold `bytes`. All that declare the same `hostBytes` at the same site also share that much. */
-export const roomSchema = { bytes: 'double', hostBytes: 'double' } as const;
-export type Room = ValueOf<typeof roomSchema>;
+export const capacitySchema = { bytes: 'double', hostBytes: 'double' } as const;
+export type Capacity = ValueOf<typeof capacitySchema>;
 
-export const fixedRoom = (bytes: number): Room => ({ bytes, hostBytes: Infinity });
+export const fixedCapacity = (bytes: number): Capacity => ({ bytes, hostBytes: Infinity });
 
 /** How large a state this process can safely hold. */
-export function defaultRoom(memory: Memory | undefined, hasDisk: boolean): Room {
-  if (!memory) return fixedRoom(Infinity);
+export function defaultCapacity(memory: Memory | undefined, hasDisk: boolean): Capacity {
+  if (!memory) return fixedCapacity(Infinity);
   const byHeap = (memory.heapLimit() - HEAP.reserved) * HEAP.share;
   const hostBytes =
     (memory.totalLimit() - TOTAL.reserved) / (hasDisk ? TOTAL.copiesWithDisk : TOTAL.copiesInMemory);
@@ -29,26 +29,26 @@ export function defaultRoom(memory: Memory | undefined, hasDisk: boolean): Room 
 
 /** How large a state each member can hold, as it last said in the log. The least is the cluster's limit. */
 export class MemberLimits {
-  readonly #byMember = new Map<string, { readonly room: Room; readonly site: string }>();
+  readonly #byMember = new Map<string, { readonly capacity: Capacity; readonly site: string }>();
   least = { member: '', bytes: Infinity };
 
-  *[Symbol.iterator](): Iterator<{ member: string; room: Room; site: string }> {
+  *[Symbol.iterator](): Iterator<{ member: string; capacity: Capacity; site: string }> {
     for (const [member, declared] of this.#byMember) yield { member, ...declared };
   }
 
-  set(member: string, room: Room | undefined, site: string): void {
-    if (room) this.#byMember.set(member, { room, site });
+  set(member: string, capacity: Capacity | undefined, site: string): void {
+    if (capacity) this.#byMember.set(member, { capacity, site });
     else this.#byMember.delete(member);
     this.#findLeast();
   }
 
   bytesOf(member: string): number | undefined {
-    return this.#byMember.get(member)?.room.bytes;
+    return this.#byMember.get(member)?.capacity.bytes;
   }
 
   change(member: string, bytes: number): void {
     const declared = this.#byMember.get(member);
-    if (declared) this.set(member, { ...declared.room, bytes }, declared.site);
+    if (declared) this.set(member, { ...declared.capacity, bytes }, declared.site);
   }
 
   keepOnly(members: ReadonlySet<string>): void {
@@ -59,11 +59,11 @@ export class MemberLimits {
   #findLeast(): void {
     const counts = new Map<string, number>();
     this.least = { member: '', bytes: Infinity };
-    for (const { member, room, site } of this) {
-      const host = `${site} ${room.hostBytes}`;
+    for (const { member, capacity, site } of this) {
+      const host = `${site} ${capacity.hostBytes}`;
       const count = (counts.get(host) ?? 0) + 1;
       counts.set(host, count);
-      const bytes = Math.min(room.bytes, Math.max(LEAST_BYTES, Math.floor(room.hostBytes / count)));
+      const bytes = Math.min(capacity.bytes, Math.max(LEAST_BYTES, Math.floor(capacity.hostBytes / count)));
       if (bytes < this.least.bytes) this.least = { member, bytes };
     }
   }

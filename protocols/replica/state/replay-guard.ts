@@ -1,31 +1,38 @@
 import { join } from 'node:path';
 import type { CrashMark, Env, Logger } from '../../../lib/core/env.js';
-import { printable } from '../../../lib/util/printable.js';
 import type { MachineContext } from '../../../lib/core/machine.js';
 import type { Refusal } from '../../../lib/core/services/replication.js';
+import { printable } from '../../../lib/util/printable.js';
+import type { HostedMachine } from './machines.js';
 
-/** With the dot, storage passes it over. */
+/** The dot makes storage ignore it. */
 const MARK_FILE = '.applying';
 
 const CURE =
-  'If that happens at every start, add the entry to skip_entries of REPLICA at every member, and restart them all.';
+  'If that happens at every start, correct the machine, or add the entry named, if any, to skip_entries of REPLICA at every member. Then restart them all.';
+
+export type Hook = 'advance' | 'sessionEnded';
+
+/** INDEX@TIME for a command. For a hook, its name and the number of its machine follow. */
+export const isEntryId = (text: string): boolean =>
+  /^[1-9]\d*@\d+(\/(advance|sessionEnded)\/[1-9]\d*)?$/.test(text);
 
 /** The time tells it from the entry that a later cluster has at the same index. */
 const idOf = ({ position, time }: MachineContext): string => `${position.index}@${time}`;
-
-export const isEntryId = (text: string): boolean => /^[1-9]\d*@\d+$/.test(text);
 
 const SKIPPED: Refusal = {
   code: 'REJECTED',
   message: 'This command was not applied, because skip_entries of REPLICA lists it.',
 };
 
-/** Names a command to a user's machine that hangs or crashes the process, and refuses those that the operator lists. */
+/** Names the call to a user's machine that hangs or crashes the process, and skips those that the operator lists. */
 export class ReplayGuard {
   readonly #skipped: ReadonlySet<string>;
+  /** The index from which `advance` is skipped, by the rest of its id. */
+  readonly #advanceSkippedFrom = new Map<string, number>();
   #mark: CrashMark | undefined;
-  /** Only the replay after an unfinished run is marked, so no other command pays for it. */
-  #isCareful = false;
+  /** Calls are marked only in the replay after an unclean exit, so no other call pays for it. */
+  #isMarking = false;
   #isMarked = false;
 
   constructor(
@@ -33,39 +40,81 @@ export class ReplayGuard {
     skipped: readonly string[],
   ) {
     this.#skipped = new Set(skipped);
+    for (const id of skipped) {
+      const [index, rest = ''] = id.split('@');
+      const from = Math.min(Number(index), this.#advanceSkippedFrom.get(rest) ?? Infinity);
+      if (rest.includes('/advance/')) this.#advanceSkippedFrom.set(rest, from);
+    }
   }
 
   /** A kill may strike during any command, so a mark is reported, and never stops a start. */
-  open({ openCrashMark }: Env, directory: string): void {
+  open({ openCrashMark }: Pick<Env, 'openCrashMark'>, directory: string): void {
     this.#mark = openCrashMark?.(join(directory, MARK_FILE), `quorate: This process hangs in %s. ${CURE}`);
     const left = this.#mark?.left;
-    this.#isCareful = left !== undefined;
+    this.#isMarking = left !== undefined;
     if (left && ![...this.#skipped].some((id) => left.startsWith(`entry ${id},`)))
       this.log.warn({}, `The last run ended while it applied ${printable(left)}. ${CURE}`);
   }
 
   /** Call it before each command to a user's machine. It gives a refusal if that must not be applied. */
-  enter(machine: string, context: MachineContext): Refusal | undefined {
+  enterCommand(machine: string, context: MachineContext): Refusal | undefined {
     if (this.#skipped.size > 0 && this.#skipped.has(idOf(context))) {
       this.log.warn({}, `Skipped entry ${idOf(context)}, a command to machine "${machine}".`);
       return SKIPPED;
     }
-    if (!this.#isCareful || !context.isReplay) return undefined;
-    this.#mark?.write(`entry ${idOf(context)}, a command to machine ${JSON.stringify(machine)}`);
-    this.#isMarked = true;
+    if (this.#marks(context)) this.#write(`entry ${idOf(context)}, a command to`, machine);
     return undefined;
+  }
+
+  /** False if the call must be skipped. Its id names the machine, so that the others still learn of the end. */
+  enterSessionEnded({ name, number }: HostedMachine, context: MachineContext): boolean {
+    const id = `${idOf(context)}/sessionEnded/${number}`;
+    if (this.#skipped.has(id)) {
+      this.log.warn({}, `Skipped entry ${id}, sessionEnded of machine "${name}".`);
+      return false;
+    }
+    if (this.#marks(context)) this.#write(`entry ${id}, sessionEnded of`, name);
+    return true;
+  }
+
+  /**
+   * False if the call must be skipped. The machine would still be due at the next entry, and hang there. So this id has
+   * the time that is due in place of the entry's, and holds from its index on, until a command changes that time.
+   */
+  enterAdvance({ name, number }: HostedMachine, context: MachineContext, dueAt: number): boolean {
+    const { index } = context.position;
+    const rest = `${Math.max(0, Math.floor(dueAt))}/advance/${number}`;
+    const from = this.#advanceSkippedFrom.get(rest) ?? Infinity;
+    if (index === from) this.log.warn({}, `Skipped entry ${index}@${rest}, advance of machine "${name}".`);
+    if (index >= from) return false;
+    if (this.#marks(context)) this.#write(`entry ${index}@${rest}, advance of`, name);
+    return true;
+  }
+
+  /** It belongs to no entry, and so cannot be skipped. */
+  enterDueAt({ name }: HostedMachine, context: MachineContext): void {
+    if (this.#marks(context)) this.#write('dueAt of', name);
   }
 
   /** Call it when applying yields. */
   leave(isReplaying: boolean): void {
-    if (!this.#isCareful) return;
+    if (!this.#isMarking) return;
     if (this.#isMarked) this.#mark?.write('');
     this.#isMarked = false;
-    this.#isCareful = isReplaying;
+    this.#isMarking = isReplaying;
     if (!isReplaying) this.#mark?.stop();
   }
 
   close(): void {
     this.#mark?.remove();
+  }
+
+  #marks(context: MachineContext): boolean {
+    return this.#isMarking && context.isReplay;
+  }
+
+  #write(call: string, machine: string): void {
+    this.#mark?.write(`${call} machine ${JSON.stringify(machine)}`);
+    this.#isMarked = true;
   }
 }

@@ -1,6 +1,9 @@
 import { QuorateError } from '../../../lib/core/errors.js';
+import type { Digest } from '../../../lib/core/machine.js';
 import { differenceOf, LARGE_STATE_BYTES, SMALL_STATE_BYTES, type Checkpoint } from './checkpoint.js';
-import type { Hosted } from './machines.js';
+import type { EntryHeader } from './entries.js';
+import { supportedVersion, type HostedMachine } from './machines.js';
+import { digestOf, type Outcome } from './outcome.js';
 import type { State } from './state.js';
 
 /** A replica that is further behind than this digests states only once in so many entries, to keep a replay fast. */
@@ -12,11 +15,22 @@ const FIRST_CHECKPOINT_CURE =
   ' Release 0.1.0 recorded no results, so this record is from the first start after it. If the code was wrong then and is right now, ' +
   'set skip_checkpoints_until of REPLICA at every member, to an index past the end of the log.';
 
+/** A state that cannot be read has none. Its next snapshot reports the failure. */
+function digestsOf(hosted: HostedMachine, maxBytes: number): Digest[] {
+  try {
+    const read = hosted.machine.digest?.(hosted.version, maxBytes);
+    if (read) hosted.bytes = read.bytes;
+    return read?.digests ?? [];
+  } catch {
+    return [];
+  }
+}
+
 /** Takes this replica's checkpoints, and stops it if one differs from that in the log. */
-export class Verifier {
-  /** No leader is to be had, so no checkpoint will come for the end of the replay. */
+export class ReplayVerifier {
+  /** There is no leader, so no checkpoint will come for the end of the replay. */
   isAlone = false;
-  /** By machine, the index that a checkpoint must reach to vouch for a replay. Code may have changed since that first ran. */
+  /** By machine, the index that a checkpoint must reach to confirm its replay. Code may have changed since that first ran. */
   readonly #unverified = new Map<string, number>();
   /** The latest sign of such a change that no checkpoint covers. */
   #doubt: { readonly index: number; readonly reason: string } | undefined;
@@ -29,18 +43,38 @@ export class Verifier {
     private readonly skipUntil: number,
   ) {}
 
-  /** While it is, this replica's checkpoints cannot vouch for another's. */
+  /** Whether there is a sign that the code has changed. If so, this replica's checkpoints cannot confirm another's. */
   get isInDoubt(): boolean {
     return this.#doubt !== undefined;
   }
 
-  replayed({ name, changedAt }: Hosted, isFormat1: boolean): void {
+  replayed({ name, changedAt }: HostedMachine, isFormat1: boolean): void {
     this.#unverified.set(name, changedAt);
     this.#hasFormat1 ||= isFormat1;
   }
 
-  doubt(index: number, reason: string): void {
-    if (index > Math.max(this.skipUntil, this.#doubt?.index ?? 0)) this.#doubt = { index, reason };
+  /**
+   * Call it for each replayed batch. `seen` is this replica's outcome of the command that the sender last saw. Neither
+   * sign proves the replay wrong: an edit may be harmless, and the sender may be the faulty one.
+   */
+  lookForChanges(
+    { machines, declarations, checkpoints }: State,
+    index: number,
+    { targets, seenDigest }: Extract<EntryHeader, { type: 'commands' }>,
+    seen: Outcome | undefined,
+  ): void {
+    for (const { machine: name } of targets) {
+      const machine = machines.used.get(name)?.machine;
+      if (machine?.fingerprint === undefined) continue;
+      if (declarations.isUnknownCode(name, supportedVersion(machine), machine.fingerprint))
+        this.#raiseDoubt(index, `The code of machine "${name}" has changed`);
+    }
+    const { changedAt, recordedAt } = checkpoints;
+    if (changedAt > recordedAt && seen !== undefined && (digestOf(seen) | 0) !== seenDigest)
+      this.#raiseDoubt(
+        changedAt,
+        `Before log index ${index}, a machine gave another result than its caller got`,
+      );
   }
 
   /** False while a replay of that machine, or with no name of any, may yet turn out wrong. */
@@ -67,11 +101,9 @@ export class Verifier {
     if (mayDigest) this.#digestedAt = index;
     const maxBytes = isFull ? LARGE_STATE_BYTES : SMALL_STATE_BYTES;
     const parts = machines.ofUsers().map((hosted) => {
-      const { name, checksum, changedAt, machine, version, bytes } = hosted;
+      const { name, checksum, changedAt, bytes } = hosted;
       const isDue = mayDigest && (isFull || changedAt > since) && bytes <= maxBytes;
-      const read = isDue ? machine.digest?.(version, maxBytes) : undefined;
-      if (read) hosted.bytes = read.bytes;
-      return { name, checksum, state: read?.digests ?? [] };
+      return { name, checksum, state: isDue ? digestsOf(hosted, maxBytes) : [] };
     });
     checkpoints.pending = { index, checksum: state.checksum, machines: parts };
   }
@@ -96,7 +128,7 @@ export class Verifier {
     for (const [name, needed] of this.#unverified) if (needed <= index) this.#unverified.delete(name);
   }
 
-  /** The leader has found no voter that can vouch for the checkpoint at this index. */
+  /** The leader has found no voter that can confirm the checkpoint at this index. */
   unconfirmed({ checkpoints }: State, index: number): void {
     if (!this.#doubt || checkpoints.pending?.index !== index) return;
     throw new QuorateError(
@@ -105,5 +137,9 @@ export class Verifier {
         'Start once with the old code and close it, or put the change behind a new "version": the log is intact. ' +
         `To accept this replay as it is, set skip_checkpoints_until of REPLICA to ${this.#doubt.index}.`,
     );
+  }
+
+  #raiseDoubt(index: number, reason: string): void {
+    if (index > Math.max(this.skipUntil, this.#doubt?.index ?? 0)) this.#doubt = { index, reason };
   }
 }

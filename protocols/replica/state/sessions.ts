@@ -1,49 +1,41 @@
-import { Queue } from '../../../lib/util/queue.js';
-import type { Refusal } from '../../../lib/core/services/replication.js';
-import type { Result } from '../../../lib/core/machine.js';
 import type { ValueOf } from '../../../lib/core/schema.js';
+import { OutcomeTable } from '../../../lib/util/deduplication.js';
+import type { Outcome } from './outcome.js';
 
-export type Outcome = Result | Refusal;
-
-export const isRefusal = (outcome: Outcome): outcome is Refusal =>
-  typeof outcome === 'object' && outcome !== null && !Buffer.isBuffer(outcome);
-
-/** What a member asks for when it registers. Being in the log, it is the same at every replica. */
-export const termsSchema = {
+/** What a member asks for when it registers. It is in the log, so it is the same at every replica. */
+export const sessionSettingsSchema = {
   nonce: 'string',
   member: 'string',
   timeoutMs: 'long',
   retentionMs: 'long',
 } as const;
+type SessionSettings = ValueOf<typeof sessionSettingsSchema>;
 
-/** One channel's commands, as every replica knows them. Only number `last + 1` is ever applied. */
+/** One channel's session, as every replica knows it. Its id is the log index of its registration. */
 export class Session {
-  last = 0;
-  /** Of the latest commands. They are kept until the channel has seen them, which may be through a snapshot. */
-  readonly outcomes = new Queue<Outcome>();
+  /**
+   * The channel numbers its commands, and never reuses a number. An outcome is forgotten once the channel says that it
+   * has seen it. Until then, the channel may need to learn it from a snapshot.
+   */
+  readonly outcomes: OutcomeTable<Outcome>;
 
   constructor(
     readonly id: number,
-    readonly terms: ValueOf<typeof termsSchema>,
-  ) {}
-
-  record(outcome: Outcome): void {
-    this.last++;
-    this.outcomes.push(outcome);
-  }
-
-  outcomeOf(seq: number): Outcome | undefined {
-    return this.outcomes.at(seq - (this.last - this.outcomes.length) - 1);
-  }
-
-  forgetUpTo(seq: number): void {
-    while (this.outcomes.length > Math.max(0, this.last - seq)) this.outcomes.shift();
+    readonly settings: SessionSettings,
+    lastSeq = 0,
+  ) {
+    this.outcomes = new OutcomeTable(lastSeq);
   }
 }
 
+/** The open sessions, in the order in which they were registered. */
 export class Sessions {
   readonly #byId = new Map<number, Session>();
   readonly #byNonce = new Map<string, Session>();
+
+  constructor(sessions: Iterable<Session> = []) {
+    for (const session of sessions) this.add(session);
+  }
 
   get(id: number): Session | undefined {
     return this.#byId.get(id);
@@ -53,15 +45,26 @@ export class Sessions {
     return this.#byNonce.get(nonce);
   }
 
-  add(session: Session): Session {
-    this.#byId.set(session.id, session);
-    this.#byNonce.set(session.terms.nonce, session);
-    return session;
+  /** Applies the registration at this log index. False if it is a duplicate, whose session is open already. */
+  register(index: number, settings: SessionSettings): boolean {
+    if (this.#byNonce.has(settings.nonce)) return false;
+    this.add(new Session(index, settings));
+    return true;
   }
 
-  delete({ id, terms }: Session): void {
+  /** Applies an `end` entry. False if that session is not open. */
+  end(id: number): boolean {
+    const session = this.#byId.get(id);
+    if (!session) return false;
     this.#byId.delete(id);
-    this.#byNonce.delete(terms.nonce);
+    this.#byNonce.delete(session.settings.nonce);
+    return true;
+  }
+
+  add(session: Session): Session {
+    this.#byId.set(session.id, session);
+    this.#byNonce.set(session.settings.nonce, session);
+    return session;
   }
 
   [Symbol.iterator](): Iterator<Session> {

@@ -6,10 +6,16 @@ import { nullable, type VariantOf } from '../../../lib/core/schema.js';
 import { variantCodec } from '../../../lib/wire/codec.js';
 import { checkpointSchema } from './checkpoint.js';
 import { declaredOf, declaredSchema, format1DeclaredSchema } from './declarations.js';
-import { asMachineFailure, type Hosted } from './machines.js';
-import { roomSchema } from './member-limits.js';
-import { isRefusal, Session, termsSchema, type Outcome } from './sessions.js';
-import { measurementSchema, type Measurement } from './state-size.js';
+import {
+  asMachineFailure,
+  iterateMachine,
+  measurementSchema,
+  type HostedMachine,
+  type NamedMeasurement,
+} from './machines.js';
+import { capacitySchema } from './member-limits.js';
+import { isRefusal, type Outcome } from './outcome.js';
+import { Session, sessionSettingsSchema } from './sessions.js';
 import { emptyState, type State } from './state.js';
 
 /* A snapshot is a series of items. Each chunk is a flag (u8: more of this item follows) and part of an item. */
@@ -18,7 +24,7 @@ const items = {
   checksum: { value: 'int' },
   format1Declared: { member: 'string', machines: format1DeclaredSchema },
   /** `before`: the number of the command before the first kept outcome. Its outcomes follow it. */
-  session: { id: 'long', terms: termsSchema, before: 'long' },
+  session: { id: 'long', settings: sessionSettingsSchema, before: 'long' },
   /** Its outcome follows it. */
   keyed: { id: 'string', expiresAt: 'long', fingerprint: 'long' },
   null: {},
@@ -37,7 +43,7 @@ const items = {
   declared: { member: 'string', machines: declaredSchema },
   /** The chunks of that machine follow it. */
   contents: { name: 'string' },
-  limit: { member: 'string', room: roomSchema, site: 'string' },
+  limit: { member: 'string', capacity: capacitySchema, site: 'string' },
   /** Of the machine before it. */
   machineSize: { commandBytes: 'long', measured: measurementSchema },
 } as const;
@@ -71,7 +77,7 @@ function* chunksOf(items: Iterable<Item>): Iterable<Buffer> {
 }
 
 /** All that is small. It lists the machines in the order of their first use, which is part of the state. */
-function* headOf(state: State): Iterable<Item> {
+function* summaryOf(state: State): Iterable<Item> {
   yield { type: 'checksum', value: state.checksum };
   yield { type: 'progress', lastCommandIndex: state.lastCommandIndex, correctedMs: state.correctedMs };
   yield { type: 'checkpoints', ...state.checkpoints };
@@ -91,46 +97,53 @@ function* contentsOf(
   seen?: (chunk: Buffer) => void,
 ): Iterable<Item> {
   yield { type: 'contents', name };
-  const chunks = asMachineFailure(name, 'snapshot', () => read()[Symbol.iterator]());
-  try {
-    for (let next; !(next = asMachineFailure(name, 'snapshot', () => chunks.next())).done;) {
-      seen?.(next.value);
-      yield { type: 'chunk', value: next.value };
-    }
-  } finally {
-    chunks.return?.();
+  for (const chunk of iterateMachine(name, 'snapshot', read)) {
+    seen?.(chunk);
+    yield { type: 'chunk', value: chunk };
   }
 }
 
-export type NamedMeasurement = Measurement & { readonly name: string };
+/**
+ * Undefined if the machine must be read while commands wait. A metered one must, so that its size belongs to one
+ * index. So must one whose `capture` throws: `snapshot` then either works, or reports the failure.
+ */
+function captureOf({ machine, version, isUsers, isMetered }: HostedMachine): Capture | undefined {
+  try {
+    return isMetered ? undefined : machine.capture?.(version);
+  } catch (error) {
+    if (isUsers) return undefined;
+    throw error;
+  }
+}
 
-/** Captures what can be captured. The other machines are read first, because commands wait for them. */
+/** A snapshot that is being written. It captures what can be captured. The other machines are read first, because commands wait for them. */
 export class Snapshot implements StateSnapshot {
   readonly chunks: Iterator<Buffer>;
   readsLiveState: boolean;
-  readonly #live: Hosted[] = [];
+  readonly #live: HostedMachine[] = [];
   readonly #captures = new Map<string, Capture>();
   readonly #sessions;
   readonly #keyed;
   #isReleased = false;
 
-  /** `measured` gets the sizes of the users' machines, once those have been read. */
+  /** `measured` gets the sizes of the metered machines, once those have been read. */
   constructor(
     state: State,
     private readonly measured?: (machines: NamedMeasurement[]) => void,
   ) {
     for (const hosted of state.machines.used.values()) {
-      const capture = hosted.machine.capture?.(hosted.version);
+      const capture = captureOf(hosted);
       if (capture) this.#captures.set(hosted.name, capture);
       else this.#live.push(hosted);
     }
     this.readsLiveState = this.#live.length > 0;
-    this.#sessions = Array.from(state.sessions, ({ id, terms, last, outcomes }) => ({
-      head: { id, terms, before: last - outcomes.length },
-      outcomes: [...outcomes],
+    this.#sessions = Array.from(state.sessions, ({ id, settings, outcomes }) => ({
+      id,
+      settings,
+      ...outcomes.capture(),
     }));
     this.#keyed = state.keyed.capture();
-    this.chunks = chunksOf(this.#items([...headOf(state)]))[Symbol.iterator]();
+    this.chunks = chunksOf(this.#items([...summaryOf(state)]))[Symbol.iterator]();
   }
 
   release(): void {
@@ -143,6 +156,7 @@ export class Snapshot implements StateSnapshot {
       // It is from the `finally` of a user's generator, and this snapshot has been given up anyway.
     }
     this.#keyed.release();
+    for (const session of this.#sessions) session.release();
     for (const capture of this.#captures.values()) capture.release();
   }
 
@@ -150,22 +164,22 @@ export class Snapshot implements StateSnapshot {
   *#liveItems(): Iterable<Item> {
     const sizes: NamedMeasurement[] = [];
     const errors: unknown[] = [];
-    for (const { name, machine, version, commandBytes, measured } of this.#live) {
+    for (const { name, machine, version, isMetered, commandBytes, measured } of this.#live) {
       let bytes = 0;
       let longest = 0;
       // While a chunk is saved or restored, its text and a copy of its values are on the heap too.
       let passing = 0;
       const measure = (chunk: Buffer): void => {
-        const { parsed = 0, text = 0 } = machine.bytesOf?.(chunk) ?? {};
+        const { parsed, text } = machine.bytesOf?.(chunk) ?? { parsed: chunk.length, text: 0 };
         bytes += parsed;
         passing = Math.max(passing, parsed + text);
         longest = Math.max(longest, chunk.length);
       };
       try {
         yield* contentsOf(name, () => machine.snapshot(version), this.measured && measure);
-        if (machine.bytesOf) sizes.push({ name, bytes: bytes + passing, commandBytes, longest, failure: '' });
+        if (isMetered) sizes.push({ name, bytes: bytes + passing, commandBytes, longest, failure: '' });
       } catch (error) {
-        if (!this.measured || !machine.bytesOf || this.#isReleased) throw error;
+        if (!this.measured || !isMetered || this.#isReleased) throw error;
         errors.push(error);
         sizes.push({ name, ...measured, failure: messageOf(error).slice(0, FAILURE_LENGTH) });
       }
@@ -174,34 +188,35 @@ export class Snapshot implements StateSnapshot {
     if (errors.length > 0) throw errors[0];
   }
 
-  *#items(head: readonly Item[]): Iterable<Item> {
-    yield* head;
+  *#items(summary: readonly Item[]): Iterable<Item> {
+    yield* summary;
     yield* this.#liveItems();
     this.readsLiveState = false;
-    for (const { head, outcomes } of this.#sessions) {
-      yield { type: 'session', ...head };
+    for (const { id, settings, before, outcomes } of this.#sessions) {
+      yield { type: 'session', id, settings, before };
       for (const outcome of outcomes) yield itemOf(outcome);
     }
     const keyed = this.#keyed;
-    for (const { outcome, ...key } of keyed.all) yield* [{ type: 'keyed', ...key }, itemOf(outcome)] as const;
+    for (const { outcome, ...key } of keyed.outcomes)
+      yield* [{ type: 'keyed', ...key }, itemOf(outcome)] as const;
     for (const [name, { chunks }] of this.#captures) yield* contentsOf(name, () => chunks);
   }
 }
 
 /** Builds a new state from a snapshot's chunks. */
 export class Restorer {
-  readonly state: State;
-  hasProgress = false;
+  readonly #state: State;
+  #hasProgress = false;
   #parts: Buffer[] = [];
   #takeOutcome: ((outcome: Outcome) => void) | undefined;
-  #hosted: Hosted | undefined;
+  #hosted: HostedMachine | undefined;
 
   /** `begun` gets each new machine before its first chunk. */
   constructor(
     factories: MachineFactories,
-    private readonly begun: (hosted: Hosted) => void,
+    private readonly begun: (hosted: HostedMachine) => void,
   ) {
-    this.state = emptyState(factories);
+    this.#state = emptyState(factories);
   }
 
   add(chunk: Buffer): void {
@@ -212,8 +227,15 @@ export class Restorer {
     this.#take(decodeStored(codec, bytes, 'An item of the snapshot'));
   }
 
+  /** `index` is that of the snapshot. */
+  finish(index: number): State {
+    // Format 1 does not say where its last command is.
+    if (this.#state.machines.used.size > 0 && !this.#hasProgress) this.#state.lastCommandIndex = index;
+    return this.#state;
+  }
+
   #take(item: Item): void {
-    const { state } = this;
+    const state = this.#state;
     switch (item.type) {
       case 'checksum':
         state.checksum = item.value;
@@ -221,7 +243,7 @@ export class Restorer {
       case 'progress':
         state.lastCommandIndex = item.lastCommandIndex;
         state.correctedMs = item.correctedMs;
-        this.hasProgress = true;
+        this.#hasProgress = true;
         return;
       case 'checkpoints':
         state.checkpoints = {
@@ -241,14 +263,13 @@ export class Restorer {
         this.#hosted.measured = item.measured;
         return;
       case 'limit':
-        return state.limits.set(item.member, item.room, item.site);
+        return state.limits.set(item.member, item.capacity, item.site);
       case 'format1Declared':
       case 'declared':
         return void state.declarations.byMember.set(item.member, declaredOf(item.machines));
       case 'session': {
-        const session = state.sessions.add(new Session(item.id, item.terms));
-        session.last = item.before;
-        this.#takeOutcome = (outcome) => session.record(outcome);
+        const session = state.sessions.add(new Session(item.id, item.settings, item.before));
+        this.#takeOutcome = (outcome) => void session.outcomes.record(outcome);
         return;
       }
       case 'keyed':

@@ -1,14 +1,15 @@
 import type { Refusal } from '../../../lib/core/services/replication.js';
-import type { ValueOf } from '../../../lib/core/schema.js';
-import type { Hosted } from './machines.js';
+
+import type { HostedMachine } from './machines.js';
 import type { State } from './state.js';
 
 /*
  * What the state takes, and whether it may grow. All of it follows from the log, so every replica and every replay
  * refuses the same commands. To change a number here is to change the format of the log.
  *
- * A built-in machine counts its own memory. A user's machine cannot, so the leader measures its snapshots and writes
- * the size into the log. Until then, each command counts for the memory that it would take if it were stored.
+ * A machine with `heldBytes` counts its own memory. A user's machine without it is metered: the leader measures its
+ * snapshots, and writes the size into the log.
+ * Between two measurements, each command counts for the memory that it would take if it were stored.
  */
 
 /** A command to a user's machine that is this short may well be a delete, so it may use the reserve. */
@@ -22,18 +23,6 @@ export const CHUNK_BYTES = 320 * 2 ** 20;
 /** A machine whose snapshot fails may take commands for half of the room that is left, or for this share of the limit. */
 const FAILING_SHARE = 1 / 16;
 
-/**
- * Of a user's machine. `commandBytes` is its running total of `costOf` at the place where it was measured, and `longest`
- * the length of its longest chunk. If its snapshot has failed since, `failure` says why.
- */
-export const measurementSchema = {
-  bytes: 'long',
-  commandBytes: 'long',
-  longest: 'long',
-  failure: 'string',
-} as const;
-export type Measurement = ValueOf<typeof measurementSchema>;
-
 export const costOf = (command: Buffer): number => 64 + 2 * command.length;
 
 export function sizeOf({ keyed, machines }: State): number {
@@ -42,7 +31,8 @@ export function sizeOf({ keyed, machines }: State): number {
   return bytes;
 }
 
-const unmeasuredOf = ({ commandBytes, measured }: Hosted): number => commandBytes - measured.commandBytes;
+const unmeasuredOf = ({ commandBytes, measured }: HostedMachine): number =>
+  commandBytes - measured.commandBytes;
 
 /** Without the machines that cannot be measured, which would in the end leave no room for the others. */
 export function unmeasuredBytesOf({ machines }: State): number {
@@ -84,8 +74,8 @@ const machineRefusal = (reason: string): Refusal => ({
   message: `${reason} Nothing was done. ${NEVER_REFUSED}`,
 });
 
-/** Of a command to a user's machine. Undefined if there is room for it. */
-export function commandRefusal(state: State, hosted: Hosted, command: Buffer): Refusal | undefined {
+/** Of a command to a metered machine. Undefined if there is room for it. */
+export function commandRefusal(state: State, hosted: HostedMachine, command: Buffer): Refusal | undefined {
   const limit = state.limits.least.bytes;
   const bytes = sizeOf(state);
   const { longest, failure } = hosted.measured;

@@ -1,7 +1,7 @@
 import type { MachineFactories } from '../../../lib/core/machine.js';
 import type { Checkpoint } from './checkpoint.js';
 import { Declarations } from './declarations.js';
-import { KeyedOutcomes } from './idempotency-keys.js';
+import { IdempotencyKeys } from './idempotency-keys.js';
 import { Machines } from './machines.js';
 import { MemberLimits } from './member-limits.js';
 import { Sessions } from './sessions.js';
@@ -12,7 +12,7 @@ export interface State {
   readonly machines: Machines;
   readonly declarations: Declarations;
   readonly limits: MemberLimits;
-  keyed: KeyedOutcomes;
+  keyed: IdempotencyKeys;
   /** Of every outcome so far. */
   checksum: number;
   /** The index of the last command from a session. 0 if there has been none. */
@@ -36,7 +36,7 @@ export const emptyState = (factories: MachineFactories): State => ({
   machines: new Machines(factories),
   declarations: new Declarations(),
   limits: new MemberLimits(),
-  keyed: new KeyedOutcomes(),
+  keyed: new IdempotencyKeys(),
   checksum: 0,
   lastCommandIndex: 0,
   correctedMs: 0,

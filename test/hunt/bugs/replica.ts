@@ -8,8 +8,8 @@ export const REPLICA_BUGS = {
     edits: [
       [
         'protocols/replica/state/executor.ts',
-        'head.firstSeq !== session.last + 1',
-        'head.firstSeq > session.last + 1',
+        "classify(session.outcomes, header.firstSeq) !== 'next'",
+        "classify(session.outcomes, header.firstSeq) === 'gap'",
       ],
       // The copy reaches the machine alone, so that nothing but its second effect gives it away.
       [
@@ -19,10 +19,14 @@ export const REPLICA_BUGS = {
       ],
       [
         'protocols/replica/state/executor.ts',
-        'commands: new BatchReader(batch)',
-        'commands: Object.assign(new BatchReader(batch), { isCopy: head.firstSeq <= session.last })',
+        'commands: new BatchReader(body)',
+        'commands: Object.assign(new BatchReader(body), { isCopy: header.firstSeq <= session.outcomes.last })',
       ],
-      ['protocols/replica/state/executor.ts', 'session.record(outcome);', 'if (!isCopy) session.record(outcome);'],
+      [
+        'protocols/replica/state/executor.ts',
+        'outcomes.record(outcome);',
+        'if (!isCopy) outcomes.record(outcome);',
+      ],
     ],
   },
   'leave idempotency keys out of snapshots': {
@@ -30,7 +34,7 @@ export const REPLICA_BUGS = {
     edits: [
       [
         'protocols/replica/state/snapshot.ts',
-        'const { outcome, ...key } of keyed.all',
+        'const { outcome, ...key } of keyed.outcomes',
         'const { outcome, ...key } of []',
       ],
     ],
@@ -45,6 +49,6 @@ export const REPLICA_BUGS = {
   },
   "apply an object's update to a version that it did not run on": {
     only: 'objects',
-    edits: [['lib/objects/machine.ts', ' || ledger.versionOf(objId) !== command.baseVersion', '']],
+    edits: [['lib/objects/machine.ts', ' || state.versionOf(objId) !== command.baseVersion', '']],
   },
 };

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { Channel, ReplicatedMap } from '../../../lib/index.js';
-import { KeyedOutcomes, withKey } from '../../../protocols/replica/state/idempotency-keys.js';
+import { IdempotencyKeys, withKey } from '../../../protocols/replica/state/idempotency-keys.js';
 import {
   consensusStack,
   counterAt,
@@ -188,10 +188,10 @@ describe('a capture of the idempotency keys', () => {
   it('gives those that it began with, whatever expires or is added while it is read', () => {
     for (const readFirst of range(7)) {
       for (const expiring of range(9)) {
-        const table = new KeyedOutcomes();
+        const table = new IdempotencyKeys();
         const add = (key) => table.once('m', withKey(`${key}`, Buffer.of()), key, false, () => key);
         range(6).forEach(add);
-        const captured = table.capture().all[Symbol.iterator]();
+        const captured = table.capture().outcomes[Symbol.iterator]();
         const first = range(readFirst).map(() => captured.next().value);
         [6, 7].forEach(add);
         table.expire(expiring);

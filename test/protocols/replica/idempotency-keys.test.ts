@@ -1,13 +1,13 @@
 import { expect } from 'chai';
 import { limits } from '../../../lib/core/limits.js';
-import { KeyedOutcomes, withKey } from '../../../protocols/replica/state/idempotency-keys.js';
+import { IdempotencyKeys, withKey } from '../../../protocols/replica/state/idempotency-keys.js';
 
 describe('a full table of idempotency keys', () => {
   it('refuses a command from a log of format 1 only where that format did', () => {
     // Two bytes for each character in memory, where format 1 counted one.
     const outcome = '€'.repeat(limits.idempotencyBytes / 256);
     const admitted = (isFormat1) => {
-      const table = new KeyedOutcomes();
+      const table = new IdempotencyKeys();
       const add = (key) => table.once('m', withKey(`${key}`, Buffer.of(0)), 1, isFormat1, () => outcome);
       let count = 0;
       while (add(count) === outcome) count++;

@@ -1,38 +1,38 @@
 import { expect } from 'chai';
 import { proposalOf } from '../../../protocols/replica/state/entries.js';
-import { SessionKeeper } from '../../../protocols/replica/leader/session-expiry.js';
+import { SessionExpiry } from '../../../protocols/replica/leader/session-expiry.js';
 import { Session, Sessions } from '../../../protocols/replica/state/sessions.js';
 
 const [APPLIED, COMMITTED] = [10, 1000];
-const termsOf = (nonce) => ({ nonce, member: nonce, timeoutMs: 10_000, retentionMs: 0 });
-const register = (nonce) => ({ type: 'register', terms: termsOf(nonce), machines: [] });
+const settingsOf = (nonce) => ({ nonce, member: nonce, timeoutMs: 10_000, retentionMs: 0 });
+const register = (nonce) => ({ type: 'register', settings: settingsOf(nonce), machines: [] });
 const end = (session) => ({ type: 'end', session });
 
 /** A new leader that has applied session 5, with nonce "a", and has these entries to apply from index 11 on. */
-function newLeader(heads) {
+function newLeader(headers) {
   const sessions = new Sessions();
-  sessions.add(new Session(5, termsOf('a')));
+  sessions.add(new Session(5, settingsOf('a')));
   const log = {
     committed: COMMITTED,
-    runs: heads.map((head, place) => ({ ...proposalOf(head), index: APPLIED + 1 + place })),
+    batches: headers.map((header, place) => ({ ...proposalOf(header), index: APPLIED + 1 + place })),
   };
   const consensus = {
     confirmRead: (confirmed) => confirmed(log.committed),
     status: () => ({ appliedIndex: APPLIED }),
-    unappliedBatches: () => log.runs,
+    unappliedBatches: () => log.batches,
     propose: () => true,
   };
-  const keeper = new SessionKeeper({ now: () => 0 }, consensus as never, () => sessions);
+  const expiry = new SessionExpiry({ now: () => 0 }, consensus as never, () => sessions);
   function indexFor(nonce) {
     let given;
-    keeper.renew(nonce, (index) => (given = index));
+    expiry.renew(nonce, (index) => (given = index));
     return given;
   }
-  return { keeper, sessions, log, indexFor };
+  return { expiry, sessions, log, indexFor };
 }
 
 describe('how far a member must apply before a renewal counts', () => {
-  for (const [when, heads, nonce, index] of [
+  for (const [when, headers, nonce, index] of [
     ['only another session ends in the backlog', [register('b'), end(11)], 'a', 5],
     ['its session begins in the backlog', [register('b')], 'b', 11],
     ['its registration is repeated', [register('a')], 'a', 5],
@@ -41,25 +41,25 @@ describe('how far a member must apply before a renewal counts', () => {
     ['its session ended before the backlog', [], 'gone', COMMITTED],
     ['a late registration opens a second session', [end(5), register('a'), end(5)], 'a', 12],
   ])
-    it(`is index ${index} when ${when}`, () => expect(newLeader(heads).indexFor(nonce)).to.equal(index));
+    it(`is index ${index} when ${when}`, () => expect(newLeader(headers).indexFor(nonce)).to.equal(index));
 
   it('is the whole log while a snapshot hides part of it', () => {
     const { log, indexFor } = newLeader([]);
-    log.runs = undefined;
+    log.batches = undefined;
     expect(indexFor('a')).to.equal(COMMITTED);
-    log.runs = [];
+    log.batches = [];
     expect(indexFor('a')).to.equal(5);
   });
 
   it('is past an end that this leader has proposed, applied and forgotten', () => {
-    const { keeper, sessions, log, indexFor } = newLeader([]);
+    const { expiry, sessions, log, indexFor } = newLeader([]);
     expect(indexFor('a')).to.equal(5);
-    keeper.end(sessions.get(5));
+    expiry.end(sessions.get(5));
     expect(indexFor('a')).to.be.undefined;
-    sessions.delete(sessions.get(5));
-    for (let id = 100; id < 200; id++) keeper.end(new Session(id, termsOf(`other ${id}`)));
+    sessions.end(5);
+    for (let id = 100; id < 200; id++) expiry.end(new Session(id, settingsOf(`other ${id}`)));
     log.committed = 2000;
-    keeper.tick(sessions);
+    expiry.tick();
     expect(indexFor('a')).to.equal(2000);
   });
 });

@@ -1,0 +1,136 @@
+import { ownedId } from '../../../lib/core/incarnation.js';
+import type { StackBase } from '../../../lib/core/layer.js';
+import { KEEPALIVES_PER_TIMEOUT, TICK_MS } from '../common/timing.js';
+import type { Declared } from '../state/declarations.js';
+import { proposalOf, registrationOf, type Proposal } from '../state/entries.js';
+import type { Capacity } from '../state/member-limits.js';
+import { Commands } from './commands.js';
+import type { LeaderRoute } from './leader-route.js';
+import { Lease } from './lease.js';
+
+/** Left free in a batch for its header, so that it travels as one message. */
+const HEADER_BYTES = 128;
+
+/** What this member says about itself when it registers. */
+export interface Registration {
+  readonly timeoutMs: number;
+  readonly retentionMs: number;
+  readonly machines: Declared;
+  readonly capacity: Capacity;
+}
+
+/** This channel's side of its session: registers it, keeps it alive, holds its lease, and registers anew after its end. */
+export class ClientSession {
+  /** Whether the log has opened a session for this channel. All before that is a replay. */
+  hasJoined = false;
+  /** Set while a session is open. */
+  commands: Commands | undefined;
+  readonly lease: Lease;
+  /** Made at its first use, since it names this member's address. */
+  #nonce: string | undefined;
+  /** The present leader has not been sent our registration, or the end of our session. */
+  #mustPropose = true;
+  /** Set once the channel is closing. */
+  #closing: { readonly endEntry: Proposal | undefined } | undefined;
+  /** As of the last tick. */
+  #suspendedMs = 0;
+  #periodicKeepAliveAt = 0;
+
+  constructor(
+    private readonly stack: StackBase,
+    private readonly leader: Pick<LeaderRoute, 'keepAlive' | 'propose'>,
+    private readonly registration: Registration,
+    private readonly leaseChanged: () => void,
+  ) {
+    this.lease = new Lease(stack.env.clock, registration.timeoutMs);
+  }
+
+  get id(): number | undefined {
+    return this.commands?.session;
+  }
+
+  /** How this channel recognises its registration in the log. */
+  get nonce(): string {
+    const { stack } = this;
+    return (this.#nonce ??= ownedId(
+      stack.env.random,
+      stack.self,
+      stack.service('transport').deathProbe?.site,
+    ));
+  }
+
+  get isClosing(): boolean {
+    return this.#closing !== undefined;
+  }
+
+  /** Proposes the registration, or while closing the end of the session, unless the leader has it already. */
+  propose(): void {
+    const entry = this.#closing ? this.#closing.endEntry : this.commands ? undefined : this.#registerEntry();
+    if (entry && this.#mustPropose) this.#mustPropose = !this.leader.propose(entry);
+  }
+
+  /** The leader may not have what we sent. */
+  sendAgain(): void {
+    this.#mustPropose = true;
+    this.commands?.offerAgain();
+    this.keepAlive();
+  }
+
+  keepAlive(): void {
+    this.leader.keepAlive(this.nonce, this.lease.now());
+  }
+
+  /** Call it at each tick. It goes by the clock, since a busy event loop gives few ticks. */
+  keepAliveIfDue(): void {
+    const now = this.stack.env.clock.now();
+    if (now - this.#periodicKeepAliveAt <= this.registration.timeoutMs / KEEPALIVES_PER_TIMEOUT - TICK_MS / 2)
+      return;
+    this.#periodicKeepAliveAt = now;
+    this.keepAlive();
+  }
+
+  onRenewed(nonce: string, sentAt: number, index: number): void {
+    if (nonce === this.nonce) this.lease.offer(sentAt, index);
+  }
+
+  /** Takes the leader's latest renewal, if this member has applied enough of the log for it. */
+  extendLease(applied: number): void {
+    if (this.commands && this.lease.accept(applied)) this.leaseChanged();
+  }
+
+  /** A suspend of the host shortens the lease, and the timers of its holders have stood still. */
+  detectSuspend(): void {
+    const { suspendedMs } = this.lease;
+    if (suspendedMs === this.#suspendedMs) return;
+    this.#suspendedMs = suspendedMs;
+    this.keepAlive();
+    this.leaseChanged();
+  }
+
+  began(id: number): void {
+    this.hasJoined = true;
+    this.commands = new Commands(id, this.stack.service('fragmentation').fragmentBytes - HEADER_BYTES);
+    this.leaseChanged();
+    this.keepAlive();
+  }
+
+  ended(): void {
+    this.commands = undefined;
+    this.lease.end();
+    this.leaseChanged();
+    this.#nonce = undefined;
+    this.#mustPropose = true;
+  }
+
+  /** No new session is opened from now on. */
+  close(endsSession: boolean): void {
+    const session = endsSession ? this.id : undefined;
+    this.#closing = { endEntry: session === undefined ? undefined : proposalOf({ type: 'end', session }) };
+  }
+
+  #registerEntry(): Proposal {
+    const { timeoutMs, retentionMs, machines, capacity } = this.registration;
+    const settings = { nonce: this.nonce, member: this.stack.name, timeoutMs, retentionMs };
+    return registrationOf({ settings, machines }, capacity);
+  }
+}

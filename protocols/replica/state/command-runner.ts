@@ -1,0 +1,97 @@
+import { QuorateError } from '../../../lib/core/errors.js';
+import type { Result } from '../../../lib/core/machine.js';
+import { describeValue } from '../../../lib/core/names.js';
+import type { Refusal, ReplicationHost } from '../../../lib/core/services/replication.js';
+import { EntryContext } from './context.js';
+import { refusalOf, type HostedMachine } from './machines.js';
+import type { Outcome } from './outcome.js';
+import type { ReplayGuard } from './replay-guard.js';
+import { commandRefusal, costOf, fullRefusal, hasRoomFor, hasRoomForKey } from './state-size.js';
+import type { State } from './state.js';
+
+const isResult = (value: unknown): value is Result =>
+  typeof value === 'string' ||
+  typeof value === 'number' ||
+  typeof value === 'boolean' ||
+  value === null ||
+  Buffer.isBuffer(value);
+
+/** Any other value could be neither checksummed nor saved, and so would stop every member. */
+export function checkedResult(method: 'apply' | 'query', value: unknown): Outcome {
+  if (isResult(value)) return value;
+  const effect = method === 'apply' ? ' The command has taken effect, so do not repeat it.' : '';
+  return {
+    code: 'BAD_RESULT',
+    message: `${method} must return null, a boolean, a number, a string or a Buffer, not ${describeValue(value)}.${effect}`,
+  };
+}
+
+/** A machine that cannot read a command says so in `apply`. */
+function freesMemory({ machine }: HostedMachine, command: Buffer): boolean {
+  try {
+    return machine.freesMemory?.(command) ?? false;
+  } catch {
+    return false;
+  }
+}
+
+/** Gives one command to its machine, unless the size limit or `skip_entries` refuses it. */
+export class CommandRunner {
+  readonly context: EntryContext;
+  /** How many commands the size limit has refused since this member started. */
+  refusals = 0;
+
+  constructor(
+    host: Pick<ReplicationHost, 'event'>,
+    private readonly guard: ReplayGuard,
+    private readonly state: () => State,
+  ) {
+    this.context = new EntryContext(host, (bytes) => {
+      const hasRoom = hasRoomFor(state(), bytes);
+      if (!hasRoom) this.refusals++;
+      return hasRoom;
+    });
+  }
+
+  run(hosted: HostedMachine, command: Buffer): Outcome {
+    const { context } = this;
+    if (hosted.isUsers) {
+      const refusal = this.#meter(hosted, command) ?? this.guard.enterCommand(hosted.name, context);
+      if (refusal) return refusal;
+    }
+    try {
+      const result = hosted.machine.apply(command, context.for(hosted));
+      return hosted.isUsers ? checkedResult('apply', result) : result;
+    } catch (error) {
+      const refusal = refusalOf(error);
+      // Newer code applies this command, so to refuse it here would make the replicas differ.
+      if (error instanceof QuorateError && error.code === 'MACHINE_TOO_OLD') throw error;
+      return refusal.code === 'STATE_FULL' && !hosted.isMetered ? fullRefusal(this.state()) : refusal;
+    }
+  }
+
+  /** `entry` is an idempotency key and a command. */
+  runOnce(hosted: HostedMachine, entry: Buffer, expiresAt: number): Outcome {
+    const state = this.state();
+    const { isFormat1 } = this.context;
+    return state.keyed.once(hosted.name, entry, expiresAt, isFormat1, (command) =>
+      isFormat1 || hasRoomForKey(state) || freesMemory(hosted, command)
+        ? this.run(hosted, command)
+        : this.#refuse(fullRefusal(state)),
+    );
+  }
+
+  /** Counts the command towards the size of its machine, unless it refuses it. */
+  #meter(hosted: HostedMachine, command: Buffer): Refusal | undefined {
+    if (!hosted.isMetered || this.context.isFormat1) return undefined;
+    const refusal = freesMemory(hosted, command) ? undefined : commandRefusal(this.state(), hosted, command);
+    if (refusal) return this.#refuse(refusal);
+    hosted.commandBytes += costOf(command);
+    return undefined;
+  }
+
+  #refuse(refusal: Refusal): Refusal {
+    this.refusals++;
+    return refusal;
+  }
+}
