@@ -1,8 +1,10 @@
 import { isIPv4 } from 'node:net';
 
+/** A host and a TCP or UDP port. */
 export interface Address {
   /** An IP address, or a host name where the address has not been resolved yet. */
   readonly host: string;
+  /** The port number. */
   readonly port: number;
 }
 
@@ -12,8 +14,8 @@ export const formatAddress = ({ host, port }: Address): string =>
 export const sameAddress = (a: Address, b: Address): boolean => a.port === b.port && a.host === b.host;
 
 /**
- * Where members listen, and look for each other, when no port is given. The `elastic` stack keeps to the first 64, so
- * that its workers leave some for the others.
+ * The ports on which members listen, and look for each other, when no port is given. The `elastic` stack uses only the
+ * first 64, so that its workers leave some for other stacks.
  */
 export const DEFAULT_PORTS = { first: 7800, range: 99 } as const;
 

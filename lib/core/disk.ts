@@ -1,47 +1,59 @@
-/** Files, as storage needs them. Failures reject with the system's error and its `code`. */
+/** The file operations that storage needs. A failed call rejects with the system's error, which has a `code`. */
 export interface Disk {
-  /** Creates missing parents too, private to the owner. Durable once it resolves. */
+  /** Creates a directory and any missing parents, for the owner alone. They are durable once it resolves. */
   makeDirectory(path: string): Promise<void>;
   /**
-   * Takes all access to a file or directory away from group and others. False if it is still open to them,
-   * because it is not ours to change. A disk without permissions leaves it out.
+   * Removes the access of group and others to a file or directory. Resolves to false if they still have access, because
+   * this user may not change it. A disk without permissions leaves this method out.
    */
   makePrivate?(path: string): Promise<boolean>;
-  /** Whether nobody but its owner has access. */
+  /** Whether only the owner has access. */
   isPrivate?(path: string): Promise<boolean>;
+  /** The names in a directory. */
   list(directory: string): Promise<string[]>;
-  /** `create` makes an empty file, replacing any other. `update` needs the file to exist. */
+  /** Opens a file. `create` makes an empty one and replaces any other. `read` and `update` need the file to exist. */
   open(path: string, mode: 'read' | 'update' | 'create', hints?: FileHints): Promise<DiskFile>;
+  /** Renames a file atomically, and replaces any file at `to`. */
   rename(from: string, to: string): Promise<void>;
+  /** Removes a file. */
   remove(path: string): Promise<void>;
-  /** Until this resolves, a crash may undo creations, renames and removals in the directory. */
+  /** Makes creations, renames and removals in a directory durable. Until it resolves, a crash may undo them. */
   syncDirectory(path: string): Promise<void>;
-  /** Locks a file, creating it if need be, until released or the process ends. Undefined if it is held. */
+  /**
+   * Locks a file, which it creates if need be, until the lock is released or the process ends. Undefined if it is
+   * already locked.
+   */
   tryLock(path: string): Promise<DiskLock | undefined>;
 }
 
-/** A disk may ignore these. */
+/** How a file will be used. A disk may ignore these hints. */
 export interface FileHints {
   /** Nearly every write will be followed by a sync. */
   readonly syncsEachWrite?: boolean;
 }
 
+/** An open file. */
 export interface DiskFile {
+  /** The file's length in bytes. */
   size(): Promise<number>;
-  /** Fewer bytes than asked for only at the end of the file. */
+  /** Reads from a position. It gives fewer bytes than asked for only at the end of the file. */
   read(position: number, length: number): Promise<Buffer>;
-  /** Resolves to the number of bytes written, which may be fewer than given. */
+  /** Writes at a position. Resolves to the number of bytes written, which may be fewer than given. */
   write(position: number, parts: readonly Buffer[]): Promise<number>;
+  /** Sets the file's length. */
   truncate(size: number): Promise<void>;
-  /** Until this resolves, a crash may undo any of the writes since the last sync. */
+  /** Makes earlier writes durable. Until it resolves, a crash may undo any write since the last sync. */
   sync(): Promise<void>;
+  /** Closes the file, without syncing it. */
   close(): Promise<void>;
 }
 
+/** A lock on a file, from `tryLock`. */
 export interface DiskLock {
+  /** Gives the lock up. */
   release(): Promise<void>;
 }
 
-/** The process, or the whole system, has as many files open as it may. The call has changed nothing. */
+/** Whether a call failed because the process or the system has too many files open. Such a call has changed nothing. */
 export const isOutOfDescriptors = (error: unknown): boolean =>
   ['EMFILE', 'ENFILE'].includes((error as { code?: string } | undefined)?.code ?? '');

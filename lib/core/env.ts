@@ -3,89 +3,114 @@ import type { Address } from './address.js';
 import type { Disk } from './disk.js';
 import type { Digest, Machine } from './machine.js';
 
-/** All that a stack knows of the world. The simulator hands in another one and changes nothing else. */
+/**
+ * Everything that a stack uses of the outside world: time, randomness, the network, the disk and the log. The simulator
+ * runs the same layers on another `Env`, so a layer must use nothing else.
+ */
 export interface Env {
+  /** Time and timers. */
   readonly clock: Clock;
+  /** The source of randomness. In the simulator it is seeded. */
   readonly random: Random;
+  /** Sockets and name look-ups. */
   readonly network: Network;
+  /** This machine's files. */
   readonly disk: Disk;
-  /** For folders that all members' machines have mounted. Only the simulator tells it from `disk`. */
+  /** For folders that all members' machines have mounted. It differs from `disk` only in the simulator. */
   readonly sharedDisk: Disk;
+  /** The member's logger. */
   readonly log: Logger;
-  /** Shows the simulator each new copy of a user's machine, so that it can check what that does. */
+  /** Called with each new copy of a user's state machine, so that the simulator can check it. */
   readonly watchMachine?: (member: string, name: string, machine: Machine, format: Digest['format']) => void;
-  /** A word for the project that the process belongs to. Without it, all processes belong to one. */
+  /** Gives an id of the project that the process belongs to. Without it, all processes belong to one project. */
   readonly project?: () => string;
-  /** Without it, the replicated state has no default limit. */
+  /** The process's memory. Without it, the replicated state has no default size limit. */
   readonly memory?: Memory;
-  /** If a line stays for seconds, `warning` goes to stderr with it in place of `%s`, even if the event loop hangs. */
+  /**
+   * Opens a crash mark at this path. If one line stays in it for seconds, `warning` is written to stderr with the line
+   * in place of `%s`, even if the event loop hangs.
+   */
   readonly openCrashMark?: (path: string, warning: string) => CrashMark;
 }
 
-/** In bytes. */
+/** The process's memory limits and use, in bytes. */
 export interface Memory {
-  /** What V8's heap may hold for long. */
+  /** How much long-lived data V8's heap can hold. */
   heapLimit(): number;
   /** The memory of the container, or else of the machine. */
   totalLimit(): number;
-  /** With garbage. */
+  /** How much of the heap is in use, garbage included. */
   heapUsed(): number;
-  /** Stops the process for a full collection, so it is only for the last step before a refusal. */
+  /** Runs a full garbage collection. That pauses the process, so use it only as the last step before refusing work. */
   collectGarbage(): void;
   /** Encourages a full garbage collection, and reports what the next one leaves on the heap. */
   collectSoon(done: (bytes: number) => void): void;
 }
 
-/** A line in a file that says what the process is doing. It outlasts a crash, but perhaps not a power cut. It never throws. */
+/**
+ * A file with one line that says what the process is doing. The line survives a crash, but perhaps not a power cut. No
+ * method throws.
+ */
 export interface CrashMark {
-  /** The last line of the run before, which may be empty. Undefined if that run removed the file. */
+  /** The last line that the previous run wrote, which may be empty. Undefined if that run removed the file. */
   readonly left: string | undefined;
+  /** Replaces the line. */
   write(line: string): void;
-  /** Frees what `write` needs. */
+  /** Releases the resources that `write` uses, and leaves the file. */
   stop(): void;
+  /** Removes the file. */
   remove(): void;
 }
 
+/** A source of random values. */
 export interface Random {
-  /** In [0, 1). */
+  /** A number from 0 up to, but not including, 1. */
   fraction(): number;
+  /** A buffer of random bytes. */
   bytes(length: number): Buffer;
 }
 
 export const randomId = (random: Random): string => random.bytes(8).toString('hex');
 
-/** The part of a pino logger that we use. */
+/**
+ * The part of a pino logger that Quorate uses. Each of `trace`, `debug`, `info`, `warn` and `error` takes an object of
+ * fields and a message.
+ */
 export type Logger = Record<'trace' | 'debug' | 'info' | 'warn' | 'error', LogMethod> & {
+  /** Returns a logger that adds these fields to every line. */
   child(bindings: Record<string, string>): Logger;
-  /** Without it, messages are not traced. */
+  /** Whether a level is logged. Messages are traced only if this exists and returns true for `trace`. */
   isLevelEnabled?(level: string): boolean;
 };
 type LogMethod = (fields: object, message: string) => void;
 
+/** Sockets, name look-ups, and facts about this machine's network. */
 export interface Network {
   /**
-   * Rejects with the system's error, whose `code` is `EADDRINUSE` for a taken port. `tls` is asked for each
-   * connection. That is accepted before its handshake, and must not be written to until it has given data.
+   * Listens for TCP connections from members. Rejects with the system's error, whose `code` is `EADDRINUSE` if the port
+   * is taken. `tls` is called for each connection. `accept` runs before the TLS handshake, so do not write to a
+   * connection until it has delivered data.
    */
   listen(
     address: Address,
     accept: (connection: IncomingConnection) => ConnectionEvents,
     tls?: () => TlsOptions | undefined,
   ): Promise<Listener>;
-  /** Writes made before the connection is up are kept for it. */
+  /** Opens a TCP connection. What is written before it is up is buffered. */
   connect(address: Address, events: ConnectionEvents, tls?: TlsOptions): Connection;
-  /** As `listen`, for programs outside the group, which speak a protocol of their own. */
+  /** Like `listen`, for clients outside the group that speak a protocol of their own. */
   serve(
     address: Address,
     accept: (connection: ClientConnection) => ConnectionEvents,
     tls?: TlsOptions,
   ): Promise<Listener>;
   /**
-   * Every IP address of a host name, or none if the lookup fails. An IP address stands for itself. A lookup keeps the
-   * process alive, so abort the signal once its answer is of no use. It may then give none.
+   * Finds every IP address of a host name, or none if the look-up fails. An IP address resolves to itself. A look-up
+   * keeps the process alive, so abort the signal once you no longer need the answer. An aborted look-up may give no
+   * addresses.
    */
   resolve(host: string, done: (addresses: string[]) => void, signal?: AbortSignal): void;
-  /** The same for a layer's `open`, which must end even if the member has been closed meanwhile. */
+  /** Like `resolve`, for use in a layer's `open`. The promise settles even if the member is closed meanwhile. */
   lookUp(host: string, signal?: AbortSignal): Promise<string[]>;
   /** Asks a DNS server, or the system's own, and gives no records if that fails. Only SRV records have a port. */
   queryDns(
@@ -93,108 +118,151 @@ export interface Network {
     done: (records: { host: string; port?: number }[]) => void,
     signal?: AbortSignal,
   ): void;
-  /** Rejects as `listen` does. */
+  /** Opens a UDP socket. Rejects as `listen` does. */
   bind(options: DatagramOptions, events: DatagramEvents): Promise<DatagramSocket>;
-  /** Shows a label to all processes that share this loopback, until the result is called or the process dies. */
+  /**
+   * Publishes a string to all processes that share this loopback interface, until the returned function is called or
+   * the process dies.
+   */
   holdLabel(label: string): () => void;
-  /** False only if it is certain that no process holds the label. A frozen one still does. */
+  /**
+   * Finds out whether any process holds a label. It gives false only if certainly none does. A frozen process still
+   * holds its labels.
+   */
   findLabel(label: string, done: (mayBeHeld: boolean) => void): void;
+  /** This machine's IP addresses. */
   interfaces(): NetworkInterface[];
+  /** This machine's host name. */
   hostName(): string;
-  /** The same for all processes that draw their ports from one table: those of one machine or container. */
+  /** An id that is the same for all processes that compete for the same ports: those of one machine or container. */
   namespaceId(): string;
 }
 
-/** The texts are PEM. */
+/** The TLS settings of a connection or listener. Keys and certificates are PEM text. */
 export interface TlsOptions {
+  /** The private key. */
   readonly key?: string | undefined;
+  /** The passphrase of `key`. */
   readonly passphrase?: string | undefined;
+  /** The certificate chain. */
   readonly cert?: string | undefined;
-  /** Whom to trust, in place of the public authorities. */
+  /** The certificate authorities to trust, in place of the public ones. */
   readonly ca?: string | undefined;
-  /** For a listener: whether clients are asked for a certificate. One that is given must be trusted. */
+  /** For a listener: whether clients are asked for a certificate. A certificate that a client gives must be trusted. */
   readonly clientAuth?: 'none' | 'want' | 'need' | undefined;
   /** For a client that dials an IP address: the name that the certificate must have. */
   readonly servername?: string | undefined;
-  /** For a client: a trusted certificate will do, whatever its name. */
+  /** For a client: accepts any trusted certificate, whatever its name. */
   readonly anyName?: boolean | undefined;
-  /** In place of certificates. A client offers the first, and a listener takes any. */
+  /** Pre-shared keys, in place of certificates. A client offers the first, and a listener accepts any. */
   readonly sharedKeys?: readonly { readonly id: string; readonly key: Buffer }[] | undefined;
+  /** The oldest TLS version to accept. */
   readonly minVersion?: 'TLSv1.2' | 'TLSv1.3' | undefined;
+  /** The newest TLS version to accept. */
   readonly maxVersion?: 'TLSv1.2' | 'TLSv1.3' | undefined;
-  /** In OpenSSL's notation. */
+  /** The cipher suites, in OpenSSL's notation. */
   readonly ciphers?: string | undefined;
 }
 
+/** A question for a DNS server. */
 export interface DnsQuery {
+  /** The full name to look up. */
   readonly name: string;
+  /** The kind of record. */
   readonly type: 'A' | 'AAAA' | 'SRV';
+  /** The server to ask, or undefined for the system's. */
   readonly server: Address | undefined;
 }
 
 /** One address of this machine. */
 export interface NetworkInterface {
+  /** The interface's name, such as `eth0`. */
   readonly name: string;
+  /** The IP address. */
   readonly ip: string;
-  /** Undefined where the system does not say. */
+  /** The largest packet that the interface carries. Undefined if the system does not say. */
   readonly mtu: number | undefined;
 }
 
+/** An IP multicast group. */
 export interface MulticastGroup {
+  /** The group's IP address and port. */
   readonly address: Address;
+  /** The time to live of outgoing datagrams, which limits how many routers they cross. */
   readonly ttl: number;
 }
 
+/** How to open a UDP socket. */
 export interface DatagramOptions {
+  /** The local address to bind. */
   readonly address: Address;
+  /** The size of receive buffer to ask the system for. */
   readonly receiveBufferBytes: number;
-  /** A group to listen to as well, and to send to, on the interface of `address`. */
+  /** A multicast group to join and send to, on the interface of `address`. */
   readonly group: MulticastGroup | undefined;
 }
 
+/** What a UDP socket reports. */
 export interface DatagramEvents {
+  /** A datagram has arrived. */
   datagram(bytes: Buffer, fromIp: string): void;
-  /** One datagram could not be sent or received. The socket goes on. */
+  /** One datagram could not be sent or received. The socket stays open. */
   error(error: unknown): void;
 }
 
+/** An open UDP socket. */
 export interface DatagramSocket extends Listener {
-  /** What the system granted, which may be far less than was asked for. It counts its own overhead in. */
+  /**
+   * The receive buffer that the system granted, its own overhead included. It may be far smaller than was asked for.
+   */
   readonly receiveBufferBytes: number;
+  /** Sends the parts as one datagram. */
   send(to: Address, parts: readonly Buffer[]): void;
 }
 
+/** A bound port. */
 export interface Listener {
+  /** The port number. If 0 was asked for, it is the one that the system chose. */
   readonly port: number;
+  /** Frees the port. */
   close(): Promise<void>;
 }
 
+/** One end of a TCP connection. */
 export interface Connection {
-  /** Writes one frame, given in parts. False asks the caller to wait for `drain`. */
+  /** Writes one frame, given in parts. If it returns false, wait for `drain` before writing more. */
   write(parts: readonly Buffer[]): boolean;
-  /** Hands what was written to the system, then closes. No event follows. */
+  /** Passes what was written to the system, then closes. No event follows. */
   close(): void;
-  /** While it is paused no data is reported, and the other end's writes back up. */
+  /** Stops or resumes reading. While the connection is paused, the other end's writes back up. */
   setPaused(paused: boolean): void;
 }
 
+/** A connection that a listener has accepted. */
 export interface IncomingConnection extends Connection {
+  /** The address of the other end. */
   readonly remote: Address;
 }
 
+/** A connection that `serve` has accepted. */
 export interface ClientConnection extends IncomingConnection {
   /** The subject of the client's trusted certificate, in the form of RFC 2253. */
   readonly subject: string | undefined;
-  /** What has been written, and not yet handed to the system. */
+  /** How many written bytes have not yet been passed to the system. */
   readonly unsentBytes: number;
 }
 
+/** What a TCP connection reports. */
 export interface ConnectionEvents {
-  /** The other system has accepted a connection that we dialled. TLS, if any, is still to come. */
+  /** A connection that we dialled is up. The TLS handshake, if there is one, is still to come. */
   connected?(): void;
-  /** On a connection that we dialled, the chunk may be overwritten once this returns. */
+  /** Bytes have arrived. On a connection that we dialled, the chunk may be overwritten once this returns. */
   data(chunk: Buffer): void;
+  /** The connection can take writes again. */
   drain(): void;
-  /** `refused`: nothing listens there. `ended`: the peer closed it. `untrusted`: TLS failed. `failed`: any other cause. */
+  /**
+   * The connection is over. `refused`: nothing listens there. `ended`: the peer closed it. `untrusted`: TLS failed.
+   * `failed`: any other cause.
+   */
   closed(cause: 'refused' | 'ended' | 'untrusted' | 'failed', error?: Error): void;
 }

@@ -1,21 +1,26 @@
 const MiB = 2 ** 20;
 
-/** Limits that do not depend on a stack's options. */
+/** Size limits, in bytes, that do not depend on a stack's options. */
 export const limits = {
-  /** One payload of `channel.send`. */
+  /** The largest payload that `channel.send` takes. */
   messageBytes: 64 * MiB,
-  /** The same with room for what layers add to it. */
+  /** The largest payload inside the stack: `messageBytes`, and room for what layers add. */
   payloadBytes: 65 * MiB,
-  /** One command or query, encoded. */
+  /** The largest command or query, once it is encoded. */
   commandBytes: 8 * MiB,
-  /** The memory of the sends that wait for a window, per channel. The same again for commands and queries, and for remote calls. */
+  /**
+   * The memory that a channel's waiting sends may use. Its commands and queries have a second allowance of this size,
+   * and its remote calls a third.
+   */
   waitingBytes: 128 * MiB,
-  /** The table of idempotency keys and their outcomes, per cluster. */
+  /** The size of a cluster's table of idempotency keys and their outcomes. */
   idempotencyBytes: 256 * MiB,
-  /** What a message or frame counts for in a window or queue, on top of its bytes. */
+  /** What a window or queue counts for each message or frame, on top of its bytes. */
   itemOverheadBytes: 640,
-  /** The same for a waiting call or send, with its promise and one that the caller derives from it. */
+  /**
+   * What is counted for each waiting call or send, on top of its bytes. It covers its promise and one derived from it.
+   */
   callOverheadBytes: 896,
-  /** The name of a member, cluster, machine or block, in UTF-8. */
+  /** The longest name of a member, cluster, machine or block, in UTF-8. */
   nameBytes: 255,
 } as const;

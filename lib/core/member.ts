@@ -1,12 +1,15 @@
 import type { Address } from './address.js';
 
-/** One run of one process. Compare members by `id`: equal members need not be the same object. */
+/**
+ * One member of a group. A process that restarts is a new member, with a new `id` and perhaps the same `name`. Compare
+ * members by `id`, because two objects may describe the same member.
+ */
 export interface Member {
-  /** Random, and new at every start. */
+  /** A random id, which is new at every start. */
   readonly id: string;
-  /** Chosen by the user, and kept across restarts. */
+  /** The name that the user chose. It stays the same across restarts. */
   readonly name: string;
-  /** Where others reach this member. */
+  /** The address at which other members reach this one. */
   readonly address: Address;
 }
 
@@ -24,6 +27,6 @@ export function withoutMembers(members: readonly Member[], others: readonly Memb
   return members.filter(({ id }) => !ids.has(id));
 }
 
-/** Plain and frozen, because the application gets the very objects that the layers rely on. */
+/** A frozen plain copy. The application gets the same objects that the layers use, and must not change them. */
 export const frozenMember = ({ id, name, address: { host, port } }: Member): Member =>
   Object.freeze({ id, name, address: Object.freeze({ host, port }) });

@@ -2,8 +2,8 @@ import type { ConnectionEvents, Env } from './env.js';
 import type { Timer } from '../util/clock.js';
 
 /**
- * Stands between a stack and its Env. Every input passes through `run`, so that a throw stops the member
- * instead of the process, and a stopped member hears nothing more.
+ * Wraps a stack's `Env` so that every callback goes through `run`. A throw then stops the member and not the process,
+ * and a stopped member gets no more callbacks.
  */
 export class Supervisor {
   readonly env: Env;
@@ -29,10 +29,10 @@ export class Supervisor {
       },
       network: {
         listen: (address, accept, tls) =>
-          network.listen(address, (connection) => this.#watch(accept(connection)), tls),
-        connect: (address, events, tls) => network.connect(address, this.#watch(events), tls),
+          network.listen(address, (connection) => this.#supervised(accept(connection)), tls),
+        connect: (address, events, tls) => network.connect(address, this.#supervised(events), tls),
         serve: (address, accept, tls) =>
-          network.serve(address, (connection) => this.#watch(accept(connection)), tls),
+          network.serve(address, (connection) => this.#supervised(accept(connection)), tls),
         resolve: (host, done, signal) =>
           network.resolve(host, (addresses) => this.run(() => done(addresses)), untilStopped(signal)),
         lookUp: (host, signal) => network.lookUp(host, untilStopped(signal)),
@@ -89,7 +89,7 @@ export class Supervisor {
     };
   }
 
-  #watch(events: ConnectionEvents): ConnectionEvents {
+  #supervised(events: ConnectionEvents): ConnectionEvents {
     return {
       connected: () => this.run(() => events.connected?.()),
       data: (chunk) => this.run(() => events.data(chunk)),

@@ -1,28 +1,34 @@
 import type { Member } from './member.js';
 
-/** Who is in the group, as one member sees it between two changes. */
+/** The list of members in the group. Each join, leave, crash or merge makes a new view. */
 export interface View {
-  /** The same at every member that has this view, and at no other view. */
+  /** Identifies the view. All members that install this view see the same id, and no other view has it. */
   readonly id: string;
-  /** Grows with every view that a member installs. */
+  /** Increases with every view that a member installs. Separate groups may use the same number. */
   readonly number: number;
-  /** Oldest first. */
+  /** The members, oldest first. */
   readonly members: readonly Member[];
-  /** The first member. It runs the next view change. */
+  /** The first of `members`. It leads the next view change. */
   readonly coordinator: Member;
-  /** In this view, and not in this member's previous one. */
+  /** The members that were not in this member's previous view. */
   readonly joined: readonly Member[];
-  /** In this member's previous view, and not in this one. */
+  /** The members of this member's previous view that are not in this one. */
   readonly left: readonly Member[];
-  /** Those who came from the same view as this member, and delivered the same multicasts in it. */
+  /**
+   * The members that come from the same view as this member, itself included. They all delivered the same multicasts in
+   * that view.
+   */
   readonly together: readonly Member[];
-  /** Whether this view unites members that had been in different views. */
+  /** Whether this view unites groups that had separate views, as after a partition. */
   readonly merged: boolean;
-  /** The wall time at which the group began. A merged group keeps that of the side that the other joined. */
+  /**
+   * When the group began, in milliseconds since the Unix epoch. After a merge, it is the time of the group that the
+   * others joined.
+   */
   readonly foundedAt: number;
 }
 
-/** For the application, which may well sort `members` in place. */
+/** A copy for the application, which may sort `members` in place. */
 export const copyOfView = (view: View): View => ({
   ...view,
   members: [...view.members],

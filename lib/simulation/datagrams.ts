@@ -93,7 +93,7 @@ export class SimulatedDatagrams {
 
     const body = datagram.subarray(FRAME_PREFIX_BYTES);
     const isSealed = datagram.length < FRAME_PREFIX_BYTES || datagram.readUInt32LE() !== body.length;
-    // A beacon is a bare hello, with no message behind it.
+    // An announcement of PING is a bare hello, with no message behind it.
     const message = isSealed || decodeControl(body) ? undefined : unwrap(body)?.message;
     const packets = isLoopback(sender.ip) ? 1 : Math.ceil(datagram.length / BYTES_PER_IP_FRAGMENT);
     if (!wires.admits({ from, to, frame: datagram, message, packets }, deliver)) return;

@@ -22,8 +22,11 @@ interface NameChange {
   readonly to?: string;
 }
 
+/** An operation that is about to change a simulated disk. */
 export interface DiskChange {
+  /** The kind of operation. */
   readonly type: 'create' | 'write' | 'truncate' | 'sync' | 'rename' | 'remove' | 'syncDirectory';
+  /** The file or directory. For a rename, it is the new path. */
   readonly path: string;
 }
 
@@ -32,12 +35,12 @@ function applyChange(file: MemoryFile, { position, bytes }: FileChange): void {
   else file.truncate(position);
 }
 
-/** A file as processes see it, as the medium holds it, and the changes that lie between the two. */
+/** A simulated file: its page cache, its durable contents, and the unsynced changes between the two. */
 class CachedFile {
   cached = new MemoryFile();
   readonly stored = new MemoryFile();
   readonly unsynced = new Set<FileChange>();
-  /** A failed sync has forgotten changes that the cache still shows. */
+  /** A failed sync has dropped changes that the page cache still shows. */
   diverged = false;
 
   change(change: FileChange): void {
@@ -75,30 +78,41 @@ class CachedFile {
 /** Runs one operation of one process. `change` is given if the operation alters the disk. */
 type Perform = <T>(action: () => T, change?: DiskChange) => Promise<T>;
 
-/** One machine's disk. It outlives the processes that mount it, and all its chance comes from one `Random`. */
+/**
+ * One machine's disk in the simulator, with a page cache and faults that a test can turn on. It outlives the processes
+ * that use it.
+ */
 export class SimulatedDisk {
-  /** An operation takes from half of this to one and a half times this. */
+  /** The average time of an operation. Each takes between half of this and one and a half times this. */
   latencyMs = 0.2;
-  /** A write takes only some of its bytes. */
+  /** If set, each write takes only some of its bytes. */
   shortWrites = false;
-  /** Syncs fail with `EIO`. As on Linux, what a file's sync should have stored stays readable until a power cut. */
+  /**
+   * If set, syncs fail with `EIO`. As on Linux, the data that a failed sync dropped stays readable until a power cut.
+   */
   failSyncs = false;
   /** Writes that would take the files' total size past this fail with `ENOSPC`. */
   capacityBytes = Infinity;
-  /** Whatever needs a new file descriptor fails with `EMFILE`: opening, listing, locking, and syncing a directory. */
+  /**
+   * If set, whatever needs a new file descriptor fails with `EMFILE`: opening, listing, locking, and syncing a
+   * directory.
+   */
   outOfDescriptors = false;
-  /** If this kills the process or cuts the power, the change is not made. If it throws, the operation fails. */
+  /**
+   * Called before each change. If it kills the process or cuts the power, the change is not made. If it throws, the
+   * operation fails.
+   */
   beforeChange: ((change: DiskChange) => void) | undefined;
-  /** The writes that have been carried out. */
+  /** How many writes have been made. */
   writes = 0;
-  /** The syncs, of files and of directories, that have succeeded. */
+  /** How many syncs, of files and of directories, have succeeded. */
   syncs = 0;
 
   readonly #random: Random;
   #tree = new FileTree<CachedFile>();
   readonly #storedNames = new Map<string, CachedFile>();
   readonly #unsyncedNames = new Set<NameChange>();
-  /** Mounts that were made before the latest death see another number here, and do nothing more. */
+  /** Counts kills. A mount from before the latest kill sees another number here, and does nothing more. */
   #deaths = 0;
   readonly #holds = new Set<{ readonly paths: RegExp }>();
   #heldSyncs: (() => void)[] = [];
@@ -107,7 +121,7 @@ export class SimulatedDisk {
     this.#random = random;
   }
 
-  /** One process's view of the disk. Its operations take effect and complete on this clock. */
+  /** Returns the `Disk` that one process uses. Its operations take effect and complete on this clock. */
   mount(clock: Clock): Disk {
     const perform = this.#performer(clock);
     const opening: Perform = (action, change) =>
@@ -137,14 +151,17 @@ export class SimulatedDisk {
     };
   }
 
-  /** The process dies: its operations never complete and its locks are released. The page cache survives. */
+  /**
+   * Simulates the death of the process. Its operations never complete, and its locks are released. The page cache
+   * survives.
+   */
   kill(): void {
     this.#deaths++;
     this.#heldSyncs = [];
     this.#tree.releaseLocks();
   }
 
-  /** As `kill`, and each unsynced block and directory change is kept, torn or lost. */
+  /** Like `kill`, and each unsynced block and directory change is kept, torn or lost at random. */
   powerCut(): void {
     this.kill();
     for (const change of this.#unsyncedNames) if (this.#random.fraction() < 0.5) this.#storeName(change);
@@ -153,7 +170,7 @@ export class SimulatedDisk {
     for (const file of this.#storedNames.values()) file.losePower(this.#random);
   }
 
-  /** As `kill`, and the disk is empty. */
+  /** Like `kill`, and empties the disk. */
   wipe(): void {
     this.kill();
     this.#tree = new FileTree();
@@ -161,7 +178,7 @@ export class SimulatedDisk {
     this.#unsyncedNames.clear();
   }
 
-  /** No sync of a matching path takes effect or completes until the returned function is called. */
+  /** Stalls every sync of a matching path until the returned function is called. */
   holdSyncs(paths = /./): () => void {
     const hold = { paths };
     this.#holds.add(hold);
@@ -171,7 +188,7 @@ export class SimulatedDisk {
     };
   }
 
-  /** Damages the medium: flips one bit of the byte at this offset. */
+  /** Corrupts a file by flipping one bit of the byte at this offset. */
   flipBit(path: string, offset: number, bit = 0): void {
     const file = this.#tree.get(path);
     if (!(offset >= 0 && offset < file.cached.size)) {
@@ -188,13 +205,13 @@ export class SimulatedDisk {
     for (const { position, bytes } of file.unsynced) if (bytes) flip(bytes, offset - position);
   }
 
-  /** What a power cut now is sure to leave of a file. */
+  /** The contents of a file that are sure to survive a power cut now. Undefined if the file itself may not. */
   durable(path: string): Buffer | undefined {
     const stored = this.#storedNames.get(canonical(path))?.stored;
     return stored?.read(0, stored.size);
   }
 
-  /** Every file that a process would see, in the order of their paths. */
+  /** Every file that a process would see, sorted by path. */
   files(): { path: string; size: number }[] {
     return [...this.#tree.files.keys()]
       .sort()

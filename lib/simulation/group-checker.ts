@@ -12,12 +12,15 @@ interface ViewHistory {
   readonly multicasts: string[];
 }
 
+/** What one watched channel has sent and delivered. */
 interface MemberRecord {
   readonly channel: Channel;
   readonly histories: ViewHistory[];
   /** The last number sent on each stream: '' for multicasts, or a member's id. */
   readonly sent: Map<string, number>;
-  /** By a member's id, the first number sent to it since it has been with us. From there on, all must arrive. */
+  /**
+   * By member id, the first number sent to that member since it has shared our views. All from there on must arrive.
+   */
   readonly owedFrom: Map<string, number>;
   readonly delivered: Map<string, DeliveredRange>;
 }
@@ -27,7 +30,7 @@ interface DeliveredRange {
   readonly sender: Member;
   readonly first: number;
   readonly last: number;
-  /** Whether the sender has been with us ever since. */
+  /** Whether the sender has shared our views ever since. */
   unbroken: boolean;
 }
 
@@ -53,7 +56,10 @@ export class GroupChecker {
   readonly #records = new Map<Channel, MemberRecord>();
   readonly #violations: string[] = [];
 
-  /** Call it before the channel connects, or before anything is sent. All messages must come from `send`. */
+  /**
+   * Records a channel's views and messages. Call it before the channel connects, or before anything is sent. From then
+   * on, send all messages with `send`.
+   */
   watch(channel: Channel): void {
     const record: MemberRecord = {
       channel,
@@ -68,6 +74,10 @@ export class GroupChecker {
     channel.on('message', (message) => this.#onMessage(record, message));
   }
 
+  /**
+   * Sends the next numbered message from a watched channel, to one member or to all. `bytes` is the size of its
+   * payload.
+   */
   send(channel: Channel, { to, bytes = NUMBER_BYTES }: { to?: Member; bytes?: number } = {}): Promise<void> {
     const { sent, owedFrom } = this.#recordOf(channel);
     const number = (sent.get(to?.id ?? '') ?? 0) + 1;
@@ -81,7 +91,9 @@ export class GroupChecker {
     return this.#recordOf(channel).histories.reduce((sum, { multicasts }) => sum + multicasts.length, 0);
   }
 
-  /** Whether these members share a view, and each has all that they have sent in it, to all or to it alone. */
+  /**
+   * Whether these channels share a view, and each has delivered all multicasts and unicasts that the others sent to it.
+   */
   isSettled(channels: readonly Channel[]): boolean {
     const records = channels.map((channel) => this.#recordOf(channel));
     const [first] = records.map(({ histories }) => histories.at(-1));
@@ -97,7 +109,10 @@ export class GroupChecker {
     });
   }
 
-  /** Throws unless FIFO, view agreement and virtual synchrony have held so far, and if asked total order. */
+  /**
+   * Throws unless FIFO order, view agreement and virtual synchrony have held so far. With `totalOrder`, it checks that
+   * too.
+   */
   verify({ totalOrder = false } = {}): void {
     assert.ok(this.#violations.length === 0, this.#violations.slice(0, 10).join('\n'));
     const membersOfView = new Map<string, string[]>();

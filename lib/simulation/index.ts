@@ -3,8 +3,9 @@ import { SeededRandom } from './random.js';
 import { Scheduler } from './scheduler.js';
 import { machineChecker, Simulation } from './simulation.js';
 
+/** The options of `simulate`. */
 export interface SimulateOptions {
-  /** The same seed and scenario give the same run. */
+  /** Seeds all randomness. The same seed and scenario give the same run. */
   readonly seed: number | string;
   /** The run fails once this much virtual time has passed. The default is ten minutes. */
   readonly timeLimitMs?: number;
@@ -12,12 +13,13 @@ export interface SimulateOptions {
 
 export const DEFAULT_TIME_LIMIT_MS = 600_000;
 
-/** The real event loop gets a turn now and then, so that a test runner's own timeout can fire. */
+/** The simulation yields to the real event loop this often, so that a test runner's own timeout can fire. */
 const EVENTS_PER_REAL_TURN = 20_000;
 
 /**
- * Runs a scenario with real channels on a virtual clock, network and disk. Time passes whenever the
- * scenario waits, so it must wait only for its channels and for `sim`, never for real timers or IO.
+ * Runs a scenario with real channels on a virtual clock, network and disk, and resolves to its result. Virtual time
+ * passes whenever the scenario waits. So it must wait only for its channels and for `sim`, and never for real timers or
+ * IO.
  */
 export async function simulate<T>(
   { seed, timeLimitMs = DEFAULT_TIME_LIMIT_MS }: SimulateOptions,

@@ -1,30 +1,39 @@
 import { isDeepStrictEqual } from 'node:util';
 
+/** One call in a history, as its caller saw it. */
 export interface Operation<Input = unknown> {
+  /** What was asked, in the form that the model's `step` takes. */
   readonly input: Input;
-  /** Ignored if there is no `end`. */
+  /** What was returned. It is ignored if there is no `end`. */
   readonly output?: unknown;
-  /** On one clock for the whole history. Operations that touch count as overlapping. */
+  /** When the call began, on one clock for the whole history. A call that begins just as another ends overlaps it. */
   readonly start: number;
-  /** Leave it out if the outcome is unknown: the operation may then take effect at any later time, or never. */
+  /**
+   * When the call returned. Leave it out if the outcome is unknown: the operation may then take effect at any later
+   * time, or never.
+   */
   readonly end?: number | undefined;
 }
 
-/** How the object behaves when it gets one call at a time. States and inputs are JSON, and are never changed. */
+/** How the object behaves when it gets one call at a time. States and inputs must be JSON values. */
 export interface Model<State, Input> {
+  /** The state before the first call. */
   readonly initial: State;
+  /** Returns the next state and the call's output. It must not change its arguments. */
   step(state: State, input: Input): readonly [next: State, output: unknown];
 }
 
+/** Evidence that a history is not linearizable. */
 export interface Violation<State, Input> {
-  /** The first to end that no order can explain. */
+  /** The first operation to end whose output no order of the calls can explain. */
   readonly operation: Operation<Input>;
-  /** What the object may have been before it, and what else was under way. */
+  /** The states that the object may have had before that operation. */
   readonly states: readonly State[];
+  /** The other operations that were under way. */
   readonly concurrent: readonly Operation<Input>[];
 }
 
-/** One way in which the history so far may have gone. The masks say which open operations have taken effect. */
+/** One possible linearization of the history so far. The masks say which open operations have taken effect. */
 interface Configuration<State> {
   readonly state: State;
   readonly pending: bigint;
@@ -33,7 +42,7 @@ interface Configuration<State> {
 
 const MAX_CONFIGURATIONS = 200_000;
 
-/** A world that has used up more of the unknown operations, to no other end, can explain nothing more. */
+/** A set of configurations. It leaves out one that equals another but has used up more of the unknown operations. */
 class ConfigurationSet<State> {
   readonly all: Configuration<State>[] = [];
   readonly #unknownMasks = new Map<string, bigint[]>();
@@ -50,7 +59,7 @@ class ConfigurationSet<State> {
   }
 }
 
-/** Goes through the history in order, and lets an operation take effect only when one that ends forces the matter. */
+/** Goes through the history in order, and linearizes operations only when one that ends requires it. */
 class Search<State, Input> {
   configurations: readonly Configuration<State>[];
   /** By their bit. */
@@ -75,7 +84,7 @@ class Search<State, Input> {
     this.pending.set(bit, operation);
   }
 
-  /** False if it cannot have taken effect in any world. */
+  /** False if no configuration allows its output. */
   end(operation: Operation<Input>): boolean {
     const [own] = [...this.pending].find(([, open]) => open === operation) as [bigint, unknown];
     const [reached, settled] = [new ConfigurationSet<State>(), new ConfigurationSet<State>()];
@@ -104,8 +113,8 @@ class Search<State, Input> {
 }
 
 /**
- * Undefined if the history is linearizable. Check each independent key by itself, and leave out calls that were
- * refused for certain. The method is Lowe's just-in-time linearization.
+ * Checks a history against a model, and returns undefined if it is linearizable. Check each independent key by itself,
+ * and leave out calls that were certainly refused. The method is Lowe's just-in-time linearization.
  */
 export function findViolation<State, Input>(
   model: Model<State, Input>,

@@ -1,11 +1,14 @@
 import type { Logger } from '../core/env.js';
 
+/** A line that a simulated member has logged. */
 export interface LogLine {
-  /** Virtual milliseconds. */
+  /** When it was logged, in virtual milliseconds. */
   readonly time: number;
+  /** Its level. Only `info`, `warn` and `error` lines are kept. */
   readonly level: keyof Omit<Logger, 'child' | 'isLevelEnabled'>;
+  /** Its text. */
   readonly message: string;
-  /** Has `member`, and `layer` if a layer wrote the line. */
+  /** Its fields. They include `member`, and `layer` if a layer wrote the line. */
   readonly fields: Readonly<Record<string, unknown>>;
 }
 

@@ -2,11 +2,13 @@ import { messageOf, QuorateError } from '../core/errors.js';
 import { differ, type Digest, type Machine, type MachineContext, type Result } from '../core/machine.js';
 import type { LogLine } from './logger.js';
 
-/** A run reads this much state freely, before and after every command. */
+/** Until a run has read this much state, it reads the state before and after every command. */
 const FREE_BYTES = 2 ** 19;
 /** After that, a state is read once in so many entries that each costs about this much. */
 const BYTES_PER_ENTRY = 256;
-/** Nobody knows which command will throw. So the first replica to reach each reads its state, up to this much in a run. */
+/**
+ * Any command may throw, so the first replica to reach each one reads its state beforehand, up to this much in a run.
+ */
 const PRE_READ_BYTES = 2 ** 28;
 const KEPT_DIGESTS = 100_000;
 
@@ -21,7 +23,7 @@ interface Replica {
   index: number;
   version: number;
   isReplaying: boolean;
-  /** Of the present state, if that has been read. */
+  /** The digest of the present state, if it has been computed. */
   digest: readonly Digest[] | undefined;
   bytes: number;
   hasDiffered?: true;

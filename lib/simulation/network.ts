@@ -25,13 +25,13 @@ interface Port {
   readonly tls?: (() => TlsOptions | undefined) | undefined;
 }
 
-/** TLS takes a round trip. It is not run, only judged: by the ids of shared keys, or by whether both trust the same authorities. */
+/** TLS is not really run. The handshake succeeds if the ends share a key id, or trust the same authorities. */
 const agree = (dialler: TlsOptions | undefined, listener: TlsOptions | undefined): boolean =>
   listener?.sharedKeys
     ? listener.sharedKeys.some(({ id }) => id === dialler?.sharedKeys?.[0]?.id)
     : !dialler?.sharedKeys && dialler?.ca === listener?.ca;
 
-/** Ports, connections and names. */
+/** The simulator's `Network`: TCP ports, connections, DNS and labels for all simulated machines. */
 export class SimulatedNetwork {
   /** What host names resolve to: IP addresses, or for SRV records `name:port`. */
   readonly dns = new Map<string, readonly string[]>([['localhost', ['127.0.0.1']]]);
@@ -40,7 +40,7 @@ export class SimulatedNetwork {
   /** Who last listened at each address. A refusal comes from that machine, and a partition holds it up. */
   readonly #lastOwners = new Map<string, string>();
   readonly #sockets = new Set<SimulatedSocket>();
-  /** All machines share them, as they share 127.0.0.1. */
+  /** All simulated machines share labels, as they share 127.0.0.1. */
   readonly #labels = new Map<string, { readonly process: SimulatedProcess }>();
 
   constructor(private readonly wires: Wires) {
@@ -63,7 +63,7 @@ export class SimulatedNetwork {
       queryDns: (query, done) => process.atTurnEnd(() => done(this.#records(query))),
       holdLabel: (label) => {
         if (process.alive) this.#labels.set(label, { process });
-        // As with its ports, what becomes of a dead process's labels is up to the kind of crash.
+        // The kind of crash decides when a dead process's labels are released, as it does for its ports.
         return () => process.alive && this.#labels.delete(label);
       },
       findLabel: (label, done) => process.atTurnEnd(() => done(this.#labels.has(label))),

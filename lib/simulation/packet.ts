@@ -8,24 +8,30 @@ import { decodeMessage } from '../wire/message.js';
 /** A layer's header: the name of its variant, and its fields. */
 export type PacketHeader = AnyVariant;
 
-/** Return true to take the packet off the wire. It is lost, unless you call its `deliver` later. */
+/**
+ * Sees each packet as it is sent. Return true to take the packet off the network. It is then lost, unless you call its
+ * `deliver` later.
+ */
 export type Interceptor = (packet: Packet) => unknown;
 
 const NOBODY: Member = { id: '', name: '', address: { host: '', port: 0 } };
 
-/** One message on its way between two members. */
+/** One message on its way between two simulated members. */
 export class Packet {
   #message: Message | undefined;
-  /** Several interceptors may ask for the same. */
+  /** The last header that was decoded, since several interceptors may ask for the same one. */
   #latest: { layer: string; header: PacketHeader | undefined } | undefined;
 
   constructor(
+    /** The name of the member that sent it. */
     readonly from: string,
+    /** The name of the member that it is sent to. */
     readonly to: string,
+    /** The size of its frame. */
     readonly bytes: number,
     private readonly body: Buffer,
     private readonly layers: ReadonlyMap<number, LayerDefinition>,
-    /** Hands it to the receiver now, whatever the faults. Call it again for a duplicate. */
+    /** Delivers it now, whatever the network's faults. Call it again to deliver a duplicate. */
     readonly deliver: () => void,
   ) {}
 
@@ -33,6 +39,7 @@ export class Packet {
     return (this.#message ??= decodeMessage(this.body, NOBODY, NOBODY) as Message);
   }
 
+  /** The lane that it travels on. */
   get lane(): Lane {
     return this.#decoded.lane;
   }
@@ -42,7 +49,7 @@ export class Packet {
     return this.#decoded.count;
   }
 
-  /** The member that it is meant for. That is `to`, unless `to` is only asked to relay it. */
+  /** The name of its final recipient. That is `to`, unless `to` is only asked to relay it. */
   get recipient(): string {
     return this.#relay?.target.name ?? this.to;
   }
@@ -54,7 +61,10 @@ export class Packet {
     return header && header.type === 'relay' ? (header as never) : undefined;
   }
 
-  /** The header that a layer, such as `'RAFT'`, put on it. A message that `from` only relays shows none. */
+  /**
+   * The header that a layer, such as `'RAFT'`, put on it. Undefined if there is none, or if `from` is only relaying the
+   * message.
+   */
   header(layer: string): PacketHeader | undefined {
     const header = this.#headerOf(layer);
     return header && this.#relay?.hops ? undefined : header;

@@ -17,7 +17,7 @@ export class Ports<Holder extends { readonly process: SimulatedProcess }> {
     const key = formatAddress({ host: isWildcard(host) ? process.ip : host, port });
     if (this.#holders.has(key)) throw systemError('EADDRINUSE', key);
     this.#holders.set(key, holder);
-    // What becomes of a dead process's ports is up to the kind of crash.
+    // The kind of crash decides when a dead process's ports are released.
     return { key, port, release: () => process.alive && this.#holders.delete(key) };
   }
 

@@ -6,7 +6,7 @@ const TURN_MS = 0.005;
 
 const WALL_TIME_AT_START = Date.UTC(2030, 0, 1);
 
-/** One run of one member: its clock, and the gate through which all its inputs pass. */
+/** One run of one simulated member. It is that member's clock, and holds its inputs back while it is stalled. */
 export class SimulatedProcess implements Clock {
   alive = true;
   wallOffsetMs = 0;
@@ -41,7 +41,7 @@ export class SimulatedProcess implements Clock {
     return WALL_TIME_AT_START + Math.floor(this.now()) + this.wallOffsetMs;
   }
 
-  /** True time. So a slow clock and a step of the wall clock make a suspend together. */
+  /** True simulated time. A test can therefore imitate a suspend with a slow clock and a step of the wall clock. */
   uptime(): number {
     return this.scheduler.now;
   }

@@ -1,6 +1,7 @@
 import type { Timer } from '../util/clock.js';
 import { Heap } from '../util/heap.js';
 
+/** An action that is due at a virtual time. */
 class Event implements Timer {
   constructor(
     readonly at: number,

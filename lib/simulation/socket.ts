@@ -17,7 +17,7 @@ interface Segment {
   arrive(): void;
 }
 
-/** One end of a connection. What it sends arrives in order, and waits out a partition as TCP's data would. */
+/** One end of a simulated TCP connection. Data arrives in order, and waits until a partition has healed. */
 export class SimulatedSocket implements ClientConnection {
   readonly subject = undefined;
   remote: Address = { host: '', port: 0 };
@@ -72,7 +72,7 @@ export class SimulatedSocket implements ClientConnection {
 
     const deliver = (): void => other.#receive(frame);
     const message = frame.subarray(FRAME_PREFIX_BYTES);
-    // One that takes another course must still not get ahead of the handshake.
+    // A reordered or duplicated frame must still not overtake the handshake.
     const deliverOutOfOrder = (): void => (this.#handshakeFrames > 0 ? this.#send(0, deliver) : deliver());
     if (this.#isForeign) this.#send(frame.length, deliver);
     else if (message[0] === CONTROL) {
@@ -92,7 +92,7 @@ export class SimulatedSocket implements ClientConnection {
     return this.#outgoingBytes < BUFFER_BYTES;
   }
 
-  /** A dead process closes nothing: what its peers hear is up to `reset`. */
+  /** A dead process closes nothing. Its peers hear of it only through `reset`. */
   close(): void {
     if (this.process.alive) this.reset();
   }

@@ -6,9 +6,9 @@ import { Packet, type Interceptor } from './packet.js';
 import type { SeededRandom } from './random.js';
 import type { Scheduler } from './scheduler.js';
 
-/** What the network does to traffic. Change these at any time. */
+/** The simulated network's faults and speed. You may change them at any time. */
 export interface NetworkFaults {
-  /** The chance that a message is lost. It holds on connections too, as if they had broken and been remade. */
+  /** The chance that a message is lost. It applies to TCP too, as if the connection had broken and been made again. */
   loss: number;
   /** The chance that a message arrives a second time, later. */
   duplication: number;
@@ -16,7 +16,7 @@ export interface NetworkFaults {
   reordering: number;
   /** Each message takes a random time in this range. */
   delayMs: readonly [min: number, max: number];
-  /** In each direction of each connection. */
+  /** The bandwidth in each direction of each connection. */
   bytesPerMs: number;
   /** Whether IP multicast gets through. */
   multicast: boolean;
@@ -34,7 +34,7 @@ interface Transmission {
 
 const MAX_EXTRA_DELAY_MS = 100;
 
-/** The paths between members, and all that can go wrong on them. */
+/** The links between simulated members. It applies partitions, delays, faults and interceptors to their traffic. */
 export class Wires implements NetworkFaults {
   loss = 0;
   duplication = 0;
@@ -84,7 +84,7 @@ export class Wires implements NetworkFaults {
     return min + this.random.fraction() * (max - min);
   }
 
-  /** Applies the faults to one message. True if it is to take its ordinary course. */
+  /** Applies the faults to one message. True if the caller should deliver it as usual. */
   admits({ from, to, frame, message, packets = 1 }: Transmission, deliver: () => void): boolean {
     const { random, scheduler } = this;
     this.fingerprint = crc32(

@@ -3,11 +3,11 @@ import type { Logger } from '../core/env.js';
 
 /** Reasons can quote a peer, so their number has to be bounded. */
 const MAX_REASONS = 100;
-/** Or junk that has once taken every place would silence all later reasons. */
+/** The counts are reset this often. Otherwise junk that once filled the table would hide all later reasons. */
 const PERIOD_MS = 600_000;
 const RECENT_MS = 15_000;
 
-/** Counts refused input. Each reason is logged the 1st, 10th, 100th... time in a period. */
+/** Counts dropped input. Each reason is logged the 1st, 10th, 100th... time in a period. */
 export class DropCounter {
   total = 0;
   readonly #counts = new Map<string, number>();

@@ -57,7 +57,9 @@ const withHeaders = (
   covered,
 });
 
-/** One layer in its place in a stack: puts its header on, takes it off, and reaches its neighbours. */
+/**
+ * The `stack` object that one layer gets. It encodes and decodes that layer's header, and passes its calls up or down.
+ */
 export class LayerHandle implements Stack {
   readonly env: Env;
   readonly log: Logger;
@@ -214,7 +216,7 @@ export class LayerHandle implements Stack {
 
   #encode(header: Header, above: HeaderChain | undefined): HeaderChain {
     invariant(this.#codec, 'A layer must declare a "header" to send one.');
-    // A window may keep the message for long.
+    // Unpooled, because a send window may keep the message for a long time.
     return { layerId: this.#id, version: this.#version, body: unpooled(this.#codec.encode(header)), above };
   }
 }

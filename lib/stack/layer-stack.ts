@@ -24,9 +24,9 @@ export interface StackUser {
 
 /** Counts one direction of a member's traffic. It is touched once per batch, never per message. */
 class TrafficCounter {
-  /** The application's, at the top of the stack. */
+  /** The application's messages, counted at the top of the stack. */
   messages = 0;
-  /** Those of all layers, and their payloads, at the transport. */
+  /** The messages of all layers and the size of their payloads, counted at the transport. */
   batches = 0;
   bytes = 0;
 
@@ -36,12 +36,12 @@ class TrafficCounter {
   }
 }
 
-/** The layers of one member, and the routes between them. A height of 0 is the transport's. */
+/** The layers of one member. It passes messages, notices and views between them. The transport has height 0. */
 export class LayerStack implements LocalMember, Routes {
   readonly supervisor: Supervisor;
   readonly drops: DropCounter;
   readonly commonLayers: readonly string[];
-  /** Asked once, so that a message costs no more than a look at this field. */
+  /** Read from the logger once, so that the check costs almost nothing per message. */
   readonly isTraced: boolean;
   readonly sent = new TrafficCounter();
   readonly received = new TrafficCounter();
@@ -84,7 +84,10 @@ export class LayerStack implements LocalMember, Routes {
     return provider?.layer.services?.[name];
   }
 
-  /** The port is taken last, so that no peer meets a member that then finds its files unusable. */
+  /**
+   * Opens the layers, top first. The port is bound last, so that no peer meets a member whose files then prove
+   * unusable.
+   */
   async open(cluster: string, isClusterNamed: boolean): Promise<void> {
     this.cluster = cluster;
     this.isClusterNamed = isClusterNamed;

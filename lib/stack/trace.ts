@@ -3,7 +3,7 @@ import type { Message } from '../core/message.js';
 
 export type Direction = 'up' | 'down';
 
-/** Of a header it takes only the type, since its fields can hold a user's data just as the payload does. */
+/** Logs a message at trace level. It logs only a header's type, since the fields can hold user data. */
 export function traceMessage(
   log: Logger,
   direction: Direction,

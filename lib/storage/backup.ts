@@ -13,7 +13,7 @@ const FIRST_LINE = Buffer.from(`${SIGNATURE}${FORMAT_VERSION}\n`);
 /** A backup holds no term, so its snapshot gets this one. */
 export const RESTORED_TERM = 1;
 
-/** Nothing in it depends on the consensus protocol. */
+/** The frames of a backup. Nothing in them depends on the consensus protocol. */
 const parts = {
   head: { id: 'string', index: 'long', time: 'long', foundedAt: 'long' },
   chunk: { bytes: 'bytes' },
@@ -29,7 +29,7 @@ const frameOf = (part: Part): Buffer[] => sealFrame(Buffer.alloc(FRAME_PREFIX_BY
 const damaged = (problem: string): QuorateError =>
   new QuorateError('BAD_BACKUP', `This backup cannot be restored: ${problem}. Nothing was written.`);
 
-/** Whoever starts it must read it to its end or call `return`, which releases the snapshot. */
+/** Streams a snapshot as a backup. The caller must read it to its end or call `return`, which releases the snapshot. */
 export async function* backupOf(head: BackupHead, snapshot: SnapshotReader): AsyncGenerator<Buffer> {
   try {
     yield Buffer.concat([FIRST_LINE, ...frameOf({ type: 'head', ...head })]);
@@ -74,7 +74,9 @@ async function* partsOf(source: AsyncIterable<Uint8Array>): AsyncGenerator<Part[
   }
 }
 
-/** Makes the backup the snapshot of an empty member. It counts only once all of it has been read and checked. */
+/**
+ * Installs a backup as the snapshot of an empty member. It takes effect only once all of it has been read and checked.
+ */
 export async function restoreBackup(
   storage: Storage,
   source: AsyncIterable<Uint8Array>,

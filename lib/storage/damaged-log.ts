@@ -33,9 +33,9 @@ export class DamagedLog {
   /** A position that this log held, and knew to be committed. */
   committed: Position;
   mayBeShort: boolean;
-  /** Those that were read from the disk, in order. */
+  /** The records that were read from the disk, in order. */
   #intact: LogRecord[] = [];
-  /** Those and the fetched ones, by their first index. */
+  /** The intact and the fetched records, by their first index. */
   readonly #records = new Map<number, LogRecord>();
   #gaps: OpenGap[] = [];
 
@@ -76,17 +76,17 @@ export class DamagedLog {
     this.mayBeShort = mayBeShort;
   }
 
-  /** The first, if any is left. */
+  /** The first gap, if any is left. */
   get gap(): Gap | undefined {
     return this.#gaps[0];
   }
 
-  /** In no order. */
+  /** All known records, in no particular order. */
   records(): IterableIterator<LogRecord> {
     return this.#records.values();
   }
 
-  /** Quick for an index that begins a record. */
+  /** The record that holds an index. It is fast only if the index begins a record. */
   recordAt(index: number): LogRecord | undefined {
     const starting = this.#records.get(index);
     if (starting) return starting;
@@ -104,7 +104,7 @@ export class DamagedLog {
     return samples;
   }
 
-  /** Those from `base` up to the first gap. */
+  /** The records from `base` up to the first gap. */
   unbroken(): LogRecord[] {
     const records: LogRecord[] = [];
     const end = this.gap?.first ?? Infinity;
@@ -145,7 +145,7 @@ export class DamagedLog {
     this.#gaps = this.#gaps.filter((gap) => {
       const [hole, ...others] = gap.holes;
       if (gap.first > snapshot.index) return true;
-      // Only its size tells where the log ended. A snapshot never ends inside a record.
+      // A gap at the end is closed only if it was a single frame, because a snapshot never ends inside a record.
       if (gap.last === Infinity) return !(hole && others.length === 0 && isOneFrame(hole));
       gap.first = snapshot.index + 1;
       gap.holes = [];
@@ -153,7 +153,10 @@ export class DamagedLog {
     });
   }
 
-  /** Then all that follows is uncommitted, as when a leader's snapshot replaces a log. */
+  /**
+   * If the log conflicts with the snapshot, all that follows is uncommitted, as when a leader's snapshot replaces a
+   * log.
+   */
   #disagreesWith({ term, index }: Position): boolean {
     const own = this.recordAt(index);
     if (own) return own.term !== term || lastIndexOf(own) !== index;

@@ -33,7 +33,8 @@ const unlessDamaged = <T>(reading: Promise<T>): Promise<T | undefined> =>
 
 async function readContents(env: StorageEnv, directory: Directory): Promise<Contents | undefined> {
   const identity = await readIdentity(directory);
-  // No other member knows whom this one has voted for, and one that has lost to a rival must not start anyway.
+  // Neither file can be repaired: no other member knows how this one voted, and a member with a stop mark must not
+  // start anyway.
   await readRecord(directory, HARD_STATE_FILE);
   if ((await directory.list()).includes(STOP_MARK_FILE)) return undefined;
   const manifest = await readManifest(directory);
@@ -64,7 +65,7 @@ export class DamagedStorage {
   readonly log: DamagedLog;
   readonly diskId: string;
   readonly commitMark: Buffer | undefined;
-  /** That of the snapshot that was found, even if its chunks are damaged. */
+  /** The heading of the snapshot that was found, even if its chunks are damaged. */
   readonly snapshotHeading: SnapshotInfo | undefined;
   #snapshots: SnapshotStore | undefined;
   readonly #steps = new Serial();
@@ -114,8 +115,8 @@ export class DamagedStorage {
   }
 
   /**
-   * Replaces the log, wholly or not at all, by what is unbroken of it. If a gap is left, the new log may be short, and
-   * the old files are kept under other names.
+   * Atomically replaces the log by its records up to the first gap. If a gap is left, the new log is marked
+   * `mayBeShort`, and the old files are kept under other names.
    */
   rewrite(): Promise<void> {
     return this.#step(async () => {
@@ -167,7 +168,7 @@ export class DamagedStorage {
     await raiseFormat(directory, identity);
     if (!this.#snapshots) {
       await replaceManifest(directory, { ...manifest, mayBeShort: this.log.mayBeShort });
-      // With any older ones that a crash has left, which have not been checked.
+      // Set older snapshots aside too. A crash may have left some, and they have not been checked.
       for (const name of snapshotFiles.numbersIn(await directory.list()).map(snapshotFiles.name))
         await directory.rename(name, setAsideName(name));
       this.#snapshots = await SnapshotStore.open(directory, this.env.log);

@@ -27,12 +27,15 @@ export class DescriptorRetry {
     };
   }
 
-  /** Until then calls fail, so that an opening never hangs. */
+  /** Turns retries on. Until then calls fail at once, so that opening the storage never hangs. */
   start(): void {
     this.#isOn = true;
   }
 
-  /** Waiting calls get one more try. A close must not hang, and a closed member's timers never fire. */
+  /**
+   * Turns retries off, and gives waiting calls one more try. Closing must not hang, and a closed member's timers never
+   * fire.
+   */
   stop(): void {
     this.#isOn = false;
     for (const wake of this.#wakers) wake();

@@ -3,10 +3,10 @@ import type { Disk, DiskFile, FileHints } from '../core/disk.js';
 import { checksum } from './checksum.js';
 import { dataDamaged } from './errors.js';
 
-/** The name of a file while it is being written. Such a file never counts. */
+/** The temporary name of a file while it is being written. Recovery ignores such files. */
 export const draftOf = (name: string): string => `${name}.tmp`;
 
-/** The name under which a damaged file is kept for the operator. Such a file never counts either. */
+/** The name under which a damaged file is kept for the operator. Recovery ignores these too. */
 export const setAsideName = (name: string): string => `damaged-${name}`;
 
 /** A series of files whose names sort in the order of their numbers. */
@@ -37,7 +37,7 @@ const CHECKSUM_LINE_BYTES = 9;
 const checksumLine = (body: Buffer): Buffer =>
   Buffer.from(`${checksum(body).toString(16).padStart(8, '0')}\n`);
 
-/** The files of one data directory, by name. */
+/** Reads and writes the files of one data directory by name, with checksums and atomic replacement for small ones. */
 export class Directory {
   readonly #disk: Disk;
 

@@ -20,6 +20,7 @@ interface DamagePlace {
   readonly index?: number | undefined;
 }
 
+/** The `DATA_DAMAGED` error, with the file and the place in it that cannot be trusted. */
 export class Damage extends QuorateError {
   constructor(
     readonly path: string,
@@ -33,7 +34,7 @@ export class Damage extends QuorateError {
 export const dataDamaged = (path: string, problem: string, place: DamagePlace = {}): Damage =>
   new Damage(path, problem, place);
 
-/** Gives a system error a code and a cure. Our own errors already have both. */
+/** Wraps a system error as `DISK_FAILED`, with advice. A `QuorateError` is returned as it is. */
 export const diskFailure = (directory: string, error: unknown): QuorateError =>
   error instanceof QuorateError
     ? error

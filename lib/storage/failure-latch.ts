@@ -1,6 +1,9 @@
 import { diskFailure } from './errors.js';
 
-/** The first failure of the log or the ballot stops both: after a failed sync, a later one proves nothing. */
+/**
+ * Reports the first failure of the log or of a record file, and from then on lets nothing be reported as durable. After
+ * a failed sync, a later successful one proves nothing.
+ */
 export class FailureLatch {
   readonly #directory: string;
   readonly #report: (error: unknown) => void;
@@ -19,7 +22,7 @@ export class FailureLatch {
     this.#raise(diskFailure(this.#directory, error));
   }
 
-  /** Tells the protocol that something is durable, unless there has been a failure. */
+  /** Runs a callback that reports something as durable, unless there has been a failure. */
   notify(callback: () => void): void {
     if (this.#hasFailed) return;
     try {

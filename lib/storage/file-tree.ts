@@ -78,7 +78,7 @@ export class FileTree<File> {
   }
 }
 
-/** What an open file may be used for. */
+/** Checks that an in-memory file is still open, and is writable if it is written to. */
 export class FileAccess {
   readonly #path: string;
   readonly #writable: boolean;

@@ -19,7 +19,7 @@ export { SEGMENT_BYTES_MAX };
 
 export type StorageEnv = Pick<Env, 'disk' | 'clock' | 'random' | 'log'>;
 
-/** Locks the directory, sets it up if it is new, and recovers it. All that it then holds is durable. */
+/** Locks the directory, sets it up if it is new, and recovers it. Everything in the returned storage is durable. */
 export async function openStorage(env: StorageEnv, options: StorageOptions): Promise<Storage> {
   if (!(options.segmentBytes > 0 && options.segmentBytes <= SEGMENT_BYTES_MAX)) {
     throw new QuorateError(
@@ -115,7 +115,7 @@ async function recover(
   };
 }
 
-/** What storage writes once a directory has been set up. */
+/** The files that storage writes after a directory has been set up. */
 const LATER_FILE = /^(committed|(log|snapshot)-\d{10,})(\.tmp)?$/;
 
 async function undoSetUp(directory: Directory): Promise<void> {

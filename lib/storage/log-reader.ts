@@ -11,7 +11,7 @@ export interface StoredSegment {
   /** Its length is that of `records`. */
   readonly segment: Segment;
   readonly bytes: Buffer;
-  /** All up to the first fault, with those that the log's base has passed. */
+  /** The records up to the first damage, including those before the log's base. */
   readonly records: readonly LogRecord[];
   /** It was still being appended to. */
   readonly isOpen: boolean;

@@ -15,7 +15,9 @@ type Change =
 /** Sealing straight after a sync would hold up the next append, which a busy log is about to get. */
 const SEAL_DELAY_MS = 50;
 
-/** Takes the log's changes to the disk, one at a time and in order. Appends that wait together go together. */
+/**
+ * Writes the log's changes to the disk, one at a time and in order. Consecutive appends share one write (group commit).
+ */
 export class LogWriter {
   readonly #segments: Segments;
   readonly #clock: Clock;
@@ -27,7 +29,7 @@ export class LogWriter {
   #underWay: Promise<void> | undefined;
   #sealTimer: Timer | undefined;
 
-  /** `progressed` follows each change, with an index up to which the log, as it is by then, is durable. */
+  /** `progressed` is called after each change, with an index up to which the current log is durable. */
   constructor(
     segments: Segments,
     clock: Clock,
@@ -123,7 +125,10 @@ export class LogWriter {
     }
   }
 
-  /** A finished write vouches for no index that has been cut off since: other records may hold it now. */
+  /**
+   * Lowers a written index past any truncation that has been queued since, because other records may hold those indexes
+   * now.
+   */
   #stillCurrent(written: number): number {
     for (const change of this.#waiting) {
       if (change.type === 'reset') return 0;

@@ -11,7 +11,10 @@ import type { Log, LogRecord, Position } from './types.js';
 /** Roughly what the objects around a record's data take. */
 const RECORD_OVERHEAD_BYTES = 200;
 
-/** The log in memory. Invariant: base.index <= durableIndex <= last.index. */
+/**
+ * The log's records in memory. A `LogWriter` writes each change behind it. Invariant: base.index <= durableIndex <=
+ * last.index.
+ */
 export class DurableLog implements Log {
   onDurable: () => void = () => {};
   committed: () => Position;
@@ -26,7 +29,7 @@ export class DurableLog implements Log {
   #mayBeShort: boolean;
   /** `durableIndex` has risen, and `onDurable` has yet to hear of it. */
   #risen = false;
-  /** The slot of the latest look-up. Only a hint. */
+  /** Where in `#records` the latest look-up ended. It is only a hint. */
   #cursor = 0;
 
   constructor({ base, records }: LogContents, segments: Segments, clock: Clock, failure: FailureLatch) {
@@ -170,7 +173,7 @@ export class DurableLog implements Log {
     return record !== undefined && record.index <= index && index <= lastIndexOf(record);
   }
 
-  /** Takes time by the logarithm of the distance from the tail, not of the log's length. */
+  /** An exponential search from the tail, so that recent indexes are found fast however long the log is. */
   #searchFromTail(index: number): number {
     const startsAfter = (slot: number): boolean => (this.#records[slot] as LogRecord).index > index;
     let high = this.#records.length;

@@ -15,7 +15,7 @@ const format1 = {
 
 const fields = {
   ...format1,
-  /** A crash left the log's end in doubt, and no leader has made it whole since. */
+  /** A crash may have lost the end of the log, and no leader has brought it up to date since. */
   mayBeShort: 'boolean',
   committed: positionSchema,
 } as const;

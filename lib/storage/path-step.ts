@@ -1,2 +1,2 @@
-/** A name may hold anything, and must stay one step of a path. */
+/** Escapes a name so that it is a single path segment, and never `.` or `..`. */
 export const asPathStep = (name: string): string => encodeURIComponent(name).replace(/^\./, '%2E');

@@ -20,7 +20,10 @@ const isOurs = (name: string): boolean =>
   FIXED_NAMES.some((fixed) => name === fixed || name === draftOf(fixed)) ||
   [segmentFiles, snapshotFiles, tempSnapshotFiles].some((files) => files.numbersIn([name]).length > 0);
 
-/** Closes a directory that was made or copied with looser modes. Call it only once it is known to be this member's. */
+/**
+ * Removes other users' access to a directory that was made or copied with looser modes. Call it only once the directory
+ * is known to be this member's.
+ */
 export async function keepPrivate(
   { disk, log }: Pick<Env, 'disk' | 'log'>,
   directory: Directory,
@@ -31,7 +34,8 @@ export async function keepPrivate(
   for (const name of names.filter(isOurs)) {
     if (!(await disk.makePrivate(directory.pathOf(name)))) exposed.push(name);
   }
-  // One that holds anything else, such as a home's dot files, may have users who need their access.
+  // Leave the directory's own mode alone if it holds other files, such as a home's dot files. Other users may need
+  // those.
   const isClosed = await (names.every(isOurs)
     ? disk.makePrivate(directory.path)
     : disk.isPrivate?.(directory.path));

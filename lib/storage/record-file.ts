@@ -15,6 +15,7 @@ export const recordFileCodec = recordCodec({ value: nullable('bytes') });
 export const readRecord = async (directory: Directory, name: string): Promise<Buffer | undefined> =>
   (await directory.readChecked(name, (body) => recordFileCodec.decode(body))).value ?? undefined;
 
+/** A small file that holds one value and is replaced atomically: the hard state, the commit mark or the stop mark. */
 export class RecordFile implements AtomicRecord {
   readonly #name: string;
   readonly #directory: Directory;

@@ -115,12 +115,16 @@ export interface Hole {
   readonly syncedBefore: number;
 }
 
-/** Whether the damaged frame at a hole's start was this record: by its checksum or, if that was hit, by all the rest. */
+/**
+ * Whether the damaged frame at a hole's start was this record. Either its checksum matches or, if that was damaged, all
+ * the rest does.
+ */
 export function wasWrittenAt({ bytes, salt, start, end, syncedBefore }: Hole, record: LogRecord): boolean {
   const frame = bytes.subarray(start, start + frameBytes(record));
   if (start + frameBytes(record) > end || frame.length < DATA_LENGTH) return false;
   const headerWith = (synced: number): Buffer => encodeHeader(record, start, synced, salt);
-  // That field may have been hit too. A frame either begins a write, or belongs to that of the frame before it.
+  // The synced length may be damaged too. A frame either begins a write, or belongs to the same write as the frame
+  // before it.
   const headers = [frame.readUInt32LE(SYNCED), start, syncedBefore].map(headerWith);
   return (
     headers.some((header) => header.readUInt32LE(CHECKSUM) === frame.readUInt32LE(CHECKSUM)) ||
@@ -128,7 +132,7 @@ export function wasWrittenAt({ bytes, salt, start, end, syncedBefore }: Hole, re
   );
 }
 
-/** Whether a hole was a single frame: by its stated length or, if that was hit, by its checksum. */
+/** Whether a hole was a single frame. Either its stated length matches or, if that was damaged, its checksum does. */
 export function isOneFrame({ bytes, salt, start, end }: Hole): boolean {
   if (end > bytes.length || end - start < HEADER_BYTES) return false;
   const frame = Buffer.from(bytes.subarray(start, end));
@@ -152,7 +156,9 @@ export interface SegmentScan {
   readonly committed: Position;
 }
 
-/** The series of records goes on across damage before `skipsUpTo`. */
+/**
+ * Reads the frames of a segment. It skips over damage that lies before the offset `skipsUpTo`, and reports it as holes.
+ */
 export function scanSegment(bytes: Buffer, salt: number, skipsUpTo = 0): SegmentScan {
   const records: LogRecord[] = [];
   const holes = new Map<number, Hole>();

@@ -21,7 +21,7 @@ export interface Layout {
   nextNumber: number;
   segments: Segment[];
   mayBeShort: boolean;
-  /** Goes to the disk with the next write of any kind. */
+  /** The latest position known to be committed. It is stored with the next write of any kind. */
   committed: Position;
 }
 
@@ -91,7 +91,10 @@ export class Segments {
     }
   }
 
-  /** Notes that the last write was synced, so that damage to it cannot pass for a torn write, and how far it is committed. */
+  /**
+   * Writes a seal. It records that the last write was synced, so that damage to it is not taken for a torn write, and
+   * how far the log is committed.
+   */
   async seal(): Promise<void> {
     if (!this.#open) return;
     const { file, segment } = this.#open;

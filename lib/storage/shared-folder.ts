@@ -3,8 +3,8 @@ import type { Disk } from '../core/disk.js';
 import { Serial } from './serial.js';
 
 /**
- * A shared folder of empty files, whose names say all there is to say. So nothing can be read half
- * written. Operations run one after another, in the order of the calls.
+ * The folder of FILE_PING. Its files are empty and their names hold the data, so nothing can be read half written.
+ * Operations run one after another, in the order of the calls.
  */
 export class SharedFolder {
   #own: string | undefined;
@@ -15,7 +15,7 @@ export class SharedFolder {
     readonly path: string,
   ) {}
 
-  /** Puts our notice up, and only then takes our previous one down. */
+  /** Creates this member's new file, and only then removes its previous one. */
   publish(name: string): Promise<void> {
     return this.#steps.run(async () => {
       await this.disk.makeDirectory(this.path);
@@ -41,7 +41,7 @@ export class SharedFolder {
     try {
       if (name !== undefined) await this.disk.remove(join(this.path, name));
     } catch (error) {
-      // Any member may clear a notice away.
+      // Any member may remove a stale file.
       if ((error as { code?: string }).code !== 'ENOENT') throw error;
     }
   }

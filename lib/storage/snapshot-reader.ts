@@ -6,6 +6,7 @@ import { Serial } from './serial.js';
 import { FrameReader } from './snapshot-format.js';
 import type { SnapshotInfo, SnapshotReader } from './types.js';
 
+/** Reads the chunks of one snapshot file. It opens the file at once, so that a newer snapshot may then remove it. */
 export class SnapshotFileReader implements SnapshotReader {
   /** The file once it is open, and so safe to remove. Undefined if that failed, which `nextChunks` reports. */
   readonly opened: Promise<DiskFile | undefined>;

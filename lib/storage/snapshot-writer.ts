@@ -10,14 +10,14 @@ import type { SnapshotInfo, SnapshotWriter } from './types.js';
 const UNSYNCED_BYTES_MAX = 8 * 1024 * 1024;
 
 export interface SnapshotFileOwner {
-  /** Takes over the draft, which is complete and synced. */
+  /** Takes over the temporary file, which is complete and synced. */
   publish(info: SnapshotInfo): Promise<void>;
-  /** Removes the draft. Never rejects. */
+  /** Removes the temporary file. Never rejects. */
   discard(): Promise<void>;
   ended(): void;
 }
 
-/** Writes a snapshot under a draft's name. The first failure ends it and frees the space. */
+/** Writes a snapshot to a temporary file. The first failure ends it and frees the space. */
 export class SnapshotFileWriter implements SnapshotWriter {
   readonly #directory: Directory;
   readonly #name: string;

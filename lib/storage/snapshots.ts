@@ -7,7 +7,10 @@ import { SnapshotFileReader } from './snapshot-reader.js';
 import { SnapshotFileWriter } from './snapshot-writer.js';
 import type { Position, SnapshotInfo, SnapshotReader, Snapshots, SnapshotWriter } from './types.js';
 
-/** Numbered as they are published, and none is published behind the latest: the highest number wins. */
+/**
+ * Snapshots are numbered as they are published, and an older one never follows a newer. So the highest number is the
+ * latest.
+ */
 export const snapshotFiles = numberedFiles('snapshot');
 export const tempSnapshotFiles = numberedFiles('snapshot-draft');
 
@@ -16,6 +19,7 @@ interface Published {
   readonly info: SnapshotInfo;
 }
 
+/** The snapshot files of a data directory. It keeps the latest, and removes each one that it replaces. */
 export class SnapshotStore implements Snapshots {
   readonly #directory: Directory;
   readonly #log: Logger;
@@ -78,7 +82,7 @@ export class SnapshotStore implements Snapshots {
     return reader;
   }
 
-  /** Removes the drafts that a crash left behind. Call before the first `create`. */
+  /** Removes the temporary files that a crash left behind. Call before the first `create`. */
   async removeTempFiles(): Promise<void> {
     for (const number of tempSnapshotFiles.numbersIn(await this.#directory.list())) {
       await this.#discard(tempSnapshotFiles.name(number));

@@ -1,11 +1,11 @@
 import type { EntryBatch } from '../core/services/consensus.js';
 
-/** A run in the log. `kind` (0 to 255) is the protocol's own: storage does not look at it. */
+/** A batch of entries in the log. `kind` (0 to 255) is the protocol's own: storage does not look at it. */
 export interface LogRecord extends EntryBatch {
   readonly kind: number;
 }
 
-/** The end of a run: its term, and the index of its last command. The empty log ends at (0, 0). */
+/** The end of a record: its term, and the index of its last entry. The empty log ends at (0, 0). */
 export interface Position {
   readonly term: number;
   readonly index: number;
@@ -23,13 +23,13 @@ export interface Log {
   /** Everything up to here, as the log is now, survives a power cut. It falls when the log is cut back. */
   readonly durableIndex: number;
   /**
-   * It may lack records that were reported durable: after a crash, a torn write looks like a completed one that has
-   * been damaged. It stays set, across restarts, until the protocol clears it.
+   * The log may lack records that were reported durable, because after a crash a torn write looks like a completed one
+   * that has been damaged. It stays set, across restarts, until the protocol clears it.
    */
   mayBeShort: boolean;
   /**
-   * A position known to be committed, which each write takes to the disk at no cost. It gives the latest that was
-   * stored, until the protocol puts its own function here.
+   * Returns a position known to be committed, which is stored with each write. At first it returns the latest stored
+   * one. The protocol replaces it with a function of its own.
    */
   committed: () => Position;
   /** Stores that position soon, even if nothing else is written. */
@@ -95,7 +95,7 @@ export interface Snapshots {
 export interface Storage {
   /** Random, and made with the directory: a wiped disk gets a new one. */
   readonly diskId: string;
-  /** The protocol's promise to its peers: RAFT's term and vote, or ZAB's two epochs. */
+  /** What the protocol must remember before it answers a peer: RAFT's term and vote, or ZAB's two epochs. */
   readonly hardState: AtomicRecord;
   /** A position that was known to be committed. It may be old or missing. */
   readonly commitMark: AtomicRecord;
@@ -116,6 +116,6 @@ export interface StorageOptions {
   readonly segmentBytes: number;
   /** Reads the whole snapshot, so that damage to it is found before anything relies on it. */
   readonly checksSnapshot?: boolean;
-  /** A write to the log or the ballot failed, or a callback threw. Nothing is reported durable after it. */
+  /** A write to the log or a record file failed, or a callback threw. Nothing is reported durable after it. */
   readonly failed: (error: unknown) => void;
 }

@@ -12,7 +12,9 @@ export const ANYONE = 0;
 export const UNREADABLE =
   "a datagram that is damaged, not Quorate's, or sealed with a secret that this member lacks";
 
-/** Keeps what was meant for a dead member from the next process at its address. */
+/**
+ * Identifies the recipient, so that a new process at a dead member's address ignores what was meant for that member.
+ */
 export const recipientTagOf = ({ id }: Member): number => crc32(id) || 1;
 
 export function envelopeOf(hello: Hello, recipientTag: number): Buffer {

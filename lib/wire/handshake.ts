@@ -10,7 +10,10 @@ import { formatScope, isOneCluster, parseScope, type Scope } from './scope.js';
 export const VERSIONS = { oldest: 2, newest: 2 } as const;
 const PRODUCT = 'quorate';
 
-/** `hello` keeps its place and fields in every version, so that any two releases can refuse each other clearly. */
+/**
+ * The control frames. `hello` keeps its place and fields in every version, so that any two releases can say why they
+ * refuse each other.
+ */
 const controls = {
   hello: { product: 'string', oldest: 'int', newest: 'int', cluster: 'string', member: memberSchema },
   /** From the member with the lower id: this is the connection that the two will use, in this version. */
@@ -20,10 +23,12 @@ const controls = {
   keepalive: {},
   /** In place of a hello, from an operator's tool. */
   operator: { oldest: 'int', newest: 'int' },
-  /** Between sealed datagram sockets: shows that a sender is alive, and no recording. */
+  /** Between encrypted UDP sockets. The sender echoes the nonce, which shows that its datagrams are not replayed. */
   challenge: { nonce: 'string' },
   proof: { nonce: 'string', tooOld: 'long' },
-  /** From a tool that has seen the hello. So one that has not knows that nothing was done. */
+  /**
+   * An operator's request. It is sent only after the hello, so a tool that got no hello knows that nothing was done.
+   */
   request: { text: 'string' },
 } as const;
 
@@ -56,7 +61,7 @@ interface Versions {
   readonly newest: number;
 }
 
-/** The newest that both speak, if there is one. */
+/** The newest wire version that both ends speak, if there is one. */
 export function agreedVersion({ oldest, newest }: Versions): number | undefined {
   const version = Math.min(newest, VERSIONS.newest);
   return version >= Math.max(oldest, VERSIONS.oldest) ? version : undefined;
@@ -68,7 +73,7 @@ export const versionClash = (who: string, { oldest, newest }: Versions): string 
 
 export const hasValidPort = ({ address: { port } }: Member): boolean => port > 0 && port < 2 ** 16;
 
-/** Completes the sentence "Dropped ...". */
+/** Why a member with this hello is refused, if it is. The text completes the sentence "Dropped ...". */
 export function whyRefuse(
   { product, oldest, newest, cluster, member }: Hello,
   ours: Scope,

@@ -4,7 +4,7 @@ import type { Secret } from '../core/secret.js';
 export const KEY_ID_BYTES = 4;
 const KEY_BYTES = 32;
 
-/** What one secret yields. No key serves two purposes. */
+/** The keys that are derived from one secret. No key serves two purposes. */
 export interface Keys {
   /** Travels in the clear, so that the receiver knows which of its secrets to use. */
   readonly id: Buffer;
@@ -13,7 +13,7 @@ export interface Keys {
 }
 
 export function keysOf(secret: Secret): Keys {
-  // Whoever sees traffic can test guesses at leisure, so each is made to cost 16 MiB and some 40 ms.
+  // An eavesdropper can test guesses offline, so scrypt makes each cost 16 MiB and some 40 ms.
   const root = scryptSync(secret.reveal().normalize(), 'quorate', KEY_BYTES, { N: 2 ** 14, r: 8, p: 1 });
   const derive = (purpose: string, bytes: number, salt: Buffer | string = ''): Buffer =>
     Buffer.from(hkdfSync('sha256', root, salt, purpose, bytes));

@@ -3,13 +3,13 @@ import { formatAddress, type Address } from '../core/address.js';
 /** Which members belong together. */
 export interface Scope {
   readonly cluster: string;
-  /** Said only on loopback. */
+  /** The project's id. It is sent only on loopback. */
   readonly project?: string | undefined;
-  /** It meets only members of its own project. */
+  /** Whether the member accepts only members of its own project. */
   readonly isPrivate?: boolean;
 }
 
-/** For the `cluster` of a hello, which can have no further field. */
+/** Packs a scope into the `cluster` field of a hello, because the hello's fields are frozen. */
 export const formatScope = ({ cluster, project, isPrivate }: Scope): string =>
   project === undefined ? cluster : `${cluster}\0${isPrivate ? '!' : '?'}${project}`;
 
@@ -22,11 +22,14 @@ export function parseScope(text: string): Scope {
 export const isOneCluster = (a: Scope, b: Scope): boolean =>
   a.cluster === b.cluster && (a.project === b.project || !(a.isPrivate || b.isPrivate));
 
-/** What a member tells the other processes of its machine about itself, and its port on loopback. */
+/**
+ * The labels (see `Network.holdLabel`) by which a member describes itself and its port to other processes on its
+ * machine.
+ */
 export const labels = {
-  /** For as long as that member has its port. */
+  /** Held for as long as that member has its port. */
   incarnation: (id: string): string => `${id} incarnation`,
-  /** While work under a lock goes on in the process of a member that has closed. */
+  /** Held while work under a lock goes on in the process of a member that has closed. */
   work: (id: string): string => `${id} work`,
   member: (address: Address): string => `${formatAddress(address)} member`,
   cluster: (address: Address, cluster: string): string => `${formatAddress(address)} cluster ${cluster}`,

@@ -24,7 +24,7 @@ const MAX_KNOWN_SENDERS = 1024;
 
 const nonceIn = (head: Buffer): Buffer => head.subarray(HEAD_BYTES - NONCE_BYTES, HEAD_BYTES);
 
-/** The keys of one start of one sender. */
+/** The keys of one run of one sender. It moves to the next key every `DATAGRAMS_PER_KEY` datagrams. */
 class KeySequence {
   /** The latest two in use, by their place in the sequence. */
   #recent: [place: number, key: KeyObject][] = [];
@@ -46,6 +46,7 @@ class KeySequence {
   }
 }
 
+/** Encrypts and authenticates outgoing datagrams. */
 export class Sealer {
   readonly #sender: Buffer;
   readonly #keys: KeySequence;
@@ -53,7 +54,7 @@ export class Sealer {
   constructor(
     keys: Keys,
     salt: Buffer,
-    /** That of the latest datagram. */
+    /** The counter of the latest datagram. */
     public counter = 0,
   ) {
     this.#sender = Buffer.concat([keys.id, salt]);
@@ -75,9 +76,9 @@ export class Sealer {
   }
 }
 
-/** One start of one sender, as a receiver knows it. */
+/** A receiver's keys and replay window for one run of one sender. */
 export class KnownSender {
-  /** At each place, the highest counter that has fallen on it. */
+  /** A ring: each element is the highest counter seen with that remainder. */
   readonly #seen = new Float64Array(WINDOW);
   #highest = 0;
 
@@ -102,7 +103,7 @@ export interface Unsealed {
   readonly frame: Buffer;
 }
 
-/** Puts it last, and makes room at the front. */
+/** Moves a sender to the end of the map, and evicts the first if the map is full. */
 function keep(origins: Map<string, KnownSender>, origin: KnownSender): KnownSender {
   origins.delete(origin.sender);
   if (origins.size >= MAX_KNOWN_SENDERS) origins.delete(origins.keys().next().value as string);
@@ -110,15 +111,19 @@ function keep(origins: Map<string, KnownSender>, origin: KnownSender): KnownSend
   return origin;
 }
 
+/** Decrypts and checks incoming datagrams, under any of the accepted secrets. */
 export class Unsealer {
-  /** Oldest first. Only what was authentic gets in. */
+  /** Senders of authentic datagrams that may be replays. Oldest first. */
   readonly #unproven = new Map<string, KnownSender>();
-  /** Longest silent first. Kept apart, since to forget one lets its recent datagrams in again. */
+  /**
+   * Senders known to be alive, least recently heard first. They are kept apart, since evicting one loses its replay
+   * window.
+   */
   readonly #proven = new Map<string, KnownSender>();
 
   constructor(private readonly accepted: readonly Keys[]) {}
 
-  /** A text says why not, and completes the sentence "Dropped a datagram that ...". */
+  /** Returns a string if it fails, which completes the sentence "Dropped a datagram that ...". */
   unseal(datagram: Buffer): Unsealed | string {
     const sender = datagram.toString('latin1', 0, SENDER_BYTES);
     const known = this.#proven.get(sender) ?? this.#unproven.get(sender);
@@ -140,7 +145,7 @@ export class Unsealer {
     return { origin: known ?? keep(this.#unproven, new KnownSender(sender, keys)), counter, frame };
   }
 
-  /** The origin has just shown that it is alive, so no recording may push it out. */
+  /** The sender has shown that it is alive, so replayed datagrams of other senders must not evict it. */
   markAlive(origin: KnownSender): void {
     this.#unproven.delete(origin.sender);
     keep(this.#proven, origin);

@@ -7,10 +7,14 @@ import { roundTripTicks } from '../../lib/core/services/round-trip.js';
 export const fdAll = defineLayer(
   {
     name: 'FD_ALL',
-    summary: 'Suspects a member whose heartbeats stop, as they do when it hangs or is cut off.',
+    summary:
+      'Sends heartbeats, and suspects a member whose heartbeats stop. This finds members that hang or are cut off.',
     options: {
       interval: option.duration().default(1000).describe('The time between heartbeats.'),
-      timeout: option.duration().default(6000).describe('The silence after which a member is suspected.'),
+      timeout: option
+        .duration()
+        .default(6000)
+        .describe('A member is suspected after this long without a heartbeat from it.'),
     },
     check: ({ interval, timeout }) =>
       timeout > interval
@@ -22,7 +26,7 @@ export const fdAll = defineLayer(
     header: { heartbeat: { viewId: 'string', viewNumber: 'long' } },
   },
   (stack, { interval, timeout }) => {
-    // Silence is counted in ticks, not read from the clock: a member that was stalled itself blames nobody.
+    // Silence is counted in ticks and not read from the clock, so a member that was itself stalled suspects nobody.
     const ticksPerBeat = Math.ceil(interval / SUSPICION_REPEAT_MS);
     const tickMs = interval / ticksPerBeat;
     let watched = new Map<string, { member: Member; silentTicks: number }>();
@@ -45,7 +49,7 @@ export const fdAll = defineLayer(
 
     return {
       start: () => void stack.every(tickMs, tick),
-      // Each of them has just answered in the view change.
+      // All members have just answered in the view change, so their counts start at 0.
       view({ members }) {
         const others = members.filter(({ id }) => id !== stack.self.id);
         watched = new Map(others.map((member) => [member.id, { member, silentTicks: 0 }]));
@@ -56,7 +60,7 @@ export const fdAll = defineLayer(
           entry.silentTicks = 0;
           return;
         }
-        // It counts us as a member, and this is how it learns that it was excluded.
+        // The sender still has us in its view. Our heartbeat tells it that it was excluded.
         if (!entry && !to) beat(sender);
         stack.notify({ type: 'elsewhere', member: sender, viewId, viewNumber });
       },

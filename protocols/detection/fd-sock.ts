@@ -5,13 +5,13 @@ import { SUSPICION_REPEAT_MS } from '../../lib/core/notice.js';
 export const fdSock = defineLayer(
   {
     name: 'FD_SOCK',
-    summary: 'Suspects a member whose connection closes, as it does at once when a process dies.',
+    summary: 'Suspects a member whose connection closes. This finds a process that has died at once.',
     requires: ['transport'],
   },
   (stack) => {
     const transport = stack.service('transport');
 
-    // A dead member refuses each new connection, which is what repeats the suspicion.
+    // A dead member refuses each new connection, and each refusal repeats the suspicion.
     function watchAll(): void {
       for (const member of stack.view?.members ?? [])
         if (member.id !== stack.self.id) transport.watch(member);

@@ -12,11 +12,13 @@ export const verifySuspect = defineLayer(
       timeout: option
         .duration()
         .default(150)
-        .describe('How long a suspect has to answer, beyond the round trip.'),
+        .describe(
+          'How long a suspected member has to answer. The measured round trip is allowed for on top of this.',
+        ),
       num_msgs: option
         .integer({ min: 1, max: 100 })
         .default(5)
-        .describe('How many times it is asked meanwhile.'),
+        .describe('How many times the member is asked within that time.'),
     },
     header: { ask: {}, alive: { viewId: 'string' } },
     provides: ['verification'],
@@ -44,7 +46,7 @@ export const verifySuspect = defineLayer(
 
     return {
       services: { verification: { verify } },
-      // One that comes from another view has just answered in the change, and its earlier answers could not count.
+      // A member from another view has just answered in the view change. Its earlier answers named the wrong view.
       view({ together }) {
         for (const id of pending.keys()) if (!together.some((member) => member.id === id)) pending.delete(id);
       },
@@ -56,7 +58,7 @@ export const verifySuspect = defineLayer(
       up({ sender }, header) {
         const viewId = stack.view?.id ?? '';
         if (header.type === 'ask') stack.send(sender, 'urgent', { type: 'alive', viewId });
-        // One that lives on in another view is as lost to this view as a dead one.
+        // An answer from another view does not clear the suspicion: that member has left this view.
         else if (header.viewId === viewId) pending.delete(sender.id);
       },
     };

@@ -8,7 +8,7 @@ import type { Transport } from '../../lib/core/services/transport.js';
 
 const exchange = { requestId: 'long', viewSummary: nullable(viewSummarySchema) } as const;
 
-/** Both tell where their sender stands, so one exchange informs both ends. */
+/** The request and the response both describe their sender's view, so one exchange informs both ends. */
 export const discoveryHeader = { ask: exchange, answer: exchange } as const;
 export type DiscoveryHeader = typeof discoveryHeader;
 
@@ -18,8 +18,8 @@ export interface Lookup {
   readonly subject: string;
   readonly scope?: 'exhaustive' | 'multicast';
   /**
-   * Calls `found` once, now or later, and before that may start further lookups. No addresses, as after a failure,
-   * leave the subject unanswered.
+   * Calls `found` once, now or later. Before that it may start further lookups with `addLookup`. If it finds no
+   * addresses, as after a failure, the subject stays unanswered.
    */
   run(found: (addresses: readonly Address[]) => void, addLookup: (lookup: Lookup) => void): void;
 }
@@ -28,7 +28,7 @@ export interface Lookup {
 const SEARCH_MS = 10_000;
 
 interface PendingSearch {
-  /** The lookups and inquiries that have not ended, by token. */
+  /** The subjects of the lookups and requests that have not ended, by request id. */
   readonly open: Map<number, string>;
   readonly asked: Address[];
   readonly refused: Address[];
@@ -39,14 +39,17 @@ interface PendingSearch {
 export const portsFrom = ({ host, port }: Address, range: number): Address[] =>
   Array.from({ length: Math.min(range, 65535 - port) + 1 }, (_, offset) => ({ host, port: port + offset }));
 
-/** What every kind of discovery shares: asks the addresses that `lookups` gives, and answers others. */
+/**
+ * What all discovery layers share. It sends a request to each address that `lookups` gives, and answers the requests of
+ * others.
+ */
 export class BaseDiscovery {
   readonly layer: Layer<DiscoveryHeader>;
   readonly #transport: Transport;
-  /** A stack may have several kinds. Each search goes through them all. */
+  /** The next discovery layer below. A stack may have several, and each search uses them all. */
   readonly #below: Discovery | undefined;
   #lastRequestId = 0;
-  /** Those that somebody waits for, oldest first. */
+  /** The searches that have a `complete` callback, oldest first. */
   readonly #awaited = new Set<PendingSearch>();
 
   constructor(
@@ -72,7 +75,7 @@ export class BaseDiscovery {
     return this.stack.view ? summaryOf(this.stack.view) : null;
   }
 
-  /** Asks an address that came to our notice outside a search. */
+  /** Sends a request to one address. Outside a search, the request id is 0. */
   ask(address: Address, requestId = 0, refused?: Address[]): void {
     const message = this.stack.compose(undefined, 'urgent', {
       type: 'ask',
@@ -85,14 +88,17 @@ export class BaseDiscovery {
     });
   }
 
-  /** Leaves out what this member, bound as it is, cannot talk to. If that is all of them, it is a mistake. */
+  /**
+   * Leaves out the addresses that cannot be reached from the bound one. If that is all of them, it reports a
+   * configuration error.
+   */
   reachable(source: string, addresses: readonly Address[]): Address[] {
     const { stack } = this;
     const reachable = addresses.filter(({ host }) => !this.#transport.whyUnreachable(host));
     const [first] = addresses;
     if (reachable.length > 0 || !first) return reachable;
     const message = `${source}, but ${this.#transport.whyUnreachable(first.host) ?? ''}.`;
-    // A name that moves later must not stop a member that is serving.
+    // A later change in DNS must not stop a member that is already running.
     if (stack.view) stack.drop(`an address. ${message}`);
     else stack.fail(new QuorateError('BAD_OPTION', message));
     return [];

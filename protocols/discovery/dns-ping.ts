@@ -14,24 +14,31 @@ function serverAt(text: string): Address | undefined {
 export const dnsPing = defineLayer(
   {
     name: 'DNS_PING',
-    summary: 'Finds members through DNS, such as a headless service of Kubernetes.',
+    summary: 'Finds members by looking up a DNS name, such as that of a headless service in Kubernetes.',
     options: {
       dns_query: option
         .text()
-        .describe('The name to look up, or several with commas between. For SRV, give it in full.'),
+        .describe(
+          'The name to look up, or several separated by commas. For SRV records, give the full name.',
+        ),
       dns_record_type: option
         .choice('A', 'AAAA', 'SRV')
         .default('A')
-        .describe('SRV records give the ports too.'),
+        .describe('The type of record to look up. SRV records also give the ports.'),
       dns_address: option
         .text()
         .optional()
-        .describe("The server's IP address, or `address:port`. Without it, the system's."),
+        .describe(
+          "The DNS server, as an IP address or `address:port`. By default, the system's server is used.",
+        ),
       port: option
         .integer({ min: 1, max: 65535 })
         .optional()
-        .describe("The port to ask at each address. Without it, this member's own."),
-      port_range: option.integer({ max: 1000 }).default(0).describe('How many further ports to ask.'),
+        .describe("The port to try at each address. By default, it is this member's own port."),
+      port_range: option
+        .integer({ max: 1000 })
+        .default(0)
+        .describe('How many ports after `port` to try as well.'),
     },
     check: ({ dns_address: server }) =>
       server === undefined || serverAt(server)

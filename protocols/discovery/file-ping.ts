@@ -11,7 +11,7 @@ import { discoveryHeader, BaseDiscovery, type Lookup } from './base-discovery.js
 
 const RENEWALS_PER_AGE = 4;
 
-/** A member's record gets a new name at each renewal, so a name that stays is a dead member's. */
+/** The name of a member's file. It changes at each renewal, so a name that does not change is a dead member's. */
 const recordOf = ({ id, address }: Member, renewal: number): string =>
   `${address.host.replaceAll(':', '-')}_${address.port}_${id}_${renewal}.member`;
 
@@ -24,13 +24,16 @@ function addressIn(record: string): Address | undefined {
 export const filePing = defineLayer(
   {
     name: 'FILE_PING',
-    summary: 'Finds members through a folder that all of them can write to.',
+    summary:
+      'Finds members through a shared folder, in which each member keeps a file that names its address.',
     options: {
-      location: option.text().describe('The shared folder. Each cluster gets a folder of its own inside.'),
+      location: option
+        .text()
+        .describe('The folder, which all members must be able to write to. Each cluster gets a subfolder.'),
       max_age: option
         .duration({ min: 100 })
         .default(60_000)
-        .describe('A record that has not been renewed for this long is removed.'),
+        .describe('The file of a member that has not renewed it for this long is removed.'),
     },
     header: discoveryHeader,
     requires: ['transport'],
@@ -40,10 +43,12 @@ export const filePing = defineLayer(
     const transport = stack.service('transport');
     let folder: SharedFolder | undefined;
     let renewals = 0;
-    /** For how many of our own renewals each record has stood. No other machine's clock is trusted. */
+    /** The age of each file, counted in our own renewals, so that no other machine's clock is trusted. */
     let ages = new Map<string, number>();
     let isRenewing = false;
-    /** The latest search. Only one listing is under way, so that a hung folder does not pile them up. */
+    /**
+     * The callback of the latest search. Only one listing runs at a time, so that a hung folder does not pile them up.
+     */
     let waiting: Parameters<Lookup['run']>[0] | undefined;
 
     function failed(cause: unknown): void {

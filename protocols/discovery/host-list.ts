@@ -3,8 +3,8 @@ import type { StackBase } from '../../lib/core/layer.js';
 import { portsFrom, type BaseDiscovery, type Lookup } from './base-discovery.js';
 
 /**
- * Names are resolved at every search, so a host may come late or move, and each stands for all its
- * addresses. With no hosts, it is the transport's usual ports at this member's own address.
+ * The lookups for a list of hosts. Names are resolved at every search, so a host may appear late or move, and all of
+ * its addresses are asked. With no hosts, it scans the transport's ports at this member's own address.
  */
 export function hostLookups(
   stack: Pick<StackBase, 'env' | 'self' | 'service'>,

@@ -11,7 +11,10 @@ import { SALT_BYTES, Sealer, Unsealer } from '../../lib/wire/seal.js';
 
 const RECEIVE_BUFFER_BYTES = 256 * 1024;
 
-/** Calls out on a multicast group of its own. Whoever hears it gets in touch through the transport. */
+/**
+ * Multicasts this member's address on a UDP socket of its own. A member that hears it sends a discovery request through
+ * the transport.
+ */
 export class MulticastAnnouncer {
   readonly #opening: Promise<DatagramSocket>;
   readonly #sealer: Sealer | undefined;
@@ -39,7 +42,7 @@ export class MulticastAnnouncer {
       { address, group, receiveBufferBytes: RECEIVE_BUFFER_BYTES },
       {
         datagram: (bytes, fromIp) => this.#receive(bytes, fromIp),
-        error: (error) => stack.drop(`a call to the multicast group: ${messageOf(error)}`),
+        error: (error) => stack.drop(`an announcement to the multicast group: ${messageOf(error)}`),
       },
     );
     stack.whenDone(this.#opening, (socket) => {
@@ -63,7 +66,7 @@ export class MulticastAnnouncer {
     const transport = stack.service('transport');
     const unsealed = this.#unsealer?.unseal(bytes);
     if (typeof unsealed === 'string') return stack.drop(`a datagram from ${fromIp} that ${unsealed}`);
-    // A recording that is new to us does no harm: it makes us dial a former member's address, once.
+    // A replay that we have not seen before does no harm: it makes us dial a former member's address, once.
     if (unsealed && !unsealed.origin.admit(unsealed.counter)) return;
     const body = openFrame(unsealed?.frame ?? bytes);
     const hello = body && decodeControl(body);

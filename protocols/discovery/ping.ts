@@ -22,10 +22,10 @@ const multicastLookup = (announce: () => void): Lookup => ({
 export const ping = defineLayer(
   {
     name: 'PING',
-    summary: 'Finds members by IP multicast, beside either transport.',
+    summary: 'Finds members by IP multicast. It works with both TCP and UDP.',
     options: {
       ...groupOptions(
-        `The group to call out on. Without it, that of UDP. With neither that nor hosts, ${DEFAULT_GROUPS.ipv4} or ${DEFAULT_GROUPS.ipv6}, or on loopback the ports 7800 to 7899.`,
+        `The multicast address for discovery. By default, it is the \`mcast_addr\` of UDP. If neither that nor \`initial_hosts\` is set, it is ${DEFAULT_GROUPS.ipv4} or ${DEFAULT_GROUPS.ipv6}, and a member on loopback tries the ports 7800 to 7899 instead.`,
         7555,
       ),
       initial_hosts: option
@@ -50,7 +50,7 @@ export const ping = defineLayer(
       announcer = new MulticastAnnouncer(stack, groupOn(transport.boundIp, host, options), (address) =>
         discovery.ask(address),
       );
-      // The answers come as questions from others.
+      // Those who hear it reply with discovery requests of their own.
       lookups.push(multicastLookup(() => announcer?.announce()));
     }
 

@@ -12,12 +12,12 @@ export const tcpping = defineLayer(
         .addresses()
         .optional()
         .describe(
-          "Where members listen. Without it, this member's own address, at the transport's range of ports or else 7800 to 7899.",
+          "The addresses at which members listen. By default, it tries this member's own host, on the transport's range of ports or else 7800 to 7899.",
         ),
       port_range: option
         .integer({ max: 1000 })
         .default(0)
-        .describe('How many further ports to ask at each host.'),
+        .describe('How many ports after the listed one to try at each host.'),
     },
     header: discoveryHeader,
     requires: ['transport'],

@@ -16,7 +16,7 @@ export class Coordinator {
   #serial = 0;
   #committed = 0;
   readonly #leavers = new Set<string>();
-  /** A member has paused for an attempt that will not finish. Only a new view lets it go on. */
+  /** A member has paused for a flush that will not finish. Only a new view lets it go on. */
   #someoneIsStuck = false;
   #bundling = false;
   /** We have committed a view, and are about to install it or to leave. */
@@ -97,12 +97,12 @@ export class Coordinator {
     if (serial === this.#flush?.serial && this.#flush.includes(from)) this.#restartWithout([from]);
   }
 
-  /** No detector watches a member from outside the view, so its death is taken as it comes. */
+  /** No failure detector watches a joiner, so a closed connection is enough to leave it out. */
   onDisconnected(member: Member): void {
     if (this.#flush?.includes(member) && !this.liveMembers.has(member)) this.#restartWithout([member]);
   }
 
-  /** True while leading. */
+  /** True while a flush is under way. */
   tick(): boolean {
     if (this.#flush) this.#restartWithout(this.#flush.tick());
     return this.#flush !== undefined;

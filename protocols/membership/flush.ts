@@ -6,12 +6,13 @@ import { ticksIn, type RoundTrip } from './timing.js';
 
 const KEEPALIVE_TICKS = ticksIn(500);
 
-/** Members who come to the next view from the same one. Each newcomer is a party of its own. */
+/** Members that come to the next view from the same one. A member with no view yet is a subgroup by itself. */
 export interface Subgroup {
   readonly viewId: string;
   readonly members: readonly Member[];
 }
 
+/** What the leader knows about one participant. */
 interface ParticipantState {
   readonly member: Member;
   readonly subgroup: Subgroup;
@@ -22,14 +23,17 @@ interface ParticipantState {
   ticksWithoutProgress: number;
 }
 
-/** One attempt at a view change, as its leader runs it. Any failure ends it, and a new one begins. */
+/**
+ * One attempt at a view change, on its leader. It collects the reports, sends each subgroup its cut, and commits. After
+ * any failure, the coordinator replaces it with a new one.
+ */
 export class Flush {
   readonly #participants = new Map<string, ParticipantState>();
   #phase: 'reports' | 'cut' = 'reports';
   #awaited: number;
   #ticks = 0;
 
-  /** The leader's own party comes first. Leavers take part, so that their last multicasts are delivered. */
+  /** The leader's own subgroup comes first. Leavers take part, so that their last multicasts are delivered. */
   constructor(
     private readonly stack: Pick<GmsStack, 'self' | 'view' | 'send'>,
     private readonly roundTrip: RoundTrip,
@@ -76,7 +80,7 @@ export class Flush {
     return true;
   }
 
-  /** Asks again, and returns those who have held the attempt up for too long. */
+  /** Repeats unanswered requests, and returns the members that have delayed the flush for too long. */
   tick(): Member[] {
     const keepAlive = ++this.#ticks % KEEPALIVE_TICKS === 0;
     const roundTripTicks = this.roundTrip.ticks;
@@ -88,7 +92,7 @@ export class Flush {
       if (isAwaited) participant.ticksWithoutProgress++;
       if ((isAwaited && isRepeatDue) || keepAlive) this.#sendRequest(participant);
     }
-    // One that makes no progress may only be waiting for a silent one, so the silent go first.
+    // A member that makes no progress may only be waiting for a silent one, so silent members time out first.
     const limit = ticksIn(this.timeoutMs) + 3 * roundTripTicks;
     const late = participants.filter(
       (participant) => participant.silentTicks > limit || participant.ticksWithoutProgress > 1.5 * limit,
@@ -159,7 +163,10 @@ export class Flush {
   }
 }
 
-/** For each sender, the most that anyone has, and who has it: the sender itself if it is there. */
+/**
+ * For each sender, the highest count that anyone reported, and a member that has them all. It prefers the sender
+ * itself.
+ */
 function cutOf(reports: readonly Header<'report'>[]): { counts: number[]; holders: number[] } {
   const counts: number[] = [];
   const holders: number[] = [];

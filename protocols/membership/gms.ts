@@ -27,7 +27,7 @@ export const gms = defineLayer(
   {
     name: 'GMS',
     summary:
-      'Agrees on views as members join, leave, crash and merge, and settles the multicasts of each view.',
+      'Group membership. It installs a new view when members join, leave, crash or merge. Members that move to the next view together first deliver the same multicasts.',
     options: {
       join_timeout: option
         .duration()
@@ -126,13 +126,16 @@ export const gms = defineLayer(
 
     function suspect(id: string): void {
       if (id === stack.self.id) return;
-      // It is repeated only after a refused dial and a verification.
+      // A suspicion is repeated only after a refused dial and a verification, which take about three round trips.
       liveMembers.suspect(id, 3 * roundTrip.ticks);
       participant.retryEarlyPrepare();
       startTicks();
     }
 
-    /** A later view than ours either is the one that we are ready for, or was made without us. */
+    /**
+     * A member is in this view. If that is later than ours, either it is the one that we are ready to install, or it
+     * was made without us.
+     */
     function onSeenInView(member: Member, viewId: string, viewNumber: number): void {
       participant.onViewSeen(viewId);
       const { view } = stack;
@@ -163,7 +166,8 @@ export const gms = defineLayer(
     }
 
     function onInvite(from: Member, { layers, askedAt }: Header<'invite'>): void {
-      // The group stands still for the two round trips of a view change. One that failed would be tried again and again.
+      // The group pauses for the two round trips of a flush. Over too slow a link, the flush would fail again and
+      // again.
       if (clock.now() - askedAt > options.flush_timeout / 2 + 1.5 * roundTripMs(stack, from))
         return stack.drop(
           `an invitation from ${from.name} that took too long for a view change to finish in time`,
@@ -230,7 +234,7 @@ export const gms = defineLayer(
         case 'suspect':
           return suspect(notice.member.id);
         case 'obstructing':
-          // Others may see nothing wrong, and the next coordinator may be any of them.
+          // Tell all members: they may see nothing wrong themselves, and any of them may be the next coordinator.
           stack.log.warn(
             {},
             `${notice.member.name} has blocked the send window for too long, and will be excluded.`,

@@ -6,7 +6,7 @@ import type { Subgroup } from './flush.js';
 import type { LiveMembers } from './live-members.js';
 import type { RoundTrip } from './timing.js';
 
-/** A request this old is dropped. One that is still meant is made again. */
+/** A request this old is dropped. A member that still wants to join repeats it. */
 const REQUEST_MS = 1000;
 
 interface Request {
@@ -14,13 +14,15 @@ interface Request {
   readonly at: number;
 }
 
-/** The coordinator's waiting room for newcomers and merging groups. It keeps names unique. */
+/**
+ * The coordinator's queue of members and groups that have asked to join. It admits no second member with the same name.
+ */
 export class JoinRequests {
   /** By the id of the member that asked. */
   readonly #requests = new Map<string, Request>();
   /** When each member was first invited. An entry lasts only as long as its answer may take. */
   readonly #invitedAt = new Map<string, number>();
-  /** Who claims each challenged member's name. */
+  /** By the id of a member whose name is being checked, the joiner that wants that name. */
   readonly #claimants = new Map<string, Member>();
 
   constructor(
@@ -54,7 +56,7 @@ export class JoinRequests {
     if (claimant) this.stack.send(claimant, 'urgent', { type: 'nameTaken', holder });
   }
 
-  /** Empties the room. One who must wait for a name or a place to come free asks again. */
+  /** Empties the queue, and returns those who may join. A joiner whose name is not free yet asks again. */
   take(): Subgroup[] {
     const { stack } = this;
     const oldest = this.clock.now() - REQUEST_MS - this.roundTrip.replyMs;
@@ -66,9 +68,7 @@ export class JoinRequests {
     for (const { subgroup } of requests) {
       // A group asks once through its coordinator, but may have changed coordinators since.
       const key = subgroup.viewId || (subgroup.members[0]?.id ?? '');
-      const conflicts = subgroup.members.filter(
-        (member) => !this.#mayEnter(member, holders.get(member.name)),
-      );
+      const conflicts = subgroup.members.filter((member) => !this.#mayJoin(member, holders.get(member.name)));
       if (conflicts.length > 0 || admitted.has(key)) continue;
       for (const member of subgroup.members) holders.set(member.name, member);
       admitted.set(key, subgroup);
@@ -89,11 +89,11 @@ export class JoinRequests {
     for (const [id, at] of this.#invitedAt) if (at <= oldest) this.#invitedAt.delete(id);
   }
 
-  #mayEnter(member: Member, holder: Member | undefined): boolean {
+  #mayJoin(member: Member, holder: Member | undefined): boolean {
     if (!holder) return true;
-    // It has to be out of this view before it can come in from another.
+    // The same member must leave this view before it can join from another. A name also cannot go to two joiners.
     if (holder.id === member.id || !this.liveMembers.has(holder)) return false;
-    // Only one process can listen at an address.
+    // Only one process can listen at an address, so the old holder of the name is dead.
     if (sameAddress(holder.address, member.address) && holder.id !== this.stack.self.id)
       this.liveMembers.exclude(holder);
     if (this.liveMembers.isUnavailable(holder)) return true;

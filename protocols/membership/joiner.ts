@@ -9,7 +9,7 @@ import { ticksIn, type RoundTrip } from './timing.js';
 
 const RETRY_TICKS = ticksIn(100);
 
-/** TCP, TLS, the greetings, the choice of a connection, and the question. */
+/** TCP, TLS, the hellos, the choice of a connection, and the discovery request. */
 const FIRST_ANSWER_ROUND_TRIPS = 5;
 
 /** With no invitation for this long, the member founds a group after all. MERGE unites the two when it can. */
@@ -119,7 +119,7 @@ export class Joiner {
       merged: false,
       foundedAt: Math.floor(this.clock.wallTime()),
     });
-    // Those who wait for us learn of the group from our questions.
+    // Our discovery requests tell the members that are waiting for us about the new group.
     this.discovery.search();
   }
 }

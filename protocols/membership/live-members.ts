@@ -5,13 +5,13 @@ import { ticksIn } from './timing.js';
 
 const SUSPICION_TICKS = ticksIn(3 * SUSPICION_REPEAT_MS);
 
-/** Which members of the current view this member still counts on. */
+/** Tracks which members of the current view are unavailable, because they are suspected or excluded. */
 export class LiveMembers {
   #members: readonly Member[] = [];
   #ids = new Set<string>();
   /** The ticks until each suspicion lapses. */
   readonly #suspects = new Map<string, number>();
-  /** Lost to this view for good: they are in another, or a view change has begun without them. */
+  /** Out of this view for good: they are in another one, or a flush has begun without them. */
   readonly #excluded = new Set<string>();
 
   view({ members, together }: View): void {
@@ -22,7 +22,7 @@ export class LiveMembers {
     for (const id of this.#suspects.keys()) if (!stayed.has(id)) this.#suspects.delete(id);
   }
 
-  /** The oldest member that is not gone. It is the one to run the next view change. */
+  /** The oldest available member. It leads the next view change. */
   get actingCoordinator(): Member | undefined {
     return this.#members.find((member) => !this.isUnavailable(member));
   }
@@ -53,7 +53,7 @@ export class LiveMembers {
     if (this.#ids.has(id)) this.#excluded.add(id);
   }
 
-  /** Having followed a younger member, we never go back to an older one within this view. */
+  /** Once we have followed a younger leader, we never go back to an older one within this view. */
   excludeAllBefore(leader: Member): void {
     for (const member of this.#members) {
       if (member.id === leader.id) return;
@@ -61,7 +61,7 @@ export class LiveMembers {
     }
   }
 
-  /** True while a suspicion stands. */
+  /** True while any member is suspected. */
   tick(): boolean {
     for (const [id, ticksLeft] of this.#suspects) {
       if (ticksLeft > 1) this.#suspects.set(id, ticksLeft - 1);

@@ -4,17 +4,23 @@ import { defineLayer } from '../../lib/core/layer.js';
 import { includesMember } from '../../lib/core/member.js';
 import { option } from '../../lib/core/options.js';
 
-/** An address is soon another program's, so it is not tried for ever. */
+/** How long a former member's address is tried. It may soon be another program's. */
 const REMEMBER_MS = 600_000;
 const MAX_REMEMBERED = 32;
 
 export const merge = defineLayer(
   {
     name: 'MERGE',
-    summary: 'Keeps a coordinator searching for other parts of its cluster, which GMS then unites.',
+    summary:
+      'Searches for other groups of the same cluster, such as a partition leaves behind. GMS then merges them.',
     options: {
       min_interval: option.duration().default(250).describe('The time from a new view to the first search.'),
-      max_interval: option.duration().default(2000).describe('The time between searches doubles up to this.'),
+      max_interval: option
+        .duration()
+        .default(2000)
+        .describe(
+          'The longest time between searches. The time doubles after each search until it reaches this.',
+        ),
     },
     requires: ['discovery'],
   },
@@ -22,7 +28,10 @@ export const merge = defineLayer(
     const { clock, random } = stack.env;
     const discovery = stack.service('discovery');
     let timer: Timer | undefined;
-    /** Where members were that have left, oldest first. Discovery may list only some, and those may be gone. */
+    /**
+     * The addresses of members that have left, oldest first. Discovery may list only a few hosts, and those may be
+     * gone.
+     */
     const lost = new Map<string, { address: Address; leftAt: number }>();
 
     function searchAfter(intervalMs: number): void {
@@ -37,7 +46,10 @@ export const merge = defineLayer(
       });
     }
 
-    /** In a partial partition, only this member may reach another group. All but the coordinator take turns. */
+    /**
+     * In a partial partition, this member may be the only one that reaches another group. So the other members search
+     * too, in rotation.
+     */
     function searchInRotationAfter(delayMs: number): void {
       timer?.cancel();
       timer = clock.after(delayMs, () => {
@@ -51,7 +63,7 @@ export const merge = defineLayer(
         const { view } = stack;
         if (notice.type !== 'found' || !notice.viewSummary || !view || view.coordinator.id === stack.self.id)
           return;
-        // The coordinators need several reminders, since their first messages are lost while relays are sought.
+        // Search again soon. The coordinators' first messages to each other are lost while they look for a relay.
         if (!includesMember(view.members, notice.member)) searchInRotationAfter(maxMs);
       },
       view({ coordinator, members, left }) {

@@ -5,10 +5,11 @@ import { viewIdOf, viewRefOf, type GmsStack, type Header } from './header.js';
 import type { LiveMembers } from './live-members.js';
 import { ticksIn, type RoundTrip } from './timing.js';
 
-/** A leader speaks to each participant at least every half second. */
+/** A flush's leader sends to each participant at least every half second. */
 const LEADER_SILENCE_TICKS = ticksIn(1500);
 const REMINDER_TICKS = ticksIn(200);
 
+/** The flush that this member is taking part in. */
 interface CurrentFlush {
   readonly leader: Member;
   readonly serial: number;
@@ -32,9 +33,9 @@ interface NextView {
  */
 export class Participant {
   #flush: CurrentFlush | undefined;
-  /** Outlives its attempt until another cut replaces it, because its leader may have committed it. */
+  /** Kept after its flush has failed, until another cut replaces it, because its leader may have committed it. */
   #next: NextView | undefined;
-  /** From a member that was not yet the acting coordinator in our eyes. */
+  /** A `prepare` from a member that we did not yet take for the acting coordinator. */
   #earlyPrepare: { readonly leader: Member; readonly prepare: Header<'prepare'> } | undefined;
 
   constructor(
@@ -52,7 +53,7 @@ export class Participant {
     return this.#flush !== undefined;
   }
 
-  /** The leader of the attempt that we are in, while there is reason to think that it will finish. */
+  /** The leader of the current flush, unless it is suspected or has fallen silent. */
   get leader(): Member | undefined {
     const flush = this.#flush;
     const isLive =
@@ -66,19 +67,19 @@ export class Participant {
     this.#flush = this.#next = this.#earlyPrepare = undefined;
   }
 
-  /** A new suspicion may have made the sender of that request the acting coordinator. */
+  /** A new suspicion may have made the sender of the early `prepare` the acting coordinator. */
   retryEarlyPrepare(): void {
     const earlyPrepare = this.#earlyPrepare;
     this.#earlyPrepare = undefined;
     if (earlyPrepare) this.onPrepare(earlyPrepare.leader, earlyPrepare.prepare, false);
   }
 
-  /** Someone is in this view. If it is the one we are ready for, it was committed. */
+  /** Some member has installed this view. If it is the one that we are ready for, it was committed. */
   onViewSeen(viewId: string): void {
     if (this.#next?.id === viewId && this.#next.reached) this.#install(this.#next);
   }
 
-  /** `leading`: this member is running an attempt of its own. */
+  /** `leading` says that this member is leading a flush of its own. */
   onPrepare(leader: Member, prepare: Header<'prepare'>, leading: boolean): void {
     const { serial, viewId, invited } = prepare;
     const { liveMembers } = this;
@@ -159,7 +160,10 @@ export class Participant {
     return true;
   }
 
-  /** Left to our heartbeats alone, we might take so long that the leader goes on without us. */
+  /**
+   * The leader takes all older members for dead. Check them now, since our heartbeats might take so long that it goes
+   * on without us.
+   */
   #verifyOlderMembers(leader: Member, prepare: Header<'prepare'>): void {
     const { self, view } = this.stack;
     const members = view?.members ?? [];

@@ -10,18 +10,21 @@ const MAX_RANKS_PER_MESSAGE = 500;
 const STUCK_MS = 100;
 
 /**
- * Senders multicast as usual, and the coordinator multicasts only the order. So virtual synchrony covers
- * both, and a change of sequencer has nothing to resend and nothing to filter.
+ * Senders multicast as usual, and the coordinator multicasts only the order. Virtual synchrony covers both, so a new
+ * sequencer has nothing to resend and no duplicates to filter.
  */
 export const sequencer = defineLayer(
   {
     name: 'SEQUENCER',
-    summary: 'Delivers all multicasts in one order, which the coordinator chooses.',
+    summary:
+      'Total order. All members deliver all multicasts in the same order, which the coordinator chooses.',
     options: {
       window_size: option
         .size({ min: 1000, max: 2 ** 30 })
         .default(2_000_000)
-        .describe("How many of a sender's bytes may wait for their place before a send waits."),
+        .describe(
+          "How many bytes of a member's own multicasts may be waiting to be ordered. Beyond that, its sends wait.",
+        ),
     },
     header: { data: {}, order: { viewId: 'string', ranks: ['int'] } },
     everywhere: true,
@@ -31,11 +34,12 @@ export const sequencer = defineLayer(
   (stack, { window_size: windowBytes }) => {
     let order: ViewOrder | undefined;
     let unannounced: number[] = [];
-    /** Of our own multicasts that we have not delivered. */
+    /** The size of our own multicasts that we have not yet delivered. */
     let ownBytes = 0;
     let ticksSinceDelivery = 0;
 
-    // The sequencer has whatever it gave a turn, so a sender that cannot reach us need not hold up all others.
+    // The sequencer has every message that it has ordered. Ask it, so that a sender that cannot reach us does not block
+    // all others.
     const watchAwaited = stack.whileBusy(STUCK_MS, () => {
       const awaited = order?.awaited;
       const coordinator = order?.view.coordinator;
@@ -66,7 +70,8 @@ export const sequencer = defineLayer(
     return {
       services: { 'total-order': {} },
       hasRoom: (to) => to !== undefined || ownBytes < windowBytes,
-      // More than any sender can have out means that we alone are stuck, lacking a message or its turn.
+      // Holding more than a sender's window allows means that only this member is stuck, missing a message or its
+      // order.
       isBackedUp: (multicasts) =>
         multicasts && (order?.mostBytesFromOne ?? 0) > 2 * (limits.payloadBytes + windowBytes),
       view(view) {

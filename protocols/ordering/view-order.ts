@@ -16,7 +16,7 @@ interface Sender {
 export class ViewOrder {
   readonly #senders: readonly Sender[];
   readonly #sendersById: ReadonlyMap<string, Sender>;
-  /** Whose message comes next, by rank. Each sender's own messages are FIFO already. */
+  /** The ranks of the senders, in delivery order. Each sender's own messages are FIFO already. */
   readonly #order = new Queue<number>();
 
   constructor(
@@ -31,7 +31,7 @@ export class ViewOrder {
     return this.#senders.reduce((most, { bytes }) => Math.max(most, bytes), 0);
   }
 
-  /** The member whose turn it is, and whose message has not arrived. */
+  /** The member whose message is next in the order, and has not arrived. */
   get awaited(): Member | undefined {
     return this.view.members[this.#order.at(0) ?? -1];
   }
@@ -51,8 +51,8 @@ export class ViewOrder {
   }
 
   /**
-   * The view is over. Those who go on together hold the same messages and the same turns, so by the same
-   * rule they deliver the rest in the same order: skip turns whose message nobody has, then go by rank.
+   * Delivers the rest when the view ends. Members that go on together hold the same messages and the same order, so one
+   * rule gives them the same result: skip places whose message nobody has, then go by the senders' ranks.
    */
   finish(): void {
     for (const rank of this.#order.takeAll()) this.#deliverNext(this.#senders[rank] as Sender);

@@ -18,13 +18,13 @@ export const compress = defineLayer(
   {
     name: 'COMPRESS',
     summary:
-      'Deflates payloads. Above FRAG it saves the most, but holds the event loop for a whole message. Below NAKACK it works on one fragment at a time.',
+      'Compresses payloads with deflate. Above FRAG it saves the most, but blocks the event loop while it compresses a whole message. Below NAKACK it compresses one fragment at a time.',
     options: {
       compression_level: option
         .integer({ max: 9 })
         .default(1)
-        .describe('From 1, the fastest, to 9, the smallest.'),
-      min_size: option.size({ min: 0 }).default(500).describe('Smaller payloads are left as they are.'),
+        .describe('The level of deflate, from 1 (fastest) to 9 (smallest).'),
+      min_size: option.size({ min: 0 }).default(500).describe('Payloads below this size are not compressed.'),
     },
     everywhere: true,
     header: { deflated: { size: 'long' } },

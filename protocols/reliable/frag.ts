@@ -4,7 +4,7 @@ import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
 import { option } from '../../lib/core/options.js';
 
-/** Left free for the headers of all layers. Past the usual, a message takes two packets and no harm. */
+/** Room for the headers of all layers. With more than is typical, a message takes two packets, which does no harm. */
 const TYPICAL_HEADER_BYTES = 128;
 const MAX_HEADER_BYTES = 4096;
 
@@ -18,13 +18,13 @@ interface Reassembly {
 export const frag = defineLayer(
   {
     name: 'FRAG',
-    summary: 'Splits large messages, and joins them again.',
+    summary: 'Splits large messages into fragments, and reassembles them at the receiver.',
     options: {
       frag_size: option
         .size({ min: 256 })
         .default(60_000)
         .describe(
-          'The largest payload that is sent whole, and the size of a batch. The transport may lower it.',
+          'The largest payload that is sent without splitting. It is also the size of a batch. The transport may lower it.',
         ),
     },
     header: { fragment: { offset: 'long', total: 'long' } },
@@ -53,7 +53,7 @@ export const frag = defineLayer(
       const total = message.payload.length;
       for (let offset = 0; offset < total; offset += fragmentBytes) {
         const payload = message.payload.subarray(offset, offset + fragmentBytes);
-        // The last fragment stands for the whole: it has its count and its headers.
+        // The last fragment carries the whole message's count and headers.
         const isLast = offset + fragmentBytes >= total;
         const part = isLast ? { ...message, payload } : { ...message, payload, count: 0, headers: undefined };
         stack.down(part, { type: 'fragment', offset, total });
@@ -73,7 +73,7 @@ export const frag = defineLayer(
         const stream = streamOf(message);
         if (offset === 0) reassemblies.set(stream, { sender, onLink: lane === 'link', parts: [], bytes: 0 });
         const reassembly = reassemblies.get(stream);
-        // Its beginning went with a link reset.
+        // The earlier fragments were lost in a link reset.
         if (reassembly?.bytes !== offset || reassembly.sender.id !== sender.id) return;
         reassembly.parts.push(payload);
         reassembly.bytes += payload.length;
@@ -88,7 +88,7 @@ export const frag = defineLayer(
         }
       },
       notice(notice) {
-        // A peer that has died in silence is given up with no other notice.
+        // When a link gives up on a silent peer, no `disconnected` notice comes.
         if (
           notice.type === 'link-reset' &&
           !stack

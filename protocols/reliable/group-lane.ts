@@ -5,9 +5,9 @@ import type { Header, PeerStreams, UnicastStack } from './peer-streams.js';
 import { isBlockedTooLong, type WindowOptions } from './windows/options.js';
 
 /**
- * Unicasts among the members of a view. Two members' streams last as long as the two pass together from
- * view to view, and bear the number of the view in which that began. Both ends know it with no handshake,
- * and traffic from before a separation can never be taken for new.
+ * Unicasts among the members of a view. The streams between two members last as long as the two move from view to view
+ * together, and are numbered after the first such view. So both ends know the number without a handshake, and traffic
+ * from before a split is never taken for new.
  */
 export class GroupLane {
   #streamsByMember = new Map<string, PeerStreams>();
@@ -36,7 +36,7 @@ export class GroupLane {
     this.#streamsByMember.get(to.id)?.send(message);
   }
 
-  /** What comes from a member that is not in our view yet is sent again once it is. */
+  /** A message from a member that is not in our view yet is ignored. The sender retransmits it. */
   receive(message: Message, header: Header<'data' | 'probe' | 'ack'>): void {
     this.#streamsByMember.get(message.sender.id)?.receive(message, header);
     if (header.type === 'ack') this.#checkDrained();

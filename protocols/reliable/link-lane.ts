@@ -5,12 +5,15 @@ import type { Discovery } from '../../lib/core/services/discovery.js';
 import type { Link } from '../../lib/core/services/delivery.js';
 import type { Header, PeerStreams, UnicastStack } from './peer-streams.js';
 
-/** A name stays with its process for this long after the process was last heard. */
+/** A process keeps its name, against another process with the same name, for this long after it was last heard. */
 const NAME_HOLD_MS = 2000;
 /** A peer that acknowledges nothing for this long is given up, so that nothing is kept for the dead. */
 export const GIVE_UP_MS = 5000;
 const SEARCH_INTERVAL_MS = 500;
-/** Nothing tells us of the death of a peer that we send nothing to. So only this many silent ones outside the view are kept. */
+/**
+ * We never learn of the death of a peer that we send nothing to. So at most this many silent peers outside the view are
+ * kept.
+ */
 const MAX_ABSENT_PEERS = 16;
 
 interface LinkPeer {
@@ -18,7 +21,10 @@ interface LinkPeer {
   heardAt: number;
 }
 
-/** Reliable FIFO to a durable name, whatever the view. Every loss is announced as a `link-reset`. */
+/**
+ * Reliable FIFO unicast to a member's name, whatever the view. Every possible loss is reported as a `link-reset`
+ * notice.
+ */
 export class LinkLane implements Link {
   readonly #peersByName = new Map<string, LinkPeer>();
   #lastStream = 0;
@@ -124,7 +130,7 @@ export class LinkLane implements Link {
     return busy;
   }
 
-  /** True while too many are left, which have been heard lately. */
+  /** Forgets silent peers beyond the limit. True if some beyond it remain, because they were heard recently. */
   #forgetAbsent(): boolean {
     const { view, env } = this.stack;
     const present = new Set(view?.members.map(({ id }) => id));

@@ -9,7 +9,7 @@ export const nakack = defineLayer(
   {
     name: 'NAKACK',
     summary:
-      "Delivers each member's multicasts to all, once and in order, within a window that the slowest sets.",
+      "Reliable multicast. Each member's multicasts reach all members once, in the order sent. The slowest receiver limits the sender's rate.",
     options: windowOptions,
     header: nakackHeader,
     requires: ['transport'],
@@ -21,7 +21,7 @@ export const nakack = defineLayer(
     let drained: (() => void) | undefined;
     const startTicks = stack.whileBusy(options.xmit_interval, () => current?.tick() ?? false);
 
-    // A view change would deliver the rest too, but a leaver waits only so long for one.
+    // A flush would deliver the rest too, but a leaving member waits only so long for one.
     const checkDrainedSoon = stack.oncePerTurn(() => {
       const done = drained;
       if (!done || current?.isStable === false) return;
@@ -71,7 +71,7 @@ export const nakack = defineLayer(
         drained = done;
         current?.probe();
         checkDrainedSoon();
-        // Alone in the view, or backed up ourselves, we are settled by no message from outside.
+        // If we are alone in the view, or backed up ourselves, no incoming message triggers the check.
         stack.every(options.xmit_interval, checkDrainedSoon);
       },
     };

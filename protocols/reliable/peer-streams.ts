@@ -9,9 +9,9 @@ import { SendWindow } from './windows/send-window.js';
 
 /** A stream's number tells it from an earlier one between the same two members on the same lane. */
 export const unicastHeader = {
-  /** `base`: the sender has forgotten its messages up to here. */
+  /** `base`: the sender no longer keeps its messages up to this number. */
   data: { stream: 'long', seq: 'long', base: 'long', wantsAck: 'boolean' },
-  /** Shows a loss that no later message would, and asks for an acknowledgement. */
+  /** Gives the last number sent, which reveals a lost last message, and asks for an acknowledgement. */
   probe: { stream: 'long', seq: 'long', base: 'long' },
   ack: { link: 'boolean', stream: 'long', received: 'long', missing: ['long'] },
   /** On the link lane: the receiver no longer knows where this stream had got to. */
@@ -23,11 +23,11 @@ export type Header<Type extends keyof UnicastHeader = keyof UnicastHeader> = Var
 
 export type UnicastStack = Stack<UnicastHeader>;
 
-/** Reliable FIFO with one member on one lane: a stream each way. */
+/** Reliable FIFO unicast with one member on one lane: an outgoing stream and an incoming one. */
 export class PeerStreams {
   outgoing: { readonly stream: number; readonly window: SendWindow };
   incoming: { readonly stream: number; readonly window: ReceiveWindow };
-  /** As of the last tick with something to wait for. */
+  /** The round trip to the peer, as of the last tick at which anything was outstanding. */
   roundTripTicks = 0;
   #ticks = 0;
 

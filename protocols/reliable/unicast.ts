@@ -8,7 +8,7 @@ export const unicast = defineLayer(
   {
     name: 'UNICAST',
     summary:
-      'Delivers messages to one member once and in order: within the view, and to a name for consensus.',
+      'Reliable unicast. Messages to one member arrive once, in the order sent. It also provides the links that RAFT and ZAB use, which do not depend on views.',
     options: windowOptions,
     header: unicastHeader,
     requires: ['transport', 'discovery'],

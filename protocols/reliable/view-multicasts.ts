@@ -15,9 +15,9 @@ import { SendWindow } from './windows/send-window.js';
 export const nakackHeader = {
   /** `stable`: every member has the sender's messages up to here, so nobody needs to keep them. */
   data: { viewId: 'string', seq: 'long', stable: 'long', wantsAck: 'boolean' },
-  /** A copy for one member, from the sender or, in a view change, from anyone who has it. */
+  /** A retransmission to one member. It comes from the sender, or from another member that was asked for it. */
   repair: { viewId: 'string', origin: 'int', seq: 'long' },
-  /** Shows a loss that no later message would, and asks for an acknowledgement. */
+  /** Gives the last number sent, which reveals a lost last message, and asks for an acknowledgement. */
   probe: { viewId: 'string', sent: 'long', stable: 'long' },
   ack: { viewId: 'string', origin: 'int', received: 'long', missing: ['long'] },
 } as const;
@@ -42,7 +42,7 @@ interface Stream {
   acknowledged: number;
 }
 
-/** The multicasts of one view. Nothing carries over to the next. */
+/** Sends, retransmits and delivers the multicasts of one view. Nothing carries over to the next. */
 export class ViewMulticasts {
   readonly #streams: readonly Stream[];
   readonly #streamsById: ReadonlyMap<string, Stream>;
@@ -136,7 +136,7 @@ export class ViewMulticasts {
     this.#deliver(stream);
   }
 
-  /** Ours are counted as accepted, not as delivered, so that the cut includes every one of them. */
+  /** For our own multicasts it counts those accepted, not those delivered, so that the cut includes all of them. */
   freeze(): number[] {
     this.#frozen = true;
     this.#cutReached = undefined;
@@ -253,7 +253,8 @@ export class ViewMulticasts {
   #onAck(from: Stream, stream: Stream, { received, missing }: Header<'ack'>): void {
     stream.window.messages.resend(missing, this.options.window_size, (message, seq) => {
       const header = { type: 'repair', viewId: this.view.id, origin: stream.rank, seq } as const;
-      // While it waits in a socket, a listener may write to another member's original, and we may reuse its copy.
+      // Copy another member's message: while it waits in a socket, a listener may write to the original, and we may
+      // reuse our copy's block.
       const lasting = stream === this.#own ? message : copyOfMessage(message);
       this.stack.down({ ...lasting, sender: this.stack.self, to: from.member }, header);
     });

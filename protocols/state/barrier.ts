@@ -5,7 +5,7 @@ import { costOf, type MulticastDigest, type StateStack } from './header.js';
 
 const START: MulticastDigest = { viewId: '', viewNumber: 0, counts: [] };
 
-/** How far a stream of views and multicasts has got. */
+/** Counts views and multicasts as they pass, to give their digest. */
 class DigestCounter {
   view: View | undefined;
   #ranks = new Map<string, number>();
@@ -23,7 +23,7 @@ class DigestCounter {
     this.#counts = view.members.map(() => 0);
   }
 
-  /** Counts a multicast, and says whether it lies within `position`. */
+  /** Counts a multicast, and returns whether the given digest covers it. */
   count({ sender }: Message, { viewId, viewNumber, counts }: MulticastDigest): boolean {
     const rank = this.#ranks.get(sender.id) ?? 0;
     const ordinal = (this.#counts[rank] = (this.#counts[rank] ?? 0) + 1);
@@ -36,7 +36,7 @@ class DigestCounter {
   }
 }
 
-/** Counts the multicasts that go up, and holds all messages and views back while the state must stand still. */
+/** Holds back all messages and views while the state is read or replaced, and counts the multicasts that pass. */
 export class Barrier {
   heldBytes = 0;
   #held: Queue<Message | View> | undefined;
@@ -51,7 +51,7 @@ export class Barrier {
     return this.#held !== undefined;
   }
 
-  /** What the application has been delivered. */
+  /** What has been delivered to the application. */
   get digest(): MulticastDigest {
     return this.#passed.digest;
   }
@@ -60,7 +60,7 @@ export class Barrier {
     return this.#passed.hasReached(digest);
   }
 
-  /** Whether all up to there has come from below, held or not. */
+  /** Whether everything in the digest has arrived from below, even if it is still held. */
   hasReceived(digest: MulticastDigest): boolean {
     return this.#arrived.hasReached(digest);
   }

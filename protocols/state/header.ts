@@ -2,12 +2,15 @@ import type { Stack } from '../../lib/core/layer.js';
 import { limits } from '../../lib/core/limits.js';
 import type { ValueOf, VariantOf } from '../../lib/core/schema.js';
 
-/** A point in the multicasts: all of earlier views, and so many from each member of this one, by rank. */
+/**
+ * A digest, as in JGroups: a point in the stream of multicasts. It covers all earlier views, and `counts[rank]` from
+ * each member of this one.
+ */
 const digest = { viewId: 'string', viewNumber: 'long', counts: ['long'] } as const;
 
 export type MulticastDigest = ValueOf<typeof digest>;
 
-/** `id` numbers the requests of the member that fetches. */
+/** `id` is the requester's number for its request. */
 export const stateHeader = {
   /** On all traffic from above, so that this layer can count it and hold it. */
   data: {},

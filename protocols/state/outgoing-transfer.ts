@@ -8,11 +8,11 @@ export interface TransferOptions {
   readonly timeout: number;
 }
 
-/** One stream of our state to one member, paced by how fast that one takes it in. */
+/** Sends our state to one member, no faster than that member consumes it. */
 export class OutgoingTransfer implements StateOutlet {
   isOpen = true;
   hasBegun = false;
-  /** The application became ready only after this attempt had ended. */
+  /** Called if the application becomes ready only after this transfer has ended. */
   onLateBegin: (() => void) | undefined;
   #unconsumedBytes = 0;
   #ready: (() => void) | undefined;

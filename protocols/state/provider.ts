@@ -11,12 +11,12 @@ interface Request {
   readonly from: Member;
   readonly id: number;
   readonly digest: MulticastDigest;
-  /** How long the application gets to finish with what it has been delivered. */
+  /** How long to wait for the application to process what has been delivered to it. */
   idleWaitMs: number;
   isPostponed: boolean;
 }
 
-/** Serves the requests for our state, one at a time. */
+/** Serves other members' requests for our state, one at a time. */
 export class StateProvider {
   transfer: OutgoingTransfer | undefined;
   /** By member, in the order of their arrival. */
@@ -53,7 +53,7 @@ export class StateProvider {
     if (this.transfer && !includesMember(together, this.transfer.to)) this.transfer.cancel();
   }
 
-  /** Call it only while the gate is open. */
+  /** Call it only while the barrier is open. */
   serveNext(host: StateHost): void {
     const { barrier, stack, options } = this;
     const request = [...this.#requests.values()].find(
@@ -76,14 +76,17 @@ export class StateProvider {
     host.provide(transfer);
   }
 
-  /** The application may be waiting for something that the gate holds, such as the reply to a call. */
+  /**
+   * Opens the barrier for a while. The application may be waiting for a message that it holds, such as the reply to a
+   * call.
+   */
   #postpone(request: Request, transfer: OutgoingTransfer): void {
     const resume = (): void => {
       timer.cancel();
       request.isPostponed = false;
       this.proceedSoon();
     };
-    // One that is never idle while messages flow needs the gate shut for longer.
+    // An application that is never idle while messages flow needs the barrier closed for longer.
     const timer = this.stack.env.clock.after(request.idleWaitMs, () => {
       request.idleWaitMs *= 2;
       resume();

@@ -16,7 +16,7 @@ interface Attempt {
   isComplete?: boolean;
 }
 
-/** The position that the new state has, undefined if nobody keeps a state, or why it failed. */
+/** The new state's digest, or undefined if no member keeps a state, or the error. */
 export type FetchOutcome = MulticastDigest | undefined | QuorateError;
 
 /**
@@ -71,7 +71,7 @@ export class StateRequester {
     this.#attempt = provider && { id: this.nextId(), provider };
     if (this.#attempt)
       stack.send(provider, 'group', { type: 'request', id: this.#attempt.id, digest: this.barrier.digest });
-    // Starting afresh here would pass an empty state off as the group's.
+    // If a provider was lost, going on with no state would pass an empty state off as the group's.
     else if (this.#lostProvider) this.fail('every member that could provide it has left');
     else this.#finish(undefined);
   }
@@ -124,7 +124,7 @@ export class StateRequester {
     attempt.inlet?.end();
   }
 
-  /** Until the end has come, the provider keeps the time. */
+  /** Until the last chunk has arrived, it is the provider that times the transfer out. */
   #tick(): void {
     if (!this.#attempt?.hasEnded || ++this.#idleTicks <= TIMEOUT_TICKS) return;
     const stuck = this.isReplacing ? '"set" did not go on' : 'a loop over messages() stayed busy';

@@ -17,16 +17,17 @@ type Done = (outcome: boolean | QuorateError) => void;
 export const stateTransfer = defineLayer(
   {
     name: 'STATE_TRANSFER',
-    summary: "Streams the application's state to a joiner, consistent with the multicasts around it.",
+    summary:
+      "Copies the application's state to a joining member. Each multicast is either part of that state or delivered after it.",
     options: {
       window_size: option
         .size({ min: 1000, max: 2 ** 30 })
         .default(4_000_000)
-        .describe('How far the provider may be ahead of the member that takes the state in.'),
+        .describe('How many bytes of state may be sent that the receiving member has not yet consumed.'),
       timeout: option
         .duration({ min: 10 })
         .default(30_000)
-        .describe('A transfer that stands still for this long fails.'),
+        .describe('A transfer that makes no progress for this long fails.'),
     },
     header: stateHeader,
     everywhere: true,
@@ -36,7 +37,7 @@ export const stateTransfer = defineLayer(
   (stack, options) => {
     const barrier = new Barrier(stack);
     const proceedSoon = stack.oncePerTurn(proceed);
-    // A fetch and a provision never run together, and the gate is shut while either does.
+    // This member never fetches and provides at once. The barrier is closed while it does either.
     const provider = new StateProvider(stack, barrier, options, proceedSoon);
     let fetch: StateRequester | undefined;
     let host: StateHost | undefined;
@@ -102,7 +103,8 @@ export const stateTransfer = defineLayer(
       view(view) {
         const isFirst = includesMember(view.joined, stack.self);
         if (isFirst && host) barrier.close();
-        // Ending a transfer opens the gate, and what it lets out must come after this view has its place.
+        // Ending a transfer opens the barrier, so the barrier must queue this view before the provider and the
+        // requester see it.
         const wasClosed = barrier.isClosed;
         barrier.view(view);
         provider.view(view);

@@ -12,21 +12,21 @@ import type { ClusterFilter } from './endpoint/cluster-filter.js';
 import type { TransportSecurity } from './endpoint/security.js';
 import { MAX_HANDSHAKE_BYTES } from './tcp-connection.js';
 
-/** Enough for TCP, TLS and a greeting on the slowest link. */
+/** Enough for TCP, TLS and a hello on the slowest link. */
 const PROBE_TIMEOUT_MS = 10_000;
-/** Those who ask do so again and again while a call is unanswered. */
+/** Callers keep asking while a probe is unanswered, so only the latest callbacks are kept. */
 const MAX_WAITING = 16;
 
 /**
- * Proves a death by the dead member's port. A refusal alone proves nothing: firewalls reject, and some systems refuse
- * for a paused process whose backlog is full. So on this host the port is bound for a moment, and on any host another
- * member must answer there.
+ * Proves that a member has died by examining its port. A refused connection alone proves nothing: firewalls reject
+ * connections, and some systems refuse them for a paused process whose backlog is full. The proof is that we can bind
+ * the port, if it is on this host, or that another member now answers there.
  */
 export class PortProbe implements DeathProbe {
   site = '';
   #releaseLabel: (() => void) | undefined;
   #binding: Binding<unknown> | undefined;
-  /** By the id of the member in question, those who wait for a verdict. */
+  /** The callbacks that wait for a probe, by the id of the member that is probed. */
   readonly #waiting = new Map<string, (() => void)[]>();
   readonly #connections = new Set<Connection>();
 
@@ -39,7 +39,7 @@ export class PortProbe implements DeathProbe {
   open(binding: Binding<unknown>): void {
     const { bound, advertised } = (this.#binding = binding);
     const namespace = this.stack.env.network.namespaceId();
-    // An address of the network names its host, even across a reboot. Loopback does not, and nor does a mapped port.
+    // A network address identifies its host, even across a reboot. A loopback address or a mapped port does not.
     const facts = sameAddress(bound, advertised)
       ? [isLoopback(bound.host) ? namespace : bound.host]
       : [namespace, bound.host, advertised.host, bound.port === advertised.port || advertised.port];
@@ -65,10 +65,10 @@ export class PortProbe implements DeathProbe {
       if (isDead) for (const callback of all) callback();
     };
     const isLocal = site === this.site;
-    // A call to a frozen member's full backlog may hang on for seconds after its death.
+    // A dial to a frozen member's full backlog may hang for seconds after its death, so try to bind the port as well.
     if (waiting && isLocal && waiting.length > 2) this.#tryPort(address, (isFree) => isFree && end(true));
     if (waiting) return;
-    // The call begins after that member had the address, so whoever else answers there came later.
+    // The probe begins after that member had the address, so any other member that answers there has replaced it.
     this.#askWhoListens(address, (answer) => {
       if (answer === 'refused' && isLocal) return this.#tryPort(address, end);
       if (!answer && isLocal) return this.#findOtherMember(id, address, end);
@@ -85,7 +85,7 @@ export class PortProbe implements DeathProbe {
     else this.stack.env.clock.atTurnEnd(() => done(undefined));
   }
 
-  /** A member with another secret does not greet us, but its labels show that it has the port. */
+  /** A member with another secret sends us no hello, but its labels show that it has the port. */
   #findOtherMember(id: string, address: Address, done: (isFound: boolean) => void): void {
     const { network } = this.stack.env;
     network.findLabel(labels.member(address), (isMember) =>
@@ -108,7 +108,7 @@ export class PortProbe implements DeathProbe {
     );
   }
 
-  /** It greets as a tool does, so that the connection between the two members is left alone. */
+  /** Dials as an operator's tool does, so that the connection between the two members is not disturbed. */
   #askWhoListens(address: Address, answered: (answer?: Hello | 'refused') => void): void {
     const { clock, network } = this.stack.env;
     const end = (answer?: Hello | 'refused'): void => {

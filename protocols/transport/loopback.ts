@@ -5,7 +5,7 @@ import { loopBack } from './sending.js';
 export const loopback = defineLayer(
   {
     name: 'LOOPBACK',
-    summary: 'The transport and discovery of a member that is alone. It opens no socket.',
+    summary: 'The transport and discovery for a group of one member. It opens no socket.',
     provides: ['transport', 'discovery'],
   },
   (stack) => ({

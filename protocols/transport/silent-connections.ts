@@ -3,14 +3,14 @@ import type { Connection, ConnectionEvents } from '../../lib/core/env.js';
 const MAX_KEPT = 16;
 
 /**
- * Sockets that were given up because their peers fell silent. A frozen process completes no handshake, but its system
- * still takes what is written to an old connection, so this is the only way to leave it a message.
+ * Keeps the sockets of peers that have timed out. A frozen process completes no handshake, but its kernel still accepts
+ * data on an old connection. So this is the only way to leave it a message.
  */
 export class SilentConnections {
   /** By the id of the peer, oldest first. */
   readonly #sockets = new Map<string, Connection>();
 
-  /** Any sign from the other end closes it, and the two then connect anew. */
+  /** Any data from the other end closes the socket, and the two members then connect again. */
   keep(id: string, socket: Connection): ConnectionEvents {
     this.forget(id);
     this.#sockets.set(id, socket);

@@ -18,7 +18,7 @@ import {
 import type { ClusterFilter } from './endpoint/cluster-filter.js';
 
 export const MAX_HANDSHAKE_BYTES = 4096;
-/** How many timeouts a handshake gets if its owner waits on. With TLS it takes up to five round trips. */
+/** How many timeouts an overdue handshake may last in all. With TLS it takes up to five round trips. */
 const OVERDUE_TIMEOUTS = 8;
 
 /**
@@ -29,12 +29,13 @@ const OVERDUE_TIMEOUTS = 8;
  */
 export type EndReason = 'gone' | 'notPeer' | 'duplicate' | 'broken';
 
+/** What a connection reports to the mesh, and asks of it. */
 export interface ConnectionOwner {
   /** A dial has been accepted by the other system, which took one round trip. */
   reached(elapsedMs: number): void;
   /** The other end has said who it is. */
   identified(connection: TcpConnection, peer: Member): void;
-  /** Asked at the end with the lower id, which decides for both. */
+  /** Whether to keep this connection. It is asked at the end with the lower id, which decides for both. */
   isWanted(peer: Member): boolean;
   opened(connection: TcpConnection, peer: Member): void;
   received(message: Message): void;
@@ -42,9 +43,9 @@ export interface ConnectionOwner {
   /** The handshake has outlasted its timeout. True if it may go on, since the link may only be slow. */
   overdue(connection: TcpConnection): boolean;
   ended(connection: TcpConnection, endReason: EndReason): void;
-  /** The peer has been silent for too long. Returns whoever has the socket from now on, if it is to stay open. */
+  /** The peer has been silent for too long. Returns the socket's new handler, if the socket is to stay open. */
   keepSilent(peer: Member, socket: Connection): ConnectionEvents | undefined;
-  /** The caller is an operator's tool. Returns whoever has the socket from now on. */
+  /** An operator's tool has sent a request. Returns the socket's new handler. */
   handOver(connection: TcpConnection, request: string, socket: Connection): ConnectionEvents | undefined;
 }
 
@@ -52,7 +53,7 @@ export interface HandshakeOptions {
   readonly timeoutMs: number;
   readonly tls: TlsOptions | undefined;
   readonly clusterFilter: ClusterFilter;
-  /** No member has labelled the port that is dialled. Only a greeting can show that one is there. */
+  /** No member holds a label for the dialled port, so only a hello can show that one is there. */
   readonly isUnlabelled: boolean;
 }
 
@@ -70,7 +71,10 @@ const FAILURE_REASONS = {
 const briefly = (error: (Error & { reason?: string; code?: string }) | undefined): string =>
   error ? ` (${error.reason ?? error.code ?? error.message})` : '';
 
-/** One socket, from its handshake on. No message travels before both ends have agreed to keep it. */
+/**
+ * One TCP socket to a peer: its handshake, framing and keepalives. No message travels before both ends have agreed to
+ * keep it.
+ */
 export class TcpConnection implements ConnectionEvents {
   state: 'handshake' | 'open' | 'ended' = 'handshake';
   peer: Member | undefined;
@@ -80,10 +84,11 @@ export class TcpConnection implements ConnectionEvents {
   failureReason = 'no answer';
   /** It has shown that no other member of this cluster listens there. A reset or a failed handshake does not. */
   foundNobody = false;
-  wasGreeted = false;
-  /** What is at the other end has nothing to do with this cluster, so a failure is not worth reporting. */
+  gotHello = false;
+  /** The other end has nothing to do with this cluster, so a failure is not worth reporting. */
   isUnrelated: boolean;
   #version: number | undefined;
+  /** Whoever has taken the socket over: the admin server, or `SilentConnections`. */
   #delegate: ConnectionEvents | undefined;
   #isOperator = false;
   #silentTicks = 0;
@@ -105,8 +110,8 @@ export class TcpConnection implements ConnectionEvents {
   ) {
     this.#clusterFilter = clusterFilter;
     this.dialled = 'host' in to ? to : undefined;
-    // On shared ports, any project may call: it may have looked for our labels just before we took the port. If the
-    // caller is one of ours with other credentials, each of us finds that out by dialling the other.
+    // On shared ports, any project may dial us: it may have looked for our labels just before we took the port. If it
+    // is one of our members with other credentials, each of us finds that out by dialling the other.
     this.isUnrelated = this.dialled ? isUnlabelled : clusterFilter.sharesPorts;
     this.#socket = 'host' in to ? stack.env.network.connect(to, this, tls) : to;
     this.remoteIp = ('host' in to ? to : to.remote).host;
@@ -124,7 +129,7 @@ export class TcpConnection implements ConnectionEvents {
     if (!this.#socket.write(frame)) this.writable = false;
   }
 
-  /** Writing also shows up a connection that the peer has forgotten. */
+  /** Writing also reveals a connection that the peer no longer has. */
   keepAlive(): void {
     if (this.writable) this.#sendControl({ type: 'keepalive' });
   }
@@ -204,11 +209,11 @@ export class TcpConnection implements ConnectionEvents {
     if (control.type !== 'hello') return this.#isOperator;
     this.#version = agreedVersion(control);
 
-    // Said even to one whom we refuse, so that both ends can log why.
+    // Send our hello even if we refuse the peer, so that both ends can log why.
     const clusterFilter = this.#clusterFilter;
     if (!this.dialled) this.#sendControl(helloFrom(stack.self, clusterFilter.scope));
     const refusal = whyRefuse(control, clusterFilter.scope);
-    this.wasGreeted = true;
+    this.gotHello = true;
     this.isUnrelated = clusterFilter.isOtherClusterOnSharedPorts(control);
     this.foundNobody = !clusterFilter.isOurs(control) || control.member.id === stack.self.id;
     if (refusal) this.#refuse(refusal, 'notPeer');

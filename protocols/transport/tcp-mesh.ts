@@ -11,12 +11,12 @@ import type { SilentConnections } from './silent-connections.js';
 import { HUNG_UP, TcpConnection, type ConnectionOwner, type EndReason } from './tcp-connection.js';
 import { TcpPeer } from './tcp-peer.js';
 
-/** Past this one goes, so that sockets that never speak cannot keep a real peer out. */
+/** Beyond this many, one unidentified connection is closed, so that silent sockets cannot keep a real peer out. */
 export const MAX_UNIDENTIFIED = 256;
 const MAX_WAITING_PER_DIAL = 16;
 const IDLE_TICKS = 5;
 
-/** A question about an address, with a frame for whoever turns out to listen there. */
+/** A request to find out who listens at an address, perhaps with a frame to send to that member. */
 interface AddressRequest {
   readonly frame?: readonly Buffer[];
   /** As in `HandshakeOptions`. */
@@ -27,7 +27,10 @@ interface AddressRequest {
 interface Dial {
   readonly connection: TcpConnection;
   readonly requests: AddressRequest[];
-  /** It has had no greeting in time. It stays open for a slow link, and short retries beside it find a healed one. */
+  /**
+   * No hello came in time. It stays open in case the link is slow, while short retries beside it detect a healed
+   * partition.
+   */
   isOverdue: boolean;
 }
 
@@ -44,7 +47,7 @@ export interface MeshOptions {
   died(member: Member): void;
 }
 
-/** One connection to each peer, made when it is first needed, by either end. */
+/** Keeps one connection to each peer. Either end makes it when it is first needed. */
 export class TcpMesh implements ConnectionOwner {
   adminListener: AdminListener | undefined;
   silent: SilentConnections | undefined;
@@ -90,7 +93,10 @@ export class TcpMesh implements ConnectionOwner {
     return connection;
   }
 
-  /** The oldest from the machine that has the most, so that a flood pushes out only its own. */
+  /**
+   * Closes the oldest connection from the IP address that has the most, so that a flood evicts only its own
+   * connections.
+   */
   #evictInbound(): void {
     const byIp = new Map<string, TcpConnection[]>();
     for (const incoming of this.#inbound) {
@@ -162,7 +168,7 @@ export class TcpMesh implements ConnectionOwner {
     this.options.connected?.(member);
   }
 
-  /** A longer time is that of a partition, and not of the link. */
+  /** A dial that took longer than the timeout measured a partition, and not the link. */
   reached(elapsedMs: number): void {
     if (elapsedMs < this.options.handshakeTimeoutMs) this.options.reached(elapsedMs);
   }
@@ -174,7 +180,7 @@ export class TcpMesh implements ConnectionOwner {
   overdue(connection: TcpConnection): boolean {
     const { peer, dialled, isUnrelated, failureReason } = connection;
     if (peer) return true;
-    // A caller greets at once, unless TLS takes its own round trip first.
+    // The dialling end sends its hello at once, unless TLS needs a round trip first.
     if (!dialled) return this.options.security.tls !== undefined;
     const dial = this.#dials.get(formatAddress(dialled));
     if (dial?.connection !== connection || isUnrelated) return false;
@@ -196,17 +202,17 @@ export class TcpMesh implements ConnectionOwner {
     const isUnreachable = !connection.peer && !connection.isUnrelated;
     const isRepeated =
       isUnreachable && this.options.obstacles.note(connection.dialled, connection.failureReason);
-    // Once, it may just have been closing.
+    // Log only a repeated hang-up. The first time, the peer may just have been closing.
     if (isRepeated && connection.failureReason === HUNG_UP)
       this.stack.drop(`a connection to ${formatAddress(connection.dialled)}: ${HUNG_UP}.`);
 
     for (const waiting of this.#peersAt(connection.dialled)) {
       if (!waiting.connection) this.#lose(waiting, isDead);
     }
-    // A member may have taken the port between the first inquiry and a later one.
+    // Each request has its own `isUnlabelled`, because a member may have taken the port between two of them.
     for (const request of requests)
-      if (connection.foundNobody || (request.isUnlabelled && !connection.wasGreeted))
-        request.nobody(connection.foundNobody && !connection.wasGreeted);
+      if (connection.foundNobody || (request.isUnlabelled && !connection.gotHello))
+        request.nobody(connection.foundNobody && !connection.gotHello);
   }
 
   keepSilent({ id }: Member, socket: Connection): ConnectionEvents | undefined {

@@ -7,7 +7,7 @@ import type { TcpConnection } from './tcp-connection.js';
 
 type Frame = readonly Buffer[];
 
-/** Frames past the limit are dropped, as a network might drop them. The reliable layers send them again. */
+/** A bounded queue of frames. Those past the limit are dropped, and the reliable layers send them again. */
 class FrameQueue {
   readonly #frames = new Queue<Frame>();
   #bytes = 0;
@@ -29,7 +29,7 @@ class FrameQueue {
 
 const MAX_URGENT_BYTES = 2 ** 20;
 
-/** What waits to go to one member, while there is no connection or it is full. */
+/** One member's connection, and the frames that wait while there is none or it is full. */
 export class TcpPeer {
   connection: TcpConnection | undefined;
   readonly #urgent = new FrameQueue(MAX_URGENT_BYTES);

@@ -19,7 +19,7 @@ export const tcp = defineLayer(
   {
     name: 'TCP',
     summary:
-      'Carries checksummed frames over one connection per pair of members, in TLS if it has a secret or a certificate.',
+      'Sends messages over one TCP connection for each pair of members. It uses TLS if a secret or a certificate is set.',
     options: {
       ...bindOptions,
       ...certificateOptions,
@@ -28,16 +28,20 @@ export const tcp = defineLayer(
         .duration()
         .default(2000)
         .describe(
-          'A connection that is not up by then is dialled again. The first attempt stays open eight times as long, for a slow link.',
+          'If a connection is not up after this long, the member dials again. The first attempt stays open for eight times as long, in case the link is slow.',
         ),
       idle_timeout: option
         .duration({ min: 100 })
         .default(10_000)
-        .describe('A connection on which nothing arrives for this long, not even a keepalive, is made anew.'),
+        .describe(
+          'A connection is closed and made again if nothing arrives on it for this long, not even a keepalive.',
+        ),
       max_queued_bytes: option
         .size({ min: MAX_FRAME_BODY_BYTES })
         .default(16_000_000)
-        .describe('What may wait for one slow peer. More is dropped, and sent again by the layers above.'),
+        .describe(
+          'How many bytes may be queued for one slow peer. Further messages are dropped, and the layers above send them again.',
+        ),
     },
     check: checkCertificates,
     header: routerHeader,

@@ -27,7 +27,7 @@ const MAX_DATAGRAM_BYTES = 65_000;
 /** Fits a 1500-byte link under IPv6 and a tunnel's headers. One lost IP fragment would lose a whole datagram. */
 const SAFE_DATAGRAM_BYTES = 1400;
 const IP_AND_UDP_HEADER_BYTES = 48;
-/** With the longest names. */
+/** The size of an envelope with the longest possible names. */
 const MAX_ENVELOPE_BYTES = 700;
 /** The system charges about this much of the buffer for each byte that it holds. */
 const BUFFER_OVERHEAD = 2;
@@ -44,22 +44,26 @@ export const udp = defineLayer(
   {
     name: 'UDP',
     summary:
-      'Carries checksummed datagrams, sealed if it has a secret, by IP multicast if it has a group. It also listens on the TCP port of the same number, where a closing connection shows that a process has died.',
+      'Sends messages as UDP datagrams. It encrypts them if a secret is set, and uses IP multicast if `mcast_addr` is set. It also listens on the TCP port of the same number, because a closed connection shows at once that a process has died.',
     options: {
       ...bindOptions,
       ...groupOptions(
-        'The IP multicast group. Without it, a multicast is sent to each member in turn.',
+        'The IP multicast address. Without it, a multicast is sent to each member separately.',
         45588,
       ),
       ...routerOptions,
       recv_buf_size: option
         .size({ max: 2 ** 30 })
         .default(8_000_000)
-        .describe('The receive buffer to ask for. Windows are sized from what the system grants.'),
+        .describe(
+          'The size of receive buffer to ask the system for. Send windows are limited to fit the size that it grants.',
+        ),
       datagram_size: option
         .size({ min: 1200, max: MAX_DATAGRAM_BYTES })
         .optional()
-        .describe('What batches and fragments are cut to. Without it, 1400, or on loopback all that fits.'),
+        .describe(
+          'The datagram size that batches and fragments must fit. By default it is 1400 bytes, or on loopback as much as the interface allows.',
+        ),
     },
     check: checkGroup,
     header: routerHeader,
@@ -134,7 +138,7 @@ export const udp = defineLayer(
         return group?.address;
       },
       ports,
-      // With a group, PING calls out on that.
+      // With a multicast address, PING uses that and scans no ports.
       expectScan: () => void (clusterFilter.isScanExpected = !options.mcast_addr),
       get project() {
         return clusterFilter.privateProject;

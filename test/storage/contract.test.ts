@@ -247,7 +247,7 @@ for (const [name, Bench] of Object.entries({
       });
     });
 
-    describe('the ballot', () => {
+    describe('the hard state', () => {
       it('shows the latest value at once, and confirms writes in order', async () => {
         const storage = await bench.open();
         const confirmed = [];

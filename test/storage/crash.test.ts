@@ -20,7 +20,7 @@ class Model {
   /** The logs that the disk may hold: this one, and each that was cut by a change not yet known to be durable. */
   #cutLogs = [];
   #durableIndex = 0;
-  /** The last confirmed ballot, then those written since. */
+  /** The last confirmed hard state, then those written since. */
   #hardStates = [undefined];
   /** The latest committed snapshot, and the one being written. */
   #snapshot = ORIGIN;

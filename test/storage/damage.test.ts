@@ -134,7 +134,7 @@ describe('storage with torn or damaged files', () => {
     expect([recordsOf(opened.log), opened.log.mayBeShort]).to.eql([records, false]);
   });
 
-  it('doubts an open segment that is cut or zeroed from any byte on, unless its end mark is left', async () => {
+  it('marks the log as maybe short if its open segment is cut or zeroed from any byte on, unless its end mark is left', async () => {
     const storage = await bench.open({ segmentBytes: 8192 });
     const records = [];
     for (const number of [1, 2]) {
@@ -154,7 +154,7 @@ describe('storage with torn or damaged files', () => {
     }
   });
 
-  it('goes on doubting across restarts, until it is told that the log is whole', async () => {
+  it('keeps that mark across restarts, until it is told that the log is whole', async () => {
     const synced = await dieBeforeSync(() => [record(4)]);
     bench.disk.flipBit(bench.path(SEGMENT), bytesOf(synced) + 20);
     const storage = await bench.reopen(await bench.open());

@@ -53,17 +53,17 @@ describe('storage on a slow or failing disk', () => {
     expect(disk.syncs - syncs).to.equal(2);
   });
 
-  it('reports neither records nor a ballot as durable before their sync', async () => {
+  it('reports neither records nor the hard state as durable before their sync', async () => {
     const reports = [];
     const release = disk.holdSyncs();
     log.onDurable = () => reports.push('log');
     appendSome(log, 1);
-    storage.hardState.write(Buffer.from('vote'), () => reports.push('ballot'));
+    storage.hardState.write(Buffer.from('vote'), () => reports.push('hard state'));
     await bench.settle();
     expect([reports, log.durableIndex]).to.deep.equal([[], 1]);
     release();
     await bench.settle();
-    expect(reports).to.have.members(['log', 'ballot']);
+    expect(reports).to.have.members(['log', 'hard state']);
   });
 
   it('does not let a late completion vouch for records that have replaced its own', async () => {
@@ -169,7 +169,7 @@ describe('storage on a slow or failing disk', () => {
       await bench.settle();
       disk.failSyncs = false;
       appendSome(log, 1);
-      storage.hardState.write(Buffer.from('later'), () => reports.push('ballot'));
+      storage.hardState.write(Buffer.from('later'), () => reports.push('hard state'));
       await bench.settle();
       await bench.run(storage.close());
       expect([reports, log.durableIndex]).to.deep.equal([[], 1]);

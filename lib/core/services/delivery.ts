@@ -1,40 +1,48 @@
 import type { Member } from '../member.js';
 
-/** Reliable multicast within a view, and the steps by which a view change settles it. */
+/** Reliable multicast within a view, from NAKACK. GMS uses these methods to flush a view before the next one. */
 export interface Multicast {
-  /** Stops delivery. Returns how many multicasts were delivered from each member of the view, in order. */
+  /** Stops delivery. Returns how many multicasts were delivered from each member, in the order of the view. */
   freeze(): number[];
   /**
-   * Delivers up to the cut, fetching what is missing from `holders`, then calls `done`. From then on,
-   * `nextViewBegan` is called if traffic shows that another member has installed the next view.
+   * Delivers up to the cut, fetching missing multicasts from its `holders`, and then calls `done`. It calls
+   * `nextViewBegan` if traffic shows that another member has installed the next view.
    */
   deliverUpTo(cut: Cut, events: { done(): void; nextViewBegan(): void }): void;
-  /** Asks a member that is known to have them for a sender's next multicasts. */
+  /** Asks `holder`, which is known to have them, for the next multicasts of `origin`. */
   askFor(origin: Member, holder: Member): void;
   /** How many multicasts of the cut are still to be delivered. */
   remaining(): number;
 }
 
+/** The multicasts that every member must deliver before it installs the next view. */
 export interface Cut {
+  /** The id of the view that follows. */
   readonly nextViewId: string;
   /** For each member of the current view, how many of its multicasts belong to this view. */
   readonly counts: readonly number[];
-  /** For each member of the current view, someone who has all of those. */
+  /** For each member of the current view, a member that has all of those multicasts. */
   readonly holders: readonly Member[];
 }
 
 /** Finds peers by their durable name, for messages on the `link` and `urgent` lanes. */
 export interface Link {
-  /** The process that goes by this name, if one is known. Asking for an absent one starts a search. */
+  /** The member with this name, if one is known. Asking for an unknown name starts a search. */
   peer(name: string): Member | undefined;
-  /** All that are known. */
+  /** All known peers. */
   peers(): Member[];
-  /** Whether this process is the one that goes by its name, rather than a second claimant. */
+  /**
+   * Notes that a member was heard from, and returns whether its name now stands for it. False if another live process
+   * has that name.
+   */
   accepts(member: Member): boolean;
-  /** Whether the peer's window has room. Sending without room queues, so senders must ask. */
+  /**
+   * Whether the send window to a peer has room. Check it before you send, because messages queue up without a limit.
+   */
   hasRoom(name: string): boolean;
 }
 
+/** Splitting of large messages, from FRAG. */
 export interface Fragmentation {
   /** The largest payload that is sent whole. Known from `start` on. */
   readonly fragmentBytes: number;

@@ -1,29 +1,37 @@
 import type { Address } from '../address.js';
 import type { Member } from '../member.js';
 
-/** One round of asking who is there. */
+/** One round of discovery, whose answers may still be arriving. */
 export interface Search {
-  /** The names and addresses of which nothing is known yet. Silence, a reset or a failed look-up says nothing. */
+  /**
+   * The names and addresses about which nothing is known yet. A timeout, a reset or a failed look-up is not an answer.
+   */
   unanswered(): string[];
+  /** The addresses that have been asked. */
   asked(): Address[];
-  /** The addresses that have refused a connection, as an empty port does, or a firewall. */
+  /** The addresses that refused a connection. Either nothing listens there, or a firewall rejected it. */
   refused(): Address[];
-  /** It calls out on a multicast group, so more answers may always come. */
+  /** Whether it uses IP multicast, so that more answers may always come. */
   readonly isOpenEnded: boolean;
-  /** It covers every place where a member with these settings can be: the usual ports on loopback. */
+  /**
+   * Whether it covers every address at which a member with these settings can be. Only a scan of the ports on loopback
+   * does.
+   */
   readonly isExhaustive: boolean;
 }
 
+/** Finds other members of the cluster. TCPPING, PING, DNS_PING and FILE_PING provide it. */
 export interface Discovery {
   /**
-   * Asks once who is there. Answers arrive as `found` notices. `complete` is called, never from within this call,
-   * once nothing is unanswered, which may be never.
+   * Starts a round of discovery. Answers arrive as `found` notices. `complete` is called once nothing is unanswered,
+   * which may never happen. It is never called from within this call.
    */
   search(complete?: () => void): Search;
-  /** Asks one address, whether or not a search would. */
+  /** Sends a discovery request to one address, whether or not a search would include it. */
   ask(address: Address): void;
 }
 
+/** Checks suspicions, from VERIFY_SUSPECT. */
 export interface Verification {
   /** Asks a member whether it is alive. If it stays silent, a `suspect` notice follows. */
   verify(member: Member): void;

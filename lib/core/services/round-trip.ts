@@ -6,7 +6,10 @@ export const MAX_ROUND_TRIP_MS = 5000;
 
 type Source = Pick<StackBase, 'serviceIfAny'>;
 
-/** The round trip to a member, or without one the longest to any. A timeout adds as many as its exchange takes. */
+/**
+ * The round trip to a member or, with no member, the longest to any. Add it to a timeout once for each exchange that
+ * the timeout covers.
+ */
 export const roundTripMs = (stack: Source, member?: Member): number =>
   stack.serviceIfAny('transport')?.roundTripMs?.(member) ?? 0;
 
@@ -14,5 +17,8 @@ export const roundTripMs = (stack: Source, member?: Member): number =>
 export const roundTripTicks = (stack: Source, tickMs: number, member?: Member): number =>
   Math.floor(roundTripMs(stack, member) / tickMs);
 
-/** The ticks between repeats of an unanswered question: one, or on a slow link enough for a few per round trip. */
+/**
+ * How many ticks to wait before repeating an unanswered request: one, or on a slow link about an eighth of a round
+ * trip.
+ */
 export const repeatTicks = (ticksPerRoundTrip: number): number => 1 + Math.floor(ticksPerRoundTrip / 8);

@@ -1,43 +1,56 @@
 import type { QuorateError } from '../errors.js';
 
-/** Where a provider's state goes. No message or view reaches the application until it has ended. */
+/** The stream to which a provider writes its state. No message or view reaches the application until it has ended. */
 export interface StateOutlet {
   /** False once the transfer has ended, for whatever reason. */
   readonly isOpen: boolean;
-  /** The application has finished with all that it has been delivered. */
+  /** Starts the transfer. Call it once the application has processed everything that was delivered to it. */
   begin(): void;
-  /** Calls `ready` when there is room for another chunk, or the transfer has ended. */
+  /** Sends a chunk. Calls `ready` when there is room for another, or the transfer has ended. */
   write(chunk: Buffer, ready: () => void): void;
-  /** With `problem`, the member that asked is told that it failed. */
+  /** Ends the transfer. With `problem`, the requester is told that it failed. */
   end(problem?: string): void;
 }
 
-/** One attempt to take in a state, as the layer feeds it. */
+/** Receives the state in one attempt. The layer calls these methods. */
 export interface StateInlet {
+  /** The next chunk has arrived. */
   chunk(bytes: Buffer): void;
+  /** All of the state has arrived. */
   end(): void;
-  /** The provider is lost. Another attempt may follow. */
+  /** The attempt is over, as when the provider is lost. Another attempt may follow. */
   abort(): void;
 }
 
-/** The application's replies to the layer, within one attempt. */
+/** How the application reports its progress in one attempt to receive the state. */
 export interface StateProgress {
-  /** From here on the old state is gone. */
+  /** The application has begun to replace its state, so the old one is gone. */
   replacing(): void;
+  /** The application has processed a chunk, so the provider may send more. */
   consumed(chunk: Buffer): void;
+  /** The new state is in place. */
   installed(): void;
+  /** The application could not take the state. */
   failed(error: QuorateError): void;
 }
 
 /** The application's side of state transfer. */
 export interface StateHost {
-  /** Called between two deliveries: the state must reflect all before, and none after. */
+  /**
+   * Writes the state to `outlet`. It is called between two deliveries, and the state must include all earlier ones and
+   * no later ones.
+   */
   provide(outlet: StateOutlet): void;
+  /** Begins an attempt to receive a state. */
   receive(progress: StateProgress): StateInlet;
 }
 
+/** Copies the application's state from an older member, from STATE_TRANSFER. */
 export interface StateTransfer {
-  /** Call once, while the stack is built. The first view is then held back until the state is in. */
+  /**
+   * Registers the application. Call it once, while the stack is built. The first view is then held back until the state
+   * has arrived.
+   */
   attach(host: StateHost): void;
   /** Replaces the state with that of an older member. `done` gets false if no older member has one. */
   fetch(done: (outcome: boolean | QuorateError) => void): void;

@@ -5,63 +5,87 @@ import type { Member } from '../member.js';
 import type { Message } from '../message.js';
 import type { Secret } from '../secret.js';
 
+/** An address that the transport has tried and could not reach. */
 export interface Obstacle {
+  /** The address that was tried. */
   readonly address: Address;
+  /** Why it failed, in words for an operator. */
   readonly reason: string;
 }
 
 /** Takes over a connection on which an operator's tool has made a request, and must close it. */
 export type AdminListener = (request: string, connection: Connection) => ConnectionEvents;
 
-/** Tells a member that has ended from one that is frozen or cut off. Known from `start` on. */
+/** Tells a member whose process has ended from one that is frozen or cut off. Usable from `start` on. */
 export interface DeathProbe {
-  /** That of this member's incarnation. */
+  /** The `site` of this member's incarnation. */
   readonly site: string;
-  /** Calls `dead`, never from within this call, if it finds proof. To be sure of finding it, ask again. */
+  /**
+   * Looks for proof that an incarnation has ended, and calls `dead` if it finds any, never from within this call. One
+   * attempt may miss the proof, so call it repeatedly.
+   */
   confirmDeath(incarnation: Incarnation, dead: () => void): void;
-  /** For an address that has refused a connection: whether its port is free. Undefined if it is another host's. */
+  /**
+   * For an address that has refused a connection, checks whether its port is free. Gives undefined for an address on
+   * another host.
+   */
   checkRefusal(address: Address, done: (isFree: boolean | undefined) => void): void;
 }
 
+/** The bottom layer of a stack, which sends and receives frames. TCP, UDP and LOOPBACK provide it. */
 export interface Transport {
-  /** The most that one message may hold, headers included. */
+  /** The size of the largest message, headers included. */
   readonly maxMessageBytes: number;
-  /** The most that travels as one packet, headers included. Known from `start` on, like the next three. */
+  /** The size of the largest message that travels as one packet, headers included. Known from `start` on. */
   readonly packetBytes: number;
-  /** How much of all senders' traffic can wait at a receiver before some is lost. */
+  /** How many bytes, from all senders together, can wait at a receiver before some are lost. Known from `start` on. */
   readonly bufferBytes: number;
-  /** The IP address that it listens on. */
+  /** The IP address that it listens on. Known from `start` on. */
   readonly boundIp: string;
-  /** Where members with the same options listen: its own range of ports, or else the default one. */
+  /** The ports on which members with the same options listen: the configured range, or else the default one. */
   readonly ports: { readonly first: number; readonly range: number };
-  /** Call while the stack is built, if discovery has no list and will ask all of `ports`. */
+  /**
+   * Tells the transport that discovery has no list of hosts, and will try all of `ports`. Call it while the stack is
+   * built.
+   */
   expectScan(): void;
-  /** Set if the member meets only those of this project. Known from `start` on. */
+  /** The project's id, if this member joins only members of the same project. Known from `start` on. */
   readonly project?: string | undefined;
   /** The IP multicast group that it uses, if any. */
   readonly group: Address | undefined;
-  /** Whether no other member can ever be reached. */
+  /** Whether no other member can ever be reached, as with LOOPBACK. */
   readonly isolated: boolean;
-  /** Why the member, bound as it is, cannot talk to this IP address. Known from `start` on. */
+  /**
+   * Why the member cannot talk to this IP address from the one that it is bound to, or undefined if it can. Usable from
+   * `start` on.
+   */
   whyUnreachable(ip: string): string | undefined;
-  /** Sends to whoever listens at an address. `nobody` is called if it refuses, is our own, or is another cluster's. */
+  /**
+   * Sends a message to whichever member listens at an address. Calls `nobody` if the address refuses, is this member's
+   * own, or belongs to another cluster.
+   */
   sendToAddress(address: Address, message: Message, nobody: (hasRefused?: boolean) => void): void;
   /**
-   * Call while the stack is built. The result leaves a message for a member that has been silent for so long that
-   * it has no connection any more, and that it reads if it was only frozen.
+   * Keeps connections open to members that have timed out. The returned function writes a message to such a connection,
+   * which the member reads if it was only frozen. Call this while the stack is built.
    */
   keepSilentConnections?(): (to: Member, message: Message) => void;
-  /** Without one, no death is ever certain. */
+  /** Proves that a member has died. Without it, no death is ever certain. */
   readonly deathProbe?: DeathProbe;
-  /** Makes sure of a connection, so that the member's death gives a `disconnected` notice. */
+  /** Keeps a connection to a member, so that its death causes a `disconnected` notice. */
   watch(member: Member): void;
-  /** The measured round trip to a member. With no member, or one that has not answered yet, the longest to any. */
+  /**
+   * The measured round trip to a member. With no member, or one that has not answered yet, it is the longest to any.
+   */
   roundTripMs?(member?: Member): number;
-  /** Whether its traffic is authenticated and encrypted. Then a layer with a socket of its own must see to the same. */
+  /**
+   * Whether traffic is authenticated and encrypted. If it is, a layer with a socket of its own must protect that too.
+   */
   readonly isProtected: boolean;
+  /** The cluster's secrets. The first is used for sending, and all are accepted. */
   readonly secrets: readonly Secret[];
-  /** The addresses that it has lately tried in vain. */
+  /** The addresses that it has recently failed to reach. */
   obstacles(): Obstacle[];
-  /** Call once, while the stack is built. */
+  /** Sets the handler for requests from an operator's tool. Call it once, while the stack is built. */
   onAdminRequest(adminListener: AdminListener): void;
 }

@@ -2,7 +2,7 @@ import { limits } from '../../../lib/core/limits.js';
 import type { Message } from '../../../lib/core/message.js';
 import { Queue } from '../../../lib/util/queue.js';
 
-/** What a message takes of a window. */
+/** How many bytes of a window a message uses. */
 export const costOf = (message: Message): number => message.payload.length + limits.itemOverheadBytes;
 
 /** Pairs of first and last number, both included. */

@@ -9,21 +9,23 @@ export const windowOptions = {
     .size({ min: 1000, max: 2 ** 30 })
     .default(2_000_000)
     .describe(
-      'How many bytes may be unacknowledged before a send waits. UDP lowers it to what its receive buffer holds.',
+      'How many bytes may be sent and not yet acknowledged. Beyond that, sends wait. With UDP it is lowered to fit the receive buffer.',
     ),
   xmit_interval: option
     .duration()
     .default(50)
-    .describe('How often unacknowledged messages are asked after, and missing ones asked for again.'),
+    .describe(
+      'How often a sender asks for outstanding acknowledgements, and a receiver checks for missing messages.',
+    ),
   max_block_time: option
     .duration()
     .default(10_000)
-    .describe('A member that keeps the window shut for this long is excluded from the view.'),
+    .describe('A member that acknowledges nothing of a full window for this long is excluded from the view.'),
 };
 
 export type WindowOptions = OptionsOf<typeof windowOptions>;
 
-/** A larger window than the receiver's buffer would only make losses. `senders` share that buffer. */
+/** Limits the window to the receiver's buffer, which `senders` share. A larger window would only cause losses. */
 export const fitToBuffer = (
   options: WindowOptions,
   { bufferBytes }: Transport,

@@ -84,8 +84,8 @@ export class ReceiveWindow {
   }
 
   /**
-   * What to acknowledge. While those above are backed up it only creeps on, which shuts the sender's window
-   * without getting this member excluded for it.
+   * The number to acknowledge. While the layers above are backed up, it advances by one message at long intervals. That
+   * keeps the sender's window full, but shows enough progress that this member is not excluded.
    */
   takeAck(isBackedUp: boolean, now: number): number {
     if (this.owesAck) this.#awaited = 0;
@@ -97,8 +97,8 @@ export class ReceiveWindow {
   }
 
   /**
-   * What is missing and has not been asked for. It reaches only about a window ahead, so each repair that
-   * arrives makes room for another request, and a slow link is never flooded.
+   * The missing messages that have not been requested yet. It looks only about a window ahead, so each retransmission
+   * makes room for another request, and a slow link is never flooded.
    */
   takeMissing(): Ranges {
     const span = Math.min(MAX_REPAIR_MESSAGES, Math.ceil(this.windowBytes / this.#typicalCost));
@@ -119,7 +119,7 @@ export class ReceiveWindow {
     this.#requested = 0;
   }
 
-  /** While a gap stays open, requests are made again, at growing intervals, and never before a repair could be here. */
+  /** While a gap stays open, requests are repeated at growing intervals, and never sooner than a round trip. */
   tick(roundTripTicks: number): void {
     if (this.received !== this.#receivedAtTick || this.isComplete) {
       this.#receivedAtTick = this.received;

@@ -15,8 +15,8 @@ export const copyOfMessage = (message: Message, payload = unpooledCopy(message.p
 });
 
 /**
- * Copies of multicasts whose originals have gone up to the listeners. Full batches are copied to blocks that are
- * used again, because V8 answers every few megabytes of new buffers with a full collection.
+ * Keeps copies of delivered multicasts for retransmission, because listeners may write to the originals. Full batches
+ * are copied into pooled blocks, since V8 runs a full collection for every few megabytes of new buffers.
  */
 export class RepairCopies {
   readonly #blocks = new Map<Message, Buffer>();

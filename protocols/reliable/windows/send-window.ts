@@ -49,7 +49,7 @@ export class SendWindow {
     }
   }
 
-  /** False if that is nothing new. */
+  /** False if it acknowledges nothing new. */
   acknowledge(seq: number): boolean {
     const freed = this.messages.forgetUpTo(Math.min(seq, this.sent));
     if (freed === 0) return false;

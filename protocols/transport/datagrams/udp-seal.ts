@@ -7,7 +7,10 @@ import { SALT_BYTES, Sealer, Unsealer, type KnownSender, type Unsealed } from '.
 
 const CHALLENGE_INTERVAL_MS = 50;
 const MAX_HELD = 16;
-/** A sender vouches for what it has sent within at most three of these: the mark is up to one old, and the one before it two more. */
+/**
+ * How often a sender marks its counter. Its proof accepts what it has sent since the mark before last, which is at most
+ * three of these intervals ago.
+ */
 const RECENT_MS = 1000;
 
 interface PendingChallenge {
@@ -17,13 +20,13 @@ interface PendingChallenge {
 }
 
 /**
- * Seals datagrams, and takes each only once. A window alone would let a recording into a receiver that has
- * restarted since. So a new sender must first echo a nonce, and say from which counter on its datagrams are recent.
+ * Encrypts datagrams, and rejects replays. A replay window alone would not protect a receiver that has restarted. So a
+ * new sender must first echo a nonce, and say from which counter on its datagrams are recent.
  */
 export class UdpSeal {
   readonly #unsealer: Unsealer;
   readonly #sealer: Sealer;
-  /** A number once it is proven: the highest counter that is too old. */
+  /** For each sender, the pending challenge or, once that is answered, the highest counter that is too old. */
   readonly #senders = new WeakMap<KnownSender, PendingChallenge | number>();
   #mark = { at: -Infinity, counter: 0, previous: 0 };
 

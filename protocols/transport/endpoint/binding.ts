@@ -19,23 +19,27 @@ export const bindOptions = {
     .text()
     .default('127.0.0.1')
     .describe(
-      'What to listen on: an IP address, a host name, or a choice such as `SITE_LOCAL` or `match-interface:eth.*`.',
+      'The address to listen on: an IP address, a host name, or a selector such as `SITE_LOCAL` or `match-interface:eth.*`.',
     ),
   bind_port: port()
     .optional()
-    .describe('The port to listen on, or 0 for any. Without it, the first free one from 7800 to 7899.'),
+    .describe(
+      'The port to listen on, or 0 for any free port. By default, it is the first free one from 7800 to 7899.',
+    ),
   port_range: port().optional().describe('How many further ports to try if `bind_port` is taken.'),
   external_addr: option
     .text()
     .optional()
-    .describe('The address that other members dial, if it is not `bind_addr`. A wildcard bind needs it.'),
+    .describe(
+      'The address that other members dial, if it is not `bind_addr`. It is required if `bind_addr` is a wildcard such as 0.0.0.0.',
+    ),
   external_port: port().optional().describe('The port that other members dial, if it is not the bound one.'),
   ...secretOptions,
   allow_insecure: option
     .flag()
     .default(false)
     .describe(
-      'Allows a bind beyond loopback with no secret, where whoever reaches the port can read and change everything.',
+      'Allows listening on an address other than loopback without a secret. Anyone who reaches the port can then read and change everything.',
     ),
   require_secret: option
     .flag()
@@ -45,6 +49,7 @@ export const bindOptions = {
 
 export type BindOptions = OptionsOf<typeof bindOptions>;
 
+/** A bound socket, its local address, and the address that other members dial. */
 export interface Binding<Socket> {
   readonly socket: Socket;
   readonly bound: Address;

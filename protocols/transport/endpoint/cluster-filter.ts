@@ -17,9 +17,9 @@ const OTHER_PROJECT =
 export class ClusterFilter {
   /** Known once `open` has returned. */
   scope: Scope = { cluster: '' };
-  /** Discovery has no list, and asks all the usual ports. */
+  /** Discovery has no list of hosts, and scans the transport's ports. */
   isScanExpected = false;
-  /** Set if it does so on loopback, where the ports are shared with other projects. */
+  /** Set if discovery scans this host, where other projects use the same ports. */
   #scannedHost: string | undefined;
   #releases: (() => void)[] = [];
 
@@ -29,12 +29,12 @@ export class ClusterFilter {
     private readonly obstacles: UnreachableAddresses,
   ) {}
 
-  /** Set if the member meets only those of this project. */
+  /** The project's id, if this member accepts only members of the same project. */
   get privateProject(): string | undefined {
     return this.scope.isPrivate ? this.scope.project : undefined;
   }
 
-  /** Other projects search the same ports for their members. */
+  /** Whether other projects may scan the same ports for their members. */
   get sharesPorts(): boolean {
     return this.#scannedHost !== undefined;
   }
@@ -51,7 +51,7 @@ export class ClusterFilter {
     const address = isWildcard(bound.host) ? { host: '127.0.0.1', port: bound.port } : bound;
     const own = [labels.cluster(address, cluster)];
     if (project !== undefined) own.push(labels.project(address, project));
-    // Last, since whoever finds it takes the lack of another label as evidence.
+    // The member label goes last, because a process that finds it takes a missing cluster or project label as proof.
     own.push(labels.member(address));
     this.#releases = own.map((label) => env.network.holdLabel(label));
   }
@@ -61,8 +61,8 @@ export class ClusterFilter {
   }
 
   /**
-   * Calls `nobody` if a member of another cluster has the address, which is then left in peace, and otherwise `ask`.
-   * `isUnlabelled` says that no member of this release has it.
+   * Checks an address's labels before it is dialled. Calls `nobody` if another cluster's member has it, and otherwise
+   * `ask`. `isUnlabelled` says that no member of this release has it.
    */
   check(address: Address, nobody: () => void, ask: (isUnlabelled: boolean) => void): void {
     const { first, range } = this.ports;
@@ -91,7 +91,10 @@ export class ClusterFilter {
     return isOneCluster(parseScope(cluster), this.scope);
   }
 
-  /** Meeting another cluster on shared ports is no mistake. One of our name that names no project may be. */
+  /**
+   * On shared ports, meeting another cluster is normal and is not logged. A member with our cluster name and no project
+   * may be misconfigured, so it does not count.
+   */
   isOtherClusterOnSharedPorts(hello: Hello): boolean {
     return this.sharesPorts && !this.isOurs(hello) && hello.cluster !== this.scope.cluster;
   }

@@ -12,7 +12,8 @@ function within(...subnets: string[]): (ip: string) => boolean {
 }
 
 const isSiteLocal = within('10.0.0.0/8', '172.16.0.0/12', '192.168.0.0/16', 'fc00::/7', 'fec0::/10');
-// One of IPv6 is of no use to a peer, who would need the name of its own interface to dial it.
+// IPv4 only. An IPv6 link-local address is useless to a peer, which would need the name of its own interface to dial
+// it.
 const isLinkLocal = within('169.254.0.0/16');
 const isScoped = within('fe80::/10');
 

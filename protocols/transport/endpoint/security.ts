@@ -9,17 +9,24 @@ export const secretOptions = {
   secret: option
     .secrets()
     .optional()
-    .describe('Authenticates and encrypts all traffic. Of a list, the first is used and all are accepted.'),
+    .describe(
+      'A shared secret that authenticates and encrypts all traffic. If you list several, the first is used for sending and all are accepted.',
+    ),
 };
 
 export const certificateOptions = {
   tls_cert: option.text().optional().describe("This member's certificate, as a PEM file, for mutual TLS."),
-  tls_key: option.text().optional().describe('Its private key.'),
-  tls_ca: option.text().optional().describe('The authorities whose certificates make a member.'),
+  tls_key: option.text().optional().describe('The private key of that certificate, as a PEM file.'),
+  tls_ca: option
+    .text()
+    .optional()
+    .describe(
+      'The certificate authorities, as a PEM file. Any process with a certificate that they signed may join.',
+    ),
   tls_reload_interval: option
     .duration({ min: 10 })
     .default(10_000)
-    .describe('How often those files are read again.'),
+    .describe('How often the three TLS files are read again.'),
 };
 
 type Options = OptionsOf<typeof secretOptions> & Partial<OptionsOf<typeof certificateOptions>>;
@@ -34,10 +41,13 @@ export function checkCertificates(options: Options): OptionProblem | undefined {
   );
 }
 
-/** What a transport proves itself with. Certificates are for connections, and a secret for all else. */
+/**
+ * Holds a transport's keys and TLS settings, and reloads its certificates. Connections use certificates if there are
+ * any. Everything else uses the secret.
+ */
 export class TransportSecurity {
   keys: readonly Keys[] = [];
-  /** For the next connection. */
+  /** The settings for the next connection. Undefined if traffic is not protected. */
   tls: TlsOptions | undefined;
   readonly #files: CertificateFiles | undefined;
 

@@ -6,14 +6,14 @@ import type { Obstacle } from '../../../lib/core/services/transport.js';
 const REMEMBER_MS = 15_000;
 const MAX_ADDRESSES = 256;
 
-/** The addresses that were lately tried in vain, for `status()`. */
+/** Remembers the addresses that recently could not be reached, and why, for `status()`. */
 export class UnreachableAddresses {
   /** Oldest first. */
   readonly #byAddress = new Map<string, Obstacle & { at: number }>();
 
   constructor(private readonly clock: Clock) {}
 
-  /** True if it was the same the last time. */
+  /** Records a failure. True if the previous failure at that address had the same reason. */
   note(address: Address, reason: string): boolean {
     const key = formatAddress(address);
     const isRepeated = this.#byAddress.get(key)?.reason === reason;

@@ -7,10 +7,9 @@ const JITTER_FACTOR = 1.25;
 const SAMPLES = 4;
 
 /**
- * Pings one route to one member: whether it answers, and how fast.
- *
- * A stall or a partition must not pass for distance, or it would slow the next failover. Either ends in a burst of
- * pongs, so only the fastest of a tick is a sample, and the slowest sample is left out.
+ * Pings one route to one member, to learn whether it works and what its round trip is. A stall or a partition must not
+ * inflate the estimate, or it would slow the next failover. Either ends in a burst of late pongs, so only the fastest
+ * pong of each tick is a sample, and the slowest sample is left out.
  */
 export class RouteProbe {
   /** Undefined until the first pong. */
@@ -18,7 +17,9 @@ export class RouteProbe {
   #samples: number[] = [];
   #fastestMs = Infinity;
   #ticksSincePing = Infinity;
-  /** Since the first ping after the last pong. Ticks, so that a stall of our own fails no route. */
+  /**
+   * Since the first ping after the last pong. It counts ticks, so that a stall of our own does not mark a route down.
+   */
   #unansweredTicks: number | undefined;
 
   get isDown(): boolean {
@@ -37,7 +38,7 @@ export class RouteProbe {
     if (this.#samples.length === 0) this.roundTripMs = this.#fastestMs;
   }
 
-  /** There is no need to wait for silence. */
+  /** Marks the route down at once. */
   onRefused(): void {
     this.#unansweredTicks = Infinity;
   }

@@ -17,8 +17,8 @@ export const routerHeader = {
   ping: echo,
   pong: echo,
   /**
-   * In front of the message's own headers. `hops` counts the members that have passed it on. `idleTicks` is for how
-   * long the origin has had no use for the target.
+   * Goes in front of a relayed message's own headers. `hops` counts the members that have passed it on. `idleTicks`
+   * says how long ago the origin last exchanged a message with the target.
    */
   relay: {
     origin: memberSchema,
@@ -39,7 +39,7 @@ export const routerOptions = {
     .flag()
     .default(true)
     .describe(
-      'Reaches a member through another one while the direct route is cut, and does that for others.',
+      'Sends through a third member while the direct route to a member is down, and relays for other members in the same way.',
     ),
 };
 
@@ -55,7 +55,7 @@ const REFUSED_IDLE_TICKS = 1000 / PROBE_TICK_MS;
 const MAX_HOPS = 6;
 /** A relay that lasts this long is worth a warning. A stall or a burst of losses makes shorter ones. */
 const WARN_AFTER_TICKS = 5000 / PROBE_TICK_MS;
-/** Beside the coordinator. */
+/** In addition to the coordinator. */
 const RELAYS_TRIED_PER_TICK = 2;
 
 interface Peer {
@@ -148,7 +148,7 @@ export class Router {
     if (headers?.layerId !== this.#layerId) {
       const isNew = !this.#peers.has(sender.id);
       const peer = this.#use(sender);
-      // Ahead of what the layers answer, so that they know the round trip by the next step of their exchange.
+      // Ping before the layers reply, so that they know the round trip by the next step of their exchange.
       if (isNew) this.#probe(peer);
       return this.stack.up(message);
     }
@@ -194,8 +194,8 @@ export class Router {
   }
 
   /**
-   * Looks for a route to a member that only the origin knows, so that its next try gets through. We give up sooner
-   * than it does, or members would keep each other looking for the dead.
+   * Looks for a route to a member that only the origin knows, so that the origin's next try gets through. We give up
+   * before the origin does. Otherwise members would keep each other searching for a dead one.
    */
   #findRouteFor({ target, idleTicks }: Header<'relay'>): void {
     const inherited = Math.max(idleTicks, 0) + 1;
@@ -255,7 +255,10 @@ export class Router {
     if (this.mayRelay && direct.isDown && !peer.relay) for (const via of this.#candidates()) ping(via);
   }
 
-  /** A few in turn, so that a large partition makes no storm. The coordinator reaches all of its view. */
+  /**
+   * The relays to try. Only a few at a time, so that a large partition causes no storm of pings. The coordinator is
+   * always among them, since it reaches its whole view.
+   */
   #candidates(): Set<Member> {
     const reached = [...this.#peers.values()].filter(({ direct }) => direct.isUp).map(({ member }) => member);
     const first = this.#nextCandidate++ % reached.length;

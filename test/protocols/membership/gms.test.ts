@@ -79,7 +79,7 @@ describe('GMS', () => {
     [3, 'nobody'],
   ]) {
     it(
-      `converges when a leaving coordinator's last word reaches ${who}`,
+      `converges when a leaving coordinator's commit reaches ${who}`,
       simulated(async (sim) => {
         const channels = byAge(await sim.cluster('tcp'));
         const [leaver, ...others] = channels;
@@ -314,7 +314,7 @@ describe('GMS', () => {
 
   for (const delayMs of [1100, 2600]) {
     it(
-      `does not pause for a newcomer that is ${delayMs} ms away, and merges once the link is faster`,
+      `does not pause for a joiner that is ${delayMs} ms away, and merges once the link is faster`,
       simulated(async (sim) => {
         const [a, b] = byAge(await sim.cluster('tcp', ['A', 'B']));
         const [views, atA] = [recorded(b, 'view'), inbox(a)];

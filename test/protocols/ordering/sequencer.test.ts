@@ -43,7 +43,7 @@ describe('SEQUENCER', () => {
   );
 
   it(
-    'skips the turn of a message that died with its sender and the sequencer',
+    'skips the place of a message that died with its sender and the sequencer',
     simulated(async (sim) => {
       const [a, b, c, d] = byAge(await sim.cluster('sequencer', [...'ABCD']));
       const inboxes = [c, d].map(inbox);
@@ -59,7 +59,7 @@ describe('SEQUENCER', () => {
   );
 
   it(
-    'holds a sender back until its own messages have their place',
+    'holds a sender back until its own messages have been ordered',
     simulated(async (sim) => {
       const channels = byAge(await sim.cluster(stackWith('sequencer', { SEQUENCER: { window_size: 8000 } })));
       const checker = new GroupChecker();

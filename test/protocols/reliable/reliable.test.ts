@@ -116,7 +116,7 @@ for (const [layer, kind] of [
     );
 
     it(
-      'excludes a live member that keeps the window shut for 10 s',
+      'excludes a live member that blocks the window for 10 s',
       simulated(async (sim) => {
         const { channels, waiting } = await blockedByC(sim);
         const views = recorded(channels[1], 'view');
@@ -129,7 +129,7 @@ for (const [layer, kind] of [
     );
 
     it(
-      'repairs a long outage over a slow link in doses, while heartbeats get through',
+      'repairs a long outage over a slow link a window at a time, while heartbeats get through',
       simulated(
         async (sim) => {
           const roomy = { window_size: '20M' };

@@ -143,7 +143,7 @@ describe('a secret', () => {
   );
 
   it(
-    'hides datagrams, and makes a recording or a changed one useless, also against a member that is new',
+    'hides datagrams, and makes a replayed or a changed one useless, also against a member that is new',
     once(async (sim) => {
       const properties = { secret: OLD, mcast_addr: '239.1.2.3' };
       const { channel: a, sent } = await tapped(sim, 'A', 'udp', properties);
@@ -180,7 +180,7 @@ describe('a secret', () => {
   );
 
   it(
-    'seals the calls of PING beside TCP',
+    'encrypts the announcements of PING beside TCP',
     once(async (sim) => {
       const stack = withLayer(stackWith('tcp', { TCPPING: null }), 'TCP', { protocol: 'PING' });
       const properties = { secret: OLD, bind_addr: 'site_local' };
@@ -191,7 +191,7 @@ describe('a secret', () => {
     }),
   );
 
-  it('keeps a live sender in mind, however many recordings of others arrive', () => {
+  it('remembers a live sender, however many replays from others arrive', () => {
     const keys = keysOf(new Secret(OLD));
     const sealedBy = (number) =>
       Buffer.concat(new Sealer(keys, Buffer.from(String(number).padStart(16))).seal([Buffer.from('x')]));

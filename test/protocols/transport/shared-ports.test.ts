@@ -53,7 +53,8 @@ describe('projects that share the default ports', () => {
         const groups = [];
         for (const [project, secret] of Object.entries(secrets)) {
           groups.push(await group(sim, stack, project, { secret }));
-          // A question that is on its way to a port when a neighbour takes that port does reach the neighbour.
+          // A discovery request that is on its way to a port when another project takes that port does reach that
+          // project.
           await sim.sleep(50);
         }
         await sim.sleep(30_000);
@@ -159,7 +160,7 @@ describe('founding beside what else listens on the default ports', () => {
   }
 
   it(
-    'goes ahead beside a frozen neighbour',
+    'goes ahead beside a frozen member of another project',
     once(async (sim) => {
       await member(sim, 'elastic', 'blog', 'A');
       sim.stall('blog-A', 60_000);
