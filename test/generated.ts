@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { format, resolveConfig } from 'prettier';
 import { builtIns } from '../lib/built-in.js';
@@ -17,7 +17,7 @@ export const formatted = (files) =>
     }),
   );
 
-/** The files that follow from declarations in the source. */
+/** The files that follow from declarations in the source, but for the API reference, which takes seconds to make. */
 export const generatedFiles = () =>
   formatted({
     'docs/reference/errors.md': errorsPage(),
@@ -28,4 +28,14 @@ export const generatedFiles = () =>
 
 if (process.argv[1] === import.meta.filename) {
   for (const [path, text] of await generatedFiles()) writeFileSync(path, text);
+
+  const { API_FOLDER, apiReference } = await import('./docs/api-pages.js');
+  const { files, problems } = await apiReference();
+  rmSync(join(ROOT, API_FOLDER), { recursive: true, force: true });
+  mkdirSync(join(ROOT, API_FOLDER));
+  for (const [path, text] of await formatted(files)) writeFileSync(path, text);
+  if (problems.length > 0) {
+    console.error(`${problems.join('\n')}\n\nThe API reference has ${problems.length} gaps, listed above.`);
+    process.exitCode = 1;
+  }
 }
