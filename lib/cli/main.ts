@@ -43,7 +43,7 @@ const logLevel = (usual: LevelWithSilent): Option =>
     .choices(['trace', 'debug', 'info', 'warn', 'error', 'silent'])
     .default(usual);
 
-const takingStack = (command: Command): Command =>
+const withStackArguments = (command: Command): Command =>
   command
     .argument('<stack>', "a ready stack's name, or the path of an XML or JSON file")
     .option('-D <key=value>', 'fill a placeholder (repeatable)', addProperty)
@@ -53,7 +53,7 @@ const takingStack = (command: Command): Command =>
       (file: string, files?: string[]) => [...(files ?? []), file],
     );
 
-const commandOnStack = (name: string): Command => takingStack(program.command(name));
+const commandOnStack = (name: string): Command => withStackArguments(program.command(name));
 
 program
   .command('demo')
@@ -121,7 +121,7 @@ commandOnStack('run')
   );
 
 addLogCommand(program);
-addOperatorCommands(program, takingStack);
+addOperatorCommands(program, withStackArguments);
 addZkCommand(program);
 
 try {

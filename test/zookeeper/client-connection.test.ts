@@ -24,7 +24,7 @@ const CONNECT_RESPONSE = frame((writer) =>
   }),
 );
 
-/** A client of a server that greets, and then answers each write with the next of `answers`. */
+/** A client of a server that grants a session, and then answers each write with the next of `answers`. */
 async function clientOf(sim, ...answers) {
   await sim.start('server', ({ network }) =>
     network.serve({ host: '127.0.0.1', port: 2181 }, (connection) => {

@@ -8,7 +8,7 @@ import { freePorts, Remote } from './remote.js';
 export const NAMES = ['A', 'B', 'C'];
 
 const POLL_MS = 10;
-const PATIENCE_MS = 30_000;
+const WAIT_TIMEOUT_MS = 30_000;
 
 type Status = ReturnType<MemberMethods['status']>;
 
@@ -99,12 +99,12 @@ export class DemoCluster {
   }
 
   async #until(names: string[], goal: string, isMet: (statuses: Status[]) => boolean): Promise<Status[]> {
-    const deadline = performance.now() + PATIENCE_MS;
+    const deadline = performance.now() + WAIT_TIMEOUT_MS;
     while (performance.now() < deadline) {
       const statuses = await Promise.all(names.map((name) => this.member(name).call('status')));
       if (isMet(statuses)) return statuses;
       await sleep(POLL_MS);
     }
-    throw new Error(`${names.join(', ')} did not ${goal} within ${PATIENCE_MS / 1000} s.`);
+    throw new Error(`${names.join(', ')} did not ${goal} within ${WAIT_TIMEOUT_MS / 1000} s.`);
   }
 }

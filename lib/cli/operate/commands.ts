@@ -11,7 +11,7 @@ import {
   type CallFlags,
 } from './flags.js';
 import type { MemberFlags } from './members.js';
-import { conclude, EXIT } from './output.js';
+import { runAndReport, EXIT } from './output.js';
 import type { RestoreFlags } from './restore.js';
 
 const LOOK_SECONDS = 5;
@@ -31,7 +31,7 @@ function addMembersCommand(program: Command): void {
   atOneMember(members, 'list', LOOK_SECONDS)
     .description('list the members, and say which of them vote')
     .action((flags: MemberFlags) =>
-      conclude(flags, async () => (await import('./members.js')).listMembers(flags)),
+      runAndReport(flags, async () => (await import('./members.js')).listMembers(flags)),
     );
   for (const [command, description] of [
     ['add', 'give a vote to a running member, once it has caught up'],
@@ -40,27 +40,36 @@ function addMembersCommand(program: Command): void {
     atOneMember(members, `${command} <name>`, WORK_SECONDS)
       .description(description)
       .action((name: string, flags: MemberFlags) =>
-        conclude(flags, async () => (await import('./members.js')).changeMembers({ command, name }, flags)),
+        runAndReport(flags, async () =>
+          (await import('./members.js')).changeMembers({ command, name }, flags),
+        ),
       );
   }
   atOneMember(members, 'transfer [name]', WORK_SECONDS)
     .description('hand the lead to that voter, or to any other')
     .action((name: string | undefined, flags: MemberFlags) =>
-      conclude(flags, async () =>
+      runAndReport(flags, async () =>
         (await import('./members.js')).changeMembers({ command: 'transfer', name }, flags),
       ),
     );
   atOneMember(members, 'found', WORK_SECONDS)
     .description('found a new cluster, once, although a listed member is absent')
-    .action((flags: MemberFlags) => conclude(flags, async () => (await import('./members.js')).found(flags)));
+    .action((flags: MemberFlags) =>
+      runAndReport(flags, async () => (await import('./members.js')).found(flags)),
+    );
   atOneMember(members, 'force', WORK_SECONDS)
     .description('go on without a majority that is lost for good')
     .option('--accept-data-loss', 'do it. Without this it only says what may be lost')
-    .action((flags: MemberFlags) => conclude(flags, async () => (await import('./members.js')).force(flags)));
+    .action((flags: MemberFlags) =>
+      runAndReport(flags, async () => (await import('./members.js')).force(flags)),
+    );
 }
 
-/** `takingStack` gives a command the argument and flags that `run` has for its stack. */
-export function addOperatorCommands(program: Command, takingStack: (command: Command) => Command): void {
+/** `withStackArguments` gives a command the argument and flags that `run` has for its stack. */
+export function addOperatorCommands(
+  program: Command,
+  withStackArguments: (command: Command) => Command,
+): void {
   withCallFlags(program.command('status'), LOOK_SECONDS)
     .description("show a cluster's members, roles, terms and lag, and what is wrong with it")
     .argument(
@@ -73,7 +82,7 @@ export function addOperatorCommands(program: Command, takingStack: (command: Com
       `\nExits with 0 if the cluster is healthy, ${EXIT.unhealthy} if not, and 1 if nobody answers.`,
     )
     .action((addresses: Address[], flags: CallFlags) =>
-      conclude(flags, async () =>
+      runAndReport(flags, async () =>
         (await import('./status.js')).status(
           addresses.length > 0 ? addresses : [await defaultAddress()],
           flags,
@@ -88,10 +97,10 @@ export function addOperatorCommands(program: Command, takingStack: (command: Com
     .option('--local', 'take what this member has applied, which needs no quorum')
     .option('--overwrite', 'replace the file if it exists')
     .action((file: string, flags: BackupFlags) =>
-      conclude(flags, async () => (await import('./backup.js')).backup(file, flags)),
+      runAndReport(flags, async () => (await import('./backup.js')).backup(file, flags)),
     );
 
-  takingStack(program.command('restore').argument('<file>', 'the backup'))
+  withStackArguments(program.command('restore').argument('<file>', 'the backup'))
     .description("put a backup into a new member's empty data directory")
     .option('--name <name>', "the member's name")
     .option('--cluster <name>', 'the cluster that it will join (default: "quorate")')
@@ -102,6 +111,6 @@ export function addOperatorCommands(program: Command, takingStack: (command: Com
       '\nFor a ZooKeeper server, give its zoo.cfg as the stack. The name must end in .cfg.',
     )
     .action((file: string, stack: string, flags: RestoreFlags) =>
-      conclude(flags, async () => (await import('./restore.js')).restore(file, stack, flags)),
+      runAndReport(flags, async () => (await import('./restore.js')).restore(file, stack, flags)),
     );
 }

@@ -23,7 +23,7 @@ export const inCommandTerms = (message: string): string =>
   COMMAND_TERMS.reduce((text, [call, flag]) => text.replaceAll(call, flag), message);
 
 /** Runs a command, prints how it ended, and sets the exit code. */
-export async function conclude({ json }: { json?: boolean }, work: () => Promise<Result>): Promise<void> {
+export async function runAndReport({ json }: { json?: boolean }, work: () => Promise<Result>): Promise<void> {
   try {
     const result = await work();
     console.log(json ? printableJson(result.json) : result.lines.map(printable).join('\n'));

@@ -10,7 +10,7 @@ import {
 } from '../../zookeeper/client/index.js';
 import { childOf, parentOf } from '../../zookeeper/protocol/paths.js';
 import { advanceCounter, counterOf } from './counters.js';
-import { unlessGone, walk, type Descent } from './walk.js';
+import { unlessGone, walk, type Subtree } from './walk.js';
 
 export interface Side {
   readonly client: ZooKeeperClient;
@@ -77,7 +77,7 @@ export class TreeCopy {
     await this.target.client.create(path);
   }
 
-  async #enter(path: string): Promise<Descent | undefined> {
+  async #enter(path: string): Promise<Subtree | undefined> {
     this.options.signal.throwIfAborted();
     if (path === SYSTEM_ROOT) return undefined;
     const node = await this.#attempt(`${path} and all below it could not be read`, () => this.#read(path));
@@ -102,15 +102,17 @@ export class TreeCopy {
     const placed = await this.#attempt(`${to} and all below it could not be written`, () =>
       this.#place(to, node.data, acl, needsAccess),
     );
-    return placed && this.#descent(to, children, counter, placed.owesAcl ? acl : undefined);
+    return placed && this.#subtree(to, children, counter, placed.owesAcl ? acl : undefined);
   }
 
   /** Apart from `#enter`, so that the node's data is not held while its subtree is copied. */
-  #descent(to: string, children: string[], counter: number, owedAcl: Acl | undefined): Descent {
+  #subtree(to: string, children: string[], counter: number, owedAcl: Acl | undefined): Subtree {
     const leave = async (): Promise<void> => {
       try {
         if (counter > 0)
-          await this.#attempt(`The sequence counter of ${to} is not raised`, () => this.#carry(to, counter));
+          await this.#attempt(`The sequence counter of ${to} is not raised`, () =>
+            this.#copyCounter(to, counter),
+          );
       } finally {
         if (owedAcl)
           await this.#attempt(`${to} may lack its final ACL`, () => this.target.client.setAcl(to, owedAcl));
@@ -176,7 +178,7 @@ export class TreeCopy {
     return { owesAcl: needsWorkingAcl || isUnfinished(presentAcl) };
   }
 
-  async #carry(to: string, counter: number): Promise<void> {
+  async #copyCounter(to: string, counter: number): Promise<void> {
     const { client } = this.target;
     const stat = await client.exists(to);
     const steps = stat ? counter - counterOf(stat) : 0;

@@ -2,10 +2,10 @@ import { hasCode } from '../../zookeeper/client/index.js';
 import { childOf } from '../../zookeeper/protocol/paths.js';
 
 /** Enough calls in flight to share a server's disk syncs, and few enough to hold a full node each. */
-const STRANDS = 64;
+const CONCURRENCY = 64;
 
 /** What remains of a node's visit: its children, and then `leave`, which runs even if they fail. */
-export interface Descent {
+export interface Subtree {
   readonly children: readonly string[];
   leave?(): Promise<unknown>;
 }
@@ -16,17 +16,17 @@ export interface Descent {
  */
 export async function walk(
   root: string,
-  enter: (path: string) => Promise<Descent | undefined>,
+  enter: (path: string) => Promise<Subtree | undefined>,
 ): Promise<void> {
   const errors: unknown[] = [];
   const fail = (error: unknown): void => void errors.push(error);
-  let spareStrands = STRANDS - 1;
+  let spareStrands = CONCURRENCY - 1;
 
   async function visit(path: string): Promise<void> {
-    const descent = await enter(path).catch(fail);
-    if (!descent) return;
+    const subtree = await enter(path).catch(fail);
+    if (!subtree) return;
     const branches = new Set<Promise<void>>();
-    for (const child of descent.children) {
+    for (const child of subtree.children) {
       if (errors.length > 0) break;
       if (spareStrands === 0) {
         await visit(childOf(path, child));
@@ -40,7 +40,7 @@ export async function walk(
       branches.add(branch);
     }
     await Promise.all(branches);
-    await descent.leave?.().catch(fail);
+    await subtree.leave?.().catch(fail);
   }
 
   await visit(root);

@@ -46,8 +46,11 @@ export abstract class ClientBase extends EventEmitter<ClientEvents> implements A
     return this.clientSession.state;
   }
 
-  /** The session's id and password, and the `timeout` in milliseconds that the server granted. */
-  get session(): SessionKey & { readonly timeout: number } {
+  /** The session's id, password and timeout. Another client can resume the session with them. */
+  get session(): SessionKey & {
+    /** The session timeout that the server granted, in milliseconds. */
+    readonly timeout: number;
+  } {
     return { ...this.clientSession.key, timeout: this.clientSession.timeoutMs };
   }
 
@@ -56,8 +59,13 @@ export abstract class ClientBase extends EventEmitter<ClientEvents> implements A
     return this.clientSession.connection?.name;
   }
 
-  /** Ends the session after the calls that have been sent. `graceful: false` only drops the socket, as a crash does. */
-  async close(options: { readonly graceful?: boolean } = {}): Promise<void> {
+  /** Ends the session after the calls that have been sent. */
+  async close(
+    options: {
+      /** False only drops the socket, as a crash does, and the session lives until it expires. */
+      readonly graceful?: boolean;
+    } = {},
+  ): Promise<void> {
     checkKeys('close', options, ['graceful']);
     if (flagOf('graceful', options.graceful) ?? true) await (this.#closing ??= this.clientSession.close());
     else this.clientSession.drop();

@@ -118,7 +118,7 @@ export class Calls {
       body,
       registration: undefined,
       answer: (status, zxid, reader) => {
-        finish(status, settlementOf(request, status, reader, resolve, reject));
+        finish(status, decodeReply(request, status, reader, resolve, reject));
         this.session.answered(status, zxid);
       },
       lose: (detail) =>
@@ -153,7 +153,7 @@ const interruption = (why: Interruption, what: string, cause: unknown): QuorateE
   );
 
 /** Reads a reply now, and returns what passes it on. */
-export function settlementOf<T>(
+export function decodeReply<T>(
   request: Request<T>,
   status: number,
   reader: JuteReader,

@@ -17,8 +17,11 @@ import type { WatchKind } from './watches.js';
 type CreateOptions = Types.NodeOptions & WaitOptions;
 /** The version that the node must have, and the limits on the wait. */
 type VersionOptions = Types.Versioned & WaitOptions;
-/** The type of watch that is meant, `any` by default, and the limits on the wait. */
-type WatchTypeOptions = { readonly type?: keyof typeof WatcherType | undefined } & WaitOptions;
+/** A type of watch, and the limits on the wait. */
+type WatchTypeOptions = {
+  /** The type of watch that is meant. `any` by default. */
+  readonly type?: keyof typeof WatcherType | undefined;
+} & WaitOptions;
 
 const keys = (...own: string[]): string[] => [...own, ...WAIT_KEYS];
 const CREATE_KEYS = keys(...NODE_KEYS);
@@ -47,7 +50,12 @@ export class ZooKeeperClient extends ClientBase {
     path: string,
     data: Types.Data = '',
     options: CreateOptions = {},
-  ): Promise<{ path: string; stat: Stat }> {
+  ): Promise<{
+    /** The new node's path. */
+    path: string;
+    /** Its metadata. */
+    stat: Stat;
+  }> {
     checkWaitOptions('createWithStat', options, CREATE_KEYS);
     return this.call(this.#requests.createWithStat(path, data, options), options);
   }
@@ -116,14 +124,27 @@ export class ZooKeeperClient extends ClientBase {
   async getChildrenWithStat(
     path: string,
     options: Types.ReadOptions = {},
-  ): Promise<{ children: string[]; stat: Stat }> {
+  ): Promise<{
+    /** The children's names, in no particular order. */
+    children: string[];
+    /** The parent's metadata. */
+    stat: Stat;
+  }> {
     checkWaitOptions('getChildrenWithStat', options, READ_KEYS);
     const effect = this.#watching(path, options.watch, 'children');
     return this.call(this.#requests.getChildrenWithStat(path, !!effect), options, effect);
   }
 
   /** Reads a node's ACL and its `Stat`. */
-  async getAcl(path: string, options: WaitOptions = {}): Promise<{ acl: AclEntry[]; stat: Stat }> {
+  async getAcl(
+    path: string,
+    options: WaitOptions = {},
+  ): Promise<{
+    /** The node's ACL. */
+    acl: AclEntry[];
+    /** Its metadata. */
+    stat: Stat;
+  }> {
     checkWaitOptions('getAcl', options);
     return this.call(this.#requests.getAcl(path), options);
   }
@@ -179,7 +200,10 @@ export class ZooKeeperClient extends ClientBase {
   async addWatch(
     path: string,
     watcher: Types.Watcher,
-    options: { readonly recursive?: boolean | undefined } & WaitOptions = {},
+    options: {
+      /** Watches all descendants too. */
+      readonly recursive?: boolean | undefined;
+    } & WaitOptions = {},
   ): Promise<void> {
     checkWaitOptions('addWatch', options, keys('recursive'));
     checkWatcher(watcher);

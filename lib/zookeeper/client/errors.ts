@@ -81,9 +81,13 @@ const CODES = new Map<number, ZooKeeperErrorCode>(
   Object.entries(REFUSALS).map(([code, [status]]) => [status, code as ZooKeeperErrorCode]),
 );
 
+/** What a `ZooKeeperError` says beside its code. */
 interface ErrorDetails {
+  /** The node that the call was about. */
   readonly path?: string | undefined;
+  /** The place in a multi of the operation that failed. */
   readonly index?: number | undefined;
+  /** Text to add to the message. */
   readonly detail?: string | undefined;
 }
 

@@ -21,6 +21,7 @@ const READ_KEYS = new Map(['getData', 'getChildren'].map((op) => [op, ['op', 'pa
 /** Whether a create's result has a Stat depends on the server's version, and shows in its type. */
 const CREATES_WITH_STAT: readonly number[] = [Op.create2, Op.createContainer, Op.createTtl];
 
+/** The result of an operation that failed. */
 class Failure {
   constructor(readonly status: number) {}
 }

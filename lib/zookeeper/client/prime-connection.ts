@@ -4,7 +4,7 @@ import type { Random } from '../../core/env.js';
 import { Op } from '../protocol/codes.js';
 import { DigestMd5Client } from '../protocol/digest-md5.js';
 import { JuteWriter } from '../protocol/jute.js';
-import { settlementOf } from './calls.js';
+import { decodeReply } from './calls.js';
 import { ZooKeeperError } from './errors.js';
 import type { ServerConnection } from './server-connection.js';
 import type { Request } from './requests.js';
@@ -20,7 +20,7 @@ export const sendDirect = <T>(connection: ServerConnection, request: Request<T>)
     connection.send({
       xid: request.xid,
       body: writer.take(),
-      answer: (status, _zxid, reader) => settlementOf(request, status, reader, resolve, reject)(),
+      answer: (status, _zxid, reader) => decodeReply(request, status, reader, resolve, reject)(),
       lose: (detail) => reject(new ZooKeeperError('CONNECTION_LOSS', { detail })),
     });
   });

@@ -67,10 +67,26 @@ export interface NodeData {
 }
 
 /** One operation of a `multi`. A `check` changes nothing, and fails unless the node exists with that version. */
-export type WriteOperation = { readonly path: string } & (
-  | ({ readonly op: 'create'; readonly data?: Data } & NodeOptions)
-  | ({ readonly op: 'setData'; readonly data: Data } & Versioned)
-  | ({ readonly op: 'delete' | 'check' } & Versioned)
+export type WriteOperation = {
+  /** The node to write or check. */
+  readonly path: string;
+} & (
+  | ({
+      /** Creates the node. */
+      readonly op: 'create';
+      /** Empty by default. */
+      readonly data?: Data;
+    } & NodeOptions)
+  | ({
+      /** Replaces the node's data. */
+      readonly op: 'setData';
+      /** The new data. */
+      readonly data: Data;
+    } & Versioned)
+  | ({
+      /** Deletes the node, or only checks its version. */
+      readonly op: 'delete' | 'check';
+    } & Versioned)
 );
 
 /** One read of a `multiRead`. */

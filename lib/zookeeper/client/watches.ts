@@ -40,7 +40,7 @@ class ByPath<T> extends Map<string, Set<T>> {
 
 /** Who watches what, by the server's paths. */
 export class Watches {
-  readonly #armed = Object.fromEntries(KINDS.map((kind) => [kind, new ByPath<Watcher>()])) as Record<
+  readonly #active = Object.fromEntries(KINDS.map((kind) => [kind, new ByPath<Watcher>()])) as Record<
     WatchKind,
     ByPath<Watcher>
   >;
@@ -59,12 +59,12 @@ export class Watches {
     const request = { watcher };
     this.#requested.add(path, request);
     return (kind) => {
-      if (this.#requested.remove(path, request) && kind) this.#armed[kind].add(path, watcher);
+      if (this.#requested.remove(path, request) && kind) this.#active[kind].add(path, watcher);
     };
   }
 
   isWatched(path: string): boolean {
-    return this.#requested.has(path) || KINDS.some((kind) => this.#armed[kind].has(path));
+    return this.#requested.has(path) || KINDS.some((kind) => this.#active[kind].has(path));
   }
 
   trigger(eventType: number, path: string): void {
@@ -73,34 +73,35 @@ export class Watches {
     const watchers = this.#take(path, change.ends);
     const isBehind = this.dispatcher.backlog >= MAX_BACKLOG;
     const include = (kind: WatchKind, root: string): void => {
-      for (const watcher of this.#armed[kind].get(root) ?? []) {
-        if (isBehind) this.#tellMissed(watcher, root);
+      for (const watcher of this.#active[kind].get(root) ?? []) {
+        if (isBehind) this.#notifyMissed(watcher, root);
         else watchers.add(watcher);
       }
     };
     include('persistent', path);
-    if (change.type !== 'childrenChanged' && this.#armed.recursive.size > 0) {
+    if (change.type !== 'childrenChanged' && this.#active.recursive.size > 0) {
       for (let root = path; root.length > 1; root = parentOf(root)) include('recursive', root);
       include('recursive', '/');
     }
-    this.#tell(watchers, change.type, path);
+    this.#notify(watchers, change.type, path);
   }
 
   /** Returns whether it was watching. */
   removeWatcher(path: string, watcher: Watcher): boolean {
     const requests = [...(this.#requested.get(path) ?? [])].filter((request) => request.watcher === watcher);
     for (const request of requests) this.#requested.remove(path, request);
-    return KINDS.filter((kind) => this.#armed[kind].remove(path, watcher)).length + requests.length > 0;
+    return KINDS.filter((kind) => this.#active[kind].remove(path, watcher)).length + requests.length > 0;
   }
 
   removeAll(path: string, type: keyof typeof WatcherType): void {
     const kinds = type === 'any' ? KINDS : type === 'data' ? (['data', 'absence'] as const) : [type];
-    this.#tell(this.#take(path, kinds), 'removed', path);
+    this.#notify(this.#take(path, kinds), 'removed', path);
   }
 
   end(): void {
     for (const kind of KINDS) {
-      for (const path of this.#armed[kind].keys()) this.#tell(this.#take(path, KINDS), 'sessionEnded', path);
+      for (const path of this.#active[kind].keys())
+        this.#notify(this.#take(path, KINDS), 'sessionEnded', path);
     }
   }
 
@@ -110,7 +111,7 @@ export class Watches {
     let lists = KINDS.map((): string[] => []);
     let bytes = 0;
     for (const [place, kind] of KINDS.entries()) {
-      for (const path of this.#armed[kind].keys()) {
+      for (const path of this.#active[kind].keys()) {
         const pathBytes = 4 + Buffer.byteLength(path);
         if (bytes > 0 && bytes + pathBytes > limit) {
           yield setWatchesRequest(zxid, lists);
@@ -126,8 +127,8 @@ export class Watches {
   /** Servers replay nothing for persistent watches. */
   restored(): void {
     for (const kind of LASTING_KINDS) {
-      for (const [path, watchers] of this.#armed[kind]) {
-        for (const watcher of watchers) this.#tellMissed(watcher, path);
+      for (const [path, watchers] of this.#active[kind]) {
+        for (const watcher of watchers) this.#notifyMissed(watcher, path);
       }
     }
   }
@@ -135,18 +136,18 @@ export class Watches {
   #take(path: string, kinds: readonly WatchKind[]): Set<Watcher> {
     const watchers = new Set<Watcher>();
     for (const kind of kinds) {
-      for (const watcher of this.#armed[kind].get(path) ?? []) watchers.add(watcher);
-      this.#armed[kind].delete(path);
+      for (const watcher of this.#active[kind].get(path) ?? []) watchers.add(watcher);
+      this.#active[kind].delete(path);
     }
     return watchers;
   }
 
-  #tell(watchers: Iterable<Watcher>, type: WatchEvent['type'], path: string): void {
+  #notify(watchers: Iterable<Watcher>, type: WatchEvent['type'], path: string): void {
     const event = { type, path: this.chroot.toClient(path) };
     for (const watcher of watchers) this.dispatcher.event(() => watcher(event));
   }
 
-  #tellMissed(watcher: Watcher, path: string): void {
+  #notifyMissed(watcher: Watcher, path: string): void {
     if (this.#behind.get(path)?.has(watcher)) return;
     this.#behind.add(path, watcher);
     this.dispatcher.event(() => {

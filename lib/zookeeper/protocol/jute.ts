@@ -2,6 +2,7 @@
 
 import { BufferView } from '../../util/buffer-view.js';
 
+/** The bytes are not what the protocol allows there. */
 export class MalformedError extends Error {
   override readonly name = 'MalformedError';
 }

@@ -22,7 +22,7 @@ import {
 import { EnsembleConfig } from './ensemble.js';
 import { readOperation } from './operations.js';
 import { Tree } from './tree.js';
-import { applyMulti, applyStep, setAcl, type Room } from './writes.js';
+import { applyMulti, applyStep, setAcl, type SizeLimit } from './writes.js';
 import { loadZnode, saveZnode, type Znode } from './znode.js';
 
 export interface Session extends SessionInfo {
@@ -195,20 +195,20 @@ export class ZooKeeperMachine implements Machine {
     return session.attachment === attachment ? Status.ok : Status.sessionMoved;
   }
 
-  #perform(reader: JuteReader, header: WriteHeader, reply: JuteWriter, room: Room): Status {
+  #perform(reader: JuteReader, header: WriteHeader, reply: JuteWriter, sizeLimit: SizeLimit): Status {
     const operation = readOperation(reader.int(), reader);
     switch (operation.type) {
       case Op.multi:
-        return applyMulti(this.tree, operation.steps, header, reply, room);
+        return applyMulti(this.tree, operation.steps, header, reply, sizeLimit);
       case Op.setAcl:
-        return setAcl(this.tree, operation, header, reply, room);
+        return setAcl(this.tree, operation, header, reply, sizeLimit);
       case Op.reconfig:
         return this.ensemble.reconfigure(operation, reader.strings(), header, reply);
       case Op.closeSession:
         this.#end(header.sessionId);
         return Status.ok;
       default:
-        return applyStep(this.tree, operation, header, reply, room);
+        return applyStep(this.tree, operation, header, reply, sizeLimit);
     }
   }
 

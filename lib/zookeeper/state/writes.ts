@@ -29,12 +29,12 @@ const SEQUENTIAL_MODES: readonly number[] = [
   CreateMode.ttlSequential,
 ];
 
-export type Room = Pick<MachineContext, 'hasRoomFor'>;
+export type SizeLimit = Pick<MachineContext, 'hasRoomFor'>;
 
 /** For the steps of a multi, which is judged as a whole. */
-const UNLIMITED: Room = { hasRoomFor: () => true };
+const UNLIMITED: SizeLimit = { hasRoomFor: () => true };
 
-const fits = (growth: number, room: Room): boolean => growth <= 0 || room.hasRoomFor(growth);
+const fits = (growth: number, sizeLimit: SizeLimit): boolean => growth <= 0 || sizeLimit.hasRoomFor(growth);
 
 const isStale = (expected: number, actual: number): boolean =>
   expected !== ANY_VERSION && expected !== actual;
@@ -62,7 +62,13 @@ function checkMode({ mode, ttlMs }: Create, header: WriteHeader): Status {
   return isEphemeral(mode) && header.attachment === LOCAL ? Status.ephemeralOnLocalSession : Status.ok;
 }
 
-function create(tree: Tree, request: Create, header: WriteHeader, reply: JuteWriter, room: Room): Status {
+function create(
+  tree: Tree,
+  request: Create,
+  header: WriteHeader,
+  reply: JuteWriter,
+  sizeLimit: SizeLimit,
+): Status {
   const { mode } = request;
   const refusal = checkMode(request, header);
   if (refusal !== Status.ok) return refusal;
@@ -85,7 +91,7 @@ function create(tree: Tree, request: Create, header: WriteHeader, reply: JuteWri
   const owner = isEphemeral(mode) && !isContainer ? header.sessionId : 0n;
   const lifetime = isContainer ? Lifetime.container : Math.max(request.ttlMs, Lifetime.plain);
   const node = new Znode(path, request.data, acl, tree.zxid, tree.time, owner, lifetime);
-  if (!fits(node.heldBytes, room)) return Status.quotaExceeded;
+  if (!fits(node.heldBytes, sizeLimit)) return Status.quotaExceeded;
   tree.create(parent, node);
   reply.string(path);
   if (request.type !== Op.create) writeStat(reply, node);
@@ -110,12 +116,12 @@ function setData(
   { path, data, version }: SetData,
   header: WriteHeader,
   reply: JuteWriter,
-  room: Room,
+  sizeLimit: SizeLimit,
 ): Status {
   const node = find(tree, path, Permission.write, header);
   if (typeof node === 'number') return node;
   if (isStale(version, node.version)) return Status.badVersion;
-  if (!fits((data?.length ?? 0) - node.dataLength, room)) return Status.quotaExceeded;
+  if (!fits((data?.length ?? 0) - node.dataLength, sizeLimit)) return Status.quotaExceeded;
   tree.setData(node, data, nextVersion(node.version));
   writeStat(reply, node);
   return Status.ok;
@@ -132,7 +138,7 @@ export function setAcl(
   request: SetAcl,
   header: WriteHeader,
   reply: JuteWriter,
-  room: Room,
+  sizeLimit: SizeLimit,
 ): Status {
   if (pathProblem(request.path)) return Status.badArguments;
   const acl = tree.acls.resolve(request.acl, header);
@@ -140,7 +146,7 @@ export function setAcl(
   const node = find(tree, request.path, Permission.admin, header);
   if (typeof node === 'number') return node;
   if (isStale(request.version, node.aversion)) return Status.badVersion;
-  if (!fits(heldBytesOf(acl) - heldBytesOf(node.acl), room)) return Status.quotaExceeded;
+  if (!fits(heldBytesOf(acl) - heldBytesOf(node.acl), sizeLimit)) return Status.quotaExceeded;
   tree.setAcl(node, acl, nextVersion(node.aversion));
   writeStat(reply, node);
   return Status.ok;
@@ -152,17 +158,17 @@ export function applyStep(
   step: Step,
   header: WriteHeader,
   reply: JuteWriter,
-  room: Room,
+  sizeLimit: SizeLimit,
 ): Status {
   switch (step.type) {
     case Op.setData:
-      return setData(tree, step, header, reply, room);
+      return setData(tree, step, header, reply, sizeLimit);
     case Op.delete:
       return remove(tree, step, header);
     case Op.check:
       return check(tree, step, header);
     default:
-      return create(tree, step, header, reply, room);
+      return create(tree, step, header, reply, sizeLimit);
   }
 }
 
@@ -179,7 +185,7 @@ export function applyMulti(
   steps: readonly Step[],
   header: WriteHeader,
   reply: JuteWriter,
-  room: Room,
+  sizeLimit: SizeLimit,
 ): Status {
   const start = reply.length;
   const fail = (place: number, status: Status): false => {
@@ -196,7 +202,7 @@ export function applyMulti(
       if (status !== Status.ok) return fail(place, status);
       if (tree.growth > 0) firstToGrow ??= place;
     }
-    return fits(tree.growth, room) || fail(firstToGrow ?? 0, Status.quotaExceeded);
+    return fits(tree.growth, sizeLimit) || fail(firstToGrow ?? 0, Status.quotaExceeded);
   });
   writeMultiEnd(reply);
   return Status.ok;
