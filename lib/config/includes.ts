@@ -1,7 +1,7 @@
 import { dirname, isAbsolute, join, resolve } from 'node:path';
 import { QuorateError } from '../core/errors.js';
-import { errorAt, type Entry, type Setting, type StackDescription } from './description.js';
-import type { Placeholders } from './placeholders.js';
+import { errorAt, type Entry, type Setting, type StackDescription } from './model/description.js';
+import type { Placeholders } from './model/placeholders.js';
 import { describeText, isUrl, MAX_STACK_FILE_BYTES, pathOfUrl, readText } from './source.js';
 
 const INCLUDE = 'include';

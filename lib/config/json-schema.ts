@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { LayerDefinition } from '../core/layer.js';
-import { LAYER_KEY } from './description.js';
-import { optionFacts, type OptionFacts } from './option-facts.js';
+import { LAYER_KEY } from './model/description.js';
+import { optionFacts, type OptionFacts } from './model/option-facts.js';
 
 export type JsonSchema = Readonly<Record<string, unknown>>;
 

@@ -1,8 +1,8 @@
 // Node can load only its UMD build, and bundlers only its ES module. "imports" in package.json gives each its own.
 import { getNodeValue, parseTree, printParseErrorCode, visit } from '#jsonc-parser';
-import { errorAt, type StackDescription } from './description.js';
+import { errorAt, type StackDescription } from './model/description.js';
 import { describeObject, type Path } from './object.js';
-import { quote } from './wording.js';
+import { quote } from './model/wording.js';
 
 const DIALECT = { allowTrailingComma: true, disallowComments: false };
 

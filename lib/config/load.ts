@@ -1,13 +1,13 @@
 import type { ConfiguredLayer, LayerDefinition } from '../core/layer.js';
 import { suggest } from '../util/suggest.js';
-import { catalogOf, definitionOf, type Catalog } from './catalog.js';
-import { checkComposition } from './composition.js';
-import type { StackDescription } from './description.js';
+import { catalogOf, definitionOf, type Catalog } from './model/catalog.js';
+import { checkComposition } from './model/composition.js';
+import type { StackDescription } from './model/description.js';
 import { spliceIncludes } from './includes.js';
 import { isJGroupsStack, PROTOCOL_NAMES } from './jgroups/names.js';
 import { translateStack, type Translation } from './jgroups/translate.js';
-import { Placeholders, type Environment, type Properties } from './placeholders.js';
-import { configure, partlyFilledWarnings, type FilledEntry } from './settings.js';
+import { Placeholders, type Environment, type Properties } from './model/placeholders.js';
+import { configure, partlyFilledWarnings, type FilledEntry } from './model/settings.js';
 import { describeStack, type StackSource } from './source.js';
 
 export interface LoadOptions {

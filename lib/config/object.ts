@@ -1,5 +1,5 @@
-import { errorAt, LAYER_KEY, type Entry, type Place, type StackDescription } from './description.js';
-import { didYouMean, quote } from './wording.js';
+import { errorAt, LAYER_KEY, type Entry, type Place, type StackDescription } from './model/description.js';
+import { didYouMean, quote } from './model/wording.js';
 
 /** A stack in the shape of its JSON file. */
 export interface StackObject {

@@ -1,6 +1,6 @@
 import type { LayerDefinition } from '../core/layer.js';
-import { optionFacts, type OptionFacts } from './option-facts.js';
-import { anyOf, settingText } from './wording.js';
+import { optionFacts, type OptionFacts } from './model/option-facts.js';
+import { anyOf, settingText } from './model/wording.js';
 
 const INTRODUCTION =
   'This page is generated from the declarations of the layers. A layer must be listed after (above) ' +

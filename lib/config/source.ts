@@ -2,11 +2,11 @@ import { existsSync, readFileSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { messageOf, QuorateError } from '../core/errors.js';
-import { errorAt, type Place, type StackDescription } from './description.js';
+import { errorAt, type Place, type StackDescription } from './model/description.js';
 import { describeJson } from './json.js';
 import { describeObject, type StackObject } from './object.js';
 import { READY_STACKS } from './ready-stacks.js';
-import { didYouMean, quote } from './wording.js';
+import { didYouMean, quote } from './model/wording.js';
 import { describeXml, type XmlOptions } from './xml.js';
 
 /** A ready stack's name, a path or file URL to XML or JSON, or a stack object. */

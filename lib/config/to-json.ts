@@ -1,7 +1,7 @@
 import type { ConfiguredLayer } from '../core/layer.js';
 import type { StackObject } from './object.js';
-import { jsonValue, optionFacts } from './option-facts.js';
-import { escapePlaceholders } from './template.js';
+import { jsonValue, optionFacts } from './model/option-facts.js';
+import { escapePlaceholders } from './model/template.js';
 
 /** A checked stack with every default spelt out, durations in ms and sizes in bytes. It loads back the same, given its secrets as properties. */
 export function stackToJson(layers: readonly ConfiguredLayer[]): StackObject {

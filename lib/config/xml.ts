@@ -1,7 +1,7 @@
 import { SaxesParser } from 'saxes';
-import { errorAt, type Entry, type Setting, type StackDescription } from './description.js';
+import { errorAt, type Entry, type Setting, type StackDescription } from './model/description.js';
 import { refuseIfUnsupported } from './jgroups/names.js';
-import { quote } from './wording.js';
+import { quote } from './model/wording.js';
 
 const ROOT = 'config';
 

@@ -1,6 +1,6 @@
-import { errorAt } from '../description.js';
-import type { FilledSetting } from '../placeholders.js';
-import { didYouMean, quote } from '../wording.js';
+import { errorAt } from '../model/description.js';
+import type { FilledSetting } from '../model/placeholders.js';
+import { didYouMean, quote } from '../model/wording.js';
 import type { Draft, DraftLayer } from './draft.js';
 import { carriedAs, type AttributeRule, type Protocol } from './rules.js';
 import { COMMON_ATTRIBUTES } from './table.js';

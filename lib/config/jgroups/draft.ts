@@ -1,8 +1,8 @@
 import type { z } from 'zod';
 import type { LayerDefinition } from '../../core/layer.js';
-import type { Place } from '../description.js';
-import type { FilledSetting } from '../placeholders.js';
-import { parseSetting, type FilledEntry } from '../settings.js';
+import type { Place } from '../model/description.js';
+import type { FilledSetting } from '../model/placeholders.js';
+import { parseSetting, type FilledEntry } from '../model/settings.js';
 
 /** One of our layers, while the protocols whose job it takes contribute to it. */
 export class DraftLayer {

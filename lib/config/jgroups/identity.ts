@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import { option } from '../../core/options.js';
 import { asPathStep } from '../../storage/path-step.js';
-import { errorAt } from '../description.js';
-import { quote } from '../wording.js';
+import { errorAt } from '../model/description.js';
+import { quote } from '../model/wording.js';
 import type { Draft, DraftLayer } from './draft.js';
 
 /** Many files write `${raft_id:undefined}`, and leave the real id to the program. */

@@ -1,5 +1,5 @@
-import type { Catalog } from '../catalog.js';
-import { errorAt, type Entry, type Place } from '../description.js';
+import type { Catalog } from '../model/catalog.js';
+import { errorAt, type Entry, type Place } from '../model/description.js';
 import type { Protocol } from './rules.js';
 import { PROTOCOLS } from './table.js';
 

@@ -1,8 +1,8 @@
-import { definitionOf, type Catalog } from '../catalog.js';
-import { repeatedLayer } from '../composition.js';
-import { errorAt, type Entry, type Place, type StackDescription } from '../description.js';
-import type { Placeholders } from '../placeholders.js';
-import type { FilledEntry } from '../settings.js';
+import { definitionOf, type Catalog } from '../model/catalog.js';
+import { repeatedLayer } from '../model/composition.js';
+import { errorAt, type Entry, type Place, type StackDescription } from '../model/description.js';
+import type { Placeholders } from '../model/placeholders.js';
+import type { FilledEntry } from '../model/settings.js';
 import { adjust, requireSecret } from './adjustments.js';
 import { translateAttributes, type WrittenProtocol } from './attributes.js';
 import { Draft, DraftLayer } from './draft.js';

@@ -1,4 +1,4 @@
-import { QuorateError } from '../core/errors.js';
+import { QuorateError } from '../../core/errors.js';
 import type { Entry, Place, Setting } from './description.js';
 import { namesIn, parseTemplate, type Placeholder, type Template } from './template.js';
 import { quoteValue } from './wording.js';

@@ -1,5 +1,5 @@
-import type { LayerDefinition } from '../core/layer.js';
-import type { ServiceName } from '../core/layer.js';
+import type { LayerDefinition } from '../../core/layer.js';
+import type { ServiceName } from '../../core/layer.js';
 import type { Catalog } from './catalog.js';
 import { errorAt, type Place } from './description.js';
 import { anyOf } from './wording.js';

@@ -1,10 +1,10 @@
 import type { z } from 'zod';
-import type { ConfiguredLayer, LayerDefinition } from '../core/layer.js';
-import { HIDDEN } from '../core/secret.js';
+import type { ConfiguredLayer, LayerDefinition } from '../../core/layer.js';
+import { HIDDEN } from '../../core/secret.js';
 import { errorAt, type Place } from './description.js';
 import { typeOf } from './option-facts.js';
 import type { FilledSetting } from './placeholders.js';
-import { suggest } from '../util/suggest.js';
+import { suggest } from '../../util/suggest.js';
 import { didYouMean, quote } from './wording.js';
 
 /** An entry whose layer is known and whose placeholders are filled. */

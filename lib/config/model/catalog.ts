@@ -1,5 +1,5 @@
-import { QuorateError } from '../core/errors.js';
-import type { LayerDefinition } from '../core/layer.js';
+import { QuorateError } from '../../core/errors.js';
+import type { LayerDefinition } from '../../core/layer.js';
 import { errorAt, LAYER_KEY, type Entry } from './description.js';
 import { didYouMean, quote } from './wording.js';
 
