@@ -3,6 +3,8 @@ import { join } from 'node:path';
 import { expect } from 'chai';
 import { builtIns } from '../lib/built-in.js';
 import { loadStack, stackToJson } from '../lib/config/index.js';
+import { PLACEHOLDER_ONLY } from '../lib/config/properties.js';
+import { READY_STACKS } from '../lib/config/ready-stacks.js';
 import { generatedFiles } from './generated.js';
 import { ROOT } from './support/processes.js';
 
@@ -32,6 +34,19 @@ describe('the ready stacks', () => {
         expect(load(file.replace('.xml', '.json'), properties)).to.eql(load(file, properties));
     });
   }
+
+  it('can each be opened by name', () => {
+    const files = readdirSync(join(ROOT, 'stacks')).filter((name) => name.endsWith('.xml'));
+    expect([...READY_STACKS.keys()].map((name) => `${name}.xml`)).to.have.members(files);
+    for (const [name, stack] of READY_STACKS)
+      expect(stack).to.eql(JSON.parse(readFileSync(join(ROOT, 'stacks', `${name}.json`), 'utf8')));
+  });
+
+  it('have no placeholder whose property would set an option of another stack', () => {
+    const names = new Set([...READY_STACKS.keys()].flatMap((name) => load(`${name}.json`, {})[1]));
+    const security = ['allow_insecure', 'secret', 'tls_cert', 'tls_key', 'tls_ca', 'QUORATE_SECRET'];
+    expect([...names]).to.have.members([...PLACEHOLDER_ONLY, ...security]);
+  });
 });
 
 describe('the generated files', () => {

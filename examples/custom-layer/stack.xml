@@ -1,13 +1,4 @@
-<config>
-  <TCP />
-  <TCPPING />
-  <MERGE />
-  <FD_SOCK />
-  <FD_ALL />
-  <VERIFY_SUSPECT />
-  <NAKACK />
-  <UNICAST />
-  <GMS />
-  <FRAG />
+<!-- The ready stack "tcp", with one more layer on top. -->
+<config extends="tcp">
   <LAMPORT start="${start:100}" />
 </config>

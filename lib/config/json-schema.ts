@@ -1,13 +1,15 @@
 import * as z from 'zod';
 import type { LayerDefinition } from '../core/layer.js';
-import { LAYER_KEY } from './model/description.js';
+import { EXTENDS_KEY, LAYER_KEY } from './model/description.js';
 import { optionFacts, type OptionFacts } from './model/option-facts.js';
+import { READY_STACKS } from './ready-stacks.js';
 
 export type JsonSchema = Readonly<Record<string, unknown>>;
 
 const PLACEHOLDER = { $ref: '#/definitions/placeholder' };
+const POSITION = { $ref: '#/definitions/position' };
 
-/** For editors. It knows each value's usual spelling; the loader also takes `TRUE`, and checks the whole. */
+/** The JSON Schema of stack files, for editors. The loader accepts more spellings, such as `TRUE`, and checks more. */
 export function stackJsonSchema(definitions: readonly LayerDefinition[]): JsonSchema {
   const entry = {
     type: 'object',
@@ -16,7 +18,7 @@ export function stackJsonSchema(definitions: readonly LayerDefinition[]): JsonSc
     properties: {
       [LAYER_KEY]: { anyOf: [{ enum: definitions.map(({ name }) => name) }, { type: 'string' }] },
     },
-    // Unlike `oneOf`, this lets an editor report a slip against the one layer that was meant.
+    // Unlike `oneOf`, this lets an editor report a mistake against the one layer that was meant.
     allOf: definitions.map((definition) => ({
       if: { required: [LAYER_KEY], properties: { [LAYER_KEY]: { const: definition.name } } },
       then: layerSchema(definition),
@@ -30,9 +32,16 @@ export function stackJsonSchema(definitions: readonly LayerDefinition[]): JsonSc
     additionalProperties: false,
     properties: {
       $schema: { type: 'string' },
+      [EXTENDS_KEY]: {
+        description: 'The stack to start from: the name of a ready stack, or the path of a file.',
+        anyOf: [{ enum: [...READY_STACKS.keys()] }, { type: 'string' }],
+      },
       protocols: { description: 'The layers, bottom first.', type: 'array', minItems: 1, items: entry },
     },
-    definitions: { placeholder: { type: 'string', pattern: String.raw`\$\{.+\}` } },
+    definitions: {
+      placeholder: { type: 'string', pattern: String.raw`\$\{.+\}` },
+      position: { description: 'With "extends": the layer that this new one goes next to.', type: 'string' },
+    },
   };
 }
 
@@ -43,6 +52,8 @@ function layerSchema(definition: LayerDefinition): JsonSchema {
     additionalProperties: false,
     properties: {
       [LAYER_KEY]: { const: definition.name, ...described(definition.summary) },
+      above: POSITION,
+      below: POSITION,
       ...Object.fromEntries(options.map((facts) => [facts.name, optionSchema(facts)])),
     },
   };

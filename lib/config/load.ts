@@ -1,14 +1,18 @@
+import { QuorateError } from '../core/errors.js';
 import type { ConfiguredLayer, LayerDefinition } from '../core/layer.js';
-import { suggest } from '../util/suggest.js';
+import { flatten } from './includes.js';
+import { isJGroupsStack, PROTOCOL_NAMES } from './jgroups/names.js';
+import { translateStack, type Translation } from './jgroups/translate.js';
 import { catalogOf, definitionOf, type Catalog } from './model/catalog.js';
 import { checkComposition } from './model/composition.js';
 import type { StackDescription } from './model/description.js';
-import { spliceIncludes } from './includes.js';
-import { isJGroupsStack, PROTOCOL_NAMES } from './jgroups/names.js';
-import { translateStack, type Translation } from './jgroups/translate.js';
 import { Placeholders, type Environment, type Properties } from './model/placeholders.js';
-import { configure, partlyFilledWarnings, type FilledEntry } from './model/settings.js';
+import { configure, partlyFilledWarnings } from './model/settings.js';
+import { unusedPropertyWarning, withProperties } from './properties.js';
+import { READY_STACKS } from './ready-stacks.js';
 import { describeStack, type StackSource } from './source.js';
+
+export { SECRET_VARIABLE } from './properties.js';
 
 export interface LoadOptions {
   /** Every layer that the stack may name, built in or not. */
@@ -27,46 +31,47 @@ export interface LoadedStack {
   readonly layers: ConfiguredLayer[];
   /** The name that was passed, or else the one that the stack gives. */
   readonly name: string | undefined;
+  /** Likely mistakes in the stack itself. */
   readonly warnings: string[];
   /** How a JGroups stack was translated. Unlike a warning, a note asks for no action. */
   readonly notes: string[];
-  /** The properties that were given and that the stack does not read. */
+  /** The properties that were given, and that neither fill a placeholder nor set an option. */
   readonly unusedProperties: string[];
   /** One for each unused property. */
   readonly propertyWarnings: string[];
-  /** The properties that the stack reads: what an unused one may have been meant as. */
+  /** The properties that the stack has placeholders for, and those that set an option. */
   readonly knownProperties: string[];
 }
 
-/** Options that the property of the same name sets in any stack, so that no file needs editing for them. */
-const UNIVERSAL_OPTIONS = ['allow_insecure', 'secret', 'tls_cert', 'tls_key', 'tls_ca'];
-/** Counts where neither the file nor a property gives a secret. */
-export const SECRET_VARIABLE = 'QUORATE_SECRET';
-
 /** Reads and checks a stack. It reads only the stack's files, opens no socket and resolves no address. */
-export function loadStack(
-  source: StackSource,
-  { definitions, properties = {}, environment = process.env, name: passedName }: LoadOptions,
-): LoadedStack {
+export function loadStack(source: StackSource, options: LoadOptions): LoadedStack {
+  const { definitions, requiredLayers = [], properties = {}, environment = process.env } = options;
   const catalog = catalogOf(definitions);
   const placeholders = new Placeholders(properties, environment);
-  const description = spliceIncludes(describeStack(source), placeholders);
+  const description = flatten(describeStack(source), placeholders);
 
   const { name, notes, ...stack } = isJGroupsStack(description.entries, catalog)
-    ? translateStack(description, catalog, placeholders, passedName)
-    : asWritten(description, catalog, placeholders, passedName);
-  const entries = stack.entries.map((entry) => withUniversalOptions(entry, placeholders));
+    ? translateStack(description, catalog, placeholders, options.name)
+    : asWritten(description, catalog, placeholders, options.name);
+  const missing = requiredLayers.find(
+    (layer) => !stack.entries.some(({ definition }) => definition === layer),
+  );
+  if (missing) throw layerNotInStack(missing, source);
+
+  const entries = withProperties(stack.entries, placeholders);
   const { unusedProperties, mentioned: knownProperties } = placeholders;
   const layers = entries.map((entry) => configure(entry, unusedProperties));
   checkComposition(entries, description.place, catalog);
 
-  const warnings = entries.flatMap(partlyFilledWarnings);
-  const propertyWarnings = unusedProperties.map((property) => {
-    const nearest = suggest(property, knownProperties);
-    const hint = nearest ? ` Did you mean "${nearest}"?` : '';
-    return `The stack has no placeholder for the property "${property}", so it has no effect.${hint}`;
-  });
-  return { layers, name, warnings, propertyWarnings, notes, unusedProperties, knownProperties };
+  return {
+    layers,
+    name,
+    warnings: entries.flatMap(partlyFilledWarnings),
+    notes,
+    unusedProperties,
+    propertyWarnings: unusedProperties.map((each) => unusedPropertyWarning(each, entries, knownProperties)),
+    knownProperties,
+  };
 }
 
 function asWritten(
@@ -83,14 +88,15 @@ function asWritten(
   return { entries, notes: [], name };
 }
 
-function withUniversalOptions(entry: FilledEntry, placeholders: Placeholders): FilledEntry {
-  const options = UNIVERSAL_OPTIONS.filter((option) => Object.hasOwn(entry.definition.options ?? {}, option));
-  const properties = Object.fromEntries(options.map((option) => [option, option]));
-  const settings = placeholders.override(entry.settings, properties, entry.place);
-  const lacksSecret =
-    options.includes('secret') &&
-    !settings.some(({ name, value }) => name === 'secret' && value !== undefined);
-  if (!lacksSecret) return { ...entry, settings };
-  const secret = placeholders.fill({ name: 'secret', value: `\${${SECRET_VARIABLE}}`, place: entry.place });
-  return { ...entry, settings: [...settings.filter(({ name }) => name !== 'secret'), secret] };
+function layerNotInStack({ name }: LayerDefinition, source: StackSource): QuorateError {
+  const entry = `{ protocol: '${name}' }`;
+  const cure =
+    typeof source === 'string' && READY_STACKS.has(source)
+      ? `In place of '${source}', open { extends: '${source}', protocols: [${entry}] }`
+      : `Add ${entry} to its protocols, or <${name}/> in XML`;
+  return new QuorateError(
+    'BAD_ARGUMENT',
+    `The layer ${name} is passed in \`layers\`, but the stack does not name it, so it would never run. ` +
+      `${cure}. Or leave it out of \`layers\`.`,
+  );
 }

@@ -1,16 +1,42 @@
-import { errorAt, LAYER_KEY, type Entry, type Place, type StackDescription } from './model/description.js';
+import {
+  errorAt,
+  EXTENDS_KEY,
+  LAYER_KEY,
+  type Entry,
+  type Place,
+  type StackDescription,
+} from './model/description.js';
 import { didYouMean, quote } from './model/wording.js';
 
-/** A stack in the shape of its JSON file. */
+/**
+ * A stack as an object. It has the same shape as a JSON stack file.
+ *
+ * @example
+ * ```js
+ * await Channel.open({ extends: 'elastic', protocols: [{ protocol: 'COMPRESS', above: 'FRAG' }] });
+ * ```
+ */
 export interface StackObject {
+  /** Where an editor finds the JSON Schema. Quorate ignores it. */
   readonly $schema?: string;
-  /** Bottom first. */
-  readonly protocols: readonly { readonly protocol: string; readonly [option: string]: unknown }[];
+  /** The stack to start from: the name of a ready stack, or the path of a file. */
+  readonly extends?: string | undefined;
+  /** The layers, bottom first. With `extends`, only those that you add or set options of. */
+  readonly protocols: readonly {
+    /** The layer's name, such as `'TCP'`. */
+    readonly protocol: string;
+    /** With `extends`: adds this layer directly above the one named. With no position, a new layer goes on top. */
+    readonly above?: string | undefined;
+    /** With `extends`: adds this layer directly below the one named. */
+    readonly below?: string | undefined;
+    /** Every other key is an option of the layer. */
+    readonly [option: string]: unknown;
+  }[];
 }
 
 export type Path = readonly (string | number)[];
 
-const STACK_KEYS = ['protocols', '$schema'];
+const STACK_KEYS = ['protocols', EXTENDS_KEY, '$schema'];
 const ENTRY_SHAPE = '{ "protocol": "TCP", "bind_port": 7800 }';
 const STACK_SHAPE = `Write { "protocols": [${ENTRY_SHAPE}, ...] }, bottom first.`;
 
@@ -54,6 +80,8 @@ export function describeObject(stack: unknown, placeOf = placeInObject): StackDe
   const { protocols } = stack;
   if (!Array.isArray(protocols))
     throw refuse(['protocols'], `A stack needs a "protocols" array. ${STACK_SHAPE}`);
+  const value = stack[EXTENDS_KEY];
+  const base = value === undefined ? undefined : { name: EXTENDS_KEY, value, place: placeOf([EXTENDS_KEY]) };
   // Unlike `map`, `Array.from` also visits the holes that a doubled comma leaves.
-  return { place: placeOf([]), entries: Array.from(protocols, describeEntry) };
+  return { place: placeOf([]), base, entries: Array.from(protocols, describeEntry) };
 }

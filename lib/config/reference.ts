@@ -2,13 +2,15 @@ import type { LayerDefinition } from '../core/layer.js';
 import { optionFacts, type OptionFacts } from './model/option-facts.js';
 import { anyOf, settingText } from './model/wording.js';
 
-const INTRODUCTION =
-  'This page is generated from the declarations of the layers. A layer must be listed after (above) ' +
-  'the providers of the services that it requires. [Writing stacks](../guides/stacks.md) explains the types.';
+const INTRODUCTION = [
+  'This page lists the built-in layers and their options. It is generated from their declarations by `npm run generate`.',
+  'A layer may require services, which layers below it must provide. [Stacks](../guides/stacks.md) shows how to set an ' +
+    'option, how to add a layer to a stack, and how to write a value of each type.',
+];
 
 /** The manual's page of layers and options, in Markdown. */
 export function layerReference(definitions: readonly LayerDefinition[]): string {
-  return `${['# Layers and options', INTRODUCTION, ...definitions.flatMap(section)].join('\n\n')}\n`;
+  return `${['# Layers and options', ...INTRODUCTION, ...definitions.flatMap(section)].join('\n\n')}\n`;
 }
 
 const code = (text: string) => `\`${text}\``;

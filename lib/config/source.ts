@@ -9,7 +9,7 @@ import { READY_STACKS } from './ready-stacks.js';
 import { didYouMean, quote } from './model/wording.js';
 import { describeXml, type XmlOptions } from './xml.js';
 
-/** A ready stack's name, a path or file URL to XML or JSON, or a stack object. */
+/** Where a stack comes from: the name of a ready stack, the path or file URL of an XML or JSON file, or an object. */
 export type StackSource = string | URL | StackObject;
 
 export const MAX_STACK_FILE_BYTES = 1_000_000;

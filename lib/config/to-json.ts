@@ -3,7 +3,7 @@ import type { StackObject } from './object.js';
 import { jsonValue, optionFacts } from './model/option-facts.js';
 import { escapePlaceholders } from './model/template.js';
 
-/** A checked stack with every default spelt out, durations in ms and sizes in bytes. It loads back the same, given its secrets as properties. */
+/** A checked stack with all defaults, durations in ms and sizes in bytes. Secrets become placeholders. */
 export function stackToJson(layers: readonly ConfiguredLayer[]): StackObject {
   return {
     protocols: layers.map(({ definition, options }) => {

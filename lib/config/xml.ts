@@ -1,7 +1,13 @@
 import { SaxesParser } from 'saxes';
-import { errorAt, type Entry, type Setting, type StackDescription } from './model/description.js';
+import {
+  errorAt,
+  EXTENDS_KEY,
+  type Entry,
+  type Setting,
+  type StackDescription,
+} from './model/description.js';
 import { refuseIfUnsupported } from './jgroups/names.js';
-import { quote } from './model/wording.js';
+import { didYouMean, quote } from './model/wording.js';
 
 const ROOT = 'config';
 
@@ -24,6 +30,7 @@ export function describeXml(text: string, file: string, { rootMayBeLayer }: XmlO
   const ancestors: string[] = [];
   let tagPlace = file;
   let settings: Setting[] = [];
+  let base: Setting | undefined;
 
   parser.on('error', (error) => {
     throw refuse(
@@ -64,10 +71,16 @@ export function describeXml(text: string, file: string, { rootMayBeLayer }: XmlO
     if (name !== ROOT) {
       throw refuse(`The root element is <${name}>. Put the layers inside <${ROOT}>, bottom first.`, tagPlace);
     }
-    // JGroups 4 stamps its release here.
-    const stray = settings.find((setting) => setting.name !== 'version' && !setting.name.includes(':'));
+    base = settings.find((setting) => setting.name === EXTENDS_KEY);
+    // JGroups 4 writes its release into `version`.
+    const stray = settings.find(
+      (setting) => setting !== base && setting.name !== 'version' && !setting.name.includes(':'),
+    );
     if (stray)
-      throw refuse(`<${ROOT}> takes no options. Move ${quote(stray.name)} to its layer.`, stray.place);
+      throw refuse(
+        `<${ROOT}> takes no options.${didYouMean(stray.name, [EXTENDS_KEY])} Move ${quote(stray.name)} to its layer.`,
+        stray.place,
+      );
   }
 
   function refuseText(content: string): void {
@@ -80,7 +93,7 @@ export function describeXml(text: string, file: string, { rootMayBeLayer }: XmlO
   }
 
   parser.write(text).close();
-  return { place: file, entries };
+  return { place: file, base, entries };
 }
 
 function cureFor(complaint: string): string {

@@ -11,6 +11,7 @@ groups.addSubnet('ff00::', 8, 'ipv6');
 export const isMulticast = (host: string): boolean =>
   isIP(host) !== 0 && groups.check(host, isIP(host) === 6 ? 'ipv6' : 'ipv4');
 
+/** The options of a layer that uses IP multicast. `purpose` describes its `mcast_addr`. */
 export const groupOptions = (purpose: string, port: number) => ({
   mcast_addr: option.text().optional().describe(purpose),
   mcast_port: option.integer({ min: 1, max: 65535 }).default(port).describe("The group's port."),
@@ -20,6 +21,7 @@ export const groupOptions = (purpose: string, port: number) => ({
     .describe('How many routers a multicast may cross, plus one.'),
 });
 
+/** The `check` of a layer that has those options. */
 export const checkGroup = ({
   mcast_addr: host,
 }: {
@@ -32,6 +34,7 @@ export const checkGroup = ({
         message: `${host} is not a multicast address. Use one such as 239.1.2.3 or ff15::7800.`,
       };
 
+/** The multicast group to join. Throws if one of the two addresses is IPv4 and the other IPv6. */
 export function groupOn(
   boundIp: string,
   host: string,

@@ -20,8 +20,11 @@ const SIZE_UNITS: Units = {
 /** Node fires a timer with any longer delay at once. */
 const MAX_DURATION_MS = 2 ** 31 - 1;
 
+/** The values that an option accepts. */
 interface Range {
+  /** The smallest value. */
   min?: number;
+  /** The largest value. */
   max?: number;
 }
 
@@ -89,18 +92,29 @@ export function parseAddress(text: string): Address | undefined {
   return host && Number(port) >= 1 && Number(port) <= 65535 ? { host, port: Number(port) } : undefined;
 }
 
+/**
+ * Types for the options of a layer. Each function returns a zod schema that accepts the value as JSON or as text.
+ * An option is required, unless you add `.default(value)` or `.optional()`.
+ *
+ * @example
+ * ```js
+ * const options = { max_age: option.duration().default(5000).describe('Older messages are dropped.') };
+ * ```
+ */
 export const option = {
-  /** In milliseconds. */
+  /** A time such as `250`, `250ms`, `1.5s` or `2m`. The layer gets milliseconds: at least 1, unless `min` says otherwise. */
   duration: ({ min = 1, max = MAX_DURATION_MS }: Range = {}) =>
     measured('duration', 'a duration such as 250, 250ms, 1.5s or 2m', DURATION_UNITS, ' ms', { min, max }),
 
-  /** In bytes. */
+  /** A size such as `60000`, `60K` or `4MiB`. The layer gets bytes: at least 1, unless `min` says otherwise. */
   size: ({ min = 1, max = 2 ** 40 }: Range = {}) =>
     measured('size', 'a size such as 60000, 60K or 4MiB', SIZE_UNITS, ' bytes', { min, max }),
 
+  /** A whole number, by default from 0 to 2,147,483,647. */
   integer: ({ min = 0, max = 2 ** 31 - 1 }: Range = {}) =>
     measured('integer', 'a whole number', { '': 1 }, '', { min, max }),
 
+  /** `true` or `false`. It also accepts `yes` and `no`, `on` and `off`, and `1` and `0` as text. */
   flag: () =>
     parsed(
       { kind: 'flag' },
@@ -109,6 +123,7 @@ export const option = {
       (value) => (typeof value === 'boolean' ? value : z.stringbool().safeParse(value.trim()).data),
     ),
 
+  /** Text without control characters. Spaces around it are removed. */
   text: () =>
     parsed({ kind: 'text' }, numberOrText, 'text', (value) => String(value).trim())
       // In JSON, "C:\temp\node" is well-formed, and holds a tab and a line break.
@@ -116,6 +131,7 @@ export const option = {
         error: 'holds a control character: remove it or, if a backslash was meant, double that',
       }),
 
+  /** One of the given words, in any case. The layer gets it as it is spelt here. */
   choice: <const Choice extends string>(...choices: Choice[]) =>
     parsed(
       { kind: 'choice', choices },
@@ -124,14 +140,17 @@ export const option = {
       (value) => choices.find((choice) => choice.toLowerCase() === value.trim().toLowerCase()),
     ),
 
-  /** Comma-separated, or a JSON array. */
+  /** A list of different names, with commas between them or as an array. */
   names: () =>
     parsed({ kind: 'names' }, listOrText, 'a list of different names such as A,B,C', (value) => {
       const names = items(value);
       return new Set(names).size === names.length ? names : undefined;
     }),
 
-  /** Separated by commas or line breaks, or a JSON array. They are never shown. */
+  /**
+   * One or more secrets of at least 16 characters, with commas or line breaks between them or as an array. No log or
+   * error shows them. The layer calls `reveal()` on each to get its text.
+   */
   secrets: () =>
     parsed(
       { kind: 'secrets' },
@@ -144,7 +163,7 @@ export const option = {
       },
     ),
 
-  /** Comma-separated, or a JSON array. */
+  /** A list of `host:port`, with commas between them or as an array. The layer gets `{ host, port }` objects. */
   addresses: () =>
     parsed({ kind: 'addresses' }, listOrText, 'a list of host:port such as db1:7800,db2:7800', (value) => {
       const addresses = items(value).map(parseAddress);

@@ -1,3 +1,4 @@
+/** The primitive field types, and the JavaScript type of each. */
 interface Primitives {
   boolean: boolean;
   int: number;
@@ -10,16 +11,21 @@ interface Primitives {
 /** An Avro type in short form: a primitive's name, `[item]`, `nullable(field)` or a record's fields. */
 export type Field = keyof Primitives | readonly [Field] | Nullable<Field> | Fields;
 
+/** A record: the type of each field, by name. The order is part of the encoding. */
 export interface Fields {
   readonly [name: string]: Field;
 }
 
+/** What `nullable` returns. */
 export interface Nullable<F> {
+  /** The field's type when it is not null. */
   readonly '?': F;
 }
 
+/** Declares a header field that may also be `null`, as in `{ replyTo: nullable('string') }`. */
 export const nullable = <const F extends Field>(field: F): Nullable<F> => ({ '?': field });
 
+/** The JavaScript type of a field's values. */
 export type ValueOf<F> = F extends keyof Primitives
   ? Primitives[F]
   : F extends readonly [infer Item]
@@ -34,6 +40,7 @@ export type Variants = Readonly<Record<string, Fields>>;
 /** A value of variants that are not known until run time. */
 export type AnyVariant = { readonly type: string } & Readonly<Record<string, unknown>>;
 
+/** The JavaScript type of one of the records of `V`: its fields, and its name in `type`. */
 export type VariantOf<V extends Variants, Type extends keyof V = keyof V> = string extends keyof V
   ? AnyVariant
   : { [T in Type]: { readonly type: T } & { readonly [Name in keyof V[T]]: ValueOf<V[T][Name]> } }[Type];

@@ -11,18 +11,22 @@ export class Secret {
     this.#text = text;
   }
 
+  /** The secret itself. */
   reveal(): string {
     return this.#text;
   }
 
+  /** Returns "(hidden)". */
   toString(): string {
     return HIDDEN;
   }
 
+  /** Returns "(hidden)". */
   toJSON(): string {
     return HIDDEN;
   }
 
+  /** Returns "(hidden)". */
   [inspect.custom](): string {
     return HIDDEN;
   }

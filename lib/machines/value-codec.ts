@@ -5,10 +5,13 @@ import { toJson } from './json.js';
 
 /** Turns a block's values into bytes and back. Every member must use the same one for the same block. */
 export interface ValueCodec<T> {
+  /** Returns the bytes of a value. If it throws, the call that passed the value fails. */
   encode(value: T): Uint8Array;
+  /** Returns the value that `encode` made these bytes from. */
   decode(bytes: Buffer): T;
 }
 
+/** A codec whose `encode` is known to return a Buffer. */
 export interface CheckedCodec<T> extends ValueCodec<T> {
   encode(value: T): Buffer;
 }
@@ -41,7 +44,7 @@ export function checkedCodec<T>(codec = json as ValueCodec<T>): CheckedCodec<T> 
   };
 }
 
-/** A compact codec that checks each value against an Avro schema. */
+/** Makes a codec from an Avro schema. It is more compact than JSON, and refuses a value that does not fit the schema. */
 export function avro<T = unknown>(schema: object | string): ValueCodec<T> {
   let type: avsc.Type;
   try {

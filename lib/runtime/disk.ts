@@ -17,13 +17,13 @@ const openFlags = { read: O_RDONLY, update: O_RDWR, create: O_RDWR | O_CREAT | O
 const call = <T = void>(name: PlainCallName, ...args: unknown[]): Promise<T> => callFile<T>({ name, args });
 const stat = (path: string) => call<Pick<Stats, 'mode' | 'uid'>>('stat', path);
 
-/** For a call that has failed for want of a descriptor. Only a synchronous one is sure to get the spare. */
+/** Repeats a call that failed with no descriptor free. It is synchronous, so nothing else can take the spare one. */
 function fromReserve<T>(error: unknown, step: () => T): T {
   if (!isOutOfDescriptors(error)) throw error;
   return withSpareDescriptor(step);
 }
 
-/** The system gives a closed descriptor's number to the next file, so no call may come after the close, or overlap it. */
+/** An open file. The system reuses a closed descriptor's number, so no call may come after the close, or overlap it. */
 class OpenFile implements DiskFile {
   readonly #underWay = new Set<Promise<unknown>>();
   #closed: Promise<void> | undefined;

@@ -14,7 +14,7 @@ import { SharedRequests } from './shared-requests.js';
  */
 
 export const QUERY_TIMEOUT_MS = 1000;
-/** A name server has answered, or there is none. So the system's resolver will not wait for one either. */
+/** Errors after which the system's resolver would not hang either: a name server has answered, or there is none. */
 const PROMPT_FAILURES = [
   'ENOTFOUND',
   'ENODATA',
@@ -40,7 +40,7 @@ function newResolver(options: ResolverOptions, unwanted: AbortSignal): Resolver 
   return resolver;
 }
 
-/** None if there is no such name. Rejects on silence, after which a later search domain must not stand in. */
+/** Empty if there is no such name. Rejects if no server answers, since a later search domain might then give a wrong host. */
 async function askNameServers(resolver: Resolver, name: string): Promise<string[]> {
   makeRoomForSocket();
   const outcomes = await Promise.allSettled([resolver.resolve4(name), resolver.resolve6(name)]);

@@ -31,9 +31,11 @@ const realClock: Clock = {
 
 const realRandom: Random = { fraction: () => Math.random(), bytes: (length) => randomBytes(length) };
 
+/** A pino logger that writes to standard error. */
 export const stderrLogger = (level: LevelWithSilent): Logger =>
   pino({ name: 'quorate', level }, process.stderr);
 
+/** The `Env` of a real process: the system's clock, network and disk. */
 export function realEnv(log: Logger = stderrLogger('warn')): Env {
   keepReserve();
   return {

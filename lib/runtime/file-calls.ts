@@ -61,7 +61,7 @@ function startThread(): void {
   if (threads.size > 1) retiring ??= setInterval(retireThreads, RETIREMENT_INTERVAL_MS).unref();
 }
 
-/** Ends those that were not needed since the last time, but for one. */
+/** Ends the threads that stayed idle for the whole interval. One thread is always kept. */
 function retireThreads(): void {
   for (const thread of idle.splice(0, Math.min(fewestIdle, threads.size - 1))) {
     threads.delete(thread);
@@ -105,7 +105,7 @@ export const callFile = <T = void>(call: FileCall): Promise<T> =>
     dispatch();
   });
 
-/** For a process with no application in it, which saves the memory of a thread. Call it before the first file call. */
+/** Leaves file calls to libuv's pool, which saves a thread's memory where no application shares the process. Call it first. */
 export function useThreadPool(): void {
   startsAgainAt = Infinity;
 }

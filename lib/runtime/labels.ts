@@ -33,10 +33,11 @@ export const holdLabel: Network['holdLabel'] = (label) => {
       if (IS_FILE) rmSync(path, { force: true });
       withSpareDescriptor(() => server.listen({ path, exclusive: true }).unref());
     } catch {
-      // As for an 'error'.
+      // Ignored, for the same reasons as an 'error' event below.
     }
   };
-  // Otherwise the name is taken, so the label is there, or local sockets are forbidden, so no reader can rule it out.
+  // Other errors are harmless. If the name is taken, the label exists. If local sockets are forbidden, `findLabel`
+  // reports that it may be held.
   const server = createServer((socket) => socket.destroy()).on('error', (error) => {
     if (isOutOfDescriptors(error) && !server.listening) setTimeout(listen, RETRY_MS).unref();
   });

@@ -3,7 +3,10 @@ import { descriptorsLacking } from './descriptors.js';
 /** Node reads a module's imports in parallel. */
 const DESCRIPTORS_TO_LOAD = 16;
 
-/** Node remembers a failed `import()` for ever, so none is begun while descriptors are short. */
+/**
+ * Wraps an `import()` so that it runs once. Node never retries a failed import, so this rejects without trying while
+ * descriptors are short. An import waits for libuv's pool: never use it for what a running member needs.
+ */
 export function lazyImport<T>(load: () => Promise<T>): () => Promise<T> {
   let loading: Promise<T> | undefined;
   return () => {

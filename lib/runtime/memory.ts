@@ -46,7 +46,7 @@ function collectSoon(done: (bytes: number) => void): void {
   });
   observer.observe({ entryTypes: ['gc'] });
   try {
-    // Its pages are never touched, so it takes only addresses.
+    // Its pages are never touched, so it takes address space and no memory.
     Buffer.allocUnsafeSlow(PRESSURE_BYTES);
   } catch {
     // V8 collects before it gives up on an allocation.

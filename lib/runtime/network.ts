@@ -42,6 +42,7 @@ const CLOSE_CAUSES: Readonly<Record<string, CloseCause>> = {
 const causeOf = ({ code = '', syscall }: NodeJS.ErrnoException): CloseCause =>
   CLOSE_CAUSES[code] ?? (syscall ? 'failed' : 'untrusted');
 
+/** A TCP or TLS connection on a socket of Node's. */
 class SocketConnection implements Connection {
   #events: ConnectionEvents | undefined;
   #isShakingHands = false;
@@ -104,7 +105,7 @@ class SocketConnection implements Connection {
     // What one handler writes leaves in one system call.
     if (socket.writableCorked === 0) {
       socket.cork();
-      // After a stall, timers run first. Writing to a peer that has gone would lose its last words, which are unread.
+      // After a stall, timers run first. Writing to a peer that has gone would lose what it sent last, which is still unread.
       const now = performance.now();
       if (now - this.#wroteAt > STALL_MS) setImmediate(() => socket.uncork());
       else process.nextTick(() => socket.uncork());
@@ -125,6 +126,7 @@ class SocketConnection implements Connection {
   }
 }
 
+/** A connection that a server has accepted from a client, which is no member. */
 class ServedConnection extends SocketConnection implements ClientConnection {
   readonly remote: Address;
 

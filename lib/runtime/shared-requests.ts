@@ -6,7 +6,7 @@ interface Request<T> {
   callers: number;
 }
 
-/** Searches repeat faster than a slow server answers, so callers share a request. It ends when the last has given up. */
+/** Lets callers share one request, since discovery asks faster than a slow server answers. The last to give up aborts it. */
 export class SharedRequests<T> {
   readonly #underWay = new Map<string, Request<T>>();
 

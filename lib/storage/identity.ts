@@ -13,7 +13,7 @@ export const FORMAT = 2;
 
 type Owner = StorageOptions['owner'];
 
-/** All that every release, past and future, agrees on. */
+/** The only field that the identity file has in every release, past and future. */
 const anyFormat = z.looseObject({ format: z.int().positive() });
 
 const thisFormat = z.object({
@@ -34,7 +34,7 @@ const isHarmless = (name: string): boolean =>
 const isMadeAtCreation = (name: string): boolean =>
   [draftOf(IDENTITY_FILE), HARD_STATE_FILE, MANIFEST_FILE].includes(name);
 
-/** Undefined if it has yet to be set up. Changes nothing. */
+/** Reads the directory's identity, and throws if it is not the owner's. Undefined if it is new. Changes nothing. */
 export async function identify(directory: Directory, owner: Owner): Promise<Identity | undefined> {
   const names = (await directory.list()).filter((name) => !isHarmless(name));
   if (names.includes(IDENTITY_FILE)) return identityFor(directory, owner);

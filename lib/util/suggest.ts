@@ -1,6 +1,6 @@
 import { distance } from 'fastest-levenshtein';
 
-/** Case and separators are the commonest slips, so they cost nothing. */
+/** Case and separators are the commonest mistakes, so they cost nothing. */
 const simplify = (name: string) => name.toLowerCase().replace(/[\s_.-]/g, '');
 
 /** Shorter names turn up inside others by chance. */

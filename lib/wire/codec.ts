@@ -3,6 +3,7 @@ import type { Field, Fields, Nullable, ValueOf, VariantOf, Variants } from '../c
 
 const { Type } = avro;
 
+/** Encodes values of one declared type, in Avro. */
 export interface Codec<T> {
   encode(value: T): Buffer;
   /** Undefined unless the bytes are exactly one valid value. Safe on any input. */

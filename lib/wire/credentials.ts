@@ -12,6 +12,7 @@ export interface CertificateFiles {
 
 const BETWEEN_MEMBERS = { minVersion: 'TLSv1.3' } as const;
 
+/** TLS between members that share a secret. */
 export const tlsWithKeys = (keys: readonly Keys[]): TlsOptions => ({
   ...BETWEEN_MEMBERS,
   sharedKeys: keys.map(({ id, forTls }) => ({ id: id.toString('hex'), key: forTls })),

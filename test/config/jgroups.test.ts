@@ -66,11 +66,11 @@ describe('a stack of JGroups', () => {
     });
 
     it('carry attributes only to options that exist', () => {
-      for (const [name, { fate, attributes, defaults = {} }] of Object.entries(PROTOCOLS)) {
+      for (const [name, { outcome, attributes, defaults = {} }] of Object.entries(PROTOCOLS)) {
         const carried = Object.values(attributes).flatMap((rule) =>
           rule.kind === 'carried' ? rule.option : [],
         );
-        for (const taker of fate.layers ?? (fate.layer ? [fate.layer] : [])) {
+        for (const taker of outcome.layers ?? (outcome.layer ? [outcome.layer] : [])) {
           const { options = {} } = builtIns.layers.find((definition) => definition.name === taker);
           expect(Object.keys(options), name).to.include.members([...carried, ...Object.keys(defaults)]);
         }

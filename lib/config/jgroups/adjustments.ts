@@ -69,8 +69,8 @@ function triesToTimeout(fdAll: DraftLayer, draft: Draft): void {
   draft.note(fdAll, `FD timeout times max_tries (${eachTryMs} ms, ${tries} times) becomes FD_ALL timeout`);
 }
 
-/** A value that suited JGroups' default for the other of the pair may not suit ours. */
-const keepBeatsInTimeout =
+/** A file may set only the interval or only the timeout, to a value that does not suit our default for the other. */
+const fitHeartbeatsInTimeout =
   (beat: string, timeout: string, { evenIfBothSet }: { evenIfBothSet: boolean }): Adjustment =>
   (layer, draft) => {
     const BEATS = 3;
@@ -108,12 +108,12 @@ const ADJUSTMENTS = new Map<string, readonly Adjustment[]>([
   ['UDP', [bindAddress, multicastSwitch, ipv6Group('ff0e::8:8:8')]],
   ['PING', [ipv6Group('ff0e::5:6:7')]],
   ['DNS_PING', [dnsPorts]],
-  ['FD_ALL', [triesToTimeout, keepBeatsInTimeout('interval', 'timeout', { evenIfBothSet: false })]],
+  ['FD_ALL', [triesToTimeout, fitHeartbeatsInTimeout('interval', 'timeout', { evenIfBothSet: false })]],
   ['NAKACK', [acknowledgementTick]],
   ['UNICAST', [acknowledgementTick]],
   [
     'RAFT',
-    [logStorage, keepBeatsInTimeout('heartbeat_interval', 'election_timeout', { evenIfBothSet: true })],
+    [logStorage, fitHeartbeatsInTimeout('heartbeat_interval', 'election_timeout', { evenIfBothSet: true })],
   ],
 ]);
 

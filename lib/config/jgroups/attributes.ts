@@ -16,13 +16,13 @@ export interface WrittenProtocol {
 /** Hands each attribute to the layers that take the protocol's job, or notes why it is left out. */
 export function translateAttributes(
   written: WrittenProtocol,
-  takers: readonly DraftLayer[],
+  targets: readonly DraftLayer[],
   draft: Draft,
 ): void {
   const { name: protocolName, protocol } = written;
   if (protocol.attributes === 'any') return;
   // Our own options work too, so that a JGroups file can be edited rather than rewritten.
-  const ownOptions = takers.flatMap(({ definition }) => Object.keys(definition.options ?? {}));
+  const ownOptions = targets.flatMap(({ definition }) => Object.keys(definition.options ?? {}));
   const rules = new Map<string, AttributeRule>([
     ...ownOptions.map((option) => [option, carriedAs(option)] as const),
     ...Object.entries({ ...COMMON_ATTRIBUTES, ...protocol.attributes }),
@@ -55,16 +55,16 @@ export function translateAttributes(
         leaveOut(setting, rule.why);
         break;
       case 'input':
-        if (setting.value !== undefined) for (const layer of takers) layer.inputs.set(setting.name, setting);
+        if (setting.value !== undefined) for (const layer of targets) layer.inputs.set(setting.name, setting);
         break;
       case 'carried':
         if (rule.zeroIsUnset && Number(setting.value) === 0) leaveOut(setting, 'for 0, our default applies');
-        else for (const layer of takers) carry(setting, layer, rule.option);
+        else for (const layer of targets) carry(setting, layer, rule.option);
     }
   }
 
-  // The note on a protocol that is left out stands for its attributes.
-  if (takers.length === 0) return;
+  // A protocol that is left out has a note already, so its attributes need none.
+  if (targets.length === 0) return;
   for (const [why, names] of leftOutByReason)
     draft.note(
       written,

@@ -4,7 +4,7 @@ import type { Place } from '../model/description.js';
 import type { FilledSetting } from '../model/placeholders.js';
 import { parseSetting, type FilledEntry } from '../model/settings.js';
 
-/** One of our layers, while the protocols whose job it takes contribute to it. */
+/** One of our layers during translation. It collects the settings of the JGroups protocols that it replaces. */
 export class DraftLayer {
   /** By option. */
   readonly settings = new Map<string, FilledSetting>();
@@ -59,7 +59,7 @@ export class DraftLayer {
   }
 }
 
-/** A stack in translation. */
+/** A stack during translation, with notes on what was changed. */
 export class Draft {
   /** In the order of the file, then those that were added. */
   readonly layers: DraftLayer[] = [];

@@ -9,7 +9,7 @@ import type { Draft, DraftLayer } from './draft.js';
 const NO_RAFT_ID = 'undefined';
 
 /** Returns the member's name, which jgroups-raft keeps in the stack, and gives it a directory of its own. */
-export function settleIdentity(draft: Draft, passedName: string | undefined): string | undefined {
+export function resolveIdentity(draft: Draft, passedName: string | undefined): string | undefined {
   const raft = draft.layer('RAFT');
   if (!raft) return passedName;
   const name = raftId(raft, draft, passedName) ?? passedName;

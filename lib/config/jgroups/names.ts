@@ -14,25 +14,31 @@ function lookUp(written: string): Protocol | undefined {
   const name = written.replace(/^org\.jgroups\.protocols\./, '');
   const ofClass = BY_CLASS.get(withoutPackage(name));
   // A class of another package may do anything, so only a refusal holds for it too.
-  return BY_NAME.get(name) ?? (!name.includes('.') || ofClass?.fate.kind === 'refused' ? ofClass : undefined);
+  return (
+    BY_NAME.get(name) ?? (!name.includes('.') || ofClass?.outcome.kind === 'refused' ? ofClass : undefined)
+  );
 }
 
-/** What JGroups means by a name, unless a layer that means something else has taken it. */
+/** The JGroups protocol of that name, unless one of our layers has the name and does another job. */
 export function protocolNamed(name: string, catalog: Catalog): Protocol | undefined {
   const protocol = lookUp(name);
   if (!catalog.has(name)) return protocol;
-  return protocol?.fate.kind === 'becomes' && protocol.fate.layer === name ? protocol : undefined;
+  return protocol?.outcome.kind === 'becomes' && protocol.outcome.layer === name ? protocol : undefined;
 }
 
 /**
- * TCP or FD_ALL alone tells nothing, but a whole stack of JGroups has at least `pbcast.GMS`.
- * A lone entry is no stack in either dialect, and JGroups has such files, for including.
+ * Whether the stack uses a name that only JGroups has, such as `pbcast.GMS`. TCP and FD_ALL exist on both sides.
+ * A file with a single JGroups protocol also counts: JGroups has such files for including, and they get their own error.
  */
 export const isJGroupsStack = (entries: readonly Entry[], catalog: Catalog): boolean =>
   entries.some(({ name }) => protocolNamed(name, catalog) && (!catalog.has(name) || entries.length === 1));
 
 export function refuseIfUnsupported(name: string, place: Place): void {
-  const fate = lookUp(name)?.fate;
-  if (fate?.kind !== 'refused') return;
-  throw errorAt(place, 'UNKNOWN_LAYER', `JGroups' ${name} is not supported: ${fate.why}. ${fate.instead}`);
+  const outcome = lookUp(name)?.outcome;
+  if (outcome?.kind !== 'refused') return;
+  throw errorAt(
+    place,
+    'UNKNOWN_LAYER',
+    `JGroups' ${name} is not supported: ${outcome.why}. ${outcome.instead}`,
+  );
 }

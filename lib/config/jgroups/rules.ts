@@ -1,6 +1,7 @@
-/** The vocabulary of the table. Each `why` and `instead` completes a sentence of a note or an error. */
+/** The types and helpers that table.ts is written with. Each `why` and `instead` completes a sentence of a note or an error. */
 
-export type Fate =
+/** What becomes of a JGroups protocol. */
+export type Outcome =
   | { readonly kind: 'becomes'; readonly layer: string; readonly why?: string }
   | { readonly kind: 'absorbed'; readonly layers: readonly string[]; readonly why: string }
   | { readonly kind: 'left out'; readonly why: string }
@@ -18,8 +19,8 @@ export type AttributeRule =
 export type Attributes = Readonly<Record<string, AttributeRule>>;
 
 export interface Protocol {
-  readonly fate: Fate;
-  /** Every attribute that any release has had, since any other is a slip. `'any'` where the list is open. */
+  readonly outcome: Outcome;
+  /** Every attribute that any release has had, since any other is a mistake. `'any'` where the list is open. */
   readonly attributes: Attributes | 'any';
   /** JGroups' defaults by option, where a file that relies on them would not work with ours. */
   readonly defaults?: Readonly<Record<string, string | number>>;
@@ -48,26 +49,26 @@ export const inputs = (names: string): Attributes => each(names, { kind: 'input'
 export const dropped = (why: string, names: string): Attributes => each(names, { kind: 'left out', why });
 
 export const becomes = (layer: string, attributes: Attributes, why?: string): Protocol => ({
-  fate: { kind: 'becomes', layer, ...(why === undefined ? {} : { why }) },
+  outcome: { kind: 'becomes', layer, ...(why === undefined ? {} : { why }) },
   attributes,
 });
 
 export const absorbed = (layers: string, why: string, attributes: Attributes = {}): Protocol => ({
-  fate: { kind: 'absorbed', layers: layers.split(' '), why },
+  outcome: { kind: 'absorbed', layers: layers.split(' '), why },
   attributes,
 });
 
 export const leftOut = (why: string, names = ''): Protocol => ({
-  fate: { kind: 'left out', why },
+  outcome: { kind: 'left out', why },
   attributes: dropped(why, names),
 });
 
 export const security = (names: string): Protocol => ({
-  fate: { kind: 'security' },
+  outcome: { kind: 'security' },
   attributes: dropped('a secret takes their place', names),
 });
 
 export const refused = (why: string, instead: string): Protocol => ({
-  fate: { kind: 'refused', why, instead },
+  outcome: { kind: 'refused', why, instead },
   attributes: 'any',
 });

@@ -488,7 +488,7 @@ export const PROTOCOLS: Readonly<Record<string, Protocol>> = {
   'raft.CLIENT': leftOut(SIDE_SERVICE, 'bind_addr idle_time max_threads min_threads port recv_buf_size'),
 
   // Security. The class that auth_class names brings attributes of its own.
-  AUTH: { fate: { kind: 'security' }, attributes: 'any' },
+  AUTH: { outcome: { kind: 'security' }, attributes: 'any' },
   SASL: security(`client_callback_handler client_callback_handler_class client_name client_password
     login_module_name mech sasl_props server_callback_handler server_callback_handler_class server_name timeout`),
   ENCRYPT: security(`${ENCRYPTION} alias asym_init asym_provider change_keys key_password key_store_name

@@ -6,7 +6,7 @@ import type { FilledEntry } from '../model/settings.js';
 import { adjust, requireSecret } from './adjustments.js';
 import { translateAttributes, type WrittenProtocol } from './attributes.js';
 import { Draft, DraftLayer } from './draft.js';
-import { settleIdentity } from './identity.js';
+import { resolveIdentity } from './identity.js';
 import { PROTOCOL_NAMES, protocolNamed, refuseIfUnsupported } from './names.js';
 import { inWorkingOrder } from './order.js';
 import type { Protocol } from './rules.js';
@@ -18,7 +18,7 @@ export interface Translation {
   readonly name: string | undefined;
 }
 
-/** What JGroups runs without, and our layers do not or should not. */
+/** Layers that a JGroups stack may lack and that ours need. They are added. */
 const COMPLETIONS = [
   { layer: 'NAKACK', neededBy: 'GMS', why: 'GMS needs reliable multicasts' },
   { layer: 'UNICAST', neededBy: 'GMS', why: 'GMS needs reliable unicasts' },
@@ -55,8 +55,8 @@ export function translateStack(
     if (protocol) {
       refuseIfUnsupported(entry.name, entry.place);
       protocols.push({ ...entry, protocol, settings });
-      if (protocol.fate.kind === 'becomes')
-        fold(layerNamed(protocol.fate.layer, entry.place, entry.name), draft);
+      if (protocol.outcome.kind === 'becomes')
+        fold(layerNamed(protocol.outcome.layer, entry.place, entry.name), draft);
     } else {
       const layer = layerNamed(entry.name, entry.place, entry.name);
       for (const setting of settings) layer.settings.set(setting.name, setting);
@@ -65,20 +65,20 @@ export function translateStack(
   }
 
   for (const { layer, neededBy, why } of COMPLETIONS) {
-    const needer = draft.layer(neededBy);
-    if (!needer || draft.layer(layer)) continue;
-    draft.layers.push(layerNamed(layer, needer.place, undefined));
-    draft.note(needer, `${layer} is added: ${why}`);
+    const dependent = draft.layer(neededBy);
+    if (!dependent || draft.layer(layer)) continue;
+    draft.layers.push(layerNamed(layer, dependent.place, undefined));
+    draft.note(dependent, `${layer} is added: ${why}`);
   }
 
-  for (const written of protocols) translateAttributes(written, takersOf(written, draft), draft);
+  for (const written of protocols) translateAttributes(written, targetsOf(written, draft), draft);
   for (const { protocol } of protocols) applyDefaults(protocol, draft);
   for (const written of protocols)
-    if (written.protocol.fate.kind === 'security') requireSecret(draft, written, written.name);
+    if (written.protocol.outcome.kind === 'security') requireSecret(draft, written, written.name);
   if (!draft.layer('GMS')) throw notAWholeStack(place);
 
   adjust(draft);
-  const name = settleIdentity(draft, passedName);
+  const name = resolveIdentity(draft, passedName);
   return { entries: inWorkingOrder(draft).map(({ entry }) => entry), notes: draft.notes, name };
 }
 
@@ -97,29 +97,30 @@ function fold(layer: DraftLayer, draft: Draft): void {
 }
 
 /** The layers that take a protocol's job. Notes what became of it. */
-function takersOf(written: WrittenProtocol, draft: Draft): DraftLayer[] {
+function targetsOf(written: WrittenProtocol, draft: Draft): DraftLayer[] {
   const { name, protocol } = written;
-  const { fate } = protocol;
+  const { outcome } = protocol;
   const present = (names: readonly string[]) => draft.layers.filter((layer) => names.includes(layer.name));
-  if (fate.kind === 'becomes') {
-    if (name !== fate.layer)
-      draft.note(written, `${name} becomes ${fate.layer}${fate.why ? `: ${fate.why}` : ''}`);
-    return present([fate.layer]);
+  if (outcome.kind === 'becomes') {
+    if (name !== outcome.layer)
+      draft.note(written, `${name} becomes ${outcome.layer}${outcome.why ? `: ${outcome.why}` : ''}`);
+    return present([outcome.layer]);
   }
-  if (fate.kind === 'absorbed') {
-    const takers = present(fate.layers);
-    const layers = fate.layers.join(' and ');
-    if (takers.length > 0) draft.note(written, `${name} is absorbed by ${layers}: ${fate.why}`);
+  if (outcome.kind === 'absorbed') {
+    const targets = present(outcome.layers);
+    const layers = outcome.layers.join(' and ');
+    if (targets.length > 0) draft.note(written, `${name} is absorbed by ${layers}: ${outcome.why}`);
     else draft.note(written, `${name} is left out: it serves ${layers}, which the stack lacks`);
-    return takers;
+    return targets;
   }
-  if (fate.kind === 'left out') draft.note(written, `${name} is left out: ${fate.why}`);
+  if (outcome.kind === 'left out') draft.note(written, `${name} is left out: ${outcome.why}`);
   return [];
 }
 
-function applyDefaults({ fate, defaults = {} }: Protocol, draft: Draft): void {
-  if (fate.kind !== 'becomes') return;
-  for (const [option, value] of Object.entries(defaults)) draft.layer(fate.layer)?.setDefault(option, value);
+function applyDefaults({ outcome, defaults = {} }: Protocol, draft: Draft): void {
+  if (outcome.kind !== 'becomes') return;
+  for (const [option, value] of Object.entries(defaults))
+    draft.layer(outcome.layer)?.setDefault(option, value);
 }
 
 const notAWholeStack = (place: Place) =>

@@ -27,7 +27,7 @@ export function catalogOf(definitions: readonly LayerDefinition[]): Catalog {
   return catalog;
 }
 
-/** `otherNames` are those that a slip may also have been meant as. */
+/** Throws if there is no such layer. The error's spelling hint also considers `otherNames`. */
 export function definitionOf(
   { name, place }: Pick<Entry, 'name' | 'place'>,
   catalog: Catalog,

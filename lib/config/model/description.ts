@@ -5,16 +5,20 @@ export interface StackDescription {
   readonly place: Place;
   /** Undefined for a stack object. */
   readonly file?: string;
+  /** The `extends` setting: the stack that `entries` change. */
+  readonly base?: Setting | undefined;
   /** Bottom first. */
   readonly entries: readonly Entry[];
 }
 
+/** One layer as it was written, or an include. */
 export interface Entry {
   readonly name: string;
   readonly place: Place;
   readonly settings: readonly Setting[];
 }
 
+/** An attribute in XML, or a key and its value in JSON. */
 export interface Setting {
   readonly name: string;
   readonly value: unknown;
@@ -29,3 +33,15 @@ export const errorAt = (place: Place, code: ErrorCode, message: string, options?
 
 /** In JSON and objects, the key that names an entry's layer. */
 export const LAYER_KEY = 'protocol';
+
+/** The key, or attribute of `<config>`, that names the stack to start from. */
+export const EXTENDS_KEY = 'extends';
+
+/** In a stack that extends another, these settings are no options: they say where a new layer goes. */
+export const isPosition = ({ name }: Pick<Setting, 'name'>): boolean => name === 'above' || name === 'below';
+
+/** The entry with that setting, in place of any that has the same name. */
+export const withSetting = (entry: Entry, setting: Setting): Entry => ({
+  ...entry,
+  settings: [...entry.settings.filter(({ name }) => name !== setting.name), setting],
+});

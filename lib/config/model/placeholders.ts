@@ -3,7 +3,11 @@ import type { Entry, Place, Setting } from './description.js';
 import { namesIn, parseTemplate, type Placeholder, type Template } from './template.js';
 import { quoteValue } from './wording.js';
 
-/** Values for a stack's `${...}` placeholders. An array stands for its items, separated by commas. */
+/**
+ * Values for a stack, by name. A property fills the `${...}` placeholders of its name. If there are none, it sets the
+ * option of its name, such as `session_timeout` or `'REPLICA.session_timeout'`. An array stands for its items, separated
+ * by commas.
+ */
 export type Properties = Readonly<Record<string, string | number | boolean | readonly string[] | undefined>>;
 
 export type Environment = Readonly<Record<string, string | undefined>>;
@@ -20,6 +24,7 @@ export interface FilledSetting extends Setting {
   readonly writtenAs?: string;
 }
 
+/** Fills placeholders from properties and the environment, and records which properties were asked for. */
 export class Placeholders {
   readonly #properties = new Map<string, string>();
   readonly #environment: Environment;
@@ -46,8 +51,8 @@ export class Placeholders {
   }
 
   /**
-   * Lets properties, given by the setting that each stands for, set what no placeholder offers to them.
-   * The environment is not asked: a file that names no variable should not change with one.
+   * Replaces settings with the values of properties. `properties` maps a setting's name to a property's. The
+   * environment is not read, because a stack that names no variable should not change with one.
    */
   override(
     settings: readonly FilledSetting[],
@@ -57,8 +62,16 @@ export class Placeholders {
     const byName = new Map(settings.map((setting) => [setting.name, setting]));
     for (const [name, property] of Object.entries(properties)) {
       this.#mentioned.add(property);
-      if (isEmpty(this.#properties.get(property)) || byName.get(name)?.names.includes(property)) continue;
-      byName.set(name, this.fill({ name, value: `\${${property}}`, place }));
+      const value = this.#properties.get(property);
+      if (isEmpty(value) || byName.get(name)?.names.includes(property)) continue;
+      byName.set(name, {
+        name,
+        value,
+        place,
+        names: [property],
+        suppliers: [`property ${property}`],
+        unfilled: [],
+      });
     }
     return [...byName.values()];
   }

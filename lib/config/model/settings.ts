@@ -1,11 +1,11 @@
 import type { z } from 'zod';
 import type { ConfiguredLayer, LayerDefinition } from '../../core/layer.js';
 import { HIDDEN } from '../../core/secret.js';
-import { errorAt, type Place } from './description.js';
+import { errorAt, isPosition, type Place } from './description.js';
 import { typeOf } from './option-facts.js';
 import type { FilledSetting } from './placeholders.js';
 import { suggest } from '../../util/suggest.js';
-import { didYouMean, quote } from './wording.js';
+import { didYouMean, quote, quoteValue } from './wording.js';
 
 /** An entry whose layer is known and whose placeholders are filled. */
 export interface FilledEntry {
@@ -14,7 +14,7 @@ export interface FilledEntry {
   readonly settings: readonly FilledSetting[];
 }
 
-/** Turns an entry's settings into its layer's options. A misspelt property among the unused may explain a gap. */
+/** Turns an entry's settings into its layer's options. If one is missing, the error points to a similar unused property. */
 export function configure(entry: FilledEntry, unusedProperties: readonly string[]): ConfiguredLayer {
   const { definition } = entry;
   const schemas = new Map(Object.entries(definition.options ?? {}));
@@ -43,7 +43,7 @@ export function configure(entry: FilledEntry, unusedProperties: readonly string[
   return { definition, options };
 }
 
-/** A wholly empty value just drops its option. A partly filled one, such as `data/`, is likely a slip. */
+/** A wholly empty value just drops its option. A partly filled one, such as `data/`, is likely a mistake. */
 export const partlyFilledWarnings = ({ definition, settings }: FilledEntry): string[] =>
   settings
     .filter(({ value }) => value !== undefined)
@@ -61,11 +61,10 @@ function origin(setting: FilledSetting | undefined): string {
 
 function unknownOption(layer: LayerDefinition, { name, place }: FilledSetting, known: readonly string[]) {
   const cure = known.length > 0 ? `Its options are ${known.join(', ')}.` : 'It takes no options.';
-  return errorAt(
-    place,
-    'UNKNOWN_OPTION',
-    `${layer.name} has no option ${quote(name)}.${didYouMean(name, known)} ${cure}`,
-  );
+  const hint = isPosition({ name })
+    ? ' That places a layer only in a stack that has "extends".'
+    : didYouMean(name, known);
+  return errorAt(place, 'UNKNOWN_OPTION', `${layer.name} has no option ${quote(name)}.${hint} ${cure}`);
 }
 
 export function parseSetting<Value>(layer: string, setting: FilledSetting, schema: z.ZodType<Value>): Value {
@@ -74,7 +73,7 @@ export function parseSetting<Value>(layer: string, setting: FilledSetting, schem
   const complaint = result.error.issues[0]?.message ?? 'is not valid';
   // Our option types complete the sentence. A plain zod schema's message begins one of its own.
   const ending = /^[A-Z]/.test(complaint) ? `is refused. ${complaint}` : complaint;
-  const shown = typeOf(schema)?.kind === 'secrets' ? HIDDEN : quote(setting.value);
+  const shown = typeOf(schema)?.kind === 'secrets' ? HIDDEN : quoteValue(setting.name, setting.value);
   const subject = `${setting.writtenAs ?? `${layer} ${setting.name}`}=${shown}${origin(setting)}`;
   throw errorAt(setting.place, 'BAD_OPTION', `${subject} ${ending.replace(/\.?$/, '.')}`);
 }
