@@ -8,8 +8,9 @@ import type { HostedMachine } from './machines.js';
 /** The dot makes storage ignore it. */
 const MARK_FILE = '.applying';
 
-const CURE =
-  'If that happens at every start, correct the machine, or add the entry named, if any, to skip_entries of REPLICA at every member. Then restart them all.';
+const SKIP_CURE =
+  'If that happens at every start, add the entry to skip_entries of REPLICA at every member, and restart them all.';
+const DUE_AT_CURE = 'If that happens at every start, correct dueAt, and restart every member.';
 
 export type Hook = 'advance' | 'sessionEnded';
 
@@ -49,11 +50,11 @@ export class ReplayGuard {
 
   /** A kill may strike during any command, so a mark is reported, and never stops a start. */
   open({ openCrashMark }: Pick<Env, 'openCrashMark'>, directory: string): void {
-    this.#mark = openCrashMark?.(join(directory, MARK_FILE), `quorate: This process hangs in %s. ${CURE}`);
+    this.#mark = openCrashMark?.(join(directory, MARK_FILE), 'quorate: This process hangs in %s');
     const left = this.#mark?.left;
     this.#isMarking = left !== undefined;
     if (left && ![...this.#skipped].some((id) => left.startsWith(`entry ${id},`)))
-      this.log.warn({}, `The last run ended while it applied ${printable(left)}. ${CURE}`);
+      this.log.warn({}, `The last run ended while it applied ${printable(left)}`);
   }
 
   /** Call it before each command to a user's machine. It gives a refusal if that must not be applied. */
@@ -93,7 +94,7 @@ export class ReplayGuard {
 
   /** It belongs to no entry, and so cannot be skipped. */
   enterDueAt({ name }: HostedMachine, context: MachineContext): void {
-    if (this.#marks(context)) this.#write('dueAt of', name);
+    if (this.#marks(context)) this.#write('dueAt of', name, DUE_AT_CURE);
   }
 
   /** Call it when applying yields. */
@@ -113,8 +114,8 @@ export class ReplayGuard {
     return this.#isMarking && context.isReplay;
   }
 
-  #write(call: string, machine: string): void {
-    this.#mark?.write(`${call} machine ${JSON.stringify(machine)}`);
+  #write(call: string, machine: string, cure = SKIP_CURE): void {
+    this.#mark?.write(`${call} machine ${JSON.stringify(machine)}. ${cure}`);
     this.#isMarked = true;
   }
 }
