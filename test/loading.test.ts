@@ -29,7 +29,7 @@ async function loadedBy(program: string): Promise<{ urls: string[]; packages: st
 }
 
 describe('what a program loads', () => {
-  it('is no TLS, native addon, metrics or command line, for a member in memory', async () => {
+  it('is no parser, TLS, native addon, metrics or command line, for a member in memory', async () => {
     const { urls, packages } = await loadedBy(`
       const channel = await (await import('quorate')).Channel.open('local');
       await channel.connect();
@@ -38,15 +38,13 @@ describe('what a program loads', () => {
     expect(packages.filter((name) => name in dependencies)).to.have.members([
       'avsc',
       'fastest-levenshtein',
-      'jsonc-parser',
       'pino',
-      'saxes',
       'zod',
     ]);
     expect(urls).not.to.include('node:tls');
   });
 
-  it('is nothing of the other commands, for zk-server', async () => {
+  it('is nothing of the other commands or of stack files, for zk-server', async () => {
     const folder = await mkdtemp(join(tmpdir(), 'quorate-loading-'));
     try {
       const config = join(folder, 'zoo.cfg');
@@ -61,7 +59,7 @@ describe('what a program loads', () => {
         });
       `);
       expect(packages).to.include('commander');
-      expect(packages).not.to.include('prom-client');
+      for (const name of ['saxes', 'jsonc-parser', 'prom-client']) expect(packages).not.to.include(name);
       const unused =
         /^node:tls$|\/lib\/(admin\/http|cli\/demo|zookeeper\/client)\/|\/operate\/restore|\/client\/survey/;
       expect(urls.filter((url) => unused.test(url))).to.eql([]);

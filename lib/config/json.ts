@@ -1,7 +1,7 @@
-// Node can load only its UMD build, and bundlers only its ES module. "imports" in package.json gives each its own.
-import { getNodeValue, parseTree, printParseErrorCode, visit } from '#jsonc-parser';
+import type { printParseErrorCode } from 'jsonc-parser';
 import { errorAt, type StackDescription } from './model/description.js';
 import { describeObject, type Path } from './object.js';
+import parsers from './parsers.cjs';
 import { quote } from './model/wording.js';
 
 const DIALECT = { allowTrailingComma: true, disallowComments: false };
@@ -10,6 +10,7 @@ const DIALECT = { allowTrailingComma: true, disallowComments: false };
 export const MAX_DEPTH = 32;
 
 export function describeJson(text: string, file: string): StackDescription {
+  const { getNodeValue, parseTree } = parsers.jsonc();
   const lines = checkAndLocate(text, file);
   // Objects made from the tree have no prototype, so `__proto__` is a key like any other.
   const tree = parseTree(text, undefined, DIALECT);
@@ -21,6 +22,7 @@ export function describeJson(text: string, file: string): StackDescription {
 
 /** Refuses bad syntax and repeated keys. Returns the line of every key and item, by its path. */
 function checkAndLocate(text: string, file: string): Map<string, number> {
+  const { printParseErrorCode, visit } = parsers.jsonc();
   const lines = new Map<string, number>();
   const refuse = (lineIndex: number, message: string) =>
     errorAt(`${file}:${lineIndex + 1}`, 'BAD_STACK', message);

@@ -1,4 +1,3 @@
-import { SaxesParser } from 'saxes';
 import {
   errorAt,
   EXTENDS_KEY,
@@ -8,6 +7,7 @@ import {
 } from './model/description.js';
 import { refuseIfUnsupported } from './jgroups/names.js';
 import { didYouMean, quote } from './model/wording.js';
+import parsers from './parsers.cjs';
 
 const ROOT = 'config';
 
@@ -22,6 +22,7 @@ export interface XmlOptions {
 }
 
 export function describeXml(text: string, file: string, { rootMayBeLayer }: XmlOptions): StackDescription {
+  const { SaxesParser } = parsers.saxes();
   // `position: false` only keeps the position out of the parser's messages; lines are still counted.
   const parser = new SaxesParser({ position: false, xmlns: false });
   const refuse = (message: string, place = `${file}:${parser.line}`) => errorAt(place, 'BAD_STACK', message);
