@@ -1,36 +1,28 @@
-import { seedFrom, takeBackup } from './backups.js';
-import { Errands } from './errands.js';
-import { holdingOf } from './holding.js';
+import { seedFrom, takeBackup } from './admin/backups.js';
+import { AdminRequests } from './admin/admin-requests.js';
 import type {
   Consensus,
   ConsensusStatus,
   VoterPolicy,
   ReplicatedState,
-  Steering,
+  ConsensusControl,
 } from '../core/services/consensus.js';
 import { QuorateError } from '../core/errors.js';
 import type { Layer, Stack, StackBase } from '../core/layer.js';
-import type { Message } from '../core/message.js';
-import type { Notice } from '../core/notice.js';
 import type { VariantOf, Variants } from '../core/schema.js';
 import { openStorage, type StorageEnv } from '../storage/index.js';
 import { MemoryDisk } from '../storage/memory-disk.js';
 import { openRepairable } from '../storage/open-repairable.js';
 import type { Storage, StorageOptions } from '../storage/types.js';
-import type { Setup } from './context.js';
+import type { BaseNode, NodeHeader, NodeSetup } from './base-node.js';
 import { directoryOf, type ConsensusOptions } from './options.js';
-import { isRepairHeader, type RepairHeaders } from './repair-messages.js';
-import { RepairServer, sourceOf } from './repair-server.js';
-import { Repair } from './repair.js';
-import { rivalError } from './rivalry.js';
-import type { ConsensusNode } from './steward.js';
+import { isRepairHeader, type RepairHeaders } from './repair/messages.js';
+import { RepairServer, sourceOf } from './repair/repair-server.js';
+import { Repair } from './repair/repair.js';
+import { rivalError } from './cluster/rival-stop.js';
 
-interface LayerNode<H extends Variants> extends ConsensusNode {
-  receive(message: Message, header: VariantOf<H>): void;
-  notice(notice: Notice): void;
-}
-
-const BETWEEN_LIVES: ConsensusStatus = {
+/** The status while no node runs: during a repair, or for a moment after a discard. */
+const NO_NODE: ConsensusStatus = {
   role: 'learner',
   leader: undefined,
   term: 0,
@@ -58,15 +50,15 @@ function foundersOf(
   protocol: string,
   stack: StackBase,
   { members, learner, storage }: ConsensusOptions,
-  helm: VoterPolicy | undefined,
+  policy: VoterPolicy | undefined,
 ): readonly string[] {
-  if (helm && (members || storage !== 'memory')) {
+  if (policy && (members || storage !== 'memory')) {
     throw badOption(
       `PRIMARY chooses the voters, and keeps nothing on disk. Give ${protocol} storage="memory", and no "members".`,
     );
   }
   // A learner only looks for these. It is not among them, so it founds nothing.
-  if (helm || learner) return members?.filter((name) => name !== stack.name) ?? [];
+  if (policy || learner) return members?.filter((name) => name !== stack.name) ?? [];
   if (members) return members;
   if (stack.service('transport').isolated) return [stack.name];
   throw badOption(`${protocol} needs "members": the names of the voters, such as A,B,C.`);
@@ -113,70 +105,76 @@ export function seedDirectory(
   });
 }
 
-/** All of a consensus layer but the protocol: its storage, its lives, and the service that it provides. */
+/** All of a consensus layer but the protocol: its storage, the node that runs on it, and the service that it provides. */
 export function consensusLayer<H extends Variants>(
   protocol: string,
   stack: StackBase,
   options: ConsensusOptions,
-  createNode: (setup: Setup) => LayerNode<H>,
+  createNode: (setup: NodeSetup) => BaseNode<VariantOf<H> & NodeHeader>,
 ): Layer<H> {
   checkName(protocol, stack.name, options);
   // The protocol declares its header `withRepair`.
   const repairStack = stack as Stack<RepairHeaders>;
-  const errands = new Errands();
+  const requests = new AdminRequests();
   let machines: ReplicatedState | undefined;
-  let helm: VoterPolicy | undefined;
+  let policy: VoterPolicy | undefined;
   let backup: AsyncIterable<Uint8Array> | undefined;
-  let setup: Omit<Setup, 'storage'>;
+  let setup: Pick<NodeSetup, 'founders' | 'machines'>;
   let storage: Storage;
   /** Set in place of the storage and the node, until a damaged directory can be opened. */
   let repair: Repair | undefined;
   let repairServer: RepairServer | undefined;
   /** Undefined before the start, and for a moment after a discard. */
-  let node: LayerNode<H> | undefined;
+  let node: BaseNode<VariantOf<H> & NodeHeader> | undefined;
   let discardedFloor = 0;
   let isLeaving = false;
 
-  function live(opened: Storage): void {
+  const observers = options.observers ?? [];
+  const isObserver = (): boolean => (policy ? options.learner : observers.includes(stack.name));
+
+  function startNode(opened: Storage): void {
     storage = opened;
-    const diskId = helm?.newDiskId() ?? storage.diskId;
-    node = createNode({ ...setup, storage: { ...storage, diskId } });
-    node.context.isLeaving = isLeaving;
+    const disk = policy?.newDiskId() ?? storage.diskId;
+    const self = { name: stack.name, disk, isObserver: isObserver(), isLeaving };
+    const started = (node = createNode({ ...setup, self, options, storage, requests, observers, policy }));
     repair = undefined;
-    repairServer = new RepairServer(repairStack, node.context.scope, sourceOf(node));
+    const source = sourceOf(started.log, (confirmed) => started.leader?.confirmRead(confirmed));
+    repairServer = new RepairServer(repairStack, started.env, source);
   }
 
   const notRunning = (): QuorateError => new QuorateError('NOT_CONNECTED', 'This member has no state yet.');
 
-  const steering: Steering = {
-    holding: () => node && holdingOf(node, discardedFloor),
-    found: (seats, after) => node?.leadFork(seats, after),
-    hasListened: (search, count) => node?.context.bootstrap.hasListened(search, count) ?? false,
+  const control: ConsensusControl = {
+    get neverVotes() {
+      return node?.cluster.self.isObserver ?? false;
+    },
+    logSummary: () => node?.logSummary(discardedFloor),
+    voters: () => node?.cluster.oldAndNewVoters ?? [],
+    hasLeader: () => node?.hasLeader ?? false,
+    found: (voters, after) => node?.leadFork(voters, after),
+    hasListened: (search, count) => node?.bootstrap.hasListened(search, count) ?? false,
     reconsider() {
       node?.leader?.advanceCommit();
-      node?.leader?.review();
+      node?.leader?.reviewVoters();
     },
     retire() {
       node?.leader?.resign();
-      node?.context.scope.end();
+      node?.env.stop();
       node = undefined;
     },
     announceLeaving() {
       isLeaving = true;
-      if (node) node.context.isLeaving = true;
+      if (node) node.cluster.self.isLeaving = true;
     },
     discard() {
       if (!node) return;
-      discardedFloor = holdingOf(node, discardedFloor).tokenFloor;
-      node.context.scope.end();
-      node.admin.recovery.abandon();
-      node.context.bootstrap.abandon();
-      node.context.applier.abandon();
+      discardedFloor = Math.max(discardedFloor, node.log.configuration?.tokenFloor ?? 0);
+      node.abandon();
       node = repairServer = undefined;
       setup.machines.reset();
       stack.whenDone(
         storage.close().then(() => storageFor(protocol, stack, options)),
-        live,
+        startNode,
       );
     },
   };
@@ -184,45 +182,40 @@ export function consensusLayer<H extends Variants>(
   const consensus: Consensus = {
     directory: options.storage === 'disk' ? directoryOf(stack.name, options) : undefined,
     attach: (state) => void (machines = state),
-    status: () => node?.status() ?? BETWEEN_LIVES,
+    status: () => node?.status() ?? NO_NODE,
     followers: () =>
-      Array.from(node?.leader?.roll.followers.values() ?? [], ({ name, match }) => ({
+      Array.from(node?.leader?.tracker.followers.values() ?? [], ({ name, match }) => ({
         name,
-        lag: Math.max(0, (node?.context.applier.committed ?? 0) - match),
+        lag: Math.max(0, (node?.applier.committed ?? 0) - match),
       })),
     whyLeaderless: () =>
-      node?.admin.diagnosis.whyLeaderless() ?? repair?.whyWaiting ?? 'This member is starting again, empty.',
+      node?.diagnosis.whyLeaderless() ?? repair?.whyWaiting ?? 'This member is starting again, empty.',
     awaitsPromotion() {
-      const context = node?.context;
-      return (
-        !context ||
-        (!context.isVoter &&
-          (context.names.includes(stack.name) || (helm?.hasRoomAmong(context.names) ?? false)))
-      );
+      if (!node) return true;
+      const { isVoter, voterNames } = node.cluster;
+      return !isVoter && (voterNames.includes(stack.name) || (policy?.hasRoomAmong(voterNames) ?? false));
     },
     propose: (data, count) => node?.leader?.propose(data, count) ?? false,
     time: () => node?.leader?.clock.now() ?? 0,
     confirmRead: (confirmed) => node?.leader?.confirmRead(confirmed),
-    unappliedBatches: (index) => node?.context.applier.unappliedBatches(index),
+    unappliedBatches: (index) => node?.applier.unappliedBatches(index),
     request(request, ended) {
-      node?.admin.pursueSoon();
-      return errands.add(request, ended);
+      node?.admin.resendSoon();
+      return requests.add(request, ended);
     },
     found(ended) {
       if (!node) throw notRunning();
-      return node.context.bootstrap.request(ended);
+      return node.bootstrap.request(ended);
     },
-    recover: (commit, ended) => (node ? node.admin.recovery.begin(commit, ended) : ended(notRunning())),
+    recover: (commit, ended) => (node ? node.recovery.begin(commit, ended) : ended(notRunning())),
     takeSnapshot: (ended) =>
-      node ? node.context.applier.snapshotNow((error) => ended(error !== undefined)) : ended(true),
+      node ? node.applier.snapshotNow((error) => ended(error !== undefined)) : ended(true),
     backup: (ready) =>
-      node
-        ? takeBackup(node.context.scope, node.context.applier, storage.snapshots, ready)
-        : ready(notRunning()),
+      node ? takeBackup(stack.env.random, node.applier, storage.snapshots, ready) : ready(notRunning()),
     restoreFrom: (source) => void (backup = source),
-    steer(given) {
-      helm = given;
-      return steering;
+    manageVoters(given) {
+      policy = given;
+      return control;
     },
   };
 
@@ -234,7 +227,7 @@ export function consensusLayer<H extends Variants>(
           'MISSING_SERVICE',
           `Nothing uses the log of ${protocol}. Add REPLICA above it.`,
         );
-      setup = { options, founders: foundersOf(protocol, stack, options, helm), helm, machines, errands };
+      setup = { founders: foundersOf(protocol, stack, options, policy), machines };
       const opened = await openRepairable(...storageArguments(protocol, stack, options));
       if ('damage' in opened) {
         repair = new Repair(repairStack, opened, setup.founders);
@@ -251,20 +244,20 @@ export function consensusLayer<H extends Variants>(
       if (backup) await seedOrAbandon(backup, storage);
       return undefined;
     },
-    start: () => (repair ? repair.start(live) : live(storage)),
+    start: () => (repair ? repair.start(startNode) : startNode(storage)),
     up(message, header) {
       const any = header as { type: string };
       if (isRepairHeader(any)) (repair ?? repairServer)?.receive(message.sender, any, message.payload);
-      else node?.receive(message, header);
+      else node?.receive(message, header as VariantOf<H> & NodeHeader);
     },
     notice(notice) {
       (repair ?? repairServer)?.notice(notice);
       if (notice.type !== 'name-taken') node?.notice(notice);
       // Which of two clusters goes on is for their data to decide, and not for their views.
-      else if (node?.context.lineage.established) notice.keep();
+      else if (node?.cluster.lineage.established) notice.keep();
     },
-    view: () => node?.leader?.review(),
-    leave: (done) => (node ? node.admin.handOver(done) : done()),
+    view: () => node?.leader?.reviewVoters(),
+    leave: (done) => (node ? node.leave(done) : done()),
     close: () => (repair ?? storage).close(),
   };
 }

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import type { Packet } from './packet.js';
 import type { Simulation } from './simulation.js';
 
-/** The fields of RAFT's headers that say something about its history. */
+/** The fields of RAFT's headers that say something about its log. */
 interface Observed {
   readonly type: string;
   readonly from: { term: number; disk: string; lineage: { clusterId: string; established: boolean } };
@@ -14,7 +14,7 @@ interface Observed {
 }
 
 /** What one leader has said. */
-interface Reign {
+interface LeaderRecord {
   readonly term: number;
   readonly leader: string;
   /** The term of the entry at each index that it has named. */
@@ -26,18 +26,19 @@ interface Reign {
 /** Watches RAFT's messages for one vote and one leader per term, and the survival of what was committed. */
 export class RaftChecker {
   /** By cluster and term. */
-  readonly #reigns = new Map<string, Map<number, Reign>>();
+  readonly #records = new Map<string, Map<number, LeaderRecord>>();
   readonly #votes = new Map<string, string>();
   readonly #faults = new Set<string>();
 
+  /** Starts to watch. Create it before the members start. */
   constructor(sim: Pick<Simulation, 'intercept'>) {
     sim.intercept((packet) => this.#observe(packet));
   }
 
   /** Throws if an invariant was broken. Returns how many terms had a leader. */
   verify(): number {
-    const clusters = Array.from(this.#reigns.values(), (reigns) => [...reigns.values()]);
-    for (const reigns of clusters) this.#checkCommits(reigns.sort((a, b) => a.term - b.term));
+    const clusters = Array.from(this.#records.values(), (records) => [...records.values()]);
+    for (const records of clusters) this.#checkCommits(records.sort((a, b) => a.term - b.term));
     assert.ok(this.#faults.size === 0, [...this.#faults].slice(0, 10).join('\n'));
     return clusters.flat().length;
   }
@@ -47,18 +48,18 @@ export class RaftChecker {
     if (!header) return;
     const { type, from, round, granted, commit, previous, runs = [] } = header;
     if (round === 0 && (type === 'requestVote' || granted)) {
-      const [ballot, choice] = [
+      const [voter, choice] = [
         `${packet.from} on disk ${from.disk} in term ${from.term}`,
         granted ? packet.recipient : packet.from,
       ];
-      const first = this.#votes.get(ballot) ?? choice;
-      this.#votes.set(ballot, first);
-      if (first !== choice) this.#faults.add(`${ballot} voted for ${first} and for ${choice}`);
+      const first = this.#votes.get(voter) ?? choice;
+      this.#votes.set(voter, first);
+      if (first !== choice) this.#faults.add(`${voter} voted for ${first} and for ${choice}`);
     }
     // Until it is established, a founding may be replaced by another.
     if (commit === undefined || !from.lineage.established) return;
 
-    const { leader, terms, commits } = this.#reignOf(packet.from, from);
+    const { leader, terms, commits } = this.#recordOf(packet.from, from);
     if (leader !== packet.from)
       this.#faults.add(`Term ${from.term} has two leaders: ${leader} and ${packet.from}`);
     commits.add(commit);
@@ -68,17 +69,17 @@ export class RaftChecker {
     for (const { term, count } of runs) terms.set((index += count), term);
   }
 
-  #reignOf(leader: string, { term, lineage }: Observed['from']): Reign {
-    const reigns = this.#reigns.get(lineage.clusterId) ?? new Map<number, Reign>();
-    const reign = reigns.get(term) ?? { term, leader, terms: new Map(), commits: new Set() };
-    this.#reigns.set(lineage.clusterId, reigns.set(term, reign));
-    return reign;
+  #recordOf(leader: string, { term, lineage }: Observed['from']): LeaderRecord {
+    const records = this.#records.get(lineage.clusterId) ?? new Map<number, LeaderRecord>();
+    const record = records.get(term) ?? { term, leader, terms: new Map(), commits: new Set() };
+    this.#records.set(lineage.clusterId, records.set(term, record));
+    return record;
   }
 
-  #checkCommits(reigns: readonly Reign[]): void {
+  #checkCommits(records: readonly LeaderRecord[]): void {
     const decided = new Map<number, number>();
     let committed = 0;
-    for (const { term, terms, commits } of reigns) {
+    for (const { term, terms, commits } of records) {
       // The first is what it knew before it led.
       for (const commit of [...commits].slice(1))
         if ((terms.get(commit) ?? term) < term)

@@ -23,7 +23,7 @@ const isBefore = (a: Zxid, b: Zxid): boolean => (a.epoch - b.epoch || a.counter 
 const textOf = ({ epoch, counter }: Zxid): string => `(${epoch}, ${counter})`;
 
 /** What the leaders of one cluster have said. */
-class Testimony {
+class ClusterRecord {
   readonly leaders = new Map<number, string>();
   /** By its first zxid, each batch and the zxid that it follows. */
   readonly batches = new Map<string, string>();
@@ -37,9 +37,10 @@ class Testimony {
 
 /** Watches ZAB's messages for one leader per epoch, primary order, and the survival of what was committed. */
 export class ZabChecker {
-  readonly #records = new Map<string, Testimony>();
+  readonly #records = new Map<string, ClusterRecord>();
   readonly #faults: string[] = [];
 
+  /** Starts to watch. Create it before the members start. */
   constructor(sim: Pick<Simulation, 'intercept'>) {
     sim.intercept((packet) => this.#observe(packet));
   }
@@ -58,7 +59,7 @@ export class ZabChecker {
     // Until it is established, a founding may be replaced by another.
     if (!header?.commit || header.hasEpoch === false || !header.from.lineage.established) return;
     const { from, commit, previous, runs = [] } = header;
-    const record = this.#records.get(from.lineage.clusterId) ?? new Testimony();
+    const record = this.#records.get(from.lineage.clusterId) ?? new ClusterRecord();
     this.#records.set(from.lineage.clusterId, record);
 
     this.#agree(record.leaders, from.term, packet.from, `Epoch ${from.term} has two leaders`);
@@ -102,7 +103,7 @@ export class ZabChecker {
    * Every epoch must begin after all that earlier leaders committed, even if they committed it later. Older proposals
    * that a later leader commits count only against an epoch that has committed too: any other may have been given up.
    */
-  #lostCommits({ origins, commits, announced }: Testimony): string[] {
+  #lostCommits({ origins, commits, announced }: ClusterRecord): string[] {
     return [...origins].flatMap(([epoch, origin]) => {
       const owed = commits.has(epoch)
         ? Array.from(commits, ([earlier, counter]) => ({ epoch: earlier, counter }))

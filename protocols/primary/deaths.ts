@@ -7,14 +7,15 @@ const MOST_REMEMBERED = 64;
 /** A closing member's clock may be slower than ours, and its timer late. */
 const CLOSING_MARGIN = { share: 1.25, ms: 500 };
 
-const memberIdOf = (disk: string): string => ownerOf(disk)?.id ?? disk;
-
 /** The members that are known to have ended, or to be about to. A member is given by its id, or by its disk, which names it. */
 export class Deaths {
   /** By id, when on our clock each will have stopped. `-Infinity` once it has. */
   readonly #endsAt = new Map<string, number>();
   /** Those of them that have announced it. */
   readonly #closers = new Set<string>();
+
+  /** The leader asks `isDead` at every commit, so a disk id is parsed only once. */
+  readonly #memberIds = new Map<string, string>();
 
   constructor(
     private readonly clock: Pick<Clock, 'now'>,
@@ -28,19 +29,19 @@ export class Deaths {
   ) {}
 
   readonly isDead = (disk: string): boolean =>
-    this.#endsAt.size > 0 && this.#endsAt.get(memberIdOf(disk)) === -Infinity;
+    this.#endsAt.size > 0 && this.#endsAt.get(this.#memberIdOf(disk)) === -Infinity;
 
   isLeaving(who: string): boolean {
-    return this.#endsAt.has(memberIdOf(who));
+    return this.#endsAt.has(this.#memberIdOf(who));
   }
 
   hasClosed(disk: string): boolean {
-    return this.#closers.has(memberIdOf(disk));
+    return this.#closers.has(this.#memberIdOf(disk));
   }
 
   add(disks: readonly string[]): void {
     const news = disks.filter((disk) => !this.isDead(disk));
-    for (const disk of news) this.#endsAt.set(memberIdOf(disk), -Infinity);
+    for (const disk of news) this.#endsAt.set(this.#memberIdOf(disk), -Infinity);
     if (news.length > 0) this.events.died();
   }
 
@@ -64,9 +65,16 @@ export class Deaths {
   tick(voters: readonly string[]): void {
     const now = this.clock.now();
     this.add([...this.#endsAt].flatMap(([id, endsAt]) => (endsAt <= now ? id : [])));
-    const seated = voters.map(memberIdOf);
-    const others = [...this.#endsAt.keys()].filter((id) => !seated.includes(id));
+    const voterIds = voters.map((disk) => this.#memberIdOf(disk));
+    const others = [...this.#endsAt.keys()].filter((id) => !voterIds.includes(id));
     for (const id of others.slice(0, -MOST_REMEMBERED))
       for (const known of [this.#endsAt, this.#closers]) known.delete(id);
+    if (this.#memberIds.size > voters.length + 2 * MOST_REMEMBERED) this.#memberIds.clear();
+  }
+
+  #memberIdOf(who: string): string {
+    let id = this.#memberIds.get(who);
+    if (id === undefined) this.#memberIds.set(who, (id = ownerOf(who)?.id ?? who));
+    return id;
   }
 }

@@ -1,4 +1,4 @@
-import type { Consensus, Steering } from '../../lib/core/services/consensus.js';
+import type { Consensus, ConsensusControl } from '../../lib/core/services/consensus.js';
 import type { Stack } from '../../lib/core/layer.js';
 import { withoutMembers, type Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
@@ -19,7 +19,7 @@ export class Departure {
   constructor(
     private readonly stack: Stack<PrimaryHeader>,
     private readonly consensus: Pick<Consensus, 'request'>,
-    private readonly steering: Pick<Steering, 'holding' | 'announceLeaving' | 'retire'>,
+    private readonly control: Pick<ConsensusControl, 'logSummary' | 'announceLeaving' | 'retire'>,
     private readonly deaths: Pick<Deaths, 'isDead' | 'isLeaving'>,
   ) {
     this.#sendToSilent = stack.service('transport').keepSilentConnections?.();
@@ -32,12 +32,12 @@ export class Departure {
   }
 
   leave(done: () => void): void {
-    this.steering.announceLeaving();
+    this.control.announceLeaving();
     const finish = (this.#finish = (denial?: Error): void => {
       pending.cancel();
       this.#finish = undefined;
       this.stack.env.clock.atTurnEnd(() => {
-        if (denial) this.steering.retire();
+        if (denial) this.control.retire();
         done();
       });
     });
@@ -48,10 +48,10 @@ export class Departure {
   tick(): void {
     if (this.#stopsAt === undefined) return;
     const { stack } = this;
-    const holding = this.steering.holding();
+    const summary = this.control.logSummary();
     const others = withoutMembers(stack.view?.members ?? [], [stack.self]);
     const withinMs = this.#stopsAt - stack.env.clock.now();
-    const voters = (holding?.seats ?? []).flatMap(({ name, disk }) => {
+    const voters = (summary?.voters ?? []).flatMap(({ name, disk }) => {
       const owner = ownerOf(disk);
       return owner && owner.id !== stack.self.id ? { id: owner.id, name, address: owner.address } : [];
     });
@@ -66,13 +66,13 @@ export class Departure {
       stack.send(peer, 'urgent', header);
       this.#sendToSilent?.(peer, stack.compose(peer, 'urgent', header));
     }
-    if (!this.#finish || holding?.hasLeader) return;
-    if (!holding?.seats.some(({ disk }) => disk === holding.disk) || holding.hasStopped)
+    if (!this.#finish || summary?.hasLeader) return;
+    if (!summary?.voters.some(({ disk }) => disk === summary.disk) || summary.hasStopped)
       return this.#finish();
     const staying = [...voters, ...others].filter(({ id }) => !this.deaths.isLeaving(id));
     if (
       staying.length === 0 &&
-      (others.length === 0 || holding.leaderlessMs >= LEADERLESS_MS + 3 * roundTripMs(stack))
+      (others.length === 0 || summary.leaderlessMs >= LEADERLESS_MS + 3 * roundTripMs(stack))
     )
       this.#finish();
   }

@@ -1,9 +1,9 @@
 import { positionSchema } from '../../lib/storage/position.js';
-import { ancestorsSchema, votersSchema } from '../../lib/consensus/voters.js';
+import { ancestorsSchema, configurationSchema } from '../../lib/consensus/voters/configuration.js';
 
-const { seats } = votersSchema;
+const { voters } = configurationSchema;
 
-const holdingSchema = {
+const logSummarySchema = {
   clusterId: 'string',
   ancestors: ancestorsSchema,
   tokenFloor: 'long',
@@ -20,20 +20,20 @@ const holdingSchema = {
   neverFounds: 'boolean',
   neverVotes: 'boolean',
   isLeaving: 'boolean',
-  isWaived: 'boolean',
-  seats,
-  electorate: seats,
+  isFoundingForced: 'boolean',
+  voters,
+  quorumVoters: voters,
 } as const;
 
-/** An order holds only in that view, and while its census is the last that the member has answered. */
+/** An order holds only in that view, and while its poll is the last that the member has answered. */
 const order = { viewId: 'string', round: 'long', disk: 'string' } as const;
 
 export const primaryHeader = {
-  /** The disks of the voters that are missing: those known to be dead, and those that some member may find to be. */
-  census: { round: 'long', dead: ['string'], missing: ['string'] },
-  holding: { round: 'long', holding: holdingSchema, hasSlept: 'boolean', dead: ['string'] },
+  /** From the coordinator. It names the disks of the voters that are missing: those known to be dead, and those that some member may find to be. */
+  poll: { round: 'long', dead: ['string'], missing: ['string'] },
+  pollReply: { round: 'long', summary: logSummarySchema, hasSlept: 'boolean', dead: ['string'] },
   /** Lead a new cluster that goes on from your log, which must still end at `last`. */
-  found: { ...order, last: positionSchema, term: 'long', tokenFloor: 'long', seats },
+  found: { ...order, last: positionSchema, term: 'long', tokenFloor: 'long', voters },
   discard: order,
   /** From a member that has found proof. */
   dead: { disks: ['string'] },

@@ -1,10 +1,31 @@
-import { describeUnanswered } from '../../lib/consensus/bootstrap.js';
+import { describeUnanswered } from '../../lib/consensus/cluster/bootstrap.js';
 import { formatAddress, sameAddress, type Address } from '../../lib/core/address.js';
 import type { StackBase } from '../../lib/core/layer.js';
 import type { Search } from '../../lib/core/services/discovery.js';
 
 /** An obstacle that passes by itself, and is not worth a warning. */
 export const LISTENING = 'The members are listening for an existing one.';
+
+/** What the searches of earlier polls have shown. A search that has only just begun has shown nothing yet. */
+export class SearchHistory {
+  /** What the latest search still lacked when it had had a tick's time. */
+  unanswered: string[] = [];
+  /** The two latest before a recovery. The older has had time to look its names up. */
+  #recent: Search[] = [];
+
+  remember(search: Search): void {
+    if (search !== this.#recent.at(-1)) this.#recent = [...this.#recent.slice(-1), search];
+  }
+
+  /** Whether discovery lists one of these addresses, so that other members would call it. */
+  listsAny(addresses: readonly Address[]): boolean {
+    return this.#recent.some(
+      (search) =>
+        search.isOpenEnded ||
+        search.asked().some((asked) => addresses.some((one) => sameAddress(one, asked))),
+    );
+  }
+}
 
 /** One search for members outside the view, who might hold the state or be serving it. A view alone cannot rule them out. */
 export class OutsiderSearch {
@@ -16,17 +37,16 @@ export class OutsiderSearch {
 
   constructor(
     private readonly stack: StackBase,
-    private readonly round: {
+    readonly history: SearchHistory,
+    private readonly poll: {
       /** Whether someone has answered who is not in the view. */
       sawOutsider(): boolean;
-      /** What an earlier search still lacked when it had had some time. */
-      unanswered(): string[];
       progressed(): void;
     },
   ) {
     this.search = stack.service('discovery').search(() => {
       this.#isComplete = true;
-      round.progressed();
+      poll.progressed();
     });
   }
 
@@ -34,11 +54,11 @@ export class OutsiderSearch {
     return !this.#isComplete || Boolean(this.#refusals?.left);
   }
 
-  /** `isWaived`: the operator has asked to go without those who are silent. */
-  obstacle(wayOut: string, isWaived = false): string | undefined {
-    if (this.round.sawOutsider()) return 'Some members are not in the view.';
-    if (this.#isComplete || isWaived) return undefined;
-    const unanswered = this.round.unanswered();
+  /** `isFoundingForced`: the operator has asked to go without those who are silent. */
+  obstacle(wayOut: string, isFoundingForced = false): string | undefined {
+    if (this.poll.sawOutsider()) return 'Some members are not in the view.';
+    if (this.#isComplete || isFoundingForced) return undefined;
+    const { unanswered } = this.history;
     return unanswered.length > 0 ? `${describeUnanswered(unanswered)} ${wayOut}` : LISTENING;
   }
 
@@ -58,7 +78,7 @@ export class OutsiderSearch {
         // Another host that has a member in the view is not behind a firewall.
         if (!(isFree ?? stack.view?.members.some((member) => member.address.host === address.host)))
           refusals.doubtful.push(formatAddress(address));
-        if (--refusals.left === 0) this.round.progressed();
+        if (--refusals.left === 0) this.poll.progressed();
       });
     }
     return refusals;

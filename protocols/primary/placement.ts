@@ -1,5 +1,5 @@
 import { isLoopback } from '../../lib/core/address.js';
-import { majorityOf } from '../../lib/consensus/voters.js';
+import { majorityOf } from '../../lib/consensus/voters/configuration.js';
 import type { Member } from '../../lib/core/member.js';
 
 const hostOf = ({ address: { host } }: Member): string => (isLoopback(host) ? 'loopback' : host);

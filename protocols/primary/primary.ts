@@ -2,16 +2,17 @@ import { isLoopback } from '../../lib/core/address.js';
 import { QuorateError } from '../../lib/core/errors.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import { option } from '../../lib/core/options.js';
-import type { LogSummary } from '../../lib/core/services/consensus.js';
+import type { ConsensusControl } from '../../lib/core/services/consensus.js';
 import { ownerOf } from '../../lib/core/incarnation.js';
 import type { Member } from '../../lib/core/member.js';
 import type { VariantOf } from '../../lib/core/schema.js';
 import { comparePositions } from '../../lib/storage/position.js';
 import { Deaths } from './deaths.js';
 import { Departure } from './departure.js';
-import { ViewVoterPolicy } from './helm.js';
+import { ViewVoterPolicy } from './voter-policy.js';
 import { primaryHeader, type PrimaryHeader } from './messages.js';
-import { TICK_MS, BootstrapCoordinator } from './warden.js';
+import { BootstrapCoordinator } from './bootstrap-coordinator.js';
+import { Poller, TICK_MS } from './poller.js';
 
 /** How often a voter that is out of the view is looked for. */
 const PROBE_TICKS = 500 / TICK_MS;
@@ -52,84 +53,83 @@ export const primary = defineLayer(
     const { clock } = stack.env;
     const consensus = stack.service('consensus');
     const deaths = new Deaths(clock, stack.service('transport').deathProbe, {
-      died: () => steering.reconsider(),
+      died: () => control.reconsider(),
       proved(disk) {
         for (const peer of stack.service('link').peers())
           stack.send(peer, 'urgent', { type: 'dead', disks: [disk] });
       },
     });
-    const steering = consensus.steer(
+    const control: ConsensusControl = consensus.manageVoters(
       new ViewVoterPolicy(stack, deaths, {
         maxVoters: options.max_voters,
         recovers: options.on_quorum_loss === 'recover',
-        holding: (): LogSummary | undefined => steering.holding(),
-        whyUnfounded: (): string => warden.whyUnfounded(),
+        control: () => control,
+        whyUnfounded: (): string => coordinator.whyUnfounded(),
       }),
     );
-    const warden = new BootstrapCoordinator(stack, steering, deaths, {
+    const coordinator = new BootstrapCoordinator(stack, control, deaths, {
       minMembers: options.min_members ?? 1,
       maxVoters: options.max_voters,
       onQuorumLoss: options.on_quorum_loss,
       resetAfterMs: options.reset_after,
     });
-    const departure = new Departure(stack, consensus, steering, deaths);
+    const poller = new Poller(stack, deaths, coordinator);
+    const departure = new Departure(stack, consensus, control, deaths);
     let answered = { coordinator: '', round: 0 };
     let ticks = 0;
     let tickedAt = 0;
     let wokeAt: number | undefined;
 
-    const disksOf = (holding: LogSummary | undefined): string[] =>
-      holding?.seats.map(({ disk }) => disk) ?? [];
+    const disksOf = (voters: readonly { disk: string }[]): string[] => voters.map(({ disk }) => disk);
 
     function investigateVoters(isDoubted: (id: string) => boolean): void {
-      deaths.investigate(disksOf(steering.holding()).filter((disk) => isDoubted(ownerOf(disk)?.id ?? '')));
+      deaths.investigate(disksOf(control.voters()).filter((disk) => isDoubted(ownerOf(disk)?.id ?? '')));
     }
 
     const isOutOfView = (id: string): boolean => !stack.view?.members.some((member) => member.id === id);
 
     function tick(): void {
-      const holding = steering.holding();
+      const hasLeader = control.hasLeader();
       if (clock.now() - tickedAt > SLEEP_MS) wokeAt = clock.now();
-      else if (holding?.hasLeader && clock.now() - (wokeAt ?? 0) > SLEEP_MS) wokeAt = undefined;
+      else if (hasLeader && clock.now() - (wokeAt ?? 0) > SLEEP_MS) wokeAt = undefined;
       tickedAt = clock.now();
-      deaths.tick(disksOf(holding));
+      deaths.tick(disksOf(control.voters()));
       if (++ticks % PROBE_TICKS === 0) investigateVoters(isOutOfView);
-      if (!holding?.hasLeader) warden.hurry();
-      warden.tick();
+      poller.tick(hasLeader);
       departure.tick();
     }
 
-    function answer(coordinator: Member, { round, dead, missing }: VariantOf<PrimaryHeader, 'census'>): void {
+    function onPoll(sender: Member, { round, dead, missing }: VariantOf<PrimaryHeader, 'poll'>): void {
       deaths.add(dead);
       deaths.investigate(missing);
-      const holding = steering.holding();
-      if (!holding || (coordinator.id === answered.coordinator && round < answered.round)) return;
-      answered = { coordinator: coordinator.id, round };
-      stack.send(coordinator, 'urgent', {
-        type: 'holding',
+      const summary = control.logSummary();
+      if (!summary || (sender.id === answered.coordinator && round < answered.round)) return;
+      answered = { coordinator: sender.id, round };
+      stack.send(sender, 'urgent', {
+        type: 'pollReply',
         round,
-        holding,
+        summary,
         hasSlept: wokeAt !== undefined || clock.now() - tickedAt > SLEEP_MS,
-        dead: [...new Set([...missing, ...disksOf(holding)])].filter(deaths.isDead),
+        dead: [...new Set([...missing, ...disksOf(summary.voters)])].filter(deaths.isDead),
       });
     }
 
-    function obey(coordinator: Member, order: VariantOf<PrimaryHeader, 'found' | 'discard'>): void {
-      const holding = steering.holding();
-      const isCurrent = coordinator.id === answered.coordinator && order.round === answered.round;
-      if (!isCurrent || order.viewId !== stack.view?.id || order.disk !== holding?.disk) return;
+    function onOrder(sender: Member, order: VariantOf<PrimaryHeader, 'found' | 'discard'>): void {
+      const summary = control.logSummary();
+      const isCurrent = sender.id === answered.coordinator && order.round === answered.round;
+      if (!isCurrent || order.viewId !== stack.view?.id || order.disk !== summary?.disk) return;
       if (order.type === 'discard') {
         stack.log.warn(
           {},
           'The group has lost its majority, or has been replaced. This member drops its state.',
         );
-        steering.discard();
+        control.discard();
       } else if (
-        holding.term <= order.term &&
-        !holding.hasLeader &&
-        comparePositions(holding.last, order.last) === 0
+        summary.term <= order.term &&
+        !summary.hasLeader &&
+        comparePositions(summary.last, order.last) === 0
       )
-        steering.found(order.seats, order);
+        control.found(order.voters, order);
     }
 
     return {
@@ -146,25 +146,25 @@ export const primary = defineLayer(
       },
       view({ left }) {
         if (left.length > 0) investigateVoters(isOutOfView);
-        warden.view();
+        poller.view();
       },
       notice(notice) {
-        if (notice.type === 'found') warden.onFound(notice.member);
+        if (notice.type === 'found') poller.onFound(notice.member);
         else if (notice.type === 'disconnected') investigateVoters((id) => id === notice.member.id);
       },
       up({ sender }, header) {
         switch (header.type) {
-          case 'census':
-            return answer(sender, header);
-          case 'holding':
+          case 'poll':
+            return onPoll(sender, header);
+          case 'pollReply':
             deaths.add(header.dead);
-            return warden.onAnswer(header.round, { member: sender, ...header });
+            return poller.onReply(header.round, { member: sender, ...header });
           case 'dead':
             return deaths.add(header.disks);
           case 'closing':
             return deaths.onClosing(sender.id, header.withinMs);
           default:
-            return obey(sender, header);
+            return onOrder(sender, header);
         }
       },
       closing: (withinMs) => departure.announce(withinMs),

@@ -1,15 +1,15 @@
-import type { Voter } from '../../lib/consensus/voters.js';
+import type { Voter } from '../../lib/consensus/voters/configuration.js';
 import type { LogSummary } from '../../lib/core/services/consensus.js';
 import { ownerOf } from '../../lib/core/incarnation.js';
 import { comparePositions } from '../../lib/storage/position.js';
-import type { Answer } from './census.js';
+import type { PollReply } from './group-state.js';
 
 /** How a group that has lost its majority would go on. */
 export interface Survivors {
   /** Its log has all that any member holds of what was committed, so it leads. */
-  readonly best: Answer;
+  readonly best: PollReply;
   /** It, and the surviving voters that can follow it. Two recoveries at once would both need those. */
-  readonly voters: readonly Answer[];
+  readonly voters: readonly PollReply[];
   /** The voters that are not here. */
   readonly missing: readonly Voter[];
 }
@@ -27,17 +27,19 @@ const compare = (a: LogSummary, b: LogSummary): number =>
   Number(b.isLeaving) - Number(a.isLeaving);
 
 /** Undefined if every member that holds a cluster has stopped for a rival. */
-export function survivorsAmong(answers: readonly Answer[]): Survivors | undefined {
-  const [first, ...others] = answers.filter(({ holding }) => holding.seats.length > 0 && !holding.hasStopped);
+export function survivorsAmong(replies: readonly PollReply[]): Survivors | undefined {
+  const [first, ...others] = replies.filter(
+    ({ summary }) => summary.voters.length > 0 && !summary.hasStopped,
+  );
   if (!first) return undefined;
-  const best = others.reduce((a, b) => (compare(b.holding, a.holding) > 0 ? b : a), first);
-  const { seats, clusterId } = best.holding;
-  const isVoter = ({ holding }: Answer): boolean =>
-    [clusterId, ''].includes(holding.clusterId) && seats.some(({ disk }) => disk === holding.disk);
+  const best = others.reduce((a, b) => (compare(b.summary, a.summary) > 0 ? b : a), first);
+  const { voters, clusterId } = best.summary;
+  const isVoter = ({ summary }: PollReply): boolean =>
+    [clusterId, ''].includes(summary.clusterId) && voters.some(({ disk }) => disk === summary.disk);
   return {
     best,
-    voters: answers.filter((answer) => answer === best || isVoter(answer)),
+    voters: replies.filter((reply) => reply === best || isVoter(reply)),
     // One that has dropped its state since is here under another disk.
-    missing: seats.filter(({ disk }) => !answers.some(({ member }) => member.id === ownerOf(disk)?.id)),
+    missing: voters.filter(({ disk }) => !replies.some(({ member }) => member.id === ownerOf(disk)?.id)),
   };
 }

@@ -1,9 +1,14 @@
-import type { Supporters } from '../../lib/consensus/franchise.js';
+import type { Bootstrap } from '../../lib/consensus/cluster/bootstrap.js';
+import type { ElectionRules, Votes } from '../../lib/consensus/cluster/election-rules.js';
+import type { NodeEnv } from '../../lib/consensus/io/node-env.js';
+import type { Peers } from '../../lib/consensus/io/peers.js';
+import type { Timeouts } from '../../lib/consensus/io/timeouts.js';
+import type { LeaderClock } from '../../lib/consensus/log/leader-clock.js';
 import { comparePositions } from '../../lib/storage/position.js';
 import type { Timer } from '../../lib/util/clock.js';
 import type { Member } from '../../lib/core/member.js';
-import type { RaftContext } from './context.js';
 import type { Header } from './messages.js';
+import type { RaftState } from './raft-state.js';
 
 const REAL_VOTE = 0;
 const MAX_BACKOFF_DOUBLINGS = 4;
@@ -16,12 +21,12 @@ export class Election {
   #round = 0;
   /** Rounds overlap on a slow link, so an answer to any of them counts, from the first of this campaign on. */
   #firstRound = 0;
-  #preVotes: Supporters | undefined;
+  #preVotes: Votes | undefined;
   readonly #preVotedAt = new Map<string, number>();
   /** Outlives later pre-votes in the same term, so that votes from slow disks still count. */
-  #votes: Supporters | undefined;
-  /** Those who backed the pre-vote behind this candidacy. A founder gives them seats. */
-  #backers: Supporters = new Map();
+  #votes: Votes | undefined;
+  /** The pre-votes behind this candidacy. A founder makes their senders voters too. */
+  #wonPreVotes: Votes = new Map();
   /** Since we last heard from the leader, or gave our vote to someone who may be about to lead. */
   #silentTicks = Infinity;
   #candidaciesInARow = 0;
@@ -31,26 +36,32 @@ export class Election {
   #timer: Timer | undefined;
 
   constructor(
-    private readonly raft: RaftContext,
-    private readonly events: { termChanged(): void; won(supporters: Supporters): void },
+    private readonly env: NodeEnv,
+    private readonly peers: Peers<Header>,
+    private readonly timeouts: Timeouts,
+    private readonly state: RaftState,
+    private readonly rules: ElectionRules,
+    private readonly bootstrap: Pick<Bootstrap, 'proposedFounders' | 'mayFoundWith' | 'awaitsFounders'>,
+    private readonly leaderClock: Pick<LeaderClock, 'shared' | 'heardFromVoter'>,
+    private readonly events: { termChanged(): void; won(votes: Votes): void },
   ) {}
 
   get isCampaigning(): boolean {
     return this.#preVotes !== undefined || this.#votes !== undefined;
   }
 
-  /** While this holds, we back no challenger: one cut-off member must not unseat a working leader. */
-  get #isLoyal(): boolean {
-    return this.raft.state.leader() === this.raft.stack.name || this.#silentTicks <= this.#silenceTicks / 2;
+  /** While this holds, we grant no pre-vote: one cut-off member must not depose a working leader. */
+  get #hearsLeader(): boolean {
+    return this.state.leader() === this.peers.self || this.#silentTicks <= this.#silenceTicks / 2;
   }
 
   get #silenceTicks(): number {
-    const { state, link } = this.raft;
-    return this.raft.silenceTicks(link.peers().find(({ name }) => name === state.leader()));
+    const { state } = this;
+    return this.timeouts.silenceTicks(this.peers.all().find(({ name }) => name === state.leader()));
   }
 
   get #now(): number {
-    return this.raft.stack.env.clock.now();
+    return this.env.clock.now();
   }
 
   heardFromLeader(): void {
@@ -66,68 +77,68 @@ export class Election {
 
   /** Silence is counted in ticks, so a member that was stalled itself does not blame the leader. */
   tick(): void {
-    const { state, stack } = this.raft;
-    if (state.leader() === stack.name) return;
+    const { state, peers } = this;
+    if (state.leader() === peers.self) return;
     if (++this.#silentTicks > this.#silenceTicks && state.leader()) this.leaderLost();
   }
 
   leaderLost(): void {
     this.#silentTicks = Infinity;
-    this.raft.state.setLeader(undefined);
+    this.state.setLeader(undefined);
     this.campaignSoon();
   }
 
   campaignSoon(): void {
-    if (!this.raft.state.leader() && !this.#votes && !this.#gaveWay)
-      this.#schedule(this.raft.stack.env.random.fraction() / 5);
+    if (!this.state.leader() && !this.#votes && !this.#gaveWay)
+      this.#schedule(this.env.random.fraction() / 5);
   }
 
   /** `awaitsVotes`: we or another may be about to win, which takes a round trip to show. */
   campaignLater(awaitsVotes = false): void {
-    const { raft } = this;
     const backoff = 2 ** Math.min(this.#candidaciesInARow, MAX_BACKOFF_DOUBLINGS);
-    const votingTicks = awaitsVotes ? raft.ticksIn(1.25 * raft.roundTripMs) : 0;
-    this.#schedule((backoff + votingTicks) * (1 + raft.stack.env.random.fraction()));
+    const votingTicks = awaitsVotes ? this.timeouts.ticksIn(1.25 * this.timeouts.roundTripMs) : 0;
+    this.#schedule((backoff + votingTicks) * (1 + this.env.random.fraction()));
   }
 
-  standNow(): void {
-    if (this.raft.isVoter) this.#stand(new Map());
+  /** For a leadership transfer, which needs no pre-vote. */
+  campaignNow(): void {
+    this.#becomeCandidate(new Map());
   }
 
-  onRequest(candidate: Member, { from: { last }, round, founders }: Header<'requestVote'>): void {
-    const { raft } = this;
-    const lead = comparePositions(last, raft.history.log.last);
-    const isFit = lead >= 0 && (last.index > 0 || raft.franchise.mayFoundWith(candidate.name, founders));
+  onRequestVote(candidate: Member, { from: { last }, round, founders }: Header<'requestVote'>): void {
+    const lead = comparePositions(last, this.peers.from.last);
+    const isUpToDate = lead >= 0 && (last.index > 0 || this.bootstrap.mayFoundWith(candidate.name, founders));
     // After a split vote, the one that we voted for may try again at once.
-    const isOurChoice = !raft.state.leader() && raft.state.votedFor() === candidate.name;
+    const isOurChoice = !this.state.leader() && this.state.votedFor() === candidate.name;
     const granted =
-      isFit && (round === REAL_VOTE ? raft.state.canVoteFor(candidate.name) : isOurChoice || !this.#isLoyal);
+      isUpToDate &&
+      (round === REAL_VOTE ? this.state.canVoteFor(candidate.name) : isOurChoice || !this.#hearsLeader);
     if (granted && round === REAL_VOTE) {
-      raft.state.setVotedFor(candidate.name);
+      this.state.setVotedFor(candidate.name);
       // Its first heartbeat is a round trip away.
-      this.#silentTicks = -raft.roundTripTicks(candidate);
+      this.#silentTicks = -this.timeouts.roundTripTicks(candidate);
     }
-    const hasPriority = (lead > 0 || candidate.name < raft.stack.name) && this.#now >= this.#insistsUntil;
+    const hasPriority = (lead > 0 || candidate.name < this.peers.self) && this.#now >= this.#insistsUntil;
     // Of two that ask at the same moment, one gives way, or they would split the vote.
     if (granted && (round === REAL_VOTE || hasPriority)) this.#preVotes = undefined;
-    // For the same reason we give one that asked first the time to stand. Only once, in case it cannot win.
+    // For the same reason we give one that asked first the time to become a candidate. Only once, in case it cannot win.
     if (granted && !this.#preVotes && !this.#gaveWay) {
       this.#gaveWay = true;
       this.campaignLater(true);
     }
-    raft.send(candidate, {
+    this.peers.send(candidate, {
       type: 'vote',
-      from: raft.from,
+      from: this.peers.from,
       round,
       granted,
-      time: raft.leaderClock.shared,
+      time: this.leaderClock.shared,
     });
   }
 
   onVote(voter: Member, { from, round, granted, time }: Header<'vote'>): void {
     if (!granted && round >= this.#firstRound) this.#preVotes?.delete(voter.name);
     if (!granted) return;
-    this.raft.leaderClock.heardFromElector(time);
+    this.leaderClock.heardFromVoter(time);
     if (round === REAL_VOTE) this.#votes?.set(voter.name, from);
     else if (this.#preVotes && round >= this.#firstRound) {
       this.#preVotes.set(voter.name, from);
@@ -137,18 +148,16 @@ export class Election {
   }
 
   #schedule(heartbeats: number): void {
-    const { scope, options } = this.raft;
     this.#timer?.cancel();
-    this.#timer = scope.env.clock.after(heartbeats * options.heartbeat_interval, () => this.#preVote());
+    this.#timer = this.env.clock.after(heartbeats * this.timeouts.heartbeatMs, () => this.#preVote());
   }
 
   #preVote(): void {
-    const { raft } = this;
-    if (raft.state.leader()) return;
+    if (this.state.leader()) return;
     this.campaignLater();
-    if (!raft.franchise.mayStand) return this.#knock();
-    if (this.#isLoyal) return;
-    const { roundTripMs } = raft;
+    if (!this.rules.canCampaign) return this.#sayHello();
+    if (this.#hearsLeader) return;
+    const { roundTripMs } = this.timeouts;
     if (this.#gaveWay) this.#insistsUntil = this.#now + 1.25 * roundTripMs;
     this.#gaveWay = false;
     if (!this.#preVotes) this.#firstRound = this.#round + 1;
@@ -156,22 +165,22 @@ export class Election {
     for (const [name, at] of this.#preVotedAt)
       if (this.#now - at > roundTripMs) this.#preVotedAt.delete(name);
     const recent = [...(this.#preVotes ?? [])].filter(([name]) => this.#preVotedAt.has(name));
-    this.#preVotes = new Map([...recent, ...raft.franchise.ownSupport()]);
+    this.#preVotes = new Map([...recent, [this.peers.self, this.peers.from]]);
     this.#ask(++this.#round);
     this.#count();
   }
 
   /** A leader that has given up on us would otherwise never look for us again. */
-  #knock(): void {
-    const { raft } = this;
-    for (const peer of raft.whomToAsk()) raft.send(peer, { type: 'knock', from: raft.from });
+  #sayHello(): void {
+    for (const peer of this.peers.whomToAsk(this.rules.voterNames, this.env.random))
+      this.peers.send(peer, { type: 'hello', from: this.peers.from });
   }
 
-  #stand(backers: Supporters): void {
-    const { state, stack } = this.raft;
-    this.#backers = backers;
+  #becomeCandidate(preVotes: Votes): void {
+    const { state, peers } = this;
+    this.#wonPreVotes = preVotes;
     const term = state.advanceTermForElection();
-    state.setVotedFor(stack.name);
+    state.setVotedFor(peers.self);
     this.events.termChanged();
     this.campaignLater(true);
     this.#candidaciesInARow++;
@@ -180,39 +189,38 @@ export class Election {
     // Our own vote counts like any other: once it is on disk.
     state.whenDurable(() => {
       if (state.currentTerm() !== term) return;
-      this.#votes?.set(stack.name, this.raft.from);
-      this.raft.scope.run(() => this.#count());
+      this.#votes?.set(peers.self, this.peers.from);
+      this.env.run(() => this.#count());
     });
   }
 
   #ask(round: number): void {
-    const { raft } = this;
-    const founders = raft.franchise.proposedFounders;
+    const founders = this.bootstrap.proposedFounders;
     const request = {
       type: 'requestVote',
-      from: raft.from,
+      from: this.peers.from,
       round,
       founders,
     } as const;
-    for (const name of raft.names) {
-      const peer = name === raft.stack.name ? undefined : raft.link.peer(name);
-      if (peer) raft.send(peer, request);
+    for (const name of this.rules.voterNames) {
+      const peer = this.peers.find(name);
+      if (peer) this.peers.send(peer, request);
     }
   }
 
   #count(): void {
-    const { franchise } = this.raft;
+    const { rules } = this;
     const votes = this.#votes;
-    if (votes && franchise.isMajority(votes)) {
+    if (votes && rules.isQuorum(votes)) {
       this.abandon();
       this.#candidaciesInARow = 0;
-      this.events.won(new Map([...this.#backers, ...votes]));
+      this.events.won(new Map([...this.#wonPreVotes, ...votes]));
     } else if (
       this.#preVotes &&
-      franchise.isMajority(this.#preVotes) &&
-      !franchise.awaitsFounders(this.#preVotes)
+      rules.isQuorum(this.#preVotes) &&
+      !this.bootstrap.awaitsFounders(this.#preVotes)
     ) {
-      this.#stand(this.#preVotes);
+      this.#becomeCandidate(this.#preVotes);
     }
   }
 }

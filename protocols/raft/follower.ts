@@ -1,34 +1,45 @@
-import type { Lineage } from '../../lib/consensus/lineage.js';
-import { unpackRuns } from '../../lib/consensus/runs.js';
-import { SnapshotReceiver } from '../../lib/consensus/snapshot-transfer.js';
-import { endOf } from '../../lib/core/services/consensus.js';
+import type { NodeEnv } from '../../lib/consensus/io/node-env.js';
+import type { Peers } from '../../lib/consensus/io/peers.js';
+import type { Applier } from '../../lib/consensus/log/applier.js';
+import { unpackBatches } from '../../lib/consensus/log/entry-batches.js';
+import type { LogIntegrity } from '../../lib/consensus/log/log-integrity.js';
+import type { ReplicatedLog } from '../../lib/consensus/log/replicated-log.js';
+import { snapshotInstaller, type SnapshotReceiver } from '../../lib/consensus/log/snapshot-transfer.js';
 import { invariant } from '../../lib/core/errors.js';
 import type { Member } from '../../lib/core/member.js';
-import type { SnapshotInfo } from '../../lib/storage/types.js';
-import type { RaftContext } from './context.js';
+import { endOf } from '../../lib/core/services/consensus.js';
 import type { Header } from './messages.js';
 
-/** Takes the leader's entries and snapshots (the paper, sections 5.3 and 7). */
+/** Takes the leader's entries and snapshots (the paper, sections 5.3 and 7), and commits what the leader has. */
 export class Follower {
+  /** The cluster of the leader that we follow. Our log may not have the entry that began it yet. */
+  leaderClusterId: string | undefined;
   #leader: Member | undefined;
-  #leaderClusterId = '';
   /** Up to here our log is known to be that of this term's leader. */
   #matched = 0;
   #acknowledged = 0;
   /** This leader is known to hold all that we know to be committed. Until then it changes nothing here. */
   #isChecked = false;
-  #receiver: SnapshotReceiver | undefined;
+  readonly #snapshots: SnapshotReceiver;
 
-  constructor(private readonly raft: RaftContext) {}
+  constructor(
+    private readonly env: NodeEnv,
+    private readonly peers: Peers<Header>,
+    private readonly log: ReplicatedLog,
+    private readonly applier: Pick<Applier, 'committed' | 'commit'>,
+    private readonly integrity: Pick<LogIntegrity, 'checkLeader' | 'matched'>,
+  ) {
+    this.#snapshots = snapshotInstaller(env, log, {
+      stored: ({ transfer, number }) => {
+        if (this.#leader) peers.send(this.#leader, { type: 'stored', from: peers.from, transfer, number });
+      },
+      installed: (index) => this.#holdsCommitted(index),
+    });
+  }
 
   /** Only what is on disk is ever acknowledged. */
   get #match(): number {
-    return Math.min(this.#matched, this.raft.history.log.durableIndex);
-  }
-
-  /** That of the leader that we follow. Our log may not have the entry that began it yet. */
-  get clusterId(): string {
-    return this.#leader ? this.#leaderClusterId : this.raft.lineage.clusterId;
+    return Math.min(this.#matched, this.log.durableIndex);
   }
 
   follows({ id }: Member): boolean {
@@ -36,97 +47,78 @@ export class Follower {
   }
 
   termChanged(): void {
-    this.#leader = undefined;
+    this.#leader = this.leaderClusterId = undefined;
     this.#isChecked = false;
     this.#matched = this.#acknowledged = 0;
-    this.#receiver?.abandon();
+    this.#snapshots.abandon();
   }
 
-  follow(leader: Member, { clusterId }: Lineage): void {
-    if (this.follows(leader)) return;
+  /** For a new leader. */
+  follow(leader: Member, clusterId: string): void {
     this.termChanged();
     this.#leader = leader;
-    this.#leaderClusterId = clusterId;
-    if (this.raft.lineage.clusterId !== clusterId) this.raft.dropUnestablished();
+    this.leaderClusterId = clusterId;
   }
 
   receive(
     leader: Member,
-    header: Header<'history' | 'append' | 'heartbeat' | 'snapshot'>,
+    header: Header<'termStarts' | 'append' | 'heartbeat' | 'snapshot'>,
     payload: Buffer,
   ): void {
-    const { raft } = this;
-    if (header.type === 'history') {
-      this.#isChecked = raft.integrity.checkLeader(leader.name, header.lastIndex, payload);
-      return this.#isChecked ? undefined : raft.stack.drop('a malformed history');
+    const { peers } = this;
+    if (header.type === 'termStarts') {
+      this.#isChecked = this.integrity.checkLeader(leader.name, header.lastIndex, payload);
+      return this.#isChecked ? undefined : this.env.drop('a malformed list of terms');
     }
-    if (header.type === 'snapshot')
-      return this.#isChecked ? this.#onSnapshot(leader, header, payload) : undefined;
+    if (header.type === 'snapshot') return this.#isChecked ? this.#onSnapshot(header, payload) : undefined;
     if (header.type === 'append') this.#onAppend(leader, header, payload);
-    else {
-      raft.leaderClock.heardFromLeader(header.time);
-      raft.send(leader, { type: 'alive', from: raft.from, match: this.#match, round: header.round });
-    }
-    raft.applier.commit(Math.min(header.commit, this.#matched));
+    else peers.send(leader, { type: 'alive', from: peers.from, match: this.#match, round: header.round });
+    this.applier.commit(Math.min(header.commit, this.#matched));
   }
 
   acknowledge(): void {
     if (!this.#leader || this.#match <= this.#acknowledged) return;
     this.#acknowledged = this.#match;
-    this.raft.integrity.matched(this.#match);
-    this.raft.send(this.#leader, { type: 'appended', from: this.raft.from, match: this.#match });
+    this.integrity.matched(this.#match);
+    this.peers.send(this.#leader, { type: 'appended', from: this.peers.from, match: this.#match });
   }
 
-  #onAppend(leader: Member, { attempt, previous, runs }: Header<'append'>, payload: Buffer): void {
-    const { raft } = this;
-    const { history } = raft;
-    const records = unpackRuns(runs, payload, previous.index + 1);
-    if (!records) return raft.stack.drop('malformed entries');
-    if (!this.#isChecked || !history.contains(previous)) {
-      return raft.send(leader, {
+  #onAppend(leader: Member, { attempt, previous, runs: batches }: Header<'append'>, payload: Buffer): void {
+    const { log, peers } = this;
+    const records = unpackBatches(batches, payload, previous.index + 1);
+    if (!records) return this.env.drop('malformed entries');
+    if (!this.#isChecked || !log.contains(previous))
+      return peers.send(leader, {
         type: 'rejected',
-        from: raft.from,
+        from: peers.from,
         attempt,
-        hint: history.lastUpTo(previous),
+        hint: log.lastUpTo(previous),
       });
-    }
 
     let end = previous.index;
     for (const record of records) {
       end = endOf(record);
-      if (history.contains({ term: record.term, index: end })) continue;
-      invariant(record.index > raft.applier.committed, 'The leader disagrees with a committed entry.');
-      if (record.index <= history.log.last.index) history.truncateAfter(record.index - 1);
-      history.append(record);
+      if (log.contains({ term: record.term, index: end })) continue;
+      invariant(record.index > this.applier.committed, 'The leader disagrees with a committed entry.');
+      if (record.index <= log.last.index) log.truncateAfter(record.index - 1);
+      log.append(record);
     }
     this.#matched = Math.max(this.#matched, end);
     this.acknowledge();
   }
 
-  #onSnapshot(leader: Member, { piece }: Header<'snapshot'>, payload: Buffer): void {
-    const { raft } = this;
-    if (piece.number === 0) {
-      this.#receiver?.abandon();
-      if (raft.history.contains(piece.position)) return this.#holdsCommitted(piece.position.index);
-      this.#receiver = new SnapshotReceiver(raft.scope, raft.storage.snapshots, piece, {
-        stored: ({ transfer, number }) =>
-          raft.send(leader, { type: 'stored', from: raft.from, transfer, number }),
-        complete: (snapshot) => this.#install(snapshot),
-      });
-    }
-    this.#receiver?.add(piece, payload);
-  }
-
-  #install(snapshot: SnapshotInfo): void {
-    this.raft.stack.log.info({ index: snapshot.position.index }, "Installed the leader's snapshot");
-    this.raft.history.install(snapshot);
-    this.#holdsCommitted(snapshot.position.index);
+  /** RAFT's leader only guesses what we lack, so we may hold the snapshot's entries already. ZAB's has asked first. */
+  #onSnapshot({ piece }: Header<'snapshot'>, payload: Buffer): void {
+    if (piece.number > 0 || !this.log.contains(piece.position))
+      return this.#snapshots.receive(piece, payload);
+    this.#snapshots.abandon();
+    this.#holdsCommitted(piece.position.index);
   }
 
   /** What is committed is in the log of whoever leads now. */
   #holdsCommitted(index: number): void {
     this.#matched = Math.max(this.#matched, index);
     this.acknowledge();
-    this.raft.applier.commit(index);
+    this.applier.commit(index);
   }
 }

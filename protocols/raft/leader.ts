@@ -1,33 +1,35 @@
-import { BaseLeader } from '../../lib/consensus/office.js';
-import type { Configuration } from '../../lib/consensus/voters.js';
+import type { Peers } from '../../lib/consensus/io/peers.js';
+import { BaseLeader, type LeaderOptions } from '../../lib/consensus/leader/base-leader.js';
 import type { Member } from '../../lib/core/member.js';
-import type { RaftContext } from './context.js';
 import type { Header } from './messages.js';
-import { RaftReplicator } from './replicator.js';
+import type { RaftReplicator } from './replicator.js';
 
-/** One term of leadership. Every member that it can reach follows it, as a voter or as a learner. */
+/**
+ * RAFT's leader, for one term. Every member that it can reach follows it, as a voter or as a learner. It commits
+ * entries in `advanceCommit`, which it shares with ZAB: see lib/consensus/leader/base-leader.ts.
+ */
 export class Leader extends BaseLeader<RaftReplicator> {
   constructor(
-    private readonly raft: RaftContext,
-    fork: Configuration | undefined,
+    private readonly peers: Peers<Header>,
+    options: LeaderOptions,
+    createReplicator: (name: string) => RaftReplicator,
   ) {
-    super(raft, fork, (name) => new RaftReplicator(raft, name));
+    super(peers, options, createReplicator);
   }
 
   receive(name: string, header: Header<'appended' | 'alive' | 'rejected' | 'stored'>): void {
     const replicator = this.heardFrom(name, header.from);
     if (!replicator) return;
     if (header.type === 'rejected') return replicator.onRejected(header);
-    if (header.type === 'stored') return replicator.progress.onStored(header.transfer, header.number);
+    if (header.type === 'stored') return replicator.progress.onSnapshotStored(header.transfer, header.number);
     this.acknowledged(replicator, header.match, header.type === 'alive' ? header.round : 0);
   }
 
   protected sendHeartbeat(peer: Member, _: RaftReplicator, round: number): void {
-    const { raft } = this;
-    raft.send(peer, {
+    this.peers.send(peer, {
       type: 'heartbeat',
-      from: raft.from,
-      commit: raft.applier.committed,
+      from: this.peers.from,
+      commit: this.applier.committed,
       round,
       time: this.clock.now(),
       failuresTolerated: this.failuresTolerated,

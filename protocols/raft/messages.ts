@@ -1,7 +1,7 @@
 import { positionSchema as position } from '../../lib/storage/position.js';
-import { commonHeader, from, historySchema } from '../../lib/consensus/messages.js';
-import { runsSchema } from '../../lib/consensus/runs.js';
-import { pieceSchema } from '../../lib/consensus/snapshot-transfer.js';
+import { commonHeader, from, termStartsSchema } from '../../lib/consensus/io/messages.js';
+import { batchesSchema } from '../../lib/consensus/log/entry-batches.js';
+import { pieceSchema } from '../../lib/consensus/log/snapshot-transfer.js';
 import type { VariantOf } from '../../lib/core/schema.js';
 
 export const raftHeader = {
@@ -13,8 +13,9 @@ export const raftHeader = {
   /** `time`: the log's time as the voter has it from a leader, or 0. */
   vote: { from, round: 'long', granted: 'boolean', time: 'long' },
 
-  history: { from, ...historySchema },
-  append: { from, attempt: 'long', previous: position, commit: 'long', runs: runsSchema },
+  termStarts: { from, ...termStartsSchema },
+  /** The paper's AppendEntries. `attempt` numbers the leader's tries at finding where the two logs agree. */
+  append: { from, attempt: 'long', previous: position, commit: 'long', runs: batchesSchema },
   /** `match`: up to here the follower's log is the leader's, and durable. */
   appended: { from, match: 'long' },
   /** `hint`: the last position at which the two logs may agree. */
@@ -24,16 +25,31 @@ export const raftHeader = {
   heartbeat: { from, commit: 'long', round: 'long', time: 'long', failuresTolerated: 'int' },
   alive: { from, match: 'long', round: 'long' },
 
+  /** The paper's InstallSnapshot. */
   snapshot: { from, piece: pieceSchema },
   stored: { from, transfer: 'long', number: 'long' },
 
   /** The answer to a leader or candidate that cannot be followed: for its cluster if `foreign`, or for its term. */
   refusal: { from, foreign: 'boolean' },
-  /** From a member that cannot stand. Its arrival alone tells a leader of its sender. */
-  knock: { from },
+  /** From a member that cannot campaign. Its arrival alone tells a leader of its sender. */
+  hello: { from },
 
   ...commonHeader,
 } as const;
 
 export type RaftHeader = typeof raftHeader;
 export type Header<Type extends keyof RaftHeader = keyof RaftHeader> = VariantOf<RaftHeader, Type>;
+
+/** These keep their order, and wait their turn behind bulk data. The others overtake them, and may be lost. */
+const ON_LINK: ReadonlySet<Header['type']> = new Set([
+  'termStarts',
+  'append',
+  'appended',
+  'rejected',
+  'snapshot',
+  'stored',
+  'adminRequest',
+  'adminReply',
+]);
+
+export const laneOf = ({ type }: Header): 'link' | 'urgent' => (ON_LINK.has(type) ? 'link' : 'urgent');

@@ -1,162 +1,174 @@
-import type { Setup } from '../../lib/consensus/context.js';
-import { canFollow } from '../../lib/consensus/lineage.js';
-import { isSideHeader } from '../../lib/consensus/messages.js';
-import { NodeAdmin, type ConsensusNode } from '../../lib/consensus/steward.js';
-import type { Voter, Configuration } from '../../lib/consensus/voters.js';
-import type { ConsensusStatus } from '../../lib/core/services/consensus.js';
+import { BaseNode, type NodeSetup } from '../../lib/consensus/base-node.js';
+import type { ControlHeader } from '../../lib/consensus/io/messages.js';
+import type { Configuration, Voter } from '../../lib/consensus/voters/configuration.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
-import type { Message } from '../../lib/core/message.js';
-import type { Notice } from '../../lib/core/notice.js';
-import { RaftContext } from './context.js';
 import { Election } from './election.js';
 import { Follower } from './follower.js';
 import { Leader } from './leader.js';
-import type { Header, RaftHeader } from './messages.js';
+import { laneOf, type Header, type RaftHeader } from './messages.js';
+import { RaftState } from './raft-state.js';
+import { RaftReplicator } from './replicator.js';
 
-/** One life of one member: checks each message's cluster and term, and hands it to the role that it is for. */
-export class RaftNode implements ConsensusNode {
-  readonly context: RaftContext;
-  readonly admin: NodeAdmin;
+/** Builds RAFT's roles, checks each message's cluster and term, and hands it to the role that it is for. */
+export class RaftNode extends BaseNode<Header> {
   leader: Leader | undefined;
+  protected readonly state: RaftState;
   readonly #election: Election;
   readonly #follower: Follower;
 
-  constructor(stack: Stack<RaftHeader>, setup: Setup) {
-    const raft = (this.context = new RaftContext(stack, setup, {
-      leaderChanged: () => this.#leaderChanged(),
-      votersApplied: () => this.admin.pursueSoon(),
-      stopped: () => this.#stop(),
-    }));
-    const { scope } = raft;
-    this.admin = new NodeAdmin(this);
-    this.#election = new Election(raft, {
-      termChanged: () => this.#termChanged(),
-      won: (supporters) => this.#lead(raft.franchise.founding(supporters)),
-    });
-    this.#follower = new Follower(raft);
-    raft.history.log.onDurable = () =>
-      scope.run(() => (this.leader ? this.leader.advanceCommit() : this.#follower.acknowledge()));
-    scope.every(raft.options.heartbeat_interval, () => this.#tick());
+  constructor(
+    private readonly stack: Stack<RaftHeader>,
+    setup: NodeSetup,
+  ) {
+    super(stack, setup);
+    const { env, peers, log } = this;
+    this.state = new RaftState(setup.storage.hardState, () => this.#onLeaderChanged());
+    // A crash can keep entries of a term and lose the term itself. No vote had left by then.
+    this.state.tryAdvanceTerm(log.last.term);
+    this.#election = new Election(
+      env,
+      peers,
+      this.timeouts,
+      this.state,
+      this.rules,
+      this.bootstrap,
+      this.leaderClock,
+      {
+        termChanged: () => this.#onTermChanged(),
+        won: (votes) => this.#becomeLeader(this.founding(votes)),
+      },
+    );
+    this.#follower = new Follower(env, peers, log, this.applier, this.integrity);
+    this.start();
     this.#election.campaignSoon();
   }
 
-  status(): ConsensusStatus {
-    return this.admin.status(this.#election.isCampaigning);
+  leadFork(voters: readonly Voter[], after: { term: number; tokenFloor: number }): void {
+    this.#acceptTerm(Math.max(after.term, this.state.currentTerm()) + 1);
+    this.state.setVotedFor(this.peers.self);
+    this.cluster.dropUnestablished();
+    this.#becomeLeader(this.fork(voters, after.tokenFloor));
   }
 
-  leadFork(seats: readonly Voter[], after: { term: number; tokenFloor: number }): void {
-    const { state, stack } = this.context;
-    this.#isCurrent(Math.max(after.term, state.currentTerm()) + 1);
-    state.setVotedFor(stack.name);
-    this.context.dropUnestablished();
-    this.#lead(this.context.fork(seats, after.tokenFloor));
+  protected get isCandidate(): boolean {
+    return this.#election.isCampaigning;
   }
 
-  receive({ sender, payload }: Message, header: Header): void {
-    const raft = this.context;
-    if (!this.admin.admits(sender, header)) return;
-    if (isSideHeader(header)) return this.admin.receive(sender, header);
+  /** The only way out, so that no message can leave before the term and vote behind it are on disk. */
+  protected send(to: Member, header: Header, payload?: Buffer): void {
+    this.state.whenDurable(() => this.env.run(() => this.stack.send(to, laneOf(header), header, payload)));
+  }
 
+  protected onMessage(sender: Member, header: Exclude<Header, ControlHeader>, payload: Buffer): void {
     switch (header.type) {
-      case 'knock':
+      case 'hello':
         return;
       case 'refusal':
         return header.foreign
-          ? raft.noteRift(sender.name, header.from.lineage)
-          : void this.#isCurrent(header.from.term);
+          ? this.rivals.reportConflict(sender.name, header.from.lineage)
+          : void this.#acceptTerm(header.from.term);
       case 'vote':
-        return this.#isCurrent(header.from.term) ? this.#election.onVote(sender, header) : undefined;
+        return this.#acceptTerm(header.from.term) ? this.#election.onVote(sender, header) : undefined;
       case 'appended':
       case 'alive':
       case 'rejected':
       case 'stored':
-        return this.#isCurrent(header.from.term) ? this.leader?.receive(sender.name, header) : undefined;
+        return this.#acceptTerm(header.from.term) ? this.leader?.receive(sender.name, header) : undefined;
       default:
         return this.#onRequest(sender, header, payload);
     }
   }
 
-  notice(notice: Notice): void {
-    if (notice.type === 'room') this.leader?.wake();
-    else if (notice.type === 'found') this.admin.found(notice.member);
-    else if (notice.type === 'link-reset') {
-      this.leader?.linkReset(notice.name);
-      this.#election.campaignSoon();
-    } else if (notice.type === 'disconnected') {
-      // Only a hint. If the others still hear the leader, they turn the pre-vote down.
-      if (this.#follower.follows(notice.member) && this.context.state.leader()) this.#election.leaderLost();
-      this.admin.disconnected(notice.member);
-    }
+  protected onLinkReset(name: string): void {
+    this.leader?.linkReset(name);
+    this.#election.campaignSoon();
   }
 
-  /** The cluster is checked before the term, so that another cluster cannot even unseat our leader. */
+  /** Only a hint. If the others still hear the leader, they turn the pre-vote down. */
+  protected onDisconnected(member: Member): void {
+    if (this.#follower.follows(member) && this.hasLeader) this.#election.leaderLost();
+  }
+
+  protected onDurable(): void {
+    if (this.leader) this.leader.advanceCommit();
+    else this.#follower.acknowledge();
+  }
+
+  protected onTick(): boolean {
+    this.#election.tick();
+    if (this.leader && !this.leader.tick()) this.state.setLeader(undefined);
+    return this.hasLeader;
+  }
+
+  protected stopServing(): void {
+    this.#onTermChanged();
+    this.state.setLeader(undefined);
+  }
+
+  /** The cluster is checked before the term, so that another cluster cannot even depose our leader. */
   #onRequest(
     sender: Member,
-    header: Header<'requestVote' | 'takeOver' | 'history' | 'append' | 'heartbeat' | 'snapshot'>,
+    header: Header<'requestVote' | 'takeOver' | 'termStarts' | 'append' | 'heartbeat' | 'snapshot'>,
     payload: Buffer,
   ): void {
-    const raft = this.context;
-    const foreign = !this.#follower.follows(sender) && !this.#mayHeed(header);
-    if (foreign) raft.noteRift(sender.name, header.from.lineage);
-    if (foreign || !this.#isCurrent(header.from.term))
-      return raft.send(sender, { type: 'refusal', from: raft.from, foreign });
+    const { peers, cluster } = this;
+    const { lineage, term } = header.from;
+    const foreign = !this.#follower.follows(sender) && !this.#mayFollow(header);
+    if (foreign) this.rivals.reportConflict(sender.name, lineage);
+    if (foreign || !this.#acceptTerm(term))
+      return peers.send(sender, { type: 'refusal', from: peers.from, foreign });
 
-    if (header.type === 'requestVote') return this.#election.onRequest(sender, header);
-    if (header.type === 'takeOver') return this.#election.standNow();
+    if (header.type === 'requestVote') return this.#election.onRequestVote(sender, header);
+    if (header.type === 'takeOver') return cluster.isVoter ? this.#election.campaignNow() : undefined;
     this.#election.heardFromLeader();
-    this.#follower.follow(sender, header.from.lineage);
-    if (header.type === 'heartbeat') this.admin.failuresTolerated = header.failuresTolerated;
-    raft.state.setLeader(sender.name);
+    if (!this.#follower.follows(sender)) {
+      this.#follower.follow(sender, lineage.clusterId);
+      if (cluster.lineage.clusterId !== lineage.clusterId) cluster.dropUnestablished();
+    }
+    if (header.type === 'heartbeat') this.failuresTolerated = header.failuresTolerated;
+    this.state.setLeader(sender.name);
+    if (header.type === 'heartbeat') this.leaderClock.heardFromLeader(header.time);
     this.#follower.receive(sender, header, payload);
   }
 
   /** Two forks can have a leader each in the same term, and we keep to the one that we have. */
-  #mayHeed({ from }: Header): boolean {
-    const { lineage, history, state } = this.context;
+  #mayFollow({ from }: Header): boolean {
+    const clusterId = this.#follower.leaderClusterId ?? this.cluster.lineage.clusterId;
     const isRival =
-      from.lineage.clusterId !== this.#follower.clusterId &&
-      from.term === state.currentTerm() &&
-      state.leader() !== undefined;
-    return !isRival && canFollow(lineage, history.log.last, from.lineage);
+      from.lineage.clusterId !== clusterId && from.term === this.state.currentTerm() && this.hasLeader;
+    return !isRival && this.cluster.canFollow(from.lineage);
   }
 
-  #isCurrent(term: number): boolean {
-    const order = this.context.state.tryAdvanceTerm(term);
-    if (order > 0) this.#termChanged();
+  /** Adopts a higher term. False for a lower one. */
+  #acceptTerm(term: number): boolean {
+    const order = this.state.tryAdvanceTerm(term);
+    if (order > 0) this.#onTermChanged();
     return order >= 0;
   }
 
-  #termChanged(): void {
+  #becomeLeader(fork: Configuration | undefined): void {
+    const { env, peers, timeouts, cluster, log, applier } = this;
+    this.leader = new Leader(
+      peers,
+      this.beginLeadership(fork),
+      (name) => new RaftReplicator(name, env, peers, timeouts, cluster, log, applier),
+    );
+    this.state.setLeader(peers.self);
+  }
+
+  #onTermChanged(): void {
     this.#election.abandon();
     this.#follower.termChanged();
-    this.context.machines.leaderChanged();
+    this.machines.leaderChanged();
   }
 
-  #stop(): void {
-    this.#termChanged();
-    this.context.state.setLeader(undefined);
-  }
-
-  #lead(fork: Configuration | undefined): void {
-    this.leader = new Leader(this.context, fork);
-    this.context.state.setLeader(this.context.stack.name);
-  }
-
-  #leaderChanged(): void {
-    const { state, stack } = this.context;
-    if (state.leader() !== stack.name) {
+  #onLeaderChanged(): void {
+    if (this.state.leader() !== this.peers.self) {
       this.leader?.resign();
       this.leader = undefined;
     }
-    if (!state.leader()) this.#election.campaignLater();
-    this.admin.leaderChanged();
-  }
-
-  #tick(): void {
-    const { state } = this.context;
-    this.#election.tick();
-    if (this.leader && !this.leader.tick()) state.setLeader(undefined);
-    this.admin.tick(state.leader() !== undefined);
+    if (!this.hasLeader) this.#election.campaignLater();
+    this.leaderChanged();
   }
 }

@@ -1,6 +1,5 @@
-import { HardStateWriter } from '../../lib/consensus/ballot-writer.js';
-import { hardStateCodec } from '../../lib/consensus/ballots.js';
-import { decodeStored } from '../../lib/consensus/records.js';
+import { hardStateCodec, HardStateWriter } from '../../lib/consensus/log/hard-state.js';
+import { decodeStored } from '../../lib/consensus/log/records.js';
 import { invariant } from '../../lib/core/errors.js';
 import type { AtomicRecord } from '../../lib/storage/types.js';
 
@@ -19,6 +18,7 @@ export class RaftState {
   #promisedTo: string | undefined;
   readonly #writer: HardStateWriter;
 
+  /** Reads term and vote from `hardState`. `leaderChanged` is called whenever `leader()` changes. */
   constructor(
     private readonly hardState: AtomicRecord,
     private readonly leaderChanged: (leader: string | undefined) => void = () => undefined,
@@ -27,22 +27,27 @@ export class RaftState {
     this.reload();
   }
 
+  /** The latest term that this member has seen. It starts at 0. */
   currentTerm(): number {
     return this.#term;
   }
 
+  /** The name of this term's leader, if one is known. */
   leader(): string | undefined {
     return this.#leader;
   }
 
+  /** Whom this member has voted for in this term, unless that has been cleared. */
   votedFor(): string | undefined {
     return this.#votedFor;
   }
 
+  /** False if this member has voted for another in this term. */
   canVoteFor(name: string): boolean {
     return (this.#promisedTo ?? name) === name;
   }
 
+  /** Term, leader and vote on one line. */
   toString(): string {
     return `term=${this.#term} leader=${this.#leader ?? 'none'} votedFor=${this.#votedFor ?? 'none'}`;
   }
@@ -59,6 +64,7 @@ export class RaftState {
     this.#replaceLeader(leader);
   }
 
+  /** Begins the next term, with no leader and no vote, and returns it. */
   advanceTermForElection(): number {
     const term = this.#term + 1;
     this.tryAdvanceTerm(term);
@@ -85,6 +91,7 @@ export class RaftState {
     return 1;
   }
 
+  /** Sets or clears this term's leader. Throws if another is set. */
   setLeader(leader: Name): void {
     if (leader && this.#leader && leader !== this.#leader) {
       invariant(false, `${leader} cannot lead term ${this.#term}, because ${this.#leader} does.`);
@@ -92,6 +99,7 @@ export class RaftState {
     this.#replaceLeader(leader ?? undefined);
   }
 
+  /** Votes, or clears the vote. Throws if this member has voted for another in this term. */
   setVotedFor(name: Name): void {
     if (name && !this.canVoteFor(name)) {
       invariant(

@@ -1,60 +1,61 @@
-import type { Replicator } from '../../lib/consensus/office.js';
-import { Progress } from '../../lib/consensus/progress.js';
-import { nextRecords, packRuns } from '../../lib/consensus/runs.js';
-import { SNAPSHOT_STALL_MS, SnapshotSender } from '../../lib/consensus/snapshot-transfer.js';
+import type { ClusterState } from '../../lib/consensus/cluster/cluster-state.js';
+import type { NodeEnv } from '../../lib/consensus/io/node-env.js';
+import type { Peers } from '../../lib/consensus/io/peers.js';
+import type { Timeouts } from '../../lib/consensus/io/timeouts.js';
+import { Replicator } from '../../lib/consensus/leader/replicator.js';
+import type { Applier } from '../../lib/consensus/log/applier.js';
+import { nextRecords, packBatches } from '../../lib/consensus/log/entry-batches.js';
+import type { ReplicatedLog } from '../../lib/consensus/log/replicated-log.js';
 import type { Member } from '../../lib/core/member.js';
 import type { LogRecord } from '../../lib/storage/types.js';
-import type { RaftContext } from './context.js';
 import type { Header } from './messages.js';
 
-/** Brings one follower's log into line with the leader's, and keeps it there. */
-export class RaftReplicator implements Replicator {
-  readonly progress: Progress;
-  /** The stream that has begun with our history. */
-  #described = 0;
+/** Sends one follower its entries (AppendEntries), and steps back through the log when it rejects them. */
+export class RaftReplicator extends Replicator {
+  /** The attempt that has been opened with our term starts. */
+  #openedAttempt = 0;
 
   constructor(
-    private readonly raft: RaftContext,
     name: string,
+    env: NodeEnv,
+    private readonly peers: Peers<Header>,
+    timeouts: Timeouts,
+    cluster: Pick<ClusterState, 'voterNames'>,
+    log: ReplicatedLog,
+    applier: Pick<Applier, 'committed'>,
   ) {
-    this.progress = new Progress(name, raft.history.log.last.index, raft.applier.committed);
+    super(name, env, timeouts, cluster, log, applier);
   }
 
-  /** Sends what the follower lacks, as far as the windows allow, and tells it what has been committed. */
   pump(): void {
-    const { progress, raft } = this;
-    const { log } = raft.history;
+    const { progress, peers, log, applier } = this;
     // One that has never answered may belong to another cluster, or run no RAFT at all.
-    const peer =
-      progress.disk !== undefined || raft.names.includes(progress.name)
-        ? raft.link.peer(progress.name)
-        : undefined;
-    // A member that knew of its removal would never stand, and its longer log could keep all others from winning.
-    const { votersIndex } = raft.history;
-    const mayBeRemoved = votersIndex > raft.applier.committed && !raft.names.includes(progress.name);
-    const limit = mayBeRemoved ? votersIndex - 1 : log.last.index;
-    while (peer && !progress.snapshot && raft.link.hasRoom(progress.name)) {
-      if (this.#described !== progress.attempt) this.#sendHistory(peer);
-      if (progress.next <= log.base.index) return this.#sendSnapshot(peer);
+    const peer = progress.disk !== undefined || this.isVoter ? peers.find(progress.name) : undefined;
+    // A member that knew of its removal would never campaign, and its longer log could keep all others from winning.
+    const mayBeRemoved = log.configurationIndex > applier.committed && !this.isVoter;
+    const limit = mayBeRemoved ? log.configurationIndex - 1 : log.last.index;
+    while (peer && !progress.snapshot && peers.hasRoom(progress.name)) {
+      if (this.#openedAttempt !== progress.attempt) this.#sendTermStarts(peer);
+      if (progress.next <= log.base.index) return this.#sendSnapshotTo(peer);
       const acknowledged = Math.max(progress.match, progress.streamBase);
       const records = nextRecords(log, acknowledged, progress.next, limit);
-      if (records.length === 0 && progress.sentCommit >= Math.min(raft.applier.committed, progress.next - 1))
+      if (records.length === 0 && progress.sentCommit >= Math.min(applier.committed, progress.next - 1))
         return;
       this.#sendAppend(peer, records);
     }
   }
 
+  /** Begins again at the end of our log. If the follower is behind, it rejects that. */
   restart(): void {
     this.progress.isConnected = false;
-    this.progress.restartAfter(this.raft.history.log.last.index);
+    this.progress.restartAfter(this.log.last.index);
     this.pump();
   }
 
   onRejected({ attempt, hint }: Header<'rejected'>): void {
     const { progress } = this;
-    const { history } = this.raft;
     if (attempt !== progress.attempt || progress.snapshot) return;
-    const agreed = history.lastUpTo(hint);
+    const agreed = this.log.lastUpTo(hint);
     // If even the base of our log is past the hint, only a snapshot helps.
     const index = agreed.index > hint.index || agreed.term > hint.term ? -1 : agreed.index;
     progress.match = Math.min(progress.match, hint.index);
@@ -62,50 +63,39 @@ export class RaftReplicator implements Replicator {
     this.pump();
   }
 
-  tick(): void {
-    const { progress, raft } = this;
-    progress.tick(raft.applier.committed);
-    const stalledMs = progress.ticksWithoutProgress++ * raft.options.heartbeat_interval;
-    if (progress.snapshot && stalledMs > SNAPSHOT_STALL_MS) return this.restart();
-    // An empty append makes a follower that lost entries say so, with no new proposal to show the gap.
-    // It also makes the link give up on one that is dead.
-    const isBehind = stalledMs > 0 && progress.reported < raft.history.log.last.index;
-    if (isBehind || progress.silentTicks > raft.timeoutTicks) progress.sentCommit = -1;
-    this.pump();
+  /** A RAFT follower finds a gap only when an append does not fit, so a stalled one is sent an empty append. */
+  protected get mayHaveGap(): boolean {
+    return this.progress.reported < this.log.last.index;
   }
 
-  #sendHistory(peer: Member): void {
-    const { progress, raft } = this;
-    this.#described = progress.attempt;
-    raft.send(
+  #sendTermStarts(peer: Member): void {
+    const { peers, log } = this;
+    this.#openedAttempt = this.progress.attempt;
+    peers.send(
       peer,
-      { type: 'history', from: raft.from, lastIndex: raft.history.log.last.index },
-      raft.integrity.describe(),
+      { type: 'termStarts', from: peers.from, lastIndex: log.last.index },
+      log.encodeTermStarts(),
     );
   }
 
   #sendAppend(peer: Member, records: readonly LogRecord[]): void {
-    const { progress, raft } = this;
-    const previous = { term: raft.history.termAt(progress.next - 1) as number, index: progress.next - 1 };
-    const { runs, payload } = packRuns(records);
-    const commit = raft.applier.committed;
-    raft.send(
+    const { progress, peers } = this;
+    const previous = { term: this.log.termAt(progress.next - 1) as number, index: progress.next - 1 };
+    const { batches, payload } = packBatches(records);
+    const commit = this.applier.committed;
+    peers.send(
       peer,
-      { type: 'append', from: raft.from, attempt: progress.attempt, previous, commit, runs },
+      { type: 'append', from: peers.from, attempt: progress.attempt, previous, commit, runs: batches },
       payload,
     );
     for (const { count } of records) progress.next += count;
     progress.sentCommit = Math.min(commit, progress.next - 1);
   }
 
-  #sendSnapshot(peer: Member): void {
-    const { progress, raft } = this;
-    progress.ticksWithoutProgress = 0;
-    progress.snapshot = new SnapshotSender(
-      raft.scope,
-      raft.storage.snapshots,
-      progress.attempt,
-      (piece, payload) => raft.send(peer, { type: 'snapshot', from: raft.from, piece }, payload),
+  #sendSnapshotTo(peer: Member): void {
+    const { peers } = this;
+    this.sendSnapshot((piece, payload) =>
+      peers.send(peer, { type: 'snapshot', from: peers.from, piece }, payload),
     );
   }
 }

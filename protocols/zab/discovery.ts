@@ -1,13 +1,17 @@
-import type { Supporters } from '../../lib/consensus/franchise.js';
+import type { ElectionRules, Votes } from '../../lib/consensus/cluster/election-rules.js';
+import type { Peers } from '../../lib/consensus/io/peers.js';
+import type { Timeouts } from '../../lib/consensus/io/timeouts.js';
+import type { LeaderClock } from '../../lib/consensus/log/leader-clock.js';
+import type { Logger } from '../../lib/core/env.js';
 import type { Member } from '../../lib/core/member.js';
-import { compareHistories, type ZabContext } from './context.js';
-import { NO_ATTEMPT, type Header, type ToLeader } from './messages.js';
+import type { Epochs } from './epochs.js';
+import { compareHistories, NO_ATTEMPT, type Header, type ToLeader } from './messages.js';
 import { NO_ZXID } from './zxid.js';
 
 const MOST_PROMISE_TIMEOUTS = 128;
 
-/** A follower's latest word in discovery. */
-export interface Applicant {
+/** A follower in discovery, with its latest message. */
+export interface JoiningFollower {
   readonly member: Member;
   readonly header: Header<'followerInfo' | 'ackEpoch'>;
   readonly payload: Buffer;
@@ -15,11 +19,18 @@ export interface Applicant {
   silentTicks: number;
 }
 
-export interface Mandate {
-  readonly office: number;
+export interface DiscoveryOptions {
+  /** Counts this member's leaderships. */
+  readonly leadership: number;
+  /** The epoch whose leader has handed over to this member. */
   readonly succeeds: number;
   /** The new epoch must be above this, whoever answers. */
   readonly afterEpoch: number;
+  /** How long to wait for the disks of a majority, if the usual time was too short. Discovery updates it. */
+  readonly backoff: { ticks: number };
+  /** The voters that this member would found a cluster with. */
+  founders(): readonly string[];
+  succeeded(promises: Votes, followers: readonly JoiningFollower[]): void;
 }
 
 /**
@@ -27,52 +38,56 @@ export interface Mandate {
  * was committed is with one of that majority, so if none of them is ahead of us, we have it all.
  */
 export class Discovery {
-  readonly #applicants = new Map<string, Applicant>();
+  readonly #followers = new Map<string, JoiningFollower>();
   #epoch: number | undefined;
   #isEpochDurable = false;
   #ticks = 0;
   #hasEnded = false;
 
   constructor(
-    private readonly zab: ZabContext,
-    private readonly mandate: Mandate,
-    private readonly succeeded: (promisers: Supporters, applicants: readonly Applicant[]) => void,
+    private readonly logger: Logger,
+    private readonly peers: Peers<Header>,
+    private readonly timeouts: Pick<Timeouts, 'quorumTicks'>,
+    private readonly epochs: Epochs,
+    private readonly rules: Pick<ElectionRules, 'isQuorum'>,
+    private readonly leaderClock: Pick<LeaderClock, 'heardFromVoter'>,
+    private readonly options: DiscoveryOptions,
   ) {
     this.#pingAll();
     this.#advance();
   }
 
   receive(member: Member, header: ToLeader, payload: Buffer): void {
-    const known = this.#applicants.get(member.name);
+    const known = this.#followers.get(member.name);
     if (header.type !== 'followerInfo' && header.attempt !== known?.header.attempt) return;
     if (known) known.silentTicks = 0;
     if (header.type !== 'followerInfo' && header.type !== 'ackEpoch') return;
-    if (header.type === 'ackEpoch') this.zab.leaderClock.heardFromElector(header.time);
-    const applicant = { member, header, payload, isLost: false, silentTicks: 0 };
-    this.#applicants.set(member.name, applicant);
-    this.#inform(applicant);
+    if (header.type === 'ackEpoch') this.leaderClock.heardFromVoter(header.time);
+    const follower = { member, header, payload, isLost: false, silentTicks: 0 };
+    this.#followers.set(member.name, follower);
+    this.#sendLeaderInfo(follower);
     this.#advance();
   }
 
   linkReset(name: string): void {
-    const applicant = this.#applicants.get(name);
-    if (applicant) applicant.isLost = true;
-    const peer = this.zab.link.peer(name);
+    const follower = this.#followers.get(name);
+    if (follower) follower.isLost = true;
+    const peer = this.peers.find(name);
     if (peer) this.#ping(peer);
   }
 
   /** False if there is no hope of a majority, or it has waited too long for a disk. */
   tick(): boolean {
-    const { franchise, timeoutTicks } = this.zab;
-    for (const applicant of this.#applicants.values()) applicant.silentTicks++;
+    const { quorumTicks } = this.timeouts;
+    for (const follower of this.#followers.values()) follower.silentTicks++;
     this.#pingAll();
-    if (++this.#ticks <= timeoutTicks) return true;
-    const hopeful = this.#supporters(
-      (applicant) =>
-        applicant.silentTicks <= timeoutTicks &&
-        (applicant.header.type === 'ackEpoch' ? this.#hasPromised(applicant) : this.#mayAccept(applicant)),
+    if (++this.#ticks <= quorumTicks) return true;
+    const hopeful = this.#votes(
+      (follower) =>
+        follower.silentTicks <= quorumTicks &&
+        (follower.header.type === 'ackEpoch' ? this.#hasPromised(follower) : this.#mayAccept(follower)),
     );
-    return franchise.isMajority(hopeful) && !this.#givesUpOnDisks();
+    return this.rules.isQuorum(hopeful) && !this.#givesUpOnDisks();
   }
 
   end(): void {
@@ -81,86 +96,86 @@ export class Discovery {
 
   /** A disk that hangs must not hold the others here, and one that is only slow must get its time in the end. */
   #givesUpOnDisks(): boolean {
-    const { zab } = this;
-    const others = new Map(this.#supporters((applicant) => this.#hasPromised(applicant)));
-    others.delete(zab.stack.name);
-    const promiseTicks = Math.max(zab.promiseTicks, 2 * zab.timeoutTicks);
+    const others = new Map(this.#votes((follower) => this.#hasPromised(follower)));
+    others.delete(this.peers.self);
+    const promiseTicks = Math.max(this.options.backoff.ticks, 2 * this.timeouts.quorumTicks);
     // If the others are a majority, they can do without us.
-    if (!zab.franchise.isMajority(others) && this.#ticks <= promiseTicks) return false;
-    zab.promiseTicks = Math.min(2 * promiseTicks, MOST_PROMISE_TIMEOUTS * zab.timeoutTicks);
+    if (!this.rules.isQuorum(others) && this.#ticks <= promiseTicks) return false;
+    this.options.backoff.ticks = Math.min(
+      2 * promiseTicks,
+      MOST_PROMISE_TIMEOUTS * this.timeouts.quorumTicks,
+    );
     const whose = this.#isEpochDurable ? "The other voters' disks have" : "This member's disk has";
-    zab.stack.log.warn({}, `${whose} not stored the new epoch in time, so there will be another election.`);
+    this.logger.warn({}, `${whose} not stored the new epoch in time, so there will be another election.`);
     return true;
   }
 
   #advance(): void {
-    const { zab } = this;
     if (this.#hasEnded) return;
     if (this.#epoch === undefined) {
-      if (zab.franchise.isMajority(this.#supporters(() => true))) this.#pickEpoch();
+      if (this.rules.isQuorum(this.#votes(() => true))) this.#pickEpoch();
       return;
     }
-    const promisers = this.#supporters((applicant) => this.#hasPromised(applicant));
-    if (!this.#isEpochDurable || !zab.franchise.isMajority(promisers)) return;
-    zab.promiseTicks = 2 * this.#ticks;
-    this.succeeded(promisers, [...this.#applicants.values()]);
+    const promises = this.#votes((follower) => this.#hasPromised(follower));
+    if (!this.#isEpochDurable || !this.rules.isQuorum(promises)) return;
+    this.options.backoff.ticks = 2 * this.#ticks;
+    this.options.succeeded(promises, [...this.#followers.values()]);
   }
 
   /** Followers store it while we do. Should we crash first, their promises are just never counted. */
   #pickEpoch(): void {
-    const { state } = this.zab;
-    const theirs = Array.from(this.#applicants.values(), ({ header }) => header.from.term);
-    this.#epoch = Math.max(state.acceptedEpoch, this.mandate.afterEpoch, ...theirs) + 1;
-    state.accept(this.#epoch);
-    for (const applicant of this.#applicants.values()) this.#inform(applicant);
-    this.zab.whenEpochsDurable(() => {
+    const { epochs } = this;
+    const theirs = Array.from(this.#followers.values(), ({ header }) => header.from.term);
+    this.#epoch = Math.max(epochs.acceptedEpoch, this.options.afterEpoch, ...theirs) + 1;
+    epochs.accept(this.#epoch);
+    for (const follower of this.#followers.values()) this.#sendLeaderInfo(follower);
+    this.epochs.whenDurable(() => {
       this.#isEpochDurable = true;
       this.#advance();
     });
   }
 
-  #mayAccept({ header }: Applicant): boolean {
+  #mayAccept({ header }: JoiningFollower): boolean {
     return header.from.term <= (this.#epoch ?? Infinity);
   }
 
-  #hasPromised({ header }: Applicant): boolean {
+  #hasPromised({ header }: JoiningFollower): boolean {
     return (
       header.type === 'ackEpoch' &&
       header.isPromise &&
       header.from.term === this.#epoch &&
-      compareHistories(header.credentials, this.zab.credentials) <= 0
+      compareHistories(header.credentials, this.epochs.credentials) <= 0
     );
   }
 
-  #supporters(counts: (applicant: Applicant) => boolean): Supporters {
-    const supporters = this.zab.franchise.ownSupport();
-    for (const [name, applicant] of this.#applicants)
-      if (counts(applicant)) supporters.set(name, applicant.header.from);
-    return supporters;
+  #votes(counts: (follower: JoiningFollower) => boolean): Votes {
+    const votes: Votes = new Map([[this.peers.self, this.peers.from]]);
+    for (const [name, follower] of this.#followers)
+      if (counts(follower)) votes.set(name, follower.header.from);
+    return votes;
   }
 
-  #inform(applicant: Applicant): void {
-    const { member, header } = applicant;
-    if (this.#epoch !== undefined && header.type === 'followerInfo' && this.#mayAccept(applicant))
-      this.zab.send(member, { type: 'leaderInfo', from: this.zab.from, attempt: header.attempt });
+  #sendLeaderInfo(follower: JoiningFollower): void {
+    const { member, header } = follower;
+    if (this.#epoch !== undefined && header.type === 'followerInfo' && this.#mayAccept(follower))
+      this.peers.send(member, { type: 'leaderInfo', from: this.peers.from, attempt: header.attempt });
   }
 
   #pingAll(): void {
-    for (const peer of this.zab.link.peers()) this.#ping(peer);
+    for (const peer of this.peers.all()) this.#ping(peer);
   }
 
   #ping(peer: Member): void {
-    const { zab } = this;
-    const applicant = this.#applicants.get(peer.name);
-    zab.send(peer, {
+    const follower = this.#followers.get(peer.name);
+    this.peers.send(peer, {
       type: 'ping',
-      from: zab.from,
-      attempt: applicant?.header.attempt ?? NO_ATTEMPT,
-      isLost: applicant?.isLost ?? false,
-      office: this.mandate.office,
+      from: this.peers.from,
+      attempt: follower?.header.attempt ?? NO_ATTEMPT,
+      isLost: follower?.isLost ?? false,
+      leadership: this.options.leadership,
       hasEpoch: false,
-      succeeds: this.mandate.succeeds,
-      founders: zab.franchise.proposedFounders,
+      succeeds: this.options.succeeds,
+      founders: this.options.founders(),
       commit: NO_ZXID,
       round: 0,
       time: 0,

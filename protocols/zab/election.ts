@@ -1,7 +1,12 @@
-import type { Supporters } from '../../lib/consensus/franchise.js';
+import type { Bootstrap } from '../../lib/consensus/cluster/bootstrap.js';
+import type { ElectionRules, Votes } from '../../lib/consensus/cluster/election-rules.js';
+import type { SenderInfo } from '../../lib/consensus/io/messages.js';
+import type { NodeEnv } from '../../lib/consensus/io/node-env.js';
+import type { Peers } from '../../lib/consensus/io/peers.js';
+import type { Timeouts } from '../../lib/consensus/io/timeouts.js';
 import type { Member } from '../../lib/core/member.js';
-import { compareHistories, type ZabContext } from './context.js';
-import type { Credentials, Header } from './messages.js';
+import type { Epochs } from './epochs.js';
+import { compareHistories, type Credentials, type Header } from './messages.js';
 
 interface Candidate {
   readonly name: string;
@@ -11,6 +16,16 @@ interface Candidate {
 interface Peer extends Candidate, Header<'notification'> {
   readonly member: Member;
   ageTicks: number;
+}
+
+export interface ElectionOptions {
+  /** Counts this member's elections. */
+  readonly round: number;
+  /** Nobody waits to hear from it. */
+  readonly lostLeader: string | undefined;
+  /** Whether that member's cluster is one that we could be part of. */
+  mayFollow(name: string, from: SenderInfo, founders: readonly string[]): boolean;
+  won(votes: Votes): void;
 }
 
 /** Above 0 if `a` is the better vote. Names settle it between equal server ids. */
@@ -26,39 +41,41 @@ const compareVotes = (a: Candidate, b: Candidate): number =>
  * the best history and too few connections would win again and again.
  */
 export class Election {
-  readonly #peers = new Map<string, Peer>();
+  /** The others that are LOOKING, with their latest notifications. */
+  readonly #looking = new Map<string, Peer>();
   /** What each peer was last told, so that only news is sent between ticks. */
   readonly #told = new Map<string, string>();
   readonly reviewSoon: () => void;
-  #lastCall: 'not begun' | 'running' | 'over' = 'not begun';
+  #finalizeWait: 'not begun' | 'running' | 'over' = 'not begun';
   #hasEnded = false;
 
-  /** Nobody waits to hear from `lostLeader`. */
   constructor(
-    private readonly zab: ZabContext,
-    private readonly round: number,
-    private readonly lostLeader: string | undefined,
-    private readonly won: (supporters: Supporters) => void,
+    private readonly env: NodeEnv,
+    private readonly peers: Peers<Header>,
+    private readonly timeouts: Timeouts,
+    private readonly epochs: Epochs,
+    private readonly rules: ElectionRules,
+    private readonly bootstrap: Pick<Bootstrap, 'proposedFounders' | 'awaitsFounders'>,
+    private readonly options: ElectionOptions,
   ) {
-    this.reviewSoon = zab.scope.oncePerTurn(() => this.#review());
+    this.reviewSoon = this.env.oncePerTurn(() => this.#review());
     this.reviewSoon();
-    zab.whenEpochsDurable(this.reviewSoon);
+    this.epochs.whenDurable(this.reviewSoon);
   }
 
   /** A member whose disk is behind its memory may have a hung disk. */
-  get #stands(): boolean {
-    const { franchise, state, history } = this.zab;
-    return franchise.mayStand && state.isDurable && history.log.durableIndex === history.log.last.index;
+  get #isCandidate(): boolean {
+    return this.rules.canCampaign && this.epochs.isHistoryDurable;
   }
 
   receive(member: Member, notification: Header<'notification'>): void {
-    this.#peers.set(member.name, { ...notification, name: member.name, member, ageTicks: 0 });
+    this.#looking.set(member.name, { ...notification, name: member.name, member, ageTicks: 0 });
     this.reviewSoon();
   }
 
   /** That member is gone, or no longer LOOKING. */
   forget(name: string): void {
-    if (this.#peers.delete(name)) this.reviewSoon();
+    if (this.#looking.delete(name)) this.reviewSoon();
   }
 
   linkReset(name: string): void {
@@ -67,8 +84,8 @@ export class Election {
   }
 
   tick(): void {
-    for (const peer of this.#peers.values())
-      if (++peer.ageTicks > this.zab.silenceTicks(peer.member) / 2 + 1) this.#peers.delete(peer.name);
+    for (const peer of this.#looking.values())
+      if (++peer.ageTicks > this.timeouts.silenceTicks(peer.member) / 2 + 1) this.#looking.delete(peer.name);
     this.#told.clear();
     this.#review();
   }
@@ -79,69 +96,80 @@ export class Election {
 
   #review(): void {
     if (this.#hasEnded) return;
-    const { franchise, stack, credentials } = this.zab;
-    const self = { name: stack.name, credentials };
-    const peers = [...this.#peers.values()];
-    const backers = this.#supportersAmong(peers.filter(({ backs }) => backs));
-    const isViable = this.#stands && franchise.isMajority(backers) && !franchise.awaitsFounders(backers);
-    const backed = peers.filter((peer) => this.#backs(peer));
-    const candidates = [...backed.filter((peer) => peer.isViable), ...(isViable ? [self] : [])];
-    const vote = candidates.sort(compareVotes).at(-1)?.name ?? (this.#stands ? stack.name : '');
+    const { rules } = this;
+    const self = { name: this.peers.self, credentials: this.epochs.credentials };
+    const peers = [...this.#looking.values()];
+    const supporters = this.#votesOf(peers.filter(({ supports }) => supports));
+    const isViable =
+      this.#isCandidate && rules.isQuorum(supporters) && !this.bootstrap.awaitsFounders(supporters);
+    const supported = peers.filter((peer) => this.#supports(peer));
+    const candidates = [...supported.filter((peer) => peer.isViable), ...(isViable ? [self] : [])];
+    const vote = candidates.sort(compareVotes).at(-1)?.name ?? (this.#isCandidate ? self.name : '');
 
-    const supporters = this.#supportersAmong(peers.filter((peer) => peer.vote === stack.name));
-    if (isViable && vote === stack.name && franchise.isMajority(supporters) && !this.#awaitsBetter(self))
-      return this.won(new Map([...backers, ...supporters]));
-    this.#tell(vote, isViable, backed);
+    const votes = this.#votesOf(peers.filter((peer) => peer.vote === self.name));
+    if (isViable && vote === self.name && rules.isQuorum(votes) && !this.#awaitsBetter(self))
+      return this.options.won(new Map([...supporters, ...votes]));
+    this.#tell(vote, isViable, supported);
   }
 
   /** A member that has not stored its last promise could not store another. */
-  #backs({ name, from, stands, founders, credentials }: Peer): boolean {
-    const { zab } = this;
+  #supports({ name, from, isCandidate, founders, credentials }: Peer): boolean {
     return (
-      stands &&
-      zab.state.isDurable &&
-      compareHistories(credentials, zab.credentials) >= 0 &&
-      zab.mayFollow(name, from, founders)
+      isCandidate &&
+      this.epochs.isDurable &&
+      compareHistories(credentials, this.epochs.credentials) >= 0 &&
+      this.options.mayFollow(name, from, founders)
     );
   }
 
-  #supportersAmong(peers: readonly Peer[]): Supporters {
+  #votesOf(peers: readonly Peer[]): Votes {
     return new Map([
-      ...this.zab.franchise.ownSupport(),
+      [this.peers.self, this.peers.from],
       ...peers.map(({ name, from }) => [name, from] as const),
     ]);
   }
 
   /** A majority waits half a heartbeat and a round trip for a better vote, but only if a voter that might have one is about. */
   #awaitsBetter(self: Candidate): boolean {
-    const { names, link, scope, options } = this.zab;
+    const { env, timeouts } = this;
     const mayBeBetter = (name: string): boolean => {
-      const peer = this.#peers.get(name);
-      if (peer) return peer.stands && compareVotes(peer, self) > 0;
-      return name !== self.name && name !== this.lostLeader && link.peer(name) !== undefined;
+      const peer = this.#looking.get(name);
+      if (peer) return peer.isCandidate && compareVotes(peer, self) > 0;
+      return name !== self.name && name !== this.options.lostLeader && this.peers.find(name) !== undefined;
     };
-    if (this.#lastCall === 'over' || !names.some(mayBeBetter)) return false;
-    if (this.#lastCall === 'not begun') {
-      this.#lastCall = 'running';
-      scope.env.clock.after(options.heartbeat_interval / 2 + this.zab.roundTripMs, () => {
-        this.#lastCall = 'over';
+    if (this.#finalizeWait === 'over' || !this.rules.voterNames.some(mayBeBetter)) return false;
+    if (this.#finalizeWait === 'not begun') {
+      this.#finalizeWait = 'running';
+      env.clock.after(timeouts.heartbeatMs / 2 + this.timeouts.roundTripMs, () => {
+        this.#finalizeWait = 'over';
         this.#review();
       });
     }
     return true;
   }
 
-  #tell(vote: string, isViable: boolean, backed: readonly Peer[]): void {
-    const { zab, round } = this;
-    const stands = this.#stands;
-    const founders = stands ? zab.franchise.proposedFounders : [];
-    const common = { from: zab.from, round, credentials: zab.credentials, vote, stands, founders, isViable };
-    for (const member of [...zab.whomToAsk(), ...Array.from(this.#peers.values(), (peer) => peer.member)]) {
-      const backs = backed.some(({ name }) => name === member.name);
-      const news = [this.#peers.get(member.name)?.round, vote, stands, isViable, backs].join();
+  #tell(vote: string, isViable: boolean, supported: readonly Peer[]): void {
+    const { round } = this.options;
+    const isCandidate = this.#isCandidate;
+    const founders = isCandidate ? this.bootstrap.proposedFounders : [];
+    const common = {
+      from: this.peers.from,
+      round,
+      credentials: this.epochs.credentials,
+      vote,
+      isCandidate,
+      founders,
+      isViable,
+    };
+    for (const member of [
+      ...this.peers.whomToAsk(this.rules.voterNames, this.env.random),
+      ...Array.from(this.#looking.values(), (peer) => peer.member),
+    ]) {
+      const supports = supported.some(({ name }) => name === member.name);
+      const news = [this.#looking.get(member.name)?.round, vote, isCandidate, isViable, supports].join();
       if (this.#told.get(member.name) === news) continue;
       this.#told.set(member.name, news);
-      zab.send(member, { type: 'notification', ...common, backs });
+      this.peers.send(member, { type: 'notification', ...common, supports });
     }
   }
 }

@@ -1,20 +1,24 @@
-import { HardStateWriter } from '../../lib/consensus/ballot-writer.js';
-import { epochsCodec } from '../../lib/consensus/ballots.js';
-import { decodeStored } from '../../lib/consensus/records.js';
+import type { NodeEnv } from '../../lib/consensus/io/node-env.js';
+import type { ReplicatedLog } from '../../lib/consensus/log/replicated-log.js';
+import { epochsCodec, HardStateWriter } from '../../lib/consensus/log/hard-state.js';
+import { decodeStored } from '../../lib/consensus/log/records.js';
 import { invariant } from '../../lib/core/errors.js';
-import type { Log, Storage } from '../../lib/storage/types.js';
-import { MAX_UINT32 } from './zxid.js';
+import type { AtomicRecord } from '../../lib/storage/types.js';
+import type { Credentials } from './messages.js';
+import { lastZxid, MAX_UINT32 } from './zxid.js';
 
 /** ZAB's two epochs, which are one atomic record on disk, and the leader that this member serves with. */
 export class Epochs {
   #accepted: number;
   #current: number;
   #leader: string | undefined;
-  readonly #log: Log;
   readonly #writer: HardStateWriter;
 
   constructor(
-    { hardState, log }: Storage,
+    private readonly env: Pick<NodeEnv, 'run'>,
+    hardState: AtomicRecord,
+    private readonly log: ReplicatedLog,
+    private readonly serverId: number,
     private readonly leaderChanged: () => void,
   ) {
     const bytes = hardState.read();
@@ -22,7 +26,6 @@ export class Epochs {
     // A restored backup, or a forced leader's first record, brings its epoch with it.
     this.#accepted = Math.max(stored?.acceptedEpoch ?? 0, log.last.term);
     this.#current = stored?.currentEpoch ?? 0;
-    this.#log = log;
     this.#writer = new HardStateWriter(hardState);
   }
 
@@ -33,7 +36,16 @@ export class Epochs {
 
   /** The last leader whose history this member holds. A later leader may have cut that history back. */
   get currentEpoch(): number {
-    return Math.min(this.#current, this.#log.last.term);
+    return Math.min(this.#current, this.log.last.term);
+  }
+
+  get credentials(): Credentials {
+    return { epoch: this.currentEpoch, zxid: lastZxid(this.log), serverId: this.serverId };
+  }
+
+  /** Whether the epochs and all of the log are on disk. */
+  get isHistoryDurable(): boolean {
+    return this.isDurable && this.log.durableIndex === this.log.last.index;
   }
 
   get isDurable(): boolean {
@@ -71,8 +83,9 @@ export class Epochs {
     this.#store();
   }
 
+  /** Runs once the epochs as they are now are on disk. */
   whenDurable(action: () => void): void {
-    this.#writer.whenDurable(action);
+    this.#writer.whenDurable(() => this.env.run(action));
   }
 
   #store(): void {

@@ -1,15 +1,35 @@
+import type { SenderInfo } from '../../lib/consensus/io/messages.js';
+import type { Peers } from '../../lib/consensus/io/peers.js';
+import type { Timeouts } from '../../lib/consensus/io/timeouts.js';
+import type { LeaderClock } from '../../lib/consensus/log/leader-clock.js';
+import type { ReplicatedLog } from '../../lib/consensus/log/replicated-log.js';
+import type { Random } from '../../lib/core/env.js';
 import type { Member } from '../../lib/core/member.js';
-import type { ZabContext } from './context.js';
+import type { Epochs } from './epochs.js';
 import { epochEndsCodec, NO_ATTEMPT, type Header, type ToFollower } from './messages.js';
-import { Stream } from './stream.js';
+import type { FollowerStream } from './follower-stream.js';
 import { epochEnds, NO_ZXID } from './zxid.js';
 
 const MOST_ANSWER_TIMEOUTS = 8;
 
 const UNSYNCED = { zxid: NO_ZXID, isSynced: false } as const;
 
+export interface FollowerOptions {
+  readonly leader: Member;
+  /** The leader's count of its leaderships. */
+  readonly leadership: number;
+  /** How long to wait for a leader's first answer, if the usual time was too short. The follower updates it. */
+  readonly backoff: { ticks: number };
+  /** Undefined if the leader's cluster turns out to be one that we cannot follow. */
+  openStream(from: SenderInfo, attempt: number, broke: () => void): FollowerStream | undefined;
+  /** This leader is of no more use. */
+  lost(): void;
+}
+
 /** FOLLOWING or OBSERVING one leadership: answers its discovery, and joins again whenever the stream breaks. */
 export class Follower {
+  readonly leader: Member;
+  readonly leadership: number;
   /** Whether the leader is known to have won its epoch. */
   isLed = false;
   #attempt = NO_ATTEMPT;
@@ -17,27 +37,30 @@ export class Follower {
   #epoch: number | undefined;
   /** The epoch that this leader was the first to ask us for. */
   #promised: number | undefined;
-  #stream: Stream | undefined;
+  #stream: FollowerStream | undefined;
   #silentTicks = 0;
   /** Counts while a leader that others follow pings us, but has not heard of this attempt. */
   #unansweredTicks: number | undefined;
 
-  /** `lost` is called when this leader is of no more use. */
   constructor(
-    private readonly zab: ZabContext,
-    readonly leader: Member,
-    readonly office: number,
-    private readonly lost: () => void,
+    private readonly random: Random,
+    private readonly peers: Peers<Header>,
+    private readonly timeouts: Timeouts,
+    private readonly epochs: Epochs,
+    private readonly log: ReplicatedLog,
+    private readonly leaderClock: Pick<LeaderClock, 'shared' | 'heardFromLeader'>,
+    private readonly options: FollowerOptions,
   ) {
+    this.leader = options.leader;
+    this.leadership = options.leadership;
     this.join();
   }
 
-  /** The attempt's number is random, so that no earlier life of this member has used it. */
+  /** The attempt's number is random, so that no earlier run of this member has used it. */
   join(): void {
-    const { zab } = this;
     this.end();
-    this.#attempt = 1 + Math.floor(zab.stack.env.random.fraction() * 2 ** 48);
-    zab.send(this.leader, { type: 'followerInfo', from: zab.from, attempt: this.#attempt });
+    this.#attempt = 1 + Math.floor(this.random.fraction() * 2 ** 48);
+    this.peers.send(this.leader, { type: 'followerInfo', from: this.peers.from, attempt: this.#attempt });
   }
 
   end(): void {
@@ -47,8 +70,7 @@ export class Follower {
   }
 
   onPing({ from, attempt, isLost, hasEpoch, commit, round, time }: Header<'ping'>): void {
-    const { zab } = this;
-    if (hasEpoch) zab.leaderClock.heardFromLeader(time);
+    if (hasEpoch) this.leaderClock.heardFromLeader(time);
     if (attempt !== this.#attempt) {
       if (!hasEpoch) return;
       this.#unansweredTicks ??= this.#silentTicks;
@@ -57,12 +79,12 @@ export class Follower {
     }
     this.#answered();
     if (isLost) return this.join();
-    zab.send(this.leader, {
+    this.peers.send(this.leader, {
       type: 'pong',
-      from: zab.from,
+      from: this.peers.from,
       attempt,
       round,
-      ...(this.#stream?.standing ?? UNSYNCED),
+      ...(this.#stream?.acknowledgement ?? UNSYNCED),
     });
     if (from.term === this.#epoch) this.#stream?.commit(commit);
   }
@@ -81,15 +103,14 @@ export class Follower {
 
   /** False once the leader has been silent for too long. Ticks count it, so our own stall blames nobody. */
   tick(): boolean {
-    const { zab } = this;
-    const silenceTicks = zab.silenceTicks(this.leader);
+    const silenceTicks = this.timeouts.silenceTicks(this.leader);
     // The first answer takes a round trip more than a ping.
-    const usualTicks = silenceTicks + zab.roundTripTicks(this.leader);
-    const answerTicks = Math.max(zab.answerTicks, usualTicks);
+    const usualTicks = silenceTicks + this.timeouts.roundTripTicks(this.leader);
+    const answerTicks = Math.max(this.options.backoff.ticks, usualTicks);
     if (this.#unansweredTicks === undefined || ++this.#unansweredTicks <= answerTicks)
       return ++this.#silentTicks <= (this.isLed ? silenceTicks : usualTicks);
     // It may not hear us, or it may be far away.
-    zab.answerTicks = Math.min(2 * answerTicks, MOST_ANSWER_TIMEOUTS * usualTicks);
+    this.options.backoff.ticks = Math.min(2 * answerTicks, MOST_ANSWER_TIMEOUTS * usualTicks);
     return false;
   }
 
@@ -99,41 +120,35 @@ export class Follower {
   }
 
   #onLeaderInfo(epoch: number): void {
-    const { zab } = this;
-    const { state, history } = zab;
+    const { epochs, log } = this;
     const attempt = this.#attempt;
-    if (epoch < state.acceptedEpoch) return this.lost();
+    if (epoch < epochs.acceptedEpoch) return this.options.lost();
     if (this.#epoch !== undefined) return this.join();
-    if (epoch > state.acceptedEpoch) state.accept((this.#promised = epoch));
+    if (epoch > epochs.acceptedEpoch) epochs.accept((this.#promised = epoch));
     this.#epoch = epoch;
-    zab.whenEpochsDurable(() => {
+    this.epochs.whenDurable(() => {
       if (attempt !== this.#attempt) return;
       const isPromise = this.#promised === epoch;
-      const ends = epochEndsCodec.encode({ ends: epochEnds(history) });
-      zab.send(
+      const ends = epochEndsCodec.encode({ ends: epochEnds(log) });
+      this.peers.send(
         this.leader,
         {
           type: 'ackEpoch',
-          from: zab.from,
+          from: this.peers.from,
           attempt,
           isPromise,
-          credentials: zab.credentials,
-          time: zab.leaderClock.shared,
+          credentials: this.epochs.credentials,
+          time: this.leaderClock.shared,
         },
         ends,
       );
     });
   }
 
-  /** The leader may have founded a cluster since its first ping. */
-  #openStream({ from }: ToFollower): Stream | undefined {
-    const { zab } = this;
-    if (!zab.mayFollow(this.leader.name, from, [])) {
-      this.lost();
-      return undefined;
-    }
-    if (from.lineage.clusterId !== zab.lineage.clusterId) zab.dropUnestablished();
-    this.isLed = true;
-    return (this.#stream = new Stream(zab, this.leader, this.#attempt, () => this.join()));
+  #openStream({ from }: ToFollower): FollowerStream | undefined {
+    this.#stream = this.options.openStream(from, this.#attempt, () => this.join());
+    if (this.#stream) this.isLed = true;
+    else this.options.lost();
+    return this.#stream;
   }
 }

@@ -1,27 +1,29 @@
-import { BaseLeader } from '../../lib/consensus/office.js';
-import type { Configuration } from '../../lib/consensus/voters.js';
+import type { Peers } from '../../lib/consensus/io/peers.js';
+import { BaseLeader, type LeaderOptions } from '../../lib/consensus/leader/base-leader.js';
 import type { Member } from '../../lib/core/member.js';
-import type { ZabContext } from './context.js';
-import type { Applicant } from './discovery.js';
-import { LearnerHandler } from './learner-handler.js';
-import { NO_EPOCH, type ToLeader } from './messages.js';
+import type { JoiningFollower } from './discovery.js';
+import type { Epochs } from './epochs.js';
+import type { LearnerHandler } from './learner-handler.js';
+import { NO_EPOCH, type Header, type ToLeader } from './messages.js';
 import { indexUpTo, lastZxid, MAX_UINT32, zxidAt } from './zxid.js';
 
 /**
  * LEADING, once the epoch is ours: synchronises followers, and broadcasts. Nothing commits until a majority has
- * the history up to the epoch's first record, and has stored the epoch.
+ * the history up to the epoch's first record, and has stored the epoch. The commit itself is `BaseLeader.advanceCommit`.
  */
 export class Leader extends BaseLeader<LearnerHandler> {
   #ownEpoch: 'behind' | 'storing' | 'current' = 'behind';
 
   /** `renew` asks for a new epoch, above the one given. */
   constructor(
-    private readonly zab: ZabContext,
-    private readonly office: number,
-    fork: Configuration | undefined,
+    private readonly peers: Peers<Header>,
+    private readonly epochs: Epochs,
+    private readonly leadership: number,
     private readonly renew: (afterEpoch: number) => void,
+    options: LeaderOptions,
+    createHandler: (name: string) => LearnerHandler,
   ) {
-    super(zab, fork, (name) => new LearnerHandler(zab, name));
+    super(peers, options, createHandler);
   }
 
   override get isSettled(): boolean {
@@ -33,7 +35,7 @@ export class Leader extends BaseLeader<LearnerHandler> {
   }
 
   get #countersLeft(): number {
-    return MAX_UINT32 - lastZxid(this.zab.history).counter;
+    return MAX_UINT32 - lastZxid(this.log).counter;
   }
 
   override propose(data: Buffer, count: number): boolean {
@@ -47,17 +49,13 @@ export class Leader extends BaseLeader<LearnerHandler> {
     return super.tick();
   }
 
-  /** The leader keeps to the order of its followers: history, then epoch, then its voice counts. */
+  /** The leader keeps to the order of its followers: history, then epoch, and only then does its copy count. */
   onDurable(): void {
-    const { zab } = this;
-    const { history, state } = zab;
-    if (
-      this.#ownEpoch === 'behind' &&
-      zxidAt(history, history.log.durableIndex).epoch === state.acceptedEpoch
-    ) {
+    const { log, epochs } = this;
+    if (this.#ownEpoch === 'behind' && zxidAt(log, log.durableIndex).epoch === epochs.acceptedEpoch) {
       this.#ownEpoch = 'storing';
-      state.makeAcceptedCurrent();
-      zab.whenEpochsDurable(() => {
+      epochs.makeAcceptedCurrent();
+      this.epochs.whenDurable(() => {
         this.#ownEpoch = 'current';
         if (!this.hasResigned) this.advanceCommit();
       });
@@ -66,44 +64,45 @@ export class Leader extends BaseLeader<LearnerHandler> {
   }
 
   /** Takes over those who came during discovery. */
-  adopt({ member, header, payload, isLost }: Applicant): void {
-    const handler = this.feeds.get(member.name);
-    const isInformed = header.from.term <= this.zab.state.acceptedEpoch;
+  adopt({ member, header, payload, isLost }: JoiningFollower): void {
+    const handler = this.replicators.get(member.name);
+    const isInformed = header.from.term <= this.epochs.acceptedEpoch;
     if (isInformed) handler?.attach(member, header.attempt);
     if (isInformed && isLost) handler?.restart();
     else if (!isInformed || header.type === 'ackEpoch') this.receive(member, header, payload);
   }
 
   receive(member: Member, header: ToLeader, payload: Buffer): void {
-    const { zab } = this;
-    const epoch = zab.state.acceptedEpoch;
+    const epoch = this.epochs.acceptedEpoch;
     if (header.type === 'followerInfo') {
       // It has promised a later epoch to someone who never came to lead, and so can never follow this one.
       if (header.from.term > epoch) return this.renew(header.from.term);
       this.heardFrom(member.name, header.from)?.attach(member, header.attempt);
-      return zab.send(member, { type: 'leaderInfo', from: zab.from, attempt: header.attempt });
+      return this.peers.send(member, { type: 'leaderInfo', from: this.peers.from, attempt: header.attempt });
     }
-    const handler = this.feeds.get(member.name);
+    const handler = this.replicators.get(member.name);
     if (!handler?.isAttached(header.attempt)) return;
     this.heardFrom(member.name, header.from);
     if (header.from.term !== epoch) return;
     if (header.type === 'ackEpoch') return handler.synchronise(header, payload);
-    if (header.type === 'stored') return handler.progress.onStored(header.transfer, header.number);
-    const index = indexUpTo(zab.history, header.zxid);
+    if (header.type === 'stored') return handler.progress.onSnapshotStored(header.transfer, header.number);
+    const index = indexUpTo(this.log, header.zxid);
     handler.onAck(index, header.isSynced);
     this.acknowledged(handler, header.isSynced ? index : 0, header.type === 'pong' ? header.round : 0);
   }
 
   protected sendHeartbeat(peer: Member, { attempt, isLost }: LearnerHandler, round: number): void {
-    const { zab, office } = this;
-    const commit = zxidAt(zab.history, zab.applier.committed);
-    const standing = { office, hasEpoch: true, succeeds: NO_EPOCH, founders: [] };
-    zab.send(peer, {
+    const { leadership } = this;
+    const commit = zxidAt(this.log, this.applier.committed);
+    this.peers.send(peer, {
       type: 'ping',
-      from: zab.from,
+      from: this.peers.from,
       attempt,
       isLost,
-      ...standing,
+      leadership,
+      hasEpoch: true,
+      succeeds: NO_EPOCH,
+      founders: [],
       commit,
       round,
       time: this.clock.now(),

@@ -1,9 +1,12 @@
-import type { Replicator } from '../../lib/consensus/office.js';
-import { Progress } from '../../lib/consensus/progress.js';
-import { nextRecords, packRuns } from '../../lib/consensus/runs.js';
-import { SNAPSHOT_STALL_MS, SnapshotSender } from '../../lib/consensus/snapshot-transfer.js';
+import type { ClusterState } from '../../lib/consensus/cluster/cluster-state.js';
+import type { NodeEnv } from '../../lib/consensus/io/node-env.js';
+import type { Peers } from '../../lib/consensus/io/peers.js';
+import type { Timeouts } from '../../lib/consensus/io/timeouts.js';
+import type { Applier } from '../../lib/consensus/log/applier.js';
+import type { ReplicatedLog } from '../../lib/consensus/log/replicated-log.js';
+import { Replicator } from '../../lib/consensus/leader/replicator.js';
+import { nextRecords, packBatches } from '../../lib/consensus/log/entry-batches.js';
 import type { Member } from '../../lib/core/member.js';
-import type { ZabContext } from './context.js';
 import { epochEndsCodec, NO_ATTEMPT, type Header } from './messages.js';
 import { compareZxids, lastCommonIndex, oldestIndex, zxidAt } from './zxid.js';
 
@@ -14,8 +17,7 @@ type Phase = 'absent' | 'discovery' | 'syncing' | 'announced' | 'synced' | 'serv
  * The leader's FIFO queue to one follower or observer. The queue is a cursor in the log, so the history
  * and live proposals are one stream, with no seam at which one could be missed.
  */
-export class LearnerHandler implements Replicator {
-  readonly progress: Progress;
+export class LearnerHandler extends Replicator {
   attempt = NO_ATTEMPT;
   #member: Member | undefined;
   #phase: Phase = 'absent';
@@ -23,18 +25,24 @@ export class LearnerHandler implements Replicator {
   #stored = 0;
 
   constructor(
-    private readonly zab: ZabContext,
     name: string,
+    env: NodeEnv,
+    private readonly peers: Peers<Header>,
+    timeouts: Timeouts,
+    private readonly cluster: Pick<ClusterState, 'voterNames' | 'lineage'>,
+    log: ReplicatedLog,
+    applier: Pick<Applier, 'committed'>,
+    private readonly epoch: number,
   ) {
-    this.progress = new Progress(name, zab.history.log.last.index, zab.applier.committed);
+    super(name, env, timeouts, cluster, log, applier);
   }
 
   get isLost(): boolean {
     return this.#phase === 'absent';
   }
 
-  get #session(): Pick<Header<'commit'>, 'from' | 'attempt'> {
-    return { from: this.zab.from, attempt: this.attempt };
+  get #inAttempt(): Pick<Header<'commit'>, 'from' | 'attempt'> {
+    return { from: this.peers.from, attempt: this.attempt };
   }
 
   isAttached(attempt: number): boolean {
@@ -48,44 +56,37 @@ export class LearnerHandler implements Replicator {
     this.#streamAfter(0);
   }
 
+  /** The follower must synchronise again. Our next ping tells it so. */
   restart(): void {
     this.#phase = 'absent';
     this.progress.isConnected = false;
     this.#streamAfter(0);
   }
 
+  /** Finds the last zxid that the two logs share, and begins with DIFF, TRUNC or SNAP. */
   synchronise({ from, credentials }: Header<'ackEpoch'>, payload: Buffer): void {
-    const { zab, progress } = this;
-    const { history } = zab;
+    const { log } = this;
     const ends = epochEndsCodec.decode(payload)?.ends;
-    if (!ends) return zab.stack.drop('a malformed list of epochs');
+    if (!ends) return this.env.drop('a malformed list of epochs');
     if (this.#phase !== 'discovery') return;
     // Two forks may have used the same epoch for different records.
     const { established, clusterId, forkAt } = from.lineage;
-    const lastShared = established || clusterId === zab.lineage.clusterId ? Infinity : forkAt.term;
+    const lastShared = established || clusterId === this.cluster.lineage.clusterId ? Infinity : forkAt.term;
     const common = lastCommonIndex(
-      history,
+      log,
       ends.filter(({ epoch }) => epoch <= lastShared),
     );
     this.#phase = 'syncing';
     this.#streamAfter(common);
-    this.#send(
-      { type: 'history', ...this.#session, lastIndex: history.log.last.index },
-      zab.integrity.describe(),
-    );
+    this.#send({ type: 'termStarts', ...this.#inAttempt, lastIndex: log.last.index }, log.encodeTermStarts());
 
-    if (common < oldestIndex(history)) {
-      progress.snapshot = new SnapshotSender(
-        zab.scope,
-        zab.storage.snapshots,
-        progress.attempt,
-        (piece, bytes) => this.#send({ type: 'snap', ...this.#session, piece }, bytes),
+    if (common < oldestIndex(log))
+      return this.sendSnapshot((piece, bytes) =>
+        this.#send({ type: 'snap', ...this.#inAttempt, piece }, bytes),
       );
-      return;
-    }
-    const after = zxidAt(history, common);
+    const after = zxidAt(log, common);
     const type = compareZxids(after, credentials.zxid) === 0 ? 'diff' : 'trunc';
-    this.#send({ type, ...this.#session, after });
+    this.#send({ type, ...this.#inAttempt, after });
     this.pump();
   }
 
@@ -97,45 +98,37 @@ export class LearnerHandler implements Replicator {
   }
 
   pump(): void {
-    const { zab, progress } = this;
-    const { history, applier, state } = zab;
+    const { log, applier, progress } = this;
     if (this.#phase === 'absent' || this.#phase === 'discovery') return;
     // The log has moved on without it, or past the snapshot that it is getting.
-    if ((progress.snapshot?.index ?? progress.next - 1) < oldestIndex(history)) return this.restart();
+    if ((progress.snapshot?.index ?? progress.next - 1) < oldestIndex(log)) return this.restart();
     if (progress.snapshot) return;
 
-    const commit = zxidAt(history, applier.committed);
-    const limit = zab.names.includes(progress.name) ? history.log.last.index : applier.committed;
-    while (zab.link.hasRoom(progress.name)) {
-      const previous = zxidAt(history, progress.next - 1);
-      if (this.#phase === 'syncing' && previous.epoch === state.acceptedEpoch) {
+    const commit = zxidAt(log, applier.committed);
+    const limit = this.isVoter ? log.last.index : applier.committed;
+    while (this.peers.hasRoom(progress.name)) {
+      const previous = zxidAt(log, progress.next - 1);
+      if (this.#phase === 'syncing' && previous.epoch === this.epoch) {
         this.#phase = 'announced';
-        this.#send({ type: 'newLeader', ...this.#session, previous });
-      } else if (this.#phase === 'synced' && commit.epoch === state.acceptedEpoch) {
+        this.#send({ type: 'newLeader', ...this.#inAttempt, previous });
+      } else if (this.#phase === 'synced' && commit.epoch === this.epoch) {
         this.#phase = 'serving';
-        this.#send({ type: 'upToDate', ...this.#session, commit });
+        this.#send({ type: 'upToDate', ...this.#inAttempt, commit });
       }
-      const records = nextRecords(history.log, this.#stored, progress.next, limit);
+      const records = nextRecords(log, this.#stored, progress.next, limit);
       if (records.length > 0) {
-        const { runs, payload } = packRuns(records);
-        this.#send({ type: 'proposals', ...this.#session, previous, commit, runs }, payload);
+        const { batches, payload } = packBatches(records);
+        this.#send({ type: 'proposals', ...this.#inAttempt, previous, commit, runs: batches }, payload);
         for (const { count } of records) progress.next += count;
       } else if (progress.sentCommit < Math.min(applier.committed, progress.next - 1)) {
-        this.#send({ type: 'commit', ...this.#session, commit });
+        this.#send({ type: 'commit', ...this.#inAttempt, commit });
       } else return;
       progress.sentCommit = Math.min(applier.committed, progress.next - 1);
     }
   }
 
-  tick(): void {
-    const { zab, progress } = this;
-    progress.tick(zab.applier.committed);
-    const stalledMs = progress.ticksWithoutProgress++ * zab.options.heartbeat_interval;
-    if (progress.snapshot && stalledMs > SNAPSHOT_STALL_MS) return this.restart();
-    // Something on the link makes it give up on a member that is dead.
-    if (progress.silentTicks > zab.timeoutTicks) progress.sentCommit = -1;
-    this.pump();
-  }
+  /** A ZAB follower synchronises again after every break in its stream, so it never has a gap that it does not know of. */
+  protected readonly mayHaveGap = false;
 
   #streamAfter(index: number): void {
     this.#stored = index;
@@ -143,6 +136,6 @@ export class LearnerHandler implements Replicator {
   }
 
   #send(header: Header, payload?: Buffer): void {
-    if (this.#member) this.zab.send(this.#member, header, payload);
+    if (this.#member) this.peers.send(this.#member, header, payload);
   }
 }

@@ -1,17 +1,21 @@
-import { commonHeader, from, historySchema } from '../../lib/consensus/messages.js';
-import { runsSchema } from '../../lib/consensus/runs.js';
-import { pieceSchema } from '../../lib/consensus/snapshot-transfer.js';
+import { commonHeader, from, termStartsSchema } from '../../lib/consensus/io/messages.js';
+import { batchesSchema } from '../../lib/consensus/log/entry-batches.js';
+import { pieceSchema } from '../../lib/consensus/log/snapshot-transfer.js';
 import type { ValueOf, VariantOf } from '../../lib/core/schema.js';
 import { recordCodec } from '../../lib/wire/codec.js';
-import { zxidSchema as zxid } from './zxid.js';
+import { compareZxids, zxidSchema as zxid } from './zxid.js';
 
 /** What an election compares. `epoch` is the member's currentEpoch. */
 const credentials = { epoch: 'long', zxid, serverId: 'long' } as const;
 
 export type Credentials = ValueOf<typeof credentials>;
 
+/** Above 0 if `a` has the more recent history. */
+export const compareHistories = (a: Credentials, b: Credentials): number =>
+  a.epoch - b.epoch || compareZxids(a.zxid, b.zxid);
+
 /** Names one attempt of a follower to join its leader. `from.term` is the epoch, once they have agreed on it. */
-const session = { from, attempt: 'long' } as const;
+const inAttempt = { from, attempt: 'long' } as const;
 
 export const NO_ATTEMPT = 0;
 export const NO_EPOCH = -1;
@@ -25,22 +29,22 @@ export const zabHeader = {
     credentials,
     vote: 'string',
     /** Whether the sender would lead, and with these founders if its log is empty. */
-    stands: 'boolean',
+    isCandidate: 'boolean',
     founders: ['string'],
     /** A majority hears the sender, and could follow it. */
     isViable: 'boolean',
     /** The sender hears the receiver, and could follow it. */
-    backs: 'boolean',
+    supports: 'boolean',
   },
   /** From a member that is not LOOKING, to one that is, or that takes it for the leader. */
   decided: { from, leader: 'string' },
 
   /** From whoever is LEADING, to everyone. `attempt` is the receiver's latest, and `isLost` asks for a new one. */
   ping: {
-    ...session,
+    ...inAttempt,
     isLost: 'boolean',
     /** Counts the sender's leaderships. */
-    office: 'long',
+    leadership: 'long',
     /** Whether a majority has promised it its epoch. */
     hasEpoch: 'boolean',
     /** The epoch whose leader has handed over to it. */
@@ -52,29 +56,29 @@ export const zabHeader = {
     time: 'long',
     failuresTolerated: 'int',
   },
-  pong: { ...session, zxid, isSynced: 'boolean', round: 'long' },
+  pong: { ...inAttempt, zxid, isSynced: 'boolean', round: 'long' },
 
-  followerInfo: session,
-  leaderInfo: session,
+  followerInfo: inAttempt,
+  leaderInfo: inAttempt,
   /**
    * `isPromise`: no other leader was given this epoch. `time`: the log's time as the follower has it from a leader, or 0.
    * The payload is its epoch ends.
    */
-  ackEpoch: { ...session, isPromise: 'boolean', credentials, time: 'long' },
+  ackEpoch: { ...inAttempt, isPromise: 'boolean', credentials, time: 'long' },
 
-  history: { ...session, ...historySchema },
+  termStarts: { ...inAttempt, ...termStartsSchema },
   /** Both are followed by the proposals after that zxid. */
-  diff: { ...session, after: zxid },
-  trunc: { ...session, after: zxid },
-  snap: { ...session, piece: pieceSchema },
-  stored: { ...session, transfer: 'long', number: 'long' },
-  newLeader: { ...session, previous: zxid },
-  upToDate: { ...session, commit: zxid },
+  diff: { ...inAttempt, after: zxid },
+  trunc: { ...inAttempt, after: zxid },
+  snap: { ...inAttempt, piece: pieceSchema },
+  stored: { ...inAttempt, transfer: 'long', number: 'long' },
+  newLeader: { ...inAttempt, previous: zxid },
+  upToDate: { ...inAttempt, commit: zxid },
 
-  proposals: { ...session, previous: zxid, commit: zxid, runs: runsSchema },
-  commit: { ...session, commit: zxid },
+  proposals: { ...inAttempt, previous: zxid, commit: zxid, runs: batchesSchema },
+  commit: { ...inAttempt, commit: zxid },
   /** The log is durable up to `zxid`. That counts only with `isSynced`: the epoch is on disk too. */
-  ack: { ...session, zxid, isSynced: 'boolean' },
+  ack: { ...inAttempt, zxid, isSynced: 'boolean' },
 
   ...commonHeader,
 } as const;
@@ -85,5 +89,25 @@ export type ZabHeader = typeof zabHeader;
 export type Header<Type extends keyof ZabHeader = keyof ZabHeader> = VariantOf<ZabHeader, Type>;
 export type ToLeader = Header<'followerInfo' | 'ackEpoch' | 'stored' | 'ack' | 'pong'>;
 export type ToFollower = Header<
-  'leaderInfo' | 'history' | 'diff' | 'trunc' | 'snap' | 'newLeader' | 'upToDate' | 'proposals' | 'commit'
+  'leaderInfo' | 'termStarts' | 'diff' | 'trunc' | 'snap' | 'newLeader' | 'upToDate' | 'proposals' | 'commit'
 >;
+
+/** These overtake bulk data, and may be lost. All others go down the FIFO link. */
+const URGENT: ReadonlySet<Header['type']> = new Set([
+  'notification',
+  'decided',
+  'ping',
+  'pong',
+  'takeOver',
+  'recoveryPoll',
+  'recoveryReport',
+  'forceRecovery',
+  'acknowledged',
+  'behind',
+  'summary',
+  'forceFounding',
+  'raiseTokenFloor',
+  'stop',
+]);
+
+export const laneOf = ({ type }: Header): 'link' | 'urgent' => (URGENT.has(type) ? 'urgent' : 'link');

@@ -1,77 +1,73 @@
-import type { Setup } from '../../lib/consensus/context.js';
-import type { Supporters } from '../../lib/consensus/franchise.js';
-import { isSideHeader } from '../../lib/consensus/messages.js';
-import { NodeAdmin, type ConsensusNode } from '../../lib/consensus/steward.js';
-import type { Voter, Configuration } from '../../lib/consensus/voters.js';
-import type { ConsensusStatus } from '../../lib/core/services/consensus.js';
+import { BaseNode, type NodeSetup } from '../../lib/consensus/base-node.js';
+import type { Votes } from '../../lib/consensus/cluster/election-rules.js';
+import type { ControlHeader, SenderInfo } from '../../lib/consensus/io/messages.js';
+import type { Configuration, Voter } from '../../lib/consensus/voters/configuration.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
-import type { Message } from '../../lib/core/message.js';
-import type { Notice } from '../../lib/core/notice.js';
-import { ZabContext } from './context.js';
+import type { ConsensusStatus } from '../../lib/core/services/consensus.js';
 import { Discovery } from './discovery.js';
 import { Election } from './election.js';
+import { Epochs } from './epochs.js';
+import { FollowerStream } from './follower-stream.js';
 import { Follower } from './follower.js';
 import { Leader } from './leader.js';
-import { NO_EPOCH, type Header, type ZabHeader } from './messages.js';
+import { LearnerHandler } from './learner-handler.js';
+import { laneOf, NO_EPOCH, type Header, type ZabHeader } from './messages.js';
 import { formatZxid, lastZxid } from './zxid.js';
 
-/** One life of one member: moves it between the states, and hands each message to the one that it is for. */
-export class ZabNode implements ConsensusNode {
-  readonly context: ZabContext;
-  readonly admin: NodeAdmin;
+/** Builds ZAB's roles, moves the member between them, and hands each message to the one that it is for. */
+export class ZabNode extends BaseNode<Header> {
+  protected readonly state: Epochs;
   /** Exactly one of these four is set. */
   leader: Leader | undefined;
   #discovery: Discovery | undefined;
   #follower: Follower | undefined;
   #election: Election | undefined;
   #rounds = 0;
-  #offices = 0;
+  #leaderships = 0;
+  /** These waits grow when they prove too short, so they outlast the role that uses them. */
+  readonly #promiseBackoff = { ticks: 0 };
+  readonly #answerBackoff = { ticks: 0 };
 
-  constructor(stack: Stack<ZabHeader>, setup: Setup, serverId: number) {
-    const zab = (this.context = new ZabContext(stack, setup, serverId, {
-      leaderChanged: () => this.admin.leaderChanged(),
-      votersApplied: () => this.admin.pursueSoon(),
-      stopped: () => this.#look(),
-    }));
-    this.admin = new NodeAdmin(this);
-    zab.history.log.onDurable = () =>
-      zab.scope.run(() => {
-        (this.leader ?? this.#follower)?.onDurable();
-        this.#election?.reviewSoon();
-      });
-    zab.scope.every(zab.options.heartbeat_interval, () => this.#tick());
+  constructor(
+    private readonly stack: Stack<ZabHeader>,
+    setup: NodeSetup,
+    serverId: number,
+  ) {
+    super(stack, setup);
+    this.state = new Epochs(this.env, setup.storage.hardState, this.log, serverId, () =>
+      this.leaderChanged(),
+    );
+    this.start();
     this.#look();
   }
 
-  get #isLed(): boolean {
-    return this.leader !== undefined || (this.#follower?.isLed ?? false);
-  }
-
-  status(): ConsensusStatus {
-    const { isVoter, franchise, history } = this.context;
-    const following = isVoter ? 'FOLLOWING' : 'OBSERVING';
+  override status(): ConsensusStatus {
+    const following = this.cluster.isVoter ? 'FOLLOWING' : 'OBSERVING';
     return {
-      ...this.admin.status(!this.#follower && franchise.mayStand),
+      ...super.status(),
       state: this.#election ? 'LOOKING' : this.#follower ? following : 'LEADING',
-      zxid: formatZxid(lastZxid(history)),
+      zxid: formatZxid(lastZxid(this.log)),
     };
   }
 
-  leadFork(seats: readonly Voter[], after: { term: number; tokenFloor: number }): void {
-    const zab = this.context;
-    this.#leaveState();
-    zab.state.accept(Math.max(after.term, zab.state.acceptedEpoch) + 1);
-    zab.dropUnestablished();
-    this.#lead(++this.#offices, zab.fork(seats, after.tokenFloor));
+  leadFork(voters: readonly Voter[], after: { term: number; tokenFloor: number }): void {
+    this.#leaveRole();
+    this.state.accept(Math.max(after.term, this.state.acceptedEpoch) + 1);
+    this.cluster.dropUnestablished();
+    this.#lead(++this.#leaderships, this.fork(voters, after.tokenFloor));
   }
 
-  receive({ sender, payload }: Message, header: Header): void {
-    const zab = this.context;
-    if (!this.admin.admits(sender, header)) return;
-    if (isSideHeader(header)) return this.admin.receive(sender, header);
-    const follower = this.#follower?.leader.id === sender.id ? this.#follower : undefined;
+  protected get isCandidate(): boolean {
+    return !this.#follower && this.rules.canCampaign;
+  }
 
+  protected send(to: Member, header: Header, payload?: Buffer): void {
+    this.stack.send(to, laneOf(header), header, payload);
+  }
+
+  protected onMessage(sender: Member, header: Exclude<Header, ControlHeader>, payload: Buffer): void {
+    const follower = this.#follower?.leader.id === sender.id ? this.#follower : undefined;
     switch (header.type) {
       case 'notification':
         if (follower) this.#look();
@@ -80,15 +76,15 @@ export class ZabNode implements ConsensusNode {
         if (follower && header.leader !== sender.name) this.#look();
         this.#election?.forget(sender.name);
         // Asking for it starts a search. Once it knows of us, it pings us.
-        if (header.leader !== zab.stack.name) zab.link.peer(header.leader);
+        this.peers.find(header.leader);
         return;
       case 'ping':
-        if (follower) this.admin.failuresTolerated = header.failuresTolerated;
-        return follower && header.office <= follower.office
+        if (follower) this.failuresTolerated = header.failuresTolerated;
+        return follower && header.leadership <= follower.leadership
           ? follower.onPing(header)
-          : this.#onCall(sender, header);
+          : this.#onNewLeadership(sender, header);
       case 'takeOver':
-        if (follower?.isLed && zab.isVoter && header.from.term === zab.state.acceptedEpoch)
+        if (follower?.isLed && this.cluster.isVoter && header.from.term === this.state.acceptedEpoch)
           this.#discover(new Map(), header.from.term);
         return;
       case 'followerInfo':
@@ -103,78 +99,144 @@ export class ZabNode implements ConsensusNode {
     }
   }
 
-  notice(notice: Notice): void {
-    const follower = this.#follower;
-    if (notice.type === 'room') this.leader?.wake();
-    else if (notice.type === 'found') this.admin.found(notice.member);
-    else if (notice.type === 'link-reset') {
-      (this.leader ?? this.#discovery ?? this.#election)?.linkReset(notice.name);
-      if (follower?.leader.name === notice.name) follower.join();
-    } else if (notice.type === 'disconnected') {
-      // Only a hint. If the leader lives, its next ping brings us back.
-      if (follower?.leader.id === notice.member.id) this.#look();
-      this.#election?.forget(notice.member.name);
-      this.admin.disconnected(notice.member);
-    }
+  protected onLinkReset(name: string): void {
+    (this.leader ?? this.#discovery ?? this.#election)?.linkReset(name);
+    if (this.#follower?.leader.name === name) this.#follower.join();
+  }
+
+  /** Only a hint. If the leader lives, its next ping brings us back. */
+  protected onDisconnected({ id, name }: Member): void {
+    if (this.#follower?.leader.id === id) this.#look();
+    this.#election?.forget(name);
+  }
+
+  protected onDurable(): void {
+    (this.leader ?? this.#follower)?.onDurable();
+    this.#election?.reviewSoon();
+  }
+
+  protected onTick(): boolean {
+    this.#election?.tick();
+    if ((this.leader ?? this.#discovery ?? this.#follower)?.tick() === false) this.#look();
+    return this.#isLed;
+  }
+
+  protected stopServing(): void {
+    this.#look();
+  }
+
+  get #isLed(): boolean {
+    return this.leader !== undefined || (this.#follower?.isLed ?? false);
+  }
+
+  /** Whether its cluster is one that we could be part of. `founders` is empty unless it means to found one. */
+  #mayFollow(name: string, { lineage }: SenderInfo, founders: readonly string[]): boolean {
+    if (this.cluster.canFollow(lineage))
+      return founders.length === 0 || this.bootstrap.mayFoundWith(name, founders);
+    this.rivals.reportConflict(name, lineage);
+    return false;
   }
 
   /** A ping from a leadership that we do not follow. */
-  #onCall(sender: Member, { from, office, hasEpoch, succeeds, founders }: Header<'ping'>): void {
-    const zab = this.context;
-    const epoch = zab.state.acceptedEpoch;
+  #onNewLeadership(sender: Member, { from, leadership, hasEpoch, succeeds, founders }: Header<'ping'>): void {
+    const epoch = this.state.acceptedEpoch;
     const isFree = this.#election !== undefined || this.#follower?.leader.id === sender.id;
     const supersedes = (hasEpoch && from.term > epoch) || (this.#isLed && succeeds === epoch);
-    if (!zab.mayFollow(sender.name, from, founders) || !(isFree || supersedes)) return;
-    this.#leaveState();
-    this.#follower = new Follower(zab, sender, office, () => this.#look());
+    if (this.#mayFollow(sender.name, from, founders) && (isFree || supersedes))
+      this.#follow(sender, leadership);
   }
 
   #tellDecision(to: Member): void {
-    const zab = this.context;
-    zab.send(to, { type: 'decided', from: zab.from, leader: this.#follower?.leader.name ?? zab.stack.name });
+    const { peers } = this;
+    peers.send(to, { type: 'decided', from: peers.from, leader: this.#follower?.leader.name ?? peers.self });
   }
 
-  #leaveState(): void {
+  #leaveRole(): void {
     (this.#election ?? this.#discovery ?? this.#follower)?.end();
     this.leader?.resign();
     this.leader = this.#discovery = this.#follower = this.#election = undefined;
-    this.context.state.setLeader(undefined);
+    this.state.setLeader(undefined);
   }
 
   #look(): void {
     const lostLeader = this.#follower?.leader.name;
-    this.#leaveState();
-    this.#election = new Election(this.context, ++this.#rounds, lostLeader, (voters) =>
-      this.#discover(voters),
+    this.#leaveRole();
+    this.#election = new Election(
+      this.env,
+      this.peers,
+      this.timeouts,
+      this.state,
+      this.rules,
+      this.bootstrap,
+      {
+        round: ++this.#rounds,
+        lostLeader,
+        mayFollow: (name, from, founders) => this.#mayFollow(name, from, founders),
+        won: (votes) => this.#discover(votes),
+      },
     );
   }
 
-  #discover(backers: Supporters, succeeds = NO_EPOCH, afterEpoch = 0): void {
-    const zab = this.context;
-    const office = ++this.#offices;
-    this.#leaveState();
-    this.#discovery = new Discovery(zab, { office, succeeds, afterEpoch }, (promisers, applicants) => {
-      this.#leaveState();
-      const leader = this.#lead(office, zab.franchise.founding(new Map([...backers, ...promisers])));
-      for (const applicant of applicants) leader.adopt(applicant);
+  #follow(leader: Member, leadership: number): void {
+    const { env, peers, state, log, cluster } = this;
+    this.#leaveRole();
+    this.#follower = new Follower(env.random, peers, this.timeouts, state, log, this.leaderClock, {
+      leader,
+      leadership,
+      backoff: this.#answerBackoff,
+      lost: () => this.#look(),
+      openStream: (from, attempt, broke) => {
+        // The leader may have founded a cluster since its first ping.
+        if (!this.#mayFollow(leader.name, from, [])) return undefined;
+        if (from.lineage.clusterId !== cluster.lineage.clusterId) cluster.dropUnestablished();
+        return new FollowerStream(env, peers, state, log, this.applier, this.integrity, {
+          leader,
+          attempt,
+          broke,
+        });
+      },
     });
   }
 
-  #lead(office: number, fork: Configuration | undefined): Leader {
-    const zab = this.context;
-    // Deferred, because the layer above may be in the middle of a proposal.
-    const renew = (afterEpoch: number): void =>
-      zab.scope.env.clock.atTurnEnd(
-        () => this.leader === leader && this.#discover(new Map(), NO_EPOCH, afterEpoch),
-      );
-    const leader: Leader = (this.leader = new Leader(zab, office, fork, renew));
-    zab.state.setLeader(zab.stack.name);
-    return leader;
+  #discover(votes: Votes, succeeds = NO_EPOCH, afterEpoch = 0): void {
+    const leadership = ++this.#leaderships;
+    this.#leaveRole();
+    this.#discovery = new Discovery(
+      this.env.logger,
+      this.peers,
+      this.timeouts,
+      this.state,
+      this.rules,
+      this.leaderClock,
+      {
+        leadership,
+        succeeds,
+        afterEpoch,
+        backoff: this.#promiseBackoff,
+        founders: () => this.bootstrap.proposedFounders,
+        succeeded: (promises, followers) => {
+          this.#leaveRole();
+          const leader = this.#lead(leadership, this.founding(new Map([...votes, ...promises])));
+          for (const follower of followers) leader.adopt(follower);
+        },
+      },
+    );
   }
 
-  #tick(): void {
-    this.#election?.tick();
-    if ((this.leader ?? this.#discovery ?? this.#follower)?.tick() === false) this.#look();
-    this.admin.tick(this.#isLed);
+  #lead(leadership: number, fork: Configuration | undefined): Leader {
+    const { env, peers, timeouts, cluster, log, applier, state } = this;
+    // Deferred, because the layer above may be in the middle of a proposal.
+    const renew = (afterEpoch: number): void =>
+      env.clock.atTurnEnd(() => this.leader === leader && this.#discover(new Map(), NO_EPOCH, afterEpoch));
+    const leader: Leader = (this.leader = new Leader(
+      peers,
+      state,
+      leadership,
+      renew,
+      this.beginLeadership(fork),
+      (name) => new LearnerHandler(name, env, peers, timeouts, cluster, log, applier, state.acceptedEpoch),
+    ));
+    state.setLeader(peers.self);
+    return leader;
   }
 }

@@ -1,6 +1,6 @@
 import { consensusLayer } from '../../lib/consensus/layer.js';
 import { checkConsensusOptions, consensusOptions } from '../../lib/consensus/options.js';
-import { withRepair } from '../../lib/consensus/repair-messages.js';
+import { withRepair } from '../../lib/consensus/repair/messages.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import { option } from '../../lib/core/options.js';
 import { zabHeader } from './messages.js';

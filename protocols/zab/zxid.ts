@@ -1,4 +1,4 @@
-import type { ReplicatedLog } from '../../lib/consensus/history.js';
+import type { ReplicatedLog } from '../../lib/consensus/log/replicated-log.js';
 import type { ValueOf } from '../../lib/core/schema.js';
 
 /**
@@ -21,9 +21,9 @@ export const formatZxid = ({ epoch, counter }: Zxid): string =>
   `0x${((BigInt(epoch) << 32n) | BigInt(counter)).toString(16)}`;
 
 /** The earliest index after which the log can be sent. Before it, the records or their zxids are gone. */
-export function oldestIndex({ log, termStarts }: ReplicatedLog): number {
+export function oldestIndex({ base, termStarts }: ReplicatedLog): number {
   const first = termStarts[0]?.index ?? 1;
-  return Math.max(log.base.index, first === 1 ? 0 : first);
+  return Math.max(base.index, first === 1 ? 0 : first);
 }
 
 /** `NO_ZXID` for an index whose epoch has been forgotten. */
@@ -32,26 +32,24 @@ export function zxidAt({ termStarts }: ReplicatedLog, index: number): Zxid {
   return start ? { epoch: start.term, counter: index - start.index } : NO_ZXID;
 }
 
-export const lastZxid = (history: ReplicatedLog): Zxid => zxidAt(history, history.log.last.index);
+export const lastZxid = (log: ReplicatedLog): Zxid => zxidAt(log, log.last.index);
 
 /** The index of our last command in that epoch that is not past that counter. 0 if we know no such epoch. */
-export function indexUpTo({ log, termStarts }: ReplicatedLog, { epoch, counter }: Zxid): number {
+export function indexUpTo({ last, termStarts }: ReplicatedLog, { epoch, counter }: Zxid): number {
   const place = termStarts.findLastIndex(({ term }) => term === epoch);
   const start = termStarts[place];
   if (!start) return 0;
-  const nextStart = termStarts[place + 1]?.index ?? log.last.index + 1;
+  const nextStart = termStarts[place + 1]?.index ?? last.index + 1;
   return Math.min(start.index + counter, nextStart - 1);
 }
 
 /** The last zxid of each epoch in this history, oldest first. */
-export const epochEnds = (history: ReplicatedLog): Zxid[] =>
-  history.termStarts.map((_, place) =>
-    zxidAt(history, (history.termStarts[place + 1]?.index ?? history.log.last.index + 1) - 1),
-  );
+export const epochEnds = (log: ReplicatedLog): Zxid[] =>
+  log.termStarts.map((_, place) => zxidAt(log, (log.termStarts[place + 1]?.index ?? log.last.index + 1) - 1));
 
 /**
  * The last index at which our history and one with these epoch ends agree. An epoch has one leader, so two
  * histories that share a zxid share all before it.
  */
-export const lastCommonIndex = (history: ReplicatedLog, theirEnds: readonly Zxid[]): number =>
-  theirEnds.reduce((common, end) => Math.max(common, indexUpTo(history, end)), 0);
+export const lastCommonIndex = (log: ReplicatedLog, theirEnds: readonly Zxid[]): number =>
+  theirEnds.reduce((common, end) => Math.max(common, indexUpTo(log, end)), 0);

@@ -5,28 +5,38 @@ import type { Search } from './discovery.js';
 export interface EntryBatch {
   /** The index of the first command. */
   readonly index: number;
+  /** How many commands it holds. */
   readonly count: number;
   /** The term, or epoch, of the leader that proposed it. */
   readonly term: number;
-  /** That leader's wall time, never below that of the run before. */
+  /** That leader's wall time, never below that of the batch before. */
   readonly time: number;
+  /** The commands, as they were given to `propose`. */
   readonly data: Buffer;
 }
 
 /** The index of its last command. */
 export const endOf = ({ index, count }: EntryBatch): number => index + count - 1;
 
+/** One member's part of `status()` that comes from RAFT or ZAB. */
 export interface ConsensusStatus {
+  /** A learner gets the log, but has no vote. */
   readonly role: 'leader' | 'follower' | 'candidate' | 'learner';
   /** The leader's name. */
   readonly leader: string | undefined;
+  /** Rises with every election. */
   readonly term: number;
+  /** The last index that this member knows to be committed. */
   readonly commitIndex: number;
+  /** The last index that has been applied to this member's state. */
   readonly appliedIndex: number;
+  /** The last index that the latest snapshot covers, or 0. */
   readonly snapshotIndex: number;
-  /** The sizes of the latest snapshot, and of the log that is kept. */
+  /** The size of the latest snapshot. */
   readonly snapshotBytes: number;
+  /** The size of the log that is kept. */
   readonly logBytes: number;
+  /** The names of the members that vote. */
   readonly voters: readonly string[];
   /** Names that count towards the size of a majority but cannot vote: never started, or not yet back from a lost disk. */
   readonly vacantSeats: readonly string[];
@@ -42,16 +52,19 @@ export interface ConsensusStatus {
 
 /** `reserve` adds a vacant seat. `depose` is met by any leader but the one named. With no name, that is the first that it reaches. */
 export interface AdminRequest {
+  /** The change to make. `lead` makes the member the leader. */
   readonly kind: 'add' | 'reserve' | 'remove' | 'lead' | 'depose';
+  /** The member that it concerns. */
   readonly name: string;
 }
 
-/** A wish on its way. It is put to each leader until one has met or denied it. */
+/** A request on its way. It is sent to each leader until one has met or denied it. */
 export interface PendingAdminRequest {
   /** Whether a leader has been asked, so that it may yet come about. */
   readonly sent: boolean;
   /** What it last waited for. */
   readonly obstacle: string;
+  /** Stops sending it. A leader that has it already may still meet it. */
   cancel(): void;
 }
 
@@ -59,10 +72,13 @@ export interface PendingAdminRequest {
 export interface Recovery {
   /** The member whose log goes on. */
   readonly from: string;
+  /** The last index of that log. */
   readonly index: number;
   /** The leader's wall time at the last entry of that log. */
   readonly time: number;
+  /** The voters after the recovery. */
   readonly voters: readonly string[];
+  /** The voters that are given up. */
   readonly lostVoters: readonly string[];
 }
 
@@ -72,24 +88,26 @@ export interface Consensus {
   readonly directory: string | undefined;
   /** Call once, while the stack is built. */
   attach(state: ReplicatedState): void;
+  /** This member's role, and how far its log has got. */
   status(): ConsensusStatus;
   /** How many committed entries each follower lacks. Empty unless this member leads. */
   followers(): { name: string; lag: number }[];
-  /** In whole sentences. */
+  /** Why this member knows no leader, in whole sentences. */
   whyLeaderless(): string;
   /** Whether this member is about to be made a voter, and should not be counted on until then. */
   awaitsPromotion(): boolean;
   /** Appends `count` commands. False if this member does not lead, or cannot take them just now. */
   propose(data: Buffer, count: number): boolean;
-  /** The time that a run would get if it were proposed now. 0 unless this member leads. */
+  /** The time that a batch would get if it were proposed now. 0 unless this member leads. */
   time(): number;
   /**
    * Asks a quorum whether this member still leads. If so, `confirmed` gets an index at or past every
    * command that was committed before this call. If not, it is never called.
    */
   confirmRead(confirmed: (index: number) => void): void;
-  /** The runs up to this committed index that have yet to be applied. Undefined if only a snapshot has some of them. */
+  /** The batches up to this committed index that have yet to be applied. Undefined if only a snapshot has some of them. */
   unappliedBatches(index: number): EntryBatch[] | undefined;
+  /** Asks the leader for a change. `ended` is called once it has been met, or with the reason why it is denied. */
   request(request: AdminRequest, ended: (denial?: QuorateError) => void): PendingAdminRequest;
   /** Founds a cluster although a listed member is absent, or an address is silent. */
   found(ended: (denial?: QuorateError) => void): PendingAdminRequest;
@@ -102,10 +120,10 @@ export interface Consensus {
   /** Call it before the stack opens. The member must be empty, and founds a new cluster on this backup. */
   restoreFrom(backup: AsyncIterable<Uint8Array>): void;
   /** Call once, while the stack is built, to take over the founding and the choice of voters. */
-  steer(helm: VoterPolicy): Steering;
+  manageVoters(policy: VoterPolicy): ConsensusControl;
 }
 
-type Seats = readonly { readonly name: string; readonly disk: string }[];
+type Voters = readonly { readonly name: string; readonly disk: string }[];
 interface LogPosition {
   readonly term: number;
   readonly index: number;
@@ -114,15 +132,16 @@ interface LogPosition {
 /** What the leader knows when it considers its voters. */
 export interface VoterCandidates {
   readonly leader: string;
-  readonly seats: Seats;
+  readonly voters: Voters;
   /** The others that answer, have caught up and may vote. */
   readonly learners: readonly string[];
   /** Those, of either list, that are closing. */
   readonly leaving: ReadonlySet<string>;
   /** The leader is closing, and no member is left that could take its place. */
-  readonly isDeserted: boolean;
+  readonly hasNoSuccessor: boolean;
 }
 
+/** Chooses the voters in place of the operator. PRIMARY implements it. */
 export interface VoterPolicy {
   /** Whether the group goes on by itself after the loss of its majority. */
   readonly recovers: boolean;
@@ -131,7 +150,7 @@ export interface VoterPolicy {
   /** Whether the process with that disk has certainly ended, and the voters may go on without it. */
   readonly isDead: (disk: string) => boolean;
   /** The changes that it wants, the most urgent first. The leader makes the first that is safe. */
-  changes(crew: VoterCandidates): AdminRequest[];
+  changes(candidates: VoterCandidates): AdminRequest[];
   /** Those that may yet stay with the state, whether or not they answer the leader. */
   present(): string[];
   /** Whether this member, which is not among these voters, is going to be. */
@@ -140,7 +159,7 @@ export interface VoterPolicy {
   whyUnfounded(): string;
 }
 
-/** What one member holds. */
+/** What one member's log holds, and what part it can take in a founding or a recovery. */
 export interface LogSummary {
   /** '' unless it belongs to a cluster for good. */
   readonly clusterId: string;
@@ -167,18 +186,25 @@ export interface LogSummary {
   readonly neverVotes: boolean;
   readonly isLeaving: boolean;
   /** The operator has just asked for a founding without those who are absent. */
-  readonly isWaived: boolean;
+  readonly isFoundingForced: boolean;
   /** Its cluster's voters, before and after a change that is under way. Empty for a restored backup. */
-  readonly seats: Seats;
-  /** The seats of which a majority would elect it. Empty if it may not stand. */
-  readonly electorate: Seats;
+  readonly voters: Voters;
+  /** The voters of which a majority would elect it. Empty if it may not campaign. */
+  readonly quorumVoters: Voters;
 }
 
-export interface Steering {
-  /** Undefined while the member is between two lives. */
-  holding(): LogSummary | undefined;
+/** What the layer that manages the voters may ask of consensus. */
+export interface ConsensusControl {
+  /** This member is set never to vote. */
+  readonly neverVotes: boolean;
+  /** Undefined while no node runs, as for a moment after `discard`. It walks the unapplied log. */
+  logSummary(): LogSummary | undefined;
+  /** The `voters` of the summary, at less cost. */
+  voters(): Voters;
+  /** The `hasLeader` of the summary, at less cost. */
+  hasLeader(): boolean;
   /** Leads a new cluster with these voters. Its term and its tokens come after those given. */
-  found(seats: Seats, after: { term: number; tokenFloor: number }): void;
+  found(voters: Voters, after: { term: number; tokenFloor: number }): void;
   /** Whether members that this search does not cover have had the time to call. */
   hasListened(search: Search, founderCount: number): boolean;
   /** A voter has been found dead. */
@@ -218,25 +244,25 @@ export interface StateSnapshot {
 export interface ReplicatedState {
   /**
    * False if it has stopped between two commands, because the clock has reached `until`. It is then given the same
-   * run again, unless a restore or a reset comes first.
+   * batch again, unless a restore or a reset comes first.
    */
-  apply(run: EntryBatch, until: number): boolean;
-  /** Called at its place among the runs, and after a restore. */
-  configure(setting: AppliedConfiguration): void;
+  apply(batch: EntryBatch, until: number): boolean;
+  /** Called at its place among the batches, and after a restore. */
+  configure(configuration: AppliedConfiguration): void;
   /** From here on the log's time is later by this much, although no time has passed. */
   timeCorrected(byMs: number): void;
   /** Everything up to this index has been applied or restored. */
   reached(index: number): void;
   /** False while a replay may yet turn out wrong. A snapshot would then replace the log that can put it right. */
   readonly isVerified: boolean;
-  /** Called between runs, and not while an earlier one is being read. */
+  /** Called between batches, and not while an earlier one is being read. */
   snapshot(): StateSnapshot;
   /** Starts on a new state, which takes over at the first step of `finish`. The current one cannot be read meanwhile. */
   restore(index: number): { add(chunk: Buffer): void; finish(): Iterator<unknown> };
   /** The index of the last command that has been applied. 0 if there has been none. */
   lastCommandIndex(): number;
-  /** Whether a run has commands, and not only such entries as the end of a session. */
-  hasCommands(run: EntryBatch): boolean;
+  /** Whether a batch has commands, and not only such entries as the end of a session. */
+  hasCommands(batch: EntryBatch): boolean;
   /** This member serves no more, until a `reset`. Its state stays as it is. */
   stop(error: QuorateError): void;
   /** The log has been discarded, and the next begins at index 1. */

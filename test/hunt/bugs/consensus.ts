@@ -2,20 +2,16 @@ export const CONSENSUS_BUGS = {
   'acknowledge before fsync': {
     only: '^raft',
     edits: [
-      [
-        'protocols/raft/follower.ts',
-        'Math.min(this.#matched, this.raft.history.log.durableIndex)',
-        'this.#matched',
-      ],
+      ['protocols/raft/follower.ts', 'Math.min(this.#matched, this.log.durableIndex)', 'this.#matched'],
     ],
   },
   "commit an old term's entry by counting": {
     only: '^raft',
     edits: [
       [
-        'lib/consensus/office.ts',
-        'if (index >= this.#firstIndex) applier.commit(index);',
-        'applier.commit(index);',
+        'lib/consensus/leader/base-leader.ts',
+        'if (index >= this.#firstIndex) this.applier.commit(index);',
+        'this.applier.commit(index);',
       ],
     ],
   },
@@ -27,7 +23,7 @@ export const CONSENSUS_BUGS = {
     only: '^raft',
     edits: [
       [
-        'lib/consensus/ballot-writer.ts',
+        'lib/consensus/log/hard-state.ts',
         'if (this.isDurable && this.#waiting.length === 0) action();',
         'if (this.#waiting.length === 0) action();',
       ],
@@ -35,7 +31,7 @@ export const CONSENSUS_BUGS = {
   },
   'vote for a candidate with an older log': {
     only: '^raft',
-    edits: [['protocols/raft/election.ts', 'const isFit = lead >= 0 && ', 'const isFit = ']],
+    edits: [['protocols/raft/election.ts', 'const isUpToDate = lead >= 0 && ', 'const isUpToDate = ']],
   },
   "take the leader's commit index for entries that may not be its own": {
     only: '^raft',
@@ -43,21 +39,21 @@ export const CONSENSUS_BUGS = {
       [
         'protocols/raft/follower.ts',
         'Math.min(header.commit, this.#matched)',
-        'Math.min(header.commit, raft.history.log.last.index)',
+        'Math.min(header.commit, this.log.last.index)',
       ],
     ],
   },
   'take half of the voters for a majority': {
     only: '^(raft|zab), [246]',
-    edits: [['lib/consensus/voters.ts', 'Math.floor(count / 2) + 1', 'Math.ceil(count / 2)']],
+    edits: [['lib/consensus/voters/configuration.ts', 'Math.floor(count / 2) + 1', 'Math.ceil(count / 2)']],
   },
   'let a wiped disk vote': {
     only: '^(raft|zab), 3',
     edits: [
       [
-        'lib/consensus/franchise.ts',
-        'if (support?.disk !== disk) return false;',
-        'if (!support) return false;',
+        'lib/consensus/cluster/election-rules.ts',
+        "if (vote?.disk !== disk) return 'missing';",
+        "if (!vote) return 'missing';",
       ],
     ],
   },
@@ -65,30 +61,30 @@ export const CONSENSUS_BUGS = {
     only: '^(raft|zab), 3.*(journal|blocks)',
     edits: [
       ['lib/storage/log-recovery.ts', 'layout.mayBeShort ||= !isWhole;', ''],
-      ['lib/consensus/acknowledgements.ts', 'last.index < index ? index : undefined', 'undefined'],
+      ['lib/consensus/log/acknowledgements.ts', 'last.index < index ? index : undefined', 'undefined'],
     ],
   },
   'found a cluster with a majority': {
     only: '^disasters on (raft|zab).*wipe',
     edits: [
-      ['lib/consensus/bootstrap.ts', 'doubts.length > 0 && !this.isWaived', 'false'],
-      ['lib/consensus/bootstrap.ts', ' || (unanswered && !this.isWaived)', ''],
+      ['lib/consensus/cluster/bootstrap.ts', 'doubts.length > 0 && !this.isFoundingForced', 'false'],
+      ['lib/consensus/cluster/bootstrap.ts', ' || (unanswered && !this.isFoundingForced)', ''],
     ],
   },
   'let two clusters go on serving': {
     only: '^disasters.*(hide|forceByMistake)',
-    edits: [['lib/consensus/rivalry.ts', 'if (ours.hasLeader) return', 'if (false) return']],
+    edits: [['lib/consensus/cluster/rivals.ts', 'if (ours.hasLeader) return', 'if (false) return']],
   },
   'follow a leader that lacks committed entries': {
     only: '^disasters.*rollBack',
-    edits: [['lib/consensus/log-integrity.ts', 'this.history.differsAt(heldIndex, termStarts)', 'false']],
+    edits: [['lib/consensus/log/log-integrity.ts', 'this.log.differsAt(heldIndex, termStarts)', 'false']],
   },
   'believe one clock': {
     only: '^disasters.*wildClock',
     edits: [
-      ['lib/consensus/leader-clock.ts', 'times[majority - 1] ?? -Infinity', 'times[0] ?? -Infinity'],
+      ['lib/consensus/log/leader-clock.ts', 'times[majority - 1] ?? -Infinity', 'times[0] ?? -Infinity'],
       [
-        'lib/consensus/leader-clock.ts',
+        'lib/consensus/log/leader-clock.ts',
         'this.#wallTimes(voters)[majority - 1]',
         'this.#wallTimes(voters)[0]',
       ],
@@ -97,7 +93,11 @@ export const CONSENSUS_BUGS = {
   'reset with no wait': {
     only: '^disasters on elastic.*crash',
     edits: [
-      ['protocols/primary/warden.ts', 'resets && Math.min(lastedMs, leaderlessMs) >= resetAfterMs', 'resets'],
+      [
+        'protocols/primary/bootstrap-coordinator.ts',
+        'resets && Math.min(lastedMs, leaderlessMs) >= resetAfterMs',
+        'resets',
+      ],
     ],
   },
   'recover from the oldest member, and not from the best log': {
@@ -108,7 +108,7 @@ export const CONSENSUS_BUGS = {
     only: '^zab',
     edits: [
       [
-        'protocols/zab/stream.ts',
+        'protocols/zab/follower-stream.ts',
         "this.#phase === 'storing history' && durableIndex >= this.#historyEnd",
         "this.#phase === 'storing history'",
       ],
@@ -118,26 +118,34 @@ export const CONSENSUS_BUGS = {
   'elect the highest server id, whatever its history': {
     only: '^zab',
     edits: [
-      ['protocols/zab/context.ts', 'a.epoch - b.epoch || compareZxids(a.zxid, b.zxid)', 'a.epoch - b.epoch'],
+      ['protocols/zab/messages.ts', 'a.epoch - b.epoch || compareZxids(a.zxid, b.zxid)', 'a.epoch - b.epoch'],
       // These two keep it from winning as soon as any voter knows of a commit that it lacks.
-      ['lib/consensus/franchise.ts', ' && !commitMark.isAheadOfLog', ''],
-      ['lib/consensus/franchise.ts', 'comparePositions(support.committed, history.log.last) <= 0', 'true'],
+      ['lib/consensus/cluster/election-rules.ts', ' && !commitMark.isAheadOfLog', ''],
+      [
+        'lib/consensus/cluster/election-rules.ts',
+        'comparePositions(vote.committed, this.log.last) > 0',
+        'false',
+      ],
     ],
   },
   'read without confirming leadership': {
     only: '^(raft|zab).*(journal|blocks)',
     edits: [
       [
-        'lib/consensus/office.ts',
-        'this.roll.quorumValue(this.context.electorate, this.#reads.latest, ({ round }) => round)',
-        'this.#reads.latest',
+        'lib/consensus/leader/base-leader.ts',
+        'this.tracker.quorumValue(this.#cluster.quorumVoters, latest, ({ round }) => round)',
+        'latest',
       ],
     ],
   },
   'read before an entry of the new term has committed': {
     only: '^(raft|zab).*(journal|blocks)',
     edits: [
-      ['lib/consensus/office.ts', 'applier.committed < this.#firstIndex || !this.#reads', '!this.#reads'],
+      [
+        'lib/consensus/leader/base-leader.ts',
+        'applier.committed < this.#firstIndex || !this.#reads',
+        '!this.#reads',
+      ],
     ],
   },
   'pile up resends for a follower that is behind': {
@@ -145,8 +153,8 @@ export const CONSENSUS_BUGS = {
     edits: [
       [
         'protocols/raft/replicator.ts',
-        'if (isBehind || progress.silentTicks > raft.timeoutTicks) progress.sentCommit = -1;',
-        'for (let copy = 0; isBehind && copy < 500; copy++) raft.link.peer(progress.name) && progress.next > raft.history.log.base.index && this.#sendAppend(raft.link.peer(progress.name), []);',
+        'return this.progress.reported < this.log.last.index;',
+        'const { progress, peers, log } = this; for (let copy = 0; progress.reported < log.last.index && copy < 500; copy++) peers.find(progress.name) && progress.next > log.base.index && this.#sendAppend(peers.find(progress.name), []); return false;',
       ],
     ],
   },

@@ -1,0 +1,56 @@
+import { randomId, type Random } from '../../core/env.js';
+import { messageOf, QuorateError } from '../../core/errors.js';
+import { backupOf, RESTORED_TERM, restoreBackup } from '../../storage/backup.js';
+import type { Snapshots, Storage } from '../../storage/types.js';
+import type { Applier } from '../log/applier.js';
+import { NO_LINEAGE } from '../voters/lineage.js';
+import { decodeMeta, encodeMeta } from '../log/records.js';
+
+/** Streamed from a snapshot on disk, so that a slow reader holds nothing up. */
+export function takeBackup(
+  random: Random,
+  applier: Pick<Applier, 'snapshotNow'>,
+  snapshots: Snapshots,
+  ready: (outcome: AsyncIterable<Buffer> | QuorateError) => void,
+): void {
+  applier.snapshotNow((cause) => {
+    if (cause instanceof QuorateError) return ready(cause);
+    if (cause !== undefined)
+      return ready(
+        new QuorateError('DISK_FAILED', `Could not take a snapshot: ${messageOf(cause)}`, { cause }),
+      );
+    if (!snapshots.latest)
+      return ready(new QuorateError('BAD_ARGUMENT', 'This member has no state to back up yet.'));
+    const { voters: configuration, time } = decodeMeta(snapshots.latest);
+    const head = {
+      id: randomId(random),
+      index: snapshots.latest.position.index,
+      time,
+      foundedAt: configuration.tokenFloor,
+    };
+    ready(backupOf(head, snapshots.read()));
+  });
+}
+
+/**
+ * The backup becomes a cluster with no voters, named after it, from which the members fork a new one. So
+ * it may be restored at one member or at several.
+ */
+export const seedFrom = (backup: AsyncIterable<Uint8Array>, storage: Storage): Promise<void> =>
+  restoreBackup(storage, backup, ({ id, index, time, foundedAt }) => {
+    const configuration = {
+      ...NO_LINEAGE,
+      clusterId: id,
+      established: true,
+      foundedAt,
+      revision: 0,
+      bornAt: foundedAt,
+      ancestors: [],
+      tokenFloor: foundedAt,
+      keptUntil: null,
+      isChanging: false,
+      altered: false,
+      voters: [],
+    };
+    return encodeMeta({ voters: configuration, time, termStarts: [{ term: RESTORED_TERM, index, time: 0 }] });
+  });

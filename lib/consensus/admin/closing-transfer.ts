@@ -1,0 +1,31 @@
+import type { Clock } from '../../util/clock.js';
+import type { NodeEnv } from '../io/node-env.js';
+import type { Timeouts } from '../io/timeouts.js';
+import type { BaseLeader } from '../leader/base-leader.js';
+
+/** A closing leader's transfer of leadership. It stays until the next leader is known, because its vote may be needed. */
+export class ClosingTransfer {
+  #done: (() => void) | undefined;
+
+  /** `memberClock` outlasts the node, so that the close goes on even if the node stops in the same turn. */
+  constructor(
+    private readonly env: Pick<NodeEnv, 'clock'>,
+    private readonly memberClock: Pick<Clock, 'atTurnEnd'>,
+    private readonly timeouts: Pick<Timeouts, 'electionMs' | 'roundTripMs'>,
+  ) {}
+
+  /** Calls `done` at once unless this member leads, and another voter could. */
+  begin(leader: BaseLeader | undefined, done: () => void): void {
+    const [successor] = leader?.tracker.successors(leader.configuration) ?? [];
+    if (!leader || !successor) return done();
+    this.#done = done;
+    leader.transferLeadership(successor.name);
+    this.env.clock.after(this.timeouts.electionMs + 4 * this.timeouts.roundTripMs, () => this.end());
+  }
+
+  end(): void {
+    const done = this.#done;
+    this.#done = undefined;
+    if (done) this.memberClock.atTurnEnd(done);
+  }
+}

@@ -1,0 +1,82 @@
+import type { Logger } from '../../core/env.js';
+import { describeMissing, type Bootstrap } from '../cluster/bootstrap.js';
+import type { ClusterState } from '../cluster/cluster-state.js';
+import type { Rivals } from '../cluster/rivals.js';
+import type { SenderInfo } from '../io/messages.js';
+import type { Peers } from '../io/peers.js';
+import type { CommitMark } from '../log/commit-mark.js';
+import { namesOf, VACANT } from '../voters/configuration.js';
+
+const PATIENCE_MS = 5000;
+
+/** Tells the operator what keeps this member from a working cluster. */
+export class Diagnosis {
+  readonly #patienceTicks: number;
+  #leaderlessTicks = 0;
+  #votelessTicks = 0;
+  /** What each voter last said of its disk and its log. */
+  readonly #heard = new Map<string, Pick<SenderInfo, 'disk' | 'intact'>>();
+
+  constructor(
+    private readonly logger: Logger,
+    private readonly peers: Pick<Peers, 'self' | 'from' | 'isPresent'>,
+    private readonly cluster: ClusterState,
+    private readonly commitMark: Pick<CommitMark, 'isAheadOfLog' | 'known'>,
+    private readonly bootstrap: Pick<Bootstrap, 'obstacle'>,
+    private readonly rivals: Pick<Rivals, 'whyYielding'>,
+    heartbeatMs: number,
+  ) {
+    this.#patienceTicks = Math.ceil(PATIENCE_MS / heartbeatMs);
+  }
+
+  heardFrom(name: string, from: SenderInfo): void {
+    if (this.cluster.voterNames.includes(name)) this.#heard.set(name, from);
+  }
+
+  tick(hasLeader: boolean): void {
+    const { logger, peers } = this;
+    const { configuration, voterNames, isFounder } = this.cluster;
+    this.heardFrom(peers.self, peers.from);
+    for (const name of this.#heard.keys()) if (!voterNames.includes(name)) this.#heard.delete(name);
+    this.#leaderlessTicks = hasLeader ? 0 : this.#leaderlessTicks + 1;
+    // A policy explains its own founding.
+    if (this.#leaderlessTicks === this.#patienceTicks && voterNames.length > 0)
+      logger.warn({}, this.whyLeaderless());
+    const lacksVote = configuration && isFounder && !voterNames.includes(peers.self);
+    if (lacksVote && ++this.#votelessTicks === this.#patienceTicks) {
+      logger.warn(
+        {},
+        `This member serves, but is not among the voters (${voterNames.join(', ')}). Call addVoter, or set "learner".`,
+      );
+    }
+  }
+
+  whyLeaderless(): string {
+    const { peers, commitMark } = this;
+    const { voterNames, configuration, policy, isFounder } = this.cluster;
+    const { whyYielding } = this.rivals;
+    if (whyYielding) return whyYielding;
+    if (policy && voterNames.length === 0) return policy.whyUnfounded();
+    const obstacle = !configuration && isFounder && this.bootstrap.obstacle((name) => peers.isPresent(name));
+    if (obstacle) return obstacle;
+    const missing = voterNames.filter((name) => !peers.isPresent(name));
+    const vacant = namesOf({
+      voters: (configuration?.voters ?? []).filter(
+        ({ name, disk }) => disk === VACANT || disk !== (this.#heard.get(name)?.disk ?? disk),
+      ),
+    });
+    const doubtful = [...this.#heard].flatMap(([name, { intact }]) => (intact ? [] : name)).sort();
+    return [
+      `There is no leader. It takes a majority of ${voterNames.join(', ')}.`,
+      missing.length > 0 && describeMissing(missing),
+      vacant.length > 0 && `No vote yet, until a leader admits them: ${vacant.join(', ')}.`,
+      doubtful.length > 0 &&
+        `The log at ${doubtful.join(', ')} may have lost its last writes, so it takes a majority of the others, or all voters.`,
+      commitMark.isAheadOfLog &&
+        `The log is committed up to index ${commitMark.known.index} and ends at ${peers.from.last.index} here, so only a member that holds the rest can lead.`,
+      configuration && 'If the majority is lost for good, see forceQuorum.',
+    ]
+      .filter(Boolean)
+      .join(' ');
+  }
+}

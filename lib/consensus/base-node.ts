@@ -1,0 +1,413 @@
+import { randomId } from '../core/env.js';
+import type { StackBase } from '../core/layer.js';
+import type { Member } from '../core/member.js';
+import type { Message } from '../core/message.js';
+import type { Notice } from '../core/notice.js';
+import type { ConsensusStatus, LogSummary, ReplicatedState } from '../core/services/consensus.js';
+import { roundTripMs } from '../core/services/round-trip.js';
+import type { Storage } from '../storage/types.js';
+import type { AdminRequests } from './admin/admin-requests.js';
+import { ClosingTransfer } from './admin/closing-transfer.js';
+import { Diagnosis } from './admin/diagnosis.js';
+import { ForcedRecovery } from './admin/forced-recovery.js';
+import { NodeAdmin } from './admin/node-admin.js';
+import { refuseEditedMembers, refuseLostEntries } from './admin/start-checks.js';
+import { Bootstrap, LONE_FOUNDER_WAIT_MS } from './cluster/bootstrap.js';
+import { ClusterState, type Self, type VoterOptions } from './cluster/cluster-state.js';
+import { ClusterSummarizer } from './cluster/cluster-summary.js';
+import { ElectionRules, type Votes } from './cluster/election-rules.js';
+import { MessageFilter } from './cluster/message-filter.js';
+import { RivalStop } from './cluster/rival-stop.js';
+import { Rivals } from './cluster/rivals.js';
+import { isControlHeader, type CommonHeader, type ControlHeader, type SenderInfo } from './io/messages.js';
+import { NodeEnv } from './io/node-env.js';
+import { Peers } from './io/peers.js';
+import { Timeouts } from './io/timeouts.js';
+import type { BaseLeader, LeaderOptions } from './leader/base-leader.js';
+import { Applier } from './log/applier.js';
+import { CommitMark } from './log/commit-mark.js';
+import type { TermState } from './log/hard-state.js';
+import { LeaderClock } from './log/leader-clock.js';
+import { CALL_INTERVAL_MS, LogIntegrity } from './log/log-integrity.js';
+import { ReplicatedLog } from './log/replicated-log.js';
+import { directoryOf, type ConsensusOptions } from './options.js';
+import { namesOf, VACANT, vacantNamesOf, type Configuration, type Voter } from './voters/configuration.js';
+import { rootOf } from './voters/lineage.js';
+
+/** What the layer gives a node at its start. */
+export interface NodeSetup extends VoterOptions {
+  readonly self: Self;
+  readonly options: ConsensusOptions;
+  readonly storage: Storage;
+  readonly machines: ReplicatedState;
+  readonly requests: AdminRequests;
+}
+
+export interface NodeHeader {
+  readonly type: string;
+  readonly from: SenderInfo;
+}
+
+/**
+ * One run of a protocol on one log. It builds the parts that RAFT and ZAB share, and passes them messages and ticks.
+ * A subclass adds the protocol's state and roles. No part is ever given the node.
+ */
+export abstract class BaseNode<H extends NodeHeader> {
+  /** Set while this member leads. */
+  abstract readonly leader: BaseLeader | undefined;
+  protected abstract readonly state: TermState;
+
+  readonly env: NodeEnv;
+  readonly log: ReplicatedLog;
+  readonly applier: Applier;
+  readonly cluster: ClusterState;
+  readonly bootstrap: Bootstrap;
+  readonly admin: NodeAdmin;
+  readonly recovery: ForcedRecovery;
+  readonly diagnosis: Diagnosis;
+  protected readonly peers: Peers<H | CommonHeader>;
+  protected readonly timeouts: Timeouts;
+  protected readonly leaderClock: LeaderClock;
+  protected readonly integrity: LogIntegrity;
+  protected readonly rivals: Rivals;
+  protected readonly rules: ElectionRules;
+  protected readonly machines: ReplicatedState;
+  /** As the leader last said. */
+  protected failuresTolerated = 0;
+  readonly #stack: StackBase;
+  readonly #options: ConsensusOptions;
+  readonly #commitMark: CommitMark;
+  readonly #summarizer: ClusterSummarizer;
+  readonly #rivalStop: RivalStop;
+  readonly #filter: MessageFilter;
+  readonly #closingTransfer: ClosingTransfer;
+  #leaderChangedAt: number;
+
+  /** The subclass must call `start` once it has its `state`. */
+  constructor(stack: StackBase, { self, options, storage, machines, requests, ...voterOptions }: NodeSetup) {
+    this.#stack = stack;
+    this.#options = options;
+    this.machines = machines;
+    const isOnDisk = options.storage === 'disk';
+    const heartbeatMs = options.heartbeat_interval;
+    const state: TermState = {
+      currentTerm: () => this.state.currentTerm(),
+      leader: () => this.state.leader(),
+    };
+
+    const env = (this.env = new NodeEnv(stack));
+    const peers = (this.peers = new Peers<H | CommonHeader>(self.name, stack.service('link'), {
+      from: () => this.#describeSelf(),
+      send: (to, header, payload) => this.send(to, header, payload),
+    }));
+    const timeouts = (this.timeouts = new Timeouts(
+      heartbeatMs,
+      options.election_timeout,
+      (member) => roundTripMs(stack, member),
+      () => peers.all().filter(({ name }) => cluster.voterNames.includes(name)),
+    ));
+    this.#leaderChangedAt = env.clock.now();
+
+    const log = (this.log = new ReplicatedLog(storage.log, storage.snapshots));
+    const leaderClock = (this.leaderClock = new LeaderClock(env.clock, self.name));
+    const applier = (this.applier = new Applier(env, log, machines, {
+      maxLogBytes: options.max_log_size,
+      maxLogEntries: options.max_log_entries ?? Infinity,
+      configurationApplied: () => this.admin.resendSoon(),
+    }));
+    const commitFile = isOnDisk ? storage.commitMark : undefined;
+    const commitMark = (this.#commitMark = new CommitMark(commitFile, log, applier, env.clock));
+    const cluster = (this.cluster = new ClusterState(self, log, commitMark, voterOptions));
+    const startingTicks = isOnDisk ? Math.ceil(this.#listeningMs() / heartbeatMs) : 0;
+    this.integrity = new LogIntegrity(log, commitMark, env.logger, startingTicks);
+    if (options.remember_commits) env.clock.atTurnEnd(() => applier.commit(commitMark.heldIndex));
+
+    const bootstrap = (this.bootstrap = new Bootstrap(stack, peers, cluster, {
+      heartbeatMs,
+      foundingWaitMs: options.founding_wait,
+      neverFounds: options.never_found,
+    }));
+    const summarizer = (this.#summarizer = new ClusterSummarizer(
+      cluster,
+      state,
+      log,
+      applier,
+      machines,
+      leaderClock,
+    ));
+    const rivalStop = (this.#rivalStop = new RivalStop(
+      env,
+      peers,
+      isOnDisk ? storage.stopMark : undefined,
+      (error) => {
+        this.stopServing();
+        machines.stop(error);
+      },
+    ));
+    const rivals = (this.rivals = new Rivals(stack, peers, cluster, state, summarizer, rivalStop));
+    this.rules = new ElectionRules(cluster, log, commitMark, this.integrity, bootstrap, rivals);
+    this.#filter = new MessageFilter(
+      peers,
+      cluster,
+      bootstrap,
+      summarizer,
+      rivals,
+      rivalStop,
+      (sender, type, from) => this.#heardFromPeer(sender, type, from),
+    );
+
+    this.admin = new NodeAdmin(env, peers, state, log, applier, requests, () => this.leader);
+    this.#closingTransfer = new ClosingTransfer(env, stack.env.clock, timeouts);
+    this.diagnosis = new Diagnosis(env.logger, peers, cluster, commitMark, bootstrap, rivals, heartbeatMs);
+    this.recovery = new ForcedRecovery(env.logger, peers, timeouts, cluster, {
+      report: () => ({
+        time: log.latestTime,
+        hasLeader: this.hasLeader,
+        canCampaign: this.rules.canCampaign,
+      }),
+      leadFork: (voters, term) => this.leadFork(voters, { term, tokenFloor: 0 }),
+    });
+  }
+
+  /** Leads a new cluster with no election. The caller has made sure that nobody else will. */
+  abstract leadFork(voters: readonly Voter[], after: { term: number; tokenFloor: number }): void;
+
+  protected abstract get isCandidate(): boolean;
+  protected abstract send(to: Member, header: H | CommonHeader, payload?: Buffer): void;
+  protected abstract onMessage(sender: Member, header: Exclude<H, ControlHeader>, payload: Buffer): void;
+  protected abstract onLinkReset(name: string): void;
+  protected abstract onDisconnected(member: Member): void;
+  /** More of the log is on disk. */
+  protected abstract onDurable(): void;
+  /** Once in each heartbeat interval. Returns whether this member leads, or follows a leader. */
+  protected abstract onTick(): boolean;
+  /** The cluster has lost to a rival, so this member must neither lead nor follow any more. */
+  protected abstract stopServing(): void;
+
+  get hasLeader(): boolean {
+    return this.state.leader() !== undefined;
+  }
+
+  receive({ sender, payload }: Message, header: H): void {
+    if (sender.name === this.state.leader()) this.#summarizer.heardFromLeader(header.from);
+    if (!this.#filter.admits(sender, header.type, header.from)) return;
+    if (isControlHeader(header)) this.#onControlMessage(sender, header);
+    else this.onMessage(sender, header as Exclude<H, ControlHeader>, payload);
+  }
+
+  notice(notice: Notice): void {
+    if (notice.type === 'room') this.leader?.onRoom();
+    else if (notice.type === 'link-reset') this.onLinkReset(notice.name);
+    else if (notice.type === 'found') {
+      this.bootstrap.onFound(notice.member);
+      this.#filter.sendSummary(notice.member);
+    } else if (notice.type === 'disconnected') {
+      this.onDisconnected(notice.member);
+      if (this.leader?.tracker.followers.get(notice.member.name)?.isConnected) this.#closingTransfer.end();
+    }
+  }
+
+  /** The member is closing. A leader first hands its role to another voter. */
+  leave(done: () => void): void {
+    this.cluster.self.isLeaving = true;
+    this.#commitMark.save();
+    this.#closingTransfer.begin(this.leader, done);
+  }
+
+  /** Ends this node and all that waits for it, because its log is about to be discarded. */
+  abandon(): void {
+    this.env.stop();
+    this.recovery.abandon();
+    this.bootstrap.abandon();
+    this.applier.abandon();
+  }
+
+  status(): ConsensusStatus {
+    const { state, applier, log } = this;
+    const { configuration } = log;
+    const role = this.isCandidate ? 'candidate' : this.cluster.isVoter ? 'follower' : 'learner';
+    return {
+      role: this.leader ? 'leader' : role,
+      leader: state.leader(),
+      term: state.currentTerm(),
+      commitIndex: applier.committed,
+      appliedIndex: applier.applied,
+      snapshotIndex: applier.snapshotIndex,
+      snapshotBytes: log.snapshots.latest?.bytes ?? 0,
+      logBytes: log.bytesAfter(log.base.index),
+      voters: configuration?.voters.filter(({ disk }) => disk !== VACANT).map(({ name }) => name) ?? [],
+      vacantSeats: configuration ? vacantNamesOf(configuration) : [],
+      failuresTolerated: this.hasLeader
+        ? (this.leader?.failuresTolerated ?? this.failuresTolerated)
+        : undefined,
+      clusterId: configuration?.clusterId,
+    };
+  }
+
+  /** `tokenFloor` is that of the clusters that this member has discarded. */
+  logSummary(tokenFloor: number): LogSummary {
+    const { log, cluster, bootstrap, hasLeader } = this;
+    const { lineage, self } = cluster;
+    const { summary, isCopying } = this.#summarizer;
+    const clusterId = rootOf(lineage);
+    return {
+      clusterId,
+      ancestors: log.configuration?.ancestors.filter((ancestor) => ancestor.clusterId !== clusterId) ?? [],
+      tokenFloor: Math.max(tokenFloor, log.configuration?.tokenFloor ?? 0),
+      term: this.state.currentTerm(),
+      last: log.last,
+      lastInCluster: lineage.established ? log.last : lineage.forkAt,
+      commitIndex: this.#commitMark.heldIndex,
+      disk: self.disk,
+      hasLeader,
+      leaderlessMs: hasLeader ? 0 : this.env.clock.now() - this.#leaderChangedAt,
+      hasStopped: this.#rivalStop.error !== undefined,
+      isEmpty: isCopying || (summary?.lastCommand === 0 && summary.isApplied),
+      hasSeenCluster: bootstrap.hasSeenCluster,
+      neverFounds: this.#options.never_found,
+      neverVotes: self.isObserver,
+      isLeaving: self.isLeaving,
+      isFoundingForced: bootstrap.isFoundingForced,
+      voters: cluster.oldAndNewVoters,
+      quorumVoters: this.rules.canCampaign ? cluster.quorumVoters.voters : [],
+    };
+  }
+
+  /** Throws if the member must not start on this log. */
+  protected start(): void {
+    const { env, log, cluster } = this;
+    refuseLostEntries(cluster, this.#commitMark, {
+      isIsolated: this.#stack.service('transport').isolated,
+      directory: directoryOf(cluster.self.name, this.#options),
+      lastIndex: log.last.index,
+    });
+    if (this.#options.check_members) refuseEditedMembers(cluster);
+    this.bootstrap.search();
+    log.store.onDurable = () => env.run(() => this.onDurable());
+    env.every(this.timeouts.heartbeatMs, () => this.#tick());
+  }
+
+  /** For a member that has just won its term. No voter that counts has more than it, so its log is intact. */
+  protected beginLeadership(fork: Configuration | undefined): LeaderOptions {
+    const { env, timeouts, cluster, log, applier, leaderClock: clock, machines } = this;
+    this.integrity.confirm();
+    const commitMark = this.#options.storage === 'disk' ? this.#commitMark : undefined;
+    return {
+      term: this.state.currentTerm(),
+      fork,
+      env,
+      timeouts,
+      cluster,
+      log,
+      applier,
+      clock,
+      commitMark,
+      machines,
+    };
+  }
+
+  /** The first entry of a new cluster that goes on from this log. */
+  protected fork(voters: readonly Voter[], tokenFloor = 0): Configuration {
+    const { cluster } = this;
+    return cluster.fork(voters, {
+      clusterId: randomId(this.env.random),
+      time: this.leaderClock.startingTime(namesOf({ voters }), this.log.latestTime),
+      tokenFloor,
+      replacesLostCluster: cluster.policy?.recovers === true && this.bootstrap.hasSeenCluster,
+    });
+  }
+
+  /** The first entry of the cluster that an elected member founds, unless there is one already. */
+  protected founding(votes: Votes): Configuration | undefined {
+    const { configuration, founders } = this.cluster;
+    if (configuration) return undefined;
+    return this.fork(founders.map((name) => ({ name, disk: votes.get(name)?.disk ?? VACANT })));
+  }
+
+  protected leaderChanged(): void {
+    const { state, env } = this;
+    env.logger.info({ leader: state.leader(), term: state.currentTerm() }, 'Leader changed');
+    this.#leaderChangedAt = env.clock.now();
+    if (this.hasLeader) this.#closingTransfer.end();
+    this.#raiseTokenFloor();
+    this.machines.leaderChanged();
+    this.admin.resendSoon();
+  }
+
+  #describeSelf(): SenderInfo {
+    const { cluster, state } = this;
+    const { self } = cluster;
+    return {
+      term: state.currentTerm(),
+      disk: self.disk,
+      leaving: self.isLeaving,
+      observer: self.isObserver,
+      intact: this.integrity.isIntact,
+      lineage: cluster.lineage,
+      last: this.log.last,
+      committed: this.#commitMark.known,
+      revision: cluster.committedRevision,
+      leadsAlone: cluster.isOnlyVoter && state.leader() === self.name,
+      wallTime: Math.floor(this.env.clock.wallTime()),
+    };
+  }
+
+  /** How long peers get after our start to say what they know of this disk. A lone voter's may be unknown to it. */
+  #listeningMs(): number {
+    if (this.#stack.service('transport').isolated) return 0;
+    const mayBeUnlisted = this.cluster.isOnlyVoter && !this.#stack.service('discovery').search().isExhaustive;
+    return mayBeUnlisted ? LONE_FOUNDER_WAIT_MS : CALL_INTERVAL_MS;
+  }
+
+  #heardFromPeer(sender: Member, type: string, from: SenderInfo): void {
+    this.#commitMark.heardFrom(from);
+    this.leaderClock.heardWallTime(sender.name, from.wallTime);
+    this.diagnosis.heardFrom(sender.name, from);
+    const index = this.#commitMark.acknowledgements.lostBy(from);
+    if (index !== undefined && type !== 'behind')
+      this.peers.send(sender, { type: 'behind', from: this.peers.from, index });
+  }
+
+  #onControlMessage(sender: Member, header: ControlHeader): void {
+    const isOurs = header.from.lineage.clusterId === this.cluster.lineage.clusterId;
+    switch (header.type) {
+      case 'adminRequest':
+        return this.admin.onRequest(sender, header);
+      case 'adminReply':
+        return this.admin.onReply(header);
+      case 'acknowledged':
+        return isOurs ? this.#commitMark.acknowledgements.add(header.list) : undefined;
+      case 'behind':
+        return this.integrity.onBehind(sender.name, header.index);
+      case 'summary':
+        this.bootstrap.onSummary(sender, header);
+        this.rivals.onSummary(sender, header);
+        return this.#raiseTokenFloor();
+      case 'forceFounding':
+        return this.bootstrap.onForceFounding();
+      case 'raiseTokenFloor':
+        if (!isOurs) return;
+        this.rivals.requireTokenFloor(header.floor);
+        return this.#raiseTokenFloor();
+      case 'stop':
+        return isOurs ? this.#rivalStop.stop(header.reason) : undefined;
+      default:
+        return this.recovery.receive(sender, header);
+    }
+  }
+
+  #raiseTokenFloor(): void {
+    const floor = this.rivals.wantedTokenFloor;
+    if (floor !== undefined) this.admin.raiseTokenFloor(floor);
+  }
+
+  #tick(): void {
+    const hasLeader = this.onTick();
+    this.admin.resend();
+    this.recovery.tick(this.#rivalStop.error);
+    for (const part of [this.#commitMark, this.integrity, this.leaderClock, this.bootstrap, this.#filter])
+      part.tick();
+    this.#raiseTokenFloor();
+    if (!this.#rivalStop.error) this.diagnosis.tick(hasLeader);
+  }
+}

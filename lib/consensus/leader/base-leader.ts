@@ -1,0 +1,336 @@
+import type { Member } from '../../core/member.js';
+import { NO_BYTES } from '../../core/message.js';
+import type { ReplicatedState } from '../../core/services/consensus.js';
+import type { ClusterState } from '../cluster/cluster-state.js';
+import type { SenderInfo } from '../io/messages.js';
+import type { NodeEnv } from '../io/node-env.js';
+import type { Peers } from '../io/peers.js';
+import type { Timeouts } from '../io/timeouts.js';
+import type { Applier } from '../log/applier.js';
+import type { CommitMark } from '../log/commit-mark.js';
+import type { LeaderClock } from '../log/leader-clock.js';
+import { configurationCodec, correctionCodec, RecordKind } from '../log/records.js';
+import type { ReplicatedLog } from '../log/replicated-log.js';
+import { isQuorum, namesOf, VACANT, type Configuration } from '../voters/configuration.js';
+import { ProgressTracker } from './progress-tracker.js';
+import { ReadIndexQueue } from './read-index.js';
+import type { Replicator } from './replicator.js';
+import { VoterChanges, type Leadership } from './voter-changes.js';
+
+export const MAX_UNAPPLIED_BYTES = 64 * 2 ** 20;
+const HUNG_DISK_TIMEOUTS = 5;
+
+/** What a leader works with. */
+export interface LeaderOptions {
+  readonly term: number;
+  /** If it is set, the term begins a new cluster with this configuration. */
+  readonly fork: Configuration | undefined;
+  readonly env: NodeEnv;
+  readonly timeouts: Timeouts;
+  readonly cluster: ClusterState;
+  readonly log: ReplicatedLog;
+  readonly applier: Pick<Applier, 'committed' | 'applied' | 'commit'>;
+  readonly clock: LeaderClock;
+  /** Undefined if logs are kept in memory, where no voter can come back with less than it had. */
+  readonly commitMark: Pick<CommitMark, 'acknowledgements'> | undefined;
+  readonly machines: Pick<ReplicatedState, 'leaderChanged' | 'reached'>;
+}
+
+/** The leader of one term or epoch, in RAFT and in ZAB: it appends entries, and `advanceCommit` commits them. */
+export abstract class BaseLeader<R extends Replicator = Replicator> implements Leadership {
+  readonly tracker: ProgressTracker;
+  readonly voterChanges: VoterChanges;
+  readonly clock: LeaderClock;
+  protected readonly log: ReplicatedLog;
+  protected readonly applier: LeaderOptions['applier'];
+  protected readonly replicators = new Map<string, R>();
+  protected hasResigned = false;
+  readonly #term: number;
+  readonly #env: NodeEnv;
+  readonly #peers: Peers;
+  readonly #timeouts: Timeouts;
+  readonly #cluster: ClusterState;
+  readonly #commitMark: LeaderOptions['commitMark'];
+  readonly #machines: LeaderOptions['machines'];
+  readonly #reads = new ReadIndexQueue();
+  /** The first entry of this term. Until it commits, we do not know all that earlier leaders committed. */
+  readonly #firstIndex: number;
+  readonly #flushSoon: () => void;
+  /** A commit wakes callers, whose next commands can then carry the news of it. */
+  readonly #flushNextTurn: () => void;
+  #isReviewDue = true;
+  #tokenFloor = 0;
+  /** The version of the acknowledgements that the followers were last sent. */
+  #sharedVersion = 0;
+  #disk = { durableIndex: 0, stuckTicks: 0 };
+  /** A leadership transfer. While it is set, the log takes nothing, so that the successor can have all of it. */
+  #transfer: { readonly name: string; ticks: number; isTold: boolean } | undefined;
+
+  constructor(
+    peers: Peers,
+    { term, fork, env, timeouts, cluster, log, applier, clock, commitMark, machines }: LeaderOptions,
+    private readonly createReplicator: (name: string) => R,
+  ) {
+    this.log = log;
+    this.applier = applier;
+    this.#term = term;
+    this.#env = env;
+    this.#peers = peers;
+    this.#timeouts = timeouts;
+    this.#cluster = cluster;
+    this.#commitMark = commitMark;
+    this.#machines = machines;
+
+    const names = fork ? namesOf(fork) : cluster.voterNames;
+    this.clock = clock.becomeLeader(names, log.latestTime);
+    this.tracker = new ProgressTracker(peers.self);
+    this.voterChanges = new VoterChanges(this, this.tracker, cluster.policy, cluster.observers);
+    this.#flushSoon = env.oncePerTurn(() => this.#flush());
+    this.#flushNextTurn = env.oncePerTurn(this.#flushSoon);
+    this.#firstIndex = log.last.index + 1;
+    for (const name of names) this.#addFollower(name);
+    for (const { name } of peers.all()) this.#addFollower(name);
+    if (fork) this.changeConfiguration(fork);
+    else this.#append(RecordKind.noOp, NO_BYTES, 1);
+    env.clock.atTurnEnd(() => this.hasResigned || this.#sendHeartbeats());
+  }
+
+  get configuration(): Configuration {
+    return this.log.configuration as Configuration;
+  }
+
+  get isSettled(): boolean {
+    return this.#isCommitted && this.configuration.established && !this.#transfer;
+  }
+
+  get isLeaving(): boolean {
+    return this.#cluster.self.isLeaving;
+  }
+
+  get failuresTolerated(): number {
+    return Math.max(0, this.tracker.spareVoters(this.configuration));
+  }
+
+  /** The first entry of this term has committed, and so has the latest configuration. */
+  get #isCommitted(): boolean {
+    return this.applier.committed >= Math.max(this.#firstIndex, this.log.configurationIndex);
+  }
+
+  /** Appends a batch of commands. The followers are sent it at the end of the turn. */
+  propose(data: Buffer, count: number): boolean {
+    const { log, applier } = this;
+    const unappliedBytes = log.bytesAfter(Math.max(applier.applied, log.base.index));
+    if (!this.configuration.established || this.#transfer || unappliedBytes >= MAX_UNAPPLIED_BYTES)
+      return false;
+    this.#append(RecordKind.commands, data, count);
+    return true;
+  }
+
+  /**
+   * Commits the entries that a majority of the voters has on disk. Our own disk counts like any other, so a majority
+   * can commit before it has synced.
+   */
+  advanceCommit(): void {
+    const index = this.tracker.quorumValue(this.#cluster.quorumVoters, this.ownMatch, ({ match }) => match);
+    // An older term's entry may still be replaced although a majority holds it (the Raft paper, section 5.4.2).
+    if (index >= this.#firstIndex) this.applier.commit(index);
+    this.#flushNextTurn();
+  }
+
+  confirmRead(confirmed: (index: number) => void): void {
+    this.#reads.add(confirmed);
+    this.#flushSoon();
+  }
+
+  changeConfiguration(configuration: Configuration): void {
+    // Programs read this line, so its field names do not follow those of the type.
+    const { voters: seats, ...rest } = configuration;
+    this.#env.logger.info({ voters: { ...rest, seats } }, 'Changing the voters');
+    this.#isReviewDue = true;
+    this.#append(RecordKind.voters, configurationCodec.encode(configuration), 1);
+  }
+
+  raiseTokenFloor(floor: number): void {
+    this.#tokenFloor = Math.max(this.#tokenFloor, floor);
+    this.reviewVoters();
+  }
+
+  /** Ongaro's dissertation, section 3.10. */
+  transferLeadership(name: string): void {
+    this.#transfer = { name, ticks: 0, isTold: false };
+    this.#flushSoon();
+  }
+
+  resign(): void {
+    this.hasResigned = true;
+    for (const { progress } of this.replicators.values()) progress.snapshot?.end();
+  }
+
+  linkReset(name: string): void {
+    const replicator = this.replicators.get(name);
+    if (replicator) replicator.restart();
+    else this.#addFollower(name);
+    if (this.#transfer?.name === name) this.#endTransfer();
+    this.#sharedVersion = 0;
+    this.#shareAcknowledgements();
+    this.#sendHeartbeats([name]);
+  }
+
+  /** A link has room again. */
+  onRoom(): void {
+    this.#flushSoon();
+  }
+
+  /** Something has happened that bears on who should vote. */
+  reviewVoters(): void {
+    this.#isReviewDue = true;
+    this.#flushSoon();
+  }
+
+  /** False if we must step down: a majority has been silent for too long (check-quorum), or our disk has. */
+  tick(): boolean {
+    const { voterNames } = this.#cluster;
+    const { quorumTicks } = this.#timeouts;
+    const peers = new Map(this.#peers.all().map((peer) => [peer.name, peer]));
+    for (const [name, replicator] of this.replicators) {
+      replicator.progress.roundTripTicks = this.#timeouts.roundTripTicks(peers.get(name));
+      if (peers.has(name) || voterNames.includes(name)) replicator.tick();
+      else this.#removeFollower(replicator);
+    }
+    if (this.#transfer && ++this.#transfer.ticks > quorumTicks) this.#endTransfer();
+    else if (this.#transfer) this.#transfer.isTold = false;
+    this.clock.review(voterNames);
+    const byMs = this.isSettled ? this.clock.catchUp(voterNames) : 0;
+    if (byMs > 0) this.#append(RecordKind.correction, correctionCodec.encode({ byMs }), 1);
+    this.#shareAcknowledgements();
+    this.#sendHeartbeats();
+    this.reviewVoters();
+    const { quorumVoters, policy } = this.#cluster;
+    if (policy && !isQuorum(quorumVoters, ({ disk }) => disk !== VACANT && !policy.isDead(disk)))
+      return false;
+    return this.tracker.hearsMajority(quorumVoters, 2 * quorumTicks) && !this.#hasHungDisk();
+  }
+
+  protected abstract sendHeartbeat(peer: Member, replicator: R, round: number): void;
+
+  /** How far the leader's own copy counts towards a commit. */
+  protected get ownMatch(): number {
+    return this.log.durableIndex;
+  }
+
+  protected heardFrom(name: string, from: SenderInfo): R | undefined {
+    const replicator = this.replicators.get(name);
+    if (replicator?.progress.heardFrom(from)) this.#isReviewDue = true;
+    return replicator;
+  }
+
+  /** The follower's log is ours and durable up to `match`, and it has answered this round of reads. */
+  protected acknowledged({ progress }: R, match: number, round: number): void {
+    const wasCaughtUp = progress.isCaughtUp;
+    progress.report(Math.min(match, this.log.last.index));
+    if (progress.isCaughtUp !== wasCaughtUp) this.#isReviewDue = true;
+    if (round > progress.round) {
+      progress.round = round;
+      this.#confirmReads();
+    }
+    this.advanceCommit();
+  }
+
+  #append(kind: number, data: Buffer, count: number): void {
+    const { log } = this;
+    log.append({ index: log.last.index + 1, count, term: this.#term, time: this.clock.now(), kind, data });
+    this.#flushSoon();
+  }
+
+  /** Sends all that this turn has brought, in as few messages as it can. */
+  #flush(): void {
+    if (this.hasResigned) return;
+    const { applier } = this;
+    if (this.#isReviewDue && this.#isCommitted) this.#reviewConfiguration();
+    for (const replicator of this.replicators.values()) replicator.pump();
+    if (this.#transfer) this.#tellSuccessor(this.#transfer);
+    if (applier.committed < this.#firstIndex || !this.#reads.begin(applier.committed)) return;
+    this.#sendHeartbeats(this.#cluster.voterNames);
+    this.#confirmReads();
+  }
+
+  #sendHeartbeats(names: Iterable<string> = this.replicators.keys()): void {
+    for (const name of names) {
+      const replicator = this.replicators.get(name);
+      const peer = replicator && this.#peers.find(name);
+      if (peer) this.sendHeartbeat(peer, replicator, this.#reads.latest);
+    }
+  }
+
+  #confirmReads(): void {
+    const { latest } = this.#reads;
+    this.#reads.confirm(this.tracker.quorumValue(this.#cluster.quorumVoters, latest, ({ round }) => round));
+  }
+
+  #reviewConfiguration(): void {
+    this.#isReviewDue = false;
+    const { configuration } = this;
+    const tokenFloor = this.#tokenFloor;
+    if (this.isSettled && tokenFloor > configuration.tokenFloor)
+      return this.changeConfiguration({ ...configuration, tokenFloor });
+    if (configuration.established) return this.voterChanges.review();
+    this.changeConfiguration({ ...configuration, established: true });
+    this.#machines.leaderChanged();
+  }
+
+  #tellSuccessor(transfer: { readonly name: string; isTold: boolean }): void {
+    const peer = this.#peers.find(transfer.name);
+    if (!peer || transfer.isTold || this.tracker.followers.get(transfer.name)?.match !== this.log.last.index)
+      return;
+    transfer.isTold = true;
+    this.#peers.send(peer, { type: 'takeOver', from: this.#peers.from });
+  }
+
+  #endTransfer(): void {
+    this.#transfer = undefined;
+    // That is the sign to offer what could not be proposed meanwhile.
+    this.#machines.reached(this.applier.applied);
+  }
+
+  #shareAcknowledgements(): void {
+    if (!this.#commitMark) return;
+    const { tracker } = this;
+    const { acknowledgements } = this.#commitMark;
+    const list = this.configuration.voters.map((voter) => {
+      const match =
+        voter.name === tracker.leader ? this.log.durableIndex : (tracker.progressOf(voter)?.match ?? 0);
+      return { disk: voter.disk, index: Math.min(match, this.applier.committed) };
+    });
+    acknowledgements.add(list);
+    if (acknowledgements.version === this.#sharedVersion) return;
+    this.#sharedVersion = acknowledgements.version;
+    for (const peer of this.#peers.all())
+      this.#peers.send(peer, { type: 'acknowledged', from: this.#peers.from, list: acknowledgements.list });
+  }
+
+  #addFollower(name: string): void {
+    if (name === this.#peers.self || this.replicators.has(name)) return;
+    const replicator = this.createReplicator(name);
+    this.replicators.set(name, replicator);
+    this.tracker.followers.set(name, replicator.progress);
+  }
+
+  #removeFollower({ progress }: R): void {
+    progress.snapshot?.end();
+    this.replicators.delete(progress.name);
+    this.tracker.followers.delete(progress.name);
+  }
+
+  /** Others commit without it for now, but our next snapshot would hang, and with it every proposal. */
+  #hasHungDisk(): boolean {
+    const { durableIndex } = this.log;
+    const isStuck = durableIndex === this.#disk.durableIndex && durableIndex < this.applier.committed;
+    this.#disk = { durableIndex, stuckTicks: isStuck ? this.#disk.stuckTicks + 1 : 0 };
+    if (this.#disk.stuckTicks <= HUNG_DISK_TIMEOUTS * this.#timeouts.quorumTicks) return false;
+    this.#env.logger.warn(
+      {},
+      'The disk has not finished a write for seconds. This member gives up the lead.',
+    );
+    return true;
+  }
+}

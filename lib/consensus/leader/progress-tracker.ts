@@ -1,0 +1,71 @@
+import type { Progress } from './progress.js';
+import {
+  isQuorum,
+  majorityOf,
+  quorumValue,
+  VACANT,
+  type Voter,
+  type VoterSet,
+  type Configuration,
+} from '../voters/configuration.js';
+
+/** A follower counts as answering while its silence is no longer than this, and a round trip. */
+const LIVE_TICKS = 3;
+
+/** The progress of all followers, and the quorums that they make. */
+export class ProgressTracker {
+  readonly followers = new Map<string, Progress>();
+
+  constructor(readonly leader: string) {}
+
+  /** Those that have answered lately. */
+  get live(): Progress[] {
+    return [...this.followers.values()].filter(
+      ({ isConnected, silentTicks, roundTripTicks }) =>
+        isConnected && silentTicks <= LIVE_TICKS + roundTripTicks,
+    );
+  }
+
+  /** A follower counts as this voter only if it has the voter's disk, and an intact log. */
+  progressOf({ name, disk }: Voter): Progress | undefined {
+    const progress = this.followers.get(name);
+    return progress?.disk === disk && progress.isIntact ? progress : undefined;
+  }
+
+  /** The highest value that a majority has reached. `own` is the leader's. */
+  quorumValue(configuration: VoterSet, own: number, valueOf: (progress: Progress) => number): number {
+    return quorumValue(configuration, (voter) => {
+      if (voter.name === this.leader) return own;
+      const progress = this.progressOf(voter);
+      return progress ? valueOf(progress) : 0;
+    });
+  }
+
+  /** One that has not answered yet is given the time to. */
+  hearsMajority(configuration: VoterSet, withinTicks: number): boolean {
+    return isQuorum(configuration, ({ name, disk }) => {
+      const progress = this.followers.get(name);
+      return (
+        !progress ||
+        (disk !== VACANT && (progress.disk ?? disk) === disk && progress.silentTicks <= withinTicks)
+      );
+    });
+  }
+
+  /** How many of these voters could fail now, and leave a majority. Below 0 if they could not commit. */
+  spareVoters({ voters }: Configuration): number {
+    const { live } = this;
+    const answering = voters.filter(
+      (voter) => voter.name === this.leader || live.includes(this.progressOf(voter) as Progress),
+    );
+    return answering.length - majorityOf(voters.length);
+  }
+
+  /** The voters that could take over at once, the best first. */
+  successors(configuration: Configuration): Progress[] {
+    const voters = configuration.voters.map((voter) => this.progressOf(voter));
+    return this.live
+      .filter((one) => one.isCaughtUp && !one.isLeaving && !one.isObserver && voters.includes(one))
+      .sort((a, b) => b.match - a.match);
+  }
+}

@@ -1,0 +1,37 @@
+import { Queue } from '../../util/queue.js';
+
+type Confirmed = (index: number) => void;
+
+/**
+ * Confirms reads without the log (Ongaro's dissertation, section 6.4). The leader numbers each round
+ * itself, so an answer can only vouch for reads that were asked before it was given.
+ */
+export class ReadIndexQueue {
+  latest = 0;
+  #unasked: Confirmed[] = [];
+  readonly #open = new Queue<{
+    readonly round: number;
+    readonly index: number;
+    readonly reads: Confirmed[];
+  }>();
+
+  add(confirmed: Confirmed): void {
+    this.#unasked.push(confirmed);
+  }
+
+  /** True if a round began, and must be sent to the followers. */
+  begin(commitIndex: number): boolean {
+    if (this.#unasked.length === 0) return false;
+    this.#open.push({ round: ++this.latest, index: commitIndex, reads: this.#unasked });
+    this.#unasked = [];
+    return true;
+  }
+
+  /** A majority has answered this round, or a later one. */
+  confirm(round: number): void {
+    for (let first; (first = this.#open.at(0)) && first.round <= round;) {
+      this.#open.shift();
+      for (const confirmed of first.reads) confirmed(first.index);
+    }
+  }
+}

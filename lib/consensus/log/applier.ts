@@ -1,0 +1,272 @@
+import { endOf, type ReplicatedState } from '../../core/services/consensus.js';
+import { invariant, messageOf, QuorateError } from '../../core/errors.js';
+import type { LogRecord, Position, SnapshotReader } from '../../storage/types.js';
+import type { ReplicatedLog } from './replicated-log.js';
+import { correctionCodec, decodeMeta, decodeStored, decodeConfiguration, RecordKind } from './records.js';
+import type { NodeEnv } from '../io/node-env.js';
+import { SnapshotSaver } from './snapshot-saver.js';
+import { namesOf, type Configuration } from '../voters/configuration.js';
+
+/** How long one turn may go on applying or restoring, before heartbeats get theirs. */
+const SLICE_MS = 10;
+/**
+ * Applying begins with a slice of this many records, which doubles while a backlog lasts. So a follower starts its next
+ * write first, and the callers that a leader wakes fill the pipeline while it applies the rest.
+ */
+const FIRST_SLICE_RECORDS = 1;
+/** Shorter, because the listeners that these steps wake run in the same turn. */
+const FINISH_SLICE_MS = 2;
+const VERIFICATION = { pollMs: 250, polls: 20 };
+
+type Restoring = ReturnType<ReplicatedState['restore']>;
+
+/** Takes the state through the committed log, and keeps that log short with snapshots. */
+export class Applier {
+  /** Invariant: applied <= committed, and neither falls. */
+  committed: number;
+  applied = 0;
+  /** Some commands of the record after `applied` have been applied. No snapshot can be taken there. */
+  #isInsideRecord = false;
+  #isRestoring = false;
+  #saver: SnapshotSaver | undefined;
+  /** The time spent applying since the last yield. One turn may bring many commits. */
+  #busyMs = 0;
+  /** Members snapshot at different points, so that they are not all busy at once. */
+  readonly #stagger: number;
+  /** After a failed snapshot, the next waits for this much more log. */
+  #postponedBytes = 0;
+  /** Those who wait for a snapshot that reaches their index. */
+  #wanted: { readonly index: number; ended(error?: unknown): void }[] = [];
+  #sliceRecords = FIRST_SLICE_RECORDS;
+  readonly #resumeSoon: () => void;
+
+  constructor(
+    private readonly env: NodeEnv,
+    private readonly log: ReplicatedLog,
+    private readonly state: ReplicatedState,
+    private readonly options: {
+      readonly maxLogBytes: number;
+      readonly maxLogEntries: number;
+      configurationApplied(): void;
+    },
+  ) {
+    this.committed = this.snapshotIndex;
+    this.#stagger = 1 + env.random.fraction() / 4;
+    this.#resumeSoon = env.oncePerTurn(() => {
+      this.#busyMs = 0;
+      this.#resume();
+    });
+    this.#resumeSoon();
+  }
+
+  get snapshotIndex(): number {
+    return this.log.snapshots.latest?.position.index ?? 0;
+  }
+
+  /** The log is committed up to this index. Applying begins at once. */
+  commit(index: number): void {
+    if (index <= this.committed) return;
+    this.committed = index;
+    this.#resume();
+  }
+
+  /** The commands after `applied`, up to this index. Undefined if only a snapshot has some of them. */
+  unappliedBatches(index: number): LogRecord[] | undefined {
+    const batches: LogRecord[] = [];
+    for (let last = this.applied; last < index;) {
+      const record = this.log.recordAt(last + 1);
+      if (!record) return undefined;
+      if (record.kind === RecordKind.commands) batches.push(record);
+      last = endOf(record);
+    }
+    return batches;
+  }
+
+  /** Calls back once the latest snapshot has all that has been applied so far. */
+  snapshotNow(ended: (error?: unknown) => void): void {
+    this.#wanted.push({ index: this.applied + Number(this.#isInsideRecord), ended });
+    this.#resumeSoon();
+    if (!this.state.isVerified || this.applied < this.committed) this.#awaitVerification(0);
+  }
+
+  abandon(): void {
+    this.#saver?.cancel();
+    this.#failWanted(new QuorateError('CHANGE_REFUSED', 'The group was reset meanwhile.'));
+  }
+
+  #failWanted(error: unknown): void {
+    for (const request of this.#wanted.splice(0)) request.ended(error);
+  }
+
+  /** With no leader, no entry comes to wake us, and nothing can confirm a replay by changed code. */
+  #awaitVerification(polls: number): void {
+    this.env.clock.after(VERIFICATION.pollMs, () => {
+      if (this.#wanted.length === 0) return;
+      this.#resumeSoon();
+      if (this.state.isVerified || this.applied < this.committed) return this.#awaitVerification(0);
+      if (polls < VERIFICATION.polls) return this.#awaitVerification(polls + 1);
+      const message =
+        "No checkpoint has confirmed the replay of the last commands here, so no snapshot can be taken. If a machine's code has changed, start this member with the old code.";
+      this.#failWanted(new QuorateError('TIMEOUT', message));
+    });
+  }
+
+  #resume(): void {
+    if (this.#isRestoring) return;
+    if (this.applied < this.snapshotIndex) return this.#restore();
+    if (this.#wanted.length > 0 && this.#serveWanted() && this.#maySave) this.#save();
+    if (this.applied === this.committed || this.#saver?.blocksApplying) return;
+    if (this.#busyMs >= SLICE_MS) return this.#resumeSoon();
+
+    this.#applySlice();
+    this.state.reached(this.applied);
+    if (this.#maySave && this.#isSnapshotDue()) this.#save();
+    if (this.applied < this.committed || this.#wanted.length > 0) this.#resumeSoon();
+  }
+
+  #applySlice(): void {
+    const { clock } = this.env;
+    const began = clock.now();
+    const until = began + SLICE_MS;
+    // A slice that has finished a record ends there. Otherwise, under load, none might end where a snapshot can be taken.
+    const mostRecords = this.#isInsideRecord ? 1 : this.#sliceRecords;
+    let records = 0;
+    let now: number;
+    do {
+      const record = this.log.recordAt(this.applied + 1);
+      invariant(record?.index === this.applied + 1, `Committed index ${this.applied + 1} begins no record.`);
+      this.#isInsideRecord = !this.#apply(record, until);
+      if (!this.#isInsideRecord) this.applied = endOf(record);
+      now = clock.now();
+    } while (this.applied < this.committed && ++records < mostRecords && now < until);
+    if (this.applied === this.committed) this.#sliceRecords = FIRST_SLICE_RECORDS;
+    else if (records === this.#sliceRecords) this.#sliceRecords *= 2;
+    this.#busyMs += now - began;
+  }
+
+  #apply(record: LogRecord, until: number): boolean {
+    if (record.kind === RecordKind.commands) return this.state.apply(record, until);
+    if (record.kind === RecordKind.voters) this.#configure(decodeConfiguration(record));
+    else if (record.kind === RecordKind.correction)
+      this.state.timeCorrected(decodeStored(correctionCodec, record.data, 'A correction of the time').byMs);
+    return true;
+  }
+
+  get #maySave(): boolean {
+    return !this.#saver && !this.#isInsideRecord && this.state.isVerified;
+  }
+
+  #configure(configuration: Configuration): void {
+    this.state.configure({
+      clusterId: configuration.clusterId,
+      foundedAt: configuration.foundedAt,
+      hasParent: configuration.parentId !== '',
+      tokenFloor: configuration.tokenFloor,
+      keptUntil: configuration.keptUntil,
+      voters: namesOf(configuration),
+    });
+    this.options.configurationApplied();
+  }
+
+  /** True if some still need a newer snapshot. */
+  #serveWanted(): boolean {
+    const served = this.#wanted.filter(({ index }) => index <= this.snapshotIndex);
+    this.#wanted = this.#wanted.filter((request) => !served.includes(request));
+    for (const request of served) request.ended();
+    return this.#wanted.length > 0;
+  }
+
+  /** Letting the log grow as large as the state keeps the cost of snapshots in proportion to the writes. */
+  #isSnapshotDue(): boolean {
+    const { log } = this;
+    const appliedBytes = log.bytesAfter(this.snapshotIndex) - log.bytesAfter(this.applied);
+    const { maxLogBytes, maxLogEntries } = this.options;
+    const stateBytes = this.log.snapshots.latest?.bytes ?? 0;
+    if (appliedBytes >= Math.max(maxLogBytes, stateBytes) * this.#stagger + this.#postponedBytes) return true;
+    const isCheap = stateBytes <= maxLogBytes && this.#postponedBytes === 0;
+    return isCheap && (this.applied - this.snapshotIndex) * this.#stagger >= maxLogEntries;
+  }
+
+  #save(): void {
+    const { log } = this;
+    const position = { term: log.termAt(this.applied) as number, index: this.applied };
+    const writer = this.log.snapshots.create(position, log.metaAt(position.index));
+    this.#saver = new SnapshotSaver(this.env, this.state.snapshot(), writer, {
+      logGrowth: () => log.bytesAfter(position.index) - log.bytesAfter(this.applied),
+      unblocked: this.#resumeSoon,
+      saved: () => this.#saved(position),
+      failed: (error) => this.#saveFailed(error),
+    });
+    this.#saver.start();
+  }
+
+  #saveFailed(error: unknown): void {
+    this.env.logger.error(
+      { err: error },
+      `Could not save a snapshot. Nothing is lost, but the log grows until one succeeds. ${messageOf(error)}`,
+    );
+    this.#saver = undefined;
+    this.#postponedBytes += this.options.maxLogBytes;
+    this.#failWanted(error);
+    this.#resumeSoon();
+  }
+
+  /** Some log is kept, so that a follower that is only a little behind needs no snapshot. */
+  #saved({ index }: Position): void {
+    const { log } = this;
+    let end = index;
+    if (end > log.base.index) {
+      const keptBytes = log.bytesAfter(index) + this.options.maxLogBytes / 4;
+      for (let record; (record = log.recordAt(end)) && log.bytesAfter(record.index - 1) <= keptBytes;) {
+        end = record.index - 1;
+      }
+    }
+    if (end > log.base.index) log.store.compact(end);
+    log.forgetBefore(index);
+    this.#postponedBytes = 0;
+    this.#saver = undefined;
+    this.#resume();
+  }
+
+  /** The snapshot is ahead of the state, so it also makes our own, and the rest of a record, needless. */
+  #restore(): void {
+    this.#saver?.cancel();
+    this.#saver = undefined;
+    this.#isInsideRecord = false;
+    this.#isRestoring = true;
+    this.#readChunks(this.log.snapshots.read(), this.state.restore(this.snapshotIndex));
+  }
+
+  #readChunks(reader: SnapshotReader, restoring: Restoring): void {
+    this.env.whenDone(reader.nextChunks(), (chunks) => {
+      if (chunks.length > 0) return this.#restoreChunks(reader, restoring, chunks.values());
+      this.env.whenDone(reader.close(), () => {
+        this.applied = reader.info.position.index;
+        this.committed = Math.max(this.committed, this.applied);
+        this.#finishRestore(restoring.finish(), decodeMeta(reader.info).voters);
+      });
+    });
+  }
+
+  /** It always ends the turn, because a disk in memory answers within the same one. */
+  #restoreChunks(reader: SnapshotReader, restoring: Restoring, chunks: Iterator<Buffer>): void {
+    const { clock } = this.env;
+    const until = clock.now() + SLICE_MS;
+    for (let next; !(next = chunks.next()).done;) {
+      restoring.add(next.value);
+      if (clock.now() >= until) return clock.atTurnEnd(() => this.#restoreChunks(reader, restoring, chunks));
+    }
+    clock.atTurnEnd(() => this.#readChunks(reader, restoring));
+  }
+
+  #finishRestore(steps: Iterator<unknown>, configuration: Configuration): void {
+    const { clock } = this.env;
+    for (const until = clock.now() + FINISH_SLICE_MS; !steps.next().done;) {
+      if (clock.now() >= until) return clock.atTurnEnd(() => this.#finishRestore(steps, configuration));
+    }
+    this.#configure(configuration);
+    this.state.reached(this.applied);
+    this.#isRestoring = false;
+    this.#resume();
+  }
+}

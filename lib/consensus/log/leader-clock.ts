@@ -1,0 +1,142 @@
+import type { Clock } from '../../util/clock.js';
+import { majorityOf } from '../voters/configuration.js';
+
+/** A wall clock that is this close to the time that has passed is simply right. */
+const TOLERANCE_MS = 1000;
+/** A jump ahead would expire entries and keys for good, so even a majority's is believed only once it has lasted. */
+const JUMP_PATIENCE_MS = 60_000;
+/** After a jump back, expiries still come, and the wall clocks slowly catch up. */
+const SLOW_RATE = 0.99;
+/** For how long a reading of another member's clock counts. */
+const READING_MS = 5000;
+/** A smaller rise between two readings may come from a delay on the way. */
+const JUMP_MS = 10_000;
+
+/**
+ * The time that a leader writes into the log. It runs on the monotonic clock and never falls, and only the wall
+ * clocks of a majority of the voters can move it. Every member keeps one in step with its leader's, so that an
+ * election is no way for a jump to get in.
+ */
+export class LeaderClock {
+  #time = 0;
+  #readAt = 0;
+  #isSlow = false;
+  #aheadSince: number | undefined;
+  /** It comes from a leader. Until then this member has only wall clocks to go by. */
+  #isShared = false;
+  /** The earliest leader's time that a member that voted for us has, less our monotonic time. */
+  #votersOffset: number | undefined;
+  /** Each member's wall time, less our monotonic time. */
+  readonly #readings = new Map<string, { offset: number; at: number }>();
+  /** Those whose wall clocks have been seen to jump ahead. */
+  readonly #jumped = new Set<string>();
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly self: string,
+  ) {}
+
+  /** What a voter tells its candidate. 0 if it has heard no leader since its start. */
+  get shared(): number {
+    return this.#isShared ? this.estimate() : 0;
+  }
+
+  /** Where the log's time is, as far as this member knows. */
+  estimate(): number {
+    return Math.floor(this.#isShared ? this.#time + this.clock.now() - this.#readAt : this.clock.wallTime());
+  }
+
+  heardWallTime(name: string, wallTime: number): void {
+    const at = this.clock.now();
+    const offset = wallTime - at;
+    const rise = offset - (this.#readings.get(name)?.offset ?? offset);
+    if (rise > JUMP_MS) this.#jumped.add(name);
+    else if (rise < -JUMP_MS) this.#jumped.delete(name);
+    this.#readings.set(name, { offset, at });
+  }
+
+  heardFromLeader(time: number): void {
+    this.#set(time);
+  }
+
+  heardFromVoter(shared: number): void {
+    if (shared > 0) this.#votersOffset = Math.min(this.#votersOffset ?? Infinity, shared - this.clock.now());
+  }
+
+  /** Where the time would begin if this member became leader now. */
+  startingTime(voters: readonly string[], latestInLog: number): number {
+    const now = this.clock.now();
+    if (this.#isShared) return Math.max(this.estimate(), latestInLog);
+    if (this.#votersOffset !== undefined) return Math.floor(Math.max(now + this.#votersOffset, latestInLog));
+    // Of two clocks that disagree, the earlier is the safe one: it expires nothing early.
+    const times = this.#wallTimes(voters);
+    return Math.floor(Math.max(times[majorityOf(times.length) - 1] ?? 0, latestInLog));
+  }
+
+  becomeLeader(voters: readonly string[], latestInLog: number): this {
+    this.#set(this.startingTime(voters, latestInLog));
+    return this;
+  }
+
+  now(): number {
+    const now = this.clock.now();
+    this.#time += (now - this.#readAt) * (this.#isSlow ? SLOW_RATE : 1);
+    this.#readAt = now;
+    return Math.floor(this.#time);
+  }
+
+  /** For a leader: holds the time against the voters' wall clocks. */
+  review(voters: readonly string[]): void {
+    this.now();
+    const times = this.#wallTimes(voters);
+    const majority = majorityOf(voters.length);
+    const reached = times[majority - 1] ?? -Infinity;
+    const isAhead = reached > this.#time + TOLERANCE_MS;
+    this.#isSlow = (times.at(-majority) ?? Infinity) < this.#time - TOLERANCE_MS;
+    // A lone voter's clock has no second to bear it out.
+    this.#aheadSince = isAhead && majority > 1 ? (this.#aheadSince ?? this.#readAt) : undefined;
+    if (!isAhead) this.#time = Math.max(this.#time, reached);
+  }
+
+  /**
+   * Moves up to a majority that has been ahead for long enough. If their clocks jumped, as after a suspend, that
+   * time has passed. If they did not, it was the log's time that began on a wrong clock, and this returns by how much.
+   */
+  catchUp(voters: readonly string[]): number {
+    if (this.#readAt - (this.#aheadSince ?? Infinity) < JUMP_PATIENCE_MS) return 0;
+    const majority = majorityOf(voters.length);
+    const leadMs = Math.max(0, Math.floor((this.#wallTimes(voters)[majority - 1] ?? 0) - this.#time));
+    const hasPassed = voters.filter((name) => this.#jumped.has(name)).length >= majority;
+    this.#time += leadMs;
+    this.#aheadSince = undefined;
+    this.#jumped.clear();
+    return hasPassed ? 0 : leadMs;
+  }
+
+  tick(): void {
+    const now = this.clock.now();
+    this.heardWallTime(this.self, this.clock.wallTime());
+    for (const [name, { at }] of this.#readings) {
+      if (now - at <= READING_MS) continue;
+      this.#readings.delete(name);
+      this.#jumped.delete(name);
+    }
+  }
+
+  /** The latest first. */
+  #wallTimes(voters: readonly string[]): number[] {
+    const now = this.clock.now();
+    const others = voters
+      .flatMap((name) => (name === this.self ? undefined : this.#readings.get(name)) ?? [])
+      .map(({ offset }) => now + offset);
+    return [...others, ...(voters.includes(this.self) ? [this.clock.wallTime()] : [])].sort((a, b) => b - a);
+  }
+
+  #set(time: number): void {
+    this.#time = time;
+    this.#readAt = this.clock.now();
+    this.#isShared = true;
+    this.#isSlow = false;
+    this.#aheadSince = undefined;
+  }
+}

@@ -1,0 +1,66 @@
+import { isQuorum } from '../../lib/consensus/voters/configuration.js';
+import type { LogSummary } from '../../lib/core/services/consensus.js';
+import type { Member } from '../../lib/core/member.js';
+import { comparePositions } from '../../lib/storage/position.js';
+
+/** One member's reply to the coordinator's poll. */
+export interface PollReply {
+  readonly member: Member;
+  readonly summary: LogSummary;
+  /** Its process has stood still for long enough to be left out, and it has had no leader since. */
+  readonly hasSlept: boolean;
+}
+
+/** What the members of one view hold, all told. */
+export type GroupState =
+  /** `strays` hold other clusters, and have no leader. */
+  | { readonly kind: 'serving'; readonly strays: readonly PollReply[] }
+  /** There is no leader yet, but enough voters to elect one. */
+  | { readonly kind: 'electing' }
+  /** Some members hold a cluster, but too few of its voters are here. */
+  | { readonly kind: 'quorumLost'; readonly holders: readonly PollReply[] }
+  /** Nobody holds state, except perhaps a restored backup. */
+  | { readonly kind: 'empty'; readonly restored: PollReply | undefined };
+
+/** Those whose state a reset would drop. */
+export const leaderlessIn = (state: GroupState): readonly PollReply[] =>
+  state.kind === 'serving' ? state.strays : state.kind === 'quorumLost' ? state.holders : [];
+
+/**
+ * Those who may drop their state at no loss: it is empty and has lost to a rival, or a recovery has taken along all
+ * that they know to be committed.
+ */
+export function dispensableAmong(replies: readonly PollReply[]): PollReply[] {
+  const serving = replies.map(({ summary }) => summary).filter(({ hasLeader }) => hasLeader);
+  const inherited = serving.flatMap(({ ancestors }) => ancestors);
+  return replies.filter(({ summary: { clusterId, hasLeader, hasStopped, isEmpty, commitIndex } }) => {
+    if (hasLeader || clusterId === '') return false;
+    if (isEmpty) return hasStopped || serving.some((other) => other.clusterId !== clusterId);
+    return inherited.some(
+      (ancestor) => ancestor.clusterId === clusterId && commitIndex <= ancestor.lastIndex,
+    );
+  });
+}
+
+/** A voter votes for a candidate whose log is no shorter than its own. */
+const couldWin = ({ quorumVoters, last }: LogSummary, replies: readonly PollReply[]): boolean =>
+  isQuorum({ voters: quorumVoters }, (voter) =>
+    replies.some(
+      ({ summary }) =>
+        summary.disk === voter.disk && !summary.hasStopped && comparePositions(summary.last, last) <= 0,
+    ),
+  );
+
+/** `replies` has one for each member of the view, oldest first. */
+export function groupStateOf(replies: readonly PollReply[]): GroupState {
+  const holders = replies.filter(({ summary }) => summary.clusterId !== '');
+  const serving = holders.filter(({ summary }) => summary.hasLeader).map(({ summary }) => summary.clusterId);
+  if (serving.length > 0)
+    return { kind: 'serving', strays: holders.filter(({ summary }) => !serving.includes(summary.clusterId)) };
+  if (replies.some(({ summary }) => summary.hasLeader)) return { kind: 'electing' };
+  const founded = holders.filter(({ summary }) => summary.voters.length > 0);
+  if (founded.length === 0) return { kind: 'empty', restored: holders[0] };
+  return founded.some(({ summary }) => couldWin(summary, replies))
+    ? { kind: 'electing' }
+    : { kind: 'quorumLost', holders };
+}

@@ -1,0 +1,162 @@
+import type { NodeEnv } from '../../lib/consensus/io/node-env.js';
+import type { Peers } from '../../lib/consensus/io/peers.js';
+import type { Applier } from '../../lib/consensus/log/applier.js';
+import type { LogIntegrity } from '../../lib/consensus/log/log-integrity.js';
+import type { ReplicatedLog } from '../../lib/consensus/log/replicated-log.js';
+import { unpackBatches } from '../../lib/consensus/log/entry-batches.js';
+import { snapshotInstaller, type SnapshotReceiver } from '../../lib/consensus/log/snapshot-transfer.js';
+import { invariant } from '../../lib/core/errors.js';
+import type { Member } from '../../lib/core/member.js';
+import type { Epochs } from './epochs.js';
+import type { Header, ToFollower } from './messages.js';
+import { compareZxids, formatZxid, indexUpTo, lastZxid, NO_ZXID, zxidAt, type Zxid } from './zxid.js';
+
+/**
+ * `aligning`: the log may still hold what the leader lacks. From `receiving` on, it is a prefix of the leader's.
+ * NEWLEADER then takes it through the three steps whose order keeps committed data safe.
+ */
+type Phase = 'aligning' | 'receiving' | 'storing history' | 'storing epoch' | 'synced' | 'ended';
+
+export interface StreamOptions {
+  readonly leader: Member;
+  readonly attempt: number;
+  /** Only a new synchronisation helps. */
+  broke(): void;
+}
+
+/** A follower's end of one unbroken stream from its leader: the synchronisation, and the broadcast after it. */
+export class FollowerStream {
+  #phase: Phase = 'aligning';
+  /** The end of the history that NEWLEADER was sent after. */
+  #historyEnd = 0;
+  #acknowledged = -1;
+  /** The leader is known to hold all that we know to be committed. Until then it changes nothing here. */
+  #isChecked = false;
+  readonly #snapshots: SnapshotReceiver;
+
+  constructor(
+    private readonly env: NodeEnv,
+    private readonly peers: Peers<Header>,
+    private readonly epochs: Epochs,
+    private readonly log: ReplicatedLog,
+    private readonly applier: Pick<Applier, 'committed' | 'commit' | 'snapshotIndex'>,
+    private readonly integrity: Pick<LogIntegrity, 'checkLeader' | 'matched'>,
+    private readonly options: StreamOptions,
+  ) {
+    const { leader, attempt } = options;
+    this.#snapshots = snapshotInstaller(env, log, {
+      stored: ({ transfer, number }) =>
+        peers.send(leader, { type: 'stored', from: peers.from, attempt, transfer, number }),
+      installed: (index) => this.#onSnapshotInstalled(index),
+    });
+  }
+
+  /** Only what is on disk is ever acknowledged. */
+  get acknowledgement(): { zxid: Zxid; isSynced: boolean } {
+    const { log } = this;
+    const zxid = this.#phase === 'aligning' ? NO_ZXID : zxidAt(log, log.durableIndex);
+    return { zxid, isSynced: this.#phase === 'synced' };
+  }
+
+  receive(header: Exclude<ToFollower, { type: 'leaderInfo' }>, payload: Buffer): void {
+    if (header.type === 'termStarts')
+      this.#isChecked = this.integrity.checkLeader(this.options.leader.name, header.lastIndex, payload);
+    if (!this.#isChecked) return this.options.broke();
+    switch (header.type) {
+      case 'termStarts':
+        return;
+      case 'diff':
+      case 'trunc':
+        return this.#alignTo(header.after, header.type);
+      case 'snap':
+        return this.#snapshots.receive(header.piece, payload);
+      case 'newLeader':
+        return this.#continues(header.previous) ? this.#onNewLeader() : this.options.broke();
+      case 'proposals':
+        return this.#continues(header.previous) ? this.#onProposals(header, payload) : this.options.broke();
+      case 'upToDate':
+        this.commit(header.commit);
+        return this.epochs.setLeader(this.options.leader.name);
+      case 'commit':
+        return this.commit(header.commit);
+    }
+  }
+
+  commit(zxid: Zxid): void {
+    const { log, applier } = this;
+    if (this.#phase === 'aligning') return;
+    applier.commit(compareZxids(zxid, lastZxid(log)) >= 0 ? log.last.index : indexUpTo(log, zxid));
+  }
+
+  onDurable(): void {
+    const { durableIndex } = this.log;
+    if (this.#phase === 'storing history' && durableIndex >= this.#historyEnd) this.#storeEpoch();
+    if (this.#phase !== 'aligning' && durableIndex > this.#acknowledged) this.#acknowledge();
+  }
+
+  end(): void {
+    this.#phase = 'ended';
+    this.#snapshots.abandon();
+  }
+
+  #continues(previous: Zxid): boolean {
+    return this.#phase !== 'aligning' && compareZxids(previous, lastZxid(this.log)) === 0;
+  }
+
+  #alignTo(after: Zxid, how: 'diff' | 'trunc'): void {
+    const { log, applier } = this;
+    const index = indexUpTo(log, after);
+    // A snapshot from an earlier stream may have landed since we told the leader what we have.
+    if (this.#phase !== 'aligning' || compareZxids(zxidAt(log, index), after) !== 0)
+      return this.options.broke();
+    if (index < log.last.index) {
+      if (how === 'diff' || index < applier.snapshotIndex) return this.options.broke();
+      invariant(index >= applier.committed, 'The leader lacks a committed proposal.');
+      this.env.logger.info({ after: formatZxid(after) }, 'Removing proposals that the leader lacks');
+      log.truncateAfter(index);
+    }
+    this.#phase = 'receiving';
+  }
+
+  /** It may come after the stream has ended. */
+  #onSnapshotInstalled(index: number): void {
+    const { log } = this;
+    this.applier.commit(index);
+    if (this.#phase !== 'aligning') return;
+    if (log.last.index !== index) return this.options.broke();
+    this.#phase = 'receiving';
+    this.onDurable();
+  }
+
+  #onProposals({ runs: batches, commit }: Header<'proposals'>, payload: Buffer): void {
+    const { log } = this;
+    const records = unpackBatches(batches, payload, log.last.index + 1);
+    if (!records) return this.env.drop('malformed proposals');
+    for (const record of records) log.append(record);
+    this.commit(commit);
+  }
+
+  #onNewLeader(): void {
+    if (this.#phase !== 'receiving') return;
+    this.#phase = 'storing history';
+    this.#historyEnd = this.log.last.index;
+    this.onDurable();
+  }
+
+  #storeEpoch(): void {
+    this.#phase = 'storing epoch';
+    this.epochs.makeAcceptedCurrent();
+    this.epochs.whenDurable(() => {
+      if (this.#phase === 'ended') return;
+      this.#phase = 'synced';
+      this.#acknowledge();
+    });
+  }
+
+  #acknowledge(): void {
+    const { leader, attempt } = this.options;
+    this.#acknowledged = this.log.durableIndex;
+    if (this.#phase === 'synced') this.integrity.matched(this.#acknowledged);
+    this.peers.send(leader, { type: 'ack', from: this.peers.from, attempt, ...this.acknowledgement });
+  }
+}
