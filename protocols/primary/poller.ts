@@ -34,7 +34,7 @@ export interface PollHandler {
 
 interface OpenPoll extends Poll {
   readonly replies: Map<string, PollReply>;
-  search: OutsiderSearch | undefined;
+  outsiderSearch: OutsiderSearch | undefined;
   /** Someone answered who is not in the view. */
   sawOutsider: boolean;
   isDecided: boolean;
@@ -64,7 +64,8 @@ export class Poller {
     this.#isHealthy &&= hasLeader;
     const poll = this.#poll;
     if (!poll) return;
-    if (poll.search && poll.ticks > 0) this.#searches.unanswered = poll.search.search.unanswered();
+    if (poll.outsiderSearch && poll.ticks > 0)
+      this.#searches.unanswered = poll.outsiderSearch.search.unanswered();
     // A poll takes a round trip, and a search then dials and asks.
     const limit = POLL_MS / TICK_MS + 4 * roundTripTicks(this.stack, TICK_MS);
     if (++poll.ticks >= limit || (poll.isDecided && !this.#isHealthy)) this.#begin();
@@ -88,17 +89,17 @@ export class Poller {
     const poll: OpenPoll = {
       number: ++this.#polls,
       replies: new Map(),
-      search: undefined,
+      outsiderSearch: undefined,
       sawOutsider: false,
       isDecided: false,
       ticks: 0,
       outsiders: () =>
-        (poll.search ??= new OutsiderSearch(stack, this.#searches, {
+        (poll.outsiderSearch ??= new OutsiderSearch(stack, this.#searches, {
           sawOutsider: () => poll.sawOutsider,
           progressed: () => this.#decide(poll),
         })),
       get isSearching() {
-        return poll.search?.isUnderWay ?? false;
+        return poll.outsiderSearch?.isUnderWay ?? false;
       },
     };
     this.#poll = poll;

@@ -28,12 +28,12 @@ export class RecoveryCheck {
     this.#settled = undefined;
   }
 
-  /** In whole sentences. It calls `outsiders` only once nothing else stands in the way. */
+  /** In whole sentences. It calls `searchOutsiders` only once nothing else stands in the way. */
   obstacle(
     round: number,
     survivors: Survivors,
     replies: readonly PollReply[],
-    outsiders: () => OutsiderSearch,
+    searchOutsiders: () => OutsiderSearch,
   ): string | undefined {
     const { missing } = survivors;
     const unproven = missing.filter(({ disk }) => !this.deaths.isDead(disk));
@@ -48,13 +48,13 @@ export class RecoveryCheck {
     if (logs !== this.#settled?.logs) this.#settled = { logs, round, at: this.clock.now() };
     if (round === this.#settled.round) return LISTENING;
 
-    const search = outsiders();
-    search.history.remember(search.search);
+    const outsiders = searchOutsiders();
+    outsiders.history.remember(outsiders.search);
     const vacated = missing.flatMap(({ disk }) => ownerOf(disk)?.address ?? []);
-    const obstacle = search.obstacle(SEE_FORCE) ?? search.obstacleInRefusals(vacated, SEE_FORCE);
-    if (obstacle === LISTENING || search.search.isExhaustive || this.#wereInTouch(survivors, replies))
+    const obstacle = outsiders.obstacle(SEE_FORCE) ?? outsiders.obstacleInRefusals(vacated, SEE_FORCE);
+    if (obstacle === LISTENING || outsiders.search.isExhaustive || this.#wereInTouch(survivors, replies))
       return obstacle;
-    if (search.history.listsAny(replies.map(({ member }) => member.address)))
+    if (outsiders.history.listsAny(replies.map(({ member }) => member.address)))
       return obstacle ?? (this.clock.now() - this.#settled.at < this.patienceMs ? LISTENING : undefined);
     // The wait begins once they can call.
     this.#settled = { logs, round, at: this.clock.now() };

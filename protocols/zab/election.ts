@@ -13,7 +13,7 @@ interface Candidate {
   readonly credentials: Credentials;
 }
 
-interface Peer extends Candidate, Header<'notification'> {
+interface LookingPeer extends Candidate, Header<'notification'> {
   readonly member: Member;
   ageTicks: number;
 }
@@ -42,7 +42,7 @@ const compareVotes = (a: Candidate, b: Candidate): number =>
  */
 export class Election {
   /** The others that are LOOKING, with their latest notifications. */
-  readonly #looking = new Map<string, Peer>();
+  readonly #looking = new Map<string, LookingPeer>();
   /** What each peer was last told, so that only news is sent between ticks. */
   readonly #told = new Map<string, string>();
   readonly reviewSoon: () => void;
@@ -113,7 +113,7 @@ export class Election {
   }
 
   /** A member that has not stored its last promise could not store another. */
-  #supports({ name, from, isCandidate, founders, credentials }: Peer): boolean {
+  #supports({ name, from, isCandidate, founders, credentials }: LookingPeer): boolean {
     return (
       isCandidate &&
       this.epochs.isDurable &&
@@ -122,7 +122,7 @@ export class Election {
     );
   }
 
-  #votesOf(peers: readonly Peer[]): Votes {
+  #votesOf(peers: readonly LookingPeer[]): Votes {
     return new Map([
       [this.peers.self, this.peers.from],
       ...peers.map(({ name, from }) => [name, from] as const),
@@ -140,7 +140,7 @@ export class Election {
     if (this.#finalizeWait === 'over' || !this.rules.voterNames.some(mayBeBetter)) return false;
     if (this.#finalizeWait === 'not begun') {
       this.#finalizeWait = 'running';
-      env.clock.after(timeouts.heartbeatMs / 2 + this.timeouts.roundTripMs, () => {
+      env.clock.after(timeouts.heartbeatMs / 2 + timeouts.roundTripMs, () => {
         this.#finalizeWait = 'over';
         this.#review();
       });
@@ -148,7 +148,7 @@ export class Election {
     return true;
   }
 
-  #tell(vote: string, isViable: boolean, supported: readonly Peer[]): void {
+  #tell(vote: string, isViable: boolean, supported: readonly LookingPeer[]): void {
     const { round } = this.options;
     const isCandidate = this.#isCandidate;
     const founders = isCandidate ? this.bootstrap.proposedFounders : [];

@@ -19,6 +19,8 @@ type Phase = 'absent' | 'discovery' | 'syncing' | 'announced' | 'synced' | 'serv
  */
 export class LearnerHandler extends Replicator {
   attempt = NO_ATTEMPT;
+  /** A ZAB follower synchronises again after every break in its stream, so it never has a gap that it does not know of. */
+  protected readonly mayHaveGap = false;
   #member: Member | undefined;
   #phase: Phase = 'absent';
   /** How much of the stream is on its disk, whether or not that counts yet. */
@@ -126,9 +128,6 @@ export class LearnerHandler extends Replicator {
       progress.sentCommit = Math.min(applier.committed, progress.next - 1);
     }
   }
-
-  /** A ZAB follower synchronises again after every break in its stream, so it never has a gap that it does not know of. */
-  protected readonly mayHaveGap = false;
 
   #streamAfter(index: number): void {
     this.#stored = index;

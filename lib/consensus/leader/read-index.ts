@@ -3,7 +3,7 @@ import { Queue } from '../../util/queue.js';
 type Confirmed = (index: number) => void;
 
 /**
- * Confirms reads without the log (Ongaro's dissertation, section 6.4). The leader numbers each round
+ * Confirms reads without writing to the log (ReadIndex: Ongaro's dissertation, section 6.4). The leader numbers each round
  * itself, so an answer can only vouch for reads that were asked before it was given.
  */
 export class ReadIndexQueue {

@@ -17,7 +17,7 @@ export abstract class Replicator {
     name: string,
     protected readonly env: NodeEnv,
     private readonly timeouts: Pick<Timeouts, 'heartbeatMs' | 'quorumTicks'>,
-    private readonly voters: Pick<ClusterState, 'voterNames'>,
+    private readonly configuration: Pick<ClusterState, 'voterNames'>,
     protected readonly log: ReplicatedLog,
     protected readonly applier: Pick<Applier, 'committed'>,
   ) {
@@ -45,7 +45,7 @@ export abstract class Replicator {
   protected abstract readonly mayHaveGap: boolean;
 
   protected get isVoter(): boolean {
-    return this.voters.voterNames.includes(this.progress.name);
+    return this.configuration.voterNames.includes(this.progress.name);
   }
 
   /** Sends the latest snapshot in pieces. No entries follow until the follower has acknowledged its index. */

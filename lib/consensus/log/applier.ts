@@ -20,7 +20,7 @@ const VERIFICATION = { pollMs: 250, polls: 20 };
 
 type Restoring = ReturnType<ReplicatedState['restore']>;
 
-/** Takes the state through the committed log, and keeps that log short with snapshots. */
+/** Applies the committed entries to the state, and keeps that log short with snapshots. */
 export class Applier {
   /** Invariant: applied <= committed, and neither falls. */
   committed: number;

@@ -155,7 +155,7 @@ export class ReplicatedLog {
     this.#termStarts = this.#termStarts.filter((start) => start.index <= index);
   }
 
-  /** A snapshot from another member is now on disk. A log that disagrees with it goes whole. */
+  /** A snapshot from another member is now on disk. A log that disagrees with it is dropped entirely. */
   install(snapshot: SnapshotInfo): void {
     if (this.contains(snapshot.position)) return;
     this.store.reset(snapshot.position);

@@ -25,7 +25,7 @@ export const SNAPSHOT_STALL_MS = 30_000;
 /** One is on its way while the other is written. More would only wait in memory. */
 const PIECES_IN_FLIGHT = 2;
 
-/** Streams the latest snapshot to one follower, as fast as that one's disk takes it. */
+/** Streams the latest snapshot to one member, as fast as that one's disk takes it. */
 export class SnapshotSender {
   readonly #reader: SnapshotReader;
   #sent = 0;

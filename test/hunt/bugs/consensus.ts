@@ -73,7 +73,7 @@ export const CONSENSUS_BUGS = {
   },
   'let two clusters go on serving': {
     only: '^disasters.*(hide|forceByMistake)',
-    edits: [['lib/consensus/cluster/rivals.ts', 'if (ours.hasLeader) return', 'if (false) return']],
+    edits: [['lib/consensus/cluster/rivals.ts', 'if (ours.hasLeader)', 'if (false)']],
   },
   'follow a leader that lacks committed entries': {
     only: '^disasters.*rollBack',
@@ -112,7 +112,7 @@ export const CONSENSUS_BUGS = {
         "this.#phase === 'storing history' && durableIndex >= this.#historyEnd",
         "this.#phase === 'storing history'",
       ],
-      ['protocols/zab/epochs.ts', 'Math.min(this.#current, this.#log.last.term)', 'this.#current'],
+      ['protocols/zab/epochs.ts', 'Math.min(this.#current, this.log.last.term)', 'this.#current'],
     ],
   },
   'elect the highest server id, whatever its history': {

@@ -43,7 +43,7 @@ describeOnBoth('founding', () => {
   );
 
   it(
-    'goes without an absent member when told to, shows its seat, and makes it a voter before it is ready',
+    'goes without an absent member when told to, shows its vacant seat, and makes it a voter before it is ready',
     simulated(async (sim) => {
       const pair = await start(sim, ['A', 'B']);
       await sim.random.pick(pair).foundCluster();
@@ -294,7 +294,7 @@ describeOnBoth('founding', () => {
   );
 
   it(
-    'refuses a process that claims the name of a voter that answers, which keeps its seat',
+    'refuses a process that claims the name of a voter that answers, which keeps its vote',
     simulated(
       async (sim) => {
         const [leader, voter] = await quietCluster(sim);

@@ -40,7 +40,7 @@ async function writeAtTwo(sim, stack, beforeWrites = () => undefined) {
 describeOnBoth('a log whose end is damaged', () => {
   for (const [how, harm] of Object.entries(HARMS)) {
     it(
-      `${how}, helps to elect nobody until the member that knows is back, and is then made whole`,
+      `${how}, helps to elect nobody until the member that knows is back, and then gets what it has lost`,
       simulated(async (sim) => {
         const { holder, victim, lagger } = await writeAtTwo(sim);
         for (const channel of [holder, victim]) sim.crash(channel);

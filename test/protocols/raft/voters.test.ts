@@ -48,20 +48,20 @@ describe('RAFT voters', () => {
   );
 
   it(
-    'gets the vote of a member that does not know of its promotion, and that never stands',
+    'gets the vote of a member that does not know of its promotion, and that never campaigns',
     simulated(async (sim) => {
       const [a, b] = await quietCluster(sim, 'raft', ['A', 'B']);
       const c = await joinAsLearner(sim, 'C');
       await sim.sleep(300);
-      let stood = false;
+      let campaigned = false;
       sim.intercept((packet) => {
-        stood ||= packet.from === 'C' && carries(packet, 'requestVote');
+        campaigned ||= packet.from === 'C' && carries(packet, 'requestVote');
         return packet.from === a.name && packet.to === 'C' && carries(packet, 'append');
       });
       await a.addVoter('C');
       expect(c.status().role).to.equal('learner');
       sim.crash(a);
-      expect([await counterAt(b).add(1), b.status().role, stood]).to.eql([1, 'leader', false]);
+      expect([await counterAt(b).add(1), b.status().role, campaigned]).to.eql([1, 'leader', false]);
     }),
   );
 

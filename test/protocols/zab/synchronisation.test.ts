@@ -181,18 +181,18 @@ describeOnZab('synchronisation', () => {
   it(
     "begins again if the leader forgets the snapshot's epoch while it is under way",
     simulated(async (sim) => {
-      const [old, lagger, heir] = await quietCluster(sim, snapshotting());
+      const [old, lagger, successor] = await quietCluster(sim, snapshotting());
       sim.crash(lagger);
       await increment(old, 100);
       // So that no snapshot is due when the next epoch begins.
-      await heir.backup().toArray();
-      await old.transferLeadership(heir.name);
+      await successor.backup().toArray();
+      await old.transferLeadership(successor.name);
       const held = [];
       const stop = sim.intercept((packet) => carries(packet, 'snap') && held.push(packet) > 0);
       const back = await sim.restart(lagger);
       await sim.until(() => held.length > 0);
-      expect(headerOf(held[0]).piece.position.term).to.be.below(heir.status().term);
-      await increment(heir, 100);
+      expect(headerOf(held[0]).piece.position.term).to.be.below(successor.status().term);
+      await increment(successor, 100);
       stop();
       await back.ready({ timeout: 3000 });
     }),
