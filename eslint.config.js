@@ -1,59 +1,10 @@
 import { builtinModules } from 'node:module';
-import path from 'node:path';
 import js from '@eslint/js';
 import { defineConfig, globalIgnores } from 'eslint/config';
 import globals from 'globals';
 import tseslint from 'typescript-eslint';
-
-const ROOT = import.meta.dirname;
-const COMPOSITION_ROOT = ['lib/index.ts', 'lib/built-in.ts'];
-const OPEN_TO_PROTOCOLS = ['lib/core', 'lib/wire', 'lib/storage', 'lib/consensus'];
-
-const inside = (folder, file) => file.startsWith(`${folder}/`);
-const isOurPackage = (specifier) => specifier === 'quorate' || inside('quorate', specifier);
-
-/** Why `file` may not import `specifier`, if it may not. Paths are from the project's root. */
-function layoutViolation(file, specifier) {
-  const relative = specifier.startsWith('.');
-  const target = relative ? path.posix.join(path.posix.dirname(file), specifier) : specifier;
-
-  if (inside('examples', file)) {
-    const allowed = relative
-      ? inside('examples', target)
-      : isOurPackage(target) || target.startsWith('node:');
-    return allowed ? undefined : "An example imports only 'quorate', node: modules and other examples.";
-  }
-  if (!relative && !isOurPackage(target)) return undefined;
-
-  if (inside('lib/core', file)) {
-    return inside('lib/core', target) ? undefined : 'lib/core imports nothing else of ours.';
-  }
-  if (inside('protocols', file)) {
-    const folders = [file.split('/', 2).join('/'), ...OPEN_TO_PROTOCOLS];
-    if (folders.some((folder) => inside(folder, target))) return undefined;
-    return `A layer imports only from ${folders.join(', ')}. Reach another role through a service.`;
-  }
-  if (inside('protocols', target) && !COMPOSITION_ROOT.includes(file)) {
-    return `Only ${COMPOSITION_ROOT.join(' and ')} import protocols/. Use a service interface from lib/core.`;
-  }
-  return undefined;
-}
-
-/** Unlike the patterns of `no-restricted-imports`, this resolves a path, so it holds at any folder depth. */
-const layout = {
-  meta: { type: 'problem', schema: [] },
-  create(context) {
-    const file = path.relative(ROOT, context.filename).replaceAll(path.sep, '/');
-    return {
-      'ImportDeclaration, ImportExpression, TSImportType, ExportAllDeclaration, ExportNamedDeclaration'({
-        source,
-      }) {
-        const message = typeof source?.value === 'string' && layoutViolation(file, source.value);
-        if (message) context.report({ node: source, message });
-      },
-    };
-  },
-};
+import { layout } from './lint/layout.js';
+import { noCycle } from './lint/no-cycle.js';
 
 // The simulator replays a run from its seed only if time, chance and IO all come from the Env.
 const USE_ENV = 'Take time, randomness, IO and logging from the Env, so that the simulator can replay them.';
@@ -118,7 +69,7 @@ export default defineConfig(
   {
     files: ['{lib,protocols}/**/*.ts'],
     extends: [tseslint.configs.strictTypeChecked],
-    languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: ROOT } },
+    languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: {
       // `return step()` ends a handler in one line, and reads well.
       '@typescript-eslint/no-confusing-void-expression': 'off',
@@ -137,8 +88,8 @@ export default defineConfig(
   },
   {
     files: ['{lib,protocols,examples}/**'],
-    plugins: { quorate: { rules: { layout } } },
-    rules: { 'quorate/layout': 'error' },
+    plugins: { quorate: { rules: { layout, 'no-cycle': noCycle } } },
+    rules: { 'quorate/layout': 'error', 'quorate/no-cycle': 'error' },
   },
   {
     files: ['protocols/**', 'lib/{consensus,storage}/**'],

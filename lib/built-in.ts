@@ -20,13 +20,11 @@ import { loopback } from '../protocols/transport/loopback.js';
 import { tcp } from '../protocols/transport/tcp.js';
 import { udp } from '../protocols/transport/udp.js';
 import { zab } from '../protocols/zab/zab.js';
-import { CounterMachine, COUNTERS } from './blocks/counter/counter-machine.js';
-import { LockMachine, LOCKS } from './blocks/locks/lock-machine.js';
-import { MapMachine } from './blocks/map/map-machine.js';
-import { MAPS } from './blocks/map/wire.js';
+import { counters } from './blocks/counter/counter-machine.js';
+import { locks } from './blocks/locks/lock-machine.js';
+import { maps } from './blocks/map/map-machine.js';
 import type { BuiltIns } from './channel/setup.js';
-import type { Machine } from './core/machine.js';
-import { ObjectMachine, OBJECTS } from './objects/machine.js';
+import { objects } from './objects/machine.js';
 
 export const builtIns: BuiltIns = {
   /** In the order in which they stand in a stack. */
@@ -54,10 +52,5 @@ export const builtIns: BuiltIns = {
     primary,
     replica,
   ],
-  machines: new Map<string, () => Machine>([
-    [COUNTERS, () => new CounterMachine()],
-    [LOCKS, () => new LockMachine()],
-    [MAPS, () => new MapMachine()],
-    [OBJECTS, () => new ObjectMachine()],
-  ]),
+  blocks: [counters, locks, maps, objects],
 };

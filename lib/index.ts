@@ -6,19 +6,29 @@ import { Topic, TopicRouter, type TopicOptions } from './blocks/topic.js';
 import { builtIns } from './built-in.js';
 import type { ForceOptions } from './admin/member/administration.js';
 import { ChannelBase } from './channel/channel.js';
-import type { ReadOptions } from './machines/machine-client.js';
+import type { ReadOptions } from './machines/call-options.js';
+import { inspector } from './admin/member/inspector.js';
+import { MemberAdmin } from './admin/member/member-admin.js';
 import { setUp, type ChannelOptions } from './channel/setup.js';
 import type { StateMachines } from './machines/state-machine.js';
 import type { WaitOptions } from './core/wait-options.js';
 import type { StackSource } from './config/index.js';
 import type { Recovery } from './core/services/consensus.js';
 
+/** One member of a group. Open it, connect it, and then send messages or use replicated state through it. */
 export class Channel<Machines extends StateMachines = StateMachines>
   extends ChannelBase<Machines>
   implements HostsRpc
 {
-  readonly [rpcEnds] = { client: new RpcClient(this.messenger), server: new RpcServer(this.messenger) };
-  readonly #topics = new TopicRouter(this.messenger, ({ name }) => name === this.name);
+  readonly #admin = new MemberAdmin(this.internals);
+  /** @internal */
+  readonly [inspector] = this.#admin.inspector;
+  /** @internal */
+  readonly [rpcEnds] = {
+    client: new RpcClient(this.internals.messenger),
+    server: new RpcServer(this.internals.messenger),
+  };
+  readonly #topics = new TopicRouter(this.internals.messenger, ({ name }) => name === this.name);
 
   /**
    * Builds and checks a stack: a ready stack's name, a path to XML or JSON, or an object. It touches neither
@@ -38,17 +48,17 @@ export class Channel<Machines extends StateMachines = StateMachines>
 
   /** Gives a vote to a running member, once it has caught up. */
   async addVoter(name: string, options: WaitOptions = {}): Promise<void> {
-    await this.administration('addVoter').changeVoters('add', name, options);
+    await this.#admin.administration('addVoter').changeVoters('add', name, options);
   }
 
   /** Takes a member's vote away. If it still runs, it goes on as a learner. */
   async removeVoter(name: string, options: WaitOptions = {}): Promise<void> {
-    await this.administration('removeVoter').changeVoters('remove', name, options);
+    await this.#admin.administration('removeVoter').changeVoters('remove', name, options);
   }
 
   /** Resolves when that voter leads, or with no name, when any other than the present leader does. */
   async transferLeadership(name?: string, options: WaitOptions = {}): Promise<void> {
-    await this.administration('transferLeadership').transferLeadership(name, options);
+    await this.#admin.administration('transferLeadership').transferLeadership(name, options);
   }
 
   /**
@@ -57,17 +67,25 @@ export class Channel<Machines extends StateMachines = StateMachines>
    */
   async foundCluster(options: WaitOptions = {}): Promise<void> {
     await this.opening;
-    await this.administration('foundCluster').foundCluster(options);
+    await this.#admin.administration('foundCluster').foundCluster(options);
   }
 
   /** Goes on without a majority that is lost for good. Without `acceptDataLoss` it rejects, and says what may be lost. */
   async forceQuorum(options: ForceOptions = {}): Promise<Recovery> {
-    return this.administration('forceQuorum').forceQuorum(options);
+    return this.#admin.administration('forceQuorum').forceQuorum(options);
   }
 
   /** A consistent copy of the replicated state, with every write that was acknowledged before this call. */
   backup(options: ReadOptions = {}): Readable {
-    return this.administration('backup').backup(options);
+    return this.#admin.administration('backup').backup(options);
+  }
+
+  protected restoreFrom(backup: unknown): void {
+    this.#admin.administration('A restore').restoreFrom(backup);
+  }
+
+  protected stopped(): void {
+    this.#admin.close();
   }
 }
 
@@ -86,7 +104,19 @@ export { TooFewRepliesError, type Reply } from './blocks/rpc/group-call.js';
 export { Rpc, type GroupCallOptions, type RpcOptions } from './blocks/rpc/rpc.js';
 export type { Topic, TopicOptions } from './blocks/topic.js';
 export type { ForceOptions } from './admin/member/administration.js';
-export type { ChangeDetails, CommandOptions, ReadOptions } from './machines/machine-client.js';
+export type { BinaryHandle } from './machines/binary-handle.js';
+export {
+  defineBlock,
+  type BinaryBlock,
+  type BlockDefinition,
+  type BlockHost,
+  type JsonBlock,
+} from './machines/block.js';
+export type { CommandOptions, ReadOptions } from './machines/call-options.js';
+export type { ChangeDetails, StatusReporter } from './machines/machine-client.js';
+export type { MachineEvents, MachineHandle, SubmitOptions } from './machines/machine-handle.js';
+export type { Lease, Session, SessionResource } from './machines/session.js';
+export type { InputOf, ResultOf } from './machines/signatures.js';
 export type { ReceivedMessage } from './channel/messenger.js';
 export type { SharedState } from './channel/state-exchange.js';
 export type {
@@ -98,10 +128,10 @@ export type {
 } from './channel/types.js';
 export type { ChannelOptions } from './channel/setup.js';
 export type {
-  MachineHandle,
+  BlockContext,
+  BlockMachine,
   StateMachine,
   StateMachines,
-  SubmitOptions,
   VersionContext,
 } from './machines/state-machine.js';
 export { avro, type ValueCodec } from './machines/value-codec.js';
@@ -123,7 +153,7 @@ export type { Member } from './core/member.js';
 export type { Lane, Message } from './core/message.js';
 export type { Notice } from './core/notice.js';
 export { option } from './core/options.js';
-export type { ApplyContext } from './core/machine.js';
+export type { ApplyContext, Machine, MachineContext, Result } from './core/machine.js';
 export { nullable } from './core/schema.js';
 export type { Services } from './core/layer.js';
 export type { View } from './core/view.js';

@@ -27,6 +27,11 @@ describe('the examples', () => {
     ],
     'tally.js': [...'ABC'].map((name) => `${name} has tea, coffee, water`),
     'state-machine.js': ['ada has 30 left', 'REJECTED: ada cannot pay 70', 'bob has 70'],
+    'block.js': [
+      '12A is free, since its time is up',
+      'A stops using 14C: CLOSED',
+      '14C is free, since A has left',
+    ],
     'custom-layer.js': ['B got a message that A sent at time 101', 'A got a message that B sent at time 102'],
   };
   for (const [file, lines] of Object.entries(transcripts)) {

@@ -32,14 +32,10 @@ const LAYER = 'protocols/raft/sample.ts';
 describe('lint rules', () => {
   describe('layout', () => {
     const rule = 'quorate/layout';
-    refuses(rule, 'lib/core/sample.ts', imports('../wire/codec.js', './../index.js', 'quorate'));
+    refuses(rule, 'lib/core/sample.ts', imports('../wire/a.js', './../a.js', 'quorate'));
     accepts('lib/core/sample.ts', imports('./view.js', 'zod'));
 
-    refuses(
-      rule,
-      LAYER,
-      imports('../zab/zab.js', '../raft-extra/a.js', '../../lib/runtime/env.js', 'quorate'),
-    );
+    refuses(rule, LAYER, imports('../zab/a.js', '../raft-extra/a.js', '../../lib/runtime/env.js', 'quorate'));
     refuses(rule, LAYER, [
       "export * from '../zab/zab.js';",
       "export { zab } from '../zab/zab.js';",
@@ -52,15 +48,46 @@ describe('lint rules', () => {
     accepts('protocols/raft/roles/sample.ts', imports('../state.js', '../../../lib/core/view.js'));
 
     refuses(rule, 'lib/blocks/sample.ts', [
-      ...imports('../../protocols/raft/raft.js'),
+      ...imports('../../protocols/raft/a.js'),
       "void import('../../protocols/a.js');",
     ]);
     accepts('lib/index.ts', imports('../protocols/raft/raft.js'));
     accepts('lib/built-in.ts', imports('../protocols/raft/raft.js'));
     accepts('test/sample.test.ts', imports('../protocols/raft/raft.js'));
 
+    for (const [lower, higher] of [
+      ['util', 'core'],
+      ['wire', 'storage'],
+      ['storage', 'consensus'],
+      ['stack', 'machines'],
+      ['machines', 'channel'],
+      ['channel', 'blocks'],
+      ['channel', 'admin'],
+      ['admin', 'objects'],
+      ['zookeeper', 'cli'],
+    ]) {
+      refuses(rule, `lib/${lower}/sample.ts`, imports(`../${higher}/a.js`));
+      accepts(`lib/${higher}/sample.ts`, imports(`../${lower}/a.js`));
+    }
+    refuses(rule, 'lib/objects/sample.ts', imports('../a.js'));
+    refuses(rule, 'lib/index.ts', imports('./zookeeper/a.js'));
+    refuses(rule, 'lib/cli/sample.ts', imports('../../protocols/raft/a.js', 'quorate'));
+    refuses(rule, 'lib/unlisted/sample.ts', imports('../core/view.js'));
+
     refuses(rule, 'examples/sample.js', imports('../lib/index.js', 'zod', 'fs', 'quorate-extras'));
     accepts('examples/sample.js', imports('quorate', 'quorate/testing', 'node:fs', './bank.js'));
+  });
+
+  describe('cycles', () => {
+    const rule = 'quorate/no-cycle';
+    // view.ts imports member.ts, and lib/core/services imports lib/core.
+    refuses(rule, 'lib/core/member.ts', [
+      "import './view.js';",
+      "export type { View } from './view.js';",
+      "void import('./view.js');",
+    ]);
+    refuses(rule, 'lib/core/sample.ts', imports('./services/transport.js'));
+    accepts('lib/core/view.ts', imports('./member.js'));
   });
 
   describe('time, chance and IO', () => {

@@ -6,8 +6,9 @@ import { QuorateError } from '../core/errors.js';
 import type { Member } from '../core/member.js';
 import { checkName } from '../core/names.js';
 
+/** The options of `channel.topic`. */
 export interface TopicOptions<T> {
-  /** The default is JSON. */
+  /** How values are encoded. The default is JSON. */
   readonly codec?: ValueCodec<T>;
   /** Whether this handle's subscribers also get what this member publishes. The default is true. */
   readonly echo?: boolean;
@@ -54,8 +55,10 @@ export class Topic<T = unknown> {
   readonly #codec: CheckedCodec<T>;
   readonly #echo: boolean;
 
+  /** @internal */
   constructor(
     router: TopicRouter,
+    /** The topic's name. */
     readonly name: string,
     options: TopicOptions<T>,
   ) {
@@ -75,7 +78,7 @@ export class Topic<T = unknown> {
     return this.#router.messenger.send(undefined, Tag.topic, bytes, options);
   }
 
-  /** Returns a function that unsubscribes. */
+  /** Calls `listener` with each value that is published from now on. Returns a function that unsubscribes. */
   subscribe(listener: (value: T, sender: Member) => void): () => void {
     if (typeof listener !== 'function') throw new QuorateError('BAD_ARGUMENT', 'subscribe takes a function.');
     return this.#router.subscribe(this.name, (sender, bytes) => {

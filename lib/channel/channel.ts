@@ -1,26 +1,28 @@
 import { EventEmitter } from 'node:events';
-import { suggest } from '../util/suggest.js';
 import type { Env } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { checkName } from '../core/names.js';
 import { copyOfView, type View } from '../core/view.js';
-import { AdminServer } from '../admin/member/admin-server.js';
-import { Inspector, inspector } from '../admin/member/inspector.js';
 import { labels } from '../wire/scope.js';
-import { Administration } from '../admin/member/administration.js';
 import { payloadBytes, recipientOf } from '../core/arguments.js';
 import { Condition } from './condition.js';
 import { EventQueue } from '../util/event-queue.js';
 import { LayerStack } from '../stack/layer-stack.js';
-import { MachineClient, machineClient, type HostsMachines } from '../machines/machine-client.js';
+import type { ConfiguredLayer, ServiceName, Services } from '../core/layer.js';
+import type { Machine } from '../core/machine.js';
+import type { BinaryHandle } from '../machines/binary-handle.js';
+import type { BinaryBlock, BlockDefinition, BlockHost, JsonBlock } from '../machines/block.js';
+import { Handles } from '../machines/handles.js';
+import { MachineClient } from '../machines/machine-client.js';
+import type { MachineHandle } from '../machines/machine-handle.js';
 import { MessageStream } from './message-stream.js';
 import { Messenger, Tag, type ReceivedMessage } from './messenger.js';
 import { Outbox } from './outbox.js';
 import { whyNotReady } from './readiness.js';
 import type { ChannelSetup } from './setup.js';
 import { StateExchange, type SharedState } from './state-exchange.js';
-import { MachineHandle, type StateMachines } from '../machines/state-machine.js';
-import { Tasks } from './tasks.js';
+import type { BlockMachine, StateMachines } from '../machines/state-machine.js';
+import { Operations } from './operations.js';
 import type { ChannelEvents, ChannelStatus, CloseOptions, ConnectOptions, SendOptions } from './types.js';
 import { checkWaitOptions, interruptionError, WAIT_KEYS, type WaitOptions } from '../core/wait-options.js';
 import { Waits } from '../util/waits.js';
@@ -32,14 +34,27 @@ export const DEFAULT_CLOSE_TIMEOUT_MS = 10_000;
 const NO_OPTIONS = {};
 const SEND_KEYS = ['to', ...WAIT_KEYS];
 
-/** One member of a group: a stack of layers behind promises and events. */
-export class ChannelBase<Machines extends StateMachines = StateMachines>
+/** What the composition root builds the administration and the messaging blocks from. */
+export interface ChannelInternals {
+  readonly env: Env;
+  readonly layers: readonly ConfiguredLayer[];
+  readonly stack: LayerStack;
+  readonly messenger: Messenger;
+  readonly operations: Operations;
+  /** Undefined on a stack with no REPLICA. */
+  readonly client: MachineClient | undefined;
+  readonly status: () => ChannelStatus;
+  readonly leaderChanges: () => number;
+}
+
+/** The part of `Channel` that runs a stack of layers behind promises and events. */
+export abstract class ChannelBase<Machines extends StateMachines = StateMachines>
   extends EventEmitter<ChannelEvents>
-  implements HostsMachines
+  implements BlockHost
 {
+  /** This member's name. */
   readonly name: string;
-  readonly [inspector]: Inspector;
-  readonly #desk: AdminServer;
+  protected readonly internals: ChannelInternals;
   readonly #env: Env;
   readonly #stack: LayerStack;
   readonly #events = new EventQueue();
@@ -47,9 +62,9 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
   readonly #messenger: Messenger;
   readonly #streams = new Set<MessageStream>();
   readonly #state: StateExchange | undefined;
-  readonly #tasks: Tasks;
+  readonly #operations: Operations;
   readonly #client: MachineClient | undefined;
-  readonly #handles = new Map<string, MachineHandle>();
+  readonly #handles: Handles;
   readonly #joined: Condition;
   readonly #ready: Condition;
   #opening: Promise<void> | undefined;
@@ -61,13 +76,14 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
   /** The latest that listeners have been told of. */
   #view: View | undefined;
   #leader: string | undefined;
+  #leaderChanges = 0;
 
   protected constructor(setup: ChannelSetup) {
     super();
     if (!(setup as Partial<ChannelSetup> | undefined)?.env) {
       throw new QuorateError('BAD_ARGUMENT', 'Make a channel with `await Channel.open(stack, options)`.');
     }
-    const { name, env, layers, machines, userMachines, state } = setup;
+    const { name, env, layers, machines, state } = setup;
     this.name = name;
     this.#env = env;
     const stack = (this.#stack = new LayerStack(layers, env, name, {
@@ -80,14 +96,8 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
       failed: (error) => this.#fail(error),
     }));
 
-    this[inspector] = new Inspector(env, stack, layers, () => this.status());
-    this.#desk = new AdminServer(env.clock, this[inspector], (user) => this.administration(user));
-    stack
-      .service('transport')
-      ?.onAdminRequest((request, connection) => this.#desk.attend(request, connection));
-
     const waits = new Waits(env.clock);
-    this.#tasks = new Tasks(waits);
+    this.#operations = new Operations(waits);
     this.#outbox = new Outbox(stack, waits);
     this.#messenger = new Messenger(stack, this.#events, this.#outbox, waits, () => this.#assertUsable());
     this.#messenger.route(Tag.plain, (message) => {
@@ -107,49 +117,41 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
     );
 
     const replication = stack.service('replication');
-    const client = (this.#client =
+    const assertUsable = (): void => this.#assertUsable();
+    const events = this.#events;
+    this.#client =
       replication &&
-      new MachineClient({
-        replication,
-        machines,
-        waits,
-        clock: env.clock,
-        memory: env.memory,
-        log: env.log,
-        member: name,
-        events: this.#events,
-        assertUsable: () => this.#assertUsable(),
-        statusChanged: () => this.#statusChanged(),
-        recovered: (keptUntil) => this.#recovered(keptUntil),
-        sessionChanged: (session) => this.#events.push(() => this.#closed ?? this.emit('session', session)),
-        reset: () => this.#events.push(() => this.emit('reset')),
-      }));
-    for (const machine of userMachines) {
-      this.#handles.set(
-        machine,
-        new MachineHandle(client ?? this[machineClient](`Machine "${machine}"`), machine),
+      new MachineClient(
+        { replication, machines: machines.factories, env, member: name, waits, events, assertUsable },
+        {
+          statusChanged: () => this.#statusChanged(),
+          recovered: (keptUntil) => this.#recovered(keptUntil),
+          sessionChanged: (session) => events.push(() => this.#closed ?? this.emit('session', session)),
+          reset: () => events.push(() => this.emit('reset')),
+        },
       );
-    }
+    this.#handles = new Handles(machines, this.#client);
+    this.internals = {
+      env,
+      layers,
+      stack,
+      messenger: this.#messenger,
+      operations: this.#operations,
+      client: this.#client,
+      status: () => this.status(),
+      leaderChanges: () => this.#leaderChanges,
+    };
   }
+
+  /** Called by a `connect` that is given a backup, before the stack opens. */
+  protected abstract restoreFrom(backup: unknown): void;
+
+  /** Called once, when the member has stopped and before its stack closes. */
+  protected abstract stopped(): void;
 
   /** Resolves before `connect` does, once the port and the files are taken. */
   protected get opening(): Promise<void> | undefined {
     return this.#opening;
-  }
-
-  protected get layerStack(): LayerStack {
-    return this.#stack;
-  }
-
-  /** For the blocks that every channel has. */
-  protected get messenger(): Messenger {
-    return this.#messenger;
-  }
-
-  /** `user` names the caller in errors. */
-  protected administration(user: string): Administration {
-    const client = this[machineClient](user);
-    return new Administration(this.#stack, client, this.#tasks);
   }
 
   /** The view that listeners last heard of. */
@@ -166,10 +168,13 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
     checkWaitOptions('connect', options, ['restore', ...WAIT_KEYS]);
     if (this.#closed) throw this.#closed;
     if (this.#opening) throw new QuorateError('BAD_ARGUMENT', 'A channel connects once. Open a new one.');
-    if ('restore' in options) this.administration('A restore').restoreFrom(options.restore);
+    if ('restore' in options) this.restoreFrom(options.restore);
     this.#opening = this.#stack.open(cluster ?? DEFAULT_CLUSTER, cluster !== undefined);
+    const listening = this.#opening.then(() =>
+      this.#events.push(() => this.#closed ?? this.emit('listening')),
+    );
     try {
-      await Promise.all([this.#opening, this.#joined.wait(options)]);
+      await Promise.all([listening, this.#joined.wait(options)]);
     } catch (error) {
       await this.close({ graceful: false });
       // If the member stopped itself, the reason says more than "closed".
@@ -221,7 +226,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
       throw new QuorateError('BAD_ARGUMENT', 'There is no state to replace. Pass "state" to Channel.open.');
     await this.#joined.wait(options);
     this.#assertUsable();
-    return this.#tasks.run(options, (end) => {
+    return this.#operations.run(options, (end) => {
       transfer.fetch(end);
       return (why, cause) => interruptionError(why, 'the state, which goes on being fetched', cause);
     });
@@ -229,13 +234,23 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
 
   /** The handle of a machine that was passed to `open`. */
   machine<Name extends keyof Machines & string>(name: Name): MachineHandle<ReturnType<Machines[Name]>> {
-    const handle = this.#handles.get(name);
-    if (handle) return handle;
-    const nearest = suggest(name, [...this.#handles.keys()]);
-    const cure = nearest ? `Did you mean "${nearest}"?` : 'Pass it to Channel.open in "machines".';
-    throw new QuorateError('UNKNOWN_MACHINE', `This channel has no machine "${name}". ${cure}`);
+    return this.#handles.machine(name) as MachineHandle<ReturnType<Machines[Name]>>;
   }
 
+  /** The handle of a binary block that is built in, or was passed to `open`. */
+  block<M extends Machine>(definition: BinaryBlock<M>): BinaryHandle<M>;
+  /** The handle of a block that was passed to `open`. Each call gives the same one. */
+  block<M extends BlockMachine>(definition: JsonBlock<M>): MachineHandle<M>;
+  block(definition: BlockDefinition): BinaryHandle | MachineHandle {
+    return this.#handles.block(definition);
+  }
+
+  /** What the topmost layer that provides this service offers, as a layer above it would get it. Undefined if none does. */
+  service<Name extends ServiceName>(name: Name): Services[Name] | undefined {
+    return this.#stack.service(name);
+  }
+
+  /** What this member knows now, and what it waits for if it is not ready. It asks no other member. */
   status(): ChannelStatus {
     const stack = this.#stack;
     const running = stack.started && !stack.supervisor.stopped;
@@ -262,16 +277,9 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
     return this.#closing;
   }
 
+  /** Closes the channel at the end of an `await using` block. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
-  }
-
-  [machineClient](user: string): MachineClient {
-    if (this.#client) return this.#client;
-    throw new QuorateError(
-      'MISSING_SERVICE',
-      `${user} needs replicated state, and this stack has no REPLICA layer. Open the "raft" or "elastic" stack, or "local" in tests.`,
-    );
   }
 
   #assertUsable(): void {
@@ -319,7 +327,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
   #statusChanged(): void {
     const leader = this.#stack.service('consensus')?.status().leader;
     if (leader !== this.#leader) this.#events.push(() => this.emit('leader', leader));
-    if (leader !== this.#leader && leader !== undefined) this[inspector].leaderChanges++;
+    if (leader !== this.#leader && leader !== undefined) this.#leaderChanges++;
     this.#leader = leader;
     this.#ready.check();
   }
@@ -360,8 +368,8 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
       this.#env.network.holdLabel(labels.work(stack.started ? stack.self.id : '')),
     );
     this.#state?.close();
-    this.#tasks.close(closed);
-    this.#desk.close();
+    this.#operations.close(closed);
+    this.stopped();
     this.#events.push(() => {
       for (const observer of this.#messenger.observers) observer.closed();
       for (const stream of this.#streams) stream.end(closed.cause as Error | undefined);
@@ -386,7 +394,7 @@ export class ChannelBase<Machines extends StateMachines = StateMachines>
       const windDown = (): void =>
         this.#outbox.close(closed, () => stack.windDown('drain', () => stack.windDown('leave', resolve)));
       // The end of the session hands our locks on, so their holders must have finished by then.
-      if (this.#client?.resources.size)
+      if (this.#client?.session.resources.size)
         void this.#client.releaseResources(closed, clock, timeoutMs * RESOURCES_SHARE).then(windDown);
       else windDown();
     });

@@ -8,11 +8,13 @@ import type { Outbox } from './outbox.js';
 import type { WaitOptions } from '../core/wait-options.js';
 import type { Waits } from '../util/waits.js';
 
+/** A message, as a `'message'` listener gets it. */
 export interface ReceivedMessage {
+  /** The member that sent it. */
   readonly sender: Member;
   /** False if it was sent to this member alone. */
   readonly multicast: boolean;
-  /** Yours to keep or change. */
+  /** The bytes that were sent. They are yours to keep or change. */
   readonly payload: Buffer;
 }
 
@@ -20,7 +22,7 @@ export interface ReceivedMessage {
 export const Tag = { plain: 0, topic: 1, request: 2, reply: 3 } as const;
 export type Tag = (typeof Tag)[keyof typeof Tag];
 
-const TAGS = Object.keys(Tag).length;
+const KNOWN_TAGS = Object.keys(Tag).length;
 
 export interface GroupObserver {
   view(view: View): void;
@@ -67,7 +69,7 @@ export class Messenger {
   }
 
   deliver({ sender, to, count, payload, covered }: Message): void {
-    if (!isBatchOf(payload, count, TAGS))
+    if (!isBatchOf(payload, count, Infinity))
       return this.drop(`a malformed batch of messages from ${sender.name}`);
     this.stack.received.messages += count;
     const routes = covered ? this.#coveredRoutes : this.#routes;
@@ -75,8 +77,11 @@ export class Messenger {
     const batch = new BatchReader(sender.id === this.stack.self.id ? Buffer.from(payload) : payload);
     this.events.pushSeries(() => {
       const bytes = batch.next();
-      if (bytes) routes[batch.tag]?.({ sender, multicast: !to, payload: bytes });
-      return bytes !== undefined;
+      if (!bytes) return false;
+      // A newer release may send other kinds. Its other messages are still owed.
+      if (batch.tag >= KNOWN_TAGS) this.drop(`a message of an unknown kind from ${sender.name}`);
+      else routes[batch.tag]?.({ sender, multicast: !to, payload: bytes });
+      return true;
     });
   }
 }

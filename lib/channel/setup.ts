@@ -4,13 +4,15 @@ import { randomId, type Env, type Logger } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { isLayerDefinition, type ConfiguredLayer, type LayerDefinition } from '../core/layer.js';
 import { checkName } from '../core/names.js';
-import type { MachineFactories } from '../core/machine.js';
 import { realEnv } from '../runtime/env.js';
 import { checkVariants } from '../wire/codec.js';
 import { checkKeys } from '../core/arguments.js';
 import { checkSharedState, type SharedState } from './state-exchange.js';
-import { hostedMachine, type StateMachines } from '../machines/state-machine.js';
+import type { BlockDefinition } from '../machines/block.js';
+import { MachineRegistry } from '../machines/registry.js';
+import type { StateMachines } from '../machines/state-machine.js';
 
+/** The options of `Channel.open`. */
 export interface ChannelOptions<Machines extends StateMachines = StateMachines> {
   /** Unique in the cluster. Consensus knows its voters by name. The default is a JGroups file's `raft_id`, or random. */
   readonly name?: string | undefined;
@@ -18,6 +20,8 @@ export interface ChannelOptions<Machines extends StateMachines = StateMachines> 
   readonly properties?: Properties | undefined;
   /** Your state machines, by name. Every member must have the same ones. */
   readonly machines?: Machines | undefined;
+  /** What `defineBlock` has returned. Every member must have the same ones. The built-in blocks need no listing. */
+  readonly blocks?: readonly BlockDefinition[] | undefined;
   /** State that you build from multicasts. A member that joins gets it before its first view. */
   readonly state?: SharedState | undefined;
   /** Your own layers. The stack must name each of them. */
@@ -31,7 +35,7 @@ export interface ChannelOptions<Machines extends StateMachines = StateMachines> 
 /** What the composition root supplies. */
 export interface BuiltIns {
   readonly layers: readonly LayerDefinition[];
-  readonly machines: MachineFactories;
+  readonly blocks: readonly BlockDefinition[];
 }
 
 export interface ChannelSetup {
@@ -40,8 +44,7 @@ export interface ChannelSetup {
   readonly isNamed: boolean;
   readonly env: Env;
   readonly layers: readonly ConfiguredLayer[];
-  readonly machines: MachineFactories;
-  readonly userMachines: readonly string[];
+  readonly machines: MachineRegistry;
   readonly state: SharedState | undefined;
 }
 
@@ -59,7 +62,16 @@ function checkShapes({ logger, layers }: { logger?: Partial<Logger>; layers?: un
 
 /** Checks everything that can be checked without touching network or disk. */
 export function setUp(source: StackSource, options: ChannelOptions, builtIns: BuiltIns): ChannelSetup {
-  checkKeys('Channel.open', options, ['name', 'properties', 'machines', 'state', 'layers', 'logger', 'env']);
+  checkKeys('Channel.open', options, [
+    'name',
+    'properties',
+    'machines',
+    'blocks',
+    'state',
+    'layers',
+    'logger',
+    'env',
+  ]);
   checkShapes(options);
   if (options.state !== undefined) checkSharedState(options.state);
   const world = options.env ?? realEnv(options.logger);
@@ -82,24 +94,16 @@ export function setUp(source: StackSource, options: ChannelOptions, builtIns: Bu
   const log = (options.logger ?? world.log).child({ member: name });
   for (const warning of [...warnings, ...propertyWarnings]) log.warn({}, warning);
 
-  const machines = new Map(builtIns.machines);
-  for (const [machine, create] of Object.entries(options.machines ?? {})) {
-    checkName('The name of a machine', machine);
-    if (machine.startsWith('quorate.')) {
-      throw new QuorateError(
-        'BAD_ARGUMENT',
-        `Rename machine "${machine}": the blocks use names that start so.`,
-      );
-    }
-    machines.set(machine, hostedMachine(machine, create, name, { ...world, log }));
-  }
+  const env = { ...world, log };
+  const machines = new MachineRegistry(name, env, builtIns.blocks);
+  machines.addMachines(options.machines ?? {});
+  machines.addBlocks(options.blocks ?? []);
   return {
     name,
     isNamed: loaded.name !== undefined,
-    env: { ...world, log },
+    env,
     layers,
     machines,
     state: options.state,
-    userMachines: Object.keys(options.machines ?? {}),
   };
 }

@@ -5,8 +5,10 @@ import { payloadBytes } from '../core/arguments.js';
 import type { EventQueue } from '../util/event-queue.js';
 import type { Supervisor } from '../core/supervisor.js';
 
-type Chunk = Uint8Array | string;
-type Chunks = Chunk | Iterable<Chunk> | AsyncIterable<Chunk>;
+/** A part of a shared state. */
+export type Chunk = Uint8Array | string;
+/** A shared state, whole or in parts. */
+export type Chunks = Chunk | Iterable<Chunk> | AsyncIterable<Chunk>;
 
 /** State that the application builds from the group's multicasts, and hands to members that join. */
 export interface SharedState {

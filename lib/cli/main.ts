@@ -49,7 +49,7 @@ const withStackArguments = (command: Command): Command =>
     .option('-D <key=value>', 'fill a placeholder (repeatable)', addProperty)
     .option(
       '--import <module>',
-      'a module that exports your layers or "machines" (repeatable)',
+      'a module that exports your layers, blocks or "machines" (repeatable)',
       (file: string, files?: string[]) => [...(files ?? []), file],
     );
 
@@ -109,12 +109,12 @@ commandOnStack('run')
       flags: StackFlags & { name?: string; cluster?: string; logLevel: LevelWithSilent },
     ) => {
       const { run } = await import('./run.js');
-      const { layers, machines } = await loadPlugins(flags.import ?? []);
+      const { layers, blocks, machines } = await loadPlugins(flags.import ?? []);
       const logger = stderrLogger(flags.logLevel);
       await run(
         stack,
         flags.cluster,
-        { name: flags.name, properties: flags.D, layers, machines, logger, admin: flags.admin },
+        { name: flags.name, properties: flags.D, layers, blocks, machines, logger, admin: flags.admin },
         (line) => say(printable(line)),
       );
     },

@@ -20,6 +20,15 @@ export function checkKeys(call: string, options: unknown, known: readonly string
   }
 }
 
+/** `parameter` is what the function is given, for the example in the error. */
+export function checkWork(call: string, work: unknown, parameter = '{ token, signal }'): void {
+  if (typeof work === 'function') return;
+  throw new QuorateError(
+    'BAD_ARGUMENT',
+    `${call} takes a function such as async (${parameter}) => {}, not ${describeValue(work)}.`,
+  );
+}
+
 export function payloadBytes(payload: unknown): Uint8Array {
   const bytes = typeof payload === 'string' ? Buffer.from(payload) : payload;
   if (!(bytes instanceof Uint8Array)) {

@@ -3,12 +3,18 @@ import { QuorateError } from './errors.js';
 /** A machine's answer. Immutable, because it is kept until its caller has seen it. */
 export type Result = null | boolean | number | string | Buffer;
 
+/** What `apply` is told about a command. */
 export interface ApplyContext {
   /** The command's place in the log. */
-  readonly position: { readonly term: number; readonly index: number };
+  readonly position: {
+    /** The term of the leader that logged it. */
+    readonly term: number;
+    /** Counts the entries of the log, from 1. */
+    readonly index: number;
+  };
   /** The leader's wall time in milliseconds. The same at every replica, and it never falls. */
   readonly time: number;
-  /** Stands for the channel that sent the command. */
+  /** The id of the session of the channel that sent the command. */
   readonly session: number;
   /** The version of this machine that holds in the cluster. */
   readonly version: number;
@@ -16,19 +22,21 @@ export interface ApplyContext {
   readonly emit: (event: unknown) => void;
 }
 
+/** What the machine of a binary block is told. The object is reused, so do not keep it. */
 export interface MachineContext extends ApplyContext {
   /** The wall time at which this cluster was founded. */
   readonly foundedAt: number;
   /** The time from which fencing tokens count. */
   readonly tokenFloor: number;
-  /** `time`, less all corrections. Its differences are time that has passed, so it is what things expire by. */
+  /** The time that timers go by. Unlike `time`, it does not jump when the cluster corrects a wrong clock. */
   readonly expiryTime: number;
+  /** Random, and new after a restore, a forced recovery or a reset. */
   readonly clusterId: string;
   /** The command is from before this member joined or restarted. This differs between replicas. */
   readonly isReplay: boolean;
   /** The command is from a log of format 1, where `emit` threw for an event that is not JSON. */
   readonly isFormat1: boolean;
-  /** Whether the state may take this much more memory. If not, refuse with `stateFull()` and change nothing. */
+  /** Whether the state may take this much more memory. If not, throw a `QuorateError` with `STATE_FULL`, and change nothing. */
   hasRoomFor(bytes: number): boolean;
 }
 
@@ -41,6 +49,7 @@ export const stateFull = (): QuorateError =>
 
 /** A machine's state as it was at one index. Later commands do not change it. */
 export interface Capture {
+  /** What `snapshot` would have yielded at that index. */
   readonly chunks: Iterable<Buffer>;
   /** Called once, whether or not all chunks were read. */
   release(): void;
@@ -61,18 +70,21 @@ export interface ChunkSize {
   readonly text: number;
 }
 
-/** A state machine as REPLICA hosts it: bytes in. Blocks implement it, and users' machines are adapted to it. */
+/** The state machine of a binary block. REPLICA hosts only this kind: a JSON machine is adapted to it. */
 export interface Machine {
   /** The highest that this code supports. The default is 1. */
   readonly version?: number | undefined;
   /** The cluster does not move past this version while this code is a member. The default is `version`. */
   readonly holdVersion?: number | undefined;
+  /** Must give the same state and result at every member. A throw rejects the command, and undoes nothing. */
   apply(command: Buffer, context: MachineContext): Result;
+  /** Must change nothing. */
   query(query: Buffer, version: number): Result;
+  /** The whole state, in chunks. No command is applied while they are read, unless the machine has `capture`. */
   snapshot(version: number): Iterable<Buffer>;
   /** The chunks of `snapshot`, to be read while commands are applied. It must be quick for a state of any size. */
   capture?(version: number): Capture;
-  /** The memory that its state takes. It follows from the contents alone, so it is the same at every replica. */
+  /** The memory that its state takes. It follows from the contents alone, so it is the same at every replica. Without it, the leader measures the snapshot, and `capture` is not used. */
   readonly heldBytes?: number;
   /**
    * Called on a new machine before its first chunk, so that it can free the memory of `previous` while it restores.
@@ -82,13 +94,25 @@ export interface Machine {
   takeOver?(previous: this, emit: (event: unknown) => void): void;
   /** Called on a new machine, once for each chunk of a snapshot. */
   restore(chunk: Buffer, version: number): void;
-  /** Only users' machines have it, and checkpoints are for them. A state of more than `maxBytes` gives no digests. */
+  /**
+   * For checkpoints. JSON machines have it. A state of more than `maxBytes` gives no digests.
+   * @internal
+   */
   digest?(version: number, maxBytes: number): { readonly digests: Digest[]; readonly bytes: number };
-  /** Only users' machines have it: roughly the memory that this chunk of their snapshot takes. */
+  /**
+   * Roughly the memory that this chunk of a JSON machine's snapshot takes.
+   * @internal
+   */
   bytesOf?(chunk: Buffer): ChunkSize;
-  /** Only users' machines have it: whether the caller has said that this command does not make the state grow. */
+  /**
+   * For a JSON machine: whether the caller has said that this command does not make the state grow.
+   * @internal
+   */
   freesMemory?(command: Buffer): boolean;
-  /** A hash of the source text of a user's machine. */
+  /**
+   * A hash of the source text of a JSON machine.
+   * @internal
+   */
   readonly fingerprint?: number;
   /** From here on in the log, this version holds. It is called for each, with none skipped. */
   upgrade?(version: number): void;
@@ -98,6 +122,7 @@ export interface Machine {
   sessionEnded?(context: MachineContext): void;
   /** The `expiryTime` at which it next wants `advance`. It may be too early, but never too late. */
   dueAt?(): number;
+  /** Called once `dueAt` has come, before any later command. It handles whatever is due by `context.expiryTime`. */
   advance?(context: MachineContext): void;
   /**
    * This machine takes the place of `previous`. It yields the events that tell listeners what differs, and

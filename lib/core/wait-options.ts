@@ -3,9 +3,11 @@ import { QuorateError } from './errors.js';
 import { describeValue } from './names.js';
 import { checkKeys } from './arguments.js';
 
+/** The options of any call that waits. */
 export interface WaitOptions {
+  /** Ends the wait with `ABORTED`. */
   readonly signal?: AbortSignal | undefined;
-  /** In milliseconds. `Infinity` waits for ever. */
+  /** Ends the wait with `TIMEOUT` after so many milliseconds. `Infinity` waits for ever. */
   readonly timeout?: number | undefined;
 }
 

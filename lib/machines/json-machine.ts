@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import type { Logger } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
-import type { ChunkSize, Digest, Machine, MachineContext, Result } from '../core/machine.js';
+import type { ApplyContext, ChunkSize, Digest, Machine, MachineContext, Result } from '../core/machine.js';
 import { heapBytesOf } from './json-size.js';
 import { fromText, toJson, toText } from './json.js';
 import { hashOfText, StateDigest, StateShape } from './state-digest.js';
@@ -12,6 +12,9 @@ const MAX_CHECKED_BYTES = 4 * 2 ** 20;
 
 /** Put before a command's JSON. Being in the log, it is the same in a replay, whatever the code is by then. */
 export const FREES_MEMORY = ' ';
+
+/** The event by which a block's handle learns that a snapshot has replaced the machine. */
+export const RESTORED = Symbol('restored');
 
 function resultOf(method: 'apply' | 'query', value: unknown): Result {
   try {
@@ -78,7 +81,7 @@ export function codeOf(create: () => StateMachine, sample: StateMachine, version
 
 /** A user's machine, in the form that REPLICA hosts. */
 export class JsonMachine implements Machine {
-  /** Set while `apply` runs. */
+  /** Set while the machine may emit. */
   #context: MachineContext | undefined;
   /** What `restore` has been given, until the state first changes or is read. */
   #restored: { readonly digest: StateDigest; readonly version: number } | undefined;
@@ -110,19 +113,10 @@ export class JsonMachine implements Machine {
   }
 
   apply(command: Buffer, context: MachineContext): Result {
-    this.#checkRestore();
-    // REPLICA reuses its context, and a user may keep theirs.
-    const { position, time, session, version } = context;
-    const own = { position, time, session, version, emit: this.#emit };
     const text = this.freesMemory(command)
       ? command.toString('utf8', FREES_MEMORY.length)
       : command.toString();
-    this.#context = context;
-    try {
-      return resultOf('apply', this.machine.apply(fromText(text), own));
-    } finally {
-      this.#context = undefined;
-    }
+    return this.change(context, (own) => resultOf('apply', this.machine.apply(fromText(text), own)));
   }
 
   query(query: Buffer, version: number): Result {
@@ -157,6 +151,22 @@ export class JsonMachine implements Machine {
     if (this.#read(digest, version))
       succeeds(() => (digests = this.code.shape.digestsOf(digest, this.#keepsOrder)));
     return { digests, bytes: digest.bytes };
+  }
+
+  /** Runs a step that may change the state and emit events. */
+  protected change<T>(context: MachineContext, step: (own: ReturnType<this['contextFor']>) => T): T {
+    this.#checkRestore();
+    this.#context = context;
+    try {
+      return step(this.contextFor(context) as ReturnType<this['contextFor']>);
+    } finally {
+      this.#context = undefined;
+    }
+  }
+
+  /** A copy, since REPLICA reuses its context and a user may keep theirs. */
+  contextFor({ position, time, session, version }: MachineContext): ApplyContext {
+    return { position, time, session, version, emit: this.#emit };
   }
 
   #read(digest: StateDigest, version: number): boolean {

@@ -1,31 +1,18 @@
-import { compactIfSlice, expand, type CompactBytes } from '../util/compact-bytes.js';
-import type { Clock } from '../util/clock.js';
-import type { Logger, Memory } from '../core/env.js';
-import { invariant, QuorateError } from '../core/errors.js';
+import type { Env } from '../core/env.js';
+import { QuorateError } from '../core/errors.js';
 import { limits } from '../core/limits.js';
-import { NO_BYTES } from '../core/message.js';
-import { checkName } from '../core/names.js';
-import { NO_MACHINE } from '../core/services/replication.js';
-import type { Call, Replication } from '../core/services/replication.js';
 import type { Machine, MachineFactories, Result } from '../core/machine.js';
-import { flagOf, notAChannel } from '../core/arguments.js';
+import { NO_BYTES } from '../core/message.js';
+import { describeValue } from '../core/names.js';
+import { NO_MACHINE } from '../core/services/replication.js';
+import type { Call, LeaderService, LeaderServicePort, Replication } from '../core/services/replication.js';
+import type { Clock } from '../util/clock.js';
 import type { EventQueue } from '../util/event-queue.js';
-import { checkWaitOptions, interruptionError, WAIT_KEYS } from '../core/wait-options.js';
-import type { Interruption, Waiter, Waits } from '../util/waits.js';
-import type { WaitOptions } from '../core/wait-options.js';
-
-/** Long enough to ride out elections and restarts. */
-export const DEFAULT_TIMEOUT_MS = 30_000;
-
-export interface CommandOptions extends WaitOptions {
-  /** A later command with the same key, from any member, is not applied again, and gets this one's outcome. */
-  readonly idempotencyKey?: string;
-}
-
-export interface ReadOptions extends WaitOptions {
-  /** Reads this member's copy at once, which needs no quorum and may be out of date. */
-  readonly local?: boolean | undefined;
-}
+import type { Waits } from '../util/waits.js';
+import { checkCallOptions, COMMAND_KEYS, DEFAULT_TIMEOUT_MS, READ_KEYS } from './call-options.js';
+import type { CommandOptions, ReadOptions } from './call-options.js';
+import { outcomeUnknown, PendingCall } from './pending-call.js';
+import { Session } from './session.js';
 
 /** The second argument of a `'change'` listener. */
 export interface ChangeDetails {
@@ -33,140 +20,88 @@ export interface ChangeDetails {
   readonly replayed: boolean;
 }
 
-type Listener = (event: unknown, details: ChangeDetails) => void;
-
-export type CallOptions = CommandOptions & ReadOptions & { readonly givesBack?: boolean };
-
-export const COMMAND_KEYS = ['idempotencyKey', ...WAIT_KEYS];
-const READ_KEYS = ['local', ...WAIT_KEYS];
-
-/** Something that holds on to this channel's session, such as a lock. */
-export interface SessionResource {
-  leaseChanged(): void;
-  /** The channel is closing. Resolves once it has let go. */
-  evict(closed: QuorateError): Promise<unknown>;
+/** What a server that is built on a block adds to its member's status. */
+export interface StatusReporter {
+  /** Shown in place of the member's role in consensus. */
+  role(): string | undefined;
+  /** Decides the readiness probe. Undefined while the server serves. */
+  whyNotReady(): string | undefined;
+  /** What an operator should put right, although it serves. */
+  problem(): string | undefined;
+  /** Further metrics, by name. */
+  figures(): Record<string, number>;
+  /** If the server chooses the voters itself: the reason with which `quorate members` refuses to change them. */
+  readonly whyVotersAreFixed?: string;
 }
 
-const outcomeUnknown = (what: string, cause?: unknown): QuorateError =>
-  new QuorateError(
-    'OUTCOME_UNKNOWN',
-    `${what} after the command had left this member. It takes effect once or not at all: read the state to learn which.`,
-    { cause },
-  );
-
-const ignore = (): void => undefined;
-
-/** A string's header, and two bytes for each character at most. */
-const costOfKey = (key: string | undefined): number => (key === undefined ? 0 : 64 + 2 * key.length);
-
-class PendingCall<T> implements Call, Waiter {
-  sent = false;
-  withdrawn = false;
-  hasEnded = false;
-  registration: Waiter['registration'];
-
-  constructor(
-    readonly machine: string,
-    readonly kind: Call['kind'],
-    private stored: CompactBytes,
-    readonly idempotencyKey: string | undefined,
-    readonly cost: number,
-    private readonly parts: Pick<MachineClientParts, 'waits' | 'replication'>,
-    private readonly decode: (result: Result) => T,
-    private fulfil: (value: T) => void,
-    private refuse: (error: unknown) => void,
-  ) {}
-
-  get bytes(): Buffer {
-    return expand(this.stored);
-  }
-
-  compact(): void {
-    this.stored = compactIfSlice(this.bytes);
-  }
-
-  resolve(result: Result): void {
-    if (this.withdrawn) return;
-    this.hasEnded = true;
-    this.parts.waits.release(this);
-    try {
-      this.fulfil(this.decode(result));
-    } catch (error) {
-      this.refuse(error);
-    }
-  }
-
-  reject(error: QuorateError): void {
-    this.hasEnded = true;
-    this.parts.waits.release(this);
-    this.refuse(error);
-  }
-
-  interrupt(why: Interruption, cause?: unknown): void {
-    this.withdrawn = true;
-    if (this.sent) this.refuse(outcomeUnknown(why === 'TIMEOUT' ? 'Timed out' : 'Aborted', cause));
-    else this.refuse(interruptionError(why, this.#awaited(), cause));
-    // It may stay in a queue for long, and these would keep the promise and its error alive.
-    this.fulfil = this.refuse = ignore;
-  }
-
-  #awaited(): string {
-    const obstacle = this.parts.replication.obstacle(this.machine);
-    return obstacle
-      ? `${obstacle} Nothing was done`
-      : 'a leader that a majority follows, so nothing was done';
-  }
-}
-
-function checkCallOptions(options: CallOptions, keys: readonly string[]): void {
-  checkWaitOptions('This call', options, keys);
-  flagOf('local', options.local);
-  // A key that is undefined by mistake must not turn a retry into a second write.
-  if ('idempotencyKey' in options) checkName('idempotencyKey', options.idempotencyKey);
-}
-
-export interface MachineClientParts {
-  readonly replication: Replication;
-  readonly machines: MachineFactories;
-  readonly clock: Clock;
-  readonly memory: Memory | undefined;
-  readonly log: Logger;
-  readonly member: string;
-  readonly waits: Waits;
-  readonly events: EventQueue;
-  /** Throws unless the channel takes calls. */
-  assertUsable(): void;
+/** What a channel is told of its replicated state. */
+export interface MachineClientEvents {
   statusChanged(): void;
   sessionChanged(session: number | undefined): void;
   recovered(keptUntil: number): void;
   reset(): void;
 }
 
-/** Promises and events on top of the replication service. Blocks and machine handles are built on it. */
+export interface MachineClientParts {
+  readonly replication: Replication;
+  readonly machines: MachineFactories;
+  readonly env: Env;
+  readonly member: string;
+  readonly waits: Waits;
+  readonly events: EventQueue;
+  /** Throws unless the channel takes calls. */
+  readonly assertUsable: () => void;
+}
+
+type Listener = (event: unknown, details: ChangeDetails) => void;
+
+/** A string's header, and two bytes for each character at most. */
+const costOfKey = (key: string | undefined): number => (key === undefined ? 0 : 64 + 2 * key.length);
+
+const notBytes = (block: string, given: unknown): QuorateError =>
+  new QuorateError(
+    'BAD_ARGUMENT',
+    `Block "${block}" is binary, and takes a Buffer, not ${describeValue(given)}.`,
+  );
+
+/** Promises and events on top of the replication service. A channel has one, which all its handles share. */
 export class MachineClient {
+  readonly session: Session;
+  readonly member: string;
+  readonly env: Env;
+  readonly assertUsable: () => void;
+  statusReporter: StatusReporter | undefined;
   readonly #listeners = new Map<string, Set<Listener>>();
+  /** The session that the channel has last been told of. */
+  #sessionId: number | undefined;
 
-  #session: number | undefined;
-
-  readonly resources = new Set<SessionResource>();
-
-  constructor(readonly parts: MachineClientParts) {
-    parts.replication.attach({
-      machines: parts.machines,
-      statusChanged: () => parts.statusChanged(),
-      reset: () => parts.reset(),
-      recovered: (keptUntil) => parts.recovered(keptUntil),
+  constructor(
+    private readonly parts: MachineClientParts,
+    channel: MachineClientEvents,
+  ) {
+    const { replication, machines, waits, events } = parts;
+    ({ member: this.member, env: this.env, assertUsable: this.assertUsable } = parts);
+    this.session = new Session(replication, this.env.clock, waits, this.assertUsable);
+    replication.attach({
+      machines,
+      statusChanged: () => channel.statusChanged(),
+      reset: () => channel.reset(),
+      recovered: (keptUntil) => channel.recovered(keptUntil),
       leaseChanged: () => {
-        const { session } = parts.replication.lease();
-        if (session !== this.#session) parts.sessionChanged((this.#session = session));
-        for (const resource of this.resources) parts.events.push(() => resource.leaseChanged());
+        const { id, resources } = this.session;
+        if (id !== this.#sessionId) channel.sessionChanged((this.#sessionId = id));
+        for (const resource of resources) events.push(() => resource.leaseChanged());
       },
       hasListeners: (machine) => Boolean(this.#listeners.get(machine)?.size),
       event: (machine, event, replayed) => {
         for (const listener of this.#listeners.get(machine) ?? [])
-          parts.events.push(() => listener(event, { replayed }));
+          events.push(() => listener(event, { replayed }));
       },
     });
+  }
+
+  get isReady(): boolean {
+    return this.parts.replication.isReady();
   }
 
   /** `encode` runs at once. If it throws for a bad argument, the promise rejects. */
@@ -175,29 +110,42 @@ export class MachineClient {
     kind: Call['kind'],
     encode: () => Buffer,
     decode: (result: Result) => T,
-    options?: CallOptions,
-    keys = kind === 'command' ? COMMAND_KEYS : READ_KEYS,
+    options?: CommandOptions & ReadOptions,
+    keys: readonly string[] = kind === 'command' ? COMMAND_KEYS : READ_KEYS,
+    isExempt = false,
   ): Promise<T> {
     return new Promise((resolve, reject) => {
       const { replication, waits } = this.parts;
-      this.parts.assertUsable();
+      this.assertUsable();
       if (options !== undefined) checkCallOptions(options, keys);
       const bytes = encode();
+      if (!Buffer.isBuffer(bytes)) throw notBytes(machine, bytes);
       const key = options?.idempotencyKey;
       const timeout = options?.timeout ?? DEFAULT_TIMEOUT_MS;
       const cost =
         limits.callOverheadBytes + bytes.length + costOfKey(key) + waits.costOf(timeout, options?.signal);
       const call = new PendingCall(machine, kind, bytes, key, cost, this.parts, decode, resolve, reject);
-      if (options?.local) replication.readLocally(call);
-      else replication.call(call, options?.givesBack);
+      if (options?.local && kind === 'query') replication.readLocally(call);
+      else replication.call(call, isExempt);
       if (!call.hasEnded) waits.watch(call, timeout, options?.signal);
     });
   }
 
   /** A command that frees something, and so must neither time out nor be refused for a full queue. */
-  giveBack(machine: string, encode: () => Buffer): Promise<void> {
-    const options = { timeout: Infinity, givesBack: true };
-    return this.call(machine, 'command', encode, () => undefined, options, Object.keys(options));
+  release(machine: string, command: Buffer): Promise<Result> {
+    return this.call(
+      machine,
+      'command',
+      () => command,
+      (result) => result,
+      { timeout: Infinity },
+      COMMAND_KEYS,
+      true,
+    );
+  }
+
+  enqueue(call: Call, isExempt: boolean): void {
+    this.parts.replication.call(call, isExempt);
   }
 
   /** Resolves once this member has every write that was acknowledged before the call. */
@@ -211,10 +159,16 @@ export class MachineClient {
     );
   }
 
-  local<M extends Machine>(name: string, kind: new () => M): M {
-    const machine = this.parts.replication.local(name);
-    invariant(machine instanceof kind, `The machine "${name}" is not the block's own.`);
-    return machine;
+  local(name: string): Machine {
+    return this.parts.replication.local(name);
+  }
+
+  versionOf(name: string): number {
+    return this.parts.replication.version(name);
+  }
+
+  setLeaderService(name: string, service: LeaderService): LeaderServicePort {
+    return this.parts.replication.setLeaderService(name, service);
   }
 
   /** Returns a function that unsubscribes. */
@@ -233,32 +187,21 @@ export class MachineClient {
     return new Promise<void>((resolve) => {
       const giveUp = (): void => resolve(replication.keepSession());
       const timer = patienceMs < 2 ** 31 ? clock.after(patienceMs, giveUp) : undefined;
-      void Promise.all([...this.resources].map((resource) => resource.evict(closed))).then(() =>
-        resolve(timer?.cancel()),
-      );
+      void Promise.allSettled(this.#evictAll(closed)).then(() => resolve(timer?.cancel()));
     });
   }
 
   /** Ends every call that still waits. `markWork` is called if work under a lock goes on, and its result when that has ended. */
   close(error: QuorateError, markWork: () => () => void): void {
-    const evictions = [...this.resources].map((resource) => resource.evict(error));
-    if (evictions.length > 0) void Promise.all(evictions).then(markWork());
+    const evictions = this.#evictAll(error);
+    if (evictions.length > 0) void Promise.allSettled(evictions).then(markWork());
     for (const call of this.parts.replication.abandon()) {
       call.reject(call.sent ? outcomeUnknown('The channel closed', error.cause) : error);
     }
   }
-}
 
-/** The key under which a channel gives blocks its machine client. Not part of the public API. */
-export const machineClient = Symbol('machineClient');
-
-export interface HostsMachines {
-  [machineClient](user: string): MachineClient;
-}
-
-/** `block` names the caller in errors. */
-export function clientOf(channel: HostsMachines, block: string): MachineClient {
-  if (typeof (channel as Partial<HostsMachines> | undefined)?.[machineClient] === 'function')
-    return channel[machineClient](block);
-  return notAChannel(block, channel);
+  /** A user's resource may throw, which must not hold up the close. */
+  #evictAll(closed: QuorateError): Promise<unknown>[] {
+    return Array.from(this.session.resources, async (resource) => resource.evict(closed));
+  }
 }

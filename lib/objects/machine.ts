@@ -4,6 +4,7 @@ import { invariant } from '../core/errors.js';
 import { stateFull, type Capture, type Machine, type MachineContext, type Result } from '../core/machine.js';
 import type { VariantOf } from '../core/schema.js';
 import { nullable } from '../core/schema.js';
+import { defineBlock } from '../machines/block.js';
 import { variantCodec } from '../wire/codec.js';
 import {
   bytesOf,
@@ -16,7 +17,11 @@ import {
 } from './service-state.js';
 import type { Entry } from './service-state.js';
 
-export const OBJECTS = 'quorate.objects';
+export const objects = defineBlock({
+  name: 'quorate.objects',
+  encoding: 'binary',
+  machine: () => new ObjectMachine(),
+});
 
 const outcome = {
   service: 'string',

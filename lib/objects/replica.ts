@@ -1,13 +1,17 @@
-import type { MachineClient } from '../machines/machine-client.js';
+import type { HostsRpc } from '../blocks/rpc/rpc.js';
+import type { ChannelBase } from '../channel/channel.js';
+import type { BinaryHandle } from '../machines/binary-handle.js';
 import type { WaitOptions } from '../core/wait-options.js';
 import type { Result } from '../core/machine.js';
-import type { Channel } from '../index.js';
 import type { ServiceState } from './service-state.js';
-import { ObjectMachine, objectCommand, OBJECTS, type ObjectCommand } from './machine.js';
+import { objectCommand, type ObjectCommand, type ObjectMachine } from './machine.js';
 
 /** Long enough for an election. After it, a client is better off at another replica. */
 export const CATCH_UP_TIMEOUT_MS = 1500;
 const MAX_CATCH_UP_TIMEOUT_MS = 8 * CATCH_UP_TIMEOUT_MS;
+
+/** A `Channel`. */
+export type ObjectHost = ChannelBase & HostsRpc;
 
 /** This member's copy of one service's state, and whether it may be served from. */
 export class Replica {
@@ -19,8 +23,8 @@ export class Replica {
   #catchUpTimeoutMs = CATCH_UP_TIMEOUT_MS;
 
   constructor(
-    readonly channel: Channel,
-    readonly client: MachineClient,
+    readonly channel: ObjectHost,
+    readonly block: BinaryHandle<ObjectMachine>,
     readonly service: string,
   ) {}
 
@@ -30,15 +34,11 @@ export class Replica {
   }
 
   get #machine(): ObjectMachine {
-    return this.client.local(OBJECTS, ObjectMachine);
+    return this.block.local();
   }
 
   get isServing(): boolean {
-    return (
-      this.#contact === 'connected' &&
-      this.client.parts.replication.isReady() &&
-      !this.#machine.isBeingReplaced
-    );
+    return this.#contact === 'connected' && this.block.isReady && !this.#machine.isBeingReplaced;
   }
 
   readonly leaderChanged = (): void => {
@@ -56,21 +56,20 @@ export class Replica {
 
   /** True once this member has all that was committed before the call. */
   async catchUp(): Promise<boolean> {
-    const { clock, replication } = this.client.parts;
+    const { clock } = this.block.env;
     const beganAt = clock.now();
-    const isCaughtUp = await this.client.catchUp({ timeout: this.#catchUpTimeoutMs }).then(
+    const isCaughtUp = await this.block.catchUp({ timeout: this.#catchUpTimeoutMs }).then(
       () => !this.#machine.isBeingReplaced,
       () => false,
     );
-    const neededMs = replication.isReady() ? 2 * (clock.now() - beganAt) : 0;
+    const neededMs = this.block.isReady ? 2 * (clock.now() - beganAt) : 0;
     this.#catchUpTimeoutMs = Math.min(Math.max(CATCH_UP_TIMEOUT_MS, neededMs), MAX_CATCH_UP_TIMEOUT_MS);
     this.#contact = isCaughtUp ? 'connected' : 'lost';
     return isCaughtUp;
   }
 
   submit(command: ObjectCommand, options?: WaitOptions): Promise<Result> {
-    return this.client.call(
-      OBJECTS,
+    return this.block.call(
       'command',
       () => objectCommand.encode(command),
       (result) => result,

@@ -1,17 +1,18 @@
 import type { IncomingMessage } from 'node:http';
 import { checkKeys } from '../core/arguments.js';
-import { clientOf, type SessionResource } from '../machines/machine-client.js';
+import { blockAt } from '../machines/block.js';
+import type { SessionResource } from '../machines/session.js';
 import type { WaitOptions } from '../core/wait-options.js';
 import { QuorateError } from '../core/errors.js';
 import { checkName, describeValue } from '../core/names.js';
-import type { Channel } from '../index.js';
 import { handlerFor, type Handler } from './http.js';
 import { answerTo, RETIRED, cursorOf, type Capacity } from './service-state.js';
+import { objects } from './machine.js';
 import { Methods } from './methods.js';
 import { checkServiceName, checkedUrl, positive } from './options.js';
 import { HANDLE_METHOD, refusal, render, RETIRE_METHOD, unable } from './protocol.js';
 import type { Answer, HttpReply, Invocation } from './protocol.js';
-import { Replica } from './replica.js';
+import { Replica, type ObjectHost } from './replica.js';
 import { invocationOf } from './request.js';
 import { aheadOf, NO_MAJORITY, Updates } from './updates.js';
 
@@ -78,12 +79,12 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
 
   /** Starts serving at this member. */
   constructor(
-    channel: Channel,
+    channel: ObjectHost,
     /** The service's name, which is the first step of its paths. */
     readonly name: string,
     definition: ObjectDefinition<State, Reads, Changes>,
   ) {
-    const client = clientOf(channel, 'ObjectService');
+    const block = blockAt(channel, objects, 'ObjectService');
     checkServiceName(name);
     checkKeys('ObjectService', definition, KEYS);
     const { url, authorize } = definition;
@@ -97,13 +98,13 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
     this.#authorize = authorize;
     this.#url = url === undefined ? '' : checkedUrl(url);
     this.#capacity = { maxClients: setting('maxClients'), maxTableBytes: setting('maxTableBytes') };
-    this.#methods = new Methods(definition, client.parts.clock, timeoutMs);
-    this.#replica = new Replica(channel, client, name);
+    this.#methods = new Methods(definition, block.env.clock, timeoutMs);
+    this.#replica = new Replica(channel, block, name);
     this.#updates = new Updates(this.#replica, this.#methods, this.#capacity, timeoutMs);
     this.handler = handlerFor(name, (path, body, request) => this.respond(path, body, request));
 
     this.#resource = { leaseChanged: () => this.#announce(), evict: () => Promise.resolve(this.close()) };
-    client.resources.add(this.#resource);
+    block.session.resources.add(this.#resource);
     channel.on('leader', this.#replica.leaderChanged);
     this.#announce();
   }
@@ -115,7 +116,7 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
       const invocation = invocationOf(path, body);
       answer = 'status' in invocation ? invocation : await this.#answer(invocation, request);
     } catch (error) {
-      this.#replica.client.parts.log.error(
+      this.#replica.block.env.log.error(
         { err: error },
         `A request to "${this.name}" failed, most likely in its authorize hook`,
       );
@@ -143,24 +144,29 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
 
   /** The size of this service, from this member's copy. */
   stats(): ObjectStats {
-    const { objects, clients, retired, tableBytes } = this.#replica.state;
-    return { objects: objects.size, clients: clients.size, retired, tableBytes };
+    const { state } = this.#replica;
+    return {
+      objects: state.objects.size,
+      clients: state.clients.size,
+      retired: state.retired,
+      tableBytes: state.tableBytes,
+    };
   }
 
   /** Stops serving here. The objects stay. Closing the channel does this too. */
   close(): void {
-    const { channel, client, leaderChanged } = this.#replica;
+    const { channel, block, leaderChanged } = this.#replica;
     if (this.#isClosed) return;
     this.#isClosed = true;
     this.#updates.close();
     this.#methods.close();
-    client.resources.delete(this.#resource);
+    block.session.resources.delete(this.#resource);
     channel.off('leader', leaderChanged);
     if (this.#url) this.#publish('');
   }
 
   #announce(): void {
-    const { session } = this.#replica.client.parts.replication.lease();
+    const session = this.#replica.block.session.id;
     if (session === this.#announcedSession || this.#isClosed) return;
     this.#announcedSession = session;
     if (session !== undefined && this.#url) this.#publish(this.#url);

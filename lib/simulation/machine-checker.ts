@@ -1,5 +1,5 @@
 import { messageOf, QuorateError } from '../core/errors.js';
-import { differ, type Digest, type Machine, type MachineContext, type Result } from '../core/machine.js';
+import { differ, type Digest, type Machine, type MachineContext } from '../core/machine.js';
 import type { LogLine } from './logger.js';
 
 /** Until a run has read this much state, it reads the state before and after every command. */
@@ -21,6 +21,8 @@ interface Replica {
   clusterId: string;
   term: number;
   index: number;
+  /** The method that it has last run. A block's hooks can run at the index of a command. */
+  step: 'apply' | 'advance' | 'sessionEnded';
   version: number;
   isReplaying: boolean;
   /** The digest of the present state, if it has been computed. */
@@ -30,8 +32,8 @@ interface Replica {
 }
 
 /** A forced recovery may keep entries that the old cluster replaced, and another version may save a state differently. */
-const digestKeyOf = ({ clusterId, term, name, format, version }: Replica, index: number): string =>
-  `${clusterId} ${term} ${index} ${version} ${format} ${name}`;
+const digestKeyOf = ({ clusterId, term, name, format, version, step }: Replica, index: number): string =>
+  `${clusterId} ${term} ${index} ${step} ${version} ${format} ${name}`;
 
 const machineKeyOf = ({ clusterId, name }: Replica): string => `${clusterId} ${name}`;
 
@@ -54,14 +56,24 @@ export class MachineChecker {
   constructor(private readonly logs: readonly LogLine[]) {}
 
   watch(member: string, name: string, machine: Machine, format: number): void {
-    const position = { clusterId: '', term: 0, index: 0, version: 1, isReplaying: true };
+    const position = {
+      clusterId: '',
+      term: 0,
+      index: 0,
+      step: 'apply',
+      version: 1,
+      isReplaying: true,
+    } as const;
     const replica: Replica = { member, name, machine, format, ...position, digest: undefined, bytes: 0 };
+    const watched = <T>(step: Replica['step'], context: MachineContext, run: () => T): T =>
+      this.exempt.has(name) || replica.hasDiffered ? run() : this.#run(replica, step, context, run);
     const apply = machine.apply.bind(machine);
+    machine.apply = (command, context) => watched('apply', context, () => apply(command, context));
+    for (const step of ['advance', 'sessionEnded'] as const) {
+      const hook = machine[step]?.bind(machine);
+      if (hook) machine[step] = (context) => watched(step, context, () => hook(context));
+    }
     const upgrade = machine.upgrade?.bind(machine);
-    machine.apply = (command, context) =>
-      this.exempt.has(name) || replica.hasDiffered
-        ? apply(command, context)
-        : this.#apply(replica, context, () => apply(command, context));
     machine.upgrade = (version) => {
       Object.assign(replica, { version, digest: undefined });
       upgrade?.(version);
@@ -81,7 +93,7 @@ export class MachineChecker {
     if (this.#replayError && !this.logs.some(isFound)) this.failure ??= this.#replayError;
   }
 
-  #apply(replica: Replica, context: MachineContext, apply: () => Result): Result {
+  #run<T>(replica: Replica, step: Replica['step'], context: MachineContext, run: () => T): T {
     const { term, index } = context.position;
     if (replica.index === 0) this.#latest.set(JSON.stringify([replica.member, replica.name]), replica);
     // Strides are powers of two, so that replicas read their states at the same indexes.
@@ -91,6 +103,7 @@ export class MachineChecker {
     replica.clusterId = context.clusterId;
     replica.term = term;
     replica.index = index;
+    replica.step = step;
     replica.version = context.version;
     replica.isReplaying = context.isReplay;
     const before = replica.digest ?? (this.#mayThrow(replica) ? this.#read(replica) : undefined);
@@ -98,10 +111,10 @@ export class MachineChecker {
       this.#furthest.set(machineKeyOf(replica), index);
     replica.digest = undefined;
     try {
-      return apply();
+      return run();
     } catch (error) {
       const hasReturned = error instanceof QuorateError && error.code === 'BAD_RESULT';
-      if (!hasReturned && !context.isReplay) this.#checkThrow(replica, before, error);
+      if (step === 'apply' && !hasReturned && !context.isReplay) this.#checkThrow(replica, before, error);
       throw error;
     } finally {
       if (isDue) this.#compare(replica);

@@ -7,14 +7,14 @@ export abstract class SubscribingEmitter<
   #unsubscribe: (() => void) | undefined;
   readonly #watchListeners: () => void;
 
-  protected constructor(event: keyof Events & string) {
+  protected constructor(...events: (keyof Events & string)[]) {
     super();
     const emitter = this as unknown as EventEmitter;
     const onAdded = (name: string): void => {
-      if (name === event) this.#unsubscribe ??= this.subscribe();
+      if (events.some((event) => event === name)) this.#unsubscribe ??= this.subscribe();
     };
     const onRemoved = (): void => {
-      if (emitter.listenerCount(event) > 0) return;
+      if (events.some((event) => emitter.listenerCount(event) > 0)) return;
       this.#unsubscribe?.();
       this.#unsubscribe = undefined;
     };

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { decodeListing } from '../../lib/blocks/map/listing.js';
 import { MapMachine } from '../../lib/blocks/map/map-machine.js';
 import { TAKEOVER_BYTES } from '../../lib/blocks/map/takeover.js';
-import { format1ChunkCodec, mapCommand, mapQuery } from '../../lib/blocks/map/wire.js';
+import { format1ChunkCodec, mapCommand, mapQuery } from '../../lib/blocks/map/codecs.js';
 import { captureOf, contextFor, OverlappingReads, restored, seeded } from '../support/machines.js';
 
 const MAPS = ['m', 'm\0', 'm\0\x01é'];

@@ -1,7 +1,8 @@
 import { expect } from 'chai';
 import { UNREAD_OVERHEAD_BYTES } from '../../lib/channel/message-stream.js';
-import { limits } from '../../lib/index.js';
-import { recorded, rejection, simulated } from '../support/sim.js';
+import { defineLayer, limits } from '../../lib/index.js';
+import { BatchReader, BatchWriter } from '../../lib/wire/batch.js';
+import { inbox, recorded, rejection, simulated } from '../support/sim.js';
 
 const MEGABYTE = Buffer.alloc(1_000_000);
 const once = (scenario) => simulated(scenario, { runs: 1 });
@@ -108,6 +109,27 @@ describe('channel.messages()', () => {
         void drain(b.messages(), (_, count) => sim.sleep(100, (read = count)));
       for (; sim.now < 120_000; sent++) await a.send(Buffer.alloc(10_000));
       expect([views, (sent - read) * 10_000 < 22_000_000]).to.eql([[], true]);
+    }),
+  );
+});
+
+describe('a message of a kind that this release does not know', () => {
+  it(
+    'is skipped and counted, and the rest of its batch is delivered',
+    once(async (sim) => {
+      const newerRelease = defineLayer({ name: 'NEWER' }, (stack) => ({
+        down(message) {
+          const [reader, writer] = [new BatchReader(message.payload), new BatchWriter(Infinity)];
+          for (let bytes; (bytes = reader.next());)
+            writer.add(`${bytes}` === 'new' ? 200 : reader.tag, bytes);
+          stack.down({ ...message, payload: writer.take() });
+        },
+      }));
+      const stack = { extends: 'tcp', protocols: [{ protocol: 'NEWER' }] };
+      const [a, b] = await sim.cluster(stack, ['A', 'B'], { layers: [newerRelease] });
+      const texts = inbox(b);
+      await Promise.all([a.send('one'), a.send('new'), a.send('two'), sim.sleep(50)]);
+      expect([texts, b.status().dropped]).to.eql([['one', 'two'], 1]);
     }),
   );
 });

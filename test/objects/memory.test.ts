@@ -1,6 +1,5 @@
 import { expect } from 'chai';
-import { machineClient } from '../../lib/machines/machine-client.js';
-import { ObjectMachine, OBJECTS } from '../../lib/objects/machine.js';
+import { ObjectMachine, objects as objectsBlock } from '../../lib/objects/machine.js';
 import { consensusStack, quietCluster } from '../support/consensus.js';
 import { Replicas } from '../support/objects.js';
 import { simulated } from '../support/sim.js';
@@ -46,7 +45,7 @@ describe('The memory of an object service', () => {
         await sim.sleep(100);
         const read = () => replicas.post(behind, 'x/length', { clientId: 'new', handle: 0 });
         expect(await read()).to.include({ result: 1 });
-        const old = behind[machineClient]('The test').local(OBJECTS, ObjectMachine);
+        const old = behind.block(objectsBlock).local();
         new ObjectMachine().takeOver(old);
         const { status, alternatives } = await read();
         expect([old.heldBytes, status, alternatives.length]).to.eql([0, 'UNABLE', 2]);

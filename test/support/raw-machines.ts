@@ -1,28 +1,25 @@
-import { builtIns } from '../../lib/built-in.js';
-import { setUp } from '../../lib/channel/setup.js';
-import { Channel } from '../../lib/index.js';
-import { clientOf } from '../../lib/machines/machine-client.js';
+import { Channel, defineBlock } from '../../lib/index.js';
 
-/** Starts a member that hosts these implementations of `Machine` as they are, with no adapter in between. */
+const blocksAt = new WeakMap();
+
+/** Starts a member that hosts these implementations of `Machine` as binary blocks. */
 export async function startWithRaw(sim, stack, name, machines, { env: extra, properties } = {}) {
-  const all = { ...builtIns, machines: new Map([...builtIns.machines, ...Object.entries(machines)]) };
-  const channel = await sim.start(
-    name,
-    (env) => new Channel(setUp(stack, { name, properties, env: { ...env, ...extra } }, all)),
+  const blocks = Object.entries(machines).map(([name, machine]) =>
+    defineBlock({ name, machine, encoding: 'binary' }),
   );
+  const channel = await sim.start(name, (env) =>
+    Channel.open(stack, { name, properties, blocks, env: { ...env, ...extra } }),
+  );
+  blocksAt.set(channel, blocks);
   await channel.connect();
   return channel;
 }
 
 /** Calls one of them with text. */
 export function rawHandle(channel, machine) {
-  const call = (kind) => (text, options) =>
-    clientOf(channel, machine).call(
-      machine,
-      kind,
-      () => Buffer.from(text),
-      (result) => result,
-      options,
-    );
-  return { submit: call('command'), query: call('query') };
+  const block = channel.block(blocksAt.get(channel).find(({ name }) => name === machine));
+  return {
+    submit: (text, options) => block.submit(Buffer.from(text), options),
+    query: (text, options) => block.query(Buffer.from(text), options),
+  };
 }

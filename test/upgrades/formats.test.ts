@@ -8,7 +8,9 @@ import { realDisk } from '../../lib/runtime/disk.js';
 import { Directory } from '../../lib/storage/directory.js';
 import { FORMAT } from '../../lib/storage/identity.js';
 import { loadSettings } from '../../lib/zookeeper/config/load.js';
-import { CLUSTER, serverSetup } from '../../lib/zookeeper/server/member.js';
+import { builtIns } from '../../lib/built-in.js';
+import { setUp } from '../../lib/channel/setup.js';
+import { CLUSTER, memberOf } from '../../lib/zookeeper/server/member.js';
 import { sandbox } from '../support/processes.js';
 import { rejection, simulated } from '../support/sim.js';
 import { stackWith } from '../support/stacks.js';
@@ -46,7 +48,8 @@ async function expectContents({ counter, map, diary, lock, call }, { tokens }) {
 /** As `quorate restore` does. */
 const restoreServer = (sim, server, backup) =>
   sim.start(server.name, async (env) => {
-    const { name, layers } = serverSetup(loadSettings(server.config).settings, { env });
+    const member = memberOf(loadSettings(server.config).settings);
+    const { name, layers } = setUp(member.stack, { ...member.options, env }, builtIns);
     const { definition, options } = layers.find((layer) => layer.definition.provides?.includes('consensus'));
     const member = { name, cluster: CLUSTER, env, log: env.log };
     await seedDirectory(definition.name, member, options, Readable.from([backup]));

@@ -1,12 +1,11 @@
 import { buffer } from 'node:stream/consumers';
 import { expect } from 'chai';
-import { machineClient } from '../../lib/machines/machine-client.js';
-import { Channel } from '../../lib/index.js';
+import { Channel, defineBlock } from '../../lib/index.js';
 import { inspector } from '../../lib/admin/member/inspector.js';
 import { loadSettings } from '../../lib/zookeeper/config/load.js';
 import { formatServerEntry } from '../../lib/zookeeper/config/server-entry.js';
 import { JuteWriter } from '../../lib/zookeeper/protocol/jute.js';
-import { CLUSTER, serverSetup } from '../../lib/zookeeper/server/member.js';
+import { CLUSTER, memberOf } from '../../lib/zookeeper/server/member.js';
 import { callTo } from '../../lib/zookeeper/server/commands/call.js';
 import {
   Command,
@@ -22,7 +21,7 @@ import { simulated } from '../support/sim.js';
 import { create, ensemble, exists, serverLines, settled, zkServer } from '../support/zk-sim.js';
 
 const once = (scenario, errors) => simulated(scenario, { runs: 1, errors });
-const replicationOf = (channel) => channel[machineClient]('The test').parts.replication;
+const replicationOf = (channel) => channel.service('replication');
 const versionAt = (channel) => replicationOf(channel).version(ZOOKEEPER_MACHINE);
 const treeAt = (channel) => [...replicationOf(channel).local(ZOOKEEPER_MACHINE).tree.nodes.keys()];
 
@@ -48,11 +47,9 @@ class NewerMachine extends ZooKeeperMachine {
 /** Runs a member with another machine in the place of a server. It takes no clients. */
 async function startWith(sim, server, Machine) {
   const { settings } = loadSettings(server.config);
-  const machines = new Map([[ZOOKEEPER_MACHINE, () => new Machine()]]);
-  const channel = await sim.start(
-    server.name,
-    (env) => new Channel({ ...serverSetup(settings, { env }), machines }),
-  );
+  const { stack, options } = memberOf(settings);
+  const blocks = [defineBlock({ name: ZOOKEEPER_MACHINE, encoding: 'binary', machine: () => new Machine() })];
+  const channel = await sim.start(server.name, (env) => Channel.open(stack, { ...options, blocks, env }));
   channel.connect(CLUSTER).catch(() => undefined);
   return channel;
 }

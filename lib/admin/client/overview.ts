@@ -2,11 +2,15 @@ import { formatAddress } from '../../core/address.js';
 import type { Report } from '../protocol/report.js';
 import type { Survey } from './survey.js';
 
+/** One member in an `Overview`. */
 export interface Row {
   /** Undefined for an address that did not answer, and that no view has. */
   readonly name: string | undefined;
+  /** As `host:port`, if it is known. */
   readonly address: string | undefined;
+  /** Its role in consensus, or `coordinator`, `member`, `unreachable` or `vacant`. */
   readonly role: string;
+  /** Whether it has a vote. */
   readonly voter: boolean;
   /** How many committed entries it lacks, as its leader knows. */
   readonly lag: number | undefined;
@@ -16,12 +20,15 @@ export interface Row {
 
 /** A cluster at a glance, as `quorate status` and the status page show it. */
 export interface Overview {
+  /** Whether there are no `problems`. */
   readonly healthy: boolean;
+  /** Whether the members disagree on their view, leader or cluster. */
   readonly split: boolean;
   /** How many more voters can fail now, as the leader knows. Undefined if no leader answered. */
   readonly failuresTolerated: number | undefined;
-  /** In whole sentences. */
+  /** What is wrong, in whole sentences. */
   readonly problems: readonly string[];
+  /** By name. */
   readonly members: readonly Row[];
 }
 

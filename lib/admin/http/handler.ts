@@ -11,7 +11,9 @@ const importMetrics = lazyImport(() => import('./metrics.js'));
 /** With `next`, as Express passes it, paths that are not ours go on to it. */
 export type AdminHandler = (request: IncomingMessage, response: ServerResponse, next?: () => void) => void;
 
+/** A `Channel`. */
 export interface Inspected {
+  /** @internal */
   readonly [inspector]: Inspector;
 }
 
@@ -58,7 +60,7 @@ const ROUTES = new Map<string, (member: Inspector) => Answer | Promise<Answer>>(
     '/cluster': async (member: Inspector) => json(await member.overview()),
     async '/metrics'(member: Inspector) {
       const { registryOf } = await importMetrics();
-      const registry = registryOf(member.report(), member.server?.figures() ?? {});
+      const registry = registryOf(member.report(), member.reporter?.figures() ?? {});
       return { status: 200, type: registry.contentType, body: await registry.metrics() };
     },
   }),

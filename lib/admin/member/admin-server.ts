@@ -74,7 +74,7 @@ class AdminConnection implements ConnectionEvents {
 
 /** Answers the operator's tools, which the transport has already authenticated. */
 export class AdminServer {
-  readonly #visits = new Set<AdminConnection>();
+  readonly #connections = new Set<AdminConnection>();
 
   constructor(
     private readonly clock: Clock,
@@ -83,39 +83,39 @@ export class AdminServer {
     private readonly administration: (user: string) => Administration,
   ) {}
 
-  attend(request: string, connection: Connection): ConnectionEvents {
-    const visit = new AdminConnection(connection, this.clock);
-    if (this.#visits.size >= adminServerLimits.visits) {
+  accept(request: string, socket: Connection): ConnectionEvents {
+    const connection = new AdminConnection(socket, this.clock);
+    if (this.#connections.size >= adminServerLimits.visits) {
       const message = `This member is serving ${adminServerLimits.visits} tools already. Try again, or ask another member.`;
-      visit.finish({ error: { code: 'OVERLOADED', message } });
-      visit.end();
-      return visit;
+      connection.finish({ error: { code: 'OVERLOADED', message } });
+      connection.end();
+      return connection;
     }
-    this.#visits.add(visit);
-    visit.signal.addEventListener('abort', () => this.#visits.delete(visit));
-    this.#serve(request, visit).then(
-      (result) => visit.finish({ result }),
+    this.#connections.add(connection);
+    connection.signal.addEventListener('abort', () => this.#connections.delete(connection));
+    this.#serve(request, connection).then(
+      (result) => connection.finish({ result }),
       (error: unknown) => {
         const code = error instanceof QuorateError ? error.code : 'DISK_FAILED';
-        visit.finish({ error: { code, message: messageOf(error) } });
+        connection.finish({ error: { code, message: messageOf(error) } });
       },
     );
-    return visit;
+    return connection;
   }
 
   close(): void {
-    for (const visit of this.#visits) visit.end();
+    for (const connection of this.#connections) connection.end();
   }
 
-  async #serve(text: string, visit: AdminConnection): Promise<unknown> {
+  async #serve(text: string, connection: AdminConnection): Promise<unknown> {
     const request = parseJson(requestSchema, text);
-    const { signal } = visit;
+    const { signal } = connection;
     switch (request?.command) {
       case 'status':
         return this.inspector.report();
       case 'add':
       case 'remove': {
-        const refusal = this.inspector.server?.whyVotersAreFixed;
+        const refusal = this.inspector.reporter?.whyVotersAreFixed;
         if (refusal) throw new QuorateError('CHANGE_REFUSED', refusal);
         const { command, name, timeout } = request;
         await this.administration('A change of voters').changeVoters(command, name, { signal, timeout });
@@ -133,7 +133,7 @@ export class AdminServer {
         return this.administration('A recovery').forceQuorum({ acceptDataLoss: request.acceptDataLoss });
       case 'backup': {
         const { local, timeout } = request;
-        return visit.stream(this.administration('A backup').backup({ local, signal, timeout }));
+        return connection.stream(this.administration('A backup').backup({ local, signal, timeout }));
       }
       case undefined:
         throw new QuorateError(

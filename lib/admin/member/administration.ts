@@ -10,12 +10,14 @@ import { QuorateError } from '../../core/errors.js';
 import { checkName, describeValue } from '../../core/names.js';
 import { flagOf } from '../../core/arguments.js';
 import type { LayerStack } from '../../stack/layer-stack.js';
-import { DEFAULT_TIMEOUT_MS, type MachineClient, type ReadOptions } from '../../machines/machine-client.js';
-import type { Tasks } from '../../channel/tasks.js';
+import { DEFAULT_TIMEOUT_MS, type ReadOptions } from '../../machines/call-options.js';
+import type { MachineClient } from '../../machines/machine-client.js';
+import type { Operations } from '../../channel/operations.js';
 import { checkWaitOptions, interruptionError, WAIT_KEYS, type WaitOptions } from '../../core/wait-options.js';
 
+/** The options of `forceQuorum`. */
 export interface ForceOptions {
-  /** The lost members must never come back with their data while this runs, or two clusters will take writes. */
+  /** Makes the recovery. The lost members must never come back with their data while this runs, or two clusters will take writes. */
   readonly acceptDataLoss?: boolean;
 }
 
@@ -38,9 +40,9 @@ export class Administration {
   readonly #consensus: Consensus;
 
   constructor(
-    private readonly stack: LayerStack,
-    private readonly client: MachineClient,
-    private readonly tasks: Tasks,
+    private readonly stack: Pick<LayerStack, 'service'>,
+    private readonly client: Pick<MachineClient, 'assertUsable' | 'catchUp'>,
+    private readonly operations: Operations,
   ) {
     this.#consensus = stack.service('consensus') as Consensus;
   }
@@ -66,10 +68,10 @@ export class Administration {
   }
 
   async forceQuorum(options: ForceOptions): Promise<Recovery> {
-    this.client.parts.assertUsable();
+    this.client.assertUsable();
     checkWaitOptions('forceQuorum', options as WaitOptions, ['acceptDataLoss']);
     const commit = flagOf('acceptDataLoss', options.acceptDataLoss) ?? false;
-    const recovery = await this.tasks.run<Recovery>({}, (end) => {
+    const recovery = await this.operations.run<Recovery>({}, (end) => {
       this.#consensus.recover(commit, end);
       return (why, cause) => interruptionError(why, 'the recovery, which may have been made', cause);
     });
@@ -78,7 +80,7 @@ export class Administration {
   }
 
   backup(options: ReadOptions): Readable {
-    this.client.parts.assertUsable();
+    this.client.assertUsable();
     checkWaitOptions('backup', options, ['local', ...WAIT_KEYS]);
     return Readable.from(this.#backupChunks(options), { objectMode: false, signal: options.signal });
   }
@@ -97,7 +99,7 @@ export class Administration {
 
   async *#backupChunks(options: ReadOptions): AsyncIterable<Buffer> {
     await this.client.catchUp(options);
-    yield* await this.tasks.run<AsyncIterable<Buffer>>({}, (end) => {
+    yield* await this.operations.run<AsyncIterable<Buffer>>({}, (end) => {
       this.#consensus.backup(end);
       return (why, cause) => interruptionError(why, 'a snapshot', cause);
     });
@@ -111,21 +113,24 @@ export class Administration {
     begin: (end: (denial?: QuorateError) => void) => PendingAdminRequest,
     options: WaitOptions,
   ): Promise<void> {
-    this.client.parts.assertUsable();
+    this.client.assertUsable();
     checkWaitOptions('This call', options);
-    await this.tasks.run<undefined>({ ...options, timeout: options.timeout ?? DEFAULT_TIMEOUT_MS }, (end) => {
-      const pending = begin(end);
-      return (why, cause) => {
-        pending.cancel();
-        const error = interruptionError(why, pending.obstacle, cause);
-        return pending.sent
-          ? new QuorateError(
-              'OUTCOME_UNKNOWN',
-              `${error.message} A step may be under way: look at status().`,
-              { cause },
-            )
-          : error;
-      };
-    });
+    await this.operations.run<undefined>(
+      { ...options, timeout: options.timeout ?? DEFAULT_TIMEOUT_MS },
+      (end) => {
+        const pending = begin(end);
+        return (why, cause) => {
+          pending.cancel();
+          const error = interruptionError(why, pending.obstacle, cause);
+          return pending.sent
+            ? new QuorateError(
+                'OUTCOME_UNKNOWN',
+                `${error.message} A step may be under way: look at status().`,
+                { cause },
+              )
+            : error;
+        };
+      },
+    );
   }
 }

@@ -6,6 +6,7 @@ import type { Env } from '../../core/env.js';
 import type { ConfiguredLayer } from '../../core/layer.js';
 import { HIDDEN } from '../../core/secret.js';
 import { version } from '../../core/version.js';
+import type { StatusReporter } from '../../machines/machine-client.js';
 import { lazyImport } from '../../runtime/lazy-import.js';
 import type { Overview } from '../client/overview.js';
 import type { Report } from '../protocol/report.js';
@@ -25,16 +26,11 @@ const FRESH_MS = 500;
 /** The key under which a channel has its `Inspector`. */
 export const inspector = Symbol.for('quorate.inspector');
 
-/** A server that is built on a channel, and has its own idea of being ready. */
-export interface HostedServer {
-  role(): string | undefined;
-  /** Undefined while it serves. */
-  whyNotReady(): string | undefined;
-  /** What an operator should put right, although it serves. */
-  problem(): string | undefined;
-  /** By the names that they have as metrics. */
-  figures(): Record<string, number>;
-  readonly whyVotersAreFixed: string;
+/** What the channel tells of itself. */
+interface ChannelFacts {
+  status(): ChannelStatus;
+  leaderChanges(): number;
+  reporter(): StatusReporter | undefined;
 }
 
 export interface LayerListing {
@@ -44,8 +40,6 @@ export interface LayerListing {
 
 /** All that an operator can see of one member, and of the cluster from there. */
 export class Inspector {
-  server: HostedServer | undefined;
-  leaderChanges = 0;
   readonly #openedAt: number;
   #latest: { overview: Promise<Overview>; staleAt: number } | undefined;
 
@@ -53,9 +47,14 @@ export class Inspector {
     private readonly env: Env,
     private readonly stack: LayerStack,
     private readonly configured: readonly ConfiguredLayer[],
-    private readonly status: () => ChannelStatus,
+    private readonly channel: ChannelFacts,
   ) {
     this.#openedAt = env.clock.now();
+  }
+
+  /** Set if a server is built on this member. */
+  get reporter(): StatusReporter | undefined {
+    return this.channel.reporter();
   }
 
   get isLive(): boolean {
@@ -63,8 +62,8 @@ export class Inspector {
   }
 
   report(): Report {
-    const { stack, server } = this;
-    const status = this.status();
+    const { stack, reporter: server } = this;
+    const status = this.channel.status();
     const { view, voters = [] } = status;
     const whyNotReady = server ? server.whyNotReady() : status.whyNotReady;
     const isRunning = stack.started && this.isLive;
@@ -82,7 +81,7 @@ export class Inspector {
       uptimeMs: Math.round(this.env.clock.now() - this.#openedAt),
       sent: structuredClone(stack.sent),
       received: structuredClone(stack.received),
-      leaderChanges: this.leaderChanges,
+      leaderChanges: this.channel.leaderChanges(),
     };
   }
 

@@ -6,13 +6,18 @@ import {
   type MachineContext,
   type Result,
 } from '../../core/machine.js';
+import { defineBlock } from '../../machines/block.js';
 import { recordCodec, variantCodec } from '../../wire/codec.js';
 import { inChunks } from '../store/chunks.js';
 import { CapturableMap } from '../store/capturable-map.js';
 import { captureWith, snapshotBy } from '../store/capture.js';
 import { stringBytes } from '../store/heap-bytes.js';
 
-export const COUNTERS = 'quorate.counters';
+export const counters = defineBlock({
+  name: 'quorate.counters',
+  encoding: 'binary',
+  machine: () => new CounterMachine(),
+});
 
 // A double holds every safe integer, which an Avro long in JavaScript does not.
 export const counterCommand = variantCodec({

@@ -1,14 +1,10 @@
-import {
-  clientOf,
-  type HostsMachines,
-  type CommandOptions,
-  type MachineClient,
-  type ReadOptions,
-} from '../../machines/machine-client.js';
 import { QuorateError } from '../../core/errors.js';
 import { checkName, describeValue } from '../../core/names.js';
 import type { Result } from '../../core/machine.js';
-import { counterCommand, COUNTERS } from './counter-machine.js';
+import type { BinaryHandle } from '../../machines/binary-handle.js';
+import { blockAt, type BlockHost } from '../../machines/block.js';
+import type { CommandOptions, ReadOptions } from '../../machines/call-options.js';
+import { counterCommand, counters } from './counter-machine.js';
 
 function whole(value: number): number {
   if (Number.isSafeInteger(value)) return value;
@@ -20,30 +16,34 @@ const asNumber = (result: Result): number => result as number;
 
 /** A whole number that all members share. It starts at 0, and counters of the same name are the same counter. */
 export class Counter {
-  readonly #client: MachineClient;
+  readonly #block: BinaryHandle;
   /** Most counters are raised by the same amount every time. */
   #lastAdd: { readonly delta: number; readonly bytes: Buffer } | undefined;
 
+  /** A handle is cheap, and needs no closing. */
   constructor(
-    channel: HostsMachines,
+    channel: BlockHost,
+    /** The counter's name. */
     readonly name: string,
   ) {
-    this.#client = clientOf(channel, 'Counter');
+    this.#block = blockAt(channel, counters, 'Counter');
     checkName('The name of a counter', name);
   }
 
-  /** Resolves to the new value. */
+  /** Adds a whole number, which may be negative. Resolves to the new value. */
   add(delta = 1, options?: CommandOptions): Promise<number> {
-    return this.#client.call(COUNTERS, 'command', () => this.#addCommand(delta), asNumber, options);
+    return this.#block.call('command', () => this.#addCommand(delta), asNumber, options);
   }
 
+  /** The value, with every write that finished before this call, unless the read is `local`. */
   get(options?: ReadOptions): Promise<number> {
-    return this.#client.call(COUNTERS, 'query', () => Buffer.from(this.name), asNumber, options);
+    return this.#block.call('query', () => Buffer.from(this.name), asNumber, options);
   }
 
+  /** Sets the value, whatever it was. */
   set(value: number, options?: CommandOptions): Promise<void> {
     const encode = (): Buffer => counterCommand.encode({ type: 'set', name: this.name, value: whole(value) });
-    return this.#client.call(COUNTERS, 'command', encode, () => undefined, options);
+    return this.#block.call('command', encode, () => undefined, options);
   }
 
   /** Resolves to whether the counter was at `expected`, and so has been set. */
@@ -55,7 +55,7 @@ export class Counter {
         expected: whole(expected),
         value: whole(value),
       });
-    return this.#client.call(COUNTERS, 'command', encode, Boolean, options);
+    return this.#block.call('command', encode, Boolean, options);
   }
 
   #addCommand(delta: number): Buffer {

@@ -1,32 +1,31 @@
 import { once } from 'node:events';
-import {
-  clientOf,
-  type ChangeDetails,
-  type HostsMachines,
-  type MachineClient,
-  type ReadOptions,
-} from '../../machines/machine-client.js';
+import { checkWork } from '../../core/arguments.js';
+import type { BinaryHandle } from '../../machines/binary-handle.js';
+import { blockAt, type BlockHost } from '../../machines/block.js';
+import type { ReadOptions } from '../../machines/call-options.js';
+import type { ChangeDetails } from '../../machines/machine-client.js';
 import { SubscribingEmitter } from '../../util/subscribing-emitter.js';
 import { checkWaitOptions, type WaitOptions } from '../../core/wait-options.js';
 import type { QuorateError } from '../../core/errors.js';
 import { checkName } from '../../core/names.js';
-import { hold, type Grant } from './claim.js';
-import { LOCKS, type HolderChange } from './lock-machine.js';
-import { checkWork } from './lock.js';
+import { hold, type Grant } from './acquisition.js';
+import { locks, type HolderChange, type LockMachine } from './lock-machine.js';
 
 /** One leader among the members that campaign. It emits `'change'` with the leader's name, or undefined for none. */
 export class Election extends SubscribingEmitter<{
   change: [leader: string | undefined, details: ChangeDetails];
 }> {
-  readonly #client: MachineClient;
+  readonly #block: BinaryHandle<LockMachine>;
   readonly #lock: string;
 
+  /** Handles of one name are the same election. A handle does not campaign until `lead` is called. */
   constructor(
-    channel: HostsMachines,
+    channel: BlockHost,
+    /** The election's name. */
     readonly name: string,
   ) {
     super('change');
-    this.#client = clientOf(channel, 'Election');
+    this.#block = blockAt(channel, locks, 'Election');
     checkName('The name of an election', name);
     this.#lock = `election ${name}`;
   }
@@ -38,10 +37,10 @@ export class Election extends SubscribingEmitter<{
    */
   async lead(work: (grant: Grant) => unknown, options: Pick<WaitOptions, 'signal'> = {}): Promise<void> {
     checkWork('lead', work);
-    this.#client.parts.assertUsable();
+    this.#block.assertUsable();
     if (!options.signal?.aborted) checkWaitOptions('lead', options, ['signal']);
     const term = { failure: undefined as { readonly error: unknown } | undefined };
-    async function govern(grant: Grant): Promise<void> {
+    async function runTerm(grant: Grant): Promise<void> {
       try {
         await work(grant);
       } catch (error) {
@@ -53,7 +52,7 @@ export class Election extends SubscribingEmitter<{
     }
 
     while (!options.signal?.aborted) {
-      const ending = await hold(this.#client, this.#lock, true, govern, options).catch(
+      const ending = await hold(this.#block, this.#lock, true, runTerm, options).catch(
         (error: unknown) => error,
       );
       if (term.failure) throw term.failure.error;
@@ -67,11 +66,11 @@ export class Election extends SubscribingEmitter<{
   /** The name of the member that leads. */
   leader(options?: ReadOptions): Promise<string | undefined> {
     const decode = (result: unknown): string | undefined => (result as string | null) ?? undefined;
-    return this.#client.call(LOCKS, 'query', () => Buffer.from(this.#lock), decode, options);
+    return this.#block.call('query', () => Buffer.from(this.#lock), decode, options);
   }
 
   protected subscribe(): () => void {
-    return this.#client.subscribe(LOCKS, (event, details) => {
+    return this.#block.subscribe((event, details) => {
       const { lock, holder } = event as HolderChange;
       if (lock === this.#lock) this.emit('change', holder?.member, details);
     });

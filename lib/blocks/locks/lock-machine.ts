@@ -1,9 +1,14 @@
 import { invariant } from '../../core/errors.js';
 import type { Machine, MachineContext, Result } from '../../core/machine.js';
+import { defineBlock } from '../../machines/block.js';
 import { recordCodec, variantCodec } from '../../wire/codec.js';
 import { inChunks } from '../store/chunks.js';
 
-export const LOCKS = 'quorate.locks';
+export const locks = defineBlock({
+  name: 'quorate.locks',
+  encoding: 'binary',
+  machine: () => new LockMachine(),
+});
 
 /** A ticket tells one channel's claims apart. `acquire` gives the session, or null if it would have to wait and may not. */
 export const lockCommand = variantCodec({
@@ -23,7 +28,7 @@ const chunkCodec = recordCodec({
  */
 const TOKENS_PER_MS = 1n << 20n;
 
-export interface Place {
+export interface Claim {
   readonly lock: string;
   readonly session: number;
   readonly ticket: number;
@@ -34,7 +39,7 @@ export interface Place {
 
 export interface HolderChange {
   readonly lock: string;
-  readonly holder: Place | undefined;
+  readonly holder: Claim | undefined;
 }
 
 const idOf = (session: number, ticket: number): string => `${session} ${ticket}`;
@@ -42,10 +47,10 @@ const idOf = (session: number, ticket: number): string => `${session} ${ticket}`
 /** All locks and elections of a cluster. A query is a lock's name, and gives the name of its holder. */
 export class LockMachine implements Machine {
   /** Each lock's claims in the order of the log, the holder first. A free lock is not kept. */
-  readonly #queues = new Map<string, Map<string, Place>>();
+  readonly #queues = new Map<string, Map<string, Claim>>();
   #lastToken = 0n;
 
-  holderOf(lock: string): Place | undefined {
+  holderOf(lock: string): Claim | undefined {
     return this.#queues.get(lock)?.values().next().value;
   }
 
@@ -58,7 +63,7 @@ export class LockMachine implements Machine {
     if (command.type === 'release') this.#queues.get(lock)?.delete(idOf(session, ticket));
     else if (holder && !command.mayWait) return null;
     else this.#enqueue({ lock, session, ticket, member: command.member, token: undefined });
-    this.#handOn(lock, holder, context);
+    this.#grantNext(lock, holder, context);
     return session;
   }
 
@@ -67,7 +72,7 @@ export class LockMachine implements Machine {
       const holder = this.holderOf(lock);
       // All of them go before any grant, so that none of the session's own waiters is next.
       for (const [id, { session }] of queue) if (session === context.session) queue.delete(id);
-      this.#handOn(lock, holder, context);
+      this.#grantNext(lock, holder, context);
     }
   }
 
@@ -78,10 +83,10 @@ export class LockMachine implements Machine {
   *snapshot(): Iterable<Buffer> {
     const lastToken = String(this.#lastToken);
     yield chunkCodec.encode({ lastToken, claims: [] });
-    for (const places of inChunks(this.#places(), ({ lock, member }) => lock.length + member.length)) {
+    for (const claims of inChunks(this.#claims(), ({ lock, member }) => lock.length + member.length)) {
       yield chunkCodec.encode({
         lastToken,
-        claims: places.map((place) => ({ ...place, token: String(place.token ?? '') })),
+        claims: claims.map((claim) => ({ ...claim, token: String(claim.token ?? '') })),
       });
     }
   }
@@ -90,27 +95,27 @@ export class LockMachine implements Machine {
     const chunk = chunkCodec.decode(bytes);
     invariant(chunk, 'The locks in the snapshot cannot be read.');
     this.#lastToken = BigInt(chunk.lastToken);
-    for (const { token, ...place } of chunk.claims)
-      this.#enqueue({ ...place, token: token ? BigInt(token) : undefined });
+    for (const { token, ...claim } of chunk.claims)
+      this.#enqueue({ ...claim, token: token ? BigInt(token) : undefined });
   }
 
-  *replaces(before: LockMachine): Iterable<HolderChange | undefined> {
+  *reclaims(before: LockMachine): Iterable<HolderChange | undefined> {
     for (const lock of new Set([...before.#queues.keys(), ...this.#queues.keys()])) {
       const holder = this.holderOf(lock);
       yield holder?.token === before.holderOf(lock)?.token ? undefined : { lock, holder };
     }
   }
 
-  *#places(): Iterable<Place> {
+  *#claims(): Iterable<Claim> {
     for (const queue of this.#queues.values()) yield* queue.values();
   }
 
-  #enqueue(place: Place): void {
-    const queue = this.#queues.get(place.lock) ?? new Map<string, Place>();
-    this.#queues.set(place.lock, queue.set(idOf(place.session, place.ticket), place));
+  #enqueue(claim: Claim): void {
+    const queue = this.#queues.get(claim.lock) ?? new Map<string, Claim>();
+    this.#queues.set(claim.lock, queue.set(idOf(claim.session, claim.ticket), claim));
   }
 
-  #handOn(lock: string, previous: Place | undefined, { tokenFloor, emit }: MachineContext): void {
+  #grantNext(lock: string, previous: Claim | undefined, { tokenFloor, emit }: MachineContext): void {
     const holder = this.holderOf(lock);
     if (holder === previous) return;
     const floor = BigInt(tokenFloor) * TOKENS_PER_MS;

@@ -1,33 +1,25 @@
-import {
-  clientOf,
-  DEFAULT_TIMEOUT_MS,
-  type HostsMachines,
-  type MachineClient,
-} from '../../machines/machine-client.js';
 import { checkWaitOptions, type WaitOptions } from '../../core/wait-options.js';
-import { QuorateError } from '../../core/errors.js';
-import { checkName, describeValue } from '../../core/names.js';
-import { hold, type Grant } from './claim.js';
+import { checkWork } from '../../core/arguments.js';
+import { checkName } from '../../core/names.js';
+import type { BinaryHandle } from '../../machines/binary-handle.js';
+import { blockAt, type BlockHost } from '../../machines/block.js';
+import { DEFAULT_TIMEOUT_MS } from '../../machines/call-options.js';
+import { hold, type Grant } from './acquisition.js';
+import { locks, type LockMachine } from './lock-machine.js';
 
 export type { Grant };
 
-export function checkWork(call: string, work: unknown): void {
-  if (typeof work === 'function') return;
-  throw new QuorateError(
-    'BAD_ARGUMENT',
-    `${call} takes a function such as async ({ token, signal }) => {}, not ${describeValue(work)}.`,
-  );
-}
-
 /** One holder in the whole cluster, in the order of asking. It is not reentrant. */
 export class Lock {
-  readonly #client: MachineClient;
+  readonly #block: BinaryHandle<LockMachine>;
 
+  /** Handles of one name are the same lock. A handle is cheap, and needs no closing. */
   constructor(
-    channel: HostsMachines,
+    channel: BlockHost,
+    /** The lock's name. */
     readonly name: string,
   ) {
-    this.#client = clientOf(channel, 'Lock');
+    this.#block = blockAt(channel, locks, 'Lock');
     checkName('The name of a lock', name);
   }
 
@@ -38,7 +30,7 @@ export class Lock {
   async run<T>(work: (grant: Grant) => T | Promise<T>, options: WaitOptions = {}): Promise<T> {
     checkWork('run', work);
     checkWaitOptions('run', options);
-    return (await hold(this.#client, `lock ${this.name}`, true, work, options))?.value as T;
+    return (await hold(this.#block, `lock ${this.name}`, true, work, options))?.value as T;
   }
 
   /** As `run`, but only if nobody holds the lock. */
@@ -51,7 +43,7 @@ export class Lock {
     checkWork('tryRun', work);
     checkWaitOptions('tryRun', options);
     const { signal, timeout = DEFAULT_TIMEOUT_MS } = options;
-    const held = await hold(this.#client, `lock ${this.name}`, false, work, { signal, timeout });
+    const held = await hold(this.#block, `lock ${this.name}`, false, work, { signal, timeout });
     return held ? { acquired: true, value: held.value } : { acquired: false };
   }
 }

@@ -9,14 +9,22 @@ import {
 } from '../../core/machine.js';
 import { inChunks } from '../store/chunks.js';
 import { retained, type StoreEntry } from '../store/byte-store.js';
+import { defineBlock } from '../../machines/block.js';
 import { captureWith, snapshotBy } from '../store/capture.js';
 import { createdOf, lifetimeOf, PERMANENT, valueOf, type Lifetime } from './entry.js';
 import type { Place } from './lifetimes.js';
 import { encodeListing } from './listing.js';
 import { bytesOfEntry, bytesOfMap, bytesOfStored, Maps, type MapReader } from './maps.js';
 import { changeOf, Takeover } from './takeover.js';
-import { CHECK_FAILED, chunkCodec, format1ChunkCodec, isFormat1Chunk, mapCommand, mapQuery } from './wire.js';
-import type { MapCommand, StoredChange } from './wire.js';
+import {
+  CHECK_FAILED,
+  chunkCodec,
+  format1ChunkCodec,
+  isFormat1Chunk,
+  mapCommand,
+  mapQuery,
+} from './codecs.js';
+import type { MapCommand, StoredChange } from './codecs.js';
 
 /** More wait for the next run, so that many entries that expire together do not hold the event loop. */
 const EXPIRIES_PER_RUN = 2000;
@@ -55,6 +63,12 @@ function* chunksOf(
     }
   }
 }
+
+export const maps = defineBlock({
+  name: 'quorate.maps',
+  encoding: 'binary',
+  machine: () => new MapMachine(),
+});
 
 /** All maps of a cluster. */
 export class MapMachine implements Machine {

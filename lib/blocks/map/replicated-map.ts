@@ -1,23 +1,21 @@
 import { checkKeys, flagOf } from '../../core/arguments.js';
-import { clientOf, COMMAND_KEYS } from '../../machines/machine-client.js';
-import type {
-  ChangeDetails,
-  CommandOptions,
-  HostsMachines,
-  MachineClient,
-  ReadOptions,
-} from '../../machines/machine-client.js';
+import type { BinaryHandle } from '../../machines/binary-handle.js';
+import { blockAt, type BlockHost } from '../../machines/block.js';
+import { COMMAND_KEYS, type CommandOptions, type ReadOptions } from '../../machines/call-options.js';
+import type { ChangeDetails } from '../../machines/machine-client.js';
 import { SubscribingEmitter } from '../../util/subscribing-emitter.js';
 import { checkedCodec, type CheckedCodec, type ValueCodec } from '../../machines/value-codec.js';
 import { QuorateError } from '../../core/errors.js';
 import { checkName, checkText, describeValue } from '../../core/names.js';
 import type { Result } from '../../core/machine.js';
 import { decodeListing } from './listing.js';
-import { MapMachine } from './map-machine.js';
-import { CHECK_FAILED, mapCommand, mapQuery, MAPS } from './wire.js';
-import type { MapCommand, StoredChange } from './wire.js';
+import { maps, type MapMachine } from './map-machine.js';
+import { CHECK_FAILED, mapCommand, mapQuery } from './codecs.js';
+import type { MapCommand, StoredChange } from './codecs.js';
 
+/** One entry's change, as a `'change'` listener gets it. */
 export interface MapChange<V> {
+  /** The entry's key. */
   readonly key: string;
   /** Undefined if the entry was deleted, or has ended. */
   readonly value: V | undefined;
@@ -25,8 +23,9 @@ export interface MapChange<V> {
   readonly previous: V | undefined;
 }
 
+/** The options of a `ReplicatedMap`. */
 export interface MapOptions<V> {
-  /** The default is JSON. */
+  /** How values are stored. The default is JSON. */
   readonly codec?: ValueCodec<V>;
 }
 
@@ -39,12 +38,15 @@ export interface EntryOptions extends CommandOptions {
 }
 
 /** Pairs of key and value, such as a `Map` or what `Object.entries` gives. */
-type Pairs<V> = Iterable<readonly [string, V]>;
+export type Pairs<V> = Iterable<readonly [string, V]>;
 
+/** Changes to several entries, which `update` makes at one moment. */
 export interface MapUpdate<V> {
-  /** Undefined stands for no entry. */
+  /** The values that these keys must have. Undefined stands for no entry. */
   readonly expect?: Pairs<V | undefined>;
+  /** The keys to delete. */
   readonly delete?: readonly string[];
+  /** The entries to set. */
   readonly set?: Pairs<V>;
 }
 
@@ -85,23 +87,26 @@ const succeeded = (result: Result): boolean => result !== CHECK_FAILED;
 export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
   change: [MapChange<V>, ChangeDetails];
 }> {
-  readonly #client: MachineClient;
+  readonly #block: BinaryHandle<MapMachine>;
   readonly #codec: CheckedCodec<V>;
   readonly #isJson: boolean;
 
+  /** Handles of one name are the same map. A handle is cheap, and needs no closing. */
   constructor(
-    channel: HostsMachines,
+    channel: BlockHost,
+    /** The map's name. */
     readonly name: string,
     options: MapOptions<V> = {},
   ) {
     super('change');
-    this.#client = clientOf(channel, 'ReplicatedMap');
+    this.#block = blockAt(channel, maps, 'ReplicatedMap');
     checkName('The name of a map', name);
     checkKeys('ReplicatedMap', options, ['codec']);
     this.#codec = checkedCodec(options.codec);
     this.#isJson = options.codec === undefined;
   }
 
+  /** Sets an entry, whether or not it exists. */
   set(key: string, value: V, options?: EntryOptions): Promise<void> {
     return this.#write({ set: [[key, value]] }, () => undefined, options);
   }
@@ -127,10 +132,10 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
     return this.#write(update, succeeded, options);
   }
 
+  /** The value, or undefined if there is no such entry. */
   get(key: string, options?: ReadOptions): Promise<V | undefined> {
     const encode = (): Buffer => mapQuery.encode({ type: 'get', map: this.name, key: checkedKey(key) });
-    return this.#client.call(
-      MAPS,
+    return this.#block.call(
       'query',
       encode,
       (result) => this.#decode((result as Buffer | null) ?? undefined),
@@ -138,14 +143,15 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
     );
   }
 
+  /** Whether there is such an entry. */
   has(key: string, options?: ReadOptions): Promise<boolean> {
     const encode = (): Buffer => mapQuery.encode({ type: 'has', map: this.name, key: checkedKey(key) });
-    return this.#client.call(MAPS, 'query', encode, Boolean, options);
+    return this.#block.call('query', encode, Boolean, options);
   }
 
+  /** The number of entries. */
   size(options?: ReadOptions): Promise<number> {
-    return this.#client.call(
-      MAPS,
+    return this.#block.call(
       'query',
       () => mapQuery.encode({ type: 'size', map: this.name }),
       Number,
@@ -156,9 +162,8 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
   /** All entries at one moment, oldest key first. Rejects with `TOO_LARGE` if the heap has no room for them. */
   entries(options?: ReadOptions): Promise<[key: string, value: V][]> {
     const decode = (result: Result): [string, V][] =>
-      decodeListing(result as Buffer, (value) => this.#codec.decode(value), this.#client.parts.memory);
-    return this.#client.call(
-      MAPS,
+      decodeListing(result as Buffer, (value) => this.#codec.decode(value), this.#block.env.memory);
+    return this.#block.call(
       'query',
       () => mapQuery.encode({ type: 'entries', map: this.name }),
       decode,
@@ -168,11 +173,11 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
 
   /** From this member's copy, at once. It has this channel's finished writes, but may lack those of others. */
   peek(key: string): V | undefined {
-    return this.#decode(this.#client.local(MAPS, MapMachine).peek(this.name, checkedKey(key)));
+    return this.#decode(this.#block.local().peek(this.name, checkedKey(key)));
   }
 
   protected subscribe(): () => void {
-    return this.#client.subscribe(MAPS, (event, details) => {
+    return this.#block.subscribe((event, details) => {
       const { map, key, value, previous } = event as StoredChange;
       if (map === this.name)
         this.emit('change', { key, value: this.#decode(value), previous: this.#decode(previous) }, details);
@@ -185,7 +190,7 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
     options: EntryOptions | undefined,
   ): Promise<T> {
     const encode = (): Buffer => mapCommand.encode(this.#commandOf(update, options));
-    return this.#client.call(MAPS, 'command', encode, decode, options, ENTRY_KEYS);
+    return this.#block.call('command', encode, decode, options, ENTRY_KEYS);
   }
 
   #commandOf(update: MapUpdate<V>, { ttl, ephemeral: given }: EntryOptions = {}): MapCommand {

@@ -3,7 +3,7 @@ import { Queue } from '../../util/queue.js';
 import { keyAfter, retained, type ByteStore, type StoreEntry } from '../store/byte-store.js';
 import { valueOf } from './entry.js';
 import { bytesOfStored, type MapReader, type Maps } from './maps.js';
-import type { StoredChange } from './wire.js';
+import type { StoredChange } from './codecs.js';
 
 /** How much more than before the two states may take together, before differences are published early. */
 export const TAKEOVER_BYTES = 16 * 2 ** 20;

@@ -8,12 +8,15 @@ export type Reply<T> = { readonly member: Member } & (
   | { readonly status: 'rejected'; readonly reason: QuorateError }
 );
 
+/** How many members must succeed for a `callMany` to end. */
 export type Until = 'first' | 'majority' | 'all';
 
 /** `TOO_FEW_REPLIES`, with what the members did say. */
 export class TooFewRepliesError extends QuorateError {
+  /** @internal */
   constructor(
     message: string,
+    /** The replies that had come. */
     readonly replies: readonly Reply<unknown>[],
   ) {
     super('TOO_FEW_REPLIES', message);
@@ -22,7 +25,7 @@ export class TooFewRepliesError extends QuorateError {
 
 /** Collects the replies to one call, until enough have come or too few can. */
 export class GroupCall implements Waiter {
-  ticket: Waiter['registration'];
+  registration: Waiter['registration'];
   /** The memory that it counts for. Owned by `RpcClient`. */
   cost = 0;
   readonly awaited: Map<string, Member>;

@@ -11,18 +11,24 @@ import type { RpcServer, Service } from './server.js';
 /** The key under which a channel gives `Rpc` its two ends. Not part of the public API. */
 export const rpcEnds = Symbol('rpcEnds');
 
+/** A `Channel`. */
 export interface HostsRpc {
+  /** @internal */
   readonly [rpcEnds]: { readonly client: RpcClient; readonly server: RpcServer };
 }
 
+/** An object whose values are all functions. */
 export type RpcMethods<M> = { readonly [Name in keyof M]: (...args: never[]) => unknown };
-type ResultOf<F extends (...args: never[]) => unknown> = Awaited<ReturnType<F>>;
+/** What a method resolves to. */
+export type RpcResult<F extends (...args: never[]) => unknown> = Awaited<ReturnType<F>>;
 
+/** The options of an `Rpc`. */
 export interface RpcOptions {
   /** For each array of arguments, and each result. The default is JSON. */
   readonly codec?: ValueCodec<unknown>;
 }
 
+/** The options of `callMany`. */
 export interface GroupCallOptions extends WaitOptions {
   /** Members of the view. Without it, all of them, this one included. */
   readonly to?: readonly Member[];
@@ -76,6 +82,7 @@ export class Rpc<M extends RpcMethods<M>> {
   /** Without `methods`, this member only calls. */
   constructor(
     channel: HostsRpc,
+    /** The name of the service. Handles of one name call each other. */
     readonly name: string,
     methods?: M,
     options: RpcOptions = {},
@@ -93,8 +100,8 @@ export class Rpc<M extends RpcMethods<M>> {
   async call<Name extends keyof M & string>(
     to: Member,
     method: Name,
-    ...[args, options = {}]: Arguments<M[Name], WaitOptions>
-  ): Promise<ResultOf<M[Name]>> {
+    ...[args, options = {}]: RpcArguments<M[Name], WaitOptions>
+  ): Promise<RpcResult<M[Name]>> {
     checkWaitOptions('call', options);
     // Not awaited, which would keep the arguments alive until the reply comes.
     return this.#start(method, args, [memberOf(to)], 'all', options).then<never>(valueOfOnly);
@@ -108,11 +115,12 @@ export class Rpc<M extends RpcMethods<M>> {
     method: Name,
     args: Parameters<M[Name]>,
     options: GroupCallOptions & { readonly until: 'first' | 'majority' },
-  ): Promise<Extract<Reply<ResultOf<M[Name]>>, { status: 'fulfilled' }>[]>;
+  ): Promise<Extract<Reply<RpcResult<M[Name]>>, { status: 'fulfilled' }>[]>;
+  /** Calls the method at several members, and resolves to a reply for each. */
   callMany<Name extends keyof M & string>(
     method: Name,
-    ...rest: Arguments<M[Name], GroupCallOptions>
-  ): Promise<Reply<ResultOf<M[Name]>>[]>;
+    ...rest: RpcArguments<M[Name], GroupCallOptions>
+  ): Promise<Reply<RpcResult<M[Name]>>[]>;
   async callMany(method: string, args?: unknown, options: GroupCallOptions = {}): Promise<Reply<unknown>[]> {
     checkWaitOptions('callMany', options, ['to', 'until', ...WAIT_KEYS]);
     const { until = 'all' } = options;
@@ -150,8 +158,8 @@ export class Rpc<M extends RpcMethods<M>> {
   }
 }
 
-/** The array may be left out for a method that needs no arguments. */
-type Arguments<F extends (...args: never[]) => unknown, Options> =
+/** The array of arguments, and options. The array may be left out for a method that needs no arguments. */
+export type RpcArguments<F extends (...args: never[]) => unknown, Options> =
   [] extends Parameters<F>
     ? [args?: Parameters<F>, options?: Options]
     : [args: Parameters<F>, options?: Options];

@@ -53,10 +53,7 @@ async function restoreInto(
   );
   return {
     json: { member: name, cluster, directory, bytes: progress.bytes },
-    lines: [
-      `Restored ${sizeText(progress.bytes)} into ${directory}, for ${name} of cluster "${cluster}".`,
-      'Start this member first, or restore at the others too: a majority that starts empty founds an empty cluster.',
-    ],
+    lines: [`Restored ${sizeText(progress.bytes)} into ${directory}, for ${name} of cluster "${cluster}".`],
   };
 }
 
@@ -67,10 +64,11 @@ async function restoreServer(path: string, config: string, flags: RestoreFlags):
       'A zoo.cfg takes no --name, --cluster or --import. Leave them out.',
     );
   const { loadSettings } = await import('../../zookeeper/config/load.js');
-  const { CLUSTER, inZooKeepersTerms, serverSetup } = await import('../../zookeeper/server/member.js');
+  const { CLUSTER, inZooKeepersTerms, memberOf } = await import('../../zookeeper/server/member.js');
   const { refuseApacheFiles } = await import('../../zookeeper/server/main/data-dir.js');
   const { settings } = loadSettings(config, flags.D);
-  const setup = serverSetup(settings, {});
+  const { stack, options } = memberOf(settings);
+  const setup = setUp(stack, options, builtIns);
   await refuseApacheFiles(settings, setup.env.disk);
   return restoreInto(setup, CLUSTER, path, flags).catch((error: unknown) => {
     throw inZooKeepersTerms(error);

@@ -1,31 +1,36 @@
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { isBlockDefinition, type BlockDefinition } from '../../machines/block.js';
 import type { StateMachines } from '../../machines/state-machine.js';
 import { messageOf, QuorateError } from '../../core/errors.js';
 import { isLayerDefinition, type LayerDefinition } from '../../core/layer.js';
 
 export interface Plugins {
   readonly layers: LayerDefinition[];
+  readonly blocks: BlockDefinition[];
   readonly machines: StateMachines;
 }
 
-/** Takes from each module the layers that it exports, and its export `machines`. */
+/** Takes from each module the layers and blocks that it exports, and its export `machines`. */
 export async function loadPlugins(files: readonly string[]): Promise<Plugins> {
   const layers = new Set<LayerDefinition>();
+  const blocks = new Set<BlockDefinition>();
   let machines: StateMachines = {};
   for (const file of files) {
     const exported = (await import(pathToFileURL(resolve(file)).href).catch((cause: unknown) => {
       throw new QuorateError('BAD_ARGUMENT', `Cannot load ${file}: ${messageOf(cause)}`, { cause });
     })) as Record<string, unknown> & { machines?: StateMachines };
     const found = Object.values(exported).filter(isLayerDefinition);
-    if (found.length === 0 && !exported.machines) {
+    const foundBlocks = Object.values(exported).filter(isBlockDefinition);
+    if (found.length + foundBlocks.length === 0 && !exported.machines) {
       throw new QuorateError(
         'BAD_ARGUMENT',
-        `${file} exports neither a layer from defineLayer nor "machines".`,
+        `${file} exports no layer from defineLayer, no block from defineBlock, and no "machines".`,
       );
     }
     for (const layer of found) layers.add(layer);
+    for (const block of foundBlocks) blocks.add(block);
     machines = { ...machines, ...exported.machines };
   }
-  return { layers: [...layers], machines };
+  return { layers: [...layers], blocks: [...blocks], machines };
 }

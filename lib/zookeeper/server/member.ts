@@ -1,13 +1,10 @@
 import { join } from 'node:path';
-import { builtIns } from '../../built-in.js';
-import { setUp, type ChannelOptions, type ChannelSetup } from '../../channel/setup.js';
+import type { ChannelOptions } from '../../channel/setup.js';
 import type { StackObject } from '../../config/index.js';
 import { formatAddress } from '../../core/address.js';
 import { QuorateError } from '../../core/errors.js';
 import type { Ensemble, ServerEntry, Settings } from '../config/settings.js';
-import { ZOOKEEPER_MACHINE } from '../state/commands.js';
 import { memberName } from '../state/ensemble.js';
-import { ZooKeeperMachine } from '../state/machine.js';
 
 export const CLUSTER = 'zookeeper';
 
@@ -60,11 +57,10 @@ function stackOf(settings: Settings): StackObject {
 }
 
 /** The stack and options of the member under one server, from its zoo.cfg. */
-export function serverSetup(settings: Settings, world: Pick<ChannelOptions, 'env' | 'logger'>): ChannelSetup {
+export function memberOf(settings: Settings): { stack: StackObject; options: ChannelOptions } {
   const name = settings.ensemble ? memberName(settings.serverId) : 'standalone';
-  const machines = new Map([[ZOOKEEPER_MACHINE, () => new ZooKeeperMachine()]]);
   const properties = { secret: settings.ensemble?.secrets?.map((secret) => secret.reveal()) };
-  return setUp(stackOf(settings), { name, properties, ...world }, { ...builtIns, machines });
+  return { stack: stackOf(settings), options: { name, properties } };
 }
 
 const SETTINGS_BY_OPTION: Readonly<Record<string, string>> = {

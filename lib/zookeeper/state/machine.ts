@@ -3,6 +3,7 @@ import { CapturableMap } from '../../blocks/store/capturable-map.js';
 import { captureWith, snapshotBy } from '../../blocks/store/capture.js';
 import { QuorateError } from '../../core/errors.js';
 import type { Capture, Machine, MachineContext, Result } from '../../core/machine.js';
+import { defineBlock } from '../../machines/block.js';
 import { Op, Status } from '../protocol/codes.js';
 import { JuteReader, JuteWriter, MalformedError } from '../protocol/jute.js';
 import { bytesOf } from './acl.js';
@@ -18,6 +19,7 @@ import {
   writeSessionInfo,
   type Precondition,
   type SessionInfo,
+  ZOOKEEPER_MACHINE,
 } from './commands.js';
 import { EnsembleConfig } from './ensemble.js';
 import { readOperation } from './operations.js';
@@ -58,6 +60,12 @@ function* chunksOf(
   for (const nodes of inChunks(allNodes, savedBytesOf))
     yield writer.int(Chunk.nodes).vector(nodes, saveZnode).take();
 }
+
+export const zookeeper = defineBlock({
+  name: ZOOKEEPER_MACHINE,
+  encoding: 'binary',
+  machine: () => new ZooKeeperMachine(),
+});
 
 /** The replicated state of the ZooKeeper service: the tree, the sessions and the list of servers. */
 export class ZooKeeperMachine implements Machine {

@@ -5,6 +5,6 @@ export const CHANNEL_BUGS = {
   },
   'lose every message to one member': {
     only: 'messages',
-    edits: [['lib/channel/messenger.ts', 'if (bytes) routes', 'if (bytes && !to) routes']],
+    edits: [['lib/channel/messenger.ts', 'else routes[', 'else if (!to) routes[']],
   },
 };

@@ -53,11 +53,11 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
   #failure: QuorateError | undefined;
   #closing: Promise<void> | undefined;
 
-  private constructor(settings: Settings, world: Env, isSimulated: boolean) {
+  private constructor(settings: Settings, world: Env, backend: Backend) {
     super();
     this.#supervisor = new Supervisor(world, (error) => this.#fail(error));
     const { env } = this.#supervisor;
-    this.#backend = createBackend(settings, isSimulated ? { env: world } : { logger: world.log });
+    this.#backend = backend;
     this.channel = this.#backend.channel;
     this.#serving = new Condition(
       new Waits(world.clock),
@@ -91,7 +91,9 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
     const markers = await findMarkers(settings, env.disk);
     const autocreateDatabase = settings.autocreateDatabase || markers.length > 0;
     await checkAutocreate({ ...settings, autocreateDatabase }, env.disk);
-    const server = new ZooKeeperServer({ ...settings, autocreateDatabase }, env, options.env !== undefined);
+    const effective = { ...settings, autocreateDatabase };
+    const backend = await createBackend(effective, options.env ? { env } : { logger: env.log });
+    const server = new ZooKeeperServer(effective, env, backend);
     try {
       await server.#open({ ...settings, adminAddress: options.admin ?? settings.adminAddress }, markers);
     } catch (error) {

@@ -101,7 +101,7 @@ export class Service implements LeaderService {
       ...stateWords(machine, connections),
       ...watchWords(watches),
     });
-    backend.setHostedServer(healthOf(backend, role, quorum, metrics));
+    backend.setStatusReporter(healthOf(backend, role, quorum, metrics));
 
     this.#machine = this.#adoptMachine();
     this.#reportSoon = oncePerTurn(clock, () => this.#report());

@@ -1,4 +1,4 @@
-import type { HostedServer } from '../../../admin/member/inspector.js';
+import type { StatusReporter } from '../../../machines/machine-client.js';
 import type { Backend } from '../backend.js';
 import type { QuorumMonitor } from '../ensemble/quorum-monitor.js';
 import { takesWrites, type Role } from '../role.js';
@@ -10,7 +10,7 @@ export const healthOf = (
   role: () => Role | undefined,
   quorum: Pick<QuorumMonitor, 'whyTooFewVoters' | 'heldBackEdit'>,
   metrics: () => Metrics,
-): HostedServer => ({
+): StatusReporter => ({
   role,
   whyNotReady() {
     if (takesWrites(role())) return undefined;

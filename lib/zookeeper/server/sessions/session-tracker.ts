@@ -5,7 +5,7 @@ import { attach, createSession, FIRST_ATTACHMENT, LOCAL, type SessionInfo } from
 import type { Session, ZooKeeperMachine } from '../../state/machine.js';
 import type { CommandQueue } from '../commands/command-queue.js';
 import type { Connection } from '../connections/connection.js';
-import { ExpiryBuckets } from '../expiry.js';
+import { ExpiryTracker } from '../../../util/expiry-tracker.js';
 import type { Random } from '../../../core/env.js';
 import type { Settings } from '../../config/settings.js';
 import { callTo } from '../commands/call.js';
@@ -23,7 +23,7 @@ const digestOf = (password: Buffer): string => createHash('sha256').update(passw
 /** Gives this server's connections their sessions, keeps the local ones, and notes which of the others are in use. */
 export class SessionTracker {
   readonly local = new Map<bigint, SessionInfo>();
-  readonly #localExpiry: ExpiryBuckets;
+  readonly #localExpiry: ExpiryTracker<bigint>;
   readonly #connections = new Map<bigint, Connection>();
   /** Of each local session's latest connection, which may be closed. */
   readonly #localCommands = new Map<bigint, CommandQueue>();
@@ -33,10 +33,10 @@ export class SessionTracker {
   constructor(
     private readonly settings: Settings,
     private readonly random: Random,
-    heartbeatMs: number,
+    private readonly heartbeatMs: number,
     private readonly machine: () => ZooKeeperMachine,
   ) {
-    this.#localExpiry = new ExpiryBuckets(heartbeatMs);
+    this.#localExpiry = new ExpiryTracker(heartbeatMs);
   }
 
   /** A server that cannot be sure of the answer hangs up, and the client tries another. It never says "expired". */
@@ -94,7 +94,8 @@ export class SessionTracker {
 
   touch({ session, hasMoved, activeAt }: Connection): void {
     if (!session || hasMoved) return;
-    if (session.attachment === LOCAL) this.#localExpiry.touch(session.id, session.timeoutMs);
+    if (session.attachment === LOCAL)
+      this.#localExpiry.touch(session.id, session.timeoutMs + this.heartbeatMs);
     else this.#unreported.set(session.id, activeAt);
   }
 
@@ -110,8 +111,8 @@ export class SessionTracker {
   }
 
   onHeartbeat(): void {
-    this.#localExpiry.beat();
-    for (const id of this.#localExpiry.due()) {
+    this.#localExpiry.advance(this.heartbeatMs);
+    for (const id of this.#localExpiry.expired()) {
       this.#dropLocal(id);
       this.#connections.get(id)?.abort();
     }

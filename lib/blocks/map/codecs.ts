@@ -1,8 +1,6 @@
 import { nullable } from '../../core/schema.js';
 import { recordCodec, variantCodec } from '../../wire/codec.js';
 
-export const MAPS = 'quorate.maps';
-
 /**
  * If every check holds, makes every write. A null value stands for no entry, and a `ttlMs` of 0 for no expiry.
  * With `json`, the order of an object's keys does not matter to a check.

@@ -5,7 +5,7 @@ import type { WaitOptions } from '../core/wait-options.js';
 type Abandon = (why: Interruption | 'CLOSED', cause?: unknown) => Error;
 
 /** Promises for long work inside the stack, which end with its outcome, a timeout, a signal or the close. */
-export class Tasks {
+export class Operations {
   readonly #running = new Set<(closed: Error) => void>();
 
   constructor(private readonly waits: Waits) {}

@@ -1,0 +1,32 @@
+import type { ChannelInternals } from '../../channel/channel.js';
+import { noReplication } from '../../machines/handles.js';
+import { AdminServer } from './admin-server.js';
+import { Administration } from './administration.js';
+import { Inspector } from './inspector.js';
+
+/** Joins the administration of one member: what an operator can see, what they can do, and the server for their tools. */
+export class MemberAdmin {
+  readonly inspector: Inspector;
+  readonly #server: AdminServer;
+  readonly #administration: Administration | undefined;
+
+  constructor({ env, stack, layers, client, operations, status, leaderChanges }: ChannelInternals) {
+    const reporter = () => client?.statusReporter;
+    this.inspector = new Inspector(env, stack, layers, { status, leaderChanges, reporter });
+    this.#administration = client && new Administration(stack, client, operations);
+    this.#server = new AdminServer(env.clock, this.inspector, (user) => this.administration(user));
+    stack
+      .service('transport')
+      ?.onAdminRequest((request, connection) => this.#server.accept(request, connection));
+  }
+
+  /** `user` names the caller in errors. */
+  administration(user: string): Administration {
+    if (this.#administration) return this.#administration;
+    throw noReplication(user);
+  }
+
+  close(): void {
+    this.#server.close();
+  }
+}

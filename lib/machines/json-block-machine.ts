@@ -1,0 +1,28 @@
+import type { Logger } from '../core/env.js';
+import type { MachineContext } from '../core/machine.js';
+import { JsonMachine, RESTORED, type Code } from './json-machine.js';
+import type { BlockContext, BlockMachine } from './state-machine.js';
+
+/** The machine of a JSON block, in the form that REPLICA hosts. It has only the hooks that the user's has, since each call costs a checkpoint. */
+export class JsonBlockMachine extends JsonMachine {
+  sessionEnded?: (context: MachineContext) => void;
+  dueAt?: () => number;
+  advance?: (context: MachineContext) => void;
+
+  constructor(name: string, machine: BlockMachine, code: Code, log: Logger) {
+    super(name, machine, code, log);
+    if (machine.sessionEnded)
+      this.sessionEnded = (context) => this.change(context, (own) => machine.sessionEnded?.(own));
+    if (!machine.advance) return;
+    this.dueAt = () => machine.dueAt?.() ?? Infinity;
+    this.advance = (context) => this.change(context, (own) => machine.advance?.(own));
+  }
+
+  replaces(): Iterable<unknown> {
+    return [RESTORED];
+  }
+
+  override contextFor(context: MachineContext): BlockContext {
+    return { ...super.contextFor(context), expiryTime: context.expiryTime };
+  }
+}

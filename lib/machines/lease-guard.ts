@@ -1,0 +1,75 @@
+import { QuorateError } from '../core/errors.js';
+import { checkedOnRead } from '../util/checked-signal.js';
+import type { Clock, Timer } from '../util/clock.js';
+
+interface Leased {
+  readonly id: number | undefined;
+  readonly leaseRemainingMs: number;
+}
+
+/** The signal of one piece of work that relies on a session. It aborts before any leader can end that session. */
+export class LeaseGuard {
+  readonly #lost = new AbortController();
+  readonly signal = checkedOnRead(this.#lost.signal, () => this.check());
+  /** Set from `start` until the lease is lost or the work has ended. */
+  #sessionId: number | undefined;
+  #timer: Timer | undefined;
+
+  constructor(
+    private readonly session: Leased,
+    private readonly clock: Clock,
+    /** Begins the error's message, as in "The lock is lost". */
+    private readonly loss: string,
+  ) {}
+
+  get isActive(): boolean {
+    return this.#sessionId !== undefined;
+  }
+
+  /** Guards the present session, or takes note of a renewal. False if no lease is running. */
+  start(): boolean {
+    this.check();
+    const { id, leaseRemainingMs } = this.session;
+    if (id === undefined || leaseRemainingMs <= 0 || this.#lost.signal.aborted) return false;
+    this.#sessionId = id;
+    this.#timer?.cancel();
+    this.#timer = this.clock.after(Math.ceil(leaseRemainingMs), () => this.start());
+    return true;
+  }
+
+  check(): void {
+    if (!this.isActive) return;
+    if (this.session.id !== this.#sessionId) this.#lose("this member's session has ended");
+    else if (this.session.leaseRemainingMs <= 0) this.#lose('no leader has renewed its lease in time');
+  }
+
+  /** However the work ends, it counts only if the lease held throughout. It is aborted with the caller's own signal too. */
+  async run<T>(work: () => T | Promise<T>, callers: AbortSignal | undefined, aborted: string): Promise<T> {
+    const abort = (): void => this.abort(new QuorateError('ABORTED', aborted, { cause: callers?.reason }));
+    callers?.addEventListener('abort', abort);
+    try {
+      if (callers?.aborted) abort();
+      this.signal.throwIfAborted();
+      const [outcome] = await Promise.allSettled([new Promise<T>((resolve) => resolve(work()))]);
+      this.signal.throwIfAborted();
+      if (outcome.status === 'fulfilled') return outcome.value;
+      throw outcome.reason;
+    } finally {
+      callers?.removeEventListener('abort', abort);
+    }
+  }
+
+  abort(reason: unknown): void {
+    this.stop();
+    this.#lost.abort(reason);
+  }
+
+  stop(): void {
+    this.#sessionId = undefined;
+    this.#timer?.cancel();
+  }
+
+  #lose(why: string): void {
+    this.abort(new QuorateError('LOCK_LOST', `${this.loss}: ${why}.`));
+  }
+}

@@ -1,0 +1,81 @@
+import { flagOf } from '../core/arguments.js';
+import { SubscribingEmitter } from '../util/subscribing-emitter.js';
+import { COMMAND_KEYS, type CommandOptions, type ReadOptions } from './call-options.js';
+import { eventOf, FREES_MEMORY, RESTORED } from './json-machine.js';
+import { fromText, toText } from './json.js';
+import type { MachineClient } from './machine-client.js';
+import type { Session } from './session.js';
+import type { CallArguments, InputOf, ResultOf } from './signatures.js';
+import type { StateMachine } from './state-machine.js';
+
+/** The options of `submit`. */
+export interface SubmitOptions extends CommandOptions {
+  /** This command does not make the state grow, so it is applied even when that is full. */
+  readonly freesMemory?: boolean | undefined;
+}
+
+/** What a `MachineHandle` emits. */
+export interface MachineEvents {
+  /** What the machine has passed to `context.emit`. Commands from before this member joined or restarted give none. */
+  event: [event: unknown];
+  /** For a block: this member has caught up by a snapshot, and so may have missed events. */
+  restored: [];
+}
+
+const SUBMIT_KEYS = [...COMMAND_KEYS, 'freesMemory'];
+
+/** Not a closure in the call, which would keep the caller's command alive for as long as the call waits. */
+const decode = (result: unknown): never => fromText(result as string);
+
+/** Calls one replicated state machine with JSON values. Get it from `channel.machine` or `channel.block`. */
+export class MachineHandle<M extends StateMachine = StateMachine> extends SubscribingEmitter<MachineEvents> {
+  /** This channel's session. */
+  readonly session: Session;
+  readonly #client: MachineClient;
+
+  /** @internal */
+  constructor(
+    client: MachineClient,
+    /** The name of the machine or block. */
+    readonly name: string,
+  ) {
+    super('event', 'restored');
+    this.#client = client;
+    this.session = client.session;
+  }
+
+  /** Resolves to what `apply` returned, once a majority has the command on disk. */
+  submit<Command extends InputOf<M, 'apply'>>(
+    ...[command, options]: CallArguments<InputOf<M, 'apply'>, Command, SubmitOptions>
+  ): Promise<ResultOf<M, 'apply', Command>> {
+    return this.#call('command', command, options);
+  }
+
+  /** Resolves to what `query` returned. It sees every command that finished, at any member, before this call, unless it is `local`. */
+  query<Query extends InputOf<M, 'query'>>(
+    ...[query, options]: CallArguments<InputOf<M, 'query'>, Query, ReadOptions>
+  ): Promise<ResultOf<M, 'query', Query>> {
+    return this.#call('query', query, options);
+  }
+
+  protected subscribe(): () => void {
+    return this.#client.subscribe(this.name, (event, { replayed }) => {
+      if (replayed) return;
+      if (event === RESTORED) this.emit('restored');
+      else this.emit('event', eventOf(event));
+    });
+  }
+
+  #call(
+    kind: 'command' | 'query',
+    input: unknown,
+    options: (ReadOptions & SubmitOptions) | undefined,
+  ): Promise<never> {
+    const encode = (): Buffer => {
+      const text = toText(`The ${kind}`, input);
+      return Buffer.from(flagOf('freesMemory', options?.freesMemory) ? FREES_MEMORY + text : text);
+    };
+    const keys = kind === 'command' ? SUBMIT_KEYS : undefined;
+    return this.#client.call(this.name, kind, encode, decode, options, keys);
+  }
+}

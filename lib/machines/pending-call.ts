@@ -1,0 +1,75 @@
+import { QuorateError } from '../core/errors.js';
+import type { Result } from '../core/machine.js';
+import type { Call, Replication } from '../core/services/replication.js';
+import { interruptionError } from '../core/wait-options.js';
+import { compactIfSlice, expand, type CompactBytes } from '../util/compact-bytes.js';
+import type { Interruption, Waiter, Waits } from '../util/waits.js';
+
+export const outcomeUnknown = (what: string, cause?: unknown): QuorateError =>
+  new QuorateError(
+    'OUTCOME_UNKNOWN',
+    `${what} after the command had left this member. It takes effect once or not at all: read the state to learn which.`,
+    { cause },
+  );
+
+const ignore = (): void => undefined;
+
+/** A call with a promise, from the moment that it is made until it ends. */
+export class PendingCall<T> implements Call, Waiter {
+  sent = false;
+  withdrawn = false;
+  hasEnded = false;
+  registration: Waiter['registration'];
+
+  constructor(
+    readonly machine: string,
+    readonly kind: Call['kind'],
+    private stored: CompactBytes,
+    readonly idempotencyKey: string | undefined,
+    readonly cost: number,
+    private readonly parts: { readonly waits: Waits; readonly replication: Pick<Replication, 'obstacle'> },
+    private readonly decode: (result: Result) => T,
+    private fulfil: (value: T) => void,
+    private refuse: (error: unknown) => void,
+  ) {}
+
+  get bytes(): Buffer {
+    return expand(this.stored);
+  }
+
+  compact(): void {
+    this.stored = compactIfSlice(this.bytes);
+  }
+
+  resolve(result: Result): void {
+    if (this.withdrawn) return;
+    this.hasEnded = true;
+    this.parts.waits.release(this);
+    try {
+      this.fulfil(this.decode(result));
+    } catch (error) {
+      this.refuse(error);
+    }
+  }
+
+  reject(error: QuorateError): void {
+    this.hasEnded = true;
+    this.parts.waits.release(this);
+    this.refuse(error);
+  }
+
+  interrupt(why: Interruption, cause?: unknown): void {
+    this.withdrawn = true;
+    if (this.sent) this.refuse(outcomeUnknown(why === 'TIMEOUT' ? 'Timed out' : 'Aborted', cause));
+    else this.refuse(interruptionError(why, this.#awaited(), cause));
+    // It may stay in a queue for long, and these would keep the promise and its error alive.
+    this.fulfil = this.refuse = ignore;
+  }
+
+  #awaited(): string {
+    const obstacle = this.parts.replication.obstacle(this.machine);
+    return obstacle
+      ? `${obstacle} Nothing was done`
+      : 'a leader that a majority follows, so nothing was done';
+  }
+}

@@ -1,0 +1,151 @@
+import { types } from 'node:util';
+import type { Env } from '../core/env.js';
+import { messageOf, QuorateError } from '../core/errors.js';
+import type { Machine, MachineFactories } from '../core/machine.js';
+import { checkName, describeValue } from '../core/names.js';
+import { suggest } from '../util/suggest.js';
+import { isBlockDefinition, type BlockDefinition } from './block.js';
+import { JsonBlockMachine } from './json-block-machine.js';
+import { codeOf, JsonMachine, type Code } from './json-machine.js';
+import { MAX_VERSION, type BlockMachine, type StateMachine, type StateMachines } from './state-machine.js';
+
+const REQUIRED_METHODS = ['apply', 'snapshot', 'restore'];
+const HOOKS = ['sessionEnded', 'dueAt', 'advance'];
+
+function refuse(message: string): never {
+  throw new QuorateError('BAD_ARGUMENT', message);
+}
+
+/** Tries a machine out at once, so that a mistake shows at start-up and not at the first snapshot. */
+function sampleOf<M extends StateMachine | Machine>(
+  label: string,
+  create: () => M,
+  methods: readonly string[],
+): M {
+  if (typeof create !== 'function' || /^class\b/.test(String(create)))
+    refuse(`${label} must be a function that makes a new machine, such as () => new Bank().`);
+  const sample = create();
+  for (const name of methods) {
+    const method: unknown = Reflect.get(Object(sample), name);
+    if (method === undefined && HOOKS.includes(name)) continue;
+    if (typeof method !== 'function') refuse(`${label} makes a machine that has no ${name} method.`);
+    if (types.isAsyncFunction(method)) refuse(`${label} has an async ${name}. Machines are synchronous.`);
+  }
+  const { version = 1, holdVersion = version } = sample;
+  if (!Number.isInteger(version) || version < 1 || version > MAX_VERSION)
+    refuse(`${label} has the version ${describeValue(version)}. Use 1, 2, 3...`);
+  if (!Number.isInteger(holdVersion) || holdVersion < 1 || holdVersion > version)
+    refuse(
+      `${label} has the holdVersion ${describeValue(holdVersion)}. Use a whole number from 1 to its version, ${version}.`,
+    );
+  if (sample === create())
+    refuse(`${label} must make a new machine at every call: a snapshot is restored into a new one.`);
+  return sample;
+}
+
+/** The blocks and state machines that one member hosts. Adding one checks it. */
+export class MachineRegistry {
+  readonly #factories = new Map<string, () => Machine>();
+  readonly #blocks = new Set<BlockDefinition>();
+  readonly #machineNames: string[] = [];
+  readonly #builtInCount: number;
+
+  constructor(
+    private readonly member: string,
+    private readonly env: Pick<Env, 'log' | 'watchMachine'>,
+    builtIn: readonly BlockDefinition[],
+  ) {
+    this.#builtInCount = builtIn.length;
+    for (const block of builtIn) {
+      this.#blocks.add(block);
+      this.#factories.set(block.name, block.machine as () => Machine);
+    }
+  }
+
+  /** In the form that REPLICA hosts. */
+  get factories(): MachineFactories {
+    return this.#factories;
+  }
+
+  /** The names of all but the built-in ones. */
+  get added(): string[] {
+    return [...this.#factories.keys()].slice(this.#builtInCount);
+  }
+
+  addMachines(machines: StateMachines): void {
+    for (const [name, create] of Object.entries(machines)) {
+      checkName('The name of a machine', name);
+      if (name.startsWith('quorate.'))
+        refuse(`Rename machine "${name}": the blocks use names that start so.`);
+      if (isBlockDefinition(create)) refuse(`machines.${name} is a block. Pass it in "blocks".`);
+      const label = `machines.${name}`;
+      // It gets no hooks, since it may have methods of those names for its own use.
+      this.#addJson(name, label, create, sampleOf(label, create, REQUIRED_METHODS), JsonMachine);
+      this.#machineNames.push(name);
+    }
+  }
+
+  addBlocks(blocks: unknown): void {
+    if (!Array.isArray(blocks) || !blocks.every(isBlockDefinition))
+      refuse('"blocks" must be an array of what defineBlock returns.');
+    for (const block of blocks) if (!this.#blocks.has(block)) this.#addBlock(block);
+  }
+
+  /** Throws unless the block is hosted here. */
+  checkBlock(block: unknown): void {
+    if (!isBlockDefinition(block))
+      refuse(`channel.block takes what defineBlock returns, not ${describeValue(block)}.`);
+    if (this.#blocks.has(block)) return;
+    const cure = this.#factories.has(block.name)
+      ? 'It has another of that name. Call defineBlock once, and use what it returns everywhere.'
+      : 'Pass it to Channel.open in "blocks".';
+    throw new QuorateError(
+      'UNKNOWN_MACHINE',
+      `This channel does not have the block "${block.name}". ${cure}`,
+    );
+  }
+
+  /** Throws unless it was passed in `machines`. */
+  checkMachine(name: string): void {
+    if (this.#machineNames.includes(name)) return;
+    const nearest = suggest(name, this.#machineNames);
+    const hint = nearest ? `Did you mean "${nearest}"?` : 'Pass it to Channel.open in "machines".';
+    const cure = this.#factories.has(name) ? 'It is a block: pass its definition to channel.block.' : hint;
+    throw new QuorateError('UNKNOWN_MACHINE', `This channel has no machine "${name}". ${cure}`);
+  }
+
+  #addBlock(block: BlockDefinition): void {
+    const { name } = block;
+    if (this.#factories.has(name)) refuse(`Two blocks or machines are named "${name}". Rename one of them.`);
+    const label = `The "machine" of block "${name}"`;
+    const required = block.encoding === 'binary' ? [...REQUIRED_METHODS, 'query'] : REQUIRED_METHODS;
+    const sample = sampleOf<BlockMachine | Machine>(label, block.machine, [...required, ...HOOKS]);
+    if (!sample.dueAt !== !sample.advance)
+      refuse(
+        `${label} has only one of dueAt and advance. A timer takes both: one says when, and the other acts.`,
+      );
+    this.#blocks.add(block);
+    if (block.encoding === 'binary') this.#factories.set(name, block.machine);
+    else this.#addJson(name, label, block.machine, sample as BlockMachine, JsonBlockMachine);
+  }
+
+  #addJson(
+    name: string,
+    label: string,
+    create: () => BlockMachine,
+    sample: BlockMachine,
+    Adapter: typeof JsonMachine,
+  ): void {
+    let code: Code;
+    try {
+      code = codeOf(create, sample, sample.version ?? 1);
+    } catch (error) {
+      refuse(`${label} cannot be saved. ${messageOf(error)}`);
+    }
+    this.#factories.set(name, () => {
+      const machine = new Adapter(name, create(), code, this.env.log);
+      this.env.watchMachine?.(this.member, name, machine, code.shape.format);
+      return machine;
+    });
+  }
+}
