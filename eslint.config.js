@@ -62,12 +62,12 @@ export default defineConfig(
   js.configs.recommended,
   { languageOptions: { globals: globals.nodeBuiltin }, rules: { eqeqeq: 'error' } },
   {
-    files: ['**/*.ts'],
+    files: ['**/*.{ts,cts}'],
     extends: [tseslint.configs.recommended],
     rules: { '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_' }] },
   },
   {
-    files: ['{lib,protocols}/**/*.ts'],
+    files: ['{lib,protocols}/**/*.{ts,cts}'],
     extends: [tseslint.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: {
@@ -80,6 +80,7 @@ export default defineConfig(
       '@typescript-eslint/restrict-template-expressions': ['error', { allowAny: false, allowNullish: false }],
     },
   },
+  { files: ['**/*.cts'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
   {
     files: ['test/**'],
     languageOptions: { globals: globals.mocha },

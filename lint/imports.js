@@ -5,7 +5,7 @@ export const ROOT = path.dirname(import.meta.dirname);
 /** The source file that a relative specifier names. Any other specifier is returned as it is. Paths are from the root. */
 export const resolve = (file, specifier) =>
   specifier.startsWith('.')
-    ? path.posix.join(path.posix.dirname(file), specifier).replace(/\.js$/, '.ts')
+    ? path.posix.join(path.posix.dirname(file), specifier).replace(/\.(c?)js$/, '.$1ts')
     : specifier;
 
 /** A rule that asks `violation(file, specifier)` about every import, of types too, and reports what that returns. */

@@ -44,7 +44,7 @@ function violation(file, specifier) {
   const target = resolve(file, specifier);
   if (isInside('examples', file)) return exampleViolation(specifier, target);
   if (isOurPackage(specifier)) return 'The source imports its own files by their relative paths.';
-  if (!specifier.startsWith('.') || target === 'package.json') return undefined;
+  if (!specifier.startsWith('.') || isInside('stacks', target)) return undefined;
 
   const [from, to] = [partOf(file), partOf(target)];
   if (!from || !to) return `${from ? target : file} is in no known folder. Add its folder to lint/layout.js.`;

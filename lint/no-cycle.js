@@ -14,11 +14,11 @@ function readGraphs() {
   const link = (graph, from, to) => from !== to && graph.set(from, (graph.get(from) ?? new Set()).add(to));
   for (const top of ['lib', 'protocols']) {
     for (const entry of readdirSync(path.join(ROOT, top), { recursive: true })) {
-      if (!entry.endsWith('.ts')) continue;
+      if (!/\.c?ts$/.test(entry)) continue;
       const file = `${top}/${entry.replaceAll(path.sep, '/')}`;
       for (const { fileName } of ts.preProcessFile(readFileSync(path.join(ROOT, file), 'utf8'))
         .importedFiles) {
-        if (!fileName.startsWith('.') || !fileName.endsWith('.js')) continue;
+        if (!fileName.startsWith('.') || fileName.endsWith('.json')) continue;
         link(files, file, resolve(file, fileName));
         link(folders, folderOf(file), folderOf(resolve(file, fileName)));
       }

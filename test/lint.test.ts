@@ -15,8 +15,13 @@ async function brokenRules(filePath, code) {
 
 function refuses(rule, file, samples) {
   for (const code of samples) {
-    it(`refuses in ${file}: ${code}`, async () =>
-      expect(await brokenRules(file, code)).to.deep.equal([rule]));
+    it(`refuses in ${file}: ${code}`, async () => {
+      // An import against the order of the folders mostly closes a cycle too.
+      const broken = (await brokenRules(file, code)).filter(
+        (one) => rule !== 'quorate/layout' || one !== 'quorate/no-cycle',
+      );
+      expect(broken).to.deep.equal([rule]);
+    });
   }
 }
 

@@ -12,17 +12,20 @@ export interface CheckResult {
   readonly output: string;
   /** For standard error, so that JSON output stays a stack file. */
   readonly warnings: string[];
+  /** Also for standard error: one for each property that has no effect. */
+  readonly propertyWarnings: string[];
 }
 
 /** `quorate check`: what a stack resolves to. Throws what is wrong with it. */
 export function check(stack: string, { json = false, ...options }: CheckOptions): CheckResult {
-  const { layers, warnings, notes, name } = loadStack(stack, options);
+  const { layers, warnings, propertyWarnings, notes, name } = loadStack(stack, options);
   const resolved = stackToJson(layers);
   const lostName =
     json && name !== undefined ? [`A JSON stack has no raft_id. Pass "${name}" as the member's name.`] : [];
   return {
     output: json ? JSON.stringify(resolved, undefined, 2) : listing(stack, resolved, notes),
     warnings: [...warnings, ...layers.flatMap(startWarnings), ...lostName],
+    propertyWarnings,
   };
 }
 

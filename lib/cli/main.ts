@@ -9,7 +9,7 @@ import { description, version } from '../core/version.js';
 import { addLogCommand } from './log/command.js';
 import { addOperatorCommands } from './operate/commands.js';
 import { adminOption } from './operate/flags.js';
-import { loadPlugins } from './shared/plugins.js';
+import { loadPluginsFor } from './shared/plugins.js';
 import { WITHOUT_SECRETS } from './shared/usage-errors.js';
 import { addZkCommand } from './zk/command.js';
 
@@ -46,7 +46,7 @@ const logLevel = (usual: LevelWithSilent): Option =>
 const withStackArguments = (command: Command): Command =>
   command
     .argument('<stack>', "a ready stack's name, or the path of an XML or JSON file")
-    .option('-D <key=value>', 'fill a placeholder (repeatable)', addProperty)
+    .option('-D <key=value>', 'fill a placeholder, or set an option (repeatable)', addProperty)
     .option(
       '--import <module>',
       'a module that exports your layers, blocks or "machines" (repeatable)',
@@ -87,10 +87,14 @@ commandOnStack('check')
   .action(async (stack: string, flags: StackFlags & { json?: boolean }) => {
     const { builtIns } = await import('../built-in.js');
     const { check } = await import('./check.js');
-    const { layers } = await loadPlugins(flags.import ?? []);
+    const { layers } = await loadPluginsFor(stack, flags);
     const definitions = [...builtIns.layers, ...layers];
-    const { output, warnings } = check(stack, { definitions, properties: flags.D, json: flags.json });
-    for (const warning of warnings) console.error(`warning: ${warning}`);
+    const { output, warnings, propertyWarnings } = check(stack, {
+      definitions,
+      properties: flags.D,
+      json: flags.json,
+    });
+    for (const warning of [...warnings, ...propertyWarnings]) console.error(`warning: ${warning}`);
     say(output);
   });
 
@@ -109,7 +113,7 @@ commandOnStack('run')
       flags: StackFlags & { name?: string; cluster?: string; logLevel: LevelWithSilent },
     ) => {
       const { run } = await import('./run.js');
-      const { layers, blocks, machines } = await loadPlugins(flags.import ?? []);
+      const { layers, blocks, machines } = await loadPluginsFor(stack, flags);
       const logger = stderrLogger(flags.logLevel);
       await run(
         stack,

@@ -60,6 +60,13 @@ describe('the quorate command', () => {
     expect(stdout).to.include('LAMPORT\n  start = 100');
   });
 
+  it('check warns of an imported layer and of a property that have no effect', async () => {
+    const words = ['check', 'local', '--import', 'examples/custom-layer/lamport.js', '-Dsesion_timeout=3s'];
+    const { code, stderr } = await quorate(words).ended;
+    expect(code).to.equal(0);
+    expect(stderr).to.include('LAMPORT is imported').and.include('Did you mean "session_timeout"?');
+  });
+
   it('run elects a leader, holds its data directory, and leaves on SIGTERM', async () => {
     const cwd = directory();
     const ports = await freePorts(3);

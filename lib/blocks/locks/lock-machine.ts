@@ -99,7 +99,7 @@ export class LockMachine implements Machine {
       this.#enqueue({ ...claim, token: token ? BigInt(token) : undefined });
   }
 
-  *reclaims(before: LockMachine): Iterable<HolderChange | undefined> {
+  *replaces(before: LockMachine): Iterable<HolderChange | undefined> {
     for (const lock of new Set([...before.#queues.keys(), ...this.#queues.keys()])) {
       const holder = this.holderOf(lock);
       yield holder?.token === before.holderOf(lock)?.token ? undefined : { lock, holder };

@@ -8,7 +8,7 @@ import { seedDirectory } from '../../consensus/index.js';
 import type { ConsensusOptions } from '../../consensus/index.js';
 import { messageOf, QuorateError } from '../../core/errors.js';
 import { checkName } from '../../core/names.js';
-import { loadPlugins } from '../shared/plugins.js';
+import { loadPluginsFor } from '../shared/plugins.js';
 import type { Result } from './output.js';
 import { Progress, sizeText } from './progress.js';
 
@@ -80,7 +80,7 @@ export async function restore(path: string, target: string, flags: RestoreFlags)
   if (target.endsWith('.cfg')) return restoreServer(path, target, flags);
   const { name, cluster = DEFAULT_CLUSTER, D: properties } = flags;
   checkName('The name of a cluster', cluster);
-  const { layers } = await loadPlugins(flags.import ?? []);
+  const { layers } = await loadPluginsFor(target, flags);
   const setup = setUp(target, { name, properties, layers }, builtIns);
   if (!setup.isNamed)
     throw new QuorateError('BAD_ARGUMENT', 'A data directory belongs to one member. Name it with --name.');

@@ -1,5 +1,6 @@
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import type { Properties } from '../../config/index.js';
 import { isBlockDefinition, type BlockDefinition } from '../../machines/block.js';
 import type { StateMachines } from '../../machines/state-machine.js';
 import { messageOf, QuorateError } from '../../core/errors.js';
@@ -12,7 +13,7 @@ export interface Plugins {
 }
 
 /** Takes from each module the layers and blocks that it exports, and its export `machines`. */
-export async function loadPlugins(files: readonly string[]): Promise<Plugins> {
+async function loadPlugins(files: readonly string[]): Promise<Plugins> {
   const layers = new Set<LayerDefinition>();
   const blocks = new Set<BlockDefinition>();
   let machines: StateMachines = {};
@@ -33,4 +34,23 @@ export async function loadPlugins(files: readonly string[]): Promise<Plugins> {
     machines = { ...machines, ...exported.machines };
   }
   return { layers: [...layers], blocks: [...blocks], machines };
+}
+
+/** As `loadPlugins`, with only the layers that the stack names. One module may hold the layers of several stacks. */
+export async function loadPluginsFor(
+  stack: string,
+  flags: { readonly import?: readonly string[]; readonly D?: Properties; readonly name?: string },
+): Promise<Plugins> {
+  const { layers, ...rest } = await loadPlugins(flags.import ?? []);
+  if (layers.length === 0) return { layers, ...rest };
+  const { builtIns } = await import('../../built-in.js');
+  const { loadStack } = await import('../../config/load.js');
+  const definitions = [...builtIns.layers, ...layers];
+  const loaded = loadStack(stack, { definitions, properties: flags.D, name: flags.name });
+  const named = layers.filter((layer) => loaded.layers.some(({ definition }) => definition === layer));
+  for (const { name } of layers.filter((layer) => !named.includes(layer)))
+    console.error(
+      `warning: The layer ${name} is imported, but the stack does not name it, so it does not run.`,
+    );
+  return { layers: named, ...rest };
 }

@@ -106,6 +106,11 @@ export class ZooKeeperMachine implements Machine {
     this.ensemble.noteFounding(foundedAt, hasParent);
   }
 
+  /** It has no timer. Quorate's own machines are advanced before every batch, and the server needs the time of each. */
+  dueAt(): number {
+    return Infinity;
+  }
+
   advance({ position, time }: MachineContext): void {
     this.onEntry?.(position.term, time);
   }
