@@ -10,7 +10,8 @@ interface Addon {
 
 function loadAddon(): Addon {
   try {
-    return require('fs-native-extensions') as Addon;
+    // Under a loader such as tsx, the plain `require` gives the package a URL for its path, and it then finds no addon.
+    return module.require('fs-native-extensions') as Addon;
   } catch (cause) {
     // A lack of descriptors is no fault of the addon's.
     if (['EMFILE', 'ENFILE'].includes((cause as NodeJS.ErrnoException).code ?? '')) throw cause;

@@ -48,8 +48,8 @@ async function expectContents({ counter, map, diary, lock, call }, { tokens }) {
 /** As `quorate restore` does. */
 const restoreServer = (sim, server, backup) =>
   sim.start(server.name, async (env) => {
-    const member = memberOf(loadSettings(server.config).settings);
-    const { name, layers } = setUp(member.stack, { ...member.options, env }, builtIns);
+    const own = memberOf(loadSettings(server.config).settings);
+    const { name, layers } = setUp(own.stack, { ...own.options, env }, builtIns);
     const { definition, options } = layers.find((layer) => layer.definition.provides?.includes('consensus'));
     const member = { name, cluster: CLUSTER, env, log: env.log };
     await seedDirectory(definition.name, member, options, Readable.from([backup]));
