@@ -82,6 +82,7 @@ export type Logger = Record<'trace' | 'debug' | 'info' | 'warn' | 'error', LogMe
   /** Whether a level is logged. Messages are traced only if this exists and returns true for `trace`. */
   isLevelEnabled?(level: string): boolean;
 };
+/** Writes one line, with fields for a machine to read. */
 type LogMethod = (fields: object, message: string) => void;
 
 /** Sockets, name look-ups, and facts about this machine's network. */

@@ -39,14 +39,15 @@ export const errorCodes = {
   MEMBER_LEFT: 'The member that was called left the view before it replied. The method may have run.',
   TOO_FEW_REPLIES:
     'A remote call failed at so many members that it cannot get enough replies. See `replies` on the error.',
-  UNKNOWN_MACHINE: 'No state machine of that name was passed in `machines`.',
+  UNKNOWN_MACHINE: 'That state machine or block was not passed to `Channel.open`, in `machines` or `blocks`.',
   MACHINE_TOO_OLD:
     'The cluster uses a newer version of a state machine than this member has. The member stopped.',
   DIVERGED:
     "This member's state machines disagree with the other members', or with what the log recorded. The member stopped.",
   KEY_REUSED: 'The idempotency key was already used for a different command. Nothing was done.',
   TABLE_FULL: "An object service's table of clients is at its limit. Nothing was done.",
-  LOCK_LOST: "This member's session ended, so it lost the lock, or its place in the lock's queue.",
+  LOCK_LOST:
+    "This member's session or its lease ended. It lost the lock, its place in the lock's queue, or what it held under `withLease`.",
   CHANGE_REFUSED: 'The voters or the leader cannot be changed as asked. Nothing was done.',
   MAY_LOSE_DATA:
     'A forced recovery needs `acceptDataLoss`. The message says what may be lost. Nothing was done.',

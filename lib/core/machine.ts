@@ -131,4 +131,5 @@ export interface Machine {
   replaces?(previous: this): Iterable<unknown>;
 }
 
+/** Functions that each make a new machine, by its name. */
 export type MachineFactories = ReadonlyMap<string, () => Machine>;

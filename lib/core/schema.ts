@@ -1,10 +1,16 @@
 /** The primitive field types, and the JavaScript type of each. */
 interface Primitives {
+  /** True or false. */
   boolean: boolean;
+  /** A whole number of 32 bits. */
   int: number;
+  /** A whole number within JavaScript's safe range. */
   long: number;
+  /** Any number. */
   double: number;
+  /** Text, sent as UTF-8. */
   string: string;
+  /** Bytes. They are copied, so keep a large payload out of the header. */
   bytes: Buffer;
 }
 

@@ -21,8 +21,10 @@ type Overloads<Method, Found = unknown, List extends unknown[] = []> = Found & M
     : Overloads<Method, Found & ((...args: Args) => Result), [[Input<Args>, Result], ...List]>
   : List;
 
+/** Includes `true` if `One` is a member of the union `Many`. */
 type IsAmong<One, Many> = Many extends unknown ? ([One, Many] extends [Many, One] ? true : false) : never;
 
+/** The overloads of a method that the machine may lack. */
 type OverloadsOf<M, Name extends string> = Name extends keyof M ? Overloads<NonNullable<M[Name]>> : [];
 
 /** As the compiler does, it takes the first overload that fits. */

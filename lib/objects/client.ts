@@ -31,7 +31,9 @@ type MethodsOf<Service> = Service extends { readonly initial: unknown }
   : Service extends { readonly methodTypes?: infer Methods }
     ? Methods
     : never;
+/** A method's parameters, without the object. */
 type ParamsOf<Method> = Method extends (object: never, ...params: infer Params) => unknown ? Params : never;
+/** What a call of the method resolves to. */
 type ResultOf<Method> = Method extends (...args: never[]) => infer Result ? Promise<Awaited<Result>> : never;
 
 /** One object, as a client sees it: the service's methods without their first parameter, each returning a promise. */

@@ -5,13 +5,19 @@ import { TOO_LARGE } from './request.js';
 /** Express and Fastify may have read the body already, and Express takes its mount point off the URL. */
 type Incoming = IncomingMessage & { readonly body?: unknown; readonly baseUrl?: string };
 
+/** The part of Fastify's request that a handler uses. */
 interface FastifyRequest {
+  /** Node's own request. */
   readonly raw: IncomingMessage;
+  /** The body, if Fastify has parsed it. */
   readonly body?: unknown;
 }
 
+/** The part of Fastify's reply that a handler uses. */
 interface FastifyReply {
+  /** Node's own response. */
   readonly raw: ServerResponse;
+  /** Takes the response over from Fastify. */
   hijack(): unknown;
 }
 

@@ -11,6 +11,7 @@ export interface SimulateOptions {
   readonly timeLimitMs?: number;
 }
 
+/** The virtual time after which a run fails, unless `timeLimitMs` gives another. */
 export const DEFAULT_TIME_LIMIT_MS = 600_000;
 
 /** The simulation yields to the real event loop this often, so that a test runner's own timeout can fire. */

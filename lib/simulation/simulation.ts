@@ -20,13 +20,16 @@ import { Wires, type NetworkFaults } from './wires.js';
 /** A member, by its name or by any channel that has had the name. */
 export type Who = string | { readonly name: string };
 
+/** The options of `sim.open`: those of `Channel.open`, and where the member runs. */
 export type MemberOptions<M extends StateMachines> = Omit<ChannelOptions<M>, 'env'> & {
   readonly name: string;
   /** The machine to run on. It is the member's name unless two members are to have the same name. */
   readonly host?: string;
 };
+/** The options that `sim.cluster` gives to every member. */
 export type ClusterOptions<M extends StateMachines> = Omit<ChannelOptions<M>, 'env' | 'name'>;
 
+/** The options of `sim.crash`. */
 export interface CrashOptions {
   /** The disk keeps even what was not synced, as after `kill -9`. By default it is as after a power cut. */
   readonly keepUnsynced?: boolean;
@@ -46,6 +49,7 @@ interface Machine {
 
 /** What runs on a machine. A crash closes it, so that its calls in flight end. */
 export interface Program {
+  /** Called when its machine crashes. */
   close(options: { graceful: false }): unknown;
 }
 
@@ -87,6 +91,7 @@ export class Simulation {
     return this.scheduler.now;
   }
 
+  /** The network's loss, delay and bandwidth. Set its fields to change them. */
   get network(): NetworkFaults {
     return this.#wires;
   }
@@ -169,6 +174,7 @@ export class Simulation {
     return this.#memberOf(who).channel;
   }
 
+  /** That member's disk, to look into or to break. */
   disk(who: Who): SimulatedDisk {
     return this.#machine(nameOf(who)).disk;
   }
@@ -188,6 +194,7 @@ export class Simulation {
     this.#wires.portMappings.set(outer, inner);
   }
 
+  /** Resolves after that much virtual time. */
   sleep(durationMs: number): Promise<void> {
     return new Promise((resolve) => this.scheduler.at(this.now + durationMs, resolve));
   }
@@ -226,6 +233,7 @@ export class Simulation {
     this.#wires.cut(nameOf(from), nameOf(to));
   }
 
+  /** Ends every partition and cut. */
   heal(): void {
     this.#wires.heal();
   }
@@ -246,10 +254,12 @@ export class Simulation {
     this.#runOf(who).process.stall(durationMs);
   }
 
+  /** Whether `stall` still holds that member's event loop. */
   isStalled(who: Who): boolean {
     return this.#runOf(who).process.isStalled;
   }
 
+  /** Moves that member's wall clock, forwards or back. */
   stepWallClock(who: Who, byMs: number): void {
     this.#runOf(who).process.wallOffsetMs += byMs;
   }

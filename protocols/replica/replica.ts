@@ -34,7 +34,7 @@ export const replica = defineLayer(
         .names()
         .optional()
         .describe(
-          'Commands that hang or crash a machine of yours, each as INDEX@TIME from the message that names it. They are refused, and not applied. It must be the same at every member.',
+          "Commands, or calls of a block's `advance` or `sessionEnded`, that hang or crash a machine of yours. Copy each from the message that names it. They are not applied. It must be the same at every member.",
         ),
       skip_checkpoints_until: option
         .integer({ max: Number.MAX_SAFE_INTEGER })

@@ -12,9 +12,13 @@ export interface Refusal {
 
 /** One command or query of this channel. At most one of `resolve` and `reject` is called. A withdrawn call ignores both. */
 export interface Call {
+  /** The name of the block or machine. */
   readonly machine: string;
+  /** A command goes into the log. A query only reads. */
   readonly kind: 'command' | 'query';
+  /** What the machine is given. */
   readonly bytes: Buffer;
+  /** A command whose key has been used before is not applied again. */
   readonly idempotencyKey: string | undefined;
   /** The memory that it holds until it ends. The default is its bytes and `limits.callOverheadBytes`. */
   readonly cost?: number;
@@ -24,7 +28,9 @@ export interface Call {
   sent: boolean;
   /** Set by the caller when it has stopped waiting. A command that was not sent by then never is. */
   withdrawn: boolean;
+  /** Called with the machine's result. */
   resolve(result: Result): void;
+  /** Called if the machine has refused it, or it cannot be completed. */
   reject(error: QuorateError): void;
 }
 
@@ -79,7 +85,10 @@ export interface StateSize {
 
 /** State machines on top of consensus, with each channel's calls taking effect once and in order. */
 export interface Replication {
-  /** Call once, while the stack is built. */
+  /**
+   * The channel calls it once, while the stack is built.
+   * @internal
+   */
   attach(host: ReplicationHost): void;
   /** Registers the code that runs beside this machine, and decides for it while this member leads. */
   setLeaderService(machine: string, service: LeaderService): LeaderServicePort;

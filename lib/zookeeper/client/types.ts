@@ -99,11 +99,17 @@ export interface ReadOperation {
 
 /** What the call of the same name gives. An entry of a `multiRead` can fail alone. */
 interface Results {
+  /** The path of the new node. */
   create: string;
+  /** The node's new stat. */
   setData: Stat;
+  /** A delete has no result. */
   delete: undefined;
+  /** A check has no result. */
   check: undefined;
+  /** The data and the stat, or why this read failed. */
   getData: NodeData | ZooKeeperError;
+  /** The names of the children, or why this read failed. */
   getChildren: string[] | ZooKeeperError;
 }
 
