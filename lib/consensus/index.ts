@@ -3,7 +3,7 @@ export { seedFrom } from './admin/backups.js';
 export { seedDirectory } from './layer.js';
 export { MAX_UNAPPLIED_BYTES } from './leader/base-leader.js';
 export { epochsCodec, hardStateCodec } from './log/hard-state.js';
-export { configurationCodec as votersCodec, decodeStored, metaOf, RecordKind } from './log/records.js';
+export { configurationCodec, decodeStored, metaOf, RecordKind } from './log/records.js';
 export { SNAPSHOT_STALL_MS } from './log/snapshot-transfer.js';
 export type { ConsensusOptions } from './options.js';
 export { haveSameNames, majorityOf, namesOf } from './voters/configuration.js';

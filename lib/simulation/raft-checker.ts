@@ -10,7 +10,7 @@ interface Observed {
   readonly granted?: boolean;
   readonly commit?: number;
   readonly previous?: { term: number; index: number };
-  readonly runs?: readonly { term: number; count: number }[];
+  readonly batches?: readonly { term: number; count: number }[];
 }
 
 /** What one leader has said. */
@@ -46,7 +46,7 @@ export class RaftChecker {
   #observe(packet: Packet): void {
     const header = packet.header('RAFT') as Observed | undefined;
     if (!header) return;
-    const { type, from, round, granted, commit, previous, runs = [] } = header;
+    const { type, from, round, granted, commit, previous, batches = [] } = header;
     if (round === 0 && (type === 'requestVote' || granted)) {
       const [voter, choice] = [
         `${packet.from} on disk ${from.disk} in term ${from.term}`,
@@ -66,7 +66,7 @@ export class RaftChecker {
     if (!previous) return;
     let { index } = previous;
     terms.set(index, previous.term);
-    for (const { term, count } of runs) terms.set((index += count), term);
+    for (const { term, count } of batches) terms.set((index += count), term);
   }
 
   #recordOf(leader: string, { term, lineage }: Observed['from']): LeaderRecord {

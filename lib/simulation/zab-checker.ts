@@ -15,7 +15,7 @@ interface Observed {
   readonly previous?: Zxid;
   readonly commit?: Zxid;
   readonly credentials?: { readonly epoch: number; readonly zxid: Zxid };
-  readonly runs?: readonly { term: number; count: number; time: number; bytes: number }[];
+  readonly batches?: readonly { term: number; count: number; time: number; bytes: number }[];
 }
 
 const isBefore = (a: Zxid, b: Zxid): boolean => (a.epoch - b.epoch || a.counter - b.counter) < 0;
@@ -58,7 +58,7 @@ export class ZabChecker {
     if (header?.credentials) this.#checkClaim(packet.from, header.from, header.credentials);
     // Until it is established, a founding may be replaced by another.
     if (!header?.commit || header.hasEpoch === false || !header.from.lineage.established) return;
-    const { from, commit, previous, runs = [] } = header;
+    const { from, commit, previous, batches = [] } = header;
     const record = this.#records.get(from.lineage.clusterId) ?? new ClusterRecord();
     this.#records.set(from.lineage.clusterId, record);
 
@@ -69,7 +69,7 @@ export class ZabChecker {
     if (!isBefore(commit, record.announced.get(from.term) ?? commit)) record.announced.set(from.term, commit);
 
     let before = previous as Zxid;
-    for (const { term: epoch, count, time, bytes } of runs) {
+    for (const { term: epoch, count, time, bytes } of batches) {
       if (epoch < before.epoch || epoch > from.term)
         this.#faults.push(`The leader of epoch ${from.term} sent epoch ${epoch} after ${textOf(before)}`);
       const first = { epoch, counter: epoch === before.epoch ? before.counter + 1 : 0 };

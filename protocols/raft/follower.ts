@@ -31,7 +31,8 @@ export class Follower {
   ) {
     this.#snapshots = snapshotInstaller(env, log, {
       stored: ({ transfer, number }) => {
-        if (this.#leader) peers.send(this.#leader, { type: 'stored', from: peers.from, transfer, number });
+        if (this.#leader)
+          peers.send(this.#leader, { type: 'snapshotAck', from: peers.from, transfer, number });
       },
       installed: (index) => this.#holdsCommitted(index),
     });
@@ -72,7 +73,13 @@ export class Follower {
     }
     if (header.type === 'snapshot') return this.#isChecked ? this.#onSnapshot(header, payload) : undefined;
     if (header.type === 'append') this.#onAppend(leader, header, payload);
-    else peers.send(leader, { type: 'alive', from: peers.from, match: this.#match, round: header.round });
+    else
+      peers.send(leader, {
+        type: 'heartbeatResponse',
+        from: peers.from,
+        match: this.#match,
+        round: header.round,
+      });
     this.applier.commit(Math.min(header.commit, this.#matched));
   }
 
@@ -83,7 +90,7 @@ export class Follower {
     this.peers.send(this.#leader, { type: 'appended', from: this.peers.from, match: this.#match });
   }
 
-  #onAppend(leader: Member, { attempt, previous, runs: batches }: Header<'append'>, payload: Buffer): void {
+  #onAppend(leader: Member, { attempt, previous, batches }: Header<'append'>, payload: Buffer): void {
     const { log, peers } = this;
     const records = unpackBatches(batches, payload, previous.index + 1);
     if (!records) return this.env.drop('malformed entries');

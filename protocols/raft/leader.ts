@@ -17,12 +17,13 @@ export class Leader extends BaseLeader<RaftReplicator> {
     super(peers, options, createReplicator);
   }
 
-  receive(name: string, header: Header<'appended' | 'alive' | 'rejected' | 'stored'>): void {
+  receive(name: string, header: Header<'appended' | 'heartbeatResponse' | 'rejected' | 'snapshotAck'>): void {
     const replicator = this.heardFrom(name, header.from);
     if (!replicator) return;
     if (header.type === 'rejected') return replicator.onRejected(header);
-    if (header.type === 'stored') return replicator.progress.onSnapshotStored(header.transfer, header.number);
-    this.acknowledged(replicator, header.match, header.type === 'alive' ? header.round : 0);
+    if (header.type === 'snapshotAck')
+      return replicator.progress.onSnapshotStored(header.transfer, header.number);
+    this.acknowledged(replicator, header.match, header.type === 'heartbeatResponse' ? header.round : 0);
   }
 
   protected sendHeartbeat(peer: Member, _: RaftReplicator, round: number): void {

@@ -15,7 +15,7 @@ export const raftHeader = {
 
   termStarts: { from, ...termStartsSchema },
   /** The paper's AppendEntries. `attempt` numbers the leader's tries at finding where the two logs agree. */
-  append: { from, attempt: 'long', previous: position, commit: 'long', runs: batchesSchema },
+  append: { from, attempt: 'long', previous: position, commit: 'long', batches: batchesSchema },
   /** `match`: up to here the follower's log is the leader's, and durable. */
   appended: { from, match: 'long' },
   /** `hint`: the last position at which the two logs may agree. */
@@ -23,11 +23,11 @@ export const raftHeader = {
 
   /** `time`: what the leader would write into the log now. */
   heartbeat: { from, commit: 'long', round: 'long', time: 'long', failuresTolerated: 'int' },
-  alive: { from, match: 'long', round: 'long' },
+  heartbeatResponse: { from, match: 'long', round: 'long' },
 
   /** The paper's InstallSnapshot. */
   snapshot: { from, piece: pieceSchema },
-  stored: { from, transfer: 'long', number: 'long' },
+  snapshotAck: { from, transfer: 'long', number: 'long' },
 
   /** The answer to a leader or candidate that cannot be followed: for its cluster if `foreign`, or for its term. */
   refusal: { from, foreign: 'boolean' },
@@ -47,7 +47,7 @@ const ON_LINK: ReadonlySet<Header['type']> = new Set([
   'appended',
   'rejected',
   'snapshot',
-  'stored',
+  'snapshotAck',
   'adminRequest',
   'adminReply',
 ]);

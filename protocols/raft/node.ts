@@ -71,9 +71,9 @@ export class RaftNode extends BaseNode<Header> {
       case 'vote':
         return this.#acceptTerm(header.from.term) ? this.#election.onVote(sender, header) : undefined;
       case 'appended':
-      case 'alive':
+      case 'heartbeatResponse':
       case 'rejected':
-      case 'stored':
+      case 'snapshotAck':
         return this.#acceptTerm(header.from.term) ? this.leader?.receive(sender.name, header) : undefined;
       default:
         return this.#onRequest(sender, header, payload);
@@ -109,7 +109,7 @@ export class RaftNode extends BaseNode<Header> {
   /** The cluster is checked before the term, so that another cluster cannot even depose our leader. */
   #onRequest(
     sender: Member,
-    header: Header<'requestVote' | 'takeOver' | 'termStarts' | 'append' | 'heartbeat' | 'snapshot'>,
+    header: Header<'requestVote' | 'timeoutNow' | 'termStarts' | 'append' | 'heartbeat' | 'snapshot'>,
     payload: Buffer,
   ): void {
     const { peers, cluster } = this;
@@ -120,7 +120,7 @@ export class RaftNode extends BaseNode<Header> {
       return peers.send(sender, { type: 'refusal', from: peers.from, foreign });
 
     if (header.type === 'requestVote') return this.#election.onRequestVote(sender, header);
-    if (header.type === 'takeOver') return cluster.isVoter ? this.#election.campaignNow() : undefined;
+    if (header.type === 'timeoutNow') return cluster.isVoter ? this.#election.campaignNow() : undefined;
     this.#election.heardFromLeader();
     if (!this.#follower.follows(sender)) {
       this.#follower.follow(sender, lineage.clusterId);

@@ -85,7 +85,7 @@ export class RaftReplicator extends Replicator {
     const commit = this.applier.committed;
     peers.send(
       peer,
-      { type: 'append', from: peers.from, attempt: progress.attempt, previous, commit, runs: batches },
+      { type: 'append', from: peers.from, attempt: progress.attempt, previous, commit, batches },
       payload,
     );
     for (const { count } of records) progress.next += count;

@@ -46,7 +46,7 @@ export class FollowerStream {
     const { leader, attempt } = options;
     this.#snapshots = snapshotInstaller(env, log, {
       stored: ({ transfer, number }) =>
-        peers.send(leader, { type: 'stored', from: peers.from, attempt, transfer, number }),
+        peers.send(leader, { type: 'snapshotAck', from: peers.from, attempt, transfer, number }),
       installed: (index) => this.#onSnapshotInstalled(index),
     });
   }
@@ -128,7 +128,7 @@ export class FollowerStream {
     this.onDurable();
   }
 
-  #onProposals({ runs: batches, commit }: Header<'proposals'>, payload: Buffer): void {
+  #onProposals({ batches, commit }: Header<'proposals'>, payload: Buffer): void {
     const { log } = this;
     const records = unpackBatches(batches, payload, log.last.index + 1);
     if (!records) return this.env.drop('malformed proposals');

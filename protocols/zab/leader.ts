@@ -85,7 +85,8 @@ export class Leader extends BaseLeader<LearnerHandler> {
     this.heardFrom(member.name, header.from);
     if (header.from.term !== epoch) return;
     if (header.type === 'ackEpoch') return handler.synchronise(header, payload);
-    if (header.type === 'stored') return handler.progress.onSnapshotStored(header.transfer, header.number);
+    if (header.type === 'snapshotAck')
+      return handler.progress.onSnapshotStored(header.transfer, header.number);
     const index = indexUpTo(this.log, header.zxid);
     handler.onAck(index, header.isSynced);
     this.acknowledged(handler, header.isSynced ? index : 0, header.type === 'pong' ? header.round : 0);

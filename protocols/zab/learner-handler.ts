@@ -120,7 +120,7 @@ export class LearnerHandler extends Replicator {
       const records = nextRecords(log, this.#stored, progress.next, limit);
       if (records.length > 0) {
         const { batches, payload } = packBatches(records);
-        this.#send({ type: 'proposals', ...this.#inAttempt, previous, commit, runs: batches }, payload);
+        this.#send({ type: 'proposals', ...this.#inAttempt, previous, commit, batches }, payload);
         for (const { count } of records) progress.next += count;
       } else if (progress.sentCommit < Math.min(applier.committed, progress.next - 1)) {
         this.#send({ type: 'commit', ...this.#inAttempt, commit });

@@ -71,11 +71,11 @@ export const zabHeader = {
   diff: { ...inAttempt, after: zxid },
   trunc: { ...inAttempt, after: zxid },
   snap: { ...inAttempt, piece: pieceSchema },
-  stored: { ...inAttempt, transfer: 'long', number: 'long' },
+  snapshotAck: { ...inAttempt, transfer: 'long', number: 'long' },
   newLeader: { ...inAttempt, previous: zxid },
   upToDate: { ...inAttempt, commit: zxid },
 
-  proposals: { ...inAttempt, previous: zxid, commit: zxid, runs: batchesSchema },
+  proposals: { ...inAttempt, previous: zxid, commit: zxid, batches: batchesSchema },
   commit: { ...inAttempt, commit: zxid },
   /** The log is durable up to `zxid`. That counts only with `isSynced`: the epoch is on disk too. */
   ack: { ...inAttempt, zxid, isSynced: 'boolean' },
@@ -87,7 +87,7 @@ export const epochEndsCodec = recordCodec({ ends: [zxid] });
 
 export type ZabHeader = typeof zabHeader;
 export type Header<Type extends keyof ZabHeader = keyof ZabHeader> = VariantOf<ZabHeader, Type>;
-export type ToLeader = Header<'followerInfo' | 'ackEpoch' | 'stored' | 'ack' | 'pong'>;
+export type ToLeader = Header<'followerInfo' | 'ackEpoch' | 'snapshotAck' | 'ack' | 'pong'>;
 export type ToFollower = Header<
   'leaderInfo' | 'termStarts' | 'diff' | 'trunc' | 'snap' | 'newLeader' | 'upToDate' | 'proposals' | 'commit'
 >;
@@ -98,7 +98,7 @@ const URGENT: ReadonlySet<Header['type']> = new Set([
   'decided',
   'ping',
   'pong',
-  'takeOver',
+  'timeoutNow',
   'recoveryPoll',
   'recoveryReport',
   'forceRecovery',

@@ -83,13 +83,13 @@ export class ZabNode extends BaseNode<Header> {
         return follower && header.leadership <= follower.leadership
           ? follower.onPing(header)
           : this.#onNewLeadership(sender, header);
-      case 'takeOver':
+      case 'timeoutNow':
         if (follower?.isLed && this.cluster.isVoter && header.from.term === this.state.acceptedEpoch)
           this.#discover(new Map(), header.from.term);
         return;
       case 'followerInfo':
       case 'ackEpoch':
-      case 'stored':
+      case 'snapshotAck':
       case 'ack':
       case 'pong':
         if (header.type === 'followerInfo' && this.#follower) this.#tellDecision(sender);

@@ -14,9 +14,9 @@ const MOMENTS = {
     'appended',
     'rejected',
     'snapshot',
-    'stored',
-    'takeOver',
-    'alive',
+    'snapshotAck',
+    'timeoutNow',
+    'heartbeatResponse',
   ],
   ZAB: [
     'leaderInfo',

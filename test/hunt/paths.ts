@@ -4,8 +4,8 @@ import { LASTING } from './lasting.js';
 
 const BY_HEADER = {
   'RAFT rejected': 'RAFT log repair',
-  'RAFT takeOver': 'leadership transfer',
-  'ZAB takeOver': 'leadership transfer',
+  'RAFT timeoutNow': 'leadership transfer',
+  'ZAB timeoutNow': 'leadership transfer',
   'ZAB diff': 'ZAB DIFF',
   'ZAB trunc': 'ZAB TRUNC',
   'ZAB snap': 'ZAB SNAP',

@@ -17,12 +17,12 @@ const votes = (voter, candidate, term, { round = 0, granted = true, ...origin } 
 const heartbeat = (leader, term, commit, origin = {}) =>
   message(leader, 'Z', term, { type: 'heartbeat', round: 0, commit }, origin);
 
-/** `after` is a term and an index, and each run a term and a count. */
-const append = (leader, term, { after, runs = [], commit }) =>
+/** `after` is a term and an index, and each batch a term and a count. */
+const append = (leader, term, { after, batches = [], commit }) =>
   message(leader, 'Z', term, {
     type: 'append',
     previous: { term: after[0], index: after[1] },
-    runs: runs.map(([term, count]) => ({ term, count })),
+    batches: batches.map(([term, count]) => ({ term, count })),
     commit,
   });
 
@@ -86,12 +86,12 @@ describe('RaftChecker', () => {
   describe('on commits', () => {
     // A has written 1 to 6 in term 1, and committed up to 4.
     const first = [
-      append('A', 1, { after: [0, 0], runs: [[1, 4]], commit: 0 }),
-      append('A', 1, { after: [1, 4], runs: [[1, 2]], commit: 4 }),
+      append('A', 1, { after: [0, 0], batches: [[1, 4]], commit: 0 }),
+      append('A', 1, { after: [1, 4], batches: [[1, 2]], commit: 4 }),
     ];
     const inherits = append('B', 2, {
       after: [1, 4],
-      runs: [
+      batches: [
         [1, 2],
         [2, 1],
       ],
@@ -109,12 +109,12 @@ describe('RaftChecker', () => {
     });
 
     it('accepts a leader that replaces only what was not committed', () => {
-      const replaces = append('B', 2, { after: [1, 4], runs: [[2, 2]], commit: 4 });
+      const replaces = append('B', 2, { after: [1, 4], batches: [[2, 2]], commit: 4 });
       expect(verify(...first, replaces, heartbeat('B', 2, 6))).to.equal(2);
     });
 
     it('finds a leader that writes over a committed entry, even one that no message has named', () => {
-      const replaces = (index) => append('B', 2, { after: [1, index - 1], runs: [[2, 1]], commit: 0 });
+      const replaces = (index) => append('B', 2, { after: [1, index - 1], batches: [[2, 1]], commit: 0 });
       for (const index of [3, 4])
         expect(() => verify(...first, replaces(index))).to.throw(
           `The leader of term 2 has replaced the committed entry ${index}`,
@@ -128,12 +128,12 @@ describe('RaftChecker', () => {
     });
 
     it('remembers a commit through a term whose leader did not know of it', () => {
-      const replaces = append('C', 3, { after: [1, 2], runs: [[3, 1]], commit: 0 });
+      const replaces = append('C', 3, { after: [1, 2], batches: [[3, 1]], commit: 0 });
       expect(() => verify(...first, heartbeat('B', 2, 0), replaces)).to.throw('committed entry 3');
     });
 
     it('goes by the order of the terms, not of the messages', () => {
-      const replaces = append('B', 2, { after: [1, 3], runs: [[2, 1]], commit: 0 });
+      const replaces = append('B', 2, { after: [1, 3], batches: [[2, 1]], commit: 0 });
       expect(() => verify(replaces, ...first)).to.throw('term 2 has replaced the committed entry 4');
     });
   });

@@ -12,7 +12,7 @@ function verify(...messages) {
       from: { term, lineage: { clusterId: 'c', established: true } },
       previous: zxid(previous),
       commit: zxid(commit),
-      runs: [{ term: epoch, count, time: 0, bytes: 0 }],
+      batches: [{ term: epoch, count, time: 0, bytes: 0 }],
     };
     observe({ from: sender, header: () => header });
   }

@@ -11,7 +11,7 @@ const PROTOCOLS = [
     messages: {
       entries: ['append'],
       heartbeat: ['heartbeat'],
-      ack: ['appended', 'alive'],
+      ack: ['appended', 'heartbeatResponse'],
       candidacy: ['requestVote'],
     },
   },

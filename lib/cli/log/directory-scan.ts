@@ -1,6 +1,6 @@
 import { relative } from 'node:path';
 import { hardStateCodec, epochsCodec } from '../../consensus/index.js';
-import { metaOf, RecordKind, votersCodec } from '../../consensus/index.js';
+import { metaOf, RecordKind, configurationCodec } from '../../consensus/index.js';
 import { namesOf } from '../../consensus/index.js';
 import type { Directory } from '../../storage/directory.js';
 import { Damage, dataDamaged } from '../../storage/errors.js';
@@ -115,7 +115,7 @@ export class DirectoryScan {
           bytes: data.length,
         });
       if (kind === RecordKind.voters) {
-        const voters = votersCodec.decode(data);
+        const voters = configurationCodec.decode(data);
         if (voters) this.#noteVoters(index, namesOf(voters));
         else
           this.#report.damage.push({

@@ -55,7 +55,7 @@ const summary = {
 /** The messages that are the same in every protocol. */
 export const commonHeader = {
   /** From the leader to its successor, which has all of its log: take the lead now. */
-  takeOver: { from },
+  timeoutNow: { from },
 
   adminRequest: { from, id: 'long', kind: 'string', name: 'string' },
   adminReply: { from, id: 'long', kind: 'string', reason: 'string', configurationIndex: 'long' },
@@ -84,10 +84,10 @@ type Common = typeof commonHeader;
 export type CommonHeader<Type extends keyof Common = keyof Common> = VariantOf<Common, Type>;
 
 /** The common messages that the protocol itself has no part in. */
-export type ControlHeader = Exclude<CommonHeader, { type: 'takeOver' }>;
+export type ControlHeader = Exclude<CommonHeader, { type: 'timeoutNow' }>;
 
 export const isControlHeader = (header: { type: string }): header is ControlHeader =>
-  header.type !== 'takeOver' && Object.hasOwn(commonHeader, header.type);
+  header.type !== 'timeoutNow' && Object.hasOwn(commonHeader, header.type);
 
 /** From a leader, before anything that could change the follower's log. The payload is its term starts. */
 export const termStartsSchema = { lastIndex: 'long' } as const;

@@ -283,7 +283,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     if (!peer || transfer.isTold || this.tracker.followers.get(transfer.name)?.match !== this.log.last.index)
       return;
     transfer.isTold = true;
-    this.#peers.send(peer, { type: 'takeOver', from: this.#peers.from });
+    this.#peers.send(peer, { type: 'timeoutNow', from: this.#peers.from });
   }
 
   #endTransfer(): void {

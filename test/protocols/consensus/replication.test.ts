@@ -24,7 +24,7 @@ describeOnBoth('replication', () => {
       const { writes, syncs } = sim.disk(leader);
       let appends = 0;
       sim.intercept(
-        (packet) => carries(packet, 'entries') && headerOf(packet).runs?.length > 0 && void appends++,
+        (packet) => carries(packet, 'entries') && headerOf(packet).batches?.length > 0 && void appends++,
       );
       await Promise.all(Array.from({ length: 1000 }, () => counterAt(leader).add(1)));
       await sim.sleep(10);

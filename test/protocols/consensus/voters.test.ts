@@ -121,7 +121,7 @@ describeOnBoth('handing the lead over', () => {
     'goes on serving when the successor does not take it',
     simulated(async (sim) => {
       const [leader, successor] = await quietCluster(sim);
-      sim.intercept((packet) => carries(packet, 'takeOver'));
+      sim.intercept((packet) => carries(packet, 'timeoutNow'));
       expect((await rejection(leader.transferLeadership(successor.name, { timeout: 300 }))).code).to.equal(
         'OUTCOME_UNKNOWN',
       );

@@ -29,7 +29,7 @@ describe('RAFT replication', () => {
       const [old, ...rest] = await quietCluster(sim);
       await counterAt(old).set(1);
       const held = [];
-      const stop = sim.intercept((packet) => carries(packet, 'alive') && held.push(packet) > 0);
+      const stop = sim.intercept((packet) => carries(packet, 'heartbeatResponse') && held.push(packet) > 0);
       const first = counterAt(old).get();
       await sim.sleep(5);
       stop();
@@ -57,7 +57,7 @@ describe('RAFT replication', () => {
       sim.intercept(
         (packet) =>
           packet.from === slow.name &&
-          carries(packet, 'appended', 'alive') &&
+          carries(packet, 'appended', 'heartbeatResponse') &&
           void claims.push(packet.header('RAFT').match),
       );
       const hide = sim.intercept((packet) => carries(packet, 'append') && packet.to !== slow.name);

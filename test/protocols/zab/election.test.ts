@@ -104,7 +104,7 @@ describeOnZab('fast leader election', () => {
     simulated(async (sim) => {
       const [leader, stale, other] = await quietCluster(sim);
       const orders = [];
-      const stop = sim.intercept((packet) => carries(packet, 'takeOver') && orders.push(packet) > 0);
+      const stop = sim.intercept((packet) => carries(packet, 'timeoutNow') && orders.push(packet) > 0);
       await rejection(leader.transferLeadership(stale.name, { timeout: 200 }));
       await sim.sleep(1000);
       stop();
