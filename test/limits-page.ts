@@ -11,9 +11,9 @@ import { MAX_VERSION } from '../lib/machines/state-machine.js';
 import { TIMEOUT_QUEUE_BYTES, SIGNAL_BYTES } from '../lib/util/waits.js';
 import { MAX_INCLUDE_DEPTH } from '../lib/config/includes.js';
 import * as jsonStack from '../lib/config/json.js';
-import { optionFacts } from '../lib/config/option-facts.js';
+import { optionFacts } from '../lib/config/model/option-facts.js';
 import { MAX_STACK_FILE_BYTES } from '../lib/config/source.js';
-import * as template from '../lib/config/template.js';
+import * as template from '../lib/config/model/template.js';
 import { MAX_UNAPPLIED_BYTES } from '../lib/consensus/index.js';
 import { SNAPSHOT_STALL_MS } from '../lib/consensus/index.js';
 import { limits } from '../lib/core/limits.js';
@@ -29,7 +29,7 @@ import { MAX_ADDRESSES } from '../lib/admin/client/survey.js';
 import { QUERY_TIMEOUT_MS } from '../lib/runtime/dns.js';
 import { DEFAULT_TIME_LIMIT_MS } from '../lib/simulation/index.js';
 import { DEFAULT_WAIT_MS } from '../lib/simulation/simulation.js';
-import { SEGMENT_BYTES_MAX } from '../lib/storage/index.js';
+import { SEGMENT_BYTES_MAX } from '../lib/storage/open/open-storage.js';
 import { MAX_FRAME_BODY_BYTES } from '../lib/wire/frame.js';
 import { WINDOW } from '../lib/wire/seal.js';
 import { settingsOf } from '../lib/zookeeper/client/settings.js';
@@ -44,8 +44,8 @@ import { GIVE_UP_MS } from '../protocols/reliable/link-lane.js';
 import { MAX_DEFERRED_BYTES } from '../protocols/replica/client/first-use.js';
 import { KEY_OVERHEAD_BYTES } from '../protocols/replica/state/idempotency-keys.js';
 import { MAX_BACKLOG_BYTES } from '../protocols/replica/leader/leader.js';
-import { MAX_HANDSHAKE_BYTES } from '../protocols/transport/tcp-connection.js';
-import { MAX_UNIDENTIFIED } from '../protocols/transport/tcp-mesh.js';
+import { MAX_HANDSHAKE_BYTES } from '../protocols/transport/connections/tcp-connection.js';
+import { MAX_UNIDENTIFIED } from '../protocols/transport/connections/tcp-mesh.js';
 import { code, GENERATED, table } from './docs/markdown.js';
 
 const count = (number) => number.toLocaleString('en-US');
@@ -146,7 +146,7 @@ const networkLimits = () => [
   ],
   [
     '`quorate` commands that one member serves at once',
-    count(adminServerLimits.visits),
+    count(adminServerLimits.connections),
     'A further one is refused',
   ],
   ['Silence on the connection of a `quorate` command', time(adminServerLimits.idleMs), CLOSES],
@@ -204,7 +204,7 @@ const zkServerLimits = (settings) => [
     watchBytes: ["The memory of one connection's watches (about 800,000 watches)", CLOSES],
     identities: ['Identities that one connection has authenticated as', CLOSES],
     identityLength: ['Characters in an identity', CLOSES],
-    greetingMs: ['Silence before the first frame', CLOSES],
+    handshakeMs: ['Silence before the first frame', CLOSES],
   }),
   ['A SASL token', size(MAX_TOKEN_BYTES), 'The login fails'],
   ['Entries in an ACL', count(MAX_ACL_ENTRIES), '`invalidACL`'],

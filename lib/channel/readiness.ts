@@ -1,26 +1,26 @@
 import { formatAddress, sameAddress } from '../core/address.js';
-import type { Obstacle } from '../core/services/transport.js';
+import type { UnreachableAddress } from '../core/services/transport.js';
 import type { LayerStack } from '../stack/layer-stack.js';
 
 const MOST_NAMED = 5;
 
 function unreachable(stack: LayerStack): string | undefined {
   const members = stack.view?.members ?? [];
-  const isMissing = ({ address }: Obstacle): boolean =>
+  const isMissing = ({ address }: UnreachableAddress): boolean =>
     !members.some((one) => sameAddress(one.address, address));
-  const obstacles = stack.service('transport')?.obstacles().filter(isMissing) ?? [];
-  if (obstacles.length === 0) return undefined;
+  const unreachableAddresses = stack.service('transport')?.unreachableAddresses().filter(isMissing) ?? [];
+  if (unreachableAddresses.length === 0) return undefined;
   const places = new Map<string, string[]>();
-  for (const { address, reason } of obstacles)
+  for (const { address, reason } of unreachableAddresses)
     places.set(reason, [...(places.get(reason) ?? []), formatAddress(address)]);
   const groups = Array.from(places, ([reason, all]) => {
     const more = all.length > MOST_NAMED ? ` and ${all.length - MOST_NAMED} more` : '';
     return `${all.sort().slice(0, MOST_NAMED).join(', ')}${more} (${reason.replace(/\.$/, '')})`;
   });
   const found =
-    obstacles.length === 1
+    unreachableAddresses.length === 1
       ? '1 address of a peer but cannot reach it'
-      : `${obstacles.length} addresses of peers but cannot reach them`;
+      : `${unreachableAddresses.length} addresses of peers but cannot reach them`;
   return `Found ${found} at ${groups.join(', or at ')}.`;
 }
 

@@ -1,5 +1,5 @@
 import { loadStack, stackToJson, type LoadOptions, type StackObject } from '../config/index.js';
-import { settingText } from '../config/wording.js';
+import { settingText } from '../config/model/wording.js';
 import { isLoopback } from '../core/address.js';
 import type { ConfiguredLayer } from '../core/layer.js';
 

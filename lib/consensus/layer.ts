@@ -10,9 +10,9 @@ import type {
 import { QuorateError } from '../core/errors.js';
 import type { Layer, Stack, StackBase } from '../core/layer.js';
 import type { VariantOf, Variants } from '../core/schema.js';
-import { openStorage, type StorageEnv } from '../storage/index.js';
-import { MemoryDisk } from '../storage/memory-disk.js';
-import { openRepairable } from '../storage/open-repairable.js';
+import { openStorage, type StorageEnv } from '../storage/open/open-storage.js';
+import { MemoryDisk } from '../storage/memory/memory-disk.js';
+import { openRepairable } from '../storage/open/open-repairable.js';
 import type { Storage, StorageOptions } from '../storage/types.js';
 import type { BaseNode, NodeHeader, NodeSetup } from './base-node.js';
 import { directoryOf, type ConsensusOptions } from './options.js';

@@ -1,8 +1,8 @@
 import { join } from 'node:path';
 import type { OptionProblem, OptionsOf } from '../core/layer.js';
 import { option } from '../core/options.js';
-import { SEGMENT_BYTES_MAX } from '../storage/index.js';
-import { asPathStep } from '../storage/path-step.js';
+import { SEGMENT_BYTES_MAX } from '../storage/open/open-storage.js';
+import { asPathSegment } from '../util/path-segment.js';
 
 export const consensusOptions = {
   members: option
@@ -76,7 +76,7 @@ export type ConsensusOptions = OptionsOf<typeof consensusOptions> & {
 };
 
 export const directoryOf = (name: string, options: ConsensusOptions): string =>
-  options.data_dir ?? join('quorate-data', asPathStep(name));
+  options.data_dir ?? join('quorate-data', asPathSegment(name));
 
 export function checkConsensusOptions(options: ConsensusOptions): OptionProblem | undefined {
   const { heartbeat_interval: heartbeatMs, election_timeout: timeoutMs } = options;

@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { toJson } from '../machines/json.js';
-import { didYouMean, quote } from '../config/wording.js';
+import { didYouMean, quote } from '../config/model/wording.js';
 import type { Clock, Timer } from '../util/clock.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { checkName, describeValue } from '../core/names.js';

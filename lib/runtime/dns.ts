@@ -3,7 +3,7 @@ import { lookup, Resolver } from 'node:dns/promises';
 import { isIP, isIPv4, type LookupFunction } from 'node:net';
 import { formatAddress } from '../core/address.js';
 import type { DnsQuery } from '../core/env.js';
-import { Serial } from '../storage/serial.js';
+import { SerialQueue } from '../util/serial-queue.js';
 import { makeRoomForSocket, refillReserve, withSpareDescriptor } from './descriptors.js';
 import { hasOtherSources, listedAddresses, namesToTry, patience } from './resolver-config.js';
 import { SharedRequests } from './shared-requests.js';
@@ -31,7 +31,7 @@ type Records = { host: string; port?: number }[];
 const lookups = new SharedRequests<string>();
 const queries = new SharedRequests<Records[number]>();
 /** So that the system's resolver never has more than one of the pool's threads. */
-const systemLookups = new Serial();
+const systemLookups = new SerialQueue();
 
 /** A new resolver has no cache, so a member that has just been registered is seen. */
 function newResolver(options: ResolverOptions, unwanted: AbortSignal): Resolver {

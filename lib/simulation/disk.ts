@@ -3,8 +3,8 @@ import type { Disk, DiskFile } from '../core/disk.js';
 import type { Clock } from '../util/clock.js';
 import type { Random } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
-import { canonical, FileAccess, FileTree, systemError } from '../storage/file-tree.js';
-import { MemoryFile } from '../storage/memory-file.js';
+import { canonical, FileAccess, FileTree, systemError } from '../storage/memory/file-tree.js';
+import { MemoryFile } from '../storage/memory/memory-file.js';
 
 /** The unit in which unsynced writes reach the medium, or fail to. */
 const BLOCK_BYTES = 512;

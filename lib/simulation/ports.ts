@@ -1,5 +1,5 @@
 import { formatAddress, isLoopback, isWildcard, type Address } from '../core/address.js';
-import { systemError } from '../storage/file-tree.js';
+import { systemError } from '../storage/memory/file-tree.js';
 import type { SimulatedProcess } from './process.js';
 
 const FIRST_EPHEMERAL_PORT = 40_000;

@@ -1,10 +1,10 @@
 import { join } from 'node:path';
 import type { Disk, DiskFile, FileHints } from '../core/disk.js';
-import { checksum } from './checksum.js';
+import { checksum } from '../util/checksum.js';
 import { dataDamaged } from './errors.js';
 
 /** The temporary name of a file while it is being written. Recovery ignores such files. */
-export const draftOf = (name: string): string => `${name}.tmp`;
+export const tempNameOf = (name: string): string => `${name}.tmp`;
 
 /** The name under which a damaged file is kept for the operator. Recovery ignores these too. */
 export const setAsideName = (name: string): string => `damaged-${name}`;
@@ -119,7 +119,7 @@ export class Directory {
 
   /** A crash leaves the old body or the new one, never a mixture. */
   async replaceChecked(name: string, body: Buffer): Promise<void> {
-    await this.writeChecked(draftOf(name), body);
-    await this.rename(draftOf(name), name);
+    await this.writeChecked(tempNameOf(name), body);
+    await this.rename(tempNameOf(name), name);
   }
 }

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import type { Disk } from '../core/disk.js';
-import { Serial } from './serial.js';
+import { SerialQueue } from '../util/serial-queue.js';
 
 /**
  * The folder of FILE_PING. Its files are empty and their names hold the data, so nothing can be read half written.
@@ -8,7 +8,7 @@ import { Serial } from './serial.js';
  */
 export class SharedFolder {
   #own: string | undefined;
-  readonly #steps = new Serial();
+  readonly #steps = new SerialQueue();
 
   constructor(
     private readonly disk: Disk,

@@ -18,16 +18,16 @@ export const UNREADABLE =
 export const recipientTagOf = ({ id }: Member): number => crc32(id) || 1;
 
 export function envelopeOf(hello: Hello, recipientTag: number): Buffer {
-  const greeting = encodeControl(hello);
-  const envelope = Buffer.allocUnsafeSlow(2 + greeting.length + 4);
-  envelope.writeUInt16LE(greeting.length);
-  envelope.set(greeting, 2);
-  envelope.writeUInt32LE(recipientTag, 2 + greeting.length);
+  const helloBytes = encodeControl(hello);
+  const envelope = Buffer.allocUnsafeSlow(2 + helloBytes.length + 4);
+  envelope.writeUInt16LE(helloBytes.length);
+  envelope.set(helloBytes, 2);
+  envelope.writeUInt32LE(recipientTag, 2 + helloBytes.length);
   return envelope;
 }
 
 export interface Unwrapped {
-  readonly greeting: Buffer;
+  readonly helloBytes: Buffer;
   readonly recipientTag: number;
   readonly message: Buffer;
 }
@@ -36,7 +36,7 @@ export function unwrap(body: Buffer): Unwrapped | undefined {
   const end = body.length < 2 ? Infinity : 2 + body.readUInt16LE();
   if (end + 4 > body.length) return undefined;
   return {
-    greeting: body.subarray(2, end),
+    helloBytes: body.subarray(2, end),
     recipientTag: body.readUInt32LE(end),
     message: body.subarray(end + 4),
   };

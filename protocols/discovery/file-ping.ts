@@ -6,7 +6,7 @@ import { defineLayer } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import { option } from '../../lib/core/options.js';
 import { SharedFolder } from '../../lib/storage/shared-folder.js';
-import { asPathStep } from '../../lib/storage/path-step.js';
+import { asPathSegment } from '../../lib/util/path-segment.js';
 import { discoveryHeader, BaseDiscovery, type Lookup } from './base-discovery.js';
 
 const RENEWALS_PER_AGE = 4;
@@ -99,7 +99,7 @@ export const filePing = defineLayer(
       start() {
         const shared = (folder = new SharedFolder(
           stack.env.sharedDisk,
-          join(location, asPathStep(stack.cluster)),
+          join(location, asPathSegment(stack.cluster)),
         ));
         renew(shared);
         stack.every(maxAgeMs / RENEWALS_PER_AGE, () => renew(shared));

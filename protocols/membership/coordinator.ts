@@ -8,12 +8,12 @@ import type { LiveMembers } from './live-members.js';
 import type { Participant } from './participant.js';
 import { TICK_MS, type RoundTrip } from './timing.js';
 
-type StartFlush = (serial: number, subgroups: readonly Subgroup[], leavers: ReadonlySet<string>) => Flush;
+type StartFlush = (attempt: number, subgroups: readonly Subgroup[], leavers: ReadonlySet<string>) => Flush;
 
 /** Decides when the view must change, and leads the change, while this member is the acting coordinator. */
 export class Coordinator {
   #flush: Flush | undefined;
-  #serial = 0;
+  #attempt = 0;
   #committed = 0;
   readonly #leavers = new Set<string>();
   /** A member has paused for a flush that will not finish. Only a new view lets it go on. */
@@ -81,20 +81,20 @@ export class Coordinator {
   }
 
   onReport(from: Member, report: Header<'report'>): void {
-    if (report.serial === this.#flush?.serial) this.#flush.onReport(from, report);
+    if (report.attempt === this.#flush?.attempt) this.#flush.onReport(from, report);
   }
 
   onProgress(from: Member, progress: Header<'progress'>): void {
-    const { serial } = progress;
-    if (serial === this.#committed) return this.stack.send(from, 'urgent', { type: 'commit', serial });
-    if (serial !== this.#flush?.serial || !this.#flush.onProgress(from, progress)) return;
+    const { attempt } = progress;
+    if (attempt === this.#committed) return this.stack.send(from, 'urgent', { type: 'commit', attempt });
+    if (attempt !== this.#flush?.attempt || !this.#flush.onProgress(from, progress)) return;
     this.#flush = undefined;
-    this.#committed = serial;
+    this.#committed = attempt;
     this.#finishing = true;
   }
 
-  onDecline(from: Member, { serial }: Header<'decline'>): void {
-    if (serial === this.#flush?.serial && this.#flush.includes(from)) this.#restartWithout([from]);
+  onDecline(from: Member, { attempt }: Header<'decline'>): void {
+    if (attempt === this.#flush?.attempt && this.#flush.includes(from)) this.#restartWithout([from]);
   }
 
   /** No failure detector watches a joiner, so a closed connection is enough to leave it out. */
@@ -144,6 +144,6 @@ export class Coordinator {
     const { unavailable } = this.liveMembers;
     for (const member of unavailable) this.liveMembers.exclude(member);
     const own = { viewId: view.id, members: withoutMembers(view.members, unavailable) };
-    this.#flush = this.startFlush(++this.#serial, [own, ...joiners], new Set(this.#leavers));
+    this.#flush = this.startFlush(++this.#attempt, [own, ...joiners], new Set(this.#leavers));
   }
 }

@@ -38,7 +38,7 @@ export class Flush {
     private readonly stack: Pick<GmsStack, 'self' | 'view' | 'send'>,
     private readonly roundTrip: RoundTrip,
     private readonly timeoutMs: number,
-    readonly serial: number,
+    readonly attempt: number,
     readonly subgroups: readonly Subgroup[],
     private readonly leavers: ReadonlySet<string>,
   ) {
@@ -76,7 +76,7 @@ export class Flush {
     participant.ticksWithoutProgress = 0;
     if (remaining > 0 || --this.#awaited > 0) return false;
     for (const { member } of this.#participants.values())
-      this.stack.send(member, 'urgent', { type: 'commit', serial: this.serial });
+      this.stack.send(member, 'urgent', { type: 'commit', attempt: this.attempt });
     return true;
   }
 
@@ -125,7 +125,7 @@ export class Flush {
     this.stack.send(
       member,
       'urgent',
-      cut ?? { type: 'prepare', serial: this.serial, viewId: subgroup.viewId, invited },
+      cut ?? { type: 'prepare', attempt: this.attempt, viewId: subgroup.viewId, invited },
     );
   }
 
@@ -144,7 +144,7 @@ export class Flush {
       const reports = own.map(({ report }) => report as Header<'report'>);
       const cut = {
         type: 'cut',
-        serial: this.serial,
+        attempt: this.attempt,
         number,
         members,
         together,

@@ -76,8 +76,8 @@ export const gms = defineLayer(
       liveMembers,
       joinRequests,
       participant,
-      (serial, subgroups, leavers) => {
-        const flush = new Flush(stack, roundTrip, options.flush_timeout, serial, subgroups, leavers);
+      (attempt, subgroups, leavers) => {
+        const flush = new Flush(stack, roundTrip, options.flush_timeout, attempt, subgroups, leavers);
         startTicks();
         return flush;
       },
@@ -225,7 +225,7 @@ export const gms = defineLayer(
         case 'progress':
           return coordinator.onProgress(from, header);
         case 'commit':
-          return participant.onViewSeen(viewIdOf(from, header.serial));
+          return participant.onViewSeen(viewIdOf(from, header.attempt));
       }
     }
 

@@ -9,7 +9,7 @@ const viewRef = { viewId: 'string', viewNumber: 'long' } as const;
 
 /**
  * All of these travel on the urgent lane, so a full window does not delay them. Each is sent again until it is
- * answered, and is harmless if repeated. A flush is identified by its leader and that leader's `serial` number for it.
+ * answered, and is harmless if repeated. A flush is identified by its leader and that leader's `attempt` number.
  */
 export const gmsHeader = {
   /** Asks the coordinator of another group to join the sender's group. */
@@ -32,14 +32,14 @@ export const gmsHeader = {
   /** Tells all members to suspect one that has blocked the sender's window for too long. */
   suspect: { viewId: 'string', memberId: 'string' },
   /** Starts a flush. `viewId` is the view that the receiver should be in. `invited` means that it is not the leader's. */
-  prepare: { serial: 'long', viewId: 'string', invited: 'boolean' },
+  prepare: { attempt: 'long', viewId: 'string', invited: 'boolean' },
   /** The reply to `prepare`: how many multicasts the sender has delivered from each member, by rank. */
-  report: { serial: 'long', viewNumber: 'long', rank: 'int', counts: ['long'] },
+  report: { attempt: 'long', viewNumber: 'long', rank: 'int', counts: ['long'] },
   /** The sender will not take part in this flush. */
-  decline: { serial: 'long', ...viewRef },
+  decline: { attempt: 'long', ...viewRef },
   /** The next view, and what to deliver first. `holders` are ranks in the receiver's view, `together` ranks in the next. */
   cut: {
-    serial: 'long',
+    attempt: 'long',
     number: 'long',
     members: [memberSchema],
     together: ['int'],
@@ -49,9 +49,9 @@ export const gmsHeader = {
     holders: ['int'],
   },
   /** How much of the cut the sender has yet to deliver. At 0 it is ready for the next view. */
-  progress: { serial: 'long', remaining: 'long' },
+  progress: { attempt: 'long', remaining: 'long' },
   /** All participants have delivered the cut, so each installs the view. */
-  commit: { serial: 'long' },
+  commit: { attempt: 'long' },
   /** Tells the sender's coordinator of another group, which the coordinator may not reach by itself. */
   otherGroup: { viewSummary: viewSummarySchema },
 } as const;
@@ -68,4 +68,4 @@ export const viewRefOf = (view: View | undefined): ValueOf<typeof viewRef> => ({
 });
 
 /** A view is named after the flush that made it. */
-export const viewIdOf = (leader: Member, serial: number): string => `${leader.id}-${serial}`;
+export const viewIdOf = (leader: Member, attempt: number): string => `${leader.id}-${attempt}`;

@@ -12,7 +12,7 @@ const REMINDER_TICKS = ticksIn(200);
 /** The flush that this member is taking part in. */
 interface CurrentFlush {
   readonly leader: Member;
-  readonly serial: number;
+  readonly attempt: number;
   readonly report: Header<'report'>;
   hasCut: boolean;
   silentTicks: number;
@@ -81,18 +81,18 @@ export class Participant {
 
   /** `leading` says that this member is leading a flush of its own. */
   onPrepare(leader: Member, prepare: Header<'prepare'>, leading: boolean): void {
-    const { serial, viewId, invited } = prepare;
+    const { attempt, viewId, invited } = prepare;
     const { liveMembers } = this;
     this.onViewSeen(viewId);
     const current = this.#flush;
-    if (current?.leader.id === leader.id && serial <= current.serial) {
-      if (serial === current.serial) this.#answer(current);
+    if (current?.leader.id === leader.id && attempt <= current.attempt) {
+      if (attempt === current.attempt) this.#answer(current);
       return;
     }
 
     const isBusy = leading || (this.leader !== undefined && this.leader.id !== leader.id);
     if (viewId !== viewRefOf(this.stack.view).viewId || (invited ? isBusy : liveMembers.isExcluded(leader))) {
-      return this.stack.send(leader, 'urgent', { type: 'decline', serial, ...viewRefOf(this.stack.view) });
+      return this.stack.send(leader, 'urgent', { type: 'decline', attempt, ...viewRefOf(this.stack.view) });
     }
     if (!invited) {
       // Our detectors may not yet have found what the leader's did.
@@ -102,18 +102,18 @@ export class Participant {
 
     const rank = this.stack.view?.members.findIndex((member) => member.id === this.stack.self.id) ?? 0;
     const { viewNumber } = viewRefOf(this.stack.view);
-    const report = { type: 'report', serial, viewNumber, rank, counts: this.multicast.freeze() } as const;
-    this.#flush = { leader, serial, report, hasCut: false, silentTicks: 0 };
+    const report = { type: 'report', attempt, viewNumber, rank, counts: this.multicast.freeze() } as const;
+    this.#flush = { leader, attempt, report, hasCut: false, silentTicks: 0 };
     this.startTicks();
     this.#answer(this.#flush);
   }
 
   onCut(leader: Member, cut: Header<'cut'>): void {
     const flush = this.#flush;
-    if (flush?.leader.id !== leader.id || flush.serial !== cut.serial) {
+    if (flush?.leader.id !== leader.id || flush.attempt !== cut.attempt) {
       return this.stack.send(leader, 'urgent', {
         type: 'decline',
-        serial: cut.serial,
+        attempt: cut.attempt,
         ...viewRefOf(this.stack.view),
       });
     }
@@ -128,7 +128,7 @@ export class Participant {
     ) {
       return this.stack.drop('a cut that does not fit the view');
     }
-    const next: NextView = { id: viewIdOf(leader, cut.serial), cut, reached: false };
+    const next: NextView = { id: viewIdOf(leader, cut.attempt), cut, reached: false };
     this.#next = next;
     flush.hasCut = true;
     flush.silentTicks = 0;
@@ -180,8 +180,8 @@ export class Participant {
     else this.stack.send(flush.leader, 'urgent', flush.report);
   }
 
-  #sendProgress({ leader, serial }: CurrentFlush): void {
-    this.stack.send(leader, 'urgent', { type: 'progress', serial, remaining: this.multicast.remaining() });
+  #sendProgress({ leader, attempt }: CurrentFlush): void {
+    this.stack.send(leader, 'urgent', { type: 'progress', attempt, remaining: this.multicast.remaining() });
   }
 
   #install({ id, cut }: NextView): void {

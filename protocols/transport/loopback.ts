@@ -20,7 +20,7 @@ export const loopback = defineLayer(
         isolated: true,
         isProtected: false,
         secrets: [],
-        obstacles: () => [],
+        unreachableAddresses: () => [],
         expectScan: () => undefined,
         onAdminRequest: () => undefined,
         whyUnreachable: () => 'LOOPBACK reaches nobody. Use TCP',

@@ -6,14 +6,14 @@ import type { Transport } from '../../lib/core/services/transport.js';
 import { MAX_FRAME_BODY_BYTES } from '../../lib/wire/frame.js';
 import { messageFrame } from '../../lib/wire/message.js';
 import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding } from './endpoint/binding.js';
-import { PortProbe } from './death-probe.js';
+import { PortProbe } from './connections/death-probe.js';
 import { ClusterFilter } from './endpoint/cluster-filter.js';
 import { UnreachableAddresses } from './endpoint/unreachable-addresses.js';
 import { certificateOptions, checkCertificates, TransportSecurity } from './endpoint/security.js';
 import { Router, routerHeader, routerOptions } from './routing/router.js';
 import { checkFrameSize, fits, loopBack, TOO_LARGE_TO_RELAY } from './sending.js';
-import { SilentConnections } from './silent-connections.js';
-import { TcpMesh } from './tcp-mesh.js';
+import { SilentConnections } from './connections/silent-connections.js';
+import { TcpMesh } from './connections/tcp-mesh.js';
 
 export const tcp = defineLayer(
   {
@@ -51,8 +51,8 @@ export const tcp = defineLayer(
     const { network } = stack.env;
     const security = new TransportSecurity(stack, options);
     const ports = usualPorts(options);
-    const obstacles = new UnreachableAddresses(stack.env.clock);
-    const clusterFilter = new ClusterFilter(stack, ports, obstacles);
+    const unreachableAddresses = new UnreachableAddresses(stack.env.clock);
+    const clusterFilter = new ClusterFilter(stack, ports, unreachableAddresses);
     const deathProbe = new PortProbe(stack, security, clusterFilter);
     const router = new Router(stack, 'TCP', options.relay, (to, message) => {
       const frame = messageFrame(message);
@@ -62,7 +62,7 @@ export const tcp = defineLayer(
     const mesh: TcpMesh = new TcpMesh(stack, {
       security,
       clusterFilter,
-      obstacles,
+      unreachableAddresses,
       handshakeTimeoutMs: options.sock_conn_timeout,
       maxQueuedBytes: options.max_queued_bytes,
       idleTimeoutMs: options.idle_timeout,
@@ -88,7 +88,7 @@ export const tcp = defineLayer(
       },
       isProtected: Boolean(options.secret ?? options.tls_cert),
       secrets: options.secret ?? [],
-      obstacles: () => obstacles.recent(),
+      unreachableAddresses: () => unreachableAddresses.recent(),
       onAdminRequest: (adminListener) => void (mesh.adminListener = adminListener),
       isolated: false,
       deathProbe,

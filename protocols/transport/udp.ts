@@ -13,13 +13,13 @@ import { controlFrame, helloFrom, type Control } from '../../lib/wire/handshake.
 import { messageFrame } from '../../lib/wire/message.js';
 import { SEAL_BYTES } from '../../lib/wire/seal.js';
 import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding } from './endpoint/binding.js';
-import { PortProbe } from './death-probe.js';
+import { PortProbe } from './connections/death-probe.js';
 import { ClusterFilter } from './endpoint/cluster-filter.js';
 import { UnreachableAddresses } from './endpoint/unreachable-addresses.js';
 import { TransportSecurity } from './endpoint/security.js';
 import { Router, routerHeader, routerOptions } from './routing/router.js';
 import { checkFrameSize, fits, loopBack, TOO_LARGE_TO_RELAY } from './sending.js';
-import { TcpMesh } from './tcp-mesh.js';
+import { TcpMesh } from './connections/tcp-mesh.js';
 import { UdpReceiver } from './datagrams/udp-receiver.js';
 import { UdpSeal } from './datagrams/udp-seal.js';
 
@@ -96,7 +96,7 @@ export const udp = defineLayer(
     const mesh = new TcpMesh(stack, {
       security,
       clusterFilter,
-      obstacles: new UnreachableAddresses(stack.env.clock),
+      unreachableAddresses: new UnreachableAddresses(stack.env.clock),
       handshakeTimeoutMs: 2000,
       idleTimeoutMs: 30_000,
       maxQueuedBytes: 0,
@@ -145,7 +145,7 @@ export const udp = defineLayer(
       },
       isProtected: Boolean(options.secret),
       secrets: options.secret ?? [],
-      obstacles: () => asked.recent(),
+      unreachableAddresses: () => asked.recent(),
       onAdminRequest: (adminListener) => void (mesh.adminListener = adminListener),
       isolated: false,
       deathProbe,

@@ -32,7 +32,7 @@ async function tool(sim, ...secrets) {
   };
 }
 
-describe("the operator's desk", () => {
+describe('the admin server', () => {
   for (const stack of ['raft', 'zab', 'elastic', 'udp']) {
     it(
       `on ${stack}, one address leads to all members`,
@@ -132,7 +132,7 @@ describe("the operator's desk", () => {
         await new ReplicatedMap(a, 'm').set('big', 'x'.repeat(2_000_000));
         const { ask, loiter } = await tool(sim);
         loiter(a, { command: 'backup', local: false, timeout: 1000 });
-        for (let count = 1; count < adminServerLimits.visits; count++) {
+        for (let count = 1; count < adminServerLimits.connections; count++) {
           loiter(a, STATUS);
           await sim.sleep(20);
         }

@@ -4,7 +4,7 @@ import { expect } from 'chai';
 import { examine } from '../../lib/cli/log/examine.js';
 import { realDisk } from '../../lib/runtime/disk.js';
 import { Directory } from '../../lib/storage/directory.js';
-import { readManifest, replaceManifest } from '../../lib/storage/manifest.js';
+import { readManifest, replaceManifest } from '../../lib/storage/log/manifest.js';
 import { MemoryBench, record } from '../storage/harness.js';
 import { CLI, sandbox } from '../support/processes.js';
 import { fixtureOf, readFolder } from '../upgrades/world.js';

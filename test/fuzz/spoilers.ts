@@ -1,9 +1,9 @@
 import fc from 'fast-check';
-import { checksum } from '../../lib/storage/checksum.js';
-import { readManifest } from '../../lib/storage/manifest.js';
-import { segmentFiles } from '../../lib/storage/segments.js';
-import { endingAt, FRAME_HEADER_BYTES, frameHeader } from '../../lib/storage/snapshot-format.js';
-import { snapshotFiles } from '../../lib/storage/snapshots.js';
+import { checksum } from '../../lib/util/checksum.js';
+import { readManifest } from '../../lib/storage/log/manifest.js';
+import { segmentFiles } from '../../lib/storage/log/segments.js';
+import { endingAt, FRAME_HEADER_BYTES, frameHeader } from '../../lib/storage/snapshots/snapshot-format.js';
+import { snapshotFiles } from '../../lib/storage/snapshots/snapshots.js';
 import { putFiles } from '../upgrades/world.js';
 import { changes, editOne, edits } from './support.js';
 

@@ -6,7 +6,7 @@ import { examine } from '../../lib/cli/log/examine.js';
 import { contentLines, findingLines } from '../../lib/cli/log/text.js';
 import { seedFrom } from '../../lib/consensus/index.js';
 import { Directory } from '../../lib/storage/directory.js';
-import { FORMAT } from '../../lib/storage/identity.js';
+import { FORMAT } from '../../lib/storage/open/identity.js';
 import { FRAME_PREFIX_BYTES, FrameReader, sealFrame } from '../../lib/wire/frame.js';
 import { MemoryBench, recordsOf } from '../storage/harness.js';
 import { fixtureOf, putFiles, readFolder } from '../upgrades/world.js';

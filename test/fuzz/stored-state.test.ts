@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { simulate } from '../../lib/simulation/index.js';
 import { Directory } from '../../lib/storage/directory.js';
-import { FORMAT } from '../../lib/storage/identity.js';
+import { FORMAT } from '../../lib/storage/open/identity.js';
 import { tracked } from '../support/sim.js';
 import { standalone } from '../support/zk-sim.js';
 import {

@@ -74,7 +74,7 @@ describe('bad input on the wire', () => {
 
   it('datagram envelopes', () =>
     survives(spoilt(hellos.map((hello) => envelopeOf(hello, 7))), (body) =>
-      decodeControl(unwrap(body)?.greeting ?? body),
+      decodeControl(unwrap(body)?.helloBytes ?? body),
     ));
 
   for (const layer of builtIns.layers.filter(({ header }) => header)) {

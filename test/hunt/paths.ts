@@ -75,10 +75,10 @@ export function watchPaths({ sim, plan, fleet, paths }) {
     const path = BY_HEADER[`${layer} ${packet.header(layer)?.type}`];
     if (path) paths.add(path);
     if (packet.recipient !== packet.to) paths.add('relay');
-    const { type, serial } = packet.header('GMS') ?? {};
+    const { type, attempt } = packet.header('GMS') ?? {};
     if (type !== 'report') return;
-    if ((attempts.get(packet.from) ?? serial) !== serial) paths.add('restarted flush');
-    attempts.set(packet.from, serial);
+    if ((attempts.get(packet.from) ?? attempt) !== attempt) paths.add('restarted flush');
+    attempts.set(packet.from, attempt);
   });
   fleet.observers.push((channel) => {
     attempts.delete(channel.name);

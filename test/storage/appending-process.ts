@@ -1,6 +1,6 @@
 // Appends to the directory that it is given until it is killed, and sends its parent each durable index.
 import { realDisk } from '../../lib/runtime/disk.js';
-import { openStorage } from '../../lib/storage/index.js';
+import { openStorage } from '../../lib/storage/open/open-storage.js';
 import { appendSome, owner, realClock, seededRandom } from './harness.js';
 
 const { log } = await openStorage(

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { Directory } from '../../lib/storage/directory.js';
-import { FORMAT } from '../../lib/storage/identity.js';
+import { FORMAT } from '../../lib/storage/open/identity.js';
 import {
   appendSome,
   endOf,

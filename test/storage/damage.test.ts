@@ -1,9 +1,9 @@
 import { expect } from 'chai';
 import { backupOf, restoreBackup } from '../../lib/storage/backup.js';
 import { Directory } from '../../lib/storage/directory.js';
-import { readManifest, replaceManifest } from '../../lib/storage/manifest.js';
+import { readManifest, replaceManifest } from '../../lib/storage/log/manifest.js';
 import { NO_POSITION } from '../../lib/storage/position.js';
-import { encodeFrames, encodeSeal, frameBytes, MARK_BYTES } from '../../lib/storage/segment-format.js';
+import { encodeFrames, encodeSeal, frameBytes, MARK_BYTES } from '../../lib/storage/log/segment-format.js';
 import { appendSome, MemoryBench, record, recordsOf, rejection, SimulatedBench } from './harness.js';
 
 const SEGMENT = 'log-0000000001';

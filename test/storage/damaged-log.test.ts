@@ -1,9 +1,9 @@
 import { expect } from 'chai';
-import { DamagedLog } from '../../lib/storage/damaged-log.js';
+import { DamagedLog } from '../../lib/storage/log/damaged-log.js';
 import { Directory } from '../../lib/storage/directory.js';
-import { readManifest } from '../../lib/storage/manifest.js';
+import { readManifest } from '../../lib/storage/log/manifest.js';
 import { NO_POSITION } from '../../lib/storage/position.js';
-import { frameBytes } from '../../lib/storage/segment-format.js';
+import { frameBytes } from '../../lib/storage/log/segment-format.js';
 import { appendSome, MemoryBench } from './harness.js';
 
 const SEGMENT = 'log-0000000001';

@@ -5,8 +5,8 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect } from 'chai';
 import { realDisk } from '../../lib/runtime/disk.js';
 import { SimulatedDisk } from '../../lib/simulation/disk.js';
-import { openStorage } from '../../lib/storage/index.js';
-import { MemoryDisk } from '../../lib/storage/memory-disk.js';
+import { openStorage } from '../../lib/storage/open/open-storage.js';
+import { MemoryDisk } from '../../lib/storage/memory/memory-disk.js';
 
 export const owner = { protocol: 'raft', cluster: 'orders', member: 'A' };
 

@@ -1,4 +1,4 @@
-import { openStorage } from '../../lib/storage/index.js';
+import { openStorage } from '../../lib/storage/open/open-storage.js';
 import { epochsCodec } from '../../lib/consensus/index.js';
 import { carries, headerOf } from './consensus.js';
 

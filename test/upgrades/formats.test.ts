@@ -6,7 +6,7 @@ import { seedDirectory } from '../../lib/consensus/index.js';
 import { Channel } from '../../lib/index.js';
 import { realDisk } from '../../lib/runtime/disk.js';
 import { Directory } from '../../lib/storage/directory.js';
-import { FORMAT } from '../../lib/storage/identity.js';
+import { FORMAT } from '../../lib/storage/open/identity.js';
 import { loadSettings } from '../../lib/zookeeper/config/load.js';
 import { builtIns } from '../../lib/built-in.js';
 import { setUp } from '../../lib/channel/setup.js';

@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { simulate } from '../../lib/simulation/index.js';
-import { FORMAT } from '../../lib/storage/identity.js';
+import { FORMAT } from '../../lib/storage/open/identity.js';
 import { create, ensemble, serverLine, set, standalone } from '../support/zk-sim.js';
 import {
   DATA_DIR,

@@ -2,8 +2,9 @@ import { formatAddress, type Address } from '../../core/address.js';
 import type { Env, TlsOptions } from '../../core/env.js';
 import type { Timer } from '../../util/clock.js';
 import { messageOf, QuorateError, type ErrorCode } from '../../core/errors.js';
-import { FrameReader, MAX_FRAME_BODY_BYTES } from '../../wire/frame.js';
-import { agreedVersion, controlFrame, decodeControl, VERSIONS } from '../../wire/handshake.js';
+import { MAX_FRAME_BODY_BYTES } from '../../wire/frame.js';
+import { agreedVersion, controlFrame, VERSIONS, type Hello } from '../../wire/handshake.js';
+import { connectAsOperator } from '../../wire/operator-connection.js';
 import { outcomeSchema, parseJson, readReply, Reply, type Request } from '../protocol/protocol.js';
 
 export interface Caller {
@@ -16,9 +17,6 @@ export interface Caller {
 
 /** Takes a piece of a long reply. Nothing more is read until it has resolved. */
 export type Sink = (bytes: Buffer) => Promise<void>;
-
-/** How a TLS server begins its answer to a plain request. */
-const TLS_ALERT = 0x15;
 
 /** What answers there does not take us in, and other credentials may help. */
 class TurnedAway extends QuorateError {}
@@ -44,7 +42,6 @@ function attempt(
 ): Promise<unknown> {
   const place = formatAddress(address);
   return new Promise((resolve, reject) => {
-    const frames = new FrameReader(MAX_FRAME_BODY_BYTES);
     let isGreeted = false;
     let hasEnded = false;
     let silence: Timer | undefined;
@@ -76,9 +73,7 @@ function attempt(
     const garbled = (): void =>
       lose('NOT_CONNECTED', `${place} does not answer as a member does. Give a member's own port.`);
 
-    function greet(body: Buffer): void {
-      const hello = decodeControl(body);
-      if (hello?.type !== 'hello') return garbled();
+    function greet(hello: Hello): void {
       isGreeted = agreedVersion(hello) !== undefined;
       if (isGreeted)
         return void connection.write(controlFrame({ type: 'request', text: JSON.stringify(request) }));
@@ -100,7 +95,6 @@ function attempt(
 
     function read(body: Buffer): void {
       if (hasEnded) return;
-      if (!isGreeted) return greet(body);
       const { kind, bytes } = readReply(body);
       if (kind === Reply.data && sink) return take(bytes, sink);
       const outcome = kind === Reply.outcome && parseJson(outcomeSchema, bytes.toString());
@@ -109,16 +103,15 @@ function attempt(
       end(error && new QuorateError(error.code as ErrorCode, error.message), result);
     }
 
-    const connection = env.network.connect(
+    const connection = connectAsOperator(
+      env.network,
       address,
+      { tls, maxFrameBytes: MAX_FRAME_BODY_BYTES },
       {
-        data(chunk) {
-          listen();
-          if (!frames.push(chunk, read)) return;
-          if (!isGreeted && chunk[0] === TLS_ALERT) end(turnedAway(place, tls));
-          else garbled();
-        },
-        drain: () => undefined,
+        heard: listen,
+        hello: (hello) => hasEnded || greet(hello),
+        frame: read,
+        garbled: (wantsTls) => (wantsTls ? end(turnedAway(place, tls)) : garbled()),
         closed(cause, error) {
           if (isGreeted) lose('NOT_CONNECTED', `${place} hung up before it had answered.`);
           else if (cause === 'refused') lose('NOT_CONNECTED', `Nothing listens at ${place}.`);
@@ -126,9 +119,7 @@ function attempt(
           else end(turnedAway(place, tls));
         },
       },
-      tls,
     );
-    connection.write(controlFrame({ type: 'operator', ...VERSIONS }));
     listen();
   });
 }

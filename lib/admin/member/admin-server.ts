@@ -12,7 +12,7 @@ import {
   type Outcome,
 } from '../protocol/protocol.js';
 
-export const adminServerLimits = { visits: 32, idleMs: 30_000 } as const;
+export const adminServerLimits = { connections: 32, idleMs: 30_000 } as const;
 
 /** One tool's connection. It is closed if the tool neither reads nor hangs up. */
 class AdminConnection implements ConnectionEvents {
@@ -85,8 +85,8 @@ export class AdminServer {
 
   accept(request: string, socket: Connection): ConnectionEvents {
     const connection = new AdminConnection(socket, this.clock);
-    if (this.#connections.size >= adminServerLimits.visits) {
-      const message = `This member is serving ${adminServerLimits.visits} tools already. Try again, or ask another member.`;
+    if (this.#connections.size >= adminServerLimits.connections) {
+      const message = `This member is serving ${adminServerLimits.connections} tools already. Try again, or ask another member.`;
       connection.finish({ error: { code: 'OVERLOADED', message } });
       connection.end();
       return connection;

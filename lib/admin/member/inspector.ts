@@ -1,6 +1,6 @@
 import type { LayerStack } from '../../stack/layer-stack.js';
 import type { ChannelStatus } from '../../channel/types.js';
-import { jsonValue, optionFacts } from '../../config/option-facts.js';
+import { jsonValue, optionFacts } from '../../config/model/option-facts.js';
 import type { Address } from '../../core/address.js';
 import type { Env } from '../../core/env.js';
 import type { ConfiguredLayer } from '../../core/layer.js';
@@ -124,7 +124,7 @@ export class Inspector {
     if (stack.view && voters.every((voter) => members.some(({ name }) => name === voter))) return [];
     const places = [
       ...(stack.service('link')?.peers() ?? []),
-      ...(stack.service('transport')?.obstacles() ?? []),
+      ...(stack.service('transport')?.unreachableAddresses() ?? []),
     ];
     return places.map(({ address }) => address);
   }

@@ -4,13 +4,13 @@ import { metaOf, RecordKind, configurationCodec } from '../../consensus/index.js
 import { namesOf } from '../../consensus/index.js';
 import type { Directory } from '../../storage/directory.js';
 import { Damage, dataDamaged } from '../../storage/errors.js';
-import { readIdentity } from '../../storage/identity.js';
-import { checkSnapshotReaches, readSegments, type StoredSegment } from '../../storage/log-reader.js';
-import { readManifest } from '../../storage/manifest.js';
+import { readIdentity } from '../../storage/open/identity.js';
+import { checkSnapshotReaches, readSegments, type StoredSegment } from '../../storage/log/log-reader.js';
+import { readManifest } from '../../storage/log/manifest.js';
 import { HARD_STATE_FILE, COMMIT_MARK_FILE, readRecord } from '../../storage/record-file.js';
-import { frameBytes, lastIndexOf } from '../../storage/segment-format.js';
-import { FrameReader } from '../../storage/snapshot-format.js';
-import { snapshotFiles } from '../../storage/snapshots.js';
+import { frameBytes, lastIndexOf } from '../../storage/log/segment-format.js';
+import { FrameReader } from '../../storage/snapshots/snapshot-format.js';
+import { snapshotFiles } from '../../storage/snapshots/snapshots.js';
 import type { Finding, Report } from './report.js';
 
 export interface Depth {

@@ -1,4 +1,4 @@
-import type { Identity } from '../../storage/identity.js';
+import type { Identity } from '../../storage/open/identity.js';
 import type { Position } from '../../storage/types.js';
 
 /** What `quorate log` finds in a data directory, as `--json` prints it. A part that cannot be read is left out. */

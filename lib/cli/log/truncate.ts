@@ -1,8 +1,8 @@
 import { QuorateError } from '../../core/errors.js';
-import { DamagedStorage } from '../../storage/damaged-storage.js';
+import { DamagedStorage } from '../../storage/open/damaged-storage.js';
 import { DAMAGE_CURE } from '../../storage/errors.js';
-import { readIdentity } from '../../storage/identity.js';
-import type { StorageEnv } from '../../storage/index.js';
+import { readIdentity } from '../../storage/open/identity.js';
+import type { StorageEnv } from '../../storage/open/open-storage.js';
 import { locate } from './examine.js';
 
 const SEGMENT_BYTES = 16 * 2 ** 20;

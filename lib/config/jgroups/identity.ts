@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { option } from '../../core/options.js';
-import { asPathStep } from '../../storage/path-step.js';
+import { asPathSegment } from '../../util/path-segment.js';
 import { errorAt } from '../model/description.js';
 import { quote } from '../model/wording.js';
 import type { Draft, DraftLayer } from './draft.js';
@@ -34,7 +34,7 @@ function placeLog(raft: DraftLayer, draft: Draft, name: string | undefined): voi
   const logDir = raft.input('log_dir', option.text());
   if (logDir === undefined) return;
   if (raft.isSet('data_dir')) return draft.note(raft, 'RAFT log_dir is left out: data_dir is set');
-  raft.set('data_dir', join(logDir, asPathStep(name ?? '')));
+  raft.set('data_dir', join(logDir, asPathSegment(name ?? '')));
   const unnamed = name === undefined ? ', which is not known yet' : '';
   draft.note(raft, `RAFT log_dir becomes data_dir, with a folder of the member's name${unnamed}`);
 }

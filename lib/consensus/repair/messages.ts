@@ -1,5 +1,5 @@
 import type { ValueOf, VariantOf, Variants } from '../../core/schema.js';
-import { checksum } from '../../storage/checksum.js';
+import { checksum } from '../../util/checksum.js';
 import { positionSchema as position } from '../../storage/position.js';
 import type { LogRecord } from '../../storage/types.js';
 import { recordCodec } from '../../wire/codec.js';

@@ -6,7 +6,7 @@ import type { Message } from '../message.js';
 import type { Secret } from '../secret.js';
 
 /** An address that the transport has tried and could not reach. */
-export interface Obstacle {
+export interface UnreachableAddress {
   /** The address that was tried. */
   readonly address: Address;
   /** Why it failed, in words for an operator. */
@@ -85,7 +85,7 @@ export interface Transport {
   /** The cluster's secrets. The first is used for sending, and all are accepted. */
   readonly secrets: readonly Secret[];
   /** The addresses that it has recently failed to reach. */
-  obstacles(): Obstacle[];
+  unreachableAddresses(): UnreachableAddress[];
   /** Sets the handler for requests from an operator's tool. Call it once, while the stack is built. */
   onAdminRequest(adminListener: AdminListener): void;
 }

@@ -1,4 +1,4 @@
-import { anyOf, quote } from '../../config/wording.js';
+import { anyOf, quote } from '../../config/model/wording.js';
 import type { Entries } from './entries.js';
 import type { Entry } from './entry.js';
 import { readSaslUsers } from './sasl-users.js';

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
-import { errorAt } from '../../config/description.js';
+import { errorAt } from '../../config/model/description.js';
 import { formatAddress, isLoopback, isWildcard } from '../../core/address.js';
 import { messageOf } from '../../core/errors.js';
 import { Entries } from './entries.js';

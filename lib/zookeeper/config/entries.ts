@@ -1,6 +1,6 @@
-import { errorAt } from '../../config/description.js';
+import { errorAt } from '../../config/model/description.js';
 import { suggest } from '../../util/suggest.js';
-import { quote } from '../../config/wording.js';
+import { quote } from '../../config/model/wording.js';
 import type { QuorateError } from '../../core/errors.js';
 import { Entry } from './entry.js';
 

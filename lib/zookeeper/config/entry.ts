@@ -1,6 +1,6 @@
 import { isAbsolute } from 'node:path';
-import { errorAt } from '../../config/description.js';
-import { anyOf, quote } from '../../config/wording.js';
+import { errorAt } from '../../config/model/description.js';
+import { anyOf, quote } from '../../config/model/wording.js';
 import type { QuorateError } from '../../core/errors.js';
 import { option } from '../../core/options.js';
 import type { Secret } from '../../core/secret.js';

@@ -1,4 +1,4 @@
-import { didYouMean, quote } from '../../config/wording.js';
+import { didYouMean, quote } from '../../config/model/wording.js';
 import type { Entries } from './entries.js';
 
 /** By the reason why they do nothing. A name that ends in `*` stands for all that begin so. */

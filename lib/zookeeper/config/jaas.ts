@@ -1,4 +1,4 @@
-import { errorAt } from '../../config/description.js';
+import { errorAt } from '../../config/model/description.js';
 import type { QuorateError } from '../../core/errors.js';
 import { countLineEnds } from './files.js';
 

@@ -1,4 +1,4 @@
-import { didYouMean, quote } from '../../config/wording.js';
+import { didYouMean, quote } from '../../config/model/wording.js';
 import { limits } from '../../core/limits.js';
 import { readAccess } from './access.js';
 import { readAdminAddress } from './admin.js';

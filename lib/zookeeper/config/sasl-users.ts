@@ -1,5 +1,5 @@
-import { errorAt } from '../../config/description.js';
-import { didYouMean, quote } from '../../config/wording.js';
+import { errorAt } from '../../config/model/description.js';
+import { didYouMean, quote } from '../../config/model/wording.js';
 import type { Entries } from './entries.js';
 import { localPath, readConfigFile } from './files.js';
 import { type LoginModule, parseJaas } from './jaas.js';

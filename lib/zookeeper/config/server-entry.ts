@@ -1,5 +1,5 @@
 import { isIPv6 } from 'node:net';
-import { quote } from '../../config/wording.js';
+import { quote } from '../../config/model/wording.js';
 import { type Address, formatAddress } from '../../core/address.js';
 import { QuorateError } from '../../core/errors.js';
 import type { ServerEntry } from './settings.js';

@@ -16,7 +16,7 @@ export const serverLimits = {
   identities: 64,
   identityLength: 1024,
   /** How long a new connection may take to send its connect request or a four-letter word. */
-  greetingMs: 10_000,
+  handshakeMs: 10_000,
 } as const;
 
 /** A client has gone past a limit, and its connection must close. */

@@ -33,8 +33,8 @@ export class UdpReceiver {
     const body = openFrame(unsealed?.frame ?? datagram);
     const unwrapped = body && unwrap(body);
     if (!unwrapped) return stack.drop(UNREADABLE);
-    const { greeting, recipientTag } = unwrapped;
-    const sender = this.#senderOf(greeting);
+    const { helloBytes, recipientTag } = unwrapped;
+    const sender = this.#senderOf(helloBytes);
     // Our own multicasts come back, because other members on this machine must get them.
     if (!sender || sender.id === stack.self.id || (recipientTag !== ANYONE && recipientTag !== this.#ownTag))
       return;
@@ -52,11 +52,11 @@ export class UdpReceiver {
     else stack.drop('a malformed message');
   }
 
-  #senderOf(greeting: Buffer): Member | undefined {
-    const key = greeting.toString('latin1');
+  #senderOf(helloBytes: Buffer): Member | undefined {
+    const key = helloBytes.toString('latin1');
     const known = this.#senders.get(key);
     if (known) return known;
-    const hello = decodeControl(greeting);
+    const hello = decodeControl(helloBytes);
     if (hello?.type === 'hello' && this.clusterFilter.isOtherClusterOnSharedPorts(hello)) return undefined;
     const refusal =
       hello?.type === 'hello'

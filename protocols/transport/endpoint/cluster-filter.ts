@@ -26,7 +26,7 @@ export class ClusterFilter {
   constructor(
     private readonly stack: StackBase,
     private readonly ports: Transport['ports'],
-    private readonly obstacles: UnreachableAddresses,
+    private readonly unreachableAddresses: UnreachableAddresses,
   ) {}
 
   /** The project's id, if this member accepts only members of the same project. */
@@ -72,7 +72,7 @@ export class ClusterFilter {
     const project = this.privateProject;
     const skip = (reason: string): void => {
       // It may be a member that was meant to be ours, so `status()` names it.
-      this.obstacles.note(address, reason);
+      this.unreachableAddresses.note(address, reason);
       nobody();
     };
     network.findLabel(labels.member(address), (isMember) => {

@@ -1,6 +1,6 @@
 import { formatAddress, type Address } from '../../../lib/core/address.js';
 import type { Clock } from '../../../lib/util/clock.js';
-import type { Obstacle } from '../../../lib/core/services/transport.js';
+import type { UnreachableAddress } from '../../../lib/core/services/transport.js';
 
 /** Longer than any wait between two searches. */
 const REMEMBER_MS = 15_000;
@@ -9,7 +9,7 @@ const MAX_ADDRESSES = 256;
 /** Remembers the addresses that recently could not be reached, and why, for `status()`. */
 export class UnreachableAddresses {
   /** Oldest first. */
-  readonly #byAddress = new Map<string, Obstacle & { at: number }>();
+  readonly #byAddress = new Map<string, UnreachableAddress & { at: number }>();
 
   constructor(private readonly clock: Clock) {}
 
@@ -28,7 +28,7 @@ export class UnreachableAddresses {
     this.#byAddress.delete(formatAddress(address));
   }
 
-  recent(): Obstacle[] {
+  recent(): UnreachableAddress[] {
     return [...this.#byAddress.values()].filter(({ at }) => this.clock.now() - at < REMEMBER_MS);
   }
 }

@@ -60,7 +60,7 @@ export const CONSENSUS_BUGS = {
   'let a log that may be short vote': {
     only: '^(raft|zab), 3.*(journal|blocks)',
     edits: [
-      ['lib/storage/log-recovery.ts', 'layout.mayBeShort ||= !isWhole;', ''],
+      ['lib/storage/log/log-recovery.ts', 'layout.mayBeShort ||= !isWhole;', ''],
       ['lib/consensus/log/acknowledgements.ts', 'last.index < index ? index : undefined', 'undefined'],
     ],
   },

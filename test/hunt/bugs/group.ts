@@ -3,7 +3,7 @@ export const GROUP_BUGS = {
     only: '^(raft|zab)',
     edits: [
       [
-        'lib/storage/segments.ts',
+        'lib/storage/log/segments.ts',
         'zeros]);\n    await file.sync();\n',
         'zeros]);\n    void file.sync().catch(() => undefined);\n',
       ],
@@ -23,7 +23,7 @@ export const GROUP_BUGS = {
     only: '^churn',
     edits: [
       [
-        'protocols/transport/death-probe.ts',
+        'protocols/transport/connections/death-probe.ts',
         "if (typeof answer !== 'object' || answer.member.id === id) return end(false);",
         "if (typeof answer !== 'object') return end(true);",
       ],

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { MARK_BYTES } from '../../../lib/storage/segment-format.js';
+import { MARK_BYTES } from '../../../lib/storage/log/segment-format.js';
 import {
   carries,
   consensusStack,

@@ -3,7 +3,7 @@ import { expect } from 'chai';
 import { examine } from '../../../lib/cli/log/examine.js';
 import { truncate } from '../../../lib/cli/log/truncate.js';
 import { ReplicatedMap } from '../../../lib/index.js';
-import { MARK_BYTES } from '../../../lib/storage/segment-format.js';
+import { MARK_BYTES } from '../../../lib/storage/log/segment-format.js';
 import { consensusStack, describeOnBoth, quietCluster } from '../../support/consensus.js';
 import { copyOf, removeFile, rollBack } from '../../support/disks.js';
 import { join, leaderFirst, logged, recorded, rejection, simulated } from '../../support/sim.js';

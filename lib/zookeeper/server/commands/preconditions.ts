@@ -35,7 +35,7 @@ export class Preconditions {
 
   /** How long a client may wait for its session. The command that gives it may fail its precondition, and be sent again. */
   get sessionWaitMs(): number {
-    return serverLimits.greetingMs + 2 * this.linkDelayMs;
+    return serverLimits.handshakeMs + 2 * this.linkDelayMs;
   }
 
   readonly noteEntry = (term: number, time: number): void => {

@@ -99,7 +99,7 @@ export class ConnectionFactory implements ConnectionGroup {
   onHeartbeat(heartbeatMs: number, confirmedAt: number, sessionWaitMs: number): void {
     const now = this.env.clock.now();
     const hasTimedOut = ({ session, phase, hasMoved, isPaused, openedAt, activeAt }: Connection): boolean => {
-      if (!session) return now - openedAt > (phase === 'new' ? serverLimits.greetingMs : sessionWaitMs);
+      if (!session) return now - openedAt > (phase === 'new' ? serverLimits.handshakeMs : sessionWaitMs);
       if (hasMoved) return now - activeAt > session.timeoutMs;
       const safeMs = session.timeoutMs * (2 / 3);
       if (isPaused && now + heartbeatMs - activeAt > safeMs) return true;

@@ -1,7 +1,7 @@
 import { dirname, join } from 'node:path';
 import type { Disk } from '../../../core/disk.js';
 import { messageOf, QuorateError } from '../../../core/errors.js';
-import { IDENTITY_FILE } from '../../../storage/identity.js';
+import { IDENTITY_FILE } from '../../../storage/open/identity.js';
 import type { Settings } from '../../config/settings.js';
 import { storageDirectory } from '../member.js';
 

@@ -1,5 +1,5 @@
-import { isOutOfDescriptors, type Disk } from '../core/disk.js';
-import type { Env } from '../core/env.js';
+import { isOutOfDescriptors, type Disk } from '../../core/disk.js';
+import type { Env } from '../../core/env.js';
 
 const FIRST_DELAY_MS = 5;
 const LONGEST_DELAY_MS = 200;

@@ -1,10 +1,10 @@
-import type { DiskFile } from '../core/disk.js';
-import { QuorateError } from '../core/errors.js';
-import type { Directory } from './directory.js';
-import { diskFailure } from './errors.js';
-import { Serial } from './serial.js';
+import type { DiskFile } from '../../core/disk.js';
+import { QuorateError } from '../../core/errors.js';
+import type { Directory } from '../directory.js';
+import { diskFailure } from '../errors.js';
+import { SerialQueue } from '../../util/serial-queue.js';
 import { FrameReader } from './snapshot-format.js';
-import type { SnapshotInfo, SnapshotReader } from './types.js';
+import type { SnapshotInfo, SnapshotReader } from '../types.js';
 
 /** Reads the chunks of one snapshot file. It opens the file at once, so that a newer snapshot may then remove it. */
 export class SnapshotFileReader implements SnapshotReader {
@@ -15,7 +15,7 @@ export class SnapshotFileReader implements SnapshotReader {
   readonly #name: string;
   readonly #file: Promise<DiskFile>;
   readonly #ended: () => void;
-  readonly #steps = new Serial();
+  readonly #steps = new SerialQueue();
   #frames: FrameReader | undefined;
   #closed = false;
 

@@ -1,9 +1,9 @@
-import type { DiskFile } from '../core/disk.js';
-import { recordCodec } from '../wire/codec.js';
-import { checksum } from './checksum.js';
-import { dataDamaged } from './errors.js';
-import { isPosition } from './position.js';
-import type { SnapshotInfo } from './types.js';
+import type { DiskFile } from '../../core/disk.js';
+import { recordCodec } from '../../wire/codec.js';
+import { checksum } from '../../util/checksum.js';
+import { dataDamaged } from '../errors.js';
+import { isPosition } from '../position.js';
+import type { SnapshotInfo } from '../types.js';
 
 /**
  * A snapshot file is a series of frames: a heading, one frame for each chunk, and an ending that holds the

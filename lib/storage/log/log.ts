@@ -1,12 +1,12 @@
-import { unpooled } from '../util/compact-bytes.js';
-import type { Clock } from '../util/clock.js';
-import { invariant } from '../core/errors.js';
-import type { FailureLatch } from './failure-latch.js';
+import { unpooled } from '../../util/compact-bytes.js';
+import type { Clock } from '../../util/clock.js';
+import { invariant } from '../../core/errors.js';
+import type { FailureLatch } from '../failure-latch.js';
 import type { LogContents } from './log-recovery.js';
 import { LogWriter } from './log-writer.js';
 import { endOf, frameBytes, lastIndexOf, SEGMENT_BYTES_MAX } from './segment-format.js';
 import type { Segments } from './segments.js';
-import type { Log, LogRecord, Position } from './types.js';
+import type { Log, LogRecord, Position } from '../types.js';
 
 /** Roughly what the objects around a record's data take. */
 const RECORD_OVERHEAD_BYTES = 200;

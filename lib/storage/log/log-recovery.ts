@@ -1,11 +1,11 @@
-import type { Env } from '../core/env.js';
-import { writeFully, type Directory } from './directory.js';
+import type { Env } from '../../core/env.js';
+import { writeFully, type Directory } from '../directory.js';
 import { checkSnapshotReaches, readSegments } from './log-reader.js';
 import { readManifest } from './manifest.js';
-import { laterOf } from './position.js';
+import { laterOf } from '../position.js';
 import { lastIndexOf } from './segment-format.js';
 import { segmentFiles, Segments, type Layout } from './segments.js';
-import type { LogRecord, Position } from './types.js';
+import type { LogRecord, Position } from '../types.js';
 
 export interface LogContents {
   readonly base: Position;

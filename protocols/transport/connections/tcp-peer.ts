@@ -1,8 +1,8 @@
-import { unpooled } from '../../lib/util/compact-bytes.js';
-import { limits } from '../../lib/core/limits.js';
-import type { Member } from '../../lib/core/member.js';
-import { Queue } from '../../lib/util/queue.js';
-import { frameBytes } from '../../lib/wire/frame.js';
+import { unpooled } from '../../../lib/util/compact-bytes.js';
+import { limits } from '../../../lib/core/limits.js';
+import type { Member } from '../../../lib/core/member.js';
+import { Queue } from '../../../lib/util/queue.js';
+import { frameBytes } from '../../../lib/wire/frame.js';
 import type { TcpConnection } from './tcp-connection.js';
 
 type Frame = readonly Buffer[];

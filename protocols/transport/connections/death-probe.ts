@@ -1,15 +1,15 @@
 import { createHash } from 'node:crypto';
-import { isLoopback, isWildcard, sameAddress, type Address } from '../../lib/core/address.js';
-import type { Connection } from '../../lib/core/env.js';
-import type { Incarnation } from '../../lib/core/incarnation.js';
-import type { StackBase } from '../../lib/core/layer.js';
-import type { DeathProbe } from '../../lib/core/services/transport.js';
-import type { Hello } from '../../lib/wire/handshake.js';
-import { connectAsOperator } from '../../lib/wire/operator-connection.js';
-import { labels } from '../../lib/wire/scope.js';
-import type { Binding } from './endpoint/binding.js';
-import type { ClusterFilter } from './endpoint/cluster-filter.js';
-import type { TransportSecurity } from './endpoint/security.js';
+import { isLoopback, isWildcard, sameAddress, type Address } from '../../../lib/core/address.js';
+import type { Connection } from '../../../lib/core/env.js';
+import type { Incarnation } from '../../../lib/core/incarnation.js';
+import type { StackBase } from '../../../lib/core/layer.js';
+import type { DeathProbe } from '../../../lib/core/services/transport.js';
+import type { Hello } from '../../../lib/wire/handshake.js';
+import { connectAsOperator } from '../../../lib/wire/operator-connection.js';
+import { labels } from '../../../lib/wire/scope.js';
+import type { Binding } from '../endpoint/binding.js';
+import type { ClusterFilter } from '../endpoint/cluster-filter.js';
+import type { TransportSecurity } from '../endpoint/security.js';
 import { MAX_HANDSHAKE_BYTES } from './tcp-connection.js';
 
 /** Enough for TCP, TLS and a hello on the slowest link. */

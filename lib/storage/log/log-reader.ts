@@ -1,10 +1,10 @@
-import type { Directory } from './directory.js';
-import { Damage, dataDamaged } from './errors.js';
+import type { Directory } from '../directory.js';
+import { Damage, dataDamaged } from '../errors.js';
 import type { Manifest } from './manifest.js';
-import { isPosition } from './position.js';
+import { isPosition } from '../position.js';
 import { frameBytes, lastIndexOf, scanSegment } from './segment-format.js';
 import { segmentFiles, type Segment } from './segments.js';
-import type { LogRecord, Position } from './types.js';
+import type { LogRecord, Position } from '../types.js';
 
 export interface StoredSegment {
   readonly name: string;

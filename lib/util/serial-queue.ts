@@ -1,5 +1,5 @@
 /** Runs tasks one after another, whether or not the earlier ones fail. */
-export class Serial {
+export class SerialQueue {
   #settled: Promise<unknown> = Promise.resolve();
 
   run<T>(task: () => Promise<T>): Promise<T> {

@@ -1,10 +1,10 @@
-import type { Env } from '../core/env.js';
-import { draftOf, setAsideName, type Directory } from './directory.js';
+import type { Env } from '../../core/env.js';
+import { tempNameOf, setAsideName, type Directory } from '../directory.js';
 import { IDENTITY_FILE, LOCK_FILE } from './identity.js';
-import { MANIFEST_FILE } from './manifest.js';
-import { HARD_STATE_FILE, COMMIT_MARK_FILE, STOP_MARK_FILE } from './record-file.js';
-import { segmentFiles } from './segments.js';
-import { tempSnapshotFiles, snapshotFiles } from './snapshots.js';
+import { MANIFEST_FILE } from '../log/manifest.js';
+import { HARD_STATE_FILE, COMMIT_MARK_FILE, STOP_MARK_FILE } from '../record-file.js';
+import { segmentFiles } from '../log/segments.js';
+import { tempSnapshotFiles, snapshotFiles } from '../snapshots/snapshots.js';
 
 const FIXED_NAMES = [
   LOCK_FILE,
@@ -17,7 +17,7 @@ const FIXED_NAMES = [
 
 const isOurs = (name: string): boolean =>
   name.startsWith(setAsideName('')) ||
-  FIXED_NAMES.some((fixed) => name === fixed || name === draftOf(fixed)) ||
+  FIXED_NAMES.some((fixed) => name === fixed || name === tempNameOf(fixed)) ||
   [segmentFiles, snapshotFiles, tempSnapshotFiles].some((files) => files.numbersIn([name]).length > 0);
 
 /**

@@ -1,4 +1,4 @@
-import type { Connection, ConnectionEvents } from '../../lib/core/env.js';
+import type { Connection, ConnectionEvents } from '../../../lib/core/env.js';
 
 const MAX_KEPT = 16;
 

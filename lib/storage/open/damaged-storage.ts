@@ -1,18 +1,18 @@
-import type { DiskLock } from '../core/disk.js';
-import { DamagedLog } from './damaged-log.js';
+import type { DiskLock } from '../../core/disk.js';
+import { DamagedLog } from '../log/damaged-log.js';
 import { DescriptorRetry } from './descriptor-retry.js';
-import { Directory, setAsideName, writeFully } from './directory.js';
-import { Damage, diskFailure } from './errors.js';
+import { Directory, setAsideName, writeFully } from '../directory.js';
+import { Damage, diskFailure } from '../errors.js';
 import { raiseFormat, readIdentity, type Identity } from './identity.js';
-import { lockDirectory, type StorageEnv } from './index.js';
-import { readManifest, replaceManifest, type Manifest } from './manifest.js';
-import { NO_POSITION } from './position.js';
-import { HARD_STATE_FILE, COMMIT_MARK_FILE, readRecord, STOP_MARK_FILE } from './record-file.js';
-import { encodeFrames, frameBytes } from './segment-format.js';
-import { segmentFiles } from './segments.js';
-import { Serial } from './serial.js';
-import { checkSnapshot, snapshotFiles, SnapshotStore } from './snapshots.js';
-import type { LogRecord, SnapshotInfo, Snapshots, StorageOptions } from './types.js';
+import { lockDirectory, type StorageEnv } from './open-storage.js';
+import { readManifest, replaceManifest, type Manifest } from '../log/manifest.js';
+import { NO_POSITION } from '../position.js';
+import { HARD_STATE_FILE, COMMIT_MARK_FILE, readRecord, STOP_MARK_FILE } from '../record-file.js';
+import { encodeFrames, frameBytes } from '../log/segment-format.js';
+import { segmentFiles } from '../log/segments.js';
+import { SerialQueue } from '../../util/serial-queue.js';
+import { checkSnapshot, snapshotFiles, SnapshotStore } from '../snapshots/snapshots.js';
+import type { LogRecord, SnapshotInfo, Snapshots, StorageOptions } from '../types.js';
 
 type Options = Omit<StorageOptions, 'failed'>;
 
@@ -68,7 +68,7 @@ export class DamagedStorage {
   /** The heading of the snapshot that was found, even if its chunks are damaged. */
   readonly snapshotHeading: SnapshotInfo | undefined;
   #snapshots: SnapshotStore | undefined;
-  readonly #steps = new Serial();
+  readonly #steps = new SerialQueue();
   #closed: Promise<void> | undefined;
 
   /** Undefined if the damage is of a kind that other members cannot repair. */

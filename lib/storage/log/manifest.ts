@@ -1,7 +1,7 @@
-import type { ValueOf } from '../core/schema.js';
-import { recordCodec } from '../wire/codec.js';
-import type { Directory } from './directory.js';
-import { isPosition, NO_POSITION, positionSchema } from './position.js';
+import type { ValueOf } from '../../core/schema.js';
+import { recordCodec } from '../../wire/codec.js';
+import type { Directory } from '../directory.js';
+import { isPosition, NO_POSITION, positionSchema } from '../position.js';
 
 export const MANIFEST_FILE = 'manifest';
 

@@ -1,10 +1,10 @@
-import type { DiskFile } from '../core/disk.js';
-import { QuorateError } from '../core/errors.js';
-import { writeFully, type Directory } from './directory.js';
-import { diskFailure } from './errors.js';
-import { Serial } from './serial.js';
+import type { DiskFile } from '../../core/disk.js';
+import { QuorateError } from '../../core/errors.js';
+import { writeFully, type Directory } from '../directory.js';
+import { diskFailure } from '../errors.js';
+import { SerialQueue } from '../../util/serial-queue.js';
 import { endingAt, FRAME_HEADER_BYTES, frameHeader, headingCodec } from './snapshot-format.js';
-import type { SnapshotInfo, SnapshotWriter } from './types.js';
+import type { SnapshotInfo, SnapshotWriter } from '../types.js';
 
 /** One sync of a whole large snapshot would hold up the log's syncs, which share the device. */
 const UNSYNCED_BYTES_MAX = 8 * 1024 * 1024;
@@ -23,7 +23,7 @@ export class SnapshotFileWriter implements SnapshotWriter {
   readonly #name: string;
   readonly #heading: Omit<SnapshotInfo, 'bytes'>;
   readonly #owner: SnapshotFileOwner;
-  readonly #steps = new Serial();
+  readonly #steps = new SerialQueue();
   #file: DiskFile | undefined;
   #bytes = 0;
   #syncedBytes = 0;

@@ -1,7 +1,7 @@
 import { DamagedStorage } from './damaged-storage.js';
-import { Damage } from './errors.js';
-import { openStorage, type StorageEnv } from './index.js';
-import type { Storage, StorageOptions } from './types.js';
+import { Damage } from '../errors.js';
+import { openStorage, type StorageEnv } from './open-storage.js';
+import type { Storage, StorageOptions } from '../types.js';
 
 /** A directory that lacks entries which other members may have. */
 export interface Repairable {

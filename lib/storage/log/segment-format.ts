@@ -1,6 +1,6 @@
-import { checksum } from './checksum.js';
-import { isPosition, laterOf, NO_POSITION } from './position.js';
-import type { LogRecord, Position } from './types.js';
+import { checksum } from '../../util/checksum.js';
+import { isPosition, laterOf, NO_POSITION } from '../position.js';
+import type { LogRecord, Position } from '../types.js';
 
 /** Where each field of a frame's header lies. The checksum covers all that follows it, data included. */
 const CHECKSUM = 0;

@@ -1,11 +1,11 @@
-import type { Logger } from '../core/env.js';
-import { invariant, messageOf, QuorateError } from '../core/errors.js';
-import { numberedFiles, type Directory } from './directory.js';
-import { Serial } from './serial.js';
+import type { Logger } from '../../core/env.js';
+import { invariant, messageOf, QuorateError } from '../../core/errors.js';
+import { numberedFiles, type Directory } from '../directory.js';
+import { SerialQueue } from '../../util/serial-queue.js';
 import { FrameReader } from './snapshot-format.js';
 import { SnapshotFileReader } from './snapshot-reader.js';
 import { SnapshotFileWriter } from './snapshot-writer.js';
-import type { Position, SnapshotInfo, SnapshotReader, Snapshots, SnapshotWriter } from './types.js';
+import type { Position, SnapshotInfo, SnapshotReader, Snapshots, SnapshotWriter } from '../types.js';
 
 /**
  * Snapshots are numbered as they are published, and an older one never follows a newer. So the highest number is the
@@ -23,7 +23,7 @@ interface Published {
 export class SnapshotStore implements Snapshots {
   readonly #directory: Directory;
   readonly #log: Logger;
-  readonly #publishing = new Serial();
+  readonly #publishing = new SerialQueue();
   readonly #writers = new Set<SnapshotFileWriter>();
   readonly #readers = new Set<SnapshotFileReader>();
   #latest: Published | undefined;

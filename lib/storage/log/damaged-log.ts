@@ -1,7 +1,7 @@
-import type { Directory } from './directory.js';
-import { Damage } from './errors.js';
+import type { Directory } from '../directory.js';
+import { Damage } from '../errors.js';
 import type { Manifest } from './manifest.js';
-import { isPosition, laterOf } from './position.js';
+import { isPosition, laterOf } from '../position.js';
 import {
   frameBytes,
   isOneFrame,
@@ -11,7 +11,7 @@ import {
   type Hole,
 } from './segment-format.js';
 import { segmentFiles } from './segments.js';
-import type { LogRecord, Position } from './types.js';
+import type { LogRecord, Position } from '../types.js';
 
 /** Indexes whose records cannot be read. At the end of the log `last` is unknown, and so infinite. */
 export interface Gap {

@@ -1,9 +1,9 @@
-import type { Clock, Timer } from '../util/clock.js';
-import { Queue } from '../util/queue.js';
-import type { FailureLatch } from './failure-latch.js';
+import type { Clock, Timer } from '../../util/clock.js';
+import { Queue } from '../../util/queue.js';
+import type { FailureLatch } from '../failure-latch.js';
 import { lastIndexOf } from './segment-format.js';
 import type { Segments } from './segments.js';
-import type { LogRecord, Position } from './types.js';
+import type { LogRecord, Position } from '../types.js';
 
 type Change =
   | { readonly type: 'append'; readonly records: LogRecord[] }

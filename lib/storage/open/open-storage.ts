@@ -1,19 +1,19 @@
-import type { DiskLock } from '../core/disk.js';
-import type { Env } from '../core/env.js';
-import { QuorateError } from '../core/errors.js';
-import { RecordFile } from './record-file.js';
+import type { DiskLock } from '../../core/disk.js';
+import type { Env } from '../../core/env.js';
+import { QuorateError } from '../../core/errors.js';
+import { RecordFile } from '../record-file.js';
 import { DescriptorRetry } from './descriptor-retry.js';
-import { Directory } from './directory.js';
-import { diskFailure } from './errors.js';
-import { FailureLatch } from './failure-latch.js';
+import { Directory } from '../directory.js';
+import { diskFailure } from '../errors.js';
+import { FailureLatch } from '../failure-latch.js';
 import { createIdentity, identify, LOCK_FILE, raiseFormat, removeIdentity } from './identity.js';
-import { readLog, recoverLog } from './log-recovery.js';
-import { DurableLog } from './log.js';
-import { NO_POSITION } from './position.js';
+import { readLog, recoverLog } from '../log/log-recovery.js';
+import { DurableLog } from '../log/log.js';
+import { NO_POSITION } from '../position.js';
 import { keepPrivate } from './privacy.js';
-import { SEGMENT_BYTES_MAX } from './segment-format.js';
-import { checkSnapshot, SnapshotStore } from './snapshots.js';
-import type { Storage, StorageOptions } from './types.js';
+import { SEGMENT_BYTES_MAX } from '../log/segment-format.js';
+import { checkSnapshot, SnapshotStore } from '../snapshots/snapshots.js';
+import type { Storage, StorageOptions } from '../types.js';
 
 export { SEGMENT_BYTES_MAX };
 

@@ -1,12 +1,12 @@
-import { formatAddress, sameAddress, type Address } from '../../lib/core/address.js';
-import type { Connection, ConnectionEvents, IncomingConnection, Listener } from '../../lib/core/env.js';
-import type { StackBase } from '../../lib/core/layer.js';
-import type { Member } from '../../lib/core/member.js';
-import type { Message } from '../../lib/core/message.js';
-import type { AdminListener } from '../../lib/core/services/transport.js';
-import type { ClusterFilter } from './endpoint/cluster-filter.js';
-import type { UnreachableAddresses } from './endpoint/unreachable-addresses.js';
-import type { TransportSecurity } from './endpoint/security.js';
+import { formatAddress, sameAddress, type Address } from '../../../lib/core/address.js';
+import type { Connection, ConnectionEvents, IncomingConnection, Listener } from '../../../lib/core/env.js';
+import type { StackBase } from '../../../lib/core/layer.js';
+import type { Member } from '../../../lib/core/member.js';
+import type { Message } from '../../../lib/core/message.js';
+import type { AdminListener } from '../../../lib/core/services/transport.js';
+import type { ClusterFilter } from '../endpoint/cluster-filter.js';
+import type { UnreachableAddresses } from '../endpoint/unreachable-addresses.js';
+import type { TransportSecurity } from '../endpoint/security.js';
 import type { SilentConnections } from './silent-connections.js';
 import { HUNG_UP, TcpConnection, type ConnectionOwner, type EndReason } from './tcp-connection.js';
 import { TcpPeer } from './tcp-peer.js';
@@ -37,7 +37,7 @@ interface Dial {
 export interface MeshOptions {
   readonly security: TransportSecurity;
   readonly clusterFilter: ClusterFilter;
-  readonly obstacles: UnreachableAddresses;
+  readonly unreachableAddresses: UnreachableAddresses;
   readonly handshakeTimeoutMs: number;
   readonly maxQueuedBytes: number;
   readonly idleTimeoutMs: number;
@@ -143,7 +143,7 @@ export class TcpMesh implements ConnectionOwner {
   identified({ dialled }: TcpConnection, member: Member): void {
     const peer = this.#peer(member);
     this.silent?.forget(member.id);
-    this.options.obstacles.clear(dialled ?? member.address);
+    this.options.unreachableAddresses.clear(dialled ?? member.address);
     const requests = dialled && this.#dials.get(formatAddress(dialled))?.requests.splice(0);
     for (const { frame } of requests ?? []) if (frame) peer.send(frame, true);
     // One process listens at an address, so whoever had it before is dead.
@@ -184,7 +184,7 @@ export class TcpMesh implements ConnectionOwner {
     if (!dialled) return this.options.security.tls !== undefined;
     const dial = this.#dials.get(formatAddress(dialled));
     if (dial?.connection !== connection || isUnrelated) return false;
-    this.options.obstacles.note(dialled, failureReason);
+    this.options.unreachableAddresses.note(dialled, failureReason);
     return (dial.isOverdue = true);
   }
 
@@ -201,7 +201,7 @@ export class TcpMesh implements ConnectionOwner {
 
     const isUnreachable = !connection.peer && !connection.isUnrelated;
     const isRepeated =
-      isUnreachable && this.options.obstacles.note(connection.dialled, connection.failureReason);
+      isUnreachable && this.options.unreachableAddresses.note(connection.dialled, connection.failureReason);
     // Log only a repeated hang-up. The first time, the peer may just have been closing.
     if (isRepeated && connection.failureReason === HUNG_UP)
       this.stack.drop(`a connection to ${formatAddress(connection.dialled)}: ${HUNG_UP}.`);

@@ -1,11 +1,11 @@
-import { formatAddress, type Address } from '../../lib/core/address.js';
-import type { Connection, ConnectionEvents, IncomingConnection, TlsOptions } from '../../lib/core/env.js';
-import type { Timer } from '../../lib/util/clock.js';
-import type { StackBase } from '../../lib/core/layer.js';
-import { frozenMember, type Member } from '../../lib/core/member.js';
-import type { Message } from '../../lib/core/message.js';
-import { FrameReader, MAX_FRAME_BODY_BYTES } from '../../lib/wire/frame.js';
-import { CONTROL, decodeMessage } from '../../lib/wire/message.js';
+import { formatAddress, type Address } from '../../../lib/core/address.js';
+import type { Connection, ConnectionEvents, IncomingConnection, TlsOptions } from '../../../lib/core/env.js';
+import type { Timer } from '../../../lib/util/clock.js';
+import type { StackBase } from '../../../lib/core/layer.js';
+import { frozenMember, type Member } from '../../../lib/core/member.js';
+import type { Message } from '../../../lib/core/message.js';
+import { FrameReader, MAX_FRAME_BODY_BYTES } from '../../../lib/wire/frame.js';
+import { CONTROL, decodeMessage } from '../../../lib/wire/message.js';
 import {
   agreedVersion,
   controlFrame,
@@ -14,8 +14,8 @@ import {
   versionClash,
   whyRefuse,
   type Control,
-} from '../../lib/wire/handshake.js';
-import type { ClusterFilter } from './endpoint/cluster-filter.js';
+} from '../../../lib/wire/handshake.js';
+import type { ClusterFilter } from '../endpoint/cluster-filter.js';
 
 export const MAX_HANDSHAKE_BYTES = 4096;
 /** How many timeouts an overdue handshake may last in all. With TLS it takes up to five round trips. */

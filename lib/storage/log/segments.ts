@@ -1,9 +1,9 @@
-import type { DiskFile } from '../core/disk.js';
-import type { Random } from '../core/env.js';
-import { numberedFiles, writeFully, type Directory } from './directory.js';
+import type { DiskFile } from '../../core/disk.js';
+import type { Random } from '../../core/env.js';
+import { numberedFiles, writeFully, type Directory } from '../directory.js';
 import { replaceManifest } from './manifest.js';
 import { encodeFrames, encodeSeal, frameBytes, lastIndexOf, MARK_BYTES } from './segment-format.js';
-import type { LogRecord, Position } from './types.js';
+import type { LogRecord, Position } from '../types.js';
 
 export const segmentFiles = numberedFiles('log');
 

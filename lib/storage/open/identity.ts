@@ -1,11 +1,11 @@
 import * as z from 'zod';
-import { randomId, type Random } from '../core/env.js';
-import { QuorateError } from '../core/errors.js';
-import { RecordFile, HARD_STATE_FILE } from './record-file.js';
-import { draftOf, type Directory } from './directory.js';
-import { dataDamaged } from './errors.js';
-import { createManifest, MANIFEST_FILE } from './manifest.js';
-import type { StorageOptions } from './types.js';
+import { randomId, type Random } from '../../core/env.js';
+import { QuorateError } from '../../core/errors.js';
+import { RecordFile, HARD_STATE_FILE } from '../record-file.js';
+import { tempNameOf, type Directory } from '../directory.js';
+import { dataDamaged } from '../errors.js';
+import { createManifest, MANIFEST_FILE } from '../log/manifest.js';
+import type { StorageOptions } from '../types.js';
 
 export const LOCK_FILE = 'quorate.lock';
 export const IDENTITY_FILE = 'quorate.identity';
@@ -32,13 +32,13 @@ const isHarmless = (name: string): boolean =>
   name.startsWith('.') || name === 'lost+found' || name === LOCK_FILE;
 
 const isMadeAtCreation = (name: string): boolean =>
-  [draftOf(IDENTITY_FILE), HARD_STATE_FILE, MANIFEST_FILE].includes(name);
+  [tempNameOf(IDENTITY_FILE), HARD_STATE_FILE, MANIFEST_FILE].includes(name);
 
 /** Reads the directory's identity, and throws if it is not the owner's. Undefined if it is new. Changes nothing. */
 export async function identify(directory: Directory, owner: Owner): Promise<Identity | undefined> {
   const names = (await directory.list()).filter((name) => !isHarmless(name));
   if (names.includes(IDENTITY_FILE)) return identityFor(directory, owner);
-  const creationWasCutShort = names.includes(draftOf(IDENTITY_FILE)) && names.every(isMadeAtCreation);
+  const creationWasCutShort = names.includes(tempNameOf(IDENTITY_FILE)) && names.every(isMadeAtCreation);
   if (names.length === 0 || creationWasCutShort) return undefined;
   if (names.includes(HARD_STATE_FILE) && names.includes(MANIFEST_FILE)) {
     throw dataDamaged(directory.pathOf(IDENTITY_FILE), 'is missing');
@@ -101,25 +101,25 @@ export async function raiseFormat(directory: Directory, identity: Identity): Pro
 
 /** Undoes `createIdentity`, in the reverse order, so that a crash leaves a creation that was cut short. */
 export async function removeIdentity(directory: Directory): Promise<void> {
-  await directory.rename(IDENTITY_FILE, draftOf(IDENTITY_FILE));
+  await directory.rename(IDENTITY_FILE, tempNameOf(IDENTITY_FILE));
   await directory.remove(MANIFEST_FILE);
   await directory.remove(HARD_STATE_FILE);
   await directory.sync();
-  await directory.remove(draftOf(IDENTITY_FILE));
+  await directory.remove(tempNameOf(IDENTITY_FILE));
   await directory.sync();
 }
 
 /**
- * Sets up the directory and returns its disk id. The identity's draft comes first and is renamed last,
+ * Sets up the directory and returns its disk id. The temporary identity file comes first and is renamed last,
  * which tells a creation that was cut short from a directory that has lost its identity.
  */
 export async function createIdentity(directory: Directory, owner: Owner, random: Random): Promise<string> {
   const diskId = randomId(random);
-  await directory.writeChecked(draftOf(IDENTITY_FILE), textOf({ diskId, owner }));
+  await directory.writeChecked(tempNameOf(IDENTITY_FILE), textOf({ diskId, owner }));
   await directory.sync();
   await RecordFile.createHardState(directory);
   await createManifest(directory);
   await directory.sync();
-  await directory.rename(draftOf(IDENTITY_FILE), IDENTITY_FILE);
+  await directory.rename(tempNameOf(IDENTITY_FILE), IDENTITY_FILE);
   return diskId;
 }

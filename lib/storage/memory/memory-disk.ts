@@ -1,4 +1,4 @@
-import type { Disk, DiskFile, DiskLock } from '../core/disk.js';
+import type { Disk, DiskFile, DiskLock } from '../../core/disk.js';
 import { FileAccess, FileTree } from './file-tree.js';
 import { MemoryFile } from './memory-file.js';
 
