@@ -9,6 +9,7 @@ import type { Session } from './session.js';
 const unchanged = (result: Result): Result => result;
 
 /** Calls the machine of a block with `encoding: 'binary'`. Get it from `channel.block`. */
+// eslint-disable-next-line @typescript-eslint/no-unnecessary-type-parameters -- It comes from the block's definition.
 export class BinaryHandle<M extends Machine = Machine> {
   /** This channel's session. */
   readonly session: Session;

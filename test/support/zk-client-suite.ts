@@ -357,8 +357,8 @@ export function clientSuite(kind) {
     it('outlives an abrupt close, and can be taken over', async () => {
       await zk.create('/mine', '', { ephemeral: true });
       await zk.close({ graceful: false });
-      const heir = await connect({ session: zk.session });
-      expect(await heir.getEphemerals()).to.eql(['/mine']);
+      const successor = await connect({ session: zk.session });
+      expect(await successor.getEphemerals()).to.eql(['/mine']);
     });
   });
 }

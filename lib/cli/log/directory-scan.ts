@@ -71,7 +71,10 @@ export class DirectoryScan {
     if (!bytes || !owner) return;
     const hardState = (owner.protocol === 'ZAB' ? epochsCodec : hardStateCodec).decode(bytes);
     if (!hardState)
-      throw dataDamaged(this.directory.pathOf(HARD_STATE_FILE), `is not a ballot of ${owner.protocol}`);
+      throw dataDamaged(
+        this.directory.pathOf(HARD_STATE_FILE),
+        `does not hold the hard state of ${owner.protocol}`,
+      );
     this.#report.ballot = { ...hardState };
   }
 

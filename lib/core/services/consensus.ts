@@ -86,7 +86,10 @@ export interface Recovery {
 export interface Consensus {
   /** This member's data directory. Undefined if its log and snapshots are kept in memory. */
   readonly directory: string | undefined;
-  /** Call once, while the stack is built. */
+  /**
+   * REPLICA calls it once, while the stack is built.
+   * @internal
+   */
   attach(state: ReplicatedState): void;
   /** This member's role, and how far its log has got. */
   status(): ConsensusStatus;
@@ -119,7 +122,10 @@ export interface Consensus {
   backup(ready: (outcome: AsyncIterable<Buffer> | QuorateError) => void): void;
   /** Call it before the stack opens. The member must be empty, and founds a new cluster on this backup. */
   restoreFrom(backup: AsyncIterable<Uint8Array>): void;
-  /** Call once, while the stack is built, to take over the founding and the choice of voters. */
+  /**
+   * PRIMARY calls it once, while the stack is built, to take over the founding and the choice of voters.
+   * @internal
+   */
   manageVoters(policy: VoterPolicy): ConsensusControl;
 }
 

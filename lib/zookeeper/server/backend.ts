@@ -43,7 +43,10 @@ export async function createBackend(
   return {
     channel,
     start: () =>
-      new Promise((resolve, reject) => channel.once('listening', resolve).connect(CLUSTER).catch(reject)),
+      new Promise((resolve, reject) => {
+        channel.once('listening', resolve);
+        channel.connect(CLUSTER).catch(reject);
+      }),
     call: (call, isExempt) => block.enqueue(call, isExempt),
     localMachine: () => block.local(),
     machineVersion: () => block.version,

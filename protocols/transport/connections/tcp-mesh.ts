@@ -14,6 +14,8 @@ import { TcpPeer } from './tcp-peer.js';
 /** Beyond this many, one unidentified connection is closed, so that silent sockets cannot keep a real peer out. */
 export const MAX_UNIDENTIFIED = 256;
 const MAX_WAITING_PER_DIAL = 16;
+/** For this long, the system may accept and then reset connections to a process that is ending. */
+const DYING_MS = 500;
 const IDLE_TICKS = 5;
 
 /** A request to find out who listens at an address, perhaps with a frame to send to that member. */
@@ -201,8 +203,9 @@ export class TcpMesh implements ConnectionOwner {
 
     const isUnreachable = !connection.peer && !connection.isUnrelated;
     const isRepeated =
-      isUnreachable && this.options.unreachableAddresses.note(connection.dialled, connection.failureReason);
-    // Log only a repeated hang-up. The first time, the peer may just have been closing.
+      isUnreachable &&
+      this.options.unreachableAddresses.note(connection.dialled, connection.failureReason, DYING_MS);
+    // Log only a lasting hang-up. At first, the peer may just have been closing, or killed.
     if (isRepeated && connection.failureReason === HUNG_UP)
       this.stack.drop(`a connection to ${formatAddress(connection.dialled)}: ${HUNG_UP}.`);
 

@@ -9,19 +9,22 @@ const MAX_ADDRESSES = 256;
 /** Remembers the addresses that recently could not be reached, and why, for `status()`. */
 export class UnreachableAddresses {
   /** Oldest first. */
-  readonly #byAddress = new Map<string, UnreachableAddress & { at: number }>();
+  readonly #byAddress = new Map<string, UnreachableAddress & { at: number; since: number }>();
 
   constructor(private readonly clock: Clock) {}
 
-  /** Records a failure. True if the previous failure at that address had the same reason. */
-  note(address: Address, reason: string): boolean {
+  /** Records a failure. True if the address has failed for this reason before, at least `forMs` ago. */
+  note(address: Address, reason: string, forMs = 0): boolean {
     const key = formatAddress(address);
-    const isRepeated = this.#byAddress.get(key)?.reason === reason;
+    const at = this.clock.now();
+    const previous = this.#byAddress.get(key);
+    const isRepeated = previous?.reason === reason;
+    const since = isRepeated ? previous.since : at;
     this.#byAddress.delete(key);
-    this.#byAddress.set(key, { address, reason, at: this.clock.now() });
+    this.#byAddress.set(key, { address, reason, at, since });
     const [oldest = ''] = this.#byAddress.keys();
     if (this.#byAddress.size > MAX_ADDRESSES) this.#byAddress.delete(oldest);
-    return isRepeated;
+    return isRepeated && at - since >= forMs;
   }
 
   clear(address: Address): void {

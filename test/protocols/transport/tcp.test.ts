@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { defineLayer } from '../../../lib/index.js';
-import { join, namesIn, oneView, rejection, simulated } from '../../support/sim.js';
+import { join, logged, namesIn, oneView, rejection, simulated } from '../../support/sim.js';
 import { stackWith, withLayer } from '../../support/stacks.js';
 
 /** Two members that do not know of each other, with a way to send straight to the transport. */
@@ -22,6 +22,24 @@ async function outsiders(sim) {
 }
 
 describe('TCP', () => {
+  it(
+    'reports a peer that keeps hanging up, but not one that does so for the moment of its death',
+    simulated(async (sim) => {
+      const a = await join(sim, 'tcp', 'A', { properties: { hosts: '127.0.0.1:1' } });
+      const address = { host: '127.0.0.1', port: 9000 };
+      const hangUp = (socket) => (socket.close(), { data() {}, drain() {}, closed() {} });
+      await sim.start('other', (env) => env.network.listen(address, hangUp));
+      const askFor = async (durationMs) => {
+        for (const endsAt = sim.now + durationMs; sim.now < endsAt; await sim.sleep(20))
+          a.service('discovery').ask(address);
+      };
+      await askFor(200);
+      expect(logged(sim)).to.not.include('hangs up');
+      await askFor(1000);
+      expect(logged(sim)).to.include('hangs up without a greeting');
+    }),
+  );
+
   it(
     'keeps one connection and every message when two members dial each other at once',
     simulated(
