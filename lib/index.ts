@@ -25,7 +25,7 @@ export class Channel<Machines extends StateMachines = StateMachines>
   readonly [inspector] = this.#admin.inspector;
   /** @internal */
   readonly [rpcEnds] = {
-    client: new RpcClient(this.internals.messenger),
+    client: new RpcClient(this.internals.messenger, this.internals.waits),
     server: new RpcServer(this.internals.messenger),
   };
   readonly #topics = new TopicRouter(this.internals.messenger, ({ name }) => name === this.name);
@@ -92,7 +92,8 @@ export class Channel<Machines extends StateMachines = StateMachines>
 export { RaftState } from '../protocols/raft/raft-state.js';
 export { Counter } from './blocks/counter/counter.js';
 export { Election } from './blocks/locks/election.js';
-export { Lock, type Grant } from './blocks/locks/lock.js';
+export type { Grant } from './blocks/locks/acquisition.js';
+export { Lock } from './blocks/locks/lock.js';
 export {
   ReplicatedMap,
   type EntryOptions,
@@ -146,6 +147,7 @@ export {
   type Layer,
   type LayerDeclaration,
   type LayerDefinition,
+  type Services,
   type Stack,
 } from './core/layer.js';
 export { limits } from './core/limits.js';
@@ -155,6 +157,5 @@ export type { Notice } from './core/notice.js';
 export { option } from './core/options.js';
 export type { ApplyContext, Machine, MachineContext, Result } from './core/machine.js';
 export { nullable } from './core/schema.js';
-export type { Services } from './core/layer.js';
 export type { View } from './core/view.js';
 export type * from './core/services/index.js';

@@ -15,7 +15,8 @@ import type { BinaryBlock, BlockDefinition, BlockHost, JsonBlock } from '../mach
 import { Handles } from '../machines/handles.js';
 import { MachineClient } from '../machines/machine-client.js';
 import type { MachineHandle } from '../machines/machine-handle.js';
-import { MessageStream } from './message-stream.js';
+import { GracefulLeave } from './leave.js';
+import { MessageStreams } from './message-stream.js';
 import { Messenger, Tag, type ReceivedMessage } from './messenger.js';
 import { Outbox } from './outbox.js';
 import { whyNotReady } from './readiness.js';
@@ -27,8 +28,6 @@ import type { ChannelEvents, ChannelStatus, CloseOptions, ConnectOptions, SendOp
 import { checkWaitOptions, interruptionError, WAIT_KEYS, type WaitOptions } from '../core/wait-options.js';
 import { Waits } from '../util/waits.js';
 
-/** The rest of a close's time is kept for handing over the lead and the vote. */
-const RESOURCES_SHARE = 0.7;
 export const DEFAULT_CLUSTER = 'quorate';
 export const DEFAULT_CLOSE_TIMEOUT_MS = 10_000;
 const NO_OPTIONS = {};
@@ -40,6 +39,7 @@ export interface ChannelInternals {
   readonly layers: readonly ConfiguredLayer[];
   readonly stack: LayerStack;
   readonly messenger: Messenger;
+  readonly waits: Waits;
   readonly operations: Operations;
   /** Undefined on a stack with no REPLICA. */
   readonly client: MachineClient | undefined;
@@ -60,20 +60,19 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
   readonly #events = new EventQueue();
   readonly #outbox: Outbox;
   readonly #messenger: Messenger;
-  readonly #streams = new Set<MessageStream>();
+  readonly #streams: MessageStreams;
   readonly #state: StateExchange | undefined;
   readonly #operations: Operations;
   readonly #client: MachineClient | undefined;
   readonly #handles: Handles;
+  readonly #leave: GracefulLeave;
   readonly #joined: Condition;
   readonly #ready: Condition;
   #opening: Promise<void> | undefined;
   #closing: Promise<void> | undefined;
-  /** What calls get from the start of a close on. */
+  /** Set when a close begins. Every later call fails with it. */
   #closed: QuorateError | undefined;
-  /** Cuts an orderly close short. */
-  #stopLeaving: (() => void) | undefined;
-  /** The latest that listeners have been told of. */
+  /** The latest view that listeners have been told of. */
   #view: View | undefined;
   #leader: string | undefined;
   #leaderChanges = 0;
@@ -86,25 +85,25 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
     const { name, env, layers, machines, state } = setup;
     this.name = name;
     this.#env = env;
+    this.#streams = new MessageStreams(env.clock);
     const stack = (this.#stack = new LayerStack(layers, env, name, {
       up: (message) => this.#messenger.deliver(message),
       notice: ({ type }) => type === 'room' && this.#outbox.resume(),
-      view: (view) => this.#install(view),
-      isBackedUp: () =>
-        this.#streams.size > 0 &&
-        [...this.#streams].some((stream) => stream.isBackedUp(this.#outbox.isBlocked)),
+      view: (view) => this.#onView(view),
+      isBackedUp: () => this.#streams.isBackedUp(this.#outbox.isBlocked),
       failed: (error) => this.#fail(error),
     }));
 
     const waits = new Waits(env.clock);
+    const assertUsable = (): void => this.#assertUsable();
     this.#operations = new Operations(waits);
     this.#outbox = new Outbox(stack, waits);
-    this.#messenger = new Messenger(stack, this.#events, this.#outbox, waits, () => this.#assertUsable());
+    this.#messenger = new Messenger(stack, this.#events, this.#outbox, assertUsable);
     this.#messenger.route(Tag.plain, (message) => {
-      if (this.#streams.size > 0) for (const stream of this.#streams) stream.push(message);
+      this.#streams.push(message);
       this.emit('message', message);
     });
-    if (state !== undefined) this.#state = this.#share(state);
+    if (state !== undefined) this.#state = this.#attachState(state);
     this.#joined = new Condition(
       waits,
       () => this.#view !== undefined,
@@ -117,7 +116,6 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
     );
 
     const replication = stack.service('replication');
-    const assertUsable = (): void => this.#assertUsable();
     const events = this.#events;
     this.#client =
       replication &&
@@ -131,11 +129,13 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
         },
       );
     this.#handles = new Handles(machines, this.#client);
+    this.#leave = new GracefulLeave(stack, this.#outbox, this.#client);
     this.internals = {
       env,
       layers,
       stack,
       messenger: this.#messenger,
+      waits,
       operations: this.#operations,
       client: this.#client,
       status: () => this.status(),
@@ -149,7 +149,7 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
   /** Called once, when the member has stopped and before its stack closes. */
   protected abstract stopped(): void;
 
-  /** Resolves before `connect` does, once the port and the files are taken. */
+  /** Resolves before `connect` does, once the member has bound its port and opened its files. */
   protected get opening(): Promise<void> | undefined {
     return this.#opening;
   }
@@ -206,15 +206,7 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
   messages(options: Pick<WaitOptions, 'signal'> = {}): AsyncIterableIterator<ReceivedMessage> {
     checkWaitOptions('messages', options, ['signal']);
     if (this.#closed) throw this.#closed;
-    const { signal } = options;
-    const abort = (): void => stream.cancel(interruptionError('ABORTED', 'a message', signal?.reason));
-    const stream = new MessageStream(this.#env.clock, () => {
-      this.#streams.delete(stream);
-      signal?.removeEventListener('abort', abort);
-    });
-    signal?.addEventListener('abort', abort);
-    this.#streams.add(stream);
-    return stream;
+    return this.#streams.open(options.signal);
   }
 
   /** Replaces the `state` with that of an older member, as after a `'gap'`. False if no older member has one. */
@@ -273,7 +265,7 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
     const { graceful = true, timeout = DEFAULT_CLOSE_TIMEOUT_MS } = options;
     this.#closed ??= new QuorateError('CLOSED', 'The channel is closed. Open a new one to join again.');
     this.#closing ??= this.#shutDown(this.#closed, graceful, timeout);
-    if (!graceful) this.#stopLeaving?.();
+    if (!graceful) this.#leave.cutShort();
     return this.#closing;
   }
 
@@ -299,18 +291,18 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
     );
   }
 
-  #share(state: SharedState): StateExchange {
+  #attachState(state: SharedState): StateExchange {
     const transfer = this.#stack.service('state');
     if (!transfer)
       throw new QuorateError('MISSING_SERVICE', '"state" needs a STATE_TRANSFER layer. Add one above FRAG.');
-    const readersIdle = (): Promise<unknown> =>
-      Promise.all([...this.#streams].map((stream) => stream.idle()));
-    const exchange = new StateExchange(state, this.#events, this.#stack.supervisor, readersIdle);
+    const exchange = new StateExchange(state, this.#events, this.#stack.supervisor, () =>
+      this.#streams.idle(),
+    );
     transfer.attach(exchange);
     return exchange;
   }
 
-  #install(original: View): void {
+  #onView(original: View): void {
     this.#outbox.view(original);
     const view = copyOfView(original);
     this.#events.push(() => {
@@ -360,10 +352,11 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
     const stack = this.#stack;
     this.#joined.fail(closed);
     this.#ready.fail(closed);
-    if (graceful && stack.started && !stack.supervisor.stopped) await this.#leave(closed, timeoutMs);
+    if (graceful && stack.started && !stack.supervisor.stopped) await this.#leave.run(closed, timeoutMs);
     stack.supervisor.stop();
     this.#outbox.close(closed);
-    // With the port free, the others would take this member for dead, and hand its locks on at once.
+    // Once the port is free, the others take this member for dead and give its locks away. If work under a lock is
+    // still running, the label tells them to wait.
     this.#client?.close(closed, () =>
       this.#env.network.holdLabel(labels.work(stack.started ? stack.self.id : '')),
     );
@@ -372,31 +365,11 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
     this.stopped();
     this.#events.push(() => {
       for (const observer of this.#messenger.observers) observer.closed();
-      for (const stream of this.#streams) stream.end(closed.cause as Error | undefined);
+      this.#streams.end(closed.cause as Error | undefined);
     });
     // A failure to open is reported by `connect`.
     await this.#opening?.catch(() => undefined);
     await stack.close();
     this.#events.push(() => this.emit('close'));
-  }
-
-  #leave(closed: QuorateError, timeoutMs: number): Promise<void> {
-    const stack = this.#stack;
-    return new Promise((resolve) => {
-      this.#stopLeaving = () => {
-        stack.supervisor.stop();
-        resolve();
-      };
-      const { clock } = stack.supervisor.env;
-      const withinMs = timeoutMs < 2 ** 31 ? timeoutMs : Infinity;
-      if (withinMs < Infinity) clock.after(withinMs, this.#stopLeaving);
-      stack.announceClosing(withinMs);
-      const windDown = (): void =>
-        this.#outbox.close(closed, () => stack.windDown('drain', () => stack.windDown('leave', resolve)));
-      // The end of the session hands our locks on, so their holders must have finished by then.
-      if (this.#client?.session.resources.size)
-        void this.#client.releaseResources(closed, clock, timeoutMs * RESOURCES_SHARE).then(windDown);
-      else windDown();
-    });
   }
 }

@@ -1,51 +1,52 @@
 import { interruptionError, type WaitOptions } from '../core/wait-options.js';
 import type { Waiter, Waits } from '../util/waits.js';
 
-interface Sleeper extends Waiter {
+interface ConditionWaiter extends Waiter {
   resolve(): void;
   reject(error: Error): void;
 }
 
-/** Lets callers wait until something holds. */
+/** Lets callers wait until a predicate is true. */
 export class Condition {
-  readonly #sleepers = new Set<Sleeper>();
+  readonly #waiters = new Set<ConditionWaiter>();
 
   constructor(
     private readonly waits: Waits,
     private readonly holds: () => boolean,
+    /** Says what is waited for, in errors. */
     private readonly describe: () => string,
   ) {}
 
   wait({ signal, timeout = Infinity }: WaitOptions): Promise<void> {
     if (this.holds()) return Promise.resolve();
     return new Promise((resolve, reject) => {
-      const sleeper: Sleeper = {
+      const waiter: ConditionWaiter = {
         resolve,
         reject,
         interrupt: (why, cause) => {
-          this.#sleepers.delete(sleeper);
+          this.#waiters.delete(waiter);
           reject(interruptionError(why, this.describe(), cause));
         },
       };
-      this.#sleepers.add(sleeper);
-      this.waits.watch(sleeper, timeout, signal);
+      this.#waiters.add(waiter);
+      this.waits.watch(waiter, timeout, signal);
     });
   }
 
-  /** Call whenever it may have come to hold. */
+  /** Call it whenever the predicate may have become true. */
   check(): void {
-    if (this.#sleepers.size > 0 && this.holds()) this.#wake((sleeper) => sleeper.resolve());
+    if (this.#waiters.size > 0 && this.holds()) this.#settleAll((waiter) => waiter.resolve());
   }
 
   fail(error: Error): void {
-    this.#wake((sleeper) => sleeper.reject(error));
+    this.#settleAll((waiter) => waiter.reject(error));
   }
 
-  #wake(settle: (sleeper: Sleeper) => void): void {
-    for (const sleeper of this.#sleepers) {
-      this.waits.release(sleeper);
-      settle(sleeper);
+  #settleAll(settle: (waiter: ConditionWaiter) => void): void {
+    for (const waiter of this.#waiters) {
+      this.waits.release(waiter);
+      settle(waiter);
     }
-    this.#sleepers.clear();
+    this.#waiters.clear();
   }
 }

@@ -2,26 +2,29 @@ import { compactIfSlice, expand, type CompactBytes } from '../util/compact-bytes
 import type { Clock } from '../util/clock.js';
 import { QuorateError } from '../core/errors.js';
 import { limits } from '../core/limits.js';
+import { interruptionError } from '../core/wait-options.js';
 import { Queue } from '../util/queue.js';
 import type { ReceivedMessage } from './messenger.js';
 
 type Step = IteratorResult<ReceivedMessage, undefined>;
 
+/** A reader that is this far behind slows the senders down. */
 export const BACKED_UP_BYTES = 16 * 2 ** 20;
+/** How long a reader that reads nothing goes on slowing them: while a send of its own channel waits, and otherwise. */
 const DEADLOCK_MS = 250;
 export const ABANDONED_MS = 4000;
 const END: Step = { done: true, value: undefined };
 /** A payload is a view of its batch, and keeps all of that alive. Once batches take this much, payloads are copied. */
 const MAX_PINNED_BYTES = 4 * 2 ** 20;
-/** The objects of one unread message. */
+/** The memory that an unread message takes beside its payload. */
 export const UNREAD_OVERHEAD_BYTES = 192;
 
 type Unread = Omit<ReceivedMessage, 'payload'> & { readonly payload: CompactBytes };
 
 const costOf = ({ payload }: Unread): number => payload.length + UNREAD_OVERHEAD_BYTES;
 
-/** The messages from its creation on. It never skips one: when it cannot keep more, it ends with an error. */
-export class MessageStream implements AsyncIterableIterator<ReceivedMessage, undefined> {
+/** What `channel.messages()` returns. It never skips a message: when it cannot keep more, it ends with an error. */
+class MessageStream implements AsyncIterableIterator<ReceivedMessage, undefined> {
   readonly #messages = new Queue<Unread>();
   #bytes = 0;
   /** How many messages have been queued, and read from the queue. */
@@ -33,7 +36,7 @@ export class MessageStream implements AsyncIterableIterator<ReceivedMessage, und
   #readAt = 0;
   readonly #readers = new Queue<(step: Step | Promise<Step>) => void>();
   #ending: { error?: Error | undefined } | undefined;
-  /** The reader has not come back since the last message. */
+  /** The reader has not yet asked for a message beyond the latest. */
   #isBusy = false;
   readonly #whenIdle: (() => void)[] = [];
 
@@ -43,13 +46,13 @@ export class MessageStream implements AsyncIterableIterator<ReceivedMessage, und
   ) {}
 
   /**
-   * Only a reader that is getting on slows the senders down. One that stands still while a send waits may be
-   * awaiting that send, and the peer's reader one of its own, so that holding back would deadlock the two.
+   * A reader slows the senders down only while it keeps reading. If it has stopped while a send of its own channel
+   * waits, it may be awaiting that send. The peer's reader may be doing the same, and the two would deadlock.
    */
-  isBackedUp(aSendWaits: boolean): boolean {
+  isBackedUp(isSendWaiting: boolean): boolean {
     return (
       this.#bytes >= BACKED_UP_BYTES &&
-      this.clock.now() - this.#readAt < (aSendWaits ? DEADLOCK_MS : ABANDONED_MS)
+      this.clock.now() - this.#readAt < (isSendWaiting ? DEADLOCK_MS : ABANDONED_MS)
     );
   }
 
@@ -98,7 +101,7 @@ export class MessageStream implements AsyncIterableIterator<ReceivedMessage, und
     this.#bytes += costOf(message);
   }
 
-  /** What is already here can still be read. */
+  /** The queued messages can still be read. */
   end(error?: Error): void {
     if (this.#ending) return;
     this.#ending = { error };
@@ -106,6 +109,7 @@ export class MessageStream implements AsyncIterableIterator<ReceivedMessage, und
     for (const reader of this.#readers.takeAll()) reader(this.next());
   }
 
+  /** Ends it, and drops the queued messages. */
   cancel(error?: Error): void {
     this.#messages.takeAll();
     this.#pinned.takeAll();
@@ -119,7 +123,7 @@ export class MessageStream implements AsyncIterableIterator<ReceivedMessage, und
     return this.#isBusy ? new Promise((resolve) => this.#whenIdle.push(resolve)) : Promise.resolve();
   }
 
-  /** False if the latest message may not keep this memory alive. */
+  /** Counts the memory that the latest message keeps alive. False if that is too much, so its payload must be copied. */
   #pin(memory: ArrayBufferLike): boolean {
     const latest = this.#pinned.at(this.#pinned.length - 1);
     if (latest?.memory === memory) latest.last = this.#queued;
@@ -134,5 +138,40 @@ export class MessageStream implements AsyncIterableIterator<ReceivedMessage, und
   #becomeIdle(): void {
     this.#isBusy = false;
     for (const resolve of this.#whenIdle.splice(0)) resolve();
+  }
+}
+
+/** The open message streams of one channel. */
+export class MessageStreams {
+  readonly #streams = new Set<MessageStream>();
+
+  constructor(private readonly clock: Clock) {}
+
+  open(signal: AbortSignal | undefined): AsyncIterableIterator<ReceivedMessage> {
+    const abort = (): void => stream.cancel(interruptionError('ABORTED', 'a message', signal?.reason));
+    const stream = new MessageStream(this.clock, () => {
+      this.#streams.delete(stream);
+      signal?.removeEventListener('abort', abort);
+    });
+    signal?.addEventListener('abort', abort);
+    this.#streams.add(stream);
+    return stream;
+  }
+
+  push(message: ReceivedMessage): void {
+    if (this.#streams.size > 0) for (const stream of this.#streams) stream.push(message);
+  }
+
+  isBackedUp(isSendWaiting: boolean): boolean {
+    return this.#streams.size > 0 && [...this.#streams].some((stream) => stream.isBackedUp(isSendWaiting));
+  }
+
+  /** Resolves once every reader has dealt with every message so far. */
+  idle(): Promise<unknown> {
+    return Promise.all([...this.#streams].map((stream) => stream.idle()));
+  }
+
+  end(error: Error | undefined): void {
+    for (const stream of this.#streams) stream.end(error);
   }
 }

@@ -6,7 +6,6 @@ import type { EventQueue } from '../util/event-queue.js';
 import type { LayerStack } from '../stack/layer-stack.js';
 import type { Outbox } from './outbox.js';
 import type { WaitOptions } from '../core/wait-options.js';
-import type { Waits } from '../util/waits.js';
 
 /** A message, as a `'message'` listener gets it. */
 export interface ReceivedMessage {
@@ -29,7 +28,7 @@ export interface GroupObserver {
   closed(): void;
 }
 
-/** A channel's messaging, as the channel and its blocks share it. */
+/** Sends tagged messages, and routes those that arrive by their tag. The channel, topics and remote calls share it. */
 export class Messenger {
   /** Called from the event queue, ahead of the application's own listeners. */
   readonly observers = new Set<GroupObserver>();
@@ -37,15 +36,14 @@ export class Messenger {
   readonly #coveredRoutes: (((message: ReceivedMessage) => void) | undefined)[] = [];
 
   constructor(
-    private readonly stack: LayerStack,
+    private readonly stack: Pick<LayerStack, 'self' | 'received' | 'drops' | 'supervisor'>,
     private readonly events: EventQueue,
-    private readonly outbox: Outbox,
-    readonly waits: Waits,
+    private readonly outbox: Pick<Outbox, 'send' | 'waitingBytes'>,
     /** Throws unless the channel takes calls. */
     readonly assertUsable: () => void,
   ) {}
 
-  /** Throws if it is refused at once. */
+  /** A send that is refused at once throws, and does not reject. */
   send(to: Member | undefined, tag: Tag, bytes: Uint8Array, options: WaitOptions): Promise<void> {
     this.assertUsable();
     return this.outbox.send(to, tag, bytes, options);
@@ -78,7 +76,7 @@ export class Messenger {
     this.events.pushSeries(() => {
       const bytes = batch.next();
       if (!bytes) return false;
-      // A newer release may send other kinds. Its other messages are still owed.
+      // A newer release may send other kinds. The rest of the batch must still be delivered.
       if (batch.tag >= KNOWN_TAGS) this.drop(`a message of an unknown kind from ${sender.name}`);
       else routes[batch.tag]?.({ sender, multicast: !to, payload: bytes });
       return true;

@@ -1,10 +1,10 @@
 import type { Interruption, Waiter, Waits } from '../util/waits.js';
 import type { WaitOptions } from '../core/wait-options.js';
 
-/** Called when the caller stops waiting. It gives up what can be given up, and says where things stand. */
+/** Called when the caller stops waiting. It cancels what it can, and returns the error for the caller. */
 type Abandon = (why: Interruption | 'CLOSED', cause?: unknown) => Error;
 
-/** Promises for long work inside the stack, which end with its outcome, a timeout, a signal or the close. */
+/** Wraps long work inside the stack in promises. Each ends with the outcome, a timeout, an abort or the channel's close. */
 export class Operations {
   readonly #running = new Set<(closed: Error) => void>();
 

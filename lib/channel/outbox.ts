@@ -9,6 +9,7 @@ import type { LayerStack } from '../stack/layer-stack.js';
 import { interruptionError, type WaitOptions } from '../core/wait-options.js';
 import type { Interruption, Waiter, Waits } from '../util/waits.js';
 
+/** A send that waits for room in its destination's window. */
 class WaitingSend implements Waiter {
   registration: Waiter['registration'];
 
@@ -40,9 +41,12 @@ const UNFRAGMENTED_BATCH_BYTES = 60_000;
 
 const SENT = Promise.resolve();
 
-/** Turns a turn's sends into one message per destination, and holds those that find the window shut. */
+/**
+ * Batches the sends of one turn of the event loop into one message for each destination. Sends wait here while the
+ * destination's send window is full.
+ */
 export class Outbox {
-  readonly #everyone: Destination = { to: undefined, batch: undefined, waiting: new Set() };
+  readonly #multicast: Destination = { to: undefined, batch: undefined, waiting: new Set() };
   readonly #members = new Map<string, Destination>();
   readonly #unflushed = new Set<Destination>();
   readonly #blocked = new Set<Destination>();
@@ -51,14 +55,14 @@ export class Outbox {
   #whenEmpty: (() => void) | undefined;
 
   constructor(
-    private readonly stack: LayerStack,
+    private readonly stack: Pick<LayerStack, 'self' | 'service' | 'hasRoom' | 'down' | 'sent' | 'supervisor'>,
     private readonly waits: Waits,
   ) {
-    this.#flushSoon = oncePerTurn(stack.supervisor.env.clock, () => this.#pump());
+    this.#flushSoon = oncePerTurn(stack.supervisor.env.clock, () => this.#flushAll());
   }
 
   send(to: Member | undefined, tag: number, bytes: Uint8Array, options: WaitOptions): Promise<void> {
-    const destination = to ? this.#members.get(to.id) : this.#everyone;
+    const destination = to ? this.#members.get(to.id) : this.#multicast;
     if (!destination) throw notAMember(to as Member);
     if (bytes.length > UNFRAGMENTED_BATCH_BYTES) this.#checkUnfragmented(bytes);
     if (destination.waiting.size === 0 && this.#add(destination, tag, bytes)) return SENT;
@@ -73,14 +77,14 @@ export class Outbox {
     return this.#blocked.size > 0;
   }
 
-  /** A window may have opened. */
+  /** Call it when a send window may have room again. */
   resume(): void {
     if (this.isBlocked) this.#flushSoon();
   }
 
   view({ members, left }: View): void {
     const batchBytes = this.stack.service('fragmentation')?.fragmentBytes ?? UNFRAGMENTED_BATCH_BYTES;
-    this.#everyone.batch ??= new BatchWriter(batchBytes);
+    this.#multicast.batch ??= new BatchWriter(batchBytes);
     for (const member of left) {
       const destination = this.#members.get(member.id);
       if (destination) this.#discard(destination, notAMember(member));
@@ -106,7 +110,7 @@ export class Outbox {
     throw new QuorateError('TOO_LARGE', `The message has ${length} bytes. ${cure}`);
   }
 
-  /** A batch is begun only while the window has room, and is then sent whatever becomes of the window. */
+  /** False if the send must wait. A new batch needs room in the window, and is then sent even if the window fills. */
   #add(destination: Destination, tag: number, bytes: Uint8Array): boolean {
     const { batch } = destination;
     if (!batch) return false;
@@ -145,7 +149,7 @@ export class Outbox {
     this.waits.release(send);
   };
 
-  #pump(): void {
+  #flushAll(): void {
     for (const destination of this.#blocked) {
       for (const send of destination.waiting) {
         if (!this.#add(destination, send.tag, expand(send.bytes))) break;

@@ -2,20 +2,22 @@ import { formatAddress, sameAddress } from '../core/address.js';
 import type { UnreachableAddress } from '../core/services/transport.js';
 import type { LayerStack } from '../stack/layer-stack.js';
 
-const MOST_NAMED = 5;
+type StackState = Pick<LayerStack, 'started' | 'view' | 'service' | 'drops'>;
 
-function unreachable(stack: LayerStack): string | undefined {
+const MAX_LISTED_ADDRESSES = 5;
+
+function describeUnreachable(stack: StackState): string | undefined {
   const members = stack.view?.members ?? [];
   const isMissing = ({ address }: UnreachableAddress): boolean =>
     !members.some((one) => sameAddress(one.address, address));
   const unreachableAddresses = stack.service('transport')?.unreachableAddresses().filter(isMissing) ?? [];
   if (unreachableAddresses.length === 0) return undefined;
-  const places = new Map<string, string[]>();
+  const byReason = new Map<string, string[]>();
   for (const { address, reason } of unreachableAddresses)
-    places.set(reason, [...(places.get(reason) ?? []), formatAddress(address)]);
-  const groups = Array.from(places, ([reason, all]) => {
-    const more = all.length > MOST_NAMED ? ` and ${all.length - MOST_NAMED} more` : '';
-    return `${all.sort().slice(0, MOST_NAMED).join(', ')}${more} (${reason.replace(/\.$/, '')})`;
+    byReason.set(reason, [...(byReason.get(reason) ?? []), formatAddress(address)]);
+  const groups = Array.from(byReason, ([reason, all]) => {
+    const more = all.length > MAX_LISTED_ADDRESSES ? ` and ${all.length - MAX_LISTED_ADDRESSES} more` : '';
+    return `${all.sort().slice(0, MAX_LISTED_ADDRESSES).join(', ')}${more} (${reason.replace(/\.$/, '')})`;
   });
   const found =
     unreachableAddresses.length === 1
@@ -24,7 +26,7 @@ function unreachable(stack: LayerStack): string | undefined {
   return `Found ${found} at ${groups.join(', or at ')}.`;
 }
 
-function waitsFor(stack: LayerStack): string {
+function describeWait(stack: StackState): string {
   if (!stack.view) return 'This member has no view yet.';
   const consensus = stack.service('consensus');
   if (!consensus) return 'This member is fetching the state.';
@@ -34,10 +36,14 @@ function waitsFor(stack: LayerStack): string {
 }
 
 /** Why a member that has been told to connect is not ready, in whole sentences. */
-export function whyNotReady(stack: LayerStack): string {
+export function whyNotReady(stack: StackState): string {
   if (!stack.started) return 'This member is opening its files and its port.';
   const dropped = stack.drops.latest();
-  return [waitsFor(stack), unreachable(stack), dropped && `Lately it dropped ${dropped.replace(/\.?$/, '.')}`]
+  return [
+    describeWait(stack),
+    describeUnreachable(stack),
+    dropped && `Lately it dropped ${dropped.replace(/\.?$/, '.')}`,
+  ]
     .filter(Boolean)
     .join(' ');
 }

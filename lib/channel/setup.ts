@@ -1,12 +1,11 @@
 import type { Properties, StackSource } from '../config/index.js';
 import { loadStack } from '../config/load.js';
 import { randomId, type Env, type Logger } from '../core/env.js';
-import { QuorateError } from '../core/errors.js';
 import { isLayerDefinition, type ConfiguredLayer, type LayerDefinition } from '../core/layer.js';
 import { checkName } from '../core/names.js';
 import { realEnv } from '../runtime/env.js';
 import { checkVariants } from '../wire/codec.js';
-import { checkKeys } from '../core/arguments.js';
+import { checkKeys, refuseArgument } from '../core/arguments.js';
 import { checkSharedState, type SharedState } from './state-exchange.js';
 import type { BlockDefinition } from '../machines/block.js';
 import { MachineRegistry } from '../machines/registry.js';
@@ -38,6 +37,7 @@ export interface BuiltIns {
   readonly blocks: readonly BlockDefinition[];
 }
 
+/** The checked arguments of `Channel.open`. */
 export interface ChannelSetup {
   readonly name: string;
   /** False if the name is a random one. */
@@ -50,13 +50,10 @@ export interface ChannelSetup {
 
 /** For callers that no compiler has checked. */
 function checkShapes({ logger, layers }: { logger?: Partial<Logger>; layers?: unknown }): void {
-  const refuse = (message: string): never => {
-    throw new QuorateError('BAD_ARGUMENT', message);
-  };
-
-  if (logger && typeof logger.child !== 'function') refuse('"logger" must be a pino logger, such as pino().');
+  if (logger && typeof logger.child !== 'function')
+    refuseArgument('"logger" must be a pino logger, such as pino().');
   if (layers !== undefined && !(Array.isArray(layers) && layers.every(isLayerDefinition))) {
-    refuse('"layers" must be an array of what defineLayer returns.');
+    refuseArgument('"layers" must be an array of what defineLayer returns.');
   }
 }
 
@@ -74,8 +71,8 @@ export function setUp(source: StackSource, options: ChannelOptions, builtIns: Bu
   ]);
   checkShapes(options);
   if (options.state !== undefined) checkSharedState(options.state);
-  const world = options.env ?? realEnv(options.logger);
-  // Before the stack is read too, since that may build a path from the name.
+  const baseEnv = options.env ?? realEnv(options.logger);
+  // Checked here as well as below, because the stack may build a path from the name.
   if (options.name !== undefined) checkName('The name of a member', options.name);
 
   const { layers, warnings, propertyWarnings, ...loaded } = loadStack(source, {
@@ -89,12 +86,12 @@ export function setUp(source: StackSource, options: ChannelOptions, builtIns: Bu
   for (const { definition } of layers) {
     if (definition.header && !builtIns.layers.includes(definition)) checkVariants(definition.header);
   }
-  const name = loaded.name ?? `member-${randomId(world.random).slice(0, 8)}`;
+  const name = loaded.name ?? `member-${randomId(baseEnv.random).slice(0, 8)}`;
   checkName('The name of a member', name);
-  const log = (options.logger ?? world.log).child({ member: name });
+  const log = (options.logger ?? baseEnv.log).child({ member: name });
   for (const warning of [...warnings, ...propertyWarnings]) log.warn({}, warning);
 
-  const env = { ...world, log };
+  const env = { ...baseEnv, log };
   const machines = new MachineRegistry(name, env, builtIns.blocks);
   machines.addMachines(options.machines ?? {});
   machines.addBlocks(options.blocks ?? []);

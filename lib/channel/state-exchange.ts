@@ -74,14 +74,14 @@ export class StateExchange implements StateHost {
     this.#wakeWriter?.();
   }
 
-  async #ourTurn(): Promise<void> {
+  async #earlierEventsHandled(): Promise<void> {
     await new Promise<void>((resolve) => this.events.push(resolve));
     await this.readersIdle();
   }
 
   async #provide(outlet: StateOutlet): Promise<void> {
     const isWanted = (): boolean => outlet.isOpen && !this.supervisor.stopped;
-    await this.#ourTurn();
+    await this.#earlierEventsHandled();
     this.supervisor.run(() => outlet.begin());
     if (!isWanted()) return;
     const chunks = await this.state.get();
@@ -111,7 +111,7 @@ export class StateExchange implements StateHost {
       reading.isDone = true;
     }
 
-    await Promise.all([previous, this.#ourTurn()]);
+    await Promise.all([previous, this.#earlierEventsHandled()]);
     if (arrived.destroyed) return;
     supervisor.run(() => progress.replacing());
     await this.state.set(chunks());

@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import type { OptionProblem, OptionsOf } from '../core/layer.js';
 import { option } from '../core/options.js';
-import { SEGMENT_BYTES_MAX } from '../storage/open/open-storage.js';
+import { SEGMENT_BYTES_MAX } from '../storage/log/segment-format.js';
 import { asPathSegment } from '../util/path-segment.js';
 
 export const consensusOptions = {

@@ -4,7 +4,11 @@ import { limits } from './limits.js';
 import type { Member } from './member.js';
 import { describeValue } from './names.js';
 
-/** A misspelt option would otherwise be ignored, and its default apply. */
+export function refuseArgument(message: string): never {
+  throw new QuorateError('BAD_ARGUMENT', message);
+}
+
+/** Refuses unknown options. A misspelt option would otherwise be ignored, and its default apply. */
 export function checkKeys(call: string, options: unknown, known: readonly string[]): void {
   if (typeof options !== 'object' || options === null) {
     throw new QuorateError(
@@ -20,7 +24,7 @@ export function checkKeys(call: string, options: unknown, known: readonly string
   }
 }
 
-/** `parameter` is what the function is given, for the example in the error. */
+/** Checks that `work` is a function. `parameter` is what the function is given, for the example in the error. */
 export function checkWork(call: string, work: unknown, parameter = '{ token, signal }'): void {
   if (typeof work === 'function') return;
   throw new QuorateError(
@@ -42,7 +46,7 @@ export function payloadBytes(payload: unknown): Uint8Array {
   return bytes;
 }
 
-/** A lookup that found nobody must not turn a private message into a broadcast. */
+/** The member in `to`, or undefined for a multicast. `to: undefined` is refused, so a failed lookup never sends to all. */
 export function recipientOf(options: { readonly to?: Member }): Member | undefined {
   if (!('to' in options)) return undefined;
   if (typeof (options.to as Member | null | undefined)?.id === 'string') return options.to;
@@ -60,7 +64,7 @@ export function notAChannel(block: string, given: unknown): never {
   );
 }
 
-/** The text 'false' would otherwise count as true. */
+/** Checks an optional boolean. The text 'false' would otherwise count as true. */
 export function flagOf(name: string, value: unknown): boolean | undefined {
   if (value === undefined || typeof value === 'boolean') return value;
   throw new QuorateError('BAD_ARGUMENT', `"${name}" must be true or false, not ${describeValue(value)}.`);

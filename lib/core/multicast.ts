@@ -4,15 +4,15 @@ import { QuorateError } from './errors.js';
 import type { OptionProblem } from './layer.js';
 import { option } from './options.js';
 
-const groups = new BlockList();
-groups.addSubnet('224.0.0.0', 4, 'ipv4');
-groups.addSubnet('ff00::', 8, 'ipv6');
+const multicastRanges = new BlockList();
+multicastRanges.addSubnet('224.0.0.0', 4, 'ipv4');
+multicastRanges.addSubnet('ff00::', 8, 'ipv6');
 
 export const isMulticast = (host: string): boolean =>
-  isIP(host) !== 0 && groups.check(host, isIP(host) === 6 ? 'ipv6' : 'ipv4');
+  isIP(host) !== 0 && multicastRanges.check(host, isIP(host) === 6 ? 'ipv6' : 'ipv4');
 
 /** The options of a layer that uses IP multicast. `purpose` describes its `mcast_addr`. */
-export const groupOptions = (purpose: string, port: number) => ({
+export const multicastOptions = (purpose: string, port: number) => ({
   mcast_addr: option.text().optional().describe(purpose),
   mcast_port: option.integer({ min: 1, max: 65535 }).default(port).describe("The group's port."),
   ip_ttl: option
@@ -22,7 +22,7 @@ export const groupOptions = (purpose: string, port: number) => ({
 });
 
 /** The `check` of a layer that has those options. */
-export const checkGroup = ({
+export const checkMulticastAddress = ({
   mcast_addr: host,
 }: {
   mcast_addr: string | undefined;
@@ -35,7 +35,7 @@ export const checkGroup = ({
       };
 
 /** The multicast group to join. Throws if one of the two addresses is IPv4 and the other IPv6. */
-export function groupOn(
+export function multicastGroupFor(
   boundIp: string,
   host: string,
   options: { mcast_port: number; ip_ttl: number },

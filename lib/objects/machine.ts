@@ -1,9 +1,8 @@
 import { inChunks } from '../blocks/store/chunks.js';
-import { captureWith, snapshotBy, type OpenViews } from '../blocks/store/capture.js';
+import { captureWith, snapshotBy, type OpenCursors } from '../blocks/store/capture.js';
 import { invariant } from '../core/errors.js';
 import { stateFull, type Capture, type Machine, type MachineContext, type Result } from '../core/machine.js';
-import type { VariantOf } from '../core/schema.js';
-import { nullable } from '../core/schema.js';
+import { nullable, type VariantOf } from '../core/schema.js';
 import { defineBlock } from '../machines/block.js';
 import { variantCodec } from '../wire/codec.js';
 import {
@@ -14,8 +13,8 @@ import {
   ServiceState,
   NO_ENTRY,
   updateSchema,
+  type Entry,
 } from './service-state.js';
-import type { Entry } from './service-state.js';
 
 export const objects = defineBlock({
   name: 'quorate.objects',
@@ -79,14 +78,14 @@ const workOf = (item: TableItem): number =>
     ? item.length + ITEM_WORK_BYTES
     : item.clientId.length + bytesOf(item.objId, item.entry);
 
-/** The views are taken at once, and the chunks are made as they are read. */
-function captureState(service: string, state: ServiceState, views: OpenViews): Iterable<Buffer> {
+/** The cursors are opened at once, and the chunks are made as they are read. */
+function captureState(service: string, state: ServiceState, cursors: OpenCursors): Iterable<Buffer> {
   const urls = Array.from(state.urls, ([session, url]) => ({ session, url }));
-  const objects = state.objects.view(views, ({ version, json }, objId) => ({ objId, version, json }));
-  const clients = state.clients.view(views, ({ activeAt, entries }, clientId) => ({
+  const objects = state.objects.cursor(cursors, ({ version, json }, objId) => ({ objId, version, json }));
+  const clients = state.clients.cursor(cursors, ({ activeAt, entries }, clientId) => ({
     clientId,
     activeAt,
-    entries: entries?.view(views, (entry, objId) => ({ objId, entry })),
+    entries: entries?.cursor(cursors, (entry, objId) => ({ objId, entry })),
   }));
   return (function* () {
     yield chunkCodec.encode({ type: 'urls', service, items: urls });
@@ -170,8 +169,8 @@ export class ObjectMachine implements Machine {
   }
 
   capture(): Capture {
-    return captureWith((views) =>
-      joined(Array.from(this.#states, ([service, state]) => captureState(service, state, views))),
+    return captureWith((cursors) =>
+      joined(Array.from(this.#states, ([service, state]) => captureState(service, state, cursors))),
     );
   }
 

@@ -1,3 +1,4 @@
+import { refuseArgument } from '../core/arguments.js';
 import { inspect } from 'node:util';
 import { toJson } from '../machines/json.js';
 import { didYouMean, quote } from '../config/model/wording.js';
@@ -11,23 +12,19 @@ type Method = (object: object, ...params: readonly unknown[]) => unknown;
 export type Execution =
   { readonly json: string; readonly result: string | undefined } | { readonly problem: Problem };
 
-const refuse = (message: string): never => {
-  throw new QuorateError('BAD_ARGUMENT', message);
-};
-
 /** A map, so that `constructor` and its like are never found. */
 function tableOf(kind: string, methods: unknown = {}): Map<string, Method> {
   const prototype: unknown =
     typeof methods === 'object' && methods ? Object.getPrototypeOf(methods) : Function.prototype;
   if (prototype && Object.getPrototypeOf(prototype) !== null)
-    refuse(`"${kind}" must be a plain object of functions, not ${describeValue(methods)}.`);
+    refuseArgument(`"${kind}" must be a plain object of functions, not ${describeValue(methods)}.`);
   return new Map(
     Object.entries(methods as object).map(([name, method]: [string, unknown]) => {
       checkName('The name of a method', name);
       if (name.startsWith('$') || name === 'then')
-        refuse(`Rename ${kind}.${name}: "then", and names that begin with $, are taken.`);
+        refuseArgument(`Rename ${kind}.${name}: "then", and names that begin with $, are taken.`);
       if (typeof method !== 'function')
-        refuse(`${kind}.${name} must be a function, not ${describeValue(method)}.`);
+        refuseArgument(`${kind}.${name} must be a function, not ${describeValue(method)}.`);
       return [name, (method as Method).bind(methods)];
     }),
   );
@@ -68,12 +65,14 @@ export class Methods {
     private readonly timeoutMs: number,
   ) {
     if (typeof initial !== 'function')
-      refuse('"initial" must be a function that returns a new object, such as () => ({ balance: 0 }).');
+      refuseArgument(
+        '"initial" must be a function that returns a new object, such as () => ({ balance: 0 }).',
+      );
     this.#initial = initial as (objId: string) => unknown;
     this.#reads = tableOf('reads', reads);
     this.#updates = tableOf('updates', updates);
     const both = [...this.#reads.keys()].find((name) => this.#updates.has(name));
-    if (both !== undefined) refuse(`"${both}" is both a read and an update. Rename one.`);
+    if (both !== undefined) refuseArgument(`"${both}" is both a read and an update. Rename one.`);
   }
 
   kindOf(method: string): 'read' | 'update' | Answer {

@@ -18,7 +18,7 @@ export type Update = ValueOf<typeof updateSchema>;
 export const capacitySchema = { maxClients: 'long', maxTableBytes: 'long' } as const;
 export type Capacity = ValueOf<typeof capacitySchema>;
 
-export const failureSchema = {
+const failureSchema = {
   fingerprint: 'string',
   version: 'long',
   code: 'string',

@@ -10,8 +10,16 @@ import { answerTo, RETIRED, cursorOf, type Capacity } from './service-state.js';
 import { objects } from './machine.js';
 import { Methods } from './methods.js';
 import { checkServiceName, checkedUrl, positive } from './options.js';
-import { HANDLE_METHOD, refusal, render, RETIRE_METHOD, unable } from './protocol.js';
-import type { Answer, HttpReply, Invocation } from './protocol.js';
+import {
+  HANDLE_METHOD,
+  refusal,
+  render,
+  RETIRE_METHOD,
+  unable,
+  type Answer,
+  type HttpReply,
+  type Invocation,
+} from './protocol.js';
 import { Replica, type ObjectHost } from './replica.js';
 import { invocationOf } from './request.js';
 import { aheadOf, NO_MAJORITY, Updates } from './updates.js';

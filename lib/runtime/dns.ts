@@ -5,7 +5,7 @@ import { formatAddress } from '../core/address.js';
 import type { DnsQuery } from '../core/env.js';
 import { SerialQueue } from '../util/serial-queue.js';
 import { makeRoomForSocket, refillReserve, withSpareDescriptor } from './descriptors.js';
-import { hasOtherSources, listedAddresses, namesToTry, patience } from './resolver-config.js';
+import { hasOtherSources, listedAddresses, namesToTry, queryLimits } from './resolver-config.js';
 import { SharedRequests } from './shared-requests.js';
 
 /*
@@ -72,7 +72,7 @@ async function resolveName(host: string, unwanted: AbortSignal): Promise<string[
   if (listed.length > 0) return [...new Set(listed)];
   // RFC 6761, section 6.3.
   if (/(^|\.)localhost\.?$/i.test(host)) return ['127.0.0.1', '::1'];
-  const options = patience();
+  const options = queryLimits();
   const resolver = newResolver(options, unwanted);
   for (const name of namesToTry(host)) {
     unwanted.throwIfAborted();

@@ -14,6 +14,12 @@ function oldSpaceFlagBytes(): number {
   return Number(megabytes) * MiB || Infinity;
 }
 
+/*
+ * There are two ways to get a full collection, and neither can do the other's job. `collectGarbage` pauses the process,
+ * for a caller that must decide now whether something fits. `collectSoon` lets V8 collect incrementally, for the
+ * monitor that runs in the background and must not stall the member.
+ */
+
 let collector: (() => void) | undefined;
 
 /** V8 gives `gc` to the contexts that are made while its flag is set, so the application's get none. */
@@ -37,7 +43,7 @@ const oldBytes = (): number =>
     .filter((space) => !space.space_name.startsWith('new_'))
     .reduce((bytes, space) => bytes + space.space_used_size, 0);
 
-/** `gc()` needs a flag, and stops the process for the whole collection. An idle process may never collect by itself. */
+/** An idle process may never collect by itself, so this allocates enough to make V8 begin. */
 function collectSoon(done: (bytes: number) => void): void {
   const observer = new PerformanceObserver((list) => {
     if (!list.getEntries().some(isFullCollection)) return;

@@ -45,7 +45,7 @@ function optionOf(name: string, text: string, env: NodeJS.ProcessEnv): number | 
 }
 
 /** How long each name server is waited for, and how often it is asked. */
-export const patience = (
+export const queryLimits = (
   text = textOf(RESOLV_CONF),
   env = process.env,
 ): { timeout: number; tries: number } => ({

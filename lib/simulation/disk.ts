@@ -79,7 +79,7 @@ class CachedFile {
 type Perform = <T>(action: () => T, change?: DiskChange) => Promise<T>;
 
 /**
- * One machine's disk in the simulator, with a page cache and faults that a test can turn on. It outlives the processes
+ * One host's disk in the simulator, with a page cache and faults that a test can turn on. It outlives the processes
  * that use it.
  */
 export class SimulatedDisk {

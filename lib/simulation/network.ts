@@ -31,16 +31,16 @@ const agree = (dialler: TlsOptions | undefined, listener: TlsOptions | undefined
     ? listener.sharedKeys.some(({ id }) => id === dialler?.sharedKeys?.[0]?.id)
     : !dialler?.sharedKeys && dialler?.ca === listener?.ca;
 
-/** The simulator's `Network`: TCP ports, connections, DNS and labels for all simulated machines. */
+/** The simulator's `Network`: TCP ports, connections, DNS and labels for all simulated hosts. */
 export class SimulatedNetwork {
   /** What host names resolve to: IP addresses, or for SRV records `name:port`. */
   readonly dns = new Map<string, readonly string[]>([['localhost', ['127.0.0.1']]]);
   readonly #ports = new Ports<Port>();
   readonly #datagrams: SimulatedDatagrams;
-  /** Who last listened at each address. A refusal comes from that machine, and a partition holds it up. */
+  /** Who last listened at each address. A refusal comes from that host, and a partition holds it up. */
   readonly #lastOwners = new Map<string, string>();
   readonly #sockets = new Set<SimulatedSocket>();
-  /** All simulated machines share labels, as they share 127.0.0.1. */
+  /** All simulated hosts share labels, as they share 127.0.0.1. */
   readonly #labels = new Map<string, { readonly process: SimulatedProcess }>();
 
   constructor(private readonly wires: Wires) {

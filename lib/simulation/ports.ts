@@ -4,7 +4,7 @@ import type { SimulatedProcess } from './process.js';
 
 const FIRST_EPHEMERAL_PORT = 40_000;
 
-/** The bound ports of one protocol, on all machines. */
+/** The bound ports of one protocol, on all hosts. */
 export class Ports<Holder extends { readonly process: SimulatedProcess }> {
   readonly #holders = new Map<string, Holder>();
   #nextEphemeralPort = FIRST_EPHEMERAL_PORT;

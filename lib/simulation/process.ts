@@ -20,7 +20,7 @@ export class SimulatedProcess implements Clock {
   constructor(
     private readonly scheduler: Scheduler,
     readonly name: string,
-    /** The address that only this member's machine has. All machines share 127.0.0.1. */
+    /** The address that only this member's host has. All hosts share 127.0.0.1. */
     readonly ip: string,
   ) {}
 

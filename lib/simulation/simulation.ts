@@ -23,7 +23,7 @@ export type Who = string | { readonly name: string };
 /** The options of `sim.open`: those of `Channel.open`, and where the member runs. */
 export type MemberOptions<M extends StateMachines> = Omit<ChannelOptions<M>, 'env'> & {
   readonly name: string;
-  /** The machine to run on. It is the member's name unless two members are to have the same name. */
+  /** The host to run on. It is the member's name unless two members are to have the same name. */
   readonly host?: string;
 };
 /** The options that `sim.cluster` gives to every member. */
@@ -37,42 +37,53 @@ export interface CrashOptions {
   readonly silently?: boolean;
 }
 
-interface Machine {
+/** One simulated computer. Its disk outlives the processes that run on it. */
+interface Host {
   ip: string;
   readonly disk: SimulatedDisk;
-  run?: {
-    readonly process: SimulatedProcess;
-    program?: Program;
-    member?: { channel: Channel; stack: StackSource; options: MemberOptions<StateMachines> };
-  };
+  run?: Run;
 }
 
-/** What runs on a machine. A crash closes it, so that its calls in flight end. */
+/** The latest process on a host. */
+interface Run {
+  readonly process: SimulatedProcess;
+  program?: Program;
+  /** Set if the program is a channel, so that `restart` can open it again. */
+  member?: OpenedMember;
+}
+
+interface OpenedMember {
+  readonly channel: Channel;
+  readonly stack: StackSource;
+  readonly options: MemberOptions<StateMachines>;
+}
+
+/** What runs on a host. A crash closes it, so that its calls in flight end. */
 export interface Program {
-  /** Called when its machine crashes. */
+  /** Called when its host crashes. */
   close(options: { graceful: false }): unknown;
 }
 
 export const DEFAULT_WAIT_MS = 30_000;
 const POLL_MS = 5;
 
-/** The key under which `simulate` reads the verdict on users' machines. Not part of the public API. */
+/** The key under which `simulate` checks users' state machines. Not part of the public API. */
 export const machineChecker = Symbol('machineChecker');
 
 const nameOf = (who: Who): string => (typeof who === 'string' ? who : who.name);
 
-/** A virtual world of machines, one for each member's name. */
+/** A virtual network of hosts, one for each member's name. */
 export class Simulation {
   /** For the scenario's own choices, so that they replay with the seed. */
   readonly random: SeededRandom;
   /** What the members have logged. */
   readonly logs: LogLine[] = [];
   readonly [machineChecker] = new MachineChecker(this.logs);
-  /** Holds the folders that all machines have mounted, such as that of FILE_PING. */
+  /** Holds the folders that all hosts have mounted, such as that of FILE_PING. */
   readonly sharedDisk: SimulatedDisk;
   readonly #wires: Wires;
   readonly #network: SimulatedNetwork;
-  readonly #machines = new Map<string, Machine>();
+  readonly #hosts = new Map<string, Host>();
   #ipsGiven = 0;
 
   constructor(
@@ -106,7 +117,7 @@ export class Simulation {
     return this.#wires.fingerprint;
   }
 
-  /** As `Channel.open`, on the machine of that name. */
+  /** As `Channel.open`, on the host of that name. */
   async open<M extends StateMachines = StateMachines>(
     stack: StackSource,
     options: MemberOptions<M>,
@@ -118,17 +129,17 @@ export class Simulation {
     return channel;
   }
 
-  /** Starts a process on that machine, for anything that takes an `env`. One that still runs there crashes first. */
+  /** Starts a process on that host, for anything that takes an `env`. One that still runs there crashes first. */
   async start<P extends Program>(host: string, launch: (env: Env) => P | Promise<P>): Promise<P> {
-    const machine = this.#machine(host);
-    if (machine.run) this.#retire(machine.run);
-    const process = new SimulatedProcess(this.scheduler, host, machine.ip);
-    const run: Machine['run'] = (machine.run = { process });
+    const where = this.#hostNamed(host);
+    if (where.run) this.#endRun(where.run);
+    const process = new SimulatedProcess(this.scheduler, host, where.ip);
+    const run: Run = (where.run = { process });
     return (run.program = await launch({
       clock: process,
       random: this.source.fork(),
       network: this.#network.of(process),
-      disk: machine.disk.mount(process),
+      disk: where.disk.mount(process),
       sharedDisk: this.sharedDisk.mount(process),
       log: recordingLogger(() => this.now, this.logs),
       watchMachine: (...copy) => this[machineChecker].watch(...copy),
@@ -141,15 +152,15 @@ export class Simulation {
     names: readonly string[] = ['A', 'B', 'C'],
     options: ClusterOptions<M> = {},
   ): Promise<Channel<M>[]> {
-    const hosts = names.map((_, place) => `127.0.0.1:${DEFAULT_PORTS.first + place}`);
+    const hosts = names.map((_, index) => `127.0.0.1:${DEFAULT_PORTS.first + index}`);
     const definitions = [...builtIns.layers, ...(options.layers ?? [])];
     const channels: Channel<M>[] = [];
-    for (const [place, name] of names.entries()) {
+    for (const [index, name] of names.entries()) {
       const filled = {
         members: names,
         min_members: names.length,
         hosts,
-        bind_port: DEFAULT_PORTS.first + place,
+        bind_port: DEFAULT_PORTS.first + index,
       };
       const { unusedProperties } = loadStack(stack, {
         definitions,
@@ -176,17 +187,17 @@ export class Simulation {
 
   /** That member's disk, to look into or to break. */
   disk(who: Who): SimulatedDisk {
-    return this.#machine(nameOf(who)).disk;
+    return this.#hostNamed(nameOf(who)).disk;
   }
 
-  /** The address that only this member's machine has. All machines share 127.0.0.1. */
+  /** The address that only this member's host has. All hosts share 127.0.0.1. */
   ipOf(who: Who): string {
-    return this.#machine(nameOf(who)).ip;
+    return this.#hostNamed(nameOf(who)).ip;
   }
 
-  /** Gives a member's machine another address, as when a pod moves with its volume. It holds from the next `open`. */
+  /** Gives a member's host another address, as when a pod moves with its volume. It holds from the next `open`. */
   moveToNewIp(who: Who): string {
-    return (this.#machine(nameOf(who)).ip = this.#newIp());
+    return (this.#hostNamed(nameOf(who)).ip = this.#newIp());
   }
 
   /** Forwards TCP and UDP from one `address:port` to another. */
@@ -225,7 +236,7 @@ export class Simulation {
 
   /** Cuts a member off from all that have been opened so far. */
   isolate(who: Who): void {
-    this.partition([who], [...this.#machines.keys()]);
+    this.partition([who], [...this.#hosts.keys()]);
   }
 
   /** Cuts one direction. */
@@ -244,7 +255,7 @@ export class Simulation {
     return () => this.#wires.interceptors.delete(interceptor);
   }
 
-  /** For a scenario that breaks this machine on purpose: from now on, its faults do not fail the run. */
+  /** For a scenario that breaks this state machine on purpose: from now on, its faults do not fail the run. */
   expectFaulty(machine: string): void {
     this[machineChecker].exempt.add(machine);
   }
@@ -293,7 +304,7 @@ export class Simulation {
     return process.timers + this.#network.handlesOf(process);
   }
 
-  #retire({ process }: NonNullable<Machine['run']>): void {
+  #endRun({ process }: Run): void {
     if (process.alive) this.crash(process.name);
     else this.#network.release(process);
   }
@@ -303,16 +314,16 @@ export class Simulation {
     return `10.0.${number >> 8}.${number & 255}`;
   }
 
-  #machine(name: string): Machine {
-    const machine = this.#machines.get(name) ?? {
+  #hostNamed(name: string): Host {
+    const host = this.#hosts.get(name) ?? {
       ip: this.#newIp(),
       disk: new SimulatedDisk(this.source.fork()),
     };
-    this.#machines.set(name, machine);
-    return machine;
+    this.#hosts.set(name, host);
+    return host;
   }
 
-  #memberOf(who: Who): NonNullable<NonNullable<Machine['run']>['member']> {
+  #memberOf(who: Who): OpenedMember {
     const { member } = this.#runOf(who);
     if (member) return member;
     throw new QuorateError(
@@ -321,8 +332,8 @@ export class Simulation {
     );
   }
 
-  #runOf(who: Who): NonNullable<Machine['run']> {
-    const run = this.#machines.get(nameOf(who))?.run;
+  #runOf(who: Who): Run {
+    const run = this.#hosts.get(nameOf(who))?.run;
     if (run) return run;
     throw new QuorateError(
       'BAD_ARGUMENT',

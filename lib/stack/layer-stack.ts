@@ -1,11 +1,10 @@
 import type { Address } from '../core/address.js';
 import { randomId, type Env } from '../core/env.js';
 import { invariant } from '../core/errors.js';
-import type { ConfiguredLayer } from '../core/layer.js';
+import type { ConfiguredLayer, ServiceName, Services } from '../core/layer.js';
 import { frozenMember, type Member } from '../core/member.js';
 import type { Message } from '../core/message.js';
 import type { Notice } from '../core/notice.js';
-import type { ServiceName, Services } from '../core/layer.js';
 import type { View } from '../core/view.js';
 import { DropCounter } from './drop-counter.js';
 import { LayerHandle, type LocalMember, type Routes } from './layer-handle.js';

@@ -48,7 +48,7 @@ export interface CapturedOutcomes<T> {
   release(): void;
 }
 
-/** What a capture has yet to yield: the numbers from `next` to `last`. The table has dropped the first few of those. */
+/** What a capture has yet to yield: the numbers from `next` to `last`. `dropped` has those that the table has forgotten. */
 interface Unread<T> {
   next: number;
   readonly last: number;

@@ -14,11 +14,11 @@ export class Heap<T> {
 
   push(item: T): void {
     const items = this.#items;
-    let place = items.length;
-    for (; place > 0 && this.precedes(item, items[(place - 1) >> 1] as T); place = (place - 1) >> 1) {
-      items[place] = items[(place - 1) >> 1] as T;
+    let index = items.length;
+    for (; index > 0 && this.precedes(item, items[(index - 1) >> 1] as T); index = (index - 1) >> 1) {
+      items[index] = items[(index - 1) >> 1] as T;
     }
-    items[place] = item;
+    items[index] = item;
   }
 
   shift(): T | undefined {
@@ -26,13 +26,13 @@ export class Heap<T> {
     const first = items[0];
     const last = items.pop() as T;
     if (items.length === 0) return first;
-    let place = 0;
-    for (let child = 1; child < items.length; place = child, child = 2 * child + 1) {
+    let index = 0;
+    for (let child = 1; child < items.length; index = child, child = 2 * child + 1) {
       if (child + 1 < items.length && this.precedes(items[child + 1] as T, items[child] as T)) child++;
       if (!this.precedes(items[child] as T, last)) break;
-      items[place] = items[child] as T;
+      items[index] = items[child] as T;
     }
-    items[place] = last;
+    items[index] = last;
     return first;
   }
 }

@@ -37,8 +37,8 @@ export class Queue<T> {
     const removed: T[] = [];
     const items = this.#items;
     let end = this.#head;
-    for (let place = end; place < items.length; place++) {
-      const item = items[place] as T;
+    for (let index = end; index < items.length; index++) {
+      const item = items[index] as T;
       if (matches(item)) removed.push(item);
       else items[end++] = item;
     }

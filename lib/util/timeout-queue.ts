@@ -42,14 +42,14 @@ export class TimeoutQueue<T> {
     return (this.#last = entry);
   }
 
-  /** A queue ends with its last waiter. */
+  /** Returns 'ended' if that was the last waiter. The queue must not be used after that. */
   remove(entry: TimeoutEntry<T>): 'ended' | undefined {
     const { previous, next } = entry;
     if (previous) previous.next = next;
     else this.#first = next;
     if (next) next.previous = previous;
     else this.#last = previous;
-    // One that has been promoted to the old generation would keep all those behind it alive.
+    // A removed entry in V8's old generation would otherwise keep all later entries alive.
     entry.previous = entry.next = undefined;
     if (this.#first) return undefined;
     this.#timer.cancel();

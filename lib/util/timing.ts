@@ -1,5 +1,6 @@
 import type { Clock, Timer } from './clock.js';
 
+/** Returns a function that schedules `action` for the end of this turn of the event loop, once however often it is called. */
 export function oncePerTurn(clock: Clock, action: () => void): () => void {
   let due = false;
   const run = (): void => {
@@ -13,6 +14,7 @@ export function oncePerTurn(clock: Clock, action: () => void): () => void {
   };
 }
 
+/** Calls `tick` at every interval, until the timer is cancelled. */
 export function every(clock: Clock, intervalMs: number, tick: () => void): Timer {
   const run = (): void => {
     timer = clock.after(intervalMs, run);
@@ -22,6 +24,7 @@ export function every(clock: Clock, intervalMs: number, tick: () => void): Timer
   return { cancel: () => timer.cancel() };
 }
 
+/** Returns a function that starts calling `tick` at every interval. The calls stop when `tick` returns false. */
 export function whileBusy(clock: Clock, intervalMs: number, tick: () => boolean): () => void {
   let armed = false;
   const wake = (): void => {

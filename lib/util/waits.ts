@@ -16,10 +16,10 @@ interface Registration {
   readonly signal: AbortSignal | undefined;
 }
 
-/** A `TimeoutQueue`, with its timer and the list that Node keeps for each duration. */
+/** The memory of a `TimeoutQueue`, with its timer and the list that Node keeps for each duration. */
 export const TIMEOUT_QUEUE_BYTES = 1152;
 
-/** A signal that only its waiter may be keeping alive, with its listener. A further waiter takes an entry in a Set. */
+/** The memory counted for a signal. Its first waiter pays for the signal and its listener, and others for a Set entry. */
 export const SIGNAL_BYTES = { first: 1792, further: 64 };
 
 /** Timeouts and signals for any number of waiters, with one timer per duration and one listener per signal. */

@@ -1,7 +1,7 @@
 import { isIPv6 } from 'node:net';
 import { isLoopback } from '../../lib/core/address.js';
 import { defineLayer } from '../../lib/core/layer.js';
-import { checkGroup, groupOn, groupOptions } from '../../lib/core/multicast.js';
+import { checkMulticastAddress, multicastGroupFor, multicastOptions } from '../../lib/core/multicast.js';
 import { option } from '../../lib/core/options.js';
 import { MulticastAnnouncer } from './multicast-announcer.js';
 import { hostLookups } from './host-list.js';
@@ -24,7 +24,7 @@ export const ping = defineLayer(
     name: 'PING',
     summary: 'Finds members by IP multicast. It works with both TCP and UDP.',
     options: {
-      ...groupOptions(
+      ...multicastOptions(
         `The multicast address for discovery. By default, it is the \`mcast_addr\` of UDP. If neither that nor \`initial_hosts\` is set, it is ${DEFAULT_GROUPS.ipv4} or ${DEFAULT_GROUPS.ipv6}, and a member on loopback tries the ports 7800 to 7899 instead.`,
         7555,
       ),
@@ -33,7 +33,7 @@ export const ping = defineLayer(
         .optional()
         .describe('Addresses to ask, for a network with no multicast.'),
     },
-    check: checkGroup,
+    check: checkMulticastAddress,
     header: discoveryHeader,
     requires: ['transport'],
     provides: ['discovery'],
@@ -47,8 +47,10 @@ export const ping = defineLayer(
     if (hosts.length === 0 && !options.mcast_addr) transport.expectScan();
 
     function announceOn(host: string): void {
-      announcer = new MulticastAnnouncer(stack, groupOn(transport.boundIp, host, options), (address) =>
-        discovery.ask(address),
+      announcer = new MulticastAnnouncer(
+        stack,
+        multicastGroupFor(transport.boundIp, host, options),
+        (address) => discovery.ask(address),
       );
       // Those who hear it reply with discovery requests of their own.
       lookups.push(multicastLookup(() => announcer?.announce()));

@@ -4,7 +4,7 @@ import type { DatagramSocket, Listener, MulticastGroup, Network } from '../../li
 import { defineLayer } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
-import { checkGroup, groupOn, groupOptions } from '../../lib/core/multicast.js';
+import { checkMulticastAddress, multicastGroupFor, multicastOptions } from '../../lib/core/multicast.js';
 import { option } from '../../lib/core/options.js';
 import type { Transport } from '../../lib/core/services/transport.js';
 import { ANYONE, envelopeOf, recipientTagOf } from '../../lib/wire/datagram.js';
@@ -47,7 +47,7 @@ export const udp = defineLayer(
       'Sends messages as UDP datagrams. It encrypts them if a secret is set, and uses IP multicast if `mcast_addr` is set. It also listens on the TCP port of the same number, because a closed connection shows at once that a process has died.',
     options: {
       ...bindOptions,
-      ...groupOptions(
+      ...multicastOptions(
         'The IP multicast address. Without it, a multicast is sent to each member separately.',
         45588,
       ),
@@ -65,7 +65,7 @@ export const udp = defineLayer(
           'The datagram size that batches and fragments must fit. By default it is 1400 bytes, or on loopback as much as the interface allows.',
         ),
     },
-    check: checkGroup,
+    check: checkMulticastAddress,
     header: routerHeader,
     provides: ['transport'],
   },
@@ -185,7 +185,7 @@ export const udp = defineLayer(
       services: { transport },
       async open() {
         port = await binding.open(network, options, security, async ({ host, port: wanted }: Address) => {
-          if (options.mcast_addr) group = groupOn(host, options.mcast_addr, options);
+          if (options.mcast_addr) group = multicastGroupFor(host, options.mcast_addr, options);
           const receiveBufferBytes = options.recv_buf_size;
           const datagrams = await network.bind(
             { address: { host, port: wanted }, receiveBufferBytes, group },

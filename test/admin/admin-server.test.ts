@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { Secret } from '../../lib/core/secret.js';
 import { Counter, ReplicatedMap } from '../../lib/index.js';
-import { call } from '../../lib/admin/client/caller.js';
+import { call } from '../../lib/admin/client/call.js';
 import { credentialsOf } from '../../lib/admin/client/credentials.js';
 import { adminServerLimits } from '../../lib/admin/member/admin-server.js';
 import { inspector } from '../../lib/admin/member/inspector.js';

@@ -92,17 +92,17 @@ describe('ByteStore', () => {
   );
 });
 
-describe('A view', () => {
+describe('A cursor', () => {
   it(
-    'of a store has the entries of one moment, while the store changes and other views are read',
+    'of a store has the entries of one moment, while the store changes and other cursors are read',
     seeded(4, (random) => {
       const [store, model, keys] = [new CapturableStore(), new Map(), keysOf(random, 500)];
-      function* texts(view) {
-        for (const entry of view) yield entry && asText(entry);
+      function* texts(cursor) {
+        for (const entry of cursor) yield entry && asText(entry);
       }
       const reads = new OverlappingReads(random, () => {
         const expected = sorted(model);
-        const { chunks, release } = captureWith((views) => texts(store.view(views)));
+        const { chunks, release } = captureWith((cursors) => texts(store.cursor(cursors)));
         return { items: chunks, release, check: (all) => assert.deepEqual(all.filter(Boolean), expected) };
       });
       for (let step = 0; step < 4000; step++) {
@@ -121,7 +121,7 @@ describe('A view', () => {
       const imageOf = ({ number }, key) => [key, number];
       const reads = new OverlappingReads(random, () => {
         const expected = Array.from(map, ([key, value]) => imageOf(value, key));
-        const { chunks, release } = captureWith((views) => map.view(views, imageOf));
+        const { chunks, release } = captureWith((cursors) => map.cursor(cursors, imageOf));
         return { items: chunks, release, check: (all) => assert.deepEqual(all, expected) };
       });
       for (let step = 0; step < 3000; step++) {
@@ -141,7 +141,7 @@ describe('A view', () => {
   it('saves no more values once it is released', () => {
     const map = new CapturableMap().set('before', {}).set('after', {});
     const saved = [];
-    const { release } = captureWith((views) => map.view(views, (_, key) => saved.push(key)));
+    const { release } = captureWith((cursors) => map.cursor(cursors, (_, key) => saved.push(key)));
     map.delete('before');
     release();
     map.delete('after');

@@ -1,6 +1,11 @@
 import { expect } from 'chai';
 import { addressesOf } from '../../lib/runtime/dns.js';
-import { hasOtherSources, listedAddresses, namesToTry, patience } from '../../lib/runtime/resolver-config.js';
+import {
+  hasOtherSources,
+  listedAddresses,
+  namesToTry,
+  queryLimits,
+} from '../../lib/runtime/resolver-config.js';
 import { SharedRequests } from '../../lib/runtime/shared-requests.js';
 
 describe('resolving names without getaddrinfo', () => {
@@ -22,8 +27,8 @@ describe('resolving names without getaddrinfo', () => {
   });
 
   it('waits for a name server as long as resolv.conf says', () => {
-    expect(patience('', {})).to.eql({ timeout: 5000, tries: 2 });
-    expect(patience('options timeout:1 attempts:4', { RES_OPTIONS: 'attempts:0' })).to.eql({
+    expect(queryLimits('', {})).to.eql({ timeout: 5000, tries: 2 });
+    expect(queryLimits('options timeout:1 attempts:4', { RES_OPTIONS: 'attempts:0' })).to.eql({
       timeout: 1000,
       tries: 1,
     });

@@ -34,7 +34,7 @@ export function restored(machine, chunks) {
   return machine;
 }
 
-/** Views that are opened at random moments, and read a few steps at a time. Each is checked at its end. */
+/** Cursors that are opened at random moments, and read a few steps at a time. Each is checked at its end. */
 export class OverlappingReads {
   completed = 0;
   #open = new Set();

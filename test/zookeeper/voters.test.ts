@@ -93,7 +93,7 @@ describeOnBoth('An edited zoo.cfg', () => {
         expect(participantsIn(await edited.read(CONFIG))).to.eql([1, 2, 3]);
         expect(warningsOf(sim).join()).to.match(/held back.*the zoo.cfg of server.3 lists server.3/);
         const reports = [first, second, edited].map(({ process }) => process.channel[inspector].report());
-        const { problems } = overviewOf({ reports, silences: [] });
+        const { problems } = overviewOf({ reports, unreachable: [] });
         expect(problems).to.have.length(1);
         expect(problems[0]).to.match(/held back.*the zoo.cfg of server.3 lists/);
         for (const server of [first, second]) sim.crash(server);

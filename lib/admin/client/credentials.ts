@@ -4,12 +4,12 @@ import type { Secret } from '../../core/secret.js';
 import { tlsWithCertificates, tlsWithKeys, type CertificateFiles } from '../../wire/credentials.js';
 import { keysOf } from '../../wire/keys.js';
 
-/** As a transport's options have them. */
-export interface Proofs extends Partial<CertificateFiles> {
+/** The secrets or certificate files, under the names of the transport's options. */
+export interface CredentialOptions extends Partial<CertificateFiles> {
   readonly secret?: readonly Secret[] | undefined;
 }
 
-/** Deriving keys is slow on purpose. */
+/** A cache, because deriving keys is slow on purpose. */
 const derived = new WeakMap<Secret, TlsOptions>();
 
 function tlsWithSecret(secret: Secret): TlsOptions {
@@ -18,8 +18,8 @@ function tlsWithSecret(secret: Secret): TlsOptions {
   return tls;
 }
 
-/** What to dial with. As between members, certificates take the place of a secret. */
-export const credentialsOf = async (disk: Disk, proofs: Proofs): Promise<TlsOptions[]> =>
-  proofs.tls_cert
-    ? [await tlsWithCertificates(disk, proofs as CertificateFiles)]
-    : (proofs.secret ?? []).map(tlsWithSecret);
+/** The TLS settings to try, in order. As between members, certificates take the place of a secret. */
+export const credentialsOf = async (disk: Disk, options: CredentialOptions): Promise<TlsOptions[]> =>
+  options.tls_cert
+    ? [await tlsWithCertificates(disk, options as CertificateFiles)]
+    : (options.secret ?? []).map(tlsWithSecret);

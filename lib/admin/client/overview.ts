@@ -32,8 +32,8 @@ export interface Overview {
   readonly members: readonly Row[];
 }
 
-/** What all members must agree on. One that has no opinion yet is only not ready. */
-const AGREEMENTS: Record<string, (report: Report) => [key: string | undefined, shown?: string]> = {
+/** What all members must agree on. A member that has no value yet is reported as not ready, and not as split. */
+const MUST_AGREE: Record<string, (report: Report) => [key: string | undefined, shown?: string]> = {
   'cluster names': ({ cluster }) => [cluster],
   'cluster ids': ({ clusterId }) => [clusterId],
   leaders: ({ leader }) => [leader],
@@ -41,10 +41,10 @@ const AGREEMENTS: Record<string, (report: Report) => [key: string | undefined, s
 };
 
 const splitsAmong = (reports: readonly Report[]): string[] =>
-  Object.entries(AGREEMENTS).flatMap(([what, opinionOf]) => {
+  Object.entries(MUST_AGREE).flatMap(([what, valueOf]) => {
     const sides = new Map<string, { shown: string; names: string[] }>();
     for (const report of reports) {
-      const [key, shown] = opinionOf(report);
+      const [key, shown] = valueOf(report);
       if (key === undefined) continue;
       sides.set(key, { shown: shown ?? key, names: [...(sides.get(key)?.names ?? []), report.name] });
     }
@@ -54,23 +54,23 @@ const splitsAmong = (reports: readonly Report[]): string[] =>
 
 function lagOf({ name, leader, clusterId }: Report, reports: readonly Report[]): number | undefined {
   if (leader === name) return 0;
-  const head = reports.find((one) => one.name === leader && one.clusterId === clusterId);
-  return head?.followers.find((follower) => follower.name === name)?.lag;
+  const leaderReport = reports.find((one) => one.name === leader && one.clusterId === clusterId);
+  return leaderReport?.followers.find((follower) => follower.name === name)?.lag;
 }
 
 const byName = (a: Pick<Row, 'name'>, b: Pick<Row, 'name'>): number =>
   (a.name ?? '').localeCompare(b.name ?? '', 'en', { numeric: true });
 
-export function overviewOf({ reports: answers, silences }: Survey): Overview {
+export function overviewOf({ reports: answers, unreachable }: Survey): Overview {
   const reports = answers.toSorted(byName);
-  // One that is cut off may not have heard of a change of voters.
+  // A member that is cut off may not have heard of a change of voters.
   const informed = reports.some(({ ready }) => ready) ? reports.filter(({ ready }) => ready) : reports;
   const voters = new Set(informed.flatMap((report) => report.voters ?? []));
   const vacant = new Set(informed.flatMap((report) => report.vacantSeats ?? []));
   const missing = [...voters]
-    .filter((voter) => ![...reports, ...silences].some(({ name }) => name === voter))
+    .filter((voter) => ![...reports, ...unreachable].some(({ name }) => name === voter))
     .map((name) => ({ name, address: undefined, reason: 'No member that answered is in touch with it.' }));
-  const absent = [...silences, ...missing];
+  const absent = [...unreachable, ...missing];
   const isVoter = (name: string | undefined): boolean => name !== undefined && voters.has(name);
 
   const splits = splitsAmong(reports);

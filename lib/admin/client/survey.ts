@@ -1,21 +1,22 @@
 import { formatAddress, type Address } from '../../core/address.js';
 import { messageOf, QuorateError } from '../../core/errors.js';
 import type { Member } from '../../core/member.js';
-import { call, type Caller } from './caller.js';
+import { call, type CallSettings } from './call.js';
 import { reportSchema, type Report } from '../protocol/report.js';
 
 export const MAX_ADDRESSES = 512;
 
-/** A place that should have answered. The name is known if a view has it. */
-export interface Silence {
+/** An address that should have answered, and did not. The name is known if a view has it. */
+export interface UnreachableMember {
   readonly name: string | undefined;
   readonly address: string;
   readonly reason: string;
 }
 
+/** What came of asking every member of a cluster for its status. */
 export interface Survey {
   readonly reports: readonly Report[];
-  readonly silences: readonly Silence[];
+  readonly unreachable: readonly UnreachableMember[];
 }
 
 export function reportFrom(address: Address, answer: unknown): Report {
@@ -30,8 +31,12 @@ export function reportFrom(address: Address, answer: unknown): Report {
 const isOneGroup = (a: Report, b: Report): boolean =>
   a.cluster === b.cluster && (a.project === b.project || !a.project || !b.project);
 
-/** Asks these addresses, then all that the members there know of. `own` is a report that takes no asking. */
-export async function survey(caller: Caller, addresses: readonly Address[], own?: Report): Promise<Survey> {
+/** Asks these addresses, then all that the members there know of. `own` is the report of the member that asks. */
+export async function survey(
+  settings: CallSettings,
+  addresses: readonly Address[],
+  own?: Report,
+): Promise<Survey> {
   const reports = new Map<string | undefined, Report>();
   const asked = new Set<string>();
   const failures = new Map<string, string>();
@@ -45,30 +50,30 @@ export async function survey(caller: Caller, addresses: readonly Address[], own?
   }
 
   async function ask(address: Address, source?: Report): Promise<void> {
-    const place = formatAddress(address);
-    if (asked.has(place) || asked.size >= MAX_ADDRESSES) return;
-    asked.add(place);
+    const hostPort = formatAddress(address);
+    if (asked.has(hostPort) || asked.size >= MAX_ADDRESSES) return;
+    asked.add(hostPort);
     try {
-      const report = reportFrom(address, await call(caller, address, { command: 'status' }));
+      const report = reportFrom(address, await call(settings, address, { command: 'status' }));
       if (!source || isOneGroup(source, report)) await learn(report);
-      else failures.set(place, `${place} belongs to another cluster.`);
+      else failures.set(hostPort, `${hostPort} belongs to another cluster.`);
     } catch (error) {
-      failures.set(place, messageOf(error));
+      failures.set(hostPort, messageOf(error));
     }
   }
 
   await Promise.all([own && learn(own), ...addresses.map((address) => ask(address))]);
 
-  // A hint that leads nowhere is no fault, and neither is one address of a member that answered at another.
+  // A hint that does not answer is not reported. Nor is an address of a member that has answered at another.
   const expected = new Map<string, Member | undefined>(
     addresses.map((one) => [formatAddress(one), undefined]),
   );
   for (const { view } of reports.values())
     for (const member of view?.members ?? [])
       if (!reports.has(member.id)) expected.set(formatAddress(member.address), member);
-  const silences = [...expected].flatMap(([address, member]) => {
+  const unreachable = [...expected].flatMap(([address, member]) => {
     const reason = failures.get(address);
     return reason === undefined ? [] : [{ name: member?.name, address, reason }];
   });
-  return { reports: [...reports.values()], silences };
+  return { reports: [...reports.values()], unreachable };
 }

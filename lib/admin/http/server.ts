@@ -9,7 +9,7 @@ import { adminHandler, send, text, type Inspected } from './handler.js';
 export const MAX_CONNECTIONS = 256;
 const IDLE_MS = 30_000;
 
-/** A page on the web can point a name of its own at loopback, but cannot make a browser send one of these. */
+/** Guards against DNS rebinding. A web page can point its own name at loopback, but the Host header then has that name. */
 function isOwnHost(header: string, bound: string): boolean {
   const host = header
     .toLowerCase()

@@ -79,8 +79,8 @@ export class AdminServer {
   constructor(
     private readonly clock: Clock,
     private readonly inspector: Inspector,
-    /** `user` names the caller in errors. */
-    private readonly administration: (user: string) => Administration,
+    /** `callName` is for the error on a stack that has no replicated state. */
+    private readonly administration: (callName: string) => Administration,
   ) {}
 
   accept(request: string, socket: Connection): ConnectionEvents {

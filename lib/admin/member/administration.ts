@@ -27,7 +27,7 @@ const describeLoss = ({ from, index, time, voters, lostVoters }: Recovery): stri
   'and writes whose outcome was unknown may take effect. If the missing voters are gone for good, call forceQuorum({ acceptDataLoss: true }).';
 
 /** Opened only when it is read, so that a connect that fails earlier leaves no file open. */
-export async function* contentsOf(path: string | URL): AsyncIterable<Uint8Array> {
+export async function* readBackupFile(path: string | URL): AsyncIterable<Uint8Array> {
   try {
     yield* createReadStream(path, { highWaterMark: 2 ** 20 });
   } catch (cause) {
@@ -87,7 +87,7 @@ export class Administration {
 
   restoreFrom(source: unknown): void {
     if (typeof source === 'string' || source instanceof URL)
-      return this.#consensus.restoreFrom(contentsOf(source));
+      return this.#consensus.restoreFrom(readBackupFile(source));
     if (source instanceof Uint8Array) return this.#consensus.restoreFrom(Readable.from([source]));
     if (Symbol.asyncIterator in Object(source))
       return this.#consensus.restoreFrom(source as AsyncIterable<Uint8Array>);
@@ -110,7 +110,7 @@ export class Administration {
   }
 
   async #await(
-    begin: (end: (denial?: QuorateError) => void) => PendingAdminRequest,
+    begin: (end: (refusal?: QuorateError) => void) => PendingAdminRequest,
     options: WaitOptions,
   ): Promise<void> {
     this.client.assertUsable();

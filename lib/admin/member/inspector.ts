@@ -45,7 +45,10 @@ export class Inspector {
 
   constructor(
     private readonly env: Env,
-    private readonly stack: LayerStack,
+    private readonly stack: Pick<
+      LayerStack,
+      'started' | 'view' | 'service' | 'sent' | 'received' | 'supervisor'
+    >,
     private readonly configured: readonly ConfiguredLayer[],
     private readonly channel: ChannelFacts,
   ) {
@@ -85,7 +88,7 @@ export class Inspector {
     };
   }
 
-  /** Bottom first. */
+  /** The stack's layers with their options, bottom first. */
   layers(): LayerListing[] {
     return this.configured.map(({ definition, options }) => ({
       name: definition.name,
@@ -117,15 +120,15 @@ export class Inspector {
     return overviewOf(await survey({ env, credentials, timeoutMs: PEER_TIMEOUT_MS }, [], this.report()));
   }
 
-  /** A voter that this member cannot reach may still answer a tool. */
+  /** Further addresses for a tool to ask. A voter that this member cannot reach may still answer the tool. */
   #hints(voters: readonly string[]): Address[] {
     const { stack } = this;
     const members = stack.view?.members ?? [];
     if (stack.view && voters.every((voter) => members.some(({ name }) => name === voter))) return [];
-    const places = [
+    const others = [
       ...(stack.service('link')?.peers() ?? []),
       ...(stack.service('transport')?.unreachableAddresses() ?? []),
     ];
-    return places.map(({ address }) => address);
+    return others.map(({ address }) => address);
   }
 }

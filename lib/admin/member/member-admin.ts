@@ -14,16 +14,16 @@ export class MemberAdmin {
     const reporter = () => client?.statusReporter;
     this.inspector = new Inspector(env, stack, layers, { status, leaderChanges, reporter });
     this.#administration = client && new Administration(stack, client, operations);
-    this.#server = new AdminServer(env.clock, this.inspector, (user) => this.administration(user));
+    this.#server = new AdminServer(env.clock, this.inspector, (callName) => this.administration(callName));
     stack
       .service('transport')
       ?.onAdminRequest((request, connection) => this.#server.accept(request, connection));
   }
 
-  /** `user` names the caller in errors. */
-  administration(user: string): Administration {
+  /** `callName` is for the error on a stack that has no replicated state. */
+  administration(callName: string): Administration {
     if (this.#administration) return this.#administration;
-    throw noReplication(user);
+    throw noReplication(callName);
   }
 
   close(): void {

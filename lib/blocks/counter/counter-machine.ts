@@ -81,8 +81,8 @@ export class CounterMachine implements Machine {
   }
 
   capture(): Capture {
-    return captureWith((views) =>
-      chunksOf(this.#counters.view(views, ({ value }, name) => ({ name, value }))),
+    return captureWith((cursors) =>
+      chunksOf(this.#counters.cursor(cursors, ({ value }, name) => ({ name, value }))),
     );
   }
 

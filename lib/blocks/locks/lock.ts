@@ -7,8 +7,6 @@ import { DEFAULT_TIMEOUT_MS } from '../../machines/call-options.js';
 import { hold, type Grant } from './acquisition.js';
 import { locks, type LockMachine } from './lock-machine.js';
 
-export type { Grant };
-
 /** One holder in the whole cluster, in the order of asking. It is not reentrant. */
 export class Lock {
   readonly #block: BinaryHandle<LockMachine>;

@@ -17,11 +17,11 @@ export type MapCommand = Parameters<typeof mapCommand.encode>[0];
 /** The result of a command whose checks failed. Otherwise it is how many of its keys had an entry before. */
 export const CHECK_FAILED = -1;
 
-const place = { map: 'string', key: 'string' } as const;
+const entryId = { map: 'string', key: 'string' } as const;
 
 export const mapQuery = variantCodec({
-  get: place,
-  has: place,
+  get: entryId,
+  has: entryId,
   entries: { map: 'string' },
   size: { map: 'string' },
 });

@@ -2,7 +2,7 @@ import { NO_BYTES } from '../../core/message.js';
 import { ByteStore, entryBytes } from '../store/byte-store.js';
 import type { Lifetime } from './entry.js';
 
-export interface Place {
+export interface EntryId {
   readonly map: string;
   readonly key: string;
 }
@@ -25,14 +25,14 @@ function digitsOf(number: number): string {
 
 function numberIn(indexKey: string): number {
   let number = 0;
-  for (let place = 0; place < DIGITS; place++) number = number * 128 + indexKey.charCodeAt(place);
+  for (let digit = 0; digit < DIGITS; digit++) number = number * 128 + indexKey.charCodeAt(digit);
   return number;
 }
 
 const indexKeyOf = (number: number, map: string, key: string): string =>
   digitsOf(number) + (map.includes('\0') ? map.replaceAll('\0', '\0\x01') : map) + END_OF_NAME + key;
 
-function placeIn(indexKey: string): Place {
+function entryIdIn(indexKey: string): EntryId {
   const end = indexKey.indexOf(END_OF_NAME, DIGITS);
   return {
     map: indexKey.slice(DIGITS, end).replaceAll('\0\x01', '\0'),
@@ -40,14 +40,14 @@ function placeIn(indexKey: string): Place {
   };
 }
 
-/** The first few whose number is in this range, with both ends included. */
-function placesIn(index: ByteStore, from: number, to: number, most: number): Place[] {
-  const places: Place[] = [];
+/** The first `limit` entries whose number is in this range, with both ends included. */
+function entryIdsIn(index: ByteStore, from: number, to: number, limit: number): EntryId[] {
+  const ids: EntryId[] = [];
   for (const [indexKey] of index.entries(digitsOf(from))) {
-    if (places.length === most || numberIn(indexKey) > to) break;
-    places.push(placeIn(indexKey));
+    if (ids.length === limit || numberIn(indexKey) > to) break;
+    ids.push(entryIdIn(indexKey));
   }
-  return places;
+  return ids;
 }
 
 /** What the indexes take for one entry. */
@@ -69,12 +69,12 @@ export class Lifetimes {
     return (this.#dueAt = first === undefined ? Infinity : numberIn(first));
   }
 
-  ofSession(session: number, most: number): Place[] {
-    return placesIn(this.#bySession, session, session, most);
+  ofSession(session: number, limit: number): EntryId[] {
+    return entryIdsIn(this.#bySession, session, session, limit);
   }
 
-  expiredBy(time: number, most: number): Place[] {
-    return placesIn(this.#byExpiry, 0, time, most);
+  expiredBy(time: number, limit: number): EntryId[] {
+    return entryIdsIn(this.#byExpiry, 0, time, limit);
   }
 
   add(map: string, key: string, { expiresAt, session }: Lifetime): void {

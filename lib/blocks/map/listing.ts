@@ -20,7 +20,7 @@ const HEAP = { collectAbove: 0.88, refuseAbove: 0.8 };
 
 const CURE = 'Read single keys with get(), or spread the entries over several maps';
 
-/** Where the first number that is not below this one is. */
+/** The index of the first element that is not below `number`. */
 function lowerBound(sorted: Float64Array, number: number): number {
   let low = 0;
   for (let high = sorted.length; low < high;) {
@@ -31,7 +31,7 @@ function lowerBound(sorted: Float64Array, number: number): number {
   return low;
 }
 
-/** It keeps nothing for an entry on V8's heap. */
+/** It allocates outside V8's heap, so a large map cannot fill that. */
 export function encodeListing(reader: MapReader, map: string): Buffer {
   const created = new Float64Array(reader.size(map));
   let count = 0;

@@ -12,7 +12,7 @@ import { retained, type StoreEntry } from '../store/byte-store.js';
 import { defineBlock } from '../../machines/block.js';
 import { captureWith, snapshotBy } from '../store/capture.js';
 import { createdOf, lifetimeOf, PERMANENT, valueOf, type Lifetime } from './entry.js';
-import type { Place } from './lifetimes.js';
+import type { EntryId } from './lifetimes.js';
 import { encodeListing } from './listing.js';
 import { bytesOfEntry, bytesOfMap, bytesOfStored, Maps, type MapReader } from './maps.js';
 import { changeOf, Takeover } from './takeover.js';
@@ -23,10 +23,11 @@ import {
   isFormat1Chunk,
   mapCommand,
   mapQuery,
+  type MapCommand,
+  type StoredChange,
 } from './codecs.js';
-import type { MapCommand, StoredChange } from './codecs.js';
 
-/** More wait for the next run, so that many entries that expire together do not hold the event loop. */
+/** One `advance` deletes at most this many entries, so that a mass expiry does not hold the event loop. */
 const EXPIRIES_PER_RUN = 2000;
 /** Saving or restoring an entry takes as long as this many bytes do. */
 const ENTRY_WORK_BYTES = 48;
@@ -56,8 +57,8 @@ function* chunksOf(
 ): Iterable<Buffer> {
   for (const chunk of inChunks(bounds, ({ map, lastKey }) => ENTRY_WORK_BYTES + map.length + lastKey.length))
     yield chunkCodec.encode({ type: 'bounds', maps: chunk });
-  for (const [map, view] of maps) {
-    for (const chunk of inChunks(view, workOf)) {
+  for (const [map, cursor] of maps) {
+    for (const chunk of inChunks(cursor, workOf)) {
       const entries = chunk.filter((one) => one !== undefined).map(([key, entry]) => ({ key, entry }));
       yield chunkCodec.encode({ type: 'entries', map, entries });
     }
@@ -73,16 +74,16 @@ export const maps = defineBlock({
 /** All maps of a cluster. */
 export class MapMachine implements Machine {
   readonly #maps = new Maps();
-  /** Once another machine has begun to take over, this one is read through that. */
+  /** Serves reads. It becomes a `Takeover` when a snapshot begins to be restored into the machine that replaces this one. */
   #reader: MapReader = this.#maps;
-  /** Of the machine before this one. Only that holds it strongly, so that it is freed with it. */
+  /** The takeover from the machine that this one replaces. The reference is weak, so it is freed with that machine. */
   #takeover: WeakRef<Takeover> | undefined;
 
   get heldBytes(): number {
     return this.#maps.heldBytes;
   }
 
-  /** Good until the next change, and not to be written to. */
+  /** The result is valid until the next change, and must not be written to. */
   peek(map: string, key: string): Buffer | undefined {
     const entry = this.#reader.get(map, key);
     return entry && valueOf(entry);
@@ -107,12 +108,12 @@ export class MapMachine implements Machine {
 
   advance(context: MachineContext): void {
     if (this.dueAt() <= context.expiryTime)
-      this.#end(this.#maps.lifetimes.expiredBy(context.expiryTime, EXPIRIES_PER_RUN), context);
+      this.#deleteAll(this.#maps.lifetimes.expiredBy(context.expiryTime, EXPIRIES_PER_RUN), context);
   }
 
   sessionEnded(context: MachineContext): void {
-    for (let places; (places = this.#maps.lifetimes.ofSession(context.session, EXPIRIES_PER_RUN)).length > 0;)
-      this.#end(places, context);
+    for (let ids; (ids = this.#maps.lifetimes.ofSession(context.session, EXPIRIES_PER_RUN)).length > 0;)
+      this.#deleteAll(ids, context);
   }
 
   query(bytes: Buffer): Result {
@@ -134,10 +135,10 @@ export class MapMachine implements Machine {
 
   capture(): Capture {
     const { stores } = this.#maps;
-    return captureWith((views) =>
+    return captureWith((cursors) =>
       chunksOf(
-        stores.view(views, (store, map) => ({ map, lastKey: store.lastKey() as string })),
-        stores.view(views, (store, map) => [map, store.view(views)]),
+        stores.cursor(cursors, (store, map) => ({ map, lastKey: store.lastKey() as string })),
+        stores.cursor(cursors, (store, map) => [map, store.cursor(cursors)]),
       ),
     );
   }
@@ -147,7 +148,7 @@ export class MapMachine implements Machine {
   }
 
   takeOver(previous: MapMachine, emit: (change: StoredChange) => void): void {
-    // After a restore that was given up, part of its state is in that restore's machine.
+    // An earlier restore was abandoned, and part of the previous machine's state is in that restore's machine.
     if (previous.#reader !== previous.#maps) return;
     const takeover = new Takeover(previous.#maps, this.#maps, emit);
     previous.#reader = takeover;
@@ -190,7 +191,7 @@ export class MapMachine implements Machine {
     }
   }
 
-  /** Far from the limit, it need not look up what the writes replace. */
+  /** Whether the state has room for the writes. Only near the limit does it look up what they replace. */
   #fits({ map, writes }: MapCommand, context: MachineContext): boolean {
     let most = 0;
     for (const write of writes) most += bytesOfWrite(map, write, context);
@@ -224,8 +225,8 @@ export class MapMachine implements Machine {
     return current !== undefined;
   }
 
-  #end(places: readonly Place[], context: MachineContext): void {
-    for (const { map, key } of places) this.#write(map, key, null, PERMANENT, context);
+  #deleteAll(ids: readonly EntryId[], context: MachineContext): void {
+    for (const { map, key } of ids) this.#write(map, key, null, PERMANENT, context);
   }
 
   #restoreFormat1(bytes: Buffer): void {

@@ -28,13 +28,14 @@ export interface MapReader {
   entries(map: string): Iterable<StoreEntry>;
 }
 
-export class MapStore extends CapturableStore {
+/** The entries of one map. */
+class MapStore extends CapturableStore {
   sequence = 0;
 }
 
 /** The entries of all maps, with the indexes of their lifetimes. */
 export class Maps implements MapReader {
-  /** An empty one is not kept. */
+  /** By the map's name. An empty map has no store. */
   readonly stores = new CapturableMap<string, MapStore>();
   readonly lifetimes = new Lifetimes();
   heldBytes = 0;
@@ -67,7 +68,7 @@ export class Maps implements MapReader {
       this.stores.set(map, (store = new MapStore()));
       this.heldBytes += bytesOfMap(map);
     }
-    if (current) this.#forget(map, key, current);
+    if (current) this.#unindex(map, key, current);
     this.#lastCreated = Math.max(this.#lastCreated, created);
     store.set(key, headerOf(created, lifetime), value);
     this.lifetimes.add(map, key, lifetime);
@@ -77,14 +78,14 @@ export class Maps implements MapReader {
   delete(map: string, key: string, current: Buffer): void {
     const store = this.stores.get(map) as MapStore;
     this.stores.willChange(map, store);
-    this.#forget(map, key, current);
+    this.#unindex(map, key, current);
     store.delete(key);
     if (store.size > 0) return;
     this.stores.delete(map);
     this.heldBytes -= bytesOfMap(map);
   }
 
-  #forget(map: string, key: string, entry: Buffer): void {
+  #unindex(map: string, key: string, entry: Buffer): void {
     this.heldBytes -= bytesOfStored(map, key, entry);
     this.lifetimes.remove(map, key, lifetimeOf(entry));
   }

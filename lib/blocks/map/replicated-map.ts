@@ -1,17 +1,15 @@
-import { checkKeys, flagOf } from '../../core/arguments.js';
+import { checkKeys, flagOf, refuseArgument } from '../../core/arguments.js';
 import type { BinaryHandle } from '../../machines/binary-handle.js';
 import { blockAt, type BlockHost } from '../../machines/block.js';
 import { COMMAND_KEYS, type CommandOptions, type ReadOptions } from '../../machines/call-options.js';
 import type { ChangeDetails } from '../../machines/machine-client.js';
 import { SubscribingEmitter } from '../../util/subscribing-emitter.js';
 import { checkedCodec, type CheckedCodec, type ValueCodec } from '../../machines/value-codec.js';
-import { QuorateError } from '../../core/errors.js';
 import { checkName, checkText, describeValue } from '../../core/names.js';
 import type { Result } from '../../core/machine.js';
 import { decodeListing } from './listing.js';
 import { maps, type MapMachine } from './map-machine.js';
-import { CHECK_FAILED, mapCommand, mapQuery } from './codecs.js';
-import type { MapCommand, StoredChange } from './codecs.js';
+import { CHECK_FAILED, mapCommand, mapQuery, type MapCommand, type StoredChange } from './codecs.js';
 
 /** One entry's change, as a `'change'` listener gets it. */
 export interface MapChange<V> {
@@ -53,14 +51,10 @@ export interface MapUpdate<V> {
 const ENTRY_KEYS = ['ttl', 'ephemeral', ...COMMAND_KEYS];
 export const MAX_TTL_MS = 2 ** 42;
 
-const refuse = (message: string): never => {
-  throw new QuorateError('BAD_ARGUMENT', message);
-};
-
 function pairsOf<V>(field: string, given: Pairs<V> = []): (readonly [string, V])[] {
   const pairs = Symbol.iterator in Object(given) ? [...given] : undefined;
   if (pairs?.every((pair) => Array.isArray(pair) && (pair as unknown[]).length === 2)) return pairs;
-  return refuse(
+  return refuseArgument(
     `"${field}" must be pairs such as [['key', value]], a Map or Object.entries(...), not ${describeValue(given)}.`,
   );
 }
@@ -70,7 +64,9 @@ function ttlOf(ttl: number | undefined): number {
   const isValid = typeof ttl === 'number' && ttl > 0 && ttl <= MAX_TTL_MS;
   return isValid
     ? Math.ceil(ttl)
-    : refuse(`ttl must be milliseconds, above 0, not ${describeValue(ttl)}. Leave it out for no expiry.`);
+    : refuseArgument(
+        `ttl must be milliseconds, above 0, not ${describeValue(ttl)}. Leave it out for no expiry.`,
+      );
 }
 
 function checkedKey(key: unknown): string {
@@ -196,7 +192,8 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
   #commandOf(update: MapUpdate<V>, { ttl, ephemeral: given }: EntryOptions = {}): MapCommand {
     checkKeys('update', update, ['expect', 'delete', 'set']);
     const { delete: deleted = [] } = update;
-    if (!Array.isArray(deleted)) refuse(`"delete" must be an array of keys, not ${describeValue(deleted)}.`);
+    if (!Array.isArray(deleted))
+      refuseArgument(`"delete" must be an array of keys, not ${describeValue(deleted)}.`);
     const [ttlMs, ephemeral] = [ttlOf(ttl), flagOf('ephemeral', given) ?? false];
     const checks = pairsOf('expect', update.expect).map(([key, value]) => ({
       key: checkedKey(key),

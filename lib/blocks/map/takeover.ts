@@ -25,7 +25,7 @@ export function changeOf(
   return { map, key, value: value && retained(value), previous: previous && retained(previous) };
 }
 
-/** Keys of one map. All that the old state still has among them differ from the new state. */
+/** A range of one map's keys that has been restored. Every key that the old store still has in it has changed. */
 interface Range {
   readonly map: string;
   readonly from: string;
@@ -42,14 +42,14 @@ interface Range {
  * key, with an event for each.
  */
 export class Takeover implements MapReader {
-  /** Of the maps whose stores have been changed. */
+  /** The sizes that readers see, for the maps whose old stores have been changed. */
   readonly #sizes = new Map<string, number>();
-  /** In the new state, of the maps that both have. */
+  /** The last key in the new state, for each map that both states have. */
   readonly #lastKeys = new Map<string, string>();
   /** The old maps whose keys past the new state's last are yet to be queued. */
   readonly #unqueued: Iterator<string, undefined>;
   readonly #ranges = new Queue<Range>();
-  /** It grows with each chunk. */
+  /** The keys restored so far in the map that is being restored. */
   #restoring: Range | undefined;
   #freedBytes = 0;
 

@@ -4,6 +4,7 @@ import { messageOf, QuorateError, type ErrorCode } from '../../core/errors.js';
 import { limits } from '../../core/limits.js';
 import { includesMember, type Member } from '../../core/member.js';
 import type { View } from '../../core/view.js';
+import type { Waits } from '../../util/waits.js';
 import { GroupCall, type Reply, type Until } from './group-call.js';
 import { replyCodec, requestCodec, type WireRequest } from './wire.js';
 
@@ -12,7 +13,7 @@ export const DEFAULT_TIMEOUT_MS = 30_000;
 /** The memory of a call that waits for replies. Its request counts as a send, for as long as that waits. */
 export const CALL_BYTES = { fixed: 1792, perTarget: 128 };
 
-export interface CallPlan extends WaitOptions {
+export interface OutgoingCall extends WaitOptions {
   readonly request: Omit<WireRequest, 'id'>;
   readonly decode: (bytes: Buffer) => unknown;
   /** Undefined for all members of the view, by one multicast. */
@@ -27,7 +28,10 @@ export class RpcClient {
   #lastId = 0;
   #view: View | undefined;
 
-  constructor(private readonly messenger: Messenger) {
+  constructor(
+    private readonly messenger: Messenger,
+    private readonly waits: Waits,
+  ) {
     messenger.route(Tag.reply, (message) => this.#onReply(message));
     messenger.observers.add({ view: (view) => this.#onView(view), closed: () => this.#onClosed() });
   }
@@ -39,14 +43,13 @@ export class RpcClient {
     until,
     signal,
     timeout = DEFAULT_TIMEOUT_MS,
-  }: CallPlan): Promise<Reply<unknown>[]> {
-    const { messenger } = this;
-    messenger.assertUsable();
+  }: OutgoingCall): Promise<Reply<unknown>[]> {
+    this.messenger.assertUsable();
     if (!this.#view)
       throw new QuorateError('NOT_CONNECTED', 'There are no members to call yet. Await connect().');
     const targets = to ?? this.#view.members;
     const cost =
-      CALL_BYTES.fixed + CALL_BYTES.perTarget * targets.length + messenger.waits.costOf(timeout, signal);
+      CALL_BYTES.fixed + CALL_BYTES.perTarget * targets.length + this.waits.costOf(timeout, signal);
     if (this.#bytes + cost > limits.waitingBytes) {
       const cure = 'Nothing was sent. Have fewer calls in flight.';
       throw new QuorateError(
@@ -58,26 +61,26 @@ export class RpcClient {
     const bytes = requestCodec.encode({ id, ...request });
     const { call, replies } = this.#begin(id, request.method, targets, until, decode);
     this.#charge(call, cost);
-    messenger.waits.watch(call, timeout, signal);
+    this.waits.watch(call, timeout, signal);
     // The send gives up when the call does, so a request that is still waiting for room is never sent.
     for (const member of to ?? [undefined]) this.#send(call, member, bytes, { signal, timeout });
     if (targets.length === 0) call.check();
     return replies;
   }
 
-  /** Apart from `call`, so that no closure keeps the request alive while the replies are awaited. */
+  /** It is a method of its own so that no closure keeps the request alive while the replies are awaited. */
   #begin(
     id: number,
     method: string,
     targets: readonly Member[],
     until: Until,
-    decode: CallPlan['decode'],
+    decode: OutgoingCall['decode'],
   ): { call: GroupCall; replies: Promise<Reply<unknown>[]> } {
     let call!: GroupCall;
     const replies = new Promise<Reply<unknown>[]>((resolve, reject) => {
       call = new GroupCall(method, targets, until, decode, (outcome) => {
         if (this.#calls.delete(id)) this.#bytes -= call.cost;
-        this.messenger.waits.release(call);
+        this.waits.release(call);
         if (outcome instanceof Error) reject(outcome);
         else resolve(outcome);
       });
@@ -123,7 +126,7 @@ export class RpcClient {
     }
   }
 
-  /** One that comes back through a merge has lost the request or the reply, just as if it had left. */
+  /** A member that comes back through a merge has lost the request or the reply, just as if it had left. */
   #onView(view: View): void {
     this.#view = view;
     for (const call of this.#calls.values()) {

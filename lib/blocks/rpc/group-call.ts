@@ -28,6 +28,7 @@ export class GroupCall implements Waiter {
   registration: Waiter['registration'];
   /** The memory that it counts for. Owned by `RpcClient`. */
   cost = 0;
+  /** The members that have yet to reply, by id. */
   readonly awaited: Map<string, Member>;
   readonly #replies = new Map<string, Reply<unknown>>();
   readonly #needed: number;
@@ -56,6 +57,7 @@ export class GroupCall implements Waiter {
     this.add({ member, status: 'rejected', reason });
   }
 
+  /** Ends the call if the replies so far decide it. */
   check(): void {
     if (this.until === 'all') {
       if (this.awaited.size === 0)

@@ -1,7 +1,6 @@
-import { checkKeys, notAChannel, payloadBytes } from '../../core/arguments.js';
+import { checkKeys, notAChannel, payloadBytes, refuseArgument } from '../../core/arguments.js';
 import { checkedCodec, type CheckedCodec, type ValueCodec } from '../../machines/value-codec.js';
 import { checkWaitOptions, WAIT_KEYS, type WaitOptions } from '../../core/wait-options.js';
-import { QuorateError } from '../../core/errors.js';
 import type { Member } from '../../core/member.js';
 import { checkName, describeValue } from '../../core/names.js';
 import type { RpcClient } from './client.js';
@@ -38,10 +37,6 @@ export interface GroupCallOptions extends WaitOptions {
 
 const UNTIL: readonly unknown[] = ['first', 'majority', 'all'];
 
-const refuse = (message: string): never => {
-  throw new QuorateError('BAD_ARGUMENT', message);
-};
-
 function methodsOf(methods: object): Service['methods'] {
   const own = Object.entries(methods).filter(([, method]) => typeof method === 'function') as [
     string,
@@ -50,19 +45,25 @@ function methodsOf(methods: object): Service['methods'] {
   // A class has private methods too, and nothing tells them from the rest.
   const isInstance = Object.getPrototypeOf(Object.getPrototypeOf(methods) ?? Object.prototype) !== null;
   if (own.length === 0 || isInstance)
-    refuse('The methods of an Rpc are the functions of a plain object, such as { size: () => cache.size }.');
+    refuseArgument(
+      'The methods of an Rpc are the functions of a plain object, such as { size: () => cache.size }.',
+    );
   return new Map(own.map(([name, method]) => [name, method.bind(methods)]));
 }
 
 function memberOf(given: unknown): Member {
   const isMember = typeof (given as Partial<Member> | undefined)?.id === 'string';
-  return isMember ? (given as Member) : refuse(`Call a member from the view, not ${describeValue(given)}.`);
+  return isMember
+    ? (given as Member)
+    : refuseArgument(`Call a member from the view, not ${describeValue(given)}.`);
 }
 
 function targetsOf(options: GroupCallOptions): Member[] | undefined {
   if (!('to' in options)) return undefined;
   if (!Array.isArray(options.to))
-    refuse(`"to" must be an array of members, not ${describeValue(options.to)}. Leave it out to call all.`);
+    refuseArgument(
+      `"to" must be an array of members, not ${describeValue(options.to)}. Leave it out to call all.`,
+    );
   const members = (options.to as Member[]).map(memberOf);
   return [...new Map(members.map((member) => [member.id, member])).values()];
 }
@@ -77,7 +78,7 @@ function valueOfOnly(replies: Reply<unknown>[]): never {
 export class Rpc<M extends RpcMethods<M>> {
   readonly #client: RpcClient;
   readonly #codec: CheckedCodec<unknown>;
-  readonly #withdraw: (() => void) | undefined;
+  readonly #unregister: (() => void) | undefined;
 
   /** Without `methods`, this member only calls. */
   constructor(
@@ -93,7 +94,7 @@ export class Rpc<M extends RpcMethods<M>> {
     checkKeys('Rpc', options, ['codec']);
     this.#client = client;
     this.#codec = checkedCodec(options.codec);
-    this.#withdraw = methods && server.offer(name, { methods: methodsOf(methods), codec: this.#codec });
+    this.#unregister = methods && server.register(name, { methods: methodsOf(methods), codec: this.#codec });
   }
 
   /** Resolves to what the method returns at that member. */
@@ -125,13 +126,13 @@ export class Rpc<M extends RpcMethods<M>> {
     checkWaitOptions('callMany', options, ['to', 'until', ...WAIT_KEYS]);
     const { until = 'all' } = options;
     if (!UNTIL.includes(until))
-      refuse(`"until" is "first", "majority" or "all", not ${describeValue(until)}.`);
+      refuseArgument(`"until" is "first", "majority" or "all", not ${describeValue(until)}.`);
     return this.#start(method, args, targetsOf(options), until, options);
   }
 
   /** Stops serving. The handle can still call. */
   close(): void {
-    this.#withdraw?.();
+    this.#unregister?.();
   }
 
   #start(
@@ -143,8 +144,8 @@ export class Rpc<M extends RpcMethods<M>> {
   ): Promise<Reply<unknown>[]> {
     checkName('The name of a method', method);
     if (!Array.isArray(args))
-      return refuse(`Give the arguments of ${method} as an array, not as ${describeValue(args)}.`);
-    // An optional argument that is undefined is the same as one left out, and JSON has no word for it.
+      return refuseArgument(`Give the arguments of ${method} as an array, not as ${describeValue(args)}.`);
+    // An optional argument that is undefined is the same as one left out, and JSON cannot encode it.
     const given = args.slice(0, args.findLastIndex((arg) => arg !== undefined) + 1);
     const request = { service: this.name, method, args: payloadBytes(this.#codec.encode(given)) as Buffer };
     return this.#client.call({

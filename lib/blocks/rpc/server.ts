@@ -39,8 +39,8 @@ export class RpcServer {
     );
   }
 
-  /** Returns a function that withdraws it. */
-  offer(name: string, service: Service): () => void {
+  /** Returns a function that unregisters the service. */
+  register(name: string, service: Service): () => void {
     if (this.#services.has(name)) {
       const cure = 'Close that one first, or leave the methods out to make a handle that only calls.';
       throw new QuorateError('BAD_ARGUMENT', `This channel already serves "${name}". ${cure}`);

@@ -20,7 +20,7 @@ export class Branch {
     return this.children.length < CHILDREN.min;
   }
 
-  /** Of the child where this key belongs. */
+  /** The index of the child where this key belongs. */
   indexOf(key: string): number {
     const { separators } = this;
     let low = 0;

@@ -17,7 +17,7 @@ export function entryBytes(keyBytes: number, valueBytes: number): number {
   return Math.ceil(inPage * PAGE_OVERHEAD) + (isLarge ? valueBytes + ALLOCATION_BYTES : 0);
 }
 
-/** A value from a store, or part of one, that outlasts changes to the store. It must not be written to. */
+/** Makes a value from a store, or part of one, safe to keep after the store changes. It must not be written to. */
 export function retained(value: Buffer): Buffer {
   if (value.length > MAX_INLINE_BYTES) return value;
   const copy = Buffer.allocUnsafe(value.length);

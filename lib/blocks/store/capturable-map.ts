@@ -1,8 +1,8 @@
 import { Heap } from '../../util/heap.js';
-import type { OpenViews, View } from './capture.js';
+import type { OpenCursors, Cursor } from './capture.js';
 
 export interface Sequenced {
-  /** Its place in the order of its map, which sets it. So a value can be in only one map. */
+  /** The value's position in its map's order. The map sets it, so a value can be in only one map. */
   sequence: number;
 }
 
@@ -14,8 +14,8 @@ interface Saved<Image> {
 }
 
 /** A map's values as they were at one moment, to be read once. */
-class MapView<K, V extends Sequenced, Image> implements View {
-  /** Of those that have changed or gone, and are yet to be read. */
+class MapCursor<K, V extends Sequenced, Image> implements Cursor {
+  /** The images of the values that have changed or gone, and are yet to be read. */
   readonly #saved = new Heap<Saved<Image>>((a, b) => a.sequence < b.sequence);
   readonly #savedSequences = new Set<number>();
   #lastRead = 0;
@@ -56,12 +56,12 @@ class MapView<K, V extends Sequenced, Image> implements View {
   }
 }
 
-const NO_VIEWS: readonly never[] = [];
+const NO_CURSORS: readonly never[] = [];
 
 /** A `Map` of objects that can be read as it was at one moment, while it goes on changing by any means but `clear`. */
 export class CapturableMap<K, V extends Sequenced> extends Map<K, V> {
   #lastSequence = 0;
-  #views: readonly Pick<MapView<K, V, unknown>, 'save'>[] = NO_VIEWS;
+  #cursors: readonly Pick<MapCursor<K, V, unknown>, 'save'>[] = NO_CURSORS;
 
   override set(key: K, value: V): this {
     const previous = this.get(key);
@@ -71,24 +71,24 @@ export class CapturableMap<K, V extends Sequenced> extends Map<K, V> {
   }
 
   override delete(key: K): boolean {
-    const previous = this.#views.length > 0 ? this.get(key) : undefined;
+    const previous = this.#cursors.length > 0 ? this.get(key) : undefined;
     if (previous) this.willChange(key, previous);
     return super.delete(key);
   }
 
   /** Call it before changing a value in place. */
   willChange(key: K, value: V): void {
-    for (const view of this.#views) view.save(key, value);
+    for (const cursor of this.#cursors) cursor.save(key, value);
   }
 
   /** In the map's order. `imageOf` must give something that later changes to the value leave alone. */
-  view<Image>(open: OpenViews, imageOf: ImageOf<K, V, Image>): Iterable<Image> {
-    const view: MapView<K, V, Image> = new MapView(this.#lastSequence, imageOf, () => {
-      this.#views = this.#views.filter((other) => other !== view);
-      open.delete(view);
+  cursor<Image>(open: OpenCursors, imageOf: ImageOf<K, V, Image>): Iterable<Image> {
+    const cursor: MapCursor<K, V, Image> = new MapCursor(this.#lastSequence, imageOf, () => {
+      this.#cursors = this.#cursors.filter((other) => other !== cursor);
+      open.delete(cursor);
     });
-    this.#views = [...this.#views, view];
-    open.add(view);
-    return view.images(this);
+    this.#cursors = [...this.#cursors, cursor];
+    open.add(cursor);
+    return cursor.images(this);
   }
 }

@@ -1,12 +1,12 @@
 import { ByteStore, keyAfter, retained, type StoreEntry } from './byte-store.js';
-import type { OpenViews, View } from './capture.js';
+import type { OpenCursors, Cursor } from './capture.js';
 
 const EXISTED = Buffer.of(1);
 const ABSENT = Buffer.of(0);
-const NO_VIEWS: readonly StoreView[] = [];
+const NO_CURSORS: readonly StoreCursor[] = [];
 
 /** A store's entries as they were at one moment, to be read once. */
-class StoreView implements View {
+class StoreCursor implements Cursor {
   /** For each key that has changed since and is yet to be read: whether it existed, and its value. */
   #saved: ByteStore | undefined;
   #firstSaved: string | undefined;
@@ -54,26 +54,26 @@ class StoreView implements View {
 
 /** A `ByteStore` that can be read as it was at one moment, while it goes on changing. */
 export class CapturableStore extends ByteStore {
-  #views = NO_VIEWS;
+  #cursors = NO_CURSORS;
 
   override set(key: string, head: Uint8Array, body?: Uint8Array): void {
-    for (const view of this.#views) view.save(key);
+    for (const cursor of this.#cursors) cursor.save(key);
     super.set(key, head, body);
   }
 
   override delete(key: string): boolean {
-    for (const view of this.#views) view.save(key);
+    for (const cursor of this.#cursors) cursor.save(key);
     return super.delete(key);
   }
 
   /** In key order. A step that passes over a newer key gives undefined, so that none takes long. */
-  view(open: OpenViews): Iterable<StoreEntry | undefined> {
-    const view: StoreView = new StoreView(this, () => {
-      this.#views = this.#views.filter((other) => other !== view);
-      open.delete(view);
+  cursor(open: OpenCursors): Iterable<StoreEntry | undefined> {
+    const cursor: StoreCursor = new StoreCursor(this, () => {
+      this.#cursors = this.#cursors.filter((other) => other !== cursor);
+      open.delete(cursor);
     });
-    this.#views = [...this.#views, view];
-    open.add(view);
-    return view.entries();
+    this.#cursors = [...this.#cursors, cursor];
+    open.add(cursor);
+    return cursor.entries();
   }
 }

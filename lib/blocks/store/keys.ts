@@ -17,8 +17,8 @@ const encoded: EncodedKey = { bytes: scratch, length: 0 };
 export function encodeKey(key: string): EncodedKey {
   const bytes = 3 * key.length <= SCRATCH_BYTES ? scratch : new Uint8Array(3 * key.length);
   let length = 0;
-  for (let place = 0; place < key.length; place++) {
-    const unit = key.charCodeAt(place);
+  for (let index = 0; index < key.length; index++) {
+    const unit = key.charCodeAt(index);
     if (unit < 0x80) {
       bytes[length++] = unit;
       continue;

@@ -37,7 +37,7 @@ export class Page {
   #memory: ArrayBufferLike;
   #bytes: Buffer;
   #words: Int32Array;
-  /** By entry, from the first time that a value is too long for the page. */
+  /** The values that are too long for the page, by entry index. Undefined until there is one. */
   #large: (Buffer | undefined)[] | undefined;
 
   constructor(capacity = SLOT_BYTES) {

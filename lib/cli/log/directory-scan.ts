@@ -1,7 +1,12 @@
 import { relative } from 'node:path';
-import { hardStateCodec, epochsCodec } from '../../consensus/index.js';
-import { metaOf, RecordKind, configurationCodec } from '../../consensus/index.js';
-import { namesOf } from '../../consensus/index.js';
+import {
+  hardStateCodec,
+  epochsCodec,
+  metaOf,
+  RecordKind,
+  configurationCodec,
+  namesOf,
+} from '../../consensus/index.js';
 import type { Directory } from '../../storage/directory.js';
 import { Damage, dataDamaged } from '../../storage/errors.js';
 import { readIdentity } from '../../storage/open/identity.js';

@@ -1,5 +1,5 @@
-import { call } from '../../admin/client/caller.js';
-import { callerOf, LAST_WORD_MS } from './flags.js';
+import { call } from '../../admin/client/call.js';
+import { callSettingsOf, LAST_WORD_MS } from './flags.js';
 import type { MemberFlags } from './members.js';
 import type { Result } from './output.js';
 import { Progress, sizeText } from './progress.js';
@@ -12,11 +12,11 @@ export interface BackupFlags extends MemberFlags {
 
 export async function backup(path: string, flags: BackupFlags): Promise<Result> {
   const { address, timeout, local = false, overwrite = false } = flags;
-  const caller = await callerOf(flags, LAST_WORD_MS);
+  const settings = await callSettingsOf(flags, LAST_WORD_MS);
   const progress = new Progress('Backing up');
   await writeWhole(path, overwrite, (file) => {
     progress.add(0);
-    return call(caller, address, { command: 'backup', local, timeout }, async (bytes) => {
+    return call(settings, address, { command: 'backup', local, timeout }, async (bytes) => {
       await file.appendFile(bytes);
       progress.add(bytes.length);
     });

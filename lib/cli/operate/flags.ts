@@ -1,11 +1,11 @@
 import { readFile } from 'node:fs/promises';
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { SECRET_VARIABLE } from '../../config/load.js';
+import { SECRET_VARIABLE } from '../../config/properties.js';
 import { DEFAULT_PORTS, formatAddress, type Address } from '../../core/address.js';
 import { messageOf, QuorateError } from '../../core/errors.js';
 import { option, parseAddress } from '../../core/options.js';
-import type { Caller } from '../../admin/client/caller.js';
-import { credentialsOf, type Proofs } from '../../admin/client/credentials.js';
+import type { CallSettings } from '../../admin/client/call.js';
+import { credentialsOf, type CredentialOptions } from '../../admin/client/credentials.js';
 import { LONGEST_TIMEOUT_MS } from '../../admin/protocol/protocol.js';
 import { realEnv } from '../../runtime/env.js';
 import { findLabel } from '../../runtime/labels.js';
@@ -80,7 +80,12 @@ export const withCallFlags = (command: Command, timeoutSeconds: number): Command
 
 const badFlag = (message: string): QuorateError => new QuorateError('BAD_ARGUMENT', message);
 
-async function proofsOf({ secretFile, tlsCert, tlsKey, tlsCa }: CallFlags): Promise<Proofs> {
+async function credentialOptionsOf({
+  secretFile,
+  tlsCert,
+  tlsKey,
+  tlsCa,
+}: CallFlags): Promise<CredentialOptions> {
   if (tlsCert && tlsKey && tlsCa) return { tls_cert: tlsCert, tls_key: tlsKey, tls_ca: tlsCa };
   if (tlsCert ?? tlsKey ?? tlsCa)
     throw badFlag('Mutual TLS takes all of --tls-cert, --tls-key and --tls-ca.');
@@ -96,8 +101,8 @@ async function proofsOf({ secretFile, tlsCert, tlsKey, tlsCa }: CallFlags): Prom
   throw badFlag(`What ${secretFile ?? SECRET_VARIABLE} holds ${error.issues[0]?.message ?? 'is not valid'}.`);
 }
 
-export async function callerOf(flags: CallFlags, graceMs = 0): Promise<Caller> {
+export async function callSettingsOf(flags: CallFlags, graceMs = 0): Promise<CallSettings> {
   const env = realEnv();
-  const credentials = await credentialsOf(env.disk, await proofsOf(flags));
+  const credentials = await credentialsOf(env.disk, await credentialOptionsOf(flags));
   return { env, credentials, timeoutMs: flags.timeout + graceMs };
 }

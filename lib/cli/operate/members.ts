@@ -1,9 +1,9 @@
 import * as z from 'zod';
 import type { Address } from '../../core/address.js';
 import { checkName } from '../../core/names.js';
-import { call } from '../../admin/client/caller.js';
+import { call } from '../../admin/client/call.js';
 import { reportFrom } from '../../admin/client/survey.js';
-import { callerOf, LAST_WORD_MS, type CallFlags } from './flags.js';
+import { callSettingsOf, LAST_WORD_MS, type CallFlags } from './flags.js';
 import { table, type Result } from './output.js';
 import { overviewFrom } from './status.js';
 
@@ -34,7 +34,7 @@ export async function changeMembers(
 ): Promise<Result> {
   if (change.name !== undefined) checkName('The name of a voter', change.name);
   const { address, timeout } = flags;
-  const answer = await call(await callerOf(flags, LAST_WORD_MS), address, { ...change, timeout });
+  const answer = await call(await callSettingsOf(flags, LAST_WORD_MS), address, { ...change, timeout });
   const { leader, voters = [] } = reportFrom(address, answer);
   const line =
     change.command === 'transfer'
@@ -45,7 +45,10 @@ export async function changeMembers(
 
 export async function found(flags: MemberFlags): Promise<Result> {
   const { address, timeout } = flags;
-  const answer = await call(await callerOf(flags, LAST_WORD_MS), address, { command: 'found', timeout });
+  const answer = await call(await callSettingsOf(flags, LAST_WORD_MS), address, {
+    command: 'found',
+    timeout,
+  });
   const { voters = [], vacantSeats = [] } = reportFrom(address, answer);
   const vacancies = vacantSeats.map((name) => `The seat of ${name} is vacant until it starts, empty.`);
   return {
@@ -56,7 +59,7 @@ export async function found(flags: MemberFlags): Promise<Result> {
 
 export async function force(flags: MemberFlags & { acceptDataLoss?: boolean }): Promise<Result> {
   const request = { command: 'force', acceptDataLoss: flags.acceptDataLoss ?? false } as const;
-  const recovery = recoverySchema.parse(await call(await callerOf(flags), flags.address, request));
+  const recovery = recoverySchema.parse(await call(await callSettingsOf(flags), flags.address, request));
   const { from, index, time, voters, lostVoters } = recovery;
   return {
     json: recovery,

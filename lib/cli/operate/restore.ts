@@ -1,11 +1,10 @@
 import { stat } from 'node:fs/promises';
 import { builtIns } from '../../built-in.js';
-import { contentsOf } from '../../admin/member/administration.js';
+import { readBackupFile } from '../../admin/member/administration.js';
 import { DEFAULT_CLUSTER } from '../../channel/channel.js';
 import { setUp, type ChannelSetup } from '../../channel/setup.js';
 import { interruptionError } from '../../core/wait-options.js';
-import { seedDirectory } from '../../consensus/index.js';
-import type { ConsensusOptions } from '../../consensus/index.js';
+import { seedDirectory, type ConsensusOptions } from '../../consensus/index.js';
 import { messageOf, QuorateError } from '../../core/errors.js';
 import { checkName } from '../../core/names.js';
 import { loadPluginsFor } from '../shared/plugins.js';
@@ -41,7 +40,7 @@ async function restoreInto(
   const progress = new Progress('Restoring', size);
   const deadline = env.clock.now() + timeout;
   async function* counted(): AsyncIterable<Uint8Array> {
-    for await (const bytes of contentsOf(path)) {
+    for await (const bytes of readBackupFile(path)) {
       if (env.clock.now() > deadline) throw interruptionError('TIMEOUT', 'the restore. Nothing was written');
       progress.add(bytes.length);
       yield bytes;

@@ -2,14 +2,14 @@ import type { Address } from '../../core/address.js';
 import { QuorateError } from '../../core/errors.js';
 import { overviewOf, type Overview } from '../../admin/client/overview.js';
 import { survey } from '../../admin/client/survey.js';
-import { callerOf, type CallFlags } from './flags.js';
+import { callSettingsOf, type CallFlags } from './flags.js';
 import { EXIT, inCommandTerms, table, type Result } from './output.js';
 
 /** Throws if nobody answers, since that says nothing of the cluster. */
 export async function overviewFrom(addresses: readonly Address[], flags: CallFlags): Promise<Overview> {
-  const found = await survey(await callerOf(flags), addresses);
+  const found = await survey(await callSettingsOf(flags), addresses);
   if (found.reports.length > 0) return overviewOf(found);
-  throw new QuorateError('NOT_CONNECTED', found.silences.map(({ reason }) => reason).join(' '));
+  throw new QuorateError('NOT_CONNECTED', found.unreachable.map(({ reason }) => reason).join(' '));
 }
 
 export async function status(addresses: readonly Address[], flags: CallFlags): Promise<Result> {

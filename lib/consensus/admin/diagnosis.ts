@@ -7,11 +7,11 @@ import type { Peers } from '../io/peers.js';
 import type { CommitMark } from '../log/commit-mark.js';
 import { namesOf, VACANT } from '../voters/configuration.js';
 
-const PATIENCE_MS = 5000;
+const WARN_AFTER_MS = 5000;
 
 /** Tells the operator what keeps this member from a working cluster. */
 export class Diagnosis {
-  readonly #patienceTicks: number;
+  readonly #warnAfterTicks: number;
   #leaderlessTicks = 0;
   #votelessTicks = 0;
   /** What each voter last said of its disk and its log. */
@@ -26,7 +26,7 @@ export class Diagnosis {
     private readonly rivals: Pick<Rivals, 'whyYielding'>,
     heartbeatMs: number,
   ) {
-    this.#patienceTicks = Math.ceil(PATIENCE_MS / heartbeatMs);
+    this.#warnAfterTicks = Math.ceil(WARN_AFTER_MS / heartbeatMs);
   }
 
   heardFrom(name: string, from: SenderInfo): void {
@@ -40,10 +40,10 @@ export class Diagnosis {
     for (const name of this.#heard.keys()) if (!voterNames.includes(name)) this.#heard.delete(name);
     this.#leaderlessTicks = hasLeader ? 0 : this.#leaderlessTicks + 1;
     // A policy explains its own founding.
-    if (this.#leaderlessTicks === this.#patienceTicks && voterNames.length > 0)
+    if (this.#leaderlessTicks === this.#warnAfterTicks && voterNames.length > 0)
       logger.warn({}, this.whyLeaderless());
     const lacksVote = configuration && isFounder && !voterNames.includes(peers.self);
-    if (lacksVote && ++this.#votelessTicks === this.#patienceTicks) {
+    if (lacksVote && ++this.#votelessTicks === this.#warnAfterTicks) {
       logger.warn(
         {},
         `This member serves, but is not among the voters (${voterNames.join(', ')}). Call addVoter, or set "learner".`,

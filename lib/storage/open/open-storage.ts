@@ -15,8 +15,6 @@ import { SEGMENT_BYTES_MAX } from '../log/segment-format.js';
 import { checkSnapshot, SnapshotStore } from '../snapshots/snapshots.js';
 import type { Storage, StorageOptions } from '../types.js';
 
-export { SEGMENT_BYTES_MAX };
-
 export type StorageEnv = Pick<Env, 'disk' | 'clock' | 'random' | 'log'>;
 
 /** Locks the directory, sets it up if it is new, and recovers it. Everything in the returned storage is durable. */

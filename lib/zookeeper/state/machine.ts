@@ -123,11 +123,11 @@ export class ZooKeeperMachine implements Machine {
   capture(): Capture {
     const summary = new JuteWriter().int(Chunk.summary).long(this.tree.zxid);
     this.ensemble.save(summary);
-    return captureWith((views) =>
+    return captureWith((cursors) =>
       chunksOf(
         summary.take(),
-        this.sessions.view(views, (session) => session),
-        this.tree.nodes.view(views, (node) => node.copy()),
+        this.sessions.cursor(cursors, (session) => session),
+        this.tree.nodes.cursor(cursors, (node) => node.copy()),
       ),
     );
   }

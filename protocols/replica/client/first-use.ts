@@ -9,7 +9,7 @@ import { CallQueue, costOf } from './call-queue.js';
 import type { State } from '../state/state.js';
 
 /** A member registers soon after it joins. Waiting for that keeps the order of all calls in an ordinary start. */
-export const REGISTRATION_GRACE_MS = 1000;
+const REGISTRATION_GRACE_MS = 1000;
 /** The rest of the limit is kept for calls to other machines. */
 export const MAX_DEFERRED_BYTES = limits.waitingBytes / 2;
 const WARN_AFTER_MS = 10_000;

@@ -13,7 +13,7 @@ import type { State } from './state.js';
  */
 
 /** A command to a user's machine that is this short may well be a delete, so it may use the reserve. */
-export const SHORT_COMMAND_BYTES = 256;
+const SHORT_COMMAND_BYTES = 256;
 /** The limit with that reserve, which also covers what has not been measured yet. */
 const CEILING = 1.25;
 /** Idempotency keys may take this share of the limit on top of it, so that a delete can have one. */
@@ -35,7 +35,7 @@ const unmeasuredOf = ({ commandBytes, measured }: HostedMachine): number =>
   commandBytes - measured.commandBytes;
 
 /** Without the machines that cannot be measured, which would in the end leave no room for the others. */
-export function unmeasuredBytesOf({ machines }: State): number {
+function unmeasuredBytesOf({ machines }: State): number {
   let bytes = 0;
   for (const hosted of machines.used.values()) if (!hosted.measured.failure) bytes += unmeasuredOf(hosted);
   return bytes;

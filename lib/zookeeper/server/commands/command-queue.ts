@@ -10,7 +10,7 @@ import type { Backend } from '../backend.js';
 import { callTo } from './call.js';
 
 /** How long after it reached this server a command may take effect, unless its client is known to be waiting still. */
-export const DEADLINE_MS = 2000;
+const DEADLINE_MS = 2000;
 
 const conditional = new JuteWriter(32 * 1024);
 

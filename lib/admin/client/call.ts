@@ -7,7 +7,8 @@ import { agreedVersion, controlFrame, VERSIONS, type Hello } from '../../wire/ha
 import { connectAsOperator } from '../../wire/operator-connection.js';
 import { outcomeSchema, parseJson, readReply, Reply, type Request } from '../protocol/protocol.js';
 
-export interface Caller {
+/** How a tool connects to members. */
+export interface CallSettings {
   readonly env: Pick<Env, 'clock' | 'network'>;
   /** Tried in turn. With none, the connection is plain. */
   readonly credentials: readonly TlsOptions[];
@@ -18,85 +19,87 @@ export interface Caller {
 /** Takes a piece of a long reply. Nothing more is read until it has resolved. */
 export type Sink = (bytes: Buffer) => Promise<void>;
 
-/** What answers there does not take us in, and other credentials may help. */
-class TurnedAway extends QuorateError {}
+/** The other side refused the connection's credentials, so the next ones are worth a try. */
+class CredentialsRefused extends QuorateError {}
 
-function turnedAway(place: string, tls: TlsOptions | undefined): TurnedAway {
+function credentialsRefused(hostPort: string, tls: TlsOptions | undefined): CredentialsRefused {
   const why = !tls
     ? 'hung up without a greeting. If the cluster has a secret, give it in QUORATE_SECRET or with --secret-file. If it has certificates, give --tls-cert, --tls-key and --tls-ca'
     : tls.sharedKeys
       ? 'did not accept the secret. It has another secret, or certificates, or neither. Give what its members have, and check that this is the port that they use among themselves'
       : 'did not accept the certificate, or has one that the authority did not sign. Give what its members have';
-  return new TurnedAway('NOT_CONNECTED', `${place} ${why}.`);
+  return new CredentialsRefused('NOT_CONNECTED', `${hostPort} ${why}.`);
 }
 
 const changesSomething = (request: Request): boolean =>
   request.command === 'force' ? request.acceptDataLoss : !['status', 'backup'].includes(request.command);
 
 function attempt(
-  { env, timeoutMs }: Caller,
+  { env, timeoutMs }: CallSettings,
   address: Address,
   request: Request,
   tls: TlsOptions | undefined,
   sink: Sink | undefined,
 ): Promise<unknown> {
-  const place = formatAddress(address);
+  const hostPort = formatAddress(address);
   return new Promise((resolve, reject) => {
-    let isGreeted = false;
+    let hasHello = false;
     let hasEnded = false;
-    let silence: Timer | undefined;
-    let sunk = Promise.resolve();
+    let timer: Timer | undefined;
+    let written = Promise.resolve();
 
     function end(error: Error | undefined, result?: unknown): void {
       if (hasEnded) return;
       hasEnded = true;
-      silence?.cancel();
+      timer?.cancel();
       connection.close();
-      sunk.then(() => (error ? reject(error) : resolve(result)), reject);
+      written.then(() => (error ? reject(error) : resolve(result)), reject);
     }
 
-    /** The request leaves with the greeting's arrival: before that nothing was done, and after it anything may be. */
-    function lose(code: ErrorCode, message: string): void {
+    /** The request is sent when the member's hello arrives. From then on, a failure leaves the outcome unknown. */
+    function fail(code: ErrorCode, message: string): void {
       end(
-        changesSomething(request) && isGreeted
+        changesSomething(request) && hasHello
           ? new QuorateError('OUTCOME_UNKNOWN', `${message} The change may be made: look at status().`)
           : new QuorateError(code, message),
       );
     }
 
-    function listen(): void {
+    function restartTimeout(): void {
       if (hasEnded) return;
-      silence?.cancel();
-      silence = env.clock.after(timeoutMs, () => lose('TIMEOUT', `${place} was silent for ${timeoutMs} ms.`));
+      timer?.cancel();
+      timer = env.clock.after(timeoutMs, () =>
+        fail('TIMEOUT', `${hostPort} was silent for ${timeoutMs} ms.`),
+      );
     }
 
     const garbled = (): void =>
-      lose('NOT_CONNECTED', `${place} does not answer as a member does. Give a member's own port.`);
+      fail('NOT_CONNECTED', `${hostPort} does not answer as a member does. Give a member's own port.`);
 
-    function greet(hello: Hello): void {
-      isGreeted = agreedVersion(hello) !== undefined;
-      if (isGreeted)
+    function onHello(hello: Hello): void {
+      hasHello = agreedVersion(hello) !== undefined;
+      if (hasHello)
         return void connection.write(controlFrame({ type: 'request', text: JSON.stringify(request) }));
       const versions = `wire versions ${hello.oldest} to ${hello.newest}, and this release ${VERSIONS.oldest} to ${VERSIONS.newest}`;
-      lose('NOT_CONNECTED', `${place} speaks ${versions}. Upgrade the older of the two.`);
+      fail('NOT_CONNECTED', `${hostPort} speaks ${versions}. Upgrade the older of the two.`);
     }
 
-    function take(bytes: Buffer, into: Sink): void {
-      // A slow disk here is no silence of the member's.
-      silence?.cancel();
+    function onData(bytes: Buffer, into: Sink): void {
+      // The time that the sink takes does not count towards the member's timeout.
+      timer?.cancel();
       connection.setPaused(true);
-      const last = (sunk = sunk.then(() => into(bytes)));
+      const last = (written = written.then(() => into(bytes)));
       last.then(() => {
-        if (last !== sunk || hasEnded) return;
-        listen();
+        if (last !== written || hasEnded) return;
+        restartTimeout();
         connection.setPaused(false);
       }, end);
     }
 
-    function read(body: Buffer): void {
+    function onFrame(body: Buffer): void {
       if (hasEnded) return;
       const { kind, bytes } = readReply(body);
-      if (kind === Reply.data && sink) return take(bytes, sink);
+      if (kind === Reply.data && sink) return onData(bytes, sink);
       const outcome = kind === Reply.outcome && parseJson(outcomeSchema, bytes.toString());
       if (!outcome) return garbled();
       const { error, result } = outcome;
@@ -108,34 +111,35 @@ function attempt(
       address,
       { tls, maxFrameBytes: MAX_FRAME_BODY_BYTES },
       {
-        heard: listen,
-        hello: (hello) => hasEnded || greet(hello),
-        frame: read,
-        garbled: (wantsTls) => (wantsTls ? end(turnedAway(place, tls)) : garbled()),
+        heard: restartTimeout,
+        hello: (hello) => hasEnded || onHello(hello),
+        frame: onFrame,
+        garbled: (wantsTls) => (wantsTls ? end(credentialsRefused(hostPort, tls)) : garbled()),
         closed(cause, error) {
-          if (isGreeted) lose('NOT_CONNECTED', `${place} hung up before it had answered.`);
-          else if (cause === 'refused') lose('NOT_CONNECTED', `Nothing listens at ${place}.`);
-          else if (cause === 'failed') lose('NOT_CONNECTED', `Cannot reach ${place}: ${messageOf(error)}.`);
-          else end(turnedAway(place, tls));
+          if (hasHello) fail('NOT_CONNECTED', `${hostPort} hung up before it had answered.`);
+          else if (cause === 'refused') fail('NOT_CONNECTED', `Nothing listens at ${hostPort}.`);
+          else if (cause === 'failed')
+            fail('NOT_CONNECTED', `Cannot reach ${hostPort}: ${messageOf(error)}.`);
+          else end(credentialsRefused(hostPort, tls));
         },
       },
     );
-    listen();
+    restartTimeout();
   });
 }
 
-/** Puts one request to the member at an address, and resolves to its result. */
+/** Sends one request to the member at an address, and resolves to its result. */
 export async function call(
-  caller: Caller,
+  settings: CallSettings,
   address: Address,
   request: Request,
   sink?: Sink,
 ): Promise<unknown> {
-  const [tls, ...credentials] = caller.credentials;
+  const [tls, ...credentials] = settings.credentials;
   try {
-    return await attempt(caller, address, request, tls, sink);
+    return await attempt(settings, address, request, tls, sink);
   } catch (error) {
-    if (!(error instanceof TurnedAway) || credentials.length === 0) throw error;
-    return call({ ...caller, credentials }, address, request, sink);
+    if (!(error instanceof CredentialsRefused) || credentials.length === 0) throw error;
+    return call({ ...settings, credentials }, address, request, sink);
   }
 }
