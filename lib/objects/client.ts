@@ -168,7 +168,7 @@ export class ObjectClient<Service = Untyped> {
     const pathOf = (name: string): string => `${encodeURIComponent(objId)}/${encodeURIComponent(name)}`;
 
     const { result, end } = this.#runAfter(queue.end, options, async (signal) => {
-      // One that is refused by now is given up. It is then overtaken by the next update, or comes before it.
+      // If the unsettled update is refused now, it is given up. It is then overtaken by the next update, or comes before it.
       if (queue.unsettled) await this.#settle(queue, queue.unsettled, signal, false);
       for (;;) {
         const cursor = (queue.cursor ??= await this.#fetchCursor(pathOf(HANDLE_METHOD), signal));

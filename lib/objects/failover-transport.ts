@@ -104,7 +104,7 @@ export class FailoverTransport {
       await this.#sleep(waitMs, signal, asking);
     }
     given.removeEventListener('abort', end);
-    // Those that are cut short here may have run.
+    // Requests that are cut short here may have run.
     await Promise.all(asked);
     return final;
   }

@@ -109,7 +109,7 @@ export class Methods {
     }
   }
 
-  /** Those that still run may end as they like, but nothing of ours keeps the process alive for them. */
+  /** Methods that are still running may finish, but their timeouts no longer keep the process alive. */
   close(): void {
     for (const timer of this.#timers ?? []) timer.cancel();
     this.#timers = undefined;
@@ -125,7 +125,7 @@ export class Methods {
     );
   }
 
-  /** One that never ends would hold up its object for ever. */
+  /** Applies the timeout. A method that never ends would hold up its object for ever. */
   #inTime(method: string, running: unknown): Promise<unknown> {
     const timers = this.#timers;
     if (!timers) return Promise.resolve(running);

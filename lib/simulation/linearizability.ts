@@ -64,7 +64,7 @@ class Search<State, Input> {
   configurations: readonly Configuration<State>[];
   /** By their bit. */
   readonly pending = new Map<bigint, Operation<Input>>();
-  /** Those with equal inputs are interchangeable, so only the first unused of each kind is tried. */
+  /** Operations with unknown outcomes. Those with equal inputs are interchangeable, so only the first unused of each kind is tried. */
   readonly #unknown = new Map<string, { input: Input; bits: bigint[] }>();
   #nextUnknownBit = 1n;
 

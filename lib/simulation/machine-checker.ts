@@ -145,11 +145,11 @@ export class MachineChecker {
   #compare(replica: Replica): void {
     const { member, name, index, isReplaying } = replica;
     const digest = (replica.digest = this.#read(replica));
-    const place = digestKeyOf(replica, index);
-    const first = this.#digests.get(place);
+    const digestKey = digestKeyOf(replica, index);
+    const first = this.#digests.get(digestKey);
     if (!first && !isReplaying) {
       if (this.#digests.size >= KEPT_DIGESTS) this.#digests.clear();
-      this.#digests.set(place, { member, digest });
+      this.#digests.set(digestKey, { member, digest });
     }
     if (!first || !differ(first.digest, digest)) return;
     const error = new QuorateError(

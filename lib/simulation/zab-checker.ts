@@ -80,7 +80,7 @@ export class ZabChecker {
     }
   }
 
-  /** One that claims an epoch beats those of older ones in an election, so it must hold that epoch's history. */
+  /** A member that claims an epoch beats members of older epochs in an election, so it must hold that epoch's history. */
   #checkClaim(
     member: string,
     { lineage }: Observed['from'],

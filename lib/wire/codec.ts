@@ -109,15 +109,15 @@ export function checkVariants(variants: Variants): void {
 /** One byte for the variant's place in the declaration, then its record. */
 export function variantCodec<const V extends Variants>(variants: V): Codec<VariantOf<V>> {
   const types = Object.entries(variants).map(([tag, fields]) => lazyRecordType(fields, tag));
-  const places = new Map<unknown, number>(Object.keys(variants).map((tag, place) => [tag, place]));
+  const indexes = new Map<unknown, number>(Object.keys(variants).map((tag, index) => [tag, index]));
   return {
     encode(value) {
-      const place = places.get(value.type) ?? -1;
-      const type = types[place]?.();
+      const index = indexes.get(value.type) ?? -1;
+      const type = types[index]?.();
       if (!type)
         throw new TypeError(`"${String(value.type)}" is none of ${Object.keys(variants).join(', ')}`);
       const bytes = encodeAt(type, value, 1);
-      bytes[0] = place;
+      bytes[0] = index;
       return bytes;
     },
     decode(bytes) {

@@ -27,7 +27,7 @@ const nonceIn = (head: Buffer): Buffer => head.subarray(HEAD_BYTES - NONCE_BYTES
 /** The keys of one run of one sender. It moves to the next key every `DATAGRAMS_PER_KEY` datagrams. */
 class KeySequence {
   /** The latest two in use, by their place in the sequence. */
-  #recent: [place: number, key: KeyObject][] = [];
+  #recent: [keyNumber: number, key: KeyObject][] = [];
 
   constructor(
     private readonly keys: Keys,
@@ -35,13 +35,13 @@ class KeySequence {
   ) {}
 
   at(counter: number): KeyObject {
-    const place = Math.floor(counter / DATAGRAMS_PER_KEY);
-    const known = this.#recent.find(([at]) => at === place);
+    const keyNumber = Math.floor(counter / DATAGRAMS_PER_KEY);
+    const known = this.#recent.find(([at]) => at === keyNumber);
     if (known) return known[1];
     const key = createSecretKey(
-      this.keys.forDatagrams(Buffer.concat([this.salt, Buffer.from(String(place))])),
+      this.keys.forDatagrams(Buffer.concat([this.salt, Buffer.from(String(keyNumber))])),
     );
-    this.#recent = [[place, key], ...this.#recent.slice(0, 1)];
+    this.#recent = [[keyNumber, key], ...this.#recent.slice(0, 1)];
     return key;
   }
 }

@@ -52,7 +52,7 @@ export const ping = defineLayer(
         multicastGroupFor(transport.boundIp, host, options),
         (address) => discovery.ask(address),
       );
-      // Those who hear it reply with discovery requests of their own.
+      // Members that hear it reply with discovery requests of their own.
       lookups.push(multicastLookup(() => announcer?.announce()));
     }
 

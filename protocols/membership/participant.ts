@@ -190,7 +190,7 @@ export class Participant {
     const { stack } = this;
     this.#next = undefined;
     const [coordinator] = members;
-    // One that has left stays frozen until it closes.
+    // A member that has left stays frozen until it closes.
     if (!coordinator || !includesMember(members, stack.self)) return this.released();
     const previous = stack.view?.members ?? [];
     const ranks = new Set(together);

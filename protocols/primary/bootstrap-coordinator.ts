@@ -98,7 +98,7 @@ export class BootstrapCoordinator implements PollHandler {
   ): string | undefined {
     const eligible = replies.filter(({ summary }) => !summary.neverVotes);
     const founders = eligible.filter(({ summary }) => isFoundingForced || !summary.neverFounds);
-    // Only one that has seen the last group can say that its state is lost.
+    // Only a member that has seen the last group can say that its state is lost.
     const willing = founders.find(({ summary }) => summary.hasSeenCluster) ?? founders[0];
     const wayOut = state.kind === 'empty' ? `If no group exists, ${FOUND_COMMAND}.` : SEE_FORCE;
     if (eligible.length === 0) return 'Every member is a learner, which never votes. Start one that is not.';

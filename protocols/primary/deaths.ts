@@ -11,7 +11,7 @@ const CLOSING_MARGIN = { share: 1.25, ms: 500 };
 export class Deaths {
   /** By id, when on our clock each will have stopped. `-Infinity` once it has. */
   readonly #endsAt = new Map<string, number>();
-  /** Those of them that have announced it. */
+  /** The ids of the members that have announced their close. */
   readonly #closers = new Set<string>();
 
   /** The leader asks `isDead` at every commit, so a disk id is parsed only once. */

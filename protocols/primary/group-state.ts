@@ -22,12 +22,12 @@ export type GroupState =
   /** Nobody holds state, except perhaps a restored backup. */
   | { readonly kind: 'empty'; readonly restored: PollReply | undefined };
 
-/** Those whose state a reset would drop. */
+/** The members whose state a reset would drop. */
 export const leaderlessIn = (state: GroupState): readonly PollReply[] =>
   state.kind === 'serving' ? state.strays : state.kind === 'quorumLost' ? state.holders : [];
 
 /**
- * Those who may drop their state at no loss: it is empty and has lost to a rival, or a recovery has taken along all
+ * The members that may drop their state at no loss: it is empty and has lost to a rival, or a recovery has taken along all
  * that they know to be committed.
  */
 export function dispensableAmong(replies: readonly PollReply[]): PollReply[] {

@@ -18,6 +18,6 @@ export function spreadOverHosts(candidates: readonly Member[], most: number): Me
     })
     .sort((a, b) => a.onHost - b.onHost)
     .slice(0, most);
-  const lastSafe = ranked.findLastIndex(({ onHost }, place) => place + 1 - onHost >= majorityOf(place + 1));
+  const lastSafe = ranked.findLastIndex(({ onHost }, index) => index + 1 - onHost >= majorityOf(index + 1));
   return ranked.slice(0, lastSafe < 0 ? most : lastSafe + 1).map(({ member }) => member);
 }

@@ -39,7 +39,7 @@ export function survivorsAmong(replies: readonly PollReply[]): Survivors | undef
   return {
     best,
     voters: replies.filter((reply) => reply === best || isVoter(reply)),
-    // One that has dropped its state since is here under another disk.
+    // A voter that has since dropped its state is present, but with another disk id.
     missing: voters.filter(({ disk }) => !replies.some(({ member }) => member.id === ownerOf(disk)?.id)),
   };
 }

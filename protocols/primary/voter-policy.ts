@@ -11,7 +11,7 @@ import type { Member } from '../../lib/core/member.js';
 import type { Deaths } from './deaths.js';
 import { spreadOverHosts } from './placement.js';
 
-/** With fewer, one side of a split could shrink until it alone was a majority of very little. */
+/** Suspected voters are removed only down to this many. Otherwise one side of a split could shrink until it alone was a majority. */
 const FEWEST_AFTER_SUSPICION = 3;
 
 const add = (name: string): AdminRequest => ({ kind: 'add', name });

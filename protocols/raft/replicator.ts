@@ -29,7 +29,7 @@ export class RaftReplicator extends Replicator {
 
   pump(): void {
     const { progress, peers, log, applier } = this;
-    // One that has never answered may belong to another cluster, or run no RAFT at all.
+    // A peer that has never answered may belong to another cluster, or run no RAFT at all.
     const peer = progress.disk !== undefined || this.isVoter ? peers.find(progress.name) : undefined;
     // A member that knew of its removal would never campaign, and its longer log could keep all others from winning.
     const mayBeRemoved = log.configurationIndex > applier.committed && !this.isVoter;

@@ -10,7 +10,7 @@ import type { Session, Sessions } from './state/sessions.js';
 export class DeadSessions {
   /** The nonces of the sessions whose members have closed, and may still be working under a lock. */
   readonly #kept = new Set<string>();
-  /** Those that we have found dead. The leader is told until they have ended. */
+  /** The sessions that we have found dead. The leader is told until they have ended. */
   readonly #dead = new Set<string>();
 
   constructor(

@@ -21,9 +21,9 @@ export class RecentChecksums {
   }
 
   record(index: number, checksum: number): void {
-    const place = this.#recorded++ % KEPT_BATCHES;
-    this.#indexes[place] = index;
-    this.#checksums[place] = checksum;
+    const slot = this.#recorded++ % KEPT_BATCHES;
+    this.#indexes[slot] = index;
+    this.#checksums[slot] = checksum;
   }
 
   at(index: number): number | undefined {

@@ -6,7 +6,7 @@ import type { ReplicationHost } from '../../lib/core/services/replication.js';
 export class RecoveryNotice {
   readonly #startedAt: number;
   #foundedAt = 0;
-  /** Of a recovery that this member has replayed, and that may be from before its start. */
+  /** Set by a recovery that this member has replayed. That recovery may be from before its start. */
   #keptUntil: number | null = null;
 
   constructor(

@@ -36,16 +36,18 @@ export const lastZxid = (log: ReplicatedLog): Zxid => zxidAt(log, log.last.index
 
 /** The index of our last command in that epoch that is not past that counter. 0 if we know no such epoch. */
 export function indexUpTo({ last, termStarts }: ReplicatedLog, { epoch, counter }: Zxid): number {
-  const place = termStarts.findLastIndex(({ term }) => term === epoch);
-  const start = termStarts[place];
+  const position = termStarts.findLastIndex(({ term }) => term === epoch);
+  const start = termStarts[position];
   if (!start) return 0;
-  const nextStart = termStarts[place + 1]?.index ?? last.index + 1;
+  const nextStart = termStarts[position + 1]?.index ?? last.index + 1;
   return Math.min(start.index + counter, nextStart - 1);
 }
 
 /** The last zxid of each epoch in this history, oldest first. */
 export const epochEnds = (log: ReplicatedLog): Zxid[] =>
-  log.termStarts.map((_, place) => zxidAt(log, (log.termStarts[place + 1]?.index ?? log.last.index + 1) - 1));
+  log.termStarts.map((_, position) =>
+    zxidAt(log, (log.termStarts[position + 1]?.index ?? log.last.index + 1) - 1),
+  );
 
 /**
  * The last index at which our history and one with these epoch ends agree. An epoch has one leader, so two

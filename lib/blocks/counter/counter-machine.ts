@@ -45,9 +45,9 @@ type Counters = CapturableMap<string, { value: number; sequence: number }>;
 /** All counters of a cluster. A query is a counter's name. */
 export class CounterMachine implements Machine {
   heldBytes = 0;
-  /** One at 0 is not kept. */
+  /** A counter at 0 is not kept. */
   readonly #counters: Counters = new CapturableMap();
-  /** Those of the machine that takes over from this one. It has the counters that this has given up. */
+  /** The counters of the machine that takes over from this one. They include those that this one has given up. */
   #successor: Counters | undefined;
   #previous: WeakRef<Counters> | undefined;
 

@@ -42,10 +42,10 @@ async function runShell(words: readonly string[]): Promise<void> {
 /** Only before the command, after which `-server` could be data. */
 function withLongFlags(words: readonly string[], { options }: Command): string[] {
   const result = [...words];
-  for (let place = 0; result[place]?.startsWith('-'); place++) {
-    const word = result[place] as string;
-    result[place] = ZKCLI_FLAGS.get(word) ?? word;
-    if (options.some(({ long, required }) => required && long === result[place])) place++;
+  for (let index = 0; result[index]?.startsWith('-'); index++) {
+    const word = result[index] as string;
+    result[index] = ZKCLI_FLAGS.get(word) ?? word;
+    if (options.some(({ long, required }) => required && long === result[index])) index++;
   }
   return result;
 }

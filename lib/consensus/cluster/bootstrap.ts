@@ -17,15 +17,15 @@ const SEARCH_INTERVAL_MS = 500;
 /** For how long an answer says something about the present, beyond a round trip. */
 const FRESH_MS = 1500;
 const MOST_SEEN_CLUSTERS = 8;
-const MOST_NAMED = 5;
+const MAX_LISTED_ADDRESSES = 5;
 
 export const FOUND_COMMAND = 'run "quorate members found", or call foundCluster()';
 
 export const describeMissing = (names: readonly string[]): string =>
   `Not found: ${names.join(', ')}. Check that they run, and the list of hosts.`;
 
-export const describeUnanswered = (places: readonly string[]): string =>
-  `There is neither an answer nor a refusal from ${places.slice(0, MOST_NAMED).join(', ')}${places.length > MOST_NAMED ? ' and others' : ''}.`;
+export const describeUnanswered = (addresses: readonly string[]): string =>
+  `There is neither an answer nor a refusal from ${addresses.slice(0, MAX_LISTED_ADDRESSES).join(', ')}${addresses.length > MAX_LISTED_ADDRESSES ? ' and others' : ''}.`;
 
 type Summary = Pick<CommonHeader<'summary'>, 'seenClusters' | 'neverFounds'>;
 

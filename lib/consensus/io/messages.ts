@@ -18,7 +18,7 @@ export const from = {
   last: position,
   /** The latest position that it knows to be committed, whether or not it holds it. */
   committed: position,
-  /** That of the latest configuration that it holds and knows to be committed. */
+  /** The revision of the latest configuration that it holds and knows to be committed. */
   revision: 'long',
   /** It leads as the only voter. */
   leadsAlone: 'boolean',

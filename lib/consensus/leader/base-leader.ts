@@ -288,7 +288,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
 
   #endTransfer(): void {
     this.#transfer = undefined;
-    // That is the sign to offer what could not be proposed meanwhile.
+    // This call tells the layer above to propose again what it could not meanwhile.
     this.#machines.reached(this.applier.applied);
   }
 

@@ -18,7 +18,7 @@ export class ProgressTracker {
 
   constructor(readonly leader: string) {}
 
-  /** Those that have answered lately. */
+  /** The followers that have answered lately. */
   get live(): Progress[] {
     return [...this.followers.values()].filter(
       ({ isConnected, silentTicks, roundTripTicks }) =>
@@ -41,7 +41,7 @@ export class ProgressTracker {
     });
   }
 
-  /** One that has not answered yet is given the time to. */
+  /** Whether a quorum has answered in that time. A new follower gets the same time for its first answer. */
   hearsMajority(configuration: VoterSet, withinTicks: number): boolean {
     return isQuorum(configuration, ({ name, disk }) => {
       const progress = this.followers.get(name);

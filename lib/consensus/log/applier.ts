@@ -35,7 +35,7 @@ export class Applier {
   readonly #stagger: number;
   /** After a failed snapshot, the next waits for this much more log. */
   #postponedBytes = 0;
-  /** Those who wait for a snapshot that reaches their index. */
+  /** The callers that wait for a snapshot that reaches their index. */
   #wanted: { readonly index: number; ended(error?: unknown): void }[] = [];
   #sliceRecords = FIRST_SLICE_RECORDS;
   readonly #resumeSoon: () => void;

@@ -22,13 +22,13 @@ export class LeaderClock {
   #readAt = 0;
   #isSlow = false;
   #aheadSince: number | undefined;
-  /** It comes from a leader. Until then this member has only wall clocks to go by. */
+  /** Whether the time has come from a leader. Until then this member has only wall clocks to go by. */
   #isShared = false;
   /** The earliest leader's time that a member that voted for us has, less our monotonic time. */
   #votersOffset: number | undefined;
   /** Each member's wall time, less our monotonic time. */
   readonly #readings = new Map<string, { offset: number; at: number }>();
-  /** Those whose wall clocks have been seen to jump ahead. */
+  /** The members whose wall clocks have been seen to jump ahead. */
   readonly #jumped = new Set<string>();
 
   constructor(

@@ -122,7 +122,7 @@ export class ReplicatedLog {
     const own = inForceAt(this.#termStarts, index);
     if (!own) return false;
     const other = inForceAt(theirs, index);
-    // Of a term before all that it remembers, it can show nothing.
+    // The other log cannot show a conflict in a term that is older than all that it remembers.
     if (!other) return (theirs[0]?.term ?? 0) <= own.term;
     const isOtherLeader = own.time !== other.time && own.time !== 0 && other.time !== 0;
     return own.term !== other.term || own.index !== other.index || isOtherLeader;

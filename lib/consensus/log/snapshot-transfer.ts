@@ -22,7 +22,7 @@ export type Piece = ValueOf<typeof pieceSchema>;
 /** A transfer that makes no progress for this long begins again. */
 export const SNAPSHOT_STALL_MS = 30_000;
 
-/** One is on its way while the other is written. More would only wait in memory. */
+/** One piece is on its way while the other is written. More would only wait in memory. */
 const PIECES_IN_FLIGHT = 2;
 
 /** Streams the latest snapshot to one member, as fast as that one's disk takes it. */

@@ -157,7 +157,7 @@ export interface VoterPolicy {
   readonly isDead: (disk: string) => boolean;
   /** The changes that it wants, the most urgent first. The leader makes the first that is safe. */
   changes(candidates: VoterCandidates): AdminRequest[];
-  /** Those that may yet stay with the state, whether or not they answer the leader. */
+  /** The members that may stay and keep the state, whether or not they answer the leader. */
   present(): string[];
   /** Whether this member, which is not among these voters, is going to be. */
   hasRoomAmong(voters: readonly string[]): boolean;

@@ -53,7 +53,7 @@ export class Calls {
     this.#connection = undefined;
   }
 
-  /** Those that have been sent end with their connection. */
+  /** Rejects the unsent calls, and all later ones. Calls that have been sent end with their connection. */
   refuse(refusal: () => Error): void {
     this.#refusal = refusal;
     for (const call of this.#unsent) call.reject(refusal());

@@ -40,9 +40,9 @@ function writeParts(writer: JuteWriter, parts: readonly Request<unknown>[]): voi
 }
 
 function readParts(reader: JuteReader, parts: readonly Request<unknown>[]): unknown[] {
-  let place = 0;
+  let index = 0;
   const results = readMulti(reader, (type) => {
-    const part = parts[place++];
+    const part = parts[index++];
     if (type === Op.error) return new Failure(reader.int());
     const result = part?.read(reader);
     if (CREATES_WITH_STAT.includes(type)) readStat(reader);

@@ -110,14 +110,14 @@ export class Watches {
     const limit = Math.min(RESTORE_BATCH_BYTES, maxRequestBytes) - RESTORE_HEADER_BYTES;
     let lists = KINDS.map((): string[] => []);
     let bytes = 0;
-    for (const [place, kind] of KINDS.entries()) {
+    for (const [index, kind] of KINDS.entries()) {
       for (const path of this.#active[kind].keys()) {
         const pathBytes = 4 + Buffer.byteLength(path);
         if (bytes > 0 && bytes + pathBytes > limit) {
           yield setWatchesRequest(zxid, lists);
           [lists, bytes] = [KINDS.map(() => []), 0];
         }
-        lists[place]?.push(path);
+        lists[index]?.push(path);
         bytes += pathBytes;
       }
     }

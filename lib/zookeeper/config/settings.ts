@@ -69,7 +69,7 @@ export interface Settings {
   readonly containerMaxNeverUsedMs: number;
 
   readonly skipAcl: boolean;
-  /** Those who pass every ACL: a digest id, SASL user names, and a certificate's subject. */
+  /** The superusers, who pass every ACL: a digest id, SASL user names, and a certificate's subject. */
   readonly superDigest: string | undefined;
   readonly saslSuperUsers: readonly string[];
   readonly x509SuperUser: string | undefined;

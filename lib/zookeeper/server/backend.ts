@@ -33,10 +33,10 @@ export interface Backend {
 /** Opens the channel of one server, with the ZooKeeper block on it. */
 export async function createBackend(
   settings: Settings,
-  world: Pick<ChannelOptions, 'env' | 'logger'>,
+  channelOptions: Pick<ChannelOptions, 'env' | 'logger'>,
 ): Promise<Backend> {
   const { stack, options } = memberOf(settings);
-  const channel = await Channel.open(stack, { ...options, ...world, blocks: [zookeeper] });
+  const channel = await Channel.open(stack, { ...options, ...channelOptions, blocks: [zookeeper] });
   const block = channel.block(zookeeper);
   const consensus = channel.service('consensus') as Consensus;
   const transport = channel.service('transport');

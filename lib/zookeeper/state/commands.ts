@@ -75,7 +75,7 @@ export const writeFlagsOf = (settings: Settings): number =>
 export interface SessionInfo {
   readonly id: bigint;
   readonly timeoutMs: number;
-  /** Of the password, which is itself never stored. */
+  /** The digest of the password, which is itself never stored. */
   readonly digest: string;
 }
 

@@ -31,7 +31,7 @@ export class Tree {
   /** The lengths of all paths and data. */
   bytes = 0;
   #heldBytes = 0;
-  /** Of the latest transaction, or the one under way. */
+  /** The zxid of the latest transaction, or of the one under way. */
   zxid = 0n;
   time = 0;
   onChange: ChangeListener | undefined;

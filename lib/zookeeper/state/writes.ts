@@ -173,8 +173,8 @@ export function applyStep(
 }
 
 function writeFailure(reply: JuteWriter, count: number, failedAt: number, failure: Status): void {
-  for (let place = 0; place < count; place++) {
-    const status = place < failedAt ? Status.ok : place === failedAt ? failure : Status.runtimeInconsistency;
+  for (let index = 0; index < count; index++) {
+    const status = index < failedAt ? Status.ok : index === failedAt ? failure : Status.runtimeInconsistency;
     writeMultiHeader(reply, Op.error, status).int(status);
   }
 }
@@ -188,19 +188,19 @@ export function applyMulti(
   sizeLimit: SizeLimit,
 ): Status {
   const start = reply.length;
-  const fail = (place: number, status: Status): false => {
-    writeFailure(reply.truncate(start), steps.length, place, status);
+  const fail = (index: number, status: Status): false => {
+    writeFailure(reply.truncate(start), steps.length, index, status);
     return false;
   };
   tree.atomically(() => {
     // A later step may free what an earlier one took. If none does, the first that grew the tree is blamed.
     let firstToGrow: number | undefined;
-    for (const [place, step] of steps.entries()) {
+    for (const [index, step] of steps.entries()) {
       const hasStat = step.type === Op.createContainer || step.type === Op.createTtl;
       writeMultiHeader(reply, hasStat ? Op.create2 : step.type, Status.ok);
       const status = applyStep(tree, step, header, reply, UNLIMITED);
-      if (status !== Status.ok) return fail(place, status);
-      if (tree.growth > 0) firstToGrow ??= place;
+      if (status !== Status.ok) return fail(index, status);
+      if (tree.growth > 0) firstToGrow ??= index;
     }
     return fits(tree.growth, sizeLimit) || fail(firstToGrow ?? 0, Status.quotaExceeded);
   });

@@ -10,7 +10,7 @@ export type Ranges = readonly number[];
 
 /** The messages of one stream that are still kept. The first ever has number 1. */
 export class NumberedMessages {
-  /** Those up to here are forgotten. */
+  /** The messages up to this number have been dropped. */
   base = 0;
   readonly #kept = new Queue<Message>();
 

@@ -17,7 +17,7 @@ const EARLY_WINDOWS = 4;
  * Invariant: messages.base <= delivered <= received <= highest.
  */
 export class ReceiveWindow {
-  /** Those that have arrived with no gap before them. */
+  /** The messages that have arrived with no gap before them. */
   readonly messages = new NumberedMessages();
   delivered = 0;
   /** The highest number known to exist. */

@@ -9,7 +9,7 @@ import { withKey } from '../state/idempotency-keys.js';
 import { digestOf, type Outcome } from '../state/outcome.js';
 import { CallQueue } from './call-queue.js';
 
-/** Of the batches, and of the calls in them. The second also bounds the outcomes that every replica keeps for one session. */
+/** Limits on the unsettled batches, and on the calls in them. The second also bounds the outcomes that every replica keeps for one session. */
 const MAX_UNSETTLED = { batchBytes: 4 * 2 ** 20, cost: 16 * 2 ** 20 };
 
 /** Up to this many, batches are kept as they are, although each may hold on to a whole buffer of Node's pool. */

@@ -13,7 +13,7 @@ export const LARGE_STATE_BYTES = 4 * 2 ** 20;
 
 export const checkpointSchema = {
   index: 'long',
-  /** Of the outcomes of all machines. */
+  /** The checksum of the outcomes of all machines. */
   checksum: 'int',
   machines: [
     {
@@ -59,7 +59,7 @@ function commonValues<T>(values: readonly T[], quorum: number): T[] {
 export const identicalAmong = (taken: readonly Checkpoint[], quorum: number): Checkpoint | undefined =>
   commonValues(taken, quorum)[0];
 
-/** Those parts that a quorum agrees on. Undefined unless the outcomes are among them. */
+/** The parts of a checkpoint that a quorum agrees on. Undefined unless the outcomes are among them. */
 export function agreedAmong(taken: readonly Checkpoint[], quorum: number): Checkpoint | undefined {
   const checksums = taken.map(({ checksum }) => checksum);
   const [checksum] = commonValues(checksums, quorum);

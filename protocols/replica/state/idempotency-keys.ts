@@ -21,7 +21,7 @@ export interface KeyRecord {
   /** The machine's name and the key. */
   readonly id: string;
   readonly expiresAt: number;
-  /** Of the command, to tell a retry from a key that is used twice by mistake. */
+  /** The command's fingerprint, to tell a retry from a key that is used twice by mistake. */
   readonly fingerprint: number;
   readonly outcome: Outcome;
 }

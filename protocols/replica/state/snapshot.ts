@@ -37,14 +37,14 @@ const items = {
   machine: { name: 'string', version: 'int' },
   chunk: { value: 'bytes' },
   checkpoints: { changedAt: 'long', fullAt: 'long', recordedAt: 'long', pending: nullable(checkpointSchema) },
-  /** Of the machine before it. */
+  /** It belongs to the machine whose item precedes it. */
   machineChecksum: { value: 'int' },
   progress: { lastCommandIndex: 'long', correctedMs: 'long' },
   declared: { member: 'string', machines: declaredSchema },
   /** The chunks of that machine follow it. */
   contents: { name: 'string' },
   limit: { member: 'string', capacity: capacitySchema, site: 'string' },
-  /** Of the machine before it. */
+  /** It belongs to the machine whose item precedes it. */
   machineSize: { commandBytes: 'long', measured: measurementSchema },
 } as const;
 

@@ -74,7 +74,7 @@ const machineRefusal = (reason: string): Refusal => ({
   message: `${reason} Nothing was done. ${NEVER_REFUSED}`,
 });
 
-/** Of a command to a metered machine. Undefined if there is room for it. */
+/** Why a command to a metered machine is refused. Undefined if there is room for it. */
 export function commandRefusal(state: State, hosted: HostedMachine, command: Buffer): Refusal | undefined {
   const limit = state.limits.least.bytes;
   const bytes = sizeOf(state);

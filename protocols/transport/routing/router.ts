@@ -76,7 +76,7 @@ const estimateOf = ({ relay, direct }: Peer): number | undefined => (relay?.prob
  */
 export class Router {
   readonly #peers = new Map<string, Peer>();
-  /** Those that have a relay. */
+  /** The peers that are reached through a relay. */
   readonly #relayed = new Set<Peer>();
   #inView = new Set<string>();
   readonly #layerId: number;

@@ -36,7 +36,7 @@ export class RequestQueue<Owner> {
   /** Whether a snapshot, which skips many writes at once, could take a read past a write that came after it. */
   get hasReadBeforeWrite(): boolean {
     const requests = [...this.#queue];
-    return requests.some((request, place) => request.isWrite && requests[place - 1]?.isWrite === false);
+    return requests.some((request, index) => request.isWrite && requests[index - 1]?.isWrite === false);
   }
 
   add(request: Request, answer: Answer<Owner>): void {

@@ -26,7 +26,7 @@ export function nextVoterChange(
   const joiner = joiners.find((name) => running.includes(name));
   if (joiner !== undefined) return { kind: 'add', name: joiner };
 
-  // Those that cannot vote go first, since the rest are needed to commit. The leader goes last, to hand over only once.
+  // Servers that cannot vote go first, since the rest are needed to commit. The leader goes last, to hand over only once.
   const rank = (name: string): number =>
     Number(current.voters.includes(name) && running.includes(name)) + Number(name === leader);
   const [leaver] = names.filter((name) => !participants.includes(name)).sort((a, b) => rank(a) - rank(b));

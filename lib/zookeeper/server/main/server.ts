@@ -53,14 +53,14 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
   #failure: QuorateError | undefined;
   #closing: Promise<void> | undefined;
 
-  private constructor(settings: Settings, world: Env, backend: Backend) {
+  private constructor(settings: Settings, baseEnv: Env, backend: Backend) {
     super();
-    this.#supervisor = new Supervisor(world, (error) => this.#fail(error));
+    this.#supervisor = new Supervisor(baseEnv, (error) => this.#fail(error));
     const { env } = this.#supervisor;
     this.#backend = backend;
     this.channel = this.#backend.channel;
     this.#serving = new Condition(
-      new Waits(world.clock),
+      new Waits(baseEnv.clock),
       () => takesWrites(this.role),
       () => 'a leader that a majority of the servers follows',
     );
@@ -84,8 +84,8 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
   static async start(config: ZooConfig, options: ServerOptions = {}): Promise<ZooKeeperServer> {
     checkKeys('ZooKeeperServer.start', options, ['properties', 'admin', 'logger', 'env']);
     const { settings, notes } = loadSettings(config, options.properties);
-    const world = options.env ?? realEnv(options.logger);
-    const env = { ...world, log: options.logger ?? world.log };
+    const baseEnv = options.env ?? realEnv(options.logger);
+    const env = { ...baseEnv, log: options.logger ?? baseEnv.log };
     for (const note of notes) env.log.info({}, note);
     await refuseApacheFiles(settings, env.disk);
     const markers = await findMarkers(settings, env.disk);
@@ -194,8 +194,8 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
     const listener = await serveAdmin(this.channel, address);
     // A close that came meanwhile has missed it.
     if (this.#closing) await listener.close();
-    const place = formatAddress({ ...address, port: listener.port });
-    this.#supervisor.env.log.info({}, `The status page is at http://${place}/`);
+    const hostPort = formatAddress({ ...address, port: listener.port });
+    this.#supervisor.env.log.info({}, `The status page is at http://${hostPort}/`);
     return listener;
   }
 

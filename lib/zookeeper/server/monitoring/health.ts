@@ -18,7 +18,7 @@ export const healthOf = (
     const cause = backend.channel.status().whyNotReady ?? quorum.whyTooFewVoters;
     return `${state} ${cause ?? 'No leader with a quorum has confirmed it lately.'}`;
   },
-  // One that is behind may not have the configuration in force.
+  // A server that is behind may not have the configuration in force.
   problem: () => (backend.isReady() ? quorum.heldBackEdit : undefined),
   figures: () =>
     Object.fromEntries(Object.entries(metrics()).map(([name, value]) => [`zk_${name}`, Number(value)])),

@@ -16,7 +16,7 @@ export const nodeCount = (tree: Tree): number => tree.nodes.size + 1;
 /** Returns a function that reads the current values. */
 export const metricsOf =
   (
-    channel: Channel,
+    channel: Pick<Channel, 'name' | 'view' | 'status'>,
     clock: Clock,
     machine: () => ZooKeeperMachine,
     roles: Pick<RoleTracker, 'role' | 'startedAt'>,

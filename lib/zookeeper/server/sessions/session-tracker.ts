@@ -79,7 +79,7 @@ export class SessionTracker {
       return connection.abort(
         'A read-only server can only make local sessions. Set localSessionsEnabled=true.',
       );
-    // One that was local at another server is lost to this client. Any other may well live on.
+    // A session that was local at another server is lost to this client. Any other session may still be alive.
     if (wasCreatedLocal(info.id) && !this.machine().sessions.has(info.id)) finishHandshake(null);
     else connection.close();
   }
@@ -99,7 +99,7 @@ export class SessionTracker {
     else this.#unreported.set(session.id, activeAt);
   }
 
-  /** Those that the leader must be told are in use. */
+  /** The sessions in use that have yet to be reported to the leader. */
   unreported(): bigint[] {
     return [...this.#unreported.keys()].slice(0, MAX_REPORTED_SESSIONS);
   }
@@ -135,7 +135,7 @@ export class SessionTracker {
     if (!connection || connection.sessionCall || connection.session?.attachment === LOCAL) return;
     const logged = this.machine().sessions.get(id);
     connection.hasMoved = logged?.attachment !== connection.session?.attachment;
-    // One that is held waits for the answer to its own close, or to a write that will now fail.
+    // A held connection waits for the answer to its own close, or to a write that will now fail.
     if (!logged && connection.phase !== 'held') connection.abort();
   }
 
