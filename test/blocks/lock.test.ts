@@ -60,7 +60,7 @@ describeOnBoth('Lock', () => {
   );
 
   it(
-    'is let go with no abort when the work throws, and tryRun does not wait',
+    'is released with no abort when the work throws, and tryRun does not wait',
     simulated(async (sim) => {
       const [a, b] = await quietCluster(sim);
       let grant;
@@ -210,7 +210,7 @@ describeOnBoth('Lock', () => {
   );
 
   it(
-    'is handed on at a close, but only once the work has ended',
+    'goes to the next waiter at a close, but only once the work has ended',
     simulated(async (sim) => {
       const [a, b] = await quietCluster(sim);
       const events = [];
@@ -302,7 +302,7 @@ describe("a holder's signal", () => {
 
 describeOnBoth('Election', () => {
   it(
-    'keeps one leader, campaigns again after a loss, and tells onlookers',
+    'keeps one leader, campaigns again after a loss, and tells observers',
     simulated(async (sim) => {
       const [onlooker, first, second] = await quietCluster(sim);
       const election = new Election(onlooker, 'cron');

@@ -186,7 +186,7 @@ describe('Maps that take over from older ones', () => {
   }
 
   it(
-    'leave those readable as they were, and then tell each difference once',
+    'leave the older ones readable as they were, and then emit each difference once',
     seeded(6, (random) => {
       const { old, mirror, chunks } = oldAndNew(random);
       const next = new MapMachine();
@@ -201,7 +201,7 @@ describe('Maps that take over from older ones', () => {
   );
 
   it(
-    'tell the right differences after a restore was given up',
+    'emit the right differences after a restore was abandoned',
     seeded(6, (random) => {
       const { old, mirror, chunks } = oldAndNew(random);
       const [abandoned, next] = [new MapMachine(), new MapMachine()];

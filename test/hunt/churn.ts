@@ -6,32 +6,41 @@ import { someOf } from './plan.js';
 /** On one host, whoever survives any crashes goes on within this. */
 const HEALING_MS = 2000;
 const EXIT_MS = 500;
-const CALM_MS = 20_000;
+const SETTLE_MS = 20_000;
 
 /** Any number of elastic members end at any time, in any way. No operator helps. */
 export class Churn extends Faults {
   chooseKinds() {
     const ends = ['crash', 'exit', 'close', 'closeHastily', 'crashMany', 'closeMany', 'leaveSurvivors'];
-    const others = ['stall', 'freeze', 'isolate', 'split', 'sever', 'weather', 'ambush', 'transfer'];
+    const others = [
+      'stall',
+      'freeze',
+      'isolate',
+      'split',
+      'cutBothWays',
+      'degradeNetwork',
+      'faultAtStep',
+      'transfer',
+    ];
     return [...someOf(this.random, ends, 0.5), ...someOf(this.random, others, 0.3)];
   }
 
   crash(name, pauseMs = this.downtime()) {
     const silently = this.run.plan.placement === 'hosts' && this.random.chance(0.3);
-    this.fleet.bounce(name, () => this.sim.crash(name, { silently }), pauseMs);
+    this.fleet.restart(name, () => this.sim.crash(name, { silently }), pauseMs);
   }
 
   /** As a script does that calls process.exit() as soon as its write has ended. */
   exit(name) {
-    const life = this.fleet.lives.get(name);
-    const exit = () => this.fleet.lives.get(name) === life && this.run.isStormy && this.crash(name);
-    if (life)
-      this.run.track(new Counter(life.channel, 'exits').add(1, { timeout: EXIT_MS }).then(exit, exit));
+    const member = this.fleet.running.get(name);
+    const exit = () => this.fleet.running.get(name) === member && this.run.hasFaults && this.crash(name);
+    if (member)
+      this.run.track(new Counter(member.channel, 'exits').add(1, { timeout: EXIT_MS }).then(exit, exit));
   }
 
   close(name, options) {
-    if (this.fleet.lives.has(name))
-      this.fleet.bounce(
+    if (this.fleet.running.has(name))
+      this.fleet.restart(
         name,
         ({ channel }) => this.fleet.close({ channel, close: () => channel.close(options) }),
         this.downtime(),
@@ -55,22 +64,22 @@ export class Churn extends Faults {
     this.sim.stall(name, this.random.pick([3000, 7000]));
   }
 
-  /** Once all is calm, some crash and stay down until one of the rest has taken a write. */
+  /** Once the other faults have ended, some crash and stay down until one of the rest has taken a write. */
   async leaveSurvivors() {
     const { sim, fleet, random, run, names } = this;
     if (run.plan.placement !== 'loopback') return this.crashMany();
-    // Exits and ambushes that are under way strike within this.
-    this.calm();
+    // Exits and faults at a step that are under way strike within this.
+    this.healNetwork();
     await sim.sleep(EXIT_MS + 100);
-    this.calm();
+    this.healNetwork();
     const inOneView = () => fleet.channels.every(({ view }) => view?.members.length === names.length);
-    await sim.until(() => fleet.allServe && inOneView(), { timeout: CALM_MS });
-    const survivor = fleet.lives.get(random.pick(names.slice(0, run.plan.voterCount))).channel;
+    await sim.until(() => fleet.allServe && inOneView(), { timeout: SETTLE_MS });
+    const survivor = fleet.running.get(random.pick(names.slice(0, run.plan.voterCount))).channel;
     const others = names.filter((name) => name !== survivor.name);
     let serve;
     const hasServed = new Promise((resolve) => (serve = resolve));
     const victims = others.length > 0 ? someOf(random, others, 0.7) : [];
-    for (const name of victims) fleet.bounce(name, () => (sim.crash(name), hasServed), 0);
+    for (const name of victims) fleet.restart(name, () => (sim.crash(name), hasServed), 0);
     if (2 * victims.length > names.length) run.paths.add('survivors of a majority');
     await new Counter(survivor, 'survivals')
       .add(1, { timeout: HEALING_MS })

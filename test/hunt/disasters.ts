@@ -51,17 +51,17 @@ export class Disasters extends Faults {
 
   chooseKinds() {
     const { random, plan } = this;
-    const ordinary = ['isolate', 'split', 'stall', 'weather', 'transfer', 'close'];
-    const durable = ['crash', 'blackout', 'changeVoters', 'changeVoters'];
+    const ordinary = ['isolate', 'split', 'stall', 'degradeNetwork', 'transfer', 'close'];
+    const durable = ['crash', 'crashAll', 'changeVoters', 'changeVoters'];
     return [...someOf(random, plan.isDurable ? [...ordinary, ...durable] : ordinary, 0.3), ...plan.disasters];
   }
 
-  async storm() {
+  async inject() {
     const { sim, fleet, random } = this;
     if (fleet.absent.size > 0)
       await this.run.operator.ask(random.pick(fleet.channels), 'foundCluster', { timeout: 5000 });
     else if (random.chance(0.8)) await sim.until(() => fleet.allServe);
-    await super.storm();
+    await super.inject();
     this.#showPeers();
     for (const name of [...fleet.absent]) {
       fleet.absent.delete(name);
@@ -131,7 +131,8 @@ export class Disasters extends Faults {
 
   close(name) {
     if (this.plan.isDurable) return super.close(name);
-    if (this.fleet.lives.has(name)) this.#harm(name, 'wipe at any time', (life) => this.fleet.close(life));
+    if (this.fleet.running.has(name))
+      this.#harm(name, 'wipe at any time', (member) => this.fleet.close(member));
   }
 
   crash(name, pauseMs) {
@@ -143,7 +144,7 @@ export class Disasters extends Faults {
   }
 
   damageAnyTail(name) {
-    if (this.random.chance(0.3)) return this.strikeWitness('cutTail');
+    if (this.random.chance(0.3)) return this.harmUpToDateFollower('cutTail');
     this.cutTail(name);
   }
 
@@ -153,8 +154,8 @@ export class Disasters extends Faults {
 
   rollBack(name) {
     const copy = (who) =>
-      this.fleet.lives.get(who)?.isServing() && this.#copies.set(who, copyOf(this.sim, who));
-    if (this.random.chance(0.5)) return this.strikeWitness('putCopyBack', copy);
+      this.fleet.running.get(who)?.isServing() && this.#copies.set(who, copyOf(this.sim, who));
+    if (this.random.chance(0.5)) return this.harmUpToDateFollower('putCopyBack', copy);
     if (this.#copies.has(name)) this.putCopyBack(name);
     else copy(name);
   }
@@ -187,7 +188,7 @@ export class Disasters extends Faults {
   }
 
   async forceByMistake(name) {
-    const channel = this.fleet.lives.get(name)?.channel;
+    const channel = this.fleet.running.get(name)?.channel;
     if (!channel?.status().ready) return;
     this.mayHaveRivals = true;
     this.isolate(name);
@@ -196,7 +197,7 @@ export class Disasters extends Faults {
 
   wildClock() {
     const wild = this.#wild;
-    if (wild.isOn || !this.fleet.lives.has(wild.name)) return;
+    if (wild.isOn || !this.fleet.running.has(wild.name)) return;
     wild.isOn = true;
     this.run.paths.add('wild clock');
     this.sim.stepWallClock(wild.name, wild.byMs);
@@ -205,14 +206,14 @@ export class Disasters extends Faults {
   /** All members lose their disks, and start again in any order, some of them with a backup. */
   async restore(name) {
     const { sim, fleet, random, run } = this;
-    const source = fleet.lives.get(name)?.channel;
+    const source = fleet.running.get(name)?.channel;
     if (!source?.status().ready || this.#isRestoring) return;
     const backup = { clusterId: source.status().clusterId, takenAt: sim.now };
     const chunks = await source
       .backup({ timeout: 1000 })
       .toArray()
       .catch((error) => run.allow(error, ['TIMEOUT', 'CLOSED', 'READ_OVERTAKEN', 'RIVAL_CLUSTER']));
-    if (!chunks || fleet.down.size + fleet.absent.size > 0 || fleet.lives.size < this.names.length) return;
+    if (!chunks || fleet.down.size + fleet.absent.size > 0 || fleet.running.size < this.names.length) return;
     this.#isRestoring = true;
     const restore = Buffer.concat(chunks);
     const restorers = someOf(random, this.#founders, 0.4);
@@ -220,9 +221,9 @@ export class Disasters extends Faults {
     for (const one of restorers) fleet.restores.set(one, restore);
     run.paths.add('restore');
     // Until the backup is on a disk, a crash would be the loss of it.
-    await sim.until(() => restorers.every((one) => fleet.lives.get(one)?.channel.status().clusterId));
+    await sim.until(() => restorers.every((one) => fleet.running.get(one)?.channel.status().clusterId));
     for (const one of restorers) this.holders.add(one);
-    this.backups.push({ ...backup, id: fleet.lives.get(restorers[0]).channel.status().clusterId });
+    this.backups.push({ ...backup, id: fleet.running.get(restorers[0]).channel.status().clusterId });
     this.#isRestoring = false;
   }
 
@@ -248,7 +249,7 @@ export class Disasters extends Faults {
     if (fleet.down.has(name) || fleet.absent.has(name)) return;
     this.run.paths.add(path);
     this.harmed(name);
-    fleet.bounce(name, harm, this.downtime());
+    fleet.restart(name, harm, this.downtime());
   }
 
   #checkFounding(founder, clusterId) {

@@ -1,11 +1,11 @@
 import { harmTail, TAIL_HARMS } from '../support/disks.js';
 import { someOf } from './plan.js';
 
-const CALM = { loss: 0, duplication: 0, reordering: 0, delayMs: [0.1, 0.5] };
-const ADMIN_ENDINGS = ['CHANGE_REFUSED', 'OUTCOME_UNKNOWN', 'TIMEOUT', 'CLOSED'];
+const HEALTHY_NETWORK = { loss: 0, duplication: 0, reordering: 0, delayMs: [0.1, 0.5] };
+const ADMIN_ERRORS = ['CHANGE_REFUSED', 'OUTCOME_UNKNOWN', 'TIMEOUT', 'CLOSED'];
 
 /** The steps of the protocols at which a fault does the most harm. */
-const MOMENTS = {
+const PROTOCOL_STEPS = {
   RAFT: [
     'requestVote',
     'vote',
@@ -35,11 +35,11 @@ const MOMENTS = {
 
 /** All that can go wrong. Each method named in `kinds` does one thing to one member. No other is begun while it waits. */
 export class Faults {
-  #ambush;
+  #awaitedStep;
 
   constructor(readonly run) {
     Object.assign(this, { sim: run.sim, random: run.sim.random, fleet: run.fleet, names: run.plan.names });
-    this.sim.intercept((packet) => void this.#springAmbush(packet));
+    this.sim.intercept((packet) => void this.#strikeAtStep(packet));
   }
 
   get kinds() {
@@ -47,10 +47,10 @@ export class Faults {
     const always = [
       'isolate',
       'cut',
-      'sever',
+      'cutBothWays',
       'split',
       'flap',
-      'weather',
+      'degradeNetwork',
       'stall',
       'stepClock',
       'driftClock',
@@ -58,15 +58,23 @@ export class Faults {
     // Only while the voters are known is a lost disk sure to be a minority's. The disasters have both at once.
     const membership =
       isZooKeeper || this.random.chance(0.5)
-        ? ['wipe', 'wipeMinority', 'flipBit', 'rot', 'amnesia', 'damageTail', 'damagedWitness']
+        ? [
+            'wipe',
+            'wipeMinority',
+            'flipBit',
+            'corruptSnapshot',
+            'wipeUpToDateFollower',
+            'damageTail',
+            'damageUpToDateFollower',
+          ]
         : ['changeVoters', 'changeVoters'];
     return [
       ...always,
-      ...['crash', 'close', 'rollingRestart', 'ambush', 'ambush', 'ambush'],
-      ...(hasConsensus ? ['transfer', 'dethrone', 'dethrone', 'strand'] : []),
+      ...['crash', 'close', 'rollingRestart', 'faultAtStep', 'faultAtStep', 'faultAtStep'],
+      ...(hasConsensus ? ['transfer', 'disruptLeader', 'disruptLeader', 'isolateLeader'] : []),
       ...(hasConsensus && !isDurable ? ['wipeMinority'] : []),
       ...(isDurable
-        ? ['crashInMidWrite', 'blackout', 'slowDisk', 'slowDisk', 'hangDisk', 'breakDisk', ...membership]
+        ? ['crashInMidWrite', 'crashAll', 'slowDisk', 'slowDisk', 'hangDisk', 'breakDisk', ...membership]
         : []),
     ];
   }
@@ -75,12 +83,12 @@ export class Faults {
     return someOf(this.random, this.kinds, this.random.pick([0.15, 0.3, 0.6]));
   }
 
-  async storm() {
+  async inject() {
     const { sim, random, run, names } = this;
     const kinds = this.chooseKinds();
     const longestPauseMs = random.pick([100, 300, 1000, 3000]);
     for (const name of names) sim.disk(name).shortWrites = random.chance(0.1);
-    for (const end = sim.now + run.plan.stormMs; sim.now < end;) {
+    for (const end = sim.now + run.plan.faultsMs; sim.now < end;) {
       const name = random.chance(0.3) ? (this.fleet.leaders[0] ?? names[0]) : random.pick(names);
       if (random.chance(0.25)) this.#do('heal');
       else await this.#do(random.pick(kinds), name);
@@ -92,16 +100,16 @@ export class Faults {
         ),
       );
     }
-    run.isStormy = false;
-    this.calm();
+    run.hasFaults = false;
+    this.healNetwork();
     for (const name of names)
       Object.assign(sim.disk(name), { latencyMs: 0.2, capacityBytes: Infinity, failSyncs: false });
   }
 
-  calm() {
-    this.#ambush = undefined;
+  healNetwork() {
+    this.#awaitedStep = undefined;
     this.#do('heal');
-    Object.assign(this.sim.network, CALM);
+    Object.assign(this.sim.network, HEALTHY_NETWORK);
   }
 
   heal() {
@@ -116,7 +124,7 @@ export class Faults {
     this.sim.cut(name, this.random.pick(this.names));
   }
 
-  sever(name) {
+  cutBothWays(name) {
     this.sim.partition([name], [this.random.pick(this.names)]);
   }
 
@@ -133,13 +141,13 @@ export class Faults {
     for (let step = 0; step < 6; step++) this.#later(step * periodMs, step % 2 ? 'heal' : 'isolate', name);
   }
 
-  weather() {
+  degradeNetwork() {
     const { random } = this;
     Object.assign(this.sim.network, {
       loss: random.pick([0, 0.01, 0.1, 0.3]),
       duplication: random.pick([0, 0.1]),
       reordering: random.pick([0, 0.1]),
-      delayMs: random.pick([CALM.delayMs, [1, 10], [0.1, 40]]),
+      delayMs: random.pick([HEALTHY_NETWORK.delayMs, [1, 10], [0.1, 40]]),
     });
   }
 
@@ -150,7 +158,7 @@ export class Faults {
   stepClock(name) {
     const byMs = this.random.pick([-3_600_000, 3_600_000]);
     // If a whole majority starts with its clocks ahead, nothing can tell that from a long downtime.
-    if (this.fleet.lives.get(name)?.channel.status().self) this.sim.stepWallClock(name, byMs);
+    if (this.fleet.running.get(name)?.channel.status().self) this.sim.stepWallClock(name, byMs);
   }
 
   driftClock(name) {
@@ -159,48 +167,48 @@ export class Faults {
 
   crash(name, pauseMs = this.downtime()) {
     const how = { keepUnsynced: this.random.chance(0.3), silently: this.random.chance(0.2) };
-    if (this.#mayStop) this.fleet.bounce(name, () => this.sim.crash(name, how), pauseMs);
+    if (this.#mayStop) this.fleet.restart(name, () => this.sim.crash(name, how), pauseMs);
   }
 
-  blink(name) {
+  crashAndRestart(name) {
     this.crash(name, 0);
   }
 
   close(name) {
-    if (this.#mayStop && this.fleet.lives.has(name))
-      this.fleet.bounce(name, (life) => this.fleet.close(life), this.downtime());
+    if (this.#mayStop && this.fleet.running.has(name))
+      this.fleet.restart(name, (member) => this.fleet.close(member), this.downtime());
   }
 
   rollingRestart() {
     this.names.forEach((name, place) => this.#later(place * 400, 'close', name));
   }
 
-  blackout() {
+  crashAll() {
     for (const name of this.names) this.crash(name);
   }
 
-  dethrone() {
+  disruptLeader() {
     for (const name of this.fleet.leaders)
       this.#do(this.random.pick(['isolate', 'crash', 'split', 'stall']), name);
   }
 
-  /** For long enough that the others go on under a new leader, while the old one still takes itself for it. */
-  async strand() {
+  /** It lasts long enough that the others go on under a new leader, while the old one still takes itself for it. */
+  async isolateLeader() {
     this.#do('heal');
     for (const name of this.fleet.leaders) this.#do('isolate', name);
     await this.sim.sleep(1300);
   }
 
-  /** Of the two who have the latest writes, one loses its disk and the other its network. */
-  async amnesia(_, harm = 'wipe') {
-    if (this.fleet.mayLoseSome) await this.strikeWitness(harm);
+  /** Only the leader and one follower have the latest writes. The follower loses its disk, and the leader is cut off. */
+  async wipeUpToDateFollower(_, harm = 'wipe') {
+    if (this.fleet.mayLoseMinority) await this.harmUpToDateFollower(harm);
   }
 
-  damagedWitness(name) {
-    return this.amnesia(name, 'damageTail');
+  damageUpToDateFollower(name) {
+    return this.wipeUpToDateFollower(name, 'damageTail');
   }
 
-  async strikeWitness(harm, prepare = (victim) => victim) {
+  async harmUpToDateFollower(harm, prepare = (victim) => victim) {
     const [leader] = this.fleet.leaders;
     const [victim, ...laggers] = this.names.filter((name) => name !== leader);
     if (!leader || !victim) return;
@@ -215,7 +223,7 @@ export class Faults {
   crashInMidWrite(name) {
     let changesLeft = this.random.integer(1, 20);
     this.sim.disk(name).beforeChange = () =>
-      --changesLeft === 0 && this.run.isStormy && this.#do('crash', name);
+      --changesLeft === 0 && this.run.hasFaults && this.#do('crash', name);
   }
 
   slowDisk(name) {
@@ -231,7 +239,7 @@ export class Faults {
 
   breakDisk(name) {
     const disk = this.sim.disk(name);
-    this.fleet.excused.add(name);
+    this.fleet.mayFail.add(name);
     if (this.random.chance(0.3)) disk.failSyncs = true;
     else
       disk.capacityBytes = disk.files().reduce((sum, { size }) => sum + size, this.random.integer(0, 3000));
@@ -242,42 +250,42 @@ export class Faults {
   }
 
   damageTail(name) {
-    if (!this.fleet.excused.has(name)) this.#harmDisk(name, 'damaged tail', () => this.harmTailOf(name));
+    if (!this.fleet.mayFail.has(name)) this.#harmDisk(name, 'damaged tail', () => this.harmTailOf(name));
   }
 
   /** Damage before a later write is told from a torn write, and stops the member. */
   harmTailOf(name) {
     const { sim, random } = this;
-    this.fleet.excused.add(name);
+    this.fleet.mayFail.add(name);
     sim.crash(name);
     return harmTail(sim, name, random.pick(Object.values(TAIL_HARMS)), 1 - random.fraction() ** 3);
   }
 
   wipeMinority() {
     const { fleet, random, sim } = this;
-    if (!fleet.mayLoseSome) return;
-    if (fleet.seats >= 5) this.run.paths.add('several members lost at once');
+    if (!fleet.mayLoseMinority) return;
+    if (fleet.voterCount >= 5) this.run.paths.add('several members lost at once');
     const first = random.integer(0, this.names.length - 1);
-    for (const name of [...this.names, ...this.names].slice(first, first + ((fleet.seats - 1) >> 1))) {
-      fleet.unseat(name);
-      fleet.bounce(name, () => (sim.crash(name), sim.disk(name).wipe()), this.downtime());
+    for (const name of [...this.names, ...this.names].slice(first, first + ((fleet.voterCount - 1) >> 1))) {
+      fleet.markNotCaughtUp(name);
+      fleet.restart(name, () => (sim.crash(name), sim.disk(name).wipe()), this.downtime());
     }
   }
 
-  /** Under a running member, which may later read that snapshot for a follower or at a restart. */
-  rot(name) {
+  /** Flips a bit in a snapshot of a running member, which may later read that snapshot for a follower or at a restart. */
+  corruptSnapshot(name) {
     const disk = this.sim.disk(name);
     const snapshots = disk.files().filter(({ path, size }) => /snapshot/.test(path) && size > 0);
-    if (snapshots.length === 0 || this.fleet.excused.has(name) || !this.fleet.mayLoseSome) return;
+    if (snapshots.length === 0 || this.fleet.mayFail.has(name) || !this.fleet.mayLoseMinority) return;
     this.run.paths.add('bit flipped under a running member');
-    this.fleet.rotten.add(name);
+    this.fleet.latentDamage.add(name);
     this.#flipBitIn(name, snapshots);
   }
 
   flipBit(name) {
-    if (this.fleet.excused.has(name)) return;
-    this.#harmDisk(name, 'flipped bit', async (disk, life) => {
-      await this.fleet.close(life);
+    if (this.fleet.mayFail.has(name)) return;
+    this.#harmDisk(name, 'flipped bit', async (disk, member) => {
+      await this.fleet.close(member);
       this.#flipBitIn(
         name,
         disk.files().filter(({ size }) => size > 0),
@@ -295,28 +303,33 @@ export class Faults {
   }
 
   /** Waits for some step of a protocol, and then strikes one or both of the two who take it. */
-  ambush() {
+  faultAtStep() {
     const { random, run } = this;
     const layer =
       run.plan.hasConsensus && random.chance(0.85) ? (run.plan.ready === 'zab' ? 'ZAB' : 'RAFT') : 'GMS';
-    this.#ambush = { layer, type: random.pick(MOMENTS[layer]), left: random.pick([1, 1, 2, 3, 5]) };
+    this.#awaitedStep = {
+      layer,
+      type: random.pick(PROTOCOL_STEPS[layer]),
+      left: random.pick([1, 1, 2, 3, 5]),
+    };
     // Most such steps come only after some other fault.
-    if (random.chance(0.6)) this.#do(layer === 'GMS' ? 'blink' : 'dethrone', random.pick(this.names));
+    if (random.chance(0.6))
+      this.#do(layer === 'GMS' ? 'crashAndRestart' : 'disruptLeader', random.pick(this.names));
   }
 
-  #springAmbush(packet) {
+  #strikeAtStep(packet) {
     const { random } = this;
-    const ambush = this.#ambush;
-    if (!ambush || packet.header(ambush.layer)?.type !== ambush.type || --ambush.left > 0) return;
-    this.#ambush = undefined;
+    const step = this.#awaitedStep;
+    if (!step || packet.header(step.layer)?.type !== step.type || --step.left > 0) return;
+    this.#awaitedStep = undefined;
     const strikes = [
       'crash',
-      'blink',
-      'blink',
+      'crashAndRestart',
+      'crashAndRestart',
       'isolate',
       'split',
       'stall',
-      ...(this.run.plan.isDurable ? ['blackout'] : []),
+      ...(this.run.plan.isDurable ? ['crashAll'] : []),
     ];
     if (random.chance(0.5))
       this.sim.partition(
@@ -329,7 +342,7 @@ export class Faults {
 
   /** An elastic group's memory is all that it has. */
   get #mayStop() {
-    return this.run.plan.ready !== 'elastic' || this.fleet.mayLoseSome;
+    return this.run.plan.ready !== 'elastic' || this.fleet.mayLoseMinority;
   }
 
   downtime() {
@@ -337,25 +350,25 @@ export class Faults {
   }
 
   #harmDisk(name, path, harm) {
-    if (!this.fleet.mayLoseSome) return;
+    if (!this.fleet.mayLoseMinority) return;
     this.run.paths.add(path);
-    this.fleet.unseat(name);
-    this.fleet.bounce(name, (life) => harm(this.sim.disk(name), life), this.downtime());
+    this.fleet.markNotCaughtUp(name);
+    this.fleet.restart(name, (member) => harm(this.sim.disk(name), member), this.downtime());
   }
 
   #flipBitIn(name, files) {
     const { path, size } = this.random.pick(files);
-    this.fleet.excused.add(name);
+    this.fleet.mayFail.add(name);
     this.sim.disk(name).flipBit(path, this.random.integer(0, size - 1), this.random.integer(0, 7));
   }
 
   #administer(name, method, subject) {
-    const pending = this.fleet.lives.get(name)?.channel[method](subject, { timeout: 2000 });
-    if (pending) this.run.track(pending.catch((error) => this.run.allow(error, ADMIN_ENDINGS)));
+    const pending = this.fleet.running.get(name)?.channel[method](subject, { timeout: 2000 });
+    if (pending) this.run.track(pending.catch((error) => this.run.allow(error, ADMIN_ERRORS)));
   }
 
   #later(delayMs, kind, name) {
-    void this.sim.sleep(delayMs).then(() => this.run.isStormy && this.#do(kind, name));
+    void this.sim.sleep(delayMs).then(() => this.run.hasFaults && this.#do(kind, name));
   }
 
   #do(kind, name) {

@@ -4,31 +4,31 @@ import { serverLines } from '../support/zk-sim.js';
 
 /** Starts, stops and restarts the members of a run, as an operator with a supervisor would. */
 export class Fleet {
-  /** The running process of each, as `{ channel, close, isServing }`, once it has got that far. */
-  lives = new Map();
-  /** Those that are being stopped, or wait to be started again. */
+  /** By name, each running member, as `{ channel, close, isServing }`, once it has got that far. */
+  running = new Map();
+  /** The members that are being stopped, or wait to be started again. */
   down = new Set();
-  /** Those that have not served since their disk was empty or damaged. No majority may count on them. */
-  #unseated;
-  /** Those that run on a disk with damage that they have not met yet. */
-  rotten = new Set();
-  /** Those whose disk has been made to fail, and who may therefore stop or log errors. */
-  excused = new Set();
-  /** Those that are not to start for now. */
+  /** The members that have not served since their disk was empty or damaged. No majority may count on them. */
+  #notCaughtUp;
+  /** The members that run on a disk with damage that they have not met yet. */
+  latentDamage = new Set();
+  /** The members whose disk has been made to fail, and that may therefore stop or log errors. */
+  mayFail = new Set();
+  /** The members that are not to start for now. */
   absent = new Set();
   /** By name, the backup that its next start restores. */
   restores = new Map();
-  /** The channels that are at work under a lock. */
-  atWork = new Set();
+  /** The channels that are running work under a lock. */
+  lockHolders = new Set();
   /** Called with each new channel, and a promise of whether it got a view. */
   observers = [];
 
   constructor(readonly run) {
-    this.#unseated = new Set(run.plan.names);
+    this.#notCaughtUp = new Set(run.plan.names);
   }
 
   get channels() {
-    return [...this.lives.values()].map(({ channel }) => channel);
+    return [...this.running.values()].map(({ channel }) => channel);
   }
 
   get leaders() {
@@ -36,27 +36,28 @@ export class Fleet {
   }
 
   isLive(channel) {
-    return this.lives.get(channel.name)?.channel === channel;
+    return this.running.get(channel.name)?.channel === channel;
   }
 
   get allServe() {
     const { sim, plan } = this.run;
     const serves = (name) =>
-      !this.down.has(name) && this.lives.get(name)?.isServing() && !sim.isStalled(name);
+      !this.down.has(name) && this.running.get(name)?.isServing() && !sim.isStalled(name);
     return (
       plan.names.every(serves) && new Set(this.channels.map((channel) => channel.status().leader)).size === 1
     );
   }
 
   /** Whether a minority may lose all that it has, by the rules in the manual. */
-  get mayLoseSome() {
-    for (const [name, { channel }] of this.lives) if (channel.status().ready) this.#unseated.delete(name);
-    const isFull = (channel) => channel.status().voters?.length === this.seats;
-    const isWhole = this.#unseated.size + this.rotten.size === 0;
-    return this.seats >= 3 && isWhole && this.allServe && this.channels.every(isFull);
+  get mayLoseMinority() {
+    for (const [name, { channel }] of this.running)
+      if (channel.status().ready) this.#notCaughtUp.delete(name);
+    const isFull = (channel) => channel.status().voters?.length === this.voterCount;
+    const isWhole = this.#notCaughtUp.size + this.latentDamage.size === 0;
+    return this.voterCount >= 3 && isWhole && this.allServe && this.channels.every(isFull);
   }
 
-  get seats() {
+  get voterCount() {
     const { ready, voterCount } = this.run.plan;
     return ready === 'elastic' ? Math.min(5, voterCount) : voterCount;
   }
@@ -67,17 +68,17 @@ export class Fleet {
     // A label says that work under a lock goes on.
     assert.equal(
       this.run.sim.handles(name),
-      Number(this.atWork.has(channel)),
+      Number(this.lockHolders.has(channel)),
       `${name} has timers or sockets left after its close.`,
     );
   }
 
-  unseat(name) {
-    this.#unseated.add(name);
+  markNotCaughtUp(name) {
+    this.#notCaughtUp.add(name);
   }
 
-  get hasUnseated() {
-    return this.#unseated.size > 0;
+  get isAnyNotCaughtUp() {
+    return this.#notCaughtUp.size > 0;
   }
 
   start(name) {
@@ -88,37 +89,37 @@ export class Fleet {
   }
 
   /** `stop` ends the process, and may do more to its disk. */
-  bounce(name, stop, pauseMs) {
+  restart(name, stop, pauseMs) {
     if (this.down.has(name) || this.absent.has(name)) return;
     const { sim } = this.run;
-    const life = this.lives.get(name);
+    const member = this.running.get(name);
     this.down.add(name);
-    this.lives.delete(name);
-    if (this.run.plan.ready === 'elastic') this.unseat(name);
-    const restart = async () => {
-      await stop(life);
+    this.running.delete(name);
+    if (this.run.plan.ready === 'elastic') this.markNotCaughtUp(name);
+    const stopAndStart = async () => {
+      await stop(member);
       await sim.sleep(pauseMs);
       this.down.delete(name);
       this.start(name);
     };
-    this.run.track(restart());
+    this.run.track(stopAndStart());
   }
 
   #stopped(name, error) {
     const { sim } = this.run;
     if (error.code === 'CLOSED' || this.run.operator.cures(name, error)) return;
-    if (!this.excused.has(name) || !['DISK_FAILED', 'DATA_DAMAGED'].includes(error.code))
+    if (!this.mayFail.has(name) || !['DISK_FAILED', 'DATA_DAMAGED'].includes(error.code))
       return this.run.fail(error);
     this.run.paths.add(error.code === 'DISK_FAILED' ? 'stop on a failing disk' : 'damage found');
     const cure = () => {
       sim.crash(name, { keepUnsynced: sim.random.chance(0.5) });
       Object.assign(sim.disk(name), { capacityBytes: Infinity, failSyncs: false });
       if (error.code !== 'DATA_DAMAGED') return;
-      if (this.rotten.delete(name)) this.unseat(name);
-      if (!this.#unseated.has(name)) this.run.fail(error);
+      if (this.latentDamage.delete(name)) this.markNotCaughtUp(name);
+      if (!this.#notCaughtUp.has(name)) this.run.fail(error);
       sim.disk(name).wipe();
     };
-    this.bounce(name, cure, sim.random.pick([0, 300]));
+    this.restart(name, cure, sim.random.pick([0, 300]));
   }
 
   async #startMember(name) {
@@ -154,7 +155,11 @@ export class Fleet {
       }),
     };
     const channel = await sim.open(plan.stack, { name, properties, ...(plan.hasConsensus && { machines }) });
-    this.lives.set(name, { channel, close: () => channel.close(), isServing: () => channel.status().ready });
+    this.running.set(name, {
+      channel,
+      close: () => channel.close(),
+      isServing: () => channel.status().ready,
+    });
     channel.on('error', (error) => this.isLive(channel) && this.#stopped(name, error));
     const restore = this.restores.get(name);
     this.restores.delete(name);
@@ -183,7 +188,7 @@ export class Fleet {
     const server = await sim.start(name, (env) => ZooKeeperServer.start(config, { env }));
     if (this.down.has(name)) return;
     const { channel } = server;
-    this.lives.set(name, {
+    this.running.set(name, {
       channel,
       close: () => server.close(),
       isServing: () => server.role && channel.status().ready,

@@ -14,7 +14,7 @@ const STABLE_MS = 8000;
 const STALLS = 6;
 const WRITE_MS = 10_000;
 
-/** What a plan changes for a fault that outlasts the storm. Everything must recover while it is still there. */
+/** What a plan changes for a fault that outlasts the others. Everything must recover while it is still there. */
 export function lastingPlanOf(random, plan) {
   if (plan.disasters || !random.chance(SHARE_OF_SEEDS)) return {};
   const lasting = random.pick(['slow link', ...LASTING]);
@@ -29,7 +29,7 @@ export function lastingPlanOf(random, plan) {
     lasting,
     roundTripMs,
     stack: { protocols },
-    stormMs: plan.stormMs * slowness,
+    faultsMs: plan.faultsMs * slowness,
     paceMs: plan.paceMs * slowness,
   };
 }
@@ -48,7 +48,7 @@ export class LastingFault {
   }
 
   /** A link is slow from the start, or turns slow under a group that serves. */
-  async beforeStorm() {
+  async beforeFaults() {
     const { sim, random, plan, fleet } = this;
     if (!plan.roundTripMs) return;
     const isCold = random.chance(0.3);
@@ -56,7 +56,7 @@ export class LastingFault {
     this.#slowDown();
   }
 
-  async afterStorm() {
+  async afterFaults() {
     const { lasting } = this.plan;
     if (!lasting) return;
     this.run.paths.add(lasting);
@@ -131,7 +131,8 @@ export class LastingFault {
     const name = (random.chance(0.5) && fleet.leaders[0]) || random.pick(plan.names);
     const stallMs = random.pick([700, 1800, 1800, 2500]);
     const writer = fleet.channels.find((channel) => channel.name !== name);
-    const mustWrite = plan.hasConsensus && !plan.isZooKeeper && fleet.mayLoseSome && fleet.excused.size === 0;
+    const mustWrite =
+      plan.hasConsensus && !plan.isZooKeeper && fleet.mayLoseMinority && fleet.mayFail.size === 0;
     const stalling = (async () => {
       for (let count = 0; count < STALLS; count++) {
         run.note(`stall ${name} for ${stallMs} ms`);

@@ -1,6 +1,6 @@
-const LOOK_MS = 500;
+const POLL_MS = 500;
 /** Longer than a founding, an election or a reset takes. */
-const PATIENCE_MS = 9000;
+const WAIT_MS = 9000;
 const REFUSALS = ['CHANGE_REFUSED', 'OUTCOME_UNKNOWN', 'TIMEOUT', 'CLOSED', 'RIVAL_CLUSTER'];
 
 /**
@@ -35,11 +35,11 @@ export class Operator {
   }
 
   /** Goes on until the run ends. */
-  async attend() {
+  async watch() {
     const { sim, fleet } = this.run;
-    for (let since = sim.now; ; await sim.sleep(LOOK_MS)) {
+    for (let since = sim.now; ; await sim.sleep(POLL_MS)) {
       if (fleet.allServe) since = sim.now;
-      if (sim.now - since < PATIENCE_MS || !this.#mayBeNeeded) continue;
+      if (sim.now - since < WAIT_MS || !this.#mayBeNeeded) continue;
       this.run.restartRecovery();
       await this.#step();
       since = sim.now;
@@ -50,7 +50,7 @@ export class Operator {
   get #mayBeNeeded() {
     const { disasters, fleet } = this.run;
     const isInDoubt = fleet.channels.some((channel) => /may have lost/.test(channel.status().whyNotReady));
-    return disasters ? disasters.mayNeedOperator(isInDoubt) : isInDoubt && fleet.hasUnseated;
+    return disasters ? disasters.mayNeedOperator(isInDoubt) : isInDoubt && fleet.isAnyNotCaughtUp;
   }
 
   async #step() {
@@ -71,8 +71,8 @@ export class Operator {
   #empty(name) {
     const { sim, fleet, disasters } = this.run;
     this.run.note(`the operator empties ${name}`);
-    fleet.excused.add(name);
+    fleet.mayFail.add(name);
     disasters?.harmed(name);
-    fleet.bounce(name, () => (sim.crash(name), sim.disk(name).wipe()), 0);
+    fleet.restart(name, () => (sim.crash(name), sim.disk(name).wipe()), 0);
   }
 }

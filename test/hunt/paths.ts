@@ -85,7 +85,7 @@ export function watchPaths({ sim, plan, fleet, paths }) {
     channel.on('view', ({ merged, left }) => {
       attempts.delete(channel.name);
       if (merged) paths.add('merge');
-      if (left.some(({ name, id }) => fleet.lives.get(name)?.channel.status().self?.id === id))
+      if (left.some(({ name, id }) => fleet.running.get(name)?.channel.status().self?.id === id))
         paths.add('eviction of a live member');
     });
   });

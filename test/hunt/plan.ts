@@ -53,7 +53,7 @@ function disasterPlanOf(random, { isDurable }) {
     workloads: ['survival', ...(disasters.some((kind) => BREAK_LOCKS.includes(kind)) ? [] : ['locks'])],
     resets: !isDurable && random.chance(0.4),
     recovers: random.chance(0.6),
-    stormMs: random.pick([3000, 5000, 8000, 12_000]),
+    faultsMs: random.pick([3000, 5000, 8000, 12_000]),
     paceMs: random.pick([200, 600]),
   };
 }
@@ -63,7 +63,7 @@ const churnPlanOf = (random, { length }) => ({
   placement: random.pick(['loopback', 'loopback', 'listed', 'hosts']),
   voterCount: length > 2 && random.chance(0.3) ? length - 1 : length,
   workloads: ['healing', 'locks'],
-  stormMs: random.pick([2000, 4000, 8000]),
+  faultsMs: random.pick([2000, 4000, 8000]),
   paceMs: random.pick([100, 400]) * Math.max(1, length / 3),
 });
 
@@ -136,7 +136,7 @@ export function planOf(random) {
     stack: stackOf(random, ready, windowBytes, isDisaster || isChurn),
     secret: random.chance(0.005) ? 'the secret of this cluster' : undefined,
     workloads: [...new Set(workloads)],
-    stormMs: random.pick([1000, 1500, 1500, 2000, 2000, 2500, 2500, 3000, 4000, 8000]),
+    faultsMs: random.pick([1000, 1500, 1500, 2000, 2000, 2500, 2500, 3000, 4000, 8000]),
     /** How long callers pause, at most. */
     paceMs: random.pick([60, 200, 200, 400]) * Math.max(1, names.length / 3),
     ...(isDisaster && disasterPlanOf(random, { isDurable })),

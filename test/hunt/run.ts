@@ -23,7 +23,7 @@ import { objects } from './workloads/objects.js';
 import { survival } from './workloads/survival.js';
 import { zookeeper } from './workloads/zookeeper.js';
 
-/** Each sets its callers going, and returns the check to make once all is calm. */
+/** Each sets its callers going, and returns the check to make once the faults have ended. */
 const WORKLOADS = {
   blocks,
   calls,
@@ -47,7 +47,7 @@ const MOST_HANDLES = 400;
 
 /** One seed's cluster, with its callers and its faults. */
 class Run {
-  isStormy = true;
+  hasFaults = true;
   paths = new Set();
   notes = [];
   machines = {};
@@ -65,7 +65,7 @@ class Run {
     this.failed = new Promise((_, reject) => (this.fail = reject));
   }
 
-  /** Of the time for recovery. */
+  /** What is left of the time for recovery. */
   get timeLeft() {
     return Math.max(0, this.#deadline - this.sim.now);
   }
@@ -97,7 +97,7 @@ class Run {
   /** Calls `step` for as long as the faults last and the channel lives. */
   keepCalling(channel, step) {
     const loop = async () => {
-      while (this.isStormy && (!channel || this.fleet.isLive(channel))) {
+      while (this.hasFaults && (!channel || this.fleet.isLive(channel))) {
         await step();
         await this.sim.sleep(
           this.sim.random.fraction() * this.sim.random.pick([5, this.plan.paceMs, this.plan.paceMs]),
@@ -119,7 +119,7 @@ class Run {
     });
   }
 
-  async play() {
+  async execute() {
     const { sim, plan, fleet } = this;
     // A member that has lost what it had promised breaks the rules of the protocols themselves.
     const breaksPromises = plan.disasters?.some((kind) => ['rollBack', 'damageAnyTail'].includes(kind));
@@ -135,9 +135,9 @@ class Run {
     await sim.sleep(sim.random.pick([0, 150, 150, 150]));
     if (plan.isZooKeeper && sim.random.chance(0.75)) await sim.until(() => fleet.allServe);
 
-    await this.lasting.beforeStorm();
-    await faults.storm();
-    await this.lasting.afterStorm();
+    await this.lasting.beforeFaults();
+    await faults.inject();
+    await this.lasting.afterFaults();
     for (const name of plan.names) assert.ok(sim.handles(name) < MOST_HANDLES, `${name} holds too much`);
     for (const checker of checkers) checker.verify();
     // A leader waits before it offers a snapshot again to a member that could not store it.
@@ -145,7 +145,7 @@ class Run {
       ? SNAPSHOT_STALL_MS
       : 0;
     this.#deadline = sim.now + backOffMs + RECOVERY_MS + this.lasting.extraRecoveryMs;
-    this.operator.attend().catch(this.fail);
+    this.operator.watch().catch(this.fail);
     const waits = () =>
       fleet.channels.map((channel) => `${channel.name}: ${channel.status().whyNotReady ?? 'ready'}`);
     const recovery = () =>
@@ -163,13 +163,13 @@ class Run {
     assert.ok(this.timeLeft > 0, 'No recovery: the last calls took too long.');
     for (const checker of checkers) checker.verify();
 
-    const lives = [...fleet.lives.values()];
-    fleet.lives.clear();
-    await Promise.all(lives.map((life) => fleet.close(life)));
+    const running = [...fleet.running.values()];
+    fleet.running.clear();
+    await Promise.all(running.map((member) => fleet.close(member)));
     const errors = sim.logs.filter(
       ({ level, fields, message }) =>
         level === 'error' &&
-        !fleet.excused.has(fields.member) &&
+        !fleet.mayFail.has(fields.member) &&
         !this.disasters?.explains(fields.err?.code) &&
         !(this.disasters?.mayHaveRivals && /^Two clusters/.test(message)),
     );
@@ -194,7 +194,7 @@ export async function runSeed(seed, tracedLayer) {
     await simulate({ seed, timeLimitMs: 300_000 }, (sim) => {
       run = new Run(sim);
       if (tracedLayer) run.noteMessagesOf(tracedLayer);
-      return Promise.race([run.failed, run.play()]);
+      return Promise.race([run.failed, run.execute()]);
     });
   } catch (error) {
     failure ??= error.stack ?? String(error);

@@ -61,7 +61,7 @@ describe('the linearizability checker', () => {
   it('agrees with trying every order, on random histories', () => {
     const random = new SeededRandom(1);
     const value = () => random.pick([null, 1, 2]);
-    const verdicts = Array.from({ length: 4000 }, () => {
+    const results = Array.from({ length: 4000 }, () => {
       const history = Array.from({ length: random.integer(2, 7) }, () => {
         const start = random.integer(0, 12);
         const times = [start, random.chance(0.25) ? undefined : start + random.integer(0, 6)];
@@ -75,7 +75,7 @@ describe('the linearizability checker', () => {
       expect(!findViolation(register, history), JSON.stringify(history)).to.equal(isGood);
       return isGood;
     });
-    expect(verdicts.filter(Boolean).length).to.be.within(1000, 3000);
+    expect(results.filter(Boolean).length).to.be.within(1000, 3000);
   });
 
   it('gets through a long history with many unknown writes', () => {

@@ -45,7 +45,7 @@ describe('the simulator', () => {
 
 describe('the group checker', () => {
   /** Runs three members, of which B has a layer that mistreats the second message, and then kills A. */
-  const verdictOn = (mistreat) =>
+  const checkWith = (mistreat) =>
     simulate({ seed: 1 }, async (sim) => {
       let seen = 0;
       const faulty = defineLayer({ name: 'FAULTY' }, (stack) => ({
@@ -62,7 +62,7 @@ describe('the group checker', () => {
       checker.verify();
     });
 
-  it('passes a sound run', () => verdictOn((stack, message) => stack.up(message)));
+  it('passes a sound run', () => checkWith((stack, message) => stack.up(message)));
 
   for (const [fault, mistreat, message] of [
     ['lost last message', () => {}, 'the multicasts from view'],
@@ -74,7 +74,7 @@ describe('the group checker', () => {
     ],
   ]) {
     it(`catches a ${fault}`, async () => {
-      expect((await rejection(verdictOn(mistreat))).message).to.include(message);
+      expect((await rejection(checkWith(mistreat))).message).to.include(message);
     });
   }
 

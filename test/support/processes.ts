@@ -77,8 +77,8 @@ export async function freePortRange(count) {
 }
 
 /** Waits until the assertions in `check` hold, and resolves to its result. Any other error ends the wait. */
-export async function eventually(check, patienceMs = 40_000) {
-  const deadline = performance.now() + patienceMs;
+export async function eventually(check, timeoutMs = 40_000) {
+  const deadline = performance.now() + timeoutMs;
   for (;;) {
     try {
       return await check();

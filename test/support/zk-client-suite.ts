@@ -6,7 +6,7 @@ import { digestAclEntry, OPEN_ACL, Permission } from '../../lib/zookeeper/client
 import { Op } from '../../lib/zookeeper/protocol/codes.js';
 import { FrameCutter } from '../../lib/zookeeper/protocol/frames.js';
 import { makeCertificates } from './certificates.js';
-import { cable, clientSandbox, failure, reaches, recorder } from './zk-client.js';
+import { cuttableEnv, clientSandbox, failure, reaches, recorder } from './zk-client.js';
 import { APACHE_CLASSPATH, zkSandbox } from './zk-servers.js';
 
 const JAAS = 'Server { org.apache.zookeeper.server.auth.DigestLoginModule required user_bob="secret"; };';
@@ -106,7 +106,7 @@ export function clientSuite(kind) {
     });
 
     it('see pipelined calls in order, which leave in one write', async () => {
-      const { env, writes } = cable();
+      const { env, writes } = cuttableEnv();
       const client = await connect({ env });
       const calls = Array.from({ length: 200 }, (_, step) => [
         client.setData('/', `${step}`),
@@ -234,7 +234,7 @@ export function clientSuite(kind) {
     });
 
     it('are restored in batches, and exactly the affected ones fire', async () => {
-      const { env, cut, mend, writes } = cable();
+      const { env, cut, heal, writes } = cuttableEnv();
       const client = await connect({ env });
       const [watch, lasting] = [recorder(), recorder()];
       await zk.multi(['/set', '/same', '/parent', '/parent/child'].map((path) => ({ op: 'create', path })));
@@ -252,7 +252,7 @@ export function clientSuite(kind) {
       ]);
       const frames = new FrameCutter(128 * 1024);
       writes.length = 0;
-      mend();
+      heal();
       await client.getData('/set');
       const missed = ['dataChanged /set', 'created /absent-node-9999', 'childrenChanged /parent'];
       expect(watch.seen.splice(0)).to.have.members(missed);
@@ -272,14 +272,14 @@ export function clientSuite(kind) {
 
   describe('access', () => {
     it('follows ACLs, and credentials are presented again after a reconnect', async () => {
-      const { env, cut, mend } = cable();
+      const { env, cut, heal } = cuttableEnv();
       const client = await connect({ env });
       const acl = [digestAclEntry('ann', 'pw')];
       await zk.create('/a', 'secret', { acl });
       await failure(client.getData('/a'), 'NO_AUTH');
       await client.addAuth('digest', 'ann:pw');
       cut();
-      mend();
+      heal();
       expect((await client.getAcl('/a')).acl).to.eql(acl);
       expect(await client.whoAmI()).to.deep.include({ scheme: 'digest', id: 'ann' });
       await failure(client.setAcl('/a', OPEN_ACL, { version: 1 }), 'BAD_VERSION');
@@ -294,11 +294,11 @@ export function clientSuite(kind) {
     });
 
     it('by SASL holds on each connection, and a wrong password is told', async () => {
-      const { env, cut, mend } = cable();
+      const { env, cut, heal } = cuttableEnv();
       const client = await connect({ env, sasl: { user: 'bob', password: 'secret' } });
       await zk.create('/a', 'x', { acl: [{ scheme: 'sasl', id: 'bob', perms: Permission.read }] });
       cut();
-      mend();
+      heal();
       expect(String((await client.getData('/a')).data)).to.equal('x');
       await failure(connect({ sasl: { user: 'bob', password: 'wrong' } }), 'AUTH_FAILED');
     });
@@ -314,7 +314,7 @@ export function clientSuite(kind) {
 
   describe('a session', () => {
     it('survives a reconnect, with a write in doubt and later calls held', async () => {
-      const { env, cut, mend } = cable();
+      const { env, cut, heal } = cuttableEnv();
       const client = await connect({ env });
       const states = [];
       client.on('state', (state) => states.push(state));
@@ -326,13 +326,13 @@ export function clientSuite(kind) {
       cut();
       const held = client.exists('/mine');
       await Promise.all(lost);
-      mend();
+      heal();
       expect((await held).ephemeralOwner).to.equal(client.session.id);
       expect(states).to.eql(['disconnected', 'connected']);
     });
 
     it('that has expired is told, and not replaced', async () => {
-      const { env, cut, mend } = cable();
+      const { env, cut, heal } = cuttableEnv();
       const client = await connect({ env, sessionTimeout: 3000 });
       const [watch, own] = [recorder(), recorder()];
       await client.create('/mine', '', { ephemeral: true });
@@ -340,7 +340,7 @@ export function clientSuite(kind) {
       cut();
       const held = failure(client.create('/late'), 'SESSION_EXPIRED');
       await watch.after(1);
-      mend();
+      heal();
       await Promise.all([held, reaches(client, 'expired')]);
       await failure(client.exists('/'), 'SESSION_EXPIRED');
       expect(await own.after(1)).to.eql(['sessionEnded /']);

@@ -41,7 +41,7 @@ export async function reaches(client, state) {
 }
 
 /** An `env` whose connections can be cut, and that keeps each write with its time in `writes`. */
-export function cable(env = realEnv()) {
+export function cuttableEnv(env = realEnv()) {
   const cutters = new Set();
   const writes = [];
   let isCut = false;
@@ -65,6 +65,6 @@ export function cable(env = realEnv()) {
       isCut = true;
       for (const cut of cutters) cut();
     },
-    mend: () => (isCut = false),
+    heal: () => (isCut = false),
   };
 }

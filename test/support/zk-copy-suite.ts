@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import { TreeCopy } from '../../lib/cli/zk/copy.js';
 import { digestAclEntry, OPEN_ACL, Permission } from '../../lib/zookeeper/client/index.js';
 import { CLI, sandbox } from './processes.js';
-import { cable, clientSandbox } from './zk-client.js';
+import { cuttableEnv, clientSandbox } from './zk-client.js';
 import { zkSandbox } from './zk-servers.js';
 
 const ANN = { auth: [{ scheme: 'digest', auth: 'ann:pw' }] };
@@ -108,10 +108,10 @@ export function copySuite(sourceKind, targetKind) {
       const root = `/${mishap}`;
       await source.create(root, '', { acl: ANNS_ACL });
       await Promise.all(Array.from({ length: 300 }, (_, name) => source.create(`${root}/${name}`)));
-      const { env, cut, mend } = cable();
+      const { env, cut, heal } = cuttableEnv();
       const client = await connect(to, { env });
       const stop = new AbortController();
-      const watch = () => (mishap === 'an interruption' ? stop.abort() : (cut(), mend()));
+      const watch = () => (mishap === 'an interruption' ? stop.abort() : (cut(), heal()));
       await client.exists(`${root}/${(await source.getChildren(root))[0]}`, { watch });
       const options = { overwrite: false, maxCounterSteps: 0, signal: stop.signal, problem: expect.fail };
       const error = await new TreeCopy({ client: source, root }, { client, root }, options)

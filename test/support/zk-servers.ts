@@ -110,7 +110,7 @@ class ZkServer {
   /** `standalone`, `leader`, `follower`, `observer` or `read-only`. Undefined while it does not serve. */
   async mode() {
     // Apache never closes a connection that it accepted in the first moments of its start.
-    const answer = await fourLetterWord(this.address, 'srvr', { patienceMs: 3000 });
+    const answer = await fourLetterWord(this.address, 'srvr', { timeoutMs: 3000 });
     return /^Mode: (.+)$/m.exec(answer)?.[1];
   }
 

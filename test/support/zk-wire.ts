@@ -143,19 +143,15 @@ export class ZkWire {
   }
 }
 
-/** Resolves to all that the server said before it hung up, or before `patienceMs` ran out. That may be nothing. */
-export function fourLetterWord(
-  address,
-  word,
-  { env = realEnv(), tls = undefined, patienceMs = 30_000 } = {},
-) {
+/** Resolves to all that the server said before it hung up, or before `timeoutMs` ran out. That may be nothing. */
+export function fourLetterWord(address, word, { env = realEnv(), tls = undefined, timeoutMs = 30_000 } = {}) {
   return new Promise((resolve) => {
     const chunks = [];
     const finish = () => {
       timer.cancel();
       resolve(Buffer.concat(chunks).toString());
     };
-    const timer = env.clock.after(patienceMs, () => {
+    const timer = env.clock.after(timeoutMs, () => {
       connection.close();
       finish();
     });

@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import { ZooKeeperClient } from '../../lib/zookeeper/client/index.js';
 import { Xid } from '../../lib/zookeeper/protocol/codes.js';
 import { simulated } from '../support/sim.js';
-import { cable, failure, recorder } from '../support/zk-client.js';
+import { cuttableEnv, failure, recorder } from '../support/zk-client.js';
 import { ensemble, settled, standalone } from '../support/zk-sim.js';
 
 const TIMEOUT_MS = 6000;
@@ -12,7 +12,7 @@ const hostsOf = (servers) => servers.map(({ address }) => `${address.host}:${add
 async function connect(sim, servers, { name = 'c1', ...options } = {}) {
   const hosts = typeof servers === 'string' ? servers : hostsOf(servers);
   return sim.start(name, async (world) => {
-    const { env, writes } = cable(world);
+    const { env, writes } = cuttableEnv(world);
     const client = await ZooKeeperClient.connect(hosts, { env, sessionTimeout: TIMEOUT_MS, ...options });
     const states = [];
     client.on('state', (state) => states.push({ state, time: sim.now }));

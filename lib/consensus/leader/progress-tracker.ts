@@ -41,7 +41,7 @@ export class ProgressTracker {
     });
   }
 
-  /** Whether a quorum has answered in that time. A new follower gets the same time for its first answer. */
+  /** Whether a quorum has answered within that many ticks. A new follower gets as long for its first answer. */
   hearsMajority(configuration: VoterSet, withinTicks: number): boolean {
     return isQuorum(configuration, ({ name, disk }) => {
       const progress = this.followers.get(name);

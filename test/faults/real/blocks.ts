@@ -1,5 +1,5 @@
 import { stackWith } from '../../support/stacks.js';
-import { door } from './door.js';
+import { endpoint } from './endpoint.js';
 
 const SCRIPT = new URL('blocks-member.js', import.meta.url);
 const PORT = 7800;
@@ -30,6 +30,6 @@ export const blocks =
     }
 
     names.forEach((name, place) => cluster.addMember({ name, host: hosts[place], launch }));
-    const doors = cluster.members.map((member) => door(member.name, member));
-    return { kinds: ['register', 'counter'], chore: 'lock', doors, segmentBytes: SEGMENT_BYTES };
+    const endpoints = cluster.members.map((member) => endpoint(member.name, member));
+    return { kinds: ['register', 'counter'], extraOp: 'lock', endpoints, segmentBytes: SEGMENT_BYTES };
   };

@@ -1,17 +1,17 @@
 /* The checker's work doubles with each call that is open or in doubt, so keys are retired before many are. */
 const CALLS_PER_KEY = 60;
-const DOUBTS_PER_KEY = 6;
+const UNKNOWN_PER_KEY = 6;
 const KEYS_IN_USE = 3;
 /** On a state of fixed size, older ones are deleted. */
 const KEYS_KEPT = 10;
-/** Chores are costly, so a higher rate brings no more of them. */
-const CHORES_PER_SECOND = 2;
+/** Extra operations are costly, so a higher rate brings no more of them. */
+const EXTRA_OPS_PER_SECOND = 2;
 
 /**
  * Calls a target at a steady rate, and records the calls.
  *
- * A target has `kinds` of key, and `doors`, through which its members are called. `door.call(request)` resolves
- * to `{ outcome, output, version, code }`. The target's `chore` is one more request, made now and then.
+ * A target has `kinds` of key, and `endpoints`, through which its members are called. `endpoint.call(request)` resolves
+ * to `{ outcome, output, version, code }`. The target's `extraOp` is one more request, made now and then.
  */
 export class Load {
   #keys = [];
@@ -35,10 +35,10 @@ export class Load {
       // Time that was lost is not made up for in a burst.
       due = Math.max(due + 1000 / this.rate, performance.now());
       await this.scope.sleep(due - performance.now(), end);
-      const door = this.random.pick(this.target.doors);
+      const endpoint = this.random.pick(this.target.endpoints);
       // A member that does not answer gets ever fewer calls, but some all through its fault.
-      const waiting = this.#openAt.get(door) ?? 0;
-      if (this.random.chance(1 / (1 + waiting) ** 2)) this.#launch(door, this.#step(door));
+      const waiting = this.#openAt.get(endpoint) ?? 0;
+      if (this.random.chance(1 / (1 + waiting) ** 2)) this.#launch(endpoint, this.#step(endpoint));
     }
   }
 
@@ -46,15 +46,17 @@ export class Load {
     return Promise.all(this.#open);
   }
 
-  /** Resolves once a write, a read and a chore have succeeded at every door. */
+  /** Resolves once a write, a read and an extra operation have succeeded at every endpoint. */
   serveEverywhere() {
     return Promise.all(
-      this.target.doors.map(async (door) => {
+      this.target.endpoints.map(async (endpoint) => {
         // It is outside the history, where writes in doubt would pile up.
-        const key = `probe-${door.name}`;
-        await this.#insist(() => door.call({ kind: 'register', key, op: 'cas', expected: null, value: 0 }));
-        await this.#insist(() => door.call({ kind: 'register', key, op: 'get' }));
-        await this.#insist(() => this.#chore(door));
+        const key = `probe-${endpoint.name}`;
+        await this.#retry(() =>
+          endpoint.call({ kind: 'register', key, op: 'cas', expected: null, value: 0 }),
+        );
+        await this.#retry(() => endpoint.call({ kind: 'register', key, op: 'get' }));
+        await this.#retry(() => this.#callExtraOp(endpoint));
       }),
     );
   }
@@ -62,8 +64,8 @@ export class Load {
   /** A write that was lost long after its key was retired shows only here. */
   readAll() {
     return Promise.all(
-      this.target.doors.map(async (door) => {
-        for (const key of this.#keys) await this.#insist(() => this.#record(door, key, { op: 'get' }));
+      this.target.endpoints.map(async (endpoint) => {
+        for (const key of this.#keys) await this.#retry(() => this.#record(endpoint, key, { op: 'get' }));
       }),
     );
   }
@@ -73,12 +75,12 @@ export class Load {
     if (this.#writesUnderFaults === 0) throw new Error('No write succeeded while the faults ran.');
   }
 
-  async #insist(attempt) {
+  async #retry(attempt) {
     while ((await attempt()).outcome !== 'ok') await this.scope.sleep(100);
   }
 
-  #launch(door, work) {
-    const count = (change) => this.#openAt.set(door, (this.#openAt.get(door) ?? 0) + change);
+  #launch(endpoint, work) {
+    const count = (change) => this.#openAt.set(endpoint, (this.#openAt.get(endpoint) ?? 0) + change);
     const ended = this.scope.watch(work).then(() => {
       count(-1);
       this.#open.delete(ended);
@@ -100,16 +102,17 @@ export class Load {
     return key;
   }
 
-  async #step(door) {
-    if (this.random.chance(Math.min(0.2, CHORES_PER_SECOND / this.rate))) return this.#chore(door);
+  async #step(endpoint) {
+    if (this.random.chance(Math.min(0.2, EXTRA_OPS_PER_SECOND / this.rate)))
+      return this.#callExtraOp(endpoint);
     const place = this.random.integer(0, KEYS_IN_USE - 1);
     const key = this.#inUse[place];
     key.open++;
-    if (++key.calls >= CALLS_PER_KEY || key.open + key.unknown >= DOUBTS_PER_KEY)
+    if (++key.calls >= CALLS_PER_KEY || key.open + key.unknown >= UNKNOWN_PER_KEY)
       this.#inUse[place] = this.#newKey(key.kind);
 
     const input = this.#inputFor(key);
-    const { outcome, output, version } = await this.#record(door, key, input);
+    const { outcome, output, version } = await this.#record(endpoint, key, input);
     key.open--;
     if (outcome === 'unknown') key.unknown++;
     if (outcome === 'ok' && output !== false) {
@@ -130,20 +133,20 @@ export class Load {
     return { op: 'cas', value, expected: seen.value, version: seen.version };
   }
 
-  async #record(door, { kind, name: key }, input) {
+  async #record(endpoint, { kind, name: key }, input) {
     const start = performance.now();
-    const result = await door.call({ kind, key, ...input });
+    const result = await endpoint.call({ kind, key, ...input });
     // A read in doubt has changed nothing.
     if (input.op === 'get' && result.outcome === 'unknown') result.outcome = 'refused';
-    this.history.add({ kind, key, door: door.name, input, start, end: performance.now() }, result);
+    this.history.add({ kind, key, endpoint: endpoint.name, input, start, end: performance.now() }, result);
     return result;
   }
 
-  async #chore(door) {
+  async #callExtraOp(endpoint) {
     const start = performance.now();
-    const result = await door.call({ op: this.target.chore });
+    const result = await endpoint.call({ op: this.target.extraOp });
     if (result.token !== undefined) {
-      const grant = { kind: 'lock', key: 'lock', door: door.name, input: { token: result.token } };
+      const grant = { kind: 'lock', key: 'lock', endpoint: endpoint.name, input: { token: result.token } };
       this.history.add({ ...grant, start, end: performance.now() }, { outcome: 'ok', output: true });
     }
     return result;
@@ -154,6 +157,6 @@ export class Load {
     if (retired.length <= KEYS_KEPT) return;
     const [key] = this.#keys.splice(this.#keys.indexOf(retired[0]), 1);
     const request = { kind: key.kind, key: key.name, op: 'delete' };
-    this.scope.watch(this.#insist(() => this.random.pick(this.target.doors).call(request)));
+    this.scope.watch(this.#retry(() => this.random.pick(this.target.endpoints).call(request)));
   }
 }

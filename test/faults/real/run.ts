@@ -24,7 +24,7 @@ const listed = (counts) =>
     .map(([what, count]) => `${count} ${what}`)
     .join(', ') || 'none';
 
-/** One target, from empty disks to the verdict. Resolves to whether it passed. */
+/** One target, from empty disks to the final checks. Resolves to whether it passed. */
 export async function run(name, { seed, minutes, rate, soak: isSoak, members }, interruption) {
   const random = new SeededRandom(seed);
   const drawn = random.pick([3, 5]);
@@ -90,11 +90,11 @@ export async function run(name, { seed, minutes, rate, soak: isSoak, members }, 
         join(directory, `${file}.jsonl`),
         records.map((one) => `${JSON.stringify(one)}\n`).join(''),
       );
-    say('verdict', `FAILED. ${failure.message}`);
+    say('result', `FAILED. ${failure.message}`);
     say('kept', directory);
     return false;
   }
   rmSync(directory, { recursive: true });
-  say('verdict', interruption.aborted ? 'interrupted' : 'passed');
+  say('result', interruption.aborted ? 'interrupted' : 'passed');
   return !interruption.aborted;
 }

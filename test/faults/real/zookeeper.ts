@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { memberName } from '../../../lib/zookeeper/state/ensemble.js';
 import { CLI } from '../../support/processes.js';
-import { door } from './door.js';
+import { endpoint } from './endpoint.js';
 
 const PROBE = new URL('zookeeper-probe.js', import.meta.url).href;
 /** No setting of the server changes it. */
@@ -39,9 +39,9 @@ export function zookeeper({ lan, cluster, size, secret }) {
 
   // A client for each server stays with it on the side of a minority. One more moves its session about.
   const addresses = hosts.map(({ ipv4 }) => ipv4);
-  const doors = [
-    ...cluster.members.map(({ name, host }) => door(name, clients, { servers: host.ipv4 })),
-    door('any', clients, { servers: addresses.join(',') }),
+  const endpoints = [
+    ...cluster.members.map(({ name, host }) => endpoint(name, clients, { servers: host.ipv4 })),
+    endpoint('any', clients, { servers: addresses.join(',') }),
   ];
-  return { kinds: ['register'], chore: 'ballast', doors, segmentBytes: SEGMENT_BYTES };
+  return { kinds: ['register'], extraOp: 'ballast', endpoints, segmentBytes: SEGMENT_BYTES };
 }

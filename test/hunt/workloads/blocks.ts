@@ -32,7 +32,7 @@ export function blocks(run) {
     let mayHaveRun = false;
     for (let channel = first, tries = 0; channel && tries < (idempotencyKey ? 3 : 1); tries++) {
       try {
-        const timeout = run.isStormy ? random.pick([3, 300, 3000]) : run.timeLeft;
+        const timeout = run.hasFaults ? random.pick([3, 300, 3000]) : run.timeLeft;
         const output = await perform(channel, model, key, input, {
           timeout,
           ...(idempotencyKey && { idempotencyKey }),

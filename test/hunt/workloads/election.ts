@@ -15,11 +15,11 @@ export function election(run) {
         .lead((grant) => void guard.enter(channel, grant), { signal })
         .catch((error) => run.allow(error, ['CLOSED', 'DISK_FAILED', 'DATA_DAMAGED']));
     const resignAndReturn = async () => {
-      while (run.isStormy && fleet.isLive(channel)) {
+      while (run.hasFaults && fleet.isLive(channel)) {
         const resignation = new AbortController();
         const leading = lead(resignation.signal);
         await sim.sleep(sim.random.fraction() * sim.random.pick([100, 3000]));
-        if (!run.isStormy) return;
+        if (!run.hasFaults) return;
         resignation.abort();
         await leading;
       }

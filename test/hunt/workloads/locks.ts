@@ -30,9 +30,9 @@ export function locks(run) {
 
   const work = (channel, holdMs) => async (grant) => {
     const leave = guard.enter(channel, grant);
-    fleet.atWork.add(channel);
+    fleet.lockHolders.add(channel);
     await sim.sleep(holdMs);
-    fleet.atWork.delete(channel);
+    fleet.lockHolders.delete(channel);
     leave();
   };
 

@@ -19,7 +19,7 @@ export function messages(run) {
     const member = random.pick(view.members);
     const { name, id } = member;
     const to = random.pick([member, undefined]);
-    if (name === channel.name || fleet.lives.get(name)?.channel.status().self?.id !== id) return;
+    if (name === channel.name || fleet.running.get(name)?.channel.status().self?.id !== id) return;
     sim.stall(name, FLOOD.ms);
     const end = sim.now + FLOOD.ms;
     // Acknowledgements under way can open a window once more. A sequencer has a window of its own behind ours.

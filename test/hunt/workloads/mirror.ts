@@ -24,11 +24,11 @@ export function mirror(run) {
     });
     run.keepCalling(channel, () => {
       const [key, timeout] = [random.pick(KEYS), random.pick([5, 3000])];
-      const life = random.pick([{}, { ttl: random.pick([20, 500]) }, { ephemeral: true }]);
-      const value = writes.push({ channel, ...life }) - 1;
+      const lifetime = random.pick([{}, { ttl: random.pick([20, 500]) }, { ephemeral: true }]);
+      const value = writes.push({ channel, ...lifetime }) - 1;
       const writing = random.chance(0.15)
         ? map.delete(key, { timeout })
-        : map.set(key, value, { ...life, timeout });
+        : map.set(key, value, { ...lifetime, timeout });
       return writing.catch((error) => run.allow(error, ['TIMEOUT', 'CLOSED', 'OUTCOME_UNKNOWN']));
     });
   });

@@ -19,13 +19,13 @@ export function objects(run) {
   }
 
   async function carry(url, body) {
-    while (run.isStormy && random.chance(0.3)) {
+    while (run.hasFaults && random.chance(0.3)) {
       const elsewhere = url.replace(/\/\/\w+/, `//${random.pick(plan.names).toLowerCase()}`);
       // One that is stuck in a crashed process never ends.
       travel(elsewhere, body, random.pick([1, 50, 2000])).catch(run.fail);
     }
     const reply = await travel(url, body, random.pick([1, 1, 30]));
-    if (run.isStormy && random.chance(0.15)) throw new Error('the reply was lost');
+    if (run.hasFaults && random.chance(0.15)) throw new Error('the reply was lost');
     return reply;
   }
 

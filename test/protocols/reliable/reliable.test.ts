@@ -183,10 +183,10 @@ describe('reliable delivery', () => {
       expect(oldAcks).to.have.length.of.at.least(2);
 
       // B stops hearing A, and drops it. A hears B all along.
-      const mend = sim.intercept((packet) => packet.from === 'A');
+      const heal = sim.intercept((packet) => packet.from === 'A');
       await sim.until(() => b.view.members.length === 1);
       expect(namesIn(a)).to.eql(['A', 'B']);
-      mend();
+      heal();
       await oneView(sim, [a, b]);
 
       const stopDropping = sim.intercept((packet) => packet.count > 0);

@@ -44,7 +44,7 @@ async function open(name, port) {
   return { channel, rpc };
 }
 
-async function visit(name) {
+async function joinAndLeave(name) {
   const { channel, rpc } = await open(name, 0);
   await channel.send('hello');
   await rpc.callMany('ping');
@@ -56,10 +56,10 @@ async function visit(name) {
   await channel.close({ graceful: ending === 'close' });
 }
 
-async function visitAll() {
+async function joinAndLeaveAll() {
   let next = +firstVisitor;
   const lane = async () => {
-    while (next < +firstVisitor + +count) await visit(`visitor-${next++}`);
+    while (next < +firstVisitor + +count) await joinAndLeave(`visitor-${next++}`);
   };
   await Promise.all(Array.from({ length: LANES }, lane));
 }
@@ -98,4 +98,4 @@ async function survive() {
   await Promise.all(members.map(({ channel }) => channel.close()));
 }
 
-await (firstVisitor === undefined ? survive() : visitAll());
+await (firstVisitor === undefined ? survive() : joinAndLeaveAll());

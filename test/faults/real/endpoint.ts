@@ -1,5 +1,5 @@
-/** A way to call a member, through `program`. A call that its process took to the grave is in doubt. */
-export const door = (name, program, extra = {}) => ({
+/** A way to call a member, through `program`. If its process dies during a call, the outcome is unknown. */
+export const endpoint = (name, program, extra = {}) => ({
   name,
   async call(request) {
     if (!program.remote) return { outcome: 'refused', code: 'DOWN' };
