@@ -1,3 +1,4 @@
+/// <reference types="node" preserve="true" />
 import type { Readable } from 'node:stream';
 import { RpcClient } from './blocks/rpc/client.js';
 import { rpcEnds, type HostsRpc } from './blocks/rpc/rpc.js';
@@ -117,7 +118,7 @@ export type { CommandOptions, ReadOptions } from './machines/call-options.js';
 export type { ChangeDetails, StatusReporter } from './machines/machine-client.js';
 export type { MachineEvents, MachineHandle, SubmitOptions } from './machines/machine-handle.js';
 export type { Lease, Session, SessionResource } from './machines/session.js';
-export type { InputOf, ResultOf } from './machines/signatures.js';
+export type { MachineCall } from './machines/signatures.js';
 export type { ReceivedMessage } from './channel/messenger.js';
 export type { SharedState } from './channel/state-exchange.js';
 export type {

@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { MAX_CONNECTIONS } from '../lib/admin/http/server.js';
 import * as map from '../lib/blocks/map/replicated-map.js';
 import * as rpcClient from '../lib/blocks/rpc/client.js';
@@ -5,7 +6,7 @@ import * as rpcServer from '../lib/blocks/rpc/server.js';
 import { builtIns } from '../lib/built-in.js';
 import { DEFAULT_CLOSE_TIMEOUT_MS } from '../lib/channel/channel.js';
 import * as json from '../lib/machines/json.js';
-import * as machines from '../lib/machines/machine-client.js';
+import * as machines from '../lib/machines/call-options.js';
 import { ABANDONED_MS, BACKED_UP_BYTES, UNREAD_OVERHEAD_BYTES } from '../lib/channel/message-stream.js';
 import { MAX_VERSION } from '../lib/machines/state-machine.js';
 import { TIMEOUT_QUEUE_BYTES, SIGNAL_BYTES } from '../lib/util/waits.js';
@@ -47,7 +48,10 @@ import { MAX_HANDSHAKE_BYTES } from '../protocols/transport/connections/tcp-conn
 import { MAX_UNIDENTIFIED } from '../protocols/transport/connections/tcp-mesh.js';
 import { code, GENERATED, table } from './docs/markdown.js';
 
-const count = (number) => number.toLocaleString('en-US');
+function count(number) {
+  assert.ok(Number.isFinite(number), 'A constant of this page has moved, or is no number.');
+  return number.toLocaleString('en-US');
+}
 
 const inUnits = (units) => (number) => {
   const [name, factor] = Object.entries(units).find(
@@ -183,7 +187,7 @@ const zkServerLimits = (settings) => [
   [
     'A request, by default (`jute.maxbuffer`)',
     size(settings.maxFrameBytes),
-    `${CLOSES}, as it does for a malformed request`,
+    `${CLOSES}, as for a malformed request`,
   ],
   ['`jute.maxbuffer`', size(MAX_FRAME_BYTES), '`BAD_OPTION`'],
   ['Connections from one address, by default (`maxClientCnxns`)', count(settings.maxClientCnxns), CLOSES],

@@ -1,3 +1,4 @@
+/// <reference types="node" preserve="true" />
 export type { Overview, Row } from './client/overview.js';
 export type { Report } from './protocol/report.js';
 export { adminHandler, type AdminHandler } from './http/handler.js';

@@ -54,7 +54,7 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
 {
   /** This member's name. */
   readonly name: string;
-  protected readonly internals: ChannelInternals;
+  readonly #internals: ChannelInternals;
   readonly #env: Env;
   readonly #stack: LayerStack;
   readonly #events = new EventQueue();
@@ -130,7 +130,7 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
       );
     this.#handles = new Handles(machines, this.#client);
     this.#leave = new GracefulLeave(stack, this.#outbox, this.#client);
-    this.internals = {
+    this.#internals = {
       env,
       layers,
       stack,
@@ -141,6 +141,10 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
       status: () => this.status(),
       leaderChanges: () => this.#leaderChanges,
     };
+  }
+
+  protected get internals(): ChannelInternals {
+    return this.#internals;
   }
 
   /** Called by a `connect` that is given a backup, before the stack opens. */
@@ -226,7 +230,7 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
 
   /** The handle of a machine that was passed to `open`. */
   machine<Name extends keyof Machines & string>(name: Name): MachineHandle<ReturnType<Machines[Name]>> {
-    return this.#handles.machine(name) as MachineHandle<ReturnType<Machines[Name]>>;
+    return this.#handles.machine(name) as unknown as MachineHandle<ReturnType<Machines[Name]>>;
   }
 
   /** The handle of a binary block that is built in, or was passed to `open`. */
@@ -337,6 +341,9 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
   }
 
   #fail(cause: unknown): void {
+    // The cluster moves to a new version as soon as the last member with older code has left it, which that member still sees.
+    if (this.#closed && cause instanceof QuorateError && cause.code === 'MACHINE_TOO_OLD')
+      return void this.close({ graceful: false });
     const error =
       cause instanceof QuorateError
         ? cause

@@ -1,3 +1,4 @@
+import type { Catalog } from './model/catalog.js';
 import { repeatedLayer } from './model/composition.js';
 import { errorAt, isPosition, withSetting, type Entry, type Setting } from './model/description.js';
 import type { Placeholders } from './model/placeholders.js';
@@ -5,12 +6,14 @@ import { didYouMean, quote } from './model/wording.js';
 
 /**
  * Applies the entries of a stack to those of the stack that it extends. An entry for a layer of the base sets options
- * of that layer. Any other adds its layer: where `above` or `below` says, or else on top.
+ * of that layer. Any other adds its layer: where `above` or `below` says, or else above the last layer
+ * that provides the same service, or else on top.
  */
 export function extend(
   base: readonly Entry[],
   changes: readonly Entry[],
   placeholders: Placeholders,
+  catalog: Catalog,
 ): Entry[] {
   const entries = [...base];
   const indexOf = (layer: string) => entries.findIndex(({ name }) => name === layer);
@@ -27,6 +30,15 @@ export function extend(
     return indexOf(under) + 1;
   }
 
+  /** A layer on top would offer its service to nobody. */
+  function defaultIndexFor(added: Entry): number {
+    const servicesOf = ({ name }: Entry) => catalog.get(name)?.provides ?? [];
+    const alike = entries.findLastIndex((entry) =>
+      servicesOf(entry).some((service) => servicesOf(added).includes(service)),
+    );
+    return alike < 0 ? entries.length : alike + 1;
+  }
+
   for (const [place, change] of changes.entries()) {
     const earlier = changes.slice(0, place).find(({ name }) => name === change.name);
     if (earlier) throw repeatedLayer(change.name, change.place, earlier.place);
@@ -34,7 +46,10 @@ export function extend(
     const settings = change.settings.filter((setting) => !isPosition(setting));
     const inherited = entries[indexOf(change.name)];
     if (!inherited) {
-      entries.splice(position ? indexFor(change, position) : entries.length, 0, { ...change, settings });
+      entries.splice(position ? indexFor(change, position) : defaultIndexFor(change), 0, {
+        ...change,
+        settings,
+      });
     } else if (position) {
       const cause = `${change.name} is already in the stack that this one extends, and cannot be moved.`;
       throw errorAt(

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
 import { QuorateError } from '../core/errors.js';
 import { extend } from './extension.js';
+import type { Catalog } from './model/catalog.js';
 import {
   errorAt,
   isPosition,
@@ -39,7 +40,11 @@ const REFERENCES = {
 type Verb = keyof typeof REFERENCES;
 
 /** Follows `extends` and each `<include file="...">`, and returns a stack that refers to no other. */
-export function flatten(stack: StackDescription, placeholders: Placeholders): StackDescription {
+export function flatten(
+  stack: StackDescription,
+  placeholders: Placeholders,
+  catalog: Catalog,
+): StackDescription {
   // A file counts each time that it is included, or a few small ones could multiply without bound.
   let includedBytes = 0;
 
@@ -60,7 +65,7 @@ export function flatten(stack: StackDescription, placeholders: Placeholders): St
           entriesOfFile('include', path, entry.place, chain),
         );
     });
-    return inherited ? extend(inherited, own, placeholders) : own;
+    return inherited ? extend(inherited, own, placeholders, catalog) : own;
   }
 
   function entriesOfBase(base: Setting, file: string | undefined, chain: readonly string[]): Entry[] {

@@ -12,8 +12,6 @@ import { unusedPropertyWarning, withProperties } from './properties.js';
 import { READY_STACKS } from './ready-stacks.js';
 import { describeStack, type StackSource } from './source.js';
 
-export { SECRET_VARIABLE } from './properties.js';
-
 export interface LoadOptions {
   /** Every layer that the stack may name, built in or not. */
   readonly definitions: readonly LayerDefinition[];
@@ -48,7 +46,7 @@ export function loadStack(source: StackSource, options: LoadOptions): LoadedStac
   const { definitions, requiredLayers = [], properties = {}, environment = process.env } = options;
   const catalog = catalogOf(definitions);
   const placeholders = new Placeholders(properties, environment);
-  const description = flatten(describeStack(source), placeholders);
+  const description = flatten(describeStack(source), placeholders, catalog);
 
   const { name, notes, ...stack } = isJGroupsStack(description.entries, catalog)
     ? translateStack(description, catalog, placeholders, options.name)

@@ -20,12 +20,12 @@ export interface StackObject {
   /** Where an editor finds the JSON Schema. Quorate ignores it. */
   readonly $schema?: string;
   /** The stack to start from: the name of a ready stack, or the path of a file. */
-  readonly extends?: string | undefined;
+  readonly extends?: string | URL | undefined;
   /** The layers, bottom first. With `extends`, only those that you add or set options of. */
   readonly protocols: readonly {
     /** The layer's name, such as `'TCP'`. */
     readonly protocol: string;
-    /** With `extends`: adds this layer directly above the one named. With no position, a new layer goes on top. */
+    /** With `extends`: adds this layer directly above the one named. With no position, it goes above the last layer that provides the same service, or else on top. */
     readonly above?: string | undefined;
     /** With `extends`: adds this layer directly below the one named. */
     readonly below?: string | undefined;
@@ -80,7 +80,8 @@ export function describeObject(stack: unknown, placeOf = placeInObject): StackDe
   const { protocols } = stack;
   if (!Array.isArray(protocols))
     throw refuse(['protocols'], `A stack needs a "protocols" array. ${STACK_SHAPE}`);
-  const value = stack[EXTENDS_KEY];
+  const given = stack[EXTENDS_KEY];
+  const value = given instanceof URL ? given.href : given;
   const base = value === undefined ? undefined : { name: EXTENDS_KEY, value, place: placeOf([EXTENDS_KEY]) };
   // Unlike `map`, `Array.from` also visits the holes that a doubled comma leaves.
   return { place: placeOf([]), base, entries: Array.from(protocols, describeEntry) };

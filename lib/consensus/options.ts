@@ -9,7 +9,7 @@ export const consensusOptions = {
     .names()
     .optional()
     .describe(
-      'The names of the voters that found the cluster, the same at each. After that, the log says who votes.',
+      'The names of the voters that found the cluster. Give each member the same list. Once the cluster exists, its log says who votes.',
     ),
   check_members: option
     .flag()
@@ -19,13 +19,13 @@ export const consensusOptions = {
     .flag()
     .default(false)
     .describe(
-      'Joins a running cluster, and never founds one. It gets a vote only from `addVoter`, and under PRIMARY none.',
+      'This member joins a running cluster without a vote, and never founds one. `addVoter` can give it a vote, except in an elastic group.',
     ),
   never_found: option
     .flag()
     .default(false)
     .describe(
-      'While it is empty, this member waits to join a cluster, and founds none unless `quorate members found` says so.',
+      'An empty member with this option only joins an existing cluster. It founds one only if you run `quorate members found`.',
     ),
   data_dir: option
     .text()
@@ -34,19 +34,21 @@ export const consensusOptions = {
   storage: option
     .choice('disk', 'memory')
     .default('disk')
-    .describe('With `memory`, every restart is a lost disk, and the state ends with its majority.'),
+    .describe(
+      'Where the log and the snapshots are kept. With `memory`, a member that restarts is empty, and the state lasts only while a majority runs.',
+    ),
   heartbeat_interval: option.duration().default(100).describe('The time between heartbeats of the leader.'),
   election_timeout: option
     .duration()
     .default(600)
     .describe(
-      'The silence after which a follower seeks another leader. A leader that dies is replaced at once.',
+      "A follower that hears nothing from the leader for this long starts an election. If the leader's process dies, it does so at once.",
     ),
   founding_wait: option
     .duration({ min: 0 })
     .optional()
     .describe(
-      'How long a member listens for an existing cluster before it founds one. Without it 0.75 s, or 3 s for a lone founder, and no time on loopback with no hosts.',
+      'How long a member listens for an existing cluster before it founds one. The default is 0.75 s, or 3 s for a lone founder. A member on loopback with no `hosts` does not wait.',
     ),
   max_log_size: option
     .size()
@@ -62,7 +64,7 @@ export const consensusOptions = {
     .flag()
     .default(true)
     .describe(
-      'After a restart, applies the log as far as it is known to be committed, so that local reads get that far with no leader.',
+      'Records how far the log is committed. After a restart, the member applies that much even with no leader, so local reads see it.',
     ),
   segment_size: option
     .size({ max: SEGMENT_BYTES_MAX })

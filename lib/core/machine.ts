@@ -120,8 +120,8 @@ export interface Machine {
   noteFounding?(foundedAt: number, hasParent: boolean): void;
   /** The session in `context` has ended. */
   sessionEnded?(context: MachineContext): void;
-  /** The `expiryTime` at which it next wants `advance`. It may be too early, but never too late. */
-  dueAt?(): number;
+  /** The `expiryTime` at which it next wants `advance`. It may be too early, but never too late. Undefined is never. */
+  dueAt?(version: number): number | undefined;
   /** Called once `dueAt` has come, before any later command. It handles whatever is due by `context.expiryTime`. */
   advance?(context: MachineContext): void;
   /**
@@ -129,6 +129,11 @@ export interface Machine {
    * undefined for each step that finds nothing, so that a long comparison can be paused.
    */
   replaces?(previous: this): Iterable<unknown>;
+  /**
+   * The one event of a machine that has no `replaces`, and so lets its predecessor be freed before the restore.
+   * @internal
+   */
+  readonly restoredEvent?: unknown;
 }
 
 /** Functions that each make a new machine, by its name. */

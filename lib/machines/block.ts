@@ -63,12 +63,23 @@ export function defineBlock(declaration: BlockDefinition): BlockDefinition {
 
 export const isBlockDefinition = (value: unknown): value is BlockDefinition => defined.has(value as object);
 
+/** `user` is what needs it. */
+export const noReplication = (user: string): QuorateError =>
+  new QuorateError(
+    'MISSING_SERVICE',
+    `${user} needs replicated state, and this stack has no REPLICA layer. Open the "raft" or "elastic" stack, or "local" in tests.`,
+  );
+
 /** `host.block`, for a constructor that no compiler may have checked. `caller` names it in the error. */
 export function blockAt<M extends Machine>(
   host: BlockHost,
   definition: BinaryBlock<M>,
   caller: string,
 ): BinaryHandle<M> {
-  const isHost = typeof (host as Partial<BlockHost> | undefined)?.block === 'function';
-  return isHost ? host.block(definition) : notAChannel(caller, host);
+  if (typeof (host as Partial<BlockHost> | undefined)?.block !== 'function') return notAChannel(caller, host);
+  try {
+    return host.block(definition);
+  } catch (error) {
+    throw error instanceof QuorateError && error.code === 'MISSING_SERVICE' ? noReplication(caller) : error;
+  }
 }

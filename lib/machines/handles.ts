@@ -1,18 +1,10 @@
-import { QuorateError } from '../core/errors.js';
 import { BinaryHandle } from './binary-handle.js';
-import type { BlockDefinition } from './block.js';
+import { noReplication, type BlockDefinition } from './block.js';
 import type { MachineClient } from './machine-client.js';
 import { MachineHandle } from './machine-handle.js';
 import type { MachineRegistry } from './registry.js';
 
 type AnyHandle = BinaryHandle | MachineHandle;
-
-/** `user` is what needs it. */
-export const noReplication = (user: string): QuorateError =>
-  new QuorateError(
-    'MISSING_SERVICE',
-    `${user} needs replicated state, and this stack has no REPLICA layer. Open the "raft" or "elastic" stack, or "local" in tests.`,
-  );
 
 /** A channel's handles, one for each block and machine. */
 export class Handles {

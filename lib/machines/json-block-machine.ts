@@ -5,8 +5,9 @@ import type { BlockContext, BlockMachine } from './state-machine.js';
 
 /** The machine of a JSON block, in the form that REPLICA hosts. It has only the hooks that the user's has, since each call costs a checkpoint. */
 export class JsonBlockMachine extends JsonMachine {
+  readonly restoredEvent = RESTORED;
   sessionEnded?: (context: MachineContext) => void;
-  dueAt?: () => number;
+  dueAt?: (version: number) => number | undefined;
   advance?: (context: MachineContext) => void;
 
   constructor(name: string, machine: BlockMachine, code: Code, log: Logger) {
@@ -14,12 +15,8 @@ export class JsonBlockMachine extends JsonMachine {
     if (machine.sessionEnded)
       this.sessionEnded = (context) => this.change(context, (own) => machine.sessionEnded?.(own));
     if (!machine.advance) return;
-    this.dueAt = () => machine.dueAt?.() ?? Infinity;
+    this.dueAt = (version) => machine.dueAt?.({ version });
     this.advance = (context) => this.change(context, (own) => machine.advance?.(own));
-  }
-
-  replaces(): Iterable<unknown> {
-    return [RESTORED];
   }
 
   override contextFor(context: MachineContext): BlockContext {

@@ -4,13 +4,24 @@ import { limits } from '../core/limits.js';
 import type { Machine, MachineFactories, Result } from '../core/machine.js';
 import { NO_BYTES } from '../core/message.js';
 import { describeValue } from '../core/names.js';
-import { NO_MACHINE } from '../core/services/replication.js';
-import type { Call, LeaderService, LeaderServicePort, Replication } from '../core/services/replication.js';
+import {
+  NO_MACHINE,
+  type Call,
+  type LeaderService,
+  type LeaderServicePort,
+  type Replication,
+} from '../core/services/replication.js';
 import type { Clock } from '../util/clock.js';
 import type { EventQueue } from '../util/event-queue.js';
 import type { Waits } from '../util/waits.js';
-import { checkCallOptions, COMMAND_KEYS, DEFAULT_TIMEOUT_MS, READ_KEYS } from './call-options.js';
-import type { CommandOptions, ReadOptions } from './call-options.js';
+import {
+  checkCallOptions,
+  COMMAND_KEYS,
+  DEFAULT_TIMEOUT_MS,
+  READ_KEYS,
+  type CommandOptions,
+  type ReadOptions,
+} from './call-options.js';
 import { outcomeUnknown, PendingCall } from './pending-call.js';
 import { Session } from './session.js';
 
@@ -182,11 +193,11 @@ export class MachineClient {
    * Resolves once nothing relies on the session any more. If that takes too long, the session is kept.
    * `clock` is the stack's, so that no timer outlives a member that stops meanwhile.
    */
-  releaseResources(closed: QuorateError, clock: Clock, patienceMs: number): Promise<void> {
+  releaseResources(closed: QuorateError, clock: Clock, timeoutMs: number): Promise<void> {
     const { replication } = this.parts;
     return new Promise<void>((resolve) => {
       const giveUp = (): void => resolve(replication.keepSession());
-      const timer = patienceMs < 2 ** 31 ? clock.after(patienceMs, giveUp) : undefined;
+      const timer = timeoutMs < 2 ** 31 ? clock.after(timeoutMs, giveUp) : undefined;
       void Promise.allSettled(this.#evictAll(closed)).then(() => resolve(timer?.cancel()));
     });
   }

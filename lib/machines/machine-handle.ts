@@ -5,7 +5,7 @@ import { eventOf, FREES_MEMORY, RESTORED } from './json-machine.js';
 import { fromText, toText } from './json.js';
 import type { MachineClient } from './machine-client.js';
 import type { Session } from './session.js';
-import type { CallArguments, InputOf, ResultOf } from './signatures.js';
+import type { MachineCall } from './signatures.js';
 import type { StateMachine } from './state-machine.js';
 
 /** The options of `submit`. */
@@ -31,6 +31,10 @@ const decode = (result: unknown): never => fromText(result as string);
 export class MachineHandle<M extends StateMachine = StateMachine> extends SubscribingEmitter<MachineEvents> {
   /** This channel's session. */
   readonly session: Session;
+  /** `submit(command, options)` resolves to what `apply` returned, once a majority has the command on disk. */
+  declare submit: MachineCall<M, 'apply', SubmitOptions>;
+  /** `query(query, options)` resolves to what `query` returned. It sees every command that finished, at any member, before this call, unless it is `local`. */
+  declare query: MachineCall<M, 'query', ReadOptions>;
   readonly #client: MachineClient;
 
   /** @internal */
@@ -42,20 +46,11 @@ export class MachineHandle<M extends StateMachine = StateMachine> extends Subscr
     super('event', 'restored');
     this.#client = client;
     this.session = client.session;
-  }
-
-  /** Resolves to what `apply` returned, once a majority has the command on disk. */
-  submit<Command extends InputOf<M, 'apply'>>(
-    ...[command, options]: CallArguments<InputOf<M, 'apply'>, Command, SubmitOptions>
-  ): Promise<ResultOf<M, 'apply', Command>> {
-    return this.#call('command', command, options);
-  }
-
-  /** Resolves to what `query` returned. It sees every command that finished, at any member, before this call, unless it is `local`. */
-  query<Query extends InputOf<M, 'query'>>(
-    ...[query, options]: CallArguments<InputOf<M, 'query'>, Query, ReadOptions>
-  ): Promise<ResultOf<M, 'query', Query>> {
-    return this.#call('query', query, options);
+    // Properties, since a method cannot have a computed list of overloads.
+    Object.assign(this, {
+      submit: (command: unknown, options?: SubmitOptions) => this.#call('command', command, options),
+      query: (query: unknown, options?: ReadOptions) => this.#call('query', query, options),
+    });
   }
 
   protected subscribe(): () => void {

@@ -1,4 +1,5 @@
 import { types } from 'node:util';
+import { refuseArgument } from '../core/arguments.js';
 import type { Env } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import type { Machine, MachineFactories } from '../core/machine.js';
@@ -10,11 +11,9 @@ import { codeOf, JsonMachine, type Code } from './json-machine.js';
 import { MAX_VERSION, type BlockMachine, type StateMachine, type StateMachines } from './state-machine.js';
 
 const REQUIRED_METHODS = ['apply', 'snapshot', 'restore'];
+/** REPLICA trusts a machine whose name starts so. These are Quorate's own blocks that not every channel has. */
+const RESERVED = { prefix: 'quorate.', optional: ['quorate.zookeeper'] };
 const HOOKS = ['sessionEnded', 'dueAt', 'advance'];
-
-function refuse(message: string): never {
-  throw new QuorateError('BAD_ARGUMENT', message);
-}
 
 /** Tries a machine out at once, so that a mistake shows at start-up and not at the first snapshot. */
 function sampleOf<M extends StateMachine | Machine>(
@@ -23,24 +22,36 @@ function sampleOf<M extends StateMachine | Machine>(
   methods: readonly string[],
 ): M {
   if (typeof create !== 'function' || /^class\b/.test(String(create)))
-    refuse(`${label} must be a function that makes a new machine, such as () => new Bank().`);
+    refuseArgument(`${label} must be a function that makes a new machine, such as () => new Bank().`);
   const sample = create();
   for (const name of methods) {
     const method: unknown = Reflect.get(Object(sample), name);
     if (method === undefined && HOOKS.includes(name)) continue;
-    if (typeof method !== 'function') refuse(`${label} makes a machine that has no ${name} method.`);
-    if (types.isAsyncFunction(method)) refuse(`${label} has an async ${name}. Machines are synchronous.`);
+    if (typeof method !== 'function') refuseArgument(`${label} makes a machine that has no ${name} method.`);
+    if (types.isAsyncFunction(method))
+      refuseArgument(`${label} has an async ${name}. Machines are synchronous.`);
   }
   const { version = 1, holdVersion = version } = sample;
   if (!Number.isInteger(version) || version < 1 || version > MAX_VERSION)
-    refuse(`${label} has the version ${describeValue(version)}. Use 1, 2, 3...`);
+    refuseArgument(`${label} has the version ${describeValue(version)}. Use 1, 2, 3...`);
   if (!Number.isInteger(holdVersion) || holdVersion < 1 || holdVersion > version)
-    refuse(
+    refuseArgument(
       `${label} has the holdVersion ${describeValue(holdVersion)}. Use a whole number from 1 to its version, ${version}.`,
     );
   if (sample === create())
-    refuse(`${label} must make a new machine at every call: a snapshot is restored into a new one.`);
+    refuseArgument(`${label} must make a new machine at every call: a snapshot is restored into a new one.`);
   return sample;
+}
+
+function checkBinarySnapshot(label: string, sample: Machine): void {
+  try {
+    for (const chunk of sample.snapshot(sample.version ?? 1))
+      if (!Buffer.isBuffer(chunk)) throw new Error(`It gave ${describeValue(chunk)}.`);
+  } catch (error) {
+    refuseArgument(
+      `${label} cannot be saved. Its snapshot must return an array of Buffers, or yield them. ${messageOf(error)}`,
+    );
+  }
 }
 
 /** The blocks and state machines that one member hosts. Adding one checks it. */
@@ -75,9 +86,9 @@ export class MachineRegistry {
   addMachines(machines: StateMachines): void {
     for (const [name, create] of Object.entries(machines)) {
       checkName('The name of a machine', name);
-      if (name.startsWith('quorate.'))
-        refuse(`Rename machine "${name}": the blocks use names that start so.`);
-      if (isBlockDefinition(create)) refuse(`machines.${name} is a block. Pass it in "blocks".`);
+      if (name.startsWith(RESERVED.prefix))
+        refuseArgument(`Rename machine "${name}": the blocks use names that start so.`);
+      if (isBlockDefinition(create)) refuseArgument(`machines.${name} is a block. Pass it in "blocks".`);
       const label = `machines.${name}`;
       // It gets no hooks, since it may have methods of those names for its own use.
       this.#addJson(name, label, create, sampleOf(label, create, REQUIRED_METHODS), JsonMachine);
@@ -87,14 +98,14 @@ export class MachineRegistry {
 
   addBlocks(blocks: unknown): void {
     if (!Array.isArray(blocks) || !blocks.every(isBlockDefinition))
-      refuse('"blocks" must be an array of what defineBlock returns.');
+      refuseArgument('"blocks" must be an array of what defineBlock returns.');
     for (const block of blocks) if (!this.#blocks.has(block)) this.#addBlock(block);
   }
 
   /** Throws unless the block is hosted here. */
   checkBlock(block: unknown): void {
     if (!isBlockDefinition(block))
-      refuse(`channel.block takes what defineBlock returns, not ${describeValue(block)}.`);
+      refuseArgument(`channel.block takes what defineBlock returns, not ${describeValue(block)}.`);
     if (this.#blocks.has(block)) return;
     const cure = this.#factories.has(block.name)
       ? 'It has another of that name. Call defineBlock once, and use what it returns everywhere.'
@@ -116,17 +127,22 @@ export class MachineRegistry {
 
   #addBlock(block: BlockDefinition): void {
     const { name } = block;
-    if (this.#factories.has(name)) refuse(`Two blocks or machines are named "${name}". Rename one of them.`);
+    if (this.#factories.has(name))
+      refuseArgument(`Two blocks or machines are named "${name}". Rename one of them.`);
+    if (name.startsWith(RESERVED.prefix) && !RESERVED.optional.includes(name))
+      refuseArgument(`Rename block "${name}": Quorate's own blocks use names that start so.`);
     const label = `The "machine" of block "${name}"`;
     const required = block.encoding === 'binary' ? [...REQUIRED_METHODS, 'query'] : REQUIRED_METHODS;
     const sample = sampleOf<BlockMachine | Machine>(label, block.machine, [...required, ...HOOKS]);
     if (!sample.dueAt !== !sample.advance)
-      refuse(
+      refuseArgument(
         `${label} has only one of dueAt and advance. A timer takes both: one says when, and the other acts.`,
       );
     this.#blocks.add(block);
-    if (block.encoding === 'binary') this.#factories.set(name, block.machine);
-    else this.#addJson(name, label, block.machine, sample as BlockMachine, JsonBlockMachine);
+    if (block.encoding !== 'binary')
+      return this.#addJson(name, label, block.machine, sample as BlockMachine, JsonBlockMachine);
+    checkBinarySnapshot(label, sample as Machine);
+    this.#factories.set(name, block.machine);
   }
 
   #addJson(
@@ -140,7 +156,7 @@ export class MachineRegistry {
     try {
       code = codeOf(create, sample, sample.version ?? 1);
     } catch (error) {
-      refuse(`${label} cannot be saved. ${messageOf(error)}`);
+      refuseArgument(`${label} cannot be saved. ${messageOf(error)}`);
     }
     this.#factories.set(name, () => {
       const machine = new Adapter(name, create(), code, this.env.log);

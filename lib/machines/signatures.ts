@@ -13,7 +13,7 @@ type Input<Args extends unknown[]> = Args extends []
  * The `[input, result]` of each overload, in the order of declaration. Inference sees only the last signature of a
  * type. Putting those that have been found in front uncovers the one before, until one comes up twice.
  */
-type Overloads<Method, Found = unknown, List extends unknown[] = []> = Found & Method extends (
+type Overloads<Method, Found = unknown, List extends [unknown, unknown][] = []> = Found & Method extends (
   ...args: infer Args
 ) => infer Result
   ? true extends IsAmong<[Input<Args>, Result], List[number]>
@@ -24,24 +24,31 @@ type Overloads<Method, Found = unknown, List extends unknown[] = []> = Found & M
 /** Includes `true` if `One` is a member of the union `Many`. */
 type IsAmong<One, Many> = Many extends unknown ? ([One, Many] extends [Many, One] ? true : false) : never;
 
-/** The overloads of a method that the machine may lack. */
-type OverloadsOf<M, Name extends string> = Name extends keyof M ? Overloads<NonNullable<M[Name]>> : [];
+/** The overloads of a method that the machine may lack. `Required` also makes the compiler compare handles by their members. */
+type OverloadsOf<M, Name extends string> =
+  Required<M> extends Record<Name, infer Method> ? Overloads<Method> : [[never, never]];
 
-/** As the compiler does, it takes the first overload that fits. */
-type Match<List, Given> = List extends [[infer Taken, infer Result], ...infer Rest]
-  ? Given extends Taken
-    ? Result
-    : Match<Rest, Given>
-  : never;
+/** One overload of `submit` or `query`. The input may be left out if the machine takes `undefined`. */
+type Signature<Taken, Result, Options> = {
+  // As a method it is compared bivariantly, so that a handle also fits the type of a plain one.
+  /** The call. */
+  call(
+    ...args: undefined extends Taken ? [input?: Taken, options?: Options] : [input: Taken, options?: Options]
+  ): Promise<Result>;
+}['call'];
 
-/** Whatever that method of the machine takes: `'apply'` for commands, and `'query'` for queries. */
-export type InputOf<M, Name extends 'apply' | 'query'> =
-  OverloadsOf<M, Name> extends (infer Each)[] ? (Each extends [infer Taken, unknown] ? Taken : never) : never;
+/** A signature for each `[input, result]` of the list, in its order. */
+type Signatures<List, Options> = List extends [[infer Taken, infer Result], ...infer Rest]
+  ? Signature<Taken, Result, Options> & (Rest extends [] ? unknown : Signatures<Rest, Options>)
+  : Signature<never, never, Options>;
 
-/** What that method of the machine returns for this input. */
-export type ResultOf<M, Name extends 'apply' | 'query', Given> = Match<OverloadsOf<M, Name>, Given>;
+/** Several overloads are followed by one for an input that may be any of them. */
+type WithFallback<List extends [unknown, unknown][]> = List extends [] | [unknown]
+  ? List
+  : [...List, [List[number][0], List[number][1]]];
 
-/** An input and options. The input may be left out if the method takes `undefined`. */
-export type CallArguments<Accepted, Given, Options> = undefined extends Accepted
-  ? [input?: Given, options?: Options]
-  : [input: Given, options?: Options];
+/** Calls the machine's `apply` or `query`. It has an overload for each of theirs, which resolves to that one's result. */
+export type MachineCall<M, Name extends 'apply' | 'query', Options> = Signatures<
+  WithFallback<OverloadsOf<M, Name>>,
+  Options
+>;

@@ -1,6 +1,6 @@
 import type { ApplyContext } from '../core/machine.js';
 
-/** What `query`, `snapshot`, `restore` and `upgrade` are told. */
+/** What a machine's methods are told if they get no command. */
 export interface VersionContext {
   /** The version of this machine that holds in the cluster. */
   readonly version: number;
@@ -50,7 +50,7 @@ export interface BlockMachine extends StateMachine {
   /** The session `context.session` has ended, because its member has closed, crashed or lost touch. */
   sessionEnded?(context: BlockContext): void;
   /** The `expiryTime` at which `advance` is next due, or undefined for never. It is asked often, and must change nothing. */
-  dueAt?(): number | undefined;
+  dueAt?(context: VersionContext): number | undefined;
   /** Called once `context.expiryTime` has reached `dueAt()`, before any later command. It must handle all that is due. */
   advance?(context: BlockContext): void;
 }

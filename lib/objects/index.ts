@@ -1,3 +1,4 @@
+/// <reference types="node" preserve="true" />
 export { ObjectClient, ObjectError, type ObjectClientOptions, type RemoteObject } from './client.js';
 export type { Fetch } from './failover-transport.js';
 export type { Handler } from './http.js';

@@ -1,3 +1,4 @@
+/// <reference types="node" preserve="true" />
 import { QuorateError } from '../core/errors.js';
 import { SeededRandom } from './random.js';
 import { Scheduler } from './scheduler.js';

@@ -182,7 +182,7 @@ export class Simulation {
 
   /** The latest channel of that name. */
   channel<M extends StateMachines = StateMachines>(who: Who): Channel<M> {
-    return this.#memberOf(who).channel;
+    return this.#memberOf(who).channel as unknown as Channel<M>;
   }
 
   /** That member's disk, to look into or to break. */

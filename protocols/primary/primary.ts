@@ -30,12 +30,17 @@ export const primary = defineLayer(
         .describe(
           'How many members it takes to found a group. It is 1 on loopback, and must be set beyond it.',
         ),
-      max_voters: option.integer({ min: 3, max: 15 }).default(5).describe('Further members are learners.'),
+      max_voters: option
+        .integer({ min: 3, max: 15 })
+        .default(5)
+        .describe(
+          'How many members may vote. Any further members are learners: they hold the state, but do not vote.',
+        ),
       on_quorum_loss: option
         .choice('recover', 'wait', 'reset')
         .default('recover')
         .describe(
-          'What a group does that has lost its majority. It can `recover` once those voters are certainly dead, `wait` for forceQuorum, or `reset` to an empty state.',
+          'What the group does when it has lost its majority. With `recover` it goes on once the missing voters are certainly dead. With `wait` it waits for them, or for `forceQuorum`. With `reset` it starts again, empty.',
         ),
       reset_after: option
         .duration()

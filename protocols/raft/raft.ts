@@ -5,6 +5,10 @@ import { defineLayer } from '../../lib/core/layer.js';
 import { raftHeader } from './messages.js';
 import { RaftNode } from './node.js';
 
+/**
+ * RAFT's elections and log matching are in this folder. What it shares with ZAB is in lib/consensus: the leader commits
+ * an entry in `BaseLeader.advanceCommit`, in lib/consensus/leader/base-leader.ts.
+ */
 export const raft = defineLayer(
   {
     name: 'RAFT',

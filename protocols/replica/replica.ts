@@ -16,19 +16,19 @@ export const replica = defineLayer(
         .duration({ min: 4 * TICK_MS })
         .default(10_000)
         .describe(
-          "The leader ends this member's session after this much silence. It is also the lease on its locks.",
+          "The leader ends this member's session after this much silence. The lease on its locks is 80% of this.",
         ),
       idempotency_retention: option
         .duration()
         .default(3_600_000)
         .describe(
-          "For how long, at least, the outcomes of this member's commands with an idempotency key are kept.",
+          'How long the cluster keeps the outcome of a command that this member sent with an idempotency key. It may keep it longer.',
         ),
       max_state_size: option
         .size()
         .optional()
         .describe(
-          "How much memory this member has for the replicated state. Growth past the least of all members is refused. Without it, it follows from V8's heap limit and the memory of the container or machine.",
+          "How much memory this member has for the replicated state. The cluster goes by the smallest value of all its members. The default follows from V8's heap limit and the memory of the container or machine.",
         ),
       skip_entries: option
         .names()

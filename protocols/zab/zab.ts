@@ -21,7 +21,7 @@ export const zab = defineLayer(
         .integer({ min: 0, max: Number.MAX_SAFE_INTEGER })
         .optional()
         .describe(
-          'Of members with equal histories, the highest is elected. Without it, the place in `members`.',
+          'Among members with equal logs, the one with the highest id is elected. The default is the place of this member in `members`.',
         ),
     },
     check(options) {

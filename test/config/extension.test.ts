@@ -1,6 +1,7 @@
 import { execFile } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
 import { expect } from 'chai';
 import { builtIns } from '../../lib/built-in.js';
@@ -34,6 +35,33 @@ describe('a stack that extends another', () => {
     expected.splice(expected.findIndex(({ protocol }) => protocol === 'FRAG') + 1, 0, { protocol: 'ONE' });
     for (const stack of [object, save('a.json', JSON.stringify(object)), save('a.xml', xml)])
       expect(resolved(stack)).to.eql(expected);
+  });
+
+  it('puts a way of finding members where it is used, and refuses one that is not', () => {
+    const withFilePing = (position) => ({
+      extends: 'elastic',
+      protocols: [{ protocol: 'FILE_PING', location: 'members', ...position }],
+    });
+    expect(namesOf(withFilePing({}))).to.include('TCPPING FILE_PING MERGE');
+    expectRefusal(() => namesOf(withFilePing({ above: 'REPLICA' })), 'BAD_STACK', 'directly above TCPPING');
+  });
+
+  it('refuses a second transport, and a second consensus layer', () => {
+    for (const added of [
+      { protocol: 'UDP' },
+      { protocol: 'UDP', above: 'REPLICA' },
+      { protocol: 'ZAB', members: 'A' },
+    ])
+      expectRefusal(
+        () => namesOf({ extends: 'raft', protocols: [added] }),
+        'BAD_STACK',
+        'write a whole stack',
+      );
+  });
+
+  it('takes the URL of its base', () => {
+    const base = pathToFileURL(save('base.xml', '<config extends="local"><ONE/></config>'));
+    expect(namesOf({ extends: base, protocols: [] })).to.match(/REPLICA ONE$/);
   });
 
   it('keeps the options and placeholders that it does not set, and unsets with null', () => {

@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import { Counter, defineBlock } from '../../lib/index.js';
 import { simulate } from '../../lib/simulation/index.js';
 import { describeOnBoth, protocol, snapshotting } from '../support/consensus.js';
-import { leaderFirst, logged, recorded, rejection, simulated, tracked } from '../support/sim.js';
+import { join, leaderFirst, logged, recorded, rejection, simulated, tracked } from '../support/sim.js';
 
 class Reservations {
   all = [];
@@ -187,6 +187,54 @@ describe('defineBlock', () => {
   });
 
   it(
+    'gets hooks in a rolling deploy, from the version that has them',
+    simulated(async (sim) => {
+      const before = blockOf({ dueAt: undefined, advance: undefined, sessionEnded: undefined });
+      const after = blockOf({
+        version: 2,
+        dueAt({ version }) {
+          return version >= 2 ? Math.min(...this.all.map(({ until }) => until ?? Infinity)) : undefined;
+        },
+        sessionEnded: undefined,
+      });
+      const channels = await sim.cluster('elastic', undefined, { blocks: [before] });
+      await channels[0].block(before).submit({ seat: '1A', ttl: 10 });
+      const seen = [];
+      for (const { name } of channels) {
+        await sim.channel(name).close();
+        const channel = await join(sim, 'elastic', name, { blocks: [after] });
+        await sim.sleep(3000);
+        seen.push(await channel.block(after).query());
+      }
+      expect(seen).to.eql([['1A'], ['1A'], []]);
+    }),
+  );
+
+  it(
+    'drops its old state before it restores a snapshot',
+    once(async (sim) => {
+      const made = [];
+      const hosted = [];
+      const block = blockOf({
+        restore(all) {
+          hosted.push(made[0]?.service('replication').local('seats').snapshot(1).next().value.toString());
+          this.all = all;
+        },
+      });
+      const { channels, handles } = await clusterWith(sim, block, snapshotting());
+      await handles[0].submit({ seat: 'old' });
+      await handles[2].query();
+      made.push(channels[2]);
+      sim.isolate(channels[2]);
+      await sim.sleep(30_000);
+      for (let count = 0; count < 500; count++) await new Counter(channels[0], 'filler').add(1);
+      sim.heal();
+      expect(await handles[2].query()).to.eql(['old']);
+      expect(hosted).to.eql(['[]']);
+    }),
+  );
+
+  it(
     'leaves the methods of a plain machine alone, although they have the names of hooks',
     once(async (sim) => {
       const [a, b] = await sim.cluster('elastic', ['A', 'B'], {
@@ -242,6 +290,21 @@ describe('defineBlock', () => {
         [() => open({ blocks: [blockOf({ advance: undefined })] }), 'only one of dueAt and advance'],
         [() => open({ blocks: [blockOf({ async sessionEnded() {} })] }), 'async sessionEnded'],
         [() => open({ blocks: [seats] }, 'tcp'), 'no REPLICA layer'],
+        [() => open({ blocks: [defineBlock({ name: 'quorate.mine', machine })] }), 'Rename block'],
+        [
+          () =>
+            open({
+              blocks: [
+                defineBlock({
+                  name: 'a',
+                  encoding: 'binary',
+                  machine: () => Object.assign(machine(), { snapshot: () => Buffer.of(1) }),
+                }),
+              ],
+            }),
+          'an array of Buffers',
+        ],
+        [async () => new Counter(await open({}, 'tcp'), 'a'), 'Counter needs replicated state'],
         [() => channel.block('seats'), 'takes what defineBlock returns'],
         [() => channel.block(blockOf({})), 'Call defineBlock once'],
         [() => channel.block(defineBlock({ name: 'other', machine })), 'in "blocks"'],

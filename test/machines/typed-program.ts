@@ -1,5 +1,5 @@
 // Only compiled, by types.test.ts.
-import { Channel, defineBlock, type ApplyContext, type BlockContext } from 'quorate';
+import { Channel, defineBlock, type ApplyContext, type BlockContext, type MachineHandle, type StateMachines } from 'quorate';
 
 type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
 declare function resolvesTo<Expected>(): <Actual>(
@@ -7,7 +7,7 @@ declare function resolvesTo<Expected>(): <Actual>(
   ...mismatch: Same<Actual, Expected> extends true ? [] : [never]
 ) => void;
 
-type Open = { type: 'open'; account: string };
+type Open = { type: 'open'; account: string; memo?: string };
 type Deposit = { type: 'deposit'; account: string; amounts: number[] };
 type Close = { type: 'close'; account: string };
 
@@ -46,13 +46,15 @@ declare const either: Open | Deposit;
 resolvesTo<boolean>()(bank.submit({ type: 'open', account: 'ada' }));
 resolvesTo<number>()(bank.submit({ type: 'deposit', account: 'ada', amounts: [1] }, { timeout: 1 }));
 resolvesTo<{ refund: number }>()(bank.submit({ type: 'close', account: 'ada' }));
-resolvesTo<boolean | number>()(bank.submit(either));
+resolvesTo<boolean | number | { refund: number }>()(bank.submit(either));
 resolvesTo<string[]>()(bank.query({ type: 'accounts' }));
 resolvesTo<number>()(bank.query('ada'));
 // @ts-expect-error No such command.
 void bank.submit({ type: 'rob', account: 'ada' });
 // @ts-expect-error A field is missing.
 void bank.submit({ type: 'deposit', account: 'ada' });
+// @ts-expect-error A field is misspelt.
+void bank.submit({ type: 'open', account: 'ada', meno: 'new' });
 // @ts-expect-error The command is missing.
 void bank.submit();
 
@@ -66,6 +68,10 @@ void channel.machine('generic').query('ada');
 resolvesTo<number>()(channel.block(timed).submit('start'));
 resolvesTo<void>()(channel.block(timed).submit('stop'));
 
+export const double: Pick<MachineHandle<Single>, 'submit'> = { submit: async () => 'done' };
+export const handles: MachineHandle[] = [bank, channel.machine('single')];
+
+export const widen = <M extends StateMachines>(typed: Channel<M>): Channel => typed;
 const plain: Channel = channel;
 resolvesTo<unknown>()(plain.machine('bank').submit({ any: 'thing' }));
 resolvesTo<unknown>()(plain.machine('bank').query());

@@ -10,7 +10,6 @@ describe('the types of submit and query', () => {
       skipLibCheck: true,
       module: ts.ModuleKind.NodeNext,
       target: ts.ScriptTarget.ES2022,
-      types: ['node'],
     });
     const errors = ts.formatDiagnostics(ts.getPreEmitDiagnostics(program), ts.createCompilerHost({}));
     expect(errors).to.equal('');

@@ -1,5 +1,5 @@
 import type { ChannelInternals } from '../../channel/channel.js';
-import { noReplication } from '../../machines/handles.js';
+import { noReplication } from '../../machines/block.js';
 import { AdminServer } from './admin-server.js';
 import { Administration } from './administration.js';
 import { Inspector } from './inspector.js';

@@ -52,7 +52,10 @@ async function restoreInto(
   );
   return {
     json: { member: name, cluster, directory, bytes: progress.bytes },
-    lines: [`Restored ${sizeText(progress.bytes)} into ${directory}, for ${name} of cluster "${cluster}".`],
+    lines: [
+      `Restored ${sizeText(progress.bytes)} into ${directory}, for ${name} of cluster "${cluster}".`,
+      'Start all listed members, or start a majority and run "quorate members found" once.',
+    ],
   };
 }
 

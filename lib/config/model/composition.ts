@@ -1,5 +1,4 @@
-import type { LayerDefinition } from '../../core/layer.js';
-import type { ServiceName } from '../../core/layer.js';
+import type { LayerDefinition, ServiceName } from '../../core/layer.js';
 import type { Catalog } from './catalog.js';
 import { errorAt, type Place } from './description.js';
 import { anyOf } from './wording.js';
@@ -49,9 +48,38 @@ export function checkComposition(layers: readonly PlacedLayer[], stackPlace: Pla
     for (const service of provided) below.add(service);
   }
 
+  checkProvidersAreUsed(layers);
   if (!below.has('membership')) {
     const cause = 'No layer provides membership, so the channel would never get a view.';
     throw errorAt(stackPlace, 'MISSING_SERVICE', `${cause} ${add('membership', 'to the stack')}`);
+  }
+}
+
+/** A member has one address and one log. */
+const SINGLE_SERVICES: readonly ServiceName[] = ['transport', 'consensus'];
+
+/** A second provider that nothing uses would seem to work: a member would, for one, search in the wrong place and found a cluster of its own. */
+function checkProvidersAreUsed(layers: readonly PlacedLayer[]): void {
+  const definitions = layers.map(({ definition }) => definition);
+  for (const [height, { definition, place }] of layers.entries()) {
+    for (const service of definition.provides ?? []) {
+      const requiresIt = (layer: LayerDefinition) => layer.requires?.includes(service);
+      const [below, above] = [definitions.slice(0, height), definitions.slice(height + 1)];
+      const first = below.findLast((layer) => provides(layer, service));
+      if (!first) continue;
+      if (SINGLE_SERVICES.includes(service) && !requiresIt(definition)) {
+        const cure = `Keep one of them. To replace a layer of a ready stack, write a whole stack.`;
+        throw errorAt(
+          place,
+          'BAD_STACK',
+          `${first.name} and ${definition.name} both provide ${service}. ${cure}`,
+        );
+      }
+      if (service === 'discovery' && !above.some(requiresIt)) {
+        const cause = `${definition.name} provides discovery, but is above every layer that uses it.`;
+        throw errorAt(place, 'BAD_STACK', `${cause} Put it directly above ${first.name}.`);
+      }
+    }
   }
 }
 

@@ -19,7 +19,7 @@ export class ClusterSummarizer {
     private readonly cluster: Pick<ClusterState, 'lineage' | 'isVoter'>,
     private readonly state: TermState,
     private readonly log: ReplicatedLog,
-    private readonly applier: Pick<Applier, 'applied' | 'unappliedBatches'>,
+    private readonly applier: Pick<Applier, 'applied' | 'hasNoUnapplied'>,
     private readonly machines: Pick<ReplicatedState, 'lastCommandIndex' | 'hasCommands'>,
     private readonly leaderClock: Pick<LeaderClock, 'estimate'>,
   ) {}
@@ -40,7 +40,6 @@ export class ClusterSummarizer {
     const { log, machines } = this;
     const { configuration } = log;
     if (!configuration || !this.cluster.lineage.established || this.isCopying) return null;
-    const unapplied = this.applier.unappliedBatches(log.last.index);
     return {
       hasLeader: this.state.leader() !== undefined,
       foundedAt: configuration.foundedAt,
@@ -49,7 +48,7 @@ export class ClusterSummarizer {
       tokenFloor: this.appliedTokenFloor ?? configuration.foundedAt,
       time: this.leaderClock.estimate(),
       lastCommand: machines.lastCommandIndex(),
-      isApplied: unapplied?.every((batch) => !machines.hasCommands(batch)) ?? false,
+      isApplied: this.applier.hasNoUnapplied(log.last.index, (batch) => machines.hasCommands(batch)),
     };
   }
 

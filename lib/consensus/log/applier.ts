@@ -73,13 +73,27 @@ export class Applier {
   /** The commands after `applied`, up to this index. Undefined if only a snapshot has some of them. */
   unappliedBatches(index: number): LogRecord[] | undefined {
     const batches: LogRecord[] = [];
-    for (let last = this.applied; last < index;) {
-      const record = this.log.recordAt(last + 1);
+    for (const record of this.#unappliedRecords(index)) {
       if (!record) return undefined;
       if (record.kind === RecordKind.commands) batches.push(record);
-      last = endOf(record);
     }
     return batches;
+  }
+
+  /** Whether no unapplied batch up to `index` is one of these. It stops at the first, and is false if only a snapshot has some. */
+  hasNoUnapplied(index: number, matches: (batch: LogRecord) => boolean): boolean {
+    for (const record of this.#unappliedRecords(index))
+      if (!record || (record.kind === RecordKind.commands && matches(record))) return false;
+    return true;
+  }
+
+  /** Ends with undefined if the log lacks one. */
+  *#unappliedRecords(index: number): Iterable<LogRecord | undefined> {
+    for (let last = this.applied; last < index;) {
+      const record = this.log.recordAt(last + 1);
+      yield record;
+      last = record ? endOf(record) : index;
+    }
   }
 
   /** Calls back once the latest snapshot has all that has been applied so far. */

@@ -1,6 +1,5 @@
 import { fileURLToPath } from 'node:url';
-import { parseLines } from 'dot-properties';
-import type { Pair } from 'dot-properties';
+import { parseLines, type Pair } from 'dot-properties';
 import { errorAt } from '../../config/model/description.js';
 import { isUrl, readText } from '../../config/source.js';
 import { messageOf, QuorateError } from '../../core/errors.js';

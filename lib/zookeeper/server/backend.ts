@@ -45,7 +45,7 @@ export async function createBackend(
     start: () =>
       new Promise((resolve, reject) => {
         channel.once('listening', resolve);
-        channel.connect(CLUSTER).catch(reject);
+        channel.connect(CLUSTER).then(resolve, reject);
       }),
     call: (call, isExempt) => block.enqueue(call, isExempt),
     localMachine: () => block.local(),

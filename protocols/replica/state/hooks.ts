@@ -41,7 +41,7 @@ export class Hooks {
     for (const hosted of machines.used.values())
       dueAt = Math.min(
         dueAt,
-        hosted.isUsers ? this.#nextTickFor(hosted) : (hosted.machine.dueAt?.() ?? Infinity),
+        hosted.isUsers ? this.#nextTickFor(hosted) : (hosted.machine.dueAt?.(hosted.version) ?? Infinity),
       );
     return dueAt;
   }
@@ -92,9 +92,9 @@ export class Hooks {
   #dueAtOf(hosted: HostedMachine): number {
     if (!hosted.machine.dueAt) return Infinity;
     try {
-      const dueAt: unknown = hosted.machine.dueAt();
+      const dueAt: unknown = hosted.machine.dueAt(hosted.version) ?? Infinity;
       if (typeof dueAt !== 'number' || Number.isNaN(dueAt))
-        throw new TypeError(`It must return a time, or Infinity for none, not ${describeValue(dueAt)}.`);
+        throw new TypeError(`It must return a time, or undefined for none, not ${describeValue(dueAt)}.`);
       this.#succeeded(hosted, 'dueAt');
       return dueAt;
     } catch (error) {

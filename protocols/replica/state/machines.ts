@@ -139,7 +139,11 @@ export class Machines {
   /** The steps of that machine's `replaces`. */
   differencesFrom(previous: Machines, name: string): Iterable<unknown> {
     const machine = this.forReading(name);
-    return iterateMachine(name, 'replaces', () => machine.replaces?.(previous.forReading(name)) ?? []);
+    return iterateMachine(
+      name,
+      'replaces',
+      () => machine.replaces?.(previous.forReading(name)) ?? [machine.restoredEvent],
+    );
   }
 
   /** One from a former leader may come late, and is then ignored. */
@@ -166,7 +170,7 @@ export class Machines {
     if (create) return asMachineFailure(name, 'its factory', create);
     throw new QuorateError(
       'UNKNOWN_MACHINE',
-      `The cluster's state includes machine "${name}", which this member lacks. Pass it to Channel.open in "machines".`,
+      `The cluster's state includes machine "${name}", which this member lacks. Pass it to Channel.open in "machines" or "blocks".`,
     );
   }
 }

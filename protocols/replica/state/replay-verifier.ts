@@ -117,7 +117,7 @@ export class ReplayVerifier {
       throw new QuorateError(
         'DIVERGED',
         `${difference} than the log records. If its code has changed, put the old code back, or put the change behind a new "version": ` +
-          'the log is intact. If not, its apply uses a clock, randomness or IO. Correct it, and restart this member with an empty data directory.' +
+          'the log is intact. If not, its apply or a hook uses a clock, randomness or IO. Correct it, and restart this member with an empty data directory.' +
           (this.#hasFormat1 ? FIRST_CHECKPOINT_CURE : ''),
       );
     }
