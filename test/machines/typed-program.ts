@@ -1,5 +1,12 @@
 // Only compiled, by types.test.ts.
-import { Channel, defineBlock, type ApplyContext, type BlockContext, type MachineHandle, type StateMachines } from 'quorate';
+import {
+  Channel,
+  defineBlock,
+  type ApplyContext,
+  type BlockContext,
+  type MachineHandle,
+  type StateMachines,
+} from 'quorate';
 
 type Same<A, B> = (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
 declare function resolvesTo<Expected>(): <Actual>(

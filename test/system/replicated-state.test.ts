@@ -15,7 +15,7 @@ describe('replicated state in real processes', () => {
   const callAll = (method) => Promise.all([...members.keys()].map((name) => call(name, method)));
 
   function start(stack, name, properties) {
-    members.set(name, new Remote(new URL('member.js', import.meta.url)));
+    members.set(name, new Remote(new URL('../faults/member.js', import.meta.url)));
     return members.get(name).call('start', stack, name, { bind_addr: '127.0.0.1', ...properties });
   }
 
