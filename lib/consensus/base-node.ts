@@ -49,8 +49,8 @@ export interface NodeHeader {
 }
 
 /**
- * One run of a protocol on one log. It builds the parts that RAFT and ZAB share, and passes them messages and ticks.
- * A subclass adds the protocol's state and roles. No part is ever given the node.
+ * One run of a protocol on one log. This class builds the parts that RAFT and ZAB share, and passes them
+ * messages and ticks. A subclass adds the protocol's state and roles. No part holds a reference to the node.
  */
 export abstract class BaseNode<H extends NodeHeader> {
   /** Set while this member leads. */
@@ -72,7 +72,7 @@ export abstract class BaseNode<H extends NodeHeader> {
   protected readonly rivals: Rivals;
   protected readonly rules: ElectionRules;
   protected readonly machines: ReplicatedState;
-  /** As the leader last said. */
+  /** The value in the leader's latest heartbeat. */
   protected failuresTolerated = 0;
   readonly #stack: StackBase;
   readonly #options: ConsensusOptions;
@@ -169,7 +169,7 @@ export abstract class BaseNode<H extends NodeHeader> {
     });
   }
 
-  /** Leads a new cluster with no election. The caller has made sure that nobody else will. */
+  /** Forks a new cluster and leads it, with no election. The caller must ensure that no other member does the same. */
   abstract leadFork(voters: readonly Voter[], after: { term: number; tokenFloor: number }): void;
 
   protected abstract get isCandidate(): boolean;
@@ -179,7 +179,7 @@ export abstract class BaseNode<H extends NodeHeader> {
   protected abstract onDisconnected(member: Member): void;
   /** More of the log is on disk. */
   protected abstract onDurable(): void;
-  /** Once in each heartbeat interval. Returns whether this member leads, or follows a leader. */
+  /** Called once per heartbeat interval. Returns whether this member leads, or follows a leader. */
   protected abstract onTick(): boolean;
   /** The cluster has lost to a rival, so this member must neither lead nor follow any more. */
   protected abstract stopServing(): void;
@@ -203,6 +203,7 @@ export abstract class BaseNode<H extends NodeHeader> {
       this.#filter.sendSummary(notice.member);
     } else if (notice.type === 'disconnected') {
       this.onDisconnected(notice.member);
+      // A closing leader stops waiting when a follower disconnects, since the election may no longer succeed.
       if (this.leader?.tracker.followers.get(notice.member.name)?.isConnected) this.#closingTransfer.end();
     }
   }
@@ -214,7 +215,7 @@ export abstract class BaseNode<H extends NodeHeader> {
     this.#closingTransfer.begin(this.leader, done);
   }
 
-  /** Ends this node and all that waits for it, because its log is about to be discarded. */
+  /** Stops this node and fails the requests that wait on it, because its log is about to be discarded. */
   abandon(): void {
     this.env.stop();
     this.recovery.abandon();
@@ -244,7 +245,7 @@ export abstract class BaseNode<H extends NodeHeader> {
     };
   }
 
-  /** `tokenFloor` is that of the clusters that this member has discarded. */
+  /** `tokenFloor` is the highest token floor of the clusters that this member has discarded. */
   logSummary(tokenFloor: number): LogSummary {
     const { log, cluster, bootstrap, hasLeader } = this;
     const { lineage, self } = cluster;
@@ -287,7 +288,7 @@ export abstract class BaseNode<H extends NodeHeader> {
     env.every(this.timeouts.heartbeatMs, () => this.#tick());
   }
 
-  /** For a member that has just won its term. No voter that counts has more than it, so its log is intact. */
+  /** Call when this member has won its term. The election shows that its log has every commit, and so is intact. */
   protected beginLeadership(fork: Configuration | undefined): LeaderOptions {
     const { env, timeouts, cluster, log, applier, leaderClock: clock, machines } = this;
     this.integrity.confirm();
@@ -306,7 +307,7 @@ export abstract class BaseNode<H extends NodeHeader> {
     };
   }
 
-  /** The first entry of a new cluster that goes on from this log. */
+  /** The configuration that begins a new cluster on top of this log. */
   protected fork(voters: readonly Voter[], tokenFloor = 0): Configuration {
     const { cluster } = this;
     return cluster.fork(voters, {
@@ -317,7 +318,7 @@ export abstract class BaseNode<H extends NodeHeader> {
     });
   }
 
-  /** The first entry of the cluster that an elected member founds, unless there is one already. */
+  /** The configuration with which an elected member founds a cluster. Undefined if a cluster exists already. */
   protected founding(votes: Votes): Configuration | undefined {
     const { configuration, founders } = this.cluster;
     if (configuration) return undefined;
@@ -352,7 +353,10 @@ export abstract class BaseNode<H extends NodeHeader> {
     };
   }
 
-  /** How long peers get after our start to say what they know of this disk. A lone voter's may be unknown to it. */
+  /**
+   * How long peers get, after a start, to report what this disk has acknowledged. A lone voter
+   * waits longer, because it may have peers that neither its log nor discovery lists.
+   */
   #listeningMs(): number {
     if (this.#stack.service('transport').isolated) return 0;
     const mayBeUnlisted = this.cluster.isOnlyVoter && !this.#stack.service('discovery').search().isExhaustive;

@@ -1,4 +1,4 @@
-// What the rest of Quorate uses of this folder. RAFT, ZAB and PRIMARY, which are built on it, import its files.
+// What the rest of Quorate uses from this folder. RAFT, ZAB and PRIMARY import its files directly.
 export { seedFrom } from './admin/backups.js';
 export { seedDirectory } from './layer.js';
 export { MAX_UNAPPLIED_BYTES } from './leader/base-leader.js';

@@ -57,7 +57,7 @@ function foundersOf(
       `PRIMARY chooses the voters, and keeps nothing on disk. Give ${protocol} storage="memory", and no "members".`,
     );
   }
-  // A learner only looks for these. It is not among them, so it founds nothing.
+  // A learner uses `members` only to find the cluster. Leaving out its own name keeps it from founding one.
   if (policy || learner) return members?.filter((name) => name !== stack.name) ?? [];
   if (members) return members;
   if (stack.service('transport').isolated) return [stack.name];
@@ -105,7 +105,7 @@ export function seedDirectory(
   });
 }
 
-/** All of a consensus layer but the protocol: its storage, the node that runs on it, and the service that it provides. */
+/** The part of a consensus layer that RAFT and ZAB share: the storage, the node's lifecycle and the service. */
 export function consensusLayer<H extends Variants>(
   protocol: string,
   stack: StackBase,
@@ -113,7 +113,7 @@ export function consensusLayer<H extends Variants>(
   createNode: (setup: NodeSetup) => BaseNode<VariantOf<H> & NodeHeader>,
 ): Layer<H> {
   checkName(protocol, stack.name, options);
-  // The protocol declares its header `withRepair`.
+  // The cast is safe because each protocol declares its header with `withRepair`.
   const repairStack = stack as Stack<RepairHeaders>;
   const requests = new AdminRequests();
   let machines: ReplicatedState | undefined;
@@ -121,7 +121,7 @@ export function consensusLayer<H extends Variants>(
   let backup: AsyncIterable<Uint8Array> | undefined;
   let setup: Pick<NodeSetup, 'founders' | 'machines'>;
   let storage: Storage;
-  /** Set in place of the storage and the node, until a damaged directory can be opened. */
+  /** Set while a damaged directory is being repaired. There is no storage and no node until then. */
   let repair: Repair | undefined;
   let repairServer: RepairServer | undefined;
   /** Undefined before the start, and for a moment after a discard. */
@@ -253,7 +253,7 @@ export function consensusLayer<H extends Variants>(
     notice(notice) {
       (repair ?? repairServer)?.notice(notice);
       if (notice.type !== 'name-taken') node?.notice(notice);
-      // Which of two clusters goes on is for their data to decide, and not for their views.
+      // A name clash must not stop a member of an established cluster. `Rivals` decides by data which cluster goes on.
       else if (node?.cluster.lineage.established) notice.keep();
     },
     view: () => node?.leader?.reviewVoters(),

@@ -18,8 +18,9 @@ import { spreadOverHosts } from './placement.js';
 import { RecoveryCheck, SEE_FORCE } from './recovery-check.js';
 import { survivorsAmong } from './survivors.js';
 
+/** How long an obstacle must last before it is logged. */
 const PATIENCE_MS = 5000;
-/** A state has lasted only for as long as it was found again and again, with no gap longer than this. */
+/** If two poll results are further apart than this, the group's state counts as new, even if it is unchanged. */
 const LONGEST_GAP_MS = 1500;
 
 export interface BootstrapCoordinatorOptions {
@@ -29,12 +30,12 @@ export interface BootstrapCoordinatorOptions {
   readonly resetAfterMs: number;
 }
 
-/** Acts on the coordinator's polls: has a group founded or recovered, or stale state dropped. */
+/** Acts on the coordinator's polls. Orders members to found a group, to recover one, or to discard stale state. */
 export class BootstrapCoordinator implements PollHandler {
   /** The disks of the voters that a group without a quorum lacks. */
   missing: readonly string[] = [];
   #explanation: string | undefined;
-  /** For how long the polls have found the same state. */
+  /** The state that the polls keep finding: when it was first and last found, and the warning logged for it. */
   #sameSince = { key: '', at: 0, lastAt: 0, logged: '' };
   readonly #recovery: RecoveryCheck;
 
@@ -61,7 +62,8 @@ export class BootstrapCoordinator implements PollHandler {
     const state = groupStateOf(replies);
     const lastedMs = this.#note(state);
     const { onQuorumLoss, resetAfterMs } = this.options;
-    // A member of a forced cluster's parent may be just about to follow it.
+    // Wait one poll interval before discarding, because a member of a fork's parent cluster may be
+    // about to follow the fork.
     if (lastedMs >= POLL_MS) this.#discard(poll, dispensableAmong(replies));
     const leaderlessMs = Math.min(...leaderlessIn(state).map(({ summary }) => summary.leaderlessMs));
     const resets = onQuorumLoss === 'reset';
@@ -89,7 +91,7 @@ export class BootstrapCoordinator implements PollHandler {
     };
   }
 
-  /** Founds an empty group, or clears the way for one. Returns the obstacle, if there is one. */
+  /** Founds an empty group, or orders the discard that precedes a reset. Returns the obstacle, if there is one. */
   #startAfresh(
     poll: Poll,
     state: GroupState,
@@ -98,7 +100,7 @@ export class BootstrapCoordinator implements PollHandler {
   ): string | undefined {
     const eligible = replies.filter(({ summary }) => !summary.neverVotes);
     const founders = eligible.filter(({ summary }) => isFoundingForced || !summary.neverFounds);
-    // Only a member that has seen the last group can say that its state is lost.
+    // Prefer a founder that has seen the previous group, because only such a member can record that state was lost.
     const willing = founders.find(({ summary }) => summary.hasSeenCluster) ?? founders[0];
     const wayOut = state.kind === 'empty' ? `If no group exists, ${FOUND_COMMAND}.` : SEE_FORCE;
     if (eligible.length === 0) return 'Every member is a learner, which never votes. Start one that is not.';
@@ -149,7 +151,7 @@ export class BootstrapCoordinator implements PollHandler {
     return { viewId: (this.stack.view as View).id, round: number, disk };
   }
 
-  /** Returns for how long this state has lasted. */
+  /** Records the state that a poll found, and returns how long that state has lasted, in ms. */
   #note(state: GroupState): number {
     const now = this.stack.env.clock.now();
     const key = [state.kind, ...leaderlessIn(state).map(({ summary }) => summary.disk)].join();

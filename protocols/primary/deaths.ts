@@ -2,28 +2,31 @@ import type { Clock } from '../../lib/util/clock.js';
 import { ownerOf } from '../../lib/core/incarnation.js';
 import type { DeathProbe } from '../../lib/core/services/transport.js';
 
-/** Beside the voters, so many of the latest are remembered: one may turn out to be a voter when more of the log comes. */
+/** How many deaths of non-voters are remembered. Such a member may prove to be a voter when more of the log arrives. */
 const MOST_REMEMBERED = 64;
 /** A closing member's clock may be slower than ours, and its timer late. */
 const CLOSING_MARGIN = { share: 1.25, ms: 500 };
 
-/** The members that are known to have ended, or to be about to. A member is given by its id, or by its disk, which names it. */
+/**
+ * The members that are known to be dead or closing. A member is identified by its id, or by its
+ * disk id, which contains the id.
+ */
 export class Deaths {
-  /** By id, when on our clock each will have stopped. `-Infinity` once it has. */
+  /** By member id, the time on our clock by which the member will have stopped. `-Infinity` once it has stopped. */
   readonly #endsAt = new Map<string, number>();
   /** The ids of the members that have announced their close. */
   readonly #closers = new Set<string>();
 
-  /** The leader asks `isDead` at every commit, so a disk id is parsed only once. */
+  /** Caches the member id of each disk id, because the leader calls `isDead` at every commit. */
   readonly #memberIds = new Map<string, string>();
 
   constructor(
     private readonly clock: Pick<Clock, 'now'>,
     private readonly probe: DeathProbe | undefined,
     private readonly events: {
-      /** By any means. */
+      /** A death has become known, from any source. */
       died(): void;
-      /** This member has found the proof itself. */
+      /** This member's own probe has proved the death. */
       proved(disk: string): void;
     },
   ) {}

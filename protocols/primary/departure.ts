@@ -7,10 +7,13 @@ import { roundTripMs } from '../../lib/core/services/round-trip.js';
 import type { Deaths } from './deaths.js';
 import type { PrimaryHeader } from './messages.js';
 
-/** With no leader for this long, a voter that has nobody to wait for closes without its removal. */
+/** A closing voter waits this long for a leader to remove it, if all other members are closing too. */
 const LEADERLESS_MS = 1500;
 
-/** This member's orderly close. Gone without its removal, a voter would still count towards the size of a majority. */
+/**
+ * This member's orderly close. A voter asks to be removed first, or it would still count towards
+ * the size of a majority.
+ */
 export class Departure {
   #stopsAt: number | undefined;
   #finish: (() => void) | undefined;
@@ -25,7 +28,10 @@ export class Departure {
     this.#sendToSilent = stack.service('transport').keepSilentConnections?.();
   }
 
-  /** If the removal fails, this is how members on other hosts know that we are gone. */
+  /**
+   * Tells the peers by when this member will have stopped. If the removal fails, members on other
+   * hosts have no other proof.
+   */
   announce(withinMs: number): void {
     this.#stopsAt = this.stack.env.clock.now() + withinMs;
     this.tick();
@@ -55,7 +61,7 @@ export class Departure {
       const owner = ownerOf(disk);
       return owner && owner.id !== stack.self.id ? { id: owner.id, name, address: owner.address } : [];
     });
-    // A voter that is stalled may have left both the view and the link.
+    // Include the voters by address, because a stalled voter may have dropped out of both the view and the link.
     const peers = [
       ...voters.filter(({ id }) => !this.deaths.isDead(id)),
       ...others,

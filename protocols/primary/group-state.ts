@@ -7,13 +7,13 @@ import { comparePositions } from '../../lib/storage/position.js';
 export interface PollReply {
   readonly member: Member;
   readonly summary: LogSummary;
-  /** Its process has stood still for long enough to be left out, and it has had no leader since. */
+  /** The member's process was stalled long enough to be excluded from the view, and has had no leader since. */
   readonly hasSlept: boolean;
 }
 
-/** What the members of one view hold, all told. */
+/** The state of the group, derived from the replies of all members of one view. */
 export type GroupState =
-  /** `strays` hold other clusters, and have no leader. */
+  /** A cluster has a leader. `strays` are the members that hold a different cluster, which has no leader. */
   | { readonly kind: 'serving'; readonly strays: readonly PollReply[] }
   /** There is no leader yet, but enough voters to elect one. */
   | { readonly kind: 'electing' }
@@ -27,8 +27,8 @@ export const leaderlessIn = (state: GroupState): readonly PollReply[] =>
   state.kind === 'serving' ? state.strays : state.kind === 'quorumLost' ? state.holders : [];
 
 /**
- * The members that may drop their state at no loss: it is empty and has lost to a rival, or a recovery has taken along all
- * that they know to be committed.
+ * The members that can discard their state at no loss. Either their cluster is empty and has lost
+ * to a rival, or a recovered cluster has inherited every entry that they know to be committed.
  */
 export function dispensableAmong(replies: readonly PollReply[]): PollReply[] {
   const serving = replies.map(({ summary }) => summary).filter(({ hasLeader }) => hasLeader);
@@ -42,7 +42,9 @@ export function dispensableAmong(replies: readonly PollReply[]): PollReply[] {
   });
 }
 
-/** A voter votes for a candidate whose log is no shorter than its own. */
+/**
+ * Whether this member could win an election. A voter votes only for a log that is at least as up to date as its own.
+ */
 const couldWin = ({ quorumVoters, last }: LogSummary, replies: readonly PollReply[]): boolean =>
   isQuorum({ voters: quorumVoters }, (voter) =>
     replies.some(
@@ -51,7 +53,7 @@ const couldWin = ({ quorumVoters, last }: LogSummary, replies: readonly PollRepl
     ),
   );
 
-/** `replies` has one for each member of the view, oldest first. */
+/** `replies` has one reply for each member of the view, oldest member first. */
 export function groupStateOf(replies: readonly PollReply[]): GroupState {
   const holders = replies.filter(({ summary }) => summary.clusterId !== '');
   const serving = holders.filter(({ summary }) => summary.hasLeader).map(({ summary }) => summary.clusterId);

@@ -25,19 +25,24 @@ const logSummarySchema = {
   quorumVoters: voters,
 } as const;
 
-/** An order holds only in that view, and while its poll is the last that the member has answered. */
+/**
+ * An order is valid only in the view `viewId`, and only while `round` is the last poll that the receiver has answered.
+ */
 const order = { viewId: 'string', round: 'long', disk: 'string' } as const;
 
 export const primaryHeader = {
-  /** From the coordinator. It names the disks of the voters that are missing: those known to be dead, and those that some member may find to be. */
+  /**
+   * From the coordinator. Both lists hold the disks of absent voters. Those in `dead` are known to
+   * be dead. The receiver tries to prove the death of those in `missing`.
+   */
   poll: { round: 'long', dead: ['string'], missing: ['string'] },
   pollReply: { round: 'long', summary: logSummarySchema, hasSlept: 'boolean', dead: ['string'] },
-  /** Lead a new cluster that goes on from your log, which must still end at `last`. */
+  /** Orders the receiver to lead a new cluster on top of its log, which must still end at `last`. */
   found: { ...order, last: positionSchema, term: 'long', tokenFloor: 'long', voters },
   discard: order,
-  /** From a member that has found proof. */
+  /** From a member that has proved that the owners of these disks are dead. */
   dead: { disks: ['string'] },
-  /** The sender will have stopped by then, whatever else happens. */
+  /** The sender will have stopped within `withinMs`, whatever else happens. */
   closing: { withinMs: 'double' },
 } as const;
 

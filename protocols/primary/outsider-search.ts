@@ -6,18 +6,18 @@ import type { Search } from '../../lib/core/services/discovery.js';
 /** An obstacle that passes by itself, and is not worth a warning. */
 export const LISTENING = 'The members are listening for an existing one.';
 
-/** What the searches of earlier polls have shown. A search that has only just begun has shown nothing yet. */
+/** The results of earlier polls' searches. They are kept because a search that has just begun has no results yet. */
 export class SearchHistory {
-  /** What the latest search still lacked when it had had a tick's time. */
+  /** The addresses that had not answered the latest search after at least one tick. */
   unanswered: string[] = [];
-  /** The two latest before a recovery. The older has had time to look its names up. */
+  /** The two latest searches before a recovery. The older search has had time to resolve its host names. */
   #recent: Search[] = [];
 
   remember(search: Search): void {
     if (search !== this.#recent.at(-1)) this.#recent = [...this.#recent.slice(-1), search];
   }
 
-  /** Whether discovery lists one of these addresses, so that other members would call it. */
+  /** Whether discovery lists any of these addresses, so that members outside the view would contact it. */
   listsAny(addresses: readonly Address[]): boolean {
     return this.#recent.some(
       (search) =>
@@ -27,12 +27,14 @@ export class SearchHistory {
   }
 }
 
-/** One search for members outside the view, who might hold the state or be serving it. A view alone cannot rule them out. */
+/** One search for members outside the view, which might hold the state or be serving it. */
 export class OutsiderSearch {
   readonly search: Search;
   /** Every address that discovery knows has answered or refused. */
   #isComplete = false;
-  /** The refusals that do not show an empty port, and how many are still being checked. */
+  /**
+   * `doubtful`: the refusing addresses that may still hide a member. `left`: how many refusals are still being checked.
+   */
   #refusals: { readonly doubtful: string[]; left: number } | undefined;
 
   constructor(
@@ -54,7 +56,7 @@ export class OutsiderSearch {
     return !this.#isComplete || Boolean(this.#refusals?.left);
   }
 
-  /** `isFoundingForced`: the operator has asked to go without those who are silent. */
+  /** Why outsiders cannot be ruled out yet. With `isFoundingForced`, silent addresses are no obstacle. */
   obstacle(wayOut: string, isFoundingForced = false): string | undefined {
     if (this.poll.sawOutsider()) return 'Some members are not in the view.';
     if (this.#isComplete || isFoundingForced) return undefined;
@@ -62,7 +64,7 @@ export class OutsiderSearch {
     return unanswered.length > 0 ? `${describeUnanswered(unanswered)} ${wayOut}` : LISTENING;
   }
 
-  /** For a complete search. Whoever was at `vacated` is known to be dead. */
+  /** Checks the addresses that refused, once the search is complete. `vacated` are the addresses of dead members. */
   obstacleInRefusals(vacated: readonly Address[], wayOut: string): string | undefined {
     const { doubtful, left } = this.#refusals ?? this.#checkRefusals(vacated);
     if (doubtful[0]) return `A member may be behind the refusal from ${doubtful[0]}. ${wayOut}`;
@@ -75,7 +77,8 @@ export class OutsiderSearch {
     const refusals = (this.#refusals = { doubtful: new Array<string>(), left: refused.length });
     for (const address of refused) {
       stack.service('transport').deathProbe?.checkRefusal(address, (isFree) => {
-        // Another host that has a member in the view is not behind a firewall.
+        // A port on another host cannot be checked. Trust the refusal if that host has a member in
+        // the view, which suggests that no firewall is in the way.
         if (!(isFree ?? stack.view?.members.some((member) => member.address.host === address.host)))
           refusals.doubtful.push(formatAddress(address));
         if (--refusals.left === 0) this.poll.progressed();

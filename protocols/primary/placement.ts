@@ -5,8 +5,8 @@ import type { Member } from '../../lib/core/member.js';
 const hostOf = ({ address: { host } }: Member): string => (isLoopback(host) ? 'loopback' : host);
 
 /**
- * Who should vote, of candidates that are given in order of preference: the hosts take turns. It gives up to `most`,
- * but fewer where only that lets a majority outlast the loss of any one host.
+ * Chooses the voters from candidates in order of preference, taking one from each host in turn. Returns
+ * up to `most`. Returns fewer if only a smaller set keeps a majority after the loss of any one host.
  */
 export function spreadOverHosts(candidates: readonly Member[], most: number): Member[] {
   const counts = new Map<string, number>();

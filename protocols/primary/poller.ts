@@ -8,7 +8,7 @@ import type { PrimaryHeader } from './messages.js';
 import { OutsiderSearch, SearchHistory } from './outsider-search.js';
 
 export const TICK_MS = 100;
-/** The time between the polls of a healthy group. A poll that has not ended by then is begun again. */
+/** The time between the polls of a healthy group. A poll that has not ended by then is replaced by a new poll. */
 export const POLL_MS = 1000;
 
 /** One round of asking every member of the view what it holds. */
@@ -16,18 +16,19 @@ export interface Poll {
   readonly number: number;
   /** By member id. */
   readonly replies: ReadonlyMap<string, PollReply>;
-  /** This poll's search for members outside the view. The first call begins it. */
+  /** This poll's search for members outside the view. The first call starts the search. */
   outsiders(): OutsiderSearch;
-  /** That search has begun, and may yet find more. */
+  /** The search for outsiders has begun, and may still find more. */
   readonly isSearching: boolean;
 }
 
 export interface PollHandler {
-  /** The disks that the members are asked about, in case one can prove their owner dead. */
+  /** The disks of absent voters. The poll lists them, in case a member can prove their owners dead. */
   readonly missing: readonly string[];
   /**
-   * Every member has replied, and `replies` is in the order of the view. Unless the outcome `isFinal`, this is called
-   * again when the search has progressed. Unless it `isHealthy`, the next poll begins at the next tick.
+   * Called once every member has replied, with `replies` in view order. If `isFinal` is false,
+   * `decide` is called again when the search progresses. If `isHealthy` is false, the next poll
+   * begins at the first tick after the final decision.
    */
   decide(poll: Poll, replies: readonly PollReply[]): { isFinal: boolean; isHealthy: boolean };
 }
@@ -41,7 +42,7 @@ interface OpenPoll extends Poll {
   ticks: number;
 }
 
-/** At the view's coordinator, polls the members again and again. */
+/** Polls the members of the view repeatedly, while this member is the coordinator. */
 export class Poller {
   #poll: OpenPoll | undefined;
   #polls = 0;
@@ -66,7 +67,7 @@ export class Poller {
     if (!poll) return;
     if (poll.outsiderSearch && poll.ticks > 0)
       this.#searches.unanswered = poll.outsiderSearch.search.unanswered();
-    // A poll takes a round trip, and a search then dials and asks.
+    // Allow one round trip for the poll, and three for a search to connect and ask.
     const limit = POLL_MS / TICK_MS + 4 * roundTripTicks(this.stack, TICK_MS);
     if (++poll.ticks >= limit || (poll.isDecided && !this.#isHealthy)) this.#begin();
     else if (!poll.isDecided) this.#ask(poll);

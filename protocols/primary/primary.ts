@@ -14,9 +14,12 @@ import { primaryHeader, type PrimaryHeader } from './messages.js';
 import { BootstrapCoordinator } from './bootstrap-coordinator.js';
 import { Poller, TICK_MS } from './poller.js';
 
-/** How often a voter that is out of the view is looked for. */
+/** How often to probe whether a voter that is out of the view has died. */
 const PROBE_TICKS = 500 / TICK_MS;
-/** A shorter stall leaves a member in the view. After a longer one, it reads old news of its leader for as long. */
+/**
+ * A stall longer than this may have excluded the member from the view. For the same time after
+ * waking, the member does not trust that it has a leader, because it may be reading old messages.
+ */
 const SLEEP_MS = 3000;
 
 export const primary = defineLayer(

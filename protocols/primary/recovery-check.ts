@@ -9,18 +9,18 @@ import type { Survivors } from './survivors.js';
 export const SEE_FORCE = 'If the majority is lost for good, see forceQuorum.';
 
 /**
- * Decides when the survivors of a lost majority may go on. The dead may have handed their votes to members that no
- * survivor knows of, so it is not enough that they are dead: nobody else must be found.
+ * Decides when the survivors of a lost majority may recover. The missing voters must be dead, but that is not enough:
+ * they may have added voters that no survivor knows of. So a search must also find no member outside the view.
  */
 export class RecoveryCheck {
-  /** Since when the missing voters have been known to be dead, and the survivors' logs have been as they are. */
+  /** Since when the missing voters have been known to be dead, and the survivors' logs have been unchanged. */
   #settled: { readonly logs: string; readonly round: number; readonly at: number } | undefined;
 
   constructor(
     private readonly clock: Pick<Clock, 'now'>,
     private readonly deaths: Pick<Deaths, 'isDead'>,
     private readonly ownSite: () => string | undefined,
-    /** For unlisted members to call, and for the locks of those that cannot to run out. */
+    /** How long to wait for unlisted members to make contact, and for the locks of unreachable members to expire. */
     private readonly patienceMs: number,
   ) {}
 
@@ -28,7 +28,7 @@ export class RecoveryCheck {
     this.#settled = undefined;
   }
 
-  /** In whole sentences. It calls `searchOutsiders` only once nothing else stands in the way. */
+  /** Why the recovery must wait, in whole sentences. Calls `searchOutsiders` only once there is no other obstacle. */
   obstacle(
     round: number,
     survivors: Survivors,
@@ -43,7 +43,8 @@ export class RecoveryCheck {
     }
     if (replies.every(({ summary }) => summary.neverVotes || summary.isLeaving))
       return 'Every member that stays is a learner, which never votes. Start one that is not.';
-    // What the dead sent last may still be on its way, and a voter that has just learnt of them may yet be elected.
+    // The logs must stay unchanged for one more poll. The dead voters' last messages may still be
+    // in flight, and a voter that has just learnt of the deaths may yet be elected.
     const logs = JSON.stringify(replies.flatMap(({ summary }) => (summary.clusterId ? summary.last : [])));
     if (logs !== this.#settled?.logs) this.#settled = { logs, round, at: this.clock.now() };
     if (round === this.#settled.round) return LISTENING;
@@ -56,7 +57,7 @@ export class RecoveryCheck {
       return obstacle;
     if (outsiders.history.listsAny(replies.map(({ member }) => member.address)))
       return obstacle ?? (this.clock.now() - this.#settled.at < this.patienceMs ? LISTENING : undefined);
-    // The wait begins once they can call.
+    // Restart the wait: it counts only while unlisted members have a listed address to contact.
     this.#settled = { logs, round, at: this.clock.now() };
     return (
       obstacle ??
@@ -64,7 +65,10 @@ export class RecoveryCheck {
     );
   }
 
-  /** On one host nobody is cut off. So a survivor that was awake has seen every member that the dead let in. */
+  /**
+   * One host has no partitions. So if all voters ran on this host, a survivor that never stalled
+   * has seen every member that they admitted.
+   */
   #wereInTouch({ best }: Survivors, replies: readonly PollReply[]): boolean {
     return (
       best.summary.voters.every(({ disk }) => ownerOf(disk)?.site === this.ownSite()) &&

@@ -6,9 +6,9 @@ import type { PollReply } from './group-state.js';
 
 /** How a group that has lost its majority would go on. */
 export interface Survivors {
-  /** Its log has all that any member holds of what was committed, so it leads. */
+  /** The survivor with the most up-to-date log, which leads the recovered cluster. */
   readonly best: PollReply;
-  /** It, and the surviving voters that can follow it. Two recoveries at once would both need those. */
+  /** `best`, and the surviving voters that can follow it. Two concurrent recoveries would both need these voters. */
   readonly voters: readonly PollReply[];
   /** The voters that are not here. */
   readonly missing: readonly Voter[];
@@ -17,7 +17,7 @@ export interface Survivors {
 const descendsFrom = (a: LogSummary, b: LogSummary): number =>
   Number(a.ancestors.some(({ clusterId }) => clusterId === b.clusterId));
 
-/** Above 0 if `a` is the better one to go on from. */
+/** Above 0 if `a` is the better log to recover from. */
 const compare = (a: LogSummary, b: LogSummary): number =>
   (a.clusterId === b.clusterId
     ? 0
@@ -39,7 +39,7 @@ export function survivorsAmong(replies: readonly PollReply[]): Survivors | undef
   return {
     best,
     voters: replies.filter((reply) => reply === best || isVoter(reply)),
-    // A voter that has since dropped its state is present, but with another disk id.
+    // Match by member id, because a voter that has discarded its state is present under a new disk id.
     missing: voters.filter(({ disk }) => !replies.some(({ member }) => member.id === ownerOf(disk)?.id)),
   };
 }

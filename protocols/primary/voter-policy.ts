@@ -11,7 +11,10 @@ import type { Member } from '../../lib/core/member.js';
 import type { Deaths } from './deaths.js';
 import { spreadOverHosts } from './placement.js';
 
-/** Suspected voters are removed only down to this many. Otherwise one side of a split could shrink until it alone was a majority. */
+/**
+ * Suspected voters are removed only down to this many. Otherwise one side of a partition could
+ * shrink the voters until it alone was a majority.
+ */
 const FEWEST_AFTER_SUSPICION = 3;
 
 const add = (name: string): AdminRequest => ({ kind: 'add', name });
@@ -20,12 +23,12 @@ const remove = (name: string): AdminRequest => ({ kind: 'remove', name });
 export interface VoterPolicyOptions {
   readonly maxVoters: number;
   readonly recovers: boolean;
-  /** It is a function because consensus hands the control out only once it has the policy. */
+  /** A function, because consensus returns the control only after it has been given the policy. */
   control(): Pick<ConsensusControl, 'neverVotes' | 'voters'>;
   whyUnfounded(): string;
 }
 
-/** Makes the voters follow the view. Every change still needs a quorum of the voters before it. */
+/** Makes the voters follow the view. Each change is an ordinary configuration change, which needs a quorum. */
 export class ViewVoterPolicy implements VoterPolicy {
   readonly recovers: boolean;
   readonly isDead: VoterPolicy['isDead'];
@@ -80,12 +83,13 @@ export class ViewVoterPolicy implements VoterPolicy {
     const surplus = staying.flatMap(({ name }) =>
       wanted.includes(name) || newcomers.length > 0 ? [] : name,
     );
-    // Without a leaver, the rest might not outnumber the suspects, and the group would end with its close. But if
-    // all the rest close, a suspect that wakes is the one to go on.
+    // While a voter is leaving, remove suspects even below the minimum. Otherwise the remaining voters
+    // might not outnumber the suspects, and the close would cost the majority. But if all other members
+    // are closing, keep the suspects, because a suspect that wakes can carry the state on.
     const mayShrink =
       (voters.length > FEWEST_AFTER_SUSPICION || leavers.length > 0) &&
       (candidates.length > 0 || hasNoSuccessor);
-    // Nobody is coming back for these vacant seats.
+    // Vacant seats whose members are out of the view.
     const abandoned = current.filter(({ name, disk }) => disk === VACANT && suspects.includes(name));
     return [
       ...departed.map(remove),
@@ -99,7 +103,7 @@ export class ViewVoterPolicy implements VoterPolicy {
     ];
   }
 
-  /** Oldest first. */
+  /** The members of the view that have these names, oldest first. */
   #inView(names: readonly string[]): Member[] {
     return this.stack.view?.members.filter(({ name }) => names.includes(name)) ?? [];
   }

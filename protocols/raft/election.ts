@@ -10,28 +10,34 @@ import type { Member } from '../../lib/core/member.js';
 import type { Header } from './messages.js';
 import type { RaftState } from './raft-state.js';
 
+/** The `round` of a real vote. Pre-vote rounds count from 1. */
 const REAL_VOTE = 0;
 const MAX_BACKOFF_DOUBLINGS = 4;
 
 /**
- * Voting and campaigning (the paper, section 5.2). Every candidacy follows a pre-vote (the dissertation,
- * section 9.6), which changes nothing, so a member with no leader can ask early and often.
+ * Leader election (Raft paper, section 5.2). A pre-vote comes before each candidacy (Ongaro's dissertation,
+ * section 9.6). A pre-vote starts no new term, so a member with no leader can ask early and often.
  */
 export class Election {
   #round = 0;
-  /** Rounds overlap on a slow link, so an answer to any of them counts, from the first of this campaign on. */
+  /**
+   * The first pre-vote round of this campaign. Rounds overlap on a slow link, so answers to all later rounds count too.
+   */
   #firstRound = 0;
   #preVotes: Votes | undefined;
   readonly #preVotedAt = new Map<string, number>();
-  /** Outlives later pre-votes in the same term, so that votes from slow disks still count. */
+  /**
+   * The real votes. They are kept through later pre-votes in the same term, so that votes from slow disks still count.
+   */
   #votes: Votes | undefined;
-  /** The pre-votes behind this candidacy. A founder makes their senders voters too. */
+  /** The pre-votes that started this candidacy. At a founding, their senders become voters too. */
   #wonPreVotes: Votes = new Map();
-  /** Since we last heard from the leader, or gave our vote to someone who may be about to lead. */
+  /** Ticks since this member last heard from the leader, or voted for a candidate. */
   #silentTicks = Infinity;
   #candidaciesInARow = 0;
+  /** This member has postponed its campaign in favour of another member's. */
   #gaveWay = false;
-  /** Having given way in vain, we do not do so again before our own answers can be here. */
+  /** After giving way in vain, this member keeps its own pre-votes until this time, so that its answers can arrive. */
   #insistsUntil = -Infinity;
   #timer: Timer | undefined;
 
@@ -50,7 +56,7 @@ export class Election {
     return this.#preVotes !== undefined || this.#votes !== undefined;
   }
 
-  /** While this holds, we grant no pre-vote: one cut-off member must not depose a working leader. */
+  /** While true, this member refuses pre-votes, so that a partitioned member cannot depose a working leader. */
   get #hearsLeader(): boolean {
     return this.state.leader() === this.peers.self || this.#silentTicks <= this.#silenceTicks / 2;
   }
@@ -75,7 +81,7 @@ export class Election {
     this.#preVotes = this.#votes = undefined;
   }
 
-  /** Silence is counted in ticks, so a member that was stalled itself does not blame the leader. */
+  /** Silence is counted in ticks, so that a stall of this process is not taken for a failure of the leader. */
   tick(): void {
     const { state, peers } = this;
     if (state.leader() === peers.self) return;
@@ -93,7 +99,7 @@ export class Election {
       this.#schedule(this.env.random.fraction() / 5);
   }
 
-  /** `awaitsVotes`: we or another may be about to win, which takes a round trip to show. */
+  /** `awaitsVotes` adds a round trip to the delay, because an election is in progress and needs that long to finish. */
   campaignLater(awaitsVotes = false): void {
     const backoff = 2 ** Math.min(this.#candidaciesInARow, MAX_BACKOFF_DOUBLINGS);
     const votingTicks = awaitsVotes ? this.timeouts.ticksIn(1.25 * this.timeouts.roundTripMs) : 0;
@@ -107,21 +113,22 @@ export class Election {
 
   onRequestVote(candidate: Member, { from: { last }, round, founders }: Header<'requestVote'>): void {
     const lead = comparePositions(last, this.peers.from.last);
+    // The election restriction (Raft paper, section 5.4.1). A candidate with an empty log wants to found a cluster.
     const isUpToDate = lead >= 0 && (last.index > 0 || this.bootstrap.mayFoundWith(candidate.name, founders));
-    // After a split vote, the one that we voted for may try again at once.
+    // After a split vote, the candidate that we voted for gets our pre-vote again without a wait.
     const isOurChoice = !this.state.leader() && this.state.votedFor() === candidate.name;
     const granted =
       isUpToDate &&
       (round === REAL_VOTE ? this.state.canVoteFor(candidate.name) : isOurChoice || !this.#hearsLeader);
     if (granted && round === REAL_VOTE) {
       this.state.setVotedFor(candidate.name);
-      // Its first heartbeat is a round trip away.
+      // The candidate's first heartbeat is a round trip away.
       this.#silentTicks = -this.timeouts.roundTripTicks(candidate);
     }
     const hasPriority = (lead > 0 || candidate.name < this.peers.self) && this.#now >= this.#insistsUntil;
-    // Of two that ask at the same moment, one gives way, or they would split the vote.
+    // If two members ask for pre-votes at once, the one with lower priority gives way, or they would split the vote.
     if (granted && (round === REAL_VOTE || hasPriority)) this.#preVotes = undefined;
-    // For the same reason we give one that asked first the time to become a candidate. Only once, in case it cannot win.
+    // Postpone our own campaign, so that the requester has time to win. Do so only once, in case it cannot win.
     if (granted && !this.#preVotes && !this.#gaveWay) {
       this.#gaveWay = true;
       this.campaignLater(true);
@@ -161,7 +168,7 @@ export class Election {
     if (this.#gaveWay) this.#insistsUntil = this.#now + 1.25 * roundTripMs;
     this.#gaveWay = false;
     if (!this.#preVotes) this.#firstRound = this.#round + 1;
-    // A voter that was behind us long ago may have found a leader since.
+    // Drop pre-votes older than a round trip, because their senders may have found a leader since.
     for (const [name, at] of this.#preVotedAt)
       if (this.#now - at > roundTripMs) this.#preVotedAt.delete(name);
     const recent = [...(this.#preVotes ?? [])].filter(([name]) => this.#preVotedAt.has(name));
@@ -170,7 +177,7 @@ export class Election {
     this.#count();
   }
 
-  /** A leader that has given up on us would otherwise never look for us again. */
+  /** A member that cannot campaign announces itself, because a leader that has dropped it no longer looks for it. */
   #sayHello(): void {
     for (const peer of this.peers.whomToAsk(this.rules.voterNames, this.env.random))
       this.peers.send(peer, { type: 'hello', from: this.peers.from });
@@ -186,7 +193,7 @@ export class Election {
     this.#candidaciesInARow++;
     this.#votes = new Map();
     this.#ask(REAL_VOTE);
-    // Our own vote counts like any other: once it is on disk.
+    // Our own vote counts only once it is on disk, like any other.
     state.whenDurable(() => {
       if (state.currentTerm() !== term) return;
       this.#votes?.set(peers.self, this.peers.from);

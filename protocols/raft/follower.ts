@@ -10,15 +10,20 @@ import type { Member } from '../../lib/core/member.js';
 import { endOf } from '../../lib/core/services/consensus.js';
 import type { Header } from './messages.js';
 
-/** Takes the leader's entries and snapshots (the paper, sections 5.3 and 7), and commits what the leader has. */
+/**
+ * Stores the leader's entries and snapshots (Raft paper, sections 5.3 and 7), and follows the leader's commit index.
+ */
 export class Follower {
-  /** The cluster of the leader that we follow. Our log may not have the entry that began it yet. */
+  /** The cluster of the leader that we follow. Our log may not have that cluster's first entry yet. */
   leaderClusterId: string | undefined;
   #leader: Member | undefined;
-  /** Up to here our log is known to be that of this term's leader. */
+  /** Our log is known to match the current leader's up to this index. */
   #matched = 0;
   #acknowledged = 0;
-  /** This leader is known to hold all that we know to be committed. Until then it changes nothing here. */
+  /**
+   * True once the leader is known to hold every entry that we know to be committed. Until then it
+   * may not change our log.
+   */
   #isChecked = false;
   readonly #snapshots: SnapshotReceiver;
 
@@ -54,7 +59,7 @@ export class Follower {
     this.#snapshots.abandon();
   }
 
-  /** For a new leader. */
+  /** Begins to follow a new leader. */
   follow(leader: Member, clusterId: string): void {
     this.termChanged();
     this.#leader = leader;
@@ -80,6 +85,7 @@ export class Follower {
         match: this.#match,
         round: header.round,
       });
+    // Entries after `#matched` may be an older leader's, so they must not commit (Raft paper, figure 2).
     this.applier.commit(Math.min(header.commit, this.#matched));
   }
 
@@ -105,6 +111,7 @@ export class Follower {
     let end = previous.index;
     for (const record of records) {
       end = endOf(record);
+      // Truncate only on a conflict. A repeated append must not remove the entries after it (Raft paper, figure 2).
       if (log.contains({ term: record.term, index: end })) continue;
       invariant(record.index > this.applier.committed, 'The leader disagrees with a committed entry.');
       if (record.index <= log.last.index) log.truncateAfter(record.index - 1);
@@ -114,7 +121,7 @@ export class Follower {
     this.acknowledge();
   }
 
-  /** RAFT's leader only guesses what we lack, so we may hold the snapshot's entries already. ZAB's has asked first. */
+  /** RAFT's leader only guesses what we lack. If our log holds the snapshot's last entry, the transfer is skipped. */
   #onSnapshot({ piece }: Header<'snapshot'>, payload: Buffer): void {
     if (piece.number > 0 || !this.log.contains(piece.position))
       return this.#snapshots.receive(piece, payload);
@@ -122,7 +129,10 @@ export class Follower {
     this.#holdsCommitted(piece.position.index);
   }
 
-  /** What is committed is in the log of whoever leads now. */
+  /**
+   * We hold the committed entries up to `index`. They match any leader's log (Leader Completeness:
+   * Raft paper, section 5.4).
+   */
   #holdsCommitted(index: number): void {
     this.#matched = Math.max(this.#matched, index);
     this.acknowledge();

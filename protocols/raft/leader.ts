@@ -5,8 +5,8 @@ import type { Header } from './messages.js';
 import type { RaftReplicator } from './replicator.js';
 
 /**
- * RAFT's leader, for one term. Every member that it can reach follows it, as a voter or as a learner. It commits
- * entries in `advanceCommit`, which it shares with ZAB: see lib/consensus/leader/base-leader.ts.
+ * RAFT's leader for one term. It replicates to every member that it can reach, voter or learner.
+ * The commit rule is shared with ZAB: see `advanceCommit` in lib/consensus/leader/base-leader.ts.
  */
 export class Leader extends BaseLeader<RaftReplicator> {
   constructor(

@@ -6,17 +6,18 @@ import type { VariantOf } from '../../lib/core/schema.js';
 
 export const raftHeader = {
   /**
-   * A pre-vote has a `round` above 0, and asks about the term after the sender's. Since it carries the
-   * sender's real term, its answer is never out of date. A founder lists the voters that it has in mind.
+   * The paper's RequestVote. A `round` above 0 makes it a pre-vote for the term after the sender's.
+   * A pre-vote carries the sender's real term, so it raises no voter's term beyond that. `founders`
+   * lists the proposed voters if the sender's log is empty.
    */
   requestVote: { from, round: 'long', founders: ['string'] },
-  /** `time`: the log's time as the voter has it from a leader, or 0. */
+  /** `time`: the log's time as the voter learnt it from a leader, or 0. */
   vote: { from, round: 'long', granted: 'boolean', time: 'long' },
 
   termStarts: { from, ...termStartsSchema },
   /** The paper's AppendEntries. `attempt` numbers the leader's tries at finding where the two logs agree. */
   append: { from, attempt: 'long', previous: position, commit: 'long', batches: batchesSchema },
-  /** `match`: up to here the follower's log is the leader's, and durable. */
+  /** `match`: the follower's log matches the leader's, and is durable, up to this index. */
   appended: { from, match: 'long' },
   /** `hint`: the last position at which the two logs may agree. */
   rejected: { from, attempt: 'long', hint: position },
@@ -29,9 +30,11 @@ export const raftHeader = {
   snapshot: { from, piece: pieceSchema },
   snapshotAck: { from, transfer: 'long', number: 'long' },
 
-  /** The answer to a leader or candidate that cannot be followed: for its cluster if `foreign`, or for its term. */
+  /** Refuses a leader or candidate. The reason is its cluster if `foreign` is set, and otherwise its stale term. */
   refusal: { from, foreign: 'boolean' },
-  /** From a member that cannot campaign. Its arrival alone tells a leader of its sender. */
+  /**
+   * From a member that cannot campaign. The message has no handler: its arrival makes the sender known to the leader.
+   */
   hello: { from },
 
   ...commonHeader,
@@ -40,7 +43,7 @@ export const raftHeader = {
 export type RaftHeader = typeof raftHeader;
 export type Header<Type extends keyof RaftHeader = keyof RaftHeader> = VariantOf<RaftHeader, Type>;
 
-/** These keep their order, and wait their turn behind bulk data. The others overtake them, and may be lost. */
+/** These messages are ordered, and queue behind bulk data. All others overtake bulk data, and may be lost. */
 const ON_LINK: ReadonlySet<Header['type']> = new Set([
   'termStarts',
   'append',

@@ -10,7 +10,7 @@ import { laneOf, type Header, type RaftHeader } from './messages.js';
 import { RaftState } from './raft-state.js';
 import { RaftReplicator } from './replicator.js';
 
-/** Builds RAFT's roles, checks each message's cluster and term, and hands it to the role that it is for. */
+/** Builds RAFT's roles, checks each message's cluster and term, and routes the message to its role. */
 export class RaftNode extends BaseNode<Header> {
   leader: Leader | undefined;
   protected readonly state: RaftState;
@@ -24,7 +24,8 @@ export class RaftNode extends BaseNode<Header> {
     super(stack, setup);
     const { env, peers, log } = this;
     this.state = new RaftState(setup.storage.hardState, () => this.#onLeaderChanged());
-    // A crash can keep entries of a term and lose the term itself. No vote had left by then.
+    // A crash can keep a term's entries and lose the write of the term. No vote was sent in that
+    // term, so adopting it is safe.
     this.state.tryAdvanceTerm(log.last.term);
     this.#election = new Election(
       env,
@@ -55,7 +56,7 @@ export class RaftNode extends BaseNode<Header> {
     return this.#election.isCampaigning;
   }
 
-  /** The only way out, so that no message can leave before the term and vote behind it are on disk. */
+  /** Every message goes through here, so none leaves before the term and vote are on disk (Raft paper, figure 2). */
   protected send(to: Member, header: Header, payload?: Buffer): void {
     this.state.whenDurable(() => this.env.run(() => this.stack.send(to, laneOf(header), header, payload)));
   }
@@ -85,7 +86,7 @@ export class RaftNode extends BaseNode<Header> {
     this.#election.campaignSoon();
   }
 
-  /** Only a hint. If the others still hear the leader, they turn the pre-vote down. */
+  /** A disconnect is only a hint that the leader died. Voters that still hear the leader refuse the pre-vote. */
   protected onDisconnected(member: Member): void {
     if (this.#follower.follows(member) && this.hasLeader) this.#election.leaderLost();
   }
@@ -106,7 +107,7 @@ export class RaftNode extends BaseNode<Header> {
     this.state.setLeader(undefined);
   }
 
-  /** The cluster is checked before the term, so that another cluster cannot even depose our leader. */
+  /** The cluster is checked before the term, so that another cluster's higher term cannot depose our leader. */
   #onRequest(
     sender: Member,
     header: Header<'requestVote' | 'timeoutNow' | 'termStarts' | 'append' | 'heartbeat' | 'snapshot'>,
@@ -132,7 +133,7 @@ export class RaftNode extends BaseNode<Header> {
     this.#follower.receive(sender, header, payload);
   }
 
-  /** Two forks can have a leader each in the same term, and we keep to the one that we have. */
+  /** Two forks can each have a leader in the same term. This member stays with the leader that it has. */
   #mayFollow({ from }: Header): boolean {
     const clusterId = this.#follower.leaderClusterId ?? this.cluster.lineage.clusterId;
     const isRival =

@@ -14,7 +14,7 @@ export class RaftState {
   #term = 0;
   #leader: string | undefined;
   #votedFor: string | undefined;
-  /** The vote that was cast in this term. Clearing `votedFor` leaves it, because it may have been counted. */
+  /** The vote cast in this term. Clearing `votedFor` does not clear this, because the vote may have been counted. */
   #promisedTo: string | undefined;
   readonly #writer: HardStateWriter;
 
@@ -52,7 +52,7 @@ export class RaftState {
     return `term=${this.#term} leader=${this.#leader ?? 'none'} votedFor=${this.#votedFor ?? 'none'}`;
   }
 
-  /** Reads term and vote back from storage. A leader is known only for its own term. */
+  /** Reads term and vote back from storage. The leader is forgotten if the term has changed. */
   reload(): void {
     const stored = this.hardState.read();
     const { term, vote } = stored
@@ -76,7 +76,7 @@ export class RaftState {
     return this.tryAdvanceTermAndLeader(term, undefined);
   }
 
-  /** As `tryAdvanceTerm`. Unless the term is lower, a leader that is given becomes the leader. */
+  /** Like `tryAdvanceTerm`, but also sets `leader`, if one is given and the term is not lower. */
   tryAdvanceTermAndLeader(term: number, leader: Name): -1 | 0 | 1 {
     invariant(Number.isSafeInteger(term), `A term is a whole number, not ${term}.`);
     if (term < this.#term) return -1;
@@ -91,7 +91,7 @@ export class RaftState {
     return 1;
   }
 
-  /** Sets or clears this term's leader. Throws if another is set. */
+  /** Sets or clears this term's leader. Throws if a different leader is set already. */
   setLeader(leader: Name): void {
     if (leader && this.#leader && leader !== this.#leader) {
       invariant(false, `${leader} cannot lead term ${this.#term}, because ${this.#leader} does.`);

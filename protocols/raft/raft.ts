@@ -6,8 +6,8 @@ import { raftHeader } from './messages.js';
 import { RaftNode } from './node.js';
 
 /**
- * RAFT's elections and log matching are in this folder. What it shares with ZAB is in lib/consensus: the leader commits
- * an entry in `BaseLeader.advanceCommit`, in lib/consensus/leader/base-leader.ts.
+ * RAFT's elections and log matching are in this folder. The code shared with ZAB is in lib/consensus.
+ * That includes the commit rule, `BaseLeader.advanceCommit` in lib/consensus/leader/base-leader.ts.
  */
 export const raft = defineLayer(
   {

@@ -10,9 +10,9 @@ import type { Member } from '../../lib/core/member.js';
 import type { LogRecord } from '../../lib/storage/types.js';
 import type { Header } from './messages.js';
 
-/** Sends one follower its entries (AppendEntries), and steps back through the log when it rejects them. */
+/** Sends entries to one follower (AppendEntries), and steps back through the log when the follower rejects them. */
 export class RaftReplicator extends Replicator {
-  /** The attempt that has been opened with our term starts. */
+  /** The last attempt in which the follower was sent our term starts. */
   #openedAttempt = 0;
 
   constructor(
@@ -31,7 +31,8 @@ export class RaftReplicator extends Replicator {
     const { progress, peers, log, applier } = this;
     // A peer that has never answered may belong to another cluster, or run no RAFT at all.
     const peer = progress.disk !== undefined || this.isVoter ? peers.find(progress.name) : undefined;
-    // A member that knew of its removal would never campaign, and its longer log could keep all others from winning.
+    // Withhold an uncommitted configuration from non-voters. A member that saw its own removal
+    // would never campaign, yet its longer log could make it refuse every other candidate.
     const mayBeRemoved = log.configurationIndex > applier.committed && !this.isVoter;
     const limit = mayBeRemoved ? log.configurationIndex - 1 : log.last.index;
     while (peer && !progress.snapshot && peers.hasRoom(progress.name)) {
@@ -45,7 +46,7 @@ export class RaftReplicator extends Replicator {
     }
   }
 
-  /** Begins again at the end of our log. If the follower is behind, it rejects that. */
+  /** Restarts at the end of our log. A follower that is behind rejects the next append, with a hint. */
   restart(): void {
     this.progress.isConnected = false;
     this.progress.restartAfter(this.log.last.index);
@@ -63,7 +64,7 @@ export class RaftReplicator extends Replicator {
     this.pump();
   }
 
-  /** A RAFT follower finds a gap only when an append does not fit, so a stalled one is sent an empty append. */
+  /** A RAFT follower finds a gap only by rejecting an append, so a stalled follower is sent an empty append. */
   protected get mayHaveGap(): boolean {
     return this.progress.reported < this.log.last.index;
   }

@@ -8,6 +8,7 @@ import type { Epochs } from './epochs.js';
 import { compareHistories, NO_ATTEMPT, type Header, type ToLeader } from './messages.js';
 import { NO_ZXID } from './zxid.js';
 
+/** The limit of the backoff for promises, in election timeouts. */
 const MOST_PROMISE_TIMEOUTS = 128;
 
 /** A follower in discovery, with its latest message. */
@@ -20,13 +21,15 @@ export interface JoiningFollower {
 }
 
 export interface DiscoveryOptions {
-  /** Counts this member's leaderships. */
+  /** Numbers this member's attempts to lead. */
   readonly leadership: number;
-  /** The epoch whose leader has handed over to this member. */
+  /** The epoch whose leader has handed over to this member, or `NO_EPOCH`. */
   readonly succeeds: number;
   /** The new epoch must be above this, whoever answers. */
   readonly afterEpoch: number;
-  /** How long to wait for the disks of a majority, if the usual time was too short. Discovery updates it. */
+  /**
+   * How long to wait for a majority to store the new epoch, if the usual time was too short. `Discovery` updates this.
+   */
   readonly backoff: { ticks: number };
   /** The voters that this member would found a cluster with. */
   founders(): readonly string[];
@@ -34,8 +37,10 @@ export interface DiscoveryOptions {
 }
 
 /**
- * The first phase of LEADING: picks an epoch above that of a majority, and has a majority promise it. Whatever
- * was committed is with one of that majority, so if none of them is ahead of us, we have it all.
+ * ZAB's discovery phase, at the prospective leader. The leader picks an epoch above the accepted epochs of a
+ * majority, and collects a majority's promises for it. Every committed proposal is held by a member of that
+ * majority. A promise counts only if the follower's history is no newer than the leader's, so the leader
+ * holds every committed proposal. Unlike in the paper, the leader never fetches a follower's history.
  */
 export class Discovery {
   readonly #followers = new Map<string, JoiningFollower>();
@@ -76,7 +81,7 @@ export class Discovery {
     if (peer) this.#ping(peer);
   }
 
-  /** False if there is no hope of a majority, or it has waited too long for a disk. */
+  /** False if discovery has failed: no majority can promise any more, or a disk has taken too long. */
   tick(): boolean {
     const { quorumTicks } = this.timeouts;
     for (const follower of this.#followers.values()) follower.silentTicks++;
@@ -94,12 +99,15 @@ export class Discovery {
     this.#hasEnded = true;
   }
 
-  /** A disk that hangs must not hold the others here, and one that is only slow must get its time in the end. */
+  /**
+   * A hung disk must not keep the followers in discovery. The wait doubles each time, so a slow
+   * disk succeeds in the end.
+   */
   #givesUpOnDisks(): boolean {
     const others = new Map(this.#votes((follower) => this.#hasPromised(follower)));
     others.delete(this.peers.self);
     const promiseTicks = Math.max(this.options.backoff.ticks, 2 * this.timeouts.quorumTicks);
-    // If the others are a majority, they can do without us.
+    // If the followers that have promised are a majority without us, give up at once: they can elect another leader.
     if (!this.rules.isQuorum(others) && this.#ticks <= promiseTicks) return false;
     this.options.backoff.ticks = Math.min(
       2 * promiseTicks,
@@ -122,7 +130,7 @@ export class Discovery {
     this.options.succeeded(promises, [...this.#followers.values()]);
   }
 
-  /** Followers store it while we do. Should we crash first, their promises are just never counted. */
+  /** The followers store the epoch while we do. If we crash before our write ends, their promises are never counted. */
   #pickEpoch(): void {
     const { epochs } = this;
     const theirs = Array.from(this.#followers.values(), ({ header }) => header.from.term);

@@ -19,31 +19,32 @@ interface LookingPeer extends Candidate, Header<'notification'> {
 }
 
 export interface ElectionOptions {
-  /** Counts this member's elections. */
+  /** Numbers this member's elections. */
   readonly round: number;
-  /** Nobody waits to hear from it. */
+  /** The leader that this member has just lost. The election does not wait for its vote. */
   readonly lostLeader: string | undefined;
   /** Whether that member's cluster is one that we could be part of. */
   mayFollow(name: string, from: SenderInfo, founders: readonly string[]): boolean;
   won(votes: Votes): void;
 }
 
-/** Above 0 if `a` is the better vote. Names settle it between equal server ids. */
+/** Above 0 if `a` is the better candidate: by history, then by server id, then by name. */
 const compareVotes = (a: Candidate, b: Candidate): number =>
   compareHistories(a.credentials, b.credentials) ||
   a.credentials.serverId - b.credentials.serverId ||
   (a.name > b.name ? 1 : -1);
 
 /**
- * The LOOKING state: fast leader election. It only picks who tries, and discovery makes that safe.
+ * The LOOKING state: ZooKeeper's fast leader election. The election only picks a prospective
+ * leader. Safety comes from discovery.
  *
- * A vote is never passed on second-hand, and goes only to a member that a majority hears. Otherwise one with
- * the best history and too few connections would win again and again.
+ * Unlike in ZooKeeper, votes are never relayed, and go only to a candidate that a majority hears.
+ * Otherwise a member with the best history and too few connections would win again and again.
  */
 export class Election {
   /** The others that are LOOKING, with their latest notifications. */
   readonly #looking = new Map<string, LookingPeer>();
-  /** What each peer was last told, so that only news is sent between ticks. */
+  /** What each peer was last told, so that only changes are sent between ticks. */
   readonly #told = new Map<string, string>();
   readonly reviewSoon: () => void;
   #finalizeWait: 'not begun' | 'running' | 'over' = 'not begun';
@@ -63,7 +64,7 @@ export class Election {
     this.epochs.whenDurable(this.reviewSoon);
   }
 
-  /** A member whose disk is behind its memory may have a hung disk. */
+  /** A member with unfinished writes does not campaign, because its disk may be hung. */
   get #isCandidate(): boolean {
     return this.rules.canCampaign && this.epochs.isHistoryDurable;
   }
@@ -112,7 +113,10 @@ export class Election {
     this.#tell(vote, isViable, supported);
   }
 
-  /** A member that has not stored its last promise could not store another. */
+  /**
+   * Whether we could follow this peer. We support nobody while our epochs are not on disk, since we
+   * could not store a promise.
+   */
   #supports({ name, from, isCandidate, founders, credentials }: LookingPeer): boolean {
     return (
       isCandidate &&
@@ -129,7 +133,10 @@ export class Election {
     ]);
   }
 
-  /** A majority waits half a heartbeat and a round trip for a better vote, but only if a voter that might have one is about. */
+  /**
+   * ZooKeeper's finalize wait. A candidate with a majority waits half a heartbeat and a round trip,
+   * but only if a reachable voter might be a better candidate.
+   */
   #awaitsBetter(self: Candidate): boolean {
     const { env, timeouts } = this;
     const mayBeBetter = (name: string): boolean => {

@@ -7,7 +7,7 @@ import type { AtomicRecord } from '../../lib/storage/types.js';
 import type { Credentials } from './messages.js';
 import { lastZxid, MAX_UINT32 } from './zxid.js';
 
-/** ZAB's two epochs, which are one atomic record on disk, and the leader that this member serves with. */
+/** ZAB's acceptedEpoch and currentEpoch, which are one atomic record on disk, and this member's current leader. */
 export class Epochs {
   #accepted: number;
   #current: number;
@@ -23,18 +23,21 @@ export class Epochs {
   ) {
     const bytes = hardState.read();
     const stored = bytes && decodeStored(epochsCodec, bytes, 'The record of epochs');
-    // A restored backup, or a forced leader's first record, brings its epoch with it.
+    // The log can be ahead of the stored epoch: after a restore from a backup, or a crash during a forced recovery.
     this.#accepted = Math.max(stored?.acceptedEpoch ?? 0, log.last.term);
     this.#current = stored?.currentEpoch ?? 0;
     this.#writer = new HardStateWriter(hardState);
   }
 
-  /** The highest epoch promised. No leader of a lower one is followed again. */
+  /** The highest epoch promised. This member never again follows a leader of a lower epoch. */
   get acceptedEpoch(): number {
     return this.#accepted;
   }
 
-  /** The last leader whose history this member holds. A later leader may have cut that history back. */
+  /**
+   * The epoch of the last leader whose history this member holds. Capped, because a later leader
+   * may have truncated that history.
+   */
   get currentEpoch(): number {
     return Math.min(this.#current, this.log.last.term);
   }
@@ -76,7 +79,9 @@ export class Epochs {
     this.#store();
   }
 
-  /** Call it only once the accepted leader's history is durable here. */
+  /**
+   * Call only once the leader's history is durable here. Otherwise a crash could leave a new epoch on an old history.
+   */
   makeAcceptedCurrent(): void {
     if (this.#current === this.#accepted) return;
     this.#current = this.#accepted;

@@ -12,25 +12,29 @@ import type { Header, ToFollower } from './messages.js';
 import { compareZxids, formatZxid, indexUpTo, lastZxid, NO_ZXID, zxidAt, type Zxid } from './zxid.js';
 
 /**
- * `aligning`: the log may still hold what the leader lacks. From `receiving` on, it is a prefix of the leader's.
- * NEWLEADER then takes it through the three steps whose order keeps committed data safe.
+ * In `aligning`, the log may still hold proposals that the leader lacks. From `receiving` on, the log is
+ * a prefix of the leader's. After NEWLEADER the follower stores the history, then stores the epoch, and
+ * only then reports that it is synced. In any other order, a crash could lose committed proposals.
  */
 type Phase = 'aligning' | 'receiving' | 'storing history' | 'storing epoch' | 'synced' | 'ended';
 
 export interface StreamOptions {
   readonly leader: Member;
   readonly attempt: number;
-  /** Only a new synchronisation helps. */
+  /** Called when the stream cannot continue, and the follower must synchronise again. */
   broke(): void;
 }
 
 /** A follower's end of one unbroken stream from its leader: the synchronisation, and the broadcast after it. */
 export class FollowerStream {
   #phase: Phase = 'aligning';
-  /** The end of the history that NEWLEADER was sent after. */
+  /** The last index of the log when NEWLEADER arrived. */
   #historyEnd = 0;
   #acknowledged = -1;
-  /** The leader is known to hold all that we know to be committed. Until then it changes nothing here. */
+  /**
+   * True once the leader is known to hold every entry that we know to be committed. Until then it
+   * may not change our log.
+   */
   #isChecked = false;
   readonly #snapshots: SnapshotReceiver;
 
@@ -118,7 +122,7 @@ export class FollowerStream {
     this.#phase = 'receiving';
   }
 
-  /** It may come after the stream has ended. */
+  /** May be called after the stream has ended, because a snapshot that is being committed cannot be abandoned. */
   #onSnapshotInstalled(index: number): void {
     const { log } = this;
     this.applier.commit(index);

@@ -16,30 +16,30 @@ const UNSYNCED = { zxid: NO_ZXID, isSynced: false } as const;
 
 export interface FollowerOptions {
   readonly leader: Member;
-  /** The leader's count of its leaderships. */
+  /** The number of the leader's attempt to lead, from its ping. */
   readonly leadership: number;
   /** How long to wait for a leader's first answer, if the usual time was too short. The follower updates it. */
   readonly backoff: { ticks: number };
   /** Undefined if the leader's cluster turns out to be one that we cannot follow. */
   openStream(from: SenderInfo, attempt: number, broke: () => void): FollowerStream | undefined;
-  /** This leader is of no more use. */
+  /** Called when this member must give up on the leader, and return to LOOKING. */
   lost(): void;
 }
 
-/** FOLLOWING or OBSERVING one leadership: answers its discovery, and joins again whenever the stream breaks. */
+/** The FOLLOWING or OBSERVING state, for one leadership. Answers discovery, and rejoins whenever the stream breaks. */
 export class Follower {
   readonly leader: Member;
   readonly leadership: number;
   /** Whether the leader is known to have won its epoch. */
   isLed = false;
   #attempt = NO_ATTEMPT;
-  /** The leader's epoch, once it has told us in this attempt. */
+  /** The leader's epoch, once LEADERINFO has arrived in this attempt. */
   #epoch: number | undefined;
-  /** The epoch that this leader was the first to ask us for. */
+  /** The epoch that we promised to this leader. Not set if we had accepted that epoch before this leader asked. */
   #promised: number | undefined;
   #stream: FollowerStream | undefined;
   #silentTicks = 0;
-  /** Counts while a leader that others follow pings us, but has not heard of this attempt. */
+  /** Counts the ticks in which an established leader pings us, but has not heard of our current attempt. */
   #unansweredTicks: number | undefined;
 
   constructor(
@@ -56,7 +56,7 @@ export class Follower {
     this.join();
   }
 
-  /** The attempt's number is random, so that no earlier run of this member has used it. */
+  /** Begins a new attempt. Its number is random, so that it differs from the attempts made before a restart. */
   join(): void {
     this.end();
     this.#attempt = 1 + Math.floor(this.random.fraction() * 2 ** 48);
@@ -101,7 +101,10 @@ export class Follower {
     this.#stream?.onDurable();
   }
 
-  /** False once the leader has been silent for too long. Ticks count it, so our own stall blames nobody. */
+  /**
+   * False once the leader has been silent for too long. Counting ticks keeps a stall of this
+   * process from looking like silence.
+   */
   tick(): boolean {
     const silenceTicks = this.timeouts.silenceTicks(this.leader);
     // The first answer takes a round trip more than a ping.
@@ -109,7 +112,7 @@ export class Follower {
     const answerTicks = Math.max(this.options.backoff.ticks, usualTicks);
     if (this.#unansweredTicks === undefined || ++this.#unansweredTicks <= answerTicks)
       return ++this.#silentTicks <= (this.isLed ? silenceTicks : usualTicks);
-    // It may not hear us, or it may be far away.
+    // The leader may not hear us, or may only be far away. Give up, but wait longer next time.
     this.options.backoff.ticks = Math.min(2 * answerTicks, MOST_ANSWER_TIMEOUTS * usualTicks);
     return false;
   }
@@ -128,6 +131,8 @@ export class Follower {
     this.#epoch = epoch;
     this.epochs.whenDurable(() => {
       if (attempt !== this.#attempt) return;
+      // Two prospective leaders can pick the same epoch. Only the first gets our promise, so at
+      // most one has a majority.
       const isPromise = this.#promised === epoch;
       const ends = epochEndsCodec.encode({ ends: epochEnds(log) });
       this.peers.send(

@@ -8,13 +8,13 @@ import { NO_EPOCH, type Header, type ToLeader } from './messages.js';
 import { indexUpTo, lastZxid, MAX_UINT32, zxidAt } from './zxid.js';
 
 /**
- * LEADING, once the epoch is ours: synchronises followers, and broadcasts. Nothing commits until a majority has
- * the history up to the epoch's first record, and has stored the epoch. The commit itself is `BaseLeader.advanceCommit`.
+ * The LEADING state after discovery: ZAB's synchronisation and broadcast phases. Nothing commits until a majority has
+ * stored the history up to the epoch's first record, and then the epoch. The commit rule is `BaseLeader.advanceCommit`.
  */
 export class Leader extends BaseLeader<LearnerHandler> {
   #ownEpoch: 'behind' | 'storing' | 'current' = 'behind';
 
-  /** `renew` asks for a new epoch, above the one given. */
+  /** `renew` starts discovery again, for an epoch above `afterEpoch`. */
   constructor(
     private readonly peers: Peers<Header>,
     private readonly epochs: Epochs,
@@ -40,6 +40,7 @@ export class Leader extends BaseLeader<LearnerHandler> {
 
   override propose(data: Buffer, count: number): boolean {
     if (count <= this.#countersLeft) return super.propose(data, count);
+    // The 32-bit counter of the zxid would overflow, so a new epoch must begin.
     this.renew(0);
     return false;
   }
@@ -49,7 +50,10 @@ export class Leader extends BaseLeader<LearnerHandler> {
     return super.tick();
   }
 
-  /** The leader keeps to the order of its followers: history, then epoch, and only then does its copy count. */
+  /**
+   * Like a follower, the leader stores the history and then the epoch. Only then does its own log
+   * count towards a commit.
+   */
   onDurable(): void {
     const { log, epochs } = this;
     if (this.#ownEpoch === 'behind' && zxidAt(log, log.durableIndex).epoch === epochs.acceptedEpoch) {
@@ -63,7 +67,7 @@ export class Leader extends BaseLeader<LearnerHandler> {
     this.advanceCommit();
   }
 
-  /** Takes over those who came during discovery. */
+  /** Takes over a follower that joined during discovery. */
   adopt({ member, header, payload, isLost }: JoiningFollower): void {
     const handler = this.replicators.get(member.name);
     const isInformed = header.from.term <= this.epochs.acceptedEpoch;
@@ -75,7 +79,7 @@ export class Leader extends BaseLeader<LearnerHandler> {
   receive(member: Member, header: ToLeader, payload: Buffer): void {
     const epoch = this.epochs.acceptedEpoch;
     if (header.type === 'followerInfo') {
-      // It has promised a later epoch to someone who never came to lead, and so can never follow this one.
+      // The follower has promised a later epoch to a failed candidate. It can follow us only in a still later epoch.
       if (header.from.term > epoch) return this.renew(header.from.term);
       this.heardFrom(member.name, header.from)?.attach(member, header.attempt);
       return this.peers.send(member, { type: 'leaderInfo', from: this.peers.from, attempt: header.attempt });

@@ -10,20 +10,23 @@ import type { Member } from '../../lib/core/member.js';
 import { epochEndsCodec, NO_ATTEMPT, type Header } from './messages.js';
 import { compareZxids, lastCommonIndex, oldestIndex, zxidAt } from './zxid.js';
 
-/** `announced`: NEWLEADER is sent. `synced`: it is acknowledged. `serving`: UPTODATE is sent. */
+/**
+ * `announced`: NEWLEADER has been sent. `synced`: the follower has acknowledged NEWLEADER.
+ * `serving`: UPTODATE has been sent.
+ */
 type Phase = 'absent' | 'discovery' | 'syncing' | 'announced' | 'synced' | 'serving';
 
 /**
- * The leader's FIFO queue to one follower or observer. The queue is a cursor in the log, so the history
- * and live proposals are one stream, with no seam at which one could be missed.
+ * The leader's FIFO queue to one follower or observer. The queue is a cursor in the log. So the history and
+ * new proposals form one stream, and no proposal can be missed between synchronisation and broadcast.
  */
 export class LearnerHandler extends Replicator {
   attempt = NO_ATTEMPT;
-  /** A ZAB follower synchronises again after every break in its stream, so it never has a gap that it does not know of. */
+  /** A ZAB follower synchronises again after every break in its stream, so it never has an unnoticed gap. */
   protected readonly mayHaveGap = false;
   #member: Member | undefined;
   #phase: Phase = 'absent';
-  /** How much of the stream is on its disk, whether or not that counts yet. */
+  /** The last index on the follower's disk. Used for flow control, even before the follower counts towards commits. */
   #stored = 0;
 
   constructor(
@@ -71,7 +74,8 @@ export class LearnerHandler extends Replicator {
     const ends = epochEndsCodec.decode(payload)?.ends;
     if (!ends) return this.env.drop('a malformed list of epochs');
     if (this.#phase !== 'discovery') return;
-    // Two forks may have used the same epoch for different records.
+    // An uncommitted fork of another cluster may have used our epochs for other records. Compare
+    // only up to its fork point.
     const { established, clusterId, forkAt } = from.lineage;
     const lastShared = established || clusterId === this.cluster.lineage.clusterId ? Infinity : forkAt.term;
     const common = lastCommonIndex(
@@ -102,11 +106,12 @@ export class LearnerHandler extends Replicator {
   pump(): void {
     const { log, applier, progress } = this;
     if (this.#phase === 'absent' || this.#phase === 'discovery') return;
-    // The log has moved on without it, or past the snapshot that it is getting.
+    // The entries that the follower needs next have been compacted away, so it must synchronise again.
     if ((progress.snapshot?.index ?? progress.next - 1) < oldestIndex(log)) return this.restart();
     if (progress.snapshot) return;
 
     const commit = zxidAt(log, applier.committed);
+    // As in ZooKeeper, a member that does not vote is sent only committed proposals.
     const limit = this.isVoter ? log.last.index : applier.committed;
     while (this.peers.hasRoom(progress.name)) {
       const previous = zxidAt(log, progress.next - 1);

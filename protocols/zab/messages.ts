@@ -14,7 +14,10 @@ export type Credentials = ValueOf<typeof credentials>;
 export const compareHistories = (a: Credentials, b: Credentials): number =>
   a.epoch - b.epoch || compareZxids(a.zxid, b.zxid);
 
-/** Names one attempt of a follower to join its leader. `from.term` is the epoch, once they have agreed on it. */
+/**
+ * The fields of each message within one attempt to join a leader. `from.term` is the epoch, once
+ * both sides agree on it.
+ */
 const inAttempt = { from, attempt: 'long' } as const;
 
 export const NO_ATTEMPT = 0;
@@ -24,30 +27,34 @@ export const zabHeader = {
   /** From a member that is LOOKING. */
   notification: {
     from,
-    /** Counts the sender's elections. */
+    /** Numbers the sender's elections. */
     round: 'long',
     credentials,
     vote: 'string',
-    /** Whether the sender would lead, and with these founders if its log is empty. */
+    /** Whether the sender is willing to lead. */
     isCandidate: 'boolean',
+    /** The voters with which the sender would found a cluster, if its log is empty. */
     founders: ['string'],
-    /** A majority hears the sender, and could follow it. */
+    /** A majority hears the sender, and could follow the sender. */
     isViable: 'boolean',
-    /** The sender hears the receiver, and could follow it. */
+    /** The sender hears the receiver, and could follow the receiver. */
     supports: 'boolean',
   },
-  /** From a member that is not LOOKING, to one that is, or that takes it for the leader. */
+  /** Names the sender's leader. Answers a notification, or a `followerInfo` that was sent to a follower. */
   decided: { from, leader: 'string' },
 
-  /** From whoever is LEADING, to everyone. `attempt` is the receiver's latest, and `isLost` asks for a new one. */
+  /**
+   * From a LEADING member to all. `attempt` is the receiver's latest attempt, and `isLost` tells
+   * the receiver to start another.
+   */
   ping: {
     ...inAttempt,
     isLost: 'boolean',
-    /** Counts the sender's leaderships. */
+    /** Numbers the sender's attempts to lead. */
     leadership: 'long',
-    /** Whether a majority has promised it its epoch. */
+    /** Whether the sender has finished discovery: a majority has promised its epoch. */
     hasEpoch: 'boolean',
-    /** The epoch whose leader has handed over to it. */
+    /** The epoch whose leader has handed over to the sender, or `NO_EPOCH`. */
     succeeds: 'long',
     founders: ['string'],
     commit: zxid,
@@ -61,13 +68,13 @@ export const zabHeader = {
   followerInfo: inAttempt,
   leaderInfo: inAttempt,
   /**
-   * `isPromise`: no other leader was given this epoch. `time`: the log's time as the follower has it from a leader, or 0.
-   * The payload is its epoch ends.
+   * `isPromise`: the follower has promised this epoch to no other leader. `time`: the log's time as the
+   * follower learnt it from a leader, or 0. The payload is the last zxid of each epoch in the follower's log.
    */
   ackEpoch: { ...inAttempt, isPromise: 'boolean', credentials, time: 'long' },
 
   termStarts: { ...inAttempt, ...termStartsSchema },
-  /** Both are followed by the proposals after that zxid. */
+  /** DIFF and TRUNC are each followed by the proposals after the zxid `after`. */
   diff: { ...inAttempt, after: zxid },
   trunc: { ...inAttempt, after: zxid },
   snap: { ...inAttempt, piece: pieceSchema },
@@ -77,7 +84,10 @@ export const zabHeader = {
 
   proposals: { ...inAttempt, previous: zxid, commit: zxid, batches: batchesSchema },
   commit: { ...inAttempt, commit: zxid },
-  /** The log is durable up to `zxid`. That counts only with `isSynced`: the epoch is on disk too. */
+  /**
+   * The log is durable up to `zxid`. The ack counts towards a commit only with `isSynced`, which
+   * says that the epoch is stored too.
+   */
   ack: { ...inAttempt, zxid, isSynced: 'boolean' },
 
   ...commonHeader,

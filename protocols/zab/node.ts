@@ -15,17 +15,17 @@ import { LearnerHandler } from './learner-handler.js';
 import { laneOf, NO_EPOCH, type Header, type ZabHeader } from './messages.js';
 import { formatZxid, lastZxid } from './zxid.js';
 
-/** Builds ZAB's roles, moves the member between them, and hands each message to the one that it is for. */
+/** Builds ZAB's roles, moves the member between them, and routes each message to the current role. */
 export class ZabNode extends BaseNode<Header> {
   protected readonly state: Epochs;
-  /** Exactly one of these four is set. */
+  /** The current role. Exactly one of these four fields is set. */
   leader: Leader | undefined;
   #discovery: Discovery | undefined;
   #follower: Follower | undefined;
   #election: Election | undefined;
   #rounds = 0;
   #leaderships = 0;
-  /** These waits grow when they prove too short, so they outlast the role that uses them. */
+  /** These timeouts grow when they prove too short, so they are kept here, across changes of role. */
   readonly #promiseBackoff = { ticks: 0 };
   readonly #answerBackoff = { ticks: 0 };
 
@@ -70,12 +70,13 @@ export class ZabNode extends BaseNode<Header> {
     const follower = this.#follower?.leader.id === sender.id ? this.#follower : undefined;
     switch (header.type) {
       case 'notification':
+        // A notification from our own leader shows that it is LOOKING again.
         if (follower) this.#look();
         return this.#election ? this.#election.receive(sender, header) : this.#tellDecision(sender);
       case 'decided':
         if (follower && header.leader !== sender.name) this.#look();
         this.#election?.forget(sender.name);
-        // Asking for it starts a search. Once it knows of us, it pings us.
+        // `find` starts a search for that leader. The leader pings us once it is connected.
         this.peers.find(header.leader);
         return;
       case 'ping':
@@ -104,7 +105,7 @@ export class ZabNode extends BaseNode<Header> {
     if (this.#follower?.leader.name === name) this.#follower.join();
   }
 
-  /** Only a hint. If the leader lives, its next ping brings us back. */
+  /** A disconnect is only a hint that the leader died. If the leader lives, its next ping makes us follow again. */
   protected onDisconnected({ id, name }: Member): void {
     if (this.#follower?.leader.id === id) this.#look();
     this.#election?.forget(name);
@@ -129,7 +130,10 @@ export class ZabNode extends BaseNode<Header> {
     return this.leader !== undefined || (this.#follower?.isLed ?? false);
   }
 
-  /** Whether its cluster is one that we could be part of. `founders` is empty unless it means to found one. */
+  /**
+   * Whether this member could join the sender's cluster. `founders` is empty unless the sender
+   * wants to found a cluster.
+   */
   #mayFollow(name: string, { lineage }: SenderInfo, founders: readonly string[]): boolean {
     if (this.cluster.canFollow(lineage))
       return founders.length === 0 || this.bootstrap.mayFoundWith(name, founders);

@@ -2,8 +2,9 @@ import type { ReplicatedLog } from '../../lib/consensus/log/replicated-log.js';
 import type { ValueOf } from '../../lib/core/schema.js';
 
 /**
- * Two 32-bit numbers, never packed into one. Counter 0 is the record with which a leader begins its epoch,
- * and each command takes the next. The log store numbers all commands through, so this file translates.
+ * A zxid is two 32-bit numbers, kept apart because a JavaScript number cannot hold 64 bits. Counter
+ * 0 is the record with which a leader begins its epoch, and each command takes the next counter.
+ * The log has one index across all epochs, and this file translates between indexes and zxids.
  */
 export const zxidSchema = { epoch: 'long', counter: 'long' } as const;
 
@@ -16,11 +17,11 @@ export const NO_ZXID: Zxid = { epoch: 0, counter: 0 };
 
 export const compareZxids = (a: Zxid, b: Zxid): number => a.epoch - b.epoch || a.counter - b.counter;
 
-/** As ZooKeeper prints it. */
+/** Formats a zxid as ZooKeeper prints it. */
 export const formatZxid = ({ epoch, counter }: Zxid): string =>
   `0x${((BigInt(epoch) << 32n) | BigInt(counter)).toString(16)}`;
 
-/** The earliest index after which the log can be sent. Before it, the records or their zxids are gone. */
+/** The earliest index after which the log can be sent. Earlier records are compacted, or their zxids are forgotten. */
 export function oldestIndex({ base, termStarts }: ReplicatedLog): number {
   const first = termStarts[0]?.index ?? 1;
   return Math.max(base.index, first === 1 ? 0 : first);
@@ -34,7 +35,7 @@ export function zxidAt({ termStarts }: ReplicatedLog, index: number): Zxid {
 
 export const lastZxid = (log: ReplicatedLog): Zxid => zxidAt(log, log.last.index);
 
-/** The index of our last command in that epoch that is not past that counter. 0 if we know no such epoch. */
+/** The index of our last entry in `epoch` whose counter is at most `counter`. 0 if we know no such epoch. */
 export function indexUpTo({ last, termStarts }: ReplicatedLog, { epoch, counter }: Zxid): number {
   const position = termStarts.findLastIndex(({ term }) => term === epoch);
   const start = termStarts[position];
@@ -50,8 +51,8 @@ export const epochEnds = (log: ReplicatedLog): Zxid[] =>
   );
 
 /**
- * The last index at which our history and one with these epoch ends agree. An epoch has one leader, so two
- * histories that share a zxid share all before it.
+ * The last index at which our history agrees with a history that has these epoch ends. An epoch has
+ * one leader, so two histories that share a zxid are identical up to that zxid.
  */
 export const lastCommonIndex = (log: ReplicatedLog, theirEnds: readonly Zxid[]): number =>
   theirEnds.reduce((common, end) => Math.max(common, indexUpTo(log, end)), 0);

@@ -6,18 +6,18 @@ interface Pending extends PendingAdminRequest {
   request: AdminRequest;
   sent: boolean;
   obstacle: string;
-  /** The leader has met it, and this member's own log says so from this index on. */
+  /** Set once the leader has met the request. The request ends when this member has committed up to this index. */
   metAt?: number;
   ended(denial?: QuorateError): void;
 }
 
-/** The way to the present leader. */
+/** The current leader's name, and how to send a request to that leader. */
 export interface RouteToLeader {
   readonly leader: string;
   send(id: number, request: AdminRequest): void;
 }
 
-/** This member's pending admin requests. A leader keeps no record of them, so each is sent again until it is met or denied. */
+/** This member's pending admin requests. The leader keeps no record of them, so each is resent until met or denied. */
 export class AdminRequests {
   readonly #pending = new Map<number, Pending>();
   #lastId = 0;
@@ -40,6 +40,7 @@ export class AdminRequests {
     for (const [id, pending] of this.#pending) {
       if (pending.metAt !== undefined && pending.metAt <= committed) this.#end(pending);
       if (pending.metAt !== undefined || !route) continue;
+      // An empty name stands for the leader at the time of the first send.
       if (pending.request.name === '') pending.request = { ...pending.request, name: route.leader };
       pending.sent = true;
       route.send(id, pending.request);

@@ -6,7 +6,7 @@ import type { Applier } from '../log/applier.js';
 import { NO_LINEAGE } from '../voters/lineage.js';
 import { decodeMeta, encodeMeta } from '../log/records.js';
 
-/** Streamed from a snapshot on disk, so that a slow reader holds nothing up. */
+/** Streams a backup from a snapshot on disk, so that a slow reader does not block applying. */
 export function takeBackup(
   random: Random,
   applier: Pick<Applier, 'snapshotNow'>,
@@ -33,8 +33,8 @@ export function takeBackup(
 }
 
 /**
- * The backup becomes a cluster with no voters, named after it, from which the members fork a new one. So
- * it may be restored at one member or at several.
+ * Stores a backup as a cluster that has no voters, and whose id is the backup's. The members then
+ * fork a new cluster from that one, so the backup may be restored at one member or at several.
  */
 export const seedFrom = (backup: AsyncIterable<Uint8Array>, storage: Storage): Promise<void> =>
   restoreBackup(storage, backup, ({ id, index, time, foundedAt }) => {

@@ -3,7 +3,10 @@ import type { NodeEnv } from '../io/node-env.js';
 import type { Timeouts } from '../io/timeouts.js';
 import type { BaseLeader } from '../leader/base-leader.js';
 
-/** A closing leader's transfer of leadership. It stays until the next leader is known, because its vote may be needed. */
+/**
+ * Transfers leadership before a leader closes. The member stays open until the next leader is
+ * known, because the successor may need its vote.
+ */
 export class ClosingTransfer {
   #done: (() => void) | undefined;
 
@@ -14,7 +17,7 @@ export class ClosingTransfer {
     private readonly timeouts: Pick<Timeouts, 'electionMs' | 'roundTripMs'>,
   ) {}
 
-  /** Calls `done` at once unless this member leads, and another voter could. */
+  /** Calls `done` when the transfer ends or times out. With no leader role or no successor, calls `done` at once. */
   begin(leader: BaseLeader | undefined, done: () => void): void {
     const [successor] = leader?.tracker.successors(leader.configuration) ?? [];
     if (!leader || !successor) return done();

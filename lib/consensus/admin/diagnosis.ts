@@ -39,7 +39,7 @@ export class Diagnosis {
     this.heardFrom(peers.self, peers.from);
     for (const name of this.#heard.keys()) if (!voterNames.includes(name)) this.#heard.delete(name);
     this.#leaderlessTicks = hasLeader ? 0 : this.#leaderlessTicks + 1;
-    // A policy explains its own founding.
+    // With a voter policy there are no voter names before the founding, and the policy logs its own warning.
     if (this.#leaderlessTicks === this.#warnAfterTicks && voterNames.length > 0)
       logger.warn({}, this.whyLeaderless());
     const lacksVote = configuration && isFounder && !voterNames.includes(peers.self);

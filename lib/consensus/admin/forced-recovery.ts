@@ -10,13 +10,18 @@ import type { CommonHeader, SenderInfo } from '../io/messages.js';
 import type { Peers } from '../io/peers.js';
 import type { Timeouts } from '../io/timeouts.js';
 
-/** Long enough for every survivor to be found, and for a majority that exists to elect a leader. */
+/**
+ * The length of the poll, in election timeouts. Every survivor must be found, and a majority that
+ * still exists must have time to elect a leader.
+ */
 const POLL_TIMEOUTS = 3;
+/** How many more election timeouts the chosen survivor gets to fork. */
 const ORDER_TIMEOUTS = 8;
 
 interface Attempt {
+  /** False for a dry run, which only reports the plan. */
   readonly commit: boolean;
-  /** As it was before any fork. */
+  /** The configuration when the attempt began, before any fork. */
   readonly configuration: Configuration;
   readonly own: Survivor;
   readonly survivors: Map<string, Survivor>;
@@ -50,7 +55,7 @@ const survivorOf = (
   hasLeader,
 });
 
-/** Goes on without a lost majority: the survivor with the best log forks a new cluster from it. */
+/** Recovers from the loss of a majority: the survivor with the most up-to-date log forks a new cluster. */
 export class ForcedRecovery {
   readonly #attempts = new Set<Attempt>();
 
@@ -60,7 +65,7 @@ export class ForcedRecovery {
     private readonly timeouts: Pick<Timeouts, 'quorumTicks'>,
     private readonly cluster: Pick<ClusterState, 'configuration' | 'lineage' | 'voterNames'>,
     private readonly node: {
-      /** What this member tells a poll. */
+      /** This member's answer to a `recoveryPoll`. */
       report(): Report;
       leadFork(voters: readonly Voter[], afterTerm: number): void;
     },
@@ -117,7 +122,7 @@ export class ForcedRecovery {
     if (lineage.clusterId !== attempt.configuration.clusterId || !configuration)
       return lineage.established ? this.#outcomeOfFork(attempt) : this.#giveUpIfLate(attempt);
     if (++attempt.ticks <= POLL_TIMEOUTS * this.timeouts.quorumTicks) {
-      // Asking for a name that is not there starts a search.
+      // `find` starts a search for a voter that is not connected.
       for (const name of cluster.voterNames) peers.find(name);
       for (const peer of peers.all()) peers.send(peer, { type: 'recoveryPoll', from: peers.from });
       return undefined;
@@ -142,7 +147,7 @@ export class ForcedRecovery {
     return this.#giveUpIfLate(attempt);
   }
 
-  /** Another survivor, asked at the same moment, may have come to the same plan first. */
+  /** The result once a fork is established. Another survivor may have carried out the same plan first. */
   #outcomeOfFork({ commit, plan, configuration, own, survivors }: Attempt): Recovery | QuorateError {
     const outcome = plan ?? (commit ? planRecovery(configuration, [own, ...survivors.values()]) : undefined);
     return outcome &&
@@ -157,7 +162,7 @@ export class ForcedRecovery {
   }
 
   #giveUpIfLate(attempt: Attempt): QuorateError | undefined {
-    // The fork commits only once the survivors have caught up with it, which takes as long as it takes.
+    // The fork commits only once the survivors have caught up. That has no time limit while the fork has a leader.
     const isUnderWay =
       this.node.report().hasLeader && this.cluster.lineage.clusterId !== attempt.configuration.clusterId;
     if (isUnderWay || ++attempt.ticks < (POLL_TIMEOUTS + ORDER_TIMEOUTS) * this.timeouts.quorumTicks)
@@ -168,7 +173,7 @@ export class ForcedRecovery {
     );
   }
 
-  /** An order that is late, or repeated, finds the log or the leader changed. */
+  /** Leads the fork. A late or repeated `forceRecovery` is ignored, because the log has changed or a leader exists. */
   #force({ voters, term, last }: CommonHeader<'forceRecovery'>): void {
     const own = this.#self();
     if (own.hasLeader || comparePositions(last, own.last) !== 0) return;

@@ -10,12 +10,12 @@ import type { TermState } from '../log/hard-state.js';
 import type { ReplicatedLog } from '../log/replicated-log.js';
 import type { AdminRequests } from './admin-requests.js';
 
-/** Takes this member's admin requests to the leader and, at the leader, answers those of others. */
+/** Sends this member's admin requests to the leader. At the leader, answers the requests of other members. */
 export class NodeAdmin {
   /** Sends the pending requests again, at the end of the turn. */
   readonly resendSoon: () => void;
 
-  /** `ownLeader` gives this member's leader role, while it has one. */
+  /** `ownLeader` returns this member's leader role, or undefined while this member does not lead. */
   constructor(
     env: Pick<NodeEnv, 'oncePerTurn'>,
     private readonly peers: Peers,

@@ -20,14 +20,14 @@ export interface RecoveryPlan extends Recovery {
   readonly term: number;
 }
 
-/** Every survivor that asks comes to the same plan, so several may ask at once. */
+/** Deterministic: the same survivors give the same plan, so several members may force a recovery at once. */
 export function planRecovery(
   configuration: Configuration,
   survivors: readonly Survivor[],
 ): RecoveryPlan | QuorateError {
   const survivorIn = (voter: Voter): Survivor | undefined =>
     survivors.find(({ name, disk }) => name === voter.name && disk === voter.disk);
-  // The most up-to-date log holds all that any survivor holds of what is committed.
+  // The most up-to-date log holds every committed entry that any survivor holds (Raft paper, section 5.4.1).
   const best = survivors.reduce((a, b) =>
     (comparePositions(a.last, b.last) || (a.name < b.name ? 1 : -1)) > 0 ? a : b,
   );

@@ -5,7 +5,7 @@ import { haveSameNames, namesOf } from '../voters/configuration.js';
 
 /* The reasons for which a member refuses to start on a log that it can read. */
 
-/** Nobody can give a lone voter what it has lost, and going on would forget acknowledged writes. */
+/** Throws if a lone voter has lost committed entries. No peer has them, and starting would drop acknowledged writes. */
 export function refuseLostEntries(
   { isOnlyVoter }: Pick<ClusterState, 'isOnlyVoter'>,
   commitMark: Pick<CommitMark, 'acknowledgements' | 'isAheadOfLog' | 'known'>,
@@ -20,7 +20,10 @@ export function refuseLostEntries(
   );
 }
 
-/** Names that the cluster has never had would wait for ever, or found a second cluster among themselves. */
+/**
+ * Throws if the `members` option no longer matches the voters. Members that the cluster has never
+ * had would wait for ever, or found a second cluster among themselves.
+ */
 export function refuseEditedMembers({ configuration, founders, lineage, isFounder }: ClusterState): void {
   if (!configuration || configuration.altered || !lineage.established || !isFounder) return;
   if (haveSameNames(namesOf(configuration), founders)) return;

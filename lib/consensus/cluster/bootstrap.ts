@@ -11,10 +11,13 @@ import { haveSameNames, majorityOf } from '../voters/configuration.js';
 import { rootOf } from '../voters/lineage.js';
 import type { ClusterState } from './cluster-state.js';
 
-/** Nobody else vouches for a lone founder, so it outlasts a dial that a caller began while its host was down. */
+/**
+ * A lone founder has no other founder to tell it of an existing cluster. So it listens long enough
+ * for a peer to retry a connection attempt that began while this host was down.
+ */
 export const LONE_FOUNDER_WAIT_MS = 3000;
 const SEARCH_INTERVAL_MS = 500;
-/** For how long an answer says something about the present, beyond a round trip. */
+/** How long an answer counts as current, in addition to a round trip. */
 const FRESH_MS = 1500;
 const MOST_SEEN_CLUSTERS = 8;
 const MAX_LISTED_ADDRESSES = 5;
@@ -43,21 +46,21 @@ interface Request extends PendingAdminRequest {
 }
 
 /**
- * Decides whether a cluster may be founded. Silence is not absence: a member that is missing, or an address that does
- * not answer, may hold the cluster that the rest of us have lost.
+ * Decides whether a cluster may be founded. A founder that is missing, or an address that does not
+ * answer, may hold an existing cluster. So silence blocks a founding, unless the operator forces it.
  */
 export class Bootstrap {
-  /** Once an empty member has heard of a cluster, only the operator can make it found another. */
+  /** The ids of the clusters heard of. After hearing of any, an empty member founds only if the operator forces it. */
   readonly #seen = new Set<string>();
   #lastSighting: { readonly name: string; readonly at: number } | undefined;
-  /** By id, those whom discovery has found lately. */
+  /** The members that discovery has found lately, by id. */
   readonly #found = new Map<string, { readonly name: string; at: number; summary?: Summary }>();
-  /** The two latest, oldest first. The older has had time for its answers. */
+  /** The two latest searches, oldest first. The older search has had time to get its answers. */
   #searches: Search[] = [];
   #searchedAt = -Infinity;
   #completeAt = -Infinity;
   #forcedAt = -Infinity;
-  /** Ticks, because a stalled process hears no calls. */
+  /** Counted in ticks, so that time in which this process was stalled does not count as listening. */
   #listenedTicks = 0;
   readonly #requests = new Set<Request>();
 
@@ -80,7 +83,7 @@ export class Bootstrap {
     return this.summary.seenClusters.length > 0;
   }
 
-  /** The operator has just asked to go without those who are absent. */
+  /** The operator has just asked to found a cluster without the absent founders. */
   get isFoundingForced(): boolean {
     return this.#isFresh(this.#forcedAt);
   }
@@ -130,17 +133,19 @@ export class Bootstrap {
     this.#forcedAt = this.#now;
   }
 
-  /** Whether members of an existing cluster that discovery does not list have had the time to call. */
+  /**
+   * Whether this member has listened long enough to be contacted by an existing cluster that discovery does not list.
+   */
   hasListened({ isExhaustive }: Search, founderCount: number): boolean {
     const { heartbeatMs, foundingWaitMs } = this.options;
     const callMs = founderCount === 1 ? LONE_FOUNDER_WAIT_MS : CALL_INTERVAL_MS;
-    // A caller as distant as our peers needs a handshake first.
+    // Allow for a connection handshake with a member as distant as our known peers.
     const handshakeMs = 4 * heartbeatMs * roundTripTicks(this.stack, heartbeatMs);
     const usualMs = isExhaustive ? 0 : callMs + handshakeMs;
     return this.#listenedTicks * heartbeatMs >= (foundingWaitMs ?? usualMs);
   }
 
-  /** Why no cluster can be founded by a majority of which `isPresent` holds, in whole sentences. */
+  /** Why no cluster can be founded yet, in whole sentences. Undefined if nothing prevents the founding. */
   obstacle(isPresent: (name: string) => boolean): string | undefined {
     const { stack } = this;
     const { founders } = this.cluster;
@@ -161,7 +166,9 @@ export class Bootstrap {
     return undefined;
   }
 
-  /** The operator's request. It lasts until there is a cluster, or it is denied or cancelled. */
+  /**
+   * The operator's request to force a founding. It stays pending until a cluster exists, or it is denied or cancelled.
+   */
   request(ended: Request['ended']): PendingAdminRequest {
     const cancel = (): void => void this.#requests.delete(request);
     const request: Request = { sent: false, obstacle: 'the founding', beganAt: this.#now, ended, cancel };
@@ -173,7 +180,7 @@ export class Bootstrap {
     for (const request of this.#requests) this.#end(request, 'The group was reset meanwhile.');
   }
 
-  /** Does nothing if it has searched lately. */
+  /** Starts a discovery search, if this member is a founder with no cluster and has not searched lately. */
   search(): void {
     const { stack, cluster } = this;
     if (cluster.configuration || !cluster.isFounder || this.#now - this.#searchedAt < SEARCH_INTERVAL_MS)
@@ -198,7 +205,7 @@ export class Bootstrap {
     return this.#now - at < FRESH_MS + roundTripMs(this.stack);
   }
 
-  /** What not even the operator can override. */
+  /** A reason not to found a cluster that even the operator cannot override. */
   #evidenceOfCluster(): string | undefined {
     const sighting = this.#lastSighting;
     if (this.cluster.hasLostLog)

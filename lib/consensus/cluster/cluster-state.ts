@@ -16,15 +16,15 @@ const MOST_ANCESTORS = 8;
 
 /** This member. */
 export interface Self extends Voter {
-  /** It is set never to vote. */
+  /** This member's options forbid it to vote. */
   readonly isObserver: boolean;
-  /** It is closing. */
+  /** This member is closing. */
   isLeaving: boolean;
 }
 
 /** What decides who votes, apart from the log. */
 export interface VoterOptions {
-  /** Who founds the cluster, unless a policy does. Once it exists, the log says who votes. */
+  /** The members that found the cluster, unless a policy chooses them. After the founding, the log says who votes. */
   readonly founders: readonly string[];
   /** The names that may never be made voters. */
   readonly observers: readonly string[];
@@ -50,6 +50,7 @@ export class ClusterState implements VoterOptions {
 
   get lineage(): Lineage {
     const { configuration } = this.log;
+    // A fork is established once its first entry commits, even before the entry that sets the flag arrives.
     if (
       !configuration ||
       configuration.established ||
@@ -74,7 +75,7 @@ export class ClusterState implements VoterOptions {
     return this.isLogEmpty && this.commitMark.known.index > 0;
   }
 
-  /** The voters of which it takes a majority to elect or to commit. */
+  /** The voters of which an election or a commit needs a majority. */
   get quorumVoters(): VoterSet {
     const { log, policy } = this;
     const { configuration } = log;
@@ -85,13 +86,13 @@ export class ClusterState implements VoterOptions {
   /** The voters before and after a change that is under way, without vacant seats. */
   get oldAndNewVoters(): Voter[] {
     const before = this.log.outgoingConfiguration(this.commitMark.heldIndex)?.voters ?? [];
-    // Until it commits, a founding is no cluster.
+    // A founding has no voters until it commits.
     if (!this.lineage.established && before.length === 0) return [];
     const voters = [...before, ...(this.configuration?.voters ?? [])].filter(({ disk }) => disk !== VACANT);
     return [...new Map(voters.map((voter) => [voter.disk, voter])).values()];
   }
 
-  /** The founders, while there are no voters. */
+  /** The voters' names, or the founders' while there are no voters. */
   get voterNames(): readonly string[] {
     const { configuration } = this;
     return configuration ? namesOf(configuration) : this.founders;
@@ -116,14 +117,15 @@ export class ClusterState implements VoterOptions {
     return committed && committed.clusterId === log.configuration?.clusterId ? committed.revision : 0;
   }
 
-  /** Whether we can follow a member of that cluster, or vote for it, and lose nothing committed. */
+  /** Whether this member can follow, or vote for, a member with that lineage and lose no committed entry. */
   canFollow(theirs: Lineage): boolean {
     return canFollow(this.lineage, this.log.last, theirs);
   }
 
   /**
-   * The first entry of a new cluster that goes on from this log. `time` is the log's time now, and its tokens come
-   * after `tokenFloor`. `replacesLostCluster`: an empty member knows that there was a cluster before.
+   * The configuration that begins a new cluster on top of this log. `time` is the log's current
+   * time. The new cluster's fencing tokens come after `tokenFloor`. `replacesLostCluster` says that
+   * this member, although empty, knows of an earlier cluster.
    */
   fork(
     voters: readonly Voter[],
@@ -152,7 +154,7 @@ export class ClusterState implements VoterOptions {
     };
   }
 
-  /** Removes the uncommitted start of a fork that has lost to another. */
+  /** Truncates the entries of an uncommitted fork, which another fork has replaced. */
   dropUnestablished(): void {
     const { log, lineage } = this;
     if (log.configuration && !lineage.established) log.truncateAfter(lineage.forkAt.index);

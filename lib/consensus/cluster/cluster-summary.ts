@@ -12,7 +12,7 @@ export type ClusterSummary = NonNullable<CommonHeader<'summary'>['cluster']> & {
 
 /** Describes this member's cluster, so that it can be compared with a rival. */
 export class ClusterSummarizer {
-  /** The cluster whose log this member has begun to copy from nothing. */
+  /** The id of the cluster whose log this member is copying, having started empty. */
   #source: string | undefined;
 
   constructor(
@@ -24,7 +24,10 @@ export class ClusterSummarizer {
     private readonly leaderClock: Pick<LeaderClock, 'estimate'>,
   ) {}
 
-  /** It has got only as far as an ancestor of the cluster that it is joining, and is no member of that ancestor. */
+  /**
+   * True while this member copies a log and has not reached the current cluster's first entry. The
+   * log then shows an ancestor cluster, to which this member never belonged.
+   */
   get isCopying(): boolean {
     if (this.#source === undefined) return false;
     if (this.cluster.isVoter || this.log.configuration?.clusterId === this.#source) this.#source = undefined;
@@ -52,24 +55,24 @@ export class ClusterSummarizer {
     };
   }
 
-  /** Call it for each message from the leader, before that is handled. */
+  /** Call for each message from the leader, before the message is handled. */
   heardFromLeader({ lineage }: SenderInfo): void {
     if (this.isCopying || !this.log.configuration) this.#source = lineage.clusterId;
   }
 }
 
-/** Ages that are closer than this may have been read at different moments. */
+/** Two clusters' ages count as equal within this margin, because they are read at different moments. */
 const AGE_MARGIN_MS = 10_000;
 
-/** Undefined where its log may hold commands that it has not applied. */
+/** Undefined if the answer is unknown, because the member's log may hold commands that are not yet applied. */
 const hasCommandsAfter = ({ lastCommand, isApplied }: ClusterSummary, index: number): boolean | undefined =>
   lastCommand > index ? true : isApplied ? false : undefined;
 
-/** The last index that `fork` has from `ancestor`, if it was forced out of that one, at once or in steps. */
+/** The last index that `fork` inherited from `ancestor`. Undefined if `fork` does not descend from `ancestor`. */
 const inherited = (fork: ClusterSummary, ancestor: ClusterSummary): number | undefined =>
   fork.ancestors.find(({ clusterId }) => clusterId === ancestor.lineage.clusterId)?.lastIndex;
 
-/** Each age is measured on its own cluster's clock, so a clock that is wrong makes no newcomer old. */
+/** Each age is measured on its own cluster's clock, so a wrong clock cannot make a new cluster look old. */
 function isOlder(a: ClusterSummary, b: ClusterSummary): boolean {
   const lead = a.time - a.bornAt - (b.time - b.bornAt);
   if (Math.abs(lead) > AGE_MARGIN_MS) return lead > 0;
@@ -78,8 +81,8 @@ function isOlder(a: ClusterSummary, b: ClusterSummary): boolean {
 }
 
 /**
- * Why our cluster must leave the serving to theirs, completing "it ...". Undefined if it need not. One that holds
- * data gives way only to one that has a leader, so a member that is left over from a dead cluster does not stop it.
+ * Why our cluster must yield to theirs, as words that complete "it ...". Undefined if ours need not yield. A
+ * cluster with data yields only to a cluster with a leader, so a leftover member of a dead cluster cannot stop it.
  */
 export function whyOutranked(ours: ClusterSummary, theirs: ClusterSummary): string | undefined {
   const [ourShare, theirShare] = [inherited(ours, theirs), inherited(theirs, ours)];

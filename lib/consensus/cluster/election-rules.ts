@@ -8,7 +8,7 @@ import type { Bootstrap } from './bootstrap.js';
 import type { ClusterState } from './cluster-state.js';
 import type { Rivals } from './rivals.js';
 
-/** By name, the members that have voted for a candidate, each with what it said of itself. */
+/** The members that have voted for a candidate, by name, each with the sender information of its vote. */
 export type Votes = Map<string, SenderInfo>;
 
 /** Who may campaign, and whose vote counts: the voters, or the listed founders while there are none. */
@@ -25,7 +25,7 @@ export class ElectionRules {
   get canCampaign(): boolean {
     const { cluster, commitMark } = this;
     if (!cluster.configuration) return this.bootstrap.isWilling && cluster.isFounder;
-    // A policy makes an observer a voter only when nobody else has its entries.
+    // Under a policy, an observer is a voter only if no other member has its entries. It must then be able to lead.
     const mayLead = !cluster.self.isObserver || cluster.policy !== undefined;
     return cluster.isVoter && mayLead && !commitMark.isAheadOfLog && !this.rivals.isOutranked;
   }
@@ -46,14 +46,15 @@ export class ElectionRules {
     const result = countVotes(configuration, quorumVoters, (voter) =>
       this.#weigh(votes.get(voter.name), voter),
     );
-    // A lone voter's directory may be an older copy, from before the others were added.
+    // A lone voter waits for peers after a start. Its directory may be an older copy, from before voters were added.
     if (result === 'unanimous') return configuration.voters.length > 1 || !this.integrity.isStarting;
     return result === 'majority';
   }
 
   #weigh(vote: SenderInfo | undefined, { disk }: Voter): Vote {
     if (vote?.disk !== disk) return 'missing';
-    // A voter that knows of a commit beyond our log proves that some voter has lost it.
+    // Ignore the vote if the voter knows of a commit beyond our log, since a leader must hold every committed
+    // entry. The commits of a parent cluster do not count, because the fork may have given them up.
     const isOfParent = ![this.cluster.lineage.clusterId, ''].includes(vote.lineage.clusterId);
     if (!isOfParent && comparePositions(vote.committed, this.log.last) > 0) return 'missing';
     return vote.intact && this.commitMark.acknowledgements.lostBy(vote) === undefined

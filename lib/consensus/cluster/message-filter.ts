@@ -7,12 +7,14 @@ import type { ClusterSummarizer } from './cluster-summary.js';
 import type { RivalStop } from './rival-stop.js';
 import type { Rivals } from './rivals.js';
 
-/** Sees every message first. It keeps out those that must not be acted on, and sends our summary to other clusters. */
+/**
+ * Sees every incoming message first. Drops those that must not be acted on, and sends our summary to other clusters.
+ */
 export class MessageFilter {
-  /** The ids of those who have had our summary in this tick. */
+  /** The ids of the members that have been sent our summary in this tick. */
   readonly #told = new Set<string>();
 
-  /** `heardFromPeer` is called for each message whose sender is of no rival cluster, and goes by its name. */
+  /** `heardFromPeer` is called for each message, unless the sender is in a rival cluster or claims a name in use. */
   constructor(
     private readonly peers: Peers,
     private readonly cluster: Pick<ClusterState, 'lineage'>,
@@ -34,14 +36,15 @@ export class MessageFilter {
     }
     if (rivals.isRival(from)) this.sendSummary(sender);
     else if (isAccepted) this.heardFromPeer(sender, type, from);
-    // Two clusters may have members of one name, and those must still learn of each other.
+    // A summary passes even if its sender's name is in use, because two rival clusters may have
+    // members of the same name.
     if (type === 'summary') return true;
     if (rivalStop.error && type !== 'stop' && from.lineage.clusterId === this.cluster.lineage.clusterId)
       rivalStop.tell(sender);
     return isAccepted && !rivalStop.error;
   }
 
-  /** At most once in a tick to each member. */
+  /** Sends our summary, at most once per tick to each member. */
   sendSummary(to: Member): void {
     if (this.#told.has(to.id)) return;
     this.#told.add(to.id);

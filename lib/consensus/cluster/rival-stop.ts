@@ -4,7 +4,7 @@ import type { AtomicRecord } from '../../storage/types.js';
 import type { NodeEnv } from '../io/node-env.js';
 import type { Peers } from '../io/peers.js';
 
-/** A member that has lost stays this long at most, so that its peers and the rival learn of it. */
+/** How long a member of the losing cluster stays open at most, so that its peers and the rival hear from it. */
 const LINGER_MS = 3000;
 
 const SAVE_DATA = 'To save it, run "quorate backup --local"';
@@ -16,7 +16,7 @@ export const rivalError = (reason: string): QuorateError =>
     `${reason} This member's data is untouched. To join the other cluster, empty its data directory. ${SAVE_DATA}, after removing the file "stopped" from that directory and starting the member where it cannot reach the other.`,
   );
 
-/** Stops a member whose cluster has lost to a rival, keeps its data, and tells the rest of its cluster. */
+/** Stops a member whose cluster has lost to a rival. The member keeps its data, and tells the rest of its cluster. */
 export class RivalStop {
   /** Why this member has stopped serving for good. */
   error: QuorateError | undefined;
@@ -26,7 +26,10 @@ export class RivalStop {
   /** Only this member has stopped, and its cluster goes on. */
   #isAlone = false;
 
-  /** A member that keeps its data in memory has no `stopMark`. After `stopped`, it must neither lead nor follow. */
+  /**
+   * `stopMark` is undefined if the data is in memory. Once `stopped` is called, the member must
+   * neither lead nor follow.
+   */
   constructor(
     private readonly env: NodeEnv,
     private readonly peers: Peers,
@@ -50,7 +53,7 @@ export class RivalStop {
     this.#reason = reason;
     if (stopMark) {
       this.error = rivalError(reason);
-      // Otherwise it would serve again after a restart, until it met the rival again.
+      // Without the stop mark, a restarted member would serve until it met the rival again.
       stopMark.write(Buffer.from(reason), () => {
         this.#isMarked = true;
         if (this.#mayClose) this.closeOnceMarked();

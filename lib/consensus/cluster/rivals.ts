@@ -8,10 +8,13 @@ import type { ClusterState } from './cluster-state.js';
 import { whyOutranked, type ClusterSummarizer } from './cluster-summary.js';
 import type { RivalStop } from './rival-stop.js';
 
-/** A member with no leader seeks none for this long after it has heard a cluster that outranks its own. */
+/** How long a leaderless member refrains from campaigning after it has heard a cluster that outranks its own. */
 const OUTRANKED_MS = 5000;
 
-/** When two clusters of one name meet, sees to it that at most one goes on serving, and that no token falls. */
+/**
+ * When two clusters of the same name meet, ensures that at most one goes on serving, and that
+ * fencing tokens never fall.
+ */
 export class Rivals {
   #outrankedAt = -Infinity;
   #outrankedBy = '';
@@ -39,7 +42,7 @@ export class Rivals {
     return `${this.#outrankedBy} This member seeks no leader, and still holds its data. ${cure}`;
   }
 
-  /** What the log's token floor must still be raised to. It is asked of each leader until it has been applied. */
+  /** The token floor to request from each leader. Undefined once the applied configuration has reached that floor. */
   get wantedTokenFloor(): number | undefined {
     const applied = this.summarizer.appliedTokenFloor ?? 0;
     return this.#requiredFloor > applied && !this.rivalStop.error ? this.#requiredFloor : undefined;
@@ -50,8 +53,9 @@ export class Rivals {
   }
 
   /**
-   * Only a lone voter can change its configuration, so one that lacks such a change has gone back to an older copy. If
-   * it has led meanwhile, it is a second cluster under the same id, and stops. True if the message must be ignored.
+   * Detects a lone voter whose data directory went back to an older copy. No configuration change can bypass
+   * a lone voter, so a peer with a later revision proves the rollback. If that voter leads, it is a second
+   * cluster with the same id: its peers ignore it, and it stops. True if the message must be ignored.
    */
   isFromOtherBranch({ name }: Member, from: SenderInfo): boolean {
     const { cluster } = this;
@@ -71,7 +75,7 @@ export class Rivals {
     return theirs.established && theirs.clusterId !== lineage.clusterId && configuration !== undefined;
   }
 
-  /** Tells the operator of a member that we cannot follow, unless that will mend by itself. */
+  /** Tells the operator of a member that we cannot follow, unless the conflict will resolve itself. */
   reportConflict(name: string, theirs: Lineage): void {
     const { lineage } = this.cluster;
     const conflict = lineage.established && describeConflict(name, lineage, theirs);
@@ -83,14 +87,16 @@ export class Rivals {
     const { lineage } = cluster;
     const ours = this.summarizer.summary;
     if (!ours || !theirs || !this.isRival(from)) return;
+    // A stopped member may close early once the rival has raised its token floor above ours.
     if (rivalStop.error) return theirs.tokenFloor > ours.tokenFloor ? rivalStop.closeOnceMarked() : undefined;
-    // We can follow its leader, and nothing is lost by that.
+    // No conflict: this member can follow the other cluster's leader and lose no committed entry.
     if (cluster.canFollow(from.lineage) && this.peers.accepts(sender)) return;
 
     const why = hasStopped
       ? undefined
       : whyOutranked({ ...ours, lineage }, { ...theirs, lineage: from.lineage });
     if (!why) {
+      // Our cluster goes on, so its fencing tokens must exceed any that the rival has handed out.
       if (theirs.tokenFloor >= ours.tokenFloor)
         this.requireTokenFloor(Math.max(theirs.tokenFloor + 1, theirs.time));
       return;

@@ -5,48 +5,49 @@ import { ancestorsSchema, configurationSchema } from '../voters/configuration.js
 
 /** What every message says about its sender. */
 export const from = {
-  /** The latest term or epoch that it has accepted. */
+  /** The sender's current term, or accepted epoch. */
   term: 'long',
   disk: 'string',
-  /** It is closing. */
+  /** The sender is closing. */
   leaving: 'boolean',
-  /** Its own options say that it must never vote. */
+  /** The sender's options forbid it to vote. */
   observer: 'boolean',
-  /** Its log is known to hold all that it has acknowledged. */
+  /** The sender's log is known to hold every entry that the sender has acknowledged. */
   intact: 'boolean',
   lineage: lineageSchema,
   last: position,
-  /** The latest position that it knows to be committed, whether or not it holds it. */
+  /** The latest position that the sender knows to be committed. Its own log may end earlier. */
   committed: position,
-  /** The revision of the latest configuration that it holds and knows to be committed. */
+  /** The revision of the latest committed configuration in the sender's log. */
   revision: 'long',
-  /** It leads as the only voter. */
+  /** The sender is the leader and the only voter. */
   leadsAlone: 'boolean',
   wallTime: 'long',
 } as const;
 
 export type SenderInfo = ValueOf<typeof from>;
 
-/** How much of the committed log each disk has held. The commit mark stores it in this form too. */
+/** The highest committed index that each disk has acknowledged. Also the stored format in the commit mark. */
 export const acknowledgementsSchema = [{ disk: 'string', index: 'long' }] as const;
 
-/** What a member tells those whom discovery finds, and members of other clusters. */
+/** Sent to the members that discovery finds, and to members of other clusters. */
 const summary = {
   from,
-  /** While it is in no cluster: those that it has heard of, and whether it is set never to found one. */
+  /** The ids of the clusters that the sender has heard of. Empty once the sender belongs to a cluster. */
   seenClusters: ['string'],
   neverFounds: 'boolean',
-  /** Null while it holds neither a cluster nor a restored backup. */
+  /** Null unless the sender holds an established cluster or a restored backup, and is not still copying its log. */
   cluster: nullable({
     hasLeader: 'boolean',
     foundedAt: 'long',
     bornAt: 'long',
     ancestors: ancestorsSchema,
     tokenFloor: 'long',
-    /** What its leader would write into the log now. */
+    /** The sender's estimate of the log's current time. */
     time: 'long',
-    /** The index of the last command that it has applied, and whether its log holds no command that it has not. */
+    /** The index of the last command that the sender has applied. */
     lastCommand: 'long',
+    /** Whether the sender has applied every command in its log. */
     isApplied: 'boolean',
   }),
   hasStopped: 'boolean',
@@ -54,25 +55,25 @@ const summary = {
 
 /** The messages that are the same in every protocol. */
 export const commonHeader = {
-  /** From the leader to its successor, which has all of its log: take the lead now. */
+  /** From the leader to a caught-up successor: start an election now (Ongaro's dissertation, section 3.10). */
   timeoutNow: { from },
 
   adminRequest: { from, id: 'long', kind: 'string', name: 'string' },
   adminReply: { from, id: 'long', kind: 'string', reason: 'string', configurationIndex: 'long' },
 
-  /** Before a forced recovery: who is left? */
+  /** Finds the survivors before a forced recovery. Each answers with `recoveryReport`. */
   recoveryPoll: { from },
   recoveryReport: { from, time: 'long', hasLeader: 'boolean', canCampaign: 'boolean' },
-  /** To the survivor whose log ends at `last`: lead these voters. */
+  /** To the survivor whose log ends at `last`: fork a cluster with these voters, in a term above `term`. */
   forceRecovery: { from, voters: configurationSchema.voters, term: 'long', last: position },
 
-  /** From the leader, to all. */
+  /** From the leader to all members: what each voter has acknowledged. */
   acknowledged: { from, list: acknowledgementsSchema },
   /** To a voter whose log ends before an index that it has acknowledged. */
   behind: { from, index: 'long' },
 
   summary,
-  /** The operator has asked for a founding without those who are absent. */
+  /** The operator has asked to found a cluster without the absent founders. */
   forceFounding: { from },
   /** To the leader: a rival cluster may have handed out tokens up to this floor. */
   raiseTokenFloor: { from, floor: 'long' },
@@ -83,11 +84,13 @@ export const commonHeader = {
 type Common = typeof commonHeader;
 export type CommonHeader<Type extends keyof Common = keyof Common> = VariantOf<Common, Type>;
 
-/** The common messages that the protocol itself has no part in. */
+/** The common messages that `BaseNode` handles without RAFT or ZAB. */
 export type ControlHeader = Exclude<CommonHeader, { type: 'timeoutNow' }>;
 
 export const isControlHeader = (header: { type: string }): header is ControlHeader =>
   header.type !== 'timeoutNow' && Object.hasOwn(commonHeader, header.type);
 
-/** From a leader, before anything that could change the follower's log. The payload is its term starts. */
+/**
+ * A leader sends this before any message that could change the follower's log. The payload is the leader's term starts.
+ */
 export const termStartsSchema = { lastIndex: 'long' } as const;

@@ -21,7 +21,7 @@ export class NodeEnv {
     this.logger = stack.log;
   }
 
-  /** For a callback from the disk. It is skipped if the node has stopped, and a throw stops the member. */
+  /** Runs a callback from the disk, unless the node has stopped. If the callback throws, the member stops. */
   run(input: () => void): void {
     this.#supervisor.run(input);
   }

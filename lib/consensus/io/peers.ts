@@ -42,7 +42,7 @@ export class Peers<H = CommonHeader> {
     return name === this.self || this.link.peer(name) !== undefined;
   }
 
-  /** Whether this process is the one that goes by its name, rather than a second claimant. */
+  /** False if `member` is a second process that claims a name already in use. */
   accepts(member: Member): boolean {
     return this.link.accepts(member);
   }
@@ -52,7 +52,7 @@ export class Peers<H = CommonHeader> {
     return this.link.hasRoom(name);
   }
 
-  /** Whom to ask for a leader: these voters, and one member at random, since the voters may all have been replaced. */
+  /** The members to ask about a leader: these voters, and a random peer in case all of them have been replaced. */
   whomToAsk(voterNames: readonly string[], random: Random): Member[] {
     const all = this.all();
     const voters = voterNames.map((name) => this.find(name));

@@ -13,7 +13,7 @@ export class Timeouts {
     this.#electionTicks = Math.ceil(electionMs / heartbeatMs);
   }
 
-  /** The longest to a voter. A distant learner slows no election. */
+  /** The longest round trip to a connected voter. Learners are left out, so that a distant one slows no election. */
   get roundTripMs(): number {
     return Math.max(0, ...this.connectedVoters().map((voter) => this.roundTripTo(voter)));
   }
@@ -32,7 +32,7 @@ export class Timeouts {
     return member ? this.ticksIn(this.roundTripTo(member)) : 0;
   }
 
-  /** It rounds down, so that a fast link adds nothing to a timeout. */
+  /** Rounds down, so that a fast link adds nothing to a timeout. */
   ticksIn(durationMs: number): number {
     return Math.floor(durationMs / this.heartbeatMs);
   }

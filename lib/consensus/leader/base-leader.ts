@@ -18,6 +18,7 @@ import type { Replicator } from './replicator.js';
 import { VoterChanges, type Leadership } from './voter-changes.js';
 
 export const MAX_UNAPPLIED_BYTES = 64 * 2 ** 20;
+/** A leader steps down once its disk has been stuck for this many election timeouts. */
 const HUNG_DISK_TIMEOUTS = 5;
 
 /** What a leader works with. */
@@ -31,12 +32,12 @@ export interface LeaderOptions {
   readonly log: ReplicatedLog;
   readonly applier: Pick<Applier, 'committed' | 'applied' | 'commit'>;
   readonly clock: LeaderClock;
-  /** Undefined if logs are kept in memory, where no voter can come back with less than it had. */
+  /** Undefined if logs are kept in memory. A restarted member then has a new disk id, so no voter can lose entries. */
   readonly commitMark: Pick<CommitMark, 'acknowledgements'> | undefined;
   readonly machines: Pick<ReplicatedState, 'leaderChanged' | 'reached'>;
 }
 
-/** The leader of one term or epoch, in RAFT and in ZAB: it appends entries, and `advanceCommit` commits them. */
+/** The leader of one term or epoch, in RAFT and in ZAB. It appends entries, and commits them in `advanceCommit`. */
 export abstract class BaseLeader<R extends Replicator = Replicator> implements Leadership {
   readonly tracker: ProgressTracker;
   readonly voterChanges: VoterChanges;
@@ -53,17 +54,20 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
   readonly #commitMark: LeaderOptions['commitMark'];
   readonly #machines: LeaderOptions['machines'];
   readonly #reads = new ReadIndexQueue();
-  /** The first entry of this term. Until it commits, we do not know all that earlier leaders committed. */
+  /** The first entry of this term. Until it commits, the commit index may be stale (Raft paper, section 8). */
   readonly #firstIndex: number;
   readonly #flushSoon: () => void;
-  /** A commit wakes callers, whose next commands can then carry the news of it. */
+  /**
+   * Used after a commit. The callers that the commit wakes propose first, so one message carries
+   * both their commands and the commit index.
+   */
   readonly #flushNextTurn: () => void;
   #isReviewDue = true;
   #tokenFloor = 0;
   /** The version of the acknowledgements that the followers were last sent. */
   #sharedVersion = 0;
   #disk = { durableIndex: 0, stuckTicks: 0 };
-  /** A leadership transfer. While it is set, the log takes nothing, so that the successor can have all of it. */
+  /** The leadership transfer in progress. Proposals are refused meanwhile, so that the successor can catch up. */
   #transfer: { readonly name: string; ticks: number; isTold: boolean } | undefined;
 
   constructor(
@@ -116,7 +120,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     return this.applier.committed >= Math.max(this.#firstIndex, this.log.configurationIndex);
   }
 
-  /** Appends a batch of commands. The followers are sent it at the end of the turn. */
+  /** Appends a batch of commands, which is sent at the end of the turn. False if the leader cannot take it now. */
   propose(data: Buffer, count: number): boolean {
     const { log, applier } = this;
     const unappliedBytes = log.bytesAfter(Math.max(applier.applied, log.base.index));
@@ -127,8 +131,8 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
   }
 
   /**
-   * Commits the entries that a majority of the voters has on disk. Our own disk counts like any other, so a majority
-   * can commit before it has synced.
+   * Commits the entries that a majority of the voters has on disk. The leader's disk counts like any other,
+   * so an entry can commit before the leader has synced it (Ongaro's dissertation, section 10.2.1).
    */
   advanceCommit(): void {
     const index = this.tracker.quorumValue(this.#cluster.quorumVoters, this.ownMatch, ({ match }) => match);
@@ -143,7 +147,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
   }
 
   changeConfiguration(configuration: Configuration): void {
-    // Programs read this line, so its field names do not follow those of the type.
+    // Programs parse this log line, so it keeps the field name `seats`.
     const { voters: seats, ...rest } = configuration;
     this.#env.logger.info({ voters: { ...rest, seats } }, 'Changing the voters');
     this.#isReviewDue = true;
@@ -155,7 +159,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     this.reviewVoters();
   }
 
-  /** Ongaro's dissertation, section 3.10. */
+  /** Hands leadership to `name` once that follower has caught up (Ongaro's dissertation, section 3.10). */
   transferLeadership(name: string): void {
     this.#transfer = { name, ticks: 0, isTold: false };
     this.#flushSoon();
@@ -181,13 +185,13 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     this.#flushSoon();
   }
 
-  /** Something has happened that bears on who should vote. */
+  /** Schedules a check of whether the voters should change. */
   reviewVoters(): void {
     this.#isReviewDue = true;
     this.#flushSoon();
   }
 
-  /** False if we must step down: a majority has been silent for too long (check-quorum), or our disk has. */
+  /** False if this leader must step down: it has lost its majority (check-quorum), or its disk hangs. */
   tick(): boolean {
     const { voterNames } = this.#cluster;
     const { quorumTicks } = this.#timeouts;
@@ -198,6 +202,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
       else this.#removeFollower(replicator);
     }
     if (this.#transfer && ++this.#transfer.ticks > quorumTicks) this.#endTransfer();
+    // `timeoutNow` may be lost, so it is sent again on every tick.
     else if (this.#transfer) this.#transfer.isTold = false;
     this.clock.review(voterNames);
     const byMs = this.isSettled ? this.clock.catchUp(voterNames) : 0;
@@ -224,7 +229,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     return replicator;
   }
 
-  /** The follower's log is ours and durable up to `match`, and it has answered this round of reads. */
+  /** The follower's log matches ours and is durable up to `match`. The follower has answered read round `round`. */
   protected acknowledged({ progress }: R, match: number, round: number): void {
     const wasCaughtUp = progress.isCaughtUp;
     progress.report(Math.min(match, this.log.last.index));
@@ -242,13 +247,14 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     this.#flushSoon();
   }
 
-  /** Sends all that this turn has brought, in as few messages as it can. */
+  /** Sends this turn's entries, commit index and read round, in as few messages as possible. */
   #flush(): void {
     if (this.hasResigned) return;
     const { applier } = this;
     if (this.#isReviewDue && this.#isCommitted) this.#reviewConfiguration();
     for (const replicator of this.replicators.values()) replicator.pump();
     if (this.#transfer) this.#tellSuccessor(this.#transfer);
+    // A read must wait until an entry of this term has committed (Ongaro's dissertation, section 6.4).
     if (applier.committed < this.#firstIndex || !this.#reads.begin(applier.committed)) return;
     this.#sendHeartbeats(this.#cluster.voterNames);
     this.#confirmReads();
@@ -288,7 +294,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
 
   #endTransfer(): void {
     this.#transfer = undefined;
-    // This call tells the layer above to propose again what it could not meanwhile.
+    // Prompts the layer above to retry the proposals that were refused during the transfer.
     this.#machines.reached(this.applier.applied);
   }
 
@@ -321,7 +327,10 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     this.tracker.followers.delete(progress.name);
   }
 
-  /** Others commit without it for now, but our next snapshot would hang, and with it every proposal. */
+  /**
+   * The followers can commit without the leader's disk. But the leader's next snapshot would hang,
+   * and block all proposals.
+   */
   #hasHungDisk(): boolean {
     const { durableIndex } = this.log;
     const isStuck = durableIndex === this.#disk.durableIndex && durableIndex < this.applier.committed;

@@ -9,10 +9,10 @@ import {
   type Configuration,
 } from '../voters/configuration.js';
 
-/** A follower counts as answering while its silence is no longer than this, and a round trip. */
+/** A follower is live if it has answered within this many ticks plus a round trip. */
 const LIVE_TICKS = 3;
 
-/** The progress of all followers, and the quorums that they make. */
+/** The progress of all followers, and the quorum calculations over it. */
 export class ProgressTracker {
   readonly followers = new Map<string, Progress>();
 
@@ -32,7 +32,7 @@ export class ProgressTracker {
     return progress?.disk === disk && progress.isIntact ? progress : undefined;
   }
 
-  /** The highest value that a majority has reached. `own` is the leader's. */
+  /** The highest value that a majority has reached. `own` is the leader's value. */
   quorumValue(configuration: VoterSet, own: number, valueOf: (progress: Progress) => number): number {
     return quorumValue(configuration, (voter) => {
       if (voter.name === this.leader) return own;
@@ -41,18 +41,21 @@ export class ProgressTracker {
     });
   }
 
-  /** Whether a quorum has answered within that many ticks. A new follower gets as long for its first answer. */
+  /** Whether a quorum has answered within `withinTicks`. A new follower gets the same time for its first answer. */
   hearsMajority(configuration: VoterSet, withinTicks: number): boolean {
     return isQuorum(configuration, ({ name, disk }) => {
       const progress = this.followers.get(name);
       return (
+        // The leader has no `Progress`, and always counts.
         !progress ||
         (disk !== VACANT && (progress.disk ?? disk) === disk && progress.silentTicks <= withinTicks)
       );
     });
   }
 
-  /** How many of these voters could fail now, and leave a majority. Below 0 if they could not commit. */
+  /**
+   * How many more of these voters could fail and still leave a live majority. Negative if there is no such majority.
+   */
   spareVoters({ voters }: Configuration): number {
     const { live } = this;
     const answering = voters.filter(

@@ -3,30 +3,31 @@ import type { SnapshotSender } from '../log/snapshot-transfer.js';
 
 /** What a leader knows of one follower. */
 export class Progress {
-  /** The disk that the follower last spoke for. */
+  /** The disk id in the follower's latest message. */
   disk: string | undefined;
-  /** Up to here the follower's log is ours, and durable. */
+  /** Raft's matchIndex: the follower's log matches ours, and is durable, up to here. */
   match = 0;
-  /** The first index not yet sent. Entries stream ahead of `match` on the hope that they fit. */
+  /** Raft's nextIndex: the first index not yet sent. Entries are pipelined, so this runs ahead of `match`. */
   next = 0;
-  /** Where the present stream began, less one. */
+  /** The index just before the first entry of the current stream. */
   streamBase = 0;
-  /** Numbers the streams, so that one rejection restarts one stream, however many more follow it. */
+  /** Numbers the streams. Rejections from an earlier stream are ignored, so one mismatch causes only one restart. */
   attempt = 0;
+  /** The commit index last sent to the follower. -1 forces a resend. */
   sentCommit = 0;
-  /** The follower's own latest value of `match`. It is lower after the follower has restarted. */
+  /** The match index that the follower last reported. Unlike `match`, it falls when the follower restarts. */
   reported = -1;
-  /** The last round of reads that it has answered. */
+  /** The last read round that the follower has answered. */
   round = 0;
   snapshot: SnapshotSender | undefined;
-  /** It has answered since its link was last reset. */
+  /** The follower has answered since its link was last reset. */
   isConnected = false;
   isLeaving = false;
   roundTripTicks = 0;
   /** The commit index at the last two ticks and for a round trip before them, oldest first. */
   #recentCommits: number[];
   isObserver = false;
-  /** Until its log is known to hold all that it has acknowledged, it counts for nothing. */
+  /** False while the follower may have lost acknowledged entries. It then counts towards no commit or read. */
   isIntact = true;
   silentTicks = 0;
   ticksWithoutProgress = 0;
@@ -50,15 +51,16 @@ export class Progress {
     this.ticksWithoutProgress = 0;
   }
 
-  /** Whether it has what was committed a moment ago, so that making it a voter would hold nothing up. */
+  /** Whether the follower has what was committed a moment ago, so that making it a voter would delay no commit. */
   get isCaughtUp(): boolean {
     return this.match >= (this.#recentCommits[0] ?? 0) && this.match > 0;
   }
 
-  /** True if that is news. What another disk promised does not bind this one. */
+  /** Records what the follower says about itself. True if something changed that affects who should vote. */
   heardFrom({ disk, leaving: isLeaving, observer, intact }: SenderInfo): boolean {
     const isNews =
       disk !== this.disk || isLeaving !== this.isLeaving || intact !== this.isIntact || !this.isConnected;
+    // The acknowledgements of an earlier disk say nothing about this one.
     if (disk !== this.disk) this.match = this.round = 0;
     this.disk = disk;
     this.isLeaving = isLeaving;
@@ -80,7 +82,7 @@ export class Progress {
     this.snapshot.onStored(number);
   }
 
-  /** The follower says that its log is ours, and durable, up to `match`. */
+  /** The follower reports that its log matches ours, and is durable, up to `match`. */
   report(match: number): void {
     if (match > this.reported && !this.snapshot) this.ticksWithoutProgress = 0;
     this.reported = match;

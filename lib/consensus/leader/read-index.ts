@@ -3,8 +3,9 @@ import { Queue } from '../../util/queue.js';
 type Confirmed = (index: number) => void;
 
 /**
- * Confirms reads without writing to the log (ReadIndex: Ongaro's dissertation, section 6.4). The leader numbers each round
- * itself, so an answer can only vouch for reads that were asked before it was given.
+ * Confirms reads without writing to the log (ReadIndex: Ongaro's dissertation, section 6.4). Reads
+ * are grouped into numbered heartbeat rounds. A follower echoes the number, so its answer confirms
+ * only reads that arrived before the heartbeat was sent.
  */
 export class ReadIndexQueue {
   latest = 0;

@@ -7,8 +7,8 @@ import { SNAPSHOT_STALL_MS, SnapshotSender, type Piece } from '../log/snapshot-t
 import { Progress } from './progress.js';
 
 /**
- * Brings one follower's log into line with the leader's, and keeps it there. This class ships snapshots and handles
- * stalls. A protocol adds how it finds where the two logs agree, and how it sends entries.
+ * Replicates the leader's log to one follower. This class sends snapshots and handles stalls. A
+ * subclass finds where the two logs agree, and sends the entries.
  */
 export abstract class Replicator {
   readonly progress: Progress;
@@ -24,10 +24,10 @@ export abstract class Replicator {
     this.progress = new Progress(name, log.last.index, applier.committed);
   }
 
-  /** Sends what the follower lacks, as far as the windows allow, and tells it what has been committed. */
+  /** Sends the entries that the follower lacks, as far as flow control allows, and the commit index. */
   abstract pump(): void;
 
-  /** Whatever was under way may be lost, and the follower may be a new process. */
+  /** Starts replication again. Messages in flight may have been lost, and the follower may be a new process. */
   abstract restart(): void;
 
   tick(): void {
@@ -35,7 +35,8 @@ export abstract class Replicator {
     progress.tick(this.applier.committed);
     const stalledMs = progress.ticksWithoutProgress++ * timeouts.heartbeatMs;
     if (progress.snapshot && stalledMs > SNAPSHOT_STALL_MS) return this.restart();
-    // This sends the commit index again. Unacknowledged traffic makes the link give up on a follower that is dead.
+    // Resend the commit index. A follower with a gap rejects the message. A dead follower never
+    // acknowledges it, which makes the link give up on that follower.
     if ((stalledMs > 0 && this.mayHaveGap) || progress.silentTicks > timeouts.quorumTicks)
       progress.sentCommit = -1;
     this.pump();

@@ -9,7 +9,7 @@ import {
   type Configuration,
 } from '../voters/configuration.js';
 
-/** `reason` completes "waiting for ...", or says why it is denied. */
+/** `reason` completes "waiting for ...", or says why the request is denied. */
 export interface AdminReply {
   readonly kind: 'met' | 'waiting' | 'denied';
   readonly reason: string;
@@ -22,7 +22,10 @@ const denied = (reason: string): AdminReply => ({ kind: 'denied', reason });
 /** What `VoterChanges` needs of its leader. */
 export interface Leadership {
   readonly configuration: Configuration;
-  /** An entry of this term has committed, so has the last change of voters, and no leadership transfer is under way. */
+  /**
+   * True once this term's first entry and the latest configuration have committed, unless
+   * leadership is being transferred.
+   */
   readonly isSettled: boolean;
   readonly isLeaving: boolean;
   changeConfiguration(configuration: Configuration): void;
@@ -30,9 +33,9 @@ export interface Leadership {
 }
 
 /**
- * The leader's decisions about its voters. Each change adds or removes one, and starts only when the
- * leadership is settled, so that any two majorities overlap (Ongaro's dissertation, chapter 4). None is made
- * unless the new voters could commit it at once.
+ * The leader's membership changes. Each change adds or removes one voter, and starts only when the
+ * leadership is settled. So the old and the new majorities always overlap (Ongaro's dissertation,
+ * chapter 4). A change is made only if a majority of the new voters is live.
  */
 export class VoterChanges {
   constructor(
@@ -42,7 +45,9 @@ export class VoterChanges {
     private readonly observers: readonly string[],
   ) {}
 
-  /** Takes the next step towards meeting a request, if there is one. */
+  /**
+   * Takes the next step that the request needs, if any. The requester repeats the request until it is met or denied.
+   */
   advance({ kind, name }: AdminRequest): AdminReply {
     const { leadership, tracker } = this;
     if (!leadership.isSettled) return waiting('a majority to commit an earlier change');
@@ -53,6 +58,7 @@ export class VoterChanges {
     if (kind === 'reserve')
       return isVoter ? MET : this.#attempt(withVoter(leadership.configuration, name, VACANT));
     if (kind === 'remove') return isVoter ? this.#remove(name) : MET;
+    // `lead` is met if `name` is the leader, and `depose` if `name` is not.
     if ((kind === 'lead') === (name === tracker.leader)) return MET;
     if (kind === 'depose') return this.#depose();
     if (!isVoter)
@@ -65,7 +71,7 @@ export class VoterChanges {
     return waiting(`${name} to win its election`);
   }
 
-  /** The changes that nobody has to ask for. */
+  /** Makes the automatic changes: removes observers, replaces wiped disks and follows the voter policy. */
   review(): void {
     const { leadership, tracker, policy } = this;
     if (!leadership.isSettled || this.#removeObserver() || this.#replaceDisk() || !policy) return;
@@ -83,13 +89,16 @@ export class VoterChanges {
       leaving,
       hasNoSuccessor: leadership.isLeaving && !this.#hasSuccessor(),
     };
-    // Once one has begun a change, the leadership is unsettled and the rest wait.
+    // The first request that begins a change unsettles the leadership, so the later requests only wait.
     for (const request of policy.changes(candidates)) this.advance(request);
+    // The change that `isChanging` announced is no longer wanted or possible.
     if (this.leadership.isSettled && leadership.configuration.isChanging)
       leadership.changeConfiguration({ ...leadership.configuration, isChanging: false });
   }
 
-  /** Whether some member may stay and lead. One that is only slow to answer may be about to be left with the state. */
+  /**
+   * Whether another member may stay and lead. A member that is slow to answer counts, since it may yet take the state.
+   */
   #hasSuccessor(): boolean {
     const { tracker, policy } = this;
     const answering = [...tracker.followers.values()].flatMap(({ name, isConnected }) =>
@@ -101,7 +110,7 @@ export class VoterChanges {
     });
   }
 
-  /** A voter has come back as an observer. */
+  /** Removes a voter that has restarted as an observer. True if a change began. */
   #removeObserver(): boolean {
     const { configuration } = this.leadership;
     return this.tracker.live.some(
@@ -112,7 +121,9 @@ export class VoterChanges {
     );
   }
 
-  /** A wiped voter's seat is first vacated and then filled. Swapping its disk would be two changes in one. */
+  /**
+   * Vacates a wiped voter's seat, and fills it in a second change. Swapping the disk would change two voters at once.
+   */
   #replaceDisk(): boolean {
     const { configuration } = this.leadership;
     return this.tracker.live.some(({ name, disk = VACANT }) => {
@@ -137,7 +148,10 @@ export class VoterChanges {
     return this.#attempt(withVoter(this.leadership.configuration, name, learner.disk));
   }
 
-  /** A leader never removes itself: with the change uncommitted, its log could be the longest and not electable. */
+  /**
+   * A leader hands over instead of removing itself. If it failed with that removal uncommitted, it
+   * could have the longest log and yet be unable to campaign.
+   */
   #remove(name: string): AdminReply {
     const { leadership, tracker } = this;
     if (name !== tracker.leader) return this.#attempt(withoutVoter(leadership.configuration, name));
@@ -178,7 +192,7 @@ export class VoterChanges {
     return isSafe;
   }
 
-  /** See `quorumVotersOf`. */
+  /** Whether `isChanging` must be committed before this change. See `quorumVotersOf`. */
   #needsNotice(next: Configuration): boolean {
     const { policy } = this;
     const { voters, isChanging } = this.leadership.configuration;

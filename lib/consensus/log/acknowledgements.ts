@@ -5,8 +5,8 @@ import type { Voter } from '../voters/configuration.js';
 export type AcknowledgementList = ValueOf<typeof acknowledgementsSchema>;
 
 /**
- * How much of the committed log each voter's disk has held. What is committed is never cut off, so a voter that shows
- * less has lost it. The leader tells all members, so that this is still known when the leader is gone.
+ * The highest committed index that each voter's disk has acknowledged. Committed entries are never truncated, so a
+ * voter with a shorter log has lost data. The leader sends these indexes to all members, so that they outlive it.
  */
 export class Acknowledgements {
   readonly #byDisk = new Map<string, number>();

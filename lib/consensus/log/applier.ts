@@ -7,25 +7,25 @@ import type { NodeEnv } from '../io/node-env.js';
 import { SnapshotSaver } from './snapshot-saver.js';
 import { namesOf, type Configuration } from '../voters/configuration.js';
 
-/** How long one turn may go on applying or restoring, before heartbeats get theirs. */
+/** How long one turn of the event loop may apply or restore. A longer slice would delay heartbeats. */
 const SLICE_MS = 10;
 /**
- * Applying begins with a slice of this many records, which doubles while a backlog lasts. So a follower starts its next
- * write first, and the callers that a leader wakes fill the pipeline while it applies the rest.
+ * The number of records in the first slice. The number doubles while a backlog lasts. Starting small lets a
+ * follower begin its next write early, and lets a leader's callers propose more while the rest is applied.
  */
 const FIRST_SLICE_RECORDS = 1;
-/** Shorter, because the listeners that these steps wake run in the same turn. */
+/** Shorter than `SLICE_MS`, because the last steps of a restore wake listeners, which run in the same turn. */
 const FINISH_SLICE_MS = 2;
 const VERIFICATION = { pollMs: 250, polls: 20 };
 
 type Restoring = ReturnType<ReplicatedState['restore']>;
 
-/** Applies the committed entries to the state, and keeps that log short with snapshots. */
+/** Applies committed entries to the state machines, and compacts the log with snapshots (Raft paper, section 7). */
 export class Applier {
   /** Invariant: applied <= committed, and neither falls. */
   committed: number;
   applied = 0;
-  /** Some commands of the record after `applied` have been applied. No snapshot can be taken there. */
+  /** True while the record after `applied` is partly applied. No snapshot can be taken then. */
   #isInsideRecord = false;
   #isRestoring = false;
   #saver: SnapshotSaver | undefined;
@@ -33,7 +33,7 @@ export class Applier {
   #busyMs = 0;
   /** Members snapshot at different points, so that they are not all busy at once. */
   readonly #stagger: number;
-  /** After a failed snapshot, the next waits for this much more log. */
+  /** After a failed snapshot, the log must grow by this many more bytes before the next try. */
   #postponedBytes = 0;
   /** The callers that wait for a snapshot that reaches their index. */
   #wanted: { readonly index: number; ended(error?: unknown): void }[] = [];
@@ -70,7 +70,7 @@ export class Applier {
     this.#resume();
   }
 
-  /** The commands after `applied`, up to this index. Undefined if only a snapshot has some of them. */
+  /** The command batches after `applied`, up to `index`. Undefined if some of them are only in a snapshot. */
   unappliedBatches(index: number): LogRecord[] | undefined {
     const batches: LogRecord[] = [];
     for (const record of this.#unappliedRecords(index)) {
@@ -80,14 +80,14 @@ export class Applier {
     return batches;
   }
 
-  /** Whether no unapplied batch up to `index` is one of these. It stops at the first, and is false if only a snapshot has some. */
+  /** True if no unapplied command batch up to `index` matches. False also if some of them are only in a snapshot. */
   hasNoUnapplied(index: number, matches: (batch: LogRecord) => boolean): boolean {
     for (const record of this.#unappliedRecords(index))
       if (!record || (record.kind === RecordKind.commands && matches(record))) return false;
     return true;
   }
 
-  /** Ends with undefined if the log lacks one. */
+  /** Yields undefined, and stops, at the first record that the log lacks. */
   *#unappliedRecords(index: number): Iterable<LogRecord | undefined> {
     for (let last = this.applied; last < index;) {
       const record = this.log.recordAt(last + 1);
@@ -112,7 +112,10 @@ export class Applier {
     for (const request of this.#wanted.splice(0)) request.ended(error);
   }
 
-  /** With no leader, no entry comes to wake us, and nothing can confirm a replay by changed code. */
+  /**
+   * Polls until a checkpoint has verified the replayed state, which a snapshot requires. With no
+   * leader no checkpoint may come, so the waiting callers fail after a time.
+   */
   #awaitVerification(polls: number): void {
     this.env.clock.after(VERIFICATION.pollMs, () => {
       if (this.#wanted.length === 0) return;
@@ -142,7 +145,8 @@ export class Applier {
     const { clock } = this.env;
     const began = clock.now();
     const until = began + SLICE_MS;
-    // A slice that has finished a record ends there. Otherwise, under load, none might end where a snapshot can be taken.
+    // End the slice as soon as a partly applied record is finished. Otherwise, under load, every
+    // slice might end inside a record, where no snapshot can be taken.
     const mostRecords = this.#isInsideRecord ? 1 : this.#sliceRecords;
     let records = 0;
     let now: number;
@@ -158,6 +162,7 @@ export class Applier {
     this.#busyMs += now - began;
   }
 
+  /** False if the time ran out inside the record. */
   #apply(record: LogRecord, until: number): boolean {
     if (record.kind === RecordKind.commands) return this.state.apply(record, until);
     if (record.kind === RecordKind.voters) this.#configure(decodeConfiguration(record));
@@ -182,7 +187,7 @@ export class Applier {
     this.options.configurationApplied();
   }
 
-  /** True if some still need a newer snapshot. */
+  /** Calls back the callers that the latest snapshot satisfies. True if others still wait for a newer snapshot. */
   #serveWanted(): boolean {
     const served = this.#wanted.filter(({ index }) => index <= this.snapshotIndex);
     this.#wanted = this.#wanted.filter((request) => !served.includes(request));
@@ -225,7 +230,7 @@ export class Applier {
     this.#resumeSoon();
   }
 
-  /** Some log is kept, so that a follower that is only a little behind needs no snapshot. */
+  /** Compacts the log. Some entries are kept, so that a follower that is only a little behind needs no snapshot. */
   #saved({ index }: Position): void {
     const { log } = this;
     let end = index;
@@ -242,7 +247,9 @@ export class Applier {
     this.#resume();
   }
 
-  /** The snapshot is ahead of the state, so it also makes our own, and the rest of a record, needless. */
+  /**
+   * Restores from a snapshot that is ahead of the state. A save in progress and a partly applied record are dropped.
+   */
   #restore(): void {
     this.#saver?.cancel();
     this.#saver = undefined;
@@ -262,7 +269,7 @@ export class Applier {
     });
   }
 
-  /** It always ends the turn, because a disk in memory answers within the same one. */
+  /** Always yields to the event loop before the next read, because an in-memory disk would answer in the same turn. */
   #restoreChunks(reader: SnapshotReader, restoring: Restoring, chunks: Iterator<Buffer>): void {
     const { clock } = this.env;
     const until = clock.now() + SLICE_MS;

@@ -21,13 +21,13 @@ export const decodeCommitMark = (bytes: Buffer | undefined) => ({
 });
 
 /**
- * How far the cluster's log is known to be committed, by this member or by any that it has heard. It is kept in a
- * file of its own, so it outlasts damage to the log, and tells of entries that a voter has lost.
+ * The latest position that this member, or any peer that it has heard, knows to be committed. The
+ * mark has a file of its own, so it survives damage to the log and reveals that entries were lost.
  */
 export class CommitMark {
   #clusterId: string;
   #known: Position;
-  /** What was known to be committed, and in the log, at the start. */
+  /** The highest index that was both in the log and known to be committed when this member started. */
   readonly #heldAtStart: number;
   readonly #acknowledgements = new Acknowledgements();
   #saved: Position;
@@ -54,7 +54,7 @@ export class CommitMark {
     };
   }
 
-  /** Up to here this member's own log is committed. */
+  /** This member's own log is committed up to this index. */
   get heldIndex(): number {
     return Math.max(this.#heldAtStart, this.applier.committed);
   }
@@ -71,7 +71,7 @@ export class CommitMark {
     return this.#acknowledgements;
   }
 
-  /** Whether this member's log lacks something that is known to be committed, and so can win no election. */
+  /** Whether this member's log lacks an entry that is known to be committed. Such a member must not campaign. */
   get isAheadOfLog(): boolean {
     return comparePositions(this.known, this.log.last) > 0;
   }
@@ -92,7 +92,7 @@ export class CommitMark {
       (comparePositions(known, this.#saved) === 0 && acknowledgements.version === this.#savedVersion)
     )
       return;
-    // A log that has lost its end may have lost voters with it.
+    // A log that has lost its end may lack the latest configuration, so its voters are no basis for pruning.
     if (log.configuration && !this.isAheadOfLog) acknowledgements.keepOnly(log.configuration.voters);
     this.#saved = known;
     this.#savedVersion = acknowledgements.version;
@@ -104,7 +104,7 @@ export class CommitMark {
     );
   }
 
-  /** A forced recovery gives up what its members lack. */
+  /** Resets the mark when the log joins another cluster. A forced recovery gives up commits that its survivors lack. */
   #followFork(): void {
     const clusterId = this.log.configuration?.clusterId ?? this.#clusterId;
     if (clusterId === this.#clusterId) return;

@@ -9,14 +9,14 @@ export const batchesSchema = [
 
 type Batches = ValueOf<typeof batchesSchema>;
 
-/** The link's window covers the network. This covers a follower's slow disk. */
+/** Bounds what waits for a follower's slow disk. The link's window bounds only what is in the network. */
 const MAX_UNACKNOWLEDGED_BYTES = 8 * 2 ** 20;
-/** Below the usual size of a fragment, so that records are not joined here, cut by FRAG and joined again. */
+/** Below the usual fragment size, so that FRAG does not have to split a message that was just batched. */
 const MESSAGE_BYTES = 32 * 1024;
 /** Keeps the header small. */
 const MESSAGE_BATCHES = 32;
 
-/** The records for one message, from index `next` up to `limit`. None if too much lies past `acknowledged`. */
+/** The records for one message, from index `next` up to `limit`. Empty if too many bytes are unacknowledged. */
 export function nextRecords(
   log: Pick<Log, 'base' | 'recordAt' | 'bytesAfter'>,
   acknowledged: number,
@@ -57,7 +57,7 @@ export function packBatches(records: readonly LogRecord[]): {
   };
 }
 
-/** Undefined if they are malformed. */
+/** Undefined if the batches are malformed, or do not match the payload's length. */
 export function unpackBatches(
   batches: Batches,
   payload: Buffer,

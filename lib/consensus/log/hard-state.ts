@@ -22,7 +22,7 @@ export interface TermState {
   leader(): string | undefined;
 }
 
-/** Writes the hard state to disk, and holds back whatever depends on them. */
+/** Writes the hard state to disk, and delays the actions that depend on a write until that write is durable. */
 export class HardStateWriter {
   #writesBegun = 0;
   #writesDurable = 0;

@@ -1,21 +1,24 @@
 import type { Clock } from '../../util/clock.js';
 import { majorityOf } from '../voters/configuration.js';
 
-/** A wall clock that is this close to the time that has passed is simply right. */
+/** The log's time and the wall clocks count as equal while they differ by no more than this. */
 const TOLERANCE_MS = 1000;
-/** A jump ahead would expire entries and keys for good, so even a majority's is believed only once it has lasted. */
+/**
+ * How long a majority's wall clocks must stay ahead before the log's time follows. A jump ahead
+ * expires entries and keys, which cannot be undone.
+ */
 const JUMP_PATIENCE_MS = 60_000;
-/** After a jump back, expiries still come, and the wall clocks slowly catch up. */
+/** The rate of the log's time while the wall clocks are behind it. Entries still expire, and the gap slowly closes. */
 const SLOW_RATE = 0.99;
 /** For how long a reading of another member's clock counts. */
 const READING_MS = 5000;
-/** A smaller rise between two readings may come from a delay on the way. */
+/** A wall clock that gains more than this between two readings has jumped. A smaller gain may be network delay. */
 const JUMP_MS = 10_000;
 
 /**
- * The time that a leader writes into the log. It runs on the monotonic clock and never falls, and only the wall
- * clocks of a majority of the voters can move it. Every member keeps one in step with its leader's, so that an
- * election is no way for a jump to get in.
+ * The time that a leader writes into the log. This time advances with the monotonic clock and never
+ * falls. Only the wall clocks of a majority of the voters can adjust it. Followers track their
+ * leader's time, so that a new leader with a wrong wall clock causes no jump.
  */
 export class LeaderClock {
   #time = 0;
@@ -24,9 +27,9 @@ export class LeaderClock {
   #aheadSince: number | undefined;
   /** Whether the time has come from a leader. Until then this member has only wall clocks to go by. */
   #isShared = false;
-  /** The earliest leader's time that a member that voted for us has, less our monotonic time. */
+  /** The earliest log time that any member reported with its vote, minus our monotonic time. */
   #votersOffset: number | undefined;
-  /** Each member's wall time, less our monotonic time. */
+  /** Each member's wall time, minus our monotonic time. */
   readonly #readings = new Map<string, { offset: number; at: number }>();
   /** The members whose wall clocks have been seen to jump ahead. */
   readonly #jumped = new Set<string>();
@@ -36,7 +39,7 @@ export class LeaderClock {
     private readonly self: string,
   ) {}
 
-  /** What a voter tells its candidate. 0 if it has heard no leader since its start. */
+  /** The log time that this member reports with its vote. 0 if it has heard no leader since it started. */
   get shared(): number {
     return this.#isShared ? this.estimate() : 0;
   }
@@ -68,7 +71,7 @@ export class LeaderClock {
     const now = this.clock.now();
     if (this.#isShared) return Math.max(this.estimate(), latestInLog);
     if (this.#votersOffset !== undefined) return Math.floor(Math.max(now + this.#votersOffset, latestInLog));
-    // Of two clocks that disagree, the earlier is the safe one: it expires nothing early.
+    // Take the time that a majority of the known clocks has reached. An earlier time is safer: nothing expires early.
     const times = this.#wallTimes(voters);
     return Math.floor(Math.max(times[majorityOf(times.length) - 1] ?? 0, latestInLog));
   }
@@ -85,7 +88,7 @@ export class LeaderClock {
     return Math.floor(this.#time);
   }
 
-  /** For a leader: holds the time against the voters' wall clocks. */
+  /** For a leader: compares the log's time with the voters' wall clocks, and corrects a small drift. */
   review(voters: readonly string[]): void {
     this.now();
     const times = this.#wallTimes(voters);
@@ -93,14 +96,15 @@ export class LeaderClock {
     const reached = times[majority - 1] ?? -Infinity;
     const isAhead = reached > this.#time + TOLERANCE_MS;
     this.#isSlow = (times.at(-majority) ?? Infinity) < this.#time - TOLERANCE_MS;
-    // A lone voter's clock has no second to bear it out.
+    // A lone voter never follows a jump ahead, because no second clock can confirm the jump.
     this.#aheadSince = isAhead && majority > 1 ? (this.#aheadSince ?? this.#readAt) : undefined;
     if (!isAhead) this.#time = Math.max(this.#time, reached);
   }
 
   /**
-   * Moves up to a majority that has been ahead for long enough. If their clocks jumped, as after a suspend, that
-   * time has passed. If they did not, it was the log's time that began on a wrong clock, and this returns by how much.
+   * Advances the log's time to the wall clocks of a majority that has been ahead for long enough. If
+   * those clocks jumped, as after a suspend, the time has really passed, and the result is 0. Otherwise
+   * the log's time began on a wrong clock, and the result is the size of the correction in ms.
    */
   catchUp(voters: readonly string[]): number {
     if (this.#readAt - (this.#aheadSince ?? Infinity) < JUMP_PATIENCE_MS) return 0;
@@ -123,7 +127,7 @@ export class LeaderClock {
     }
   }
 
-  /** The latest first. */
+  /** The known wall times of these voters, the latest first. */
   #wallTimes(voters: readonly string[]): number[] {
     const now = this.clock.now();
     const others = voters

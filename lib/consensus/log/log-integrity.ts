@@ -4,20 +4,20 @@ import type { CommitMark } from './commit-mark.js';
 import type { ReplicatedLog } from './replicated-log.js';
 import { termStartsCodec } from './records.js';
 
-/** Members look for a missing peer every half second, so one that has just started is found within this. */
+/** Members look for a missing peer every half second, so they find a member within this time of its start. */
 export const CALL_INTERVAL_MS = 750;
 
 /**
- * Whether this member's log holds all that it has acknowledged, and whether a leader holds all that it knows to be
- * committed. It follows "Protocol-Aware Recovery for Consensus-Based Storage" (Alagappan and others, 2018): what one
- * disk cannot tell is left to the members that can.
+ * Tracks whether this member's log holds every entry that the member has acknowledged. Also checks that a
+ * leader holds every entry that this member knows to be committed. One disk cannot tell what it has lost, so
+ * the peers decide, as in "Protocol-Aware Recovery for Consensus-Based Storage" (Alagappan and others, 2018).
  */
 export class LogIntegrity {
-  /** A directory may be an older copy of itself. So after a start, peers get the time to say what was committed. */
+  /** Ticks left in which peers may report lost entries. The data directory may have been replaced by an older copy. */
   #startingTicks: number;
-  /** The end of the present leader's log, at a time after our start. It covers all that we may have lost. */
+  /** The leader's last index, read after this member started. A log that matches up to here has regained any loss. */
   #target = Infinity;
-  /** Until the log has been found intact. */
+  /** Undefined once the log has been found intact. */
   #lastIndexAtStart: number | undefined;
 
   constructor(
@@ -34,7 +34,7 @@ export class LogIntegrity {
     return this.#startingTicks > 0;
   }
 
-  /** Unless it is, this member counts towards no majority. */
+  /** A member whose log is not intact counts towards no majority. */
   get isIntact(): boolean {
     return !this.isStarting && !this.log.store.mayBeShort;
   }
@@ -43,7 +43,7 @@ export class LogIntegrity {
     this.#startingTicks--;
   }
 
-  /** A peer knows that this disk has held the log up to that index. */
+  /** A peer reports that this disk once acknowledged the log up to `index`. */
   onBehind(peer: string, index: number): void {
     const { log } = this;
     const lastIndex = this.#lastIndexAtStart ?? Infinity;
@@ -55,7 +55,7 @@ export class LogIntegrity {
     );
   }
 
-  /** False if the payload is malformed. Throws rather than let this leader overwrite what is committed. */
+  /** Throws if the leader's term starts, in `payload`, conflict with a committed entry. False if they are malformed. */
   checkLeader(name: string, lastIndex: number, payload: Buffer): boolean {
     const termStarts = termStartsCodec.decode(payload)?.termStarts;
     if (!termStarts) return false;
@@ -71,12 +71,12 @@ export class LogIntegrity {
     return true;
   }
 
-  /** Up to this index the log is durable, and that of the leader that was checked last. */
+  /** The log is durable up to `index`, and matches that of the leader that `checkLeader` last accepted. */
   matched(index: number): void {
     if (index >= this.#target) this.confirm();
   }
 
-  /** Also for a member that has been elected: no voter that counts has more. */
+  /** Marks the log as intact. A new leader may do so too, because its election shows that it has every commit. */
   confirm(): void {
     const { log } = this;
     if (log.store.mayBeShort) this.logger.info({}, 'The log is known to be intact again');

@@ -13,8 +13,8 @@ export const RecordKind = { commands: 0, noOp: 1, voters: 2, correction: 3 } as 
 export const correctionCodec = recordCodec({ byMs: 'long' });
 
 /**
- * The first record of a term. Its time tells apart two leaders that had one term, which takes a voter whose directory
- * went back to an older copy. It is 0 where it is not known.
+ * The first record of a term. `time` tells apart two leaders of the same term, which can happen
+ * only if a voter's data directory went back to an older copy. `time` is 0 if unknown.
  */
 const termStartSchema = { term: 'long', index: 'long', time: 'long' } as const;
 export type TermStart = ValueOf<typeof termStartSchema>;
@@ -53,7 +53,7 @@ export const configurationCodec: Codec<Configuration> = {
 
 export const encodeMeta = (meta: Meta): Buffer => current.meta.encode(meta);
 
-/** Undefined if it cannot be read. */
+/** Undefined if the snapshot's metadata cannot be decoded. */
 export function metaOf({ meta, position }: Omit<SnapshotInfo, 'bytes'>): Meta | undefined {
   const old = format1.meta.decode(meta);
   if (!old) return current.meta.decode(meta);

@@ -11,10 +11,10 @@ import {
 } from './records.js';
 import type { Configuration } from '../voters/configuration.js';
 
-/** A snapshot remembers the starts of this many terms, by which a returning member checks the leader's log. */
+/** How many term starts a snapshot keeps. A returning member compares term starts to check the leader's log. */
 const REMEMBERED_TERMS = 64;
 
-/** The item that holds at this index, of some that are in the order of the log. */
+/** The last item at or before `index`. The items must be in log order. */
 const inForceAt = <T extends { readonly index: number }>(items: readonly T[], index: number): T | undefined =>
   items.findLast((item) => item.index <= index);
 
@@ -27,12 +27,12 @@ const since = <T extends { readonly index: number }>(items: readonly T[], index:
     ),
   );
 
-/** The log, together with what its records imply: who votes, where terms begin, and how late it is. */
+/** The log, and what is derived from its records: the configurations, the term starts and the latest time. */
 export class ReplicatedLog {
   /** Append and truncate only through this class, so that what it derives stays right. */
   readonly store: Log;
   readonly snapshots: Snapshots;
-  /** Oldest first. A configuration takes effect when it is appended, and is undone when it is truncated. */
+  /** Oldest first. A configuration takes effect when appended (Ongaro's dissertation, section 4.1), until truncated. */
   #changes: { readonly index: number; readonly configuration: Configuration }[] = [];
   #termStarts: TermStart[] = [];
   #latestTime = 0;
@@ -68,7 +68,7 @@ export class ReplicatedLog {
     return this.#changes.at(-1)?.index ?? 0;
   }
 
-  /** Oldest first: those of the log, and some from before the latest snapshot. */
+  /** Oldest first. Includes some terms from before the latest snapshot. */
   get termStarts(): readonly TermStart[] {
     return this.#termStarts;
   }
@@ -111,24 +111,25 @@ export class ReplicatedLog {
     return index === this.store.base.index ? this.store.base.term : this.store.recordAt(index)?.term;
   }
 
-  /** For an index from the latest snapshot's on. */
+  /** `index` must not be before the latest snapshot. */
   positionAt(index: number): Position {
     const start = inForceAt(this.#termStarts, index);
     return start ? { term: start.term, index } : NO_POSITION;
   }
 
-  /** Whether a log with these term starts is known to differ from ours by this index. */
+  /** Whether a log with the term starts `theirs` is known to differ from ours at or before `index`. */
   differsAt(index: number, theirs: readonly TermStart[]): boolean {
     const own = inForceAt(this.#termStarts, index);
     if (!own) return false;
     const other = inForceAt(theirs, index);
-    // The other log cannot show a conflict in a term that is older than all that it remembers.
+    // The other log has no term start this early. That is a conflict, unless it has merely
+    // forgotten terms as old as ours.
     if (!other) return (theirs[0]?.term ?? 0) <= own.term;
     const isOtherLeader = own.time !== other.time && own.time !== 0 && other.time !== 0;
     return own.term !== other.term || own.index !== other.index || isOtherLeader;
   }
 
-  /** The last end of a record that is not past `limit` in index or in term, or else the log's base. */
+  /** The end of the last record that exceeds `limit` in neither index nor term. The log's base if there is none. */
   lastUpTo(limit: Position): Position {
     let record = this.store.recordAt(Math.min(limit.index, this.store.last.index));
     while (record && (endOf(record) > limit.index || record.term > limit.term)) {
@@ -137,7 +138,10 @@ export class ReplicatedLog {
     return record ? { term: record.term, index: endOf(record) } : this.store.base;
   }
 
-  /** An elastic group changes its voters without end, and a snapshot at this index has made older changes moot. */
+  /**
+   * Drops the configurations and term starts that a snapshot at `index` makes obsolete, so that
+   * neither list grows for ever.
+   */
   forgetBefore(index: number): void {
     this.#changes = since(this.#changes, index);
     const later = this.#termStarts.filter((start) => start.index > index);
@@ -155,14 +159,17 @@ export class ReplicatedLog {
     this.#termStarts = this.#termStarts.filter((start) => start.index <= index);
   }
 
-  /** A snapshot from another member is now on disk. A log that disagrees with it is dropped entirely. */
+  /**
+   * Call once another member's snapshot is on disk. A log that lacks the snapshot's last entry is
+   * discarded (Raft paper, section 7).
+   */
   install(snapshot: SnapshotInfo): void {
     if (this.contains(snapshot.position)) return;
     this.store.reset(snapshot.position);
     this.#adopt(snapshot);
   }
 
-  /** For a snapshot taken at this index, which must be in the log. */
+  /** The metadata for a snapshot taken at `index`, which must be in the log. */
   metaAt(index: number): Buffer {
     const configuration = this.configurationAt(index) as Configuration;
     const { time } = this.store.recordAt(index) as LogRecord;

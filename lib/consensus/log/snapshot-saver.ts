@@ -2,12 +2,17 @@ import type { StateSnapshot } from '../../core/services/consensus.js';
 import type { SnapshotWriter } from '../../storage/types.js';
 import type { NodeEnv } from '../io/node-env.js';
 
-/** A write takes several turns of the event loop, and waits for a slice in each. */
+/**
+ * Slices are short by default, because one log write takes several turns of the event loop and
+ * waits for a slice in each.
+ */
 const SHORT_SLICE = { ms: 3, bytes: 2 ** 20 };
 const LONG_SLICE = { ms: 10, bytes: 4 * 2 ** 20 };
-/** The log is in memory until the snapshot is whole. So the snapshot aims to grow this much faster. */
+/** The log stays in memory until the snapshot is complete, so the snapshot aims to grow this many times as fast. */
 const BYTES_PER_LOG_BYTE = 2;
-/** If the log gets this far ahead of it all the same, applying keeps to its pace, and so in the end does the leader. */
+/**
+ * Applying pauses while the log's growth exceeds the bytes saved by this much. That eventually slows the leader too.
+ */
 const MAX_LOG_LEAD_BYTES = 64 * 2 ** 20;
 
 export interface SaverEvents {
@@ -39,7 +44,7 @@ export class SnapshotSaver {
     this.#writeSlice();
   }
 
-  /** No event follows. A commit that has begun goes through. */
+  /** No event fires after this call. If the writer has begun to commit the snapshot, that commit still completes. */
   cancel(): void {
     this.#isCancelled = true;
     this.snapshot.release();
@@ -55,7 +60,7 @@ export class SnapshotSaver {
     try {
       isLast = this.#takeSlice(parts);
     } catch (error) {
-      // The state is intact, and a later command may repair it. Stopping would stop every member for good.
+      // Do not stop the member: every member would fail on the same state. A later command may repair the state.
       return this.#fail(error);
     }
     const written = writer.write(parts);
@@ -64,7 +69,7 @@ export class SnapshotSaver {
       const committed = written.then(() => writer.commit());
       env.whenDone(committed, () => this.#isCancelled || this.events.saved(), this.#fail);
     } else {
-      // A disk in memory answers within the same turn.
+      // Yield to the event loop, because an in-memory disk answers within the same turn.
       env.whenDone(written, () => env.clock.atTurnEnd(() => this.#writeSlice()), this.#fail);
     }
     if (blocksApplying && !this.blocksApplying) this.events.unblocked();

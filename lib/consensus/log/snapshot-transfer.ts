@@ -25,7 +25,7 @@ export const SNAPSHOT_STALL_MS = 30_000;
 /** One piece is on its way while the other is written. More would only wait in memory. */
 const PIECES_IN_FLIGHT = 2;
 
-/** Streams the latest snapshot to one member, as fast as that one's disk takes it. */
+/** Streams the latest snapshot to one member, as fast as that member's disk stores the pieces. */
 export class SnapshotSender {
   readonly #reader: SnapshotReader;
   #sent = 0;
@@ -81,13 +81,13 @@ export class SnapshotSender {
 }
 
 export interface ReceiverEvents {
-  /** The sender waits for word of this before it sends more. */
+  /** A piece has been written. The sender must be told, or it stops sending. */
   stored(piece: Piece): void;
   /** The whole snapshot is durable. */
   complete(snapshot: SnapshotInfo): void;
 }
 
-/** Takes the pieces of snapshots. The first piece of a transfer ends the one before it. */
+/** Receives snapshots piece by piece. The first piece of a new transfer abandons the previous transfer. */
 export class SnapshotReceiver {
   #incoming: IncomingSnapshot | undefined;
 
@@ -110,7 +110,7 @@ export class SnapshotReceiver {
   }
 }
 
-/** A follower's receiver. Once a snapshot is durable, it makes the log agree with it, and calls `installed`. */
+/** A follower's receiver. Once a snapshot is durable, the receiver installs it in the log and calls `installed`. */
 export const snapshotInstaller = (
   env: NodeEnv,
   log: Pick<ReplicatedLog, 'snapshots' | 'install'>,
@@ -126,7 +126,7 @@ export const snapshotInstaller = (
     },
   });
 
-/** Writes one transfer to disk. It is not used as state until all of it is there. */
+/** Writes one transfer to disk. The snapshot is not used until every piece is stored. */
 class IncomingSnapshot {
   readonly #writer: SnapshotWriter;
   readonly #waiting = new Queue<{ piece: Piece; payload: Buffer }>();
@@ -151,7 +151,7 @@ class IncomingSnapshot {
     this.#pump();
   }
 
-  /** A commit that has begun goes through, and is still reported: the log must follow what is on disk. */
+  /** A commit in progress still completes and is reported, because the log must agree with the snapshot on disk. */
   abandon(): void {
     if (this.#state === 'ended' || this.#state === 'committing') return;
     this.#state = 'ended';

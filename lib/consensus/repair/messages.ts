@@ -5,11 +5,15 @@ import type { LogRecord } from '../../storage/types.js';
 import { recordCodec } from '../../wire/codec.js';
 import { pieceSchema } from '../log/snapshot-transfer.js';
 
-/** Between a member whose data is damaged and its peers, all on the link. It has no term yet, so none has a `from`. */
+/**
+ * The messages between a damaged member and its peers, all on the link lane. The damaged member has
+ * no term yet, so no message has a `from` field.
+ */
 const repairHeader = {
   /**
-   * For the records from `first` to `last`. `committed`: a position that the sender's log held, and knew to be committed.
-   * A `transfer` above 0 also asks for the snapshot. The payload has fingerprints of the sender's later records.
+   * Asks for the records from `first` to `last`. `committed` is a position that the sender's log
+   * held and knew to be committed. A `transfer` above 0 also asks for the snapshot. The payload has
+   * fingerprints of the sender's later records.
    */
   repairRequest: {
     first: 'long',
@@ -20,17 +24,19 @@ const repairHeader = {
     transfer: 'long',
   },
   /**
-   * The payload has what the sender holds from `first` on. Up to `agreedIndex` the two logs are the same.
-   * `snapshotIndex` is 0 unless both are of one cluster.
+   * The payload has the sender's records from `first` on. The two logs match up to `agreedIndex`.
+   * `snapshotIndex` is 0 unless both members are in the same cluster.
    */
   repairReply: { first: 'long', agreedIndex: 'long', snapshotIndex: 'long', state: 'string' },
-  /** From a leader, after its reply: a majority still follows it, so it holds all that is committed. */
+  /**
+   * From a leader, after its reply: a majority has confirmed its leadership, so it can resend every committed entry.
+   */
   refillOffer: { first: 'long' },
   repairSnapshot: { piece: pieceSchema },
   repairStored: { transfer: 'long', number: 'long' },
 } as const;
 
-/** A protocol's header with these added. Its type leaves them out, because the layer never passes them on to it. */
+/** Adds the repair messages to a protocol's header. The type omits them, because the protocol never receives them. */
 export const withRepair = <H extends Variants>(header: H): H => ({ ...header, ...repairHeader });
 
 export type RepairHeaders = typeof repairHeader;
@@ -39,13 +45,16 @@ export type RepairHeader<Type extends keyof RepairHeaders = keyof RepairHeaders>
   Type
 >;
 
-/** `stalled`: it is damaged too, and its own repair makes no progress. `foreign`: it is empty, or of another cluster. */
+/**
+ * `stalled`: the peer is damaged too, and its repair makes no progress. `foreign`: the peer is
+ * empty, or in another cluster.
+ */
 export type PeerState = 'running' | 'repairing' | 'stalled' | 'foreign';
 
 export const isRepairHeader = (header: { type: string }): header is RepairHeader =>
   Object.hasOwn(repairHeader, header.type);
 
-/** Index and term name a record within one cluster. The rest tells it from another cluster's. */
+/** Index and term identify a record within one cluster. Time and checksum tell it from another cluster's record. */
 const fingerprintSchema = { index: 'long', term: 'long', time: 'long', checksum: 'long' } as const;
 export type Fingerprint = ValueOf<typeof fingerprintSchema>;
 

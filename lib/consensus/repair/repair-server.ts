@@ -18,35 +18,37 @@ import type { ReplicatedLog } from '../log/replicated-log.js';
 import type { Configuration } from '../voters/configuration.js';
 
 const REPLY_BYTES = 2 ** 20;
-/** For the fields around a record's data. */
+/** An allowance for the encoded fields of a record, besides its data. */
 const RECORD_BYTES = 32;
 
 type Request = RepairHeader<'repairRequest'>;
 
 type Cluster = Pick<Configuration, 'clusterId' | 'voters'>;
 
-/** A peer that has lost the cluster's id with its data is still known by its disk. */
+/**
+ * Whether the requester belongs to `cluster`. A requester that has lost the cluster id is recognised by its disk id.
+ */
 const isMember = ({ clusterId, disk }: Request, cluster: Cluster | undefined): boolean =>
   clusterId === ''
     ? cluster?.voters.some((voter) => voter.disk === disk) === true
     : clusterId === cluster?.clusterId;
 
-/** What a member can give to a damaged peer, whether it runs or is damaged itself. */
+/** The data that a member offers to a damaged peer. The member may be running, or damaged itself. */
 export interface RepairSource {
   readonly log: Pick<Log, 'recordAt'>;
   snapshots(): Snapshots | undefined;
   cluster(): Cluster | undefined;
   state(request: Request): PeerState;
-  /** Calls back if this member leads, and holds all of the peer's log that can matter. */
+  /** Calls back only if this member is the leader, and can replace the peer's log with no loss of committed entries. */
   confirmRefill?(request: Request, confirmed: () => void): void;
 }
 
-/** The source of a member that runs. `confirmLeadership` calls back only if it leads. */
+/** The `RepairSource` of a running member. `confirmLeadership` calls back only if the member is the leader. */
 export function sourceOf(
   log: ReplicatedLog,
   confirmLeadership: (confirmed: () => void) => void,
 ): RepairSource {
-  // A forced recovery has given up what its members lacked.
+  // The requester is in an ancestor cluster. The forced recovery has already given up the commits that we lack.
   const isForced = (request: Request): boolean =>
     log.configuration?.ancestors.some(({ clusterId }) => clusterId === request.clusterId) ?? false;
   return {
@@ -61,7 +63,7 @@ export function sourceOf(
   };
 }
 
-/** Answers peers that repair their data. It changes nothing here. */
+/** Answers the requests of peers that are repairing their data. Never changes this member's data. */
 export class RepairServer {
   readonly #senders = new Map<string, SnapshotSender>();
 
@@ -89,7 +91,7 @@ export class RepairServer {
     if (!fingerprints) return stack.drop('a malformed request for repair');
     const isSameCluster = isMember(request, source.cluster());
     const sharesCommit = isSameCluster && source.log.recordAt(committed.index)?.term === committed.term;
-    // Two logs that hold one record are the same up to it.
+    // Two logs that share a record are identical up to that record (Log Matching: Raft paper, section 5.3).
     const shared = fingerprints.findLast((fingerprint) => this.#holds(fingerprint));
     const agreedIndex = Math.max(sharesCommit ? committed.index : 0, shared?.index ?? 0);
     const snapshots = isSameCluster ? source.snapshots() : undefined;

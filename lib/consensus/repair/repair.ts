@@ -26,7 +26,7 @@ import { majorityOf, namesOf, type Voter } from '../voters/configuration.js';
 
 const ASK_INTERVAL_MS = 200;
 const STALLED_AFTER_MS = 2000;
-/** Long enough for the other stalled members to hear that this one is, and for a learner to be found. */
+/** Long enough for other stalled members to hear that this member is stalled too, and for a learner to be found. */
 const GIVE_UP_AFTER_MS = 5000;
 /** Stands for the end of the log, in a request. */
 const NO_LIMIT = 2 ** 52;
@@ -42,11 +42,11 @@ interface KnownCluster {
   readonly clusterId: string;
   readonly voters: readonly Voter[];
   readonly voterNames: readonly string[];
-  /** No other member has ever held its log. */
+  /** This member is the only voter, and its commit mark knows of no other disk that holds the log. */
   readonly isAlone: boolean;
 }
 
-/** As far as the readable part of a directory tells. */
+/** The cluster and its voters, as far as the readable part of a damaged directory shows them. */
 function knownClusterOf(storage: DamagedStorage, self: string, founders: readonly string[]): KnownCluster {
   const snapshot = storage.snapshots?.latest ?? storage.snapshotHeading;
   let latest: LogRecord | undefined;
@@ -55,7 +55,8 @@ function knownClusterOf(storage: DamagedStorage, self: string, founders: readonl
       latest = record;
   const known = latest ? configurationCodec.decode(latest.data) : snapshot && metaOf(snapshot)?.voters;
   const mark = decodeCommitMark(storage.commitMark);
-  // The log may have lost the start of a fork, and the mark may be a second behind.
+  // Prefer the commit mark's cluster id, because the log may have lost the start of a fork. But the
+  // mark is saved only once a second, so it may still name an ancestor.
   const isMarkBehind = known?.ancestors.some(({ clusterId }) => clusterId === mark.clusterId);
   const voterNames = known ? namesOf(known) : founders;
   return {
@@ -67,9 +68,9 @@ function knownClusterOf(storage: DamagedStorage, self: string, founders: readonl
 }
 
 /**
- * Runs in place of the protocol while the log or the snapshot is damaged. The member neither votes nor serves, but
- * fetches what it lacks from its peers, and gives them what they lack. It follows "Protocol-Aware Recovery for
- * Consensus-Based Storage" (Alagappan and others, 2018).
+ * Runs in place of the protocol while the log or the snapshot is damaged. The member neither votes
+ * nor serves. It fetches the missing data from its peers, and answers their repair requests too.
+ * See "Protocol-Aware Recovery for Consensus-Based Storage" (Alagappan and others, 2018).
  */
 export class Repair {
   readonly #storage: DamagedStorage;
@@ -85,7 +86,7 @@ export class Repair {
   #isPreparing = false;
   #progressedAt = 0;
   #hopelessSince: number | undefined;
-  /** Set while it runs. */
+  /** Set while the repair runs. */
   #ended: ((storage: Storage) => void) | undefined;
   #reopened: Promise<Storage> | undefined;
 
@@ -120,7 +121,7 @@ export class Repair {
     ].join(' ');
   }
 
-  /** `ended` is called once the log is complete, or a leader is there to fill it again. */
+  /** `ended` is called once the log is complete, or once a leader has offered to resend the missing part. */
   start(ended: (storage: Storage) => void): void {
     this.#ended = ended;
     this.#progressedAt = this.#now;
@@ -182,10 +183,11 @@ export class Repair {
     if (this.#transfer && this.#now - this.#progressedAt > SNAPSHOT_STALL_MS) this.#abandonTransfer();
     if (!this.#transfer && !this.#isPreparing) {
       const [holder] = [...this.#replies].find(([, { snapshotIndex }]) => this.#helps(snapshotIndex)) ?? [];
-      // No snapshot tells how far this log went, so it would not end the repair.
+      // Take the leader's offer if no snapshot helps. A snapshot cannot close a gap whose end is unknown.
       if (this.#hasRefillOffer && (holder === undefined || gap.last === Infinity)) return this.#end();
       if (holder !== undefined) this.#fetchSnapshot(holder);
     }
+    // `peer` starts a search for a voter that is not connected.
     for (const name of this.#others) this.#link.peer(name);
     for (const peer of this.#link.peers()) this.#ask(peer);
     this.#giveUpIfHopeless();
@@ -270,7 +272,10 @@ export class Repair {
     if (!this.#storage.log.gap) this.#end();
   }
 
-  /** Silence is not absence: it takes a reply from every voter, and too few of them running to elect a leader. */
+  /**
+   * Throws if no repair is possible. A silent voter may hold the data, so every voter must have
+   * replied. Too few of them must be running to elect a leader.
+   */
   #giveUpIfHopeless(): void {
     const { voterNames: voters } = this.#cluster;
     const states = this.#others.map((name) => this.#replies.get(name)?.state);

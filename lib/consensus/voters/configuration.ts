@@ -2,38 +2,40 @@ import { nullable, type ValueOf } from '../../core/schema.js';
 import { lineageSchema } from './lineage.js';
 
 /**
- * A voter is a name together with a disk. A member that lost its disk has forgotten what it promised, so
- * it is not that voter any more. A voter with no disk is a vacant seat: it cannot vote, and still counts towards the
- * size of a majority.
+ * The fields of a configuration in storage format 1.
+ *
+ * A voter is a name together with a disk id. A member that lost its disk has forgotten its votes
+ * and entries, so it is no longer that voter. A voter with no disk is a vacant seat, which cannot
+ * vote but counts towards the size of a majority.
  */
 export const format1Schema = {
   ...lineageSchema,
-  /** Wall time, and later than that of any cluster that this one is known to follow. */
+  /** The wall time of the founding. Always later than that of any known predecessor of this cluster. */
   foundedAt: 'long',
-  /** Whether the names have ever changed from those that it was founded with. */
+  /** Whether the voters' names have changed since the founding. */
   altered: 'boolean',
   voters: [{ name: 'string', disk: 'string' }],
 } as const;
 
-/** The clusters that one was forced out of, the oldest first, each with the last index that it passed on. */
+/** The clusters that a cluster was forked from, oldest first. `lastIndex` is the last entry inherited from each. */
 export const ancestorsSchema = [{ clusterId: 'string', lastIndex: 'long' }] as const;
 
 export const configurationSchema = {
   ...format1Schema,
   /** Rises with every change of the voters. */
   revision: 'long',
-  /** When the first of its ancestors was founded, or else itself. */
+  /** When the oldest ancestor was founded. With no ancestor, the same as `foundedAt`. */
   bornAt: 'long',
   ancestors: ancestorsSchema,
   /** The time from which fencing tokens count: the founding, or later once a rival cluster has been met. */
   tokenFloor: 'long',
-  /** If it follows a cluster that had lost its majority: the time of the last entry that it kept, or 0 for none. */
+  /** Set if this cluster replaces one that lost its majority: the time of the last entry kept, or 0 if none was. */
   keptUntil: nullable('long'),
   /** The voters are about to change. See `quorumVotersOf`. */
   isChanging: 'boolean',
 } as const;
 
-/** Who votes, and which cluster they form. It is an entry of the log, and holds from the moment that it is appended. */
+/** The voters, and the cluster that they form. A configuration is a log entry, and takes effect when appended. */
 export type Configuration = ValueOf<typeof configurationSchema>;
 export type Voter = Configuration['voters'][number];
 
@@ -63,9 +65,9 @@ export const quorumValue = ({ voters }: VoterSet, valueOf: (voter: Voter) => num
 export type Vote = 'granted' | 'doubtful' | 'missing';
 
 /**
- * Counts the votes of an election. A voter whose log may be short cannot vouch that the candidate has all that was
- * committed, so it takes a majority of the others. Or it takes every voter: then nobody has more than the candidate,
- * as after a power cut at all of them.
+ * Counts the votes of an election. A voter that may have lost entries cannot confirm that the candidate has
+ * every committed entry, so a majority must consist of intact voters. A unanimous vote also wins, because
+ * then no voter has more than the candidate. That lets a cluster restart after a power cut at every voter.
  */
 export function countVotes(
   configuration: Configuration,
@@ -79,14 +81,14 @@ export function countVotes(
 }
 
 /**
- * The voters of which an election or a commit needs a majority. They are all of them, unless exactly half are dead
- * for good. Every majority includes one of the other half, so all of that half together make a quorum: they hold all
- * that was committed, and nobody else can gather one.
+ * The voters of which an election or a commit needs a majority. Normally these are all the voters. If
+ * exactly half are certainly dead, the living half together make a quorum. That is safe because every
+ * majority includes a living voter: the living hold every committed entry, and no other quorum can form.
  *
- * That fails if the dead may have changed the voters unknown to the living. So an even number of voters first commits
- * `isChanging`, and this rule waits for the change. The removal of a dead voter needs no such notice.
+ * The argument fails if the dead changed the voters without the living knowing. So an even number of voters commits
+ * `isChanging` before a change, and the exception is off while that flag is set. Removing a dead voter needs no flag.
  *
- * `outgoing` is the configuration before this one, while this one is not yet committed.
+ * `outgoing` is the previous configuration, while the current one is uncommitted.
  */
 export function quorumVotersOf(
   configuration: Configuration,
@@ -97,12 +99,13 @@ export function quorumVotersOf(
   if (voters.length % 2 === 1 || configuration.isChanging || !configuration.established) return configuration;
   const living = voters.filter(({ disk }) => !isDead(disk));
   if (2 * living.length !== voters.length) return configuration;
-  // The outgoing voters may still elect.
+  // The outgoing configuration may still elect a leader, so the living must be a majority of it too.
   if (outgoing && !isQuorum(outgoing, (voter) => living.some(({ disk }) => disk === voter.disk)))
     return configuration;
   const vacant = voters
     .filter((voter) => !living.includes(voter))
     .map(({ name }): Voter => ({ name, disk: VACANT }));
+  // Dropping one seat makes the living a bare majority, so every one of them is needed.
   return { voters: [...living, ...vacant.slice(1)] };
 }
 

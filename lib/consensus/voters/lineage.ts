@@ -8,10 +8,10 @@ import type { Position } from '../../storage/types.js';
  */
 export const lineageSchema = {
   clusterId: 'string',
-  /** Set once the fork has committed. Until then another fork of the same parent may still replace it. */
+  /** Set once the fork has committed. Until then, another fork of the same parent may replace this one. */
   established: 'boolean',
   parentId: 'string',
-  /** The last entry that it has from the parent. */
+  /** The last entry inherited from the parent. */
   forkAt: positionSchema,
 } as const;
 
@@ -24,11 +24,13 @@ export const NO_LINEAGE: Lineage = {
   forkAt: NO_POSITION,
 };
 
-/** The cluster that this log belongs to for good, or ''. */
+/** The id of the latest established cluster in this lineage, or '' if there is none. */
 export const rootOf = ({ clusterId, established, parentId }: Lineage): string =>
   established ? clusterId : parentId;
 
-/** Whether we, with a log that ends at `last`, can follow them or vote for them and lose nothing committed. */
+/**
+ * Whether a member whose log ends at `last` can follow, or vote for, a member of `theirs` and lose no committed entry.
+ */
 export function canFollow(ours: Lineage, last: Position, theirs: Lineage): boolean {
   const root = rootOf(ours);
   if (root === '' || theirs.clusterId === ours.clusterId || theirs.clusterId === root) return true;
@@ -37,7 +39,7 @@ export function canFollow(ours: Lineage, last: Position, theirs: Lineage): boole
   );
 }
 
-/** Why two members that cannot follow each other are apart, unless that will mend by itself. */
+/** Tells the operator why this member cannot follow `name`. Undefined if the conflict will resolve itself. */
 export function describeConflict(name: string, ours: Lineage, theirs: Lineage): string | undefined {
   if (!theirs.established || theirs.clusterId === ours.parentId) return undefined;
   return theirs.parentId === ours.clusterId
