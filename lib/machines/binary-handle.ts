@@ -34,7 +34,7 @@ export class BinaryHandle<M extends Machine = Machine> {
     return this.#client.isReady;
   }
 
-  /** The version of the machine that holds in the cluster, as far as this member has applied the log. */
+  /** The machine's version in the cluster, as far as this member has applied the log. */
   get version(): number {
     return this.#client.versionOf(this.name);
   }
@@ -50,8 +50,9 @@ export class BinaryHandle<M extends Machine = Machine> {
   }
 
   /**
-   * `submit` or `query` with your encoding, at the cost of one promise. `encode` runs at once, and a throw in either
-   * function rejects the call. `optionNames` lists all the options that the call takes, if it has some of your own.
+   * Does a `submit` or a `query` with your own encoding, and creates only one promise. `encode` runs at once. A throw
+   * in `encode` or `decode` rejects the call. If the call has options of your own, list all of its options in
+   * `optionNames`.
    */
   call<T>(
     kind: Call['kind'],
@@ -63,14 +64,18 @@ export class BinaryHandle<M extends Machine = Machine> {
     return this.#client.call(this.name, kind, encode, decode, options, optionNames);
   }
 
-  /** Submits a command that frees something, such as a lock. It has no timeout, and is taken even if too many calls wait. */
+  /**
+   * Submits a command that frees something, such as a lock. It has no timeout, and is queued even if too many calls
+   * wait.
+   */
   release(command: Buffer): Promise<Result> {
     return this.#client.release(this.name, command);
   }
 
   /**
-   * Queues a call that ends by callback, for a server that cannot afford a promise for each request. It has no timeout,
-   * and its `machine` is this block's name. It throws if the call is too large, or if too many calls wait and `isExempt` is not set.
+   * Queues a call that ends by callback, for a server that cannot afford a promise for each request. The call has no
+   * timeout. Set its `machine` to this block's name. Throws if the call is too large, or if too many calls wait and
+   * `isExempt` is not set.
    */
   enqueue(call: Call, isExempt = false): void {
     this.#client.enqueue(call, isExempt);
@@ -81,7 +86,10 @@ export class BinaryHandle<M extends Machine = Machine> {
     return this.#client.catchUp(options);
   }
 
-  /** This member's copy of the machine, which may be behind, or empty while a snapshot is being restored. Only read it, and do not keep it: a snapshot replaces it. */
+  /**
+   * This member's copy of the machine. The copy may be behind, or empty while a snapshot is being restored. Only read
+   * it, and do not keep it: a snapshot replaces it.
+   */
   local(): M {
     return this.#client.local(this.name) as M;
   }
@@ -91,12 +99,12 @@ export class BinaryHandle<M extends Machine = Machine> {
     return this.#client.subscribe(this.name, listener);
   }
 
-  /** Runs a part of the block beside its machine, for what only the leader may decide. Call it before `connect`. */
+  /** Runs `service` beside the block's machine, for what only the leader may decide. Call this before `connect`. */
   setLeaderService(service: LeaderService): LeaderServicePort {
     return this.#client.setLeaderService(this.name, service);
   }
 
-  /** Has the probes, the metrics and `quorate status` show the state of a server that is built on this block. */
+  /** Makes the probes, the metrics and `quorate status` show the state of a server that is built on this block. */
   setStatusReporter(reporter: StatusReporter): void {
     if (this.#client.statusReporter)
       throw new QuorateError(

@@ -8,17 +8,17 @@ import type { BlockMachine } from './state-machine.js';
 
 /** A block whose commands, results and snapshots are JSON values. */
 export interface JsonBlock<M extends BlockMachine = BlockMachine> {
-  /** Stored with the block's state, so it must never change. Names that start with `quorate.` are Quorate's own. */
+  /** Stored with the block's state, so it must never change. Names that start with `quorate.` are reserved. */
   readonly name: string;
   /** Makes a new, empty machine at each call. */
   readonly machine: () => M;
-  /** The default. */
+  /** May be left out, since `'json'` is the default. */
   readonly encoding?: 'json';
 }
 
 /** A block whose machine takes and saves bytes, as the built-in ones do. Quorate cannot check such a machine's state. */
 export interface BinaryBlock<M extends Machine = Machine> {
-  /** Stored with the block's state, so it must never change. Names that start with `quorate.` are Quorate's own. */
+  /** Stored with the block's state, so it must never change. Names that start with `quorate.` are reserved. */
   readonly name: string;
   /** Makes a new, empty machine at each call. */
   readonly machine: () => M;
@@ -63,14 +63,14 @@ export function defineBlock(declaration: BlockDefinition): BlockDefinition {
 
 export const isBlockDefinition = (value: unknown): value is BlockDefinition => defined.has(value as object);
 
-/** `user` is what needs it. */
+/** `user` names the class, block or machine that needs replicated state. */
 export const noReplication = (user: string): QuorateError =>
   new QuorateError(
     'MISSING_SERVICE',
     `${user} needs replicated state, and this stack has no REPLICA layer. Open the "raft" or "elastic" stack, or "local" in tests.`,
   );
 
-/** `host.block`, for a constructor that no compiler may have checked. `caller` names it in the error. */
+/** Calls `host.block`, after checking `host`, which may come from untyped code. `caller` is named in the errors. */
 export function blockAt<M extends Machine>(
   host: BlockHost,
   definition: BinaryBlock<M>,

@@ -7,7 +7,7 @@ export const DEFAULT_TIMEOUT_MS = 30_000;
 
 /** The options of a call that changes replicated state. */
 export interface CommandOptions extends WaitOptions {
-  /** A later command with the same key, from any member, is not applied again, and gets this one's outcome. */
+  /** A later command with the same key, from any member, is not applied. It gets this command's outcome. */
   readonly idempotencyKey?: string;
 }
 

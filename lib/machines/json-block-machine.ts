@@ -3,7 +3,10 @@ import type { MachineContext } from '../core/machine.js';
 import { JsonMachine, RESTORED, type Code } from './json-machine.js';
 import type { BlockContext, BlockMachine } from './state-machine.js';
 
-/** The machine of a JSON block, in the form that REPLICA hosts. It has only the hooks that the user's has, since each call costs a checkpoint. */
+/**
+ * Adapts the machine of a JSON block to REPLICA. The adapter has a hook only if the user's machine has it, because a
+ * call of a hook costs a checkpoint.
+ */
 export class JsonBlockMachine extends JsonMachine {
   readonly restoredEvent = RESTORED;
   sessionEnded?: (context: MachineContext) => void;

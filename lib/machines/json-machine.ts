@@ -7,10 +7,13 @@ import { fromText, toJson, toText } from './json.js';
 import { hashOfText, StateDigest, StateShape } from './state-digest.js';
 import type { StateMachine } from './state-machine.js';
 
-/** Beyond this, it would take too long to learn whether `restore` keeps the order of items. */
+/** For a larger state, checking whether `restore` keeps the order of items would take too long. */
 const MAX_CHECKED_BYTES = 4 * 2 ** 20;
 
-/** Put before a command's JSON. Being in the log, it is the same in a replay, whatever the code is by then. */
+/**
+ * The prefix of a command that was submitted with `freesMemory`. The flag is stored in the log, so a replay sees the
+ * same flag even if the code has changed.
+ */
 export const FREES_MEMORY = ' ';
 
 /** The event by which a block's handle learns that a snapshot has replaced the machine. */
@@ -26,7 +29,7 @@ function resultOf(method: 'apply' | 'query', value: unknown): Result {
   }
 }
 
-/** A copy, so that listeners get the event as it was, and cannot reach into the state. Only text is checksummed. */
+/** Events are copied, so that listeners see them as emitted and cannot reach into the state. Only text is checksummed. */
 type CopiedEvent = string | { readonly clone: unknown };
 
 export const eventOf = (copied: unknown): unknown =>
@@ -37,10 +40,13 @@ function chunksOf(machine: StateMachine, version: number): Iterable<unknown> {
   return types.isGeneratorObject(state) ? state : [state];
 }
 
-/** It throws for undefined. Otherwise a forgotten `return` would lose the state once the log is compacted. */
+/** Throws for undefined. Otherwise a forgotten `return` in `snapshot` would lose the state once the log is compacted. */
 const chunkText = (chunk: unknown): string => toJson('The snapshot', chunk);
 
-/** For digests. A state may be too large for one, and one that cannot be saved is reported at its next snapshot. */
+/**
+ * A digest may fail silently. The state is either too large to digest, or cannot be saved, which its next snapshot
+ * reports.
+ */
 function succeeds(action: () => unknown): boolean {
   try {
     action();
@@ -59,11 +65,11 @@ export interface Code {
 const hashOfSource = (source: unknown): number =>
   typeof source === 'function' ? hashOfText(Function.prototype.toString.call(source).replace(/\s/g, '')) : 0;
 
-/** Of the factory, and of the functions and classes of the machine. It cannot see what those refer to. */
+/** Hashes the source of the factory, and of the machine's functions and classes. Code that they refer to is not covered. */
 function fingerprintOf(create: () => StateMachine, sample: StateMachine): number {
   let sum = hashOfSource(create);
   for (let level: unknown = sample; level; level = Object.getPrototypeOf(level)) {
-    // This is Object.prototype, of whichever realm. Its text belongs to Node.
+    // Stop at Object.prototype, of whichever realm. Its source belongs to Node.
     if (level !== sample && !Object.getPrototypeOf(level)) break;
     for (const { value } of Object.values(Object.getOwnPropertyDescriptors(level)))
       sum = (sum + hashOfSource(value)) | 0;
@@ -79,13 +85,13 @@ export function codeOf(create: () => StateMachine, sample: StateMachine, version
   return { shape, fingerprint: fingerprintOf(create, sample) };
 }
 
-/** A user's machine, in the form that REPLICA hosts. */
+/** Adapts a user's JSON machine to the `Machine` interface that REPLICA hosts. */
 export class JsonMachine implements Machine {
   /** Set while the machine may emit. */
   #context: MachineContext | undefined;
-  /** What `restore` has been given, until the state first changes or is read. */
+  /** The digest of the chunks that `restore` was given. It is kept until the state is first changed or digested. */
   #restored: { readonly digest: StateDigest; readonly version: number } | undefined;
-  /** Whether `restore` has left the items of that part of the state in their order. It need not. */
+  /** Whether `restore` kept the order of the items in one part of the state. A machine is allowed to reorder them. */
   #keepsOrder: (place: number) => boolean = () => true;
 
   constructor(
@@ -195,7 +201,8 @@ export class JsonMachine implements Machine {
     try {
       return toText('The event', event);
     } catch (cause) {
-      // Its caller was told of a rejection, and snapshots hold the state that this throw left.
+      // In format 1, this throw rejected the command. A replay must throw too, to match callers and snapshots of that
+      // time.
       if (isFormat1) throw new Error(messageOf(cause), { cause });
     }
     try {

@@ -1,8 +1,8 @@
 import type { ChunkSize } from '../core/machine.js';
 
 /**
- * What V8 needs beside the text. JSON does not show whether it stands for an array or for a Set, so these are nearer to
- * the cost of hash tables.
+ * The bytes that V8 needs in addition to the text. JSON does not show whether a list stands for an array or a Set, so
+ * these figures are close to the cost of hash tables.
  */
 const BYTES = { item: 24, key: 32, container: 80 };
 /** V8 keeps small integer keys in an array with spare room, holes included, unless they are far apart. */
@@ -10,7 +10,10 @@ const ELEMENTS = { bytesPerIndex: 12, mostGap: 1024, mostIndex: 5000 };
 
 const [QUOTE, BACKSLASH, COMMA, COLON, BRACE, END_BRACE, BRACKET] = Buffer.from('"\\,:{}[');
 const ZERO = 0x30;
-/** In UTF-8, the first bytes of a character beyond ASCII, beyond Latin-1, and of one that is two in UTF-16. */
+/**
+ * The lowest UTF-8 lead byte of a character beyond ASCII, of one beyond Latin-1, and of one that is a UTF-16 surrogate
+ * pair.
+ */
 const FIRST = { beyondAscii: 0xc0, beyondLatin1: 0xc4, ofPair: 0xf0 };
 
 /** The small integer that these bytes spell, or -1. */
@@ -29,7 +32,7 @@ export function heapBytesOf(json: Buffer): ChunkSize {
   let parsed = 0;
   let characters = json.length;
   let hasWide = false;
-  /** The last integer key of the innermost object, and of those around it. They come in ascending order. */
+  /** The last integer key of the innermost object. `outer` has those of the enclosing objects. Integer keys ascend. */
   let lastIndex = 0;
   const outer: number[] = [];
   for (let at = 0; at < json.length; at++) {

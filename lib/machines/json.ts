@@ -39,7 +39,7 @@ function findMisfit(value: unknown, depth: number): Misfit | undefined {
   return undefined;
 }
 
-/** `what` names the value in the error, which is thrown for anything that JSON would change. */
+/** Throws for any value that JSON would change. `what` names the value in the error. */
 export function toJson(what: string, value: unknown): string {
   const misfit = findMisfit(value, 0);
   if (!misfit) return JSON.stringify(value);

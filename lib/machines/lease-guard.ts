@@ -7,7 +7,10 @@ interface Leased {
   readonly leaseRemainingMs: number;
 }
 
-/** The signal of one piece of work that relies on a session. It aborts before any leader can end that session. */
+/**
+ * Provides the abort signal for work that relies on a session. The signal aborts before any leader can end that
+ * session.
+ */
 export class LeaseGuard {
   readonly #lost = new AbortController();
   readonly signal = checkedOnRead(this.#lost.signal, () => this.check());
@@ -26,7 +29,7 @@ export class LeaseGuard {
     return this.#sessionId !== undefined;
   }
 
-  /** Guards the present session, or takes note of a renewal. False if no lease is running. */
+  /** Starts to guard the current session, or takes note of a renewal. False if no lease is running. */
   start(): boolean {
     this.check();
     const { id, leaseRemainingMs } = this.session;
@@ -43,7 +46,10 @@ export class LeaseGuard {
     else if (this.session.leaseRemainingMs <= 0) this.#lose('no leader has renewed its lease in time');
   }
 
-  /** However the work ends, it counts only if the lease held throughout. It is aborted with the caller's own signal too. */
+  /**
+   * Runs `work`. Its result or error counts only if the lease held throughout. The caller's signal, `callers`, also
+   * aborts the guard, with `aborted` as the message.
+   */
   async run<T>(work: () => T | Promise<T>, callers: AbortSignal | undefined, aborted: string): Promise<T> {
     const abort = (): void => this.abort(new QuorateError('ABORTED', aborted, { cause: callers?.reason }));
     callers?.addEventListener('abort', abort);

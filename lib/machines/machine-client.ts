@@ -37,7 +37,7 @@ export interface StatusReporter {
   role(): string | undefined;
   /** Decides the readiness probe. Undefined while the server serves. */
   whyNotReady(): string | undefined;
-  /** What an operator should put right, although it serves. */
+  /** What an operator should put right, although the server still serves. */
   problem(): string | undefined;
   /** Further metrics, by name. */
   figures(): Record<string, number>;
@@ -66,7 +66,7 @@ export interface MachineClientParts {
 
 type Listener = (event: unknown, details: ChangeDetails) => void;
 
-/** A string's header, and two bytes for each character at most. */
+/** An upper bound: a string's header, and two bytes for each character. */
 const costOfKey = (key: string | undefined): number => (key === undefined ? 0 : 64 + 2 * key.length);
 
 const notBytes = (block: string, given: unknown): QuorateError =>
@@ -190,8 +190,9 @@ export class MachineClient {
   }
 
   /**
-   * Resolves once nothing relies on the session any more. If that takes too long, the session is kept.
-   * `clock` is the stack's, so that no timer outlives a member that stops meanwhile.
+   * Evicts the session's resources, and resolves once all have let go. After `timeoutMs` it resolves anyway, and the
+   * close then leaves the session open. Pass the stack's clock, so that no timer outlives a member that stops
+   * meanwhile.
    */
   releaseResources(closed: QuorateError, clock: Clock, timeoutMs: number): Promise<void> {
     const { replication } = this.parts;
@@ -202,7 +203,10 @@ export class MachineClient {
     });
   }
 
-  /** Ends every call that still waits. `markWork` is called if work under a lock goes on, and its result when that has ended. */
+  /**
+   * Rejects every call that still waits. If the session still has resources, such as locks, this calls `markWork`. The
+   * function that `markWork` returns is called once all resources have let go.
+   */
   close(error: QuorateError, markWork: () => () => void): void {
     const evictions = this.#evictAll(error);
     if (evictions.length > 0) void Promise.allSettled(evictions).then(markWork());
@@ -211,7 +215,7 @@ export class MachineClient {
     }
   }
 
-  /** A user's resource may throw, which must not hold up the close. */
+  /** The callback is async so that a throw in a user's resource becomes a rejection, and does not interrupt the close. */
   #evictAll(closed: QuorateError): Promise<unknown>[] {
     return Array.from(this.session.resources, async (resource) => resource.evict(closed));
   }

@@ -10,13 +10,13 @@ import type { StateMachine } from './state-machine.js';
 
 /** The options of `submit`. */
 export interface SubmitOptions extends CommandOptions {
-  /** This command does not make the state grow, so it is applied even when that is full. */
+  /** Declares that this command does not make the state grow. The command is then applied even when the state is full. */
   readonly freesMemory?: boolean | undefined;
 }
 
 /** What a `MachineHandle` emits. */
 export interface MachineEvents {
-  /** What the machine has passed to `context.emit`. Commands from before this member joined or restarted give none. */
+  /** What the machine has passed to `context.emit`. Commands from before this member joined or restarted emit no event. */
   event: [event: unknown];
   /** For a block: this member has caught up by a snapshot, and so may have missed events. */
   restored: [];
@@ -24,7 +24,7 @@ export interface MachineEvents {
 
 const SUBMIT_KEYS = [...COMMAND_KEYS, 'freesMemory'];
 
-/** Not a closure in the call, which would keep the caller's command alive for as long as the call waits. */
+/** A closure inside `#call` would keep the caller's command alive for as long as the call waits. */
 const decode = (result: unknown): never => fromText(result as string);
 
 /** Calls one replicated state machine with JSON values. Get it from `channel.machine` or `channel.block`. */
@@ -33,7 +33,10 @@ export class MachineHandle<M extends StateMachine = StateMachine> extends Subscr
   readonly session: Session;
   /** `submit(command, options)` resolves to what `apply` returned, once a majority has the command on disk. */
   declare submit: MachineCall<M, 'apply', SubmitOptions>;
-  /** `query(query, options)` resolves to what `query` returned. It sees every command that finished, at any member, before this call, unless it is `local`. */
+  /**
+   * `query(query, options)` resolves to what the machine's `query` returned. Unless the query is `local`, it sees every
+   * command that finished at any member before this call.
+   */
   declare query: MachineCall<M, 'query', ReadOptions>;
   readonly #client: MachineClient;
 
@@ -46,7 +49,7 @@ export class MachineHandle<M extends StateMachine = StateMachine> extends Subscr
     super('event', 'restored');
     this.#client = client;
     this.session = client.session;
-    // Properties, since a method cannot have a computed list of overloads.
+    // These are properties, because a method cannot have a computed list of overloads.
     Object.assign(this, {
       submit: (command: unknown, options?: SubmitOptions) => this.#call('command', command, options),
       query: (query: unknown, options?: ReadOptions) => this.#call('query', query, options),

@@ -62,7 +62,7 @@ export class PendingCall<T> implements Call, Waiter {
     this.withdrawn = true;
     if (this.sent) this.refuse(outcomeUnknown(why === 'TIMEOUT' ? 'Timed out' : 'Aborted', cause));
     else this.refuse(interruptionError(why, this.#awaited(), cause));
-    // It may stay in a queue for long, and these would keep the promise and its error alive.
+    // A withdrawn call may stay queued for long. These callbacks would keep the promise and its error alive.
     this.fulfil = this.refuse = ignore;
   }
 

@@ -11,7 +11,10 @@ import { codeOf, JsonMachine, type Code } from './json-machine.js';
 import { MAX_VERSION, type BlockMachine, type StateMachine, type StateMachines } from './state-machine.js';
 
 const REQUIRED_METHODS = ['apply', 'snapshot', 'restore'];
-/** REPLICA trusts a machine whose name starts so. These are Quorate's own blocks that not every channel has. */
+/**
+ * REPLICA trusts a machine whose name has this prefix. `optional` lists Quorate's own blocks that not every channel
+ * has.
+ */
 const RESERVED = { prefix: 'quorate.', optional: ['quorate.zookeeper'] };
 const HOOKS = ['sessionEnded', 'dueAt', 'advance'];
 
@@ -73,12 +76,12 @@ export class MachineRegistry {
     }
   }
 
-  /** In the form that REPLICA hosts. */
+  /** The factories of all machines, in the form that REPLICA hosts. */
   get factories(): MachineFactories {
     return this.#factories;
   }
 
-  /** The names of all but the built-in ones. */
+  /** The names of the blocks and machines that are not built in. */
   get added(): string[] {
     return [...this.#factories.keys()].slice(this.#builtInCount);
   }
@@ -90,7 +93,7 @@ export class MachineRegistry {
         refuseArgument(`Rename machine "${name}": the blocks use names that start so.`);
       if (isBlockDefinition(create)) refuseArgument(`machines.${name} is a block. Pass it in "blocks".`);
       const label = `machines.${name}`;
-      // It gets no hooks, since it may have methods of those names for its own use.
+      // A plain machine gets no hooks, since it may have methods with those names for its own use.
       this.#addJson(name, label, create, sampleOf(label, create, REQUIRED_METHODS), JsonMachine);
       this.#machineNames.push(name);
     }
@@ -116,7 +119,7 @@ export class MachineRegistry {
     );
   }
 
-  /** Throws unless it was passed in `machines`. */
+  /** Throws unless a machine with this name was passed in `machines`. */
   checkMachine(name: string): void {
     if (this.#machineNames.includes(name)) return;
     const nearest = suggest(name, this.#machineNames);

@@ -19,13 +19,17 @@ export interface SessionResource {
 export interface Lease {
   /** The id of the session, as the machine sees it in `context.session`. */
   readonly session: number;
-  /** Aborts before the cluster can end that session, and when the channel closes. It is right whenever it is read. */
+  /**
+   * Aborts before the cluster can end that session, and when the channel closes. Reading the signal checks the lease,
+   * so it is correct even if timers are late.
+   */
   readonly signal: AbortSignal;
 }
 
 /**
- * A channel's presence in the replicated state. The cluster ends it when the member closes, dies or loses touch, and
- * tells every block. A member that comes back gets a new one. Its lease is the time for which no leader will end it.
+ * A channel's presence in the replicated state. The cluster ends the session when the member closes, dies or loses
+ * touch, and tells every block. A member that comes back gets a new session. The lease is the time for which no leader
+ * will end the session.
  */
 export class Session {
   /** What is held through this session. Add a resource to be told of changes, and delete it once it has let go. */
@@ -54,8 +58,9 @@ export class Session {
   }
 
   /**
-   * Waits for a running lease, and runs `work`. If the lease is lost meanwhile, it rejects with `LOCK_LOST` once `work`
-   * has ended. An orderly close aborts the lease's signal, and waits for `work`. The timeout is for the wait.
+   * Waits for a running lease, and runs `work`. If the lease is lost meanwhile, the call rejects with `LOCK_LOST` once
+   * `work` has ended. An orderly close aborts the lease's signal, and waits for `work`. The timeout applies only to the
+   * wait for a lease.
    */
   async withLease<T>(work: (lease: Lease) => T | Promise<T>, options: WaitOptions = {}): Promise<T> {
     checkWork('withLease', work, '{ session, signal }');

@@ -10,8 +10,9 @@ type Input<Args extends unknown[]> = Args extends []
     : Args[0];
 
 /**
- * The `[input, result]` of each overload, in the order of declaration. Inference sees only the last signature of a
- * type. Putting those that have been found in front uncovers the one before, until one comes up twice.
+ * The `[input, result]` of each overload, in the order of declaration. TypeScript infers only from a type's last
+ * signature. Intersecting the signatures found so far with the method uncovers the previous signature. The recursion
+ * ends when a signature comes up twice.
  */
 type Overloads<Method, Found = unknown, List extends [unknown, unknown][] = []> = Found & Method extends (
   ...args: infer Args
@@ -30,7 +31,7 @@ type OverloadsOf<M, Name extends string> =
 
 /** One overload of `submit` or `query`. The input may be left out if the machine takes `undefined`. */
 type Signature<Taken, Result, Options> = {
-  // As a method it is compared bivariantly, so that a handle also fits the type of a plain one.
+  // A method is compared bivariantly, so that a typed handle is assignable to a plain `MachineHandle`.
   /** The call. */
   call(
     ...args: undefined extends Taken ? [input?: Taken, options?: Options] : [input: Taken, options?: Options]
@@ -42,12 +43,12 @@ type Signatures<List, Options> = List extends [[infer Taken, infer Result], ...i
   ? Signature<Taken, Result, Options> & (Rest extends [] ? unknown : Signatures<Rest, Options>)
   : Signature<never, never, Options>;
 
-/** Several overloads are followed by one for an input that may be any of them. */
+/** If there are several overloads, appends one more that accepts the union of their inputs. */
 type WithFallback<List extends [unknown, unknown][]> = List extends [] | [unknown]
   ? List
   : [...List, [List[number][0], List[number][1]]];
 
-/** Calls the machine's `apply` or `query`. It has an overload for each of theirs, which resolves to that one's result. */
+/** Calls the machine's `apply` or `query`. Each overload of that method has an overload here, with the same result type. */
 export type MachineCall<M, Name extends 'apply' | 'query', Options> = Signatures<
   WithFallback<OverloadsOf<M, Name>>,
   Options

@@ -11,9 +11,9 @@ export function hashOfText(text: string): number {
   return mix(hash, text.length);
 }
 
-/** What a value counts for, beside the length of its text. */
+/** The bytes that each value counts for, in addition to the length of a string. */
 const VALUE_BYTES = 8;
-/** Each costs room in every checkpoint. Further ones count as part of the rest. */
+/** Each field with its own digest takes room in every checkpoint. Further fields are hashed with the rest of the state. */
 const MAX_FIELDS = 16;
 
 const scratch = new DataView(new ArrayBuffer(8));
@@ -29,19 +29,22 @@ function hashOfScalar(value: unknown): number {
   return mix(mix(1, scratch.getInt32(0)), scratch.getInt32(4));
 }
 
-/** Two hashes of one part of a state: with and without the order of items. That of keys never counts. */
+/** Two hashes of one part of a state: with and without the order of array items. The order of keys never counts. */
 class Part {
   ordered = 0;
   unordered = 0;
 }
 
-/** Hashes the JSON chunks of a state: the named top-level fields each apart, and the rest together. Logs hold these hashes. */
+/**
+ * Hashes the JSON chunks of a state. Each named top-level field is hashed separately, and the rest together. The hashes
+ * are stored in logs, so the algorithm must not change.
+ */
 export class StateDigest {
   /** Roughly the size of what has been added. */
   bytes = 0;
   readonly #rest = new Part();
   readonly #fields: ReadonlyMap<string, Part>;
-  /** The second result of `#of`, which saves an object for each value. */
+  /** `#of` returns the unordered hash, and leaves the ordered hash here. That saves an object for each value. */
   #ordered = 0;
 
   constructor(
@@ -55,7 +58,7 @@ export class StateDigest {
     return [this.#rest, ...this.#fields.values()];
   }
 
-  /** Throws past `maxBytes`. Where one chunk of items ends and the next begins does not count. */
+  /** Throws once `maxBytes` is exceeded. The hashes do not depend on how a list of items is split into chunks. */
   add(chunk: unknown): void {
     const rest = this.#rest;
     if (!isRecord(chunk)) return this.#addItems(rest, chunk);
@@ -116,17 +119,18 @@ export class StateDigest {
 }
 
 /**
- * The way in which some code saves its state, as a machine that has had no command shows it. Code with another version,
- * or another first value of a field, may save the same state differently, so its digests get another format.
+ * How a machine's code lays out its snapshot, as seen on a machine that has had no command. Code with another version,
+ * or with another initial value of a field, may save the same state differently. Its digests therefore get another
+ * format.
  */
 export class StateShape {
   readonly fields: readonly string[];
-  /** Stands for the version and the names of the fields. */
+  /** A hash of the version and the names of the fields. */
   readonly format: number;
   readonly #first: readonly Part[];
   readonly #formats: readonly number[];
 
-  /** `orderedBy` stands for the code that decides in which order items are saved. */
+  /** `orderedBy` is a hash of the code that decides in which order items are saved. */
   constructor(
     private readonly newChunks: () => Iterable<unknown>,
     version: number,
@@ -140,11 +144,11 @@ export class StateShape {
     this.#formats = this.#first.map(({ ordered }, place) => mix(names[place] as number, ordered));
   }
 
-  /** Call it once the state has been read. `keepsOrder` says for each part whether its order can be compared. */
+  /** Call this once the state has been read. `keepsOrder` says for each part whether its order can be compared. */
   digestsOf({ parts }: StateDigest, keepsOrder: (place: number) => boolean): Digest[] {
     const now = this.#readNew();
     return parts.flatMap(({ ordered, unordered }, place) => {
-      // What changes with no command, such as the time of saving, is not state.
+      // A part that changes without a command, such as the time of saving, is not state.
       if (now[place]?.ordered !== this.#first[place]?.ordered) return [];
       const format = this.#formats[place] as number;
       const digest = { format, value: unordered };

@@ -1,8 +1,8 @@
 import type { ApplyContext } from '../core/machine.js';
 
-/** What a machine's methods are told if they get no command. */
+/** The context of the machine's methods that get no command. */
 export interface VersionContext {
-  /** The version of this machine that holds in the cluster. */
+  /** This machine's version in the cluster. */
   readonly version: number;
 }
 
@@ -13,21 +13,21 @@ export interface VersionContext {
 export interface StateMachine {
   /** The highest version that this code supports, from 1. The cluster moves to it once every member does. */
   readonly version?: number;
-  /** Keeps the cluster from moving past this version, so that code which supports no more can be deployed again. */
+  /** Keeps the cluster from moving past this version, so that you can roll back to code that supports no higher version. */
   readonly holdVersion?: number | undefined;
   /**
-   * Must give the same state and result at every member: no clock, randomness or IO. A throw rejects this
-   * command and undoes nothing, so check before you change. Give it an overload for each command, and `submit`
-   * has the result type of the command that it is given.
+   * Must give the same state and result at every member: no clock, randomness or IO. A throw rejects this command and
+   * undoes nothing, so check before you change. If `apply` has an overload for each command, `submit` has the result
+   * type of the command that it is given.
    */
   apply(command: never, context: ApplyContext): unknown;
   /** Answers a query. It must change nothing. Overloads work as they do for `apply`. */
   query?(query: never, context: VersionContext): unknown;
-  /** The whole state. A generator may yield it in chunks instead, and then does not hold the event loop. */
+  /** Returns the whole state. A generator may yield the state in chunks instead, and then does not block the event loop. */
   snapshot(context: VersionContext): unknown;
   /** Called on a new machine with what `snapshot` returned, or once with each chunk that it yielded. */
   restore(snapshot: never, context: VersionContext): void;
-  /** Converts the state. It runs at every member, at the place in the log from which `version` holds. */
+  /** Converts the state to `context.version`. It runs at every member, at the log index where that version takes effect. */
   upgrade?(context: VersionContext): void;
 }
 
@@ -45,11 +45,14 @@ export interface BlockContext extends ApplyContext {
 
 /** The state machine of a block. It can also react to the end of a session, and to the passing of time. */
 export interface BlockMachine extends StateMachine {
-  /** As a `StateMachine`'s. */
+  /** The same as `StateMachine.apply`, with a block's context. */
   apply(command: never, context: BlockContext): unknown;
   /** The session `context.session` has ended, because its member has closed, crashed or lost touch. */
   sessionEnded?(context: BlockContext): void;
-  /** The `expiryTime` at which `advance` is next due, or undefined for never. It is asked often, and must change nothing. */
+  /**
+   * The `expiryTime` at which `advance` is next due, or undefined for never. It is called often, and must change
+   * nothing.
+   */
   dueAt?(context: VersionContext): number | undefined;
   /** Called once `context.expiryTime` has reached `dueAt()`, before any later command. It must handle all that is due. */
   advance?(context: BlockContext): void;

@@ -3,7 +3,7 @@ import { messageOf, QuorateError } from '../core/errors.js';
 import { describeValue } from '../core/names.js';
 import { toJson } from './json.js';
 
-/** Turns a block's values into bytes and back. Every member must use the same one for the same block. */
+/** Turns a block's values into bytes and back. Every member must use the same codec for the same block. */
 export interface ValueCodec<T> {
   /** Returns the bytes of a value. If it throws, the call that passed the value fails. */
   encode(value: T): Uint8Array;
@@ -21,7 +21,7 @@ const json: ValueCodec<unknown> = {
   decode: (bytes) => JSON.parse(bytes.toString()) as unknown,
 };
 
-/** The codec that a block was given, or else JSON, with what it returns checked. */
+/** Wraps a block's codec, or the JSON codec by default, and checks that `encode` returns bytes. */
 export function checkedCodec<T>(codec = json as ValueCodec<T>): CheckedCodec<T> {
   const given = codec as Partial<ValueCodec<T>> | null;
   if (typeof given?.encode !== 'function' || typeof given.decode !== 'function') {

@@ -24,7 +24,7 @@ export interface ObjectClientOptions {
   readonly env?: Pick<Env, 'clock' | 'random'> | undefined;
 }
 
-/** A service, or its definition. */
+/** The methods of a service, given the type of the service or of its definition. */
 type MethodsOf<Service> = Service extends { readonly initial: unknown }
   ? (Service extends { readonly reads: infer Reads } ? Reads : unknown) &
       (Service extends { readonly updates: infer Changes } ? Changes : unknown)
@@ -53,7 +53,7 @@ export class ObjectError extends Error {
   override readonly name = 'ObjectError';
   /** `FAILED` or `REFUSED`. */
   readonly status: Reply['status'];
-  /** The thrown error's own, or `REJECTED`, or the protocol's for a refusal. */
+  /** The thrown error's own code, or `REJECTED` if it had none. For a refusal, one of the protocol's codes. */
   readonly code: string;
 
   /** Makes the error for this reply. */
@@ -66,9 +66,9 @@ export class ObjectError extends Error {
 
 /** One client's calls to one object. */
 interface ObjectQueue {
-  /** Undefined while it has to be asked for. */
+  /** Undefined until the cursor has been fetched from the service. */
   cursor: Cursor | undefined;
-  /** A request whose caller gave up. It holds the next handle, so it must be settled before any other. */
+  /** A request whose caller gave up. It has taken the next handle, so it must be settled before any other request. */
   unsettled: PendingRequest | undefined;
   end: Promise<unknown>;
 }
@@ -76,7 +76,7 @@ interface ObjectQueue {
 export const DEFAULT_TIMEOUT_MS = 30_000;
 const START: Cursor = { handle: 0, attempt: 0, version: 0 };
 
-/** Another request has the handle or the attempt, so no copy of this one has changed anything, or ever will. */
+/** Another request has taken the handle or the attempt, so no copy of this request has changed anything, or ever will. */
 const isOvertaken = ({ error, status, newHandle = Infinity }: Reply, { handle }: Cursor): boolean =>
   status === 'REFUSED' && error?.code === 'HANDLE_USED' && newHandle <= handle + 1;
 
@@ -88,12 +88,12 @@ export class ObjectClient<Service = Untyped> {
   readonly #transport: FailoverTransport;
   readonly #waits: Waits;
   readonly #timeoutMs: number;
-  /** Known only for an id that we made, which has never been used. */
+  /** The first cursor for every object. It is known only for a generated id, which has never been used. */
   readonly #start: Cursor | undefined;
-  /** A given id may have been used before, by a process whose requests are still under way and look like ours. */
+  /** Tells this client's requests from those of an earlier process with the same given id, which may still be under way. */
   readonly #instance: string | undefined;
 
-  /** `urls` are those of one or more replicas, without the service's name. It connects at the first call. */
+  /** `urls` are the URLs of one or more replicas, without the service's name. The client connects at the first call. */
   constructor(
     /** The name of the service. */
     readonly name: string,
@@ -129,7 +129,7 @@ export class ObjectClient<Service = Untyped> {
     if (/^\.\.?$/.test(objId))
       throw new QuorateError('BAD_ARGUMENT', `A URL cannot hold the id "${objId}". Choose another.`);
     return new Proxy({} as RemoteObject<Service>, {
-      // With a `then`, it would be taken for a promise.
+      // With a `then` method, the proxy would be taken for a promise.
       get: (_target, method) =>
         typeof method === 'symbol' || method === 'then'
           ? undefined
@@ -137,7 +137,7 @@ export class ObjectClient<Service = Untyped> {
     });
   }
 
-  /** Once the calls so far have ended, frees what the service keeps for this id. It can never be used again. */
+  /** Waits for the calls so far, and then frees what the service keeps for this client. The id can never be used again. */
   async retire(options: WaitOptions = {}): Promise<void> {
     const request = this.#newRequest(RETIRE_METHOD, {});
     const earlier = Promise.all(Array.from(this.#queues.values(), ({ end }) => end));
@@ -149,7 +149,7 @@ export class ObjectClient<Service = Untyped> {
   async #call(objId: string, method: string, given: unknown[], options: WaitOptions): Promise<unknown> {
     if (!method.isWellFormed() || method.startsWith('$'))
       throw new QuorateError('BAD_ARGUMENT', `${describeValue(method)} cannot be a method.`);
-    // An optional argument that is undefined is the same as one left out, and JSON has no word for it.
+    // JSON has no undefined, so trailing undefined arguments are left out.
     const params = toJson(
       `The parameters of ${method}`,
       given.slice(0, given.findLastIndex((param) => param !== undefined) + 1),
@@ -168,7 +168,8 @@ export class ObjectClient<Service = Untyped> {
     const pathOf = (name: string): string => `${encodeURIComponent(objId)}/${encodeURIComponent(name)}`;
 
     const { result, end } = this.#runAfter(queue.end, options, async (signal) => {
-      // If the unsettled update is refused now, it is given up. It is then overtaken by the next update, or comes before it.
+      // If the unsettled update is refused now, it is given up. A stray copy of it either runs before the next update
+      // or never.
       if (queue.unsettled) await this.#settle(queue, queue.unsettled, signal, false);
       for (;;) {
         const cursor = (queue.cursor ??= await this.#fetchCursor(pathOf(HANDLE_METHOD), signal));
@@ -200,7 +201,7 @@ export class ObjectClient<Service = Untyped> {
     );
     const { newHandle = handle, status, error } = reply;
     if (status !== 'REFUSED' || !isOwn) queue.unsettled = undefined;
-    // After anything but a success, the same call again must not pass for a copy.
+    // After anything but a success the attempt rises, so that repeating the call is not taken for a duplicate.
     const nextAttempt = newHandle > handle ? 0 : attempt + Number(status !== 'OK');
     const isLost = status === 'REFUSED' && (error?.code === 'HANDLE_USED' || error?.code === 'HANDLE_AHEAD');
     if (isLost) queue.unsettled = undefined;
@@ -222,7 +223,7 @@ export class ObjectClient<Service = Untyped> {
   #resultOf(reply: Reply, { mayHaveRun }: PendingRequest): unknown {
     if (reply.status === 'OK') return reply.result;
     const error = new ObjectError(reply);
-    // A refusal says nothing of the earlier copies.
+    // A refusal does not show whether an earlier copy of the request took effect.
     throw mayHaveRun && reply.status === 'REFUSED'
       ? outcomeUnknown(`A later copy of the request was refused: ${error.message}`, error)
       : error;
@@ -237,7 +238,7 @@ export class ObjectClient<Service = Untyped> {
     };
   }
 
-  /** Runs `work` after `previous`. A caller that gives up before that hears at once, and its work never runs. */
+  /** Runs `work` after `previous`. If the caller gives up before then, `result` rejects at once and `work` never runs. */
   #runAfter(
     previous: Promise<unknown>,
     options: WaitOptions,

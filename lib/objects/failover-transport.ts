@@ -20,15 +20,15 @@ export type Fetch = (
 export interface PendingRequest {
   readonly path: string;
   readonly body: string;
-  /** Some copy may have been executed. */
+  /** Some copy of the request may have been executed. */
   mayHaveRun: boolean;
   /** Why the latest copy got no final reply. */
   obstacle: string;
 }
 
-/** Before another replica is asked too. A copy does no harm. */
+/** How long to wait for a reply before another replica is asked too. A duplicate request does no harm. */
 const WAIT_MS = { first: 2000, most: 20_000 };
-/** The method may just be slow, so a request stays open for this many of those waits. */
+/** The method may just be slow, so a request stays open this many times as long as that wait. */
 const WAITS_PER_REQUEST = 10;
 const PAUSE_MS = { first: 20, most: 2000 };
 const MAX_LEARNED_URLS = 64;
@@ -36,13 +36,13 @@ const MAX_LEARNED_URLS = 64;
 const STATUSES: readonly unknown[] = ['OK', 'FAILED', 'REFUSED', 'UNABLE', 'UNKNOWN'];
 const NEVER_SENT: readonly unknown[] = ['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN'];
 
-/** Whatever stands before the service may answer in its own way. Its 4xx is final, unless it asks for a retry. */
+/** A proxy in front of the service may answer in its own format. A status below 500 is final, except 408 and 429. */
 function replyOf(status: number, text: string): Reply {
   let reply: Partial<Reply> | null = null;
   try {
     reply = JSON.parse(text) as Partial<Reply> | null;
   } catch {
-    // It is not ours, then.
+    // The body is not JSON, so the reply is not from the service.
   }
   if (STATUSES.includes(reply?.status) && Array.isArray(reply?.alternatives)) return reply as Reply;
   const isRefusal = status < 500 && status !== 408 && status !== 429;
@@ -58,7 +58,7 @@ function replyOf(status: number, text: string): Reply {
 export class FailoverTransport {
   readonly #given: readonly string[];
   #urls: readonly string[];
-  /** The one that answered last. */
+  /** The URL that last gave a final reply. */
   #preferredUrl: string;
 
   constructor(
@@ -71,7 +71,7 @@ export class FailoverTransport {
     this.#preferredUrl = urls[Math.floor(env.random.fraction() * urls.length)] as string;
   }
 
-  /** Undefined if the signal aborts first. */
+  /** Resolves to the final reply, or to undefined if the signal aborts first. */
   async deliver(request: PendingRequest, given: AbortSignal): Promise<Reply | undefined> {
     const ended = new AbortController();
     const end = (): void => ended.abort(given.reason);
@@ -104,7 +104,7 @@ export class FailoverTransport {
       await this.#sleep(waitMs, signal, asking);
     }
     given.removeEventListener('abort', end);
-    // Requests that are cut short here may have run.
+    // Wait for the aborted requests too, so that they can set `mayHaveRun`.
     await Promise.all(asked);
     return final;
   }
@@ -143,7 +143,7 @@ export class FailoverTransport {
     }
   }
 
-  /** Our headers go along, so what was secret on the way here stays so. */
+  /** An HTTPS replica's alternatives must be HTTPS too, because the client's headers may hold secrets. */
   #learn(from: string, alternatives: readonly unknown[]): void {
     const learned = alternatives.slice(0, MAX_LEARNED_URLS).flatMap((url) => {
       try {

@@ -32,7 +32,7 @@ type Respond = (path: string, body: unknown, request: IncomingMessage) => Promis
 
 const textOf = (bytes: Uint8Array): string => new TextDecoder('utf-8', { fatal: true }).decode(bytes);
 
-/** Resolves to undefined once there is too much. It never settles for a client that has gone. */
+/** Resolves to undefined once the body is too large. The promise never settles if the client has gone. */
 function readBody(request: IncomingMessage): Promise<Buffer | undefined> {
   return new Promise((resolve) => {
     const chunks: Buffer[] = [];
@@ -48,7 +48,7 @@ function readBody(request: IncomingMessage): Promise<Buffer | undefined> {
 function refusalOf({ method, headers }: IncomingMessage): Answer | undefined {
   if (method !== 'POST') return refusal('METHOD_NOT_ALLOWED', 'Reads and updates alike are sent with POST.');
   if (Number(headers['content-length']) > objectLimits.requestBytes) return TOO_LARGE;
-  // Any web page can make a browser send other types here, with no preflight.
+  // Any web page can make a browser send other content types here, with no CORS preflight.
   if (headers.origin !== undefined && !/^application\/json\s*(;|$)/i.test(headers['content-type'] ?? ''))
     return refusal('NOT_JSON', 'From a browser, send the header Content-Type: application/json.');
   return undefined;
@@ -80,7 +80,7 @@ export function handlerFor(service: string, respond: Respond): Handler {
     const request: Incoming = 'raw' in given ? given.raw : given;
     const response = 'raw' in outgoing ? outgoing.raw : outgoing;
     const [url = ''] = (request.url ?? '').split('?', 1);
-    // Fastify's router has chosen us, under whatever prefix.
+    // Fastify's router has already matched this route, which may be under any prefix.
     const start = 'raw' in given ? url.indexOf(prefix) : url.startsWith(prefix) ? 0 : -1;
     const isMounted = request.baseUrl?.endsWith(`/${service}`);
     const path = isMounted ? url.slice(1) : start < 0 ? undefined : url.slice(start + prefix.length);

@@ -35,7 +35,7 @@ const commands = {
   failed: { ...outcome, code: 'string', message: 'string' },
   retire: { service: 'string', clientId: 'string', capacity: capacitySchema },
   retireIdle: { service: 'string', idleMs: 'double' },
-  /** It holds for as long as the sender's session. An empty one withdraws it. */
+  /** The URL is listed for as long as the sender's session lasts. An empty URL withdraws it. */
   announce: { service: 'string', url: 'string' },
 } as const;
 
@@ -60,7 +60,7 @@ interface ClientImage {
   readonly entries: Iterable<{ objId: string; entry: Entry }> | undefined;
 }
 
-/** A retired client is its id. */
+/** A retired client is saved as its id alone. */
 type TableItem = string | { clientId: string; activeAt: number; objId: string; entry: Entry };
 
 function* tableOf(clients: Iterable<ClientImage>): Iterable<TableItem> {
@@ -70,7 +70,7 @@ function* tableOf(clients: Iterable<ClientImage>): Iterable<TableItem> {
   }
 }
 
-/** Saving or restoring an item takes as long as this many bytes do. */
+/** The fixed cost of saving or restoring one item, expressed in bytes. */
 const ITEM_WORK_BYTES = 48;
 
 const workOf = (item: TableItem): number =>
@@ -121,7 +121,10 @@ const EMPTY_STATE = new ServiceState();
 
 /** The state of all object services. It runs no method: it records a method's outcome, or drops one that is out of date. */
 export class ObjectMachine implements Machine {
-  /** Its objects and clients have been freed for those of a snapshot, so nothing may be answered from it. */
+  /**
+   * This machine's objects and clients have been freed to make room for a snapshot, so no request may be answered from
+   * it.
+   */
   isBeingReplaced = false;
   readonly #states = new Map<string, ServiceState>();
 
@@ -131,7 +134,7 @@ export class ObjectMachine implements Machine {
     return bytes;
   }
 
-  /** Only for reading. */
+  /** The caller must not change the result. */
   state(service: string): ServiceState {
     return this.#states.get(service) ?? EMPTY_STATE;
   }
@@ -178,7 +181,10 @@ export class ObjectMachine implements Machine {
     return snapshotBy(this);
   }
 
-  /** The URLs stay, so that clients can still be sent to other replicas. */
+  /**
+   * Frees the previous machine's objects and clients. Its URLs stay, so that clients can still be sent to other
+   * replicas.
+   */
   takeOver(previous: ObjectMachine): void {
     previous.isBeingReplaced = true;
     for (const [service, { urls }] of previous.#states) previous.#states.set(service, new ServiceState(urls));

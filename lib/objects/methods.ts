@@ -12,7 +12,7 @@ type Method = (object: object, ...params: readonly unknown[]) => unknown;
 export type Execution =
   { readonly json: string; readonly result: string | undefined } | { readonly problem: Problem };
 
-/** A map, so that `constructor` and its like are never found. */
+/** Uses a Map, so that inherited names such as `constructor` are never found. */
 function tableOf(kind: string, methods: unknown = {}): Map<string, Method> {
   const prototype: unknown =
     typeof methods === 'object' && methods ? Object.getPrototypeOf(methods) : Function.prototype;
@@ -56,7 +56,7 @@ export class Methods {
   readonly #reads: Map<string, Method>;
   readonly #updates: Map<string, Method>;
   readonly #initial: (objId: string) => unknown;
-  /** Undefined once it is closed. */
+  /** The timeouts of the running methods. Undefined after `close`. */
   #timers: Set<Timer> | undefined = new Set();
 
   constructor(

@@ -9,7 +9,7 @@ export function checkServiceName(name: unknown): void {
   );
 }
 
-/** With no slash at its end. */
+/** Returns the URL without a trailing slash. */
 export function checkedUrl(given: unknown): string {
   const url = URL.canParse(String(given)) ? new URL(String(given)) : undefined;
   if (url && /^https?:$/.test(url.protocol) && !(url.search || url.hash || url.username || url.password))

@@ -10,7 +10,7 @@ export const objectLimits = {
   resultBytes: MiB,
   /** The message of a thrown error is cut to this many characters. */
   errorLength: 1000,
-  /** Different requests that have failed under one handle and attempt. */
+  /** How many different requests may fail under one handle and attempt. */
   failures: 1000,
   /** Updates in progress at one replica. */
   waitingUpdates: 10_000,
@@ -18,17 +18,17 @@ export const objectLimits = {
   waitingBytes: 64 * MiB,
 } as const;
 
-/** The protocol's own methods. A service's may not begin with `$`. */
+/** The protocol's own methods. A service's method names may not begin with `$`. */
 export const HANDLE_METHOD = '$handle';
 export const RETIRE_METHOD = '$retire';
 
 /** A client's position with one object. */
 export interface Cursor {
-  /** How many of its updates have succeeded. */
+  /** How many of the client's updates to the object have succeeded. */
   readonly handle: number;
   /** Raised after a failure, so that the same request can be tried again and is not taken for a copy. */
   readonly attempt: number;
-  /** The latest version that it has seen. No read shows it an older one. */
+  /** The latest version of the object that the client has seen. No read shows the client an older version. */
   readonly version: number;
 }
 

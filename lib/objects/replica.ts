@@ -17,9 +17,9 @@ export type ObjectHost = ChannelBase & HostsRpc;
 export class Replica {
   /** Aborts when the leader changes. */
   untilLeaderChange = new AbortController();
-  /** With the leader. `lost`: the last wait for it timed out. */
+  /** Whether this member is in touch with the leader. `lost` means that the last catch-up failed. */
   #contact: 'unknown' | 'connected' | 'lost' = 'unknown';
-  /** It grows while a leader is there and answers too late, as over a slow link. */
+  /** Grows while there is a leader that answers too late, as over a slow link. */
   #catchUpTimeoutMs = CATCH_UP_TIMEOUT_MS;
 
   constructor(
@@ -28,7 +28,7 @@ export class Replica {
     readonly service: string,
   ) {}
 
-  /** A snapshot replaces it, so do not keep it across a wait. */
+  /** A snapshot replaces the state, so do not keep it across an `await`. */
   get state(): ServiceState {
     return this.#machine.state(this.service);
   }
@@ -47,7 +47,7 @@ export class Replica {
     this.untilLeaderChange = new AbortController();
   };
 
-  /** False unless this member is in the primary partition, and has the state that it had missed. */
+  /** Resolves to true if this member is in touch with a majority, and has caught up with the log. */
   async ensureServing(): Promise<boolean> {
     if (this.isServing) return true;
     if (this.#contact === 'lost' && this.channel.status().leader === undefined) return false;

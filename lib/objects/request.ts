@@ -68,7 +68,7 @@ export function invocationOf(path: string, body: unknown): Invocation | Answer {
     checkName('"instance"', instance);
     if (!Array.isArray(params))
       return bad(`"params" must be an array of the method's arguments, not ${describeValue(params)}.`);
-    // JSON.parse makes Infinity of a huge number, and nests as deep as it is told to.
+    // JSON.parse turns a huge number into Infinity, and allows any depth. `toJson` refuses both.
     if (Buffer.byteLength(toJson('"params"', params)) > objectLimits.requestBytes) return TOO_LARGE;
     return {
       clientId,

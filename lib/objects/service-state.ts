@@ -46,9 +46,9 @@ export const NO_ENTRY: Entry = {
 };
 
 export interface Client extends Sequenced {
-  /** The log's `expiryTime` at its last update. */
+  /** The log's `expiryTime` at the client's last update. */
   activeAt: number;
-  /** By object. Undefined once it is retired. */
+  /** The client's entries, by object id. Undefined once the client is retired. */
   entries: CapturableMap<string, Entry & Sequenced> | undefined;
 }
 
@@ -65,7 +65,7 @@ export const bytesOf = (objId: string, { result, failures }: Entry): number =>
     objId.length + (result?.length ?? 0) + ENTRY_OVERHEAD_BYTES,
   );
 
-/** Measured: what each takes in memory beside its strings. A client that is retired has no table of entries. */
+/** The measured memory of each kind of record, without its strings. A retired client has no table of entries. */
 const HELD_BYTES = { object: 130, client: 120, table: 260, entry: 230, failure: 250 };
 
 const heldByObject = (objId: string, json: string): number =>
@@ -125,7 +125,7 @@ export class ServiceState {
   heldBytes = 0;
 
   constructor(
-    /** Where each session's member serves. */
+    /** The URL at which each member serves, by its session. */
     readonly urls = new Map<number, string>(),
   ) {}
 
@@ -140,10 +140,11 @@ export class ServiceState {
   }
 
   /**
-   * Whether the update may run, or else its answer. An answer is final, however far behind this copy of the state is.
+   * Returns 'next' if the update may run, 'gap' if its handle is ahead of this copy of the state, or else its answer.
+   * An answer is final, however far behind this copy is.
    *
-   * The client numbers its updates to each object, and has one in flight, so only the last outcome is kept. Unlike in
-   * a session, a failure takes no number, since the handle counts successes. So failures are kept by attempt.
+   * The client numbers its updates to each object and has one in flight, so only the last outcome is kept. The handle
+   * counts only successes, so a failure uses up no number, unlike in a session. Failures are therefore kept by attempt.
    */
   classify({ clientId, objId, handle, attempt, fingerprint }: Update): Answer | 'next' | 'gap' {
     const entry = this.entryOf(clientId, objId);
@@ -181,7 +182,7 @@ export class ServiceState {
         'TABLE_FULL',
         `This service knows ${this.clients.size} clients, retired ones included, and takes no new one. Reuse a clientId, or raise maxClients.`,
       );
-    // Replies that are stored may still grow, but not without end.
+    // An existing entry may still be replaced, until the table is twice its limit.
     if (objId === undefined || this.tableBytes < maxTableBytes * (client?.entries?.has(objId) ? 2 : 1))
       return undefined;
     return refusal(
@@ -219,7 +220,7 @@ export class ServiceState {
     this.tableBytes += bytesOf(objId, entry) - (previous ? bytesOf(objId, previous) : 0);
   }
 
-  /** False if it was retired already. */
+  /** Returns false if the client was retired already. */
   retire(clientId: string): boolean {
     const client = this.#client(clientId);
     if (!client.entries) return false;
@@ -233,7 +234,7 @@ export class ServiceState {
     return true;
   }
 
-  /** For changing it. */
+  /** Returns the client's record, ready to be changed, and creates it if needed. */
   #client(clientId: string): Client {
     let client = this.clients.get(clientId);
     if (client) this.clients.willChange(clientId, client);

@@ -39,9 +39,9 @@ export interface ObjectDefinition<State, Reads, Changes> {
   readonly initial: (objId: string) => State;
   /** Methods that change nothing. They run at the replica that is asked. */
   readonly reads?: Reads & ObjectMethods<NoInfer<State>>;
-  /** Each changes its copy of the object in place. It may run more than once, and takes effect once. */
+  /** Methods that change their copy of the object in place. An update may run more than once, but takes effect once. */
   readonly updates?: Changes & ObjectMethods<NoInfer<State>>;
-  /** Where this replica's handler is reached, without the service's name. The others hand it out. */
+  /** The URL of this replica's handler, without the service's name. Other replicas give it to clients as an alternative. */
   readonly url?: string | URL | undefined;
   /** Called for each request. Any result but `true` refuses it. */
   readonly authorize?: ((asked: Authorization) => boolean | Promise<boolean>) | undefined;
@@ -57,11 +57,11 @@ export interface ObjectDefinition<State, Reads, Changes> {
 export interface ObjectStats {
   /** How many objects have had an update. */
   readonly objects: number;
-  /** How many client ids it knows, retired ones included. */
+  /** How many client ids the service knows, retired ones included. */
   readonly clients: number;
-  /** How many of those are retired. */
+  /** How many of those clients are retired. */
   readonly retired: number;
-  /** What the stored replies take. See `maxTableBytes`. */
+  /** The bytes that the stored replies take. See `maxTableBytes`. */
   readonly tableBytes: number;
 }
 
@@ -180,7 +180,7 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
     if (session !== undefined && this.#url) this.#publish(this.#url);
   }
 
-  /** It fails only with the session, which takes the URL with it. */
+  /** Errors are ignored. The usual cause is the end of the session, which removes the URL too. */
   #publish(url: string): void {
     this.#replica
       .submit({ type: 'announce', service: this.name, url }, { timeout: Infinity })
@@ -210,7 +210,7 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
     return kind === 'read' ? this.#read(invocation) : this.#updates.perform(invocation);
   }
 
-  /** Resolves to a refusal if there is no room for its tombstone. */
+  /** Resolves to a refusal if the table has no room to record the retired id. */
   async #retire(clientId: string, options: WaitOptions | undefined): Promise<Answer | undefined> {
     await this.#replica.submit(
       { type: 'retire', service: this.name, clientId, capacity: this.#capacity },
@@ -231,7 +231,7 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
     const replica = this.#replica;
     if (!replica.isServing && !(await replica.ensureServing())) return NO_MAJORITY;
     let refused = this.#refusalOfRead(invocation);
-    // Only the leader can tell whether we are behind, or the client is wrong.
+    // Only a catch-up with the leader can tell whether this replica is behind, or the client is wrong.
     if (refused && refused !== RETIRED)
       refused = (await replica.catchUp())
         ? this.#refusalOfRead(invocation)

@@ -7,7 +7,7 @@ import { isFinal, objectLimits, refusal, unable, UNKNOWN, type Answer, type Invo
 import type { Replica } from './replica.js';
 
 export const COMMIT_TIMEOUT_MS = 5000;
-/** Each new leader, and each outcome that another overtook, costs one. */
+/** Each change of leader uses up one try, and so does each outcome that is dropped because another update came first. */
 const MAX_TRIES = 5;
 
 export const NO_MAJORITY = unable('This replica is not in touch with a majority. Try another.');
@@ -20,7 +20,7 @@ export const aheadOf = (what: string, given: number, actual: number): Answer =>
 
 const digestOf = (text: string): string => createHash('sha256').update(text).digest('base64').slice(0, 22);
 
-/** The parameters travel as the text that the fingerprint was made from. */
+/** An update on its way to the leader. `params` is the JSON text that the fingerprint was made from. */
 interface Job {
   readonly update: Update;
   readonly method: string;
@@ -83,14 +83,17 @@ export class Updates {
       const { signal } = replica.untilLeaderChange;
       const latest = await this.#atLeader(job, signal);
       if (isFinal(latest)) return latest;
-      // Once it may have run, "unable" is no longer true.
+      // Once the update may have run, the answer must stay UNKNOWN, because UNABLE promises that nothing was done.
       if (answer.status !== 'UNKNOWN') answer = latest;
       if (!signal.aborted) break;
     }
     return answer;
   }
 
-  /** Running at the leader only spares conflicts. So if that does not host this service, we run it ourselves. */
+  /**
+   * Running at the leader only avoids conflicts. So if the leader does not host this service, this replica runs the
+   * update.
+   */
   async #atLeader(job: Job, signal: AbortSignal): Promise<Answer> {
     const { channel } = this.replica;
     const { leader } = channel.status();
@@ -132,6 +135,7 @@ export class Updates {
       if (status === 'gap' || !replica.isServing) {
         isCaughtUp = await (status === 'gap' ? replica.catchUp() : replica.ensureServing());
         if (!isCaughtUp) return NO_MAJORITY;
+        // Only `catchUp` proves that a gap is the client's mistake. `ensureServing` may not have asked the leader.
         isCaughtUp = status === 'gap';
         continue;
       }
@@ -142,7 +146,7 @@ export class Updates {
     }
   }
 
-  /** Undefined if the outcome was dropped. */
+  /** Runs the method and commits its outcome. Undefined if the machine dropped the outcome, as when it is out of date. */
   async #execute({ update, method, params }: Job): Promise<Answer | undefined> {
     const { replica, capacity } = this;
     const base = replica.state.objects.get(update.objId);

@@ -4,7 +4,10 @@ import type { CrashMark } from '../core/env.js';
 
 const WATCH = { everyMs: 500, polls: 6 };
 
-/** Runs in a thread of its own. `process.stderr` would wait for the main thread, so it writes to the descriptor. */
+/**
+ * Warns when a mark stays unchanged. It runs in its own thread, and writes to descriptor 2 because `process.stderr`
+ * would wait for the main thread.
+ */
 const WATCHDOG = `
 const { readFileSync, writeSync } = require('node:fs');
 const { path, warning, everyMs, polls } = require('node:worker_threads').workerData;
@@ -18,7 +21,7 @@ setInterval(() => {
 }, everyMs);
 `;
 
-/** The mark only helps a diagnosis, so no failure of it may stop a member. */
+/** The mark only helps with diagnosis, so a failure to read or write it must not stop a member. */
 function attempt<T>(action: () => T): T | undefined {
   try {
     return action();
@@ -27,7 +30,10 @@ function attempt<T>(action: () => T): T | undefined {
   }
 }
 
-/** Writes are synchronous and never synced: the system's cache outlives the process. The first line counts. */
+/**
+ * Writes are synchronous and need no fsync, because the page cache outlives the process. Only the file's first line is
+ * the mark.
+ */
 export function openCrashMark(path: string, warning: string): CrashMark {
   const left = existsSync(path)
     ? attempt(() => readFileSync(path, 'utf8').split('\n').slice(0, -1)[0] ?? '')

@@ -7,10 +7,13 @@ import { messageOf, QuorateError } from '../core/errors.js';
 import { makeRoomForSocket } from './descriptors.js';
 import { interfaces } from './interfaces.js';
 
-/** What may wait for a busy network card. More is dropped, as the card would drop it. */
+/** The most bytes that may wait for a busy network card. Further datagrams are dropped, as the card would drop them. */
 const MAX_QUEUED_BYTES = 16 * 2 ** 20;
 
-/** Linux grants less than asked without a word, and other systems refuse. */
+/**
+ * If the size is too large, Linux silently grants less. Other systems throw, so the size is halved until it is
+ * accepted.
+ */
 function growBuffer(socket: Socket, wantedBytes: number): void {
   for (let bytes = wantedBytes; bytes > socket.getRecvBufferSize() / 2; bytes = Math.floor(bytes / 2)) {
     try {
@@ -46,7 +49,7 @@ export async function bindDatagrams(
       lookup: (ip, _options, found) => found(null, ip, family),
     });
     sockets.push(socket);
-    // With that lookup, the outcome is emitted from within `bind`.
+    // With the synchronous lookup above, `bind` emits its outcome before it returns.
     const listening = once(socket, 'listening');
     makeRoomForSocket();
     // Without `exclusive`, the workers of node:cluster would share one socket.
@@ -61,7 +64,7 @@ export async function bindDatagrams(
       const device = interfaceOf(address.host);
       if (device) sender.setMulticastInterface(device);
       sender.setMulticastTTL(ttl);
-      // Bound to the group's address, it gets neither unicasts nor other groups' traffic. Windows cannot do that.
+      // A socket bound to the group's address gets neither unicasts nor other groups' traffic. Windows cannot bind so.
       const scoped = family === 6 && device ? host + device.slice(2) : host;
       const wildcard = family === 6 ? '::' : '0.0.0.0';
       (await open(process.platform === 'win32' ? wildcard : scoped, port, true)).addMembership(host, device);
@@ -84,7 +87,7 @@ export async function bindDatagrams(
         try {
           if (main.getSendQueueSize() < MAX_QUEUED_BYTES) main.send(parts, port, host, sent);
         } catch (error) {
-          // As for a port of 0, which a peer may have named.
+          // `send` throws for some addresses that a peer may have named, such as port 0.
           process.nextTick(sent, error);
         }
       },

@@ -3,14 +3,14 @@ import { devNull } from 'node:os';
 import { isOutOfDescriptors } from '../core/disk.js';
 
 /*
- * The process's reserve of file descriptors, for when the application has taken all others. A spare one is given up
- * and its place taken within one synchronous step, so the application's JavaScript cannot get in between.
+ * A reserve of file descriptors, for when the application has used up all others. A spare descriptor is closed and its
+ * slot reused within one synchronous step, so the application's JavaScript cannot take the slot in between.
  */
 
 const RESERVE = 16;
-/** Sockets leave this many, so that a search for peers cannot starve the log. */
+/** Sockets may not use the last so many spares, so that a search for peers cannot starve the log. */
 const KEPT_FOR_FILES = 8;
-/** A place that is left free for an accept may go to the application instead, so few are risked. */
+/** Accepts may not use the last so many spares. A slot that is freed for an accept may go to the application instead. */
 const KEPT_FROM_ACCEPTS = 12;
 const REFILL_INTERVAL_MS = 1000;
 
@@ -20,7 +20,7 @@ let socketsThisTick = 0;
 let listeners = 0;
 let refilling: NodeJS.Timeout | undefined;
 
-/** As many as can be had, up to `count`. */
+/** Opens as many spare descriptors as possible, up to `count`. */
 function take(count: number): number[] {
   const taken: number[] = [];
   try {
@@ -44,7 +44,7 @@ function refillLater(): void {
   }, REFILL_INTERVAL_MS).unref();
 }
 
-/** Call it straight after closing a descriptor. It costs nothing while the reserve is full. */
+/** Call this straight after closing a descriptor. It costs nothing while the reserve is full. */
 export function refillReserve(): void {
   if (spares.length >= wanted) return;
   spares.push(...take(wanted - spares.length));
@@ -58,7 +58,7 @@ export function keepReserve(): void {
   refillReserve();
 }
 
-/** How many more would have to be closed before `count` can be opened. */
+/** How many descriptors would have to be closed before `count` can be opened. */
 export function descriptorsLacking(count: number): number {
   const free = take(count);
   release(free);
@@ -84,7 +84,7 @@ export function withSpareDescriptor<T>(step: (hasRoom: boolean) => T): T {
   }
 }
 
-/** Call it just before a socket is made, which Node does by the next tick. */
+/** Call this just before creating a socket. Node opens the socket's descriptor by the next tick. */
 export function makeRoomForSocket(): void {
   if (socketsThisTick++ === 0) process.nextTick(() => (socketsThisTick = 0));
   if (socketsThisTick <= RESERVE - KEPT_FOR_FILES) makeRoom(socketsThisTick, KEPT_FOR_FILES);
@@ -95,8 +95,8 @@ function makeRoomForAccept(): void {
 }
 
 /**
- * With no place free, libuv hangs up on callers and tells nobody. So one is kept free, until the result is called. Call
- * `refillReserve` after each accept.
+ * With no descriptor free, libuv closes incoming connections and reports nothing. So this keeps one slot free, until
+ * the returned function is called. Call `refillReserve` after each accept.
  */
 export function keepRoomForAccepts(): () => void {
   listeners++;

@@ -17,7 +17,10 @@ const openFlags = { read: O_RDONLY, update: O_RDWR, create: O_RDWR | O_CREAT | O
 const call = <T = void>(name: PlainCallName, ...args: unknown[]): Promise<T> => callFile<T>({ name, args });
 const stat = (path: string) => call<Pick<Stats, 'mode' | 'uid'>>('stat', path);
 
-/** Repeats a call that failed with no descriptor free. It is synchronous, so nothing else can take the spare one. */
+/**
+ * Repeats a call that failed for lack of descriptors. `step` is synchronous, so nothing else can take the spare
+ * descriptor.
+ */
 function fromReserve<T>(error: unknown, step: () => T): T {
   if (!isOutOfDescriptors(error)) throw error;
   return withSpareDescriptor(step);
@@ -40,7 +43,7 @@ class OpenFile implements DiskFile {
     );
   }
 
-  /** It is also closed on this thread, so that its place goes straight back to the reserve. */
+  /** The file is also closed on this thread, so that its descriptor goes straight back to the reserve. */
   static openSync(path: string, flags: number): OpenFile {
     const fd = openSync(path, flags, FILE_MODE);
     return new OpenFile(fd, () => closeSync(fd));
@@ -99,9 +102,12 @@ class OpenFile implements DiskFile {
   }
 }
 
-/** Each write syncs itself, which saves a second trip to another thread. */
+/**
+ * Wraps a file that was opened with O_DSYNC. Each write syncs itself, which saves a second trip to another thread. So
+ * `sync` has work to do only after a resize.
+ */
 function selfSyncing(file: DiskFile): DiskFile {
-  // Opening it may have emptied it.
+  // Opening the file may have truncated it.
   let isResized = true;
   return {
     ...file,
@@ -120,7 +126,7 @@ const openFile: Disk['open'] = async (path, mode, hints) =>
     : OpenFile.open(path, openFlags[mode]);
 
 async function syncDirectory(path: string): Promise<void> {
-  // Windows has no call for this.
+  // Windows cannot sync a directory.
   if (process.platform === 'win32') return;
   const handle = await OpenFile.open(path, O_RDONLY);
   try {
@@ -142,14 +148,14 @@ async function makeDirectory(path: string): Promise<void> {
   }
 }
 
-/** Windows has no such modes. */
+/** Windows has no POSIX modes, so every path counts as private there. */
 const isPrivate = async (path: string): Promise<boolean> =>
   process.platform === 'win32' || ((await stat(path)).mode & GROUP_AND_OTHERS) === 0;
 
 async function makePrivate(path: string): Promise<boolean> {
   if (await isPrivate(path)) return true;
   const { mode, uid } = await stat(path);
-  // Even while they are empty, the working directory and one like /tmp have other uses.
+  // Leave the mode of the working directory, and of a shared one like /tmp. They have other uses even while empty.
   if (
     uid !== process.geteuid?.() ||
     mode & STICKY ||
@@ -163,7 +169,7 @@ async function makePrivate(path: string): Promise<boolean> {
 
 /** The lock belongs to the open file, not to the process, so it also keeps out this process's other members. */
 async function tryLock(path: string): Promise<DiskLock | undefined> {
-  // Opened on this thread: if that is a worker of the application's, Node releases the lock when it ends.
+  // Open on this thread. If it is a worker of the application's, Node then releases the lock when the worker ends.
   const handle = withSpareDescriptor(() => OpenFile.openSync(path, O_WRONLY | O_CREAT | O_APPEND));
   let locked = false;
   try {

@@ -9,8 +9,8 @@ import { hasOtherSources, listedAddresses, namesToTry, queryLimits } from './res
 import { SharedRequests } from './shared-requests.js';
 
 /*
- * getaddrinfo runs in libuv's pool and cannot be cancelled: it would wait for the application's work, hold that up, and
- * delay the process's exit. So names are resolved here as it would resolve them, with c-ares, on the event loop.
+ * getaddrinfo runs in libuv's pool and cannot be cancelled. It would wait behind the application's work, hold up that
+ * work, and delay the process's exit. So this file follows getaddrinfo's rules, but uses c-ares on the event loop.
  */
 
 export const QUERY_TIMEOUT_MS = 1000;
@@ -30,7 +30,7 @@ type Records = { host: string; port?: number }[];
 
 const lookups = new SharedRequests<string>();
 const queries = new SharedRequests<Records[number]>();
-/** So that the system's resolver never has more than one of the pool's threads. */
+/** Runs getaddrinfo calls one at a time, so that they never take more than one thread of libuv's pool. */
 const systemLookups = new SerialQueue();
 
 /** A new resolver has no cache, so a member that has just been registered is seen. */
@@ -53,7 +53,10 @@ async function askNameServers(resolver: Resolver, name: string): Promise<string[
   return ips;
 }
 
-/** It gives up in time, so that a full pool does not keep the name servers from being asked again. */
+/**
+ * Asks getaddrinfo. It gives up after `timeoutMs`, so that a full pool cannot keep the name servers from being asked
+ * again.
+ */
 function askSystem(host: string, unwanted: AbortSignal, timeoutMs: number): Promise<string[]> {
   return new Promise((resolve, reject) => {
     let isLate = false;

@@ -12,7 +12,10 @@ import { ownProject } from './project.js';
 
 let uptimeOffsetMs: number | undefined;
 
-/** On Linux it is read from a file. With no descriptor for that, libuv would give whole seconds, and seem to jump. */
+/**
+ * Linux reads the uptime from a file. With no descriptor free, libuv falls back to whole seconds, which would look like
+ * a jump. So the last offset is reused then.
+ */
 const readUptime = (hasRoom: boolean): number => {
   if (hasRoom || uptimeOffsetMs === undefined) uptimeOffsetMs = uptime() * 1000 - performance.now();
   return uptimeOffsetMs + performance.now();

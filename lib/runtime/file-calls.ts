@@ -4,8 +4,8 @@ import { descriptorsLacking } from './descriptors.js';
 import { FileThread, type FileCall, type PendingCall } from './file-thread.js';
 
 /*
- * File calls run on threads of our own, because the application may fill libuv's pool. Trying the pool first would not
- * be safe: a call that waits there cannot be taken back, and a late write would land on newer data.
+ * File calls run on dedicated threads, because the application may fill libuv's pool. Trying the pool first would not
+ * be safe: a call that waits there cannot be cancelled, and a late write would overwrite newer data.
  */
 
 const MOST_THREADS = 4;
@@ -13,15 +13,18 @@ const MOST_THREADS = 4;
 const LONGEST_WAIT_MS = 10;
 const RETIREMENT_INTERVAL_MS = 30_000;
 const RETRY_START_MS = 1000;
-/** For a thread's event loop, with some to spare. */
+/** A thread's event loop needs descriptors. This is enough, with some to spare. */
 const DESCRIPTORS_TO_START = 8;
 
-/** Node's permission model would not bind a thread that takes none of the process's flags, so none is started. */
+/**
+ * Under Node's permission model no thread is started, because a thread without the process's flags would escape the
+ * model.
+ */
 export const IS_RESTRICTED = 'permission' in process;
 
 const waiting = new Queue<PendingCall>();
 const threads = new Set<FileThread>();
-/** The last is used first, so that the others fall idle. */
+/** The most recently used thread is taken first, so that the others stay idle and can be retired. */
 const idle: FileThread[] = [];
 let starting: FileThread | undefined;
 let startsAgainAt = IS_RESTRICTED ? Infinity : 0;
@@ -98,14 +101,17 @@ function dispatch(): void {
   watchQueue();
 }
 
-/** Resolves to what the synchronous form returns. Where no thread can be had, libuv's pool makes the call. */
+/** Resolves to what the synchronous form of the call returns. If no thread can be started, libuv's pool makes the call. */
 export const callFile = <T = void>(call: FileCall): Promise<T> =>
   new Promise((resolve, reject) => {
     waiting.push({ call, resolve, reject });
     dispatch();
   });
 
-/** Leaves file calls to libuv's pool, which saves a thread's memory where no application shares the process. Call it first. */
+/**
+ * Leaves file calls to libuv's pool, which saves a thread's memory when no application shares the process. Call this
+ * before any file call.
+ */
 export function useThreadPool(): void {
   startsAgainAt = Infinity;
 }

@@ -30,11 +30,14 @@ export interface PendingCall {
   reject(error: Error): void;
 }
 
-/** A longer write comes out short. Pages of the shared buffer take memory only once they have been used. */
+/** A longer write becomes a short write. Pages of the shared buffer take memory only once they have been used. */
 const WRITE_BYTES = 8 * 2 ** 20;
 const READ_BYTES = 2 ** 20;
 
-/** Text, so that a bundler has no file to find and no function to rewrite. Only synchronous calls avoid libuv's pool. */
+/**
+ * The thread's code is a string, so that a bundler has no file to find and no function to rewrite. It makes synchronous
+ * calls, because only those avoid libuv's pool.
+ */
 const SOURCE = `
 const fs = require('node:fs');
 const { parentPort, workerData } = require('node:worker_threads');
@@ -51,7 +54,7 @@ parentPort.postMessage(0);
 `;
 
 interface ThreadEvents {
-  /** It has started, or has finished a call. */
+  /** The thread has started, or has finished a call. */
   idle(): void;
   ended(): void;
 }
@@ -70,9 +73,9 @@ export class FileThread {
       // The application's loaders and agents, from its flags or NODE_OPTIONS, must not run here.
       execArgv: [],
       env: {},
-      // Otherwise it would close the files that it opened when it ends, although other threads use them.
+      // Otherwise the thread would close the files that it opened when it ends, although other threads still use them.
       trackUnmanagedFds: false,
-      // Otherwise Node would set up the process's own two streams, and pipe into them.
+      // Otherwise Node would initialise `process.stdout` and `process.stderr`, and pipe the thread's output into them.
       stdout: true,
       stderr: true,
       resourceLimits: { maxYoungGenerationSizeMb: 1 },

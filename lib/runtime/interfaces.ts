@@ -3,7 +3,10 @@ import { networkInterfaces } from 'node:os';
 import type { NetworkInterface } from '../core/env.js';
 import { withSpareDescriptor } from './descriptors.js';
 
-/** Linux only. /proc follows our network namespace but needs IPv6, and /sys may show that of the host. */
+/**
+ * Linux only. /proc is tried first because it follows our network namespace, but it needs IPv6. /sys may show the
+ * host's MTU.
+ */
 function mtuOf(name: string): number | undefined {
   const file = [`/proc/sys/net/ipv6/conf/${name}/mtu`, `/sys/class/net/${name}/mtu`].find((path) =>
     existsSync(path),

@@ -10,7 +10,7 @@ import { makeRoomForSocket, refillReserve, withSpareDescriptor } from './descrip
  * even while its process is frozen, and refuses one as soon as the process has died.
  */
 
-/** Releases of Node differ in how they pad an abstract name that is shorter. */
+/** Abstract names are padded to this full length, because releases of Node pad shorter names differently. */
 const SOCKET_PATH_BYTES = 108;
 const RETRY_MS = 100;
 const IS_FILE = process.platform !== 'linux' && process.platform !== 'win32';

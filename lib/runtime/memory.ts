@@ -5,7 +5,10 @@ import { runInNewContext } from 'node:vm';
 import type { Memory } from '../core/env.js';
 
 const MiB = 2 ** 20;
-/** V8's limit includes its young generation, where nothing stays. This is its size in Node 20. Later ones may have more. */
+/**
+ * V8's heap limit includes the young generation, which holds no lasting data. This is its size in Node 20. Later
+ * releases may have more.
+ */
 const YOUNG_BYTES = 48 * MiB;
 
 function oldSpaceFlagBytes(): number {
@@ -22,7 +25,10 @@ function oldSpaceFlagBytes(): number {
 
 let collector: (() => void) | undefined;
 
-/** V8 gives `gc` to the contexts that are made while its flag is set, so the application's get none. */
+/**
+ * V8 gives `gc` to contexts that are created while its flag is set. The flag is cleared at once, so the application's
+ * contexts get no `gc`.
+ */
 function newCollector(): () => void {
   if (globalThis.gc) return () => globalThis.gc?.();
   setFlagsFromString('--expose-gc');
@@ -37,7 +43,7 @@ const PRESSURE_BYTES = 65 * MiB;
 const isFullCollection = (entry: PerformanceEntry): boolean =>
   (Reflect.get(entry, 'detail') as { kind: number }).kind === constants.NODE_PERFORMANCE_GC_MAJOR;
 
-/** The young generation has new garbage by the time an observer hears of a collection. */
+/** Leaves out the young generation, which has new garbage by the time an observer hears of a collection. */
 const oldBytes = (): number =>
   getHeapSpaceStatistics()
     .filter((space) => !space.space_name.startsWith('new_'))
@@ -52,7 +58,7 @@ function collectSoon(done: (bytes: number) => void): void {
   });
   observer.observe({ entryTypes: ['gc'] });
   try {
-    // Its pages are never touched, so it takes address space and no memory.
+    // The buffer's pages are never touched, so it takes address space and no memory.
     Buffer.allocUnsafeSlow(PRESSURE_BYTES);
   } catch {
     // V8 collects before it gives up on an allocation.

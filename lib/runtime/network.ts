@@ -19,14 +19,14 @@ import { findLabel, holdLabel } from './labels.js';
 import { namespaceId } from './namespace.js';
 import { connectSecurely, createSecureServer } from './tls.js';
 
-/** With less, a single batch would make every writer wait for `drain`. */
+/** With a smaller buffer, a single batch would make every writer wait for `drain`. */
 const WRITE_BUFFER_BYTES = 256 * 1024;
 
 /** How long a closed connection may take to hand its last bytes to the system. */
 const LINGER_MS = 1000;
 const STALL_MS = 500;
 
-/** Saves an allocation for each read. Node offers that only on sockets that we dial. */
+/** One shared buffer saves an allocation for each read. Node supports that only on outgoing sockets. */
 const readBuffer = Buffer.allocUnsafeSlow(256 * 1024);
 
 type CloseCause = Parameters<ConnectionEvents['closed']>[0];
@@ -38,7 +38,7 @@ const CLOSE_CAUSES: Readonly<Record<string, CloseCause>> = {
   EPROTO: 'untrusted',
 };
 
-/** The system's errors name their call, and those of TLS do not. */
+/** System errors have a `syscall`, and TLS errors do not. */
 const causeOf = ({ code = '', syscall }: NodeJS.ErrnoException): CloseCause =>
   CLOSE_CAUSES[code] ?? (syscall ? 'failed' : 'untrusted');
 
@@ -55,7 +55,7 @@ class SocketConnection implements Connection {
     return this.#listen();
   }
 
-  /** As `reportTo`, once the handshake has succeeded. Until then it can only be closed. */
+  /** Like `reportTo`, after a TLS handshake. Until the handshake has succeeded, the connection can only be closed. */
   secureAndReportTo(tls: TlsOptions, events: ConnectionEvents): void {
     const plain = this.socket;
     this.#events = events;
@@ -105,7 +105,8 @@ class SocketConnection implements Connection {
     // What one handler writes leaves in one system call.
     if (socket.writableCorked === 0) {
       socket.cork();
-      // After a stall, timers run first. Writing to a peer that has gone would lose what it sent last, which is still unread.
+      // After a stall, timers run before input is read. Writing to a peer that has gone would lose its last, unread
+      // bytes. So the write then waits until input has been read.
       const now = performance.now();
       if (now - this.#wroteAt > STALL_MS) setImmediate(() => socket.uncork());
       else process.nextTick(() => socket.uncork());
@@ -126,7 +127,7 @@ class SocketConnection implements Connection {
   }
 }
 
-/** A connection that a server has accepted from a client, which is no member. */
+/** A connection that a listener has accepted. */
 class ServedConnection extends SocketConnection implements ClientConnection {
   readonly remote: Address;
 
@@ -170,7 +171,7 @@ export const realNetwork: Network = {
       if (tls) connection.secureAndReportTo(tls, accept(connection));
       else connection.reportTo(accept(connection));
     });
-    // Not for `serve`: clients must not use up the reserve.
+    // `serve` does not do this, because clients must not use up the reserve of descriptors.
     server
       .on('connection', refillReserve)
       .once('listening', () => server.once('close', keepRoomForAccepts()));

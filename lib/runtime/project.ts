@@ -32,11 +32,11 @@ function attempt<T>(read: () => T): T | undefined {
   }
 }
 
-/** The path itself first. */
+/** The path itself, and then each folder above it. */
 const ancestorsOf = (path: string): string[] =>
   dirname(path) === path ? [path] : [path, ...ancestorsOf(dirname(path))];
 
-/** The end need not exist: `node main` leaves the extension out. */
+/** The last part of the path need not exist: `node main` leaves the extension out. */
 const realPathOf = (path: string): string =>
   attempt(() => realpathSync(path)) ??
   (dirname(path) === path ? path : join(realPathOf(dirname(path)), basename(path)));
@@ -44,10 +44,10 @@ const realPathOf = (path: string): string =>
 const manifestIn = (folder: string): Manifest | undefined =>
   attempt(() => (JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8')) as Manifest | null) ?? {});
 
-/** As in dist/, where package.json is a copy of one above, or only says which kind of module the scripts are. */
+/** Whether the folder is like dist/, whose package.json copies one further up, or only sets the module type. */
 function isBuildOutput({ folder, manifest }: Package, above: readonly Package[]): boolean {
   if (manifest.name !== undefined) return above.some((one) => one.manifest.name === manifest.name);
-  // Two projects may have the very same file if it has no name, but each has then installed its own modules.
+  // Two projects may have identical nameless manifests, but each project then has its own node_modules.
   if (existsSync(join(folder, 'node_modules'))) return false;
   return Object.keys(manifest).join() === 'type' || isDeepStrictEqual(manifest, above[0]?.manifest);
 }
@@ -56,7 +56,7 @@ function packageOf(path: string): string | undefined {
   const home = attempt(() => realPathOf(homedir()));
   const packages = ancestorsOf(path).flatMap((folder) => {
     const manifest = manifestIn(folder);
-    // A stray `npm install` of something else leaves one with no name in the home folder.
+    // A stray `npm install` of another package leaves a nameless package.json in the home folder.
     const isStray = manifest?.name === undefined && !manifest?.dependencies?.quorate && folder === home;
     return manifest && !isStray ? [{ folder, manifest }] : [];
   });
@@ -66,7 +66,7 @@ function packageOf(path: string): string | undefined {
 
 function scriptOf({ argv: [, script], env }: Launch): string | undefined {
   if (!script || !isAbsolute(script)) return undefined;
-  // The children of a PM2 process inherit the variable, so it counts only for PM2's own wrapper.
+  // The children of a PM2 process inherit `pm_exec_path`, so it counts only when the script is PM2's own wrapper.
   return basename(script).startsWith('ProcessContainer') ? (env.pm_exec_path ?? script) : script;
 }
 
@@ -87,7 +87,7 @@ function locate(launch: Launch): { folder: string; name: unknown } {
   const isOurCommand = manifest?.name === 'quorate';
   if (!installer && !isOurCommand)
     return at(root ?? (existsSync(join(file, 'index.js')) ? file : dirname(file)));
-  // An installed application. Its own folder may have its version in the name.
+  // The script is an installed application. Its own folder may have its version in the name, so use the installer's.
   if (installer && manifest?.dependencies?.quorate) return { folder: installer, name: manifest.name };
   // A tool, such as a test runner or a framework's server, runs the project that it is started in.
   return at(packageOf(cwd) ?? installer ?? root ?? cwd);
@@ -97,7 +97,7 @@ function locate(launch: Launch): { folder: string; name: unknown } {
 function isRelease(folder: string): boolean {
   const parent = dirname(folder);
   if (basename(parent) === 'releases') return true;
-  // The link leads to another release than this one while a deploy is under way.
+  // During a deploy, `current` may point to another release, so a link to any sibling counts.
   return [parent, dirname(parent)].some((place) => {
     const link = join(place, 'current');
     const target = attempt(() => realpathSync(link));
@@ -105,7 +105,10 @@ function isRelease(folder: string): boolean {
   });
 }
 
-/** Old and new releases run side by side during a deploy, and would each grant a lock if they were two groups. */
+/**
+ * Replaces the release's name with `*`. Old and new releases run side by side during a deploy, and would each grant a
+ * lock if they were two groups.
+ */
 function withoutRelease(folder: string): string {
   const release = ancestorsOf(folder).find(isRelease);
   return release ? join(dirname(release), '*', relative(release, folder)) : folder;

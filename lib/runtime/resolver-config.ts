@@ -4,7 +4,10 @@ import { hostname } from 'node:os';
 import { isOutOfDescriptors } from '../core/disk.js';
 import { withSpareDescriptor } from './descriptors.js';
 
-/* What getaddrinfo reads before it asks a name server. Each look-up reads it anew, since containers rewrite it. */
+/*
+ * The files that getaddrinfo reads before it asks a name server. Each look-up reads them anew, since containers rewrite
+ * them.
+ */
 
 const MOST_NDOTS = 15;
 
@@ -14,7 +17,7 @@ const HOSTS_FILE =
     ? `${process.env.SystemRoot ?? 'C:\\Windows'}\\System32\\drivers\\etc\\hosts`
     : '/etc/hosts';
 
-/** A file that is missing or forbidden says nothing. */
+/** A file that is missing or forbidden counts as empty. */
 function textOf(path: string): string {
   try {
     return withSpareDescriptor(() => readFileSync(path, 'latin1'));
@@ -26,7 +29,7 @@ function textOf(path: string): string {
 
 const wordsOf = (line: string): string[] => line.replace(/[#;].*/, '').match(/\S+/g) ?? [];
 
-/** By hosts(5). */
+/** The addresses that the hosts file lists for `host`. See hosts(5). */
 export function listedAddresses(host: string, text = textOf(HOSTS_FILE)): string[] {
   const name = host.toLowerCase().replace(/\.$/, '');
   const lines = text.split('\n').filter((line) => line.toLowerCase().includes(name));

@@ -6,11 +6,14 @@ interface Request<T> {
   callers: number;
 }
 
-/** Lets callers share one request, since discovery asks faster than a slow server answers. The last to give up aborts it. */
+/**
+ * Lets callers share one request, since discovery asks faster than a slow server answers. The request is aborted when
+ * its last caller gives up.
+ */
 export class SharedRequests<T> {
   readonly #underWay = new Map<string, Request<T>>();
 
-  /** Gives nothing if the request fails, or the signal is aborted. */
+  /** Resolves to an empty array if the request fails, or the signal is aborted. */
   ask(
     key: string,
     signal: AbortSignal | undefined,

@@ -3,15 +3,18 @@ import type { LookupFunction, Server, Socket } from 'node:net';
 import type { Address } from '../core/address.js';
 import type { TlsOptions } from '../core/env.js';
 
-/** Loaded by the first use, since it takes memory and most members have no TLS. This call does no IO. */
+/** node:tls is loaded on first use, since it takes memory and most members use no TLS. This call does no IO. */
 const nodeTls = () => process.getBuiltinModule('node:tls');
 
 const HANDSHAKE_TIMEOUT_MS = 10_000;
 
-/** OpenSSL binds a key from a callback to SHA-256. No certificate may stand in for the key. */
+/**
+ * OpenSSL ties a pre-shared key from a callback to SHA-256. `ca` is empty, so that no certificate can stand in for the
+ * key.
+ */
 const WITH_SHARED_KEY = { ciphers: 'TLS_AES_128_GCM_SHA256', ca: [] };
 
-/** Node gives one escaped part a line, the most general first. RFC 2253 has them the other way round. */
+/** Node gives one escaped part of the subject on each line, the most general first. RFC 2253 has the reverse order. */
 const subjectOf = ({ subject = '' }: Partial<X509Certificate>): string =>
   subject.split('\n').reverse().join(',').replaceAll(' + ', '+');
 
@@ -53,7 +56,7 @@ export function connectSecurely(
       ...options,
       ...(anyName && { checkServerIdentity: () => undefined }),
       ...(shared && { ...WITH_SHARED_KEY, pskCallback: () => ({ identity: shared.id, psk: shared.key }) }),
-      // Said here, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn it off.
+      // Set explicitly, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn the check off.
       rejectUnauthorized: true,
       ...to,
     })

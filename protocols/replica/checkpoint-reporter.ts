@@ -4,7 +4,7 @@ import type { Checkpoint } from './state/checkpoint.js';
 
 /** Sends this voter's pending checkpoint to the leader's `CheckpointWriter`. */
 export class CheckpointReporter {
-  /** The one that the present leader has been sent. */
+  /** The checkpoint that was last sent to the current leader. */
   #sent: Checkpoint | null = null;
 
   constructor(
@@ -23,7 +23,7 @@ export class CheckpointReporter {
       this.leader.sendUrgently({ type: 'checkpoint', clusterId, checkpoint, isInDoubt });
   }
 
-  /** The last report may have been lost, or have gone to a former leader. */
+  /** Allows the checkpoint to be sent again. The last report may have been lost, or have gone to a former leader. */
   forgetSent(): void {
     this.#sent = null;
   }

@@ -6,11 +6,14 @@ import type { LeaderRoute } from './client/leader-route.js';
 import type { ReplicaHeader } from './common/messages.js';
 import type { Session, Sessions } from './state/sessions.js';
 
-/** Ends a session as soon as its member is certainly dead. Any member may find the proof, which needs the same host. */
+/**
+ * Ends a session as soon as its member is certainly dead. Any member on the same host as the dead member may find the
+ * proof.
+ */
 export class DeadSessions {
   /** The nonces of the sessions whose members have closed, and may still be working under a lock. */
   readonly #kept = new Set<string>();
-  /** The sessions that we have found dead. The leader is told until they have ended. */
+  /** The nonces of the sessions that this member has found dead. The leader is told again until the sessions have ended. */
   readonly #dead = new Set<string>();
 
   constructor(
@@ -33,7 +36,10 @@ export class DeadSessions {
     if (session && !this.#kept.has(nonce)) this.leader.local?.sessions.end(session);
   }
 
-  /** For a member that closes without ending its session. Its label tells only the members on its own host. */
+  /**
+   * Tells all peers that this member is closing without ending its session. The `work` label tells only peers on the
+   * same host.
+   */
   announceKept(session: number | undefined): void {
     const { stack } = this;
     const nonce = this.sessions().get(session ?? 0)?.settings.nonce;
@@ -59,6 +65,7 @@ export class DeadSessions {
     if (!owner || this.#dead.has(nonce) || this.#kept.has(nonce)) return;
     const { stack } = this;
     stack.service('transport').deathProbe?.confirmDeath(owner, () =>
+      // A member that has closed looks dead. Its process holds this label while work under a lock goes on.
       stack.env.network.findLabel(labels.work(owner.id), (isHeld) => {
         (isHeld ? this.#kept : this.#dead).add(nonce);
         this.#report();

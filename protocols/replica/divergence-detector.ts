@@ -7,10 +7,13 @@ import type { ReplicaHeader } from './common/messages.js';
 
 import { TICK_MS } from './common/timing.js';
 
-/** Seconds of the busiest log. A member that is further behind is compared once it has caught up. */
+/** Enough for some seconds of the busiest log. A member that is further behind is compared once it has caught up. */
 export const KEPT_BATCHES = 16_384;
 
-/** The checksum after each of the latest batches. Every batch writes here and few are looked up, so it is a ring that is searched. */
+/**
+ * The checksum after each of the latest batches. Writes are frequent and look-ups rare, so this is a ring with a linear
+ * search.
+ */
 export class RecentChecksums {
   readonly #indexes = new Float64Array(KEPT_BATCHES);
   readonly #checksums = new Int32Array(KEPT_BATCHES);
@@ -44,7 +47,10 @@ interface Comparison {
   ticks: number;
 }
 
-/** Compares the checksum of our outcomes with the voters', and stops this member if the majority has another. */
+/**
+ * Compares the checksum of this member's outcomes with the voters', and stops this member if the majority's checksum
+ * differs.
+ */
 export class DivergenceDetector {
   readonly #checksums = new RecentChecksums();
   #confirmed: number | undefined;
@@ -101,7 +107,10 @@ export class DivergenceDetector {
     this.#decide(this.#comparison);
   }
 
-  /** A majority is right. If all have answered and there is none, the leader is. */
+  /**
+   * The majority's checksum is taken as right. If all voters have answered and no majority agrees, the leader's
+   * checksum is.
+   */
   #decide({ index, checksum, answers }: Comparison): void {
     const { voters, leader = '' } = this.status();
     const values = voters.flatMap((voter) => answers.get(voter) ?? []);

@@ -3,26 +3,33 @@ import type { Logger, Memory } from '../../lib/core/env.js';
 import { megabytes, sizeOf } from './state/state-size.js';
 import type { State } from './state/state.js';
 
-/** Shares of the heap's limit, after a collection: above one the capacity is lowered, and below the other it is restored. */
+/**
+ * Shares of the heap's limit that are in use after a collection. Above `high` the capacity is lowered, and below `low`
+ * it is restored.
+ */
 const HEAP = { high: 0.65, low: 0.55 };
 /** Users' machines that take less than this share of the capacity are not what fills the heap. */
 const LEAST_SHARE = 1 / 16;
-/** A lower capacity is worth an entry in the log if it is at most this share of the last. */
+/** A lower capacity is worth a log entry only if it is at most this share of the current capacity. */
 const STEP = 0.97;
 const PAUSE_MS = { usual: 1000, whileLowered: 5000 };
 
 /**
- * Sizes are estimates, and a machine may hold much that its snapshot does not show. So this lowers the capacity that a member
- * declares while its real heap is nearly full. The capacity takes effect through the log, like any other.
+ * Lowers the capacity that this member declares while its real heap is nearly full. The state's size is only an
+ * estimate, and a machine may hold much that its snapshot does not show. The lower capacity takes effect through the
+ * log.
  */
 export class HeapMonitor {
-  /** What this member should declare. */
+  /** The capacity that this member should declare. */
   bytes: number;
   #isCollecting = false;
   #collectAt = -Infinity;
-  /** What the last collection left, until it has been looked at. */
+  /** The heap in use after the last collection. `review` clears it. */
   #kept: number | undefined;
-  /** One reading may be of the garbage of a snapshot, or of a passing need of the application. */
+  /**
+   * It takes two high readings in a row to lower the capacity. A single reading may be due to a snapshot's garbage, or
+   * to a brief peak.
+   */
   #wasHigh = false;
 
   constructor(

@@ -6,7 +6,10 @@ import { proposalOf } from './state/entries.js';
 import type { LeaderRoute } from './client/leader-route.js';
 import type { ReplicaHeader } from './common/messages.js';
 
-/** Connects each machine's `LeaderService` with its counterpart at the leader, and the leader's with the log. */
+/**
+ * Connects each machine's `LeaderService` with its counterpart at the leader, and lets the leader's service append to
+ * the log.
+ */
 export class LeaderServices {
   readonly #byMachine = new Map<string, LeaderService>();
 

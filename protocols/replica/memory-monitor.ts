@@ -6,7 +6,7 @@ import { defaultCapacity, fixedCapacity, type Capacity } from './state/member-li
 import { describeSize, megabytes, SIZE_CURE, sizeOf } from './state/state-size.js';
 import type { State } from './state/state.js';
 
-/** Shares of the limit. Each is reported once, and again only after the state has been well below it. */
+/** Shares of the limit. Each level is reported once, and again only after the state has been well below it. */
 const WARNING_LEVELS = [0.75, 0.95];
 const WARNING_MARGIN = 0.1;
 const RESEND_MS = 500;
@@ -33,7 +33,10 @@ export class MemoryMonitor {
       this.#heap = new HeapMonitor(clock, memory, log, this.capacity.bytes);
   }
 
-  /** Proposes a changed capacity until the log has it: a proposal may be lost, and a new session begins with the full one. */
+  /**
+   * Proposes a changed capacity until the log has it. A proposal may be lost, and a new session begins with the full
+   * capacity.
+   */
   reviewCapacity(state: State, session: number): void {
     const member = state.sessions.get(session)?.settings.member;
     if (!this.#heap || member === undefined) return;
@@ -56,7 +59,10 @@ export class MemoryMonitor {
     if (level > this.#warnedLevel || share < this.#warnedLevel - WARNING_MARGIN) this.#warnedLevel = level;
   }
 
-  /** The capacity has a wide margin, so the snapshot may well fit. If not, this is the last that the operator hears. */
+  /**
+   * Only warns, because the capacity has a wide margin and the snapshot may well fit. If the process does run out of
+   * memory, this warning tells the operator why.
+   */
   beforeRestore(snapshotBytes: number): void {
     const { bytes } = this.capacity;
     if (snapshotBytes <= bytes) return;

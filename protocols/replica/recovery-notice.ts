@@ -6,7 +6,10 @@ import type { ReplicationHost } from '../../lib/core/services/replication.js';
 export class RecoveryNotice {
   readonly #startedAt: number;
   #foundedAt = 0;
-  /** Set by a recovery that this member has replayed. That recovery may be from before its start. */
+  /**
+   * Set while a replayed recovery is unreported. The recovery is reported only if it happened after this member
+   * started.
+   */
   #keptUntil: number | null = null;
 
   constructor(
@@ -23,7 +26,10 @@ export class RecoveryNotice {
     if (hasJoined) this.appliedSinceJoining(foundedAt);
   }
 
-  /** The time of a fresh entry places this member's start on the log's clock, which may be far from its own. */
+  /**
+   * Reports the recovery if it is younger than this member. `time` is that of a fresh entry. Ages are compared, because
+   * the log's clock may be far from this member's.
+   */
   appliedSinceJoining(time: number): void {
     const keptUntil = this.#keptUntil;
     if (keptUntil === null) return;

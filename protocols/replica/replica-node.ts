@@ -201,7 +201,7 @@ export class ReplicaNode implements ReplicatedState {
     this.#divergence.reset();
     const state = emptyState(this.host.machines);
     Array.from(this.executor.replaceState(state, this.leaderServices.machinesReplaced));
-    // Only now, because listeners must be told what the reset has removed, and they hear nothing of a replay.
+    // Cleared only now, because listeners ignore the events of a replay, and must be told what the reset has removed.
     this.session.hasJoined = false;
     this.leaderChanged();
     this.host.reset();
@@ -275,7 +275,8 @@ export class ReplicaNode implements ReplicatedState {
           local.checkpoints.report(sender.name, header);
         return;
       case 'checksumRequest':
-        // Replays by changed code must not outvote a member that ran the commands.
+        // A replay by changed code must not outvote a member that first ran the commands, so a member in doubt stays
+        // silent.
         if (this.#verifier.isInDoubt) return;
         return this.#divergence.onRequest(sender, header.clusterId, header.index);
       case 'checksumReply':
@@ -309,7 +310,7 @@ export class ReplicaNode implements ReplicatedState {
 
   #reportCheckpoint(): void {
     const { pending } = this.executor.state.checkpoints;
-    // Until the replay has ended, a later entry may cast doubt on it.
+    // No checkpoint is reported during the replay, because a later entry may still cast doubt on the replay.
     if (pending && this.session.hasJoined) this.#checkpointReporter.report(pending, this.#verifier.isInDoubt);
   }
 

@@ -4,7 +4,7 @@ import type { LeaderRoute } from './client/leader-route.js';
 import { TICK_MS } from './common/timing.js';
 import type { State } from './state/state.js';
 
-/** If the end of our session is not seen by then, its timeout will end it. */
+/** How long a close waits for its `end` entry to be applied. After that, the session is left to its timeout. */
 const SESSION_END_TICKS = 1000 / TICK_MS;
 
 /** The two steps of a graceful close, each of which waits for the log. */

@@ -15,7 +15,7 @@ export interface EntryBatch {
   readonly data: Buffer;
 }
 
-/** The index of its last command. */
+/** The index of the batch's last command. */
 export const endOf = ({ index, count }: EntryBatch): number => index + count - 1;
 
 /** One member's part of `status()` that comes from RAFT or ZAB. */
@@ -46,31 +46,34 @@ export interface ConsensusStatus {
   readonly clusterId: string | undefined;
   /** On ZAB only, like `zxid`. There, `term` is the epoch. */
   readonly state?: 'LOOKING' | 'LEADING' | 'FOLLOWING' | 'OBSERVING';
-  /** The last in this member's log, in hexadecimal. */
+  /** On ZAB only: the last zxid in this member's log, in hexadecimal. */
   readonly zxid?: string;
 }
 
-/** `reserve` adds a vacant seat. `depose` is met by any leader but the one named. With no name, that is the first that it reaches. */
+/** An operator's request to change the voters or the leader. */
 export interface AdminRequest {
-  /** The change to make. `lead` makes the member the leader. */
+  /**
+   * The change to make. `reserve` adds a vacant seat. `lead` makes the named member the leader. `depose` asks the named
+   * member to stop leading. With an empty name, `depose` applies to the first leader that gets the request.
+   */
   readonly kind: 'add' | 'reserve' | 'remove' | 'lead' | 'depose';
-  /** The member that it concerns. */
+  /** The member that the change concerns. */
   readonly name: string;
 }
 
-/** A request on its way. It is sent to each leader until one has met or denied it. */
+/** A request in progress. It is sent to each new leader until a leader has carried it out or denied it. */
 export interface PendingAdminRequest {
-  /** Whether a leader has been asked, so that it may yet come about. */
+  /** Whether the request has been sent to a leader, and so may still take effect. */
   readonly sent: boolean;
-  /** What it last waited for. */
+  /** What the request last waited for. */
   readonly obstacle: string;
-  /** Stops sending it. A leader that has it already may still meet it. */
+  /** Stops sending the request. A leader that already has it may still carry it out. */
   cancel(): void;
 }
 
 /** What a forced recovery keeps, and so what it may lose: anything acknowledged after `time`. */
 export interface Recovery {
-  /** The member whose log goes on. */
+  /** The member whose log the recovered cluster continues. */
   readonly from: string;
   /** The last index of that log. */
   readonly index: number;
@@ -87,7 +90,7 @@ export interface Consensus {
   /** This member's data directory. Undefined if its log and snapshots are kept in memory. */
   readonly directory: string | undefined;
   /**
-   * REPLICA calls it once, while the stack is built.
+   * REPLICA calls this once, while the stack is built.
    * @internal
    */
   attach(state: ReplicatedState): void;
@@ -104,26 +107,29 @@ export interface Consensus {
   /** The time that a batch would get if it were proposed now. 0 unless this member leads. */
   time(): number;
   /**
-   * Asks a quorum whether this member still leads. If so, `confirmed` gets an index at or past every
-   * command that was committed before this call. If not, it is never called.
+   * Asks a quorum whether this member still leads (RAFT's ReadIndex). If so, `confirmed` gets an index at or past every
+   * command that was committed before this call. If not, `confirmed` is never called.
    */
   confirmRead(confirmed: (index: number) => void): void;
-  /** The batches up to this committed index that have yet to be applied. Undefined if only a snapshot has some of them. */
+  /** The unapplied batches up to this committed index. Undefined if a snapshot has replaced some of them. */
   unappliedBatches(index: number): EntryBatch[] | undefined;
-  /** Asks the leader for a change. `ended` is called once it has been met, or with the reason why it is denied. */
+  /** Asks the leader for a change. `ended` is called once the change has been made, or with the reason for a denial. */
   request(request: AdminRequest, ended: (denial?: QuorateError) => void): PendingAdminRequest;
   /** Founds a cluster although a listed member is absent, or an address is silent. */
   found(ended: (denial?: QuorateError) => void): PendingAdminRequest;
-  /** Goes on without a lost majority, if `commit` is set. Otherwise it only says what that would keep. */
+  /**
+   * Forces the cluster to continue without its lost majority. Unless `commit` is set, it only reports what would be
+   * kept.
+   */
   recover(commit: boolean, ended: (outcome: Recovery | QuorateError) => void): void;
-  /** Calls back once a snapshot has all that has been applied here, or none could be taken. */
+  /** Calls `ended` once a snapshot covers everything that this member has applied, or the snapshot has failed. */
   takeSnapshot(ended: (hasFailed: boolean) => void): void;
   /** A backup of at least what has been applied here. */
   backup(ready: (outcome: AsyncIterable<Buffer> | QuorateError) => void): void;
-  /** Call it before the stack opens. The member must be empty, and founds a new cluster on this backup. */
+  /** Makes this member found a new cluster from a backup. The member must be empty. Call this before the stack opens. */
   restoreFrom(backup: AsyncIterable<Uint8Array>): void;
   /**
-   * PRIMARY calls it once, while the stack is built, to take over the founding and the choice of voters.
+   * PRIMARY calls this once, while the stack is built, to take over the founding and the choice of voters.
    * @internal
    */
   manageVoters(policy: VoterPolicy): ConsensusControl;
@@ -139,9 +145,9 @@ interface LogPosition {
 export interface VoterCandidates {
   readonly leader: string;
   readonly voters: Voters;
-  /** The others that answer, have caught up and may vote. */
+  /** The non-voters that answer the leader, have caught up and may become voters. */
   readonly learners: readonly string[];
-  /** Those, of either list, that are closing. */
+  /** The voters and learners that are closing. */
   readonly leaving: ReadonlySet<string>;
   /** The leader is closing, and no member is left that could take its place. */
   readonly hasNoSuccessor: boolean;
@@ -155,11 +161,11 @@ export interface VoterPolicy {
   newDiskId(): string;
   /** Whether the process with that disk has certainly ended, and the voters may go on without it. */
   readonly isDead: (disk: string) => boolean;
-  /** The changes that it wants, the most urgent first. The leader makes the first that is safe. */
+  /** The changes that the policy wants, the most urgent first. The leader makes the first that is safe. */
   changes(candidates: VoterCandidates): AdminRequest[];
   /** The members that may stay and keep the state, whether or not they answer the leader. */
   present(): string[];
-  /** Whether this member, which is not among these voters, is going to be. */
+  /** Whether this member, which is not among `voters`, is going to become a voter. */
   hasRoomAmong(voters: readonly string[]): boolean;
   /** Why this member is in no cluster yet, in whole sentences. */
   whyUnfounded(): string;
@@ -167,35 +173,35 @@ export interface VoterPolicy {
 
 /** What one member's log holds, and what part it can take in a founding or a recovery. */
 export interface LogSummary {
-  /** '' unless it belongs to a cluster for good. */
+  /** Empty unless the member belongs to an established cluster. */
   readonly clusterId: string;
-  /** The clusters that this one was forced out of, each with the last index that it passed on. */
+  /** The earlier clusters whose logs this cluster continues, each with the last index that was inherited from it. */
   readonly ancestors: readonly { readonly clusterId: string; readonly lastIndex: number }[];
-  /** The highest that it knows of, even of a cluster that it has discarded. */
+  /** The highest token floor that the member knows of, including those of clusters that it has discarded. */
   readonly tokenFloor: number;
   readonly term: number;
   readonly last: LogPosition;
-  /** The same without the start of a fork that has yet to commit. */
+  /** Like `last`, but without the entries of a fork that is not established yet. */
   readonly lastInCluster: LogPosition;
   readonly commitIndex: number;
   readonly disk: string;
   readonly hasLeader: boolean;
-  /** Since it last knew a leader. */
+  /** The time since the member last knew a leader. 0 while it knows one. */
   readonly leaderlessMs: number;
-  /** Its cluster has lost to a rival. */
+  /** The member has stopped, because its cluster has lost to a rival cluster. */
   readonly hasStopped: boolean;
-  /** Its cluster has never had a command, or it has only begun to copy one. */
+  /** The member's cluster has never had a command, or the member has only begun to copy a cluster's log. */
   readonly isEmpty: boolean;
-  /** It holds nothing, but has heard from a member that did. */
+  /** The member is in no cluster, but has heard from a member that is in one. */
   readonly hasSeenCluster: boolean;
   readonly neverFounds: boolean;
   readonly neverVotes: boolean;
   readonly isLeaving: boolean;
   /** The operator has just asked for a founding without those who are absent. */
   readonly isFoundingForced: boolean;
-  /** Its cluster's voters, before and after a change that is under way. Empty for a restored backup. */
+  /** The voters of the member's cluster, both before and after a change that is under way. Empty for a restored backup. */
   readonly voters: Voters;
-  /** The voters of which a majority would elect it. Empty if it may not campaign. */
+  /** The voters of which a majority can elect the member. Empty if the member may not campaign. */
   readonly quorumVoters: Voters;
 }
 
@@ -203,36 +209,36 @@ export interface LogSummary {
 export interface ConsensusControl {
   /** This member is set never to vote. */
   readonly neverVotes: boolean;
-  /** Undefined while no node runs, as for a moment after `discard`. It walks the unapplied log. */
+  /** Undefined while no node runs, as for a moment after `discard`. This call is costly: it walks the unapplied log. */
   logSummary(): LogSummary | undefined;
   /** The `voters` of the summary, at less cost. */
   voters(): Voters;
   /** The `hasLeader` of the summary, at less cost. */
   hasLeader(): boolean;
-  /** Leads a new cluster with these voters. Its term and its tokens come after those given. */
+  /** Founds and leads a new cluster with these voters. Its term and its fencing tokens are higher than those in `after`. */
   found(voters: Voters, after: { term: number; tokenFloor: number }): void;
-  /** Whether members that this search does not cover have had the time to call. */
+  /** Whether members of an existing cluster that `search` does not cover have had time to contact this member. */
   hasListened(search: Search, founderCount: number): boolean;
-  /** A voter has been found dead. */
+  /** Makes the leader review its commit index and its voters, because a voter has been found dead. */
   reconsider(): void;
   /** Forgets the log and the state, and goes on as an empty member. */
   discard(): void;
-  /** Tells leaders that this member is closing, and must get no vote or lead. */
+  /** Tells leaders that this member is closing, and must not be made a voter or the leader. */
   announceLeaving(): void;
-  /** For a closing member: takes no further part, so that no newcomer is left with half of its log. */
+  /** Withdraws a closing member from consensus, so that no newcomer is left with half of this member's log. */
   retire(): void;
 }
 
 /** What the log says of the cluster itself, up to the last applied entry. */
 export interface AppliedConfiguration {
   readonly clusterId: string;
-  /** Wall time. It grows with each restore, forced recovery or reset. */
+  /** The wall time of the founding. It grows with each restore, forced recovery or reset. */
   readonly foundedAt: number;
-  /** It goes on from the state of another cluster, as after a restore or a forced recovery. */
+  /** The cluster continues from the state of another cluster, as after a restore or a forced recovery. */
   readonly hasParent: boolean;
   /** The time from which fencing tokens count. It also grows when a rival cluster has been met. */
   readonly tokenFloor: number;
-  /** If it went on without a lost majority: the time of the last entry that it kept, or 0 for none. */
+  /** After the loss of a majority: the time of the last entry that was kept, or 0 if none was. Otherwise null. */
   readonly keptUntil: number | null;
   readonly voters: readonly string[];
 }
@@ -242,28 +248,31 @@ export interface StateSnapshot {
   readonly chunks: Iterator<Buffer>;
   /** While this is true, nothing may be applied. Once it is false, it stays so. */
   readonly readsLiveState: boolean;
-  /** No more chunks will be read. It may be called again. */
+  /** Says that no more chunks will be read. It is safe to call more than once. */
   release(): void;
 }
 
-/** What consensus drives. Nothing is applied while a snapshot is being restored. */
+/** The state machine that consensus applies the log to. Nothing is applied while a snapshot is being restored. */
 export interface ReplicatedState {
   /**
-   * False if it has stopped between two commands, because the clock has reached `until`. It is then given the same
-   * batch again, unless a restore or a reset comes first.
+   * Returns false if the clock reached `until` before all commands were applied. Consensus then passes the same batch
+   * again, unless a restore or a reset comes first.
    */
   apply(batch: EntryBatch, until: number): boolean;
-  /** Called at its place among the batches, and after a restore. */
+  /** Called for each configuration entry, in log order among the batches, and after a restore. */
   configure(configuration: AppliedConfiguration): void;
   /** From here on the log's time is later by this much, although no time has passed. */
   timeCorrected(byMs: number): void;
   /** Everything up to this index has been applied or restored. */
   reached(index: number): void;
-  /** False while a replay may yet turn out wrong. A snapshot would then replace the log that can put it right. */
+  /** False while a replay may still prove wrong. No snapshot may be taken then, since a correct replay needs the log. */
   readonly isVerified: boolean;
-  /** Called between batches, and not while an earlier one is being read. */
+  /** Called between batches, and never while an earlier snapshot is being read. */
   snapshot(): StateSnapshot;
-  /** Starts on a new state, which takes over at the first step of `finish`. The current one cannot be read meanwhile. */
+  /**
+   * Begins to build a new state from a snapshot. The new state replaces the current state at the first step of
+   * `finish`. Until then, the current state cannot be read.
+   */
   restore(index: number): { add(chunk: Buffer): void; finish(): Iterator<unknown> };
   /** The index of the last command that has been applied. 0 if there has been none. */
   lastCommandIndex(): number;

@@ -9,7 +9,7 @@ export interface Multicast {
    * `nextViewBegan` if traffic shows that another member has installed the next view.
    */
   deliverUpTo(cut: Cut, events: { done(): void; nextViewBegan(): void }): void;
-  /** Asks `holder`, which is known to have them, for the next multicasts of `origin`. */
+  /** Asks `holder` for the next multicasts of `origin`. The caller must know that `holder` has them. */
   askFor(origin: Member, holder: Member): void;
   /** How many multicasts of the cut are still to be delivered. */
   remaining(): number;

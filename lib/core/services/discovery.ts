@@ -11,11 +11,11 @@ export interface Search {
   asked(): Address[];
   /** The addresses that refused a connection. Either nothing listens there, or a firewall rejected it. */
   refused(): Address[];
-  /** Whether it uses IP multicast, so that more answers may always come. */
+  /** Whether the search uses IP multicast, so that more answers may always come. */
   readonly isOpenEnded: boolean;
   /**
-   * Whether it covers every address at which a member with these settings can be. Only a scan of the ports on loopback
-   * does.
+   * Whether the search covers every address at which a member with these settings can be. Only a scan of the ports on
+   * loopback does.
    */
   readonly isExhaustive: boolean;
 }

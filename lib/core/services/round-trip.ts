@@ -13,7 +13,7 @@ type Source = Pick<StackBase, 'serviceIfAny'>;
 export const roundTripMs = (stack: Source, member?: Member): number =>
   stack.serviceIfAny('transport')?.roundTripMs?.(member) ?? 0;
 
-/** The same in ticks. It rounds down, so that a fast link adds nothing to a timeout. */
+/** `roundTripMs` in ticks. It rounds down, so that a fast link adds nothing to a timeout. */
 export const roundTripTicks = (stack: Source, tickMs: number, member?: Member): number =>
   Math.floor(roundTripMs(stack, member) / tickMs);
 

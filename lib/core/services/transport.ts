@@ -40,7 +40,7 @@ export interface Transport {
   readonly packetBytes: number;
   /** How many bytes, from all senders together, can wait at a receiver before some are lost. Known from `start` on. */
   readonly bufferBytes: number;
-  /** The IP address that it listens on. Known from `start` on. */
+  /** The IP address that the transport listens on. Known from `start` on. */
   readonly boundIp: string;
   /** The ports on which members with the same options listen: the configured range, or else the default one. */
   readonly ports: { readonly first: number; readonly range: number };
@@ -51,13 +51,13 @@ export interface Transport {
   expectScan(): void;
   /** The project's id, if this member joins only members of the same project. Known from `start` on. */
   readonly project?: string | undefined;
-  /** The IP multicast group that it uses, if any. */
+  /** The IP multicast group that the transport uses, if any. */
   readonly group: Address | undefined;
   /** Whether no other member can ever be reached, as with LOOPBACK. */
   readonly isolated: boolean;
   /**
-   * Why the member cannot talk to this IP address from the one that it is bound to, or undefined if it can. Usable from
-   * `start` on.
+   * Why this member cannot reach `ip` from the address that it is bound to, or undefined if it can. Usable from `start`
+   * on.
    */
   whyUnreachable(ip: string): string | undefined;
   /**
@@ -70,12 +70,13 @@ export interface Transport {
    * which the member reads if it was only frozen. Call this while the stack is built.
    */
   keepSilentConnections?(): (to: Member, message: Message) => void;
-  /** Proves that a member has died. Without it, no death is ever certain. */
+  /** Proves that a member has died. If the transport has no probe, no death is ever certain. */
   readonly deathProbe?: DeathProbe;
   /** Keeps a connection to a member, so that its death causes a `disconnected` notice. */
   watch(member: Member): void;
   /**
-   * The measured round trip to a member. With no member, or one that has not answered yet, it is the longest to any.
+   * The measured round trip to a member. With no member, or for a member that has not answered yet, this is the longest
+   * round trip to any member.
    */
   roundTripMs?(member?: Member): number;
   /**
@@ -84,7 +85,7 @@ export interface Transport {
   readonly isProtected: boolean;
   /** The cluster's secrets. The first is used for sending, and all are accepted. */
   readonly secrets: readonly Secret[];
-  /** The addresses that it has recently failed to reach. */
+  /** The addresses that the transport has recently failed to reach. */
   unreachableAddresses(): UnreachableAddress[];
   /** Sets the handler for requests from an operator's tool. Call it once, while the stack is built. */
   onAdminRequest(adminListener: AdminListener): void;

@@ -19,7 +19,7 @@ import type { ClientSession } from './session.js';
 
 const READ_SLICE_MS = 10;
 
-/** Up to this many, calls are kept as they are, although each may hold on to a whole buffer of Node's pool. */
+/** Up to this many waiting calls are left uncompacted, although each may keep a whole buffer of Node's pool alive. */
 const MAX_UNCOMPACTED_CALLS = 1024;
 
 function settle(call: Call, outcome: Outcome): void {
@@ -44,7 +44,7 @@ export class Client implements LocalClient {
   readonly #held: HeldResults;
   readonly #resendTimer: ResendTimer;
   #clusterId = '';
-  /** Set while this member's cluster serves no more. */
+  /** Set while this member is stopped. New calls throw this error. */
   #stoppedBy: QuorateError | undefined;
   #applied = 0;
   /** Sends whatever can be sent, at the end of this turn. */
@@ -72,7 +72,7 @@ export class Client implements LocalClient {
     this.#runReadsSoon = stack.oncePerTurn(() => this.#runReadyReads());
   }
 
-  /** Deferred calls do not count: they wait for a deploy, which neither a resend nor a close should wait for. */
+  /** Deferred calls do not count. They wait for a deploy, which should hold up neither the resend timer nor a close. */
   get isIdle(): boolean {
     const sent = this.#reads.length + (this.session.commands?.calls.length ?? 0);
     return this.#dispatcher.waiting.length + sent + this.#held.length === 0;
@@ -101,13 +101,13 @@ export class Client implements LocalClient {
     return isKnown ? this.#firstUse.obstacle(machine) : undefined;
   }
 
-  /** The leader may not have what we sent. */
+  /** Sends everything unanswered again, because the leader may not have received it. */
   resend(): void {
     this.#resendTimer.restart();
     this.#sendAgain();
   }
 
-  /** After a recovery, the log may never reach an index that the old leader gave for a read. */
+  /** Pending reads need a new read index in a new cluster, whose log may never reach the index that the old leader gave. */
   setClusterId(clusterId: string): void {
     if (clusterId === this.#clusterId) return;
     this.#clusterId = clusterId;
@@ -168,7 +168,7 @@ export class Client implements LocalClient {
     this.#retryLocalReads();
     this.#held.tick();
     this.#firstUse.tick();
-    // A member may have left the view.
+    // A member that lacks a machine may have left the view, which unblocks the calls to that machine.
     if (this.#dispatcher.awaitsMembers) this.flushSoon();
     if (this.#resendTimer.tick(!this.isIdle || !this.session.commands)) this.#sendAgain();
   }
@@ -258,14 +258,14 @@ export class Client implements LocalClient {
       if (!this.#runRead(read, until)) return this.#runReadsSoon();
   }
 
-  /** False if a user's machine has used up the time. */
+  /** Returns false if the read was of a user's machine, and the clock has reached `until`. */
   #runRead(read: Call, until: number): boolean {
     if (!read.withdrawn) this.#end(read, this.replica.query(read.machine, read.bytes));
     this.#progressed();
     return !this.machines.isUsers(read.machine) || this.stack.env.clock.now() < until;
   }
 
-  /** A snapshot has taken this replica past commands of ours, whose outcomes it carries. */
+  /** Settles the commands of ours that a snapshot has covered. The snapshot carries their outcomes. */
   #catchUp({ outcomes }: Session, commands: Commands): void {
     this.#refuseReadsBefore(outcomes.last);
     while (commands.settled < outcomes.last) {
@@ -282,7 +282,7 @@ export class Client implements LocalClient {
       read.reject(new QuorateError('READ_OVERTAKEN', message));
   }
 
-  /** Numbered commands never move to a new session: some may have been applied in the old one. */
+  /** Commands with a sequence number never move to a new session, because some may have been applied in the old session. */
   #sessionEnded({ calls, numbered }: Commands): void {
     const message =
       "This member's session ended: it was out of the leader's reach for session_timeout, or the group was reset. " +

@@ -9,13 +9,16 @@ import { withKey } from '../state/idempotency-keys.js';
 import { digestOf, type Outcome } from '../state/outcome.js';
 import { CallQueue } from './call-queue.js';
 
-/** Limits on the unsettled batches, and on the calls in them. The second also bounds the outcomes that every replica keeps for one session. */
+/**
+ * Limits on the unsettled batches, and on the calls in them. `cost` also bounds the outcomes that every replica keeps
+ * for one session.
+ */
 const MAX_UNSETTLED = { batchBytes: 4 * 2 ** 20, cost: 16 * 2 ** 20 };
 
-/** Up to this many, batches are kept as they are, although each may hold on to a whole buffer of Node's pool. */
+/** Up to this many batches are left uncompacted, although each may keep a whole buffer of Node's pool alive. */
 const MAX_UNCOMPACTED_BATCHES = 256;
 
-/** A tag is one byte. */
+/** Each command in a batch may have its own target, and the tag that names the target is one byte. */
 const MAX_BATCH_COMMANDS = 256;
 
 interface Batch {
@@ -30,18 +33,18 @@ const entryOf = ({ idempotencyKey: key, bytes }: Call): Buffer =>
   key === undefined ? bytes : withKey(key, bytes);
 
 /**
- * The commands that have a number in one session and no outcome yet. A numbered command is resent even
- * after its caller has given up, because every later one depends on it.
+ * The commands of one session that have a sequence number and no outcome yet. Such a command is resent even after its
+ * caller has given up, because the log applies a session's commands without gaps.
  */
 export class Commands {
-  /** The last number given out, and the last whose outcome has been seen. */
+  /** `numbered` is the last sequence number given out. `settled` is the last whose outcome has been seen. */
   numbered = 0;
   settled = 0;
   readonly calls = new CallQueue();
-  /** By machine, the number of the last command that was sent before the machine was in use. */
+  /** By machine, the sequence number of the last command that was sent before the machine was in use. */
   readonly lastBeforeUse = new Map<string, number>();
   readonly #proposals = new Queue<Batch>();
-  /** How many of those have gone to the present leader. */
+  /** How many of `#proposals` have been sent to the current leader. */
   #offered = 0;
 
   #batchBytes = 0;
@@ -106,7 +109,7 @@ export class Commands {
     this.#targets = [];
   }
 
-  /** Passes on what the leader has not been sent, for as long as `send` takes it. */
+  /** Sends the batches that the leader has not been sent, until `send` returns false. */
   offer(send: (proposal: Proposal) => boolean): void {
     for (let next; (next = this.#proposals.at(this.#offered)); this.#offered++)
       if (!send({ data: expand(next.data), count: next.count })) return;
@@ -116,7 +119,7 @@ export class Commands {
     this.#offered = 0;
   }
 
-  /** The oldest command has its outcome. */
+  /** Records the outcome of the oldest command, and returns its call. */
   settleNext(outcome: Outcome): Call {
     this.#lastOutcome = outcome;
     const call = this.calls.shift();

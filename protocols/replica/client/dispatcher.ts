@@ -7,15 +7,18 @@ import type { ClientSession } from './session.js';
 /** What decides whether a call to a machine may be sent yet. */
 export interface MachineStatus {
   isUsers(machine: string): boolean;
-  /** False while that machine's state here may come from a wrong replay. */
+  /** False while this member's copy of the machine is being restored, or may come from a wrong replay. */
   isVerified(machine: string): boolean;
-  /** Until a majority has said which machines it has, a first command might stop that majority. */
+  /**
+   * Whether a majority of the voters have declared their machines. Until then, a first command might stop voters that
+   * lack its machine.
+   */
   isMajorityDeclared(): boolean;
 }
 
 /**
- * Holds the calls that have not left this member, and hands each to `Commands` or `Reads` once it may go. Calls keep
- * their order, except that those which wait for members to have their machine are overtaken.
+ * Holds the calls that have not left this member, and hands each to `Commands` or `Reads` once it may be sent. Calls
+ * keep their order, with one exception: calls that wait for every member to have their machine are overtaken.
  */
 export class Dispatcher {
   readonly waiting = new CallQueue();
@@ -33,7 +36,7 @@ export class Dispatcher {
     return this.firstUse.length > 0 || (first !== undefined && this.#isBeforeUse(first.machine));
   }
 
-  /** Call it only while a leader is known, because a command that has a number can no longer be withdrawn. */
+  /** Call this only while a leader is known, because a command with a sequence number can no longer be withdrawn. */
   dispatch(): void {
     const { waiting, firstUse } = this;
     if (firstUse.length > 0 && !this.session.commands?.hasUndecidedFirstUse)
@@ -41,7 +44,10 @@ export class Dispatcher {
     for (let call; (call = waiting.first) && this.#dispatchOne(call);) waiting.shift();
   }
 
-  /** A member that lacks the machine has registered while the command was on its way, so the log has refused it. */
+  /**
+   * Defers a command that the log has refused, because a member that lacks the machine registered while the command was
+   * in flight.
+   */
   takeBack(call: Call): void {
     call.sent = false;
     if (!call.withdrawn) this.firstUse.defer(call);
@@ -51,17 +57,21 @@ export class Dispatcher {
     return this.machines.isUsers(machine) && !this.firstUse.isUsed(machine);
   }
 
-  /** False if the call, and so all behind it, must go on waiting. */
+  /** False if this call must go on waiting, and with it all later calls. */
   #dispatchOne(call: Call): boolean {
     const { machine } = call;
     if (call.withdrawn) return true;
+    // Until this member has joined, it is still replaying, so no user's machine can count as verified.
     if (this.session.hasJoined ? !this.machines.isVerified(machine) : this.machines.isUsers(machine))
       return false;
     if (this.firstUse.length > 0 && this.firstUse.isDeferring(machine)) return this.#defer(call);
     return this.#isBeforeUse(machine) ? this.#dispatchBeforeUse(call) : this.#send(call);
   }
 
-  /** The log takes or refuses a batch's commands to one machine together. No call may overtake them until it has. */
+  /**
+   * Dispatches a call to a machine that has had no command yet. The log accepts or refuses all of a batch's commands to
+   * one machine together. No later call to that machine may be sent until the log has decided.
+   */
   #dispatchBeforeUse(call: Call): boolean {
     const { commands } = this.session;
     const { machine, kind } = call;
@@ -76,7 +86,10 @@ export class Dispatcher {
     return true;
   }
 
-  /** Not while part of a refused batch has yet to be taken back, since that goes first. */
+  /**
+   * Returns false while a first command is undecided. If that command is refused, it must be deferred ahead of this
+   * call.
+   */
   #defer(call: Call): boolean {
     if (this.session.commands?.hasUndecidedFirstUse) return false;
     this.firstUse.defer(call);

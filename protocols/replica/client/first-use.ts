@@ -8,9 +8,12 @@ import type { Call } from '../../../lib/core/services/replication.js';
 import { CallQueue, costOf } from './call-queue.js';
 import type { State } from '../state/state.js';
 
-/** A member registers soon after it joins. Waiting for that keeps the order of all calls in an ordinary start. */
+/**
+ * A member registers soon after it joins the view. Waiting this long before deferring keeps all calls in order in an
+ * ordinary start.
+ */
 const REGISTRATION_GRACE_MS = 1000;
-/** The rest of the limit is kept for calls to other machines. */
+/** The other half of `limits.waitingBytes` is kept for calls to other machines. */
 export const MAX_DEFERRED_BYTES = limits.waitingBytes / 2;
 const WARN_AFTER_MS = 10_000;
 
@@ -21,8 +24,9 @@ interface Deferral {
 }
 
 /**
- * A member that lacks a machine stops at its first command. So that command, and the calls to the same machine behind
- * it, are deferred here until all members have it. The log decides in the end: see `Declarations.refusalOfFirstUse`.
+ * Defers the first command to a machine, and later calls to that machine, until all members have the machine. A member
+ * that lacks a machine would stop at its first command. The log has the final say: see
+ * `Declarations.refusalOfFirstUse`.
  */
 export class FirstUse {
   /** The number of deferred calls, and the memory that they hold. */
@@ -46,7 +50,7 @@ export class FirstUse {
     return this.#deferrals.has(machine);
   }
 
-  /** Completes "waiting for ...". Undefined if a command to that machine may be sent. */
+  /** Text that completes "waiting for ...". Undefined if a command to this machine may be sent. */
   obstacle(machine: string): string | undefined {
     if (this.isUsed(machine)) return undefined;
     const lacking = this.state().declarations.lacking(machine);
@@ -121,7 +125,7 @@ export class FirstUse {
     return all;
   }
 
-  /** The members of the view that have no session. Whatever the log says of their names, their code may be another. */
+  /** The members of the view that have no session. The log's declarations under their names may be from older code. */
   #unregistered(): Member[] {
     const owners = new Set(Array.from(this.state().sessions, ({ settings }) => ownerOf(settings.nonce)?.id));
     return this.viewMembers().filter(({ id }) => !owners.has(id));

@@ -3,12 +3,16 @@ import type { Call } from '../../../lib/core/services/replication.js';
 import type { Outcome } from '../state/outcome.js';
 import type { State } from '../state/state.js';
 
-/** Both the length of a pause, and the wait after which the next tick lets the results go. */
+/**
+ * A gap of this length between commands is a pause. Results that have been held this long are released at the next
+ * tick.
+ */
 const PAUSE_MS = 250;
 
 /**
- * The first results of users' machines after a pause wait for the checkpoint that covers them. Otherwise a crash could
- * leave a log with no record of what this code does. A steady load has such records, and never waits.
+ * After a pause, holds back the first results from users' machines until the log has a checkpoint that covers them.
+ * Otherwise a crash could leave a log with no checkpoint to verify a replay against. A steady load writes checkpoints
+ * all the time, so its results are never held.
  */
 export class HeldResults {
   readonly #held: { readonly call: Call; readonly outcome: Outcome }[] = [];
@@ -16,7 +20,7 @@ export class HeldResults {
   #lastCommandAt = -Infinity;
   /** The clock is read once for all the commands that are applied together. */
   #hasReadClock = false;
-  /** The index that a checkpoint must reach. */
+  /** The index that a checkpoint must cover before the held results are released. */
   #needed: number | undefined;
 
   constructor(
@@ -45,7 +49,7 @@ export class HeldResults {
   }
 
   release(): void {
-    // The wait was ours, and no pause of the caller's.
+    // The time for which results were held does not count as a pause by the caller.
     if (this.#held.length > 0) this.#lastCommandAt = this.clock.now();
     this.#needed = undefined;
     for (const { call, outcome } of this.#held.splice(0)) this.settle(call, outcome);

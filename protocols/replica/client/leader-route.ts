@@ -10,10 +10,10 @@ import type { ReplicaHeader } from '../common/messages.js';
 
 /** How long an election may take, apart from its round trips. */
 const ELECTION_TICKS = 2000 / TICK_MS;
-/** As many as ZAB takes. RAFT takes three. */
+/** The round trips of a ZAB election. RAFT takes three. */
 const ELECTION_ROUND_TRIPS = 6;
 
-/** Knows who leads, and sends to the leader, be it this member or another. */
+/** Tracks who leads, and sends to the leader, which may be this member or another. */
 export class LeaderRoute {
   name: string | undefined;
   /** For how long no leader has been known. */
@@ -64,7 +64,7 @@ export class LeaderRoute {
     this.leaderlessTicks = this.name === undefined ? this.leaderlessTicks + 1 : 0;
   }
 
-  /** False if the link has no room for it now. */
+  /** False if the link has no room for the proposal now. */
   propose(proposal: Proposal): boolean {
     if (!this.hasRoom) return false;
     if (this.local) this.local.propose(proposal);
@@ -72,7 +72,7 @@ export class LeaderRoute {
     return true;
   }
 
-  /** Call it only while there is room. */
+  /** Call this only while `hasRoom` is true. */
   askReadIndex(id: number): void {
     if (this.#isSelf) this.stack.service('consensus').confirmRead((index) => this.onReadIndex(id, index));
     else this.stack.send(this.#peer, 'link', { type: 'read', id });

@@ -1,16 +1,16 @@
 import type { Clock } from '../../../lib/util/clock.js';
 
-/** The rest of the timeout allows for clocks that run at different rates, and for late timers. */
+/** The share of the session timeout that a lease lasts. The rest allows for clock drift and for late timers. */
 const TRUSTED_SHARE = 0.8;
 /** Between two readings, the wall clock may gain this much by rounding and slewing. */
 const WALL_NOISE_MS = 50;
 
 /**
- * Until when no leader can have ended this member's session. The monotonic clock stands still while the machine is
- * suspended, so a lease adds that time.
+ * The time before which no leader can end this member's session. The monotonic clock stands still while the host is
+ * suspended, so the lease keeps its own clock, which includes the suspended time.
  */
 export class Lease {
-  /** By `now`. */
+  /** On the lease's own clock, `now()`. */
   #endsAt = -Infinity;
   /** A renewal that counts once this member has applied the log up to its index, and found the session alive. */
   #offered: { readonly sentAt: number; readonly index: number } | undefined;
@@ -25,7 +25,10 @@ export class Lease {
     this.#uptimeOffsetMs = clock.uptime() - clock.now();
   }
 
-  /** A jump of the wall clock is the cheap sign of a suspend. The uptime tells whether the clock was only set. */
+  /**
+   * The total time for which the host was suspended. A jump of the wall clock is a cheap sign of a suspend. The uptime
+   * then tells a real suspend from a clock that was only set.
+   */
   get suspendedMs(): number {
     const wallOffsetMs = this.clock.wallTime() - this.clock.now();
     const jumpMs = wallOffsetMs - this.#wallOffsetMs;
@@ -38,12 +41,12 @@ export class Lease {
     return this.#suspendedMs;
   }
 
-  /** On the monotonic clock. */
+  /** The end of the lease, on the monotonic clock. */
   get endsAt(): number {
     return this.#endsAt - this.suspendedMs;
   }
 
-  /** The `sentAt` of a keepalive. */
+  /** The monotonic time plus the suspended time. A keepalive carries this as its `sentAt`. */
   now(): number {
     return this.clock.now() + this.suspendedMs;
   }
@@ -52,7 +55,7 @@ export class Lease {
     if (sentAt > (this.#offered?.sentAt ?? -Infinity)) this.#offered = { sentAt, index };
   }
 
-  /** True if the lease has grown. */
+  /** Takes the offered renewal if the log has been applied up to its index, and returns whether it did. */
   accept(applied: number): boolean {
     const offered = this.#offered;
     if (!offered || offered.index > applied) return false;

@@ -6,7 +6,7 @@ const MAX_PENDING_BYTES = 16 * 2 ** 20;
 
 interface Read {
   readonly call: Call;
-  /** The number of this channel's last command before the read. */
+  /** The sequence number of this channel's last command before the read. */
   after: number;
   /** The first read-index request that was sent after the read was made. */
   readonly requestId: number;
@@ -21,7 +21,10 @@ export class Reads {
   /** Answers whose index this replica has not reached. */
   readonly #answers = new Queue<{ readonly requestId: number; readonly index: number }>();
   #answered = 0;
-  /** Reads up to this request may run, as far as other members' commands go. */
+  /**
+   * The last request whose read index this replica has applied. Reads up to it wait only for this channel's own
+   * commands.
+   */
   #cleared = 0;
 
   get length(): number {
@@ -60,7 +63,10 @@ export class Reads {
     this.#answers.push({ requestId, index });
   }
 
-  /** The next read that may run, now that this index is applied and this channel's commands up to `settled`. */
+  /**
+   * Takes the oldest read, if it may run. `applied` is the applied index, and `settled` is this channel's last settled
+   * command.
+   */
   takeReady(applied: number, settled: number): Call | undefined {
     for (let answer; (answer = this.#answers.at(0)) && answer.index <= applied; this.#answers.shift()) {
       this.#cleared = answer.requestId;
@@ -72,19 +78,19 @@ export class Reads {
   }
 
   /**
-   * The next read that was made before this channel's command `seq`. Just before that command is applied,
-   * it needs no read index: the command entered the log after all that the read must see.
+   * Takes the oldest read, if it was made before this channel's command `seq`. Just before that command is applied, the
+   * read needs no read index: the command entered the log after everything that the read must see.
    */
   takeBefore(seq: number): Call | undefined {
     return (this.#pending.at(0)?.after ?? seq) < seq ? this.#take() : undefined;
   }
 
-  /** The commands that reads were waiting for have ended, and numbers start again. */
+  /** The commands that reads were waiting for have ended, and sequence numbers start again. */
   sessionEnded(): void {
     for (const read of this.#pending) read.after = 0;
   }
 
-  /** Indexes start again too, so no earlier answer holds. */
+  /** Drops all read indexes, because they refer to the old log. */
   logReplaced(): void {
     this.#answers.takeAll();
     this.#answered = this.#asked;

@@ -5,13 +5,14 @@ const TIMEOUT_MS = { least: 1000, most: 16_000 };
 const bounded = (ms: number): number => Math.min(Math.max(ms, TIMEOUT_MS.least), TIMEOUT_MS.most);
 
 /**
- * Every loss that we know of causes a resend at once. This is for any other. Its timeout is twice the last wait
- * for an answer, and doubles while it fails. It reads the clock only in a tick, and never for each answer.
+ * Triggers a resend after an undetected loss. A known loss causes a resend at once, without this timer. The timeout is
+ * twice the last wait for an answer, and doubles while no answer comes. The clock is read once a tick, not for each
+ * answer.
  */
 export class ResendTimer {
   #timeoutMs = TIMEOUT_MS.least;
   #hasProgressed = false;
-  /** Undefined until a tick has found calls that wait. So a stall of our own loop is not taken for a loss. */
+  /** Undefined until a tick has found waiting calls, so that a stall of our own event loop is not taken for a loss. */
   #wait: { readonly since: number; dueAt: number } | undefined;
 
   constructor(private readonly clock: Pick<Clock, 'now'>) {}
@@ -20,7 +21,7 @@ export class ResendTimer {
     this.#hasProgressed = true;
   }
 
-  /** All has been sent again after a known loss. The wait so far says nothing about the round trip. */
+  /** Call this after a resend for a known loss. The wait so far says nothing about the round trip. */
   restart(): void {
     this.#wait = undefined;
   }

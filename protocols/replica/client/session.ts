@@ -8,7 +8,7 @@ import { Commands } from './commands.js';
 import type { LeaderRoute } from './leader-route.js';
 import { Lease } from './lease.js';
 
-/** Left free in a batch for its header, so that it travels as one message. */
+/** The room that a batch leaves for its header, so that the batch travels as one message. */
 const HEADER_BYTES = 128;
 
 /** What this member says about itself when it registers. */
@@ -21,18 +21,18 @@ export interface Registration {
 
 /** This channel's side of its session: registers it, keeps it alive, holds its lease, and registers anew after its end. */
 export class ClientSession {
-  /** Whether the log has opened a session for this channel. All before that is a replay. */
+  /** Whether the log has opened a session for this channel. All entries before that registration are a replay. */
   hasJoined = false;
   /** Set while a session is open. */
   commands: Commands | undefined;
   readonly lease: Lease;
-  /** Made at its first use, since it names this member's address. */
+  /** Created on first use, because the nonce includes this member's address, which is not known at construction. */
   #nonce: string | undefined;
   /** The present leader has not been sent our registration, or the end of our session. */
   #mustPropose = true;
   /** Set once the channel is closing. */
   #closing: { readonly endEntry: Proposal | undefined } | undefined;
-  /** As of the last tick. */
+  /** The lease's `suspendedMs` at the last tick. */
   #suspendedMs = 0;
   #periodicKeepAliveAt = 0;
 
@@ -63,13 +63,16 @@ export class ClientSession {
     return this.#closing !== undefined;
   }
 
-  /** Proposes the registration, or while closing the end of the session, unless the leader has it already. */
+  /**
+   * Proposes the registration or, while closing, the end of the session. Does nothing if the leader has been sent that
+   * entry.
+   */
   propose(): void {
     const entry = this.#closing ? this.#closing.endEntry : this.commands ? undefined : this.#registerEntry();
     if (entry && this.#mustPropose) this.#mustPropose = !this.leader.propose(entry);
   }
 
-  /** The leader may not have what we sent. */
+  /** Prepares to send everything again, because the leader may not have received it. */
   sendAgain(): void {
     this.#mustPropose = true;
     this.commands?.offerAgain();
@@ -80,7 +83,7 @@ export class ClientSession {
     this.leader.keepAlive(this.nonce, this.lease.now());
   }
 
-  /** Call it at each tick. It goes by the clock, since a busy event loop gives few ticks. */
+  /** Call this at each tick. It reads the clock and does not count ticks, because a busy event loop gives few ticks. */
   keepAliveIfDue(): void {
     const now = this.stack.env.clock.now();
     if (now - this.#periodicKeepAliveAt <= this.registration.timeoutMs / KEEPALIVES_PER_TIMEOUT - TICK_MS / 2)
@@ -98,7 +101,7 @@ export class ClientSession {
     if (this.commands && this.lease.accept(applied)) this.leaseChanged();
   }
 
-  /** A suspend of the host shortens the lease, and the timers of its holders have stood still. */
+  /** Tells the lease's holders when the host has been suspended. The lease has run on, while their timers stood still. */
   detectSuspend(): void {
     const { suspendedMs } = this.lease;
     if (suspendedMs === this.#suspendedMs) return;

@@ -4,7 +4,7 @@ import { checkpointSchema } from '../state/checkpoint.js';
 export const replicaHeader = {
   /** To the leader: a proposal. The payload is its data. */
   forward: { count: 'long' },
-  /** To the leader: how far must I apply to see everything committed so far? */
+  /** To the leader: a request for a read index, which is at or past everything committed so far. */
   read: { id: 'long' },
   readIndex: { id: 'long', index: 'long' },
   /** To the leader, and never logged. */
@@ -13,9 +13,12 @@ export const replicaHeader = {
   renewed: { nonce: 'string', sentAt: 'double', index: 'long' },
   /** To the leader: the member with this session is certainly dead. */
   dead: { nonce: 'string' },
-  /** To all: I am closing while work that relies on this session goes on, so only its timeout may end it. */
+  /**
+   * To all: the sender is closing while work that relies on this session goes on, so only the timeout may end the
+   * session.
+   */
   keepSession: { nonce: 'string' },
-  /** To the voters: what was the checksum of your outcomes at this index? */
+  /** To the voters: a request for the checksum of their outcomes at this index. */
   checksumRequest: { clusterId: 'string', index: 'long' },
   checksumReply: { clusterId: 'string', index: 'long', checksum: 'int' },
   /** To that machine's `LeaderService` at the leader, and never logged. */

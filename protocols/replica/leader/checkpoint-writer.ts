@@ -14,16 +14,19 @@ import type { State } from '../state/state.js';
 
 /** Under load, a checkpoint shares the write of a command, at most this often. */
 const INTERVAL_MS = 10;
-/** If no command comes for this long, it gets a write of its own. */
+/** If no command comes for this long, a checkpoint gets a write of its own. */
 const IDLE_MS = 20;
-/** After a pause this long, a caller may be waiting for it, so it is written at once. */
+/**
+ * If the last checkpoint was written this long ago, the next is written at once, since `HeldResults` may be waiting for
+ * it.
+ */
 const PAUSE_MS = 200;
 /** Large states are digested once the machines have had no command for this many ticks. */
 const QUIET_TICKS = 4;
-/** How long voters that are in doubt of their replay wait for an absent one, which may be able to confirm it. */
+/** How long the leader waits for an absent voter that might confirm the checkpoint of voters that doubt their replay. */
 const ABSENT_VOTER_TICKS = 20;
 
-/** Timers may fire all the time, and a full checkpoint is slow, so hooks get one at most this often. */
+/** Hooks cause a full checkpoint at most this often, because timers may fire all the time and a full checkpoint is slow. */
 const HOOK_TICKS = 20;
 
 interface Report {
@@ -31,7 +34,7 @@ interface Report {
   readonly isInDoubt: boolean;
 }
 
-/** A replay that is in doubt counts only if it matches one that is not. */
+/** The checkpoint of a voter that doubts its replay counts only if it matches that of a voter with no doubt. */
 const credibleAmong = (reports: readonly Report[]): Checkpoint[] =>
   reports
     .filter(
@@ -43,15 +46,18 @@ const credibleAmong = (reports: readonly Report[]): Checkpoint[] =>
 
 /** For one term of this leader, collects the voters' checkpoints, and writes what a majority agrees on into the log. */
 export class CheckpointWriter {
-  /** Each member's latest. */
+  /** Each member's latest report. */
   readonly #reported = new Map<string, Report>();
-  /** The index of the last one agreed on, so that each is written once. */
+  /** The index of the last agreed checkpoint, so that each checkpoint is written once. */
   #agreedIndex = -1;
   #unwritten: EntryHeader | undefined;
   #writtenAt = -Infinity;
   /** A proposal has yet to be applied. */
   #isLogBusy = false;
-  /** Nothing has been proposed since a checkpoint got a write of its own, so the next need not wait again. */
+  /**
+   * Nothing has been proposed since a checkpoint got a write of its own, so the next checkpoint need not wait
+   * `IDLE_MS`.
+   */
   #isIdle = false;
   #timer: Timer | undefined;
   #doubtTicks = 0;
@@ -80,7 +86,7 @@ export class CheckpointWriter {
   review(): void {
     this.#isLogBusy = false;
     const { checkpoints, machines } = this.state();
-    // Commands from a log of format 1 call for no checkpoint themselves.
+    // Commands from a log of format 1 do not trigger a checkpoint, so the leader asks for the first.
     if (this.#agreedIndex < 0 && checkpoints.changedAt === 0 && machines.hasUsers) {
       this.#agreedIndex = 0;
       this.#unwritten = { type: 'fullCheckpoint' };
@@ -88,7 +94,7 @@ export class CheckpointWriter {
     this.#writeWhenIdle();
   }
 
-  /** A voter that is down must not hold up what the others agree on. */
+  /** A tick counts the reports as overdue, so that a voter that is down cannot hold up what the others agree on. */
   tick(): void {
     const { voters } = this.consensus.status();
     for (const name of this.#reported.keys()) if (!voters.includes(name)) this.#reported.delete(name);
@@ -134,7 +140,10 @@ export class CheckpointWriter {
       this.#propose({ type: 'fullCheckpoint' });
   }
 
-  /** A command calls for a checkpoint itself. A hook cannot, since its call depends on code and not on the log alone. */
+  /**
+   * Proposes a full checkpoint after hooks have run. Unlike a command, a hook cannot trigger a checkpoint itself,
+   * because whether it runs depends on the member's code and not on the log alone.
+   */
   #coverHooks(): void {
     const { checkpoints, machines } = this.state();
     if (++this.#ticksSinceHooksCovered < HOOK_TICKS) return;

@@ -10,7 +10,7 @@ import type { Executor } from '../state/executor.js';
 import { SessionExpiry } from './session-expiry.js';
 import { SizeMeter } from './size-meter.js';
 
-/** More is dropped. Its senders send it again. */
+/** Proposals beyond this backlog are dropped. Their senders will resend them. */
 export const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
 
 const costOf = (data: CompactBytes): number => data.length + limits.itemOverheadBytes;
@@ -21,10 +21,10 @@ export class Leader {
   readonly checkpoints: CheckpointWriter;
   readonly sizeMeter: SizeMeter;
   readonly #tickProposer: TickProposer;
-  /** What consensus could not take yet. */
+  /** The proposals that consensus could not take yet. */
   readonly #backlog = new Queue<{ readonly data: CompactBytes; readonly count: number }>();
   #backlogBytes = 0;
-  /** By session, the latest unbroken range of command numbers that we have taken. */
+  /** By session, the latest unbroken range of sequence numbers that this leader has accepted. */
   readonly #taken = new Map<number, { first: number; last: number }>();
 
   constructor(
@@ -38,7 +38,7 @@ export class Leader {
     this.#tickProposer = new TickProposer(clock, consensus, () => executor.dueAt);
   }
 
-  /** False if it is malformed. Once in the log, it would stop every member. */
+  /** Returns false if the proposal is malformed. In the log, such a proposal would stop every member. */
   propose(proposal: Proposal): boolean {
     const header = parseProposal(proposal)?.header;
     if (!header || this.#backlogBytes >= MAX_BACKLOG_BYTES) return header !== undefined;
@@ -80,8 +80,9 @@ export class Leader {
   }
 
   /**
-   * False for a duplicate of what is already on its way. This only saves writes, and keeps no outcomes: the executor
-   * would skip the duplicate. But resends come when the disks are slow, and would slow them further.
+   * Returns false for a duplicate of a batch that this leader has accepted. The executor would skip the duplicate
+   * anyway, so this only saves writes. That matters because resends come when the disks are slow, and would slow them
+   * further.
    */
   #take({ session, firstSeq }: CommandsHeader, count: number): boolean {
     const range = this.#taken.get(session);

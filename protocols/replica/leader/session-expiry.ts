@@ -14,7 +14,7 @@ function sessionsAfter(applied: Sessions, batches: Iterable<EntryBatch>): Sessio
     // Only commands come several to a batch.
     if (batch.count > 1) continue;
     const header = parseProposal(batch)?.header;
-    // A newer release may have written it, and it may end any session.
+    // A newer release may have written this unreadable entry, which might end any session.
     if (!header) return new Sessions();
     if ('settings' in header) sessions.register(batch.index, header.settings);
     else if (header.type === 'end') sessions.end(header.session);
@@ -22,20 +22,29 @@ function sessionsAfter(applied: Sessions, batches: Iterable<EntryBatch>): Sessio
   return sessions;
 }
 
-/** For one term of this leader, renews leases and ends the sessions that stay silent. Each starts with a full timeout. */
+/**
+ * For one term of this leader, renews leases and ends the sessions that stay silent. Every session starts the term with
+ * a full timeout.
+ */
 export class SessionExpiry {
   /** By nonce, because a member that is slow to apply does not know its session's id yet. */
   readonly #tracker = new ExpiryTracker<string>();
-  /** The sessions in the tracker. `isHeard`: this leader has had a keepalive from it. */
+  /** The sessions in the tracker. `isHeard` is true once this leader has had a keepalive from the session. */
   readonly #tracked = new Map<string, { readonly timeoutMs: number; isHeard: boolean }>();
   #tickedAt: number | undefined;
-  /** The sessions whose end we have proposed, by nonce. A late registration can open a second with the same one. */
+  /**
+   * The ids of the sessions whose end this leader has proposed, by nonce. A late registration can open a second session
+   * with the same nonce.
+   */
   readonly #ended = new Map<string, number>();
-  /** Every end that we do not know of lies at or before this index. */
+  /** Every `end` entry that is not in `#ended` lies at or before this index. */
   #barrier: number | undefined;
   /** The sessions that are open at the barrier. Unknown while a snapshot hides part of the log. */
   #openAtBarrier: Sessions | undefined;
-  /** Until then the followers may still be synchronising, and have nobody to send a keepalive to. */
+  /**
+   * No session expires until a quorum has confirmed this leader. Before that, followers may still be synchronising, and
+   * cannot send keepalives.
+   */
   #hasQuorum = false;
 
   constructor(
@@ -70,7 +79,7 @@ export class SessionExpiry {
     }
   }
 
-  /** The entry is never forwarded or kept for later: the decision is good only for as long as we lead. */
+  /** The `end` entry is never forwarded or queued, because the decision is valid only while this member leads. */
   end({ id, settings }: Session): void {
     const { data, count } = proposalOf({ type: 'end', session: id });
     if (this.#ended.get(settings.nonce) !== id && this.consensus.propose(data, count))
@@ -82,7 +91,7 @@ export class SessionExpiry {
     const now = this.clock.now();
     const sessions = this.applied();
     this.#track(sessions);
-    // After a stall, timers run before input is read. So a session ends only for its silence up to the tick before.
+    // After a stall, timers run before input is read. So only a session's silence up to the previous tick counts.
     const expired = new Set(this.#tracker.expired());
     for (const session of sessions) if (expired.has(session.settings.nonce)) this.end(session);
     this.#tracker.advance(now - (this.#tickedAt ?? now));
@@ -109,11 +118,12 @@ export class SessionExpiry {
   }
 
   /**
-   * A member whose session is open at the barrier need not apply a backlog to learn that. It must only have reached
-   * the registration, which is the session's id: by then it has seen the end of any earlier one with its nonce.
+   * The index that a member must apply before its renewal counts. If the session is open at the barrier, the member
+   * need only reach its registration, whose index is the session's id. By then the member has seen the end of any
+   * earlier session with its nonce. Any other member must apply up to the barrier.
    */
   #indexFor(nonce: string, readIndex: number): number {
-    // The read may have begun before an end that has since been applied and forgotten.
+    // The read index may be from before an `end` entry that has since been applied and dropped from `#ended`.
     this.#barrier ??= Math.max(readIndex, this.consensus.status().appliedIndex);
     if (!this.#openAtBarrier) {
       const batches = this.consensus.unappliedBatches(this.#barrier);

@@ -9,12 +9,18 @@ import type { State } from '../state/state.js';
 /** As shares of the limit: the least growth that calls for a measurement, and the least change that is logged. */
 const LEAST_GROWTH = 1 / 16;
 const LEAST_CHANGE = 1 / 1024;
-/** Unless the commands show growth, a measurement follows a pause, of so many times as long as the last took. */
+/**
+ * The pause before a measurement that the commands' size does not call for. `whenFull` and `forHeap` are multiples of
+ * the time that the last measurement took.
+ */
 const PAUSE = { whenFull: 3, leastMsWhenFull: 500, forHeap: 10, mostMs: 600_000, afterFailureMs: 10_000 };
 const HEAP_READING_MS = 1;
 /** Until a measurement has shown the rate of growth, it is taken to be high. */
 const FIRST_GROWTH_RATE = 8;
-/** Machines that take at most so many times the length of one chunk may be growing in that chunk. */
+/**
+ * If the machines take at most this many times the length of their longest chunk, all growth may be going into that
+ * chunk.
+ */
 const ONE_CHUNK_RATIO = 64;
 
 interface Totals {
@@ -26,8 +32,8 @@ interface Totals {
 const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
 
 /**
- * For one term of this leader, writes the sizes of metered machines into the log. Each snapshot measures them, and it asks
- * for an early one when they may have used half of the room that was left.
+ * For one term of this leader, writes the sizes of metered machines into the log. Every snapshot measures the machines.
+ * The meter asks for an early snapshot when they may have used half of the room that was left.
  */
 export class SizeMeter {
   #unwritten: readonly NamedMeasurement[] | undefined;
@@ -37,11 +43,14 @@ export class SizeMeter {
   #last: (Totals & { readonly versions: number; readonly failures: number }) | undefined;
   /** By how much the machines last grew for each byte that their commands counted for. It is at least 1. */
   #growthRate = FIRST_GROWTH_RATE;
-  /** The least that the heap has held since. It shows growth that the size of the commands does not. */
+  /**
+   * The smallest heap use since the last measurement, and the growth above it. This shows growth that the commands'
+   * size does not.
+   */
   #heap = { least: Infinity, growth: 0, readAt: -Infinity };
   #began = 0;
   #pause = { since: -Infinity, tookMs: 0, withoutGrowth: 0 };
-  /** From a refusal until a measurement finds room. */
+  /** True from a refusal for lack of room until a measurement finds room. */
   #isFull = false;
   #refusals: number;
   /** The index of the last hook that a measurement covers. */
@@ -56,7 +65,7 @@ export class SizeMeter {
     this.#refusals = executor.refusals;
   }
 
-  /** A snapshot begins. The result is to be called once that has read all metered machines. */
+  /** Call this when a snapshot begins. Call the returned function once the snapshot has read all metered machines. */
   begin(): (machines: readonly NamedMeasurement[]) => void {
     this.#began = this.clock.now();
     return (machines) => this.#measured(machines);
@@ -68,7 +77,8 @@ export class SizeMeter {
     const agreed = this.#agreed();
     const before = this.#last ?? agreed;
     const bytes = sum(machines.map((one) => one.bytes));
-    // No command is applied while machines are read. Those to one that has failed do not call for another try.
+    // No command is applied while machines are read, so this total matches the sizes. It includes machines whose
+    // snapshot failed, so that their earlier commands do not trigger another try.
     const commandBytes = this.#commandBytes();
     this.#hookCalledAt = this.#lastHookIndex();
     const longest = Math.max(...machines.map((one) => one.longest));
@@ -110,13 +120,17 @@ export class SizeMeter {
     this.consensus.takeSnapshot((hasFailed) => {
       const since = this.clock.now();
       Object.assign(this.#pause, { since, tookMs: since - Math.max(askedAt, this.#began) });
-      // If it is a machine that has failed, the others must still be measured in time.
+      // If one machine's snapshot has failed, there is no pause, because the other machines must still be measured in
+      // time.
       if (!hasFailed || (this.#last !== before && this.#last?.failures)) this.#isMeasuring = false;
       else this.clock.after(PAUSE.afterFailureMs, () => (this.#isMeasuring = false));
     });
   }
 
-  /** A snapshot that is under way may be of a log that is discarded before we lead again. */
+  /**
+   * A measurement that ends after this term is never proposed. It may be of a log that is discarded before this member
+   * leads again.
+   */
   end(): void {
     this.#hasEnded = true;
   }
@@ -127,11 +141,12 @@ export class SizeMeter {
     const agreed = this.#agreed();
     const last = this.#last && this.#last.commandBytes >= agreed.commandBytes ? this.#last : agreed;
     const commandBytes = this.#commandBytes() - last.commandBytes;
-    // An upgrade changes a machine without a command. So may other code, before this term.
+    // An upgrade changes a machine's size without a command.
     if (this.#last && this.#last.versions !== this.#versions()) return true;
-    // A hook counts for no bytes, but it may have freed memory or taken some.
+    // A hook counts for no bytes, but it may have changed the size. So may a deploy before this term, which is why a
+    // full state is measured once in each term.
     if (commandBytes === 0 && this.#lastHookIndex() <= this.#hookCalledAt) return !this.#last && this.#isFull;
-    // A snapshot of format 1 brings a state with no size.
+    // A snapshot of format 1 records no size, so a large machine from such a snapshot must be measured.
     const isUnmeasured = ({ measured, bytes }: HostedMachine): boolean =>
       measured.bytes === 0 && bytes > limit * LEAST_GROWTH;
     if (!this.#last && state.machines.metered().some(isUnmeasured)) return true;
@@ -142,7 +157,7 @@ export class SizeMeter {
 
     const { since, tookMs, withoutGrowth } = this.#pause;
     const now = this.clock.now();
-    // Commands may have freed memory, and others are refused until the log says so.
+    // Commands may have freed memory, but growth is refused until the log has a new measurement.
     const isFull = this.#isFull || commandBytes > room;
     if (isFull && now - since >= Math.max(PAUSE.whenFull * tookMs, PAUSE.leastMsWhenFull)) return true;
     const pauseMs = Math.min(PAUSE.mostMs, PAUSE.forHeap * tookMs * (2 ** Math.min(withoutGrowth, 16) - 1));
@@ -165,7 +180,7 @@ export class SizeMeter {
     return Math.max(0, ...this.executor.state.machines.metered().map((one) => one.hookCalledAt));
   }
 
-  /** They only rise, so the sum changes with each. */
+  /** Versions only rise, so this sum changes with every upgrade. */
   #versions(): number {
     return sum(this.executor.state.machines.metered().map((one) => one.version - 1));
   }

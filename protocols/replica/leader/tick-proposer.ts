@@ -6,7 +6,10 @@ import { proposalOf } from '../state/entries.js';
 const LONGEST_SLEEP_MS = 250;
 const SHORTEST_SLEEP_MS = 5;
 
-/** Machines learn the time only from the log. When one is due and nothing is being written, this proposes a `tick` entry. */
+/**
+ * Proposes a `tick` entry when a machine is due and nothing else is being written. Machines learn the time only from
+ * the log.
+ */
 export class TickProposer {
   #timer: Timer | undefined;
   #setFor = Infinity;

@@ -7,7 +7,7 @@ import type { ValueOf } from '../../../lib/core/schema.js';
  * entry, at once or in a replay, compares it with its own. Only then is the next one taken.
  */
 
-/** A digest holds up the next command. So a larger state gets one only in a full checkpoint, at a pause or a close. */
+/** A digest holds up the next command. So a larger state is digested only in a full checkpoint, at a pause or a close. */
 export const SMALL_STATE_BYTES = 64 * 1024;
 export const LARGE_STATE_BYTES = 4 * 2 ** 20;
 
@@ -18,9 +18,9 @@ export const checkpointSchema = {
   machines: [
     {
       name: 'string',
-      /** Of its outcomes and events. */
+      /** The checksum of this machine's outcomes and events. */
       checksum: 'int',
-      /** Empty if it has not changed, or is too large. */
+      /** The digests of the machine's state. Empty if the state has not changed, or is too large. */
       state: [{ format: 'int', value: 'int' }],
     },
   ],
@@ -31,7 +31,10 @@ export type Checkpoint = ValueOf<typeof checkpointSchema>;
 const partOf = (checkpoint: Checkpoint, machine: string): Checkpoint['machines'][number] | undefined =>
   checkpoint.machines.find(({ name }) => name === machine);
 
-/** In words, or undefined if there is none. `from` is the first index that no earlier checkpoint covers. */
+/**
+ * Describes how `own` differs from `right`, or returns undefined. `from` is the first index that no earlier checkpoint
+ * covers.
+ */
 export function differenceOf(own: Checkpoint, right: Checkpoint, from = 1): string | undefined {
   const range = `between log index ${from} and ${own.index}`;
   for (const { name, checksum, state } of own.machines) {
@@ -44,7 +47,7 @@ export function differenceOf(own: Checkpoint, right: Checkpoint, from = 1): stri
   return `Machine ${own.machines.map(({ name }) => `"${name}"`).join(' or ')} gave other results ${range}`;
 }
 
-/** Each value that occurs `quorum` times, once. */
+/** The distinct values that occur at least `quorum` times. */
 function commonValues<T>(values: readonly T[], quorum: number): T[] {
   const counts = new Map<string, number>();
   return values.filter((value) => {
@@ -55,11 +58,11 @@ function commonValues<T>(values: readonly T[], quorum: number): T[] {
   });
 }
 
-/** The one that a quorum has taken in every detail. */
+/** The checkpoint on which a quorum agrees in every detail, if there is one. */
 export const identicalAmong = (taken: readonly Checkpoint[], quorum: number): Checkpoint | undefined =>
   commonValues(taken, quorum)[0];
 
-/** The parts of a checkpoint that a quorum agrees on. Undefined unless the outcomes are among them. */
+/** The parts of a checkpoint that a quorum agrees on. Undefined unless a quorum agrees on the overall checksum. */
 export function agreedAmong(taken: readonly Checkpoint[], quorum: number): Checkpoint | undefined {
   const checksums = taken.map(({ checksum }) => checksum);
   const [checksum] = commonValues(checksums, quorum);

@@ -16,7 +16,10 @@ const isResult = (value: unknown): value is Result =>
   value === null ||
   Buffer.isBuffer(value);
 
-/** Any other value could be neither checksummed nor saved, and so would stop every member. */
+/**
+ * Refuses a value that is not a `Result`. Such a value could be neither checksummed nor saved, and would stop every
+ * member.
+ */
 export function checkedResult(method: 'apply' | 'query', value: unknown): Outcome {
   if (isResult(value)) return value;
   const effect = method === 'apply' ? ' The command has taken effect, so do not repeat it.' : '';
@@ -26,7 +29,7 @@ export function checkedResult(method: 'apply' | 'query', value: unknown): Outcom
   };
 }
 
-/** A machine that cannot read a command says so in `apply`. */
+/** A throw counts as false. A machine that cannot read a command reports that in `apply`. */
 function freesMemory({ machine }: HostedMachine, command: Buffer): boolean {
   try {
     return machine.freesMemory?.(command) ?? false;
@@ -64,7 +67,7 @@ export class CommandRunner {
       return hosted.isUsers ? checkedResult('apply', result) : result;
     } catch (error) {
       const refusal = refusalOf(error);
-      // Newer code applies this command, so to refuse it here would make the replicas differ.
+      // Members with newer code apply this command, so refusing it here would make the replicas diverge.
       if (error instanceof QuorateError && error.code === 'MACHINE_TOO_OLD') throw error;
       return refusal.code === 'STATE_FULL' && !hosted.isMetered ? fullRefusal(this.state()) : refusal;
     }
@@ -81,7 +84,7 @@ export class CommandRunner {
     );
   }
 
-  /** Counts the command towards the size of its machine, unless it refuses it. */
+  /** Counts the command towards the size of its machine, or returns the refusal if there is no room. */
   #meter(hosted: HostedMachine, command: Buffer): Refusal | undefined {
     if (!hosted.isMetered || this.context.isFormat1) return undefined;
     const refusal = freesMemory(hosted, command) ? undefined : commandRefusal(this.state(), hosted, command);

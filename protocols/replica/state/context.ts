@@ -3,7 +3,10 @@ import type { ReplicationHost } from '../../../lib/core/services/replication.js'
 import type { HostedMachine } from './machines.js';
 import { digestOf, withDigest } from './outcome.js';
 
-/** What a machine is told about the entry that is being applied. One serves all commands, of which there can be a million a second. */
+/**
+ * What a machine is told about the entry that is being applied. One instance is reused, since there can be a million
+ * commands a second.
+ */
 export class EntryContext implements MachineContext {
   term = 0;
   index = 0;

@@ -40,8 +40,8 @@ export const isNotEverywhere = (outcome: Outcome, machine: string): boolean =>
   outcome.message === notEverywhere(machine).message;
 
 /**
- * Which machines each member's code has, as it last said in the log. A voter's declaration holds while it is
- * down, because it will be back. Any other member's ends with its session.
+ * Which machines each member's code has, as the member last declared in the log. A voter's declaration holds while the
+ * voter is down, because it will be back. Any other member's declaration ends with its session.
  */
 export class Declarations {
   readonly byMember = new Map<string, Declared>();
@@ -60,7 +60,10 @@ export class Declarations {
     return versions.length > 0 ? Math.min(...versions) : undefined;
   }
 
-  /** Whether this is code that no member has, although it claims the same version as all of theirs. */
+  /**
+   * Whether every member declared this version of the machine with another fingerprint. The code has then changed
+   * without a new version.
+   */
   isUnknownCode(machine: string, version: number, fingerprint: number): boolean {
     const known = [...this.byMember.values()].flatMap(
       (declared) => declared.findLast(({ name }) => name === machine) ?? [],

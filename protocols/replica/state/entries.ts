@@ -24,16 +24,16 @@ const register = { settings: sessionSettingsSchema, machines: declaredSchema } a
 
 const headers = {
   format1Register: { settings: sessionSettingsSchema, machines: format1DeclaredSchema },
-  /** From a log of format 1. They are applied by its rules, so that their outcomes stand. */
+  /** Commands from a log of format 1. They are applied by that format's rules, so that their outcomes stay the same. */
   format1Commands: commands,
   end: { session: 'long' },
-  /** Brings only the leader's time, for machines that are due. */
+  /** Carries only the leader's time, for machines that are due. */
   tick: {},
   /** A command from the leader's own `LeaderService`. It belongs to no session. */
   leaderCommand: { machine: 'string' },
-  /** `seenDigest` is of the result numbered `seen`, as its caller got it. */
+  /** `seenDigest` is the digest of the outcome of command `seen`, as its caller got it. */
   commands: { ...commands, seenDigest: 'int' },
-  /** What a majority of the voters had at an earlier index. */
+  /** The checkpoint that a majority of the voters took at an earlier index. */
   checkpoint: { checkpoint: checkpointSchema },
   /** Makes every replica take a full checkpoint, which covers every machine and large states. */
   fullCheckpoint: {},
@@ -77,7 +77,7 @@ export const registrationOf = (member: ValueOf<typeof register>, capacity: Capac
       : { type: 'registerWithLimit', ...member, capacity },
   );
 
-/** Undefined if it is malformed. */
+/** Undefined if the proposal is malformed. */
 export function parseProposal({ data, count }: Proposal): { header: EntryHeader; body: Buffer } | undefined {
   if (data.length < 4 || count < 1) return undefined;
   const end = 4 + data.readUInt32LE();

@@ -21,8 +21,9 @@ import { Restorer } from './snapshot.js';
 import { emptyState, type State } from './state.js';
 
 /**
- * The clock is read once per so much work. A command counts as its bytes and an overhead. One to a user's machine
- * may take any time, so it counts as all of that work, or as a quarter while the last ones were quick.
+ * The clock is read once per `perReading` units of work. A command counts as its bytes plus `perCommand`. A command to
+ * a user's machine may take any time, so it counts as a whole `perReading`, or as a quarter while recent commands were
+ * quick.
  */
 const WORK = { perReading: 8192, perCommand: 128, perQuickUsersCommand: 2048, quickMs: 0.05 };
 
@@ -35,9 +36,9 @@ interface OpenBatch {
 
 /** This member's own client, which learns its outcomes from the commands that are applied here. */
 export interface LocalClient {
-  /** `hasJoined`: the log has opened a session for it. All before that is a replay. */
+  /** `hasJoined` is true once the log has opened a session for this client. All entries before that are a replay. */
   readonly session: { readonly id: number | undefined; readonly hasJoined: boolean };
-  /** Runs the reads that must come before that command. False if it has stopped at `until`, and must be called again. */
+  /** Runs the reads that were made before command `seq`. False if the clock reached `until` first: call it again then. */
   runReadsBefore(seq: number, until: number): boolean;
   applied(outcome: Outcome): void;
   /** A session has begun or ended, or a snapshot has replaced them all. */
@@ -48,7 +49,7 @@ export interface LocalClient {
 export class Executor {
   state: State;
   isMajorityDeclared = false;
-  /** Parts of the state have been dropped for a snapshot's, so no query may run. */
+  /** True while parts of the state have been dropped to make room for a snapshot. No query may run then. */
   isRestoring = false;
   #voters: readonly string[] = [];
   /** Set while a batch has been applied only in part. */
@@ -120,7 +121,7 @@ export class Executor {
     }
   }
 
-  /** Frees what it can of the present state, so that a member never needs memory for two. */
+  /** Frees as much of the current state as possible, so that a member never needs memory for two states. */
   beginRestore(): Restorer {
     const { state, host } = this;
     const isReplay = !this.client.session.hasJoined;
@@ -135,7 +136,7 @@ export class Executor {
     );
   }
 
-  /** Takes a new state at its first step. The later steps tell listeners what differs. */
+  /** The generator's first step installs the new state. The later steps tell listeners what differs. */
   *replaceState(state: State, replaced: () => void): Generator<undefined> {
     const previous = this.state.machines;
     const isReplay = !this.client.session.hasJoined;
@@ -154,7 +155,7 @@ export class Executor {
     }
   }
 
-  /** Applies any entry but a session's commands, which it returns. */
+  /** Applies an entry. A batch of a session's commands is only opened, and returned for `#applyCommands`. */
   #begin(batch: EntryBatch): OpenBatch | undefined {
     const parsed = parseProposal(batch);
     if (!parsed) {
@@ -169,7 +170,7 @@ export class Executor {
     context.index = batch.index;
     context.time = batch.time;
     context.expiryTime = batch.time - this.state.correctedMs;
-    // The session of the entry before is in no snapshot, so `advance` must not see it.
+    // `advance` must not see the previous entry's session, which a replica that starts from a snapshot would not know.
     context.session = 0;
     context.isReplay = !this.client.session.hasJoined;
     context.isFormat1 = header.type === 'format1Commands';
@@ -197,7 +198,7 @@ export class Executor {
       case 'fullCheckpoint':
         return this.#callForFullCheckpoint();
       case 'unconfirmed':
-        // One from before this start may have been settled further on in the log.
+        // A replayed `unconfirmed` entry is ignored, because a later entry may have settled the doubt.
         if (!this.#context.isReplay) this.verifier.unconfirmed(state, header.index);
         return;
       case 'measured':
@@ -229,7 +230,7 @@ export class Executor {
   #endSession(id: number): void {
     const { sessions, machines, checkpoints } = this.state;
     if (!sessions.end(id)) return;
-    // Its member may be closing for a deploy.
+    // The session's member may be closing for a deploy, so record the state that the old code made.
     if (checkpoints.changedAt > checkpoints.fullAt) this.#callForFullCheckpoint();
     this.#context.session = id;
     this.#hooks.sessionEnded(machines);
@@ -237,7 +238,7 @@ export class Executor {
     this.client.sessionsChanged(this.state);
   }
 
-  /** It depends on the log alone, so every member raises a version at the same index. */
+  /** The result depends on the log alone, so every member raises a machine's version at the same index. */
   #membersChanged(): void {
     const { sessions, declarations, limits, machines } = this.state;
     const members = new Set([...this.#voters, ...Array.from(sessions, ({ settings }) => settings.member)]);
@@ -264,7 +265,7 @@ export class Executor {
     const { state } = this;
     const { index, isReplay } = this.#context;
     const session = state.sessions.get(header.session);
-    // A batch is resent whole. A duplicate needs no answer, and one behind a gap will come again.
+    // A batch is always resent whole. A duplicate needs no answer, and a batch that follows a gap will be resent.
     if (!session || classify(session.outcomes, header.firstSeq) !== 'next') return undefined;
     const seen = session.outcomes.at(header.seen);
     session.outcomes.forgetUpTo(header.seen);
@@ -325,7 +326,8 @@ export class Executor {
     const { index, isReplay, isFormat1 } = this.#context;
     hosted.changedAt = index;
     if (isReplay) this.verifier.replayed(hosted, isFormat1);
-    // A snapshot of format 1 has neither of these, and replicas must agree wherever their snapshots lie.
+    // A snapshot of format 1 has no machine checksum and no `changedAt`. Commands of format 1 must not start either, or
+    // replicas with snapshots at different indexes would disagree.
     if (!isFormat1) hosted.checksum = withDigest(hosted.checksum, digest);
     if (!isFormat1 || state.checkpoints.changedAt > 0) state.checkpoints.changedAt = index;
   }

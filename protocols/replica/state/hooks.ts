@@ -6,7 +6,7 @@ import { refusalOf, type HostedMachine, type Machines } from './machines.js';
 import { digestOf, withDigest } from './outcome.js';
 import type { Hook, ReplayGuard } from './replay-guard.js';
 
-/** Between the ticks for a machine that `advance` does not bring up to date. It doubles each time. */
+/** The wait between `tick` entries for a machine that `advance` does not bring up to date. The wait doubles each time. */
 const BACKOFF_MS = { first: 1, most: 1000 };
 
 /** A user's machine that was still due after its last `advance`. */
@@ -18,11 +18,11 @@ interface Overdue {
 }
 
 /**
- * Calls the methods that change a machine without a command: `advance` and `sessionEnded`.
+ * Calls the hooks, `advance` and `sessionEnded`, which change a machine without a command.
  *
- * A throw in a built-in machine is our bug, and stops the member. A user's machine must not be able to stop every member
- * or to flood the log, so its hooks are guarded. Calling one changes none of REPLICA's own replicated state, because
- * whether it is called depends on the member's code, and a deploy may add it.
+ * A throw in a built-in machine is our bug, and stops the member. A user's machine must not be able to stop every
+ * member or to flood the log, so its hooks are guarded. Calling a hook changes none of REPLICA's own replicated state,
+ * because whether the hook exists depends on the member's code, and a deploy may add it.
  */
 export class Hooks {
   readonly #overdue = new WeakMap<HostedMachine, Overdue>();
@@ -103,7 +103,10 @@ export class Hooks {
     }
   }
 
-  /** As in `apply`, a throw undoes nothing. It goes into the checksum, so a member where it alone throws is found out. */
+  /**
+   * As in `apply`, a throw undoes nothing. The throw goes into the checksum, so a hook that throws at only one member
+   * is detected.
+   */
   #call(hosted: HostedMachine, hook: Hook): void {
     const { context } = this;
     hosted.changedAt = hosted.hookCalledAt = context.index;

@@ -10,7 +10,7 @@ import { isRefusal, type Outcome } from './outcome.js';
 export const KEY_OVERHEAD_BYTES = 256;
 const FORMAT_1_OVERHEAD_BYTES = 128;
 
-/** Enough to keep up with any batch, and too few to delay it. */
+/** Enough to keep up with the keys that a batch can add, and few enough not to delay the batch. */
 const EXPIRIES_PER_BATCH = 1000;
 
 /** V8 takes two bytes for every character of a string once one of them is beyond Latin-1. */
@@ -41,18 +41,22 @@ const REUSED: Refusal = {
 };
 
 /**
- * The outcomes of commands that carried an idempotency key. A retry may come from any session, so the caller cannot
- * number it or say when it has seen the outcome. A key gets its number at its first use, and is forgotten by time.
+ * The outcomes of commands that carried an idempotency key. A retry may come from any session, so the caller can
+ * neither number the command nor acknowledge its outcome. A key therefore gets its sequence number at first use, and
+ * expires by time.
  */
 export class IdempotencyKeys {
   /** The memory that the keys and their outcomes take. */
   heldBytes = 0;
-  /** The same, as a log of format 1 counted it. Its commands must be refused now exactly if they were then. */
+  /** `heldBytes` as format 1 counted it. A replay of such a log must refuse exactly the commands that were refused then. */
   #format1Bytes = 0;
   readonly #records = new OutcomeTable<KeyRecord>();
   readonly #seqById = new Map<string, number>();
 
-  /** Runs the command only if its key is new. One that got `STATE_FULL` is not recorded, so that it can be retried. */
+  /**
+   * Runs the command only if its key is new. The outcome `STATE_FULL` is not recorded, so that the command can be
+   * retried.
+   */
   once(
     machine: string,
     entry: Buffer,

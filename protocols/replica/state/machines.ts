@@ -4,10 +4,10 @@ import type { Machine, MachineFactories } from '../../../lib/core/machine.js';
 import type { Refusal } from '../../../lib/core/services/replication.js';
 import type { ValueOf } from '../../../lib/core/schema.js';
 
-/** A machine's own failure keeps its code. Whatever else is thrown rejects the call. */
+/** Turns what a machine threw into a refusal. A `QuorateError` keeps its code, and any other error becomes `REJECTED`. */
 export const refusalOf = (error: unknown): Refusal => ({
   code: error instanceof QuorateError ? error.code : 'REJECTED',
-  // A snapshot stores it as text, and a user's error may have any message.
+  // A snapshot stores the message as a string, and a user's error may have a message of any type.
   message: format('%s', messageOf(error)),
 });
 
@@ -34,15 +34,15 @@ export function* iterateMachine<T>(name: string, step: string, open: () => Itera
 export const supportedVersion = (machine: Machine): number => machine.version ?? 1;
 
 /**
- * Whether REPLICA guards against this machine's code: it may be missing at some members, change between starts, or hang.
- * The built-in machines have names that users cannot take, and have no `digest`, which serves only those guards.
+ * Whether this is a user's machine, whose code may be missing at some members, change between starts, or hang. REPLICA
+ * guards against those faults. A built-in machine has a reserved name, and no `digest`, which serves only those guards.
  */
 export const isUsers = (name: string, machine: Machine): boolean =>
   !name.startsWith('quorate.') || machine.digest !== undefined;
 
 /**
- * The size of a metered machine. `commandBytes` is what its commands had counted for when it was measured, and `longest`
- * the length of its longest chunk. If its snapshot has failed since, `failure` says why.
+ * The size of a metered machine. `commandBytes` is what its commands had counted for at the measurement. `longest` is
+ * the length of its longest chunk. If the machine's snapshot has failed since, `failure` says why.
  */
 export const measurementSchema = {
   bytes: 'long',
@@ -56,36 +56,39 @@ export type NamedMeasurement = Measurement & { readonly name: string };
 /** A machine that is part of the state, with what REPLICA keeps about it. */
 export interface HostedMachine {
   readonly name: string;
-  /** Its place in the order of first use, from 1. */
+  /** The machine's place in the order of first use, from 1. */
   readonly number: number;
   machine: Machine;
   readonly isUsers: boolean;
   /** A user's machine that does not count its own memory, so the leader measures its snapshots. */
   readonly isMetered: boolean;
-  /** The one that holds in the cluster. */
+  /** The machine's version in the cluster. */
   version: number;
-  /** For a user's machine: of its outcomes and events so far. */
+  /** For a user's machine: the checksum of its outcomes and events so far. */
   checksum: number;
-  /** For a metered machine: what all its commands so far have counted for, and the log's last word on its size. */
+  /** For a metered machine: what all its commands so far have counted for, and its latest measurement in the log. */
   commandBytes: number;
   measured: Measurement;
 
-  // The rest describes this copy, and is in no snapshot.
+  // The fields below describe this member's copy, and are in no snapshot.
 
   /** For a user's machine: the index of its last command or hook, and that of its last hook. 0 for none. */
   changedAt: number;
   hookCalledAt: number;
-  /** The least that its state had when it was last read. Even asking a large one for its snapshot can take long. */
+  /**
+   * A lower bound on the state's size when it was last read. It lets a checkpoint skip a large machine, where even
+   * calling `snapshot` can take long.
+   */
   bytes: number;
 }
 
 /**
- * The machines of one state. One becomes part of it, and of its snapshots, with its first command. So a
- * member that lists a new machine does not force it on members that lack it.
+ * The machines of one state. A machine becomes part of the state, and of its snapshots, with its first command. So a
+ * member that only lists a new machine does not force it on members that lack it.
  */
 export class Machines {
   readonly used = new Map<string, HostedMachine>();
-  /** Whether a user's machine is among them, and whether a metered one is. */
+  /** Whether `used` has a user's machine, and whether it has a metered machine. */
   hasUsers = false;
   hasMetered = false;
   readonly #unused = new Map<string, Machine>();
@@ -130,13 +133,16 @@ export class Machines {
     return [...this.used.values()].filter((hosted) => hosted.isMetered);
   }
 
-  /** Frees the users' machines for a restore, while queries wait. One that its successor wants to see is kept. */
+  /**
+   * Frees the users' machines for a restore. A machine with `takeOver` or `replaces` is kept, because its successor
+   * reads it.
+   */
   emptyUsers(): void {
     for (const hosted of this.ofUsers())
       if (!hosted.machine.takeOver && !hosted.machine.replaces) hosted.machine = this.#create(hosted.name);
   }
 
-  /** The steps of that machine's `replaces`. */
+  /** The events that tell listeners how the machine differs from its previous copy, one step at a time. */
   differencesFrom(previous: Machines, name: string): Iterable<unknown> {
     const machine = this.forReading(name);
     return iterateMachine(
@@ -146,7 +152,7 @@ export class Machines {
     );
   }
 
-  /** One from a former leader may come late, and is then ignored. */
+  /** A measurement from a former leader may come late, and is then ignored. */
   takeMeasurements(measurements: readonly NamedMeasurement[]): void {
     for (const { name, ...measured } of measurements) {
       const { commandBytes } = measured;

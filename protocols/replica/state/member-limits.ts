@@ -6,13 +6,16 @@ const MiB = 2 ** 20;
 /** The rest of the heap is for the application, for garbage, and for a snapshot's text. */
 const HEAP = { reserved: 16 * MiB, share: 0.4 };
 /**
- * Beside the state, a process holds a log of up to twice its size, and what a snapshot has yet to read. With storage
- * in memory it also holds that log's files, and two snapshots while one replaces the other.
+ * In addition to the state, a process holds a log of up to twice the state's size, and what a snapshot has yet to read.
+ * With storage in memory, the process also holds the log's files, and two snapshots while one replaces the other.
  */
 const TOTAL = { reserved: 128 * MiB, copiesWithDisk: 5, copiesInMemory: 9 };
 const LEAST_BYTES = 2 * MiB;
 
-/** A member can hold `bytes`. All that declare the same `hostBytes` at the same site also share that much. */
+/**
+ * A member can hold a state of `bytes`. Members at one site that declare the same `hostBytes` also divide that amount
+ * among them.
+ */
 export const capacitySchema = { bytes: 'double', hostBytes: 'double' } as const;
 export type Capacity = ValueOf<typeof capacitySchema>;
 
@@ -27,7 +30,10 @@ export function defaultCapacity(memory: Memory | undefined, hasDisk: boolean): C
   return { bytes: Math.floor(Math.max(LEAST_BYTES, Math.min(byHeap, hostBytes))), hostBytes };
 }
 
-/** How large a state each member can hold, as it last said in the log. The least is the cluster's limit. */
+/**
+ * How large a state each member can hold, as the member last declared in the log. The smallest capacity is the
+ * cluster's limit.
+ */
 export class MemberLimits {
   readonly #byMember = new Map<string, { readonly capacity: Capacity; readonly site: string }>();
   least = { member: '', bytes: Infinity };

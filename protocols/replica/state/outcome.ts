@@ -11,7 +11,7 @@ export const isRefusal = (outcome: Outcome): outcome is Refusal =>
 export function digestOf(outcome: Outcome): number {
   if (typeof outcome === 'number') return (outcome | 0) ^ (outcome / 2 ** 32);
   if (typeof outcome === 'boolean' || outcome === null) return outcome === null ? -1 : -2 - Number(outcome);
-  // The wording of a system's error may differ between releases of Node.
+  // Only a refusal's code counts, because the wording of an error may differ between releases of Node.
   return isRefusal(outcome) ? ~crc32(outcome.code) : crc32(outcome);
 }
 

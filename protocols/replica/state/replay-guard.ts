@@ -5,7 +5,7 @@ import type { Refusal } from '../../../lib/core/services/replication.js';
 import { printable } from '../../../lib/util/printable.js';
 import type { HostedMachine } from './machines.js';
 
-/** The dot makes storage ignore it. */
+/** The leading dot makes storage ignore this file. */
 const MARK_FILE = '.applying';
 
 const SKIP_CURE =
@@ -18,7 +18,7 @@ export type Hook = 'advance' | 'sessionEnded';
 export const isEntryId = (text: string): boolean =>
   /^[1-9]\d*@\d+(\/(advance|sessionEnded)\/[1-9]\d*)?$/.test(text);
 
-/** The time tells it from the entry that a later cluster has at the same index. */
+/** The time distinguishes this entry from the entry that a later cluster has at the same index. */
 const idOf = ({ position, time }: MachineContext): string => `${position.index}@${time}`;
 
 const SKIPPED: Refusal = {
@@ -29,10 +29,10 @@ const SKIPPED: Refusal = {
 /** Names the call to a user's machine that hangs or crashes the process, and skips those that the operator lists. */
 export class ReplayGuard {
   readonly #skipped: ReadonlySet<string>;
-  /** The index from which `advance` is skipped, by the rest of its id. */
+  /** The index from which `advance` is skipped, by the part of the entry id after the `@`. */
   readonly #advanceSkippedFrom = new Map<string, number>();
   #mark: CrashMark | undefined;
-  /** Calls are marked only in the replay after an unclean exit, so no other call pays for it. */
+  /** Calls are marked only in the replay after an unclean exit, so that normal operation does not pay for the writes. */
   #isMarking = false;
   #isMarked = false;
 
@@ -48,7 +48,7 @@ export class ReplayGuard {
     }
   }
 
-  /** A kill may strike during any command, so a mark is reported, and never stops a start. */
+  /** A mark that the last run left is only reported, and never stops the start, because a kill can hit any command. */
   open({ openCrashMark }: Pick<Env, 'openCrashMark'>, directory: string): void {
     this.#mark = openCrashMark?.(join(directory, MARK_FILE), 'quorate: This process hangs in %s');
     const left = this.#mark?.left;
@@ -57,7 +57,7 @@ export class ReplayGuard {
       this.log.warn({}, `The last run ended while it applied ${printable(left)}`);
   }
 
-  /** Call it before each command to a user's machine. It gives a refusal if that must not be applied. */
+  /** Call this before each command to a user's machine. Returns a refusal if the command must be skipped. */
   enterCommand(machine: string, context: MachineContext): Refusal | undefined {
     if (this.#skipped.size > 0 && this.#skipped.has(idOf(context))) {
       this.log.warn({}, `Skipped entry ${idOf(context)}, a command to machine "${machine}".`);
@@ -67,7 +67,10 @@ export class ReplayGuard {
     return undefined;
   }
 
-  /** False if the call must be skipped. Its id names the machine, so that the others still learn of the end. */
+  /**
+   * False if the call must be skipped. The id names the machine, so that other machines still learn of the session's
+   * end.
+   */
   enterSessionEnded({ name, number }: HostedMachine, context: MachineContext): boolean {
     const id = `${idOf(context)}/sessionEnded/${number}`;
     if (this.#skipped.has(id)) {
@@ -79,8 +82,9 @@ export class ReplayGuard {
   }
 
   /**
-   * False if the call must be skipped. The machine would still be due at the next entry, and hang there. So this id has
-   * the time that is due in place of the entry's, and holds from its index on, until a command changes that time.
+   * False if the call must be skipped. After one skip, the machine would still be due at the next entry, and hang
+   * there. So this id has the due time in place of the entry's time. The skip holds from the id's index on, until a
+   * command changes the due time.
    */
   enterAdvance({ name, number }: HostedMachine, context: MachineContext, dueAt: number): boolean {
     const { index } = context.position;
@@ -92,12 +96,12 @@ export class ReplayGuard {
     return true;
   }
 
-  /** It belongs to no entry, and so cannot be skipped. */
+  /** A call of `dueAt` belongs to no entry, and so cannot be skipped. */
   enterDueAt({ name }: HostedMachine, context: MachineContext): void {
     if (this.#marks(context)) this.#write('dueAt of', name, DUE_AT_CURE);
   }
 
-  /** Call it when applying yields. */
+  /** Clears the mark. Call this whenever applying yields to the event loop. */
   leave(isReplaying: boolean): void {
     if (!this.#isMarking) return;
     if (this.#isMarked) this.#mark?.write('');

@@ -6,16 +6,19 @@ import { supportedVersion, type HostedMachine } from './machines.js';
 import { digestOf, type Outcome } from './outcome.js';
 import type { State } from './state.js';
 
-/** A replica that is further behind than this digests states only once in so many entries, to keep a replay fast. */
+/**
+ * A replica that is further behind than this many entries digests states only once per this many entries, to keep a
+ * replay fast.
+ */
 const DIGEST_SPACING = 1000;
-/** It digests large states only this near to the end. */
+/** Large states are digested only within this many entries of the commit index. */
 const LARGE_DIGEST_REACH = 100;
 
 const FIRST_CHECKPOINT_CURE =
   ' Release 0.1.0 recorded no results, so this record is from the first start after it. If the code was wrong then and is right now, ' +
   'set skip_checkpoints_until of REPLICA at every member, to an index past the end of the log.';
 
-/** A state that cannot be read has none. Its next snapshot reports the failure. */
+/** A state that cannot be read has no digests. Its next snapshot reports the failure. */
 function digestsOf(hosted: HostedMachine, maxBytes: number): Digest[] {
   try {
     const read = hosted.machine.digest?.(hosted.version, maxBytes);
@@ -26,13 +29,16 @@ function digestsOf(hosted: HostedMachine, maxBytes: number): Digest[] {
   }
 }
 
-/** Takes this replica's checkpoints, and stops it if one differs from that in the log. */
+/** Takes this replica's checkpoints, and stops the replica if a checkpoint differs from the one in the log. */
 export class ReplayVerifier {
   /** There is no leader, so no checkpoint will come for the end of the replay. */
   isAlone = false;
-  /** By machine, the index that a checkpoint must reach to confirm its replay. Code may have changed since that first ran. */
+  /**
+   * By machine, the index that a checkpoint must reach to confirm the replay. The code may have changed since the
+   * commands first ran.
+   */
   readonly #unverified = new Map<string, number>();
-  /** The latest sign of such a change that no checkpoint covers. */
+  /** The latest sign of changed code that no checkpoint covers. */
   #doubt: { readonly index: number; readonly reason: string } | undefined;
   #hasFormat1 = false;
   /** The index of the last checkpoint that was taken with digests. */
@@ -54,8 +60,9 @@ export class ReplayVerifier {
   }
 
   /**
-   * Call it for each replayed batch. `seen` is this replica's outcome of the command that the sender last saw. Neither
-   * sign proves the replay wrong: an edit may be harmless, and the sender may be the faulty one.
+   * Looks for two signs of changed code in a replayed batch: an unknown fingerprint, and an outcome other than the
+   * sender got. `seen` is this replica's outcome of the command that the sender last saw. Neither sign proves the
+   * replay wrong: an edit may be harmless, and the sender may be the faulty member.
    */
   lookForChanges(
     { machines, declarations, checkpoints }: State,
@@ -77,7 +84,7 @@ export class ReplayVerifier {
       );
   }
 
-  /** False while a replay of that machine, or with no name of any, may yet turn out wrong. */
+  /** False while the replay of `machine` may still prove wrong. With no argument, the same for any machine. */
   isVerified(machine?: string): boolean {
     if (this.isAlone && !this.#doubt) return true;
     return machine === undefined ? this.#unverified.size === 0 : !this.#unverified.has(machine);
@@ -90,7 +97,7 @@ export class ReplayVerifier {
     this.#digestedAt = -Infinity;
   }
 
-  /** Call it after each entry. Whether it takes one depends on the log alone. */
+  /** Takes a checkpoint if one is due, which depends on the log alone. Call this after each batch. */
   takeIfDue(state: State, index: number): void {
     const { checkpoints, machines } = state;
     if (checkpoints.pending || checkpoints.changedAt <= checkpoints.recordedAt) return;
@@ -110,7 +117,7 @@ export class ReplayVerifier {
 
   compare({ checkpoints }: State, recorded: Checkpoint): void {
     const { index } = recorded;
-    // Two leaders may each write one for the same index. The first counts.
+    // Two leaders may each write a checkpoint for the same index. The first counts.
     if (checkpoints.pending?.index !== index) return;
     const difference = differenceOf(checkpoints.pending, recorded, checkpoints.recordedAt + 1);
     if (difference && index > this.skipUntil) {

@@ -14,8 +14,8 @@ type SessionSettings = ValueOf<typeof sessionSettingsSchema>;
 /** One channel's session, as every replica knows it. Its id is the log index of its registration. */
 export class Session {
   /**
-   * The channel numbers its commands, and never reuses a number. An outcome is forgotten once the channel says that it
-   * has seen it. Until then, the channel may need to learn it from a snapshot.
+   * The channel numbers its commands, and never reuses a number. An outcome is kept until the channel says that it has
+   * seen the outcome, because the channel may have to learn it from a snapshot.
    */
   readonly outcomes: OutcomeTable<Outcome>;
 

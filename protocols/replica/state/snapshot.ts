@@ -23,9 +23,9 @@ import { emptyState, type State } from './state.js';
 const items = {
   checksum: { value: 'int' },
   format1Declared: { member: 'string', machines: format1DeclaredSchema },
-  /** `before`: the number of the command before the first kept outcome. Its outcomes follow it. */
+  /** `before` is the sequence number before the first kept outcome. The session's outcomes follow this item. */
   session: { id: 'long', settings: sessionSettingsSchema, before: 'long' },
-  /** Its outcome follows it. */
+  /** An idempotency key. Its outcome follows this item. */
   keyed: { id: 'string', expiresAt: 'long', fingerprint: 'long' },
   null: {},
   boolean: { value: 'boolean' },
@@ -33,18 +33,18 @@ const items = {
   string: { value: 'string' },
   bytes: { value: 'bytes' },
   refusal: { code: 'string', message: 'string' },
-  /** In format 1, its chunks follow it. */
+  /** In format 1, the machine's chunks follow this item. */
   machine: { name: 'string', version: 'int' },
   chunk: { value: 'bytes' },
   checkpoints: { changedAt: 'long', fullAt: 'long', recordedAt: 'long', pending: nullable(checkpointSchema) },
-  /** It belongs to the machine whose item precedes it. */
+  /** Belongs to the preceding `machine` item. */
   machineChecksum: { value: 'int' },
   progress: { lastCommandIndex: 'long', correctedMs: 'long' },
   declared: { member: 'string', machines: declaredSchema },
-  /** The chunks of that machine follow it. */
+  /** The chunks of the named machine follow this item. */
   contents: { name: 'string' },
   limit: { member: 'string', capacity: capacitySchema, site: 'string' },
-  /** It belongs to the machine whose item precedes it. */
+  /** Belongs to the preceding `machine` item. */
   machineSize: { commandBytes: 'long', measured: measurementSchema },
 } as const;
 
@@ -54,7 +54,7 @@ const codec = variantCodec(items);
 const MORE = Buffer.of(1);
 const LAST = Buffer.of(0);
 
-/** Whatever a machine yields, storage and network see only pieces of this size. */
+/** However large a machine's chunk is, storage and network see only parts of at most this size. */
 const PART_BYTES = 2 ** 19;
 
 const FAILURE_LENGTH = 400;
@@ -76,7 +76,7 @@ function* chunksOf(items: Iterable<Item>): Iterable<Buffer> {
   }
 }
 
-/** All that is small. It lists the machines in the order of their first use, which is part of the state. */
+/** The small parts of the state. Machines are listed in the order of their first use, which is part of the state. */
 function* summaryOf(state: State): Iterable<Item> {
   yield { type: 'checksum', value: state.checksum };
   yield { type: 'progress', lastCommandIndex: state.lastCommandIndex, correctedMs: state.correctedMs };
@@ -104,8 +104,9 @@ function* contentsOf(
 }
 
 /**
- * Undefined if the machine must be read while commands wait. A metered one must, so that its size belongs to one
- * index. So must one whose `capture` throws: `snapshot` then either works, or reports the failure.
+ * Undefined if the machine must be read live, while commands wait. A metered machine is read live, so that its size
+ * belongs to one index. So is a user's machine whose `capture` throws: its `snapshot` then either works, or reports the
+ * failure.
  */
 function captureOf({ machine, version, isUsers, isMetered }: HostedMachine): Capture | undefined {
   try {
@@ -116,7 +117,10 @@ function captureOf({ machine, version, isUsers, isMetered }: HostedMachine): Cap
   }
 }
 
-/** A snapshot that is being written. It captures what can be captured. The other machines are read first, because commands wait for them. */
+/**
+ * A snapshot that is being written. Machines with a `capture` are captured at once. The other machines are read first,
+ * because commands wait for them.
+ */
 export class Snapshot implements StateSnapshot {
   readonly chunks: Iterator<Buffer>;
   readsLiveState: boolean;
@@ -153,7 +157,7 @@ export class Snapshot implements StateSnapshot {
     try {
       this.chunks.return?.();
     } catch {
-      // It is from the `finally` of a user's generator, and this snapshot has been given up anyway.
+      // The error is from the `finally` of a user's generator, and this snapshot has been given up anyway.
     }
     this.#keyed.release();
     for (const session of this.#sessions) session.release();

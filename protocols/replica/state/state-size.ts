@@ -4,23 +4,29 @@ import type { HostedMachine } from './machines.js';
 import type { State } from './state.js';
 
 /*
- * What the state takes, and whether it may grow. All of it follows from the log, so every replica and every replay
- * refuses the same commands. To change a number here is to change the format of the log.
+ * The size of the state, and whether it may grow. Both follow from the log alone, so every replica and every replay
+ * refuses the same commands. Changing a number here changes the format of the log.
  *
- * A machine with `heldBytes` counts its own memory. A user's machine without it is metered: the leader measures its
- * snapshots, and writes the size into the log.
- * Between two measurements, each command counts for the memory that it would take if it were stored.
+ * A machine with `heldBytes` counts its own memory. A user's machine without `heldBytes` is metered: the leader
+ * measures its snapshots, and writes the size into the log. Between two measurements, each command counts for the
+ * memory that it would take if it were stored.
  */
 
-/** A command to a user's machine that is this short may well be a delete, so it may use the reserve. */
+/** A command to a user's machine that is this short may well be a delete, so it may use the reserve above the limit. */
 const SHORT_COMMAND_BYTES = 256;
-/** The limit with that reserve, which also covers what has not been measured yet. */
+/**
+ * The limit plus the reserve, as a multiple of the limit. The reserve also covers growth that has not been measured
+ * yet.
+ */
 const CEILING = 1.25;
-/** Idempotency keys may take this share of the limit on top of it, so that a delete can have one. */
+/** Idempotency keys may exceed the limit by this share, so that a delete can still carry a key when the state is full. */
 const KEYS_SHARE = 1 / 8;
 /** The limit for one chunk of a snapshot. With the reserve, it is still well below V8's longest string, of 512 MiB. */
 export const CHUNK_BYTES = 320 * 2 ** 20;
-/** A machine whose snapshot fails may take commands for half of the room that is left, or for this share of the limit. */
+/**
+ * A machine whose snapshot fails may take commands for half of the room that is left, or for this share of the limit if
+ * that is more.
+ */
 const FAILING_SHARE = 1 / 16;
 
 export const costOf = (command: Buffer): number => 64 + 2 * command.length;
@@ -34,7 +40,10 @@ export function sizeOf({ keyed, machines }: State): number {
 const unmeasuredOf = ({ commandBytes, measured }: HostedMachine): number =>
   commandBytes - measured.commandBytes;
 
-/** Without the machines that cannot be measured, which would in the end leave no room for the others. */
+/**
+ * Leaves out the machines whose snapshot fails. Their unmeasured bytes only grow, and would leave no room for other
+ * machines.
+ */
 function unmeasuredBytesOf({ machines }: State): number {
   let bytes = 0;
   for (const hosted of machines.used.values()) if (!hosted.measured.failure) bytes += unmeasuredOf(hosted);
@@ -84,7 +93,7 @@ export function commandRefusal(state: State, hosted: HostedMachine, command: Buf
       `The size of machine "${hosted.name}" is unknown, because its snapshot fails. Correct its snapshot method, or repair its state with a command. The failure: ${failure}`,
     );
   }
-  // Commands are unlikely to go to a chunk that is still short. They count for twice their length.
+  // Growth counts only once the longest chunk is large. It is halved because `costOf` counts twice a command's length.
   const growth = longest > CHUNK_BYTES / 8 ? unmeasuredOf(hosted) / 2 : 0;
   if (!fits(command, longest, growth, CHUNK_BYTES)) {
     return machineRefusal(

@@ -13,20 +13,20 @@ export interface State {
   readonly declarations: Declarations;
   readonly limits: MemberLimits;
   keyed: IdempotencyKeys;
-  /** Of every outcome so far. */
+  /** The checksum of every outcome so far. */
   checksum: number;
   /** The index of the last command from a session. 0 if there has been none. */
   lastCommandIndex: number;
-  /** How much of the log's time never passed. */
+  /** The sum of the clock corrections, by which the log's time has jumped although no time passed. */
   correctedMs: number;
   checkpoints: {
     /** The index of the last command to a user's machine, or `fullAt` if that is later. */
     changedAt: number;
     /** The index at which a full checkpoint was last called for. */
     fullAt: number;
-    /** The index that the log's last checkpoint speaks of. */
+    /** The index that the log's last checkpoint covers. */
     recordedAt: number;
-    /** Taken here, and not yet in the log. */
+    /** The checkpoint that this replica has taken, and the log does not have yet. */
     pending: Checkpoint | null;
   };
 }
