@@ -28,11 +28,11 @@ import { Applier } from './log/applier.js';
 import { CommitMark } from './log/commit-mark.js';
 import type { TermState } from './log/hard-state.js';
 import { LeaderClock } from './log/leader-clock.js';
-import { CALL_INTERVAL_MS, LogIntegrity } from './log/log-integrity.js';
+import { PEER_DISCOVERY_MS, LogIntegrity } from './log/log-integrity.js';
 import { ReplicatedLog } from './log/replicated-log.js';
 import { directoryOf, type ConsensusOptions } from './options.js';
 import { namesOf, VACANT, vacantNamesOf, type Configuration, type Voter } from './voters/configuration.js';
-import { rootOf } from './voters/lineage.js';
+import { establishedClusterIdOf } from './voters/lineage.js';
 
 /** What the layer gives a node at its start. */
 export interface NodeSetup extends VoterOptions {
@@ -120,7 +120,7 @@ export abstract class BaseNode<H extends NodeHeader> {
     const cluster = (this.cluster = new ClusterState(self, log, commitMark, voterOptions));
     const startingTicks = isOnDisk ? Math.ceil(this.#listeningMs() / heartbeatMs) : 0;
     this.integrity = new LogIntegrity(log, commitMark, env.logger, startingTicks);
-    if (options.remember_commits) env.clock.atTurnEnd(() => applier.commit(commitMark.heldIndex));
+    if (options.remember_commits) env.clock.atTurnEnd(() => applier.commit(commitMark.localCommitIndex));
 
     const bootstrap = (this.bootstrap = new Bootstrap(stack, peers, cluster, {
       heartbeatMs,
@@ -250,7 +250,7 @@ export abstract class BaseNode<H extends NodeHeader> {
     const { log, cluster, bootstrap, hasLeader } = this;
     const { lineage, self } = cluster;
     const { summary, isCopying } = this.#summarizer;
-    const clusterId = rootOf(lineage);
+    const clusterId = establishedClusterIdOf(lineage);
     return {
       clusterId,
       ancestors: log.configuration?.ancestors.filter((ancestor) => ancestor.clusterId !== clusterId) ?? [],
@@ -258,7 +258,7 @@ export abstract class BaseNode<H extends NodeHeader> {
       term: this.state.currentTerm(),
       last: log.last,
       lastInCluster: lineage.established ? log.last : lineage.forkAt,
-      commitIndex: this.#commitMark.heldIndex,
+      commitIndex: this.#commitMark.localCommitIndex,
       disk: self.disk,
       hasLeader,
       leaderlessMs: hasLeader ? 0 : this.env.clock.now() - this.#leaderChangedAt,
@@ -360,7 +360,7 @@ export abstract class BaseNode<H extends NodeHeader> {
   #listeningMs(): number {
     if (this.#stack.service('transport').isolated) return 0;
     const mayBeUnlisted = this.cluster.isOnlyVoter && !this.#stack.service('discovery').search().isExhaustive;
-    return mayBeUnlisted ? LONE_FOUNDER_WAIT_MS : CALL_INTERVAL_MS;
+    return mayBeUnlisted ? LONE_FOUNDER_WAIT_MS : PEER_DISCOVERY_MS;
   }
 
   #heardFromPeer(sender: Member, type: string, from: SenderInfo): void {

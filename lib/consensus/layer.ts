@@ -152,8 +152,9 @@ export function consensusLayer<H extends Variants>(
     voters: () => node?.cluster.oldAndNewVoters ?? [],
     hasLeader: () => node?.hasLeader ?? false,
     found: (voters, after) => node?.leadFork(voters, after),
-    hasListened: (search, count) => node?.bootstrap.hasListened(search, count) ?? false,
-    reconsider() {
+    hasWaitedForExistingCluster: (search, count) =>
+      node?.bootstrap.hasWaitedForExistingCluster(search, count) ?? false,
+    reviewCommitAndVoters() {
       node?.leader?.advanceCommit();
       node?.leader?.reviewVoters();
     },

@@ -4,15 +4,15 @@ import { describeValue } from '../core/names.js';
 /** Deeper values are refused, which also ends the walk through a cyclic one. */
 export const MAX_DEPTH = 200;
 
-interface Misfit {
+interface NonJsonPart {
   readonly path: string;
   readonly what: string;
 }
 
-const within = (step: string, misfit: Misfit): Misfit => ({ ...misfit, path: step + misfit.path });
+const within = (step: string, misfit: NonJsonPart): NonJsonPart => ({ ...misfit, path: step + misfit.path });
 
 /** Finds a part of a value that would not come back from JSON as it went in. */
-function findMisfit(value: unknown, depth: number): Misfit | undefined {
+function findMisfit(value: unknown, depth: number): NonJsonPart | undefined {
   if (value === null || typeof value === 'string' || typeof value === 'boolean') return undefined;
   if (typeof value === 'number' && Number.isFinite(value)) return undefined;
   if (typeof value !== 'object') return { path: '', what: describeValue(value) };

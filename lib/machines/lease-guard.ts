@@ -50,18 +50,23 @@ export class LeaseGuard {
    * Runs `work`. Its result or error counts only if the lease held throughout. The caller's signal, `callers`, also
    * aborts the guard, with `aborted` as the message.
    */
-  async run<T>(work: () => T | Promise<T>, callers: AbortSignal | undefined, aborted: string): Promise<T> {
-    const abort = (): void => this.abort(new QuorateError('ABORTED', aborted, { cause: callers?.reason }));
-    callers?.addEventListener('abort', abort);
+  async run<T>(
+    work: () => T | Promise<T>,
+    callerSignal: AbortSignal | undefined,
+    aborted: string,
+  ): Promise<T> {
+    const abort = (): void =>
+      this.abort(new QuorateError('ABORTED', aborted, { cause: callerSignal?.reason }));
+    callerSignal?.addEventListener('abort', abort);
     try {
-      if (callers?.aborted) abort();
+      if (callerSignal?.aborted) abort();
       this.signal.throwIfAborted();
       const [outcome] = await Promise.allSettled([new Promise<T>((resolve) => resolve(work()))]);
       this.signal.throwIfAborted();
       if (outcome.status === 'fulfilled') return outcome.value;
       throw outcome.reason;
     } finally {
-      callers?.removeEventListener('abort', abort);
+      callerSignal?.removeEventListener('abort', abort);
     }
   }
 

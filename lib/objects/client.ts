@@ -203,9 +203,10 @@ export class ObjectClient<Service = Untyped> {
     if (status !== 'REFUSED' || !isOwn) queue.unsettled = undefined;
     // After anything but a success the attempt rises, so that repeating the call is not taken for a duplicate.
     const nextAttempt = newHandle > handle ? 0 : attempt + Number(status !== 'OK');
-    const isLost = status === 'REFUSED' && (error?.code === 'HANDLE_USED' || error?.code === 'HANDLE_AHEAD');
-    if (isLost) queue.unsettled = undefined;
-    queue.cursor = isLost
+    const isCursorStale =
+      status === 'REFUSED' && (error?.code === 'HANDLE_USED' || error?.code === 'HANDLE_AHEAD');
+    if (isCursorStale) queue.unsettled = undefined;
+    queue.cursor = isCursorStale
       ? undefined
       : { handle: newHandle, attempt: nextAttempt, version: Math.max(version, reply.version ?? 0) };
     return reply;

@@ -7,7 +7,7 @@ import { QuorateError } from '../core/errors.js';
 import { checkName, describeValue } from '../core/names.js';
 import { handlerFor, type Handler } from './http.js';
 import { answerTo, RETIRED, cursorOf, type Capacity } from './service-state.js';
-import { objects } from './machine.js';
+import { objectCommand, objects } from './machine.js';
 import { Methods } from './methods.js';
 import { checkServiceName, checkedUrl, positive } from './options.js';
 import {
@@ -180,10 +180,10 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
     if (session !== undefined && this.#url) this.#publish(this.#url);
   }
 
-  /** Errors are ignored. The usual cause is the end of the session, which removes the URL too. */
+  /** A full queue does not refuse this command. It fails only with the session, whose end removes the URL too. */
   #publish(url: string): void {
-    this.#replica
-      .submit({ type: 'announce', service: this.name, url }, { timeout: Infinity })
+    this.#replica.block
+      .release(objectCommand.encode({ type: 'announce', service: this.name, url }))
       .catch(() => undefined);
   }
 

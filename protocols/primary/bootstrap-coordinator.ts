@@ -41,7 +41,7 @@ export class BootstrapCoordinator implements PollHandler {
 
   constructor(
     private readonly stack: Stack<PrimaryHeader>,
-    private readonly control: Pick<ConsensusControl, 'hasListened'>,
+    private readonly control: Pick<ConsensusControl, 'hasWaitedForExistingCluster'>,
     private readonly deaths: Pick<Deaths, 'isDead'>,
     private readonly options: BootstrapCoordinatorOptions,
   ) {
@@ -112,7 +112,7 @@ export class BootstrapCoordinator implements PollHandler {
       return `${replies.length} of min_members=${minMembers} are here.`;
     const obstacle = outsiders.obstacle(wayOut, isFoundingForced);
     if (obstacle) return obstacle;
-    if (!this.control.hasListened(outsiders.search, replies.length)) return LISTENING;
+    if (!this.control.hasWaitedForExistingCluster(outsiders.search, replies.length)) return LISTENING;
     if (state.kind === 'quorumLost') {
       this.#discard(poll, state.holders);
       return undefined;

@@ -8,7 +8,7 @@ export interface PollReply {
   readonly member: Member;
   readonly summary: LogSummary;
   /** The member's process was stalled long enough to be excluded from the view, and has had no leader since. */
-  readonly hasSlept: boolean;
+  readonly wasStalled: boolean;
 }
 
 /** The state of the group, derived from the replies of all members of one view. */

@@ -36,7 +36,7 @@ export const primaryHeader = {
    * be dead. The receiver tries to prove the death of those in `missing`.
    */
   poll: { round: 'long', dead: ['string'], missing: ['string'] },
-  pollReply: { round: 'long', summary: logSummarySchema, hasSlept: 'boolean', dead: ['string'] },
+  pollReply: { round: 'long', summary: logSummarySchema, wasStalled: 'boolean', dead: ['string'] },
   /** Orders the receiver to lead a new cluster on top of its log, which must still end at `last`. */
   found: { ...order, last: positionSchema, term: 'long', tokenFloor: 'long', voters },
   discard: order,

@@ -61,7 +61,7 @@ export const primary = defineLayer(
     const { clock } = stack.env;
     const consensus = stack.service('consensus');
     const deaths = new Deaths(clock, stack.service('transport').deathProbe, {
-      died: () => control.reconsider(),
+      died: () => control.reviewCommitAndVoters(),
       proved(disk) {
         for (const peer of stack.service('link').peers())
           stack.send(peer, 'urgent', { type: 'dead', disks: [disk] });
@@ -117,7 +117,7 @@ export const primary = defineLayer(
         type: 'pollReply',
         round,
         summary,
-        hasSlept: wokeAt !== undefined || clock.now() - tickedAt > SLEEP_MS,
+        wasStalled: wokeAt !== undefined || clock.now() - tickedAt > SLEEP_MS,
         dead: [...new Set([...missing, ...disksOf(summary.voters)])].filter(deaths.isDead),
       });
     }

@@ -53,7 +53,7 @@ export class RecoveryCheck {
     outsiders.history.remember(outsiders.search);
     const vacated = missing.flatMap(({ disk }) => ownerOf(disk)?.address ?? []);
     const obstacle = outsiders.obstacle(SEE_FORCE) ?? outsiders.obstacleInRefusals(vacated, SEE_FORCE);
-    if (obstacle === LISTENING || outsiders.search.isExhaustive || this.#wereInTouch(survivors, replies))
+    if (obstacle === LISTENING || outsiders.search.isExhaustive || this.#sawEveryMember(survivors, replies))
       return obstacle;
     if (outsiders.history.listsAny(replies.map(({ member }) => member.address)))
       return obstacle ?? (this.clock.now() - this.#settled.at < this.patienceMs ? LISTENING : undefined);
@@ -69,10 +69,10 @@ export class RecoveryCheck {
    * One host has no partitions. So if all voters ran on this host, a survivor that never stalled
    * has seen every member that they admitted.
    */
-  #wereInTouch({ best }: Survivors, replies: readonly PollReply[]): boolean {
+  #sawEveryMember({ best }: Survivors, replies: readonly PollReply[]): boolean {
     return (
       best.summary.voters.every(({ disk }) => ownerOf(disk)?.site === this.ownSite()) &&
-      replies.some(({ summary, hasSlept }) => summary.clusterId === best.summary.clusterId && !hasSlept)
+      replies.some(({ summary, wasStalled }) => summary.clusterId === best.summary.clusterId && !wasStalled)
     );
   }
 }

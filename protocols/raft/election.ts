@@ -38,7 +38,7 @@ export class Election {
   /** This member has postponed its campaign in favour of another member's. */
   #gaveWay = false;
   /** After giving way in vain, this member keeps its own pre-votes until this time, so that its answers can arrive. */
-  #insistsUntil = -Infinity;
+  #keepsPreVotesUntil = -Infinity;
   #timer: Timer | undefined;
 
   constructor(
@@ -73,7 +73,7 @@ export class Election {
   heardFromLeader(): void {
     this.#silentTicks = this.#candidaciesInARow = 0;
     this.#gaveWay = false;
-    this.#insistsUntil = -Infinity;
+    this.#keepsPreVotesUntil = -Infinity;
     this.abandon();
   }
 
@@ -125,7 +125,8 @@ export class Election {
       // The candidate's first heartbeat is a round trip away.
       this.#silentTicks = -this.timeouts.roundTripTicks(candidate);
     }
-    const hasPriority = (lead > 0 || candidate.name < this.peers.self) && this.#now >= this.#insistsUntil;
+    const hasPriority =
+      (lead > 0 || candidate.name < this.peers.self) && this.#now >= this.#keepsPreVotesUntil;
     // If two members ask for pre-votes at once, the one with lower priority gives way, or they would split the vote.
     if (granted && (round === REAL_VOTE || hasPriority)) this.#preVotes = undefined;
     // Postpone our own campaign, so that the requester has time to win. Do so only once, in case it cannot win.
@@ -165,7 +166,7 @@ export class Election {
     if (!this.rules.canCampaign) return this.#sayHello();
     if (this.#hearsLeader) return;
     const { roundTripMs } = this.timeouts;
-    if (this.#gaveWay) this.#insistsUntil = this.#now + 1.25 * roundTripMs;
+    if (this.#gaveWay) this.#keepsPreVotesUntil = this.#now + 1.25 * roundTripMs;
     this.#gaveWay = false;
     if (!this.#preVotes) this.#firstRound = this.#round + 1;
     // Drop pre-votes older than a round trip, because their senders may have found a leader since.

@@ -24,7 +24,7 @@ export class Follower {
    * True once the leader is known to hold every entry that we know to be committed. Until then it
    * may not change our log.
    */
-  #isChecked = false;
+  #isLeaderVerified = false;
   readonly #snapshots: SnapshotReceiver;
 
   constructor(
@@ -54,7 +54,7 @@ export class Follower {
 
   termChanged(): void {
     this.#leader = this.leaderClusterId = undefined;
-    this.#isChecked = false;
+    this.#isLeaderVerified = false;
     this.#matched = this.#acknowledged = 0;
     this.#snapshots.abandon();
   }
@@ -73,10 +73,11 @@ export class Follower {
   ): void {
     const { peers } = this;
     if (header.type === 'termStarts') {
-      this.#isChecked = this.integrity.checkLeader(leader.name, header.lastIndex, payload);
-      return this.#isChecked ? undefined : this.env.drop('a malformed list of terms');
+      this.#isLeaderVerified = this.integrity.checkLeader(leader.name, header.lastIndex, payload);
+      return this.#isLeaderVerified ? undefined : this.env.drop('a malformed list of terms');
     }
-    if (header.type === 'snapshot') return this.#isChecked ? this.#onSnapshot(header, payload) : undefined;
+    if (header.type === 'snapshot')
+      return this.#isLeaderVerified ? this.#onSnapshot(header, payload) : undefined;
     if (header.type === 'append') this.#onAppend(leader, header, payload);
     else
       peers.send(leader, {
@@ -100,7 +101,7 @@ export class Follower {
     const { log, peers } = this;
     const records = unpackBatches(batches, payload, previous.index + 1);
     if (!records) return this.env.drop('malformed entries');
-    if (!this.#isChecked || !log.contains(previous))
+    if (!this.#isLeaderVerified || !log.contains(previous))
       return peers.send(leader, {
         type: 'rejected',
         from: peers.from,

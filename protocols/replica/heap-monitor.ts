@@ -25,7 +25,7 @@ export class HeapMonitor {
   #isCollecting = false;
   #collectAt = -Infinity;
   /** The heap in use after the last collection. `review` clears it. */
-  #kept: number | undefined;
+  #heapAfterGc: number | undefined;
   /**
    * It takes two high readings in a row to lower the capacity. A single reading may be due to a snapshot's garbage, or
    * to a brief peak.
@@ -42,29 +42,29 @@ export class HeapMonitor {
   }
 
   review(state: State): void {
-    const kept = this.#kept;
-    this.#kept = undefined;
+    const heapAfterGc = this.#heapAfterGc;
+    this.#heapAfterGc = undefined;
     let usersBytes = 0;
-    for (const { machine, measured } of state.machines.ofUsers())
+    for (const { machine, measured } of state.machines.userMachines())
       usersBytes += machine.heldBytes ?? measured.bytes;
     if (usersBytes < this.fullBytes * LEAST_SHARE) return this.#restore();
     const limit = this.memory.heapLimit();
     const used = this.memory.heapUsed();
-    const share = Math.min(used, kept ?? Infinity) / limit;
+    const share = Math.min(used, heapAfterGc ?? Infinity) / limit;
     if (share < HEAP.low) return this.#restore();
-    if (kept !== undefined) this.#take(share, state);
+    if (heapAfterGc !== undefined) this.#lowerIfHigh(share, state);
     if (this.#isCollecting || this.clock.now() < this.#collectAt) return;
     if (share <= HEAP.high && this.bytes === this.fullBytes) return;
     this.#isCollecting = true;
     this.memory.collectSoon((bytes) => {
       this.#isCollecting = false;
-      this.#kept = bytes;
+      this.#heapAfterGc = bytes;
       this.#collectAt =
         this.clock.now() + (this.bytes < this.fullBytes ? PAUSE_MS.whileLowered : PAUSE_MS.usual);
     });
   }
 
-  #take(share: number, state: State): void {
+  #lowerIfHigh(share: number, state: State): void {
     const wasHigh = this.#wasHigh;
     this.#wasHigh = share > HEAP.high;
     if (!this.#wasHigh) return;

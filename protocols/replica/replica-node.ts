@@ -26,7 +26,7 @@ import { Shutdown } from './shutdown.js';
 import { declarationOf } from './state/declarations.js';
 import { parseProposal } from './state/entries.js';
 import { Executor } from './state/executor.js';
-import { isUsers } from './state/machines.js';
+import { isUserMachine } from './state/machines.js';
 import { ReplayGuard } from './state/replay-guard.js';
 import { ReplayVerifier } from './state/replay-verifier.js';
 import { Snapshot } from './state/snapshot.js';
@@ -73,7 +73,9 @@ export class ReplicaNode implements ReplicatedState {
     const consensus = (this.#consensus = stack.service('consensus'));
     const leader = (this.#leader = new LeaderRoute(stack, (id, index) => this.client.onReadIndex(id, index)));
     const samples = new Map(Array.from(host.machines, ([name, create]) => [name, create()]));
-    const usersMachines = new Set([...samples].flatMap(([name, one]) => (isUsers(name, one) ? name : [])));
+    const usersMachines = new Set(
+      [...samples].flatMap(([name, one]) => (isUserMachine(name, one) ? name : [])),
+    );
     this.#hasUsersMachines = usersMachines.size > 0;
     this.#verifier = new ReplayVerifier(() => consensus.status().commitIndex, options.skip_checkpoints_until);
     this.#guard = new ReplayGuard(log, options.skip_entries ?? []);
@@ -99,7 +101,7 @@ export class ReplicaNode implements ReplicatedState {
         isRestoring: () => this.executor.isRestoring,
       },
       {
-        isUsers: (machine) => usersMachines.has(machine),
+        isUserMachine: (machine) => usersMachines.has(machine),
         isVerified: (machine) => !this.executor.isRestoring && this.#verifier.isVerified(machine),
         isMajorityDeclared: () => this.executor.isMajorityDeclared,
       },
@@ -230,7 +232,7 @@ export class ReplicaNode implements ReplicatedState {
         name,
         name === this.stack.name ? new Leader(env, this.#consensus, this.executor) : undefined,
       );
-      this.#verifier.isAlone = false;
+      this.#verifier.isLeaderless = false;
       this.#term = term;
       this.client.resend();
       this.leaderServices.leaderChanged();
@@ -292,7 +294,7 @@ export class ReplicaNode implements ReplicatedState {
     const { executor, session } = this;
     const leader = this.#leader;
     leader.tick();
-    this.#verifier.isAlone =
+    this.#verifier.isLeaderless =
       leader.hasOutlastedElection && this.#applied >= this.#consensus.status().commitIndex;
     this.client.tick();
     leader.local?.tick();

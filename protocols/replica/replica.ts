@@ -62,7 +62,7 @@ export const replica = defineLayer(
         stack.service('consensus').attach(node);
       },
       setLeaderService: (machine, service) => node.leaderServices.set(machine, service),
-      call: (call, givesBack) => node.client.call(call, givesBack),
+      call: (call, isExempt) => node.client.call(call, isExempt),
       obstacle: (machine) => node.client.obstacle(machine),
       keepSession: () => void (node.keepsSession = true),
       version: (machine) => node.executor.versionOf(machine),

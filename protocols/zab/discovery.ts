@@ -16,7 +16,7 @@ export interface JoiningFollower {
   readonly member: Member;
   readonly header: Header<'followerInfo' | 'ackEpoch'>;
   readonly payload: Buffer;
-  isLost: boolean;
+  mustRejoin: boolean;
   silentTicks: number;
 }
 
@@ -24,7 +24,7 @@ export interface DiscoveryOptions {
   /** Numbers this member's attempts to lead. */
   readonly leadership: number;
   /** The epoch whose leader has handed over to this member, or `NO_EPOCH`. */
-  readonly succeeds: number;
+  readonly handoverEpoch: number;
   /** The new epoch must be above this, whoever answers. */
   readonly afterEpoch: number;
   /**
@@ -68,7 +68,7 @@ export class Discovery {
     if (known) known.silentTicks = 0;
     if (header.type !== 'followerInfo' && header.type !== 'ackEpoch') return;
     if (header.type === 'ackEpoch') this.leaderClock.heardFromVoter(header.time);
-    const follower = { member, header, payload, isLost: false, silentTicks: 0 };
+    const follower = { member, header, payload, mustRejoin: false, silentTicks: 0 };
     this.#followers.set(member.name, follower);
     this.#sendLeaderInfo(follower);
     this.#advance();
@@ -76,7 +76,7 @@ export class Discovery {
 
   linkReset(name: string): void {
     const follower = this.#followers.get(name);
-    if (follower) follower.isLost = true;
+    if (follower) follower.mustRejoin = true;
     const peer = this.peers.find(name);
     if (peer) this.#ping(peer);
   }
@@ -179,10 +179,10 @@ export class Discovery {
       type: 'ping',
       from: this.peers.from,
       attempt: follower?.header.attempt ?? NO_ATTEMPT,
-      isLost: follower?.isLost ?? false,
+      mustRejoin: follower?.mustRejoin ?? false,
       leadership: this.options.leadership,
       hasEpoch: false,
-      succeeds: this.options.succeeds,
+      handoverEpoch: this.options.handoverEpoch,
       founders: this.options.founders(),
       commit: NO_ZXID,
       round: 0,

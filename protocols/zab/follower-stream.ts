@@ -22,7 +22,7 @@ export interface StreamOptions {
   readonly leader: Member;
   readonly attempt: number;
   /** Called when the stream cannot continue, and the follower must synchronise again. */
-  broke(): void;
+  resynchronise(): void;
 }
 
 /** A follower's end of one unbroken stream from its leader: the synchronisation, and the broadcast after it. */
@@ -35,7 +35,7 @@ export class FollowerStream {
    * True once the leader is known to hold every entry that we know to be committed. Until then it
    * may not change our log.
    */
-  #isChecked = false;
+  #isLeaderVerified = false;
   readonly #snapshots: SnapshotReceiver;
 
   constructor(
@@ -64,8 +64,12 @@ export class FollowerStream {
 
   receive(header: Exclude<ToFollower, { type: 'leaderInfo' }>, payload: Buffer): void {
     if (header.type === 'termStarts')
-      this.#isChecked = this.integrity.checkLeader(this.options.leader.name, header.lastIndex, payload);
-    if (!this.#isChecked) return this.options.broke();
+      this.#isLeaderVerified = this.integrity.checkLeader(
+        this.options.leader.name,
+        header.lastIndex,
+        payload,
+      );
+    if (!this.#isLeaderVerified) return this.options.resynchronise();
     switch (header.type) {
       case 'termStarts':
         return;
@@ -75,9 +79,11 @@ export class FollowerStream {
       case 'snap':
         return this.#snapshots.receive(header.piece, payload);
       case 'newLeader':
-        return this.#continues(header.previous) ? this.#onNewLeader() : this.options.broke();
+        return this.#continues(header.previous) ? this.#onNewLeader() : this.options.resynchronise();
       case 'proposals':
-        return this.#continues(header.previous) ? this.#onProposals(header, payload) : this.options.broke();
+        return this.#continues(header.previous)
+          ? this.#onProposals(header, payload)
+          : this.options.resynchronise();
       case 'upToDate':
         this.commit(header.commit);
         return this.epochs.setLeader(this.options.leader.name);
@@ -112,9 +118,9 @@ export class FollowerStream {
     const index = indexUpTo(log, after);
     // A snapshot from an earlier stream may have landed since we told the leader what we have.
     if (this.#phase !== 'aligning' || compareZxids(zxidAt(log, index), after) !== 0)
-      return this.options.broke();
+      return this.options.resynchronise();
     if (index < log.last.index) {
-      if (how === 'diff' || index < applier.snapshotIndex) return this.options.broke();
+      if (how === 'diff' || index < applier.snapshotIndex) return this.options.resynchronise();
       invariant(index >= applier.committed, 'The leader lacks a committed proposal.');
       this.env.logger.info({ after: formatZxid(after) }, 'Removing proposals that the leader lacks');
       log.truncateAfter(index);
@@ -127,7 +133,7 @@ export class FollowerStream {
     const { log } = this;
     this.applier.commit(index);
     if (this.#phase !== 'aligning') return;
-    if (log.last.index !== index) return this.options.broke();
+    if (log.last.index !== index) return this.options.resynchronise();
     this.#phase = 'receiving';
     this.onDurable();
   }

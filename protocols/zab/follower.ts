@@ -21,7 +21,7 @@ export interface FollowerOptions {
   /** How long to wait for a leader's first answer, if the usual time was too short. The follower updates it. */
   readonly backoff: { ticks: number };
   /** Undefined if the leader's cluster turns out to be one that we cannot follow. */
-  openStream(from: SenderInfo, attempt: number, broke: () => void): FollowerStream | undefined;
+  openStream(from: SenderInfo, attempt: number, resynchronise: () => void): FollowerStream | undefined;
   /** Called when this member must give up on the leader, and return to LOOKING. */
   lost(): void;
 }
@@ -31,7 +31,7 @@ export class Follower {
   readonly leader: Member;
   readonly leadership: number;
   /** Whether the leader is known to have won its epoch. */
-  isLed = false;
+  isLeaderEstablished = false;
   #attempt = NO_ATTEMPT;
   /** The leader's epoch, once LEADERINFO has arrived in this attempt. */
   #epoch: number | undefined;
@@ -69,7 +69,7 @@ export class Follower {
     this.#attempt = NO_ATTEMPT;
   }
 
-  onPing({ from, attempt, isLost, hasEpoch, commit, round, time }: Header<'ping'>): void {
+  onPing({ from, attempt, mustRejoin, hasEpoch, commit, round, time }: Header<'ping'>): void {
     if (hasEpoch) this.leaderClock.heardFromLeader(time);
     if (attempt !== this.#attempt) {
       if (!hasEpoch) return;
@@ -78,7 +78,7 @@ export class Follower {
       return;
     }
     this.#answered();
-    if (isLost) return this.join();
+    if (mustRejoin) return this.join();
     this.peers.send(this.leader, {
       type: 'pong',
       from: this.peers.from,
@@ -111,7 +111,7 @@ export class Follower {
     const usualTicks = silenceTicks + this.timeouts.roundTripTicks(this.leader);
     const answerTicks = Math.max(this.options.backoff.ticks, usualTicks);
     if (this.#unansweredTicks === undefined || ++this.#unansweredTicks <= answerTicks)
-      return ++this.#silentTicks <= (this.isLed ? silenceTicks : usualTicks);
+      return ++this.#silentTicks <= (this.isLeaderEstablished ? silenceTicks : usualTicks);
     // The leader may not hear us, or may only be far away. Give up, but wait longer next time.
     this.options.backoff.ticks = Math.min(2 * answerTicks, MOST_ANSWER_TIMEOUTS * usualTicks);
     return false;
@@ -152,7 +152,7 @@ export class Follower {
 
   #openStream({ from }: ToFollower): FollowerStream | undefined {
     this.#stream = this.options.openStream(from, this.#attempt, () => this.join());
-    if (this.#stream) this.isLed = true;
+    if (this.#stream) this.isLeaderEstablished = true;
     else this.options.lost();
     return this.#stream;
   }

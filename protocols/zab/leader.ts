@@ -68,11 +68,11 @@ export class Leader extends BaseLeader<LearnerHandler> {
   }
 
   /** Takes over a follower that joined during discovery. */
-  adopt({ member, header, payload, isLost }: JoiningFollower): void {
+  adopt({ member, header, payload, mustRejoin }: JoiningFollower): void {
     const handler = this.replicators.get(member.name);
     const isInformed = header.from.term <= this.epochs.acceptedEpoch;
     if (isInformed) handler?.attach(member, header.attempt);
-    if (isInformed && isLost) handler?.restart();
+    if (isInformed && mustRejoin) handler?.restart();
     else if (!isInformed || header.type === 'ackEpoch') this.receive(member, header, payload);
   }
 
@@ -96,17 +96,17 @@ export class Leader extends BaseLeader<LearnerHandler> {
     this.acknowledged(handler, header.isSynced ? index : 0, header.type === 'pong' ? header.round : 0);
   }
 
-  protected sendHeartbeat(peer: Member, { attempt, isLost }: LearnerHandler, round: number): void {
+  protected sendHeartbeat(peer: Member, { attempt, mustRejoin }: LearnerHandler, round: number): void {
     const { leadership } = this;
     const commit = zxidAt(this.log, this.applier.committed);
     this.peers.send(peer, {
       type: 'ping',
       from: this.peers.from,
       attempt,
-      isLost,
+      mustRejoin,
       leadership,
       hasEpoch: true,
-      succeeds: NO_EPOCH,
+      handoverEpoch: NO_EPOCH,
       founders: [],
       commit,
       round,

@@ -42,7 +42,7 @@ export class LearnerHandler extends Replicator {
     super(name, env, timeouts, cluster, log, applier);
   }
 
-  get isLost(): boolean {
+  get mustRejoin(): boolean {
     return this.#phase === 'absent';
   }
 
@@ -51,7 +51,7 @@ export class LearnerHandler extends Replicator {
   }
 
   isAttached(attempt: number): boolean {
-    return attempt === this.attempt && !this.isLost;
+    return attempt === this.attempt && !this.mustRejoin;
   }
 
   attach(member: Member, attempt: number): void {

@@ -44,18 +44,18 @@ export const zabHeader = {
   decided: { from, leader: 'string' },
 
   /**
-   * From a LEADING member to all. `attempt` is the receiver's latest attempt, and `isLost` tells
+   * From a LEADING member to all. `attempt` is the receiver's latest attempt, and `mustRejoin` tells
    * the receiver to start another.
    */
   ping: {
     ...inAttempt,
-    isLost: 'boolean',
+    mustRejoin: 'boolean',
     /** Numbers the sender's attempts to lead. */
     leadership: 'long',
     /** Whether the sender has finished discovery: a majority has promised its epoch. */
     hasEpoch: 'boolean',
     /** The epoch whose leader has handed over to the sender, or `NO_EPOCH`. */
-    succeeds: 'long',
+    handoverEpoch: 'long',
     founders: ['string'],
     commit: zxid,
     round: 'long',

@@ -85,7 +85,11 @@ export class ZabNode extends BaseNode<Header> {
           ? follower.onPing(header)
           : this.#onNewLeadership(sender, header);
       case 'timeoutNow':
-        if (follower?.isLed && this.cluster.isVoter && header.from.term === this.state.acceptedEpoch)
+        if (
+          follower?.isLeaderEstablished &&
+          this.cluster.isVoter &&
+          header.from.term === this.state.acceptedEpoch
+        )
           this.#discover(new Map(), header.from.term);
         return;
       case 'followerInfo':
@@ -119,15 +123,15 @@ export class ZabNode extends BaseNode<Header> {
   protected onTick(): boolean {
     this.#election?.tick();
     if ((this.leader ?? this.#discovery ?? this.#follower)?.tick() === false) this.#look();
-    return this.#isLed;
+    return this.#isLeaderEstablished;
   }
 
   protected stopServing(): void {
     this.#look();
   }
 
-  get #isLed(): boolean {
-    return this.leader !== undefined || (this.#follower?.isLed ?? false);
+  get #isLeaderEstablished(): boolean {
+    return this.leader !== undefined || (this.#follower?.isLeaderEstablished ?? false);
   }
 
   /**
@@ -142,10 +146,14 @@ export class ZabNode extends BaseNode<Header> {
   }
 
   /** A ping from a leadership that we do not follow. */
-  #onNewLeadership(sender: Member, { from, leadership, hasEpoch, succeeds, founders }: Header<'ping'>): void {
+  #onNewLeadership(
+    sender: Member,
+    { from, leadership, hasEpoch, handoverEpoch, founders }: Header<'ping'>,
+  ): void {
     const epoch = this.state.acceptedEpoch;
     const isFree = this.#election !== undefined || this.#follower?.leader.id === sender.id;
-    const supersedes = (hasEpoch && from.term > epoch) || (this.#isLed && succeeds === epoch);
+    const supersedes =
+      (hasEpoch && from.term > epoch) || (this.#isLeaderEstablished && handoverEpoch === epoch);
     if (this.#mayFollow(sender.name, from, founders) && (isFree || supersedes))
       this.#follow(sender, leadership);
   }
@@ -189,20 +197,20 @@ export class ZabNode extends BaseNode<Header> {
       leadership,
       backoff: this.#answerBackoff,
       lost: () => this.#look(),
-      openStream: (from, attempt, broke) => {
+      openStream: (from, attempt, resynchronise) => {
         // The leader may have founded a cluster since its first ping.
         if (!this.#mayFollow(leader.name, from, [])) return undefined;
         if (from.lineage.clusterId !== cluster.lineage.clusterId) cluster.dropUnestablished();
         return new FollowerStream(env, peers, state, log, this.applier, this.integrity, {
           leader,
           attempt,
-          broke,
+          resynchronise,
         });
       },
     });
   }
 
-  #discover(votes: Votes, succeeds = NO_EPOCH, afterEpoch = 0): void {
+  #discover(votes: Votes, handoverEpoch = NO_EPOCH, afterEpoch = 0): void {
     const leadership = ++this.#leaderships;
     this.#leaveRole();
     this.#discovery = new Discovery(
@@ -214,7 +222,7 @@ export class ZabNode extends BaseNode<Header> {
       this.leaderClock,
       {
         leadership,
-        succeeds,
+        handoverEpoch,
         afterEpoch,
         backoff: this.#promiseBackoff,
         founders: () => this.bootstrap.proposedFounders,

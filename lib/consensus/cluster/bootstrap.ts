@@ -6,9 +6,9 @@ import type { Search } from '../../core/services/discovery.js';
 import { roundTripMs, roundTripTicks } from '../../core/services/round-trip.js';
 import type { CommonHeader, SenderInfo } from '../io/messages.js';
 import type { Peers } from '../io/peers.js';
-import { CALL_INTERVAL_MS } from '../log/log-integrity.js';
+import { PEER_DISCOVERY_MS } from '../log/log-integrity.js';
 import { haveSameNames, majorityOf } from '../voters/configuration.js';
-import { rootOf } from '../voters/lineage.js';
+import { establishedClusterIdOf } from '../voters/lineage.js';
 import type { ClusterState } from './cluster-state.js';
 
 /**
@@ -115,8 +115,9 @@ export class Bootstrap {
   }
 
   heardFrom({ name }: Member, { lineage }: SenderInfo): void {
-    const root = rootOf(lineage);
-    if (root === '' || this.cluster.configuration || root === rootOf(this.cluster.lineage)) return;
+    const root = establishedClusterIdOf(lineage);
+    if (root === '' || this.cluster.configuration || root === establishedClusterIdOf(this.cluster.lineage))
+      return;
     if (this.#seen.size < MOST_SEEN_CLUSTERS) this.#seen.add(root);
     this.#lastSighting = { name, at: this.#now };
   }
@@ -136,9 +137,9 @@ export class Bootstrap {
   /**
    * Whether this member has listened long enough to be contacted by an existing cluster that discovery does not list.
    */
-  hasListened({ isExhaustive }: Search, founderCount: number): boolean {
+  hasWaitedForExistingCluster({ isExhaustive }: Search, founderCount: number): boolean {
     const { heartbeatMs, foundingWaitMs } = this.options;
-    const callMs = founderCount === 1 ? LONE_FOUNDER_WAIT_MS : CALL_INTERVAL_MS;
+    const callMs = founderCount === 1 ? LONE_FOUNDER_WAIT_MS : PEER_DISCOVERY_MS;
     // Allow for a connection handshake with a member as distant as our known peers.
     const handshakeMs = 4 * heartbeatMs * roundTripTicks(this.stack, heartbeatMs);
     const usualMs = isExhaustive ? 0 : callMs + handshakeMs;
@@ -161,7 +162,11 @@ export class Bootstrap {
     ].filter(Boolean);
     if (doubts.length > 0 && !this.isFoundingForced)
       return `A new cluster is founded only when all of ${founders.join(', ')} are present and empty. ${doubts.join(' ')} If no member holds data and one will not come, ${FOUND_COMMAND}.`;
-    if (!search || !this.hasListened(search, founders.length) || (unanswered && !this.isFoundingForced))
+    if (
+      !search ||
+      !this.hasWaitedForExistingCluster(search, founders.length) ||
+      (unanswered && !this.isFoundingForced)
+    )
       return 'This member is listening for an existing cluster before it founds one.';
     return undefined;
   }
@@ -229,7 +234,8 @@ export class Bootstrap {
     const { founders, lineage, isLogEmpty } = this.cluster;
     return [...this.#found.values()].flatMap(({ name, summary }) => {
       if (!summary) return `${name} has not said what it holds.`;
-      if (summary.seenClusters.some((id) => id !== rootOf(lineage))) return `${name} has seen a cluster.`;
+      if (summary.seenClusters.some((id) => id !== establishedClusterIdOf(lineage)))
+        return `${name} has seen a cluster.`;
       const refuses = summary.neverFounds && founders.includes(name) && isLogEmpty;
       return refuses ? `${name} is set never to found one.` : [];
     });

@@ -40,7 +40,7 @@ export class ClusterState implements VoterOptions {
   constructor(
     readonly self: Self,
     private readonly log: ReplicatedLog,
-    private readonly commitMark: Pick<CommitMark, 'heldIndex' | 'known'>,
+    private readonly commitMark: Pick<CommitMark, 'localCommitIndex' | 'known'>,
     { founders, observers, policy }: VoterOptions,
   ) {
     this.founders = founders;
@@ -54,7 +54,7 @@ export class ClusterState implements VoterOptions {
     if (
       !configuration ||
       configuration.established ||
-      this.commitMark.heldIndex <= configuration.forkAt.index
+      this.commitMark.localCommitIndex <= configuration.forkAt.index
     )
       return configuration ?? NO_LINEAGE;
     return { ...configuration, established: true };
@@ -80,12 +80,16 @@ export class ClusterState implements VoterOptions {
     const { log, policy } = this;
     const { configuration } = log;
     if (!configuration || !policy) return configuration ?? { voters: [] };
-    return quorumVotersOf(configuration, log.outgoingConfiguration(this.commitMark.heldIndex), policy.isDead);
+    return quorumVotersOf(
+      configuration,
+      log.outgoingConfiguration(this.commitMark.localCommitIndex),
+      policy.isDead,
+    );
   }
 
   /** The voters before and after a change that is under way, without vacant seats. */
   get oldAndNewVoters(): Voter[] {
-    const before = this.log.outgoingConfiguration(this.commitMark.heldIndex)?.voters ?? [];
+    const before = this.log.outgoingConfiguration(this.commitMark.localCommitIndex)?.voters ?? [];
     // A founding has no voters until it commits.
     if (!this.lineage.established && before.length === 0) return [];
     const voters = [...before, ...(this.configuration?.voters ?? [])].filter(({ disk }) => disk !== VACANT);
@@ -113,7 +117,7 @@ export class ClusterState implements VoterOptions {
 
   get committedRevision(): number {
     const { log } = this;
-    const committed = log.configurationAt(this.commitMark.heldIndex);
+    const committed = log.configurationAt(this.commitMark.localCommitIndex);
     return committed && committed.clusterId === log.configuration?.clusterId ? committed.revision : 0;
   }
 

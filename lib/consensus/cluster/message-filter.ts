@@ -20,7 +20,7 @@ export class MessageFilter {
     private readonly cluster: Pick<ClusterState, 'lineage'>,
     private readonly bootstrap: Pick<Bootstrap, 'heardFrom' | 'summary'>,
     private readonly summarizer: Pick<ClusterSummarizer, 'summary'>,
-    private readonly rivals: Pick<Rivals, 'isFromOtherBranch' | 'isRival'>,
+    private readonly rivals: Pick<Rivals, 'detectRolledBackVoter' | 'isRival'>,
     private readonly rivalStop: Pick<RivalStop, 'error' | 'tell'>,
     private readonly heardFromPeer: (sender: Member, type: string, from: SenderInfo) => void,
   ) {}
@@ -30,7 +30,7 @@ export class MessageFilter {
     const { rivals, rivalStop } = this;
     const isAccepted = this.peers.accepts(sender);
     this.bootstrap.heardFrom(sender, from);
-    if (rivals.isFromOtherBranch(sender, from)) {
+    if (rivals.detectRolledBackVoter(sender, from)) {
       this.sendSummary(sender);
       return false;
     }

@@ -57,7 +57,7 @@ export class Rivals {
    * a lone voter, so a peer with a later revision proves the rollback. If that voter leads, it is a second
    * cluster with the same id: its peers ignore it, and it stops. True if the message must be ignored.
    */
-  isFromOtherBranch({ name }: Member, from: SenderInfo): boolean {
+  detectRolledBackVoter({ name }: Member, from: SenderInfo): boolean {
     const { cluster } = this;
     const { configuration } = cluster;
     if (!configuration || from.lineage.clusterId !== configuration.clusterId) return false;

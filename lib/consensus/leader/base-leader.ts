@@ -68,7 +68,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
   #sharedVersion = 0;
   #disk = { durableIndex: 0, stuckTicks: 0 };
   /** The leadership transfer in progress. Proposals are refused meanwhile, so that the successor can catch up. */
-  #transfer: { readonly name: string; ticks: number; isTold: boolean } | undefined;
+  #transfer: { readonly name: string; ticks: number; hasSentTimeoutNow: boolean } | undefined;
 
   constructor(
     peers: Peers,
@@ -161,7 +161,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
 
   /** Hands leadership to `name` once that follower has caught up (Ongaro's dissertation, section 3.10). */
   transferLeadership(name: string): void {
-    this.#transfer = { name, ticks: 0, isTold: false };
+    this.#transfer = { name, ticks: 0, hasSentTimeoutNow: false };
     this.#flushSoon();
   }
 
@@ -203,7 +203,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     }
     if (this.#transfer && ++this.#transfer.ticks > quorumTicks) this.#endTransfer();
     // `timeoutNow` may be lost, so it is sent again on every tick.
-    else if (this.#transfer) this.#transfer.isTold = false;
+    else if (this.#transfer) this.#transfer.hasSentTimeoutNow = false;
     this.clock.review(voterNames);
     const byMs = this.isSettled ? this.clock.catchUp(voterNames) : 0;
     if (byMs > 0) this.#append(RecordKind.correction, correctionCodec.encode({ byMs }), 1);
@@ -284,11 +284,15 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     this.#machines.leaderChanged();
   }
 
-  #tellSuccessor(transfer: { readonly name: string; isTold: boolean }): void {
+  #tellSuccessor(transfer: { readonly name: string; hasSentTimeoutNow: boolean }): void {
     const peer = this.#peers.find(transfer.name);
-    if (!peer || transfer.isTold || this.tracker.followers.get(transfer.name)?.match !== this.log.last.index)
+    if (
+      !peer ||
+      transfer.hasSentTimeoutNow ||
+      this.tracker.followers.get(transfer.name)?.match !== this.log.last.index
+    )
       return;
-    transfer.isTold = true;
+    transfer.hasSentTimeoutNow = true;
     this.#peers.send(peer, { type: 'timeoutNow', from: this.#peers.from });
   }
 

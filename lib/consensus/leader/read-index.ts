@@ -9,7 +9,7 @@ type Confirmed = (index: number) => void;
  */
 export class ReadIndexQueue {
   latest = 0;
-  #unasked: Confirmed[] = [];
+  #awaitingRound: Confirmed[] = [];
   readonly #open = new Queue<{
     readonly round: number;
     readonly index: number;
@@ -17,14 +17,14 @@ export class ReadIndexQueue {
   }>();
 
   add(confirmed: Confirmed): void {
-    this.#unasked.push(confirmed);
+    this.#awaitingRound.push(confirmed);
   }
 
   /** True if a round began, and must be sent to the followers. */
   begin(commitIndex: number): boolean {
-    if (this.#unasked.length === 0) return false;
-    this.#open.push({ round: ++this.latest, index: commitIndex, reads: this.#unasked });
-    this.#unasked = [];
+    if (this.#awaitingRound.length === 0) return false;
+    this.#open.push({ round: ++this.latest, index: commitIndex, reads: this.#awaitingRound });
+    this.#awaitingRound = [];
     return true;
   }
 

@@ -15,6 +15,7 @@ export interface AdminReply {
   readonly reason: string;
 }
 
+const KINDS: readonly AdminRequest['kind'][] = ['add', 'reserve', 'remove', 'lead', 'depose'];
 const MET: AdminReply = { kind: 'met', reason: '' };
 const waiting = (reason: string): AdminReply => ({ kind: 'waiting', reason });
 const denied = (reason: string): AdminReply => ({ kind: 'denied', reason });
@@ -50,6 +51,9 @@ export class VoterChanges {
    */
   advance({ kind, name }: AdminRequest): AdminReply {
     const { leadership, tracker } = this;
+    // The request may come from a newer release.
+    if (!KINDS.includes(kind))
+      return denied('The leader does not know this kind of request. Upgrade it first.');
     if (!leadership.isSettled) return waiting('a majority to commit an earlier change');
     const isVoter = namesOf(leadership.configuration).includes(name);
     if (kind === 'add' && vacantNamesOf(leadership.configuration).includes(name))
@@ -184,7 +188,7 @@ export class VoterChanges {
 
   #change(configuration: Configuration): boolean {
     const { leadership, tracker } = this;
-    const step = this.#needsNotice(configuration)
+    const step = this.#needsChangingFlag(configuration)
       ? { ...leadership.configuration, isChanging: true }
       : configuration;
     const isSafe = tracker.spareVoters(configuration) >= 0 && tracker.spareVoters(step) >= 0;
@@ -193,7 +197,7 @@ export class VoterChanges {
   }
 
   /** Whether `isChanging` must be committed before this change. See `quorumVotersOf`. */
-  #needsNotice(next: Configuration): boolean {
+  #needsChangingFlag(next: Configuration): boolean {
     const { policy } = this;
     const { voters, isChanging } = this.leadership.configuration;
     if (!policy || isChanging || voters.length % 2 === 1) return false;

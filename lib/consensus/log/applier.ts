@@ -36,7 +36,7 @@ export class Applier {
   /** After a failed snapshot, the log must grow by this many more bytes before the next try. */
   #postponedBytes = 0;
   /** The callers that wait for a snapshot that reaches their index. */
-  #wanted: { readonly index: number; ended(error?: unknown): void }[] = [];
+  #snapshotRequests: { readonly index: number; ended(error?: unknown): void }[] = [];
   #sliceRecords = FIRST_SLICE_RECORDS;
   readonly #resumeSoon: () => void;
 
@@ -98,7 +98,7 @@ export class Applier {
 
   /** Calls back once the latest snapshot has all that has been applied so far. */
   snapshotNow(ended: (error?: unknown) => void): void {
-    this.#wanted.push({ index: this.applied + Number(this.#isInsideRecord), ended });
+    this.#snapshotRequests.push({ index: this.applied + Number(this.#isInsideRecord), ended });
     this.#resumeSoon();
     if (!this.state.isVerified || this.applied < this.committed) this.#awaitVerification(0);
   }
@@ -109,7 +109,7 @@ export class Applier {
   }
 
   #failWanted(error: unknown): void {
-    for (const request of this.#wanted.splice(0)) request.ended(error);
+    for (const request of this.#snapshotRequests.splice(0)) request.ended(error);
   }
 
   /**
@@ -118,7 +118,7 @@ export class Applier {
    */
   #awaitVerification(polls: number): void {
     this.env.clock.after(VERIFICATION.pollMs, () => {
-      if (this.#wanted.length === 0) return;
+      if (this.#snapshotRequests.length === 0) return;
       this.#resumeSoon();
       if (this.state.isVerified || this.applied < this.committed) return this.#awaitVerification(0);
       if (polls < VERIFICATION.polls) return this.#awaitVerification(polls + 1);
@@ -131,14 +131,14 @@ export class Applier {
   #resume(): void {
     if (this.#isRestoring) return;
     if (this.applied < this.snapshotIndex) return this.#restore();
-    if (this.#wanted.length > 0 && this.#serveWanted() && this.#maySave) this.#save();
+    if (this.#snapshotRequests.length > 0 && this.#serveWanted() && this.#maySave) this.#save();
     if (this.applied === this.committed || this.#saver?.blocksApplying) return;
     if (this.#busyMs >= SLICE_MS) return this.#resumeSoon();
 
     this.#applySlice();
     this.state.reached(this.applied);
     if (this.#maySave && this.#isSnapshotDue()) this.#save();
-    if (this.applied < this.committed || this.#wanted.length > 0) this.#resumeSoon();
+    if (this.applied < this.committed || this.#snapshotRequests.length > 0) this.#resumeSoon();
   }
 
   #applySlice(): void {
@@ -189,10 +189,10 @@ export class Applier {
 
   /** Calls back the callers that the latest snapshot satisfies. True if others still wait for a newer snapshot. */
   #serveWanted(): boolean {
-    const served = this.#wanted.filter(({ index }) => index <= this.snapshotIndex);
-    this.#wanted = this.#wanted.filter((request) => !served.includes(request));
+    const served = this.#snapshotRequests.filter(({ index }) => index <= this.snapshotIndex);
+    this.#snapshotRequests = this.#snapshotRequests.filter((request) => !served.includes(request));
     for (const request of served) request.ended();
-    return this.#wanted.length > 0;
+    return this.#snapshotRequests.length > 0;
   }
 
   /** Letting the log grow as large as the state keeps the cost of snapshots in proportion to the writes. */

@@ -50,19 +50,20 @@ export class CommitMark {
     this.#heldAtStart = Math.max(0, ...marks.filter((mark) => log.contains(mark)).map(({ index }) => index));
     log.store.committed = () => {
       this.#saveIfDue();
-      return log.positionAt(Math.min(this.heldIndex, log.durableIndex));
+      return log.positionAt(Math.min(this.localCommitIndex, log.durableIndex));
     };
   }
 
   /** This member's own log is committed up to this index. */
-  get heldIndex(): number {
+  get localCommitIndex(): number {
     return Math.max(this.#heldAtStart, this.applier.committed);
   }
 
   get known(): Position {
-    const { log, heldIndex } = this;
+    const { log, localCommitIndex } = this;
     this.#followFork();
-    if (heldIndex > this.#known.index) this.#known = laterOf(this.#known, log.positionAt(heldIndex));
+    if (localCommitIndex > this.#known.index)
+      this.#known = laterOf(this.#known, log.positionAt(localCommitIndex));
     return this.#known;
   }
 

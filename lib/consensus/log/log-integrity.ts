@@ -5,7 +5,7 @@ import type { ReplicatedLog } from './replicated-log.js';
 import { termStartsCodec } from './records.js';
 
 /** Members look for a missing peer every half second, so they find a member within this time of its start. */
-export const CALL_INTERVAL_MS = 750;
+export const PEER_DISCOVERY_MS = 750;
 
 /**
  * Tracks whether this member's log holds every entry that the member has acknowledged. Also checks that a
@@ -22,7 +22,7 @@ export class LogIntegrity {
 
   constructor(
     private readonly log: ReplicatedLog,
-    private readonly commitMark: Pick<CommitMark, 'heldIndex'>,
+    private readonly commitMark: Pick<CommitMark, 'localCommitIndex'>,
     private readonly logger: Logger,
     startingTicks: number,
   ) {
@@ -59,11 +59,11 @@ export class LogIntegrity {
   checkLeader(name: string, lastIndex: number, payload: Buffer): boolean {
     const termStarts = termStartsCodec.decode(payload)?.termStarts;
     if (!termStarts) return false;
-    const { heldIndex } = this.commitMark;
-    if (this.log.differsAt(heldIndex, termStarts)) {
+    const { localCommitIndex } = this.commitMark;
+    if (this.log.differsAt(localCommitIndex, termStarts)) {
       throw new QuorateError(
         'COMMITS_LOST',
-        `This member holds committed entries, up to index ${heldIndex}, that the leader ${name} lacks. Another voter's data directory must have gone back to an older copy. ` +
+        `This member holds committed entries, up to index ${localCommitIndex}, that the leader ${name} lacks. Another voter's data directory must have gone back to an older copy. ` +
           'Nothing here was overwritten. To keep these entries, start this member where it reaches no other, and run "quorate backup --local". To give them up and rejoin, empty its data directory.',
       );
     }

@@ -49,15 +49,19 @@ export function sourceOf(
   confirmLeadership: (confirmed: () => void) => void,
 ): RepairSource {
   // The requester is in an ancestor cluster. The forced recovery has already given up the commits that we lack.
-  const isForced = (request: Request): boolean =>
+  const isInAncestorCluster = (request: Request): boolean =>
     log.configuration?.ancestors.some(({ clusterId }) => clusterId === request.clusterId) ?? false;
   return {
     log,
     snapshots: () => log.snapshots,
     cluster: () => log.configuration,
-    state: (request) => (isMember(request, log.configuration) || isForced(request) ? 'running' : 'foreign'),
+    state: (request) =>
+      isMember(request, log.configuration) || isInAncestorCluster(request) ? 'running' : 'foreign',
     confirmRefill(request, confirmed) {
-      if (isForced(request) || (isMember(request, log.configuration) && log.contains(request.committed)))
+      if (
+        isInAncestorCluster(request) ||
+        (isMember(request, log.configuration) && log.contains(request.committed))
+      )
         confirmLeadership(confirmed);
     },
   };

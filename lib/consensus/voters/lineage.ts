@@ -25,14 +25,14 @@ export const NO_LINEAGE: Lineage = {
 };
 
 /** The id of the latest established cluster in this lineage, or '' if there is none. */
-export const rootOf = ({ clusterId, established, parentId }: Lineage): string =>
+export const establishedClusterIdOf = ({ clusterId, established, parentId }: Lineage): string =>
   established ? clusterId : parentId;
 
 /**
  * Whether a member whose log ends at `last` can follow, or vote for, a member of `theirs` and lose no committed entry.
  */
 export function canFollow(ours: Lineage, last: Position, theirs: Lineage): boolean {
-  const root = rootOf(ours);
+  const root = establishedClusterIdOf(ours);
   if (root === '' || theirs.clusterId === ours.clusterId || theirs.clusterId === root) return true;
   return (
     theirs.parentId === root && comparePositions(ours.established ? last : ours.forkAt, theirs.forkAt) <= 0

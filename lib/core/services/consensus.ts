@@ -218,9 +218,9 @@ export interface ConsensusControl {
   /** Founds and leads a new cluster with these voters. Its term and its fencing tokens are higher than those in `after`. */
   found(voters: Voters, after: { term: number; tokenFloor: number }): void;
   /** Whether members of an existing cluster that `search` does not cover have had time to contact this member. */
-  hasListened(search: Search, founderCount: number): boolean;
+  hasWaitedForExistingCluster(search: Search, founderCount: number): boolean;
   /** Makes the leader review its commit index and its voters, because a voter has been found dead. */
-  reconsider(): void;
+  reviewCommitAndVoters(): void;
   /** Forgets the log and the state, and goes on as an empty member. */
   discard(): void;
   /** Tells leaders that this member is closing, and must not be made a voter or the leader. */

@@ -99,10 +99,10 @@ export interface Replication {
   /** Registers the code that runs beside this machine, and decides for it while this member leads. */
   setLeaderService(machine: string, service: LeaderService): LeaderServicePort;
   /**
-   * Queues a call. Throws if the call is too large, or if too many calls wait. Set `givesBack` for a call that frees
+   * Queues a call. Throws if the call is too large, or if too many calls wait. Set `isExempt` for a call that frees
    * something: such a call is queued however many wait.
    */
-  call(call: Call, givesBack?: boolean): void;
+  call(call: Call, isExempt?: boolean): void;
   /** Text that completes "waiting for ...", if calls to this machine wait until every member has the machine. */
   obstacle(machine: string): string | undefined;
   /** Makes a close leave the session to its timeout, because work that relies on it has not ended. */

@@ -78,13 +78,13 @@ export class Client implements LocalClient {
     return this.#dispatcher.waiting.length + sent + this.#held.length === 0;
   }
 
-  call(call: Call, givesBack = false): void {
+  call(call: Call, isExempt = false): void {
     if (this.#stoppedBy) throw this.#stoppedBy;
     if (call.bytes.length > limits.commandBytes) {
       const cure = `The limit is ${limits.commandBytes}: split it.`;
       throw new QuorateError('TOO_LARGE', `The ${call.kind} has ${call.bytes.length} bytes. ${cure}`);
     }
-    this.#admit(call, givesBack);
+    this.#admit(call, isExempt);
     this.#dispatcher.waiting.push(call);
     this.flushSoon();
   }
@@ -97,7 +97,7 @@ export class Client implements LocalClient {
   }
 
   obstacle(machine: string): string | undefined {
-    const isKnown = this.leader.isReachable && this.session.commands && this.machines.isUsers(machine);
+    const isKnown = this.leader.isReachable && this.session.commands && this.machines.isUserMachine(machine);
     return isKnown ? this.#firstUse.obstacle(machine) : undefined;
   }
 
@@ -142,7 +142,7 @@ export class Client implements LocalClient {
 
   applied(outcome: Outcome): void {
     const call = (this.session.commands as Commands).settleNext(outcome);
-    if (isNotEverywhere(outcome, call.machine) && this.machines.isUsers(call.machine))
+    if (isNotEverywhere(outcome, call.machine) && this.machines.isUserMachine(call.machine))
       this.#dispatcher.takeBack(call);
     else this.#end(call, outcome);
     this.#progressed();
@@ -202,14 +202,14 @@ export class Client implements LocalClient {
   }
 
   /** Throws if the calls that have not ended hold too much memory. */
-  #admit(call: Call, givesBack: boolean): void {
+  #admit(call: Call, isExempt: boolean): void {
     const { waiting } = this.#dispatcher;
     const { commands } = this.session;
     const unsent = waiting.length + this.#localReads.length + this.#firstUse.length;
     const count = unsent + this.#reads.length + (commands?.calls.length ?? 0);
     const unsentBytes = waiting.bytes + this.#localReads.bytes + this.#firstUse.bytes;
     const bytes = unsentBytes + this.#reads.bytes + (commands?.bytes ?? 0);
-    if (!givesBack && bytes + costOf(call) > limits.waitingBytes) {
+    if (!isExempt && bytes + costOf(call) > limits.waitingBytes) {
       const cure = 'Have fewer calls in flight, or bring a majority back.';
       throw new QuorateError('OVERLOADED', `${count} calls already wait for the leader. ${cure}`);
     }
@@ -241,7 +241,7 @@ export class Client implements LocalClient {
   }
 
   #end(call: Call, outcome: Outcome): void {
-    if (this.machines.isUsers(call.machine)) this.#held.add(call, outcome);
+    if (this.machines.isUserMachine(call.machine)) this.#held.add(call, outcome);
     else settle(call, outcome);
   }
 
@@ -262,7 +262,7 @@ export class Client implements LocalClient {
   #runRead(read: Call, until: number): boolean {
     if (!read.withdrawn) this.#end(read, this.replica.query(read.machine, read.bytes));
     this.#progressed();
-    return !this.machines.isUsers(read.machine) || this.stack.env.clock.now() < until;
+    return !this.machines.isUserMachine(read.machine) || this.stack.env.clock.now() < until;
   }
 
   /** Settles the commands of ours that a snapshot has covered. The snapshot carries their outcomes. */
@@ -283,12 +283,12 @@ export class Client implements LocalClient {
   }
 
   /** Commands with a sequence number never move to a new session, because some may have been applied in the old session. */
-  #sessionEnded({ calls, numbered }: Commands): void {
+  #sessionEnded({ calls, lastAssignedSeq }: Commands): void {
     const message =
       "This member's session ended: it was out of the leader's reach for session_timeout, or the group was reset. " +
       'The command took effect once or not at all: read the state to learn which.';
     for (const call of calls) call.reject(new QuorateError('OUTCOME_UNKNOWN', message));
-    this.#refuseReadsBefore(numbered);
+    this.#refuseReadsBefore(lastAssignedSeq);
     this.#reads.sessionEnded();
     this.session.ended();
   }

@@ -37,8 +37,8 @@ const entryOf = ({ idempotencyKey: key, bytes }: Call): Buffer =>
  * caller has given up, because the log applies a session's commands without gaps.
  */
 export class Commands {
-  /** `numbered` is the last sequence number given out. `settled` is the last whose outcome has been seen. */
-  numbered = 0;
+  /** `lastAssignedSeq` is the last sequence number given out. `settled` is the last whose outcome has been seen. */
+  lastAssignedSeq = 0;
   settled = 0;
   readonly calls = new CallQueue();
   /** By machine, the sequence number of the last command that was sent before the machine was in use. */
@@ -75,7 +75,7 @@ export class Commands {
 
   /** Whether `add` would put the call into the batch that has command `seq`. */
   joinsBatchOf(seq: number, call: Call): boolean {
-    return seq > this.numbered - this.#batch.count && this.#fits(entryOf(call));
+    return seq > this.lastAssignedSeq - this.#batch.count && this.#fits(entryOf(call));
   }
 
   add(call: Call): void {
@@ -84,7 +84,7 @@ export class Commands {
     this.#batch.add(this.#tagOf(call.machine, call.idempotencyKey !== undefined), entry);
     this.calls.push(call);
 
-    this.numbered++;
+    this.lastAssignedSeq++;
     call.sent = true;
   }
 
@@ -92,7 +92,7 @@ export class Commands {
   seal(): void {
     const { count } = this.#batch;
     if (count === 0) return;
-    const firstSeq = this.numbered - count + 1;
+    const firstSeq = this.lastAssignedSeq - count + 1;
     const header = {
       type: 'commands',
       session: this.session,
@@ -103,7 +103,7 @@ export class Commands {
     } as const;
     const { data } = proposalOf(header, count, this.#batch.lend());
     const kept = this.#proposals.length < MAX_UNCOMPACTED_BATCHES ? data : compactIfSlice(data);
-    const batch = { data: kept, count, lastSeq: this.numbered };
+    const batch = { data: kept, count, lastSeq: this.lastAssignedSeq };
     this.#proposals.push(batch);
     this.#batchBytes += costOfBatch(batch);
     this.#targets = [];

@@ -6,7 +6,7 @@ import type { ClientSession } from './session.js';
 
 /** What decides whether a call to a machine may be sent yet. */
 export interface MachineStatus {
-  isUsers(machine: string): boolean;
+  isUserMachine(machine: string): boolean;
   /** False while this member's copy of the machine is being restored, or may come from a wrong replay. */
   isVerified(machine: string): boolean;
   /**
@@ -54,7 +54,7 @@ export class Dispatcher {
   }
 
   #isBeforeUse(machine: string): boolean {
-    return this.machines.isUsers(machine) && !this.firstUse.isUsed(machine);
+    return this.machines.isUserMachine(machine) && !this.firstUse.isUsed(machine);
   }
 
   /** False if this call must go on waiting, and with it all later calls. */
@@ -62,7 +62,7 @@ export class Dispatcher {
     const { machine } = call;
     if (call.withdrawn) return true;
     // Until this member has joined, it is still replaying, so no user's machine can count as verified.
-    if (this.session.hasJoined ? !this.machines.isVerified(machine) : this.machines.isUsers(machine))
+    if (this.session.hasJoined ? !this.machines.isVerified(machine) : this.machines.isUserMachine(machine))
       return false;
     if (this.firstUse.length > 0 && this.firstUse.isDeferring(machine)) return this.#defer(call);
     return this.#isBeforeUse(machine) ? this.#dispatchBeforeUse(call) : this.#send(call);
@@ -82,7 +82,7 @@ export class Dispatcher {
     else if (!commands) return false;
     else if (this.firstUse.obstacle(machine)) return !this.firstUse.isInGrace(machine) && this.#defer(call);
     if (!this.#send(call)) return false;
-    commands.lastBeforeUse.set(machine, commands.numbered);
+    commands.lastBeforeUse.set(machine, commands.lastAssignedSeq);
     return true;
   }
 
@@ -98,7 +98,7 @@ export class Dispatcher {
 
   #send(call: Call): boolean {
     const { commands } = this.session;
-    if (call.kind === 'query' && this.reads.hasRoom) this.reads.add(call, commands?.numbered ?? 0);
+    if (call.kind === 'query' && this.reads.hasRoom) this.reads.add(call, commands?.lastAssignedSeq ?? 0);
     else if (call.kind === 'command' && commands?.hasRoom && this.machines.isMajorityDeclared())
       commands.add(call);
     else return false;

@@ -25,7 +25,7 @@ export class Reads {
    * The last request whose read index this replica has applied. Reads up to it wait only for this channel's own
    * commands.
    */
-  #cleared = 0;
+  #appliedRequestId = 0;
 
   get length(): number {
     return this.#pending.length;
@@ -69,11 +69,12 @@ export class Reads {
    */
   takeReady(applied: number, settled: number): Call | undefined {
     for (let answer; (answer = this.#answers.at(0)) && answer.index <= applied; this.#answers.shift()) {
-      this.#cleared = answer.requestId;
+      this.#appliedRequestId = answer.requestId;
     }
     const first = this.#pending.at(0);
     const isReady =
-      first && (first.call.withdrawn || (first.requestId <= this.#cleared && first.after <= settled));
+      first &&
+      (first.call.withdrawn || (first.requestId <= this.#appliedRequestId && first.after <= settled));
     return isReady ? this.#take() : undefined;
   }
 
@@ -94,7 +95,7 @@ export class Reads {
   logReplaced(): void {
     this.#answers.takeAll();
     this.#answered = this.#asked;
-    this.#cleared = 0;
+    this.#appliedRequestId = 0;
   }
 
   takeAll(): Call[] {

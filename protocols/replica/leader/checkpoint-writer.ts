@@ -87,7 +87,7 @@ export class CheckpointWriter {
     this.#isLogBusy = false;
     const { checkpoints, machines } = this.state();
     // Commands from a log of format 1 do not trigger a checkpoint, so the leader asks for the first.
-    if (this.#agreedIndex < 0 && checkpoints.changedAt === 0 && machines.hasUsers) {
+    if (this.#agreedIndex < 0 && checkpoints.changedAt === 0 && machines.hasUserMachines) {
       this.#agreedIndex = 0;
       this.#unwritten = { type: 'fullCheckpoint' };
     }
@@ -136,7 +136,7 @@ export class CheckpointWriter {
     const { changedAt, fullAt } = checkpoints;
     if (changedAt !== this.#quiet.changedAt) this.#quiet = { changedAt, ticks: 0 };
     if (++this.#quiet.ticks !== QUIET_TICKS || changedAt <= fullAt) return;
-    if (machines.ofUsers().some(({ bytes }) => bytes > SMALL_STATE_BYTES && bytes <= LARGE_STATE_BYTES))
+    if (machines.userMachines().some(({ bytes }) => bytes > SMALL_STATE_BYTES && bytes <= LARGE_STATE_BYTES))
       this.#propose({ type: 'fullCheckpoint' });
   }
 
@@ -147,7 +147,7 @@ export class CheckpointWriter {
   #coverHooks(): void {
     const { checkpoints, machines } = this.state();
     if (++this.#ticksSinceHooksCovered < HOOK_TICKS) return;
-    const isDue = machines.ofUsers().some(({ hookCalledAt }) => hookCalledAt > checkpoints.changedAt);
+    const isDue = machines.userMachines().some(({ hookCalledAt }) => hookCalledAt > checkpoints.changedAt);
     if (isDue && this.#propose({ type: 'fullCheckpoint' })) this.#ticksSinceHooksCovered = 0;
   }
 

@@ -58,13 +58,13 @@ export class CommandRunner {
 
   run(hosted: HostedMachine, command: Buffer): Outcome {
     const { context } = this;
-    if (hosted.isUsers) {
+    if (hosted.isUserMachine) {
       const refusal = this.#meter(hosted, command) ?? this.guard.enterCommand(hosted.name, context);
       if (refusal) return refusal;
     }
     try {
       const result = hosted.machine.apply(command, context.for(hosted));
-      return hosted.isUsers ? checkedResult('apply', result) : result;
+      return hosted.isUserMachine ? checkedResult('apply', result) : result;
     } catch (error) {
       const refusal = refusalOf(error);
       // Members with newer code apply this command, so refusing it here would make the replicas diverge.

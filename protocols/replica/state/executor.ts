@@ -127,7 +127,7 @@ export class Executor {
     const isReplay = !this.client.session.hasJoined;
     this.isRestoring = true;
     this.#open = undefined;
-    state.machines.emptyUsers();
+    state.machines.emptyUserMachines();
     state.keyed = new IdempotencyKeys();
     return new Restorer(host.machines, ({ name, machine }) =>
       asMachineFailure(name, 'takeOver', () =>
@@ -246,7 +246,7 @@ export class Executor {
     limits.keepOnly(members);
     this.isMajorityDeclared = declarations.coversMajorityOf(this.#voters);
     for (const hosted of machines.used.values())
-      machines.raise(hosted, declarations.commonVersion(hosted.name) ?? 0);
+      machines.upgradeTo(hosted, declarations.commonVersion(hosted.name) ?? 0);
   }
 
   /** A machine becomes part of the state with its first command. */
@@ -303,7 +303,7 @@ export class Executor {
       if ('code' in hosted) outcome = hosted;
       else {
         outcome = keyed ? this.#runner.runOnce(hosted, entry, keysExpireAt) : this.#runner.run(hosted, entry);
-        if (hosted.isUsers) work += usersWork;
+        if (hosted.isUserMachine) work += usersWork;
       }
       this.#addToChecksums(hosted, outcome);
       outcomes.record(outcome);
@@ -322,7 +322,7 @@ export class Executor {
     const { state } = this;
     const digest = digestOf(outcome);
     state.checksum = withDigest(state.checksum, digest);
-    if ('code' in hosted || !hosted.isUsers) return;
+    if ('code' in hosted || !hosted.isUserMachine) return;
     const { index, isReplay, isFormat1 } = this.#context;
     hosted.changedAt = index;
     if (isReplay) this.verifier.replayed(hosted, isFormat1);

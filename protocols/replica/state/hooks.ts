@@ -41,7 +41,9 @@ export class Hooks {
     for (const hosted of machines.used.values())
       dueAt = Math.min(
         dueAt,
-        hosted.isUsers ? this.#nextTickFor(hosted) : (hosted.machine.dueAt?.(hosted.version) ?? Infinity),
+        hosted.isUserMachine
+          ? this.#nextTickFor(hosted)
+          : (hosted.machine.dueAt?.(hosted.version) ?? Infinity),
       );
     return dueAt;
   }
@@ -49,7 +51,7 @@ export class Hooks {
   /** Call it before each batch. A user's machine is advanced only if it is due. */
   advance(machines: Machines): void {
     for (const hosted of machines.used.values()) {
-      if (!hosted.isUsers) hosted.machine.advance?.(this.context.for(hosted));
+      if (!hosted.isUserMachine) hosted.machine.advance?.(this.context.for(hosted));
       else if (hosted.machine.dueAt) this.#advanceIfDue(hosted);
     }
   }
@@ -57,7 +59,7 @@ export class Hooks {
   sessionEnded(machines: Machines): void {
     const { context } = this;
     for (const hosted of machines.used.values()) {
-      if (!hosted.isUsers) hosted.machine.sessionEnded?.(context.for(hosted));
+      if (!hosted.isUserMachine) hosted.machine.sessionEnded?.(context.for(hosted));
       else if (hosted.machine.sessionEnded && this.guard.enterSessionEnded(hosted, context))
         this.#call(hosted, 'sessionEnded');
     }

@@ -37,7 +37,7 @@ export const supportedVersion = (machine: Machine): number => machine.version ??
  * Whether this is a user's machine, whose code may be missing at some members, change between starts, or hang. REPLICA
  * guards against those faults. A built-in machine has a reserved name, and no `digest`, which serves only those guards.
  */
-export const isUsers = (name: string, machine: Machine): boolean =>
+export const isUserMachine = (name: string, machine: Machine): boolean =>
   !name.startsWith('quorate.') || machine.digest !== undefined;
 
 /**
@@ -59,7 +59,7 @@ export interface HostedMachine {
   /** The machine's place in the order of first use, from 1. */
   readonly number: number;
   machine: Machine;
-  readonly isUsers: boolean;
+  readonly isUserMachine: boolean;
   /** A user's machine that does not count its own memory, so the leader measures its snapshots. */
   readonly isMetered: boolean;
   /** The machine's version in the cluster. */
@@ -89,7 +89,7 @@ export interface HostedMachine {
 export class Machines {
   readonly used = new Map<string, HostedMachine>();
   /** Whether `used` has a user's machine, and whether it has a metered machine. */
-  hasUsers = false;
+  hasUserMachines = false;
   hasMetered = false;
   readonly #unused = new Map<string, Machine>();
 
@@ -107,8 +107,8 @@ export class Machines {
       name,
       number: this.used.size + 1,
       machine,
-      isUsers: isUsers(name, machine),
-      isMetered: isUsers(name, machine) && machine.heldBytes === undefined,
+      isUserMachine: isUserMachine(name, machine),
+      isMetered: isUserMachine(name, machine) && machine.heldBytes === undefined,
       version,
       checksum: 0,
       changedAt: 0,
@@ -120,13 +120,13 @@ export class Machines {
     checkSupport(hosted, version);
     this.used.set(name, hosted);
     this.#unused.delete(name);
-    this.hasUsers ||= hosted.isUsers;
+    this.hasUserMachines ||= hosted.isUserMachine;
     this.hasMetered ||= hosted.isMetered;
     return hosted;
   }
 
-  ofUsers(): HostedMachine[] {
-    return [...this.used.values()].filter((hosted) => hosted.isUsers);
+  userMachines(): HostedMachine[] {
+    return [...this.used.values()].filter((hosted) => hosted.isUserMachine);
   }
 
   metered(): HostedMachine[] {
@@ -137,8 +137,8 @@ export class Machines {
    * Frees the users' machines for a restore. A machine with `takeOver` or `replaces` is kept, because its successor
    * reads it.
    */
-  emptyUsers(): void {
-    for (const hosted of this.ofUsers())
+  emptyUserMachines(): void {
+    for (const hosted of this.userMachines())
       if (!hosted.machine.takeOver && !hosted.machine.replaces) hosted.machine = this.#create(hosted.name);
   }
 
@@ -163,7 +163,7 @@ export class Machines {
   }
 
   /** Upgrades the machine to this version, if it is below it. */
-  raise(hosted: HostedMachine, version: number): void {
+  upgradeTo(hosted: HostedMachine, version: number): void {
     checkSupport(hosted, version);
     while (hosted.version < version) {
       hosted.version++;

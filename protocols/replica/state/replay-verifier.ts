@@ -32,7 +32,7 @@ function digestsOf(hosted: HostedMachine, maxBytes: number): Digest[] {
 /** Takes this replica's checkpoints, and stops the replica if a checkpoint differs from the one in the log. */
 export class ReplayVerifier {
   /** There is no leader, so no checkpoint will come for the end of the replay. */
-  isAlone = false;
+  isLeaderless = false;
   /**
    * By machine, the index that a checkpoint must reach to confirm the replay. The code may have changed since the
    * commands first ran.
@@ -86,7 +86,7 @@ export class ReplayVerifier {
 
   /** False while the replay of `machine` may still prove wrong. With no argument, the same for any machine. */
   isVerified(machine?: string): boolean {
-    if (this.isAlone && !this.#doubt) return true;
+    if (this.isLeaderless && !this.#doubt) return true;
     return machine === undefined ? this.#unverified.size === 0 : !this.#unverified.has(machine);
   }
 
@@ -107,7 +107,7 @@ export class ReplayVerifier {
     const mayDigest = index - since >= DIGEST_SPACING || behind < DIGEST_SPACING;
     if (mayDigest) this.#digestedAt = index;
     const maxBytes = isFull ? LARGE_STATE_BYTES : SMALL_STATE_BYTES;
-    const parts = machines.ofUsers().map((hosted) => {
+    const parts = machines.userMachines().map((hosted) => {
       const { name, checksum, changedAt, bytes } = hosted;
       const isDue = mayDigest && (isFull || changedAt > since) && bytes <= maxBytes;
       return { name, checksum, state: isDue ? digestsOf(hosted, maxBytes) : [] };

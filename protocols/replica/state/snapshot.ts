@@ -108,11 +108,11 @@ function* contentsOf(
  * belongs to one index. So is a user's machine whose `capture` throws: its `snapshot` then either works, or reports the
  * failure.
  */
-function captureOf({ machine, version, isUsers, isMetered }: HostedMachine): Capture | undefined {
+function captureOf({ machine, version, isUserMachine, isMetered }: HostedMachine): Capture | undefined {
   try {
     return isMetered ? undefined : machine.capture?.(version);
   } catch (error) {
-    if (isUsers) return undefined;
+    if (isUserMachine) return undefined;
     throw error;
   }
 }
@@ -172,16 +172,17 @@ export class Snapshot implements StateSnapshot {
       let bytes = 0;
       let longest = 0;
       // While a chunk is saved or restored, its text and a copy of its values are on the heap too.
-      let passing = 0;
+      let transientBytes = 0;
       const measure = (chunk: Buffer): void => {
         const { parsed, text } = machine.bytesOf?.(chunk) ?? { parsed: chunk.length, text: 0 };
         bytes += parsed;
-        passing = Math.max(passing, parsed + text);
+        transientBytes = Math.max(transientBytes, parsed + text);
         longest = Math.max(longest, chunk.length);
       };
       try {
         yield* contentsOf(name, () => machine.snapshot(version), this.measured && measure);
-        if (isMetered) sizes.push({ name, bytes: bytes + passing, commandBytes, longest, failure: '' });
+        if (isMetered)
+          sizes.push({ name, bytes: bytes + transientBytes, commandBytes, longest, failure: '' });
       } catch (error) {
         if (!this.measured || !isMetered || this.#isReleased) throw error;
         errors.push(error);

@@ -77,7 +77,9 @@ export const CONSENSUS_BUGS = {
   },
   'follow a leader that lacks committed entries': {
     only: '^disasters.*rollBack',
-    edits: [['lib/consensus/log/log-integrity.ts', 'this.log.differsAt(heldIndex, termStarts)', 'false']],
+    edits: [
+      ['lib/consensus/log/log-integrity.ts', 'this.log.differsAt(localCommitIndex, termStarts)', 'false'],
+    ],
   },
   'believe one clock': {
     only: '^disasters.*wildClock',

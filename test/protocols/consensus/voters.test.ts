@@ -34,6 +34,16 @@ function load(sim, channel) {
 
 describeOnBoth('changing the voters', () => {
   it(
+    'denies a kind of request that the leader does not know',
+    simulated(async (sim) => {
+      const [, follower] = await quietCluster(sim);
+      const request = { kind: 'demote', name: follower.name };
+      const denial = await new Promise((resolve) => follower.service('consensus').request(request, resolve));
+      expect(denial?.code).to.equal('CHANGE_REFUSED');
+    }),
+  );
+
+  it(
     'replaces every founder, one at a time and under load',
     simulated(async (sim) => {
       const founders = await quietCluster(sim, snapshotting());

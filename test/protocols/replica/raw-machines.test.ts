@@ -240,10 +240,11 @@ describe("the hooks of a user's machine", () => {
     }),
   );
 
-  for (const [what, dueAt] of [
-    ['is NaN', () => NaN],
-    ['is undefined', () => undefined],
-    ['throws', fail],
+  for (const [what, dueAt, errors] of [
+    ['is NaN', () => NaN, 1],
+    ['is a Date', () => new Date(0), 1],
+    ['is undefined, which means never', () => undefined, 0],
+    ['throws', fail, 1],
   ])
     it(
       `do not keep other timers from firing if dueAt ${what}`,
@@ -254,7 +255,7 @@ describe("the hooks of a user's machine", () => {
         await map.set('k', 1, { ttl: 500 });
         expect(await entriesDuring(sim, a, 5000)).to.be.within(1, 3);
         expect([await map.get('k'), await at(a).query('')]).to.eql([undefined, 'x']);
-        expect(countOf(sim, 'failed in dueAt')).to.equal(1);
+        expect(countOf(sim, 'failed in dueAt')).to.equal(errors);
       }, /failed in dueAt/),
     );
 
