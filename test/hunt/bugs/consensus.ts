@@ -68,7 +68,7 @@ export const CONSENSUS_BUGS = {
     only: '^disasters on (raft|zab).*wipe',
     edits: [
       ['lib/consensus/cluster/bootstrap.ts', 'doubts.length > 0 && !this.isFoundingForced', 'false'],
-      ['lib/consensus/cluster/bootstrap.ts', ' || (unanswered && !this.isFoundingForced)', ''],
+      ['lib/consensus/cluster/bootstrap.ts', '(unanswered && !this.isFoundingForced)', 'false'],
     ],
   },
   'let two clusters go on serving': {
