@@ -136,5 +136,8 @@ export interface Machine {
   readonly restoredEvent?: unknown;
 }
 
+/** REPLICA trusts a machine that has such a name, so a channel gives none to a user's. */
+export const isReservedName = (name: string): boolean => name.startsWith('quorate.');
+
 /** Functions that each make a new machine, by its name. */
 export type MachineFactories = ReadonlyMap<string, () => Machine>;

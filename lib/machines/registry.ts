@@ -2,7 +2,7 @@ import { types } from 'node:util';
 import { refuseArgument } from '../core/arguments.js';
 import type { Env } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
-import type { Machine, MachineFactories } from '../core/machine.js';
+import { isReservedName, type Machine, type MachineFactories } from '../core/machine.js';
 import { checkName, describeValue } from '../core/names.js';
 import { suggest } from '../util/suggest.js';
 import { isBlockDefinition, type BlockDefinition } from './block.js';
@@ -11,11 +11,8 @@ import { codeOf, JsonMachine, type Code } from './json-machine.js';
 import { MAX_VERSION, type BlockMachine, type StateMachine, type StateMachines } from './state-machine.js';
 
 const REQUIRED_METHODS = ['apply', 'snapshot', 'restore'];
-/**
- * REPLICA trusts a machine whose name has this prefix. `optional` lists Quorate's own blocks that not every channel
- * has.
- */
-const RESERVED = { prefix: 'quorate.', optional: ['quorate.zookeeper'] };
+/** Quorate's own blocks that not every channel has. They are passed in `blocks`, although their names are reserved. */
+const OPTIONAL_BLOCKS = ['quorate.zookeeper'];
 const HOOKS = ['sessionEnded', 'dueAt', 'advance'];
 
 /** Tries a machine out at once, so that a mistake shows at start-up and not at the first snapshot. */
@@ -89,7 +86,7 @@ export class MachineRegistry {
   addMachines(machines: StateMachines): void {
     for (const [name, create] of Object.entries(machines)) {
       checkName('The name of a machine', name);
-      if (name.startsWith(RESERVED.prefix))
+      if (isReservedName(name))
         refuseArgument(`Rename machine "${name}": the blocks use names that start so.`);
       if (isBlockDefinition(create)) refuseArgument(`machines.${name} is a block. Pass it in "blocks".`);
       const label = `machines.${name}`;
@@ -132,7 +129,7 @@ export class MachineRegistry {
     const { name } = block;
     if (this.#factories.has(name))
       refuseArgument(`Two blocks or machines are named "${name}". Rename one of them.`);
-    if (name.startsWith(RESERVED.prefix) && !RESERVED.optional.includes(name))
+    if (isReservedName(name) && !OPTIONAL_BLOCKS.includes(name))
       refuseArgument(`Rename block "${name}": Quorate's own blocks use names that start so.`);
     const label = `The "machine" of block "${name}"`;
     const required = block.encoding === 'binary' ? [...REQUIRED_METHODS, 'query'] : REQUIRED_METHODS;

@@ -1,4 +1,4 @@
-import { checkKeys } from '../core/arguments.js';
+import { checkKeys, refuseArgument } from '../core/arguments.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { checkName, describeValue } from '../core/names.js';
 import { objectLimits, refusal, RETIRE_METHOD, type Answer, type Invocation } from './protocol.js';
@@ -11,20 +11,18 @@ export const TOO_LARGE = refusal(
 
 const KEYS = ['clientId', 'handle', 'params', 'attempt', 'version', 'instance'];
 
-const bad = (message: string): never => {
-  throw new QuorateError('BAD_ARGUMENT', message);
-};
-
 const countOf = (name: string, value: unknown): number =>
   Number.isSafeInteger(value) && (value as number) >= 0 && (value as number) < 2 ** 52
     ? (value as number)
-    : bad(`"${name}" must be a whole number from 0 on, not ${describeValue(value)}.`);
+    : refuseArgument(`"${name}" must be a whole number from 0 on, not ${describeValue(value)}.`);
 
 function decoded(step: string): string {
   try {
     return decodeURIComponent(step);
   } catch {
-    return bad(`${describeValue(step)} in the path is not percent-encoded UTF-8. Use encodeURIComponent.`);
+    return refuseArgument(
+      `${describeValue(step)} in the path is not percent-encoded UTF-8. Use encodeURIComponent.`,
+    );
   }
 }
 
@@ -32,7 +30,7 @@ function parsed(body: string): unknown {
   try {
     return JSON.parse(body);
   } catch (error) {
-    return bad(
+    return refuseArgument(
       `The body is not JSON: ${messageOf(error)}. Send { "clientId": ..., "handle": ..., "params": [...] }.`,
     );
   }
@@ -54,7 +52,7 @@ export function invocationOf(path: string, body: unknown): Invocation | Answer {
     if (typeof body === 'string' && Buffer.byteLength(body) > objectLimits.requestBytes) return TOO_LARGE;
     const fields = typeof body === 'string' ? parsed(body) : body;
     if (typeof fields !== 'object' || !fields || Array.isArray(fields))
-      bad(`The body must be a JSON object, not ${describeValue(fields)}.`);
+      refuseArgument(`The body must be a JSON object, not ${describeValue(fields)}.`);
     checkKeys('The request', fields, KEYS);
     const {
       clientId,
@@ -67,7 +65,9 @@ export function invocationOf(path: string, body: unknown): Invocation | Answer {
     checkName('"clientId"', clientId);
     checkName('"instance"', instance);
     if (!Array.isArray(params))
-      return bad(`"params" must be an array of the method's arguments, not ${describeValue(params)}.`);
+      return refuseArgument(
+        `"params" must be an array of the method's arguments, not ${describeValue(params)}.`,
+      );
     // JSON.parse turns a huge number into Infinity, and allows any depth. `toJson` refuses both.
     if (Buffer.byteLength(toJson('"params"', params)) > objectLimits.requestBytes) return TOO_LARGE;
     return {

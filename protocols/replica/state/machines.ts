@@ -1,6 +1,6 @@
 import { format } from 'node:util';
 import { messageOf, QuorateError } from '../../../lib/core/errors.js';
-import type { Machine, MachineFactories } from '../../../lib/core/machine.js';
+import { isReservedName, type Machine, type MachineFactories } from '../../../lib/core/machine.js';
 import type { Refusal } from '../../../lib/core/services/replication.js';
 import type { ValueOf } from '../../../lib/core/schema.js';
 
@@ -38,7 +38,7 @@ export const supportedVersion = (machine: Machine): number => machine.version ??
  * guards against those faults. A built-in machine has a reserved name, and no `digest`, which serves only those guards.
  */
 export const isUserMachine = (name: string, machine: Machine): boolean =>
-  !name.startsWith('quorate.') || machine.digest !== undefined;
+  !isReservedName(name) || machine.digest !== undefined;
 
 /**
  * The size of a metered machine. `commandBytes` is what its commands had counted for at the measurement. `longest` is
