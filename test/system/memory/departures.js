@@ -79,6 +79,13 @@ async function liveData() {
   return bytes;
 }
 
+/**
+ * What a member keeps of a departed one expires in steps. UNICAST gives up on the link after 5 s, and forgets the peer at
+ * a sweep up to 5 s later. The router keeps the route for 10 s after the last message. A measure taken before all that has
+ * ended counts the last visitors, whose number depends on how fast they came.
+ */
+const EXPIRY_MS = 25_000;
+
 async function survive() {
   const members = await Promise.all(SURVIVORS.map((name, place) => open(name, +firstPort + place)));
   const bytes = [];
@@ -90,8 +97,7 @@ async function survive() {
     const hasSessions = async () =>
       isReplicated && (await new ReplicatedMap(members[0].channel, 'present').size()) > 0;
     while (!members.every(isAlone) || (await hasSessions())) await sleep(100);
-    // Links and clock readings are given up after some seconds of silence.
-    await sleep(11_000);
+    await sleep(EXPIRY_MS);
     bytes.push(await liveData());
   }
   console.log(JSON.stringify({ bytesEach: (bytes[1] - bytes[0]) / count / SURVIVORS.length }));
