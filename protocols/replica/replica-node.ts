@@ -213,8 +213,9 @@ export class ReplicaNode implements ReplicatedState {
     this.#applied = index;
     this.#guard.leave(!this.session.hasJoined);
     this.client.reached(index);
-    // Calls may have waited for the replay to be verified.
-    if (!this.#wasReady && !this.client.isIdle) this.client.flushSoon();
+    // Calls may have waited for the replay to be verified. And at the leader, the callers that have just been woken
+    // are about to call again: scheduled now, their commands leave in one message with the news of this commit.
+    if (this.#leader.local || (!this.#wasReady && !this.client.isIdle)) this.client.flushSoon();
     this.#reportCheckpoint();
     this.#leader.local?.resume();
     this.#leader.local?.sizeMeter.review();

@@ -46,6 +46,10 @@ export class LearnerHandler extends Replicator {
     return this.#phase === 'absent';
   }
 
+  override get hasUnsent(): boolean {
+    return super.hasUnsent || this.#phase !== 'serving';
+  }
+
   get #inAttempt(): Pick<Header<'commit'>, 'from' | 'attempt'> {
     return { from: this.peers.from, attempt: this.attempt };
   }

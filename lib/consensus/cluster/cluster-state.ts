@@ -36,6 +36,8 @@ export class ClusterState implements VoterOptions {
   readonly founders: readonly string[];
   readonly observers: readonly string[];
   readonly policy: VoterPolicy | undefined;
+  /** Kept for as long as the configuration lasts, because every message asks for them. */
+  #voterNames: { readonly configuration: Configuration; readonly names: readonly string[] } | undefined;
 
   constructor(
     readonly self: Self,
@@ -99,7 +101,10 @@ export class ClusterState implements VoterOptions {
   /** The voters' names, or the founders' while there are no voters. */
   get voterNames(): readonly string[] {
     const { configuration } = this;
-    return configuration ? namesOf(configuration) : this.founders;
+    if (!configuration) return this.founders;
+    if (this.#voterNames?.configuration !== configuration)
+      this.#voterNames = { configuration, names: namesOf(configuration) };
+    return this.#voterNames.names;
   }
 
   get isFounder(): boolean {

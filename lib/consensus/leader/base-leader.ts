@@ -57,11 +57,6 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
   /** The first entry of this term. Until it commits, the commit index may be stale (Raft paper, section 8). */
   readonly #firstIndex: number;
   readonly #flushSoon: () => void;
-  /**
-   * Used after a commit. The callers that the commit wakes propose first, so one message carries
-   * both their commands and the commit index.
-   */
-  readonly #flushNextTurn: () => void;
   #isReviewDue = true;
   #tokenFloor = 0;
   /** The version of the acknowledgements that the followers were last sent. */
@@ -90,7 +85,6 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     this.tracker = new ProgressTracker(peers.self);
     this.voterChanges = new VoterChanges(this, this.tracker, cluster.policy, cluster.observers);
     this.#flushSoon = env.oncePerTurn(() => this.#flush());
-    this.#flushNextTurn = env.oncePerTurn(this.#flushSoon);
     this.#firstIndex = log.last.index + 1;
     for (const name of names) this.#addFollower(name);
     for (const { name } of peers.all()) this.#addFollower(name);
@@ -137,8 +131,11 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
   advanceCommit(): void {
     const index = this.tracker.quorumValue(this.#cluster.quorumVoters, this.ownMatch, ({ match }) => match);
     // An older term's entry may still be replaced although a majority holds it (the Raft paper, section 5.4.2).
-    if (index >= this.#firstIndex) this.applier.commit(index);
-    this.#flushNextTurn();
+    if (index < this.#firstIndex || index <= this.applier.committed) return;
+    this.applier.commit(index);
+    // Scheduled last, so that the callers that the commit wakes can propose first. One message then carries both
+    // their commands and the commit index.
+    this.#flushSoon();
   }
 
   confirmRead(confirmed: (index: number) => void): void {
@@ -230,7 +227,8 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
   }
 
   /** The follower's log matches ours and is durable up to `match`. The follower has answered read round `round`. */
-  protected acknowledged({ progress }: R, match: number, round: number): void {
+  protected acknowledged(replicator: R, match: number, round: number): void {
+    const { progress } = replicator;
     const wasCaughtUp = progress.isCaughtUp;
     progress.report(Math.min(match, this.log.last.index));
     if (progress.isCaughtUp !== wasCaughtUp) this.#isReviewDue = true;
@@ -239,12 +237,14 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
       this.#confirmReads();
     }
     this.advanceCommit();
+    if (replicator.hasUnsent || this.#isReviewDue || this.#transfer) this.#flushSoon();
   }
 
   #append(kind: number, data: Buffer, count: number): void {
     const { log } = this;
-    log.append({ index: log.last.index + 1, count, term: this.#term, time: this.clock.now(), kind, data });
+    // Scheduled before our own write, because a follower's copy has further to go.
     this.#flushSoon();
+    log.append({ index: log.last.index + 1, count, term: this.#term, time: this.clock.now(), kind, data });
   }
 
   /** Sends this turn's entries, commit index and read round, in as few messages as possible. */

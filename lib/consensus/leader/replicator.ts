@@ -27,6 +27,11 @@ export abstract class Replicator {
   /** Sends the entries that the follower lacks, as far as flow control allows, and the commit index. */
   abstract pump(): void;
 
+  /** Whether an acknowledgement that commits nothing may still let `pump` send more. */
+  get hasUnsent(): boolean {
+    return this.progress.next <= this.log.last.index || this.progress.sentCommit < 0;
+  }
+
   /** Starts replication again. Messages in flight may have been lost, and the follower may be a new process. */
   abstract restart(): void;
 

@@ -58,8 +58,17 @@ export const isQuorum = ({ voters }: VoterSet, counts: (voter: Voter) => boolean
   voters.filter(counts).length >= majorityOf(voters.length);
 
 /** The highest value that a majority has reached. */
-export const quorumValue = ({ voters }: VoterSet, valueOf: (voter: Voter) => number): number =>
-  voters.map(valueOf).sort((a, b) => b - a)[majorityOf(voters.length) - 1] ?? 0;
+export function quorumValue({ voters }: VoterSet, valueOf: (voter: Voter) => number): number {
+  // This runs for every acknowledgement, and with so few voters counting is several times faster than sorting.
+  const values = voters.map(valueOf);
+  let highest = 0;
+  for (const value of values) {
+    let reached = 0;
+    for (const other of values) if (other >= value) reached++;
+    if (value > highest && reached >= majorityOf(values.length)) highest = value;
+  }
+  return highest;
+}
 
 /** What a candidate knows of one voter's answer. A `doubtful` vote comes from a log that may have lost entries. */
 export type Vote = 'granted' | 'doubtful' | 'missing';

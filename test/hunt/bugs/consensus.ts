@@ -10,8 +10,8 @@ export const CONSENSUS_BUGS = {
     edits: [
       [
         'lib/consensus/leader/base-leader.ts',
-        'if (index >= this.#firstIndex) this.applier.commit(index);',
-        'this.applier.commit(index);',
+        'index < this.#firstIndex || index <= this.applier.committed',
+        'index <= this.applier.committed',
       ],
     ],
   },
