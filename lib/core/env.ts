@@ -243,6 +243,11 @@ export interface Connection {
 export interface IncomingConnection extends Connection {
   /** The address of the other end. */
   readonly remote: Address;
+  /**
+   * Allows each chunk to be overwritten once `data` has returned, which saves an allocation for each read. Call it
+   * within `accept`.
+   */
+  reuseChunks?(): void;
 }
 
 /** A connection that `serve` has accepted. */
@@ -257,7 +262,7 @@ export interface ClientConnection extends IncomingConnection {
 export interface ConnectionEvents {
   /** A connection that we dialled is up. The TLS handshake, if there is one, is still to come. */
   connected?(): void;
-  /** Bytes have arrived. On a connection that we dialled, the chunk may be overwritten once this returns. */
+  /** Bytes have arrived. On a connection that we dialled, or after `reuseChunks`, the chunk may be overwritten once this returns. */
   data(chunk: Buffer): void;
   /** The connection can take writes again. */
   drain(): void;

@@ -17,6 +17,7 @@ import { addressesOf, lookupFor, recordsOf } from './dns.js';
 import { interfaces } from './interfaces.js';
 import { findLabel, holdLabel } from './labels.js';
 import { namespaceId } from './namespace.js';
+import { sharedReads, withSharedReads } from './shared-reads.js';
 import { connectSecurely, createSecureServer } from './tls.js';
 
 /** With a smaller buffer, a single batch would make every writer wait for `drain`. */
@@ -25,9 +26,6 @@ const WRITE_BUFFER_BYTES = 256 * 1024;
 /** How long a closed connection may take to hand its last bytes to the system. */
 const LINGER_MS = 1000;
 const STALL_MS = 500;
-
-/** One shared buffer saves an allocation for each read. Node supports that only on outgoing sockets. */
-const readBuffer = Buffer.allocUnsafeSlow(256 * 1024);
 
 type CloseCause = Parameters<ConnectionEvents['closed']>[0];
 
@@ -41,6 +39,8 @@ const CLOSE_CAUSES: Readonly<Record<string, CloseCause>> = {
 /** System errors have a `syscall`, and TLS errors do not. */
 const causeOf = ({ code = '', syscall }: NodeJS.ErrnoException): CloseCause =>
   CLOSE_CAUSES[code] ?? (syscall ? 'failed' : 'untrusted');
+
+const uncork = (socket: Socket): void => socket.uncork();
 
 /** A TCP or TLS connection on a socket of Node's. */
 class SocketConnection implements Connection {
@@ -108,8 +108,8 @@ class SocketConnection implements Connection {
       // After a stall, timers run before input is read. Writing to a peer that has gone would lose its last, unread
       // bytes. So the write then waits until input has been read.
       const now = performance.now();
-      if (now - this.#wroteAt > STALL_MS) setImmediate(() => socket.uncork());
-      else process.nextTick(() => socket.uncork());
+      if (now - this.#wroteAt > STALL_MS) setImmediate(uncork, socket);
+      else process.nextTick(uncork, socket);
       this.#wroteAt = now;
     }
     for (const part of parts) socket.write(part);
@@ -130,6 +130,7 @@ class SocketConnection implements Connection {
 /** A connection that a listener has accepted. */
 class ServedConnection extends SocketConnection implements ClientConnection {
   readonly remote: Address;
+  #reusesChunks = false;
 
   constructor(
     socket: Socket,
@@ -141,6 +142,15 @@ class ServedConnection extends SocketConnection implements ClientConnection {
       host: socket.remoteAddress?.replace(/^::ffff:(?=\d+\.)/, '') ?? '',
       port: socket.remotePort ?? 0,
     };
+  }
+
+  reuseChunks(): void {
+    this.#reusesChunks = true;
+  }
+
+  override reportTo(events: ConnectionEvents): this {
+    if (this.#reusesChunks) this.socket = withSharedReads(this.socket, (chunk) => this.received(chunk));
+    return super.reportTo(events);
   }
 
   get unsentBytes(): number {
@@ -187,13 +197,7 @@ export const realNetwork: Network = {
   },
 
   connect({ host, port }, events, tls) {
-    const onread = {
-      buffer: readBuffer,
-      callback(length: number): boolean {
-        connection.received(readBuffer.subarray(0, length));
-        return true;
-      },
-    };
+    const onread = sharedReads((chunk) => connection.received(chunk));
     const closed = isIP(host) ? undefined : new AbortController();
     const to = { host, port, lookup: closed && lookupFor(closed.signal) };
     if (!closed) makeRoomForSocket();

@@ -65,9 +65,14 @@ export class LayerHandle implements Stack {
   readonly log: Logger;
   readonly definition: LayerDefinition;
   readonly layer: Layer;
+  /** Looked up once. Layers differ in shape, so a look-up for each message would be slow. */
+  readonly takesDown: boolean;
+  readonly #takesUp: boolean;
   readonly #id: number;
   readonly #version: number;
   readonly #codec: Codec<Header> | undefined;
+  /** The encoded headers of the kinds that have no fields, once they have been used. */
+  readonly #constants = new Map<string, Buffer>();
 
   constructor(
     { definition, options }: ConfiguredLayer,
@@ -85,6 +90,8 @@ export class LayerHandle implements Stack {
     this.#version = definition.version ?? 1;
     this.#codec = headerCodecOf(definition);
     this.layer = definition.create(this, options);
+    this.takesDown = this.layer.down !== undefined;
+    this.#takesUp = this.layer.up !== undefined;
   }
 
   get name(): string {
@@ -113,17 +120,17 @@ export class LayerHandle implements Stack {
 
   /** Offers a message from below. False if it is not for this layer. */
   receive(message: Message): boolean {
-    if (!this.layer.up) return false;
+    if (!this.#takesUp) return false;
     if (!this.#codec) {
       if (this.isTraced) this.trace('up', message);
-      this.layer.up(message, undefined as never);
+      this.layer.up?.(message, undefined as never);
       return true;
     }
     const { headers } = message;
     if (headers?.layerId !== this.#id) return false;
     if (this.isTraced) this.trace('up', message);
     const header = headers.version === this.#version ? this.#codec.decode(headers.body) : undefined;
-    if (header) this.layer.up(withHeaders(message, headers.above), header);
+    if (header) this.layer.up?.(withHeaders(message, headers.above), header);
     else this.drop('a header that is malformed, or of another version of this layer');
     return true;
   }
@@ -215,8 +222,16 @@ export class LayerHandle implements Stack {
   }
 
   #encode(header: Header, above: HeaderChain | undefined): HeaderChain {
+    const body = this.#constants.get(header.type) ?? this.#bodyOf(header);
+    return { layerId: this.#id, version: this.#version, body, above };
+  }
+
+  #bodyOf(header: Header): Buffer {
     invariant(this.#codec, 'A layer must declare a "header" to send one.');
     // Unpooled, because a send window may keep the message for a long time.
-    return { layerId: this.#id, version: this.#version, body: unpooled(this.#codec.encode(header)), above };
+    const body = unpooled(this.#codec.encode(header));
+    if (body.length === 1 && Object.keys(this.definition.header?.[header.type] ?? {}).length === 0)
+      this.#constants.set(header.type, body);
+    return body;
   }
 }

@@ -1,7 +1,7 @@
 import type { Address } from '../core/address.js';
 import { randomId, type Env } from '../core/env.js';
 import { invariant } from '../core/errors.js';
-import type { ConfiguredLayer, ServiceName, Services } from '../core/layer.js';
+import type { ConfiguredLayer, Layer, ServiceName, Services } from '../core/layer.js';
 import { frozenMember, type Member } from '../core/member.js';
 import type { Message } from '../core/message.js';
 import type { Notice } from '../core/notice.js';
@@ -49,6 +49,8 @@ export class LayerStack implements LocalMember, Routes {
   view: View | undefined;
   #self: Member | undefined;
   readonly #handles: LayerHandle[] = [];
+  /** The layers that can be out of room. */
+  readonly #limiters: readonly Layer[];
   readonly #opened: LayerHandle[] = [];
 
   constructor(
@@ -67,6 +69,7 @@ export class LayerStack implements LocalMember, Routes {
       this.#handles.push(
         new LayerHandle(layer, height, this, this, this.supervisor, this.drops, this.isTraced),
       );
+    this.#limiters = this.#handles.map(({ layer }) => layer).filter((layer) => layer.hasRoom !== undefined);
   }
 
   get started(): boolean {
@@ -79,8 +82,11 @@ export class LayerStack implements LocalMember, Routes {
   }
 
   service<Name extends ServiceName>(name: Name, below = this.#handles.length): Services[Name] | undefined {
-    const provider = this.#handles.slice(0, below).findLast(({ layer }) => layer.services?.[name]);
-    return provider?.layer.services?.[name];
+    for (let height = below - 1; height >= 0; height--) {
+      const service = this.#handles[height]?.layer.services?.[name];
+      if (service) return service;
+    }
+    return undefined;
   }
 
   /**
@@ -105,10 +111,10 @@ export class LayerStack implements LocalMember, Routes {
     if (this.supervisor.stopped) return;
     if (this.isTraced) this.#trace('down', message, from);
     for (let height = from - 1; height >= 0; height--) {
-      const { layer } = this.#handles[height] as LayerHandle;
+      const { layer, takesDown } = this.#handles[height] as LayerHandle;
       if (this.isTraced && height === 0) this.#trace('down', message, height);
       if (height === 0) this.sent.add(message.payload);
-      if (layer.down) return layer.down(message);
+      if (takesDown) return layer.down?.(message);
     }
   }
 
@@ -155,7 +161,7 @@ export class LayerStack implements LocalMember, Routes {
   }
 
   hasRoom(to: Member | undefined): boolean {
-    return this.#handles.every(({ layer }) => layer.hasRoom?.(to) ?? true);
+    return this.#limiters.every((layer) => layer.hasRoom?.(to) ?? true);
   }
 
   announceClosing(withinMs: number): void {

@@ -1,3 +1,5 @@
+import { viewOf } from './buffer-view.js';
+
 /**
  * Bytes that keep no other memory alive. A small Buffer is usually a slice of Node's pool or of a frame, and holds on
  * to all of that. A Latin-1 string has one byte for each character, and a smaller header than a Buffer.
@@ -29,7 +31,7 @@ export function unpooledCopy(bytes: Uint8Array): Buffer {
   const { length } = bytes;
   const isShort = length <= SLAB_BYTES / 4;
   if (isShort && slabEnd + length > SLAB_BYTES) [slab, slabEnd] = [Buffer.allocUnsafeSlow(SLAB_BYTES), 0];
-  const copy = isShort ? slab.subarray(slabEnd, (slabEnd += length)) : Buffer.allocUnsafeSlow(length);
+  const copy = isShort ? viewOf(slab, slabEnd, (slabEnd += length)) : Buffer.allocUnsafeSlow(length);
   copy.set(bytes);
   return copy;
 }

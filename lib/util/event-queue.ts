@@ -3,6 +3,8 @@ import { Queue } from './queue.js';
 /** Emits the next event of a series, or returns false at its end. It moves on before it emits, in case of a throw. */
 type Series = () => boolean;
 
+const RESOLVED = Promise.resolve();
+
 /**
  * The one queue through which everything reaches the application. It runs outside the stack, so a
  * listener can call the channel, and its throw is an ordinary uncaught exception that harms no layer.
@@ -30,8 +32,7 @@ export class EventQueue {
   #schedule(): void {
     if (this.#scheduled) return;
     this.#scheduled = true;
-    // A promise job is cheaper than `queueMicrotask`, but would turn a listener's throw into a rejection.
-    queueMicrotask(this.#drain);
+    void RESOLVED.then(this.#drain);
   }
 
   readonly #drain = (): void => {
@@ -41,6 +42,11 @@ export class EventQueue {
         while (series());
         this.#current = undefined;
       }
+    } catch (error) {
+      // A promise job is cheaper than `queueMicrotask`, but would turn a listener's throw into a rejection.
+      queueMicrotask(() => {
+        throw error;
+      });
     } finally {
       this.#scheduled = false;
       if (this.#current) this.#schedule();

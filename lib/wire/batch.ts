@@ -1,4 +1,4 @@
-import { BufferView } from '../util/buffer-view.js';
+import { BufferView, viewOf } from '../util/buffer-view.js';
 import { NO_BYTES } from '../core/message.js';
 
 /* A batch is its entries one after another, each a length (u32), a tag (u8) and that many bytes. */
@@ -32,10 +32,10 @@ export class BatchWriter {
   }
 
   take(): Buffer {
-    const batch = this.#slab.subarray(this.#start, this.#end);
+    const batch = viewOf(this.#slab, this.#start, this.#end);
     this.#start = this.#end;
     this.count = 0;
-    if (this.#slab.length > this.maxBytes) this.#moveToNewSlab(0);
+    if (this.#slab.length > this.maxBytes) [this.#slab, this.#start, this.#end] = [NO_BYTES, 0, 0];
     return batch;
   }
 

@@ -1,6 +1,10 @@
 import { crc32 } from 'node:zlib';
+import { viewOf } from '../util/buffer-view.js';
 
-/* A frame is the length of its body (u32), the body's CRC-32 (u32), and the body. All little-endian. */
+/*
+ * A frame is the length of its body (u32), the body's CRC-32 (u32), and the body. All little-endian. Where TLS or GCM
+ * authenticates the frames, the receiver ignores the checksum, and the sender may leave it out.
+ */
 
 export const FRAME_PREFIX_BYTES = 8;
 export const MAX_FRAME_BODY_BYTES = 2 ** 20;
@@ -8,10 +12,10 @@ export const MAX_FRAME_BODY_BYTES = 2 ** 20;
 const TLS_HANDSHAKE = 0x1603;
 
 /** Fills in the prefix, for which the first part has left room. */
-export function sealFrame(head: Buffer, tail?: Buffer): Buffer[] {
-  const checksum = crc32(head.subarray(FRAME_PREFIX_BYTES));
+export function sealFrame(head: Buffer, tail?: Buffer, isAuthenticated = false): Buffer[] {
+  const checksum = crc32(viewOf(head, FRAME_PREFIX_BYTES));
   head.writeUInt32LE(head.length - FRAME_PREFIX_BYTES + (tail?.length ?? 0), 0);
-  head.writeUInt32LE(tail ? crc32(tail, checksum) : checksum, 4);
+  head.writeUInt32LE(tail && !isAuthenticated ? crc32(tail, checksum) : checksum, 4);
   return tail ? [head, tail] : [head];
 }
 
@@ -19,44 +23,52 @@ export const frameBytes = (frame: readonly Buffer[]): number =>
   frame.reduce((bytes, part) => bytes + part.length, 0);
 
 /** The body of bytes that are exactly one intact frame. */
-export function openFrame(frame: Buffer): Buffer | undefined {
+export function openFrame(frame: Buffer, isAuthenticated = false): Buffer | undefined {
   const body = frame.subarray(FRAME_PREFIX_BYTES);
   const isIntact =
     frame.length > FRAME_PREFIX_BYTES &&
     frame.readUInt32LE(0) === body.length &&
-    frame.readUInt32LE(4) === crc32(body);
+    (isAuthenticated || frame.readUInt32LE(4) === crc32(body));
   return isIntact ? body : undefined;
 }
 
 /** Cuts a byte stream into checked frame bodies. They are copies, so a chunk is free for reuse once it is pushed. */
 export class FrameReader {
   readonly #prefix = Buffer.alloc(FRAME_PREFIX_BYTES);
-  /** The prefix or the body that is being filled. */
-  #part: Buffer = this.#prefix;
+  /** Undefined while the prefix is being filled. */
+  #body: Buffer | undefined;
   #filled = 0;
 
-  constructor(public maxBodyBytes: number) {}
+  constructor(
+    public maxBodyBytes: number,
+    private readonly isAuthenticated = false,
+  ) {}
 
-  /** Calls `body` for each frame that `chunk` completes. Returns what is wrong, if the stream is unusable. */
-  push(chunk: Buffer, body: (body: Buffer) => void): string | undefined {
+  /** Calls `found` for each frame that `chunk` completes. Returns what is wrong, if the stream is unusable. */
+  push(chunk: Buffer, found: (body: Buffer) => void): string | undefined {
     const prefix = this.#prefix;
     for (let offset = 0; ;) {
-      const part = this.#part;
-      const copied = chunk.copy(part, this.#filled, offset);
-      offset += copied;
-      if ((this.#filled += copied) < part.length) return undefined;
-      this.#filled = 0;
-      if (part === prefix) {
-        if (prefix.readUInt32LE() > this.maxBodyBytes)
+      if (!this.#body) {
+        while (this.#filled < FRAME_PREFIX_BYTES && offset < chunk.length)
+          prefix[this.#filled++] = chunk[offset++] as number;
+        if (this.#filled < FRAME_PREFIX_BYTES) return undefined;
+        const length = prefix.readUInt32LE(0);
+        if (length > this.maxBodyBytes)
           return prefix.readUInt16BE() === TLS_HANDSHAKE
             ? 'TLS. The other end has a secret or a certificate, and this one has none'
             : 'a frame past the size limit';
-        this.#part = Buffer.allocUnsafe(prefix.readUInt32LE());
-      } else {
-        if (crc32(part) !== prefix.readUInt32LE(4)) return 'a frame with a wrong checksum';
-        this.#part = prefix;
-        body(part);
+        this.#body = Buffer.allocUnsafe(length);
+        this.#filled = 0;
       }
+      const body = this.#body;
+      const taken = Math.min(body.length - this.#filled, chunk.length - offset);
+      body.set(viewOf(chunk, offset, (offset += taken)), this.#filled);
+      if ((this.#filled += taken) < body.length) return undefined;
+      if (!this.isAuthenticated && crc32(body) !== prefix.readUInt32LE(4))
+        return 'a frame with a wrong checksum';
+      this.#body = undefined;
+      this.#filled = 0;
+      found(body);
     }
   }
 }

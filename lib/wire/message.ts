@@ -1,6 +1,7 @@
 import { crc32 } from 'node:zlib';
 import type { Member } from '../core/member.js';
-import { lanes, NO_BYTES, type HeaderChain, type Message } from '../core/message.js';
+import { lanes, type HeaderChain, type Message } from '../core/message.js';
+import { viewOf } from '../util/buffer-view.js';
 import { FRAME_PREFIX_BYTES, sealFrame } from './frame.js';
 
 /*
@@ -22,10 +23,15 @@ const INLINE_PAYLOAD_BYTES = 2048;
 /** Ids come from names, so that members agree on them with no registry. */
 export const layerIdOf = (name: string): number => crc32(name);
 
-/** `envelope` goes in front of the body. */
-export function messageFrame({ to, lane, count, headers, payload }: Message, envelope = NO_BYTES): Buffer[] {
+/** `envelope` goes in front of the body. `isAuthenticated` if TLS or GCM will protect the frame. */
+export function messageFrame(
+  { to, lane, count, headers, payload }: Message,
+  isAuthenticated = false,
+  envelope?: Buffer,
+): Buffer[] {
   const inline = payload.length <= INLINE_PAYLOAD_BYTES;
-  let size = FRAME_PREFIX_BYTES + envelope.length + FIXED_BYTES + (inline ? payload.length : 0);
+  const start = FRAME_PREFIX_BYTES + (envelope?.length ?? 0);
+  let size = start + FIXED_BYTES + (inline ? payload.length : 0);
   let headerCount = 0;
   for (let header = headers; header; header = header.above) {
     size += HEADER_PREFIX_BYTES + header.body.length;
@@ -33,11 +39,8 @@ export function messageFrame({ to, lane, count, headers, payload }: Message, env
   }
 
   const head = Buffer.allocUnsafe(size);
-  head.set(envelope, FRAME_PREFIX_BYTES);
-  let offset = head.writeUInt8(
-    lanes.indexOf(lane) | (to ? 0 : MULTICAST),
-    FRAME_PREFIX_BYTES + envelope.length,
-  );
+  if (envelope) head.set(envelope, FRAME_PREFIX_BYTES);
+  let offset = head.writeUInt8(lanes.indexOf(lane) | (to ? 0 : MULTICAST), start);
   offset = head.writeUInt32LE(count, offset);
   offset = head.writeUInt8(headerCount, offset);
   for (let header = headers; header; header = header.above) {
@@ -47,7 +50,7 @@ export function messageFrame({ to, lane, count, headers, payload }: Message, env
     head.set(header.body, offset);
     offset += header.body.length;
   }
-  if (!inline) return sealFrame(head, payload);
+  if (!inline) return sealFrame(head, payload, isAuthenticated);
   head.set(payload, offset);
   return sealFrame(head);
 }
@@ -70,7 +73,7 @@ export function decodeMessage(body: Buffer, sender: Member, receiver: Member): M
     const header = {
       layerId: body.readUInt32LE(offset),
       version: body.readUInt8(offset + 4),
-      body: body.subarray(start, end),
+      body: viewOf(body, start, end),
       above: undefined,
     };
     if (last) last.above = header;
@@ -79,5 +82,5 @@ export function decodeMessage(body: Buffer, sender: Member, receiver: Member): M
     offset = end;
   }
   const to = flags & MULTICAST ? undefined : receiver;
-  return { sender, to, lane, count: body.readUInt32LE(1), headers, payload: body.subarray(offset) };
+  return { sender, to, lane, count: body.readUInt32LE(1), headers, payload: viewOf(body, offset) };
 }

@@ -1,6 +1,7 @@
 import type { Listener } from '../../lib/core/env.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
+import type { Message } from '../../lib/core/message.js';
 import { option } from '../../lib/core/options.js';
 import type { Transport } from '../../lib/core/services/transport.js';
 import { MAX_FRAME_BODY_BYTES } from '../../lib/wire/frame.js';
@@ -54,8 +55,10 @@ export const tcp = defineLayer(
     const unreachableAddresses = new UnreachableAddresses(stack.env.clock);
     const clusterFilter = new ClusterFilter(stack, ports, unreachableAddresses);
     const deathProbe = new PortProbe(stack, security, clusterFilter);
+    const isProtected = Boolean(options.secret ?? options.tls_cert);
+    const frameOf = (message: Message): Buffer[] => messageFrame(message, isProtected);
     const router = new Router(stack, 'TCP', options.relay, (to, message) => {
-      const frame = messageFrame(message);
+      const frame = frameOf(message);
       if (fits(frame, MAX_FRAME_BODY_BYTES)) mesh.reach(to).send(frame, message.lane === 'urgent');
       else stack.drop(TOO_LARGE_TO_RELAY);
     });
@@ -86,7 +89,7 @@ export const tcp = defineLayer(
       get project() {
         return clusterFilter.privateProject;
       },
-      isProtected: Boolean(options.secret ?? options.tls_cert),
+      isProtected,
       secrets: options.secret ?? [],
       unreachableAddresses: () => unreachableAddresses.recent(),
       onAdminRequest: (adminListener) => void (mesh.adminListener = adminListener),
@@ -94,7 +97,7 @@ export const tcp = defineLayer(
       deathProbe,
       keepSilentConnections() {
         const silent = (mesh.silent ??= new SilentConnections());
-        return (to, message) => silent.write(to.id, messageFrame(message));
+        return (to, message) => silent.write(to.id, frameOf(message));
       },
       whyUnreachable: (ip) => whyUnreachable(port, ip),
       watch: (member) => void mesh.reach(member),
@@ -103,7 +106,7 @@ export const tcp = defineLayer(
         if (isOwn(port, address)) return nobody();
         router.divertCopyTo(address, message);
         clusterFilter.check(address, nobody, (isUnlabelled) =>
-          mesh.sendToAddress(address, { frame: messageFrame(message), nobody, isUnlabelled }),
+          mesh.sendToAddress(address, { frame: frameOf(message), nobody, isUnlabelled }),
         );
       },
     };
@@ -128,7 +131,7 @@ export const tcp = defineLayer(
         const { to, lane } = message;
         if (to?.id === stack.self.id) return loopBack(stack, message);
         if (!to && others.length === 0) return;
-        const frame = checkFrameSize(messageFrame(message), MAX_FRAME_BODY_BYTES);
+        const frame = checkFrameSize(frameOf(message), MAX_FRAME_BODY_BYTES);
         for (const member of to ? [to] : others)
           if (!router.divert(member, message)) mesh.reach(member).send(frame, lane === 'urgent');
       },

@@ -75,6 +75,7 @@ export const udp = defineLayer(
     let group: MulticastGroup | undefined;
     let receiver: UdpReceiver | undefined;
     let seal: UdpSeal | undefined;
+    const isProtected = Boolean(options.secret);
     let packetBytes = 0;
     let toAnyone: Buffer;
     const envelopes = new WeakMap<Member, Buffer>();
@@ -89,7 +90,7 @@ export const udp = defineLayer(
     const clusterFilter = new ClusterFilter(stack, ports, asked);
     const deathProbe = new PortProbe(stack, security, clusterFilter);
     const router = new Router(stack, 'UDP', options.relay, (to, message) => {
-      const frame = messageFrame(message, envelopeFor(to));
+      const frame = messageFrame(message, isProtected, envelopeFor(to));
       if (fits(frame, MAX_DATAGRAM_BYTES)) port.socket.datagrams.send(to.address, sealed(frame));
       else stack.drop(TOO_LARGE_TO_RELAY);
     });
@@ -118,7 +119,7 @@ export const udp = defineLayer(
     const sealed = (frame: Buffer[]): Buffer[] => seal?.seal(frame) ?? frame;
 
     const frameFor = (to: Member | undefined, message: Message): Buffer[] =>
-      sealed(checkFrameSize(messageFrame(message, envelopeFor(to)), MAX_DATAGRAM_BYTES));
+      sealed(checkFrameSize(messageFrame(message, isProtected, envelopeFor(to)), MAX_DATAGRAM_BYTES));
 
     const sendControl = (to: Member, control: Control): void =>
       port.socket.datagrams.send(to.address, sealed(controlFrame(control, envelopeFor(to))));
@@ -143,7 +144,7 @@ export const udp = defineLayer(
       get project() {
         return clusterFilter.privateProject;
       },
-      isProtected: Boolean(options.secret),
+      isProtected,
       secrets: options.secret ?? [],
       unreachableAddresses: () => asked.recent(),
       onAdminRequest: (adminListener) => void (mesh.adminListener = adminListener),

@@ -13,8 +13,7 @@ export const DEFAULT_TIMEOUT_MS = 30_000;
 /** The memory of a call that waits for replies. Its request counts as a send, for as long as that waits. */
 export const CALL_BYTES = { fixed: 1792, perTarget: 128 };
 
-export interface OutgoingCall extends WaitOptions {
-  readonly request: Omit<WireRequest, 'id'>;
+export interface OutgoingCall extends WaitOptions, Omit<WireRequest, 'id'> {
   readonly decode: (bytes: Buffer) => unknown;
   /** Undefined for all members of the view, by one multicast. */
   readonly to: readonly Member[] | undefined;
@@ -37,7 +36,9 @@ export class RpcClient {
   }
 
   call({
-    request,
+    service,
+    method,
+    args,
     decode,
     to,
     until,
@@ -58,8 +59,8 @@ export class RpcClient {
       );
     }
     const id = ++this.#lastId;
-    const bytes = requestCodec.encode({ id, ...request });
-    const { call, replies } = this.#begin(id, request.method, targets, until, decode);
+    const bytes = requestCodec.encode({ id, service, method, args });
+    const { call, replies } = this.#begin(id, method, targets, until, decode);
     this.#charge(call, cost);
     this.waits.watch(call, timeout, signal);
     // The send gives up when the call does, so a request that is still waiting for room is never sent.
@@ -108,7 +109,7 @@ export class RpcClient {
     const reply = replyCodec.decode(payload);
     if (!reply) return this.messenger.drop(`a malformed reply from ${sender.name}`);
     const call = this.#calls.get(reply.id);
-    const member = call?.awaited.get(sender.id);
+    const member = call?.awaitedAs(sender);
     if (!call || !member) return;
     // It is kept until the other members have replied.
     this.#charge(call, payload.length);
@@ -130,7 +131,7 @@ export class RpcClient {
   #onView(view: View): void {
     this.#view = view;
     for (const call of this.#calls.values()) {
-      for (const member of call.awaited.values()) {
+      for (const member of call.awaited) {
         if (includesMember(view.together, member)) continue;
         call.fail(
           member,

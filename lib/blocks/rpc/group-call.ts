@@ -28,9 +28,11 @@ export class GroupCall implements Waiter {
   registration: Waiter['registration'];
   /** The memory that it counts for. Owned by `RpcClient`. */
   cost = 0;
-  /** The members that have yet to reply, by id. */
-  readonly awaited: Map<string, Member>;
-  readonly #replies = new Map<string, Reply<unknown>>();
+  /** In the order of their arrival. */
+  readonly #replies: Reply<unknown>[] = [];
+  /** In the order of the targets. */
+  readonly #repliesByPlace: (Reply<unknown> | undefined)[];
+  #hasEnded = false;
   readonly #needed: number;
   #successes = 0;
 
@@ -42,13 +44,26 @@ export class GroupCall implements Waiter {
     /** Called once. */
     private readonly end: (outcome: Reply<unknown>[] | Error) => void,
   ) {
-    this.awaited = new Map(targets.map((member) => [member.id, member]));
-    this.#needed = until === 'first' ? 1 : Math.floor(this.awaited.size / 2) + 1;
+    this.#repliesByPlace = new Array<undefined>(targets.length);
+    this.#needed = until === 'first' ? 1 : Math.floor(targets.length / 2) + 1;
+  }
+
+  /** The members that have yet to reply. */
+  get awaited(): Member[] {
+    return this.targets.filter((_, place) => !this.#repliesByPlace[place]);
+  }
+
+  /** The target with that member's id, if it has yet to reply. */
+  awaitedAs(member: Member): Member | undefined {
+    const place = this.#openPlaceOf(member);
+    return place < 0 ? undefined : this.targets[place];
   }
 
   add(reply: Reply<unknown>): void {
-    if (!this.awaited.delete(reply.member.id)) return;
-    this.#replies.set(reply.member.id, reply);
+    const place = this.#openPlaceOf(reply.member);
+    if (place < 0) return;
+    this.#repliesByPlace[place] = reply;
+    this.#replies.push(reply);
     if (reply.status === 'fulfilled') this.#successes++;
     this.check();
   }
@@ -59,16 +74,16 @@ export class GroupCall implements Waiter {
 
   /** Ends the call if the replies so far decide it. */
   check(): void {
+    const awaited = this.targets.length - this.#replies.length;
     if (this.until === 'all') {
-      if (this.awaited.size === 0)
-        this.finish(this.targets.map(({ id }) => this.#replies.get(id) as Reply<unknown>));
+      if (awaited === 0) this.finish(this.#repliesByPlace as Reply<unknown>[]);
     } else if (this.#successes >= this.#needed) {
-      this.finish([...this.#replies.values()].filter(({ status }) => status === 'fulfilled'));
-    } else if (this.#successes + this.awaited.size < this.#needed) this.finish(this.#tooFew());
+      this.finish(this.#replies.filter(({ status }) => status === 'fulfilled'));
+    } else if (this.#successes + awaited < this.#needed) this.finish(this.#tooFew());
   }
 
   finish(outcome: Reply<unknown>[] | Error): void {
-    this.awaited.clear();
+    this.#hasEnded = true;
     this.end(outcome);
   }
 
@@ -76,13 +91,18 @@ export class GroupCall implements Waiter {
     const mayHaveRun = `${this.method} may have run there, or may yet.`;
     if (why === 'ABORTED')
       return this.finish(new QuorateError('NO_REPLY', `The call was aborted. ${mayHaveRun}`, { cause }));
-    for (const member of this.awaited.values()) {
+    for (const member of this.awaited) {
       this.fail(member, new QuorateError('NO_REPLY', `${member.name} did not reply in time. ${mayHaveRun}`));
     }
   }
 
+  #openPlaceOf({ id }: Member): number {
+    const place = this.#hasEnded ? -1 : this.targets.findIndex((target) => target.id === id);
+    return place < 0 || this.#repliesByPlace[place] ? -1 : place;
+  }
+
   #tooFew(): QuorateError {
-    const replies = [...this.#replies.values()];
+    const replies = this.#replies;
     const reasons = replies.flatMap((reply) =>
       reply.status === 'rejected' ? [`${reply.member.name}: ${reply.reason.message}`] : [],
     );

@@ -78,6 +78,7 @@ function valueOfOnly(replies: Reply<unknown>[]): never {
 export class Rpc<M extends RpcMethods<M>> {
   readonly #client: RpcClient;
   readonly #codec: CheckedCodec<unknown>;
+  readonly #decode = (bytes: Buffer): unknown => this.#codec.decode(bytes);
   readonly #unregister: (() => void) | undefined;
 
   /** Without `methods`, this member only calls. */
@@ -98,14 +99,18 @@ export class Rpc<M extends RpcMethods<M>> {
   }
 
   /** Resolves to what the method returns at that member. */
-  async call<Name extends keyof M & string>(
+  call<Name extends keyof M & string>(
     to: Member,
     method: Name,
     ...[args, options = {}]: RpcArguments<M[Name], WaitOptions>
   ): Promise<RpcResult<M[Name]>> {
-    checkWaitOptions('call', options);
-    // Not awaited, which would keep the arguments alive until the reply comes.
-    return this.#start(method, args, [memberOf(to)], 'all', options).then<never>(valueOfOnly);
+    try {
+      checkWaitOptions('call', options);
+      // Not awaited, which would keep the arguments alive until the reply comes.
+      return this.#start(method, args, [memberOf(to)], 'all', options).then<never>(valueOfOnly);
+    } catch (error) {
+      return Promise.reject(error as Error);
+    }
   }
 
   /**
@@ -147,10 +152,11 @@ export class Rpc<M extends RpcMethods<M>> {
       return refuseArgument(`Give the arguments of ${method} as an array, not as ${describeValue(args)}.`);
     // An optional argument that is undefined is the same as one left out, and JSON cannot encode it.
     const given = args.slice(0, args.findLastIndex((arg) => arg !== undefined) + 1);
-    const request = { service: this.name, method, args: payloadBytes(this.#codec.encode(given)) as Buffer };
     return this.#client.call({
-      request,
-      decode: (bytes) => this.#codec.decode(bytes),
+      service: this.name,
+      method,
+      args: payloadBytes(this.#codec.encode(given)) as Buffer,
+      decode: this.#decode,
       to,
       until,
       signal,

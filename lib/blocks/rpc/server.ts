@@ -13,6 +13,8 @@ export const MAX_ERROR_LENGTH = 10_000;
 /** Below the channel's limit, so that there is still room to say that a result was dropped. */
 const MAX_WAITING_BYTES = 0.9 * limits.waitingBytes;
 
+const NO_OPTIONS = {};
+
 export interface Service {
   /** A map, so that `constructor` and its like are never found. */
   readonly methods: ReadonlyMap<string, (...args: unknown[]) => unknown>;
@@ -26,6 +28,31 @@ const failure = (id: number, code: ErrorCode, error: unknown): WireReply => ({
   message: messageOf(error).slice(0, MAX_ERROR_LENGTH),
 });
 
+const isThenable = (value: unknown): value is PromiseLike<unknown> =>
+  typeof (value as Partial<PromiseLike<unknown>> | null | undefined)?.then === 'function';
+
+function success(id: number, codec: Service['codec'], result: unknown): WireReply {
+  try {
+    if (result === undefined) return { type: 'nothing', id };
+    return { type: 'value', id, value: payloadBytes(codec.encode(result)) as Buffer };
+  } catch (error) {
+    return failure(id, 'BAD_RESULT', error);
+  }
+}
+
+/** A function of its own, so that no closure keeps the request alive while the method runs. */
+const eventualReply = (
+  id: number,
+  codec: Service['codec'],
+  result: PromiseLike<unknown>,
+): Promise<WireReply> =>
+  Promise.resolve(result).then(
+    (value) => success(id, codec, value),
+    (error: unknown) => failure(id, 'REJECTED', error),
+  );
+
+type Outcome = WireReply | Promise<WireReply>;
+
 /** Answers every request that reaches a channel, so that a call to a member without the service ends at once. */
 export class RpcServer {
   readonly #services = new Map<string, Service>();
@@ -35,7 +62,7 @@ export class RpcServer {
     const reason =
       'This member was fetching the state, which already reflects the call, so it did not run it.';
     messenger.routeCovered(Tag.request, (message) =>
-      this.#receive(message, ({ id }) => Promise.resolve(failure(id, 'JOINING', reason))),
+      this.#receive(message, ({ id }) => failure(id, 'JOINING', reason)),
     );
   }
 
@@ -49,18 +76,15 @@ export class RpcServer {
     return () => this.#services.get(name) === service && this.#services.delete(name);
   }
 
-  #receive({ sender, payload }: ReceivedMessage, run: (request: WireRequest) => Promise<WireReply>): void {
+  #receive({ sender, payload }: ReceivedMessage, run: (request: WireRequest) => Outcome): void {
     const request = requestCodec.decode(payload);
     if (!request) return this.messenger.drop(`a malformed call from ${sender.name}`);
-    // If the reply cannot go, the caller has left or this member is closing, and the call ends by the view.
-    this.#answer(sender, run(request)).catch((error: unknown) => {
-      if ((error as QuorateError).code === 'OVERLOADED')
-        this.messenger.drop('a reply, because too many wait to be sent');
-    });
+    const outcome = run(request);
+    if (outcome instanceof Promise) void outcome.then((reply) => this.#answer(sender, reply));
+    else this.#answer(sender, outcome);
   }
 
-  async #answer(caller: Member, running: Promise<WireReply>): Promise<void> {
-    let reply = await running;
+  #answer(caller: Member, reply: WireReply): void {
     if (reply.type === 'value' && this.messenger.waitingBytes + reply.value.length > MAX_WAITING_BYTES) {
       reply = failure(
         reply.id,
@@ -68,12 +92,21 @@ export class RpcServer {
         'The method ran, but too many replies wait to be sent. Have fewer calls in flight.',
       );
     }
-    // Not awaited, which would keep the reply alive beside the outbox's copy.
-    return this.messenger.send(caller, Tag.reply, replyCodec.encode(reply), {});
+    try {
+      this.messenger.send(caller, Tag.reply, replyCodec.encode(reply), NO_OPTIONS).catch(this.#notSent);
+    } catch (error) {
+      this.#notSent(error);
+    }
   }
 
+  /** Unless it is overloaded, the caller has left or this member is closing, and the call ends by the view. */
+  readonly #notSent = (error: unknown): void => {
+    if ((error as QuorateError).code === 'OVERLOADED')
+      this.messenger.drop('a reply, because too many wait to be sent');
+  };
+
   /** The method starts at once, so methods start in the order in which their calls are delivered. */
-  async #run({ id, service: name, method: methodName, args }: WireRequest): Promise<WireReply> {
+  #run({ id, service: name, method: methodName, args }: WireRequest): Outcome {
     const service = this.#services.get(name);
     const method = service?.methods.get(methodName);
     if (!service)
@@ -87,17 +120,13 @@ export class RpcServer {
       );
     }
 
-    let result: unknown;
     try {
-      result = await method(...(service.codec.decode(args) as unknown[]));
+      const result = method(...(service.codec.decode(args) as unknown[]));
+      return isThenable(result)
+        ? eventualReply(id, service.codec, result)
+        : success(id, service.codec, result);
     } catch (error) {
       return failure(id, 'REJECTED', error);
-    }
-    try {
-      if (result === undefined) return { type: 'nothing', id };
-      return { type: 'value', id, value: payloadBytes(service.codec.encode(result)) as Buffer };
-    } catch (error) {
-      return failure(id, 'BAD_RESULT', error);
     }
   }
 }

@@ -95,7 +95,7 @@ export class TcpConnection implements ConnectionEvents {
   #wroteThisTick = false;
   readonly #clusterFilter: ClusterFilter;
   readonly #socket: Connection;
-  readonly #reader = new FrameReader(MAX_HANDSHAKE_BYTES);
+  readonly #reader: FrameReader;
   readonly #beganAt: number;
   #handshakeTimer: Timer;
   /** Undefined if the peer dialled. */
@@ -109,11 +109,13 @@ export class TcpConnection implements ConnectionEvents {
     { timeoutMs, tls, clusterFilter, isUnlabelled }: HandshakeOptions,
   ) {
     this.#clusterFilter = clusterFilter;
+    this.#reader = new FrameReader(MAX_HANDSHAKE_BYTES, tls !== undefined);
     this.dialled = 'host' in to ? to : undefined;
     // On shared ports, any project may dial us: it may have looked for our labels just before we took the port. If it
     // is one of our members with other credentials, each of us finds that out by dialling the other.
     this.isUnrelated = this.dialled ? isUnlabelled : clusterFilter.sharesPorts;
     this.#socket = 'host' in to ? stack.env.network.connect(to, this, tls) : to;
+    if ('remote' in to) to.reuseChunks?.();
     this.remoteIp = ('host' in to ? to : to.remote).host;
     const { clock } = stack.env;
     this.#beganAt = clock.now();
