@@ -3,6 +3,7 @@ import { CreateMode, Op, Permission, Status } from '../../lib/zookeeper/protocol
 import { JuteReader, JuteWriter } from '../../lib/zookeeper/protocol/jute.js';
 import { OPEN_ACL } from '../../lib/zookeeper/protocol/records.js';
 import {
+  Command,
   createSession,
   expire,
   FIRST_ATTACHMENT,
@@ -24,6 +25,7 @@ function opened() {
   /** The status, or for a multi that fails, that of each step. */
   function write(request, session = 1n) {
     const command = new JuteWriter()
+      .int(Command.write)
       .raw(encodeWriteHeader(session, FIRST_ATTACHMENT, 0, SUPER))
       .int(Op[request.op]);
     REQUESTS[request.op](command, request);

@@ -102,7 +102,7 @@ describeOnBoth('The version of the ZooKeeper machine', () => {
   const head = encodeWriteHeader(1n, LOCAL, 0, { identities: [], isSuper: false });
   for (const [what, command] of Object.entries({
     'a kind of command': new JuteWriter().int(99).take(),
-    'an opcode': new JuteWriter().raw(head).int(99).string('/x').take(),
+    'an opcode': new JuteWriter().int(Command.write).raw(head).int(99).string('/x').take(),
   })) {
     it(
       `stops a server at ${what} that it does not know`,

@@ -32,6 +32,8 @@ export const Op = {
   error: -1,
 } as const;
 
+export const XID_BYTES = 4;
+
 /** The xids that no ordinary request has. */
 export const Xid = { event: -1, ping: -2, auth: -4, setWatches: -8 } as const;
 

@@ -1,4 +1,4 @@
-import { JuteReader, MalformedError } from './jute.js';
+import { intAt, JuteReader, MalformedError } from './jute.js';
 
 const NOTHING: Buffer = Buffer.alloc(0);
 
@@ -25,7 +25,7 @@ export class FrameCutter {
   /** The next frame's body, if all of it has arrived. Throws `MalformedError` for a length past the limit. */
   next(): JuteReader | undefined {
     if (!this.#has(4)) return undefined;
-    const length = this.#chunk.readInt32BE(this.#position);
+    const length = intAt(this.#chunk, this.#position);
     if (length < 0 || length > this.maxFrameBytes)
       throw new MalformedError(
         `A frame claims ${length} bytes, and jute.maxbuffer allows ${this.maxFrameBytes}.`,

@@ -7,6 +7,16 @@ export class MalformedError extends Error {
   override readonly name = 'MalformedError';
 }
 
+/** The caller has checked the bounds. */
+export const intAt = (bytes: Buffer, at: number): number =>
+  ((bytes[at] as number) << 24) |
+  ((bytes[at + 1] as number) << 16) |
+  ((bytes[at + 2] as number) << 8) |
+  (bytes[at + 3] as number);
+
+/** `Buffer` builds a bigint out of three others, which takes ten times as long as reading it from here. */
+const LONG = new DataView(new ArrayBuffer(8));
+
 /** Throws `MalformedError` rather than read past `end`, and allocates no more than the input holds. */
 export class JuteReader {
   constructor(
@@ -33,21 +43,42 @@ export class JuteReader {
   }
 
   int(): number {
-    return this.source.readInt32BE(this.skip(4));
+    return intAt(this.source, this.skip(4));
   }
 
   long(): bigint {
-    return this.source.readBigInt64BE(this.skip(8));
+    LONG.setInt32(0, this.int());
+    LONG.setInt32(4, this.int());
+    return LONG.getBigInt64(0);
+  }
+
+  /** The counterpart of `JuteWriter.safeLong`. */
+  safeLong(): number {
+    return this.int() * 2 ** 32 + (this.int() >>> 0);
+  }
+
+  /** Passes over what `JuteWriter.beginFrame` and `endFrame` enclosed, and returns a reader of that alone. */
+  frame(): JuteReader {
+    return new JuteReader(this.source, this.skip(this.int()), this.position);
+  }
+
+  /** Passes over these bytes if they come next. */
+  skipIfNext(bytes: Uint8Array): boolean {
+    const { source, position } = this;
+    if (bytes.length > this.remaining) return false;
+    for (let index = 0; index < bytes.length; index++) if (source[position + index] !== bytes[index]) return false;
+    this.position += bytes.length;
+    return true;
   }
 
   /** Null reads as the empty string, as which some clients write it. */
   string(): string {
-    return this.#text('utf8') ?? '';
+    return this.text('utf8') ?? '';
   }
 
   /** A buffer as a string of one character per byte, which is the most compact copy that V8 can keep. */
   binary(): string | null {
-    return this.#text('latin1');
+    return this.text('latin1');
   }
 
   /** A view of the input, not a copy. */
@@ -67,9 +98,18 @@ export class JuteReader {
     return this.vector((reader) => reader.string());
   }
 
-  #text(encoding: 'utf8' | 'latin1'): string | null {
+  protected text(encoding: 'utf8' | 'latin1'): string | null {
     const length = this.int();
     return length === -1 ? null : this.source.toString(encoding, this.skip(length), this.position);
+  }
+}
+
+/** Tells whether input can be read, and where it ends. It decodes no text: every string reads as null does. */
+export class JuteSkimmer extends JuteReader {
+  protected override text(): null {
+    const length = this.int();
+    if (length !== -1) this.skip(length);
+    return null;
   }
 }
 
@@ -142,6 +182,13 @@ export class JuteWriter {
   raw(bytes: Uint8Array): this {
     const at = this.#reserve(bytes.length);
     this.#slab.set(bytes, at);
+    return this;
+  }
+
+  /** As `raw`, for a part of `source`. */
+  range(source: Buffer, start: number, end: number): this {
+    const at = this.#reserve(end - start);
+    source.copy(this.#slab, at, start, end);
     return this;
   }
 

@@ -14,9 +14,10 @@ export const ZOOKEEPER_MACHINE = 'quorate.zookeeper';
  * The versions of the machine, by what each brought. Whatever gives a command another outcome needs a new one: a kind
  * of command, an opcode, a flag, a mode of creation. Servers and replicas use it only once it holds in the cluster.
  */
-export const Version = { first: 1, preconditions: 2 } as const;
+export const Version = { first: 1, preconditions: 2, batches: 2 } as const;
 
 export const Command = {
+  /** A header, and one request from its opcode on. It results in the reply from its zxid on. */
   write: 0,
   createSession: 1,
   attach: 2,
@@ -24,6 +25,8 @@ export const Command = {
   deleteContainer: 4,
   configure: 5,
   conditional: 6,
+  /** A header, and requests as their client framed them. It results in a frame for each, with what `write` gives. */
+  batch: 7,
 } as const;
 
 /**
@@ -48,9 +51,9 @@ export const writePrecondition = (
 ): JuteWriter => writer.int(Command.conditional).safeLong(term).long(configuration).safeLong(deadline);
 
 export const readPrecondition = (reader: JuteReader): Precondition => ({
-  term: Number(reader.long()),
+  term: reader.safeLong(),
   configuration: reader.long(),
-  deadline: Number(reader.long()),
+  deadline: reader.safeLong(),
 });
 
 /*
@@ -90,14 +93,14 @@ export const readSessionInfo = (reader: JuteReader): SessionInfo => ({
 
 const command = (kind: number): JuteWriter => new JuteWriter(128).int(kind);
 
-/** The request's opcode and body follow it. */
+/** It stands between the kind of a `write` or `batch` and the requests. */
 export function encodeWriteHeader(
   sessionId: bigint,
   attachment: number,
   flags: number,
   caller: Caller,
 ): Buffer {
-  const writer = command(Command.write).long(sessionId).int(attachment);
+  const writer = new JuteWriter(128).long(sessionId).int(attachment);
   const mark = writer.int(flags | (caller.isSuper ? WriteFlag.super : 0)).beginFrame();
   return writer.vector(caller.identities, writeIdentity).endFrame(mark).take();
 }

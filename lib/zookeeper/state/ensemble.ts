@@ -120,7 +120,7 @@ export class EnsembleConfig {
     this.version = reader.long();
     this.isDynamic = reader.boolean();
     if (reader.remaining === 0) return;
-    this.#foundedAt = Number(reader.long());
+    this.#foundedAt = reader.safeLong();
     this.isOverridden = reader.boolean();
   }
 }

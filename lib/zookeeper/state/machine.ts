@@ -4,7 +4,7 @@ import { captureWith, snapshotBy } from '../../blocks/store/capture.js';
 import { QuorateError } from '../../core/errors.js';
 import type { Capture, Machine, MachineContext, Result } from '../../core/machine.js';
 import { defineBlock } from '../../machines/block.js';
-import { Op, Status } from '../protocol/codes.js';
+import { Op, Status, XID_BYTES } from '../protocol/codes.js';
 import { JuteReader, JuteWriter, MalformedError } from '../protocol/jute.js';
 import { bytesOf } from './acl.js';
 import {
@@ -91,6 +91,7 @@ export class ZooKeeperMachine implements Machine {
   /** A server logs only what it has read itself. So a command that we cannot read is one of newer code. */
   apply(command: Buffer, context: MachineContext): Result {
     try {
+      this.#reply.truncate(0);
       return this.#apply(new JuteReader(command), context);
     } catch (cause) {
       if (!(cause instanceof MalformedError)) throw cause;
@@ -162,7 +163,10 @@ export class ZooKeeperMachine implements Machine {
         this.advance(context);
         return PRECONDITION_FAILED;
       case Command.write:
-        return this.#write(reader, context);
+        this.#write(new WriteHeader(reader), reader, context);
+        return this.#reply.take();
+      case Command.batch:
+        return this.#batch(new WriteHeader(reader), reader, context);
       case Command.createSession:
         return this.#createSession(readSessionInfo(reader), context);
       case Command.attach:
@@ -170,7 +174,7 @@ export class ZooKeeperMachine implements Machine {
       case Command.expire:
         return this.#expire(reader.long(), reader.int(), context);
       case Command.deleteContainer:
-        return this.#deleteContainer(reader.string(), Number(reader.long()), context);
+        return this.#deleteContainer(reader.string(), reader.safeLong(), context);
       case Command.configure:
         return this.#configure(reader.strings(), context);
       default:
@@ -192,13 +196,26 @@ export class ZooKeeperMachine implements Machine {
     this.tree.begin(this.#epochStart, time);
   }
 
+  /** Each write stands alone, as if it were a command of its own. */
+  #batch(header: WriteHeader, requests: JuteReader, context: MachineContext): Buffer {
+    const reply = this.#reply;
+    while (requests.remaining > 0) {
+      const request = requests.frame();
+      request.skip(XID_BYTES);
+      const mark = reply.beginFrame();
+      this.#write(header, request, context);
+      reply.endFrame(mark);
+    }
+    return reply.take();
+  }
+
   /** As in ZooKeeper, a write that fails still takes a zxid. */
-  #write(reader: JuteReader, context: MachineContext): Buffer {
-    const header = new WriteHeader(reader);
+  #write(header: WriteHeader, request: JuteReader, context: MachineContext): void {
     this.#begin(context);
-    const reply = this.#reply.truncate(0).long(this.tree.zxid).int(Status.ok);
-    const status = this.#checkSession(header) || this.#perform(reader, header, reply, context);
-    return reply.overwriteInt(STATUS_OFFSET, status).take();
+    const reply = this.#reply;
+    const statusAt = reply.long(this.tree.zxid).length;
+    reply.int(Status.ok);
+    reply.overwriteInt(statusAt, this.#checkSession(header) || this.#perform(request, header, reply, context));
   }
 
   #checkSession({ sessionId, attachment }: WriteHeader): Status {

@@ -1,6 +1,6 @@
 import { CreateMode, Op } from '../protocol/codes.js';
 import { MalformedError, type JuteReader } from '../protocol/jute.js';
-import { readAcl, readMulti, type Acl } from '../protocol/records.js';
+import { readSharedAcl, readMulti, type Acl } from '../protocol/records.js';
 
 export interface Create {
   readonly type: typeof Op.create | typeof Op.create2 | typeof Op.createContainer | typeof Op.createTtl;
@@ -55,7 +55,7 @@ function readStep(type: number, reader: JuteReader): Step {
     case Op.create2:
     case Op.createContainer:
     case Op.createTtl: {
-      const [data, acl, mode] = [reader.binary(), readAcl(reader), reader.int()];
+      const [data, acl, mode] = [reader.binary(), readSharedAcl(reader), reader.int()];
       return { type, path, data, acl, mode, ttlMs: type === Op.createTtl ? Number(reader.long()) : NO_TTL };
     }
     default:
@@ -76,7 +76,7 @@ export function readOperation(type: number, reader: JuteReader): Operation {
     case Op.multi:
       return { type, steps: readMulti(reader, (stepType) => inMulti(readStep(stepType, reader))) };
     case Op.setAcl:
-      return { type, path: reader.string(), acl: readAcl(reader), version: reader.int() };
+      return { type, path: reader.string(), acl: readSharedAcl(reader), version: reader.int() };
     case Op.reconfig:
       return {
         type,

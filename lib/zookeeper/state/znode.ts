@@ -1,6 +1,6 @@
 import { stringBytes } from '../../blocks/store/heap-bytes.js';
 import type { JuteReader, JuteWriter } from '../protocol/jute.js';
-import { readAcl, writeAcl, type Acl, type Stat } from '../protocol/records.js';
+import { readSharedAcl, writeAcl, type Acl, type Stat } from '../protocol/records.js';
 import { heldBytesOf, type AclPool } from './acl.js';
 
 /** A node's `lifetime` is one of these, or its TTL in milliseconds. */
@@ -98,15 +98,15 @@ export function loadZnode(reader: JuteReader, acls: AclPool): Znode {
   const node = new Znode(
     reader.string(),
     reader.binary(),
-    acls.share(readAcl(reader)),
+    acls.share(readSharedAcl(reader)),
     reader.long(),
-    Number(reader.long()),
+    reader.safeLong(),
     longOr(0n),
-    Number(reader.long()),
+    reader.safeLong(),
   );
   node.mzxid = longOr(node.czxid);
   node.pzxid = longOr(node.czxid);
-  node.mtime = Number(reader.long());
+  node.mtime = reader.safeLong();
   node.version = reader.int();
   node.aversion = reader.int();
   node.createdChildren = reader.int();

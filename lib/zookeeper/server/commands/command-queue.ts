@@ -4,17 +4,20 @@ import { Queue } from '../../../util/queue.js';
 import type { Call } from '../../../core/services/replication.js';
 import type { Result } from '../../../core/machine.js';
 import { JuteWriter } from '../../protocol/jute.js';
-import { PRECONDITION_FAILED, writePrecondition, type Precondition } from '../../state/commands.js';
+import { PRECONDITION_FAILED, Version, writePrecondition, type Precondition } from '../../state/commands.js';
 import type { Preconditions } from './preconditions.js';
 import type { Backend } from '../backend.js';
 import { callTo } from './call.js';
+import { WriteBatch, type Write, type WriteOwner } from './write-batch.js';
 
 /** How long after it reached this server a command may take effect, unless its client is known to be waiting still. */
 const DEADLINE_MS = 2000;
 
-const conditional = new JuteWriter(32 * 1024);
+const encoder = new JuteWriter(32 * 1024);
 
-type Command = Pick<Call, 'bytes' | 'resolve' | 'reject'>;
+export interface Command extends Pick<Call, 'resolve' | 'reject'> {
+  encode(writer: JuteWriter): void;
+}
 
 interface Pending {
   readonly command: Command;
@@ -35,6 +38,9 @@ export class CommandQueue {
   /** Oldest first: those whose precondition failed, those in flight, and those not sent yet. */
   readonly #pending = new Queue<Pending>();
   readonly #inFlight = new Queue<Call>();
+  /** The latest writes, while more may join them. */
+  #batch: WriteBatch | undefined;
+  #mayJoin = false;
   #failed = 0;
   #precondition: Precondition | undefined;
   /** After this, the deadline is too near, and a new command waits for the next precondition. */
@@ -43,12 +49,27 @@ export class CommandQueue {
   #isWithdrawn = false;
 
   constructor(
-    private readonly backend: Pick<Backend, 'call'>,
+    private readonly backend: Pick<Backend, 'call' | 'machineVersion'>,
     private readonly preconditions: Preconditions,
     private readonly clock: Clock,
   ) {}
 
+  /** It waits for `endBatch`, or for the next command. */
+  addWrite(owner: WriteOwner, header: Buffer, write: Write): void {
+    if (this.#mayJoin && this.#batch?.join(header, write)) return;
+    this.endBatch();
+    this.#batch = new WriteBatch(owner, header, write);
+    this.#mayJoin = this.backend.machineVersion() >= Version.batches;
+  }
+
+  endBatch(): void {
+    const batch = this.#batch;
+    this.#batch = undefined;
+    if (batch) this.add(batch);
+  }
+
   add(command: Command): void {
+    this.endBatch();
     if (this.#isWithdrawn) return;
     this.#pending.push({ command, arrivedAt: this.preconditions.polledAt });
     if (this.#inFlight.length === 0) this.flush();
@@ -92,11 +113,9 @@ export class CommandQueue {
   #sendRest(): void {
     try {
       for (let next; (next = this.#pending.at(this.#inFlight.length));) {
-        const { bytes } = next.command;
-        const guarded = this.#precondition
-          ? writePrecondition(conditional, this.#precondition).raw(bytes).take()
-          : bytes;
-        const call = callTo('command', guarded, this.#callbacks);
+        if (this.#precondition) writePrecondition(encoder, this.#precondition);
+        next.command.encode(encoder);
+        const call = callTo('command', encoder.take(), this.#callbacks);
         this.backend.call(call);
         this.#inFlight.push(call);
       }

@@ -2,8 +2,7 @@ import { formatAddress } from '../../../core/address.js';
 import type { ClientConnection, ConnectionEvents, Env } from '../../../core/env.js';
 import { QuorateError } from '../../../core/errors.js';
 import { NO_BYTES } from '../../../core/message.js';
-import type { Call } from '../../../core/services/replication.js';
-import { Op, Permission, Status, SYNC_CONNECTED, Xid, type EventType } from '../../protocol/codes.js';
+import { Op, Permission, Status, type EventType } from '../../protocol/codes.js';
 import { FrameCutter } from '../../protocol/frames.js';
 import { MalformedError } from '../../protocol/jute.js';
 import {
@@ -67,8 +66,8 @@ export class Connection implements ConnectionEvents, Watcher {
   activeAt: number;
   /** The session has since been resumed on another connection. */
   hasMoved = false;
-  /** The call that creates, attaches or upgrades its session, while that is in flight. */
-  sessionCall: Call | undefined;
+  /** A command that creates, attaches or upgrades its session is in flight. */
+  awaitsSession = false;
   #session: Session | undefined;
   #header: Buffer | undefined;
   readonly #frames: FrameCutter;
@@ -137,7 +136,7 @@ export class Connection implements ConnectionEvents, Watcher {
     if (this.phase === 'connecting') this.commands.withdraw();
     this.commands.close();
     this.phase = 'closed';
-    for (const request of this.requests.clear()) if (!request.isWrite) request.withdrawn = true;
+    for (const { query } of this.requests.clear()) if (query) query.withdrawn = true;
     this.group.remove(this);
   }
 
@@ -185,16 +184,16 @@ export class Connection implements ConnectionEvents, Watcher {
   notify(type: EventType, path: string, acl: Acl, zxid: bigint): void {
     if (this.phase === 'closed' || !permits(acl, Permission.read, this.credentials.caller)) return;
     try {
-      const event = this.output.begin(Xid.event).long(zxid).int(Status.ok);
-      event.int(type).int(SYNC_CONNECTED).string(path);
-      this.output.end();
+      this.output.addEvent({ type, path, zxid });
+      // Only within a batch is a write applied before the one ahead of it has been answered.
+      if (this.requests.writes < 2) this.output.releaseEvents();
       this.group.workSoon(this);
     } catch (error) {
       this.#refuse(error);
     }
   }
 
-  /** One of its requests has come back from the log. */
+  /** Some of its requests have come back from the log. */
   advance(): void {
     try {
       this.#answerInOrder();
@@ -210,6 +209,7 @@ export class Connection implements ConnectionEvents, Watcher {
     try {
       this.#answerInOrder();
       const isWaiting = !this.#takeRequests();
+      this.commands.endBatch();
       // No `drain` will come if the socket takes it all at once.
       if (this.output.isFull) this.group.workSoon(this);
       this.#flush();
@@ -241,7 +241,7 @@ export class Connection implements ConnectionEvents, Watcher {
       if (!this.#next) {
         const frame = this.#frames.next();
         if (!frame) return true;
-        this.#next = new Request(this, this.credentials.caller, frame, this.activeAt);
+        this.#next = new Request(this.credentials.caller, frame, this.activeAt);
         this.stats.received();
       }
       const request = this.#next;

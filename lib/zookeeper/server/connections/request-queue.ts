@@ -29,6 +29,10 @@ export class RequestQueue<Owner> {
     return this.#queue.length;
   }
 
+  get writes(): number {
+    return this.#writes;
+  }
+
   get reads(): number {
     return this.#queue.length - this.#writes;
   }

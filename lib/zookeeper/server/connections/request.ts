@@ -1,80 +1,70 @@
-import type { QuorateError } from '../../../core/errors.js';
-import { NO_BYTES } from '../../../core/message.js';
 import type { Call } from '../../../core/services/replication.js';
-import type { Result } from '../../../core/machine.js';
 import { Op, Status } from '../../protocol/codes.js';
-import type { JuteReader } from '../../protocol/jute.js';
+import { intAt, type JuteReader } from '../../protocol/jute.js';
 import type { Caller } from '../../state/acl.js';
-import { ZOOKEEPER_MACHINE } from '../../state/commands.js';
 import { STATUS_OFFSET } from '../../state/machine.js';
+import type { Write } from '../commands/write-batch.js';
 
 const WRITES: ReadonlySet<number> = new Set([
   ...[Op.create, Op.create2, Op.createContainer, Op.createTtl, Op.delete, Op.setData, Op.setAcl],
   ...[Op.multi, Op.reconfig, Op.closeSession],
 ]);
 
-/** The connection that waits for a request's reply. */
-export interface RequestOwner {
-  /** One of its requests has come back from the log. */
-  advance(): void;
-  abort(reason: string): void;
-}
-
-/** One request of a client. If it needs the leader, it is also the call to REPLICA. */
-export class Request implements Call {
-  readonly machine = ZOOKEEPER_MACHINE;
-  readonly idempotencyKey = undefined;
-  readonly kind: Call['kind'];
+/** One request of a client. */
+export class Request implements Write {
+  readonly start: number;
   readonly xid: number;
   readonly type: number;
-  readonly size: number;
-  bytes = NO_BYTES;
-  sent = false;
-  withdrawn = false;
+  readonly isWrite: boolean;
   /** It waits for the log, or for a quorum. */
   isPending = false;
+  /** The query by which a `sync` waits. */
+  query: Call | undefined;
+  appendix: Buffer | undefined;
   /** A write's reply, without the xid. */
-  outcome: Buffer | undefined;
-  /** Set by a processor that settles it without the tree. */
+  outcome: JuteReader | undefined;
+  /** Set by a processor that settles it without the tree, or by its outcome. */
   status: Status | undefined;
-  /** If set, the reply to a write that succeeds waits until this calls `release`. */
-  holdReply: ((release: () => void) => void) | undefined;
+  /** If set, a write that succeeds stays pending, and this is called to end that in time. */
+  holdReply: (() => void) | undefined;
 
   constructor(
-    private readonly owner: RequestOwner,
     /** As it was when the request came: later authentication does not reach back. */
     readonly caller: Caller,
     readonly body: JuteReader,
     readonly receivedAt: number,
   ) {
-    this.size = body.remaining;
+    this.start = body.position;
     this.xid = body.int();
     this.type = body.int();
-    this.kind = WRITES.has(this.type) ? 'command' : 'query';
+    this.isWrite = WRITES.has(this.type);
   }
 
-  get isWrite(): boolean {
-    return this.kind === 'command';
+  get size(): number {
+    return this.body.end - this.start;
+  }
+
+  get source(): Buffer {
+    return this.body.source;
+  }
+
+  get end(): number {
+    return this.body.position;
+  }
+
+  get hasTrailingBytes(): boolean {
+    return this.body.remaining > 0;
   }
 
   get needsLeader(): boolean {
     return this.status === undefined && (this.isWrite || this.type === Op.sync);
   }
 
-  resolve(result: Result): void {
-    if (Buffer.isBuffer(result)) this.outcome = result;
-    if (this.holdReply && this.outcome?.readInt32BE(STATUS_OFFSET) === Status.ok)
-      this.holdReply(() => this.#release());
-    else this.#release();
-  }
-
-  reject(error: QuorateError): void {
-    this.owner.abort(error.message);
-  }
-
-  #release(): void {
-    this.isPending = false;
-    this.owner.advance();
+  settle(reply: JuteReader): void {
+    this.outcome = reply;
+    this.status = intAt(reply.source, reply.position + STATUS_OFFSET) as Status;
+    if (this.holdReply && this.status === Status.ok) this.holdReply();
+    else this.isPending = false;
   }
 }
 

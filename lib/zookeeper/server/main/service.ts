@@ -140,7 +140,11 @@ export class Service implements LeaderService {
     for (const connection of connections) if (connection.requests.hasReadBeforeWrite) connection.abort();
     this.#watches.triggerDifferences(before, this.#machine.tree);
     this.#sessions.reviewAll();
-    for (const connection of connections) connections.workSoon(connection);
+    for (const connection of connections) {
+      // These events have the snapshot's zxid, and must still come before the replies to the writes in it.
+      connection.output.releaseEvents();
+      connections.workSoon(connection);
+    }
     this.#leader?.sessions.touchAll();
   }
 

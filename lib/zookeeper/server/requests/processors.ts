@@ -1,11 +1,14 @@
+import { NO_BYTES } from '../../../core/message.js';
 import { Op, Status } from '../../protocol/codes.js';
-import { JuteWriter } from '../../protocol/jute.js';
+import { JuteSkimmer } from '../../protocol/jute.js';
 import { LOCAL, liveServers } from '../../state/commands.js';
-import { STATUS_OFFSET, type ZooKeeperMachine } from '../../state/machine.js';
+import type { ZooKeeperMachine } from '../../state/machine.js';
 import { createsEphemeral, readOperation } from '../../state/operations.js';
+import type { Tree } from '../../state/tree.js';
 import { READS, restoreWatches } from './reads.js';
 import { isFatal, type Request } from '../connections/request.js';
 import type { Backend } from '../backend.js';
+import { callTo } from '../commands/call.js';
 import type { Connection } from '../connections/connection.js';
 import type { QuorumMonitor } from '../ensemble/quorum-monitor.js';
 import type { Role } from '../role.js';
@@ -15,9 +18,12 @@ type Processor = (request: Request, connection: Connection) => void;
 type Stage = (next: Processor) => Processor;
 type Quorum = Pick<QuorumMonitor, 'liveServers' | 'whenVotersMatch'>;
 
-const commands = new JuteWriter(32 * 1024);
+function release(request: Request, connection: Connection): void {
+  request.isPending = false;
+  connection.advance();
+}
 
-/** Makes a write into a command that every replica can decide alone: the request, and who made it. */
+/** Checks that every replica will be able to read a write, and adds what they need to decide it alone. */
 const prepareStage =
   (sessions: Pick<SessionTracker, 'upgrade'>, quorum: Quorum): Stage =>
   (next) =>
@@ -25,19 +31,18 @@ const prepareStage =
     if (!request.isWrite || request.status !== undefined) return next(request, connection);
     const { body } = request;
     const { session } = connection;
-    const opcodeAt = body.position - 4;
-    const operation = readOperation(request.type, body);
+    const skimmer = new JuteSkimmer(body.source, body.position, body.end);
+    const operation = readOperation(request.type, skimmer);
+    body.position = skimmer.position;
     if (session?.attachment === LOCAL) {
       if (request.type === Op.closeSession) request.status = Status.ok;
       else if (createsEphemeral(operation)) sessions.upgrade(connection, session);
     }
-    commands.raw(connection.header).raw(body.source.subarray(opcodeAt, body.position));
     if (request.type === Op.reconfig) {
-      commands.raw(liveServers(quorum.liveServers));
+      request.appendix = liveServers(quorum.liveServers);
       // The operator may stop a removed server as soon as this is answered.
-      request.holdReply = quorum.whenVotersMatch.bind(quorum);
+      request.holdReply = () => quorum.whenVotersMatch(() => release(request, connection));
     }
-    request.bytes = commands.take();
     next(request, connection);
   };
 
@@ -48,10 +53,18 @@ const proposeStage =
   (request, connection) => {
     const { needsLeader, isWrite } = request;
     request.isPending = needsLeader;
-    if (needsLeader && !isWrite) backend.call(request);
+    if (needsLeader && !isWrite) {
+      // REPLICA runs a query behind the commands that it was given earlier, and ahead of later ones.
+      connection.commands.endBatch();
+      request.query = callTo('query', NO_BYTES, {
+        resolve: () => release(request, connection),
+        reject: (error) => connection.abort(error.message),
+      });
+      backend.call(request.query);
+    }
     // It joins the connection's queue first, since a write that is refused at once closes the connection.
     next(request, connection);
-    if (needsLeader && isWrite) connection.commands.add(request);
+    if (needsLeader && isWrite) connection.commands.addWrite(connection, connection.header, request);
   };
 
 /** Holds a request until it has been applied here, and all before it on its connection have been answered. */
@@ -62,31 +75,30 @@ const refuseWrites: Stage = (next) => (request, connection) => {
   next(request, connection);
 };
 
+/** Answers a request that has not been through the log. */
+function answerLocally(request: Request, connection: Connection, tree: Tree): Status {
+  const { type } = request;
+  if (request.status === undefined && (type === Op.setWatches || type === Op.setWatches2))
+    restoreWatches(request, connection, tree);
+  const reply = connection.output.begin(request.xid);
+  const statusAt = reply.long(tree.zxid).length;
+  reply.int(Status.ok);
+  const status = request.status ?? READS.get(type)?.(request, connection, tree, reply) ?? Status.unimplemented;
+  reply.overwriteInt(statusAt, status);
+  connection.output.end();
+  return status;
+}
+
 /** Sends a write's outcome, or answers a read from the tree as it is now. */
 const finalProcessor =
   (machine: () => ZooKeeperMachine, sessions: Pick<SessionTracker, 'closed'>): Processor =>
   (request, connection) => {
     const { outcome, type } = request;
-    const { tree } = machine();
-    if (request.status === undefined && (type === Op.setWatches || type === Op.setWatches2))
-      restoreWatches(request, connection, tree);
-
-    const reply = connection.output.begin(request.xid);
-    const read = READS.get(type);
-    let status: number;
-    if (outcome) {
-      reply.raw(outcome);
-      status = outcome.readInt32BE(STATUS_OFFSET);
-    } else {
-      const statusAt = reply.long(tree.zxid).length;
-      reply.int(Status.ok);
-      status = request.status ?? read?.(request, connection, tree, reply) ?? Status.unimplemented;
-      reply.overwriteInt(statusAt, status);
-    }
-    connection.output.end();
+    if (outcome) connection.output.addWriteReply(request.xid, outcome);
+    const status = outcome ? (request.status as Status) : answerLocally(request, connection, machine().tree);
     connection.stats.answered(request);
     if (type === Op.closeSession && status === Status.ok) sessions.closed(connection);
-    else if (isFatal(status) || (!read && !request.isWrite)) connection.close();
+    else if (isFatal(status) || (status !== Status.ok && !request.isWrite && !READS.has(type))) connection.close();
   };
 
 /** The way of a request through a server of each role. */

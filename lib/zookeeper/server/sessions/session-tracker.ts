@@ -8,7 +8,6 @@ import type { Connection } from '../connections/connection.js';
 import { ExpiryTracker } from '../../../util/expiry-tracker.js';
 import type { Random } from '../../../core/env.js';
 import type { Settings } from '../../config/settings.js';
-import { callTo } from '../commands/call.js';
 import type { Role } from '../role.js';
 
 /** The second byte of an id says that the session began as a local one. */
@@ -132,7 +131,7 @@ export class SessionTracker {
   /** Checks against the log whether the session of a connection here has moved or ended. */
   review(id: bigint): void {
     const connection = this.#connections.get(id);
-    if (!connection || connection.sessionCall || connection.session?.attachment === LOCAL) return;
+    if (!connection || connection.awaitsSession || connection.session?.attachment === LOCAL) return;
     const logged = this.machine().sessions.get(id);
     connection.hasMoved = logged?.attachment !== connection.session?.attachment;
     // A held connection waits for the answer to its own close, or to a write that will now fail.
@@ -165,9 +164,11 @@ export class SessionTracker {
   }
 
   #submit(connection: Connection, command: Buffer, applied: (attachment: Result) => void): void {
-    const call = callTo('command', command, {
+    connection.awaitsSession = true;
+    connection.commands.add({
+      encode: (writer) => writer.raw(command),
       resolve: (attachment) => {
-        connection.sessionCall = undefined;
+        connection.awaitsSession = false;
         if (connection.phase === 'closed') return;
         applied(attachment);
         // A snapshot may have brought the result, and more with it.
@@ -175,8 +176,6 @@ export class SessionTracker {
       },
       reject: (error) => connection.abort(error.message),
     });
-    connection.sessionCall = call;
-    connection.commands.add(call);
   }
 
   #dropLocal(id: bigint): void {
