@@ -80,6 +80,39 @@ describe('The state of the ZooKeeper service', () => {
     }),
   );
 
+  it(
+    'gives the writes of a batch the replies and the effects that they have one by one',
+    seeded(3, (random) => {
+      const [single, batched] = [opened(), opened()];
+      const path = () => `/${random.pick([...'ab'])}${random.pick(['', '/c'])}`;
+      const step = () =>
+        random.pick([
+          create(path(), { acl: random.pick([OPEN_ACL, PRIVATE]), flags: random.integer(0, 1) }),
+          set(path(), 'x'.repeat(random.integer(0, 3000))),
+          remove(path()),
+        ]);
+      const request = () =>
+        random.chance(0.03) ? { op: 'closeSession' } : random.chance(0.3) ? multi(step(), step()) : step();
+      const header = encodeWriteHeader(1n, FIRST_ATTACHMENT, 0, SUPER);
+      const encode = (writer, one) => (REQUESTS[one.op](writer.int(Op[one.op]), one), writer);
+      for (let round = 0; round < 100; round++) {
+        const limit = random.pick([0, Infinity, Infinity]);
+        for (const one of [single, batched]) {
+          one.open(1n);
+          one.context.limit = limit;
+        }
+        const [batch, expected] = [new JuteWriter().int(Command.batch).raw(header), new JuteWriter()];
+        for (const one of Array.from({ length: random.integer(2, 12) }, request)) {
+          const command = encode(new JuteWriter().int(Command.write).raw(header), one).take();
+          expected.buffer(single.machine.apply(command, single.context));
+          batch.buffer(encode(new JuteWriter().int(round), one).take());
+        }
+        assert.deepEqual(batched.machine.apply(batch.take(), batched.context), expected.take());
+        assert.deepEqual(nodesOf(batched.machine), nodesOf(single.machine));
+      }
+    }),
+  );
+
   it('refuses growth that has no room with quotaExceeded, and nothing else', () => {
     const { machine, context, open, write } = opened();
     for (const path of ['/a', '/b', '/c']) write(create(path, { data: 'four' }));

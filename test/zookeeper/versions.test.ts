@@ -18,7 +18,7 @@ import {
 import { ZooKeeperMachine } from '../../lib/zookeeper/state/machine.js';
 import { describeOnBoth } from '../support/consensus.js';
 import { simulated } from '../support/sim.js';
-import { create, ensemble, exists, serverLines, settled, zkServer } from '../support/zk-sim.js';
+import { all, create, ensemble, exists, serverLines, settled, zkServer } from '../support/zk-sim.js';
 
 const once = (scenario, errors) => simulated(scenario, { runs: 1, errors });
 const replicationOf = (channel) => channel.service('replication');
@@ -29,7 +29,7 @@ class OlderMachine extends ZooKeeperMachine {
   version = Version.first;
 
   apply(command, context) {
-    const isKnown = command.readInt32BE() !== Command.conditional;
+    const isKnown = command.readInt32BE() <= Command.configure;
     return super.apply(isKnown ? command : new JuteWriter().int(-1).take(), context);
   }
 
@@ -70,6 +70,7 @@ describeOnBoth('The version of the ZooKeeper machine', () => {
       await settled(sim, [second, third]);
       const client = await second.connect({ pings: true });
       for (const name of 'abcdef') await client.ok(create(`/${name}`));
+      await all(client, [create('/back'), create('/to'), create('/back/again')]);
       await sim.sleep(500);
       expect(versionAt(second.process.channel)).to.equal(Version.first);
       expect(treeAt(older)).to.eql(treeAt(second.process.channel)).and.include('/f');

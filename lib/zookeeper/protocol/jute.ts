@@ -62,15 +62,6 @@ export class JuteReader {
     return new JuteReader(this.source, this.skip(this.int()), this.position);
   }
 
-  /** Passes over these bytes if they come next. */
-  skipIfNext(bytes: Uint8Array): boolean {
-    const { source, position } = this;
-    if (bytes.length > this.remaining) return false;
-    for (let index = 0; index < bytes.length; index++) if (source[position + index] !== bytes[index]) return false;
-    this.position += bytes.length;
-    return true;
-  }
-
   /** Null reads as the empty string, as which some clients write it. */
   string(): string {
     return this.text('utf8') ?? '';

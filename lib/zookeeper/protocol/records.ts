@@ -1,5 +1,5 @@
 import { Permission } from './codes.js';
-import { JuteWriter, type JuteReader } from './jute.js';
+import type { JuteReader, JuteWriter } from './jute.js';
 
 /** A node's metadata. A zxid is the id of a transaction, and rises with each one. */
 export interface Stat {
@@ -75,17 +75,11 @@ export type Acl = readonly AclEntry[];
 /** Lets anyone do anything. A new node has it by default. */
 export const OPEN_ACL: Acl = [{ perms: Permission.all, scheme: 'world', id: 'anyone' }];
 
-export const writeAcl = (writer: JuteWriter, acl: Acl): JuteWriter =>
-  writer.vector(acl, (_, entry) => writeIdentity(writer.int(entry.perms), entry));
-
-const OPEN_ACL_BYTES = Uint8Array.from(writeAcl(new JuteWriter(0), OPEN_ACL).take());
-
 export const readAcl = (reader: JuteReader): AclEntry[] =>
   reader.vector(() => ({ perms: reader.int(), scheme: reader.string(), id: reader.string() }));
 
-/** Most nodes have the open ACL, so this does not decode a copy of it for each. */
-export const readSharedAcl = (reader: JuteReader): Acl =>
-  reader.skipIfNext(OPEN_ACL_BYTES) ? OPEN_ACL : readAcl(reader);
+export const writeAcl = (writer: JuteWriter, acl: Acl): JuteWriter =>
+  writer.vector(acl, (_, entry) => writeIdentity(writer.int(entry.perms), entry));
 
 /** Stands before each operation of a multi, and before each of its results. */
 export const writeMultiHeader = (writer: JuteWriter, type: number, status: number): JuteWriter =>

@@ -1,7 +1,8 @@
 import { BlockList, isIP, SocketAddress } from 'node:net';
 import { stringBytes } from '../../blocks/store/heap-bytes.js';
 import { Permission } from '../protocol/codes.js';
-import { OPEN_ACL, type Acl, type AclEntry, type Identity } from '../protocol/records.js';
+import { OPEN_ACL, readAcl, type Acl, type AclEntry, type Identity } from '../protocol/records.js';
+import { interning } from './interning.js';
 
 /** Who makes a request. The identities are only looked at for an ACL that does not admit everyone. */
 export interface Caller {
@@ -19,6 +20,8 @@ const HELD_BYTES = { acl: 176, entry: 104 };
 
 /** The schemes in which an identity has been proven, and so those that `auth` stands for. */
 const PROVEN_SCHEMES = ['digest', 'sasl', 'x509'];
+
+export const readSharedAcl = interning<Acl>(readAcl);
 
 const isAnyone = ({ scheme, id }: Identity): boolean => scheme === 'world' && id === 'anyone';
 
@@ -100,6 +103,11 @@ const isOpen = (acl: Acl): boolean =>
 /** Most nodes of a tree have one of a few ACLs, and this lets them share it. Forgetting one costs only memory. */
 export class AclPool {
   readonly #byKey = new Map<string, Acl>();
+  /** What each requested ACL last stood for. It has `identities` if that depends on the caller. */
+  readonly #resolved = new WeakMap<
+    Acl,
+    { readonly acl: Acl; readonly identities: Caller['identities'] | undefined }
+  >();
 
   share(acl: Acl): Acl {
     if (isOpen(acl)) return OPEN_ACL;
@@ -115,6 +123,17 @@ export class AclPool {
   /** What is stored for a requested ACL: no duplicates, and the caller in place of `auth`. Undefined if it is invalid. */
   resolve(requested: Acl, caller: Caller): Acl | undefined {
     if (isOpen(requested)) return OPEN_ACL;
+    const known = this.#resolved.get(requested);
+    if (known && (!known.identities || known.identities === caller.identities)) return known.acl;
+    const acl = this.#expand(requested, caller);
+    if (acl && bytesOf(acl) <= MAX_SHARED_ACL_BYTES) {
+      const isPersonal = requested.some(({ scheme }) => scheme === 'auth');
+      this.#resolved.set(requested, { acl, identities: isPersonal ? caller.identities : undefined });
+    }
+    return acl;
+  }
+
+  #expand(requested: Acl, caller: Caller): Acl | undefined {
     const acl: AclEntry[] = [];
     for (const entry of new Map(requested.map((one) => [keyOf(one), one])).values()) {
       const identities =

@@ -2,6 +2,7 @@ import type { Settings } from '../config/settings.js';
 import { JuteReader, JuteWriter } from '../protocol/jute.js';
 import { readIdentity, writeIdentity, type Identity } from '../protocol/records.js';
 import type { Caller } from './acl.js';
+import { interning } from './interning.js';
 
 /*
  * What the log holds. A client's write is logged as it came, behind a header that says who asked and under which
@@ -105,6 +106,8 @@ export function encodeWriteHeader(
   return writer.vector(caller.identities, writeIdentity).endFrame(mark).take();
 }
 
+const readIdentities = interning((reader) => reader.vector(readIdentity));
+
 /** Who made a logged write, read from the log. The identities are decoded only if an ACL needs them. */
 export class WriteHeader implements Caller {
   readonly sessionId: bigint;
@@ -123,7 +126,7 @@ export class WriteHeader implements Caller {
   }
 
   get identities(): readonly Identity[] {
-    return (this.#identities ??= new JuteReader(this.#source, this.#identitiesAt).vector(readIdentity));
+    return (this.#identities ??= readIdentities(new JuteReader(this.#source, this.#identitiesAt)));
   }
 
   get isSuper(): boolean {

@@ -215,7 +215,10 @@ export class ZooKeeperMachine implements Machine {
     const reply = this.#reply;
     const statusAt = reply.long(this.tree.zxid).length;
     reply.int(Status.ok);
-    reply.overwriteInt(statusAt, this.#checkSession(header) || this.#perform(request, header, reply, context));
+    reply.overwriteInt(
+      statusAt,
+      this.#checkSession(header) || this.#perform(request, header, reply, context),
+    );
   }
 
   #checkSession({ sessionId, attachment }: WriteHeader): Status {

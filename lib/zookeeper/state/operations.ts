@@ -1,6 +1,7 @@
 import { CreateMode, Op } from '../protocol/codes.js';
 import { MalformedError, type JuteReader } from '../protocol/jute.js';
-import { readSharedAcl, readMulti, type Acl } from '../protocol/records.js';
+import { readMulti, type Acl } from '../protocol/records.js';
+import { readSharedAcl } from './acl.js';
 
 export interface Create {
   readonly type: typeof Op.create | typeof Op.create2 | typeof Op.createContainer | typeof Op.createTtl;

@@ -82,8 +82,7 @@ export class Tree {
     this.#notify(EventType.childrenChanged, parent);
   }
 
-  delete(node: Znode): void {
-    const parent = this.#parentOf(node);
+  delete(node: Znode, parent = this.#parentOf(node)): void {
     this.#save(parent);
     this.#pendingMulti?.undo.push(() => this.#link(parent, node));
     this.#unlink(parent, node);
@@ -153,8 +152,8 @@ export class Tree {
     if (parent.children?.delete(node) && parent.children.size === 0) parent.children = undefined;
     this.bytes -= node.path.length + node.dataLength;
     this.#heldBytes -= node.heldBytes;
-    this.containersAndTtls.delete(node);
-    const owned = this.ephemerals.get(node.ephemeralOwner);
+    if (node.lifetime !== Lifetime.plain) this.containersAndTtls.delete(node);
+    const owned = node.ephemeralOwner === 0n ? undefined : this.ephemerals.get(node.ephemeralOwner);
     if (owned?.delete(node) && owned.size === 0) this.ephemerals.delete(node.ephemeralOwner);
   }
 

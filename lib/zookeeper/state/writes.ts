@@ -107,7 +107,7 @@ function remove(tree: Tree, { path, version }: Delete, header: WriteHeader): Sta
   if (!node) return Status.noNode;
   if (isStale(version, node.version)) return Status.badVersion;
   if (node.numChildren > 0) return Status.notEmpty;
-  tree.delete(node);
+  tree.delete(node, parent);
   return Status.ok;
 }
 

@@ -1,7 +1,7 @@
 import { stringBytes } from '../../blocks/store/heap-bytes.js';
 import type { JuteReader, JuteWriter } from '../protocol/jute.js';
-import { readSharedAcl, writeAcl, type Acl, type Stat } from '../protocol/records.js';
-import { heldBytesOf, type AclPool } from './acl.js';
+import { writeAcl, type Acl, type Stat } from '../protocol/records.js';
+import { heldBytesOf, readSharedAcl, type AclPool } from './acl.js';
 
 /** A node's `lifetime` is one of these, or its TTL in milliseconds. */
 export const Lifetime = { plain: 0, container: -1 } as const;

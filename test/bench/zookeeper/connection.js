@@ -1,6 +1,6 @@
 import { connect } from 'node:net';
 import { Queue } from '../../../dist/lib/util/queue.js';
-import { Status, Xid } from '../../../dist/lib/zookeeper/protocol/codes.js';
+import { Op, Status, Xid } from '../../../dist/lib/zookeeper/protocol/codes.js';
 import { FrameCutter } from '../../../dist/lib/zookeeper/protocol/frames.js';
 import { JuteWriter } from '../../../dist/lib/zookeeper/protocol/jute.js';
 import {
@@ -12,6 +12,9 @@ import {
 const NEW_SESSION = { sessionId: 0n, password: Buffer.alloc(PASSWORD_BYTES), timeoutMs: 40_000 };
 const MAX_REPLY_BYTES = 1024 * 1024;
 const ZXID_BYTES = 8;
+
+/** All connections read into it, which costs less than a stream's chunks. */
+const input = Buffer.alloc(256 * 1024);
 
 export class SessionExpired extends Error {}
 
@@ -28,13 +31,18 @@ export class Connection {
   #frames = new FrameCutter(MAX_REPLY_BYTES);
   #unsent = new JuteWriter(64 * 1024);
   #callbacks = new Queue();
+  /** The xids of the unanswered multis, whose failure shows only in the body. */
+  #multis = new Queue();
   #lastSentXid = 0;
   #lastAnsweredXid = 0;
   #failure;
 
   constructor(port) {
-    this.#socket = connect({ host: '127.0.0.1', port, noDelay: true })
-      .on('data', (chunk) => this.#receive(chunk))
+    const onread = {
+      buffer: input,
+      callback: (length) => this.#receive(Buffer.from(input.subarray(0, length))),
+    };
+    this.#socket = connect({ host: '127.0.0.1', port, noDelay: true, onread })
       .on('timeout', () => this.#fail(new Error(`The server on port ${port} is silent.`)))
       .on('error', (error) => this.#fail(error))
       .on('close', () => this.#fail(new Error(`The server on port ${port} closed a connection.`)));
@@ -57,6 +65,7 @@ export class Connection {
     const mark = this.#unsent.beginFrame();
     this.#unsent.int(++this.#lastSentXid).raw(request).endFrame(mark);
     this.#callbacks.push(callback);
+    if (request.readInt32BE() === Op.multi) this.#multis.push(this.#lastSentXid);
   }
 
   call(request) {
@@ -104,6 +113,8 @@ export class Connection {
     const status = frame.int();
     if (xid !== ++this.#lastAnsweredXid) throw new Error(`Reply ${xid} came out of turn.`);
     if (status !== Status.ok) throw new Error(`Request ${xid} got the error reply ${status}.`);
+    if (this.#multis.at(0) === xid && this.#multis.shift() && frame.int() === Op.error)
+      throw new Error(`The multi ${xid} failed.`);
     this.#callbacks.shift()();
   }
 

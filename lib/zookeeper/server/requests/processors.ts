@@ -83,7 +83,8 @@ function answerLocally(request: Request, connection: Connection, tree: Tree): St
   const reply = connection.output.begin(request.xid);
   const statusAt = reply.long(tree.zxid).length;
   reply.int(Status.ok);
-  const status = request.status ?? READS.get(type)?.(request, connection, tree, reply) ?? Status.unimplemented;
+  const status =
+    request.status ?? READS.get(type)?.(request, connection, tree, reply) ?? Status.unimplemented;
   reply.overwriteInt(statusAt, status);
   connection.output.end();
   return status;
@@ -98,7 +99,8 @@ const finalProcessor =
     const status = outcome ? (request.status as Status) : answerLocally(request, connection, machine().tree);
     connection.stats.answered(request);
     if (type === Op.closeSession && status === Status.ok) sessions.closed(connection);
-    else if (isFatal(status) || (status !== Status.ok && !request.isWrite && !READS.has(type))) connection.close();
+    else if (isFatal(status) || (status !== Status.ok && !request.isWrite && !READS.has(type)))
+      connection.close();
   };
 
 /** The way of a request through a server of each role. */
