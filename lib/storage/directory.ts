@@ -20,12 +20,13 @@ export function numberedFiles(prefix: string) {
 }
 
 export async function writeFully(file: DiskFile, position: number, parts: readonly Buffer[]): Promise<void> {
-  let rest = parts.filter((part) => part.length > 0);
-  while (rest.length > 0) {
-    let written = await file.write(position, rest);
+  let left = parts.reduce((bytes, part) => bytes + part.length, 0);
+  while (left > 0) {
+    let written = await file.write(position, parts);
     if (written === 0) throw new Error('a write made no progress');
+    if ((left -= written) === 0) return;
     position += written;
-    rest = rest.flatMap((part) => {
+    parts = parts.flatMap((part) => {
       const skipped = Math.min(written, part.length);
       written -= skipped;
       return skipped === part.length ? [] : [part.subarray(skipped)];

@@ -5,6 +5,9 @@ export interface LogRecord extends EntryBatch {
   readonly kind: number;
 }
 
+/** All of a record but its data. */
+export type RecordHeader = Omit<LogRecord, 'data'>;
+
 /** The end of a record: its term, and the index of its last entry. The empty log ends at (0, 0). */
 export interface Position {
   readonly term: number;
@@ -34,8 +37,10 @@ export interface Log {
   committed: () => Position;
   /** Stores that position soon, even if nothing else is written. */
   storeCommitted(): void;
-  /** The record that holds this index, if it lies after `base` and not after `last`. */
+  /** The record that holds this index, if it lies after `base` and not after `last`. An old one's data is copied. */
   recordAt(index: number): LogRecord | undefined;
+  /** As `recordAt`, and it copies nothing. */
+  headerAt(index: number): RecordHeader | undefined;
   /** The memory taken by the records after this index, with a fixed overhead for each. */
   bytesAfter(index: number): number;
   /** The record must start at `last.index + 1`. Those of one turn share one write and one sync. */
@@ -114,6 +119,8 @@ export interface StorageOptions {
   /** Whose data this is. A directory that was made for another owner is refused. */
   readonly owner: { readonly protocol: string; readonly cluster: string; readonly member: string };
   readonly segmentBytes: number;
+  /** The directory will never be opened again, as on a disk in memory. The log is then not written to it. */
+  readonly isTransient?: boolean;
   /** Reads the whole snapshot, so that damage to it is found before anything relies on it. */
   readonly checksSnapshot?: boolean;
   /** A write to the log or a record file failed, or a callback threw. Nothing is reported durable after it. */

@@ -236,7 +236,7 @@ export class Applier {
     let end = index;
     if (end > log.base.index) {
       const keptBytes = log.bytesAfter(index) + this.options.maxLogBytes / 4;
-      for (let record; (record = log.recordAt(end)) && log.bytesAfter(record.index - 1) <= keptBytes;) {
+      for (let record; (record = log.store.headerAt(end)) && log.bytesAfter(record.index - 1) <= keptBytes;) {
         end = record.index - 1;
       }
     }

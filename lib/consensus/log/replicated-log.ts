@@ -1,6 +1,6 @@
 import { endOf } from '../../core/services/consensus.js';
 import { NO_POSITION } from '../../storage/position.js';
-import type { Log, LogRecord, Position, SnapshotInfo, Snapshots } from '../../storage/types.js';
+import type { Log, LogRecord, Position, RecordHeader, SnapshotInfo, Snapshots } from '../../storage/types.js';
 import {
   decodeMeta,
   decodeConfiguration,
@@ -108,7 +108,7 @@ export class ReplicatedLog {
   }
 
   termAt(index: number): number | undefined {
-    return index === this.store.base.index ? this.store.base.term : this.store.recordAt(index)?.term;
+    return index === this.store.base.index ? this.store.base.term : this.store.headerAt(index)?.term;
   }
 
   /** `index` must not be before the latest snapshot. */
@@ -131,9 +131,9 @@ export class ReplicatedLog {
 
   /** The end of the last record that exceeds `limit` in neither index nor term. The log's base if there is none. */
   lastUpTo(limit: Position): Position {
-    let record = this.store.recordAt(Math.min(limit.index, this.store.last.index));
+    let record = this.store.headerAt(Math.min(limit.index, this.store.last.index));
     while (record && (endOf(record) > limit.index || record.term > limit.term)) {
-      record = this.store.recordAt(record.index - 1);
+      record = this.store.headerAt(record.index - 1);
     }
     return record ? { term: record.term, index: endOf(record) } : this.store.base;
   }
@@ -172,7 +172,7 @@ export class ReplicatedLog {
   /** The metadata for a snapshot taken at `index`, which must be in the log. */
   metaAt(index: number): Buffer {
     const configuration = this.configurationAt(index) as Configuration;
-    const { time } = this.store.recordAt(index) as LogRecord;
+    const { time } = this.store.headerAt(index) as RecordHeader;
     return encodeMeta({ voters: configuration, time, termStarts: this.#rememberedAt(index) });
   }
 

@@ -16,7 +16,7 @@ export interface EntryBatch {
 }
 
 /** The index of the batch's last command. */
-export const endOf = ({ index, count }: EntryBatch): number => index + count - 1;
+export const endOf = ({ index, count }: Pick<EntryBatch, 'index' | 'count'>): number => index + count - 1;
 
 /** One member's part of `status()` that comes from RAFT or ZAB. */
 export interface ConsensusStatus {

@@ -2,7 +2,7 @@ import type { Clock, Timer } from '../../util/clock.js';
 import { Queue } from '../../util/queue.js';
 import type { FailureLatch } from '../failure-latch.js';
 import { lastIndexOf } from './segment-format.js';
-import type { Segments } from './segments.js';
+import type { LogFiles } from './segments.js';
 import type { LogRecord, Position } from '../types.js';
 
 type Change =
@@ -19,7 +19,7 @@ const SEAL_DELAY_MS = 50;
  * Writes the log's changes to the disk, one at a time and in order. Consecutive appends share one write (group commit).
  */
 export class LogWriter {
-  readonly #segments: Segments;
+  readonly #segments: LogFiles;
   readonly #clock: Clock;
   readonly #failure: FailureLatch;
   readonly #progressed: (durableIndex: number) => void;
@@ -31,7 +31,7 @@ export class LogWriter {
 
   /** `progressed` is called after each change, with an index up to which the current log is durable. */
   constructor(
-    segments: Segments,
+    segments: LogFiles,
     clock: Clock,
     failure: FailureLatch,
     progressed: (durableIndex: number) => void,

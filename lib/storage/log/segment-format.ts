@@ -1,6 +1,6 @@
 import { checksum } from '../../util/checksum.js';
 import { isPosition, laterOf, NO_POSITION } from '../position.js';
-import type { LogRecord, Position } from '../types.js';
+import type { LogRecord, Position, RecordHeader } from '../types.js';
 
 /** Where each field of a frame's header lies. The checksum covers all that follows it, data included. */
 const CHECKSUM = 0;
@@ -27,6 +27,7 @@ export const SEGMENT_BYTES_MAX = 2 ** 29;
 const Mark = { seal: 0, end: 1 } as const;
 const NO_DATA = Buffer.alloc(0);
 
+export const FRAME_HEADER_BYTES = HEADER_BYTES;
 export const MARK_BYTES = HEADER_BYTES;
 
 const markOf = (kind: number, { term, index }: Position): LogRecord => ({
@@ -40,9 +41,9 @@ const markOf = (kind: number, { term, index }: Position): LogRecord => ({
 
 export const frameBytes = (record: LogRecord): number => HEADER_BYTES + record.data.length;
 
-export const lastIndexOf = (record: LogRecord): number => record.index + record.count - 1;
+export const lastIndexOf = (record: RecordHeader): number => record.index + record.count - 1;
 
-export const endOf = (record: LogRecord): Position => ({ term: record.term, index: lastIndexOf(record) });
+export const endOf = (record: RecordHeader): Position => ({ term: record.term, index: lastIndexOf(record) });
 
 function encodeHeader(record: LogRecord, offset: number, synced: number, salt: number): Buffer {
   const header = Buffer.allocUnsafe(HEADER_BYTES);

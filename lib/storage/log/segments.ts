@@ -1,6 +1,7 @@
 import type { DiskFile } from '../../core/disk.js';
 import type { Random } from '../../core/env.js';
 import { numberedFiles, writeFully, type Directory } from '../directory.js';
+import { NO_POSITION } from '../position.js';
 import { replaceManifest } from './manifest.js';
 import { encodeFrames, encodeSeal, frameBytes, lastIndexOf, MARK_BYTES } from './segment-format.js';
 import type { LogRecord, Position } from '../types.js';
@@ -39,6 +40,32 @@ const ZEROS = Buffer.alloc(64 * 1024);
 const SMALL_WRITE_BYTES = 8 * 1024;
 
 /**
+ * Files of compacted segments are written over, which takes half the time of growing a new file. Their old frames fail
+ * the checksum of the new salt. This many cover what the log grows by between two snapshots of a small state.
+ */
+const MAX_SPARE_FILES = 3;
+
+/** Where a `LogWriter` puts the log's changes. */
+export type LogFiles = Omit<Segments, 'finishLastSegment'>;
+
+const nothing = (): Promise<void> => Promise.resolve();
+
+/** For a log that is never opened again, and so needs no copy besides that in memory. */
+export const noLogFiles = (): LogFiles => ({
+  mayBeShort: false,
+  committed: NO_POSITION,
+  removed: nothing(),
+  setMayBeShort: nothing,
+  append: nothing,
+  seal: nothing,
+  truncate: nothing,
+  compact: nothing,
+  reset: nothing,
+  close: nothing,
+  release: nothing,
+});
+
+/**
  * The log's files. One call at a time, and each is durable once it resolves. Only the last segment is
  * ever open, and one that has been closed is never appended to again.
  */
@@ -48,6 +75,8 @@ export class Segments {
   readonly #segmentBytes: number;
   readonly #layout: Layout;
   #open: OpenSegment | undefined;
+  /** The manifest no longer names these, so after a crash they go at the next start. */
+  readonly #spares: Segment[] = [];
   /** Resolves once the files of compacted segments are gone. It never rejects. */
   removed: Promise<void> = Promise.resolve();
 
@@ -127,6 +156,7 @@ export class Segments {
     const covered = segments.filter((it) => it.lastIndex <= base.index && it !== this.#open?.segment);
     segments.splice(0, covered.length);
     await this.#commit([]);
+    this.#spares.push(...covered.splice(0, MAX_SPARE_FILES - this.#spares.length));
     this.removed = this.removed.then(() => this.#remove(covered)).catch(failed);
   }
 
@@ -138,9 +168,11 @@ export class Segments {
 
   /** Records the exact length of the open segment, after which any damage to it is noticed. */
   async close(): Promise<void> {
-    if (!this.#open) return;
-    await this.release();
-    await this.finishLastSegment();
+    if (this.#open) {
+      await this.release();
+      await this.finishLastSegment();
+    }
+    await this.#remove(this.#spares.splice(0));
   }
 
   /** The part of closing that is also left to do after a crash. */
@@ -174,16 +206,20 @@ export class Segments {
     await this.release();
     const number = this.#layout.nextNumber++;
     const segment = { number, salt: this.#random.bytes(4).readUInt32LE(), length: 0, lastIndex: 0 };
+    const name = segmentFiles.name(number);
+    const spare = this.#spares.pop();
+    if (spare) await this.#directory.rename(segmentFiles.name(spare.number), name);
     const open = {
       segment,
-      file: await this.#directory.open(segmentFiles.name(number), 'create', { syncsEachWrite: true }),
+      file: await this.#directory.open(name, spare ? 'update' : 'create', { syncsEachWrite: true }),
       fileSize: 0,
     };
     this.#open = open;
+    if (spare) open.fileSize = await open.file.size();
     // The manifest must never name a file that a crash could take away, or leave with no end mark.
     await writeFully(open.file, 0, encodeFrames([], 0, segment.salt, this.committed));
     await open.file.sync();
-    await this.#directory.sync();
+    if (!spare) await this.#directory.sync();
     this.#layout.segments.push(segment);
     await this.#commit([]);
     return open;

@@ -9,6 +9,7 @@ import { FailureLatch } from '../failure-latch.js';
 import { createIdentity, identify, LOCK_FILE, raiseFormat, removeIdentity } from './identity.js';
 import { readLog, recoverLog } from '../log/log-recovery.js';
 import { DurableLog } from '../log/log.js';
+import { noLogFiles } from '../log/segments.js';
 import { NO_POSITION } from '../position.js';
 import { keepPrivate } from './privacy.js';
 import { SEGMENT_BYTES_MAX } from '../log/segment-format.js';
@@ -81,7 +82,7 @@ async function recover(
   if (identity) await raiseFormat(directory, identity);
   const { segments, ...contents } = await recoverLog(env, directory, stored, segmentBytes, position);
   await snapshots.removeReplaced();
-  const log = new DurableLog(contents, segments, env.clock, failure);
+  const log = new DurableLog(contents, options.isTransient ? noLogFiles() : segments, env.clock, failure);
   retry.start();
 
   const close = async (undo: boolean): Promise<void> => {
