@@ -1,25 +1,51 @@
 import avro from 'avsc';
 import type { Field, Fields, Nullable, ValueOf, VariantOf, Variants } from '../core/schema.js';
+import { BufferView } from '../util/buffer-view.js';
+import { readText, writeShortAscii } from '../util/short-text.js';
 
 const { Type } = avro;
 
 /** Encodes values of one declared type, in Avro. */
 export interface Codec<T> {
   encode(value: T): Buffer;
-  /** Undefined unless the bytes are exactly one valid value. Safe on any input. */
-  decode(bytes: Buffer): T | undefined;
+  /** Undefined unless the bytes from `start` to `end` are exactly one valid value. Safe on any input. */
+  decode(bytes: Buffer, start?: number, end?: number): T | undefined;
 }
 
-/** avsc's cursor over the input. */
+/** avsc's cursor over the bytes. It runs past their end if they are too few. */
 interface Tap {
   readonly buf: Buffer;
-  readonly pos: number;
+  pos: number;
   readLong(): number;
+  writeLong(value: number): void;
 }
 
-interface Reader {
+/** The methods that avsc's generated code calls for each field. */
+interface FieldType {
   _read(tap: Tap): unknown;
+  _write(tap: Tap, value: unknown): void;
 }
+
+/** An avsc type is frozen, so its methods are overridden on an object that inherits from it. */
+const overriding = (type: avro.Type, methods: Partial<FieldType>): avro.Type =>
+  Object.create(type, Object.getOwnPropertyDescriptors(methods)) as avro.Type;
+
+const plainString = Type.forSchema('string');
+
+const stringType = overriding(plainString, {
+  _read(tap) {
+    const length = tap.readLong();
+    if (!(length >= 0 && length <= tap.buf.length - tap.pos)) throw new RangeError('bad string length');
+    return readText(tap.buf, tap.pos, (tap.pos += length));
+  },
+  _write(tap, value) {
+    // The length of a short text takes one byte.
+    if (typeof value !== 'string' || !writeShortAscii(value, tap.buf, tap.pos + 1))
+      return (plainString as unknown as FieldType)._write(tap, value);
+    tap.writeLong(value.length);
+    tap.pos += value.length;
+  },
+});
 
 /**
  * avsc trusts an array's count, so a few bad bytes could block the process for minutes. Every item takes
@@ -30,13 +56,11 @@ function boundedArray(items: avro.Type): avro.Type {
     const values: unknown[] = [];
     for (let count = tap.readLong(); count !== 0; count = tap.readLong()) {
       if (!(count > 0 && count <= tap.buf.length - tap.pos)) throw new RangeError('bad array count');
-      while (count-- > 0) values.push((items as unknown as Reader)._read(tap));
+      while (count-- > 0) values.push((items as unknown as FieldType)._read(tap));
     }
     return values;
   };
-  // An avsc type is frozen, so the reader is overridden on an object that inherits from it.
-  const array = Type.forSchema({ type: 'array', items });
-  return Object.create(array, { _read: { value: _read } }) as avro.Type;
+  return overriding(Type.forSchema({ type: 'array', items }), { _read });
 }
 
 const isArray = (field: Field): field is readonly [Field] => Array.isArray(field);
@@ -60,34 +84,44 @@ function lazyRecordType(fields: Fields, tag?: string): () => avro.Type {
 }
 
 function avroType(field: Field): avro.Type {
-  if (typeof field === 'string') return Type.forSchema(field);
+  if (typeof field === 'string') return field === 'string' ? stringType : Type.forSchema(field);
   if (isArray(field)) return boundedArray(avroType(field[0]));
   if (isNullable(field)) return Type.forSchema(['null', avroType(field['?'])] as avro.Schema);
   return recordType(field);
 }
 
-/** Encoding is synchronous, so one scratch buffer serves every codec. It is several times faster than `toBuffer`. */
-const scratch = Buffer.allocUnsafeSlow(8192);
+/**
+ * Values are encoded one after another into a slab, which saves a copy and is several times faster than `toBuffer`. As
+ * with Node's pool, a value that is kept keeps its whole slab alive.
+ */
+const SLAB_BYTES = 8192;
+let slab = Buffer.allocUnsafeSlow(SLAB_BYTES);
+let slabMemory = slab.buffer;
+let slabUsed = 0;
 
 /** Leaves `offset` bytes free at the start of the result. */
 function encodeAt(type: avro.Type, value: unknown, offset: number): Buffer {
-  const end = type.encode(value, scratch, offset);
-  if (end < 0) {
-    const large = Buffer.allocUnsafe(scratch.length - end);
-    type.encode(value, large, offset);
-    return large;
+  const start = slabUsed;
+  const end = type.encode(value, slab, start + offset);
+  if (end >= 0 && end - start < SLAB_BYTES / 2)
+    return new BufferView(slabMemory, start, (slabUsed = end) - start);
+  // A negative end is the number of bytes that did not fit.
+  const length = (end < 0 ? SLAB_BYTES - end : end) - start;
+  if (length < SLAB_BYTES / 2) {
+    slab = Buffer.allocUnsafeSlow(SLAB_BYTES);
+    slabMemory = slab.buffer;
+    slabUsed = 0;
+    return encodeAt(type, value, offset);
   }
-  const bytes = Buffer.allocUnsafe(end);
-  // A native copy costs more to call than this loop takes on a short value.
-  if (end > 64) scratch.copy(bytes, 0, 0, end);
-  else for (let i = 0; i < end; i++) bytes[i] = scratch[i] as number;
-  return bytes;
+  const large = Buffer.allocUnsafeSlow(length);
+  type.encode(value, large, offset);
+  return large;
 }
 
-function decodeAt(type: avro.Type, bytes: Buffer, offset: number): unknown {
+function decodeAt(type: avro.Type, bytes: Buffer, start: number, end: number): unknown {
   try {
-    const decoded = type.decode(bytes, offset);
-    return decoded.offset === bytes.length ? decoded.value : undefined;
+    const decoded = type.decode(bytes, start);
+    return decoded.offset === end ? decoded.value : undefined;
   } catch {
     return undefined;
   }
@@ -97,7 +131,8 @@ export function recordCodec<const F extends Fields>(fields: F): Codec<ValueOf<F>
   const type = lazyRecordType(fields);
   return {
     encode: (value) => encodeAt(type(), value, 0),
-    decode: (bytes) => decodeAt(type(), bytes, 0) as ValueOf<F> | undefined,
+    decode: (bytes, start = 0, end = bytes.length) =>
+      decodeAt(type(), bytes, start, end) as ValueOf<F> | undefined,
   };
 }
 
@@ -120,9 +155,9 @@ export function variantCodec<const V extends Variants>(variants: V): Codec<Varia
       bytes[0] = index;
       return bytes;
     },
-    decode(bytes) {
-      const type = types[bytes[0] ?? -1]?.();
-      return type && (decodeAt(type, bytes, 1) as VariantOf<V> | undefined);
+    decode(bytes, start = 0, end = bytes.length) {
+      const type = types[bytes[start] ?? -1]?.();
+      return type && (decodeAt(type, bytes, start + 1, end) as VariantOf<V> | undefined);
     },
   };
 }
