@@ -83,10 +83,13 @@ export class OutcomeTable<T> implements Outcomes<T> {
 
   forgetUpTo(seq: number): void {
     const unread = this.#unread;
-    for (let next = this.forgotten + 1, end = Math.min(seq, this.last); next <= end; next++) {
-      const outcome = this.#kept.shift() as T;
-      if (unread && next >= unread.next && next <= unread.last) unread.dropped.push(outcome);
-    }
+    const { forgotten } = this;
+    const end = Math.min(seq, this.last);
+    if (end <= forgotten) return;
+    if (unread)
+      for (let next = Math.max(forgotten + 1, unread.next); next <= Math.min(end, unread.last); next++)
+        unread.dropped.push(this.at(next) as T);
+    this.#kept.dropFirst(end - forgotten);
   }
 
   /** The table as it is now, however it changes until `release`. It copies nothing. One may be open at a time. */

@@ -25,11 +25,14 @@ export class Queue<T> {
     if (this.length === 0) return undefined;
     const item = this.#items[this.#head];
     this.#items[this.#head++] = undefined;
-    if (this.#head >= 256 && this.#head >= this.length) {
-      this.#items = this.#items.slice(this.#head);
-      this.#head = 0;
-    }
+    this.#shrinkIfSparse();
     return item;
+  }
+
+  /** Removes the first `count` items, which must be there. */
+  dropFirst(count: number): void {
+    this.#items.fill(undefined, this.#head, (this.#head += count));
+    this.#shrinkIfSparse();
   }
 
   /** Takes out the items that match, and returns them. */
@@ -62,5 +65,11 @@ export class Queue<T> {
 
   *[Symbol.iterator](): Iterator<T> {
     for (let offset = 0; offset < this.length; offset++) yield this.at(offset) as T;
+  }
+
+  #shrinkIfSparse(): void {
+    if (this.#head < 256 || this.#head < this.length) return;
+    this.#items = this.#items.slice(this.#head);
+    this.#head = 0;
   }
 }

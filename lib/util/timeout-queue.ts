@@ -2,10 +2,15 @@ import type { Clock, Timer } from './clock.js';
 
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
+/** Shared by the waiters of one turn of the event loop. It is Infinity until that turn ends. */
+interface Deadline {
+  at: number;
+}
+
 export interface TimeoutEntry<T> {
   readonly queue: TimeoutQueue<T>;
   readonly waiter: T;
-  readonly dueAt: number;
+  readonly deadline: Deadline;
   previous: TimeoutEntry<T> | undefined;
   next: TimeoutEntry<T> | undefined;
 }
@@ -13,27 +18,30 @@ export interface TimeoutEntry<T> {
 /**
  * Waiters with the same timeout fall due in the order in which they came, so they share one timer. It is a linked
  * list because every call passes through it, and a Set would hash each one and rebuild its table all the time.
+ *
+ * A timeout counts from the end of the turn in which its wait began, so the clock is read once for all of a turn's
+ * waiters. That is never too early.
  */
 export class TimeoutQueue<T> {
   #first: TimeoutEntry<T> | undefined;
   #last: TimeoutEntry<T> | undefined;
-  #timer: Timer;
+  #timer: Timer | undefined;
+  /** The deadline of this turn's waiters. */
+  #open: Deadline | undefined;
 
   /** `expired` must remove the waiter. */
   constructor(
     private readonly clock: Clock,
     readonly timeoutMs: number,
     private readonly expired: (waiter: T) => void,
-  ) {
-    this.#timer = this.#arm(timeoutMs);
-  }
+  ) {}
 
   add(waiter: T): TimeoutEntry<T> {
     const previous = this.#last;
     const entry = {
       queue: this,
       waiter,
-      dueAt: this.clock.now() + this.timeoutMs,
+      deadline: (this.#open ??= this.#openDeadline()),
       previous,
       next: undefined,
     };
@@ -52,14 +60,26 @@ export class TimeoutQueue<T> {
     // A removed entry in V8's old generation would otherwise keep all later entries alive.
     entry.previous = entry.next = undefined;
     if (this.#first) return undefined;
-    this.#timer.cancel();
+    this.#timer?.cancel();
     return 'ended';
+  }
+
+  #openDeadline(): Deadline {
+    const deadline = { at: Infinity };
+    this.clock.atTurnEnd(() => {
+      this.#open = undefined;
+      if (!this.#first) return;
+      deadline.at = this.clock.now() + this.timeoutMs;
+      this.#timer ??= this.#arm(this.timeoutMs);
+    });
+    return deadline;
   }
 
   #arm(delayMs: number): Timer {
     return this.clock.after(Math.min(delayMs, MAX_TIMER_MS), () => {
-      for (let first; (first = this.#first); this.expired(first.waiter)) {
-        const leftMs = first.dueAt - this.clock.now();
+      this.#timer = undefined;
+      for (let first; (first = this.#first) && first.deadline !== this.#open; this.expired(first.waiter)) {
+        const leftMs = first.deadline.at - this.clock.now();
         if (leftMs > 0) return void (this.#timer = this.#arm(Math.ceil(leftMs)));
       }
     });

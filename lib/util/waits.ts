@@ -25,13 +25,15 @@ export const SIGNAL_BYTES = { first: 1792, further: 64 };
 /** Timeouts and signals for any number of waiters, with one timer per duration and one listener per signal. */
 export class Waits {
   readonly #queues = new Map<number, TimeoutQueue<Waiter>>();
+  /** The queue that was used last, if it has not ended. Most waits in a row have the same timeout. */
+  #latest: TimeoutQueue<Waiter> | undefined;
   readonly #signals = new Map<AbortSignal, { waiters: Set<Waiter>; listener: () => void }>();
 
   constructor(private readonly clock: Clock) {}
 
   /** The memory that `watch` would take now, beyond what `limits.callOverheadBytes` allows for. */
   costOf(timeoutMs: number, signal: AbortSignal | undefined): number {
-    const queueBytes = timeoutMs === Infinity || this.#queues.has(timeoutMs) ? 0 : TIMEOUT_QUEUE_BYTES;
+    const queueBytes = timeoutMs === Infinity || this.#existingQueue(timeoutMs) ? 0 : TIMEOUT_QUEUE_BYTES;
     return signal ? queueBytes + SIGNAL_BYTES[this.#signals.has(signal) ? 'further' : 'first'] : queueBytes;
   }
 
@@ -45,7 +47,10 @@ export class Waits {
     if (!waiter.registration) return;
     const { entry, signal } = waiter.registration;
     waiter.registration = undefined;
-    if (entry?.queue.remove(entry) === 'ended') this.#queues.delete(entry.queue.timeoutMs);
+    if (entry?.queue.remove(entry) === 'ended') {
+      this.#queues.delete(entry.queue.timeoutMs);
+      this.#latest = undefined;
+    }
     const watch = signal && this.#signals.get(signal);
     if (signal && watch?.waiters.delete(waiter) && watch.waiters.size === 0) {
       signal.removeEventListener('abort', watch.listener);
@@ -53,8 +58,14 @@ export class Waits {
     }
   }
 
+  #existingQueue(timeoutMs: number): TimeoutQueue<Waiter> | undefined {
+    return this.#latest?.timeoutMs === timeoutMs
+      ? this.#latest
+      : (this.#latest = this.#queues.get(timeoutMs));
+  }
+
   #queueFor(timeoutMs: number): TimeoutQueue<Waiter> {
-    const existing = this.#queues.get(timeoutMs);
+    const existing = this.#existingQueue(timeoutMs);
     if (existing) return existing;
     const queue = new TimeoutQueue(this.clock, timeoutMs, (waiter: Waiter) => {
       this.release(waiter);

@@ -5,6 +5,7 @@ import { Waits } from '../../lib/util/waits.js';
 /** Time moves a millisecond at a time, and only when told to. */
 function steppedClock() {
   const timers = new Set();
+  const atTurnEnd = [];
   let now = 0;
   return {
     timers,
@@ -14,7 +15,10 @@ function steppedClock() {
       timers.add(timer);
       return timer;
     },
+    atTurnEnd: (action) => atTurnEnd.push(action),
+    block: (ms) => (now += ms),
     step() {
+      for (const action of atTurnEnd.splice(0)) action();
       now++;
       for (const timer of timers) if (timer.dueAt <= now && timers.delete(timer)) timer.action();
     },
@@ -44,4 +48,35 @@ describe('timeouts that share a timer', () => {
       }),
       { seed: 1 },
     ));
+
+  it('never end a wait early that began late in a long turn', () => {
+    const clock = steppedClock();
+    const waits = new Waits(clock);
+    const ended = [];
+    const watch = (name) => waits.watch({ interrupt: () => ended.push([name, clock.now()]) }, 5, undefined);
+    watch('earlier turn');
+    clock.step();
+    watch('first');
+    clock.block(100);
+    watch('late');
+    while (clock.now() < 200) clock.step();
+    expect(ended).to.eql([
+      ['earlier turn', 102],
+      ['first', 106],
+      ['late', 106],
+    ]);
+  });
+
+  it('end a wait that is begun by the end of another', () => {
+    const clock = steppedClock();
+    const waits = new Waits(clock);
+    const ended = [];
+    const watch = (next) =>
+      waits.watch({ interrupt: () => ended.push(clock.now()) && next?.() }, 5, undefined);
+    watch(watch);
+    clock.step();
+    watch();
+    while (clock.now() < 20) clock.step();
+    expect(ended).to.eql([5, 6, 10]);
+  });
 });
