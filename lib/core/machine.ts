@@ -78,6 +78,12 @@ export interface Machine {
   readonly holdVersion?: number | undefined;
   /** Must give the same state and result at every member. A throw rejects the command, and undoes nothing. */
   apply(command: Buffer, context: MachineContext): Result;
+  /**
+   * Called instead of `apply`, with the command as a range of a larger buffer. That saves making a Buffer for each
+   * command. Only the machines of built-in blocks have it.
+   * @internal
+   */
+  applyInPlace?(batch: Buffer, start: number, end: number, context: MachineContext): Result;
   /** Must change nothing. */
   query(query: Buffer, version: number): Result;
   /** The whole state, in chunks. No command is applied while they are read, unless the machine has `capture`. */

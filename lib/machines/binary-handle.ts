@@ -1,7 +1,7 @@
 import type { Env } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import type { Machine, Result } from '../core/machine.js';
-import type { Call, LeaderService, LeaderServicePort } from '../core/services/replication.js';
+import type { Call, CommandBytes, LeaderService, LeaderServicePort } from '../core/services/replication.js';
 import type { CommandOptions, ReadOptions } from './call-options.js';
 import type { ChangeDetails, MachineClient, StatusReporter } from './machine-client.js';
 import type { Session } from './session.js';
@@ -56,7 +56,7 @@ export class BinaryHandle<M extends Machine = Machine> {
    */
   call<T>(
     kind: Call['kind'],
-    encode: () => Buffer,
+    encode: () => CommandBytes,
     decode: (result: Result) => T,
     options?: CommandOptions & ReadOptions,
     optionNames?: readonly string[],

@@ -7,6 +7,7 @@ import { describeValue } from '../core/names.js';
 import {
   NO_MACHINE,
   type Call,
+  type CommandBytes,
   type LeaderService,
   type LeaderServicePort,
   type Replication,
@@ -119,27 +120,33 @@ export class MachineClient {
   call<T>(
     machine: string,
     kind: Call['kind'],
-    encode: () => Buffer,
+    encode: () => CommandBytes,
     decode: (result: Result) => T,
     options?: CommandOptions & ReadOptions,
     keys: readonly string[] = kind === 'command' ? COMMAND_KEYS : READ_KEYS,
     isExempt = false,
   ): Promise<T> {
-    return new Promise((resolve, reject) => {
+    try {
       const { replication, waits } = this.parts;
       this.assertUsable();
       if (options !== undefined) checkCallOptions(options, keys);
       const bytes = encode();
-      if (!Buffer.isBuffer(bytes)) throw notBytes(machine, bytes);
+      if (typeof (bytes as Partial<CommandBytes> | undefined)?.copy !== 'function')
+        throw notBytes(machine, bytes);
       const key = options?.idempotencyKey;
       const timeout = options?.timeout ?? DEFAULT_TIMEOUT_MS;
       const cost =
         limits.callOverheadBytes + bytes.length + costOfKey(key) + waits.costOf(timeout, options?.signal);
-      const call = new PendingCall(machine, kind, bytes, key, cost, this.parts, decode, resolve, reject);
+      const call = new PendingCall(machine, kind, bytes, key, cost, this.parts, decode);
+      const promise = call.makePromise();
       if (options?.local && kind === 'query') replication.readLocally(call);
       else replication.call(call, isExempt);
       if (!call.hasEnded) waits.watch(call, timeout, options?.signal);
-    });
+      return promise;
+    } catch (error) {
+      // eslint-disable-next-line @typescript-eslint/prefer-promise-reject-errors -- It is whatever `encode` threw.
+      return Promise.reject(error);
+    }
   }
 
   /** A command that frees something, and so must neither time out nor be refused for a full queue. */

@@ -1,8 +1,8 @@
 import { QuorateError } from '../core/errors.js';
 import type { Result } from '../core/machine.js';
-import type { Call, Replication } from '../core/services/replication.js';
+import type { Call, CommandBytes, Replication } from '../core/services/replication.js';
 import { interruptionError } from '../core/wait-options.js';
-import { compactIfSlice, expand, type CompactBytes } from '../util/compact-bytes.js';
+import { compactIfSlice, expand } from '../util/compact-bytes.js';
 import type { Interruption, Waiter, Waits } from '../util/waits.js';
 
 export const outcomeUnknown = (what: string, cause?: unknown): QuorateError =>
@@ -20,25 +20,33 @@ export class PendingCall<T> implements Call, Waiter {
   withdrawn = false;
   hasEnded = false;
   registration: Waiter['registration'];
+  #fulfil: (value: T) => void = ignore;
+  #refuse: (error: unknown) => void = ignore;
 
   constructor(
     readonly machine: string,
     readonly kind: Call['kind'],
-    private stored: CompactBytes,
+    private stored: CommandBytes | string,
     readonly idempotencyKey: string | undefined,
     readonly cost: number,
     private readonly parts: { readonly waits: Waits; readonly replication: Pick<Replication, 'obstacle'> },
     private readonly decode: (result: Result) => T,
-    private fulfil: (value: T) => void,
-    private refuse: (error: unknown) => void,
   ) {}
 
-  get bytes(): Buffer {
-    return expand(this.stored);
+  /** Call it once, before the call is queued. */
+  makePromise(): Promise<T> {
+    return new Promise((fulfil, refuse) => {
+      this.#fulfil = fulfil;
+      this.#refuse = refuse;
+    });
+  }
+
+  get bytes(): CommandBytes {
+    return typeof this.stored === 'string' ? expand(this.stored) : this.stored;
   }
 
   compact(): void {
-    this.stored = compactIfSlice(this.bytes);
+    if (Buffer.isBuffer(this.stored)) this.stored = compactIfSlice(this.stored);
   }
 
   resolve(result: Result): void {
@@ -46,24 +54,24 @@ export class PendingCall<T> implements Call, Waiter {
     this.hasEnded = true;
     this.parts.waits.release(this);
     try {
-      this.fulfil(this.decode(result));
+      this.#fulfil(this.decode(result));
     } catch (error) {
-      this.refuse(error);
+      this.#refuse(error);
     }
   }
 
   reject(error: QuorateError): void {
     this.hasEnded = true;
     this.parts.waits.release(this);
-    this.refuse(error);
+    this.#refuse(error);
   }
 
   interrupt(why: Interruption, cause?: unknown): void {
     this.withdrawn = true;
-    if (this.sent) this.refuse(outcomeUnknown(why === 'TIMEOUT' ? 'Timed out' : 'Aborted', cause));
-    else this.refuse(interruptionError(why, this.#awaited(), cause));
+    if (this.sent) this.#refuse(outcomeUnknown(why === 'TIMEOUT' ? 'Timed out' : 'Aborted', cause));
+    else this.#refuse(interruptionError(why, this.#awaited(), cause));
     // A withdrawn call may stay queued for long. These callbacks would keep the promise and its error alive.
-    this.fulfil = this.refuse = ignore;
+    this.#fulfil = this.#refuse = ignore;
   }
 
   #awaited(): string {

@@ -7,23 +7,18 @@ import {
   type Result,
 } from '../../core/machine.js';
 import { defineBlock } from '../../machines/block.js';
-import { recordCodec, variantCodec } from '../../wire/codec.js';
+import { readText } from '../../util/short-text.js';
+import { recordCodec } from '../../wire/codec.js';
 import { inChunks } from '../store/chunks.js';
 import { CapturableMap } from '../store/capturable-map.js';
 import { captureWith, snapshotBy } from '../store/capture.js';
 import { stringBytes } from '../store/heap-bytes.js';
+import { CounterCommand, Operation } from './command.js';
 
 export const counters = defineBlock({
   name: 'quorate.counters',
   encoding: 'binary',
   machine: () => new CounterMachine(),
-});
-
-// A double holds every safe integer, which an Avro long in JavaScript does not.
-export const counterCommand = variantCodec({
-  add: { name: 'string', delta: 'double' },
-  set: { name: 'string', value: 'double' },
-  compareAndSet: { name: 'string', expected: 'double', value: 'double' },
 });
 
 const chunkCodec = recordCodec({ counters: [{ name: 'string', value: 'double' }] });
@@ -52,14 +47,18 @@ export class CounterMachine implements Machine {
   #previous: WeakRef<Counters> | undefined;
 
   apply(bytes: Buffer, context: MachineContext): Result {
-    const command = counterCommand.decode(bytes);
+    return this.applyInPlace(bytes, 0, bytes.length, context);
+  }
+
+  applyInPlace(batch: Buffer, start: number, end: number, context: MachineContext): Result {
+    const command = CounterCommand.read(batch, start, end);
     invariant(command, 'A counter got a command that it cannot read.');
-    const { name } = command;
+    const { operation, name, operand } = command;
     const counter = this.#counters.get(name);
     const current = counter?.value ?? 0;
-    if (command.type === 'compareAndSet' && current !== command.expected) return false;
+    if (operation === Operation.compareAndSet && current !== command.expected) return false;
 
-    const value = command.type === 'add' ? current + command.delta : command.value;
+    const value = operation === Operation.add ? current + operand : operand;
     if (!Number.isSafeInteger(value)) {
       const range = `A counter is exact only within ±${Number.MAX_SAFE_INTEGER}.`;
       throw new QuorateError('OUT_OF_RANGE', `Counter "${name}" stays at ${current}. ${range}`);
@@ -71,11 +70,11 @@ export class CounterMachine implements Machine {
       counter.value = value;
     } else if (context.hasRoomFor(bytesOf(name))) this.#create(name, value);
     else throw stateFull();
-    return command.type === 'add' ? value : true;
+    return operation === Operation.add ? value : true;
   }
 
   query(bytes: Buffer): Result {
-    const name = bytes.toString();
+    const name = readText(bytes, 0, bytes.length);
     const counter = this.#counters.get(name) ?? this.#successor?.get(name);
     return counter?.value ?? 0;
   }

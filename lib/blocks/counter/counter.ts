@@ -4,7 +4,8 @@ import type { Result } from '../../core/machine.js';
 import type { BinaryHandle } from '../../machines/binary-handle.js';
 import { blockAt, type BlockHost } from '../../machines/block.js';
 import type { CommandOptions, ReadOptions } from '../../machines/call-options.js';
-import { counterCommand, counters } from './counter-machine.js';
+import { CounterCommand, Operation } from './command.js';
+import { counters } from './counter-machine.js';
 
 function whole(value: number): number {
   if (Number.isSafeInteger(value)) return value;
@@ -17,8 +18,7 @@ const asNumber = (result: Result): number => result as number;
 /** A whole number that all members share. It starts at 0, and counters of the same name are the same counter. */
 export class Counter {
   readonly #block: BinaryHandle;
-  /** Most counters are raised by the same amount every time. */
-  #lastAdd: { readonly delta: number; readonly bytes: Buffer } | undefined;
+  readonly #nameBytes: number;
 
   /** A handle is cheap, and needs no closing. */
   constructor(
@@ -28,11 +28,12 @@ export class Counter {
   ) {
     this.#block = blockAt(channel, counters, 'Counter');
     checkName('The name of a counter', name);
+    this.#nameBytes = Buffer.byteLength(name);
   }
 
   /** Adds a whole number, which may be negative. Resolves to the new value. */
   add(delta = 1, options?: CommandOptions): Promise<number> {
-    return this.#block.call('command', () => this.#addCommand(delta), asNumber, options);
+    return this.#submit(Operation.add, delta, 0, asNumber, options);
   }
 
   /** The value, with every write that finished before this call, unless the read is `local`. */
@@ -42,26 +43,23 @@ export class Counter {
 
   /** Sets the value, whatever it was. */
   set(value: number, options?: CommandOptions): Promise<void> {
-    const encode = (): Buffer => counterCommand.encode({ type: 'set', name: this.name, value: whole(value) });
-    return this.#block.call('command', encode, () => undefined, options);
+    return this.#submit(Operation.set, value, 0, () => undefined, options);
   }
 
   /** Resolves to whether the counter was at `expected`, and so has been set. */
   compareAndSet(expected: number, value: number, options?: CommandOptions): Promise<boolean> {
-    const encode = (): Buffer =>
-      counterCommand.encode({
-        type: 'compareAndSet',
-        name: this.name,
-        expected: whole(expected),
-        value: whole(value),
-      });
-    return this.#block.call('command', encode, Boolean, options);
+    return this.#submit(Operation.compareAndSet, value, expected, Boolean, options);
   }
 
-  #addCommand(delta: number): Buffer {
-    if (this.#lastAdd?.delta === delta) return this.#lastAdd.bytes;
-    const bytes = counterCommand.encode({ type: 'add', name: this.name, delta: whole(delta) });
-    this.#lastAdd = { delta, bytes };
-    return bytes;
+  #submit<T>(
+    operation: number,
+    operand: number,
+    expected: number,
+    decode: (result: Result) => T,
+    options: CommandOptions | undefined,
+  ): Promise<T> {
+    const encode = (): CounterCommand =>
+      new CounterCommand(operation, this.name, this.#nameBytes, whole(operand), whole(expected));
+    return this.#block.call('command', encode, decode, options);
   }
 }

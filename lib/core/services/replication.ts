@@ -10,6 +10,24 @@ export interface Refusal {
   readonly message: string;
 }
 
+/**
+ * The bytes of a command or query. A `Buffer` is such a thing. So is an object that encodes itself on demand, which
+ * saves making a buffer for each call. It must give the same bytes every time, and never throw.
+ */
+export interface CommandBytes {
+  /** How many bytes `copy` writes. */
+  readonly length: number;
+  /** Writes all of the bytes into `target`, which has room for them from `at` on. */
+  copy(target: Buffer, at: number): void;
+}
+
+export function bufferOf(bytes: CommandBytes): Buffer {
+  if (Buffer.isBuffer(bytes)) return bytes;
+  const buffer = Buffer.allocUnsafe(bytes.length);
+  bytes.copy(buffer, 0);
+  return buffer;
+}
+
 /** One command or query of this channel. At most one of `resolve` and `reject` is called. A withdrawn call ignores both. */
 export interface Call {
   /** The name of the block or machine. */
@@ -17,7 +35,7 @@ export interface Call {
   /** A command goes into the log. A query only reads. */
   readonly kind: 'command' | 'query';
   /** What the machine is given. */
-  readonly bytes: Buffer;
+  readonly bytes: CommandBytes;
   /** A command whose key has been used before is not applied again. */
   readonly idempotencyKey: string | undefined;
   /** The memory that the call holds until it ends. The default is its bytes plus `limits.callOverheadBytes`. */

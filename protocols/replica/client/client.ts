@@ -1,7 +1,7 @@
 import { invariant, QuorateError } from '../../../lib/core/errors.js';
 import type { StackBase } from '../../../lib/core/layer.js';
 import { limits } from '../../../lib/core/limits.js';
-import type { Call } from '../../../lib/core/services/replication.js';
+import { bufferOf, type Call } from '../../../lib/core/services/replication.js';
 import { isNotEverywhere } from '../state/declarations.js';
 import type { LocalClient } from '../state/executor.js';
 import { isRefusal, type Outcome } from '../state/outcome.js';
@@ -80,9 +80,10 @@ export class Client implements LocalClient {
 
   call(call: Call, isExempt = false): void {
     if (this.#stoppedBy) throw this.#stoppedBy;
-    if (call.bytes.length > limits.commandBytes) {
+    const { length } = call.bytes;
+    if (length > limits.commandBytes) {
       const cure = `The limit is ${limits.commandBytes}: split it.`;
-      throw new QuorateError('TOO_LARGE', `The ${call.kind} has ${call.bytes.length} bytes. ${cure}`);
+      throw new QuorateError('TOO_LARGE', `The ${call.kind} has ${length} bytes. ${cure}`);
     }
     this.#admit(call, isExempt);
     this.#dispatcher.waiting.push(call);
@@ -91,7 +92,7 @@ export class Client implements LocalClient {
 
   readLocally(read: Call): void {
     if (this.machines.isVerified(read.machine))
-      return settle(read, this.replica.query(read.machine, read.bytes));
+      return settle(read, this.replica.query(read.machine, bufferOf(read.bytes)));
     this.#admit(read, false);
     this.#localReads.push(read);
   }
@@ -140,9 +141,10 @@ export class Client implements LocalClient {
     return true;
   }
 
-  applied(outcome: Outcome): void {
+  applied(outcome: Outcome, isBuiltIn = false): void {
     const call = (this.session.commands as Commands).settleNext(outcome);
-    if (isNotEverywhere(outcome, call.machine) && this.machines.isUserMachine(call.machine))
+    if (isBuiltIn) settle(call, outcome);
+    else if (isNotEverywhere(outcome, call.machine) && this.machines.isUserMachine(call.machine))
       this.#dispatcher.takeBack(call);
     else this.#end(call, outcome);
     this.#progressed();
@@ -260,7 +262,7 @@ export class Client implements LocalClient {
 
   /** Returns false if the read was of a user's machine, and the clock has reached `until`. */
   #runRead(read: Call, until: number): boolean {
-    if (!read.withdrawn) this.#end(read, this.replica.query(read.machine, read.bytes));
+    if (!read.withdrawn) this.#end(read, this.replica.query(read.machine, bufferOf(read.bytes)));
     this.#progressed();
     return !this.machines.isUserMachine(read.machine) || this.stack.env.clock.now() < until;
   }

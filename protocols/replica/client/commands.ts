@@ -1,9 +1,8 @@
 import { compactIfSlice, expand, type CompactBytes } from '../../../lib/util/compact-bytes.js';
 import { limits } from '../../../lib/core/limits.js';
 import { Queue } from '../../../lib/util/queue.js';
-import type { Call } from '../../../lib/core/services/replication.js';
-import { BatchWriter } from '../../../lib/wire/batch.js';
-
+import type { Call, CommandBytes } from '../../../lib/core/services/replication.js';
+import { CommandBatch } from '../state/command-batch.js';
 import { proposalOf, type CommandsHeader, type Proposal } from '../state/entries.js';
 import { withKey } from '../state/idempotency-keys.js';
 import { digestOf, type Outcome } from '../state/outcome.js';
@@ -18,8 +17,10 @@ const MAX_UNSETTLED = { batchBytes: 4 * 2 ** 20, cost: 16 * 2 ** 20 };
 /** Up to this many batches are left uncompacted, although each may keep a whole buffer of Node's pool alive. */
 const MAX_UNCOMPACTED_BATCHES = 256;
 
-/** Each command in a batch may have its own target, and the tag that names the target is one byte. */
-const MAX_BATCH_COMMANDS = 256;
+/** The tag that names a command's target is one byte. */
+const MAX_TARGETS = 256;
+/** Calls beyond this many travel in a second batch, so that one can be on its way while the other is applied. */
+const MAX_BATCH_COMMANDS = 512;
 
 interface Batch {
   readonly data: CompactBytes;
@@ -29,7 +30,7 @@ interface Batch {
 
 const costOfBatch = ({ data }: Batch): number => data.length + limits.itemOverheadBytes;
 
-const entryOf = ({ idempotencyKey: key, bytes }: Call): Buffer =>
+const entryOf = ({ idempotencyKey: key, bytes }: Call): CommandBytes =>
   key === undefined ? bytes : withKey(key, bytes);
 
 /**
@@ -49,15 +50,13 @@ export class Commands {
 
   #batchBytes = 0;
   #lastOutcome: Outcome = null;
-  readonly #batch: BatchWriter;
+  #batch = new CommandBatch();
   #targets: CommandsHeader['targets'][number][] = [];
 
   constructor(
     readonly session: number,
-    batchBytes: number,
-  ) {
-    this.#batch = new BatchWriter(batchBytes);
-  }
+    private readonly maxBatchBytes: number,
+  ) {}
 
   get hasRoom(): boolean {
     return this.#batchBytes < MAX_UNSETTLED.batchBytes && this.calls.bytes < MAX_UNSETTLED.cost;
@@ -101,11 +100,12 @@ export class Commands {
       seenDigest: digestOf(this.#lastOutcome) | 0,
       targets: this.#targets,
     } as const;
-    const { data } = proposalOf(header, count, this.#batch.lend());
+    const { data } = proposalOf(header, count, this.#batch);
     const kept = this.#proposals.length < MAX_UNCOMPACTED_BATCHES ? data : compactIfSlice(data);
     const batch = { data: kept, count, lastSeq: this.lastAssignedSeq };
     this.#proposals.push(batch);
     this.#batchBytes += costOfBatch(batch);
+    this.#batch = new CommandBatch();
     this.#targets = [];
   }
 
@@ -130,12 +130,17 @@ export class Commands {
     return call;
   }
 
-  #fits({ length }: Buffer): boolean {
-    return this.#batch.fits(length) && this.#batch.count < MAX_BATCH_COMMANDS;
+  /** A command that is larger than a batch fits only in an empty one. */
+  #fits(entry: CommandBytes): boolean {
+    const batch = this.#batch;
+    const hasPlace = batch.count < MAX_BATCH_COMMANDS && this.#targets.length < MAX_TARGETS;
+    return batch.count === 0 || (hasPlace && batch.lengthWith(entry) <= this.maxBatchBytes);
   }
 
   #tagOf(machine: string, keyed: boolean): number {
-    const known = this.#targets.findIndex((target) => target.machine === machine && target.keyed === keyed);
-    return known >= 0 ? known : this.#targets.push({ machine, keyed }) - 1;
+    const targets = this.#targets;
+    for (let tag = 0, target; (target = targets[tag]); tag++)
+      if (target.machine === machine && target.keyed === keyed) return tag;
+    return targets.push({ machine, keyed }) - 1;
   }
 }

@@ -22,6 +22,8 @@ export interface MachineStatus {
  */
 export class Dispatcher {
   readonly waiting = new CallQueue();
+  /** The machine that this round of `dispatch` last found to be in use and verified. Neither changes within a round. */
+  #cleared: string | undefined;
 
   constructor(
     private readonly session: Pick<ClientSession, 'commands' | 'hasJoined'>,
@@ -41,6 +43,7 @@ export class Dispatcher {
     const { waiting, firstUse } = this;
     if (firstUse.length > 0 && !this.session.commands?.hasUndecidedFirstUse)
       waiting.prepend(firstUse.takeReady());
+    this.#cleared = undefined;
     for (let call; (call = waiting.first) && this.#dispatchOne(call);) waiting.shift();
   }
 
@@ -61,11 +64,14 @@ export class Dispatcher {
   #dispatchOne(call: Call): boolean {
     const { machine } = call;
     if (call.withdrawn) return true;
+    if (machine === this.#cleared) return this.#send(call);
     // Until this member has joined, it is still replaying, so no user's machine can count as verified.
     if (this.session.hasJoined ? !this.machines.isVerified(machine) : this.machines.isUserMachine(machine))
       return false;
     if (this.firstUse.length > 0 && this.firstUse.isDeferring(machine)) return this.#defer(call);
-    return this.#isBeforeUse(machine) ? this.#dispatchBeforeUse(call) : this.#send(call);
+    if (this.#isBeforeUse(machine)) return this.#dispatchBeforeUse(call);
+    this.#cleared = machine;
+    return this.#send(call);
   }
 
   /**

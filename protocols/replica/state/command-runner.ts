@@ -2,6 +2,7 @@ import { QuorateError } from '../../../lib/core/errors.js';
 import type { Result } from '../../../lib/core/machine.js';
 import { describeValue } from '../../../lib/core/names.js';
 import type { Refusal, ReplicationHost } from '../../../lib/core/services/replication.js';
+import { CommandCursor } from './command-batch.js';
 import { EntryContext } from './context.js';
 import { refusalOf, type HostedMachine } from './machines.js';
 import type { Outcome } from './outcome.js';
@@ -56,20 +57,16 @@ export class CommandRunner {
     });
   }
 
-  run(hosted: HostedMachine, command: Buffer): Outcome {
-    const { context } = this;
-    if (hosted.isUserMachine) {
-      const refusal = this.#meter(hosted, command) ?? this.guard.enterCommand(hosted.name, context);
-      if (refusal) return refusal;
-    }
+  run(hosted: HostedMachine, cursor: CommandCursor): Outcome {
+    const { machine } = hosted;
+    if (hosted.isUserMachine) return this.#runGuarded(hosted, cursor.view());
+    const context = this.context.for(hosted);
     try {
-      const result = hosted.machine.apply(command, context.for(hosted));
-      return hosted.isUserMachine ? checkedResult('apply', result) : result;
+      return machine.applyInPlace
+        ? machine.applyInPlace(cursor.body, cursor.start, cursor.end, context)
+        : machine.apply(cursor.view(), context);
     } catch (error) {
-      const refusal = refusalOf(error);
-      // Members with newer code apply this command, so refusing it here would make the replicas diverge.
-      if (error instanceof QuorateError && error.code === 'MACHINE_TOO_OLD') throw error;
-      return refusal.code === 'STATE_FULL' && !hosted.isMetered ? fullRefusal(this.state()) : refusal;
+      return this.#refusalOf(hosted, error);
     }
   }
 
@@ -79,9 +76,26 @@ export class CommandRunner {
     const { isFormat1 } = this.context;
     return state.keyed.once(hosted.name, entry, expiresAt, isFormat1, (command) =>
       isFormat1 || hasRoomForKey(state) || freesMemory(hosted, command)
-        ? this.run(hosted, command)
+        ? this.run(hosted, CommandCursor.on(command))
         : this.#refuse(fullRefusal(state)),
     );
+  }
+
+  #runGuarded(hosted: HostedMachine, command: Buffer): Outcome {
+    const refusal = this.#meter(hosted, command) ?? this.guard.enterCommand(hosted.name, this.context);
+    if (refusal) return refusal;
+    try {
+      return checkedResult('apply', hosted.machine.apply(command, this.context.for(hosted)));
+    } catch (error) {
+      return this.#refusalOf(hosted, error);
+    }
+  }
+
+  #refusalOf(hosted: HostedMachine, error: unknown): Refusal {
+    const refusal = refusalOf(error);
+    // Members with newer code apply this command, so refusing it here would make the replicas diverge.
+    if (error instanceof QuorateError && error.code === 'MACHINE_TOO_OLD') throw error;
+    return refusal.code === 'STATE_FULL' && !hosted.isMetered ? fullRefusal(this.state()) : refusal;
   }
 
   /** Counts the command towards the size of its machine, or returns the refusal if there is no room. */

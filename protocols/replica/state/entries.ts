@@ -1,7 +1,8 @@
 import type { ValueOf, VariantOf } from '../../../lib/core/schema.js';
-import { isBatchOf } from '../../../lib/wire/batch.js';
+import type { CommandBytes } from '../../../lib/core/services/replication.js';
 import { variantCodec } from '../../../lib/wire/codec.js';
 import { checkpointSchema } from './checkpoint.js';
+import { isCommandBatch } from './command-batch.js';
 import { declaredSchema, format1DeclaredSchema } from './declarations.js';
 import { capacitySchema, type Capacity } from './member-limits.js';
 import { sessionSettingsSchema } from './sessions.js';
@@ -61,12 +62,12 @@ export interface Proposal {
 
 const codec = variantCodec(headers);
 
-export function proposalOf(header: EntryHeader, count = 1, body?: Buffer): Proposal {
+export function proposalOf(header: EntryHeader, count = 1, body?: CommandBytes): Proposal {
   const encoded = codec.encode(header);
   const data = Buffer.allocUnsafe(4 + encoded.length + (body?.length ?? 0));
   data.writeUInt32LE(encoded.length);
   data.set(encoded, 4);
-  if (body) data.set(body, 4 + encoded.length);
+  body?.copy(data, 4 + encoded.length);
   return { data, count };
 }
 
@@ -84,7 +85,7 @@ export function parseProposal({ data, count }: Proposal): { header: EntryHeader;
   const header = codec.decode(data.subarray(4, end));
   const body = data.subarray(end);
   if (!header) return undefined;
-  return ('targets' in header ? isBatchOf(body, count, header.targets.length) : count === 1)
+  return ('targets' in header ? isCommandBatch(body, count, header.targets.length) : count === 1)
     ? { header, body }
     : undefined;
 }

@@ -5,7 +5,7 @@ import { endOf, type AppliedConfiguration, type EntryBatch } from '../../../lib/
 import { NO_MACHINE, type Refusal, type ReplicationHost } from '../../../lib/core/services/replication.js';
 import type { Clock } from '../../../lib/util/clock.js';
 import { classify } from '../../../lib/util/deduplication.js';
-import { BatchReader } from '../../../lib/wire/batch.js';
+import { CommandCursor } from './command-batch.js';
 import { checkedResult, CommandRunner } from './command-runner.js';
 import type { EntryContext } from './context.js';
 import { allowedVersion, declaredOf } from './declarations.js';
@@ -27,11 +27,17 @@ import { emptyState, type State } from './state.js';
  */
 const WORK = { perReading: 8192, perCommand: 128, perQuickUsersCommand: 2048, quickMs: 0.05 };
 
+/** The machine that some of a batch's commands are for, or the outcome of them all if it may not be used. */
+type Target = { readonly keyed: boolean } & (
+  | { readonly hosted: HostedMachine; readonly refusal: undefined }
+  | { readonly hosted: undefined; readonly refusal: Refusal }
+);
+
 /** The commands of a batch, as far as they have been applied. */
 interface OpenBatch {
   readonly session: Session;
-  readonly targets: readonly { readonly hosted: HostedMachine | Refusal; readonly keyed: boolean }[];
-  readonly commands: BatchReader;
+  readonly targets: readonly Target[];
+  readonly commands: CommandCursor;
 }
 
 /** This member's own client, which learns its outcomes from the commands that are applied here. */
@@ -40,7 +46,8 @@ export interface LocalClient {
   readonly session: { readonly id: number | undefined; readonly hasJoined: boolean };
   /** Runs the reads that were made before command `seq`. False if the clock reached `until` first: call it again then. */
   runReadsBefore(seq: number, until: number): boolean;
-  applied(outcome: Outcome): void;
+  /** `isBuiltIn` is true only if the command is known to be for a built-in machine. */
+  applied(outcome: Outcome, isBuiltIn: boolean): void;
   /** A session has begun or ended, or a snapshot has replaced them all. */
   sessionsChanged(state: State): void;
 }
@@ -250,15 +257,16 @@ export class Executor {
   }
 
   /** A machine becomes part of the state with its first command. */
-  #machineFor(name: string): HostedMachine | Refusal {
+  #targetOf(name: string, keyed: boolean): Target {
     const { machines, declarations } = this.state;
-    return (
-      machines.used.get(name) ??
-      (this.#context.isFormat1
-        ? declarations.format1RefusalOfFirstUse(name, this.#voters)
-        : declarations.refusalOfFirstUse(name)) ??
-      machines.use(name, declarations.commonVersion(name) ?? 1)
-    );
+    const hosted = machines.used.get(name);
+    if (hosted) return { hosted, refusal: undefined, keyed };
+    const refusal = this.#context.isFormat1
+      ? declarations.format1RefusalOfFirstUse(name, this.#voters)
+      : declarations.refusalOfFirstUse(name);
+    return refusal
+      ? { hosted: undefined, refusal, keyed }
+      : { hosted: machines.use(name, declarations.commonVersion(name) ?? 1), refusal, keyed };
   }
 
   #openBatch(header: CommandsHeader, body: Buffer): OpenBatch | undefined {
@@ -271,12 +279,9 @@ export class Executor {
     session.outcomes.forgetUpTo(header.seen);
     state.lastCommandIndex = index;
 
-    const targets = header.targets.map(({ machine, keyed }) => ({
-      hosted: this.#machineFor(machine),
-      keyed,
-    }));
+    const targets = header.targets.map(({ machine, keyed }) => this.#targetOf(machine, keyed));
     if (isReplay && header.type === 'commands') this.verifier.lookForChanges(state, index, header, seen);
-    return { session, targets, commands: new BatchReader(body) };
+    return { session, targets, commands: new CommandCursor(body) };
   }
 
   #applyCommands({ session, targets, commands }: OpenBatch, lastIndex: number, until: number): boolean {
@@ -296,33 +301,35 @@ export class Executor {
         work = 0;
       }
       if (isOwn && !this.client.runReadsBefore(outcomes.last + 1, until)) return false;
-      const entry = commands.next() as Buffer;
-      work += WORK.perCommand + entry.length;
-      const { hosted, keyed } = targets[commands.tag] as (typeof targets)[number];
+      commands.next();
+      work += WORK.perCommand + commands.end - commands.start;
+      const { hosted, refusal, keyed } = targets[commands.tag] as Target;
       let outcome: Outcome;
-      if ('code' in hosted) outcome = hosted;
+      if (!hosted) outcome = refusal;
       else {
-        outcome = keyed ? this.#runner.runOnce(hosted, entry, keysExpireAt) : this.#runner.run(hosted, entry);
+        outcome = keyed
+          ? this.#runner.runOnce(hosted, commands.view(), keysExpireAt)
+          : this.#runner.run(hosted, commands);
         if (hosted.isUserMachine) work += usersWork;
       }
       this.#addToChecksums(hosted, outcome);
       outcomes.record(outcome);
-      if (isOwn) this.client.applied(outcome);
+      if (isOwn) this.client.applied(outcome, hosted?.isUserMachine === false);
     }
     return true;
   }
 
   #applyLeaderCommand(machine: string, command: Buffer): void {
-    const hosted = this.#machineFor(machine);
-    this.#addToChecksums(hosted, 'code' in hosted ? hosted : this.#runner.run(hosted, command));
+    const { hosted, refusal } = this.#targetOf(machine, false);
+    this.#addToChecksums(hosted, hosted ? this.#runner.run(hosted, CommandCursor.on(command)) : refusal);
   }
 
   /** A command to a user's machine also calls for a checkpoint. */
-  #addToChecksums(hosted: HostedMachine | Refusal, outcome: Outcome): void {
+  #addToChecksums(hosted: HostedMachine | undefined, outcome: Outcome): void {
     const { state } = this;
     const digest = digestOf(outcome);
     state.checksum = withDigest(state.checksum, digest);
-    if ('code' in hosted || !hosted.isUserMachine) return;
+    if (!hosted?.isUserMachine) return;
     const { index, isReplay, isFormat1 } = this.#context;
     hosted.changedAt = index;
     if (isReplay) this.verifier.replayed(hosted, isFormat1);

@@ -1,6 +1,6 @@
 import { crc32 } from 'node:zlib';
 import { limits } from '../../../lib/core/limits.js';
-import type { Refusal } from '../../../lib/core/services/replication.js';
+import type { CommandBytes, Refusal } from '../../../lib/core/services/replication.js';
 import { classify, OutcomeTable, type CapturedOutcomes } from '../../../lib/util/deduplication.js';
 import { isRefusal, type Outcome } from './outcome.js';
 
@@ -27,8 +27,17 @@ export interface KeyRecord {
 }
 
 /** In the log, a keyed command is the length of its key (u8), the key, and the command. */
-export const withKey = (key: string, command: Buffer): Buffer =>
-  Buffer.concat([Buffer.of(Buffer.byteLength(key)), Buffer.from(key), command]);
+export function withKey(key: string, command: CommandBytes): CommandBytes {
+  const keyBytes = Buffer.byteLength(key);
+  return {
+    length: 1 + keyBytes + command.length,
+    copy(target, at) {
+      target[at] = keyBytes;
+      target.write(key, at + 1);
+      command.copy(target, at + 1 + keyBytes);
+    },
+  };
+}
 
 const FULL: Refusal = {
   code: 'OVERLOADED',

@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { bufferOf } from '../../../lib/core/services/replication.js';
 import { Channel, ReplicatedMap } from '../../../lib/index.js';
 import { IdempotencyKeys, withKey } from '../../../protocols/replica/state/idempotency-keys.js';
 import {
@@ -189,7 +190,7 @@ describe('a capture of the idempotency keys', () => {
     for (const readFirst of range(7)) {
       for (const expiring of range(9)) {
         const table = new IdempotencyKeys();
-        const add = (key) => table.once('m', withKey(`${key}`, Buffer.of()), key, false, () => key);
+        const add = (key) => table.once('m', bufferOf(withKey(`${key}`, Buffer.of())), key, false, () => key);
         range(6).forEach(add);
         const captured = table.capture().outcomes[Symbol.iterator]();
         const first = range(readFirst).map(() => captured.next().value);

@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { bufferOf } from '../../../lib/core/services/replication.js';
 import { limits } from '../../../lib/core/limits.js';
 import { IdempotencyKeys, withKey } from '../../../protocols/replica/state/idempotency-keys.js';
 
@@ -8,7 +9,8 @@ describe('a full table of idempotency keys', () => {
     const outcome = '€'.repeat(limits.idempotencyBytes / 256);
     const admitted = (isFormat1) => {
       const table = new IdempotencyKeys();
-      const add = (key) => table.once('m', withKey(`${key}`, Buffer.of(0)), 1, isFormat1, () => outcome);
+      const add = (key) =>
+        table.once('m', bufferOf(withKey(`${key}`, Buffer.of(0))), 1, isFormat1, () => outcome);
       let count = 0;
       while (add(count) === outcome) count++;
       expect(add(count).code).to.equal('OVERLOADED');
