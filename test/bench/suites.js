@@ -12,9 +12,13 @@ import * as growth from './suites/growth.js';
 import * as http from './suites/http.js';
 import * as increments from './suites/increments.js';
 import * as messages from './suites/messages.js';
+import * as replicated from './suites/replicated.js';
 import * as zookeeper from './suites/zookeeper.js';
 
 export const SUITES = [messages, increments, zookeeper, failover, http];
 
 /** These run only under --growth. */
 export const GROWTH_SUITES = [growth];
+
+/** These run only under --width. */
+export const WIDTH_SUITES = [replicated];

@@ -1,0 +1,119 @@
+import { ReplicatedMap } from 'quorate';
+import { callRate } from './calls.js';
+import { checkEqual, KEYS, randomBelow, VALUES } from './data.js';
+
+const BYTES_PER_UPDATE = 20_000;
+const SAMPLED_KEYS = 200;
+
+/** A map with `keys` entries, and the stamp that this member has last written to each. */
+class Table {
+  #lastStamp = 0;
+
+  constructor(channel, { keys, pattern = 'short', kind = 'text', bytes = 100 }) {
+    this.map = new ReplicatedMap(channel, 'bench');
+    this.keys = Array.from({ length: keys }, (_, number) => KEYS[pattern](number));
+    this.stamps = new Int32Array(keys);
+    this.values = VALUES[kind](bytes);
+    this.keysPerUpdate = Math.ceil(BYTES_PER_UPDATE / bytes);
+  }
+
+  nextValue(number) {
+    return this.values.make((this.stamps[number] = ++this.#lastStamp));
+  }
+
+  checkValue(value, stamp) {
+    checkEqual('The stamp of a value', this.values.stampOf(value), stamp);
+  }
+
+  /** `updateOf` gets the numbers of some keys at a time. */
+  async updateAll(updateOf) {
+    const numbers = [...this.keys.keys()];
+    const updates = [];
+    for (let from = 0; from < numbers.length; from += this.keysPerUpdate)
+      updates.push(this.map.update(updateOf(numbers.slice(from, from + this.keysPerUpdate))));
+    await Promise.all(updates);
+  }
+}
+
+/** Each gives calls per second. */
+const OPERATIONS = {
+  set(table, timing, { inFlight, ttl, isIdempotent }) {
+    const { map, keys } = table;
+    const prefix = crypto.randomUUID().slice(0, 28);
+    return callRate(timing, inFlight, () => {
+      const number = randomBelow(keys.length);
+      const value = table.nextValue(number);
+      const options = isIdempotent ? { idempotencyKey: prefix + table.stamps[number] } : ttl && { ttl };
+      return map.set(keys[number], value, options);
+    });
+  },
+
+  /** Each lane has two keys of its own, and sets both if both are as it left them. */
+  update(table, timing, { inFlight }) {
+    const { map, keys, stamps, values } = table;
+    function update(lane) {
+      const numbers = [2 * lane, 2 * lane + 1];
+      const expect = numbers.map((number) => [keys[number], values.make(stamps[number])]);
+      return map.update({ expect, set: numbers.map((number) => [keys[number], table.nextValue(number)]) });
+    }
+    return callRate(timing, inFlight, update, (result) => checkEqual('The result of update', result, true));
+  },
+
+  get(table, timing, { inFlight, local }) {
+    const { map, keys, stamps } = table;
+    const asked = new Int32Array(inFlight);
+    const options = local && { local };
+    let reads = 0;
+    function get(lane) {
+      const value = map.get(keys[(asked[lane] = randomBelow(keys.length))], options);
+      // A local read never waits, so the timers would not run.
+      return local && ++reads % 1000 === 0 ? new Promise((resolve) => setImmediate(resolve, value)) : value;
+    }
+    return callRate(timing, inFlight, get, (value, lane) => table.checkValue(value, stamps[asked[lane]]));
+  },
+};
+
+/** The calls about a map that a member answers. */
+export function mapCalls(channelOf) {
+  let table;
+  let changes;
+
+  return {
+    /** Every member calls this first, with the same `load`. */
+    openMap(load) {
+      table = new Table(channelOf(), load);
+      changes = 0;
+      if (!load.listens) return;
+      table.map.on('change', ({ value }) => {
+        if (table.values.stampOf(value) > 0) changes++;
+      });
+    },
+
+    fillMap: () =>
+      table.updateAll((numbers) => ({
+        set: numbers.map((number) => [table.keys[number], table.nextValue(number)]),
+      })),
+
+    loadMap: (timing, load) => OPERATIONS[load.operation](table, timing, load),
+
+    /** What `checkMap` should find at every member. */
+    expectedOfMap: () => ({
+      stamps: Array.from({ length: Math.min(SAMPLED_KEYS, table.keys.length) }, () => {
+        const number = randomBelow(table.keys.length);
+        return [number, table.stamps[number]];
+      }),
+      writes: table.stamps.reduce((last, stamp) => Math.max(last, stamp)),
+    }),
+
+    async checkMap({ stamps, writes }) {
+      const { map, keys } = table;
+      checkEqual('The size of the map', await map.size(), keys.length);
+      for (const [number, stamp] of stamps) table.checkValue(map.peek(keys[number]), stamp);
+      if (map.listenerCount('change') > 0) checkEqual('The number of changes heard', changes, writes);
+      map.removeAllListeners();
+    },
+
+    /** So that the next load does not pay for snapshots of this one's entries. */
+    emptyMap: () => table.updateAll((numbers) => ({ delete: numbers.map((number) => table.keys[number]) })),
+  };
+}

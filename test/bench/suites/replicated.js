@@ -1,0 +1,194 @@
+import { join } from 'node:path';
+import { freePorts } from '../../../dist/lib/cli/demo/remote.js';
+import { quorateTrial, withScript } from '../node-trials.js';
+import { callAll } from '../processes.js';
+import { sum } from '../statistics.js';
+import { leaderOf } from '../workloads.js';
+
+const SCRIPT = 'replicated/member.js';
+const MANY = 1024;
+
+async function callerAmong(members, at) {
+  const leader = await leaderOf(members);
+  return at === 'leader' ? leader : members.find((member) => member !== leader);
+}
+
+// A case is a row with `measure(members, timing)`, which resolves to calls per second.
+
+function caseOf(key, what, { at, inFlight }, measure) {
+  const label = `${what}, at ${at === 'leader' ? 'the leader' : 'a follower'}, ${inFlight} in flight`;
+  return { key, label, measure };
+}
+
+function mapCase(key, what, given) {
+  const load = { operation: 'set', keys: 10_000, inFlight: MANY, ...given };
+  return caseOf(`map.${key}`, `Map ${what}`, load, async (members, timing) => {
+    const caller = await callerAmong(members, load.at);
+    await callAll(members, 'openMap', load);
+    await caller.call('fillMap');
+    const perSecond = await caller.call('loadMap', timing, load);
+    await callAll(members, 'checkMap', await caller.call('expectedOfMap'));
+    await caller.call('emptyMap');
+    return perSecond;
+  });
+}
+
+/** Differs from the first row in one respect. */
+const setCase = (key, what, load) => ({
+  ...mapCase(`set.${key}`, `set, ${what}`, load),
+  relativeTo: 'raft.map.set',
+});
+
+const getCase = (key, what, load) => mapCase(key, what, { operation: 'get', ...load });
+
+function freeLockCase(key, inFlight) {
+  const load = { inFlight, count: inFlight };
+  return caseOf(`lock.${key}`, 'Lock, free', load, async (members, timing) =>
+    (await callerAmong(members)).call('takeLocks', timing, load),
+  );
+}
+
+const contendedLockCase = {
+  key: 'lock.contended',
+  label: 'Lock, contended by 16 callers at each member',
+  measure: async (members, timing) =>
+    sum(await callAll(members, 'takeLocks', timing, { inFlight: 16, count: 1 })),
+};
+
+function machineCase(key, what, given) {
+  const load = { kind: 'machine', operation: 'deposit', inFlight: MANY, ...given };
+  return caseOf(key, what, load, async (members, timing) => {
+    if (load.kind === 'block') await callAll(members, 'listenToBlock');
+    const perSecond = await (await callerAmong(members, load.at)).call('loadMachine', timing, load);
+    if (load.kind === 'block') await callAll(members, 'checkBlockEvents', load.inFlight);
+    return perSecond;
+  });
+}
+
+const SET = { ...mapCase('set', 'set, 100 B'), shortLabel: 'set of 100 B' };
+const LONE_SET = mapCase('set.lone', 'set, 100 B', { inFlight: 1 });
+const GET = getCase('get', 'get, 100 B');
+const SUBMIT = machineCase('machine.submit', 'JSON machine, submit');
+
+// The cases of a group share their processes. Light loads follow heavy ones, which warm the compiler up for them.
+const GROUPS = [
+  {
+    stack: 'raft',
+    group: 'map',
+    cases: [
+      SET,
+      setCase('leader', '100 B', { at: 'leader' }),
+      setCase('10B', '10 B', { bytes: 10 }),
+      setCase('record', 'a record of 100 B', { kind: 'record' }),
+      setCase('hot', 'one key', { keys: 1 }),
+      setCase('prefix', 'keys with a long common prefix', { pattern: 'prefix' }),
+      setCase('unicode', 'non-ASCII keys', { pattern: 'unicode' }),
+      setCase('listeners', 'a listener at each member', { listens: true }),
+      setCase('ttl', 'with a ttl', { ttl: 600_000 }),
+      mapCase('update', 'update, two keys compared and set', { operation: 'update' }),
+      GET,
+      getCase('get.local', 'get, local, 100 B', { local: true, inFlight: 1 }),
+      getCase('get.lone', 'get, 100 B', { inFlight: 1 }),
+      LONE_SET,
+      setCase('uuid', '100 k random UUIDs as keys', { pattern: 'uuid', keys: 100_000 }),
+      // Last, since every later snapshot would have its keys.
+      setCase('idempotent', 'with idempotency keys', { isIdempotent: true }),
+    ],
+  },
+  {
+    stack: 'raft',
+    group: 'large values',
+    cases: [
+      mapCase('set.10KB', 'set, 10 KB', { bytes: 10_000, keys: 1000, inFlight: 256 }),
+      getCase('get.10KB', 'get, 10 KB', { bytes: 10_000, keys: 1000, inFlight: 256, at: 'leader' }),
+      mapCase('set.1MB', 'set, 1 MB', { bytes: 1_000_000, keys: 16, inFlight: 4 }),
+    ],
+  },
+  {
+    stack: 'raft',
+    group: 'machines and locks',
+    cases: [
+      SUBMIT,
+      machineCase('machine.query', 'JSON machine, query', { operation: 'read' }),
+      machineCase('machine.submit.lone', 'JSON machine, submit', { inFlight: 1, at: 'leader' }),
+      machineCase('block.json', 'JSON block with a listener at each member, submit', { kind: 'block' }),
+      machineCase('block.binary', 'Binary block, submit', { kind: 'binary' }),
+      freeLockCase('free', 256),
+      freeLockCase('free.lone', 1),
+      contendedLockCase,
+    ],
+  },
+  { stack: 'elastic', group: 'elastic', cases: [SET, GET, LONE_SET, SUBMIT] },
+];
+
+const ENTRIES_AT_START = 250_000;
+const LOG_ONLY = { extends: 'raft', protocols: [{ protocol: 'RAFT', max_log_size: '1G' }] };
+
+const STARTS = [
+  { key: 'start.log', label: 'Start of a lone member, with 250 k sets of 100 B in its log' },
+  { key: 'start.snapshot', label: 'Start of a lone member, with the same entries in a snapshot' },
+];
+
+/** Fresh processes take turns on one data directory. A start lasts from `Channel.open` to the first read. */
+async function timeStarts([writer, ...starters], { directory }) {
+  const [port] = await freePorts(1);
+  const properties = { bind_port: port, members: ['A'], data_dir: join(directory, 'A') };
+  const start = (member) => member.call('start', LOG_ONLY, 'A', properties, 1);
+  await start(writer);
+  await writer.call('writeEntries', ENTRIES_AT_START);
+  await writer.call('close');
+
+  const figures = {};
+  for (const [place, member] of starters.entries()) {
+    const began = performance.now();
+    await start(member);
+    await member.call('checkEntries', ENTRIES_AT_START);
+    figures[STARTS[place].key] = performance.now() - began;
+    if (place === 0) await member.call('takeSnapshot');
+    await member.call('close');
+  }
+  return figures;
+}
+
+const workloadOf = (key, measure) => ({
+  figures: [key],
+  run: async (members, timing) => ({ [key]: await measure(members, timing) }),
+});
+
+export const title = 'Replicated state';
+
+export const trials = [
+  ...GROUPS.map(({ stack, group, cases }) =>
+    quorateTrial({
+      stack,
+      group,
+      script: SCRIPT,
+      workloads: cases.map(({ key, measure }) => workloadOf(`${stack}.${key}`, measure)),
+    }),
+  ),
+  {
+    system: 'Quorate',
+    group: 'start',
+    figures: STARTS.map(({ key }) => key),
+    launch: (settings) =>
+      withScript({ script: SCRIPT }, settings, (members) => timeStarts(members, settings)),
+  },
+];
+
+const throughput = { unit: 'calls/s', better: 'higher' };
+
+export const rows = [
+  ...GROUPS.flatMap(({ stack, cases }) =>
+    cases.map(({ key, label, shortLabel, relativeTo }) =>
+      stack === 'raft'
+        ? { key: `raft.${key}`, label, shortLabel: shortLabel ?? 'on raft', relativeTo, ...throughput }
+        : {
+            key: `${stack}.${key}`,
+            label: `${label}, on ${stack}`,
+            relativeTo: `raft.${key}`,
+            ...throughput,
+          },
+    ),
+  ),
+  ...STARTS.map((row) => ({ ...row, unit: 'ms', better: 'lower' })),
+];
