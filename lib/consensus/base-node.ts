@@ -1,4 +1,5 @@
 import { randomId } from '../core/env.js';
+import { SMALL_GROUP } from '../core/group-size.js';
 import type { StackBase } from '../core/layer.js';
 import type { Member } from '../core/member.js';
 import type { Message } from '../core/message.js';
@@ -33,6 +34,9 @@ import { ReplicatedLog } from './log/replicated-log.js';
 import { directoryOf, type ConsensusOptions } from './options.js';
 import { namesOf, VACANT, vacantNamesOf, type Configuration, type Voter } from './voters/configuration.js';
 import { establishedClusterIdOf } from './voters/lineage.js';
+
+/** The time between the messages that keep the routes between the voters of a large group in use. */
+const GREETING_MS = 1000;
 
 /** What the layer gives a node at its start. */
 export interface NodeSetup extends VoterOptions {
@@ -286,6 +290,7 @@ export abstract class BaseNode<H extends NodeHeader> {
     this.bootstrap.search();
     log.store.onDurable = () => env.run(() => this.onDurable());
     env.every(this.timeouts.heartbeatMs, () => this.#tick());
+    env.every(GREETING_MS, () => this.#greetVoters());
   }
 
   /** Call when this member has won its term. The election shows that its log has every commit, and so is intact. */
@@ -376,6 +381,7 @@ export abstract class BaseNode<H extends NodeHeader> {
     const isOurs = header.from.lineage.clusterId === this.cluster.lineage.clusterId;
     switch (header.type) {
       case 'adminRequest':
+        this.leader?.endPause(sender.name);
         return this.admin.onRequest(sender, header);
       case 'adminReply':
         return this.admin.onReply(header);
@@ -403,6 +409,16 @@ export abstract class BaseNode<H extends NodeHeader> {
   #raiseTokenFloor(): void {
     const floor = this.rivals.wantedTokenFloor;
     if (floor !== undefined) this.admin.raiseTokenFloor(floor);
+  }
+
+  /**
+   * In a large group, the transport checks only the routes that are in use. An election must not have to wait until it
+   * has found a relay between two voters.
+   */
+  #greetVoters(): void {
+    const peers = this.peers.all();
+    if (peers.length < SMALL_GROUP || !this.cluster.isVoter) return;
+    for (const peer of peers) if (this.cluster.voterNames.includes(peer.name)) this.#filter.sendSummary(peer);
   }
 
   #tick(): void {

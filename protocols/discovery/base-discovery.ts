@@ -1,5 +1,6 @@
 import { formatAddress, type Address } from '../../lib/core/address.js';
 import { QuorateError } from '../../lib/core/errors.js';
+import { isLargeView } from '../../lib/core/group-size.js';
 import type { Layer, Stack } from '../../lib/core/layer.js';
 import { summaryOf, viewSummarySchema, type ViewSummary } from '../../lib/core/notice.js';
 import { nullable } from '../../lib/core/schema.js';
@@ -24,6 +25,9 @@ export interface Lookup {
   run(found: (addresses: readonly Address[]) => void, addLookup: (lookup: Lookup) => void): void;
 }
 
+/** The id of a request to a multicast group. Members of the sender's own large view ignore it. */
+export const TO_OUTSIDERS = -1;
+
 /** A search whose answers have not all come by then is forgotten. */
 const SEARCH_MS = 10_000;
 
@@ -34,6 +38,8 @@ interface PendingSearch {
   readonly refused: Address[];
   readonly beganAt: number;
   readonly complete: (() => void) | undefined;
+  /** The addresses that are not asked. */
+  readonly skipped: ReadonlySet<string>;
 }
 
 export const portsFrom = ({ host, port }: Address, range: number): Address[] =>
@@ -63,6 +69,9 @@ export class BaseDiscovery {
         discovery: { search: (complete) => this.#search(complete), ask: (address) => this.ask(address) },
       },
       up: ({ sender }, { type, requestId, viewSummary }) => {
+        const { view } = stack;
+        const isInsider = isLargeView(view) && viewSummary?.viewId === view.id;
+        if (type === 'ask' && requestId === TO_OUTSIDERS && isInsider) return;
         if (type === 'ask')
           stack.send(sender, 'urgent', { type: 'answer', requestId, viewSummary: this.#viewSummary });
         stack.notify({ type: 'found', member: sender, viewSummary });
@@ -105,8 +114,19 @@ export class BaseDiscovery {
   }
 
   #search(complete: (() => void) | undefined): Search {
-    const { clock } = this.stack.env;
-    const search: PendingSearch = { open: new Map(), asked: [], refused: [], beganAt: clock.now(), complete };
+    const { view, env } = this.stack;
+    const { clock } = env;
+    // A search that nobody awaits only looks for new members, and those of a large view are too many to ask in vain.
+    const known = !complete && isLargeView(view) ? view.members : [];
+    const skipped = new Set(known.map(({ address }) => formatAddress(address)));
+    const search: PendingSearch = {
+      open: new Map(),
+      asked: [],
+      refused: [],
+      beganAt: clock.now(),
+      complete,
+      skipped,
+    };
     for (const old of this.#awaited) if (search.beganAt - old.beganAt > SEARCH_MS) this.#awaited.delete(old);
     if (complete) this.#awaited.add(search);
     const whole = this.#begin(search, '');
@@ -133,9 +153,12 @@ export class BaseDiscovery {
       this.#run(search, further);
     };
     lookup.run((addresses) => {
-      search.asked.push(...addresses);
-      for (const address of addresses)
-        this.ask(address, this.#begin(search, formatAddress(address)), search.refused);
+      for (const address of addresses) {
+        const subject = formatAddress(address);
+        if (search.skipped.has(subject)) continue;
+        search.asked.push(address);
+        this.ask(address, this.#begin(search, subject), search.refused);
+      }
       if (isAnswered || addresses.length > 0) this.#end(requestId);
     }, addLookup);
   }

@@ -2,7 +2,9 @@ import { isIP } from 'node:net';
 import { sameAddress, type Address } from '../../lib/core/address.js';
 import type { DatagramSocket, MulticastGroup } from '../../lib/core/env.js';
 import { messageOf, QuorateError } from '../../lib/core/errors.js';
+import { isLargeView } from '../../lib/core/group-size.js';
 import type { StackBase } from '../../lib/core/layer.js';
+import { includesMember } from '../../lib/core/member.js';
 import { UNREADABLE } from '../../lib/wire/datagram.js';
 import { openFrame } from '../../lib/wire/frame.js';
 import { controlFrame, decodeControl, helloFrom, whyRefuse } from '../../lib/wire/handshake.js';
@@ -13,7 +15,7 @@ const RECEIVE_BUFFER_BYTES = 256 * 1024;
 
 /**
  * Multicasts this member's address on a UDP socket of its own. A member that hears it sends a discovery request through
- * the transport.
+ * the transport, unless the two are in one large view already.
  */
 export class MulticastAnnouncer {
   readonly #opening: Promise<DatagramSocket>;
@@ -73,6 +75,7 @@ export class MulticastAnnouncer {
     if (hello?.type !== 'hello') return stack.drop(UNREADABLE);
     const refusal = whyRefuse(hello, { cluster: stack.cluster });
     if (refusal) return stack.drop(refusal);
+    if (isLargeView(stack.view) && includesMember(stack.view.members, hello.member)) return;
     const { address } = hello.member;
     const isUsable = [fromIp, address.host].every((ip) => isIP(ip) && !transport.whyUnreachable(ip));
     if (isUsable && !sameAddress(address, stack.self.address)) this.heard(address);

@@ -5,7 +5,7 @@ import { checkMulticastAddress, multicastGroupFor, multicastOptions } from '../.
 import { option } from '../../lib/core/options.js';
 import { MulticastAnnouncer } from './multicast-announcer.js';
 import { hostLookups } from './host-list.js';
-import { discoveryHeader, BaseDiscovery, type Lookup } from './base-discovery.js';
+import { discoveryHeader, BaseDiscovery, TO_OUTSIDERS, type Lookup } from './base-discovery.js';
 
 /** From the ranges that are set aside for use within one site. */
 const DEFAULT_GROUPS = { ipv4: '239.255.78.0', ipv6: 'ff15::7800' };
@@ -61,7 +61,7 @@ export const ping = defineLayer(
       start() {
         const { group, boundIp } = transport;
         if (options.mcast_addr) announceOn(options.mcast_addr);
-        else if (group) lookups.push(multicastLookup(() => discovery.ask(group)));
+        else if (group) lookups.push(multicastLookup(() => discovery.ask(group, TO_OUTSIDERS)));
         else if (hosts.length === 0 && !isLoopback(boundIp))
           announceOn(DEFAULT_GROUPS[isIPv6(boundIp) ? 'ipv6' : 'ipv4']);
         if (hosts.length > 0 || lookups.length === 0)

@@ -1,3 +1,4 @@
+import { SMALL_GROUP } from '../../lib/core/group-size.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import { roundTripTicks } from '../../lib/core/services/round-trip.js';
@@ -8,7 +9,7 @@ import type { PrimaryHeader } from './messages.js';
 import { OutsiderSearch, SearchHistory } from './outsider-search.js';
 
 export const TICK_MS = 100;
-/** The time between the polls of a healthy group. A poll that has not ended by then is replaced by a new poll. */
+/** The time between the polls of a small, healthy group. A poll that has not ended by then is replaced by a new poll. */
 export const POLL_MS = 1000;
 
 /** One round of asking every member of the view what it holds. */
@@ -39,6 +40,8 @@ interface OpenPoll extends Poll {
   /** Someone answered who is not in the view. */
   sawOutsider: boolean;
   isDecided: boolean;
+  /** All members have replied that they follow a leader, in the same cluster. */
+  isUnanimous: boolean;
   ticks: number;
 }
 
@@ -68,7 +71,10 @@ export class Poller {
     if (poll.outsiderSearch && poll.ticks > 0)
       this.#searches.unanswered = poll.outsiderSearch.search.unanswered();
     // Allow one round trip for the poll, and three for a search to connect and ask.
-    const limit = POLL_MS / TICK_MS + 4 * roundTripTicks(this.stack, TICK_MS);
+    const usual = POLL_MS / TICK_MS + 4 * roundTripTicks(this.stack, TICK_MS);
+    // A unanimous group needs no order until its view changes or it loses its leader, and either begins a poll at once.
+    // So a large one is polled less often, at the cost of polling a small one.
+    const limit = poll.isUnanimous ? usual * Math.max(1, poll.replies.size / SMALL_GROUP) : usual;
     if (++poll.ticks >= limit || (poll.isDecided && !this.#isHealthy)) this.#begin();
     else if (!poll.isDecided) this.#ask(poll);
   }
@@ -93,6 +99,7 @@ export class Poller {
       outsiderSearch: undefined,
       sawOutsider: false,
       isDecided: false,
+      isUnanimous: false,
       ticks: 0,
       outsiders: () =>
         (poll.outsiderSearch ??= new OutsiderSearch(stack, this.#searches, {
@@ -121,6 +128,8 @@ export class Poller {
     if (poll !== this.#poll || poll.isDecided || !members.every(({ id }) => poll.replies.has(id))) return;
     const replies = members.map(({ id }) => poll.replies.get(id) as PollReply);
     const { isFinal, isHealthy } = this.handler.decide(poll, replies);
+    const clusterId = replies[0]?.summary.clusterId;
+    poll.isUnanimous = replies.every(({ summary }) => summary.hasLeader && summary.clusterId === clusterId);
     poll.isDecided = isFinal;
     this.#isHealthy = isHealthy;
   }

@@ -105,6 +105,7 @@ export class ViewVoterPolicy implements VoterPolicy {
 
   /** The members of the view that have these names, oldest first. */
   #inView(names: readonly string[]): Member[] {
-    return this.stack.view?.members.filter(({ name }) => names.includes(name)) ?? [];
+    const wanted = new Set(names);
+    return this.stack.view?.members.filter(({ name }) => wanted.has(name)) ?? [];
   }
 }

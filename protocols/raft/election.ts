@@ -34,6 +34,8 @@ export class Election {
   #wonPreVotes: Votes = new Map();
   /** Ticks since this member last heard from the leader, or voted for a candidate. */
   #silentTicks = Infinity;
+  /** The pause that the leader's last heartbeat announced. */
+  #pauseTicks = 0;
   #candidaciesInARow = 0;
   /** This member has postponed its campaign in favour of another member's. */
   #gaveWay = false;
@@ -77,6 +79,10 @@ export class Election {
     this.abandon();
   }
 
+  expectPause(pauseMs: number): void {
+    this.#pauseTicks = this.timeouts.announcedTicks(pauseMs);
+  }
+
   abandon(): void {
     this.#preVotes = this.#votes = undefined;
   }
@@ -85,11 +91,12 @@ export class Election {
   tick(): void {
     const { state, peers } = this;
     if (state.leader() === peers.self) return;
-    if (++this.#silentTicks > this.#silenceTicks && state.leader()) this.leaderLost();
+    if (++this.#silentTicks > this.#silenceTicks + this.#pauseTicks && state.leader()) this.leaderLost();
   }
 
   leaderLost(): void {
     this.#silentTicks = Infinity;
+    this.#pauseTicks = 0;
     this.state.setLeader(undefined);
     this.campaignSoon();
   }

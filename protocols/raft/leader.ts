@@ -1,3 +1,4 @@
+import type { Heartbeat } from '../../lib/consensus/io/messages.js';
 import type { Peers } from '../../lib/consensus/io/peers.js';
 import { BaseLeader, type LeaderOptions } from '../../lib/consensus/leader/base-leader.js';
 import type { Member } from '../../lib/core/member.js';
@@ -26,14 +27,12 @@ export class Leader extends BaseLeader<RaftReplicator> {
     this.acknowledged(replicator, header.match, header.type === 'heartbeatResponse' ? header.round : 0);
   }
 
-  protected sendHeartbeat(peer: Member, _: RaftReplicator, round: number): void {
+  protected sendHeartbeat(peer: Member, _: RaftReplicator, heartbeat: Heartbeat): void {
     this.peers.send(peer, {
       type: 'heartbeat',
       from: this.peers.from,
       commit: this.applier.committed,
-      round,
-      time: this.clock.now(),
-      failuresTolerated: this.failuresTolerated,
+      ...heartbeat,
     });
   }
 }

@@ -1,5 +1,5 @@
 import { positionSchema as position } from '../../lib/storage/position.js';
-import { commonHeader, from, termStartsSchema } from '../../lib/consensus/io/messages.js';
+import { commonHeader, from, heartbeatSchema, termStartsSchema } from '../../lib/consensus/io/messages.js';
 import { batchesSchema } from '../../lib/consensus/log/entry-batches.js';
 import { pieceSchema } from '../../lib/consensus/log/snapshot-transfer.js';
 import type { VariantOf } from '../../lib/core/schema.js';
@@ -22,8 +22,7 @@ export const raftHeader = {
   /** `hint`: the last position at which the two logs may agree. */
   rejected: { from, attempt: 'long', hint: position },
 
-  /** `time`: what the leader would write into the log now. */
-  heartbeat: { from, commit: 'long', round: 'long', time: 'long', failuresTolerated: 'int' },
+  heartbeat: { from, commit: 'long', ...heartbeatSchema },
   heartbeatResponse: { from, match: 'long', round: 'long' },
 
   /** The paper's InstallSnapshot. */
@@ -32,9 +31,7 @@ export const raftHeader = {
 
   /** Refuses a leader or candidate. The reason is its cluster if `foreign` is set, and otherwise its stale term. */
   refusal: { from, foreign: 'boolean' },
-  /**
-   * From a member that cannot campaign. The message has no handler: its arrival makes the sender known to the leader.
-   */
+  /** From a member that has no leader and cannot campaign. Its arrival makes the sender known to the leader. */
   hello: { from },
 
   ...commonHeader,

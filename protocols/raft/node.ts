@@ -64,7 +64,7 @@ export class RaftNode extends BaseNode<Header> {
   protected onMessage(sender: Member, header: Exclude<Header, ControlHeader>, payload: Buffer): void {
     switch (header.type) {
       case 'hello':
-        return;
+        return this.leader?.endPause(sender.name);
       case 'refusal':
         return header.foreign
           ? this.rivals.reportConflict(sender.name, header.from.lineage)
@@ -127,7 +127,10 @@ export class RaftNode extends BaseNode<Header> {
       this.#follower.follow(sender, lineage.clusterId);
       if (cluster.lineage.clusterId !== lineage.clusterId) cluster.dropUnestablished();
     }
-    if (header.type === 'heartbeat') this.failuresTolerated = header.failuresTolerated;
+    if (header.type === 'heartbeat') {
+      this.failuresTolerated = header.failuresTolerated;
+      this.#election.expectPause(header.pauseMs);
+    }
     this.state.setLeader(sender.name);
     if (header.type === 'heartbeat') this.leaderClock.heardFromLeader(header.time);
     this.#follower.receive(sender, header, payload);

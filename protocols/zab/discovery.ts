@@ -188,6 +188,7 @@ export class Discovery {
       round: 0,
       time: 0,
       failuresTolerated: 0,
+      pauseMs: 0,
     });
   }
 }

@@ -39,6 +39,8 @@ export class Follower {
   #promised: number | undefined;
   #stream: FollowerStream | undefined;
   #silentTicks = 0;
+  /** The pause that the leader's last ping announced. */
+  #pauseTicks = 0;
   /** Counts the ticks in which an established leader pings us, but has not heard of our current attempt. */
   #unansweredTicks: number | undefined;
 
@@ -69,7 +71,7 @@ export class Follower {
     this.#attempt = NO_ATTEMPT;
   }
 
-  onPing({ from, attempt, mustRejoin, hasEpoch, commit, round, time }: Header<'ping'>): void {
+  onPing({ from, attempt, mustRejoin, hasEpoch, commit, round, time, pauseMs }: Header<'ping'>): void {
     if (hasEpoch) this.leaderClock.heardFromLeader(time);
     if (attempt !== this.#attempt) {
       if (!hasEpoch) return;
@@ -78,6 +80,7 @@ export class Follower {
       return;
     }
     this.#answered();
+    this.#pauseTicks = this.timeouts.announcedTicks(pauseMs);
     if (mustRejoin) return this.join();
     this.peers.send(this.leader, {
       type: 'pong',
@@ -111,7 +114,7 @@ export class Follower {
     const usualTicks = silenceTicks + this.timeouts.roundTripTicks(this.leader);
     const answerTicks = Math.max(this.options.backoff.ticks, usualTicks);
     if (this.#unansweredTicks === undefined || ++this.#unansweredTicks <= answerTicks)
-      return ++this.#silentTicks <= (this.isLeaderEstablished ? silenceTicks : usualTicks);
+      return ++this.#silentTicks <= (this.isLeaderEstablished ? silenceTicks : usualTicks) + this.#pauseTicks;
     // The leader may not hear us, or may only be far away. Give up, but wait longer next time.
     this.options.backoff.ticks = Math.min(2 * answerTicks, MOST_ANSWER_TIMEOUTS * usualTicks);
     return false;

@@ -1,3 +1,4 @@
+import type { Heartbeat } from '../../lib/consensus/io/messages.js';
 import type { Peers } from '../../lib/consensus/io/peers.js';
 import { BaseLeader, type LeaderOptions } from '../../lib/consensus/leader/base-leader.js';
 import type { Member } from '../../lib/core/member.js';
@@ -96,7 +97,7 @@ export class Leader extends BaseLeader<LearnerHandler> {
     this.acknowledged(handler, header.isSynced ? index : 0, header.type === 'pong' ? header.round : 0);
   }
 
-  protected sendHeartbeat(peer: Member, { attempt, mustRejoin }: LearnerHandler, round: number): void {
+  protected sendHeartbeat(peer: Member, { attempt, mustRejoin }: LearnerHandler, heartbeat: Heartbeat): void {
     const { leadership } = this;
     const commit = zxidAt(this.log, this.applier.committed);
     this.peers.send(peer, {
@@ -109,9 +110,7 @@ export class Leader extends BaseLeader<LearnerHandler> {
       handoverEpoch: NO_EPOCH,
       founders: [],
       commit,
-      round,
-      time: this.clock.now(),
-      failuresTolerated: this.failuresTolerated,
+      ...heartbeat,
     });
   }
 }

@@ -1,4 +1,4 @@
-import { commonHeader, from, termStartsSchema } from '../../lib/consensus/io/messages.js';
+import { commonHeader, from, heartbeatSchema, termStartsSchema } from '../../lib/consensus/io/messages.js';
 import { batchesSchema } from '../../lib/consensus/log/entry-batches.js';
 import { pieceSchema } from '../../lib/consensus/log/snapshot-transfer.js';
 import type { ValueOf, VariantOf } from '../../lib/core/schema.js';
@@ -58,10 +58,8 @@ export const zabHeader = {
     handoverEpoch: 'long',
     founders: ['string'],
     commit: zxid,
-    round: 'long',
-    /** With `hasEpoch`, what the leader would write into the log now. */
-    time: 'long',
-    failuresTolerated: 'int',
+    /** These are all 0 without `hasEpoch`. */
+    ...heartbeatSchema,
   },
   pong: { ...inAttempt, zxid, isSynced: 'boolean', round: 'long' },
 

@@ -72,6 +72,7 @@ export class ZabNode extends BaseNode<Header> {
       case 'notification':
         // A notification from our own leader shows that it is LOOKING again.
         if (follower) this.#look();
+        this.leader?.endPause(sender.name);
         return this.#election ? this.#election.receive(sender, header) : this.#tellDecision(sender);
       case 'decided':
         if (follower && header.leader !== sender.name) this.#look();

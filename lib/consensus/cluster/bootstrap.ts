@@ -1,4 +1,5 @@
 import { QuorateError } from '../../core/errors.js';
+import { isLargeView } from '../../core/group-size.js';
 import type { StackBase } from '../../core/layer.js';
 import type { Member } from '../../core/member.js';
 import type { PendingAdminRequest } from '../../core/services/consensus.js';
@@ -65,7 +66,7 @@ export class Bootstrap {
   readonly #requests = new Set<Request>();
 
   constructor(
-    private readonly stack: Pick<StackBase, 'env' | 'service' | 'serviceIfAny' | 'drop'>,
+    private readonly stack: Pick<StackBase, 'env' | 'view' | 'service' | 'serviceIfAny' | 'drop'>,
     private readonly peers: Peers,
     private readonly cluster: ClusterState,
     private readonly options: BootstrapOptions,
@@ -191,7 +192,11 @@ export class Bootstrap {
     if (cluster.configuration || !cluster.isFounder || this.#now - this.#searchedAt < SEARCH_INTERVAL_MS)
       return;
     this.#searchedAt = this.#now;
-    const search = stack.service('discovery').search(() => (this.#completeAt = this.#now));
+    const discovery = stack.service('discovery');
+    const search = discovery.search(() => (this.#completeAt = this.#now));
+    // The members of a large view ignore a multicast search from within it, but any of them may know of a cluster.
+    if (search.isOpenEnded && isLargeView(stack.view))
+      for (const { address } of stack.view.members) discovery.ask(address);
     this.#searches = [...this.#searches.slice(-1), search];
   }
 

@@ -90,6 +90,19 @@ export type ControlHeader = Exclude<CommonHeader, { type: 'timeoutNow' }>;
 export const isControlHeader = (header: { type: string }): header is ControlHeader =>
   header.type !== 'timeoutNow' && Object.hasOwn(commonHeader, header.type);
 
+/** The fields that the heartbeats of both protocols have. */
+export const heartbeatSchema = {
+  /** The latest round that confirms reads. */
+  round: 'long',
+  /** What the leader would write into the log now. */
+  time: 'long',
+  failuresTolerated: 'int',
+  /** Once this heartbeat is answered, the next may come this much later than usual. It is 0 for a voter. */
+  pauseMs: 'long',
+} as const;
+
+export type Heartbeat = ValueOf<typeof heartbeatSchema>;
+
 /**
  * A leader sends this before any message that could change the follower's log. The payload is the leader's term starts.
  */

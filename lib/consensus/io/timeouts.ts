@@ -1,4 +1,8 @@
+import { SMALL_GROUP } from '../../core/group-size.js';
 import type { Member } from '../../core/member.js';
+
+/** The longest that a leader's heartbeats to a learner may pause. */
+const MAX_PAUSE_MS = 2000;
 
 /** The timeouts of one node. They grow with the round trip, and a tick is one heartbeat interval. */
 export class Timeouts {
@@ -26,6 +30,16 @@ export class Timeouts {
   /** How long a member that sends on every heartbeat may be silent. Jitter grows with the round trip. */
   silenceTicks(member: Member | undefined): number {
     return this.#electionTicks + this.roundTripTicks(member);
+  }
+
+  /** How many ticks a leader skips between heartbeats to one of this many learners, to send about ten in a tick. */
+  learnerPauseTicks(learners: number): number {
+    return Math.min(Math.max(0, Math.ceil(learners / SMALL_GROUP) - 1), this.ticksIn(MAX_PAUSE_MS));
+  }
+
+  /** The ticks in a pause that a leader has announced. */
+  announcedTicks(pauseMs: number): number {
+    return Math.ceil(Math.min(Math.max(0, pauseMs), MAX_PAUSE_MS) / this.heartbeatMs);
   }
 
   roundTripTicks(member: Member | undefined): number {

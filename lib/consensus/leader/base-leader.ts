@@ -2,7 +2,7 @@ import type { Member } from '../../core/member.js';
 import { NO_BYTES } from '../../core/message.js';
 import type { ReplicatedState } from '../../core/services/consensus.js';
 import type { ClusterState } from '../cluster/cluster-state.js';
-import type { SenderInfo } from '../io/messages.js';
+import type { Heartbeat, SenderInfo } from '../io/messages.js';
 import type { NodeEnv } from '../io/node-env.js';
 import type { Peers } from '../io/peers.js';
 import type { Timeouts } from '../io/timeouts.js';
@@ -90,7 +90,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     for (const { name } of peers.all()) this.#addFollower(name);
     if (fork) this.changeConfiguration(fork);
     else this.#append(RecordKind.noOp, NO_BYTES, 1);
-    env.clock.atTurnEnd(() => this.hasResigned || this.#sendHeartbeats());
+    env.clock.atTurnEnd(() => this.hasResigned || this.#sendHeartbeats(this.replicators.keys()));
   }
 
   get configuration(): Configuration {
@@ -205,15 +205,20 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     const byMs = this.isSettled ? this.clock.catchUp(voterNames) : 0;
     if (byMs > 0) this.#append(RecordKind.correction, correctionCodec.encode({ byMs }), 1);
     this.#shareAcknowledgements();
-    this.#sendHeartbeats();
     this.reviewVoters();
-    const { quorumVoters, policy } = this.#cluster;
-    if (policy && !isQuorum(quorumVoters, ({ disk }) => disk !== VACANT && !policy.isDead(disk)))
-      return false;
-    return this.tracker.hearsMajority(quorumVoters, 2 * quorumTicks) && !this.#hasHungDisk();
+    const mayGoOn = this.#hasMajority(2 * quorumTicks) && !this.#hasHungDisk();
+    // A leader that steps down ends the learners' pauses, so that they notice as soon as the voters do.
+    if (mayGoOn) this.#sendHeartbeats(this.#dueHeartbeats());
+    else this.#sendHeartbeats(this.replicators.keys(), 0);
+    return mayGoOn;
   }
 
-  protected abstract sendHeartbeat(peer: Member, replicator: R, round: number): void;
+  /** A member shows by some request that it may have lost its leader, or that it is about to leave. */
+  endPause(name: string): void {
+    this.tracker.followers.get(name)?.endPause();
+  }
+
+  protected abstract sendHeartbeat(peer: Member, replicator: R, heartbeat: Heartbeat): void;
 
   /** How far the leader's own copy counts towards a commit. */
   protected get ownMatch(): number {
@@ -260,11 +265,34 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     this.#confirmReads();
   }
 
-  #sendHeartbeats(names: Iterable<string> = this.replicators.keys()): void {
+  #hasMajority(withinTicks: number): boolean {
+    const { quorumVoters, policy } = this.#cluster;
+    if (policy && !isQuorum(quorumVoters, ({ disk }) => disk !== VACANT && !policy.isDead(disk)))
+      return false;
+    return this.tracker.hearsMajority(quorumVoters, withinTicks);
+  }
+
+  *#dueHeartbeats(): Iterable<string> {
+    const { voterNames } = this.#cluster;
+    for (const [name, { progress }] of this.replicators)
+      if (progress.isHeartbeatDue || voterNames.includes(name)) yield name;
+  }
+
+  get #learnerPauseTicks(): number {
+    return this.#timeouts.learnerPauseTicks(this.replicators.size + 1 - this.#cluster.voterNames.length);
+  }
+
+  #sendHeartbeats(names: Iterable<string>, learnerPauseTicks = this.#learnerPauseTicks): void {
+    const { failuresTolerated } = this;
+    const [round, time] = [this.#reads.latest, this.clock.now()];
     for (const name of names) {
       const replicator = this.replicators.get(name);
       const peer = replicator && this.#peers.find(name);
-      if (peer) this.sendHeartbeat(peer, replicator, this.#reads.latest);
+      if (!peer) continue;
+      const pauseTicks = this.#cluster.voterNames.includes(name) ? 0 : learnerPauseTicks;
+      replicator.progress.heartbeatSent(pauseTicks);
+      const pauseMs = Math.ceil(pauseTicks * this.#timeouts.heartbeatMs);
+      this.sendHeartbeat(peer, replicator, { round, time, failuresTolerated, pauseMs });
     }
   }
 

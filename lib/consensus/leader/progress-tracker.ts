@@ -12,18 +12,18 @@ import {
 /** A follower is live if it has answered within this many ticks plus a round trip. */
 const LIVE_TICKS = 3;
 
+const isLive = ({ isConnected, roundTripTicks }: Progress, silentTicks: number): boolean =>
+  isConnected && silentTicks <= LIVE_TICKS + roundTripTicks;
+
 /** The progress of all followers, and the quorum calculations over it. */
 export class ProgressTracker {
   readonly followers = new Map<string, Progress>();
 
   constructor(readonly leader: string) {}
 
-  /** The followers that have answered lately. */
+  /** The followers that have answered lately, or have had nothing to answer. */
   get live(): Progress[] {
-    return [...this.followers.values()].filter(
-      ({ isConnected, silentTicks, roundTripTicks }) =>
-        isConnected && silentTicks <= LIVE_TICKS + roundTripTicks,
-    );
+    return [...this.followers.values()].filter((one) => isLive(one, one.overdueTicks));
   }
 
   /** A follower counts as this voter only if it has the voter's disk, and an intact log. */
@@ -57,10 +57,11 @@ export class ProgressTracker {
    * How many more of these voters could fail and still leave a live majority. Negative if there is no such majority.
    */
   spareVoters({ voters }: Configuration): number {
-    const { live } = this;
-    const answering = voters.filter(
-      (voter) => voter.name === this.leader || live.includes(this.progressOf(voter) as Progress),
-    );
+    const answering = voters.filter((voter) => {
+      const progress = this.progressOf(voter);
+      // A pause is no excuse here. A change of voters must not depend on a learner that may have stopped during it.
+      return voter.name === this.leader || (progress && isLive(progress, progress.silentTicks));
+    });
     return answering.length - majorityOf(voters.length);
   }
 

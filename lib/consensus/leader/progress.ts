@@ -31,6 +31,10 @@ export class Progress {
   isIntact = true;
   silentTicks = 0;
   ticksWithoutProgress = 0;
+  /** The pause that the last heartbeat announced. */
+  pauseTicks = 0;
+  #ticksSinceHeartbeat = 0;
+  #hasAnswered = false;
 
   constructor(
     readonly name: string,
@@ -56,6 +60,27 @@ export class Progress {
     return this.match >= (this.#recentCommits[0] ?? 0) && this.match > 0;
   }
 
+  /** For how long the follower has been silent, beyond the pause in which it had nothing to answer. */
+  get overdueTicks(): number {
+    return this.silentTicks - this.pauseTicks;
+  }
+
+  /** A heartbeat that has not been answered is repeated at every tick. */
+  get isHeartbeatDue(): boolean {
+    return !this.#hasAnswered || !this.isConnected || this.#ticksSinceHeartbeat > this.pauseTicks;
+  }
+
+  heartbeatSent(pauseTicks: number): void {
+    this.pauseTicks = pauseTicks;
+    this.#ticksSinceHeartbeat = 0;
+    this.#hasAnswered = false;
+  }
+
+  /** Makes a heartbeat due at the next tick. */
+  endPause(): void {
+    this.#ticksSinceHeartbeat = Infinity;
+  }
+
   /** Records what the follower says about itself. True if something changed that affects who should vote. */
   heardFrom({ disk, leaving: isLeaving, observer, intact }: SenderInfo): boolean {
     const isNews =
@@ -66,13 +91,14 @@ export class Progress {
     this.isLeaving = isLeaving;
     this.isObserver = observer;
     this.isIntact = intact;
-    this.isConnected = true;
+    this.isConnected = this.#hasAnswered = true;
     this.silentTicks = 0;
     return isNews;
   }
 
   tick(committed: number): void {
     this.silentTicks++;
+    this.#ticksSinceHeartbeat++;
     this.#recentCommits = [...this.#recentCommits, committed].slice(-2 - this.roundTripTicks);
   }
 

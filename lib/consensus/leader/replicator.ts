@@ -42,7 +42,7 @@ export abstract class Replicator {
     if (progress.snapshot && stalledMs > SNAPSHOT_STALL_MS) return this.restart();
     // Resend the commit index. A follower with a gap rejects the message. A dead follower never
     // acknowledges it, which makes the link give up on that follower.
-    if ((stalledMs > 0 && this.mayHaveGap) || progress.silentTicks > timeouts.quorumTicks)
+    if ((stalledMs > 0 && this.mayHaveGap) || progress.overdueTicks > timeouts.quorumTicks)
       progress.sentCommit = -1;
     this.pump();
   }

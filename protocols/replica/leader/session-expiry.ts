@@ -1,3 +1,4 @@
+import { SMALL_GROUP } from '../../../lib/core/group-size.js';
 import type { Consensus, EntryBatch } from '../../../lib/core/services/consensus.js';
 import type { Clock } from '../../../lib/util/clock.js';
 import { ExpiryTracker } from '../../../lib/util/expiry-tracker.js';
@@ -6,6 +7,8 @@ import { parseProposal, proposalOf } from '../state/entries.js';
 import { Sessions, type Session } from '../state/sessions.js';
 
 const MAX_REMEMBERED_ENDS = 100;
+/** A renewal may wait for the next tick only if that is a small part of the session's timeout. */
+const PATIENT_TIMEOUT_MS = 40 * TICK_MS;
 
 /** The sessions that will be open once these batches have been applied. */
 function sessionsAfter(applied: Sessions, batches: Iterable<EntryBatch>): Sessions {
@@ -46,6 +49,8 @@ export class SessionExpiry {
    * cannot send keepalives.
    */
   #hasQuorum = false;
+  /** The renewals that wait for the next tick, so that one round of heartbeats confirms them all. */
+  readonly #deferred: (() => void)[] = [];
 
   constructor(
     private readonly clock: Pick<Clock, 'now'>,
@@ -62,21 +67,24 @@ export class SessionExpiry {
   renew(nonce: string, renewed: (index: number) => void): void {
     if (this.#ended.has(nonce)) return;
     const tracked = this.#tracked.get(nonce);
+    // The lease of an overdue session may be about to end.
+    const mayWait =
+      this.#tracked.size > SMALL_GROUP &&
+      tracked !== undefined &&
+      tracked.timeoutMs >= PATIENT_TIMEOUT_MS &&
+      !this.#isOverdue(nonce);
     if (tracked) {
       tracked.isHeard = true;
       this.#tracker.touch(nonce, tracked.timeoutMs);
     }
-    this.consensus.confirmRead((index) => renewed(this.#indexFor(nonce, index)));
+    const confirm = (): void => this.consensus.confirmRead((index) => renewed(this.#indexFor(nonce, index)));
+    if (mayWait) this.#deferred.push(confirm);
+    else confirm();
   }
 
   /** The sessions that have missed a keepalive, or have sent none to this leader. */
   *overdue(): Iterable<Session> {
-    for (const session of this.applied()) {
-      const { nonce, timeoutMs } = session.settings;
-      const tracked = this.#tracked.get(nonce);
-      const hasMissedOne = this.#tracker.silentMs(nonce) > timeoutMs / KEEPALIVES_PER_TIMEOUT + TICK_MS;
-      if (tracked && (!tracked.isHeard || hasMissedOne)) yield session;
-    }
+    for (const session of this.applied()) if (this.#isOverdue(session.settings.nonce)) yield session;
   }
 
   /** The `end` entry is never forwarded or queued, because the decision is valid only while this member leads. */
@@ -87,6 +95,7 @@ export class SessionExpiry {
   }
 
   tick(): void {
+    for (const confirm of this.#deferred.splice(0)) confirm();
     if (!this.#hasQuorum) return this.#askForQuorum();
     const now = this.clock.now();
     const sessions = this.applied();
@@ -100,6 +109,13 @@ export class SessionExpiry {
     if (this.#ended.size <= MAX_REMEMBERED_ENDS) return;
     for (const nonce of this.#ended.keys()) if (!sessions.withNonce(nonce)) this.#ended.delete(nonce);
     this.#barrier = this.#openAtBarrier = undefined;
+  }
+
+  #isOverdue(nonce: string): boolean {
+    const tracked = this.#tracked.get(nonce);
+    if (!tracked) return false;
+    const allowedMs = tracked.timeoutMs / KEEPALIVES_PER_TIMEOUT + TICK_MS;
+    return !tracked.isHeard || this.#tracker.silentMs(nonce) > allowedMs;
   }
 
   /** Brings the tracker up to date with the sessions that have begun or ended. */

@@ -5,6 +5,8 @@ export const PROBE_TICK_MS = 250;
 const PING_TIMEOUT_MS = 1000;
 const JITTER_FACTOR = 1.25;
 const SAMPLES = 4;
+/** Samples agree while the slowest exceeds the fastest by no more than this. */
+const AGREEMENT = { factor: 1.5, ms: 25 };
 
 /**
  * Pings one route to one member, to learn whether it works and what its round trip is. A stall or a partition must not
@@ -31,6 +33,13 @@ export class RouteProbe {
     return this.roundTripMs !== undefined && !this.isDown;
   }
 
+  /** Whether more samples would hardly change the estimate. */
+  get isSettled(): boolean {
+    const samples = this.#samples;
+    const fastestMs = samples.length < SAMPLES ? 0 : Math.min(...samples);
+    return samples.every((ms) => ms <= AGREEMENT.factor * fastestMs + AGREEMENT.ms);
+  }
+
   onPong(elapsedMs: number): void {
     if (!(elapsedMs >= 0)) return;
     this.#unansweredTicks = undefined;
@@ -38,12 +47,12 @@ export class RouteProbe {
     if (this.#samples.length === 0) this.roundTripMs = this.#fastestMs;
   }
 
-  /** Marks the route down at once. */
-  onRefused(): void {
+  /** The route counts as down until the next pong. */
+  markDown(): void {
     this.#unansweredTicks = Infinity;
   }
 
-  /** True if a ping is to be sent now. An unanswered one is repeated at every tick. */
+  /** True if a ping is to be sent now. The first is due at once, and an unanswered one is repeated at every tick. */
   tick(intervalTicks: number): boolean {
     if (this.#fastestMs < Infinity) {
       this.#samples = [...this.#samples, this.#fastestMs].slice(-SAMPLES);

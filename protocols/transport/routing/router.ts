@@ -1,4 +1,5 @@
 import { formatAddress, sameAddress, type Address } from '../../../lib/core/address.js';
+import { SMALL_GROUP } from '../../../lib/core/group-size.js';
 import type { Stack } from '../../../lib/core/layer.js';
 import { frozenMember, memberSchema, type Member } from '../../../lib/core/member.js';
 import type { HeaderChain, Message } from '../../../lib/core/message.js';
@@ -9,6 +10,7 @@ import { variantCodec } from '../../../lib/wire/codec.js';
 import { hasValidPort } from '../../../lib/wire/handshake.js';
 import { layerIdOf } from '../../../lib/wire/message.js';
 import { RouteProbe, PROBE_TICK_MS } from './route-probe.js';
+import { RouteTraffic } from './route-traffic.js';
 
 /** `via`: the id of the member that the ping was sent through, or '' if it went directly. */
 const echo = { sentAt: 'double', via: 'string' } as const;
@@ -47,6 +49,8 @@ const codec = variantCodec(routerHeader);
 
 /** Between pings to one member. It grows from 1 s to 3 s with the group, to keep to about four pings a tick. */
 const intervalTicksAmong = (peers: number): number => Math.min(Math.max(4, Math.ceil(peers / 4)), 12);
+/** In a large group, the routes that have no other reason for a ping take turns, one in this time. */
+const TURN_TICKS = 1000 / PROBE_TICK_MS;
 /** A member outside the view is pinged for this long after the last message to or from it. */
 const IDLE_TICKS = 10_000 / PROBE_TICK_MS;
 /** The same after a refusal, since its address may soon be another program's. */
@@ -61,6 +65,7 @@ const RELAYS_TRIED_PER_TICK = 2;
 interface Peer {
   readonly member: Member;
   readonly direct: RouteProbe;
+  readonly traffic: RouteTraffic;
   /** Set only while the direct route is down. */
   relay: { readonly via: Member; readonly probe: RouteProbe } | undefined;
   /** Since the direct route last answered. */
@@ -82,6 +87,9 @@ export class Router {
   readonly #layerId: number;
   readonly #startTicks: () => void;
   #nextCandidate = 0;
+  #ticks = 0;
+  /** An IP multicast has gone out since the last tick. */
+  #hasMulticast = false;
   /** How long the latest dial took. Until a member answers a ping, that is all that is known of the network. */
   #dialMs = 0;
 
@@ -116,13 +124,15 @@ export class Router {
 
   /** True if the message has gone through a relay. Otherwise the caller sends it directly. */
   divert(to: Member, message: Message): boolean {
-    const { relay } = this.#use(to);
+    const { relay, traffic } = this.#use(to);
+    traffic.sent();
     if (relay) this.#sendVia(relay.via, to, message);
     return relay !== undefined;
   }
 
   /** For an IP multicast, which does not reach those that have a relay. */
   divertCopies(message: Message): void {
+    this.#hasMulticast = true;
     for (const { member } of this.#relayed) if (this.#inView.has(member.id)) this.divert(member, message);
   }
 
@@ -136,7 +146,7 @@ export class Router {
   onDisconnected({ id }: Member): boolean {
     const peer = this.#peers.get(id);
     if (!peer) return true;
-    peer.direct.onRefused();
+    peer.direct.markDown();
     if (peer.relay) return false;
     peer.idleTicks = Math.max(peer.idleTicks, IDLE_TICKS - REFUSED_IDLE_TICKS);
     return true;
@@ -148,25 +158,30 @@ export class Router {
     if (headers?.layerId !== this.#layerId) {
       const isNew = !this.#peers.has(sender.id);
       const peer = this.#use(sender);
+      if (!via) peer.traffic.heard();
       // Ping before the layers reply, so that they know the round trip by the next step of their exchange.
       if (isNew) this.#probe(peer);
       return this.stack.up(message);
     }
+    if (!via) this.#peers.get(sender.id)?.traffic.heard();
     const header = codec.decode(headers.body);
     if (!header || (header.type === 'relay' && (via || ![header.origin, header.target].every(hasValidPort))))
       this.stack.drop('a malformed message');
     else if (header.type === 'relay') this.#onRelay({ ...message, headers: headers.above }, header);
-    else if (header.type === 'ping') this.#send(sender, { ...header, type: 'pong' }, via);
+    else if (header.type === 'ping') this.#onPing(sender, header, via);
     else this.#onPong(sender, header);
+  }
+
+  get #isLarge(): boolean {
+    return this.#peers.size >= SMALL_GROUP;
   }
 
   #use(member: Member): Peer {
     let peer = this.#peers.get(member.id);
     if (!peer) {
-      this.#peers.set(
-        member.id,
-        (peer = { member, direct: new RouteProbe(), relay: undefined, relayedTicks: 0, idleTicks: 0 }),
-      );
+      const [direct, traffic] = [new RouteProbe(), new RouteTraffic()];
+      peer = { member, direct, traffic, relay: undefined, relayedTicks: 0, idleTicks: 0 };
+      this.#peers.set(member.id, peer);
       this.#startTicks();
     }
     peer.idleTicks = 0;
@@ -188,6 +203,7 @@ export class Router {
     if (!peer) return this.#findRouteFor(header);
     if (!next || next.id === message.sender.id) return;
     peer.idleTicks = 0;
+    peer.traffic.sent();
     // The answer comes back this way, and may need a relay of ours.
     this.#use(frozenMember(origin));
     this.transmit(next, this.#wrap(next, message, { ...header, hops: hops + 1 }));
@@ -200,6 +216,15 @@ export class Router {
   #findRouteFor({ target, idleTicks }: Header<'relay'>): void {
     const inherited = Math.max(idleTicks, 0) + 1;
     if (inherited < IDLE_TICKS) this.#use(frozenMember(target)).idleTicks = inherited;
+  }
+
+  #onPing(sender: Member, header: Header<'ping'>, via: Member | undefined): void {
+    this.#send(sender, { ...header, type: 'pong' }, via);
+    const peer = this.#peers.get(sender.id);
+    if (!via || !this.#isLarge || !peer || peer.direct.isDown) return;
+    // The sender has found the direct route down, and we may not have tried it lately. Our answers will need a relay.
+    peer.direct.markDown();
+    this.#ping(sender);
   }
 
   #onPong(sender: Member, { sentAt, via }: Header<'pong'>): void {
@@ -228,22 +253,32 @@ export class Router {
   }
 
   #tick(): boolean {
+    const turn = ++this.#ticks % TURN_TICKS === 0 ? (this.#ticks / TURN_TICKS) % this.#peers.size : -1;
+    let place = 0;
     for (const [id, peer] of this.#peers) {
-      if (this.#inView.has(id) || ++peer.idleTicks <= IDLE_TICKS) this.#probe(peer);
+      const isInView = this.#inView.has(id);
+      if (isInView && this.#hasMulticast) peer.traffic.sent();
+      peer.traffic.tick();
+      if (isInView || ++peer.idleTicks <= IDLE_TICKS) this.#probe(peer, place++ === turn);
       else {
         this.#peers.delete(id);
         this.#relayed.delete(peer);
       }
     }
+    this.#hasMulticast = false;
     return this.#peers.size > 0;
   }
 
-  #probe(peer: Peer): void {
+  /** The ticks between pings on a direct route. A large group leaves alone a route that is little used, and in no doubt. */
+  #directIntervalTicks({ direct, traffic }: Peer, hasTurn: boolean): number {
+    if (this.#isLarge && (hasTurn || traffic.isUnanswered)) return 0;
+    const isRegular = !this.#isLarge || traffic.isBusy || !direct.isSettled;
+    return isRegular ? intervalTicksAmong(this.#peers.size) : Infinity;
+  }
+
+  #probe(peer: Peer, hasTurn = false): void {
     const { member, direct, relay } = peer;
-    const ping = (via?: Member): void =>
-      this.#send(member, { type: 'ping', sentAt: this.stack.env.clock.now(), via: via?.id ?? '' }, via);
-    const intervalTicks = intervalTicksAmong(this.#peers.size);
-    if (direct.tick(intervalTicks)) ping();
+    if (direct.tick(this.#directIntervalTicks(peer, hasTurn))) this.#ping(member);
     if (relay && ++peer.relayedTicks === WARN_AFTER_TICKS)
       this.stack.log.warn(
         {},
@@ -251,8 +286,13 @@ export class Router {
       );
     if (relay && (relay.probe.isDown || !this.#peers.get(relay.via.id)?.direct.isUp))
       this.#setRelay(peer, undefined);
-    else if (relay?.probe.tick(intervalTicks)) ping(relay.via);
-    if (this.mayRelay && direct.isDown && !peer.relay) for (const via of this.#candidates()) ping(via);
+    else if (relay?.probe.tick(intervalTicksAmong(this.#peers.size))) this.#ping(member, relay.via);
+    if (this.mayRelay && direct.isDown && !peer.relay)
+      for (const via of this.#candidates()) this.#ping(member, via);
+  }
+
+  #ping(member: Member, via?: Member): void {
+    this.#send(member, { type: 'ping', sentAt: this.stack.env.clock.now(), via: via?.id ?? '' }, via);
   }
 
   /**
@@ -275,6 +315,7 @@ export class Router {
   }
 
   #sendVia(via: Member, target: Member, message: Message): void {
+    this.#peers.get(via.id)?.traffic.sent();
     const idleTicks = this.#peers.get(target.id)?.idleTicks ?? 0;
     const route = { origin: this.stack.self, target, isMulticast: !message.to, hops: 0, idleTicks };
     this.transmit(via, this.#wrap(via, message, { type: 'relay', ...route }));

@@ -63,3 +63,32 @@ describe('how far a member must apply before a renewal counts', () => {
     expect(indexFor('a')).to.equal(2000);
   });
 });
+
+describe('the renewals of many sessions', () => {
+  function leaderOf(count, timeoutMs) {
+    const sessions = new Sessions();
+    for (let id = 1; id <= count; id++) sessions.add(new Session(id, { ...settingsOf(`s${id}`), timeoutMs }));
+    const consensus = {
+      confirmRead: (confirmed) => confirmed(COMMITTED),
+      status: () => ({ appliedIndex: COMMITTED }),
+      unappliedBatches: () => [],
+    };
+    const expiry = new SessionExpiry({ now: () => 0 }, consensus as never, () => sessions);
+    expiry.tick();
+    const renewed = [];
+    for (const keepalive of ['first', 'second']) expiry.renew('s1', () => renewed.push(keepalive));
+    return { expiry, renewed };
+  }
+
+  it("wait for the next tick, except for a session's first", () => {
+    const { expiry, renewed } = leaderOf(11, 10_000);
+    expect(renewed).to.eql(['first']);
+    expiry.tick();
+    expect(renewed).to.eql(['first', 'second']);
+  });
+
+  it('do not wait if the sessions are few, or their timeout is short', () => {
+    for (const { renewed } of [leaderOf(10, 10_000), leaderOf(11, 2000)])
+      expect(renewed).to.eql(['first', 'second']);
+  });
+});
