@@ -5,6 +5,8 @@ import { checkWaitOptions, type WaitOptions } from '../core/wait-options.js';
 import { QuorateError } from '../core/errors.js';
 import type { Member } from '../core/member.js';
 import { checkName } from '../core/names.js';
+import { viewOf } from '../util/buffer-view.js';
+import { readText } from '../util/short-text.js';
 
 /** The options of `channel.topic`. */
 export interface TopicOptions<T> {
@@ -42,8 +44,10 @@ export class TopicRouter {
 
   #receive({ sender, payload }: ReceivedMessage): void {
     const end = 1 + (payload[0] ?? 0);
-    for (const subscriber of this.#subscribers.get(payload.toString('utf8', 1, end)) ?? []) {
-      subscriber(sender, payload.subarray(end));
+    if (end > payload.length)
+      return this.messenger.drop(`a malformed message on a topic from ${sender.name}`);
+    for (const subscriber of this.#subscribers.get(readText(payload, 1, end)) ?? []) {
+      subscriber(sender, viewOf(payload, end));
     }
   }
 }
@@ -71,11 +75,14 @@ export class Topic<T = unknown> {
   }
 
   /** Resolves once the value is accepted for delivery. Waits only when the window is full. */
-  async publish(value: T, options: WaitOptions = {}): Promise<void> {
-    checkWaitOptions('publish', options);
-    const bytes = Buffer.concat([this.#prefix, payloadBytes(this.#codec.encode(value))]);
-    // Not awaited, which would keep the value and its bytes alive beside the outbox's copy.
-    return this.#router.messenger.send(undefined, Tag.topic, bytes, options);
+  publish(value: T, options: WaitOptions = {}): Promise<void> {
+    try {
+      checkWaitOptions('publish', options);
+      const bytes = Buffer.concat([this.#prefix, payloadBytes(this.#codec.encode(value))]);
+      return this.#router.messenger.send(undefined, Tag.topic, bytes, options);
+    } catch (error) {
+      return Promise.reject(error as Error);
+    }
   }
 
   /** Calls `listener` with each value that is published from now on. Returns a function that unsubscribes. */

@@ -74,12 +74,12 @@ export class Messenger {
     // Listeners may write to what they get, and our own bytes may still be on their way to the others.
     const batch = new BatchReader(sender.id === this.stack.self.id ? Buffer.from(payload) : payload);
     this.events.pushSeries(() => {
-      const bytes = batch.next();
-      if (!bytes) return false;
-      // A newer release may send other kinds. The rest of the batch must still be delivered.
-      if (batch.tag >= KNOWN_TAGS) this.drop(`a message of an unknown kind from ${sender.name}`);
-      else routes[batch.tag]?.({ sender, multicast: !to, payload: bytes });
-      return true;
+      for (let bytes; (bytes = batch.next());) {
+        // A newer release may send other kinds. The rest of the batch must still be delivered.
+        if (batch.tag >= KNOWN_TAGS) this.drop(`a message of an unknown kind from ${sender.name}`);
+        else routes[batch.tag]?.({ sender, multicast: !to, payload: bytes });
+      }
+      return false;
     });
   }
 }

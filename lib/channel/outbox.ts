@@ -4,7 +4,7 @@ import { limits } from '../core/limits.js';
 import type { Member } from '../core/member.js';
 import { oncePerTurn } from '../util/timing.js';
 import type { View } from '../core/view.js';
-import { BatchWriter } from '../wire/batch.js';
+import { BatchWriter, type BatchSizes } from '../wire/batch.js';
 import type { LayerStack } from '../stack/layer-stack.js';
 import { interruptionError, type WaitOptions } from '../core/wait-options.js';
 import type { Interruption, Waiter, Waits } from '../util/waits.js';
@@ -51,6 +51,7 @@ export class Outbox {
   readonly #unflushed = new Set<Destination>();
   readonly #blocked = new Set<Destination>();
   readonly #flushSoon: () => void;
+  #sizes: BatchSizes | undefined;
   #waitingBytes = 0;
   #whenEmpty: (() => void) | undefined;
 
@@ -83,7 +84,8 @@ export class Outbox {
   }
 
   view({ members, left }: View): void {
-    const batchBytes = this.stack.service('fragmentation')?.fragmentBytes ?? UNFRAGMENTED_BATCH_BYTES;
+    this.#sizes = this.stack.service('fragmentation');
+    const batchBytes = this.#sizes?.fragmentBytes ?? UNFRAGMENTED_BATCH_BYTES;
     this.#multicast.batch ??= new BatchWriter(batchBytes);
     for (const member of left) {
       const destination = this.#members.get(member.id);
@@ -117,6 +119,7 @@ export class Outbox {
     if (!batch.fits(bytes.length)) this.#flush(destination);
     if (batch.count === 0) {
       if (this.stack.supervisor.stopped || !this.stack.hasRoom(destination.to)) return false;
+      if (!destination.to) batch.maxBytes = this.#sizes?.multicastBytes ?? batch.maxBytes;
       this.#unflushed.add(destination);
       this.#flushSoon();
     }

@@ -4,6 +4,7 @@ import { isIPv6 } from 'node:net';
 import { formatAddress, isWildcard } from '../core/address.js';
 import type { DatagramEvents, DatagramOptions, DatagramSocket, MulticastGroup } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
+import { bufferTraffic } from './buffer-traffic.js';
 import { makeRoomForSocket } from './descriptors.js';
 import { interfaces } from './interfaces.js';
 
@@ -79,11 +80,16 @@ export async function bindDatagrams(
     const main = await open(address.host, address.port, false);
     if (group) await join(main, group);
     const sent = (error: unknown): void => (error ? events.error(error) : undefined);
-    for (const socket of sockets) socket.on('message', (bytes, from) => events.datagram(bytes, from.address));
+    for (const socket of sockets)
+      socket.on('message', (bytes, from) => {
+        bufferTraffic.add(bytes.length);
+        events.datagram(bytes, from.address);
+      });
     return {
       port: main.address().port,
       receiveBufferBytes: Math.min(...sockets.map((socket) => socket.getRecvBufferSize())),
       send({ host, port }, parts) {
+        for (const part of parts) bufferTraffic.add(part.length);
         try {
           if (main.getSendQueueSize() < MAX_QUEUED_BYTES) main.send(parts, port, host, sent);
         } catch (error) {

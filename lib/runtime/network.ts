@@ -11,6 +11,7 @@ import type {
   Network,
   TlsOptions,
 } from '../core/env.js';
+import { bufferTraffic, type BufferTraffic } from './buffer-traffic.js';
 import { bindDatagrams } from './datagrams.js';
 import { keepRoomForAccepts, makeRoomForSocket, refillReserve } from './descriptors.js';
 import { addressesOf, lookupFor, recordsOf } from './dns.js';
@@ -22,6 +23,9 @@ import { connectSecurely, createSecureServer } from './tls.js';
 
 /** With a smaller buffer, a single batch would make every writer wait for `drain`. */
 const WRITE_BUFFER_BYTES = 256 * 1024;
+
+/** This much is written without waiting for the handler's end, while it is still in the processor's cache. */
+const FLUSH_BYTES = 192 * 1024;
 
 /** How long a closed connection may take to hand its last bytes to the system. */
 const LINGER_MS = 1000;
@@ -47,8 +51,12 @@ class SocketConnection implements Connection {
   #events: ConnectionEvents | undefined;
   #isShakingHands = false;
   #wroteAt = Infinity;
+  #awaitsInput = false;
 
-  constructor(protected socket: Socket) {}
+  constructor(
+    protected socket: Socket,
+    private readonly traffic: BufferTraffic | undefined,
+  ) {}
 
   reportTo(events: ConnectionEvents): this {
     this.#events = events;
@@ -80,6 +88,7 @@ class SocketConnection implements Connection {
   }
 
   received(chunk: Buffer): void {
+    this.traffic?.add(chunk.length);
     this.#events?.data(chunk);
   }
 
@@ -108,11 +117,19 @@ class SocketConnection implements Connection {
       // After a stall, timers run before input is read. Writing to a peer that has gone would lose its last, unread
       // bytes. So the write then waits until input has been read.
       const now = performance.now();
-      if (now - this.#wroteAt > STALL_MS) setImmediate(uncork, socket);
+      this.#awaitsInput = now - this.#wroteAt > STALL_MS;
+      if (this.#awaitsInput) setImmediate(uncork, socket);
       else process.nextTick(uncork, socket);
       this.#wroteAt = now;
     }
-    for (const part of parts) socket.write(part);
+    for (const part of parts) {
+      socket.write(part);
+      this.traffic?.add(part.length);
+    }
+    if (socket.writableLength >= FLUSH_BYTES && !this.#awaitsInput) {
+      socket.uncork();
+      socket.cork();
+    }
     return socket.writableLength < Math.max(WRITE_BUFFER_BYTES, socket.writableHighWaterMark);
   }
 
@@ -135,8 +152,9 @@ class ServedConnection extends SocketConnection implements ClientConnection {
   constructor(
     socket: Socket,
     readonly subject: string | undefined,
+    traffic?: BufferTraffic,
   ) {
-    super(socket);
+    super(socket, traffic);
     // A listener on `::` sees IPv4 clients at mapped addresses.
     this.remote = {
       host: socket.remoteAddress?.replace(/^::ffff:(?=\d+\.)/, '') ?? '',
@@ -176,7 +194,7 @@ async function listenOn(server: Server, { host, port }: Address): Promise<Listen
 export const realNetwork: Network = {
   listen(address, accept, currentTls) {
     const server = createServer({ noDelay: true }, (socket) => {
-      const connection = new ServedConnection(socket, undefined);
+      const connection = new ServedConnection(socket, undefined, bufferTraffic);
       const tls = currentTls?.();
       if (tls) connection.secureAndReportTo(tls, accept(connection));
       else connection.reportTo(accept(connection));
@@ -206,7 +224,7 @@ export const realNetwork: Network = {
       closed?.abort();
       refillReserve();
     });
-    const connection: SocketConnection = new SocketConnection(socket);
+    const connection: SocketConnection = new SocketConnection(socket, bufferTraffic);
     return connection.reportTo(events);
   },
 

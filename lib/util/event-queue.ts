@@ -1,4 +1,4 @@
-import { Queue } from './queue.js';
+import { Ring } from './ring.js';
 
 /** Emits the next event of a series, or returns false at its end. It moves on before it emits, in case of a throw. */
 type Series = () => boolean;
@@ -10,7 +10,7 @@ const RESOLVED = Promise.resolve();
  * listener can call the channel, and its throw is an ordinary uncaught exception that harms no layer.
  */
 export class EventQueue {
-  readonly #pending = new Queue<Series>();
+  readonly #pending = new Ring<Series>();
   #current: Series | undefined;
   #scheduled = false;
 

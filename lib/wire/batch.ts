@@ -1,11 +1,26 @@
 import { BufferView, viewOf } from '../util/buffer-view.js';
+import type { Fragmentation } from '../core/services/delivery.js';
 import { NO_BYTES } from '../core/message.js';
 
 /* A batch is its entries one after another, each a length (u32), a tag (u8) and that many bytes. */
 
 export const ENTRY_PREFIX_BYTES = 5;
 
+/** What FRAG tells the channel, so that no batch has to be split. */
+export interface BatchSizes extends Fragmentation {
+  /** The largest multicast that is sent whole just now. It is at least `fragmentBytes`. */
+  readonly multicastBytes?: number;
+}
+
 const SMALLEST_SLAB_BYTES = 1024;
+
+/** `readUInt32LE` without the checks of its argument, which take a good part of a short entry's time. */
+const lengthAt = (batch: Buffer, at: number): number =>
+  ((batch[at] as number) |
+    ((batch[at + 1] as number) << 8) |
+    ((batch[at + 2] as number) << 16) |
+    ((batch[at + 3] as number) << 24)) >>>
+  0;
 
 /** Copies entries in. Successive batches are cut from one slab, so that a lone entry allocates nothing. */
 export class BatchWriter {
@@ -14,7 +29,8 @@ export class BatchWriter {
   #start = 0;
   #end = 0;
 
-  constructor(readonly maxBytes: number) {}
+  /** `maxBytes` may be changed between batches. */
+  constructor(public maxBytes: number) {}
 
   /** An entry that is larger than a batch fits only in an empty one. */
   fits(length: number): boolean {
@@ -74,7 +90,7 @@ export class BatchReader {
     if (this.#offset >= this.batch.length) return undefined;
     const start = this.#offset + ENTRY_PREFIX_BYTES;
     this.tag = this.batch[start - 1] as number;
-    this.#offset = Math.min(start + this.batch.readUInt32LE(this.#offset), this.batch.length);
+    this.#offset = Math.min(start + lengthAt(this.batch, this.#offset), this.batch.length);
     return new BufferView(this.#memory, this.#base + start, this.#offset - start);
   }
 }
@@ -84,7 +100,7 @@ export function isBatchOf(batch: Buffer, count: number, tags: number): boolean {
   let offset = 0;
   for (let left = count; left > 0; left--) {
     if (offset + ENTRY_PREFIX_BYTES > batch.length || (batch[offset + 4] as number) >= tags) return false;
-    offset += ENTRY_PREFIX_BYTES + batch.readUInt32LE(offset);
+    offset += ENTRY_PREFIX_BYTES + lengthAt(batch, offset);
   }
   return offset === batch.length;
 }

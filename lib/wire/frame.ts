@@ -1,10 +1,7 @@
-import { crc32 } from 'node:zlib';
 import { viewOf } from '../util/buffer-view.js';
+import { checksumOf, isIntact, type FrameGuard } from './frame-checksum.js';
 
-/*
- * A frame is the length of its body (u32), the body's CRC-32 (u32), and the body. All little-endian. Where TLS or GCM
- * authenticates the frames, the receiver ignores the checksum, and the sender may leave it out.
- */
+/* A frame is the length of its body (u32), the body's checksum (u32), and the body. All little-endian. */
 
 export const FRAME_PREFIX_BYTES = 8;
 export const MAX_FRAME_BODY_BYTES = 2 ** 20;
@@ -12,10 +9,9 @@ export const MAX_FRAME_BODY_BYTES = 2 ** 20;
 const TLS_HANDSHAKE = 0x1603;
 
 /** Fills in the prefix, for which the first part has left room. */
-export function sealFrame(head: Buffer, tail?: Buffer, isAuthenticated = false): Buffer[] {
-  const checksum = crc32(viewOf(head, FRAME_PREFIX_BYTES));
+export function sealFrame(head: Buffer, tail?: Buffer, guard: FrameGuard = 'crc'): Buffer[] {
   head.writeUInt32LE(head.length - FRAME_PREFIX_BYTES + (tail?.length ?? 0), 0);
-  head.writeUInt32LE(tail && !isAuthenticated ? crc32(tail, checksum) : checksum, 4);
+  head.writeUInt32LE(checksumOf(guard, viewOf(head, FRAME_PREFIX_BYTES), tail), 4);
   return tail ? [head, tail] : [head];
 }
 
@@ -23,13 +19,13 @@ export const frameBytes = (frame: readonly Buffer[]): number =>
   frame.reduce((bytes, part) => bytes + part.length, 0);
 
 /** The body of bytes that are exactly one intact frame. */
-export function openFrame(frame: Buffer, isAuthenticated = false): Buffer | undefined {
+export function openFrame(frame: Buffer, guard: FrameGuard = 'crc'): Buffer | undefined {
   const body = frame.subarray(FRAME_PREFIX_BYTES);
-  const isIntact =
+  const isWhole =
     frame.length > FRAME_PREFIX_BYTES &&
     frame.readUInt32LE(0) === body.length &&
-    (isAuthenticated || frame.readUInt32LE(4) === crc32(body));
-  return isIntact ? body : undefined;
+    isIntact(guard, body, frame.readUInt32LE(4));
+  return isWhole ? body : undefined;
 }
 
 /** Cuts a byte stream into checked frame bodies. They are copies, so a chunk is free for reuse once it is pushed. */
@@ -41,7 +37,7 @@ export class FrameReader {
 
   constructor(
     public maxBodyBytes: number,
-    private readonly isAuthenticated = false,
+    private readonly guard: FrameGuard = 'crc',
   ) {}
 
   /** Calls `found` for each frame that `chunk` completes. Returns what is wrong, if the stream is unusable. */
@@ -64,8 +60,7 @@ export class FrameReader {
       const taken = Math.min(body.length - this.#filled, chunk.length - offset);
       body.set(viewOf(chunk, offset, (offset += taken)), this.#filled);
       if ((this.#filled += taken) < body.length) return undefined;
-      if (!this.isAuthenticated && crc32(body) !== prefix.readUInt32LE(4))
-        return 'a frame with a wrong checksum';
+      if (!isIntact(this.guard, body, prefix.readUInt32LE(4))) return 'a frame with a wrong checksum';
       this.#body = undefined;
       this.#filled = 0;
       found(body);

@@ -2,6 +2,7 @@ import { crc32 } from 'node:zlib';
 import type { Member } from '../core/member.js';
 import { lanes, type HeaderChain, type Message } from '../core/message.js';
 import { viewOf } from '../util/buffer-view.js';
+import type { FrameGuard } from './frame-checksum.js';
 import { FRAME_PREFIX_BYTES, sealFrame } from './frame.js';
 
 /*
@@ -23,10 +24,10 @@ const INLINE_PAYLOAD_BYTES = 2048;
 /** Ids come from names, so that members agree on them with no registry. */
 export const layerIdOf = (name: string): number => crc32(name);
 
-/** `envelope` goes in front of the body. `isAuthenticated` if TLS or GCM will protect the frame. */
+/** `envelope` goes in front of the body. */
 export function messageFrame(
   { to, lane, count, headers, payload }: Message,
-  isAuthenticated = false,
+  guard: FrameGuard = 'checksum',
   envelope?: Buffer,
 ): Buffer[] {
   const inline = payload.length <= INLINE_PAYLOAD_BYTES;
@@ -50,9 +51,9 @@ export function messageFrame(
     head.set(header.body, offset);
     offset += header.body.length;
   }
-  if (!inline) return sealFrame(head, payload, isAuthenticated);
+  if (!inline) return sealFrame(head, payload, guard);
   head.set(payload, offset);
-  return sealFrame(head);
+  return sealFrame(head, undefined, guard);
 }
 
 /** Undefined if the body is malformed. */

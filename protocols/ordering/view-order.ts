@@ -2,13 +2,14 @@ import { limits } from '../../lib/core/limits.js';
 import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
 import { Queue } from '../../lib/util/queue.js';
+import { Ring } from '../../lib/util/ring.js';
 import type { View } from '../../lib/core/view.js';
 
 export const costOf = (message: Message): number => message.payload.length + limits.itemOverheadBytes;
 
 interface Sender {
   readonly rank: number;
-  readonly waiting: Queue<Message>;
+  readonly waiting: Ring<Message>;
   bytes: number;
 }
 
@@ -23,7 +24,7 @@ export class ViewOrder {
     readonly view: View,
     private readonly deliver: (message: Message) => void,
   ) {
-    this.#senders = view.members.map((_, rank) => ({ rank, waiting: new Queue(), bytes: 0 }));
+    this.#senders = view.members.map((_, rank) => ({ rank, waiting: new Ring(), bytes: 0 }));
     this.#sendersById = new Map(view.members.map(({ id }, rank) => [id, this.#senders[rank] as Sender]));
   }
 

@@ -3,10 +3,14 @@ import { limits } from '../../lib/core/limits.js';
 import type { Member } from '../../lib/core/member.js';
 import type { Message } from '../../lib/core/message.js';
 import { option } from '../../lib/core/options.js';
+import type { BatchSizes } from '../../lib/wire/batch.js';
+import { MulticastRate } from './multicast-rate.js';
 
 /** Room for the headers of all layers. With more than is typical, a message takes two packets, which does no harm. */
 const TYPICAL_HEADER_BYTES = 128;
 const MAX_HEADER_BYTES = 4096;
+/** Larger fragments cost less for each byte. But on a slow link, one could take longer than a receiver is waited for. */
+const DEFAULT_BYTES = { usual: 60_000, fast: 250_000 };
 
 interface Reassembly {
   readonly sender: Member;
@@ -22,9 +26,9 @@ export const frag = defineLayer(
     options: {
       frag_size: option
         .size({ min: 256 })
-        .default(60_000)
+        .optional()
         .describe(
-          'The largest payload that is sent without splitting. It is also the size of a batch. The transport may lower it.',
+          'The largest payload that is sent without splitting. It is also the size of a batch. By default it is 60,000 bytes, and 250,000 for multicasts while they flow at over 32 MB/s. The transport may lower it.',
         ),
     },
     header: { fragment: { offset: 'long', total: 'long' } },
@@ -34,22 +38,27 @@ export const frag = defineLayer(
   },
   (stack, options) => {
     const transport = stack.service('transport');
+    let rate = new MulticastRate();
+    const sizeOr = (defaultBytes: number): number =>
+      Math.min(
+        options.frag_size ?? defaultBytes,
+        transport.packetBytes - TYPICAL_HEADER_BYTES,
+        transport.maxMessageBytes - MAX_HEADER_BYTES,
+      );
     const fragmentation = {
       get fragmentBytes(): number {
-        const fitting = Math.min(
-          transport.packetBytes - TYPICAL_HEADER_BYTES,
-          transport.maxMessageBytes - MAX_HEADER_BYTES,
-        );
-        return Math.min(options.frag_size, fitting);
+        return sizeOr(DEFAULT_BYTES.usual);
       },
-    };
+      get multicastBytes(): number {
+        return sizeOr(rate.isFast ? DEFAULT_BYTES.fast : DEFAULT_BYTES.usual);
+      },
+    } satisfies BatchSizes;
     // Each stream below is FIFO, so it has at most one unfinished message.
     const reassemblies = new Map<string, Reassembly>();
     const streamOf = ({ sender, lane, to }: Message): string =>
       lane === 'link' ? `link ${sender.name}` : `${to ? 'unicast' : 'multicast'} ${sender.id}`;
 
-    function split(message: Message): void {
-      const { fragmentBytes } = fragmentation;
+    function split(message: Message, fragmentBytes: number): void {
       const total = message.payload.length;
       for (let offset = 0; offset < total; offset += fragmentBytes) {
         const payload = message.payload.subarray(offset, offset + fragmentBytes);
@@ -63,9 +72,12 @@ export const frag = defineLayer(
     return {
       services: { fragmentation },
       down(message) {
-        if (message.payload.length <= fragmentation.fragmentBytes || message.lane === 'urgent')
-          stack.down(message);
-        else split(message);
+        const { to, lane, payload } = message;
+        const isMulticast = !to && lane === 'group';
+        if (isMulticast) rate.add(payload.length, stack.env.clock.now());
+        const bytes = isMulticast ? fragmentation.multicastBytes : fragmentation.fragmentBytes;
+        if (payload.length <= bytes || lane === 'urgent') stack.down(message);
+        else split(message, bytes);
       },
       up(message, { offset, total }) {
         if (total > limits.payloadBytes) return stack.drop('a fragment of a message past the size limit');
@@ -82,6 +94,7 @@ export const frag = defineLayer(
         stack.up({ ...message, payload: Buffer.concat(reassembly.parts) });
       },
       view({ together }) {
+        rate = new MulticastRate();
         const stayed = new Set(together.map(({ id }) => id));
         for (const [stream, { sender, onLink }] of reassemblies) {
           if (!onLink && !stayed.has(sender.id)) reassemblies.delete(stream);

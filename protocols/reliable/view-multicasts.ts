@@ -48,7 +48,7 @@ export class ViewMulticasts {
   readonly #streamsById: ReadonlyMap<string, Stream>;
   readonly #own: Stream;
   readonly #sending: SendWindow;
-  readonly #copies = new RepairCopies();
+  readonly #copies: RepairCopies;
   readonly #deliverOwnSoon: () => void;
   #frozen = false;
   #retired = false;
@@ -74,6 +74,7 @@ export class ViewMulticasts {
     this.#streamsById = new Map(this.#streams.map((stream) => [stream.member.id, stream]));
     this.#own = this.#streamsById.get(stack.self.id) as Stream;
     this.#sending = new SendWindow(options.window_size);
+    this.#copies = new RepairCopies(startTicks);
     this.#deliverOwnSoon = stack.oncePerTurn(() => this.#deliverOwn());
   }
 
@@ -166,6 +167,7 @@ export class ViewMulticasts {
   /** True while there is something to wait for. */
   tick(): boolean {
     let busy = !this.#frozen && this.#tickSending(false);
+    if (this.#copies.tick()) busy = true;
     for (const stream of this.#streams) {
       if (!this.#lacksAny(stream)) continue;
       stream.window.tick(roundTripTicks(this.stack, this.options.xmit_interval, stream.source));

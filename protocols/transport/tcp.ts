@@ -56,7 +56,8 @@ export const tcp = defineLayer(
     const clusterFilter = new ClusterFilter(stack, ports, unreachableAddresses);
     const deathProbe = new PortProbe(stack, security, clusterFilter);
     const isProtected = Boolean(options.secret ?? options.tls_cert);
-    const frameOf = (message: Message): Buffer[] => messageFrame(message, isProtected);
+    const frameOf = (message: Message): Buffer[] =>
+      messageFrame(message, isProtected ? 'cipher' : 'checksum');
     const router = new Router(stack, 'TCP', options.relay, (to, message) => {
       const frame = frameOf(message);
       if (fits(frame, MAX_FRAME_BODY_BYTES)) mesh.reach(to).send(frame, message.lane === 'urgent');

@@ -76,6 +76,7 @@ export const udp = defineLayer(
     let receiver: UdpReceiver | undefined;
     let seal: UdpSeal | undefined;
     const isProtected = Boolean(options.secret);
+    const guard = isProtected ? 'cipher' : 'checksum';
     let packetBytes = 0;
     let toAnyone: Buffer;
     const envelopes = new WeakMap<Member, Buffer>();
@@ -90,7 +91,7 @@ export const udp = defineLayer(
     const clusterFilter = new ClusterFilter(stack, ports, asked);
     const deathProbe = new PortProbe(stack, security, clusterFilter);
     const router = new Router(stack, 'UDP', options.relay, (to, message) => {
-      const frame = messageFrame(message, isProtected, envelopeFor(to));
+      const frame = messageFrame(message, guard, envelopeFor(to));
       if (fits(frame, MAX_DATAGRAM_BYTES)) port.socket.datagrams.send(to.address, sealed(frame));
       else stack.drop(TOO_LARGE_TO_RELAY);
     });
@@ -119,7 +120,7 @@ export const udp = defineLayer(
     const sealed = (frame: Buffer[]): Buffer[] => seal?.seal(frame) ?? frame;
 
     const frameFor = (to: Member | undefined, message: Message): Buffer[] =>
-      sealed(checkFrameSize(messageFrame(message, isProtected, envelopeFor(to)), MAX_DATAGRAM_BYTES));
+      sealed(checkFrameSize(messageFrame(message, guard, envelopeFor(to)), MAX_DATAGRAM_BYTES));
 
     const sendControl = (to: Member, control: Control): void =>
       port.socket.datagrams.send(to.address, sealed(controlFrame(control, envelopeFor(to))));

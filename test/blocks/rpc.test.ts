@@ -173,6 +173,23 @@ describe('Rpc', () => {
   );
 
   it(
+    'awaits any thenable, and reports a method that throws at once',
+    withThree(async (sim, { channels, members }) => {
+      const [caller] = channels.map(
+        (channel) =>
+          new Rpc(channel, 'kinds', {
+            thenable: () => ({ then: (resolve) => resolve(7) }),
+            throws() {
+              throw new Error('at once');
+            },
+          }),
+      );
+      expect(await caller.call(members[1], 'thenable')).to.equal(7);
+      expect(await rejection(caller.call(members[1], 'throws'))).to.include({ code: 'REJECTED' });
+    }),
+  );
+
+  it(
     'takes a codec, and can call without serving',
     withThree(async (sim, { channels, members }) => {
       const options = { codec: { encode: serialize, decode: deserialize } };

@@ -1,8 +1,10 @@
+import { crc32 } from 'node:zlib';
 import { expect } from 'chai';
 import fc from 'fast-check';
 import { BatchReader, BatchWriter, isBatchOf } from '../../lib/wire/batch.js';
 import { variantCodec } from '../../lib/wire/codec.js';
-import { FrameReader } from '../../lib/wire/frame.js';
+import { FrameReader, openFrame, sealFrame } from '../../lib/wire/frame.js';
+import { GMAC_FROM_BYTES } from '../../lib/wire/frame-checksum.js';
 import { decodeMessage, messageFrame } from '../../lib/wire/message.js';
 
 const check = (...arbitrariesAndTest) =>
@@ -66,6 +68,36 @@ describe('frames', () => {
       const body = Buffer.concat(messageFrame({ ...message, payload: Buffer.alloc(0) })).subarray(8);
       expect(decodeMessage(body.subarray(0, cut % body.length), sender, receiver)).to.be.undefined;
     }));
+});
+
+describe('long frames', () => {
+  const lengths = fc.integer({ min: GMAC_FROM_BYTES - 20, max: GMAC_FROM_BYTES + 40 });
+  const bodyOf = (length) => Buffer.alloc(length, 'the quick brown fox');
+  const frameOf = (body, cut, guard) =>
+    Buffer.concat(
+      sealFrame(Buffer.concat([Buffer.alloc(8), body.subarray(0, cut)]), body.subarray(cut), guard),
+    );
+
+  it('open wherever their two parts meet, and not after a bit has flipped', () =>
+    check(lengths, fc.integer({ min: 1, max: 100 }), fc.nat(), (length, cut, bit) => {
+      const frame = frameOf(bodyOf(length), cut, 'checksum');
+      expect(openFrame(frame, 'checksum').equals(bodyOf(length))).to.be.true;
+      frame[(bit >> 3) % frame.length] ^= 1 << (bit & 7);
+      expect(openFrame(frame, 'checksum')).to.be.undefined;
+      new FrameReader(2 ** 20, 'checksum').push(frame, () => expect.fail('A damaged frame was read.'));
+    }));
+
+  it('have CRC-32 unless they go between members, since backups are made of them', () => {
+    const body = bodyOf(100_000);
+    expect(frameOf(body, 10).readUInt32LE(4)).to.equal(crc32(body));
+    expect(frameOf(body, 10, 'checksum').readUInt32LE(4)).not.to.equal(crc32(body));
+  });
+
+  it('need no checksum under a cipher, and only there', () => {
+    const frame = frameOf(bodyOf(100_000), 10, 'cipher');
+    expect(openFrame(frame, 'cipher')).to.have.length(100_000);
+    expect(openFrame(frame, 'checksum')).to.be.undefined;
+  });
 });
 
 describe('batches', () => {

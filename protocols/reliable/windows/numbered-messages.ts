@@ -1,6 +1,6 @@
 import { limits } from '../../../lib/core/limits.js';
 import type { Message } from '../../../lib/core/message.js';
-import { Queue } from '../../../lib/util/queue.js';
+import { Ring } from '../../../lib/util/ring.js';
 
 /** How many bytes of a window a message uses. */
 export const costOf = (message: Message): number => message.payload.length + limits.itemOverheadBytes;
@@ -12,7 +12,7 @@ export type Ranges = readonly number[];
 export class NumberedMessages {
   /** The messages up to this number have been dropped. */
   base = 0;
-  readonly #kept = new Queue<Message>();
+  readonly #kept = new Ring<Message>();
 
   get last(): number {
     return this.base + this.#kept.length;

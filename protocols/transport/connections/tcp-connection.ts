@@ -109,7 +109,7 @@ export class TcpConnection implements ConnectionEvents {
     { timeoutMs, tls, clusterFilter, isUnlabelled }: HandshakeOptions,
   ) {
     this.#clusterFilter = clusterFilter;
-    this.#reader = new FrameReader(MAX_HANDSHAKE_BYTES, tls !== undefined);
+    this.#reader = new FrameReader(MAX_HANDSHAKE_BYTES, tls ? 'cipher' : 'checksum');
     this.dialled = 'host' in to ? to : undefined;
     // On shared ports, any project may dial us: it may have looked for our labels just before we took the port. If it
     // is one of our members with other credentials, each of us finds that out by dialling the other.

@@ -1,7 +1,7 @@
 import { unpooled } from '../../../lib/util/compact-bytes.js';
 import { limits } from '../../../lib/core/limits.js';
 import type { Member } from '../../../lib/core/member.js';
-import { Queue } from '../../../lib/util/queue.js';
+import { Ring } from '../../../lib/util/ring.js';
 import { frameBytes } from '../../../lib/wire/frame.js';
 import type { TcpConnection } from './tcp-connection.js';
 
@@ -9,7 +9,7 @@ type Frame = readonly Buffer[];
 
 /** A bounded queue of frames. Those past the limit are dropped, and the reliable layers send them again. */
 class FrameQueue {
-  readonly #frames = new Queue<Frame>();
+  readonly #frames = new Ring<Frame>();
   #bytes = 0;
 
   constructor(private readonly maxBytes: number) {}

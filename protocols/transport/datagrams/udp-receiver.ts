@@ -30,7 +30,7 @@ export class UdpReceiver {
     const { stack, seal } = this;
     const unsealed = seal?.unseal(datagram, fromIp);
     if (seal && !unsealed) return;
-    const body = unsealed ? openFrame(unsealed.frame, true) : openFrame(datagram);
+    const body = unsealed ? openFrame(unsealed.frame, 'cipher') : openFrame(datagram, 'checksum');
     const unwrapped = body && unwrap(body);
     if (!unwrapped) return stack.drop(UNREADABLE);
     const { helloBytes, recipientTag } = unwrapped;
