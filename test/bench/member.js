@@ -6,6 +6,7 @@ import { ObjectService } from 'quorate/objects';
 import { serve } from '../../dist/lib/cli/demo/remote.js';
 import { closedLoopLatency, openLoopLatency } from './latency.js';
 import { retainedBytes } from './memory.js';
+import { payloadOf, read } from './payloads.js';
 import { rate } from './rate.js';
 import { snapshotCalls } from './snapshots.js';
 
@@ -20,6 +21,11 @@ let mapValues = 0;
 
 /** Never the same twice, since a map does nothing for a value that it has already. */
 const nextValue = () => `${mapValues++}`.padEnd(100, 'x');
+
+function receive({ payload }) {
+  read(payload);
+  delivered++;
+}
 
 const randomKey = (keys) => `key-${Math.floor(Math.random() * keys)}`;
 
@@ -53,7 +59,7 @@ async function onCounter(load) {
 serve({
   async start(stack, name, properties, size) {
     channel = await Channel.open(stack, { name, properties });
-    channel.on('message', () => delivered++);
+    channel.on('message', receive);
     rpc = new Rpc(channel, 'bench', { echo: (value) => value });
     await channel.connect('bench');
     await channel.ready();
@@ -75,7 +81,7 @@ serve({
   },
 
   multicast(timing, bytes) {
-    const payload = Buffer.alloc(bytes, 'x');
+    const payload = payloadOf(bytes);
     const send = async (state) => {
       for (; state.running; sent++) await channel.send(payload);
     };

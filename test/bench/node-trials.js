@@ -46,11 +46,11 @@ export function quorateTrial({ stack, group = stack, properties, ...trial }) {
   return scriptTrial({ system: 'Quorate', group, script: 'member.js', start, ...trial });
 }
 
-/** Three processes, each with a TCP connection to the other two. */
-export function rawTrial({ group, echoes = false, workloads }) {
+/** Three processes, each connected to the other two. `kind` names a transport of raw-member.js. */
+export function rawTrial({ kind, workloads }) {
   async function start(members) {
-    const ports = await Promise.all(members.map((member) => member.call('listen', echoes)));
+    const ports = await Promise.all(members.map((member) => member.call('listen', kind)));
     await Promise.all(members.map((member, place) => member.call('connect', ports.toSpliced(place, 1))));
   }
-  return scriptTrial({ system: 'raw sockets', group, script: 'raw-member.js', start, workloads });
+  return scriptTrial({ system: 'raw sockets', group: kind, script: 'raw-member.js', start, workloads });
 }

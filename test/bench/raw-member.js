@@ -1,74 +1,154 @@
-// What Node's sockets do with no protocol: messages are framed by their length, batched, and handed to a listener.
+// What Node's sockets do with no protocol, and with the promises that a listener can see: batches have a checksum, and
+// each payload is in new memory, which the listener may keep. Nothing is kept for repair, and no send is awaited.
+import { createSocket } from 'node:dgram';
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { serve } from '../../dist/lib/cli/demo/remote.js';
-import { BufferView } from '../../dist/lib/util/buffer-view.js';
+import { bufferTraffic } from '../../dist/lib/runtime/buffer-traffic.js';
+import { sharedReads, withSharedReads } from '../../dist/lib/runtime/shared-reads.js';
+import { BatchReader, BatchWriter } from '../../dist/lib/wire/batch.js';
+import { FRAME_PREFIX_BYTES, FrameReader, openFrame, sealFrame } from '../../dist/lib/wire/frame.js';
 import { closedLoopLatency } from './latency.js';
+import { payloadOf, read } from './payloads.js';
 import { rate } from './rate.js';
 
-const LENGTH_BYTES = 2;
-const BATCH_BYTES = 64 * 1024;
+const HOST = '127.0.0.1';
+const BATCH_BYTES = 60_000;
+const BATCHES_PER_TURN = 8;
+const ACK = Buffer.of(0);
 
-let sockets;
 let sent = 0;
 let delivered = 0;
 
-const listener = () => delivered++;
-
-const endOfFrame = (bytes, at) =>
-  at + LENGTH_BYTES > bytes.length ? Infinity : at + LENGTH_BYTES + bytes.readUInt16BE(at);
-
-/** Returns the start of an unfinished frame. */
-function deliverFrames(bytes) {
-  const { buffer, byteOffset } = bytes;
-  let at = 0;
-  for (let end; (end = endOfFrame(bytes, at)) <= bytes.length; at = end)
-    listener(new BufferView(buffer, byteOffset + at + LENGTH_BYTES, end - at - LENGTH_BYTES));
-  return bytes.subarray(at);
+function deliver(batch) {
+  bufferTraffic.add(batch.length);
+  const reader = new BatchReader(batch);
+  for (let payload; (payload = reader.next()); delivered++) read(payload);
 }
 
-function receive(socket) {
-  let unfinished = Buffer.alloc(0);
-  socket.on('data', (chunk) => {
-    // Only the frame that straddles two reads is copied.
-    while (unfinished.length > 0 && chunk.length > 0) {
-      const lacking = unfinished.length < LENGTH_BYTES ? 1 : endOfFrame(unfinished, 0) - unfinished.length;
-      unfinished = deliverFrames(Buffer.concat([unfinished, chunk.subarray(0, lacking)]));
-      chunk = chunk.subarray(lacking);
-    }
-    if (chunk.length > 0) unfinished = deliverFrames(chunk);
+// A transport has `listen`, `connect`, and `send`, which resolves when the frames' memory may be used again.
+
+function tcp() {
+  let sockets;
+  function receive(accepted) {
+    const frames = new FrameReader(BATCH_BYTES, 'checksum');
+    withSharedReads(accepted, (chunk) => frames.push(chunk, deliver));
+  }
+  return {
+    listen: () => listenFor(receive),
+    async connect(ports) {
+      sockets = ports.map((port) => connect({ host: HOST, port, noDelay: true }));
+      await Promise.all(sockets.map((socket) => once(socket, 'connect')));
+    },
+    send: (frames) => Promise.all(sockets.map((socket) => writeAll(socket, frames.flat()))),
+  };
+}
+
+function writeAll(socket, parts) {
+  socket.cork();
+  for (const part of parts.slice(0, -1)) socket.write(part);
+  const written = new Promise((resolve) => socket.write(parts.at(-1), resolve));
+  socket.uncork();
+  return written;
+}
+
+/** Nothing is sent again, so receivers acknowledge, and senders stay within the receive buffer. */
+function udp() {
+  const socket = createSocket({
+    type: 'udp4',
+    recvBufferSize: 4 * 2 ** 20,
+    lookup: (ip, _options, found) => found(null, ip, 4),
   });
+  const peers = new Map();
+  let window;
+  let perAck;
+  let wake;
+  socket.on('message', (datagram, { port }) => {
+    const peer = peers.get(port);
+    if (datagram.length === ACK.length) {
+      peer.unacknowledged -= perAck;
+      return wake?.();
+    }
+    deliver(openFrame(datagram, 'checksum'));
+    if (++peer.received % perAck === 0) socket.send(ACK, port, HOST);
+  });
+  return {
+    async listen() {
+      const listening = once(socket, 'listening');
+      socket.bind(0, HOST);
+      await listening;
+      return socket.address().port;
+    },
+    connect(ports) {
+      for (const port of ports) peers.set(port, { unacknowledged: 0, received: 0 });
+      // The system charges about twice a datagram's size.
+      window = Math.max(1, Math.floor(socket.getRecvBufferSize() / 2 / BATCH_BYTES / (ports.length + 1)));
+      perAck = Math.ceil(window / 4);
+    },
+    async send(frames) {
+      const sends = [];
+      for (const frame of frames) {
+        for (const [port, peer] of peers) {
+          while (peer.unacknowledged >= window) await new Promise((resolve) => (wake = resolve));
+          peer.unacknowledged++;
+          sends.push(new Promise((resolve) => socket.send(frame, port, HOST, resolve)));
+        }
+      }
+      await Promise.all(sends);
+    },
+  };
 }
 
-const echo = (socket) => socket.on('data', (chunk) => socket.write(chunk));
+/** One connection, on which a byte goes there and back. */
+function echo() {
+  let socket;
+  let answer;
+  function answerAll(accepted) {
+    const served = withSharedReads(accepted, (chunk) => served.write(chunk));
+  }
+  return {
+    listen: () => listenFor(answerAll),
+    async connect([port]) {
+      socket = connect({ host: HOST, port, noDelay: true, onread: sharedReads(() => answer()) });
+      await once(socket, 'connect');
+    },
+    call() {
+      socket.write(ACK);
+      return new Promise((resolve) => (answer = resolve));
+    },
+  };
+}
 
-const write = (socket, bytes) => new Promise((resolve) => socket.write(bytes, resolve));
+async function listenFor(accept) {
+  const server = createServer({ noDelay: true }, accept);
+  await once(server.listen(0, HOST), 'listening');
+  return server.address().port;
+}
+
+let transport;
 
 serve({
-  async listen(echoes) {
-    const server = createServer({ noDelay: true }, echoes ? echo : receive);
-    await once(server.listen(0, '127.0.0.1'), 'listening');
-    return server.address().port;
+  listen(kind) {
+    transport = { tcp, udp, echo }[kind]();
+    return transport.listen();
   },
 
-  async connect(ports) {
-    sockets = ports.map((port) => connect({ host: '127.0.0.1', port, noDelay: true }));
-    await Promise.all(sockets.map((socket) => once(socket, 'connect')));
-  },
+  connect: (ports) => transport.connect(ports),
 
   multicast(timing, bytes) {
-    const payload = Buffer.alloc(bytes, 'x');
-    const frameBytes = LENGTH_BYTES + bytes;
-    const batch = Buffer.alloc(BATCH_BYTES - (BATCH_BYTES % frameBytes));
+    const payload = payloadOf(bytes);
+    const writers = Array.from({ length: BATCHES_PER_TURN }, () => new BatchWriter(BATCH_BYTES));
+    function nextFrame(writer) {
+      for (; writer.fits(bytes); sent++) writer.add(0, payload);
+      const batch = writer.lend();
+      // A group delivers a member's own messages too.
+      deliver(Buffer.from(batch));
+      return sealFrame(Buffer.allocUnsafe(FRAME_PREFIX_BYTES), batch, 'checksum');
+    }
     async function send(state) {
       while (state.running) {
-        for (let at = 0; at < batch.length; at += frameBytes, sent++) {
-          batch.set(payload, batch.writeUInt16BE(bytes, at));
-          // A group delivers a member's own messages too, so the ceiling counts them.
-          listener(payload);
-        }
-        await Promise.all(sockets.map((socket) => write(socket, batch)));
+        await transport.send(writers.map(nextFrame));
         await nextTurn();
       }
     }
@@ -77,14 +157,5 @@ serve({
 
   counts: () => ({ sent, delivered }),
 
-  roundTrips(timing) {
-    const [socket] = sockets;
-    const request = Buffer.from('x');
-    let answer;
-    socket.on('data', () => answer());
-    return closedLoopLatency(timing, () => {
-      socket.write(request);
-      return new Promise((resolve) => (answer = resolve));
-    });
-  },
+  roundTrips: (timing) => closedLoopLatency(timing, () => transport.call()),
 });

@@ -7,7 +7,7 @@ const SETTLE_MS = 30_000;
 const WARM_UP_TURN_MS = 2000;
 
 /** Resolves once every member has delivered every message, which also leaves the machine quiet for the next load. */
-async function allDelivered(members) {
+export async function allDelivered(members) {
   for (const deadline = Date.now() + SETTLE_MS; ; await sleep(20)) {
     const counts = await callAll(members, 'counts');
     const sent = sum(counts.map((count) => count.sent));

@@ -1,3 +1,4 @@
+import java.util.Arrays;
 import java.util.List;
 import java.util.concurrent.atomic.LongAdder;
 import java.util.stream.LongStream;
@@ -13,6 +14,8 @@ import org.jgroups.util.MessageBatch;
 /** A JGroups member that multicasts or makes remote calls. */
 public class GroupDriver extends Driver implements Receiver {
   private static final short ECHO = 1;
+  private static final int LINE_BYTES = 64;
+  private static final byte FILL = 'x';
   private static String name;
 
   private final LongAdder delivered = new LongAdder();
@@ -36,6 +39,11 @@ public class GroupDriver extends Driver implements Receiver {
 
   @Override
   public void receive(Message message) {
+    // As `read` in payloads.js.
+    byte[] bytes = message.getArray();
+    int start = message.getOffset();
+    for (int at = start + message.getLength() - 1; at >= start; at -= LINE_BYTES)
+      if (bytes[at] != FILL) fail(new IllegalStateException("A payload has changed on its way."));
     delivered.increment();
   }
 
@@ -56,6 +64,7 @@ public class GroupDriver extends Driver implements Receiver {
 
   private double multicast(int warmUpMs, int measureMs, int bytes) throws Exception {
     byte[] payload = new byte[bytes];
+    Arrays.fill(payload, FILL);
     Thread sender = new Thread(() -> {
       long count = 0;
       try {

@@ -5,7 +5,7 @@ import { multicast, roundTrips } from '../workloads.js';
 
 const SIZES = [
   { name: '100 B', bytes: 100, goal: 2 },
-  { name: '1 KB', bytes: 1000, goal: 1.25 },
+  { name: '1 KB', bytes: 1000, goal: 1 },
 ];
 
 const bothSizes = (prefix) => SIZES.map(({ bytes }) => multicast(`${prefix}.${bytes}`, bytes));
@@ -21,22 +21,16 @@ export const title = 'Messages';
 
 export const trials = [
   quorateTrial({ stack: 'tcp', workloads: bothSizes('tcp') }),
-  rawTrial({ group: 'multicast', workloads: bothSizes('raw') }),
+  rawTrial({ kind: 'tcp', workloads: bothSizes('raw.tcp') }),
   quorateTrial({
     stack: 'tcp',
     group: 'tcp with a secret',
     properties: WITH_SECRET,
     workloads: bothSizes('secret.tcp'),
   }),
-  quorateTrial({
-    stack: 'tcp',
-    group: 'tcp with a larger heap',
-    nodeFlags: ['--initial-old-space-size=256'],
-    workloads: bothSizes('heap.tcp'),
-  }),
   quorateTrial({ stack: 'sequencer', workloads: [totalOrder] }),
   quorateTrial({ stack: 'tcp', group: 'remote calls', workloads: [roundTrips('rpc')] }),
-  rawTrial({ group: 'round trips', echoes: true, workloads: [roundTrips('raw.rpc')] }),
+  rawTrial({ kind: 'echo', workloads: [roundTrips('raw.rpc')] }),
   jgroupsTrial({
     group: 'tcp',
     stacks: [
@@ -46,6 +40,7 @@ export const trials = [
     ],
   }),
   quorateTrial({ stack: 'udp', workloads: bothSizes('udp') }),
+  rawTrial({ kind: 'udp', workloads: bothSizes('raw.udp') }),
   quorateTrial({
     stack: 'udp',
     group: 'udp with a secret',
@@ -74,15 +69,15 @@ const deliveries = { unit: 'deliveries/s per member', better: 'higher' };
 const latency = { unit: 'ms', better: 'lower' };
 
 const multicastRows = ({ name, bytes, goal }) => {
-  const compared = { ...deliveries, goal, relativeTo: `raw.${bytes}` };
+  const compared = (transport) => ({ ...deliveries, goal, relativeTo: `raw.${transport}.${bytes}` });
   return [
-    { label: `Multicast, TCP, ${name}`, key: `tcp.${bytes}`, shortLabel: 'default', ...compared },
-    { label: `Multicast, UDP, ${name}`, key: `udp.${bytes}`, shortLabel: 'default', ...compared },
+    { label: `Multicast, TCP, ${name}`, key: `tcp.${bytes}`, shortLabel: 'default', ...compared('tcp') },
+    { label: `Multicast, UDP, ${name}`, key: `udp.${bytes}`, shortLabel: 'default', ...compared('udp') },
     {
       label: `Multicast, UDP with mcast_addr, ${name}`,
       key: `mcast.${bytes}`,
       peerKey: `udp.${bytes}`,
-      ...compared,
+      ...compared('udp'),
     },
     {
       label: `Multicast, TCP with a secret, ${name}`,
@@ -90,13 +85,8 @@ const multicastRows = ({ name, bytes, goal }) => {
       relativeTo: `tcp.${bytes}`,
       ...deliveries,
     },
-    {
-      label: `Multicast, TCP with a larger heap, ${name}`,
-      key: `heap.tcp.${bytes}`,
-      relativeTo: `tcp.${bytes}`,
-      ...deliveries,
-    },
-    { label: `Raw TCP sockets, ${name}`, key: `raw.${bytes}`, shortLabel: 'raw TCP', ...deliveries },
+    { label: `Raw TCP sockets, ${name}`, key: `raw.tcp.${bytes}`, shortLabel: 'raw TCP', ...deliveries },
+    { label: `Raw UDP sockets, ${name}`, key: `raw.udp.${bytes}`, shortLabel: 'raw UDP', ...deliveries },
   ];
 };
 
@@ -108,7 +98,13 @@ export const rows = [
     relativeTo: 'udp.1000',
     ...deliveries,
   },
-  { label: 'Total order, 1 KB', key: 'sequencer.1000', goal: 2, relativeTo: 'raw.1000', ...deliveries },
+  {
+    label: 'Total order, 1 KB',
+    key: 'sequencer.1000',
+    goal: 1.25,
+    relativeTo: 'raw.udp.1000',
+    ...deliveries,
+  },
   { label: 'RPC round trip, p50', key: 'rpc.p50', goal: 1, relativeTo: 'raw.rpc.p50', ...latency },
   { label: 'RPC round trip, p99', key: 'rpc.p99', goal: 1, relativeTo: 'raw.rpc.p99', ...latency },
   { label: 'Raw TCP round trip, p50', key: 'raw.rpc.p50', shortLabel: 'raw TCP', ...latency },
