@@ -2,56 +2,49 @@ import type { Clock, Timer } from './clock.js';
 
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
-/** Shared by the waiters of one turn of the event loop. It is Infinity until that turn ends. */
-interface Deadline {
+/** Shared by the entries of one turn of the event loop. It is Infinity until that turn ends. */
+export interface Deadline {
   at: number;
 }
 
-export interface TimeoutEntry<T> {
-  readonly queue: TimeoutQueue<T>;
-  readonly waiter: T;
-  readonly deadline: Deadline;
-  previous: TimeoutEntry<T> | undefined;
-  next: TimeoutEntry<T> | undefined;
+/** The fields are the queue's, while the entry is in it. */
+export interface TimeoutEntry<Self> {
+  deadline: Deadline | undefined;
+  previous: Self | undefined;
+  next: Self | undefined;
 }
 
 /**
- * Waiters with the same timeout fall due in the order in which they came, so they share one timer. It is a linked
+ * Entries with the same timeout fall due in the order in which they came, so they share one timer. It is a linked
  * list because every call passes through it, and a Set would hash each one and rebuild its table all the time.
  *
- * A timeout counts from the end of the turn in which its wait began, so the clock is read once for all of a turn's
- * waiters. That is never too early.
+ * A timeout counts from the end of the turn in which it was added, so the clock is read once for all of a turn's
+ * entries. That is never too early.
  */
-export class TimeoutQueue<T> {
-  #first: TimeoutEntry<T> | undefined;
-  #last: TimeoutEntry<T> | undefined;
+export class TimeoutQueue<Entry extends TimeoutEntry<Entry>> {
+  #first: Entry | undefined;
+  #last: Entry | undefined;
   #timer: Timer | undefined;
-  /** The deadline of this turn's waiters. */
+  /** The deadline of this turn's entries. */
   #open: Deadline | undefined;
 
-  /** `expired` must remove the waiter. */
+  /** `expired` must remove the entry. */
   constructor(
     private readonly clock: Clock,
     readonly timeoutMs: number,
-    private readonly expired: (waiter: T) => void,
+    private readonly expired: (entry: Entry) => void,
   ) {}
 
-  add(waiter: T): TimeoutEntry<T> {
-    const previous = this.#last;
-    const entry = {
-      queue: this,
-      waiter,
-      deadline: (this.#open ??= this.#openDeadline()),
-      previous,
-      next: undefined,
-    };
+  add(entry: Entry): void {
+    const previous = (entry.previous = this.#last);
+    entry.deadline = this.#open ??= this.#openDeadline();
     if (previous) previous.next = entry;
     else this.#first = entry;
-    return (this.#last = entry);
+    this.#last = entry;
   }
 
-  /** Returns 'ended' if that was the last waiter. The queue must not be used after that. */
-  remove(entry: TimeoutEntry<T>): 'ended' | undefined {
+  /** Returns 'ended' if that was the last entry. The queue must not be used after that. */
+  remove(entry: Entry): 'ended' | undefined {
     const { previous, next } = entry;
     if (previous) previous.next = next;
     else this.#first = next;
@@ -78,8 +71,8 @@ export class TimeoutQueue<T> {
   #arm(delayMs: number): Timer {
     return this.clock.after(Math.min(delayMs, MAX_TIMER_MS), () => {
       this.#timer = undefined;
-      for (let first; (first = this.#first) && first.deadline !== this.#open; this.expired(first.waiter)) {
-        const leftMs = first.deadline.at - this.clock.now();
+      for (let first; (first = this.#first) && first.deadline !== this.#open; this.expired(first)) {
+        const leftMs = (first.deadline as Deadline).at - this.clock.now();
         if (leftMs > 0) return void (this.#timer = this.#arm(Math.ceil(leftMs)));
       }
     });

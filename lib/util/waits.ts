@@ -1,5 +1,5 @@
 import type { Clock } from './clock.js';
-import { TimeoutQueue, type TimeoutEntry } from './timeout-queue.js';
+import { TimeoutQueue, type Deadline, type TimeoutEntry } from './timeout-queue.js';
 
 export type Interruption = 'TIMEOUT' | 'ABORTED';
 
@@ -11,9 +11,20 @@ export interface Waiter {
   registration?: Registration | undefined;
 }
 
-interface Registration {
-  readonly entry: TimeoutEntry<Waiter> | undefined;
-  readonly signal: AbortSignal | undefined;
+/**
+ * A class, because after one backlog V8 would allocate the objects of a literal in its old generation for good. There
+ * each would keep its finished waiter alive until a full collection.
+ */
+class Registration implements TimeoutEntry<Registration> {
+  deadline: Deadline | undefined;
+  previous: Registration | undefined;
+  next: Registration | undefined;
+
+  constructor(
+    readonly waiter: Waiter,
+    readonly queue: TimeoutQueue<Registration> | undefined,
+    readonly signal: AbortSignal | undefined,
+  ) {}
 }
 
 /** The memory of a `TimeoutQueue`, with its timer and the list that Node keeps for each duration. */
@@ -24,9 +35,9 @@ export const SIGNAL_BYTES = { first: 1792, further: 64 };
 
 /** Timeouts and signals for any number of waiters, with one timer per duration and one listener per signal. */
 export class Waits {
-  readonly #queues = new Map<number, TimeoutQueue<Waiter>>();
+  readonly #queues = new Map<number, TimeoutQueue<Registration>>();
   /** The queue that was used last, if it has not ended. Most waits in a row have the same timeout. */
-  #latest: TimeoutQueue<Waiter> | undefined;
+  #latest: TimeoutQueue<Registration> | undefined;
   readonly #signals = new Map<AbortSignal, { waiters: Set<Waiter>; listener: () => void }>();
 
   constructor(private readonly clock: Clock) {}
@@ -38,17 +49,19 @@ export class Waits {
   }
 
   watch(waiter: Waiter, timeoutMs: number, signal: AbortSignal | undefined): void {
-    const entry = timeoutMs === Infinity ? undefined : this.#queueFor(timeoutMs).add(waiter);
+    const queue = timeoutMs === Infinity ? undefined : this.#queueFor(timeoutMs);
+    waiter.registration = new Registration(waiter, queue, signal);
+    queue?.add(waiter.registration);
     if (signal) this.#waitersOn(signal).add(waiter);
-    waiter.registration = { entry, signal };
   }
 
   release(waiter: Waiter): void {
-    if (!waiter.registration) return;
-    const { entry, signal } = waiter.registration;
+    const { registration } = waiter;
+    if (!registration) return;
+    const { queue, signal } = registration;
     waiter.registration = undefined;
-    if (entry?.queue.remove(entry) === 'ended') {
-      this.#queues.delete(entry.queue.timeoutMs);
+    if (queue?.remove(registration) === 'ended') {
+      this.#queues.delete(queue.timeoutMs);
       this.#latest = undefined;
     }
     const watch = signal && this.#signals.get(signal);
@@ -58,16 +71,16 @@ export class Waits {
     }
   }
 
-  #existingQueue(timeoutMs: number): TimeoutQueue<Waiter> | undefined {
+  #existingQueue(timeoutMs: number): TimeoutQueue<Registration> | undefined {
     return this.#latest?.timeoutMs === timeoutMs
       ? this.#latest
       : (this.#latest = this.#queues.get(timeoutMs));
   }
 
-  #queueFor(timeoutMs: number): TimeoutQueue<Waiter> {
+  #queueFor(timeoutMs: number): TimeoutQueue<Registration> {
     const existing = this.#existingQueue(timeoutMs);
     if (existing) return existing;
-    const queue = new TimeoutQueue(this.clock, timeoutMs, (waiter: Waiter) => {
+    const queue = new TimeoutQueue<Registration>(this.clock, timeoutMs, ({ waiter }) => {
       this.release(waiter);
       waiter.interrupt('TIMEOUT');
     });

@@ -4,8 +4,8 @@ import { Queue } from '../../util/queue.js';
 const BLOCK_BYTES = 64 * 1024;
 /** 32 MiB, which covers what a log of the default size frees at a snapshot. */
 const MAX_FREE_BLOCKS = 512;
-/** A log that does not need its free blocks within this time is too quiet to gain from them. */
-const FREE_BLOCKS_KEPT_MS = 2000;
+/** A log that takes no block for this long is too quiet to gain from the free ones, and gives them up. */
+const QUIET_MS = 2000;
 
 /**
  * Bytes that are added at the end and forgotten from the start, in blocks that are used again. V8 collects the whole
@@ -50,14 +50,22 @@ export class ByteQueue {
       const block = this.#blocks.shift() as Buffer;
       if (this.#free.length < MAX_FREE_BLOCKS) this.#free.push(block);
     }
-    this.#freeTimer?.cancel();
-    if (this.#free.length > 0) this.#freeTimer = this.clock.after(FREE_BLOCKS_KEPT_MS, () => this.release());
+    this.#releaseOnceQuiet();
   }
 
   /** Gives the free blocks up, and leaves no timer. */
   release(): void {
     this.#freeTimer?.cancel();
     this.#free = [];
+  }
+
+  #releaseOnceQuiet(): void {
+    const { length } = this.#free;
+    this.#freeTimer?.cancel();
+    if (length === 0) return;
+    this.#freeTimer = this.clock.after(QUIET_MS, () =>
+      this.#free.length === length ? this.release() : this.#releaseOnceQuiet(),
+    );
   }
 
   #blockAt(offset: number): Buffer | undefined {
