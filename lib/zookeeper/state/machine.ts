@@ -39,7 +39,7 @@ const SAVED_NODE_BYTES = 80;
 const HELD_SESSION_BYTES = 320;
 const REPLY_SLAB_BYTES = 16 * 1024;
 
-/** A write's result is its reply without the xid: a zxid, a status and a body. */
+/** A write's outcome is its reply without the xid: a zxid, a status and a body. */
 export const STATUS_OFFSET = 8;
 
 const savedBytesOf = (node: Znode): number =>

@@ -11,8 +11,8 @@ export interface Outstanding {
 type Answer<Owner> = (request: Request, owner: Owner) => void;
 
 /**
- * The unanswered requests of one connection. REPLICA reports each write right after it is applied and before the
- * next, and `advance` then runs the reads behind it. So a read sees its earlier writes, and not its later ones.
+ * The unanswered requests of one connection. REPLICA reports each batch of writes right after it is applied and before
+ * the next, and `advance` then runs the reads behind it. So a read sees its earlier writes, and not its later ones.
  */
 export class RequestQueue<Owner> {
   readonly #queue = new Queue<Request>();
