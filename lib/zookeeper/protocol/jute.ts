@@ -1,6 +1,7 @@
 /* Jute, ZooKeeper's encoding: big-endian, and a count before each string, buffer or vector. Count -1 is null. */
 
 import { BufferView } from '../../util/buffer-view.js';
+import { readText, writeShortAscii } from '../../util/short-text.js';
 
 /** The bytes are not what the protocol allows there. */
 export class MalformedError extends Error {
@@ -91,7 +92,10 @@ export class JuteReader {
 
   protected text(encoding: 'utf8' | 'latin1'): string | null {
     const length = this.int();
-    return length === -1 ? null : this.source.toString(encoding, this.skip(length), this.position);
+    if (length === -1) return null;
+    const { source } = this;
+    const start = this.skip(length);
+    return encoding === 'utf8' ? readText(source, start, this.position) : source.toString(encoding, start, this.position);
   }
 }
 
@@ -147,7 +151,10 @@ export class JuteWriter {
   }
 
   string(value: string): this {
-    return this.#text(value, Buffer.byteLength(value), 'utf8');
+    const { length } = this;
+    const at = this.int(value.length).#reserve(value.length);
+    if (writeShortAscii(value, this.#slab, at)) return this;
+    return this.truncate(length).#text(value, Buffer.byteLength(value), 'utf8');
   }
 
   /** The counterpart of `JuteReader.binary`. */

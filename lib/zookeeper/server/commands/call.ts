@@ -4,8 +4,8 @@ import { ZOOKEEPER_MACHINE } from '../../state/commands.js';
 /** A call to the ZooKeeper machine that ends through the given callbacks. */
 export const callTo = (
   kind: Call['kind'],
-  bytes: Buffer,
-  callbacks: Pick<Call, 'resolve' | 'reject'>,
+  bytes: Call['bytes'],
+  { resolve, reject }: Pick<Call, 'resolve' | 'reject'>,
 ): Call => ({
   machine: ZOOKEEPER_MACHINE,
   kind,
@@ -13,5 +13,6 @@ export const callTo = (
   idempotencyKey: undefined,
   sent: false,
   withdrawn: false,
-  ...callbacks,
+  resolve,
+  reject,
 });

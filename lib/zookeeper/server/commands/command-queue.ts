@@ -1,10 +1,10 @@
 import type { Clock } from '../../../util/clock.js';
 import { QuorateError } from '../../../core/errors.js';
 import { Queue } from '../../../util/queue.js';
-import type { Call } from '../../../core/services/replication.js';
+import type { Call, CommandBytes } from '../../../core/services/replication.js';
 import type { Result } from '../../../core/machine.js';
 import { JuteWriter } from '../../protocol/jute.js';
-import { PRECONDITION_FAILED, Version, writePrecondition, type Precondition } from '../../state/commands.js';
+import { PRECONDITION_FAILED, Version, writePrecondition } from '../../state/commands.js';
 import type { Preconditions } from './preconditions.js';
 import type { Backend } from '../backend.js';
 import { callTo } from './call.js';
@@ -13,10 +13,25 @@ import { WriteBatch, type Write, type WriteOwner } from './write-batch.js';
 /** How long after it reached this server a command may take effect, unless its client is known to be waiting still. */
 const DEADLINE_MS = 2000;
 
-const encoder = new JuteWriter(32 * 1024);
+const encoder = new JuteWriter(2048);
 
-export interface Command extends Pick<Call, 'resolve' | 'reject'> {
-  encode(writer: JuteWriter): void;
+type Command = Pick<Call, 'bytes' | 'resolve' | 'reject'>;
+
+/** A command behind its precondition. */
+class Guarded implements CommandBytes {
+  readonly length: number;
+
+  constructor(
+    private readonly precondition: Buffer,
+    private readonly command: CommandBytes,
+  ) {
+    this.length = precondition.length + command.length;
+  }
+
+  copy(target: Buffer, at: number): void {
+    target.set(this.precondition, at);
+    this.command.copy(target, at + this.precondition.length);
+  }
 }
 
 interface Pending {
@@ -42,7 +57,7 @@ export class CommandQueue {
   #batch: WriteBatch | undefined;
   #mayJoin = false;
   #failed = 0;
-  #precondition: Precondition | undefined;
+  #precondition: Buffer | undefined;
   /** After this, the deadline is too near, and a new command waits for the next precondition. */
   #joinUntil = -Infinity;
   #isClosed = false;
@@ -104,7 +119,7 @@ export class CommandQueue {
     const until = Math.min(polledAt + Math.max(DEADLINE_MS + linkDelayMs, polledAt - arrivedAt), givenUpAt);
     const precondition = this.preconditions.endingAt(until);
     if (!precondition || until <= now) return;
-    this.#precondition = this.preconditions.areInUse ? precondition : undefined;
+    this.#precondition = this.preconditions.areInUse ? writePrecondition(encoder, precondition).take() : undefined;
     this.#joinUntil = until - DEADLINE_MS / 2;
     this.#failed = 0;
     this.#sendRest();
@@ -113,9 +128,9 @@ export class CommandQueue {
   #sendRest(): void {
     try {
       for (let next; (next = this.#pending.at(this.#inFlight.length));) {
-        if (this.#precondition) writePrecondition(encoder, this.#precondition);
-        next.command.encode(encoder);
-        const call = callTo('command', encoder.take(), this.#callbacks);
+        const { bytes } = next.command;
+        const guarded = this.#precondition ? new Guarded(this.#precondition, bytes) : bytes;
+        const call = callTo('command', guarded, this.#callbacks);
         this.backend.call(call);
         this.#inFlight.push(call);
       }

@@ -1,12 +1,14 @@
 import type { QuorateError } from '../../../core/errors.js';
 import type { Result } from '../../../core/machine.js';
+import type { CommandBytes } from '../../../core/services/replication.js';
 import { XID_BYTES } from '../../protocol/codes.js';
-import { JuteReader, type JuteWriter } from '../../protocol/jute.js';
+import { JuteReader } from '../../protocol/jute.js';
 import { Command } from '../../state/commands.js';
 
 /** It bounds how long one command holds up a replica's event loop. */
 const MAX_BATCH_BYTES = 32 * 1024;
 const LENGTH_BYTES = 4;
+const KIND_BYTES = 4;
 
 /** A client's write that has been read to its end. */
 export interface Write {
@@ -37,7 +39,7 @@ export interface WriteOwner {
  * Writes that a client sent back to back, which go through the log as one command. Nothing lies between them in the
  * input, so no read has to see the tree between two of them, and they are copied in one piece.
  */
-export class WriteBatch {
+export class WriteBatch implements CommandBytes {
   readonly #writes: Write[];
 
   constructor(
@@ -46,6 +48,24 @@ export class WriteBatch {
     private readonly first: Write,
   ) {
     this.#writes = [first];
+  }
+
+  /** It encodes itself, straight from the input. No write may join once this has been read. */
+  get bytes(): CommandBytes {
+    return this;
+  }
+
+  get length(): number {
+    return KIND_BYTES + this.header.length + this.#last.end - this.#start + (this.first.appendix?.length ?? 0);
+  }
+
+  get #isAlone(): boolean {
+    return this.#writes.length === 1;
+  }
+
+  /** A `write` has its request from the opcode on, and a `batch` has whole frames. */
+  get #start(): number {
+    return this.first.start + (this.#isAlone ? XID_BYTES : -LENGTH_BYTES);
   }
 
   get #last(): Write {
@@ -62,19 +82,18 @@ export class WriteBatch {
     return true;
   }
 
-  encode(writer: JuteWriter): void {
-    const { source, start, end, appendix } = this.first;
-    const isAlone = this.#writes.length === 1;
-    writer.int(isAlone ? Command.write : Command.batch).raw(this.header);
-    if (isAlone) writer.range(source, start + XID_BYTES, end);
-    else writer.range(source, start - LENGTH_BYTES, this.#last.end);
-    if (appendix) writer.raw(appendix);
+  copy(target: Buffer, at: number): void {
+    const { header, first } = this;
+    const headerAt = target.writeInt32BE(this.#isAlone ? Command.write : Command.batch, at);
+    target.set(header, headerAt);
+    const requestsAt = headerAt + header.length;
+    const copied = first.source.copy(target, requestsAt, this.#start, this.#last.end);
+    if (first.appendix) target.set(first.appendix, requestsAt + copied);
   }
 
   resolve(result: Result): void {
-    // A refusal is no result, and the machine gives nothing else to a write.
     const replies = new JuteReader(result as Buffer);
-    if (this.#writes.length === 1) this.first.settle(replies);
+    if (this.#isAlone) this.first.settle(replies);
     else for (const write of this.#writes) write.settle(replies.frame());
     this.owner.advance();
   }

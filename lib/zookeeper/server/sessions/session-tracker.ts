@@ -166,7 +166,7 @@ export class SessionTracker {
   #submit(connection: Connection, command: Buffer, applied: (attachment: Result) => void): void {
     connection.awaitsSession = true;
     connection.commands.add({
-      encode: (writer) => writer.raw(command),
+      bytes: command,
       resolve: (attachment) => {
         connection.awaitsSession = false;
         if (connection.phase === 'closed') return;
