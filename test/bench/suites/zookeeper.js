@@ -58,28 +58,28 @@ const reads = {
 /** Half of ZooKeeper's peak in its latest launch of this run. */
 let sharedRate = FIXED_RATE;
 
-/** One workload, since ZooKeeper's full load sets the rate at which the p99 is measured. */
+/** ZooKeeper's peak sets the rate for the p99, so it is measured for that row too. */
 const writesAt = ({ peer }) => ({
-  figures: ['zk.writes', 'zk.memory.loaded', 'elections.zk', 'zk.p99', 'zk.p99.rate'],
-  async run(members, timing, wants) {
-    const write = (load) => withOwnZnodes(members, CONNECTIONS, setData, load);
+  figures: ['zk.writes', 'zk.memory.loaded', 'elections.zk', 'zk.p99'],
+  async run(members, timing) {
     const epoch = await latestTerm(members);
     const [perSecond, memory] = await Promise.all([
-      write(closedLoop(timing, FULL_LOAD)),
+      withOwnZnodes(members, CONNECTIONS, setData, closedLoop(timing, FULL_LOAD)),
       sleep(timing.warmUpMs + timing.measureMs).then(() => residentMiB(members)),
     ]);
+    if (peer) sharedRate = perSecond / 2;
     const elections = (await latestTerm(members)) - epoch;
-    if (peer && wants('zk.p99')) sharedRate = perSecond / 2;
-    const latency = wants('zk.p99') ? await write(openLoop(timing, sharedRate)) : {};
-    return {
-      'zk.writes': perSecond,
-      'zk.memory.loaded': memory,
-      'elections.zk': elections,
-      'zk.p99': latency.p99,
-      'zk.p99.rate': sharedRate,
-    };
+    return { 'zk.writes': perSecond, 'zk.memory.loaded': memory, 'elections.zk': elections };
   },
 });
+
+const steadyWrites = {
+  figures: ['zk.p99', 'zk.p99.rate'],
+  async run(members, timing) {
+    const { p99 } = await withOwnZnodes(members, CONNECTIONS, setData, openLoop(timing, sharedRate));
+    return { 'zk.p99': p99, 'zk.p99.rate': sharedRate };
+  },
+};
 
 /** Each connection sends the requests that `cycleFor` makes for its znode, over and over. */
 const cycling = (key, cycleFor) => ({
@@ -116,8 +116,8 @@ const OURS_ONLY = ['elections.zk', 'zk.p99.rate'];
 
 function trialOf({ withMembers, ...kind }) {
   // Single writes come last, since by themselves they are too few to warm a compiler up.
-  const workloads = [reads, writesAt(kind), singleWrites];
-  const figures = ['zk.memory.idle', ...figuresOf([...workloads, ...OTHER_WRITES])];
+  const workloads = [reads, writesAt(kind), steadyWrites, singleWrites];
+  const figures = ['zk.memory.idle', ...new Set(figuresOf([...workloads, ...OTHER_WRITES]))];
   return {
     ...kind,
     group: 'ZooKeeper protocol',
