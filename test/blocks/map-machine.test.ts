@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { decodeListing } from '../../lib/blocks/map/listing.js';
 import { MapMachine } from '../../lib/blocks/map/map-machine.js';
 import { TAKEOVER_BYTES } from '../../lib/blocks/map/takeover.js';
-import { format1ChunkCodec, mapCommand, mapQuery } from '../../lib/blocks/map/codecs.js';
+import { chunkCodec, format1ChunkCodec, mapCommand, mapQuery } from '../../lib/blocks/map/codecs.js';
 import { captureOf, contextFor, OverlappingReads, restored, seeded } from '../support/machines.js';
 
 const MAPS = ['m', 'm\0', 'm\0\x01é'];
@@ -139,6 +139,56 @@ describe('The machine of the maps', () => {
     }),
   );
 
+  it('writes the chunks that their codec declares, and reads that codec', () => {
+    const [machine, context] = opened();
+    const lengths = [0, 1, 56, 57, 63, 64, 4089, 4090, 8184, 8185, 70_000];
+    const pairs = lengths.map((length) => [`${length}é`.padEnd(length % 100, '.'), 'v'.repeat(length)]);
+    update(machine, context, 'm', pairs);
+    const chunks = [...machine.snapshot()];
+    assert.deepEqual(
+      chunks.map((chunk) => chunkCodec.encode(chunkCodec.decode(chunk))),
+      chunks,
+    );
+    assert.deepEqual(entriesOf(restored(new MapMachine(), chunks), 'm'), pairs);
+  });
+
+  it(
+    'refuses a command that its codec refuses, and changes nothing then',
+    seeded(3, (random) => {
+      const [machine, context] = opened();
+      for (let step = 0; step < 300; step++) {
+        const write = {
+          key: 'k',
+          value: Buffer.alloc(random.pick([0, 70])),
+          ttlMs: 2 ** 42,
+          ephemeral: true,
+        };
+        const whole = mapCommand.encode({ map: 'm', json: false, checks: [], writes: [write, write] });
+        // The bytes after a command belong to the next.
+        const batch = Buffer.concat([Buffer.of(9), whole, Buffer.of(0)]);
+        const end = random.pick([random.integer(1, whole.length), batch.length]);
+        assert.equal(mapCommand.decode(batch.subarray(1, end)), undefined);
+        assert.throws(() => machine.applyInPlace(batch, 1, end, context), /cannot read/);
+      }
+      assert.deepEqual([machine.heldBytes, context.events], [0, []]);
+    }),
+  );
+
+  it('expires entries by time, then map, then key, as < orders those', () => {
+    const [machine, context] = opened();
+    const names = ['m\uffff', 'm😀', 'm\0', 'm', 'l'.repeat(255)];
+    const keys = ['\uffff', '😀', '', 'é', 'k'.repeat(2000)];
+    for (const map of names) for (const key of keys) update(machine, context, map, [[key, '']], { ttlMs: 2 });
+    update(machine, context, 'z', [['z', '']], { ttlMs: 1 });
+    context.events.length = 0;
+    context.expiryTime += 2;
+    machine.advance(context);
+    assert.deepEqual(
+      context.events.map(({ map, key }) => [map, key]),
+      [['z', 'z'], ...names.sort().flatMap((map) => keys.toSorted().map((key) => [map, key]))],
+    );
+  });
+
   it('restores format 1 with its order of keys and its lifetimes', () => {
     const entry = (key, expiresAt, session) => ({ key, value: Buffer.from(key), expiresAt, session });
     const chunks = [
@@ -246,7 +296,7 @@ describe('Maps that take over from older ones', () => {
       };
       next.takeOver(old, (change) => {
         hear(change);
-        assert.deepEqual(old.peek(change.map, change.key), change.value);
+        assert.deepEqual(old.peek(change.map, change.key)?.toBuffer(), change.value);
       });
       for (const chunk of source.snapshot()) {
         next.restore(chunk);

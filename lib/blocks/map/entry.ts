@@ -1,4 +1,4 @@
-import { BufferView } from '../../util/buffer-view.js';
+import { Span } from '../store/span.js';
 
 /*
  * An entry is stored, in memory and in snapshots, as a header and then its value. The header is a byte of flags,
@@ -25,31 +25,31 @@ const lengthWith = (flags: number): number =>
 
 export const headerBytes = (lifetime: Lifetime): number => lengthWith(flagsOf(lifetime));
 
-const headersByFlags = [0, 1, 2, 3].map((flags) => Buffer.alloc(lengthWith(flags), flags));
+const headersByFlags = [0, 1, 2, 3].map((flags) => Span.of(Buffer.alloc(lengthWith(flags), flags)));
 
 /** The next call may overwrite the result. */
-export function headerOf(created: number, lifetime: Lifetime): Buffer {
-  const header = headersByFlags[flagsOf(lifetime)] as Buffer;
-  header.writeUIntLE(created, 1, 6);
-  if (lifetime.expiresAt) header.writeDoubleLE(lifetime.expiresAt, FIXED_BYTES);
-  if (lifetime.session) header.writeDoubleLE(lifetime.session, header.length - FIELD_BYTES);
+export function headerOf(created: number, lifetime: Lifetime): Span {
+  const header = headersByFlags[flagsOf(lifetime)] as Span;
+  const { bytes } = header;
+  bytes.writeUIntLE(created, 1, 6);
+  if (lifetime.expiresAt) bytes.writeDoubleLE(lifetime.expiresAt, FIXED_BYTES);
+  if (lifetime.session) bytes.writeDoubleLE(lifetime.session, header.length - FIELD_BYTES);
   return header;
 }
 
 /** Only the order of these numbers is the same at every replica. */
-export const createdOf = (entry: Buffer): number => entry.readUIntLE(1, 6);
+export const createdOf = ({ bytes, start }: Span): number => bytes.readUIntLE(start + 1, 6);
 
-export function lifetimeOf(entry: Buffer): Lifetime {
-  const flags = entry[0] as number;
+export function lifetimeOf({ bytes, start }: Span): Lifetime {
+  const flags = bytes[start] as number;
   if (flags === 0) return PERMANENT;
   return {
-    expiresAt: flags & Flag.expires ? entry.readDoubleLE(FIXED_BYTES) : 0,
-    session: flags & Flag.ephemeral ? entry.readDoubleLE(lengthWith(flags) - FIELD_BYTES) : 0,
+    expiresAt: flags & Flag.expires ? bytes.readDoubleLE(start + FIXED_BYTES) : 0,
+    session: flags & Flag.ephemeral ? bytes.readDoubleLE(start + lengthWith(flags) - FIELD_BYTES) : 0,
   };
 }
 
-/** A view, not a copy. */
-export function valueOf(entry: Buffer): Buffer {
-  const start = lengthWith(entry[0] as number);
-  return new BufferView(entry.buffer, entry.byteOffset + start, entry.length - start);
-}
+export const valueOf = (entry: Span): Span => entry.slice(lengthWith(entry.bytes[entry.start] as number));
+
+/** Whether the bytes, which come from a snapshot, have a whole header. */
+export const isEntry = (entry: Span): boolean => entry.length >= FIXED_BYTES && valueOf(entry).length >= 0;

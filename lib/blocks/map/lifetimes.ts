@@ -1,10 +1,11 @@
-import { NO_BYTES } from '../../core/message.js';
+import { writeShortAscii } from '../../util/short-text.js';
 import { ByteStore, entryBytes } from '../store/byte-store.js';
+import { Span } from '../store/span.js';
 import type { Lifetime } from './entry.js';
 
 export interface EntryId {
   readonly map: string;
-  readonly key: string;
+  readonly key: Span;
 }
 
 /*
@@ -14,13 +15,15 @@ export interface EntryId {
 const DIGITS = 8;
 const END_OF_NAME = '\0\0';
 
-function digitsOf(number: number): string {
-  const [high, low] = [Math.floor(number / 2 ** 28), number % 2 ** 28];
-  // prettier-ignore
-  return String.fromCharCode(
-    high >> 21, (high >> 14) & 127, (high >> 7) & 127, high & 127,
-    low >> 21, (low >> 14) & 127, (low >> 7) & 127, low & 127,
-  );
+const scratch = Buffer.allocUnsafeSlow(1024);
+
+function writeDigits(number: number, bytes: Buffer): void {
+  const high = Math.floor(number / 2 ** 28);
+  const low = number - high * 2 ** 28;
+  for (let digit = 0, shift = 21; shift >= 0; digit++, shift -= 7) {
+    bytes[digit] = (high >> shift) & 127;
+    bytes[digit + DIGITS / 2] = (low >> shift) & 127;
+  }
 }
 
 function numberIn(indexKey: string): number {
@@ -29,21 +32,29 @@ function numberIn(indexKey: string): number {
   return number;
 }
 
-const indexKeyOf = (number: number, map: string, key: string): string =>
-  digitsOf(number) + (map.includes('\0') ? map.replaceAll('\0', '\0\x01') : map) + END_OF_NAME + key;
+/** The next call may overwrite the result. */
+function indexKeyOf(number: number, map: string, key: Span): Span {
+  const name = map.includes('\0') ? map.replaceAll('\0', '\0\x01') : map;
+  const mostBytes = DIGITS + 3 * name.length + END_OF_NAME.length + key.length;
+  const bytes = mostBytes <= scratch.length ? scratch : Buffer.allocUnsafe(mostBytes);
+  writeDigits(number, bytes);
+  let at = DIGITS + (writeShortAscii(name, bytes, DIGITS) ? name.length : bytes.write(name, DIGITS));
+  bytes[at++] = bytes[at++] = 0;
+  return new Span(bytes, 0, key.copyTo(bytes, at));
+}
 
 function entryIdIn(indexKey: string): EntryId {
   const end = indexKey.indexOf(END_OF_NAME, DIGITS);
   return {
     map: indexKey.slice(DIGITS, end).replaceAll('\0\x01', '\0'),
-    key: indexKey.slice(end + END_OF_NAME.length),
+    key: Span.of(indexKey.slice(end + END_OF_NAME.length)),
   };
 }
 
 /** The first `limit` entries whose number is in this range, with both ends included. */
 function entryIdsIn(index: ByteStore, from: number, to: number, limit: number): EntryId[] {
   const ids: EntryId[] = [];
-  for (const [indexKey] of index.entries(digitsOf(from))) {
+  for (const [indexKey] of index.entries(indexKeyOf(from, '', Span.EMPTY).toString())) {
     if (ids.length === limit || numberIn(indexKey) > to) break;
     ids.push(entryIdIn(indexKey));
   }
@@ -66,7 +77,7 @@ export class Lifetimes {
   get dueAt(): number {
     if (this.#dueAt !== undefined) return this.#dueAt;
     const first = this.#byExpiry.firstKey();
-    return (this.#dueAt = first === undefined ? Infinity : numberIn(first));
+    return (this.#dueAt = first === undefined ? Infinity : numberIn(first.slice(0, DIGITS).toString()));
   }
 
   ofSession(session: number, limit: number): EntryId[] {
@@ -77,14 +88,14 @@ export class Lifetimes {
     return entryIdsIn(this.#byExpiry, 0, time, limit);
   }
 
-  add(map: string, key: string, { expiresAt, session }: Lifetime): void {
-    if (session) this.#bySession.set(indexKeyOf(session, map, key), NO_BYTES);
+  add(map: string, key: Span, { expiresAt, session }: Lifetime): void {
+    if (session) this.#bySession.set(indexKeyOf(session, map, key));
     if (!expiresAt) return;
-    this.#byExpiry.set(indexKeyOf(expiresAt, map, key), NO_BYTES);
+    this.#byExpiry.set(indexKeyOf(expiresAt, map, key));
     if (this.#dueAt !== undefined) this.#dueAt = Math.min(this.#dueAt, expiresAt);
   }
 
-  remove(map: string, key: string, { expiresAt, session }: Lifetime): void {
+  remove(map: string, key: Span, { expiresAt, session }: Lifetime): void {
     if (session) this.#bySession.delete(indexKeyOf(session, map, key));
     if (!expiresAt) return;
     this.#byExpiry.delete(indexKeyOf(expiresAt, map, key));

@@ -1,6 +1,7 @@
 import { constants } from 'node:buffer';
 import { QuorateError } from '../../core/errors.js';
 import type { Memory } from '../../core/env.js';
+import { Span } from '../store/span.js';
 import { createdOf, valueOf } from './entry.js';
 import type { MapReader } from './maps.js';
 
@@ -56,8 +57,7 @@ export function encodeListing(reader: MapReader, map: string): Buffer {
     at = listing.writeUInt32LE(keyBytes, at);
     at = listing.writeUInt32LE(value.length, at);
     at += listing.write(key, at, keyBytes);
-    listing.set(value, at);
-    at += value.length;
+    at = value.copyTo(listing, at);
   }
   return listing;
 }
@@ -73,7 +73,7 @@ function hasRoom(memory: Memory, bytes: number): boolean {
 /** Oldest key first. Only decoding shows what a codec's values take, so it watches the heap as it goes. */
 export function decodeListing<V>(
   listing: Buffer,
-  decode: (value: Buffer) => V,
+  decode: (value: Span) => V,
   memory?: Memory,
 ): [string, V][] {
   const count = listing.readUInt32LE();
@@ -96,7 +96,7 @@ export function decodeListing<V>(
       checkedAt = end;
     }
     const key = listing.toString('utf8', keyAt, valueAt);
-    pairs[listing.readUInt32LE(at)] = [key, decode(listing.subarray(valueAt, end))];
+    pairs[listing.readUInt32LE(at)] = [key, decode(new Span(listing, valueAt, end))];
     at = end;
   }
   return pairs;

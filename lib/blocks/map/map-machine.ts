@@ -7,35 +7,47 @@ import {
   type MachineContext,
   type Result,
 } from '../../core/machine.js';
-import { inChunks } from '../store/chunks.js';
-import { retained, type StoreEntry } from '../store/byte-store.js';
 import { defineBlock } from '../../machines/block.js';
 import { captureWith, snapshotBy } from '../store/capture.js';
-import { createdOf, lifetimeOf, PERMANENT, valueOf, type Lifetime } from './entry.js';
-import type { EntryId } from './lifetimes.js';
-import { encodeListing } from './listing.js';
-import { bytesOfEntry, bytesOfMap, bytesOfStored, Maps, type MapReader } from './maps.js';
-import { changeOf, Takeover } from './takeover.js';
+import { inChunks } from '../store/chunks.js';
+import type { Run } from '../store/page.js';
+import { Span } from '../store/span.js';
+import { changeOf, type StoredChange } from './change.js';
 import {
+  BAD_CHUNK,
   CHECK_FAILED,
   chunkCodec,
+  encodeEntriesChunk,
   format1ChunkCodec,
+  isEntriesChunk,
   isFormat1Chunk,
-  mapCommand,
-  mapQuery,
+  readCommand,
+  readEntriesChunk,
+  readQuery,
   type MapCommand,
-  type StoredChange,
+  type Write,
 } from './codecs.js';
+import { createdOf, isEntry, lifetimeOf, PERMANENT, valueOf, type Lifetime } from './entry.js';
+import type { EntryId } from './lifetimes.js';
+import { encodeListing } from './listing.js';
+import {
+  bytesOfEntry,
+  bytesOfMap,
+  bytesOfStored,
+  Maps,
+  mostBytesOfMap,
+  valueIn,
+  type MapReader,
+} from './maps.js';
+import { Takeover } from './takeover.js';
 
 /** One `advance` deletes at most this many entries, so that a mass expiry does not hold the event loop. */
 const EXPIRIES_PER_RUN = 2000;
 /** Saving or restoring an entry takes as long as this many bytes do. */
 const ENTRY_WORK_BYTES = 48;
 
-type Write = MapCommand['writes'][number];
-
-function matches(current: Buffer | undefined, expected: Buffer | null, json: boolean): boolean {
-  if (current === undefined || expected === null) return current === undefined && expected === null;
+function matches(current: Span | undefined, expected: Span | undefined, json: boolean): boolean {
+  if (!current || !expected) return current === expected;
   if (current.equals(expected)) return true;
   return json && isDeepStrictEqual(JSON.parse(current.toString()), JSON.parse(expected.toString()));
 }
@@ -48,21 +60,17 @@ const lifetimeFor = ({ ttlMs, ephemeral }: Write, context: MachineContext): Life
 const bytesOfWrite = (map: string, write: Write, context: MachineContext): number =>
   write.value ? bytesOfEntry(map, write.key, write.value.length, lifetimeFor(write, context)) : 0;
 
-const workOf = (entry: StoreEntry | undefined): number =>
-  ENTRY_WORK_BYTES + (entry ? entry[0].length + entry[1].length : 0);
+const workOf = ({ count, parts }: Run): number =>
+  parts.reduce((sum, { length }) => sum + length, ENTRY_WORK_BYTES * Math.max(count, 1));
 
 function* chunksOf(
   bounds: Iterable<{ map: string; lastKey: string }>,
-  maps: Iterable<[string, Iterable<StoreEntry | undefined>]>,
+  maps: Iterable<[string, Iterable<Run>]>,
 ): Iterable<Buffer> {
   for (const chunk of inChunks(bounds, ({ map, lastKey }) => ENTRY_WORK_BYTES + map.length + lastKey.length))
     yield chunkCodec.encode({ type: 'bounds', maps: chunk });
-  for (const [map, cursor] of maps) {
-    for (const chunk of inChunks(cursor, workOf)) {
-      const entries = chunk.filter((one) => one !== undefined).map(([key, entry]) => ({ key, entry }));
-      yield chunkCodec.encode({ type: 'entries', map, entries });
-    }
-  }
+  for (const [map, cursor] of maps)
+    for (const runs of inChunks(cursor, workOf)) yield encodeEntriesChunk(map, runs);
 }
 
 export const maps = defineBlock({
@@ -84,16 +92,19 @@ export class MapMachine implements Machine {
   }
 
   /** The result is valid until the next change, and must not be written to. */
-  peek(map: string, key: string): Buffer | undefined {
-    const entry = this.#reader.get(map, key);
-    return entry && valueOf(entry);
+  peek(map: string, key: string): Span | undefined {
+    return valueIn(this.#reader, map, Span.of(key));
   }
 
   apply(bytes: Buffer, context: MachineContext): Result {
-    const command = mapCommand.decode(bytes);
-    invariant(command, 'A map got a command that it cannot read.');
+    return this.applyInPlace(bytes, 0, bytes.length, context);
+  }
+
+  applyInPlace(batch: Buffer, start: number, end: number, context: MachineContext): Result {
+    const command = readCommand(batch, start, end);
     const { map, json, checks, writes } = command;
-    if (!checks.every(({ key, value }) => matches(this.peek(map, key), value, json))) return CHECK_FAILED;
+    for (const { key, value } of checks)
+      if (!matches(valueIn(this.#maps, map, key), value, json)) return CHECK_FAILED;
     if (!this.#fits(command, context)) throw stateFull();
 
     let existed = 0;
@@ -117,19 +128,18 @@ export class MapMachine implements Machine {
   }
 
   query(bytes: Buffer): Result {
-    const query = mapQuery.decode(bytes);
-    invariant(query, 'A map got a query that it cannot read.');
-    switch (query.type) {
-      case 'get': {
-        const value = this.peek(query.map, query.key);
-        return value ? retained(value) : null;
-      }
+    const { type, map, key } = readQuery(bytes);
+    switch (type) {
+      case 'get':
+        return valueIn(this.#reader, map, key)?.toBuffer() ?? null;
+      case 'getText':
+        return valueIn(this.#reader, map, key)?.toString() ?? null;
       case 'has':
-        return this.#reader.get(query.map, query.key) !== undefined;
+        return this.#reader.get(map, key) !== undefined;
       case 'size':
-        return this.#reader.size(query.map);
+        return this.#reader.size(map);
       case 'entries':
-        return encodeListing(this.#reader, query.map);
+        return encodeListing(this.#reader, map);
     }
   }
 
@@ -137,7 +147,7 @@ export class MapMachine implements Machine {
     const { stores } = this.#maps;
     return captureWith((cursors) =>
       chunksOf(
-        stores.cursor(cursors, (store, map) => ({ map, lastKey: store.lastKey() as string })),
+        stores.cursor(cursors, (store, map) => ({ map, lastKey: String(store.lastKey()) })),
         stores.cursor(cursors, (store, map) => [map, store.cursor(cursors)]),
       ),
     );
@@ -157,21 +167,10 @@ export class MapMachine implements Machine {
 
   restore(bytes: Buffer): void {
     if (isFormat1Chunk(bytes)) return this.#restoreFormat1(bytes);
+    if (isEntriesChunk(bytes)) return this.#restoreEntries(bytes);
     const chunk = chunkCodec.decode(bytes);
-    invariant(chunk, 'A map in the snapshot cannot be read.');
-    const takeover = this.#takeover?.deref();
-    if (chunk.type === 'bounds') {
-      for (const { map, lastKey } of chunk.maps) takeover?.expect(map, lastKey);
-      return;
-    }
-    const { map, entries } = chunk;
-    for (const { key, entry } of entries) {
-      const value = valueOf(entry);
-      this.#maps.set(map, key, undefined, value, lifetimeOf(entry), createdOf(entry));
-      takeover?.restored(map, key, value);
-    }
-    const last = entries.at(-1);
-    if (last) takeover?.reached(map, last.key);
+    invariant(chunk?.type === 'bounds', BAD_CHUNK);
+    for (const { map, lastKey } of chunk.maps) this.#takeover?.deref()?.expect(map, lastKey);
   }
 
   /** Listeners that follow the changes end up with this state, although they skip the steps between. */
@@ -180,13 +179,16 @@ export class MapMachine implements Machine {
     // A takeover has left nothing in the old stores but the keys that differ.
     const differing = old instanceof Takeover && old.next === now ? before.#maps : undefined;
     for (const map of before.#maps.stores.keys()) {
-      for (const [key] of (differing ?? old).entries(map))
-        yield now.get(map, key) ? undefined : changeOf(map, key, old.get(map, key), undefined);
+      for (const [text] of (differing ?? old).entries(map)) {
+        const key = Span.of(text);
+        yield now.get(map, key) ? undefined : changeOf(map, key, valueIn(old, map, key), undefined);
+      }
     }
     for (const [map, store] of now.stores) {
-      for (const [key] of (differing?.stores.get(map) ?? store).entries()) {
+      for (const [text] of (differing?.stores.get(map) ?? store).entries()) {
+        const key = Span.of(text);
         const entry = store.get(key);
-        yield entry && changeOf(map, key, old.get(map, key), entry);
+        yield entry && changeOf(map, key, valueIn(old, map, key), valueOf(entry));
       }
     }
   }
@@ -195,11 +197,12 @@ export class MapMachine implements Machine {
   #fits({ map, writes }: MapCommand, context: MachineContext): boolean {
     let most = 0;
     for (const write of writes) most += bytesOfWrite(map, write, context);
-    if (most === 0 || context.hasRoomFor(most + bytesOfMap(map))) return true;
+    if (most === 0 || context.hasRoomFor(most + mostBytesOfMap(map))) return true;
 
     const before = this.#maps.size(map);
     let [growth, size] = [0, before];
-    for (const [key, lastWrite] of new Map(writes.map((write) => [write.key, write]))) {
+    for (const lastWrite of new Map(writes.map((write) => [write.key.toString(), write])).values()) {
+      const { key } = lastWrite;
       const current = this.#maps.get(map, key);
       growth += bytesOfWrite(map, lastWrite, context) - bytesOfStored(map, key, current);
       size += (lastWrite.value ? 1 : 0) - (current ? 1 : 0);
@@ -211,30 +214,41 @@ export class MapMachine implements Machine {
   /** True if there was such an entry. */
   #write(
     map: string,
-    key: string,
-    value: Buffer | null,
+    key: Span,
+    value: Span | undefined,
     lifetime: Lifetime,
-    { emit }: MachineContext,
+    context: MachineContext,
   ): boolean {
-    const current = this.#maps.get(map, key);
-    const previous = current && retained(valueOf(current));
-    if (value) this.#maps.set(map, key, current, value, lifetime);
-    else if (current) this.#maps.delete(map, key, current);
-    if (value ? !previous?.equals(value) : previous)
-      emit({ map, key, value: value ?? undefined, previous } satisfies StoredChange);
-    return current !== undefined;
+    const change = changeOf(map, key, valueIn(this.#maps, map, key), value);
+    const existed = value ? this.#maps.set(map, key, value, lifetime) : this.#maps.delete(map, key);
+    if (change) context.emit(change);
+    return existed;
   }
 
   #deleteAll(ids: readonly EntryId[], context: MachineContext): void {
-    for (const { map, key } of ids) this.#write(map, key, null, PERMANENT, context);
+    for (const { map, key } of ids) this.#write(map, key, undefined, PERMANENT, context);
+  }
+
+  #restoreEntries(bytes: Buffer): void {
+    const { map, entries } = readEntriesChunk(bytes);
+    const takeover = this.#takeover?.deref();
+    for (const { key, entry } of entries) {
+      invariant(isEntry(entry), BAD_CHUNK);
+      const value = valueOf(entry);
+      this.#maps.set(map, key, value, lifetimeOf(entry), createdOf(entry));
+      takeover?.restored(map, key, value);
+    }
+    const last = entries.at(-1);
+    if (last) takeover?.reached(map, last.key.toString());
   }
 
   #restoreFormat1(bytes: Buffer): void {
     const chunk = format1ChunkCodec.decode(bytes);
-    invariant(chunk, 'A map in the snapshot cannot be read.');
+    invariant(chunk, BAD_CHUNK);
     const takeover = this.#takeover?.deref();
-    for (const { key, value, ...lifetime } of chunk.entries) {
-      this.#maps.set(chunk.map, key, undefined, value, lifetime);
+    for (const entry of chunk.entries) {
+      const [key, value] = [Span.of(entry.key), Span.of(entry.value)];
+      this.#maps.set(chunk.map, key, value, entry);
       takeover?.restored(chunk.map, key, value);
     }
   }

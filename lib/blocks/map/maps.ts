@@ -2,7 +2,8 @@ import { entryBytes, type StoreEntry } from '../store/byte-store.js';
 import { CapturableMap } from '../store/capturable-map.js';
 import { CapturableStore } from '../store/capturable-store.js';
 import { stringBytes } from '../store/heap-bytes.js';
-import { createdOf, headerBytes, headerOf, lifetimeOf, type Lifetime } from './entry.js';
+import type { Span } from '../store/span.js';
+import { createdOf, headerBytes, headerOf, lifetimeOf, valueOf, type Lifetime } from './entry.js';
 import { indexBytes, Lifetimes } from './lifetimes.js';
 
 /** Measured: what a map takes beside its name and entries. */
@@ -10,22 +11,25 @@ const MAP_BYTES = 600;
 
 export const bytesOfMap = (map: string): number => MAP_BYTES + stringBytes(map);
 
-export function bytesOfEntry(map: string, key: string, valueBytes: number, lifetime: Lifetime): number {
-  const keyBytes = Buffer.byteLength(key);
-  return entryBytes(keyBytes, headerBytes(lifetime) + valueBytes) + indexBytes(map, keyBytes, lifetime);
-}
+/** No less than `bytesOfMap`, and quicker. */
+export const mostBytesOfMap = (map: string): number => MAP_BYTES + 2 * map.length;
 
-export function bytesOfStored(map: string, key: string, entry: Buffer | undefined): number {
-  if (!entry) return 0;
-  const lifetime = lifetimeOf(entry);
-  return bytesOfEntry(map, key, entry.length - headerBytes(lifetime), lifetime);
-}
+export const bytesOfEntry = (map: string, key: Span, valueBytes: number, lifetime: Lifetime): number =>
+  entryBytes(key.length, headerBytes(lifetime) + valueBytes) + indexBytes(map, key.length, lifetime);
+
+export const bytesOfStored = (map: string, key: Span, entry: Span | undefined): number =>
+  entry ? entryBytes(key.length, entry.length) + indexBytes(map, key.length, lifetimeOf(entry)) : 0;
 
 /** Entries are as entry.ts describes them, and good until the next change. */
 export interface MapReader {
-  get(map: string, key: string): Buffer | undefined;
+  get(map: string, key: Span): Span | undefined;
   size(map: string): number;
   entries(map: string): Iterable<StoreEntry>;
+}
+
+export function valueIn(reader: MapReader, map: string, key: Span): Span | undefined {
+  const entry = reader.get(map, key);
+  return entry && valueOf(entry);
 }
 
 /** The entries of one map. */
@@ -41,7 +45,7 @@ export class Maps implements MapReader {
   heldBytes = 0;
   #lastCreated = 0;
 
-  get(map: string, key: string): Buffer | undefined {
+  get(map: string, key: Span): Span | undefined {
     return this.stores.get(map)?.get(key);
   }
 
@@ -53,39 +57,39 @@ export class Maps implements MapReader {
     return this.stores.get(map)?.entries() ?? [];
   }
 
-  /** `current` is what `get` gives for that key. An entry that is overwritten keeps its place in the order of creation. */
-  set(
-    map: string,
-    key: string,
-    current: Buffer | undefined,
-    value: Buffer,
-    lifetime: Lifetime,
-    created = current ? createdOf(current) : this.#lastCreated + 1,
-  ): void {
+  /** True if there was such an entry. That keeps its place in the order of creation. */
+  set(map: string, key: Span, value: Span, lifetime: Lifetime, created = this.#lastCreated + 1): boolean {
     let store = this.stores.get(map);
     if (store) this.stores.willChange(map, store);
     else {
       this.stores.set(map, (store = new MapStore()));
       this.heldBytes += bytesOfMap(map);
     }
+    const place = store.find(key);
+    const current = place.value;
     if (current) this.#unindex(map, key, current);
-    this.#lastCreated = Math.max(this.#lastCreated, created);
-    store.set(key, headerOf(created, lifetime), value);
+    else this.#lastCreated = Math.max(this.#lastCreated, created);
+    store.put(place, headerOf(current ? createdOf(current) : created, lifetime), value);
     this.lifetimes.add(map, key, lifetime);
     this.heldBytes += bytesOfEntry(map, key, value.length, lifetime);
+    return current !== undefined;
   }
 
-  delete(map: string, key: string, current: Buffer): void {
-    const store = this.stores.get(map) as MapStore;
+  /** True if there was such an entry. */
+  delete(map: string, key: Span): boolean {
+    const store = this.stores.get(map);
+    const place = store?.find(key);
+    if (!store || !place?.value) return false;
     this.stores.willChange(map, store);
-    this.#unindex(map, key, current);
-    store.delete(key);
-    if (store.size > 0) return;
+    this.#unindex(map, key, place.value);
+    store.remove(place);
+    if (store.size > 0) return true;
     this.stores.delete(map);
     this.heldBytes -= bytesOfMap(map);
+    return true;
   }
 
-  #unindex(map: string, key: string, entry: Buffer): void {
+  #unindex(map: string, key: Span, entry: Span): void {
     this.heldBytes -= bytesOfStored(map, key, entry);
     this.lifetimes.remove(map, key, lifetimeOf(entry));
   }

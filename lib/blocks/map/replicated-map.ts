@@ -4,12 +4,15 @@ import { blockAt, type BlockHost } from '../../machines/block.js';
 import { COMMAND_KEYS, type CommandOptions, type ReadOptions } from '../../machines/call-options.js';
 import type { ChangeDetails } from '../../machines/machine-client.js';
 import { SubscribingEmitter } from '../../util/subscribing-emitter.js';
-import { checkedCodec, type CheckedCodec, type ValueCodec } from '../../machines/value-codec.js';
+import type { ValueCodec } from '../../machines/value-codec.js';
 import { checkName, checkText, describeValue } from '../../core/names.js';
 import type { Result } from '../../core/machine.js';
+import { Span } from '../store/span.js';
+import type { StoredChange } from './change.js';
 import { decodeListing } from './listing.js';
 import { maps, type MapMachine } from './map-machine.js';
-import { CHECK_FAILED, mapCommand, mapQuery, type MapCommand, type StoredChange } from './codecs.js';
+import { CHECK_FAILED, mapQuery } from './codecs.js';
+import { valuesOf, type Encoded, type PlainWrite, type Values } from './values.js';
 
 /** One entry's change, as a `'change'` listener gets it. */
 export interface MapChange<V> {
@@ -49,6 +52,7 @@ export interface MapUpdate<V> {
 }
 
 const ENTRY_KEYS = ['ttl', 'ephemeral', ...COMMAND_KEYS];
+const UPDATE_KEYS = ['expect', 'delete', 'set'];
 export const MAX_TTL_MS = 2 ** 42;
 
 function pairsOf<V>(field: string, given: Pairs<V> = []): (readonly [string, V])[] {
@@ -74,6 +78,22 @@ function checkedKey(key: unknown): string {
   return key;
 }
 
+type Lifetime = Pick<PlainWrite, 'ttlMs' | 'ephemeral'>;
+
+const lifetimeOf = (options: EntryOptions | undefined): Lifetime => ({
+  ttlMs: ttlOf(options?.ttl),
+  ephemeral: flagOf('ephemeral', options?.ephemeral) ?? false,
+});
+
+const writeOf = (key: string, value: Encoded | null, { ttlMs, ephemeral }: Lifetime): PlainWrite => ({
+  key: checkedKey(key),
+  value,
+  ttlMs,
+  ephemeral,
+});
+
+const NONE: readonly never[] = [];
+const ignore = (): undefined => undefined;
 const succeeded = (result: Result): boolean => result !== CHECK_FAILED;
 
 /**
@@ -84,8 +104,7 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
   change: [MapChange<V>, ChangeDetails];
 }> {
   readonly #block: BinaryHandle<MapMachine>;
-  readonly #codec: CheckedCodec<V>;
-  readonly #isJson: boolean;
+  readonly #values: Values<V>;
 
   /** Handles of one name are the same map. A handle is cheap, and needs no closing. */
   constructor(
@@ -98,18 +117,22 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
     this.#block = blockAt(channel, maps, 'ReplicatedMap');
     checkName('The name of a map', name);
     checkKeys('ReplicatedMap', options, ['codec']);
-    this.#codec = checkedCodec(options.codec);
-    this.#isJson = options.codec === undefined;
+    this.#values = valuesOf(options.codec);
   }
 
   /** Sets an entry, whether or not it exists. */
   set(key: string, value: V, options?: EntryOptions): Promise<void> {
-    return this.#write({ set: [[key, value]] }, () => undefined, options);
+    const values = this.#values;
+    const encode = (): Buffer =>
+      values.command(this.name, NONE, [writeOf(key, values.encode(value), lifetimeOf(options))]);
+    return this.#block.call('command', encode, ignore, options, ENTRY_KEYS);
   }
 
   /** Resolves to whether there was such an entry. */
   delete(key: string, options?: CommandOptions): Promise<boolean> {
-    return this.#write({ delete: [key] }, Boolean, options);
+    const encode = (): Buffer =>
+      this.#values.command(this.name, NONE, [writeOf(key, null, lifetimeOf(options))]);
+    return this.#block.call('command', encode, Boolean, options, ENTRY_KEYS);
   }
 
   /** Resolves to whether the entry equalled `expected`, and so has been set. Undefined stands for no entry. */
@@ -120,23 +143,25 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
     options?: EntryOptions,
   ): Promise<boolean> {
     const write = value === undefined ? { delete: [key] } : { set: [[key, value] as const] };
-    return this.#write({ expect: [[key, expected]], ...write }, succeeded, options);
+    return this.update({ expect: [[key, expected]], ...write }, options);
   }
 
   /** Deletes and then sets, all at one moment, if all that is expected holds. Resolves to whether it did. */
   update(update: MapUpdate<V>, options?: EntryOptions): Promise<boolean> {
-    return this.#write(update, succeeded, options);
+    return this.#block.call(
+      'command',
+      () => this.#commandOf(update, options),
+      succeeded,
+      options,
+      ENTRY_KEYS,
+    );
   }
 
   /** The value, or undefined if there is no such entry. */
   get(key: string, options?: ReadOptions): Promise<V | undefined> {
-    const encode = (): Buffer => mapQuery.encode({ type: 'get', map: this.name, key: checkedKey(key) });
-    return this.#block.call(
-      'query',
-      encode,
-      (result) => this.#decode((result as Buffer | null) ?? undefined),
-      options,
-    );
+    const { query: type, fromResult } = this.#values;
+    const encode = (): Buffer => mapQuery.encode({ type, map: this.name, key: checkedKey(key) });
+    return this.#block.call('query', encode, fromResult, options);
   }
 
   /** Whether there is such an entry. */
@@ -158,7 +183,7 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
   /** All entries at one moment, oldest key first. Rejects with `TOO_LARGE` if the heap has no room for them. */
   entries(options?: ReadOptions): Promise<[key: string, value: V][]> {
     const decode = (result: Result): [string, V][] =>
-      decodeListing(result as Buffer, (value) => this.#codec.decode(value), this.#block.env.memory);
+      decodeListing(result as Buffer, this.#values.fromShared, this.#block.env.memory);
     return this.#block.call(
       'query',
       () => mapQuery.encode({ type: 'entries', map: this.name }),
@@ -169,7 +194,8 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
 
   /** From this member's copy, at once. It has this channel's finished writes, but may lack those of others. */
   peek(key: string): V | undefined {
-    return this.#decode(this.#block.local().peek(this.name, checkedKey(key)));
+    const stored = this.#block.local().peek(this.name, checkedKey(key));
+    return stored && this.#values.fromShared(stored);
   }
 
   protected subscribe(): () => void {
@@ -180,39 +206,24 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
     });
   }
 
-  #write<T>(
-    update: MapUpdate<V>,
-    decode: (result: Result) => T,
-    options: EntryOptions | undefined,
-  ): Promise<T> {
-    const encode = (): Buffer => mapCommand.encode(this.#commandOf(update, options));
-    return this.#block.call('command', encode, decode, options, ENTRY_KEYS);
-  }
-
-  #commandOf(update: MapUpdate<V>, { ttl, ephemeral: given }: EntryOptions = {}): MapCommand {
-    checkKeys('update', update, ['expect', 'delete', 'set']);
-    const { delete: deleted = [] } = update;
+  #commandOf(update: MapUpdate<V>, options: EntryOptions | undefined): Buffer {
+    checkKeys('update', update, UPDATE_KEYS);
+    const { delete: deleted = NONE } = update;
     if (!Array.isArray(deleted))
       refuseArgument(`"delete" must be an array of keys, not ${describeValue(deleted)}.`);
-    const [ttlMs, ephemeral] = [ttlOf(ttl), flagOf('ephemeral', given) ?? false];
+    const values = this.#values;
+    const lifetime = lifetimeOf(options);
     const checks = pairsOf('expect', update.expect).map(([key, value]) => ({
       key: checkedKey(key),
-      value: value === undefined ? null : this.#codec.encode(value),
+      value: value === undefined ? null : values.encode(value),
     }));
-    const writes = [
-      ...deleted.map((key) => ({ key: checkedKey(key), value: null, ttlMs, ephemeral })),
-      ...pairsOf('set', update.set).map(([key, value]) => ({
-        key: checkedKey(key),
-        value: this.#codec.encode(value),
-        ttlMs,
-        ephemeral,
-      })),
-    ];
-    return { map: this.name, json: this.#isJson, checks, writes };
+    const writes = deleted.map((key: string) => writeOf(key, null, lifetime));
+    for (const [key, value] of pairsOf('set', update.set))
+      writes.push(writeOf(key, values.encode(value), lifetime));
+    return values.command(this.name, checks, writes);
   }
 
-  /** A user's codec gets a copy, since it may keep its bytes or write to them. */
   #decode(stored: Buffer | undefined): V | undefined {
-    return stored && this.#codec.decode(this.#isJson ? stored : Buffer.from(stored));
+    return stored && this.#values.fromShared(Span.of(stored));
   }
 }

@@ -1,29 +1,16 @@
-import { NO_BYTES } from '../../core/message.js';
 import { Queue } from '../../util/queue.js';
-import { keyAfter, retained, type ByteStore, type StoreEntry } from '../store/byte-store.js';
+import { keyAfter, type ByteStore, type StoreEntry } from '../store/byte-store.js';
+import { Span } from '../store/span.js';
+import { changeOf, type StoredChange } from './change.js';
 import { valueOf } from './entry.js';
-import { bytesOfStored, type MapReader, type Maps } from './maps.js';
-import type { StoredChange } from './codecs.js';
+import { bytesOfStored, valueIn, type MapReader, type Maps } from './maps.js';
 
 /** How much more than before the two states may take together, before differences are published early. */
 export const TAKEOVER_BYTES = 16 * 2 ** 20;
 const MAX_STEPS_PER_CHUNK = 2000;
 
-const TOMBSTONE = NO_BYTES;
-const unlessTombstone = (entry: Buffer | undefined): Buffer | undefined =>
-  entry?.length ? entry : undefined;
-
-/** Undefined if the values are the same. */
-export function changeOf(
-  map: string,
-  key: string,
-  before: Buffer | undefined,
-  after: Buffer | undefined,
-): StoredChange | undefined {
-  const [previous, value] = [before && valueOf(before), after && valueOf(after)];
-  if (previous && value ? previous.equals(value) : previous === value) return undefined;
-  return { map, key, value: value && retained(value), previous: previous && retained(previous) };
-}
+const TOMBSTONE = Span.EMPTY;
+const unlessTombstone = (entry: Span | undefined): Span | undefined => (entry?.length ? entry : undefined);
 
 /** A range of one map's keys that has been restored. Every key that the old store still has in it has changed. */
 interface Range {
@@ -61,7 +48,7 @@ export class Takeover implements MapReader {
     this.#unqueued = old.stores.keys();
   }
 
-  get(map: string, key: string): Buffer | undefined {
+  get(map: string, key: Span): Span | undefined {
     const store = this.old.stores.get(map);
     return store && unlessTombstone(store.get(key) ?? this.next.get(map, key));
   }
@@ -74,7 +61,7 @@ export class Takeover implements MapReader {
     const store = this.old.stores.get(map);
     if (!store) return;
     for (const entry of store.entries()) if (unlessTombstone(entry[1])) yield entry;
-    for (const entry of this.next.entries(map)) if (!store.has(entry[0])) yield entry;
+    for (const entry of this.next.entries(map)) if (!store.get(Span.of(entry[0]))) yield entry;
   }
 
   /** Called for every map of the new state, before the first `reached`. */
@@ -83,7 +70,7 @@ export class Takeover implements MapReader {
   }
 
   /** The new state has just got this value. */
-  restored(map: string, key: string, value: Buffer): void {
+  restored(map: string, key: Span, value: Span): void {
     const store = this.old.stores.get(map);
     if (!store) return;
     if (!this.#sizes.has(map)) this.#sizes.set(map, store.size);
@@ -116,9 +103,10 @@ export class Takeover implements MapReader {
   /** False if the range is empty. */
   #publishFirst({ map, from, to }: Range): boolean {
     const store = this.old.stores.get(map);
-    const [key, entry] = store?.entries(from).next().value ?? [];
-    if (!store || !entry || key === undefined || (to !== undefined && key >= to)) return false;
-    const change = changeOf(map, key, unlessTombstone(entry), this.next.get(map, key)) as StoredChange;
+    const [text, entry] = store?.entries(from).next().value ?? [];
+    if (!store || !entry || text === undefined || (to !== undefined && text >= to)) return false;
+    const key = Span.of(text);
+    const change = changeOf(map, key, valueIn(this, map, key), valueIn(this.next, map, key)) as StoredChange;
     this.#sizes.set(map, this.size(map) + (change.value ? 1 : 0) - (change.previous ? 1 : 0));
     this.#drop(store, map, key, entry);
     this.emit(change);
@@ -130,7 +118,7 @@ export class Takeover implements MapReader {
     return this.next.heldBytes - freed > TAKEOVER_BYTES && this.old.heldBytes - freed > TAKEOVER_BYTES;
   }
 
-  #drop(store: ByteStore, map: string, key: string, entry: Buffer): void {
+  #drop(store: ByteStore, map: string, key: Span, entry: Span): void {
     this.#freedBytes += bytesOfStored(map, key, unlessTombstone(entry));
     store.delete(key);
   }

@@ -1,6 +1,5 @@
 /** One allocation outside V8's heap, with its views. */
 export interface Allocation {
-  readonly memory: ArrayBufferLike;
   readonly bytes: Buffer;
   readonly words: Int32Array;
 }
@@ -16,7 +15,7 @@ let freeBytes = 0;
 
 /** There are eight sizes between one power of two and the next, so at most an eighth is wasted. */
 function sizeFor(bytes: number): number {
-  const step = Math.max(SMALLEST_STEP_BYTES, 2 ** (28 - Math.clz32(bytes)));
+  const step = Math.max(SMALLEST_STEP_BYTES, (1 << 28) >> Math.clz32(bytes | 1));
   return Math.ceil(bytes / step) * step;
 }
 
@@ -29,7 +28,7 @@ export function allocate(minBytes: number): Allocation {
     return reused;
   }
   const memory = new ArrayBuffer(size);
-  return { memory, bytes: Buffer.from(memory), words: new Int32Array(memory) };
+  return { bytes: Buffer.from(memory), words: new Int32Array(memory) };
 }
 
 export function free(allocation: Allocation): void {

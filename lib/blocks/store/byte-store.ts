@@ -1,8 +1,17 @@
-import { NO_BYTES } from '../../core/message.js';
 import { Branch, type Node } from './branch.js';
-import { MAX_INLINE_BYTES, Page, SLOT_BYTES } from './page.js';
+import { MAX_INLINE_BYTES, Page, SLOT_BYTES, type Run } from './page.js';
+import { Span } from './span.js';
 
-export type StoreEntry = readonly [key: string, value: Buffer];
+export type StoreEntry = readonly [key: string, value: Span];
+
+/** Where a key is, or would be. It is good until the next change. */
+export interface Place {
+  readonly key: Span;
+  readonly value: Span | undefined;
+  readonly page: Page;
+  /** What `Page.search` gave. */
+  readonly found: number;
+}
 
 /** Measured: what pages take beyond their contents, and what an allocation takes beyond its bytes. */
 const PAGE_OVERHEAD = 1.15;
@@ -17,130 +26,130 @@ export function entryBytes(keyBytes: number, valueBytes: number): number {
   return Math.ceil(inPage * PAGE_OVERHEAD) + (isLarge ? valueBytes + ALLOCATION_BYTES : 0);
 }
 
-/** Makes a value from a store, or part of one, safe to keep after the store changes. It must not be written to. */
-export function retained(value: Buffer): Buffer {
-  if (value.length > MAX_INLINE_BYTES) return value;
-  const copy = Buffer.allocUnsafe(value.length);
-  copy.set(value);
-  return copy;
-}
-
 /** The least key above this one. */
 export const keyAfter = (key: string): string => `${key}\0`;
 
+/** The index of the first key that is not below the one that `Page.search` was given. */
+const lowerBound = (found: number): number => (found < 0 ? ~found : found);
+
 /**
- * Strings to bytes, in the order of `<`, in a B+tree whose leaves are outside V8's heap. A value that it gives out
- * is a view of its own memory: good until the next change, and not to be written to or passed back to it.
+ * UTF-8 keys to bytes, in the order in which `<` puts the keys' strings, in a B+tree that is outside V8's heap. A span
+ * that it gives out is of its own memory: good until the next change, and not to be written to or passed to a change.
  */
 export class ByteStore {
   size = 0;
-  #root: Node;
+  #root: Node = new Page();
   /** Rises whenever an entry gets another page or index. */
   #version = 0;
-  /** The last search, because a write mostly follows a read of its key. */
-  #key: string | undefined;
-  #page: Page;
-  #index = 0;
 
-  constructor() {
-    this.#root = this.#page = new Page();
+  find(key: Span): Place {
+    let node = this.#root;
+    let known = 0;
+    while (node instanceof Branch) {
+      const { separators, children }: Branch = node;
+      const index = node.indexOf(key, known);
+      // All keys between two separators share what those share.
+      if (index > 0 && index < separators.count) known = Math.max(known, separators.prefixBytes);
+      node = children[index] as Node;
+    }
+    const found = node.search(key, known);
+    return { key, value: found < 0 ? undefined : node.valueAt(found), page: node, found };
   }
 
-  has(key: string): boolean {
-    return this.#search(key) >= 0;
-  }
-
-  get(key: string): Buffer | undefined {
-    const index = this.#search(key);
-    return index < 0 ? undefined : this.#page.valueAt(index);
+  get(key: Span): Span | undefined {
+    return this.find(key).value;
   }
 
   /** The value is a copy of `head`, followed by one of `body`. */
-  set(key: string, head: Uint8Array, body: Uint8Array = NO_BYTES): void {
-    const found = this.#search(key);
-    const page = this.#page;
+  put({ key, page, found }: Place, head: Span, body: Span): void {
     const wasUnderfull = page.isUnderfull;
+    page.put(found, key, head, body);
     if (found < 0) {
-      page.insert(~found, key, head.length + body.length);
       this.size++;
-      this.#moved();
+      this.#version++;
     }
-    page.write(found < 0 ? ~found : found, head, body);
     if (page.isOverfull || (page.isUnderfull && !wasUnderfull)) this.#rebalance(key);
   }
 
-  delete(key: string): boolean {
-    const index = this.#search(key);
-    if (index < 0) return false;
-    this.#page.remove(index);
+  set(key: Span, head = Span.EMPTY, body = Span.EMPTY): void {
+    this.put(this.find(key), head, body);
+  }
+
+  /** The place must have an entry. */
+  remove({ key, page, found }: Place): void {
+    page.remove(found);
     this.size--;
-    this.#moved();
-    if (this.#page.isUnderfull) this.#rebalance(key);
-    return true;
+    this.#version++;
+    if (page.isUnderfull) this.#rebalance(key);
   }
 
-  /** The least key that is not below `from`. */
-  firstKey(from = ''): string | undefined {
-    return this.size === 0 ? undefined : this.entries(from).next().value?.[0];
+  delete(key: Span): boolean {
+    const place = this.find(key);
+    if (place.value) this.remove(place);
+    return place.value !== undefined;
   }
 
-  lastKey(): string | undefined {
+  firstKey(): Span | undefined {
+    const [page, index] = this.#seek(Span.EMPTY) ?? [];
+    return page?.keyAt(index as number);
+  }
+
+  lastKey(): Span | undefined {
     let node = this.#root;
     while (node instanceof Branch) node = node.children.at(-1) as Node;
     return node.count === 0 ? undefined : node.keyAt(node.count - 1);
   }
 
+  /** The first entries whose keys are not below `from`, and are below `to`. Undefined if there are none. */
+  run(from: Span, to?: Span): Run | undefined {
+    const [page, index = 0] = this.#seek(from) ?? [];
+    if (!page) return undefined;
+    const end = to ? lowerBound(page.search(to)) : page.count;
+    return index < end ? page.run(index, end) : undefined;
+  }
+
   /** The store may change between steps. Each step then gives the next key that it has at that time. */
   *entries(from = ''): Generator<StoreEntry, undefined> {
-    for (let next: string | undefined = from; next !== undefined;) {
-      const found = this.#search(next);
-      const [page, version] = [this.#page, this.#version];
-      next = this.#nextPageFrom(next);
-      for (let index = found < 0 ? ~found : found; index < page.count; index++) {
-        const key = page.keyAt(index);
-        yield [key, page.valueAt(index)];
-        if (version === this.#version) continue;
-        next = keyAfter(key);
-        break;
-      }
+    for (let next; (next = this.#seek(Span.of(from)));) {
+      const [page, first] = next;
+      const version = this.#version;
+      let key = '';
+      for (let index = first; version === this.#version && index < page.count; index++)
+        yield [(key = page.keyAt(index).toString()), page.valueAt(index)];
+      from = keyAfter(key);
     }
   }
 
-  #search(key: string): number {
-    if (key === this.#key) return this.#index;
-    let node = this.#root;
-    while (node instanceof Branch) node = node.children[node.indexOf(key)] as Node;
-    this.#key = key;
-    this.#page = node;
-    return (this.#index = node.search(key));
+  /** The first entry whose key is not below `from`. */
+  #seek(from: Span): [page: Page, index: number] | undefined {
+    for (let key: Span | undefined = from; key; key = this.#nextPageFrom(key)) {
+      const { page, found } = this.find(key);
+      if (lowerBound(found) < page.count) return [page, lowerBound(found)];
+    }
+    return undefined;
   }
 
   /** The separator that ends this key's page. */
-  #nextPageFrom(key: string): string | undefined {
-    let separator: string | undefined;
+  #nextPageFrom(key: Span): Span | undefined {
+    let separator: Span | undefined;
     for (let node = this.#root; node instanceof Branch;) {
       const index = node.indexOf(key);
-      separator = node.separators[index] ?? separator;
+      if (index < node.separators.count) separator = node.separators.keyAt(index);
       node = node.children[index] as Node;
     }
     return separator;
   }
 
-  #moved(): void {
-    this.#version++;
-    this.#key = undefined;
-  }
-
-  #rebalance(key: string): void {
+  #rebalance(key: Span): void {
     const root = this.#root;
     if (root instanceof Branch) {
       root.rebalance(key);
       if (root.children.length === 1) this.#root = root.children[0] as Node;
     }
     if (root.isOverfull) {
-      const [separator, upper] = root.split();
-      this.#root = new Branch([separator], [root, upper]);
+      const parent = (this.#root = new Branch([root]));
+      parent.splitChild(0);
     }
-    this.#moved();
+    this.#version++;
   }
 }

@@ -1,17 +1,20 @@
-import { ByteStore, keyAfter, retained, type StoreEntry } from './byte-store.js';
+import { ByteStore, type Place } from './byte-store.js';
 import type { OpenCursors, Cursor } from './capture.js';
+import { encodeLength } from './lengths.js';
+import type { Run } from './page.js';
+import { concat, Span } from './span.js';
 
-const EXISTED = Buffer.of(1);
-const ABSENT = Buffer.of(0);
+const ZERO = Span.of('\0');
+const EXISTED = Span.of('\x01');
+const ABSENT = ZERO;
 const NO_CURSORS: readonly StoreCursor[] = [];
 
 /** A store's entries as they were at one moment, to be read once. */
 class StoreCursor implements Cursor {
   /** For each key that has changed since and is yet to be read: whether it existed, and its value. */
   #saved: ByteStore | undefined;
-  #firstSaved: string | undefined;
   /** The keys below it have been read. */
-  #from = '';
+  #from = Span.EMPTY;
   #unread: number;
 
   constructor(
@@ -21,34 +24,35 @@ class StoreCursor implements Cursor {
     this.#unread = live.size;
   }
 
-  save(key: string): void {
-    if (key < this.#from || this.#saved?.has(key)) return;
-    const value = this.live.get(key);
-    (this.#saved ??= new ByteStore()).set(key, value ? EXISTED : ABSENT, value);
-    if (this.#firstSaved === undefined || key < this.#firstSaved) this.#firstSaved = key;
+  save({ key, value }: Place): void {
+    if (key.compare(this.#from) < 0) return;
+    const saved = (this.#saved ??= new ByteStore());
+    const place = saved.find(key);
+    if (!place.value) saved.put(place, value ? EXISTED : ABSENT, value ?? Span.EMPTY);
   }
 
-  *entries(): Iterable<StoreEntry | undefined> {
-    for (let live = this.live.entries(); this.#unread > 0;) {
-      let entry = live.next().value;
-      const key = this.#firstSaved;
-      if (key !== undefined && (!entry || key <= entry[0])) {
-        this.#from = keyAfter(key);
-        live = this.live.entries(this.#from);
-        entry = this.#takeSaved(this.#saved as ByteStore, key);
-      } else this.#from = keyAfter((entry as StoreEntry)[0]);
-      if (entry) this.#unread--;
-      yield entry;
+  *runs(): Iterable<Run> {
+    while (this.#unread > 0) {
+      const firstSaved = this.#saved?.firstKey();
+      const run = this.live.run(this.#from, firstSaved) ?? this.#takeSaved(firstSaved as Span);
+      this.#from = Span.of(concat([run.lastKey, ZERO]));
+      this.#unread -= run.count;
+      yield run;
     }
     this.close();
   }
 
-  #takeSaved(saved: ByteStore, key: string): StoreEntry | undefined {
-    const image = saved.get(key) as Buffer;
-    const entry = image[0] === EXISTED[0] ? ([key, retained(image.subarray(1))] as const) : undefined;
-    saved.delete(key);
-    this.#firstSaved = saved.firstKey();
-    return entry;
+  #takeSaved(savedKey: Span): Run {
+    const saved = this.#saved as ByteStore;
+    const key = Span.of(savedKey.toBuffer());
+    const place = saved.find(key);
+    const image = place.value as Span;
+    const value = image.slice(1);
+    const parts = image.slice(0, 1).equals(EXISTED)
+      ? [Span.of(concat([encodeLength(key.length), key, encodeLength(value.length), value]))]
+      : [];
+    saved.remove(place);
+    return { count: parts.length, parts, lastKey: key };
   }
 }
 
@@ -56,24 +60,27 @@ class StoreCursor implements Cursor {
 export class CapturableStore extends ByteStore {
   #cursors = NO_CURSORS;
 
-  override set(key: string, head: Uint8Array, body?: Uint8Array): void {
-    for (const cursor of this.#cursors) cursor.save(key);
-    super.set(key, head, body);
+  override put(place: Place, head: Span, body: Span): void {
+    for (const cursor of this.#cursors) cursor.save(place);
+    super.put(place, head, body);
   }
 
-  override delete(key: string): boolean {
-    for (const cursor of this.#cursors) cursor.save(key);
-    return super.delete(key);
+  override remove(place: Place): void {
+    for (const cursor of this.#cursors) cursor.save(place);
+    super.remove(place);
   }
 
-  /** In key order. A step that passes over a newer key gives undefined, so that none takes long. */
-  cursor(open: OpenCursors): Iterable<StoreEntry | undefined> {
+  /**
+   * In key order. Each run is good until the store's next change. A step that passes over a newer key gives an empty
+   * run, so that none takes long.
+   */
+  cursor(open: OpenCursors): Iterable<Run> {
     const cursor: StoreCursor = new StoreCursor(this, () => {
       this.#cursors = this.#cursors.filter((other) => other !== cursor);
       open.delete(cursor);
     });
     this.#cursors = [...this.#cursors, cursor];
     open.add(cursor);
-    return cursor.entries();
+    return cursor.runs();
   }
 }

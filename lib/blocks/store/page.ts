@@ -1,47 +1,51 @@
-import { BufferView } from '../../util/buffer-view.js';
 import { allocate, free } from './allocator.js';
-import { decodeKey, encodeKey, isContinuation } from './keys.js';
+import { bytesOfLength, spanAt, writeLength } from './lengths.js';
+import { Span } from './span.js';
 
-/** A longer value has an allocation of its own, which never changes. */
+/** A longer value has an allocation of its own. */
 export const MAX_INLINE_BYTES = 4096;
-/** An entry's two offsets. */
+/** An entry's offset and its hint. */
 export const SLOT_BYTES = 8;
 
 const PAGE_BYTES = { min: 4 * 1024, max: 12 * 1024, maxWithFewEntries: 32 * 1024 };
 const FEW_ENTRIES = 16;
-/** A native copy costs more to call than a loop takes on this much. */
-const SHORT_COPY_BYTES = 24;
+/** A long value is written over the one before, if it fills at least this much of that allocation. */
+const LEAST_FILL = 15 / 16;
 
-function copy(source: Uint8Array, length: number, target: Uint8Array, at: number): void {
-  if (length > SHORT_COPY_BYTES)
-    target.set(length === source.length ? source : source.subarray(0, length), at);
-  else for (let i = 0; i < length; i++) target[at + i] = source[i] as number;
+/** Consecutive entries. Together, the parts are the items of an Avro array of `{ key: string, value: bytes }`. */
+export interface Run {
+  readonly count: number;
+  readonly parts: readonly Span[];
+  readonly lastKey: Span;
 }
 
-function joined(head: Uint8Array, body: Uint8Array): Buffer {
-  const value = Buffer.allocUnsafeSlow(head.length + body.length);
-  value.set(head);
-  value.set(body, head.length);
-  return value;
+function roomFor(length: number, previous: Span | undefined): Span {
+  const capacity = previous?.bytes.length ?? 0;
+  const fits = previous && length <= capacity && length >= LEAST_FILL * capacity;
+  return new Span(fits ? previous.bytes : Buffer.allocUnsafeSlow(length), 0, length);
 }
 
 /**
- * A leaf of the B+tree. Keys and values alternate from the start of its memory, in key order and with no gaps.
- * A table of where each begins runs backwards from the end. The memory is resized to fit, so a page that is
- * half full wastes no more than a full one.
+ * Sorted entries in one allocation. They lie at its start, in key order and with no gaps, each a key and a value with
+ * their lengths before them. A table of slots runs backwards from the end. The memory is resized to fit, so a page that
+ * is half full wastes no more than a full one.
+ *
+ * A slot has the entry's offset, and a hint: the bytes of its key that follow the prefix that all keys here share. So a
+ * search mostly reads the table alone, which is a few cache lines.
  */
 export class Page {
   count = 0;
-  /** Where the last value ends. */
+  /** All keys share at least this many bytes. */
+  prefixBytes = 0;
+  /** Where the last entry ends. */
   #end = 0;
-  #memory: ArrayBufferLike;
   #bytes: Buffer;
   #words: Int32Array;
   /** The values that are too long for the page, by entry index. Undefined until there is one. */
-  #large: (Buffer | undefined)[] | undefined;
+  #large: (Span | undefined)[] | undefined;
 
   constructor(capacity = SLOT_BYTES) {
-    ({ memory: this.#memory, bytes: this.#bytes, words: this.#words } = allocate(capacity));
+    ({ bytes: this.#bytes, words: this.#words } = allocate(capacity));
   }
 
   get isOverfull(): boolean {
@@ -57,153 +61,177 @@ export class Page {
     return this.#end + this.count * SLOT_BYTES;
   }
 
-  /** The key's index, or else the complement of where it belongs. */
-  search(key: string): number {
-    const { bytes: wanted, length } = encodeKey(key);
-    const bytes = this.#bytes;
+  /** The key's index, or else the complement of where it belongs. It is known to share `known` bytes with all keys. */
+  search(key: Span, known = 0): number {
+    const { count, prefixBytes } = this;
     const words = this.#words;
-    const top = words.length - 1;
+    const top = this.#slot(0) + 1;
+    const wanted = key.hintAt(prefixBytes);
     let low = 0;
-    let high = this.count;
-    // Keys between two others share whatever prefix both of those share with the wanted one.
-    let sharedBelow = 0;
-    let sharedAbove = 0;
-    while (low < high) {
+    for (let high = count; low < high;) {
       const middle = (low + high) >> 1;
-      const start = words[top - 2 * middle] as number;
-      const found = (words[top - 2 * middle - 1] as number) - start;
-      const common = Math.min(length, found);
-      let at = Math.min(sharedBelow, sharedAbove);
-      while (at < common && bytes[start + at] === wanted[at]) at++;
-      const order = at < common ? (bytes[start + at] as number) - (wanted[at] as number) : found - length;
-      if (order === 0) return middle;
-      if (order < 0) {
-        low = middle + 1;
-        sharedBelow = at;
-      } else {
-        high = middle;
-        sharedAbove = at;
+      const hint = words[top - 2 * middle] as number;
+      let isAbove = hint > wanted;
+      if (hint === wanted) {
+        const order = this.keyAt(middle).compare(key, known);
+        if (order === 0) return middle;
+        isAbove = order > 0;
       }
+      if (isAbove) high = middle;
+      else low = middle + 1;
     }
-    return ~low;
+    if (count === 0 || known >= prefixBytes) return ~low;
+    // The hints say nothing of a key that lacks the prefix. It is below all keys, or above them all.
+    const order = key.compare(this.keyAt(0), known, prefixBytes);
+    return ~(order === 0 ? low : order < 0 ? 0 : count);
   }
 
-  keyAt(index: number): string {
-    return decodeKey(this.#bytes, this.#offset(2 * index), this.#offset(2 * index + 1));
+  keyAt(index: number): Span {
+    return spanAt(this.#bytes, this.#offset(index));
   }
 
-  valueAt(index: number): Buffer {
-    const start = this.#offset(2 * index + 1);
-    return this.#large?.[index] ?? new BufferView(this.#memory, start, this.#offset(2 * index + 2) - start);
+  valueAt(index: number): Span {
+    return this.#large?.[index] ?? spanAt(this.#bytes, this.keyAt(index).end);
   }
 
-  /** Leaves room for a value of that length, which must be written next. */
-  insert(index: number, key: string, valueLength: number): void {
-    const { bytes, length } = encodeKey(key);
-    const growth = length + (valueLength > MAX_INLINE_BYTES ? 0 : valueLength);
-    this.#fit(this.#usedBytes + SLOT_BYTES + growth);
-    const start = this.#offset(2 * index);
-    this.#shift(2 * index, growth, 2);
-    const slot = this.#words.length - 1 - 2 * index;
-    this.#words[slot] = start;
-    this.#words[slot - 1] = start + length;
-    copy(bytes, length, this.#bytes, start);
-    this.#large?.splice(index, 0, undefined);
+  /** The entries from `from` until `to`, but none past a large value. */
+  run(from: number, to: number): Run {
+    let last = this.#large ? from : to - 1;
+    while (last < to - 1 && !this.#large?.[last]) last++;
+    const inline = new Span(this.#bytes, this.#offset(from), this.#offset(last + 1));
+    const parts = [inline, this.#large?.[last] ?? Span.EMPTY];
+    return { count: last + 1 - from, parts, lastKey: this.keyAt(last) };
   }
 
-  write(index: number, head: Uint8Array, body: Uint8Array): void {
+  /** `found` is what `search` gives for the key. The value is a copy of `head`, followed by one of `body`. */
+  put(found: number, key: Span, head: Span, body: Span): void {
+    const index = found < 0 ? ~found : found;
     const length = head.length + body.length;
     const isLarge = length > MAX_INLINE_BYTES;
-    const start = this.#offset(2 * index + 1);
-    const growth = start + (isLarge ? 0 : length) - this.#offset(2 * index + 2);
-    if (growth > 0) this.#fit(this.#usedBytes + growth);
-    if (growth !== 0) this.#shift(2 * index + 2, growth, 0);
-    if (growth < 0) this.#fit(this.#usedBytes);
+    const keyBytes = bytesOfLength(key.length) + key.length;
+    const entryBytes = keyBytes + bytesOfLength(length) + (isLarge ? 0 : length);
+    if (found < 0) this.#insert(index, key, entryBytes);
+    else this.#resize(index, entryBytes);
+
+    const valueAt = writeLength(length, this.#bytes, this.#offset(index) + keyBytes);
     if (isLarge) {
-      (this.#large ??= this.#noneLarge())[index] = joined(head, body);
-      return;
+      const large = (this.#large ??= this.#noneLarge());
+      const { bytes } = (large[index] = roomFor(length, large[index]));
+      body.copyTo(bytes, head.copyTo(bytes, 0));
+    } else {
+      if (this.#large) this.#large[index] = undefined;
+      body.copyTo(this.#bytes, head.copyTo(this.#bytes, valueAt));
     }
-    if (this.#large) this.#large[index] = undefined;
-    copy(head, head.length, this.#bytes, start);
-    copy(body, body.length, this.#bytes, start + head.length);
   }
 
   remove(index: number): void {
-    this.#shift(2 * index + 2, this.#offset(2 * index) - this.#offset(2 * index + 2), -2);
+    this.#shift(index + 1, this.#offset(index) - this.#offset(index + 1), -1);
     this.#large?.splice(index, 1);
     this.#fit(this.#usedBytes);
   }
 
   /** Gives away its upper half, with the shortest key that tells the halves apart. */
-  split(): [separator: string, upper: Page] {
+  split(): [separator: Span, upper: Page] {
     let index = 1;
-    while (index < this.count - 1 && 2 * (this.#offset(2 * index) + index * SLOT_BYTES) < this.#usedBytes)
+    while (index < this.count - 1 && 2 * (this.#offset(index) + index * SLOT_BYTES) < this.#usedBytes)
       index++;
-    const separator = this.#separatorBefore(index);
-    const end = this.#offset(2 * index);
+    const key = this.keyAt(index);
+    const separator = key.slice(0, key.sharedLength(this.keyAt(index - 1)) + 1);
+    return [Span.of(separator.toBuffer()), this.splitAt(index)];
+  }
+
+  /** Gives away the entries from this index on. */
+  splitAt(index: number): Page {
+    const end = this.#offset(index);
     const upper = new Page(this.#end - end + (this.count - index) * SLOT_BYTES);
-    upper.#append(this, index);
+    upper.append(this, index);
     [this.count, this.#end] = [index, end];
     this.#large = this.#large?.slice(0, index);
     this.#fit(this.#usedBytes);
-    return [separator, upper];
+    this.#renewHints();
+    return upper;
   }
 
   /** Takes in the next page. It declines where a very long key would be copied, only to be split off again. */
-  merge(_separator: string, upper: Page): boolean {
+  merge(_separator: Span, upper: Page): boolean {
     const bytes = this.#usedBytes + upper.#usedBytes;
     if (bytes > 2 * PAGE_BYTES.maxWithFewEntries && this.count > 0 && upper.count > 0) return false;
-    this.#fit(bytes);
-    this.#append(upper, 0);
+    this.append(upper);
     upper.#free();
     return true;
   }
 
-  /** Field 2i is the key of entry i, and 2i + 1 its value. */
-  #offset(field: number): number {
-    return field === 2 * this.count ? this.#end : (this.#words[this.#words.length - 1 - field] as number);
-  }
-
-  /** Moves this field and all later ones by `bytes` in the data, and by `fields` in the table. */
-  #shift(field: number, bytes: number, fields: 2 | 0 | -2): void {
-    const start = this.#offset(field);
-    if (start < this.#end) this.#bytes.copyWithin(start + bytes, start, this.#end);
-    const words = this.#words;
-    const first = words.length - 1 - field;
-    const last = words.length - 2 * this.count;
-    if (fields > 0) for (let at = last; at <= first; at++) words[at - fields] = (words[at] as number) + bytes;
-    else for (let at = first; at >= last; at--) words[at - fields] = (words[at] as number) + bytes;
-    this.#end += bytes;
-    this.count += fields / 2;
-  }
-
-  #append(source: Page, from: number): void {
-    const start = source.#offset(2 * from);
+  /** Copies the entries of `source` from this index on. Their keys must be above all keys here. */
+  append(source: Page, from = 0): void {
+    const start = source.#offset(from);
+    this.#fit(this.#usedBytes + source.#end - start + (source.count - from) * SLOT_BYTES);
     source.#bytes.copy(this.#bytes, this.#end, start, source.#end);
-    let slot = this.#words.length - 1 - 2 * this.count;
-    for (let field = 2 * from; field < 2 * source.count; field++)
-      this.#words[slot--] = source.#offset(field) - start + this.#end;
     if (this.#large ?? source.#large)
       this.#large = (this.#large ?? this.#noneLarge()).concat(
         (source.#large ?? source.#noneLarge()).slice(from),
       );
+    for (let index = from; index < source.count; index++)
+      this.#words[this.#slot(this.count++)] = source.#offset(index) - start + this.#end;
     this.#end += source.#end - start;
-    this.count += source.count - from;
+    this.#renewHints();
   }
 
-  #separatorBefore(index: number): string {
-    const bytes = this.#bytes;
-    const [below, belowEnd] = [this.#offset(2 * index - 2), this.#offset(2 * index - 1)];
-    const [start, end] = [this.#offset(2 * index), this.#offset(2 * index + 1)];
-    let length = 0;
-    while (below + length < belowEnd && bytes[below + length] === bytes[start + length]) length++;
-    do length++;
-    while (start + length < end && isContinuation(bytes[start + length] as number));
-    return decodeKey(bytes, start, start + length);
+  /** The word that has the entry's offset. The next word has its hint. */
+  #slot(index: number): number {
+    return this.#words.length - 2 - 2 * index;
   }
 
-  #noneLarge(): (Buffer | undefined)[] {
-    return new Array<Buffer | undefined>(this.count).fill(undefined);
+  #offset(index: number): number {
+    return index === this.count ? this.#end : (this.#words[this.#slot(index)] as number);
+  }
+
+  /** Writes the key, and leaves the rest of the entry to be written. */
+  #insert(index: number, key: Span, entryBytes: number): void {
+    this.#fit(this.#usedBytes + SLOT_BYTES + entryBytes);
+    const start = this.#offset(index);
+    this.#shift(index, entryBytes, 1);
+    this.#large?.splice(index, 0, undefined);
+    key.copyTo(this.#bytes, writeLength(key.length, this.#bytes, start));
+    this.#words[this.#slot(index)] = start;
+    this.#words[this.#slot(index) + 1] = key.hintAt(this.prefixBytes);
+    const isOutermost = index === 0 || index === this.count - 1;
+    if (isOutermost && this.#longestPrefix() !== this.prefixBytes) this.#renewHints();
+  }
+
+  #resize(index: number, entryBytes: number): void {
+    const growth = this.#offset(index) + entryBytes - this.#offset(index + 1);
+    if (growth > 0) this.#fit(this.#usedBytes + growth);
+    if (growth !== 0) this.#shift(index + 1, growth, 0);
+    if (growth < 0) this.#fit(this.#usedBytes);
+  }
+
+  /** Moves this entry and all later ones by `bytes` in the data, and by `slots` in the table. */
+  #shift(index: number, bytes: number, slots: 1 | 0 | -1): void {
+    const start = this.#offset(index);
+    if (start < this.#end) {
+      this.#bytes.copyWithin(start + bytes, start, this.#end);
+      const words = this.#words;
+      const first = this.#slot(index);
+      const last = this.#slot(this.count - 1);
+      for (let slot = last; slot <= first; slot += 2) words[slot] = (words[slot] as number) + bytes;
+      if (slots !== 0) words.copyWithin(last - 2 * slots, last, first + 2);
+    }
+    this.#end += bytes;
+    this.count += slots;
+  }
+
+  #longestPrefix(): number {
+    return this.count === 0 ? 0 : this.keyAt(0).sharedLength(this.keyAt(this.count - 1));
+  }
+
+  #renewHints(): void {
+    this.prefixBytes = this.#longestPrefix();
+    for (let index = 0; index < this.count; index++)
+      this.#words[this.#slot(index) + 1] = this.keyAt(index).hintAt(this.prefixBytes);
+  }
+
+  #noneLarge(): (Span | undefined)[] {
+    return new Array<Span | undefined>(this.count).fill(undefined);
   }
 
   /** It shrinks later than it grows, so that one entry that comes and goes does not resize it each time. */
@@ -215,10 +243,10 @@ export class Page {
     this.#bytes.copy(next.bytes, 0, 0, this.#end);
     this.#bytes.copy(next.bytes, next.bytes.length - table, capacity - table);
     this.#free();
-    ({ memory: this.#memory, bytes: this.#bytes, words: this.#words } = next);
+    ({ bytes: this.#bytes, words: this.#words } = next);
   }
 
   #free(): void {
-    free({ memory: this.#memory, bytes: this.#bytes, words: this.#words });
+    free({ bytes: this.#bytes, words: this.#words });
   }
 }
