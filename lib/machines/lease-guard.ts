@@ -17,6 +17,7 @@ export class LeaseGuard {
   /** Set from `start` until the lease is lost or the work has ended. */
   #sessionId: number | undefined;
   #timer: Timer | undefined;
+  #isAborted = false;
 
   constructor(
     private readonly session: Leased,
@@ -33,7 +34,7 @@ export class LeaseGuard {
   start(): boolean {
     this.check();
     const { id, leaseRemainingMs } = this.session;
-    if (id === undefined || leaseRemainingMs <= 0 || this.#lost.signal.aborted) return false;
+    if (id === undefined || leaseRemainingMs <= 0 || this.#isAborted) return false;
     this.#sessionId = id;
     this.#timer?.cancel();
     this.#timer = this.clock.after(Math.ceil(leaseRemainingMs), () => this.start());
@@ -47,7 +48,7 @@ export class LeaseGuard {
   }
 
   /**
-   * Runs `work`. Its result or error counts only if the lease held throughout. The caller's signal, `callers`, also
+   * Runs `work`. Its result or error counts only if the lease held throughout. The caller's signal also
    * aborts the guard, with `aborted` as the message.
    */
   async run<T>(
@@ -61,10 +62,11 @@ export class LeaseGuard {
     try {
       if (callerSignal?.aborted) abort();
       this.signal.throwIfAborted();
-      const [outcome] = await Promise.allSettled([new Promise<T>((resolve) => resolve(work()))]);
-      this.signal.throwIfAborted();
-      if (outcome.status === 'fulfilled') return outcome.value;
-      throw outcome.reason;
+      try {
+        return await work();
+      } finally {
+        this.signal.throwIfAborted();
+      }
     } finally {
       callerSignal?.removeEventListener('abort', abort);
     }
@@ -72,6 +74,7 @@ export class LeaseGuard {
 
   abort(reason: unknown): void {
     this.stop();
+    this.#isAborted = true;
     this.#lost.abort(reason);
   }
 

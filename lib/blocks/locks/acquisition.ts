@@ -1,9 +1,11 @@
 import { QuorateError } from '../../core/errors.js';
+import type { Result } from '../../core/machine.js';
 import { interruptionError, type WaitOptions } from '../../core/wait-options.js';
 import type { BinaryHandle } from '../../machines/binary-handle.js';
 import { LeaseGuard } from '../../machines/lease-guard.js';
 import type { SessionResource } from '../../machines/session.js';
 import { Waits, type Interruption, type Waiter } from '../../util/waits.js';
+import { AcquireCall } from './acquire-call.js';
 import { lockCommand, type HolderChange, type LockMachine } from './lock-machine.js';
 
 /** What the holder of a lock, or an elected leader, works with. */
@@ -46,13 +48,16 @@ class Acquisition implements SessionResource, Waiter {
   readonly guard: LeaseGuard;
   readonly #all: Acquisitions;
   readonly #ticket: number;
-  /** False once it is known that the log will never queue it. */
-  readonly #mayBeQueued: Promise<boolean>;
+  /** Set until the log has answered, or this attempt has stopped waiting for that. */
+  #call: AcquireCall | undefined;
+  /** Whether the log has queued it, or may yet. */
+  #mayBeQueued = false;
   /** The session in which the log has queued it. */
   #session: number | undefined;
   #waiting: { resolve(grant: Grant | undefined): void; reject(error: unknown): void } | undefined;
+  /** Made only for a close, which waits for it. */
+  #released: Promise<void> | undefined;
   #markReleased: (() => void) | undefined;
-  readonly #released = new Promise<void>((resolve) => (this.#markReleased = resolve));
 
   constructor(
     private readonly block: LockBlock,
@@ -68,26 +73,15 @@ class Acquisition implements SessionResource, Waiter {
     this.granted = new Promise((resolve, reject) => (this.#waiting = { resolve, reject }));
     this.#all.waits.watch(this, timeout, signal);
 
-    const encode = (): Buffer =>
-      lockCommand.encode({ type: 'acquire', lock, ticket, member: block.member, mayWait });
-    this.#mayBeQueued = block
-      .call('command', encode, (result) => result as number | null, {
-        timeout: Infinity,
-        signal: this.guard.signal,
-      })
-      .then(
-        (session) => {
-          if (session === null) this.#endWait()?.resolve(undefined);
-          else this.#session = session;
-          this.leaseChanged();
-          return session !== null;
-        },
-        (error: unknown) => {
-          const wasSent = (error as QuorateError).code === 'OUTCOME_UNKNOWN';
-          this.#lose(wasSent ? sessionEnded() : error);
-          return wasSent;
-        },
-      );
+    const command = lockCommand.encode({ type: 'acquire', lock, ticket, member: block.member, mayWait });
+    // The promise takes the answer out of the stack, since an abort runs the application's listeners.
+    new Promise<Result>((resolve, reject) => {
+      block.enqueue((this.#call = new AcquireCall(block.name, command, resolve, reject)));
+    }).then(
+      (session) => this.#answered(session as number | null),
+      (error: unknown) =>
+        this.#lose((error as QuorateError).code === 'OUTCOME_UNKNOWN' ? sessionEnded() : error),
+    );
   }
 
   /** Grants the lock once the log has made this attempt the holder, and a lease is running. It may be called at any time. */
@@ -106,17 +100,15 @@ class Acquisition implements SessionResource, Waiter {
 
   evict(closed: QuorateError): Promise<void> {
     this.#lose(closed);
-    return this.#released;
+    return (this.#released ??= new Promise((resolve) => (this.#markReleased = resolve)));
   }
 
   /** Call it once, whether or not the lock was granted. It waits for the log only while the lease runs. */
-  async release(): Promise<void> {
+  release(): Promise<void> {
     const { block, guard } = this;
     // It follows our `acquire` in the log. If it fails, the channel or the session has ended, which frees the lock too.
-    const logged = (await this.#mayBeQueued)
-      ? block
-          .release(lockCommand.encode({ type: 'release', lock: this.lock, ticket: this.#ticket }))
-          .catch(() => undefined)
+    const logged = this.#mayBeQueued
+      ? block.release(lockCommand.encode({ type: 'release', lock: this.lock, ticket: this.#ticket }))
       : Promise.resolve();
     guard.check();
     const wasHeld = guard.isActive;
@@ -125,11 +117,22 @@ class Acquisition implements SessionResource, Waiter {
     this.#all.byTicket.delete(this.#ticket);
     block.session.resources.delete(this);
     this.#markReleased?.();
-    if (!wasHeld) return;
-    await new Promise<void>((resolve) => {
-      const timer = block.env.clock.after(block.session.leaseRemainingMs, resolve);
-      void logged.then(() => resolve(timer.cancel()));
+    return new Promise<void>((resolve) => {
+      const timer = wasHeld ? block.env.clock.after(block.session.leaseRemainingMs, resolve) : undefined;
+      const end = (): void => resolve(timer?.cancel());
+      logged.then(end, end);
+      if (!wasHeld) resolve();
     });
+  }
+
+  /** `session` is null if the lock is taken and this attempt may not wait. */
+  #answered(session: number | null): void {
+    if (!this.#call) return;
+    this.#call = undefined;
+    this.#mayBeQueued = session !== null;
+    if (session === null) return this.#endWait()?.resolve(undefined);
+    this.#session = session;
+    this.leaseChanged();
   }
 
   #endWait() {
@@ -140,6 +143,11 @@ class Acquisition implements SessionResource, Waiter {
   }
 
   #lose(reason: unknown): void {
+    if (this.#call) {
+      this.#call.withdrawn = true;
+      this.#mayBeQueued = this.#call.sent;
+      this.#call = undefined;
+    }
     this.#endWait()?.reject(reason);
     this.guard.abort(reason);
   }
