@@ -27,14 +27,15 @@ function findMisfit(value: unknown, depth: number): NonJsonPart | undefined {
   }
   // Compared by shape, because test runners make plain objects in another realm.
   const prototype = Object.getPrototypeOf(value) as object | null;
-  if (prototype && Object.getPrototypeOf(prototype) !== null) {
+  if (prototype && prototype !== Object.prototype && Object.getPrototypeOf(prototype) !== null) {
     return { path: '', what: `an instance of ${prototype.constructor.name}` };
   }
-  for (const key of Object.keys(value)) {
+  // Unlike `Object.keys`, this loop makes no array, and V8 reads the fields without looking them up.
+  for (const key in value) {
     const field = (value as Record<string, unknown>)[key];
     // An undefined property is left out, and so reads back as undefined.
     const misfit = field === undefined ? undefined : findMisfit(field, depth + 1);
-    if (misfit) return within(`.${key}`, misfit);
+    if (misfit && Object.hasOwn(value, key)) return within(`.${key}`, misfit);
   }
   return undefined;
 }
