@@ -1,4 +1,5 @@
 import { flagOf } from '../core/arguments.js';
+import type { CommandBytes } from '../core/services/replication.js';
 import { SubscribingEmitter } from '../util/subscribing-emitter.js';
 import { COMMAND_KEYS, type CommandOptions, type ReadOptions } from './call-options.js';
 import { eventOf, FREES_MEMORY, RESTORED } from './json-machine.js';
@@ -7,6 +8,7 @@ import type { MachineClient } from './machine-client.js';
 import type { Session } from './session.js';
 import type { MachineCall } from './signatures.js';
 import type { StateMachine } from './state-machine.js';
+import { deferredIfShort, TextBytes } from './text-bytes.js';
 
 /** The options of `submit`. */
 export interface SubmitOptions extends CommandOptions {
@@ -69,9 +71,10 @@ export class MachineHandle<M extends StateMachine = StateMachine> extends Subscr
     input: unknown,
     options: (ReadOptions & SubmitOptions) | undefined,
   ): Promise<never> {
-    const encode = (): Buffer => {
+    const encode = (): CommandBytes => {
       const text = toText(`The ${kind}`, input);
-      return Buffer.from(flagOf('freesMemory', options?.freesMemory) ? FREES_MEMORY + text : text);
+      const prefix = flagOf('freesMemory', options?.freesMemory) ? FREES_MEMORY : '';
+      return deferredIfShort(new TextBytes(prefix + text));
     };
     const keys = kind === 'command' ? SUBMIT_KEYS : undefined;
     return this.#client.call(this.name, kind, encode, decode, options, keys);

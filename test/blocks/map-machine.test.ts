@@ -2,8 +2,20 @@ import assert from 'node:assert/strict';
 import { decodeListing } from '../../lib/blocks/map/listing.js';
 import { MapMachine } from '../../lib/blocks/map/map-machine.js';
 import { TAKEOVER_BYTES } from '../../lib/blocks/map/takeover.js';
-import { chunkCodec, format1ChunkCodec, mapCommand, mapQuery } from '../../lib/blocks/map/codecs.js';
+import { chunkCodec, format1ChunkCodec, mapQuery } from '../../lib/blocks/map/codecs.js';
+import { CommandWriter, readCommand } from '../../lib/blocks/map/command.js';
+import { nullable } from '../../lib/core/schema.js';
+import { TextBytes } from '../../lib/machines/text-bytes.js';
+import { recordCodec } from '../../lib/wire/codec.js';
 import { captureOf, contextFor, OverlappingReads, restored, seeded } from '../support/machines.js';
+
+/** The stored format, as a general codec writes it. */
+const mapCommand = recordCodec({
+  map: 'string',
+  json: 'boolean',
+  checks: [{ key: 'string', value: nullable('bytes') }],
+  writes: [{ key: 'string', value: nullable('bytes'), ttlMs: 'long', ephemeral: 'boolean' }],
+});
 
 const MAPS = ['m', 'm\0', 'm\0\x01é'];
 
@@ -60,6 +72,49 @@ function randomUpdate(random, keys) {
   const life = { ttlMs: random.pick([0, 0, 5, 300]), ephemeral: random.chance(0.2) };
   return [random.pick([MAPS[0], ...MAPS]), pairs, life];
 }
+
+describe('A command to a map', () => {
+  it(
+    'is written and read as Avro has it',
+    seeded(3, (random) => {
+      const text = () =>
+        random.pick(['a', 'é', '用', '😀']).repeat(random.pick([0, 1, 48, 49, 63, 64, 8192]));
+      const some = (make) => Array.from({ length: random.pick([0, 1, 2, 64]) }, make);
+      const check = () => ({ key: text(), value: random.chance(0.3) ? undefined : text() });
+      const ttlMs = () => random.pick([0, 63, 64, 2 ** 30, 2 ** 31, 2 ** 32 + 1, 2 ** 42]);
+      const write = () => ({ ...check(), ttlMs: ttlMs(), ephemeral: random.chance(0.5) });
+      const converted = (items, keyOf, valueOf, none) =>
+        items.map((item) => ({
+          ...item,
+          key: keyOf(item.key),
+          value: item.value === undefined ? none : valueOf(item.value),
+        }));
+      for (let step = 0; step < 20; step++) {
+        const [map, json, checks, writes] = [text(), random.chance(0.5), some(check), some(write)];
+        const forCodec = (items) => converted(items, String, (value) => Buffer.from(value), null);
+        const expected = mapCommand.encode({ map, json, checks: forCodec(checks), writes: forCodec(writes) });
+
+        const bytesOf = (value) => new TextBytes(value);
+        const forWriter = (items) => converted(items, bytesOf, bytesOf);
+        const writer = new CommandWriter(bytesOf(map), json, forWriter(checks), forWriter(writes));
+        const batch = Buffer.alloc(writer.length + 2, 9);
+        writer.copy(batch, 1);
+        assert.ok(batch.equals(Buffer.concat([Buffer.of(9), expected, Buffer.of(9)])));
+
+        const read = readCommand(batch, 1, batch.length - 1);
+        assert.deepEqual(
+          [
+            read.map,
+            read.json,
+            converted(read.checks, String, String),
+            converted(read.writes, String, String),
+          ],
+          [map, json, checks, writes],
+        );
+      }
+    }),
+  );
+});
 
 describe('The machine of the maps', () => {
   it(

@@ -106,6 +106,22 @@ describeOnBoth('ReplicatedMap', () => {
     expect([before.length, after.length]).to.eql([0, 1]);
   });
 
+  it('copies a value when the call is made, and gives a codec bytes of its own', async () => {
+    const codec = { encode: (bytes) => bytes, decode: (bytes) => [`${bytes}`, bytes.fill(0)][0] };
+    const raw = new ReplicatedMap(channel, 'raw', { codec });
+    const changes = [raw, new ReplicatedMap(channel, 'raw', { codec })].map((one) => recorded(one, 'change'));
+    for (const length of [3, 5000]) {
+      const [bytes, record, text] = [Buffer.alloc(length, 'a'), { count: 1 }, 'a'.repeat(length)];
+      const writes = [raw.set('k', bytes), map.set('k', record)];
+      bytes.fill('b');
+      record.count++;
+      await Promise.all(writes);
+      expect([await raw.get('k'), raw.peek('k'), await raw.entries()]).to.eql([text, text, [['k', text]]]);
+      expect([await raw.get('k'), await map.get('k')]).to.eql([text, { count: 1 }]);
+      expect(changes.map((heard) => heard.at(-1).value)).to.eql([text, text]);
+    }
+  });
+
   it('takes an Avro codec, which checks each value', async () => {
     const codec = avro({ type: 'record', name: 'Price', fields: [{ name: 'cents', type: 'int' }] });
     const typed = new ReplicatedMap(channel, 'typed', { codec });

@@ -1,65 +1,9 @@
 import { invariant } from '../../core/errors.js';
-import { nullable } from '../../core/schema.js';
 import { recordCodec, variantCodec } from '../../wire/codec.js';
 import { encodeLength } from '../store/lengths.js';
 import type { Run } from '../store/page.js';
 import { concat, Span } from '../store/span.js';
 import { Reader } from './reader.js';
-
-/**
- * If every check holds, makes every write. A null value stands for no entry, and a `ttlMs` of 0 for no expiry.
- * With `json`, the order of an object's keys does not matter to a check.
- */
-const commandCodec = <Value extends 'bytes' | 'string'>(value: Value) =>
-  recordCodec({
-    map: 'string',
-    json: 'boolean',
-    checks: [{ key: 'string', value: nullable(value) }],
-    writes: [{ key: 'string', value: nullable(value), ttlMs: 'long', ephemeral: 'boolean' }],
-  });
-
-export const mapCommand = commandCodec('bytes');
-/** The same bytes from values that are text, which then need no Buffers of their own. */
-export const textMapCommand = commandCodec('string');
-
-export interface Check {
-  readonly key: Span;
-  readonly value: Span | undefined;
-}
-
-export interface Write extends Check {
-  readonly ttlMs: number;
-  readonly ephemeral: boolean;
-}
-
-export interface MapCommand {
-  readonly map: string;
-  readonly json: boolean;
-  readonly checks: readonly Check[];
-  readonly writes: readonly Write[];
-}
-
-const readCheck = (reader: Reader): Check => ({ key: reader.span(), value: reader.nullableSpan() });
-
-const readWrite = (reader: Reader): Write => ({
-  key: reader.span(),
-  value: reader.nullableSpan(),
-  ttlMs: reader.number(),
-  ephemeral: reader.boolean(),
-});
-
-export function readCommand(bytes: Buffer, start: number, end: number): MapCommand {
-  const reader = new Reader('A map got a command that it cannot read.', bytes, start, end);
-  return reader.finish({
-    map: reader.name(),
-    json: reader.boolean(),
-    checks: reader.array(readCheck),
-    writes: reader.array(readWrite),
-  });
-}
-
-/** The result of a command whose checks failed. Otherwise it is how many of its keys had an entry before. */
-export const CHECK_FAILED = -1;
 
 const entryId = { map: 'string', key: 'string' } as const;
 
@@ -117,7 +61,10 @@ export function encodeEntriesChunk(map: string, runs: readonly Run[]): Buffer {
   return concat([head, encodeLength(count), ...runs.flatMap((run) => run.parts), tail]);
 }
 
-export function readEntriesChunk(bytes: Buffer): { map: string; entries: readonly { key: Span; entry: Span }[] } {
+export function readEntriesChunk(bytes: Buffer): {
+  map: string;
+  entries: readonly { key: Span; entry: Span }[];
+} {
   const reader = new Reader(BAD_CHUNK, bytes);
   reader.variant();
   const map = reader.name();

@@ -15,18 +15,15 @@ import { Span } from '../store/span.js';
 import { changeOf, type StoredChange } from './change.js';
 import {
   BAD_CHUNK,
-  CHECK_FAILED,
   chunkCodec,
   encodeEntriesChunk,
   format1ChunkCodec,
   isEntriesChunk,
   isFormat1Chunk,
-  readCommand,
   readEntriesChunk,
   readQuery,
-  type MapCommand,
-  type Write,
 } from './codecs.js';
+import { CHECK_FAILED, readCommand, type MapCommand, type Write } from './command.js';
 import { createdOf, isEntry, lifetimeOf, PERMANENT, valueOf, type Lifetime } from './entry.js';
 import type { EntryId } from './lifetimes.js';
 import { encodeListing } from './listing.js';

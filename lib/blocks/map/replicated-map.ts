@@ -4,15 +4,18 @@ import { blockAt, type BlockHost } from '../../machines/block.js';
 import { COMMAND_KEYS, type CommandOptions, type ReadOptions } from '../../machines/call-options.js';
 import type { ChangeDetails } from '../../machines/machine-client.js';
 import { SubscribingEmitter } from '../../util/subscribing-emitter.js';
+import { deferredIfShort, TextBytes } from '../../machines/text-bytes.js';
 import type { ValueCodec } from '../../machines/value-codec.js';
 import { checkName, checkText, describeValue } from '../../core/names.js';
+import { bufferOf, type CommandBytes } from '../../core/services/replication.js';
 import type { Result } from '../../core/machine.js';
 import { Span } from '../store/span.js';
 import type { StoredChange } from './change.js';
 import { decodeListing } from './listing.js';
 import { maps, type MapMachine } from './map-machine.js';
-import { CHECK_FAILED, mapQuery } from './codecs.js';
-import { valuesOf, type Encoded, type PlainWrite, type Values } from './values.js';
+import { mapQuery } from './codecs.js';
+import { CHECK_FAILED, CommandWriter, type Check, type Write } from './command.js';
+import { valuesOf, type Values } from './values.js';
 
 /** One entry's change, as a `'change'` listener gets it. */
 export interface MapChange<V> {
@@ -78,15 +81,19 @@ function checkedKey(key: unknown): string {
   return key;
 }
 
-type Lifetime = Pick<PlainWrite, 'ttlMs' | 'ephemeral'>;
+type Lifetime = Pick<Write, 'ttlMs' | 'ephemeral'>;
 
 const lifetimeOf = (options: EntryOptions | undefined): Lifetime => ({
   ttlMs: ttlOf(options?.ttl),
   ephemeral: flagOf('ephemeral', options?.ephemeral) ?? false,
 });
 
-const writeOf = (key: string, value: Encoded | null, { ttlMs, ephemeral }: Lifetime): PlainWrite => ({
-  key: checkedKey(key),
+const writeOf = (
+  key: string,
+  value: CommandBytes | undefined,
+  { ttlMs, ephemeral }: Lifetime,
+): Write<CommandBytes> => ({
+  key: new TextBytes(checkedKey(key)),
   value,
   ttlMs,
   ephemeral,
@@ -105,6 +112,7 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
 }> {
   readonly #block: BinaryHandle<MapMachine>;
   readonly #values: Values<V>;
+  readonly #nameBytes: TextBytes;
 
   /** Handles of one name are the same map. A handle is cheap, and needs no closing. */
   constructor(
@@ -118,20 +126,19 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
     checkName('The name of a map', name);
     checkKeys('ReplicatedMap', options, ['codec']);
     this.#values = valuesOf(options.codec);
+    this.#nameBytes = new TextBytes(name);
   }
 
   /** Sets an entry, whether or not it exists. */
   set(key: string, value: V, options?: EntryOptions): Promise<void> {
-    const values = this.#values;
-    const encode = (): Buffer =>
-      values.command(this.name, NONE, [writeOf(key, values.encode(value), lifetimeOf(options))]);
+    const encode = (): CommandBytes =>
+      this.#command(NONE, [writeOf(key, this.#values.encode(value), lifetimeOf(options))]);
     return this.#block.call('command', encode, ignore, options, ENTRY_KEYS);
   }
 
   /** Resolves to whether there was such an entry. */
   delete(key: string, options?: CommandOptions): Promise<boolean> {
-    const encode = (): Buffer =>
-      this.#values.command(this.name, NONE, [writeOf(key, null, lifetimeOf(options))]);
+    const encode = (): CommandBytes => this.#command(NONE, [writeOf(key, undefined, lifetimeOf(options))]);
     return this.#block.call('command', encode, Boolean, options, ENTRY_KEYS);
   }
 
@@ -206,7 +213,7 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
     });
   }
 
-  #commandOf(update: MapUpdate<V>, options: EntryOptions | undefined): Buffer {
+  #commandOf(update: MapUpdate<V>, options: EntryOptions | undefined): CommandBytes {
     checkKeys('update', update, UPDATE_KEYS);
     const { delete: deleted = NONE } = update;
     if (!Array.isArray(deleted))
@@ -214,13 +221,20 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
     const values = this.#values;
     const lifetime = lifetimeOf(options);
     const checks = pairsOf('expect', update.expect).map(([key, value]) => ({
-      key: checkedKey(key),
-      value: value === undefined ? null : values.encode(value),
+      key: new TextBytes(checkedKey(key)),
+      value: value === undefined ? undefined : values.encode(value),
     }));
-    const writes = deleted.map((key: string) => writeOf(key, null, lifetime));
+    const writes = deleted.map((key: string) => writeOf(key, undefined, lifetime));
     for (const [key, value] of pairsOf('set', update.set))
       writes.push(writeOf(key, values.encode(value), lifetime));
-    return values.command(this.name, checks, writes);
+    return this.#command(checks, writes);
+  }
+
+  #command(checks: readonly Check<CommandBytes>[], writes: readonly Write<CommandBytes>[]): CommandBytes {
+    const { isJson } = this.#values;
+    const command = new CommandWriter(this.#nameBytes, isJson, checks, writes);
+    // The application may write to what its codec has returned, once the call has been made.
+    return isJson ? deferredIfShort(command) : bufferOf(command);
   }
 
   #decode(stored: Buffer | undefined): V | undefined {

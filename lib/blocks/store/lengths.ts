@@ -1,17 +1,17 @@
 import { Span } from './span.js';
 
-/* A length as Avro writes it before a string or bytes: doubled, in groups of 7 bits, with the lowest group first. */
+/* A length, or another whole number that is not negative, as Avro writes it: doubled, in groups of 7 bits, with the lowest group first. */
 
 export function bytesOfLength(length: number): number {
   let bytes = 1;
-  for (let rest = length >> 6; rest > 0; rest >>= 7) bytes++;
+  for (let limit = 0x40; length >= limit; limit *= 0x80) bytes++;
   return bytes;
 }
 
 /** Returns where it ends. */
 export function writeLength(length: number, bytes: Buffer, at: number): number {
   let rest = 2 * length;
-  for (; rest > 0x7f; rest >>>= 7) bytes[at++] = 0x80 | (rest & 0x7f);
+  for (; rest > 0x7f; rest = Math.floor(rest / 0x80)) bytes[at++] = 0x80 | (rest & 0x7f);
   bytes[at] = rest;
   return at + 1;
 }

@@ -76,7 +76,9 @@ export class Span {
   equals(other: Span): boolean {
     const { length } = this;
     if (length !== other.length || this.compare(other, 0, SHORT_BYTES) !== 0) return false;
-    return length <= SHORT_BYTES || !this.bytes.compare(other.bytes, other.start, other.end, this.start, this.end);
+    return (
+      length <= SHORT_BYTES || !this.bytes.compare(other.bytes, other.start, other.end, this.start, this.end)
+    );
   }
 
   /** Returns where the copy ends. */
