@@ -126,6 +126,10 @@ export class TcpConnection implements ConnectionEvents {
     if (this.dialled) this.#sendControl(helloFrom(stack.self, clusterFilter.scope));
   }
 
+  get wroteThisTick(): boolean {
+    return this.#wroteThisTick;
+  }
+
   write(frame: readonly Buffer[]): void {
     this.#wroteThisTick = true;
     if (!this.#socket.write(frame)) this.writable = false;

@@ -1,5 +1,6 @@
 import { formatAddress, sameAddress, type Address } from '../../../lib/core/address.js';
 import type { Connection, ConnectionEvents, IncomingConnection, Listener } from '../../../lib/core/env.js';
+import { isLargeView } from '../../../lib/core/group-size.js';
 import type { StackBase } from '../../../lib/core/layer.js';
 import type { Member } from '../../../lib/core/member.js';
 import type { Message } from '../../../lib/core/message.js';
@@ -17,6 +18,11 @@ const MAX_WAITING_PER_DIAL = 16;
 /** For this long, the system may accept and then reset connections to a process that is ending. */
 const DYING_MS = 500;
 const IDLE_TICKS = 5;
+/**
+ * Within a large view, both ends of an unused connection count only one tick in this many. Its few keepalives then only
+ * keep firewalls from forgetting it. Once it is used, the router's pings show whether it works.
+ */
+const UNUSED_SLOWDOWN = 30;
 
 /** A request to find out who listens at an address, perhaps with a frame to send to that member. */
 interface AddressRequest {
@@ -60,6 +66,7 @@ export class TcpMesh implements ConnectionOwner {
   readonly #retries = new Map<string, TcpConnection>();
   /** Accepted, until the handshake ends. Oldest first. */
   readonly #inbound = new Set<TcpConnection>();
+  #ticks = 0;
 
   constructor(
     private readonly stack: StackBase,
@@ -126,7 +133,11 @@ export class TcpMesh implements ConnectionOwner {
   }
 
   #tick(): void {
+    const { view } = this.stack;
+    const skipsUnused = ++this.#ticks % UNUSED_SLOWDOWN !== 0 && isLargeView(view);
+    const inView = new Set(skipsUnused ? view.members.map(({ id }) => id) : []);
     for (const [id, { connection, member }] of this.#peers) {
+      if (connection && !connection.wroteThisTick && inView.has(id)) continue;
       if (connection) connection.tick(IDLE_TICKS);
       else if (!this.#dials.has(formatAddress(member.address))) this.#peers.delete(id);
     }
