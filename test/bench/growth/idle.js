@@ -5,7 +5,8 @@ import { keysOf, rowsAtSizes } from './rows.js';
 const SIZES = [10, 50, 200];
 const STACKS = ['tcp', 'udp', 'elastic', 'raft'];
 const SETTLE_MS = 4000;
-const COUNTED_MS = 10_000;
+/** Long enough to include the rarest periodic message. */
+const COUNTED_MS = 60_000;
 /** The top layer first, since a message has the headers of those below it too. */
 const LAYERS = 'REPLICA PRIMARY RAFT GMS UNICAST NAKACK VERIFY_SUSPECT FD_ALL TCPPING PING TCP UDP'.split(
   ' ',
@@ -89,16 +90,22 @@ export const rows = STACKS.flatMap((stack) =>
   ),
 );
 
-export const trials = STACKS.map((stack) => ({
-  system: 'Quorate',
-  group: `simulated idle groups on ${stack}`,
-  figures: keysOf(rows).filter((key) => key.startsWith(`growth.idle.${stack}.`)),
-  async launch() {
-    const figures = {};
-    for (const size of SIZES) {
-      for (const [who, { total }] of Object.entries(await idleTraffic(stack, size)))
-        figures[`growth.idle.${stack}.${who}.${size}`] = total;
-    }
-    return figures;
-  },
-}));
+async function figuresOn(stack) {
+  const figures = {};
+  for (const size of SIZES) {
+    for (const [who, { total }] of Object.entries(await idleTraffic(stack, size)))
+      figures[`growth.idle.${stack}.${who}.${size}`] = total;
+  }
+  return figures;
+}
+
+export const trials = STACKS.map((stack) => {
+  let figures;
+  return {
+    system: 'Quorate',
+    group: `simulated idle groups on ${stack}`,
+    figures: keysOf(rows).filter((key) => key.startsWith(`growth.idle.${stack}.`)),
+    // The simulation is slow, and gives the same figures every time.
+    launch: () => (figures ??= figuresOn(stack)),
+  };
+});
