@@ -5,7 +5,7 @@ import { crc32 } from 'node:zlib';
  * What guards frames against damage.
  * - `crc`: CRC-32, whatever the size. Backups and an operator's connection have this.
  * - `checksum`: CRC-32 for short bodies and GMAC for long ones. Members use it with each other.
- * - `cipher`: TLS or GCM, around the frames. The receiver ignores the checksum.
+ * - `cipher`: TLS or GCM, around the frames. The checksum is zero, and the receiver ignores it.
  */
 export type FrameGuard = 'crc' | 'checksum' | 'cipher';
 
@@ -18,9 +18,8 @@ const NONCE = Buffer.alloc(12);
 
 /** The first four bytes of the tag of AES-128-GCM, with the bytes as its additional data and nothing to encrypt. */
 function gmac(head: Buffer, tail: Buffer | undefined): number {
-  const cipher = createCipheriv('aes-128-gcm', (key ??= createSecretKey(Buffer.alloc(16))), NONCE).setAAD(
-    head,
-  );
+  key ??= createSecretKey(Buffer.alloc(16));
+  const cipher = createCipheriv('aes-128-gcm', key, NONCE).setAAD(head);
   if (tail) cipher.setAAD(tail);
   cipher.final();
   return cipher.getAuthTag().readUInt32LE(0);
@@ -28,9 +27,8 @@ function gmac(head: Buffer, tail: Buffer | undefined): number {
 
 /** The checksum of a body, which may be given in two parts. */
 export function checksumOf(guard: FrameGuard, head: Buffer, tail?: Buffer): number {
-  const isLong = head.length + (tail?.length ?? 0) >= GMAC_FROM_BYTES;
-  if (isLong && guard === 'checksum') return gmac(head, tail);
-  if (isLong && guard === 'cipher') return 0;
+  if (guard === 'cipher') return 0;
+  if (guard === 'checksum' && head.length + (tail?.length ?? 0) >= GMAC_FROM_BYTES) return gmac(head, tail);
   return tail ? crc32(tail, crc32(head)) : crc32(head);
 }
 

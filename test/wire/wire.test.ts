@@ -93,10 +93,13 @@ describe('long frames', () => {
     expect(frameOf(body, 10, 'checksum').readUInt32LE(4)).not.to.equal(crc32(body));
   });
 
-  it('need no checksum under a cipher, and only there', () => {
-    const frame = frameOf(bodyOf(100_000), 10, 'cipher');
-    expect(openFrame(frame, 'cipher')).to.have.length(100_000);
-    expect(openFrame(frame, 'checksum')).to.be.undefined;
+  it('get no checksum under a cipher, like short ones, and open only there', () => {
+    for (const length of [100, GMAC_FROM_BYTES - 1, 100_000]) {
+      const frame = frameOf(bodyOf(length), 10, 'cipher');
+      expect(frame.readUInt32LE(4)).to.equal(0);
+      expect(openFrame(frame, 'cipher')).to.have.length(length);
+      expect(openFrame(frame, 'checksum')).to.be.undefined;
+    }
   });
 });
 
