@@ -19,12 +19,14 @@ interface Handle {
 
 /**
  * A server cannot give `onread` to the sockets that it accepts, so this moves the connection to a new socket that has
- * it. Call it before any data has been read. It returns the same socket for TLS, or if Node has no such handle.
+ * it. Call it before any data has been read. It returns the same socket for TLS, if Node has no such handle, or if the
+ * socket has been written to, ended or paused, which the new one would not know of.
  */
 export function withSharedReads(accepted: Socket, received: (chunk: Buffer) => void): Socket {
   const owner = accepted as Socket & { _handle?: Handle | null };
   const handle = owner._handle;
-  if ('encrypted' in accepted || typeof handle?.useUserBuffer !== 'function') return accepted;
+  const isInUse = accepted.writableLength > 0 || accepted.writableEnded || accepted.isPaused();
+  if (isInUse || 'encrypted' in accepted || typeof handle?.useUserBuffer !== 'function') return accepted;
   owner._handle = null;
   accepted.destroy();
   return new Socket({ handle, onread: sharedReads(received) } as SocketConstructorOpts);

@@ -63,4 +63,39 @@ describe('an accepted connection', () => {
       await seen.next('closed');
       expect([seen.texts[2], seen.cause]).to.eql(['three', 'ended']);
     }));
+
+  /** What a client reads, up to the end of a connection whose `accept` has called `reuseChunks` and then `use`. */
+  async function readAfter(use) {
+    let connection;
+    const listener = await realNetwork.listen({ host: '127.0.0.1', port: 0 }, (accepted) => {
+      reusing((connection = accepted));
+      use(connection);
+      return { data: () => connection.close(), drain: () => undefined, closed: () => undefined };
+    });
+    const socket = connect(listener.port, '127.0.0.1');
+    try {
+      socket.write('ask');
+      return (await socket.toArray()).join('');
+    } finally {
+      socket.destroy();
+      await listener.close();
+    }
+  }
+
+  it('loses nothing that was written within `accept`', async () => {
+    const greet = (connection) => connection.write([Buffer.from('hello')]);
+    expect(await readAfter(greet)).to.equal('hello');
+    expect(await readAfter((connection) => (greet(connection), connection.close()))).to.equal('hello');
+  });
+
+  it('stays paused if it was paused within `accept`', async () => {
+    const read = await readAfter((connection) => {
+      connection.setPaused(true);
+      setTimeout(() => {
+        connection.write([Buffer.from('still open')]);
+        connection.setPaused(false);
+      }, 50);
+    });
+    expect(read).to.equal('still open');
+  });
 });
