@@ -4,7 +4,16 @@ import type { HeaderChain, Message } from '../../../lib/core/message.js';
 
 /** Shorter payloads cost little to copy, and share memory with others. */
 const MIN_POOLED_BYTES = 512;
-const MAX_IDLE_TICKS = 10;
+/** A block that lies free for one whole period of this many ticks is given up. */
+const PERIOD_TICKS = 10;
+
+/** The free blocks of one size. The last one is taken first. */
+interface Pool {
+  readonly free: Buffer[];
+  /** How many of the first blocks have not been needed in this period. */
+  unneeded: number;
+  ticks: number;
+}
 
 /** As received, a header is a view of its frame, and would keep all of that alive. */
 const ownHeaders = (headers: HeaderChain | undefined): HeaderChain | undefined =>
@@ -35,7 +44,7 @@ const sizeClassOf = (bytes: number): number => 32 - Math.clz32(bytes - 1);
  */
 export class RepairCopies {
   /** By size class. */
-  readonly #pools = new Map<number, { readonly free: Buffer[]; idleTicks: number }>();
+  readonly #pools = new Map<number, Pool>();
 
   /** `pooled` is called when there is memory that `tick` may have to free. */
   constructor(private readonly pooled: () => void) {}
@@ -45,8 +54,8 @@ export class RepairCopies {
     if (payload.length < MIN_POOLED_BYTES) return copyOfMessage(message);
     const sizeClass = sizeClassOf(payload.length);
     const pool = this.#pools.get(sizeClass);
-    if (pool) pool.idleTicks = 0;
     const block = pool?.free.pop() ?? Buffer.allocUnsafeSlow(2 ** sizeClass);
+    if (pool) pool.unneeded = Math.min(pool.unneeded, pool.free.length);
     block.set(payload);
     return copyOfMessage(message, viewOf(block, 0, payload.length), block);
   }
@@ -56,14 +65,18 @@ export class RepairCopies {
     if (!block) return;
     const sizeClass = sizeClassOf(block.length);
     if (this.#pools.get(sizeClass)?.free.push(block)) return;
-    this.#pools.set(sizeClass, { free: [block], idleTicks: 0 });
+    this.#pools.set(sizeClass, { free: [block], unneeded: 1, ticks: 0 });
     this.pooled();
   };
 
-  /** Lets go of the blocks of a size that is no longer asked for. True while any are left. */
+  /** Lets go of the blocks that are no longer needed. True while any are left. */
   tick(): boolean {
-    for (const [sizeClass, pool] of this.#pools)
-      if (++pool.idleTicks > MAX_IDLE_TICKS) this.#pools.delete(sizeClass);
+    for (const [sizeClass, pool] of this.#pools) {
+      if (++pool.ticks % PERIOD_TICKS !== 0) continue;
+      pool.free.splice(0, pool.unneeded);
+      pool.unneeded = pool.free.length;
+      if (pool.free.length === 0) this.#pools.delete(sizeClass);
+    }
     return this.#pools.size > 0;
   }
 }

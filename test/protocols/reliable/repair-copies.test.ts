@@ -24,4 +24,17 @@ describe('RepairCopies', () => {
     for (let ticks = 0; isTicking; isTicking = copies.tick()) expect(++ticks).to.be.below(20);
     expect(copies.copyOf(messageOf(60_000, 2)).payload.buffer).not.to.equal(first.payload.buffer);
   });
+
+  it('let go of what a burst took, while a trickle goes on', () => {
+    const copies = new RepairCopies(() => undefined);
+    const burst = () => Array.from({ length: 100 }, () => copies.copyOf(messageOf(1000, 1)));
+    const first = burst();
+    for (const copy of first) copies.release(copy);
+    for (let ticks = 0; ticks < 30; ticks++) {
+      copies.release(copies.copyOf(messageOf(1000, 2)));
+      copies.tick();
+    }
+    const blocks = new Set(first.map(({ payload }) => payload.buffer));
+    expect(burst().filter(({ payload }) => blocks.has(payload.buffer))).to.have.length(1);
+  });
 });
