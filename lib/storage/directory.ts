@@ -20,6 +20,8 @@ export function numberedFiles(prefix: string) {
 }
 
 export async function writeFully(file: DiskFile, position: number, parts: readonly Buffer[]): Promise<void> {
+  // Node would make a system call of its own for an empty part at the end.
+  if (parts.at(-1)?.length === 0) parts = parts.filter((part) => part.length > 0);
   let left = parts.reduce((bytes, part) => bytes + part.length, 0);
   while (left > 0) {
     let written = await file.write(position, parts);
