@@ -51,6 +51,26 @@ describe('The files of compacted segments', () => {
     assert.fail('No file was used again.');
   });
 
+  it('give neither old records nor damage after a power cut at any step of their reuse', async () => {
+    for (let steps = 0, isDone = false; !isDone; steps++) {
+      const bench = new SimulatedBench(steps);
+      const storage = await bench.open({ segmentBytes: 400 });
+      await append(bench, storage.log, 12);
+      await compact(bench, storage);
+      const old = storage.log;
+      old.onDurable = () => old.last.index < 20 && old.append(recordAt(old.last.index + 1, 100));
+      old.onDurable();
+      for (let step = 0; step < steps && !isDone; step++) isDone = !(await bench.clock.step());
+      const { durableIndex, last } = old;
+      bench.disk.powerCut();
+
+      const { log } = await bench.open();
+      assert.ok(log.last.index >= durableIndex && log.last.index <= last.index, `after ${steps} steps`);
+      assert.deepEqual(recordsOf(log), expected(log));
+      if (isDone) assert.deepEqual([log.last.index, log.mayBeShort], [20, false]);
+    }
+  });
+
   it('are few, and go at a close', async () => {
     const bench = new SimulatedBench();
     const storage = await bench.open();
