@@ -2,7 +2,10 @@ import { BufferView, viewOf } from '../util/buffer-view.js';
 import type { Fragmentation } from '../core/services/delivery.js';
 import { NO_BYTES } from '../core/message.js';
 
-/* A batch is its entries one after another, each a length (u32), a tag (u8) and that many bytes. */
+/*
+ * A batch is its entries one after another, each a length (u32), a tag (u8) and that many bytes. The log stores its
+ * commands in the same way, so this is a stored format.
+ */
 
 export const ENTRY_PREFIX_BYTES = 5;
 
@@ -22,6 +25,13 @@ const lengthAt = (batch: Buffer, at: number): number =>
     ((batch[at + 3] as number) << 24)) >>>
   0;
 
+/** Writes what goes before an entry's bytes, and returns where those go. The batch must have room for the entry. */
+export function writeEntryPrefix(batch: Buffer, at: number, tag: number, length: number): number {
+  for (let byte = 0; byte < 4; byte++) batch[at + byte] = length >>> (8 * byte);
+  batch[at + 4] = tag;
+  return at + ENTRY_PREFIX_BYTES;
+}
+
 /** Copies entries in. Successive batches are cut from one slab, so that a lone entry allocates nothing. */
 export class BatchWriter {
   count = 0;
@@ -40,9 +50,7 @@ export class BatchWriter {
   add(tag: number, bytes: Uint8Array): void {
     const needed = ENTRY_PREFIX_BYTES + bytes.length;
     if (this.#end + needed > this.#slab.length) this.#moveToNewSlab(needed);
-    this.#slab.writeUInt32LE(bytes.length, this.#end);
-    this.#slab[this.#end + 4] = tag;
-    this.#slab.set(bytes, this.#end + ENTRY_PREFIX_BYTES);
+    this.#slab.set(bytes, writeEntryPrefix(this.#slab, this.#end, tag, bytes.length));
     this.#end += needed;
     this.count++;
   }
@@ -52,13 +60,6 @@ export class BatchWriter {
     this.#start = this.#end;
     this.count = 0;
     if (this.#slab.length > this.maxBytes) [this.#slab, this.#start, this.#end] = [NO_BYTES, 0, 0];
-    return batch;
-  }
-
-  /** As `take`, but the next `add` overwrites the bytes. So one slab does for all batches. */
-  lend(): Buffer {
-    const batch = this.take();
-    this.#start = this.#end = 0;
     return batch;
   }
 
@@ -75,23 +76,36 @@ export class BatchWriter {
 
 /** Walks a batch's entries. Check the batch with `isBatchOf` first. */
 export class BatchReader {
-  /** The tag of the entry that `next` last returned. */
+  /** The tag of the current entry, and where its bytes lie in the batch. */
   tag = 0;
-  #offset = 0;
+  start = 0;
+  end = 0;
   readonly #memory: ArrayBufferLike;
   readonly #base: number;
 
-  constructor(private readonly batch: Buffer) {
+  constructor(readonly batch: Buffer) {
     this.#memory = batch.buffer;
     this.#base = batch.byteOffset;
   }
 
+  /** Moves on to the next entry, which must be there. It allocates nothing. */
+  advance(): void {
+    const { batch } = this;
+    this.start = this.end + ENTRY_PREFIX_BYTES;
+    this.tag = batch[this.start - 1] as number;
+    this.end = Math.min(this.start + lengthAt(batch, this.end), batch.length);
+  }
+
+  /** The bytes of the current entry. */
+  view(): Buffer {
+    return new BufferView(this.#memory, this.#base + this.start, this.end - this.start);
+  }
+
+  /** Moves on to the next entry, if there is one, and returns its bytes. */
   next(): Buffer | undefined {
-    if (this.#offset >= this.batch.length) return undefined;
-    const start = this.#offset + ENTRY_PREFIX_BYTES;
-    this.tag = this.batch[start - 1] as number;
-    this.#offset = Math.min(start + lengthAt(this.batch, this.#offset), this.batch.length);
-    return new BufferView(this.#memory, this.#base + start, this.#offset - start);
+    if (this.end >= this.batch.length) return undefined;
+    this.advance();
+    return this.view();
   }
 }
 

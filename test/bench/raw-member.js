@@ -7,7 +7,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { serve } from '../../dist/lib/cli/demo/remote.js';
 import { bufferTraffic } from '../../dist/lib/runtime/buffer-traffic.js';
 import { sharedReads, withSharedReads } from '../../dist/lib/runtime/shared-reads.js';
-import { BatchReader, BatchWriter } from '../../dist/lib/wire/batch.js';
+import { BatchReader, ENTRY_PREFIX_BYTES, writeEntryPrefix } from '../../dist/lib/wire/batch.js';
 import { FRAME_PREFIX_BYTES, FrameReader, openFrame, sealFrame } from '../../dist/lib/wire/frame.js';
 import { closedLoopLatency } from './latency.js';
 import { payloadOf, read } from './payloads.js';
@@ -138,17 +138,19 @@ serve({
 
   multicast(timing, bytes) {
     const payload = payloadOf(bytes);
-    const writers = Array.from({ length: BATCHES_PER_TURN }, () => new BatchWriter(BATCH_BYTES));
-    function nextFrame(writer) {
-      for (; writer.fits(bytes); sent++) writer.add(0, payload);
-      const batch = writer.lend();
+    const entryBytes = ENTRY_PREFIX_BYTES + bytes;
+    const batchBytes = entryBytes * Math.max(1, Math.floor(BATCH_BYTES / entryBytes));
+    const batches = Array.from({ length: BATCHES_PER_TURN }, () => Buffer.alloc(batchBytes));
+    function nextFrame(batch) {
+      for (let at = 0; at < batchBytes; at += entryBytes, sent++)
+        batch.set(payload, writeEntryPrefix(batch, at, 0, bytes));
       // A group delivers a member's own messages too.
       deliver(Buffer.from(batch));
       return sealFrame(Buffer.allocUnsafe(FRAME_PREFIX_BYTES), batch, 'checksum');
     }
     async function send(state) {
       while (state.running) {
-        await transport.send(writers.map(nextFrame));
+        await transport.send(batches.map(nextFrame));
         await nextTurn();
       }
     }
