@@ -8,7 +8,7 @@ import type { MachineClient } from './machine-client.js';
 import type { Session } from './session.js';
 import type { MachineCall } from './signatures.js';
 import type { StateMachine } from './state-machine.js';
-import { deferredIfShort, TextBytes } from './text-bytes.js';
+import { commandOfText } from './text-bytes.js';
 
 /** The options of `submit`. */
 export interface SubmitOptions extends CommandOptions {
@@ -74,7 +74,7 @@ export class MachineHandle<M extends StateMachine = StateMachine> extends Subscr
     const encode = (): CommandBytes => {
       const text = toText(`The ${kind}`, input);
       const prefix = flagOf('freesMemory', options?.freesMemory) ? FREES_MEMORY : '';
-      return deferredIfShort(new TextBytes(prefix + text));
+      return commandOfText(prefix + text);
     };
     const keys = kind === 'command' ? SUBMIT_KEYS : undefined;
     return this.#client.call(this.name, kind, encode, decode, options, keys);

@@ -4,7 +4,7 @@ import { writeShortAscii } from '../util/short-text.js';
 /** Text may take twice its bytes on the heap. Up to this length, the allowance for a call's overhead covers that. */
 const MAX_DEFERRED_BYTES = 256;
 
-/** Text that is encoded straight into its batch. */
+/** Text that is encoded straight into its place, with no buffer of its own. */
 export class TextBytes implements CommandBytes {
   readonly length: number;
 
@@ -19,6 +19,8 @@ export class TextBytes implements CommandBytes {
   }
 }
 
-/** A long command that is made of text is encoded at once, so that it waits outside the heap. */
-export const deferredIfShort = (command: CommandBytes): CommandBytes =>
-  command.length <= MAX_DEFERRED_BYTES ? command : bufferOf(command);
+/** A long text is encoded at once, so that it waits outside the heap. It must not be a slice of a longer one. */
+export function commandOfText(text: string): CommandBytes {
+  const bytes = new TextBytes(text);
+  return bytes.length <= MAX_DEFERRED_BYTES ? bytes : bufferOf(bytes);
+}

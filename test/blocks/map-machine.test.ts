@@ -3,7 +3,7 @@ import { decodeListing } from '../../lib/blocks/map/listing.js';
 import { MapMachine } from '../../lib/blocks/map/map-machine.js';
 import { TAKEOVER_BYTES } from '../../lib/blocks/map/takeover.js';
 import { chunkCodec, format1ChunkCodec, mapQuery } from '../../lib/blocks/map/codecs.js';
-import { CommandWriter, readCommand } from '../../lib/blocks/map/command.js';
+import { encodeCommand, readCommand } from '../../lib/blocks/map/command.js';
 import { nullable } from '../../lib/core/schema.js';
 import { TextBytes } from '../../lib/machines/text-bytes.js';
 import { recordCodec } from '../../lib/wire/codec.js';
@@ -96,11 +96,9 @@ describe('A command to a map', () => {
 
         const bytesOf = (value) => new TextBytes(value);
         const forWriter = (items) => converted(items, bytesOf, bytesOf);
-        const writer = new CommandWriter(bytesOf(map), json, forWriter(checks), forWriter(writes));
-        const batch = Buffer.alloc(writer.length + 2, 9);
-        writer.copy(batch, 1);
-        assert.ok(batch.equals(Buffer.concat([Buffer.of(9), expected, Buffer.of(9)])));
+        assert.ok(encodeCommand(bytesOf(map), json, forWriter(checks), forWriter(writes)).equals(expected));
 
+        const batch = Buffer.concat([Buffer.of(9), expected, Buffer.of(9)]);
         const read = readCommand(batch, 1, batch.length - 1);
         assert.deepEqual(
           [

@@ -4,7 +4,7 @@ import type { Span } from '../store/span.js';
 import { Reader } from './reader.js';
 
 /*
- * A command to a map, a stored format. It is this record in Avro, written and read in place:
+ * A command to a map, a stored format. It is this record in Avro, which is read in place:
  *
  *   map: string
  *   json: boolean
@@ -74,34 +74,27 @@ function writeCheck({ key, value }: Check<CommandBytes>, target: Buffer, at: num
   return value ? writeField(value, target, end) : end;
 }
 
-/** A command that is encoded straight into its batch. */
-export class CommandWriter implements CommandBytes {
-  readonly length: number;
+export function encodeCommand(
+  map: CommandBytes,
+  json: boolean,
+  checks: readonly Check<CommandBytes>[],
+  writes: readonly Write<CommandBytes>[],
+): Buffer {
+  let length = bytesOfField(map) + 1 + bytesAroundArray(checks.length) + bytesAroundArray(writes.length);
+  for (const check of checks) length += bytesOfCheck(check);
+  for (const write of writes) length += bytesOfCheck(write) + bytesOfLength(write.ttlMs) + 1;
 
-  constructor(
-    private readonly map: CommandBytes,
-    private readonly json: boolean,
-    private readonly checks: readonly Check<CommandBytes>[],
-    private readonly writes: readonly Write<CommandBytes>[],
-  ) {
-    let length = bytesOfField(map) + 1 + bytesAroundArray(checks.length) + bytesAroundArray(writes.length);
-    for (const check of checks) length += bytesOfCheck(check);
-    for (const write of writes) length += bytesOfCheck(write) + bytesOfLength(write.ttlMs) + 1;
-    this.length = length;
+  const bytes = Buffer.allocUnsafe(length);
+  let at = writeField(map, bytes, 0);
+  bytes[at++] = Number(json);
+  if (checks.length > 0) at = writeLength(checks.length, bytes, at);
+  for (const check of checks) at = writeCheck(check, bytes, at);
+  bytes[at++] = 0;
+  if (writes.length > 0) at = writeLength(writes.length, bytes, at);
+  for (const write of writes) {
+    at = writeLength(write.ttlMs, bytes, writeCheck(write, bytes, at));
+    bytes[at++] = Number(write.ephemeral);
   }
-
-  copy(target: Buffer, at: number): void {
-    const { checks, writes } = this;
-    at = writeField(this.map, target, at);
-    target[at++] = Number(this.json);
-    if (checks.length > 0) at = writeLength(checks.length, target, at);
-    for (const check of checks) at = writeCheck(check, target, at);
-    target[at++] = 0;
-    if (writes.length > 0) at = writeLength(writes.length, target, at);
-    for (const write of writes) {
-      at = writeLength(write.ttlMs, target, writeCheck(write, target, at));
-      target[at++] = Number(write.ephemeral);
-    }
-    target[at] = 0;
-  }
+  bytes[at] = 0;
+  return bytes;
 }

@@ -4,17 +4,17 @@ import { blockAt, type BlockHost } from '../../machines/block.js';
 import { COMMAND_KEYS, type CommandOptions, type ReadOptions } from '../../machines/call-options.js';
 import type { ChangeDetails } from '../../machines/machine-client.js';
 import { SubscribingEmitter } from '../../util/subscribing-emitter.js';
-import { deferredIfShort, TextBytes } from '../../machines/text-bytes.js';
+import { TextBytes } from '../../machines/text-bytes.js';
 import type { ValueCodec } from '../../machines/value-codec.js';
 import { checkName, checkText, describeValue } from '../../core/names.js';
-import { bufferOf, type CommandBytes } from '../../core/services/replication.js';
+import type { CommandBytes } from '../../core/services/replication.js';
 import type { Result } from '../../core/machine.js';
 import { Span } from '../store/span.js';
 import type { StoredChange } from './change.js';
 import { decodeListing } from './listing.js';
 import { maps, type MapMachine } from './map-machine.js';
 import { mapQuery } from './codecs.js';
-import { CHECK_FAILED, CommandWriter, type Check, type Write } from './command.js';
+import { CHECK_FAILED, encodeCommand, type Check, type Write } from './command.js';
 import { valuesOf, type Values } from './values.js';
 
 /** One entry's change, as a `'change'` listener gets it. */
@@ -131,14 +131,14 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
 
   /** Sets an entry, whether or not it exists. */
   set(key: string, value: V, options?: EntryOptions): Promise<void> {
-    const encode = (): CommandBytes =>
+    const encode = (): Buffer =>
       this.#command(NONE, [writeOf(key, this.#values.encode(value), lifetimeOf(options))]);
     return this.#block.call('command', encode, ignore, options, ENTRY_KEYS);
   }
 
   /** Resolves to whether there was such an entry. */
   delete(key: string, options?: CommandOptions): Promise<boolean> {
-    const encode = (): CommandBytes => this.#command(NONE, [writeOf(key, undefined, lifetimeOf(options))]);
+    const encode = (): Buffer => this.#command(NONE, [writeOf(key, undefined, lifetimeOf(options))]);
     return this.#block.call('command', encode, Boolean, options, ENTRY_KEYS);
   }
 
@@ -213,7 +213,7 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
     });
   }
 
-  #commandOf(update: MapUpdate<V>, options: EntryOptions | undefined): CommandBytes {
+  #commandOf(update: MapUpdate<V>, options: EntryOptions | undefined): Buffer {
     checkKeys('update', update, UPDATE_KEYS);
     const { delete: deleted = NONE } = update;
     if (!Array.isArray(deleted))
@@ -230,11 +230,12 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
     return this.#command(checks, writes);
   }
 
-  #command(checks: readonly Check<CommandBytes>[], writes: readonly Write<CommandBytes>[]): CommandBytes {
-    const { isJson } = this.#values;
-    const command = new CommandWriter(this.#nameBytes, isJson, checks, writes);
-    // The application may write to what its codec has returned, once the call has been made.
-    return isJson ? deferredIfShort(command) : bufferOf(command);
+  /**
+   * Encodes at once. The parts take more memory than a waiting call is counted for: a key may be a slice that keeps a
+   * long string alive. And the application may write to what its codec has returned.
+   */
+  #command(checks: readonly Check<CommandBytes>[], writes: readonly Write<CommandBytes>[]): Buffer {
+    return encodeCommand(this.#nameBytes, this.#values.isJson, checks, writes);
   }
 
   #decode(stored: Buffer | undefined): V | undefined {
