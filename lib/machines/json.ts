@@ -32,10 +32,11 @@ function findMisfit(value: unknown, depth: number): NonJsonPart | undefined {
   }
   // Unlike `Object.keys`, this loop makes no array, and V8 reads the fields without looking them up.
   for (const key in value) {
+    if (!Object.prototype.hasOwnProperty.call(value, key)) continue;
     const field = (value as Record<string, unknown>)[key];
     // An undefined property is left out, and so reads back as undefined.
     const misfit = field === undefined ? undefined : findMisfit(field, depth + 1);
-    if (misfit && Object.hasOwn(value, key)) return within(`.${key}`, misfit);
+    if (misfit) return within(`.${key}`, misfit);
   }
   return undefined;
 }

@@ -1,6 +1,8 @@
 import { expect } from 'chai';
+import { limits } from '../../lib/core/limits.js';
 import fc from 'fast-check';
 import { avro, Channel, ReplicatedMap } from '../../lib/index.js';
+import { realMemory } from '../../lib/runtime/memory.js';
 import {
   describeOnBoth,
   increment,
@@ -9,6 +11,11 @@ import {
   snapshotting,
 } from '../support/consensus.js';
 import { recorded, rejection, simulated } from '../support/sim.js';
+
+function liveBytes() {
+  realMemory.collectGarbage();
+  return realMemory.heapUsed();
+}
 
 describeOnBoth('ReplicatedMap', () => {
   let channel, map;
@@ -73,6 +80,29 @@ describeOnBoth('ReplicatedMap', () => {
     for (const key of [1, undefined, '\ud800'])
       expect((await rejection(map.set(key, 1))).code).to.equal('BAD_ARGUMENT');
     expect(await map.size()).to.equal(0);
+  });
+
+  it('looks at no inherited field, as JSON does not', async () => {
+    let reads = 0;
+    const defaults = Object.create(null, { when: { enumerable: true, get: () => new Date(++reads) } });
+    await map.set('key', Object.assign(Object.create(defaults), { own: 1 }));
+    expect([await map.get('key'), reads]).to.eql([{ own: 1 }, 0]);
+  });
+
+  it('holds no more for a waiting write than is counted, whatever it was made of', async () => {
+    const count = 2000;
+    // V8 keeps the whole of a string alive for a slice of it.
+    const sliceOfLongText = (n) => Buffer.alloc(20_000, `${n}.`).toString().slice(0, 20);
+    for (const write of [
+      (n) => map.set(sliceOfLongText(n), n),
+      () => map.update({ delete: [...'abcdefghijklmnopqrstuvwxyz0123456789'] }),
+    ]) {
+      const before = liveBytes();
+      const writes = Array.from({ length: count }, (_, n) => write(n));
+      const held = liveBytes() - before;
+      await Promise.all(writes);
+      expect(held / count).to.be.below(2 * limits.callOverheadBytes);
+    }
   });
 
   it('compares by value, with undefined for no entry', async () => {
