@@ -1,8 +1,10 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
+import { QuorateError } from '../../lib/core/errors.js';
 import { AddWatchMode, Op, Status } from '../../lib/zookeeper/protocol/codes.js';
+import { serverLimits } from '../../lib/zookeeper/server/limits.js';
 import { simulated, tracked } from '../support/sim.js';
-import { all, clientEnv, create, exists, get, set, standalone } from '../support/zk-sim.js';
+import { all, clientEnv, create, exists, get, set, standalone, SYNC } from '../support/zk-sim.js';
 import { ZkWire } from '../support/zk-wire.js';
 
 const once = (scenario) => simulated(scenario, { runs: 1 });
@@ -147,6 +149,43 @@ describe('A ZooKeeper server under strain', () => {
       for (let count = 0; count < 70; count++) await writer.ok(set(`/${MEGABYTE}`, ''));
       expect(await metric(server, 'watch_count')).to.equal(0);
       expect(sim.logs.map(({ message }) => message).join()).to.include('unread');
+    }),
+  );
+
+  it(
+    'counts the events that wait behind a batch of writes as unread',
+    once(async (sim) => {
+      const server = await standalone(sim);
+      const client = await server.connect({ timeoutMs: 40_000 });
+      const parent = `/${'p'.repeat(500_000)}`;
+      await client.ok(create(parent));
+      for (let count = 0; count < 140; count++) await client.ok(create(`${parent}/${count}`, { flags: 1 }));
+      await client.ok({ op: 'addWatch', path: '/', mode: AddWatchMode.recursive });
+      await all(client, [set('/', ''), { op: 'closeSession' }]);
+      const eventBytes = client.events.reduce((sum, { path }) => sum + path.length, 0);
+      expect(eventBytes).to.be.below(serverLimits.unsentBytes + parent.length + 100);
+      expect(sim.logs.map(({ message }) => message).join()).to.include('unread');
+    }),
+  );
+
+  it(
+    'counts nothing as outstanding for a connection that a refused command has closed',
+    once(async (sim) => {
+      const server = await standalone(sim, {
+        localSessionsEnabled: true,
+        localSessionsUpgradingEnabled: true,
+      });
+      const replication = server.process.channel.service('replication');
+      const call = replication.call.bind(replication);
+      replication.call = (one, isExempt) => {
+        if (one.kind === 'command') throw new QuorateError('OVERLOADED', 'Too many calls wait.');
+        call(one, isExempt);
+      };
+      for (const requests of [[set('/', ''), SYNC], [create('/upgrades', { flags: 1 })]]) {
+        const replies = await all(await server.connect(), requests);
+        expect(replies.map(({ status }) => status)).to.eql(requests.map(() => Status.connectionLoss));
+        expect(await metric(server, 'outstanding_requests')).to.equal(0);
+      }
     }),
   );
 

@@ -10,6 +10,11 @@ interface Event {
   readonly zxid: bigint;
 }
 
+/** The frame of an event, without its path. */
+const EVENT_BYTES = 32;
+
+const bytesOf = ({ path }: Event): number => EVENT_BYTES + Buffer.byteLength(path);
+
 /**
  * The frames on their way to one client. A turn's worth leaves in one write.
  *
@@ -22,16 +27,22 @@ export class Output {
   #mark: number | undefined;
   #frames = 0;
   readonly #heldEvents = new Queue<Event>();
+  #heldBytes = 0;
   #isSocketFull = false;
 
   constructor(private readonly socket: ClientConnection) {}
 
   get isFull(): boolean {
-    return this.#writer.length >= serverLimits.backlogBytes;
+    return this.#bytes >= serverLimits.backlogBytes;
   }
 
   get isBackedUp(): boolean {
     return this.#isSocketFull || this.isFull;
+  }
+
+  /** What has yet to be written to the socket. */
+  get #bytes(): number {
+    return this.#writer.length + this.#heldBytes;
   }
 
   /** `first` is a reply's xid. */
@@ -53,12 +64,14 @@ export class Output {
   addEvent(event: Event): void {
     this.#checkLimit();
     this.#heldEvents.push(event);
+    this.#heldBytes += bytesOf(event);
   }
 
   /** Puts the held events behind the frames so far: all of them, or those up to a zxid. */
   releaseEvents(upTo?: bigint): void {
     for (let event; (event = this.#heldEvents.at(0)); this.#heldEvents.shift()) {
       if (upTo !== undefined && event.zxid > upTo) return;
+      this.#heldBytes -= bytesOf(event);
       const writer = this.#open().int(Xid.event).long(event.zxid).int(Status.ok);
       writer.int(event.type).int(SYNC_CONNECTED).string(event.path);
       this.end();
@@ -92,7 +105,7 @@ export class Output {
   }
 
   #checkLimit(): void {
-    if (this.isBackedUp && this.#writer.length + this.socket.unsentBytes > serverLimits.unsentBytes)
+    if (this.isBackedUp && this.#bytes + this.socket.unsentBytes > serverLimits.unsentBytes)
       throw new LimitError(
         `It has left more than ${serverLimits.unsentBytes} bytes of replies and events unread.`,
       );

@@ -68,7 +68,10 @@ const proposeStage =
   };
 
 /** Holds a request until it has been applied here, and all before it on its connection have been answered. */
-const commit: Stage = (next) => (request, connection) => connection.requests.add(request, next);
+const commit: Stage = (next) => (request, connection) => {
+  // An earlier stage may have sent a command that was refused at once. Nothing would take this request out again.
+  if (connection.phase !== 'closed') connection.requests.add(request, next);
+};
 
 const refuseWrites: Stage = (next) => (request, connection) => {
   if (request.needsLeader) request.status = request.type === Op.closeSession ? Status.ok : Status.notReadOnly;
