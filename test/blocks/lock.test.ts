@@ -172,6 +172,26 @@ describeOnBoth('Lock', () => {
   );
 
   it(
+    'is left free by callers that give up at any moment between asking and the grant',
+    simulated(async (sim) => {
+      const channels = await quietCluster(sim);
+      const outcomes = new Set();
+      for (let round = 0; round < 60; round++) {
+        const controller = new AbortController();
+        const [channel, delayMs] = [sim.random.pick(channels), (round % 30) / 4];
+        const options = round < 30 ? { timeout: delayMs } : { signal: controller.signal };
+        const attempt = tracked(lockAt(channel).run(() => 'ran', options));
+        await sim.sleep(delayMs);
+        controller.abort();
+        await sim.until(() => attempt.settled);
+        outcomes.add(attempt.value ?? attempt.error.code);
+        await lockAt(sim.random.pick(channels)).run(() => undefined, { timeout: 100 });
+      }
+      expect([...outcomes]).to.have.members(['ran', 'TIMEOUT', 'ABORTED']);
+    }),
+  );
+
+  it(
     'grants nothing on the minority side of a split',
     simulated(async (sim) => {
       for (const [names, cut, grants] of [

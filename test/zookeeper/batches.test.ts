@@ -5,7 +5,18 @@ import { readAcl, writeAcl } from '../../lib/zookeeper/protocol/records.js';
 import { ZOOKEEPER_MACHINE } from '../../lib/zookeeper/state/commands.js';
 import { interning } from '../../lib/zookeeper/state/interning.js';
 import { simulated } from '../support/sim.js';
-import { all, catchUpBySnapshot, create, ensemble, get, remove, set, standalone } from '../support/zk-sim.js';
+import {
+  all,
+  catchUpBySnapshot,
+  create,
+  ensemble,
+  get,
+  remove,
+  set,
+  standalone,
+  SYNC,
+  zkServer,
+} from '../support/zk-sim.js';
 
 const once = (scenario) => simulated(scenario, { runs: 1 });
 const LONG = { timeoutMs: 40_000 };
@@ -97,6 +108,66 @@ describe('ZooKeeper writes that are sent back to back', () => {
         ...['event', 'create', 'create'],
         ...['event', 'setData', 'event', 'delete'],
       ]);
+    }),
+  );
+
+  it(
+    'give the replies and events that they give one at a time',
+    simulated(async (sim) => {
+      const { random } = sim;
+      const path = () => random.pick(['/a', '/é', '/a/b', '/a/用', '/absent/c']);
+      const acl = () => [{ perms: random.pick([31, 31, 29]), scheme: 'world', id: 'anyone' }];
+      const step = () =>
+        random.pick([
+          create(path(), { flags: random.pick([0, 0, 1, 2]), acl: acl() }),
+          set(path(), 'x'.repeat(random.pick([0, 5, 20_000]))),
+          remove(path()),
+        ]);
+      const request = () =>
+        random.pick([
+          ...[step(), step(), step(), step(), { op: 'multi', ops: [step(), step()] }],
+          random.pick([SYNC, get(path(), { watch: true }), { op: 'getChildren', path: path(), watch: true }]),
+        ]);
+      const requests = [
+        ...(random.chance(0.5) ? [WATCH_ALL] : []),
+        ...Array.from({ length: 300 }, request),
+        { op: 'closeSession' },
+      ];
+      const arrivalsOf = async (id, send) => {
+        const client = await (await zkServer(sim, id, {}).start()).connect(LONG);
+        await send(client);
+        const differs = ['ctime', 'mtime', 'ephemeralOwner'];
+        return client.arrivals.map((arrival) =>
+          JSON.stringify(arrival, (key, value) =>
+            differs.includes(key) ? 0 : typeof value === 'bigint' ? String(value) : value,
+          ),
+        );
+      };
+      const alone = await arrivalsOf(1, async (client) => {
+        for (const one of requests) await client.send(one);
+      });
+      expect(await arrivalsOf(2, (client) => all(client, requests))).to.eql(alone);
+    }),
+  );
+
+  it(
+    'take effect once and in order when the leader crashes under them',
+    simulated(async (sim) => {
+      const [leader, follower] = await ensemble(sim);
+      const client = await follower.connect(LONG);
+      await client.ok(WATCH_ALL);
+      const replies = [];
+      const crashAt = sim.random.integer(1, 19);
+      for (let round = 0; round < 20; round++) {
+        if (round === crashAt) sim.crash(leader);
+        replies.push(all(client, Array(10).fill(set('/', ''))));
+        await sim.sleep(sim.random.integer(0, 3));
+      }
+      const versions = (await Promise.all(replies)).flat().map(({ stat }) => stat?.version);
+      expect(versions).to.eql(Array.from({ length: 200 }, (_, place) => place + 1));
+      expect(client.arrivals.slice(1).map(({ op }) => op)).to.eql(
+        versions.flatMap(() => ['event', 'setData']),
+      );
     }),
   );
 
