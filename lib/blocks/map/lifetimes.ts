@@ -38,9 +38,9 @@ function indexKeyOf(number: number, map: string, key: Span): Span {
   const mostBytes = DIGITS + 3 * name.length + END_OF_NAME.length + key.length;
   const bytes = mostBytes <= scratch.length ? scratch : Buffer.allocUnsafe(mostBytes);
   writeDigits(number, bytes);
-  let at = DIGITS + (writeShortAscii(name, bytes, DIGITS) ? name.length : bytes.write(name, DIGITS));
-  bytes[at++] = bytes[at++] = 0;
-  return new Span(bytes, 0, key.copyTo(bytes, at));
+  const nameEnd = DIGITS + (writeShortAscii(name, bytes, DIGITS) ? name.length : bytes.write(name, DIGITS));
+  writeShortAscii(END_OF_NAME, bytes, nameEnd);
+  return new Span(bytes, 0, key.copyTo(bytes, nameEnd + END_OF_NAME.length));
 }
 
 function entryIdIn(indexKey: string): EntryId {

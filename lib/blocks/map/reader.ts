@@ -67,7 +67,7 @@ export class Reader {
     return items;
   }
 
-  /** The place of a variant in its declaration. The name that follows it has only one value. */
+  /** The place of a variant in its declaration. `variantCodec` follows it with an enum of one symbol, which is 0. */
   variant(): number {
     const index = this.byte();
     invariant(this.number() === 0, this.failure);

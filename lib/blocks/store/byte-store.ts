@@ -1,5 +1,5 @@
 import { Branch, type Node } from './branch.js';
-import { MAX_INLINE_BYTES, Page, SLOT_BYTES, type Run } from './page.js';
+import { lowerBound, MAX_INLINE_BYTES, Page, SLOT_BYTES, type Run } from './page.js';
 import { Span } from './span.js';
 
 export type StoreEntry = readonly [key: string, value: Span];
@@ -28,9 +28,6 @@ export function entryBytes(keyBytes: number, valueBytes: number): number {
 
 /** The least key above this one. */
 export const keyAfter = (key: string): string => `${key}\0`;
-
-/** The index of the first key that is not below the one that `Page.search` was given. */
-const lowerBound = (found: number): number => (found < 0 ? ~found : found);
 
 /**
  * UTF-8 keys to bytes, in the order in which `<` puts the keys' strings, in a B+tree that is outside V8's heap. A span

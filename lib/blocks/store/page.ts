@@ -19,6 +19,9 @@ export interface Run {
   readonly lastKey: Span;
 }
 
+/** The index of the first key that is not below the one that `Page.search` was given. */
+export const lowerBound = (found: number): number => (found < 0 ? ~found : found);
+
 function roomFor(length: number, previous: Span | undefined): Span {
   const capacity = previous?.bytes.length ?? 0;
   const fits = previous && length <= capacity && length >= LEAST_FILL * capacity;
@@ -105,7 +108,7 @@ export class Page {
 
   /** `found` is what `search` gives for the key. The value is a copy of `head`, followed by one of `body`. */
   put(found: number, key: Span, head: Span, body: Span): void {
-    const index = found < 0 ? ~found : found;
+    const index = lowerBound(found);
     const length = head.length + body.length;
     const isLarge = length > MAX_INLINE_BYTES;
     const keyBytes = bytesOfLength(key.length) + key.length;

@@ -95,7 +95,9 @@ export class JuteReader {
     if (length === -1) return null;
     const { source } = this;
     const start = this.skip(length);
-    return encoding === 'utf8' ? readText(source, start, this.position) : source.toString(encoding, start, this.position);
+    return encoding === 'utf8'
+      ? readText(source, start, this.position)
+      : source.toString(encoding, start, this.position);
   }
 }
 

@@ -119,7 +119,9 @@ export class CommandQueue {
     const until = Math.min(polledAt + Math.max(DEADLINE_MS + linkDelayMs, polledAt - arrivedAt), givenUpAt);
     const precondition = this.preconditions.endingAt(until);
     if (!precondition || until <= now) return;
-    this.#precondition = this.preconditions.areInUse ? writePrecondition(encoder, precondition).take() : undefined;
+    this.#precondition = this.preconditions.areInUse
+      ? writePrecondition(encoder, precondition).take()
+      : undefined;
     this.#joinUntil = until - DEADLINE_MS / 2;
     this.#failed = 0;
     this.#sendRest();

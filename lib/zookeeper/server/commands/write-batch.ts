@@ -56,7 +56,9 @@ export class WriteBatch implements CommandBytes {
   }
 
   get length(): number {
-    return KIND_BYTES + this.header.length + this.#last.end - this.#start + (this.first.appendix?.length ?? 0);
+    return (
+      KIND_BYTES + this.header.length + this.#last.end - this.#start + (this.first.appendix?.length ?? 0)
+    );
   }
 
   get #isAlone(): boolean {
