@@ -62,6 +62,8 @@ export class LearnerHandler extends Replicator {
     this.#member = member;
     this.attempt = attempt;
     this.#phase = 'discovery';
+    // The follower ignores the pings of other attempts, and so knows of no pause.
+    this.progress.endPause();
     this.#streamAfter(0);
   }
 

@@ -1,29 +1,16 @@
 import { expect } from 'chai';
 import { Lock } from '../../../lib/index.js';
-import { carries, counterAt, describeOnBoth, protocol } from '../../support/consensus.js';
-import { busiestRate, namesUpTo } from '../../support/large-groups.js';
+import { carries, counterAt, describeOnBoth } from '../../support/consensus.js';
+import { busiestRate, namesUpTo, startWithLearners } from '../../support/large-groups.js';
 import { leaderFirst, recorded, simulated } from '../../support/sim.js';
-import { stackWith } from '../../support/stacks.js';
 
-const VOTERS = ['m0', 'm1', 'm2'];
-const LEARNERS = 21;
 const once = (scenario) => simulated(scenario, { runs: 1 });
 
 /** With this heartbeat interval and this many learners, the pause is 600 ms. */
-const stack = () =>
-  stackWith(protocol.stack, { [protocol.layer]: { heartbeat_interval: 300, election_timeout: 900 } });
-
 async function manyLearners(sim) {
-  const hosts = VOTERS.map((_, place) => `127.0.0.1:${7800 + place}`);
-  const channels = [];
-  for (const [place, name] of namesUpTo(VOTERS.length + LEARNERS).entries()) {
-    const properties = { hosts, bind_port: 7800 + place, members: VOTERS, learner: !VOTERS.includes(name) };
-    channels.push(await sim.open(stack(), { name, properties }));
-  }
-  await Promise.all(channels.map((channel) => channel.connect()));
-  const [leader, ...others] = await leaderFirst(sim, channels);
+  const cluster = await startWithLearners(sim, 21, { heartbeat_interval: 300, election_timeout: 900 });
   await sim.sleep(2500 + sim.random.fraction() * 1000);
-  return { leader, followers: others.slice(0, 2), learners: others.slice(2) };
+  return cluster;
 }
 
 const leadersAt = (channels) => [...new Set(channels.map((channel) => channel.status().leader))];
