@@ -20,7 +20,7 @@ const DYING_MS = 500;
 const IDLE_TICKS = 5;
 /**
  * Within a large view, both ends of an unused connection count only one tick in this many. Its few keepalives then only
- * keep firewalls from forgetting it. Once it is used, the router's pings show whether it works.
+ * keep firewalls from forgetting it. A message in either direction has both ends count that tick.
  */
 const UNUSED_SLOWDOWN = 30;
 
@@ -66,6 +66,8 @@ export class TcpMesh implements ConnectionOwner {
   readonly #retries = new Map<string, TcpConnection>();
   /** Accepted, until the handshake ends. Oldest first. */
   readonly #inbound = new Set<TcpConnection>();
+  /** The ids of the peers that have sent a message since the last tick. */
+  readonly #heard = new Set<string>();
   #ticks = 0;
 
   constructor(
@@ -137,10 +139,13 @@ export class TcpMesh implements ConnectionOwner {
     const skipsUnused = ++this.#ticks % UNUSED_SLOWDOWN !== 0 && isLargeView(view);
     const inView = new Set(skipsUnused ? view.members.map(({ id }) => id) : []);
     for (const [id, { connection, member }] of this.#peers) {
-      if (connection && !connection.wroteThisTick && inView.has(id)) continue;
+      // Nothing is written to a full connection, however much waits for it.
+      const isUnused = connection?.writable && !connection.wroteThisTick && !this.#heard.has(id);
+      if (isUnused && inView.has(id)) continue;
       if (connection) connection.tick(IDLE_TICKS);
       else if (!this.#dials.has(formatAddress(member.address))) this.#peers.delete(id);
     }
+    this.#heard.clear();
   }
 
   close(): void {
@@ -187,6 +192,7 @@ export class TcpMesh implements ConnectionOwner {
   }
 
   received(message: Message): void {
+    this.#heard.add(message.sender.id);
     this.options.received(message);
   }
 

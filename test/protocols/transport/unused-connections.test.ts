@@ -1,13 +1,13 @@
 import { expect } from 'chai';
-import { Channel } from '../../../lib/index.js';
+import { Channel, defineLayer } from '../../../lib/index.js';
 import { namesUpTo } from '../../support/large-groups.js';
 import { byAge, inbox, memberOf, oneView, recorded, simulated } from '../../support/sim.js';
-import { stackWith } from '../../support/stacks.js';
+import { stackWith, withLayer } from '../../support/stacks.js';
 
 const STACK = stackWith('tcp', { TCP: { idle_timeout: '2.5s', relay: false } });
 
 /** A group of 16, and what has happened to each connection that its members have dialled. */
-async function groupWithDials(sim) {
+async function groupWithDials(sim, stack = STACK, layers = []) {
   const dials = [];
   const channels = [];
   for (const name of namesUpTo(16)) {
@@ -19,7 +19,12 @@ async function groupWithDials(sim) {
         return env.network.connect(address, { ...events, data });
       };
       const properties = { hosts: '127.0.0.1:7800', bind_port: 7800 + channels.length };
-      return Channel.open(STACK, { name, properties, env: { ...env, network: { ...env.network, connect } } });
+      return Channel.open(stack, {
+        name,
+        properties,
+        layers,
+        env: { ...env, network: { ...env.network, connect } },
+      });
     };
     channels.push(await sim.start(name, open));
   }
@@ -51,6 +56,51 @@ describe('an unused connection in a large view', () => {
         for (const [side, one] of pair.entries()) await one.send('hello', { to: memberOf(pair[1 - side]) });
         await sim.until(() => inboxes.every((texts) => texts.includes('hello')), { timeout: 4000 });
         expect(views).to.eql([]);
+      },
+      { runs: 1 },
+    ),
+  );
+});
+
+describe('a used connection in a large view', () => {
+  it(
+    'is given up after the usual timeout if it is too full to write to',
+    simulated(
+      async (sim) => {
+        const stack = stackWith('tcp', { TCP: { idle_timeout: '2.5s' } });
+        const { channels, dials } = await groupWithDials(sim, stack);
+        const [sender, receiver] = [channels[3], channels[11]];
+        sim.partition([sender], [receiver]);
+        const dialled = dials.length;
+        await sender.send(Buffer.alloc(500_000), { to: memberOf(receiver) });
+        await sim.until(() => dials.slice(dialled).some(({ name }) => name === sender.name), {
+          timeout: 4000,
+        });
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it(
+    'stays open if only one end writes to it',
+    simulated(
+      async (sim) => {
+        const oneWay = defineLayer({ name: 'ONE_WAY', summary: '', header: { tick: {} } }, (stack) => ({
+          start() {
+            stack.every(100, () => {
+              if (stack.view?.coordinator.id === stack.self.id)
+                stack.send(undefined, 'urgent', { type: 'tick' });
+            });
+          },
+          up() {},
+        }));
+        const stack = withLayer(stackWith('tcp', { TCP: { idle_timeout: 500 } }), 'TCP', {
+          protocol: 'ONE_WAY',
+        });
+        const { dials } = await groupWithDials(sim, stack, [oneWay]);
+        const dialled = dials.length;
+        await sim.sleep(4000);
+        expect(dials).to.have.length(dialled);
       },
       { runs: 1 },
     ),
