@@ -63,6 +63,7 @@ export class HeartbeatDetector {
       if (watch.askedTicks !== undefined) this.#send(watch.member, 'ask');
       else if (needsRollCall) this.#beginAsking(watch);
     }
+    if (watches.isLarge && isBeatDue) this.#askNextIfCoordinator(watches);
     if (watches.isLarge) this.#report(watches, needsRollCall ? watches.all : watches.neighbours);
     for (const watch of watches.all) this.#suspectIfTooLong(watch, watches.missedTicks(watch) * this.tickMs);
   }
@@ -84,6 +85,14 @@ export class HeartbeatDetector {
     stack.notify({ type: 'elsewhere', member: sender, viewId, viewNumber });
   }
 
+  /** A member that only the coordinator cannot reach is missed by no neighbour, and yet would hold up a view change. */
+  #askNextIfCoordinator(watches: WatchList): void {
+    const { coordinator, members } = this.stack.view as View;
+    if (coordinator.id !== this.stack.self.id) return;
+    const watch = watches.get(members[(this.#ticks / this.#ticksPerBeat) % members.length]?.id ?? '');
+    if (watch && watch.askedTicks === undefined) this.#beginAsking(watch);
+  }
+
   /** Reports after half of the timeout, which leaves the others time to find out for themselves. */
   #report(watches: WatchList, watched: Iterable<Watch>): void {
     const members = [];
@@ -91,8 +100,10 @@ export class HeartbeatDetector {
       const forMs = watches.missedTicks(watch) * this.tickMs;
       if (forMs > this.timeoutMs / 2 || watch.hasMovedOn) members.push({ rank: watch.rank, forMs });
     }
-    if (members.length > 0)
-      this.stack.send(undefined, 'urgent', { type: 'missing', ...this.#viewRef, members });
+    if (members.length === 0) return;
+    // One by one, so that failures are still found where IP multicast has stopped working.
+    const report = { type: 'missing', ...this.#viewRef, members } as const;
+    for (const { member } of watches.all) this.stack.send(member, 'urgent', report);
   }
 
   #onMissing(view: View, { members }: Header<'missing'>): void {

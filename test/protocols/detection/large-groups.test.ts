@@ -126,6 +126,27 @@ describe('a large group', () => {
   );
 
   it(
+    'drops a member that hangs after IP multicast has stopped working',
+    inLargeGroup(async (sim, channels) => {
+      sim.network.multicast = false;
+      await sim.sleep(3000);
+      sim.stall(channels[9], 60_000);
+      await oneView(sim, without(channels, [channels[9]]), 7000);
+    }, STACKS['udp with IP multicast']),
+  );
+
+  it(
+    'drops a member that only the coordinator cannot reach, if there are no relays',
+    inLargeGroup(
+      async (sim, channels) => {
+        sim.partition([channels[0]], [channels[9]]);
+        await oneView(sim, without(channels, [channels[9]]), SIZE * 1000 + 7000);
+      },
+      { stack: stackWith('udp', { UDP: { relay: false } }) },
+    ),
+  );
+
+  it(
     'changes no view while a tenth of the datagrams is lost',
     inLargeGroup(
       async (sim, channels) => {
