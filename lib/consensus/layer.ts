@@ -75,7 +75,9 @@ const storageArguments = (
   {
     directory: directoryOf(stack.name, options),
     owner: { protocol, cluster: stack.cluster, member: stack.name },
-    segmentBytes: options.segment_size,
+    // A new segment costs several syncs. With sizes that differ, members take turns, and the others make a majority.
+    segmentBytes: Math.ceil(options.segment_size * (1 - stack.env.random.fraction() / 4)),
+    isTransient: options.storage === 'memory',
     failed: (error) => stack.fail(error),
   },
 ];

@@ -23,6 +23,9 @@ export type Header<Type extends keyof UnicastHeader = keyof UnicastHeader> = Var
 
 export type UnicastStack = Stack<UnicastHeader>;
 
+/** A message that waits long for its acknowledgement moves to V8's old generation, which is costly to collect. */
+const MAX_BYTES_PER_ACK = 128 * 1024;
+
 /** Reliable FIFO unicast with one member on one lane: an outgoing stream and an incoming one. */
 export class PeerStreams {
   outgoing: { readonly stream: number; readonly window: SendWindow };
@@ -44,7 +47,7 @@ export class PeerStreams {
   }
 
   restartOutgoing(stream: number): PeerStreams['outgoing'] {
-    return (this.outgoing = { stream, window: new SendWindow(this.options.window_size) });
+    return (this.outgoing = { stream, window: new SendWindow(this.options.window_size, MAX_BYTES_PER_ACK) });
   }
 
   restartIncoming(stream: number): PeerStreams['incoming'] {

@@ -1,7 +1,7 @@
 import { compile, javaVersions, Jvm } from './jvm.js';
 import { withoutNamespace } from './namespace.js';
 import { withProcesses } from './processes.js';
-import { figuresOf, runWanted, wantedOf, warmUpJvms } from './workloads.js';
+import { figuresOf, runWanted, wantedOf, warmUpCompilers } from './workloads.js';
 
 const MAIN_CLASSES = { JGroups: 'GroupDriver', 'jgroups-raft': 'RaftDriver' };
 
@@ -44,7 +44,7 @@ export function jgroupsTrial({ system = 'JGroups', group, stacks }) {
       for (const member of members) await member.call('awaitMembers', members.length);
       groups.push({ workloads, members });
     }
-    await warmUpJvms(groups, settings);
+    await warmUpCompilers(groups, settings);
     const figures = {};
     for (const { workloads, members } of groups) {
       for (const [key, value] of Object.entries(await runWanted(workloads, members, settings)))

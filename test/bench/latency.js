@@ -22,9 +22,12 @@ export async function closedLoopLatency({ warmUpMs, measureMs }, call) {
  * up to a millisecond of waiting for the timer: spinning instead would take a core from the members.
  */
 export async function openLoopLatency({ warmUpMs, measureMs }, perSecond, call) {
-  const intervalMs = 1000 / perSecond;
-  const unmeasured = Math.floor(warmUpMs / intervalMs);
-  const samples = new Float64Array(Math.ceil(measureMs / intervalMs));
+  const samples = new Float64Array(Math.ceil((measureMs * perSecond) / 1000));
+  const perMs = perSecond / 1000;
+  // The rate rises from zero in the first half of the warm-up, so that this function's own cold start leaves no backlog.
+  const rampMs = warmUpMs / 2;
+  const dueBy = (ms) => perMs * (ms < rampMs ? ms ** 2 / (2 * rampMs) : ms - rampMs / 2);
+  const unmeasured = Math.floor(dueBy(warmUpMs));
   const total = unmeasured + samples.length;
   const start = performance.now();
   let [started, ended] = [0, 0];
@@ -34,11 +37,12 @@ export async function openLoopLatency({ warmUpMs, measureMs }, perSecond, call) 
   const begin = (index) =>
     call().then(() => {
       ended++;
-      if (index >= unmeasured) samples[index - unmeasured] = performance.now() - start - index * intervalMs;
+      const sample = index - unmeasured;
+      if (sample >= 0) samples[sample] = performance.now() - start - warmUpMs - sample / perMs;
     }, fail);
 
   while (ended < total) {
-    const due = Math.min(total, (performance.now() - start) / intervalMs);
+    const due = Math.min(total, dueBy(performance.now() - start));
     while (started < due) begin(started++);
     await sleep(1);
     if (failure) throw failure;

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { freePorts, Remote } from '../../dist/lib/cli/demo/remote.js';
 import { childEnvironment } from './child.js';
 import { NAMES, namesOf, withProcesses } from './processes.js';
-import { figuresOf, runWanted } from './workloads.js';
+import { figuresOf, runWanted, warmUpCompilers } from './workloads.js';
 
 const DURABLE_STACKS = ['raft', 'zab'];
 
@@ -14,14 +14,19 @@ export function withScript({ script, size = NAMES.length, nodeFlags = [] }, sett
   return withProcesses(settings, spawn, use, namesOf(size));
 }
 
+/** V8 has compiled a member's paths after about 10 s of load. A JVM takes longer. */
+const SHARE_OF_LONG_WARM_UP = 1 / 4;
+
 /** Processes that run `script`, and after `start` the `workloads`. */
-export function scriptTrial({ script, size, nodeFlags, start, workloads, ...description }) {
+export function scriptTrial({ script, size, nodeFlags, start, workloads, warmsUpLong, ...description }) {
   return {
     ...description,
     figures: figuresOf(workloads),
     launch: (settings) =>
       withScript({ script, size, nodeFlags }, settings, async (members) => {
         await start(members, settings);
+        const longWarmUpMs = warmsUpLong ? settings.longWarmUpMs * SHARE_OF_LONG_WARM_UP : 0;
+        await warmUpCompilers([{ workloads, members }], { ...settings, longWarmUpMs });
         return runWanted(workloads, members, settings);
       }),
   };

@@ -48,7 +48,7 @@ function method({ machine, versions, timing }, launches) {
     `${machine}. ${software.join(', ')}.\n` +
     `Processes on loopback. ${launches === 1 ? 'One launch' : `Medians of ${launches} launches`}, ` +
     `measured for ${timing.measureMs / 1000} s after ${timing.warmUpMs / 1000} s of warm-up.\n` +
-    `A JVM and our zk-server get ${timing.jvmWarmUpMs / 1000} s of load before that, except in the rows of failover, start and growth.`
+    `Before that, a JVM and zk-server get ${timing.longWarmUpMs / 1000} s of load, and our other members a quarter of that if a JVM is their peer.`
   );
 }
 

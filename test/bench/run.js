@@ -6,7 +6,7 @@ import { measure } from './measure.js';
 import { canIsolate, rerunIsolated } from './namespace.js';
 import { plan } from './plan.js';
 import { report } from './report.js';
-import { GROWTH_SUITES, SUITES } from './suites.js';
+import { GROWTH_SUITES, SUITES, WIDTH_SUITES } from './suites.js';
 
 const numberThat = (isValid, expected) => (text) => {
   if (isValid(Number(text))) return Number(text);
@@ -27,11 +27,12 @@ const flags = program
   .name('npm run bench --')
   .option('--peers', 'run the peers too, all in a network namespace with only loopback')
   .option('--growth', 'also measure larger groups and more data')
+  .option('--width', 'also measure every feature, at more sizes')
   .option('--only <pattern>', 'the rows whose label, key or suite matches this regular expression', pattern)
   .option('--launches <count>', 'launches of each trial', count, 3)
   .option('--seconds <seconds>', 'length of a measurement', seconds, 2)
   .option('--warm-up <seconds>', 'load before each measurement', seconds, 3)
-  .option('--jvm-warm-up <seconds>', 'load before the first measurement in a JVM or zk-server', seconds, 60)
+  .option('--long-warm-up <seconds>', 'load for the compilers, before the first measurement', seconds, 60)
   // Not the system's temporary directory, which may be in memory, where fsync costs nothing.
   .option('--dir <directory>', 'where logs are written', 'quorate-data')
   .option('--profile <directory>', 'write CPU profiles of the Node processes')
@@ -44,7 +45,7 @@ const flags = program
 const inMs = (seconds) => Math.round(seconds * 1000);
 
 function measureAsFlagsSay() {
-  const suites = flags.growth ? [...SUITES, ...GROWTH_SUITES] : SUITES;
+  const suites = [...SUITES, ...(flags.width ? WIDTH_SUITES : []), ...(flags.growth ? GROWTH_SUITES : [])];
   const planned = plan(suites, { only: flags.only ?? /^/, peers: flags.peers });
   if (planned.length === 0) program.error(`No row matches ${flags.only}.`);
   return measure(planned, {
@@ -52,7 +53,7 @@ function measureAsFlagsSay() {
     parentDirectory: flags.dir,
     timing: {
       warmUpMs: inMs(flags.warmUp),
-      jvmWarmUpMs: inMs(flags.jvmWarmUp),
+      longWarmUpMs: inMs(flags.longWarmUp),
       measureMs: inMs(flags.seconds),
     },
     execArgv: flags.profile ? ['--cpu-prof', `--cpu-prof-dir=${flags.profile}`] : [],
@@ -64,7 +65,7 @@ function measureAsFlagsSay() {
 if (flags.peers && !flags.from && canIsolate()) process.exit(await rerunIsolated());
 
 const results = flags.from ? JSON.parse(readFileSync(flags.from, 'utf8')) : await measureAsFlagsSay();
-const sections = compare([...SUITES, ...GROWTH_SUITES], results.series);
+const sections = compare([...SUITES, ...WIDTH_SUITES, ...GROWTH_SUITES], results.series);
 console.log(report(sections, results));
 if (flags.chart) writeFileSync(flags.chart, chart(sections));
 if (results.failures.length > 0) process.exitCode = 1;

@@ -2,7 +2,7 @@
 //
 // A trial is `{ system, peer?, group, figures, missing?(), version?(), launch(settings) }`. A launch starts fresh
 // processes and resolves to its figures by key. `missing` gives the reason to skip the trial, if there is one.
-// The settings are `{ warmUpMs, jvmWarmUpMs, measureMs, directory, execArgv, wants(key) }`.
+// The settings are `{ warmUpMs, longWarmUpMs, measureMs, directory, execArgv, wants(key) }`.
 //
 // A row is `{ label, key, unit, better?, peerKey?, against?, goal?, relativeTo?, shortLabel? }`. It is compared with
 // the best peer that has `peerKey` (by default `key`), or only with the system `against`. `relativeTo` names one or
@@ -12,6 +12,7 @@ import * as growth from './suites/growth.js';
 import * as http from './suites/http.js';
 import * as increments from './suites/increments.js';
 import * as messages from './suites/messages.js';
+import * as messagingInterfaces from './suites/messaging-interfaces.js';
 import * as replicated from './suites/replicated.js';
 import * as zookeeper from './suites/zookeeper.js';
 
@@ -21,4 +22,4 @@ export const SUITES = [messages, increments, zookeeper, failover, http];
 export const GROWTH_SUITES = [growth];
 
 /** These run only under --width. */
-export const WIDTH_SUITES = [replicated];
+export const WIDTH_SUITES = [replicated, messagingInterfaces];

@@ -66,12 +66,12 @@ export async function runWanted(workloads, members, settings) {
 }
 
 /** In short turns, which show the compiler every workload early, so that none of them undoes its work later. */
-export async function warmUpJvms(groups, settings) {
+export async function warmUpCompilers(groups, settings) {
   const turns = groups.flatMap(({ workloads, members }) =>
     wantedOf(workloads, settings).map(({ run }) => ({ run, members })),
   );
-  const measureMs = Math.ceil(Math.min(WARM_UP_TURN_MS, settings.jvmWarmUpMs / turns.length));
-  const end = performance.now() + settings.jvmWarmUpMs;
+  const measureMs = Math.ceil(Math.min(WARM_UP_TURN_MS, settings.longWarmUpMs / turns.length));
+  const end = performance.now() + settings.longWarmUpMs;
   for (let turn = 0; turns.length > 0 && performance.now() < end; turn++) {
     const { run, members } = turns[turn % turns.length];
     await run(members, { warmUpMs: 0, measureMs }, () => false);

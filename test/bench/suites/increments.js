@@ -7,7 +7,7 @@ const FULL_LOAD = 1024;
 // The lightest comes last, since by itself it makes too few calls to warm a compiler up.
 const LOADS = [
   { inFlight: FULL_LOAD, goal: 2 },
-  { inFlight: 64, goal: 1.5 },
+  { inFlight: 64, goal: 1.25 },
   { inFlight: 1, goal: 1 },
 ];
 
@@ -16,7 +16,7 @@ const atLoads = (prefix, loads = LOADS) =>
 
 /** One workload, since half load is half of what the same launch reached at full load. */
 const fullAndHalfLoad = (stack) => ({
-  figures: [`${stack}.${FULL_LOAD}`, `elections.${stack}`, `${stack}.half.p99`],
+  figures: [`${stack}.${FULL_LOAD}`, `elections.${stack}`, `${stack}.half.p50`, `${stack}.half.p99`],
   async run(members, timing, wants) {
     const leader = await leaderOf(members);
     const term = await latestTerm(members);
@@ -25,9 +25,9 @@ const fullAndHalfLoad = (stack) => ({
       [`${stack}.${FULL_LOAD}`]: perSecond,
       [`elections.${stack}`]: (await latestTerm(members)) - term,
     };
-    if (!wants(`${stack}.half.p99`)) return full;
-    const { p99 } = await leader.call('incrementSteadily', timing, perSecond / 2);
-    return { ...full, [`${stack}.half.p99`]: p99 };
+    if (!wants(`${stack}.half.p50`) && !wants(`${stack}.half.p99`)) return full;
+    const { p50, p99 } = await leader.call('incrementSteadily', timing, perSecond / 2);
+    return { ...full, [`${stack}.half.p50`]: p50, [`${stack}.half.p99`]: p99 };
   },
 });
 
@@ -51,12 +51,13 @@ export const title = 'Durable increments at the leader';
 
 export const trials = [
   ...STACKS.map((stack) =>
-    quorateTrial({ stack, workloads: [fullAndHalfLoad(stack), ...atLoads(stack, LOADS.slice(1))] }),
+    quorateTrial({ stack, warmsUpLong: true, workloads: [fullAndHalfLoad(stack), ...atLoads(stack, LOADS.slice(1))] }),
   ),
   quorateTrial({
     stack: 'raft',
     group: 'raft with a secret',
     properties: { secret: 'only for the benchmark' },
+    warmsUpLong: true,
     workloads: atLoads('secret.raft'),
   }),
   peerTrial('udp', 'raft.xml', ['-raft.CLIENT']),
@@ -71,6 +72,7 @@ export const trials = [
 ];
 
 const throughput = { unit: 'increments/s', better: 'higher' };
+const latency = { unit: 'ms', better: 'lower' };
 
 export const rows = [
   ...STACKS.flatMap((stack) => [
@@ -83,10 +85,16 @@ export const rows = [
       ...throughput,
     })),
     {
+      label: `Increments, ${stack.toUpperCase()}, p50 at half load`,
+      key: `${stack}.half.p50`,
+      shortLabel: 'p50',
+      ...latency,
+    },
+    {
       label: `Increments, ${stack.toUpperCase()}, p99 at half load`,
       key: `${stack}.half.p99`,
-      unit: 'ms',
-      better: 'lower',
+      relativeTo: `${stack}.half.p50`,
+      ...latency,
     },
   ]),
   ...LOADS.map(({ inFlight }) => ({

@@ -17,19 +17,21 @@ const WITH_SECRET = { secret: 'only for the benchmark' };
 const TCP_OPTIONS = ['TCP:bundler.capacity=200k', 'TCP:tcp_nodelay=true'];
 const UDP_OPTIONS = ['UDP:bundler.capacity=200k'];
 
+const warmTrial = (trial) => quorateTrial({ ...trial, warmsUpLong: true });
+
 export const title = 'Messages';
 
 export const trials = [
-  quorateTrial({ stack: 'tcp', workloads: bothSizes('tcp') }),
+  warmTrial({ stack: 'tcp', workloads: bothSizes('tcp') }),
   rawTrial({ kind: 'tcp', workloads: bothSizes('raw.tcp') }),
-  quorateTrial({
+  warmTrial({
     stack: 'tcp',
     group: 'tcp with a secret',
     properties: WITH_SECRET,
     workloads: bothSizes('secret.tcp'),
   }),
-  quorateTrial({ stack: 'sequencer', workloads: [totalOrder] }),
-  quorateTrial({ stack: 'tcp', group: 'remote calls', workloads: [roundTrips('rpc')] }),
+  warmTrial({ stack: 'sequencer', workloads: [totalOrder] }),
+  warmTrial({ stack: 'tcp', group: 'remote calls', workloads: [roundTrips('rpc')] }),
   rawTrial({ kind: 'echo', workloads: [roundTrips('raw.rpc')] }),
   jgroupsTrial({
     group: 'tcp',
@@ -39,15 +41,15 @@ export const trials = [
       { file: 'tcp-low-latency.xml', edits: ['rpc', '-TIME'], workloads: [roundTrips('rpc')] },
     ],
   }),
-  quorateTrial({ stack: 'udp', workloads: bothSizes('udp') }),
+  warmTrial({ stack: 'udp', workloads: bothSizes('udp') }),
   rawTrial({ kind: 'udp', workloads: bothSizes('raw.udp') }),
-  quorateTrial({
+  warmTrial({
     stack: 'udp',
     group: 'udp with a secret',
     properties: WITH_SECRET,
     workloads: [multicast('secret.udp.1000', 1000)],
   }),
-  quorateTrial({
+  warmTrial({
     stack: 'udp',
     group: 'udp with IP multicast',
     properties: { mcast_addr: '239.9.9.9' },

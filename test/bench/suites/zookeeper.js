@@ -4,7 +4,7 @@ import { residentMiB } from '../memory.js';
 import { allServing } from '../next-write.js';
 import { callAll } from '../processes.js';
 import { apacheZooKeeper, zkServer } from '../servers/zookeeper.js';
-import { figuresOf, latestTerm, leaderOf, runWanted, warmUpJvms } from '../workloads.js';
+import { figuresOf, latestTerm, leaderOf, runWanted, warmUpCompilers } from '../workloads.js';
 import { requestRate, withConnections } from '../zookeeper/load.js';
 import { create, getData, multi, remove, setData } from '../zookeeper/requests.js';
 
@@ -128,10 +128,10 @@ function trialOf({ withMembers, ...kind }) {
         if (settings.wants('zk.memory.idle')) await sleep(IDLE_MS);
         const idle = await residentMiB(members);
         // Ours too, since memory grows with the load that a server has had.
-        await warmUpJvms([{ workloads, members }], settings);
+        await warmUpCompilers([{ workloads, members }], settings);
         const main = await runWanted(workloads, members, settings);
-        const jvmWarmUpMs = settings.jvmWarmUpMs / 4;
-        await warmUpJvms([{ workloads: OTHER_WRITES, members }], { ...settings, jvmWarmUpMs });
+        const longWarmUpMs = settings.longWarmUpMs / 4;
+        await warmUpCompilers([{ workloads: OTHER_WRITES, members }], { ...settings, longWarmUpMs });
         return { 'zk.memory.idle': idle, ...main, ...(await runWanted(OTHER_WRITES, members, settings)) };
       }),
   };
