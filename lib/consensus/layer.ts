@@ -201,6 +201,7 @@ export function consensusLayer<H extends Variants>(
     propose: (data, count) => node?.leader?.propose(data, count) ?? false,
     time: () => node?.leader?.clock.now() ?? 0,
     confirmRead: (confirmed) => node?.leader?.confirmRead(confirmed),
+    expedite: (member) => node?.leader?.expedite(member),
     unappliedBatches: (index) => node?.applier.unappliedBatches(index),
     request(request, ended) {
       node?.admin.resendSoon();

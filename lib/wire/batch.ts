@@ -88,6 +88,13 @@ export class BatchReader {
     this.#base = batch.byteOffset;
   }
 
+  /** A reader whose current entry is all of `bytes`, which are no batch. */
+  static atWhole(bytes: Buffer): BatchReader {
+    const reader = new BatchReader(bytes);
+    reader.end = bytes.length;
+    return reader;
+  }
+
   /** Moves on to the next entry, which must be there. It allocates nothing. */
   advance(): void {
     const { batch } = this;

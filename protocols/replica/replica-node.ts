@@ -250,10 +250,12 @@ export class ReplicaNode implements ReplicatedState {
     const { local } = this.#leader;
     switch (header.type) {
       case 'forward':
+        this.#consensus.expedite(sender.name);
         if (local?.propose({ data: payload, count: header.count }) === false)
           stack.drop('a malformed proposal');
         return;
       case 'read':
+        this.#consensus.expedite(sender.name);
         return this.#consensus.confirmRead((index) =>
           stack.send(sender, 'link', { type: 'readIndex', id: header.id, index }),
         );

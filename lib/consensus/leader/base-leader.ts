@@ -12,6 +12,7 @@ import type { LeaderClock } from '../log/leader-clock.js';
 import { configurationCodec, correctionCodec, RecordKind } from '../log/records.js';
 import type { ReplicatedLog } from '../log/replicated-log.js';
 import { isQuorum, namesOf, VACANT, type Configuration } from '../voters/configuration.js';
+import { Pacer } from './pacer.js';
 import { ProgressTracker } from './progress-tracker.js';
 import { ReadIndexQueue } from './read-index.js';
 import type { Replicator } from './replicator.js';
@@ -57,6 +58,8 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
   /** The first entry of this term. Until it commits, the commit index may be stale (Raft paper, section 8). */
   readonly #firstIndex: number;
   readonly #flushSoon: () => void;
+  /** Undefined if logs are kept in memory. A follower then has no write to save, and may be the only one to survive. */
+  readonly #pacer: Pacer | undefined;
   #isReviewDue = true;
   #tokenFloor = 0;
   /** The version of the acknowledgements that the followers were last sent. */
@@ -85,6 +88,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     this.tracker = new ProgressTracker(peers.self);
     this.voterChanges = new VoterChanges(this, this.tracker, cluster.policy, cluster.observers);
     this.#flushSoon = env.oncePerTurn(() => this.#flush());
+    this.#pacer = commitMark && new Pacer(env.clock, timeouts.heartbeatMs, log, () => this.#flush());
     this.#firstIndex = log.last.index + 1;
     for (const name of names) this.#addFollower(name);
     for (const { name } of peers.all()) this.#addFollower(name);
@@ -132,6 +136,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     const index = this.tracker.quorumValue(this.#cluster.quorumVoters, this.ownMatch, ({ match }) => match);
     // An older term's entry may still be replaced although a majority holds it (the Raft paper, section 5.4.2).
     if (index < this.#firstIndex || index <= this.applier.committed) return;
+    for (const follower of this.tracker.followers.values()) follower.isInQuorum = follower.match >= index;
     this.applier.commit(index);
     // Scheduled last, so that the callers that the commit wakes can propose first. One message then carries both
     // their commands and the commit index.
@@ -201,6 +206,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     if (this.#transfer && ++this.#transfer.ticks > quorumTicks) this.#endTransfer();
     // `timeoutNow` may be lost, so it is sent again on every tick.
     else if (this.#transfer) this.#transfer.hasSentTimeoutNow = false;
+    this.#pacer?.tick();
     this.clock.review(voterNames);
     const byMs = this.isSettled ? this.clock.catchUp(voterNames) : 0;
     if (byMs > 0) this.#append(RecordKind.correction, correctionCodec.encode({ byMs }), 1);
@@ -216,6 +222,12 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
   /** A member shows by some request that it may have lost its leader, or that it is about to leave. */
   endPause(name: string): void {
     this.tracker.followers.get(name)?.endPause();
+  }
+
+  /** The application at this member has made a call, and so waits for entries. */
+  expedite(name: string): void {
+    const progress = this.tracker.followers.get(name);
+    if (progress) progress.ticksSinceCall = 0;
   }
 
   protected abstract sendHeartbeat(peer: Member, replicator: R, heartbeat: Heartbeat): void;
@@ -249,6 +261,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     const { log } = this;
     // Scheduled before our own write, because a follower's copy has further to go.
     this.#flushSoon();
+    this.#pacer?.appended();
     log.append({ index: log.last.index + 1, count, term: this.#term, time: this.clock.now(), kind, data });
   }
 
@@ -257,7 +270,8 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     if (this.hasResigned) return;
     const { applier } = this;
     if (this.#isReviewDue && this.#isCommitted) this.#reviewConfiguration();
-    for (const replicator of this.replicators.values()) replicator.pump();
+    for (const replicator of this.replicators.values())
+      if (this.#transfer || !this.#pacer?.holds(replicator.progress)) replicator.pump();
     if (this.#transfer) this.#tellSuccessor(this.#transfer);
     // A read must wait until an entry of this term has committed (Ongaro's dissertation, section 6.4).
     if (applier.committed < this.#firstIndex || !this.#reads.begin(applier.committed)) return;

@@ -29,6 +29,10 @@ export class Progress {
   isObserver = false;
   /** False while the follower may have lost acknowledged entries. It then counts towards no commit or read. */
   isIntact = true;
+  /** The follower had the latest committed entry at the moment that it committed. */
+  isInQuorum = true;
+  /** Since the follower's application last sent the leader a call. */
+  ticksSinceCall = Infinity;
   silentTicks = 0;
   ticksWithoutProgress = 0;
   /** The pause that the last heartbeat announced. */
@@ -98,6 +102,7 @@ export class Progress {
 
   tick(committed: number): void {
     this.silentTicks++;
+    this.ticksSinceCall++;
     this.#ticksSinceHeartbeat++;
     this.#recentCommits = [...this.#recentCommits, committed].slice(-2 - this.roundTripTicks);
   }

@@ -111,6 +111,8 @@ export interface Consensus {
    * command that was committed before this call. If not, `confirmed` is never called.
    */
   confirmRead(confirmed: (index: number) => void): void;
+  /** At the leader: this member waits for a call, so nothing is held back from it for a while. */
+  expedite(member: string): void;
   /** The unapplied batches up to this committed index. Undefined if a snapshot has replaced some of them. */
   unappliedBatches(index: number): EntryBatch[] | undefined;
   /** Asks the leader for a change. `ended` is called once the change has been made, or with the reason for a denial. */

@@ -2,7 +2,7 @@ import { QuorateError } from '../../../lib/core/errors.js';
 import type { Result } from '../../../lib/core/machine.js';
 import { describeValue } from '../../../lib/core/names.js';
 import type { Refusal, ReplicationHost } from '../../../lib/core/services/replication.js';
-import { CommandCursor } from './command-batch.js';
+import { BatchReader } from '../../../lib/wire/batch.js';
 import { EntryContext } from './context.js';
 import { refusalOf, type HostedMachine } from './machines.js';
 import type { Outcome } from './outcome.js';
@@ -57,13 +57,13 @@ export class CommandRunner {
     });
   }
 
-  run(hosted: HostedMachine, cursor: CommandCursor): Outcome {
+  run(hosted: HostedMachine, cursor: BatchReader): Outcome {
     const { machine } = hosted;
     if (hosted.isUserMachine) return this.#runGuarded(hosted, cursor.view());
     const context = this.context.for(hosted);
     try {
       return machine.applyInPlace
-        ? machine.applyInPlace(cursor.body, cursor.start, cursor.end, context)
+        ? machine.applyInPlace(cursor.batch, cursor.start, cursor.end, context)
         : machine.apply(cursor.view(), context);
     } catch (error) {
       return this.#refusalOf(hosted, error);
@@ -76,7 +76,7 @@ export class CommandRunner {
     const { isFormat1 } = this.context;
     return state.keyed.once(hosted.name, entry, expiresAt, isFormat1, (command) =>
       isFormat1 || hasRoomForKey(state) || freesMemory(hosted, command)
-        ? this.run(hosted, CommandCursor.on(command))
+        ? this.run(hosted, BatchReader.atWhole(command))
         : this.#refuse(fullRefusal(state)),
     );
   }

@@ -2,7 +2,7 @@ import type { ValueOf, VariantOf } from '../../../lib/core/schema.js';
 import type { CommandBytes } from '../../../lib/core/services/replication.js';
 import { variantCodec } from '../../../lib/wire/codec.js';
 import { checkpointSchema } from './checkpoint.js';
-import { isCommandBatch } from './command-batch.js';
+import { isBatchOf } from '../../../lib/wire/batch.js';
 import { declaredSchema, format1DeclaredSchema } from './declarations.js';
 import { capacitySchema, type Capacity } from './member-limits.js';
 import { sessionSettingsSchema } from './sessions.js';
@@ -85,7 +85,7 @@ export function parseProposal({ data, count }: Proposal): { header: EntryHeader;
   const header = codec.decode(data.subarray(4, end));
   const body = data.subarray(end);
   if (!header) return undefined;
-  return ('targets' in header ? isCommandBatch(body, count, header.targets.length) : count === 1)
+  return ('targets' in header ? isBatchOf(body, count, header.targets.length) : count === 1)
     ? { header, body }
     : undefined;
 }

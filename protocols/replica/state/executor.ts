@@ -5,7 +5,7 @@ import { endOf, type AppliedConfiguration, type EntryBatch } from '../../../lib/
 import { NO_MACHINE, type Refusal, type ReplicationHost } from '../../../lib/core/services/replication.js';
 import type { Clock } from '../../../lib/util/clock.js';
 import { classify } from '../../../lib/util/deduplication.js';
-import { CommandCursor } from './command-batch.js';
+import { BatchReader } from '../../../lib/wire/batch.js';
 import { checkedResult, CommandRunner } from './command-runner.js';
 import type { EntryContext } from './context.js';
 import { allowedVersion, declaredOf } from './declarations.js';
@@ -37,7 +37,7 @@ type Target = { readonly keyed: boolean } & (
 interface OpenBatch {
   readonly session: Session;
   readonly targets: readonly Target[];
-  readonly commands: CommandCursor;
+  readonly commands: BatchReader;
 }
 
 /** This member's own client, which learns its outcomes from the commands that are applied here. */
@@ -281,7 +281,7 @@ export class Executor {
 
     const targets = header.targets.map(({ machine, keyed }) => this.#targetOf(machine, keyed));
     if (isReplay && header.type === 'commands') this.verifier.lookForChanges(state, index, header, seen);
-    return { session, targets, commands: new CommandCursor(body) };
+    return { session, targets, commands: new BatchReader(body) };
   }
 
   #applyCommands({ session, targets, commands }: OpenBatch, lastIndex: number, until: number): boolean {
@@ -301,7 +301,7 @@ export class Executor {
         work = 0;
       }
       if (isOwn && !this.client.runReadsBefore(outcomes.last + 1, until)) return false;
-      commands.next();
+      commands.advance();
       work += WORK.perCommand + commands.end - commands.start;
       const { hosted, refusal, keyed } = targets[commands.tag] as Target;
       let outcome: Outcome;
@@ -321,7 +321,7 @@ export class Executor {
 
   #applyLeaderCommand(machine: string, command: Buffer): void {
     const { hosted, refusal } = this.#targetOf(machine, false);
-    this.#addToChecksums(hosted, hosted ? this.#runner.run(hosted, CommandCursor.on(command)) : refusal);
+    this.#addToChecksums(hosted, hosted ? this.#runner.run(hosted, BatchReader.atWhole(command)) : refusal);
   }
 
   /** A command to a user's machine also calls for a checkpoint. */

@@ -2,17 +2,14 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { bufferOf } from '../../../lib/core/services/replication.js';
 import { Commands } from '../../../protocols/replica/client/commands.js';
-import {
-  CommandBatch,
-  CommandCursor,
-  isCommandBatch,
-} from '../../../protocols/replica/state/command-batch.js';
+import { BatchReader, isBatchOf } from '../../../lib/wire/batch.js';
+import { CommandBatch } from '../../../protocols/replica/state/command-batch.js';
 import { parseProposal } from '../../../protocols/replica/state/entries.js';
 
 function read(body, count) {
-  const cursor = new CommandCursor(body);
+  const cursor = new BatchReader(body);
   return Array.from({ length: count }, () => {
-    cursor.next();
+    cursor.advance();
     return [cursor.tag, cursor.view()];
   });
 }
@@ -25,11 +22,11 @@ describe('A batch of commands', () => {
         const batch = new CommandBatch();
         for (const [tag, bytes] of commands) batch.add(tag, bytes);
         const body = bufferOf(batch);
-        assert.ok(isCommandBatch(body, commands.length, 4));
+        assert.ok(isBatchOf(body, commands.length, 4));
         assert.deepEqual(read(body, commands.length), [...commands]);
-        assert.ok(!isCommandBatch(body.subarray(0, -1), commands.length, 4));
-        assert.ok(!isCommandBatch(body, commands.length + 1, 4));
-        assert.ok(!isCommandBatch(body, commands.length, Math.max(...commands.map(([tag]) => tag))));
+        assert.ok(!isBatchOf(body.subarray(0, -1), commands.length, 4));
+        assert.ok(!isBatchOf(body, commands.length + 1, 4));
+        assert.ok(!isBatchOf(body, commands.length, Math.max(...commands.map(([tag]) => tag))));
       }),
       { seed: 1, numRuns: 50 },
     );
