@@ -36,6 +36,11 @@ export interface MachineContext extends ApplyContext {
   readonly isReplay: boolean;
   /** The command is from a log of format 1, where `emit` threw for an event that is not JSON. */
   readonly isFormat1: boolean;
+  /**
+   * Whether anything at this member listens to the machine's events. If not, an event that is no string may be left
+   * out. This differs between replicas.
+   */
+  readonly hasListeners: boolean;
   /** Whether the state may take this much more memory. If not, throw a `QuorateError` with `STATE_FULL`, and change nothing. */
   hasRoomFor(bytes: number): boolean;
 }

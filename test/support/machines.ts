@@ -24,6 +24,7 @@ export function contextFor(machine) {
     limit: Infinity,
     events: [],
     emit: (event) => context.events.push(event),
+    hasListeners: true,
     hasRoomFor: (bytes) => machine.heldBytes + bytes <= context.limit,
   };
   return context;

@@ -216,7 +216,7 @@ export class MapMachine implements Machine {
     lifetime: Lifetime,
     context: MachineContext,
   ): boolean {
-    const change = changeOf(map, key, valueIn(this.#maps, map, key), value);
+    const change = context.hasListeners && changeOf(map, key, valueIn(this.#maps, map, key), value);
     const existed = value ? this.#maps.set(map, key, value, lifetime) : this.#maps.delete(map, key);
     if (change) context.emit(change);
     return existed;

@@ -46,7 +46,7 @@ export class CommandRunner {
   refusals = 0;
 
   constructor(
-    host: Pick<ReplicationHost, 'event'>,
+    host: Pick<ReplicationHost, 'event' | 'hasListeners'>,
     private readonly guard: ReplayGuard,
     private readonly state: () => State,
   ) {

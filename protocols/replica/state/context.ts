@@ -22,12 +22,16 @@ export class EntryContext implements MachineContext {
   #hosted: HostedMachine | undefined;
 
   constructor(
-    private readonly host: Pick<ReplicationHost, 'event'>,
+    private readonly host: Pick<ReplicationHost, 'event' | 'hasListeners'>,
     private readonly mayGrowBy: (bytes: number) => boolean,
   ) {}
 
   get position(): MachineContext['position'] {
     return { term: this.term, index: this.index };
+  }
+
+  get hasListeners(): boolean {
+    return this.host.hasListeners((this.#hosted as HostedMachine).name);
   }
 
   hasRoomFor(bytes: number): boolean {
