@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { checkKeys, flagOf, payloadBytes } from '../core/arguments.js';
 import { Tag, type Messenger, type ReceivedMessage } from '../channel/messenger.js';
 import { checkedCodec, type CheckedCodec, type ValueCodec } from '../machines/value-codec.js';

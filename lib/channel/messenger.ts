@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import type { Member } from '../core/member.js';
 import type { Message } from '../core/message.js';
 import type { View } from '../core/view.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { Readable } from 'node:stream';
 import { messageOf, QuorateError } from '../core/errors.js';
 import type { StateHost, StateInlet, StateOutlet, StateProgress } from '../core/services/state-transfer.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { suggest } from '../util/suggest.js';
 import { QuorateError } from './errors.js';
 import { limits } from './limits.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import type { Member } from './member.js';
 
 /** A lane's place in this list is its number on the wire. */

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { inspect } from 'node:util';
 import { QuorateError } from './errors.js';
 import { limits } from './limits.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { types } from 'node:util';
 import type { Logger } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import type { ChunkSize } from '../core/machine.js';
 
 /**

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { QuorateError } from '../core/errors.js';
 import type { Result } from '../core/machine.js';
 import type { Call, CommandBytes, Replication } from '../core/services/replication.js';

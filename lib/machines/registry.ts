@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { types } from 'node:util';
 import { refuseArgument } from '../core/arguments.js';
 import type { Env } from '../core/env.js';

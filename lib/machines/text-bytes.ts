@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { bufferOf, type CommandBytes } from '../core/services/replication.js';
 import { writeShortAscii } from '../util/short-text.js';
 

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import avsc from 'avsc';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { describeValue } from '../core/names.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { checkKeys } from '../core/arguments.js';
 import { toJson } from '../machines/json.js';
 import { checkWaitOptions, type WaitOptions } from '../core/wait-options.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { objectLimits, refusal, render, type Answer, type HttpReply } from './protocol.js';
 import { TOO_LARGE } from './request.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { refuseArgument } from '../core/arguments.js';
 import { inspect } from 'node:util';
 import { toJson } from '../machines/json.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { checkKeys, refuseArgument } from '../core/arguments.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { checkName, describeValue } from '../core/names.js';

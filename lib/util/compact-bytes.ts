@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { viewOf } from './buffer-view.js';
 
 /**

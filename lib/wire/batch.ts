@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { BufferView, viewOf } from '../util/buffer-view.js';
 import type { Fragmentation } from '../core/services/delivery.js';
 import { NO_BYTES } from '../core/message.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import avro from 'avsc';
 import type { Field, Fields, Nullable, ValueOf, VariantOf, Variants } from '../core/schema.js';
 import { BufferView } from '../util/buffer-view.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { viewOf } from '../util/buffer-view.js';
 import { checksumOf, isIntact, type FrameGuard } from './frame-checksum.js';
 

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { memberSchema, type Member } from '../core/member.js';
 import { NO_BYTES } from '../core/message.js';
 import type { VariantOf } from '../core/schema.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { hkdfSync, scryptSync } from 'node:crypto';
 import type { Secret } from '../core/secret.js';
 

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { crc32 } from 'node:zlib';
 import type { Member } from '../core/member.js';
 import { lanes, type HeaderChain, type Message } from '../core/message.js';

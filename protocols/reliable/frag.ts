@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { defineLayer } from '../../lib/core/layer.js';
 import { limits } from '../../lib/core/limits.js';
 import type { Member } from '../../lib/core/member.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { QuorateError } from '../../core/errors.js';
 import { checkName, describeValue } from '../../core/names.js';
 import type { Result } from '../../core/machine.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { once } from 'node:events';
 import { checkWork } from '../../core/arguments.js';
 import type { BinaryHandle } from '../../machines/binary-handle.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import type { CommandBytes } from '../../core/services/replication.js';
 import { bytesOfLength, writeLength } from '../store/lengths.js';
 import type { Span } from '../store/span.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { Span } from '../store/span.js';
 
 /*

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { writeShortAscii } from '../../util/short-text.js';
 import { ByteStore, entryBytes } from '../store/byte-store.js';
 import { Span } from '../store/span.js';

@@ -1,3 +1,5 @@
+import { Buffer } from 'node:buffer';
+
 /** One allocation outside V8's heap, with its views. */
 export interface Allocation {
   readonly bytes: Buffer;

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { Span } from './span.js';
 
 /* A length, or another whole number that is not negative, as Avro writes it: doubled, in groups of 7 bits, with the lowest group first. */

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { allocate, free } from './allocator.js';
 import { bytesOfLength, spanAt, writeLength } from './lengths.js';
 import { Span } from './span.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { NO_BYTES } from '../../core/message.js';
 
 /** A native call costs more than a loop takes on this many bytes. */

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import type { ErrorCode, QuorateError } from '../errors.js';
 import type { Machine, MachineFactories, Result } from '../machine.js';
 

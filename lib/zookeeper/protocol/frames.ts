@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { intAt, JuteReader, MalformedError } from './jute.js';
 
 const NOTHING: Buffer = Buffer.alloc(0);

@@ -1,5 +1,6 @@
 /* Jute, ZooKeeper's encoding: big-endian, and a count before each string, buffer or vector. Count -1 is null. */
 
+import { Buffer } from 'node:buffer';
 import { BufferView } from '../../util/buffer-view.js';
 import { readText, writeShortAscii } from '../../util/short-text.js';
 

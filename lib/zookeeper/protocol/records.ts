@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { Permission } from './codes.js';
 import type { JuteReader, JuteWriter } from './jute.js';
 

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { haveSameNames, majorityOf } from '../../consensus/index.js';
 import { formatAddress } from '../../core/address.js';
 import { QuorateError } from '../../core/errors.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { viewOf } from '../../../lib/util/buffer-view.js';
 import { unpooledCopy } from '../../../lib/util/compact-bytes.js';
 import type { HeaderChain, Message } from '../../../lib/core/message.js';

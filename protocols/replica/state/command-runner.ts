@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { QuorateError } from '../../../lib/core/errors.js';
 import type { Result } from '../../../lib/core/machine.js';
 import { describeValue } from '../../../lib/core/names.js';

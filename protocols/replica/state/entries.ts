@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import type { ValueOf, VariantOf } from '../../../lib/core/schema.js';
 import type { CommandBytes } from '../../../lib/core/services/replication.js';
 import { variantCodec } from '../../../lib/wire/codec.js';

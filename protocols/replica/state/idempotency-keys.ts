@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { crc32 } from 'node:zlib';
 import { limits } from '../../../lib/core/limits.js';
 import type { CommandBytes, Refusal } from '../../../lib/core/services/replication.js';

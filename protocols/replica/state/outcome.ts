@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { crc32 } from 'node:zlib';
 import type { Result } from '../../../lib/core/machine.js';
 import type { Refusal } from '../../../lib/core/services/replication.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { decodeStored } from '../../../lib/consensus/index.js';
 import type { StateSnapshot } from '../../../lib/core/services/consensus.js';
 import { invariant, messageOf, type ErrorCode } from '../../../lib/core/errors.js';

@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import type { ClientConnection } from '../../../core/env.js';
 import { Queue } from '../../../util/queue.js';
 import { Status, SYNC_CONNECTED, Xid, type EventType } from '../../protocol/codes.js';

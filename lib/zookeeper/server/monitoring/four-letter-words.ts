@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { hostname } from 'node:os';
 import { crc32 } from 'node:zlib';
 import { formatAddress } from '../../../core/address.js';

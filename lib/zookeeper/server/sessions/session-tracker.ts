@@ -1,3 +1,4 @@
+import { Buffer } from 'node:buffer';
 import { createHash } from 'node:crypto';
 import type { Result } from '../../../core/machine.js';
 import { PASSWORD_BYTES, type ConnectRequest } from '../../protocol/records.js';
