@@ -35,7 +35,7 @@ export const tcp = defineLayer(
         .duration({ min: 100 })
         .default(10_000)
         .describe(
-          'A connection is closed and made again if nothing arrives on it for this long, not even a keepalive.',
+          'A connection is closed and made again if nothing arrives on it for this long, not even a keepalive. An unused connection in a group of more than 10 is given 30 times as long.',
         ),
       max_queued_bytes: option
         .size({ min: MAX_FRAME_BODY_BYTES })

@@ -59,3 +59,13 @@ export function rawTrial({ kind, workloads }) {
   }
   return scriptTrial({ system: 'raw sockets', group: kind, script: 'raw-member.js', start, workloads });
 }
+
+/** Three processes of raw-log-member.js. The first leads. */
+export function rawLogTrial({ group, workloads }) {
+  async function start(members, { directory }) {
+    let port;
+    for (const [place, member] of members.entries())
+      port = await member.call('start', place, join(directory, `log-${place}`), port);
+  }
+  return scriptTrial({ system: 'bare log', group, script: 'raw-log-member.js', start, workloads });
+}

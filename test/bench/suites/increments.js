@@ -1,5 +1,5 @@
 import { jgroupsTrial } from '../jgroups-trials.js';
-import { quorateTrial } from '../node-trials.js';
+import { quorateTrial, rawLogTrial } from '../node-trials.js';
 import { increments, latestTerm, leaderOf } from '../workloads.js';
 
 const STACKS = ['raft', 'zab'];
@@ -60,6 +60,7 @@ export const trials = [
     warmsUpLong: true,
     workloads: atLoads('secret.raft'),
   }),
+  rawLogTrial({ group: 'increments', workloads: atLoads('raw.log') }),
   peerTrial('udp', 'raft.xml', ['-raft.CLIENT']),
   peerTrial('tcp', 'tcp-new.xml', [
     'TCP:tcp_nodelay=true',
@@ -81,6 +82,7 @@ export const rows = [
       key: `${stack}.${inFlight}`,
       peerKey: `raft.${inFlight}`,
       shortLabel: 'default',
+      relativeTo: `raw.log.${inFlight}`,
       goal,
       ...throughput,
     })),
@@ -101,6 +103,12 @@ export const rows = [
     label: `Increments, RAFT with a secret, ${inFlight} in flight`,
     key: `secret.raft.${inFlight}`,
     relativeTo: `raft.${inFlight}`,
+    ...throughput,
+  })),
+  ...LOADS.map(({ inFlight }) => ({
+    label: `Increments, a bare log, ${inFlight} in flight`,
+    key: `raw.log.${inFlight}`,
+    shortLabel: 'bare log',
     ...throughput,
   })),
 ];

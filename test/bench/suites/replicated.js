@@ -1,12 +1,13 @@
 import { join } from 'node:path';
 import { freePorts } from '../../../dist/lib/cli/demo/remote.js';
-import { quorateTrial, withScript } from '../node-trials.js';
+import { quorateTrial, rawLogTrial, withScript } from '../node-trials.js';
 import { callAll } from '../processes.js';
 import { sum } from '../statistics.js';
 import { leaderOf } from '../workloads.js';
 
 const SCRIPT = 'replicated/member.js';
 const MANY = 1024;
+const KEY_COUNT = 10_000;
 
 async function callerAmong(members, at) {
   const leader = await leaderOf(members);
@@ -21,7 +22,7 @@ function caseOf(key, what, { at, inFlight }, measure) {
 }
 
 function mapCase(key, what, given) {
-  const load = { operation: 'set', keys: 10_000, inFlight: MANY, ...given };
+  const load = { operation: 'set', keys: KEY_COUNT, inFlight: MANY, ...given };
   return caseOf(`map.${key}`, `Map ${what}`, load, async (members, timing) => {
     const caller = await callerAmong(members, load.at);
     await callAll(members, 'openMap', load);
@@ -65,7 +66,7 @@ function machineCase(key, what, given) {
   });
 }
 
-const SET = { ...mapCase('set', 'set, 100 B'), shortLabel: 'set of 100 B' };
+const SET = { ...mapCase('set', 'set, 100 B'), shortLabel: 'set of 100 B', relativeTo: 'raw.log.set' };
 const LONE_SET = mapCase('set.lone', 'set, 100 B', { inFlight: 1 });
 const GET = getCase('get', 'get, 100 B');
 const SUBMIT = machineCase('machine.submit', 'JSON machine, submit');
@@ -166,6 +167,12 @@ export const trials = [
       workloads: cases.map(({ key, measure }) => workloadOf(`${stack}.${key}`, measure)),
     }),
   ),
+  rawLogTrial({
+    group: 'map',
+    workloads: [
+      workloadOf('raw.log.set', ([, follower], timing) => follower.call('setRandomKeys', timing, MANY, KEY_COUNT)),
+    ],
+  }),
   {
     system: 'Quorate',
     group: 'start',
@@ -190,5 +197,11 @@ export const rows = [
           },
     ),
   ),
+  {
+    label: `Set of 100 B on a bare log, at a follower, ${MANY} in flight`,
+    key: 'raw.log.set',
+    shortLabel: 'bare log',
+    ...throughput,
+  },
   ...STARTS.map((row) => ({ ...row, unit: 'ms', better: 'lower' })),
 ];
