@@ -69,7 +69,9 @@ export const consensusOptions = {
   segment_size: option
     .size({ max: SEGMENT_BYTES_MAX })
     .default(8_000_000)
-    .describe('The size of one log file. Each member takes off up to a quarter, so that members begin new files at different times.'),
+    .describe(
+      'The size of one log file. Each member takes off up to a quarter, so that members begin new files at different times.',
+    ),
 };
 
 export type ConsensusOptions = OptionsOf<typeof consensusOptions> & {

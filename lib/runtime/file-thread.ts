@@ -108,7 +108,12 @@ export class FileThread {
     if (name === 'read') return [name, args[0], Math.min(args[3], READ_BYTES), args[4]];
     if (name !== 'writev') return [name, ...args];
     let bytes = 0;
-    for (const part of args[1]) bytes += part.copy(this.#shared, bytes);
+    for (const part of args[1]) {
+      const end = Math.min(bytes + part.length, WRITE_BYTES);
+      // Into shared memory, `copy` moves one byte at a time unless both ends are aligned. `fill` is ten times as fast.
+      if (end > bytes) this.#shared.fill(part, bytes, end);
+      bytes = end;
+    }
     return ['write', args[0], bytes, args[2]];
   }
 

@@ -19,6 +19,10 @@ export class RecoveryNotice {
     this.#startedAt = clock.now();
   }
 
+  get isUndecided(): boolean {
+    return this.#keptUntil !== null;
+  }
+
   configure({ foundedAt, keptUntil }: AppliedConfiguration, hasJoined: boolean): void {
     if (foundedAt <= this.#foundedAt) return;
     this.#foundedAt = foundedAt;

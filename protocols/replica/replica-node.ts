@@ -98,7 +98,7 @@ export class ReplicaNode implements ReplicatedState {
       {
         state: () => this.executor.state,
         query: (machine, query) => this.executor.query(machine, query),
-        isRestoring: () => this.executor.isRestoring,
+        holdsReads: () => this.executor.isRestoring || this.#recoveryNotice.isUndecided,
       },
       {
         isUserMachine: (machine) => usersMachines.has(machine),

@@ -17,16 +17,19 @@ export function withScript({ script, size = NAMES.length, nodeFlags = [] }, sett
 /** V8 has compiled a member's paths after about 10 s of load. A JVM takes longer. */
 const SHARE_OF_LONG_WARM_UP = 1 / 4;
 
-/** Processes that run `script`, and after `start` the `workloads`. */
-export function scriptTrial({ script, size, nodeFlags, start, workloads, warmsUpLong, ...description }) {
+/** Processes that run `script`, and after `start` the `workloads`. The first `warmed` of those also warm the compiler up. */
+export function scriptTrial({ script, size, nodeFlags, start, workloads, warmed = 0, ...description }) {
   return {
     ...description,
     figures: figuresOf(workloads),
     launch: (settings) =>
       withScript({ script, size, nodeFlags }, settings, async (members) => {
         await start(members, settings);
-        const longWarmUpMs = warmsUpLong ? settings.longWarmUpMs * SHARE_OF_LONG_WARM_UP : 0;
-        await warmUpCompilers([{ workloads, members }], { ...settings, longWarmUpMs });
+        const longWarmUpMs = settings.longWarmUpMs * SHARE_OF_LONG_WARM_UP;
+        await warmUpCompilers([{ workloads: workloads.slice(0, warmed), members }], {
+          ...settings,
+          longWarmUpMs,
+        });
         return runWanted(workloads, members, settings);
       }),
   };

@@ -5,7 +5,12 @@ import { once } from 'node:events';
 import { constants, openSync, writeFileSync, writev } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { serve } from '../../dist/lib/cli/demo/remote.js';
-import { FRAME_PREFIX_BYTES, FrameReader, MAX_FRAME_BODY_BYTES, sealFrame } from '../../dist/lib/wire/frame.js';
+import {
+  FRAME_PREFIX_BYTES,
+  FrameReader,
+  MAX_FRAME_BODY_BYTES,
+  sealFrame,
+} from '../../dist/lib/wire/frame.js';
 import { rate } from './rate.js';
 import { KEYS, randomBelow, VALUES } from './replicated/data.js';
 

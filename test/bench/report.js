@@ -48,7 +48,7 @@ function method({ machine, versions, timing }, launches) {
     `${machine}. ${software.join(', ')}.\n` +
     `Processes on loopback. ${launches === 1 ? 'One launch' : `Medians of ${launches} launches`}, ` +
     `measured for ${timing.measureMs / 1000} s after ${timing.warmUpMs / 1000} s of warm-up.\n` +
-    `Before that, a JVM and zk-server get ${timing.longWarmUpMs / 1000} s of load, and our other members a quarter of that if a JVM is their peer.`
+    `Before that, a JVM and zk-server get ${timing.longWarmUpMs / 1000} s of load, and our other members a quarter of that. The rows of failover, start, growth and HTTP get none.`
   );
 }
 

@@ -218,7 +218,9 @@ describe('the ZooKeeper client in virtual time', () => {
       expect(message)
         .to.include('127.0.0.1:1 refused')
         .and.include('nowhere:2181 has a name that does not resolve');
-      expect([sim.now, sim.handles('c1')]).to.eql([5000, 0]);
+      // A timeout counts from the end of its turn.
+      expect(sim.now).to.be.within(5000, 5000.01);
+      expect(sim.handles('c1')).to.equal(0);
     }),
   );
 

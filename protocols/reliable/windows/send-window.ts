@@ -18,7 +18,10 @@ export class SendWindow {
   #ticksWithoutProgress = 0;
   #ticksBlocked = 0;
 
-  constructor(private readonly maxBytes: number, private readonly maxBytesPerAck = Infinity) {}
+  constructor(
+    private readonly maxBytes: number,
+    private readonly maxBytesPerAck = Infinity,
+  ) {}
 
   get hasRoom(): boolean {
     return this.sent === this.messages.last && this.#bytesOut < this.maxBytes;
@@ -43,7 +46,8 @@ export class SendWindow {
       const message = this.messages.at(++this.sent) as Message;
       this.#bytesOut += costOf(message);
       this.#bytesSinceAckRequest += costOf(message);
-      const wantsAck = this.#bytesSinceAckRequest >= Math.min(this.maxBytes / ACKS_PER_WINDOW, this.maxBytesPerAck);
+      const wantsAck =
+        this.#bytesSinceAckRequest >= Math.min(this.maxBytes / ACKS_PER_WINDOW, this.maxBytesPerAck);
       if (wantsAck) this.#bytesSinceAckRequest = 0;
       send(message, this.sent, wantsAck);
     }

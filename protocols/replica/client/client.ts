@@ -31,7 +31,8 @@ function settle(call: Call, outcome: Outcome): void {
 export interface LocalReplica {
   state(): State;
   query(machine: string, query: Buffer): Outcome;
-  isRestoring(): boolean;
+  /** True during a restore, and until the application has been told of a recovery that may have lost writes. */
+  holdsReads(): boolean;
 }
 
 /** Takes this channel's calls, sends them again after a loss or a change of leader, and ends each with its outcome. */
@@ -254,7 +255,7 @@ export class Client implements LocalClient {
   }
 
   #runReadyReads(): void {
-    if (this.#reads.length === 0 || this.replica.isRestoring()) return;
+    if (this.#reads.length === 0 || this.replica.holdsReads()) return;
     const until = this.stack.env.clock.now() + READ_SLICE_MS;
     for (let read; (read = this.#reads.takeReady(this.#applied, this.session.commands?.settled ?? 0));)
       if (!this.#runRead(read, until)) return this.#runReadsSoon();

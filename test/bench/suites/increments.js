@@ -51,13 +51,17 @@ export const title = 'Durable increments at the leader';
 
 export const trials = [
   ...STACKS.map((stack) =>
-    quorateTrial({ stack, warmsUpLong: true, workloads: [fullAndHalfLoad(stack), ...atLoads(stack, LOADS.slice(1))] }),
+    quorateTrial({
+      stack,
+      warmed: Infinity,
+      workloads: [fullAndHalfLoad(stack), ...atLoads(stack, LOADS.slice(1))],
+    }),
   ),
   quorateTrial({
     stack: 'raft',
     group: 'raft with a secret',
     properties: { secret: 'only for the benchmark' },
-    warmsUpLong: true,
+    warmed: Infinity,
     workloads: atLoads('secret.raft'),
   }),
   rawLogTrial({ group: 'increments', workloads: atLoads('raw.log') }),

@@ -17,7 +17,7 @@ const WITH_SECRET = { secret: 'only for the benchmark' };
 const TCP_OPTIONS = ['TCP:bundler.capacity=200k', 'TCP:tcp_nodelay=true'];
 const UDP_OPTIONS = ['UDP:bundler.capacity=200k'];
 
-const warmTrial = (trial) => quorateTrial({ ...trial, warmsUpLong: true });
+const warmTrial = (trial) => quorateTrial({ ...trial, warmed: Infinity });
 
 export const title = 'Messages';
 

@@ -68,6 +68,7 @@ const trial = (group, stack, workloads, properties) =>
     group,
     script: 'messaging-member.js',
     start: (members, { directory }) => formGroup(members, { stack, properties, directory }),
+    warmed: 1,
     workloads,
   });
 

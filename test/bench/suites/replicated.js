@@ -164,13 +164,16 @@ export const trials = [
       stack,
       group,
       script: SCRIPT,
+      warmed: 1,
       workloads: cases.map(({ key, measure }) => workloadOf(`${stack}.${key}`, measure)),
     }),
   ),
   rawLogTrial({
     group: 'map',
     workloads: [
-      workloadOf('raw.log.set', ([, follower], timing) => follower.call('setRandomKeys', timing, MANY, KEY_COUNT)),
+      workloadOf('raw.log.set', ([, follower], timing) =>
+        follower.call('setRandomKeys', timing, MANY, KEY_COUNT),
+      ),
     ],
   }),
   {

@@ -173,6 +173,12 @@ export const SCENARIOS = {
       leaderless(({ map }, n) => map.set(`key-${n}`, `${n}`.padEnd(size), { timeout: LONG })),
     ]),
   ),
+  'updates of a map': leaderless(({ map }, n) =>
+    map.update({ expect: [[`a-${n}`, n]], set: [[`b-${n}`, n]] }, { timeout: LONG }),
+  ),
+  'writes to a map, with keys that are slices of long strings': leaderless(({ map }, n) =>
+    map.set(`${n}`.padEnd(4000).slice(0, 20), n, { timeout: LONG }),
+  ),
   'reads of a map': leaderless(({ map }, n) => map.get(`key-${n}`, { timeout: LONG })),
   "commands to a user's machine": leaderless(({ echo }, n) =>
     echo.submit(
