@@ -11,6 +11,8 @@ export class RecoveryNotice {
    * started.
    */
   #keptUntil: number | null = null;
+  /** This member has applied entries since it joined, so it has lived through any recovery that comes next. */
+  #isPastReplay = false;
 
   constructor(
     private readonly clock: Pick<Clock, 'now'>,
@@ -23,11 +25,14 @@ export class RecoveryNotice {
     return this.#keptUntil !== null;
   }
 
-  configure({ foundedAt, keptUntil }: AppliedConfiguration, hasJoined: boolean): void {
-    if (foundedAt <= this.#foundedAt) return;
-    this.#foundedAt = foundedAt;
-    this.#keptUntil = keptUntil;
-    if (hasJoined) this.appliedSinceJoining(foundedAt);
+  configure({ foundedAt, keptUntil, time }: AppliedConfiguration, hasJoined: boolean): void {
+    if (foundedAt > this.#foundedAt) {
+      this.#foundedAt = foundedAt;
+      this.#keptUntil = keptUntil;
+    }
+    if (!hasJoined) this.#isPastReplay = false;
+    // A member can find its registration in a snapshot. No entry need follow, so this is the moment to decide.
+    else this.appliedSinceJoining(this.#isPastReplay ? foundedAt : time);
   }
 
   /**
@@ -35,6 +40,7 @@ export class RecoveryNotice {
    * the log's clock may be far from this member's.
    */
   appliedSinceJoining(time: number): void {
+    this.#isPastReplay = true;
     const keptUntil = this.#keptUntil;
     if (keptUntil === null) return;
     this.#keptUntil = null;

@@ -2,7 +2,14 @@ import { endOf, type ReplicatedState } from '../../core/services/consensus.js';
 import { invariant, messageOf, QuorateError } from '../../core/errors.js';
 import type { LogRecord, Position, SnapshotReader } from '../../storage/types.js';
 import type { ReplicatedLog } from './replicated-log.js';
-import { correctionCodec, decodeMeta, decodeStored, decodeConfiguration, RecordKind } from './records.js';
+import {
+  correctionCodec,
+  decodeMeta,
+  decodeStored,
+  decodeConfiguration,
+  RecordKind,
+  type Meta,
+} from './records.js';
 import type { NodeEnv } from '../io/node-env.js';
 import { SnapshotSaver } from './snapshot-saver.js';
 import { namesOf, type Configuration } from '../voters/configuration.js';
@@ -165,7 +172,7 @@ export class Applier {
   /** False if the time ran out inside the record. */
   #apply(record: LogRecord, until: number): boolean {
     if (record.kind === RecordKind.commands) return this.state.apply(record, until);
-    if (record.kind === RecordKind.voters) this.#configure(decodeConfiguration(record));
+    if (record.kind === RecordKind.voters) this.#configure(decodeConfiguration(record), record.time);
     else if (record.kind === RecordKind.correction)
       this.state.timeCorrected(decodeStored(correctionCodec, record.data, 'A correction of the time').byMs);
     return true;
@@ -175,13 +182,14 @@ export class Applier {
     return !this.#saver && !this.#isInsideRecord && this.state.isVerified;
   }
 
-  #configure(configuration: Configuration): void {
+  #configure(configuration: Configuration, time: number): void {
     this.state.configure({
       clusterId: configuration.clusterId,
       foundedAt: configuration.foundedAt,
       hasParent: configuration.parentId !== '',
       tokenFloor: configuration.tokenFloor,
       keptUntil: configuration.keptUntil,
+      time,
       voters: namesOf(configuration),
     });
     this.options.configurationApplied();
@@ -264,7 +272,7 @@ export class Applier {
       this.env.whenDone(reader.close(), () => {
         this.applied = reader.info.position.index;
         this.committed = Math.max(this.committed, this.applied);
-        this.#finishRestore(restoring.finish(), decodeMeta(reader.info).voters);
+        this.#finishRestore(restoring.finish(), decodeMeta(reader.info));
       });
     });
   }
@@ -280,12 +288,12 @@ export class Applier {
     clock.atTurnEnd(() => this.#readChunks(reader, restoring));
   }
 
-  #finishRestore(steps: Iterator<unknown>, configuration: Configuration): void {
+  #finishRestore(steps: Iterator<unknown>, meta: Meta): void {
     const { clock } = this.env;
     for (const until = clock.now() + FINISH_SLICE_MS; !steps.next().done;) {
-      if (clock.now() >= until) return clock.atTurnEnd(() => this.#finishRestore(steps, configuration));
+      if (clock.now() >= until) return clock.atTurnEnd(() => this.#finishRestore(steps, meta));
     }
-    this.#configure(configuration);
+    this.#configure(meta.voters, meta.time);
     this.state.reached(this.applied);
     this.#isRestoring = false;
     this.#resume();

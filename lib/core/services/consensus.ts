@@ -242,6 +242,8 @@ export interface AppliedConfiguration {
   readonly tokenFloor: number;
   /** After the loss of a majority: the time of the last entry that was kept, or 0 if none was. Otherwise null. */
   readonly keptUntil: number | null;
+  /** The time of the last applied entry, which may be one that a snapshot covers. */
+  readonly time: number;
   readonly voters: readonly string[];
 }
 

@@ -2,7 +2,8 @@ import { once } from 'node:events';
 import { expect } from 'chai';
 import { Counter, Lock, ReplicatedMap } from '../../../lib/index.js';
 import { spreadOverHosts } from '../../../protocols/primary/placement.js';
-import { counterAt, increment } from '../../support/consensus.js';
+import { GIVE_UP_MS } from '../../../protocols/reliable/link-lane.js';
+import { carries, counterAt, increment } from '../../support/consensus.js';
 import { start, tokenAt, voterCount } from '../../support/elastic.js';
 import {
   byAge,
@@ -14,6 +15,7 @@ import {
   simulated,
   tracked,
 } from '../../support/sim.js';
+import { stackWith } from '../../support/stacks.js';
 
 const refusesWrites = async (channel, timeout = 20_000) =>
   expect((await rejection(new Counter(channel, 'other').add(1, { timeout }))).code).to.be.oneOf([
@@ -81,6 +83,52 @@ describe('an elastic group on one host', () => {
       expect([await counterAt(later).get(), old]).to.eql([8, []]);
     }),
   );
+
+  for (const hasReplayed of [true, false]) {
+    it(
+      `reads, and reports no old recovery, at a newcomer that joins by ${hasReplayed ? 'a second' : 'its first'} snapshot`,
+      simulated(async (sim) => {
+        const stack = stackWith('elastic', { RAFT: { max_log_size: 2000 } });
+        const channels = [];
+        for (const name of 'ABCDEF') {
+          channels.push(await join(sim, stack, name));
+          await channels.at(-1).ready();
+        }
+        await sim.sleep(1000);
+        const leader = channels.find((channel) => channel.status().role === 'learner');
+        const recoveries = recorded(leader, 'recovered');
+        for (const channel of channels) if (channel !== leader) sim.crash(channel);
+        // Leaves the log with no entry after its snapshot.
+        const writeUntilSnapshot = async () => {
+          do {
+            await increment(leader, 1);
+            await sim.sleep(5);
+          } while (leader.status().snapshotIndex < leader.status().appliedIndex);
+        };
+        await increment(leader, 1);
+        expect(recoveries).to.have.length(1);
+        await sim.sleep(10_000);
+        await writeUntilSnapshot();
+
+        const newcomer = await sim.open(stack, { name: 'H', properties: { learner: true } });
+        const told = recorded(newcomer, 'recovered');
+        // No entry arrives, so the newcomer can only find its registration in a snapshot.
+        const release = sim.intercept((packet) => {
+          if (packet.to !== 'H' || !packet.header('RAFT') || carries(packet, 'heartbeat')) return false;
+          return !hasReplayed || (carries(packet, 'entries') && newcomer.status().snapshotIndex > 0);
+        });
+        await newcomer.connect();
+        await sim.sleep(1000);
+        expect(newcomer.status().appliedIndex > 0).to.equal(hasReplayed);
+        // The link gives up, and so never repeats the entries that it has lost.
+        await sim.sleep(GIVE_UP_MS + 2000);
+        await writeUntilSnapshot();
+        release();
+        const count = await counterAt(leader).get();
+        expect([await counterAt(newcomer).get({ timeout: 8000 }), told]).to.eql([count, []]);
+      }),
+    );
+  }
 
   it(
     'keeps a write that only one survivor holds, and the lock of another',
