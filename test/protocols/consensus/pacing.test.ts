@@ -1,5 +1,13 @@
 import { expect } from 'chai';
-import { carries, counterAt, describeOnBoth, headerOf, quietCluster } from '../../support/consensus.js';
+import {
+  carries,
+  counterAt,
+  describeOnBoth,
+  FIVE,
+  headerOf,
+  protocol,
+  quietCluster,
+} from '../../support/consensus.js';
 import { simulated } from '../../support/sim.js';
 
 /** One call after another, for this long. Resolves to the time that each took. */
@@ -77,4 +85,36 @@ describeOnBoth('a busy leader', () => {
       expect(whenLight).to.be.closeTo(1, 0.05);
     }),
   );
+
+  for (const end of ['close', 'crash'])
+    it(
+      `of five voters and a learner loses no call through changes of voters and its own ${end}`,
+      twice(async (sim) => {
+        const options = { properties: { members: FIVE.join() } };
+        const [leader, caller, ...others] = await quietCluster(sim, protocol.stack, FIVE, options);
+        const learner = await sim.open(protocol.stack, {
+          name: 'F',
+          properties: { ...options.properties, learner: true },
+        });
+        await learner.connect();
+        await learner.ready();
+        sim.network.delayMs = [0.1, 0.1];
+        const spare = [...others.slice(1), learner];
+        for (const channel of spare) sim.disk(channel).latencyMs = 2;
+        await sim.sleep(1200);
+        await timedCalls(sim, caller, 250);
+        const shares = await messagesPerCall(sim, spare, () => timedCalls(sim, caller, 50));
+        expect(Math.max(...shares)).to.be.below(0.5);
+
+        const before = await counterAt(caller).get();
+        const load = timedCalls(sim, caller, 300);
+        await leader.addVoter(learner.name);
+        await leader.removeVoter(others[0].name);
+        await (end === 'close' ? leader.close() : sim.crash(leader));
+        const { length } = await load;
+        await sim.sleep(20);
+        for (const channel of [caller, ...others, learner])
+          expect(await counterAt(channel).get({ local: true })).to.equal(before + length);
+      }),
+    );
 });
