@@ -70,5 +70,12 @@ export function rawLogTrial({ group, workloads }) {
     for (const [place, member] of members.entries())
       port = await member.call('start', place, join(directory, `log-${place}`), port);
   }
-  return scriptTrial({ system: 'bare log', group, script: 'raw-log-member.js', start, workloads });
+  return scriptTrial({
+    system: 'bare log',
+    group,
+    script: 'raw-log-member.js',
+    start,
+    workloads,
+    warmed: Infinity,
+  });
 }
