@@ -1,7 +1,7 @@
 // Fills one queue or table to its limit, and prints what that holds: node test/system/memory/limits.js TITLE DIRECTORY
 import assert from 'node:assert/strict';
 import { setMaxListeners } from 'node:events';
-import { setImmediate } from 'node:timers/promises';
+import { setImmediate, setTimeout } from 'node:timers/promises';
 import { Channel, Counter, ReplicatedMap, Rpc } from 'quorate';
 import { simulate } from 'quorate/testing';
 import { ZooKeeperClient, ZooKeeperServer } from 'quorate/zookeeper';
@@ -145,6 +145,8 @@ const keys = (call) =>
     await assert.rejects(addAll, { code: 'OVERLOADED' });
     // The log is in memory too, and has a limit of its own. A backup takes a snapshot, which cuts it short.
     for await (const chunk of blocks.channel.backup()) assert.ok(chunk);
+    // It keeps the blocks that this freed until it has been quiet for a whole period of 2 s.
+    await setTimeout(5000);
     return { limit: 256 * MiB, bytes: liveBytes() - before, count };
   });
 
