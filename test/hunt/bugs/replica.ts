@@ -19,8 +19,8 @@ export const REPLICA_BUGS = {
       ],
       [
         'protocols/replica/state/executor.ts',
-        'commands: new CommandCursor(body)',
-        'commands: Object.assign(new CommandCursor(body), { isCopy: header.firstSeq <= session.outcomes.last })',
+        'commands: new BatchReader(body)',
+        'commands: Object.assign(new BatchReader(body), { isCopy: header.firstSeq <= session.outcomes.last })',
       ],
       [
         'protocols/replica/state/executor.ts',

@@ -214,7 +214,9 @@ describe("the hooks of a user's machine", () => {
         await at(a).submit('in 500');
         await sim.until(() => errors.length > 0);
         expect(errors[0].code).to.equal('DIVERGED');
-        expect(await at(a).submit('x')).to.equal(2);
+        await sim.sleep(1000);
+        await at(a).submit('x');
+        expect(await at(a).query('')).to.equal('in 500,ended,x');
       }, /stopped|other results|failed in advance/),
     );
 
