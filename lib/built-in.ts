@@ -23,6 +23,7 @@ import { zab } from '../protocols/zab/zab.js';
 import { counters } from './blocks/counter/counter-machine.js';
 import { locks } from './blocks/locks/lock-machine.js';
 import { maps } from './blocks/map/map-machine.js';
+import { schedules } from './blocks/schedule/schedule-machine.js';
 import type { BuiltIns } from './channel/setup.js';
 import { objects } from './objects/machine.js';
 
@@ -52,5 +53,5 @@ export const builtIns: BuiltIns = {
     primary,
     replica,
   ],
-  blocks: [counters, locks, maps, objects],
+  blocks: [counters, locks, maps, objects, schedules],
 };

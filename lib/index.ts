@@ -95,6 +95,7 @@ export { Counter } from './blocks/counter/counter.js';
 export { Election } from './blocks/locks/election.js';
 export type { Grant } from './blocks/locks/acquisition.js';
 export { Lock } from './blocks/locks/lock.js';
+export { Semaphore, type SemaphoreOptions } from './blocks/locks/semaphore.js';
 export {
   ReplicatedMap,
   type EntryOptions,
@@ -104,6 +105,8 @@ export {
 } from './blocks/map/replicated-map.js';
 export { TooFewRepliesError, type Reply } from './blocks/rpc/group-call.js';
 export { Rpc, type GroupCallOptions, type RpcOptions } from './blocks/rpc/rpc.js';
+export type { Run } from './blocks/schedule/runner.js';
+export { Schedule, type ScheduleOptions } from './blocks/schedule/schedule.js';
 export type { Topic, TopicOptions } from './blocks/topic.js';
 export type { ForceOptions } from './admin/member/administration.js';
 export type { BinaryHandle } from './machines/binary-handle.js';
@@ -115,7 +118,8 @@ export {
   type JsonBlock,
 } from './machines/block.js';
 export type { CommandOptions, ReadOptions } from './machines/call-options.js';
-export type { ChangeDetails, StatusReporter } from './machines/machine-client.js';
+export type { StatusReporter } from './machines/machine-client.js';
+export type { ChangeDetails, NoteListener } from './machines/notifications.js';
 export type { MachineEvents, MachineHandle, SubmitOptions } from './machines/machine-handle.js';
 export type { Lease, Session, SessionResource } from './machines/session.js';
 export type { MachineCall } from './machines/signatures.js';

@@ -54,6 +54,18 @@ describe('the examples', () => {
     );
   });
 
+  it('scheduled-job.js hands its job on, and finishes its run when it is stopped', async () => {
+    const [first] = await freePortRange(2);
+    const env = { bind_addr: '127.0.0.1', bind_port: String(first), port_range: '1' };
+    const workers = [1, 2].map(() => node(['examples/scheduled-job.js'], { env }));
+    const runner = await Promise.any(workers.map((one) => one.printed(/starts/).then(() => one)));
+    runner.child.kill('SIGINT');
+    const { code, stdout } = await runner.ended;
+    const [, finished] = /ends (\S+)\n$/.exec(stdout);
+    const [, next] = await workers.find((one) => one !== runner).printed(/starts (\S+), attempt 1/);
+    expect([code, Date.parse(next) - Date.parse(finished)]).to.eql([0, 2000]);
+  });
+
   it('the ledger passes its own tests', async () => {
     const { code, stdout, stderr } = await node(['--test-reporter=tap', 'examples/ledger/ledger.test.js'])
       .ended;

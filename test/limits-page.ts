@@ -3,6 +3,9 @@ import { MAX_CONNECTIONS } from '../lib/admin/http/server.js';
 import * as map from '../lib/blocks/map/replicated-map.js';
 import * as rpcClient from '../lib/blocks/rpc/client.js';
 import * as rpcServer from '../lib/blocks/rpc/server.js';
+import { MAX_PERMITS } from '../lib/blocks/locks/semaphore.js';
+import { MAX_DELAY_MS } from '../lib/blocks/schedule/runner.js';
+import { MAX_EXPRESSION_LENGTH } from '../lib/blocks/schedule/timetable.js';
 import { builtIns } from '../lib/built-in.js';
 import { DEFAULT_CLOSE_TIMEOUT_MS } from '../lib/channel/channel.js';
 import * as json from '../lib/machines/json.js';
@@ -97,6 +100,9 @@ const channelLimits = () => [
   ['Nesting of a JSON value', count(json.MAX_DEPTH), '`BAD_ARGUMENT`'],
   ["A state machine's version", count(MAX_VERSION), 'The machine is refused'],
   ["A map entry's `ttl`", years(map.MAX_TTL_MS), '`BAD_ARGUMENT`'],
+  ["A semaphore's permits", count(MAX_PERMITS), '`BAD_ARGUMENT`'],
+  ['Characters in a cron expression', count(MAX_EXPRESSION_LENGTH), '`BAD_ARGUMENT`'],
+  ["The delay of a schedule's run", time(MAX_DELAY_MS), 'The occurrence counts as missed'],
   ["Characters in a remote method's error", count(rpcServer.MAX_ERROR_LENGTH), 'The message is cut short'],
   [
     'Messages that your `messages()` loop has not read',
@@ -174,10 +180,11 @@ const objectLimits = () => [
     failures: ['Different requests that have failed under one handle and attempt', '`HANDLE_USED`'],
     waitingUpdates: ['Updates in progress at one replica', '`UNABLE`'],
     waitingBytes: ['The total size of those updates', '`UNABLE`'],
+    keptMs: ['The least time for which a reply or a retired id is kept', 'It may be forgotten to make room'],
   }),
-  ['Clients, by default (`maxClients`)', count(objectService.DEFAULTS.maxClients), '`TABLE_FULL`'],
+  ['Clients within that time, by default (`maxClients`)', count(objectService.DEFAULTS.maxClients), '`TABLE_FULL`'],
   [
-    'The table of clients, by default (`maxTableBytes`)',
+    'Their replies, by default (`maxTableBytes`)',
     size(objectService.DEFAULTS.maxTableBytes),
     '`TABLE_FULL`',
   ],

@@ -37,6 +37,7 @@ describe('what a program loads', () => {
     const { dependencies } = JSON.parse(await readFile(join(ROOT, 'package.json'), 'utf8'));
     expect(packages.filter((name) => name in dependencies)).to.have.members([
       'avsc',
+      'croner',
       'fastest-levenshtein',
       'pino',
       'zod',

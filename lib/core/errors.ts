@@ -45,13 +45,15 @@ export const errorCodes = {
   DIVERGED:
     "This member's state machines disagree with the other members', or with what the log recorded. The member stopped.",
   KEY_REUSED: 'The idempotency key was already used for a different command. Nothing was done.',
-  TABLE_FULL: "An object service's table of clients is at its limit. Nothing was done.",
+  TABLE_FULL: "An object service's table is full of replies that are too recent to forget. Nothing was done.",
   LOCK_LOST:
-    "This member's session or its lease ended. It lost the lock, its place in the lock's queue, or what it held under `withLease`.",
+    "This member's session or its lease ended. It lost a lock or a permit, its place in their queue, a schedule's run, or what it held under `withLease`.",
   CHANGE_REFUSED: 'The voters or the leader cannot be changed as asked. Nothing was done.',
   MAY_LOSE_DATA:
     'A forced recovery needs `acceptDataLoss`. The message says what may be lost. Nothing was done.',
   BAD_BACKUP: 'The backup is damaged, cut short or not a backup. Nothing was written.',
+  COMPACTED:
+    'A watch needs changes that the cluster no longer keeps. List the map again, and watch from that revision.',
   OUT_OF_RANGE: 'A counter would leave the range of safe integers. It is unchanged.',
   DATA_DIR_LOCKED: 'Another process holds the data directory.',
   DATA_DIR_MISMATCH: 'The data directory belongs to another member, cluster, protocol or program.',

@@ -41,6 +41,11 @@ export interface MachineContext extends ApplyContext {
    * out. This differs between replicas.
    */
   readonly hasListeners: boolean;
+  /**
+   * Calls the listeners that `onNotify` has for this subject, at every member and every client. It costs next to nothing
+   * if there are none. Several calls with no note may reach a listener as one.
+   */
+  notify(subject: string, note?: string): void;
   /** Whether the state may take this much more memory. If not, throw a `QuorateError` with `STATE_FULL`, and change nothing. */
   hasRoomFor(bytes: number): boolean;
 }

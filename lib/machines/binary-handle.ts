@@ -3,7 +3,8 @@ import { QuorateError } from '../core/errors.js';
 import type { Machine, Result } from '../core/machine.js';
 import type { Call, CommandBytes, LeaderService, LeaderServicePort } from '../core/services/replication.js';
 import type { CommandOptions, ReadOptions } from './call-options.js';
-import type { ChangeDetails, MachineClient, StatusReporter } from './machine-client.js';
+import type { MachineClient, StatusReporter } from './machine-client.js';
+import type { ChangeDetails, NoteListener } from './notifications.js';
 import type { Session } from './session.js';
 
 const unchanged = (result: Result): Result => result;
@@ -66,7 +67,7 @@ export class BinaryHandle<M extends Machine = Machine> {
 
   /**
    * Submits a command that frees something, such as a lock. It has no timeout, and is queued even if too many calls
-   * wait.
+   * wait, or if an orderly close is waiting for the session's resources.
    */
   release(command: Buffer): Promise<Result> {
     return this.#client.release(this.name, command);
@@ -97,6 +98,15 @@ export class BinaryHandle<M extends Machine = Machine> {
   /** Calls `listener` with what the machine emits at this member. Returns a function that unsubscribes. */
   subscribe(listener: (event: unknown, details: ChangeDetails) => void): () => void {
     return this.#client.subscribe(this.name, listener);
+  }
+
+  /**
+   * Calls `listener` when the machine calls `context.notify` with this subject. It is also called, with no note, whenever
+   * notes may have been missed: after a snapshot, a client's change of member, or a close. Whatever a later query does not
+   * see yet is notified. Returns a function that stops it.
+   */
+  onNotify(subject: string, listener: NoteListener): () => void {
+    return this.#client.notifications.listen(this.name, subject, listener);
   }
 
   /** Runs `service` beside the block's machine, for what only the leader may decide. Call this before `connect`. */

@@ -23,14 +23,9 @@ import {
   type CommandOptions,
   type ReadOptions,
 } from './call-options.js';
+import { Notifications, type ChangeDetails } from './notifications.js';
 import { outcomeUnknown, PendingCall } from './pending-call.js';
 import { Session } from './session.js';
-
-/** The second argument of a `'change'` listener. */
-export interface ChangeDetails {
-  /** The change was made before this member joined or restarted, and its copy is only catching up. */
-  readonly replayed: boolean;
-}
 
 /** What a server that is built on a block adds to its member's status. */
 export interface StatusReporter {
@@ -79,6 +74,7 @@ const notBytes = (block: string, given: unknown): QuorateError =>
 /** Promises and events on top of the replication service. A channel has one, which all its handles share. */
 export class MachineClient {
   readonly session: Session;
+  readonly notifications: Notifications;
   readonly member: string;
   readonly env: Env;
   readonly assertUsable: () => void;
@@ -86,6 +82,8 @@ export class MachineClient {
   readonly #listeners = new Map<string, Set<Listener>>();
   /** The session that the channel has last been told of. */
   #sessionId: number | undefined;
+  /** An orderly close is waiting for the session's resources, which may need the log to let go. */
+  #isReleasing = false;
 
   constructor(
     private readonly parts: MachineClientParts,
@@ -94,8 +92,11 @@ export class MachineClient {
     const { replication, machines, waits, events } = parts;
     ({ member: this.member, env: this.env, assertUsable: this.assertUsable } = parts);
     this.session = new Session(replication, this.env.clock, waits, this.assertUsable);
+    this.notifications = new Notifications(replication, events);
     replication.attach({
       machines,
+      notified: (machine, subject, note, isReplay) => this.notifications.notify(machine, subject, note, isReplay),
+      missed: (isReplay) => this.notifications.notifyAll(isReplay),
       statusChanged: () => channel.statusChanged(),
       reset: () => channel.reset(),
       recovered: (keptUntil) => channel.recovered(keptUntil),
@@ -128,7 +129,7 @@ export class MachineClient {
   ): Promise<T> {
     try {
       const { replication, waits } = this.parts;
-      this.assertUsable();
+      if (!(isExempt && this.#isReleasing)) this.assertUsable();
       if (options !== undefined) checkCallOptions(options, keys);
       const bytes = encode();
       if (typeof (bytes as Partial<CommandBytes> | undefined)?.copy !== 'function')
@@ -203,11 +204,12 @@ export class MachineClient {
    */
   releaseResources(closed: QuorateError, clock: Clock, timeoutMs: number): Promise<void> {
     const { replication } = this.parts;
+    this.#isReleasing = true;
     return new Promise<void>((resolve) => {
       const giveUp = (): void => resolve(replication.keepSession());
       const timer = timeoutMs < 2 ** 31 ? clock.after(timeoutMs, giveUp) : undefined;
-      void Promise.allSettled(this.#evictAll(closed)).then(() => resolve(timer?.cancel()));
-    });
+      void Promise.allSettled(this.#evictAll(closed, true)).then(() => resolve(timer?.cancel()));
+    }).then(() => void (this.#isReleasing = false));
   }
 
   /**
@@ -215,7 +217,10 @@ export class MachineClient {
    * function that `markWork` returns is called once all resources have let go.
    */
   close(error: QuorateError, markWork: () => () => void): void {
-    const evictions = this.#evictAll(error);
+    this.#isReleasing = false;
+    // A listener that waits for news queries again, and so learns of the close.
+    this.notifications.notifyAll(false);
+    const evictions = this.#evictAll(error, false);
     if (evictions.length > 0) void Promise.allSettled(evictions).then(markWork());
     for (const call of this.parts.replication.abandon()) {
       call.reject(call.sent ? outcomeUnknown('The channel closed', error.cause) : error);
@@ -223,7 +228,7 @@ export class MachineClient {
   }
 
   /** The callback is async so that a throw in a user's resource becomes a rejection, and does not interrupt the close. */
-  #evictAll(closed: QuorateError): Promise<unknown>[] {
-    return Array.from(this.session.resources, async (resource) => resource.evict(closed));
+  #evictAll(closed: QuorateError, isOrderly: boolean): Promise<unknown>[] {
+    return Array.from(this.session.resources, async (resource) => resource.evict(closed, isOrderly));
   }
 }

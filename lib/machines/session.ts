@@ -11,8 +11,11 @@ import { LeaseGuard } from './lease-guard.js';
 export interface SessionResource {
   /** The session has begun or ended, or its lease has been renewed. */
   leaseChanged(): void;
-  /** The channel is closing. Resolve once you have let go: an orderly close keeps the session until then. */
-  evict(closed: QuorateError): Promise<unknown>;
+  /**
+   * The channel is closing. Resolve once you have let go: an orderly close keeps the session until then, and still
+   * takes `release`. If the channel stops before that, this is called with `isOrderly` false.
+   */
+  evict(closed: QuorateError, isOrderly: boolean): Promise<unknown>;
 }
 
 /** What work under `withLease` is given. */

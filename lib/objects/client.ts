@@ -2,6 +2,7 @@ import { Buffer } from 'node:buffer';
 import { checkKeys } from '../core/arguments.js';
 import { toJson } from '../machines/json.js';
 import { checkWaitOptions, type WaitOptions } from '../core/wait-options.js';
+import type { Clock } from '../util/clock.js';
 import { Waits, type Waiter } from '../util/waits.js';
 import { randomId, type Env } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
@@ -69,17 +70,26 @@ export class ObjectError extends Error {
 interface ObjectQueue {
   /** Undefined until the cursor has been fetched from the service. */
   cursor: Cursor | undefined;
+  /** The cursor is fetched again after this time, since the service may soon forget what it rests on. */
+  trustedUntil: number;
+  /** No update has succeeded since the cursor was fetched. */
+  isFetched: boolean;
   /** A request whose caller gave up. It has taken the next handle, so it must be settled before any other request. */
   unsettled: PendingRequest | undefined;
   end: Promise<unknown>;
 }
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
-const START: Cursor = { handle: 0, attempt: 0, version: 0 };
+const START: Cursor = { handle: 0, attempt: 0, version: 0, since: 0 };
+/** A call that starts within this time ends before its reply can be forgotten, unless its timeout has been raised. */
+const TRUST_MS = (objectLimits.keptMs - DEFAULT_TIMEOUT_MS) / 2;
+
+const isRefusal = ({ status, error }: Reply, ...codes: string[]): boolean =>
+  status === 'REFUSED' && codes.includes(error?.code ?? '');
 
 /** Another request has taken the handle or the attempt, so no copy of this request has changed anything, or ever will. */
-const isOvertaken = ({ error, status, newHandle = Infinity }: Reply, { handle }: Cursor): boolean =>
-  status === 'REFUSED' && error?.code === 'HANDLE_USED' && newHandle <= handle + 1;
+const isOvertaken = (reply: Reply, { handle }: Cursor): boolean =>
+  isRefusal(reply, 'HANDLE_USED') && (reply.newHandle ?? Infinity) <= handle + 1;
 
 /** Calls an object service. Each object's calls take effect in the order in which they are made, and once. */
 export class ObjectClient<Service = Untyped> {
@@ -89,8 +99,9 @@ export class ObjectClient<Service = Untyped> {
   readonly #transport: FailoverTransport;
   readonly #waits: Waits;
   readonly #timeoutMs: number;
-  /** The first cursor for every object. It is known only for a generated id, which has never been used. */
-  readonly #start: Cursor | undefined;
+  readonly #clock: Clock;
+  /** The first cursor for an object. It can be known only for a generated id, which has never been used. */
+  #start: Pick<ObjectQueue, 'cursor' | 'trustedUntil'> = { cursor: undefined, trustedUntil: -Infinity };
   /** Tells this client's requests from those of an earlier process with the same given id, which may still be under way. */
   readonly #instance: string | undefined;
 
@@ -112,8 +123,8 @@ export class ObjectClient<Service = Untyped> {
     const headers = new Headers(options.headers);
     headers.set('content-type', 'application/json');
     this.clientId = clientId;
-    this.#start = options.clientId === undefined ? START : undefined;
-    this.#instance = this.#start ? undefined : randomId(env.random);
+    this.#clock = env.clock;
+    this.#instance = options.clientId === undefined ? undefined : randomId(env.random);
     this.#timeoutMs = timeout;
     this.#waits = new Waits(env.clock);
     this.#transport = new FailoverTransport(
@@ -138,7 +149,7 @@ export class ObjectClient<Service = Untyped> {
     });
   }
 
-  /** Waits for the calls so far, and then frees what the service keeps for this client. The id can never be used again. */
+  /** Waits for the calls so far, and then frees what the service keeps for this client. The id is then refused. */
   async retire(options: WaitOptions = {}): Promise<void> {
     const request = this.#newRequest(RETIRE_METHOD, {});
     const earlier = Promise.all(Array.from(this.#queues.values(), ({ end }) => end));
@@ -161,7 +172,8 @@ export class ObjectClient<Service = Untyped> {
         `The parameters of ${method} are past ${objectLimits.requestBytes} bytes. Send less at a time.`,
       );
     const queue = this.#queues.get(objId) ?? {
-      cursor: this.#start,
+      ...this.#start,
+      isFetched: false,
       unsettled: undefined,
       end: Promise.resolve(),
     };
@@ -172,22 +184,38 @@ export class ObjectClient<Service = Untyped> {
       // If the unsettled update is refused now, it is given up. A stray copy of it either runs before the next update
       // or never.
       if (queue.unsettled) await this.#settle(queue, queue.unsettled, signal, false);
-      for (;;) {
-        const cursor = (queue.cursor ??= await this.#fetchCursor(pathOf(HANDLE_METHOD), signal));
-        const fields = { ...cursor, instance: this.#instance, params: JSON.parse(params) as unknown };
+      for (let hasAskedAgain = false; ; ) {
+        const cursor = await this.#cursorOf(queue, pathOf(HANDLE_METHOD), signal);
+        // A service that gives no "since" takes none.
+        const since = cursor.since || undefined;
+        const fields = { ...cursor, since, instance: this.#instance, params: JSON.parse(params) as unknown };
         const request = this.#newRequest(pathOf(method), fields);
         const reply = await this.#settle(queue, request, signal, true);
-        if (!isOvertaken(reply, cursor)) return this.#resultOf(reply, request);
+        if (isOvertaken(reply, cursor)) continue;
+        // The service may have forgotten an old entry just after giving its handle. Then no copy of the request has run.
+        if (hasAskedAgain || !isRefusal(reply, 'HANDLE_AHEAD') || !queue.isFetched) return this.#resultOf(reply, request);
+        hasAskedAgain = true;
+        queue.cursor = cursor;
+        queue.trustedUntil = -Infinity;
       }
     });
     queue.end = end;
     return result;
   }
 
-  async #fetchCursor(path: string, signal: AbortSignal): Promise<Cursor> {
+  async #cursorOf(queue: ObjectQueue, path: string, signal: AbortSignal): Promise<Cursor> {
+    const now = this.#clock.now();
+    if (queue.cursor && now < queue.trustedUntil) return queue.cursor;
     const reply = await this.#deliver(this.#newRequest(path, {}), signal, false);
     if (reply.status !== 'OK') throw new ObjectError(reply);
-    return { handle: reply.newHandle ?? 0, attempt: reply.attempt ?? 0, version: reply.version ?? 0 };
+    const { newHandle: handle = 0, since = 0 } = reply;
+    // The service does not know of attempts that it refused, and a copy of one may still come.
+    const attempt = Math.max(reply.attempt ?? 0, queue.cursor?.handle === handle ? queue.cursor.attempt : 0);
+    const version = Math.max(reply.version ?? 0, queue.cursor?.version ?? 0);
+    queue.trustedUntil = now + TRUST_MS;
+    queue.isFetched = true;
+    if (!this.#instance) this.#start = { cursor: { ...START, since }, trustedUntil: queue.trustedUntil };
+    return (queue.cursor = { handle, attempt, version, since });
   }
 
   async #settle(
@@ -196,20 +224,20 @@ export class ObjectClient<Service = Untyped> {
     signal: AbortSignal,
     isOwn: boolean,
   ): Promise<Reply> {
-    const { handle, attempt, version } = queue.cursor ?? START;
+    const { handle, attempt, version, since } = queue.cursor ?? START;
     const reply = await this.#deliver(request, signal, isOwn).finally(
       () => (queue.unsettled = request.mayHaveRun ? request : undefined),
     );
-    const { newHandle = handle, status, error } = reply;
+    const { newHandle = handle, status } = reply;
+    if (newHandle > handle) queue.isFetched = false;
     if (status !== 'REFUSED' || !isOwn) queue.unsettled = undefined;
     // After anything but a success the attempt rises, so that repeating the call is not taken for a duplicate.
     const nextAttempt = newHandle > handle ? 0 : attempt + Number(status !== 'OK');
-    const isCursorStale =
-      status === 'REFUSED' && (error?.code === 'HANDLE_USED' || error?.code === 'HANDLE_AHEAD');
+    const isCursorStale = isRefusal(reply, 'HANDLE_USED', 'HANDLE_AHEAD', 'FORGOTTEN');
     if (isCursorStale) queue.unsettled = undefined;
     queue.cursor = isCursorStale
       ? undefined
-      : { handle: newHandle, attempt: nextAttempt, version: Math.max(version, reply.version ?? 0) };
+      : { handle: newHandle, attempt: nextAttempt, version: Math.max(version, reply.version ?? 0), since };
     return reply;
   }
 
@@ -225,6 +253,8 @@ export class ObjectClient<Service = Untyped> {
   #resultOf(reply: Reply, { mayHaveRun }: PendingRequest): unknown {
     if (reply.status === 'OK') return reply.result;
     const error = new ObjectError(reply);
+    // A proxy may have sent a copy that this client knows nothing of.
+    if (isRefusal(reply, 'FORGOTTEN')) throw outcomeUnknown('The service has forgotten whether it ran the request.', error);
     // A refusal does not show whether an earlier copy of the request took effect.
     throw mayHaveRun && reply.status === 'REFUSED'
       ? outcomeUnknown(`A later copy of the request was refused: ${error.message}`, error)

@@ -1,20 +1,12 @@
-import { inChunks } from '../blocks/store/chunks.js';
-import { captureWith, snapshotBy, type OpenCursors } from '../blocks/store/capture.js';
+import { captureWith, snapshotBy } from '../blocks/store/capture.js';
 import { invariant } from '../core/errors.js';
 import { stateFull, type Capture, type Machine, type MachineContext, type Result } from '../core/machine.js';
-import { nullable, type VariantOf } from '../core/schema.js';
 import { defineBlock } from '../machines/block.js';
-import { variantCodec } from '../wire/codec.js';
-import {
-  bytesOf,
-  capacitySchema,
-  entrySchema,
-  heldByRetired,
-  ServiceState,
-  NO_ENTRY,
-  updateSchema,
-  type Entry,
-} from './service-state.js';
+import { FORMAT_1_ENTRY, FORMAT_1_TOMBSTONE, heldByTombstone, type ClientTable } from './client-table.js';
+import { objectCommand, type ObjectCommand } from './commands.js';
+import { NO_REPLIES, type Replies } from './entry.js';
+import { ServiceState } from './service-state.js';
+import { captureState, restoreChunk } from './snapshot.js';
 
 export const objects = defineBlock({
   name: 'quorate.objects',
@@ -22,99 +14,51 @@ export const objects = defineBlock({
   machine: () => new ObjectMachine(),
 });
 
-const outcome = {
-  service: 'string',
-  update: updateSchema,
-  baseVersion: 'long',
-  capacity: capacitySchema,
-} as const;
-
-const commands = {
-  /** A method has run at one member, on the object as it was at `baseVersion`. */
-  succeeded: { ...outcome, json: 'string', result: nullable('string') },
-  failed: { ...outcome, code: 'string', message: 'string' },
-  retire: { service: 'string', clientId: 'string', capacity: capacitySchema },
-  retireIdle: { service: 'string', idleMs: 'double' },
-  /** The URL is listed for as long as the sender's session lasts. An empty URL withdraws it. */
-  announce: { service: 'string', url: 'string' },
-} as const;
-
-export type ObjectCommand = VariantOf<typeof commands>;
-export const objectCommand = variantCodec(commands);
-
-const chunkCodec = variantCodec({
-  urls: { service: 'string', items: [{ session: 'long', url: 'string' }] },
-  objects: { service: 'string', items: [{ objId: 'string', version: 'long', json: 'string' }] },
-  retired: { service: 'string', items: ['string'] },
-  entries: {
-    service: 'string',
-    items: [{ clientId: 'string', activeAt: 'double', objId: 'string', entry: entrySchema }],
-  },
-});
-
-type Outcome = Extract<ObjectCommand, { type: 'succeeded' | 'failed' }>;
-
-interface ClientImage {
-  readonly clientId: string;
-  readonly activeAt: number;
-  readonly entries: Iterable<{ objId: string; entry: Entry }> | undefined;
-}
-
-/** A retired client is saved as its id alone. */
-type TableItem = string | { clientId: string; activeAt: number; objId: string; entry: Entry };
-
-function* tableOf(clients: Iterable<ClientImage>): Iterable<TableItem> {
-  for (const { clientId, activeAt, entries } of clients) {
-    if (!entries) yield clientId;
-    for (const { objId, entry } of entries ?? []) yield { clientId, activeAt, objId, entry };
-  }
-}
-
-/** The fixed cost of saving or restoring one item, expressed in bytes. */
-const ITEM_WORK_BYTES = 48;
-
-const workOf = (item: TableItem): number =>
-  typeof item === 'string'
-    ? item.length + ITEM_WORK_BYTES
-    : item.clientId.length + bytesOf(item.objId, item.entry);
-
-/** The cursors are opened at once, and the chunks are made as they are read. */
-function captureState(service: string, state: ServiceState, cursors: OpenCursors): Iterable<Buffer> {
-  const urls = Array.from(state.urls, ([session, url]) => ({ session, url }));
-  const objects = state.objects.cursor(cursors, ({ version, json }, objId) => ({ objId, version, json }));
-  const clients = state.clients.cursor(cursors, ({ activeAt, entries }, clientId) => ({
-    clientId,
-    activeAt,
-    entries: entries?.cursor(cursors, (entry, objId) => ({ objId, entry })),
-  }));
-  return (function* () {
-    yield chunkCodec.encode({ type: 'urls', service, items: urls });
-    for (const items of inChunks(objects, ({ objId, json }) => objId.length + json.length + ITEM_WORK_BYTES))
-      yield chunkCodec.encode({ type: 'objects', service, items });
-    for (const items of inChunks(tableOf(clients), workOf)) {
-      const retired = items.filter((item) => typeof item === 'string');
-      const entries = items.filter((item) => typeof item !== 'string');
-      if (retired.length > 0) yield chunkCodec.encode({ type: 'retired', service, items: retired });
-      if (entries.length > 0) yield chunkCodec.encode({ type: 'entries', service, items: entries });
-    }
-  })();
-}
+type Outcome = Extract<ObjectCommand, { baseVersion: number }>;
 
 function* joined(parts: readonly Iterable<Buffer>[]): Iterable<Buffer> {
   for (const part of parts) yield* part;
 }
 
-function entryAfter(outcome: Outcome, entry: Entry): Entry {
+/** `version` is the object's before the update. */
+function repliesAfter(outcome: Outcome, replies: Replies, version: number): Replies {
   const { handle, attempt, fingerprint } = outcome.update;
-  const version = outcome.baseVersion;
-  if (outcome.type === 'succeeded')
-    return { ...NO_ENTRY, handle: handle + 1, version: version + 1, fingerprint, result: outcome.result };
+  if ('result' in outcome)
+    return { ...NO_REPLIES, handle: handle + 1, version: version + 1, fingerprint, result: outcome.result };
   const failure = { fingerprint, version, code: outcome.code, message: outcome.message };
-  return { ...entry, attempt, failures: [...(attempt === entry.attempt ? entry.failures : []), failure] };
+  return { ...replies, attempt, failures: [...(attempt === replies.attempt ? replies.failures : []), failure] };
 }
 
 function checkRoom(growth: number, context: MachineContext): void {
   if (growth > 0 && !context.hasRoomFor(growth)) throw stateFull();
+}
+
+const idleClients = ({ clients }: ClientTable, idleMs: number, time: number): string[] =>
+  [...clients].filter(([, { activeAt }]) => time - activeAt >= idleMs).map(([clientId]) => clientId);
+
+/** A failure is recorded too. Otherwise a late copy could succeed after its client was told that it had failed. */
+function settle(state: ServiceState, outcome: Outcome, context: MachineContext): Result {
+  const { table } = state;
+  const { capacity } = outcome;
+  const time = context.expiryTime;
+  const isFormat1 = outcome.type === 'format1Succeeded' || outcome.type === 'format1Failed';
+  const update = isFormat1 ? { ...outcome.update, since: 0 } : outcome.update;
+  const { clientId, objId } = update;
+  if (isFormat1 && !table.hasFormat1RoomFor(clientId, capacity)) return false;
+  if (!isFormat1 && table.whyFull(clientId, objId, capacity)) table.makeRoom(capacity, time);
+
+  const baseVersion = state.objects.get(objId)?.version ?? 0;
+  if (table.classify(update) !== 'next' || baseVersion !== outcome.baseVersion) return false;
+  const whyFull = table.whyFull(clientId, objId, capacity);
+  if (whyFull) return !isFormat1 && whyFull;
+  const replies = repliesAfter(outcome, table.repliesOf(clientId, objId), state.versionOf(objId));
+  const byObject = 'json' in outcome ? state.growthByObject(objId, outcome.json) : 0;
+  checkRoom(byObject + table.growthBy(clientId, objId, replies), context);
+
+  if ('json' in outcome) state.store(objId, replies.version, outcome.json);
+  if (isFormat1) table.put(clientId, objId, replies, FORMAT_1_ENTRY, time);
+  else table.record(update, replies, time);
+  return isFormat1 || ('json' in outcome ? replies.version : state.versionOf(objId));
 }
 
 const EMPTY_STATE = new ServiceState();
@@ -144,21 +88,41 @@ export class ObjectMachine implements Machine {
     const command = objectCommand.decode(bytes);
     invariant(command, 'An object service got a command that it cannot read.');
     const state = this.#open(command.service);
+    const { table } = state;
+    const retire = (clientId: string): boolean =>
+      table.retire(clientId, { revision: table.revision + 1, retiredAt: time });
     switch (command.type) {
-      case 'retire':
-        if (state.refusalIfFull(command.clientId, undefined, command.capacity)) return false;
-        if (!state.clients.has(command.clientId)) checkRoom(heldByRetired(command.clientId), context);
-        return state.retire(command.clientId);
-      case 'retireIdle':
-        return [...state.clients].filter(
-          ([id, { activeAt }]) => time - activeAt >= command.idleMs && state.retire(id),
-        ).length;
+      case 'retire': {
+        const { clientId } = command;
+        if (table.retired.has(clientId)) return false;
+        if (!table.clients.has(clientId)) checkRoom(heldByTombstone(clientId), context);
+        retire(clientId);
+        table.trimRetired(command.capacity, time);
+        return true;
+      }
+      case 'retireIdle': {
+        const { length } = idleClients(table, command.idleMs, time).filter(retire);
+        table.trimRetired(command.capacity, time);
+        return length;
+      }
+      case 'delete':
+        if (!state.objects.has(command.objId)) return false;
+        state.store(command.objId, state.versionOf(command.objId) + 1, null);
+        return true;
       case 'announce':
         if (command.url) state.urls.set(session, command.url);
         else state.urls.delete(session);
         return null;
+      case 'format1Retire':
+        return (
+          table.hasFormat1RoomFor(command.clientId, command.capacity) &&
+          table.retire(command.clientId, FORMAT_1_TOMBSTONE)
+        );
+      case 'format1RetireIdle':
+        return idleClients(table, command.idleMs, time).filter((id) => table.retire(id, FORMAT_1_TOMBSTONE))
+          .length;
       default:
-        return this.#settle(state, command, context);
+        return settle(state, command, context);
     }
   }
 
@@ -191,35 +155,12 @@ export class ObjectMachine implements Machine {
   }
 
   restore(bytes: Buffer): void {
-    const chunk = chunkCodec.decode(bytes);
-    invariant(chunk, 'The objects in the snapshot cannot be read.');
-    const state = this.#open(chunk.service);
-    if (chunk.type === 'urls') for (const { session, url } of chunk.items) state.urls.set(session, url);
-    else if (chunk.type === 'objects')
-      for (const { objId, version, json } of chunk.items) state.store(objId, version, json);
-    else if (chunk.type === 'retired') for (const clientId of chunk.items) state.retire(clientId);
-    else
-      for (const { clientId, objId, entry, activeAt } of chunk.items)
-        state.record(clientId, objId, entry, activeAt);
+    restoreChunk(bytes, (service) => this.#open(service));
   }
 
   #open(service: string): ServiceState {
     const state = this.#states.get(service) ?? new ServiceState();
     this.#states.set(service, state);
     return state;
-  }
-
-  /** A failure is recorded too. Otherwise a late copy could succeed after its client was told that it had failed. */
-  #settle(state: ServiceState, command: Outcome, context: MachineContext): boolean {
-    const { clientId, objId } = command.update;
-    if (state.classify(command.update) !== 'next' || state.versionOf(objId) !== command.baseVersion)
-      return false;
-    if (state.refusalIfFull(clientId, objId, command.capacity)) return false;
-    const entry = entryAfter(command, state.entryOf(clientId, objId) ?? NO_ENTRY);
-    const byObject = command.type === 'succeeded' ? state.growthByObject(objId, command.json) : 0;
-    checkRoom(byObject + state.growthByEntry(clientId, objId, entry), context);
-    if (command.type === 'succeeded') state.store(objId, entry.version, command.json);
-    state.record(clientId, objId, entry, context.expiryTime);
-    return true;
   }
 }

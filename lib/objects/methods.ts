@@ -10,8 +10,19 @@ import { objectLimits, refusal, type Answer, type Problem } from './protocol.js'
 
 type Method = (object: object, ...params: readonly unknown[]) => unknown;
 
+const deleted = new WeakSet<object>();
+
+/** Call it in an update, with the method's first parameter. The object is deleted if the method returns. */
+export function deleteObject(object: object): void {
+  const given: unknown = object;
+  if (typeof given !== 'object' || !given)
+    refuseArgument(`deleteObject takes the first parameter of an update, not ${describeValue(given)}.`);
+  deleted.add(object);
+}
+
+/** `json` is the object after an update, or null if that has deleted it. */
 export type Execution =
-  { readonly json: string; readonly result: string | undefined } | { readonly problem: Problem };
+  { readonly json: string | null; readonly result: string | undefined } | { readonly problem: Problem };
 
 /** Uses a Map, so that inherited names such as `constructor` are never found. */
 function tableOf(kind: string, methods: unknown = {}): Map<string, Method> {
@@ -83,7 +94,7 @@ export class Methods {
     return refusal('UNKNOWN_METHOD', `There is no method ${quote(method)}.${hint}`);
   }
 
-  /** `stored` is undefined for an object that has never been updated. */
+  /** `stored` is undefined for an object that has never been updated, or has been deleted. */
   async run(
     method: string,
     objId: string,
@@ -99,7 +110,7 @@ export class Methods {
           ? await this.#inTime(method, returned)
           : returned;
       return {
-        json: update ? encoded('The object', object, objectLimits.objectBytes) : '',
+        json: update && !deleted.has(object) ? encoded('The object', object, objectLimits.objectBytes) : null,
         result:
           value === undefined
             ? undefined

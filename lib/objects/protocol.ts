@@ -1,3 +1,5 @@
+import { QuorateError } from '../core/errors.js';
+
 const MiB = 2 ** 20;
 
 /** The fixed limits of the object service. */
@@ -16,6 +18,8 @@ export const objectLimits = {
   waitingUpdates: 10_000,
   /** The parameters of those updates, as JSON. */
   waitingBytes: 64 * MiB,
+  /** A reply or a retired id is kept for at least this long, in milliseconds. */
+  keptMs: 60_000,
 } as const;
 
 /** The protocol's own methods. A service's method names may not begin with `$`. */
@@ -30,6 +34,8 @@ export interface Cursor {
   readonly attempt: number;
   /** The latest version of the object that the client has seen. No read shows the client an older version. */
   readonly version: number;
+  /** From `$handle`. It lets the service tell a new request from a copy of one that it has forgotten. */
+  readonly since: number;
 }
 
 /** A request that has been parsed and checked. */
@@ -55,6 +61,7 @@ export const REFUSALS = {
   METHOD_NOT_ALLOWED: 405,
   HANDLE_AHEAD: 409,
   HANDLE_USED: 409,
+  FORGOTTEN: 409,
   CLIENT_RETIRED: 410,
   TOO_LARGE: 413,
   NOT_JSON: 415,
@@ -84,10 +91,12 @@ export interface Reply {
   readonly error?: Problem;
   /** The handle for this client's next request to the object. */
   readonly newHandle?: number;
-  /** The object's version: how many updates it has had, from all clients. */
+  /** The object's version, which rises with each update from any client. */
   readonly version?: number;
   /** The attempt for the next request. Only from `$handle`, and with `HANDLE_USED`. */
   readonly attempt?: number;
+  /** To be sent with each request to the object. Only from `$handle`. */
+  readonly since?: number;
   /** The URLs of other replicas. Empty in a final reply. */
   readonly alternatives: readonly string[];
 }
@@ -112,6 +121,12 @@ export const UNKNOWN: Answer = {
   },
 };
 
+/** The answer to a request whose command ended with this error. */
+export const answerTo = (error: unknown): Answer =>
+  error instanceof QuorateError && error.code === 'STATE_FULL'
+    ? refusal('STATE_FULL', error.message)
+    : UNKNOWN;
+
 export const isFinal = ({ status }: Pick<Reply, 'status'>): boolean =>
   status !== 'UNABLE' && status !== 'UNKNOWN';
 
@@ -127,12 +142,13 @@ export interface HttpReply {
 
 /** A final reply names no alternatives, so that every copy of a request gets the very same bytes. */
 export function render(answer: Answer, alternatives: () => readonly string[]): HttpReply {
-  const { status, result, error, newHandle, version, attempt } = answer;
+  const { status, result, error, newHandle, version, attempt, since } = answer;
   const rest = JSON.stringify({
     error,
     newHandle,
     version,
     attempt,
+    since,
     alternatives: isFinal(answer) ? [] : alternatives(),
   });
   return {

@@ -4,7 +4,8 @@ import type { BinaryHandle } from '../machines/binary-handle.js';
 import type { WaitOptions } from '../core/wait-options.js';
 import type { Result } from '../core/machine.js';
 import type { ServiceState } from './service-state.js';
-import { objectCommand, type ObjectCommand, type ObjectMachine } from './machine.js';
+import { objectCommand, type ObjectCommand } from './commands.js';
+import type { ObjectMachine } from './machine.js';
 
 /** Long enough for an election. After it, a client is better off at another replica. */
 export const CATCH_UP_TIMEOUT_MS = 1500;

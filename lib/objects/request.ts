@@ -10,7 +10,7 @@ export const TOO_LARGE = refusal(
   `A request may have ${objectLimits.requestBytes} bytes. Send less at a time.`,
 );
 
-const KEYS = ['clientId', 'handle', 'params', 'attempt', 'version', 'instance'];
+const KEYS = ['clientId', 'handle', 'params', 'attempt', 'version', 'since', 'instance'];
 
 const countOf = (name: string, value: unknown): number =>
   Number.isSafeInteger(value) && (value as number) >= 0 && (value as number) < 2 ** 52
@@ -60,6 +60,7 @@ export function invocationOf(path: string, body: unknown): Invocation | Answer {
       handle = method.startsWith('$') ? 0 : undefined,
       attempt = 0,
       version = 0,
+      since = 0,
       params = [],
       instance = '-',
     } = fields as Record<string, unknown>;
@@ -80,6 +81,7 @@ export function invocationOf(path: string, body: unknown): Invocation | Answer {
       handle: countOf('handle', handle),
       attempt: countOf('attempt', attempt),
       version: countOf('version', version),
+      since: countOf('since', since),
     };
   } catch (error) {
     if (error instanceof QuorateError) return refusal('BAD_REQUEST', error.message);

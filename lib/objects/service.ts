@@ -6,11 +6,14 @@ import type { WaitOptions } from '../core/wait-options.js';
 import { QuorateError } from '../core/errors.js';
 import { checkName, describeValue } from '../core/names.js';
 import { handlerFor, type Handler } from './http.js';
-import { answerTo, RETIRED, cursorOf, type Capacity } from './service-state.js';
-import { objectCommand, objects } from './machine.js';
+import { RETIRED, type Capacity } from './client-table.js';
+import { objectCommand } from './commands.js';
+import { cursorOf } from './entry.js';
+import { objects } from './machine.js';
 import { Methods } from './methods.js';
 import { checkServiceName, checkedUrl, positive } from './options.js';
 import {
+  answerTo,
   HANDLE_METHOD,
   refusal,
   render,
@@ -47,7 +50,7 @@ export interface ObjectDefinition<State, Reads, Changes> {
   readonly authorize?: ((asked: Authorization) => boolean | Promise<boolean>) | undefined;
   /** How long one run of a method may take, in milliseconds. The default is 10 s. */
   readonly timeout?: number | undefined;
-  /** How many client ids the service takes, retired ones included. The default is 100,000. */
+  /** How many clients the service keeps replies for, and how many retired ids it keeps. The default is 100,000. */
   readonly maxClients?: number | undefined;
   /** How much the replies that are stored for retries may take. The default is 256 MiB. */
   readonly maxTableBytes?: number | undefined;
@@ -55,7 +58,7 @@ export interface ObjectDefinition<State, Reads, Changes> {
 
 /** The size of one service. */
 export interface ObjectStats {
-  /** How many objects have had an update. */
+  /** How many objects are stored. */
   readonly objects: number;
   /** How many client ids the service knows, retired ones included. */
   readonly clients: number;
@@ -135,30 +138,31 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
     );
   }
 
-  /** Frees what is stored for this client, and refuses its id from now on. */
+  /** Deletes an object, which is then as `initial` makes it. Resolves to whether it was stored. */
+  async delete(objId: string, options?: WaitOptions): Promise<boolean> {
+    checkName('The id of an object', objId);
+    return (await this.#replica.submit({ type: 'delete', service: this.name, objId }, options)) as boolean;
+  }
+
+  /** Frees what is stored for this client, and refuses its id. */
   async retire(clientId: string, options?: WaitOptions): Promise<void> {
     checkName('clientId', clientId);
-    const full = await this.#retire(clientId, options);
-    if (full) throw new QuorateError('TABLE_FULL', full.error?.message ?? '');
+    await this.#replica.submit({ type: 'retire', service: this.name, clientId, capacity: this.#capacity }, options);
   }
 
   /** Retires every client that has made no update for this long, and resolves to their number. */
   async retireIdle(idleMs: number, options?: WaitOptions): Promise<number> {
     return (await this.#replica.submit(
-      { type: 'retireIdle', service: this.name, idleMs: positive('idleMs', idleMs) },
+      { type: 'retireIdle', service: this.name, idleMs: positive('idleMs', idleMs), capacity: this.#capacity },
       options,
     )) as number;
   }
 
   /** The size of this service, from this member's copy. */
   stats(): ObjectStats {
-    const { state } = this.#replica;
-    return {
-      objects: state.objects.size,
-      clients: state.clients.size,
-      retired: state.retired,
-      tableBytes: state.tableBytes,
-    };
+    const { objects, table } = this.#replica.state;
+    const { clients, retired, tableBytes } = table;
+    return { objects: objects.size, clients: clients.size + retired.size, retired: retired.size, tableBytes };
   }
 
   /** Stops serving here. The objects stay. Closing the channel does this too. */
@@ -200,8 +204,8 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
     if (method === HANDLE_METHOD) return this.#cursor(invocation);
     if (method === RETIRE_METHOD && objId === '') {
       if (!(await this.#replica.ensureServing())) return NO_MAJORITY;
-      return this.#retire(clientId, { timeout: RETIRE_TIMEOUT_MS }).then(
-        (full) => full ?? { status: 'OK' },
+      return this.retire(clientId, { timeout: RETIRE_TIMEOUT_MS }).then(
+        () => ({ status: 'OK' }),
         answerTo,
       );
     }
@@ -210,21 +214,13 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
     return kind === 'read' ? this.#read(invocation) : this.#updates.perform(invocation);
   }
 
-  /** Resolves to a refusal if the table has no room to record the retired id. */
-  async #retire(clientId: string, options: WaitOptions | undefined): Promise<Answer | undefined> {
-    await this.#replica.submit(
-      { type: 'retire', service: this.name, clientId, capacity: this.#capacity },
-      options,
-    );
-    return this.#replica.state.refusalIfFull(clientId, undefined, this.#capacity);
-  }
-
   async #cursor({ clientId, objId }: Invocation): Promise<Answer> {
     if (!(await this.#replica.ensureServing()) || !(await this.#replica.catchUp())) return NO_MAJORITY;
     const { state } = this.#replica;
-    const entry = state.entryOf(clientId, objId);
-    if (!entry) return RETIRED;
-    return { status: 'OK', ...cursorOf(entry), version: state.versionOf(objId) };
+    const { table } = state;
+    if (table.retired.has(clientId)) return RETIRED;
+    const cursor = cursorOf(table.repliesOf(clientId, objId));
+    return { status: 'OK', ...cursor, version: state.versionOf(objId), since: table.revision };
   }
 
   async #read(invocation: Invocation): Promise<Answer> {
@@ -239,17 +235,19 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
     if (refused) return refused;
     const { objId, method, params, handle } = invocation;
     const stored = replica.state.objects.get(objId);
+    const position = { newHandle: handle, version: replica.state.versionOf(objId) };
     const execution = await this.#methods.run(method, objId, params, stored?.json);
-    const position = { newHandle: handle, version: stored?.version ?? 0 };
     return 'problem' in execution
       ? { status: 'FAILED', error: execution.problem, ...position }
       : { status: 'OK', result: execution.result, ...position };
   }
 
-  #refusalOfRead({ clientId, objId, handle, version }: Invocation): Answer | undefined {
+  #refusalOfRead({ clientId, objId, handle, version, since }: Invocation): Answer | undefined {
     const { state } = this.#replica;
-    const entry = state.entryOf(clientId, objId);
-    if (!entry) return RETIRED;
+    const { table } = state;
+    if (since > table.revision) return aheadOf('since', since, table.revision);
+    if (table.retired.has(clientId)) return RETIRED;
+    const entry = table.repliesOf(clientId, objId);
     if (handle > entry.handle) return aheadOf('handle', handle, entry.handle);
     return version > state.versionOf(objId) ? aheadOf('version', version, state.versionOf(objId)) : undefined;
   }

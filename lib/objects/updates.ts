@@ -1,9 +1,11 @@
 import { createHash } from 'node:crypto';
 import { Rpc } from '../blocks/rpc/rpc.js';
 import { QuorateError } from '../core/errors.js';
-import { answerTo, failure, success, type Capacity, type Update } from './service-state.js';
+import type { Result } from '../core/machine.js';
+import type { Capacity, Update } from './client-table.js';
+import { failure, success } from './entry.js';
 import type { Methods } from './methods.js';
-import { isFinal, objectLimits, refusal, unable, UNKNOWN, type Answer, type Invocation } from './protocol.js';
+import { answerTo, isFinal, objectLimits, refusal, unable, UNKNOWN, type Answer, type Invocation } from './protocol.js';
 import type { Replica } from './replica.js';
 
 export const COMMIT_TIMEOUT_MS = 5000;
@@ -15,7 +17,7 @@ export const NO_MAJORITY = unable('This replica is not in touch with a majority.
 export const aheadOf = (what: string, given: number, actual: number): Answer =>
   refusal(
     'HANDLE_AHEAD',
-    `The ${what} ${given} is from the future: the service is at ${actual}. Ask $handle for this client's handle and version.`,
+    `The ${what} ${given} is ahead of the service, which is at ${actual}. Ask $handle for this client's handle and version.`,
   );
 
 const digestOf = (text: string): string => createHash('sha256').update(text).digest('base64').slice(0, 22);
@@ -27,10 +29,10 @@ interface Job {
   readonly params: string;
 }
 
-function jobOf({ clientId, objId, handle, attempt, instance, method, params }: Invocation): Job {
+function jobOf({ clientId, objId, handle, attempt, since, instance, method, params }: Invocation): Job {
   const text = JSON.stringify(params);
   const fingerprint = digestOf(JSON.stringify([attempt, instance, method]) + text);
-  return { update: { clientId, objId, handle, attempt, fingerprint }, method, params: text };
+  return { update: { clientId, objId, handle, attempt, fingerprint, since }, method, params: text };
 }
 
 /** Gets each update to the leader, and runs it there: one at a time for each object. */
@@ -77,7 +79,7 @@ export class Updates {
     const { replica } = this;
     let answer = NO_MAJORITY;
     for (let tries = 0; tries < MAX_TRIES; tries++) {
-      const status = replica.state.classify(job.update);
+      const status = replica.state.table.classify(job.update);
       if (typeof status !== 'string') return status;
       if (!replica.isServing && !(await replica.ensureServing())) break;
       const { signal } = replica.untilLeaderChange;
@@ -123,15 +125,17 @@ export class Updates {
 
   /** A duplicate that waited behind its original finds the stored reply. */
   async #run(job: Job): Promise<Answer> {
-    const { replica, capacity } = this;
+    const { replica } = this;
     const { update } = job;
     for (let tries = 0, isCaughtUp = false; ; tries++) {
-      const { state } = replica;
-      const status = state.classify(update);
+      const { table } = replica.state;
+      const status = table.classify(update);
       if (typeof status !== 'string') return status;
       if (tries > MAX_TRIES) return unable('Other replicas keep changing this object first. Try again.');
       if (status === 'gap' && isCaughtUp)
-        return aheadOf('handle', update.handle, state.entryOf(update.clientId, update.objId)?.handle ?? 0);
+        return update.since > table.revision
+          ? aheadOf('since', update.since, table.revision)
+          : aheadOf('handle', update.handle, table.repliesOf(update.clientId, update.objId).handle);
       if (status === 'gap' || !replica.isServing) {
         isCaughtUp = await (status === 'gap' ? replica.catchUp() : replica.ensureServing());
         if (!isCaughtUp) return NO_MAJORITY;
@@ -139,8 +143,6 @@ export class Updates {
         isCaughtUp = status === 'gap';
         continue;
       }
-      const full = state.refusalIfFull(update.clientId, update.objId, capacity);
-      if (full) return full;
       const answer = await this.#execute(job);
       if (answer) return answer;
     }
@@ -161,12 +163,13 @@ export class Updates {
       'problem' in execution
         ? ({ type: 'failed', ...common, ...execution.problem } as const)
         : ({ type: 'succeeded', ...common, json: execution.json, result: execution.result ?? null } as const);
-    const answer =
-      command.type === 'failed'
-        ? failure(command, update.handle, command.baseVersion)
-        : success({ result: command.result, handle: update.handle + 1, version: command.baseVersion + 1 });
-    return replica
-      .submit(command, { timeout: COMMIT_TIMEOUT_MS })
-      .then((isTaken) => (isTaken ? answer : undefined), answerTo);
+    const answerOf = (result: Result): Answer | undefined => {
+      if (typeof result === 'string') return refusal('TABLE_FULL', result);
+      if (typeof result !== 'number') return undefined;
+      return command.type === 'failed'
+        ? failure(command, update.handle, result)
+        : success({ result: command.result, handle: update.handle + 1, version: result });
+    };
+    return replica.submit(command, { timeout: COMMIT_TIMEOUT_MS }).then(answerOf, answerTo);
   }
 }

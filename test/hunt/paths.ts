@@ -31,6 +31,7 @@ const NOTED = [
   ],
   ...[
     'lock lost',
+    'occurrence run again',
     'retry by idempotency key',
     'stored reply to a copy',
     'wiped disk',

@@ -20,6 +20,8 @@ import { locks } from './workloads/locks.js';
 import { messages } from './workloads/messages.js';
 import { mirror } from './workloads/mirror.js';
 import { objects } from './workloads/objects.js';
+import { schedule } from './workloads/schedule.js';
+import { semaphore } from './workloads/semaphore.js';
 import { survival } from './workloads/survival.js';
 import { zookeeper } from './workloads/zookeeper.js';
 
@@ -34,6 +36,8 @@ const WORKLOADS = {
   messages,
   mirror,
   objects,
+  schedule,
+  semaphore,
   survival,
   zookeeper,
 };

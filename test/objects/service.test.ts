@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { ObjectService } from '../../lib/objects/index.js';
+import { deleteObject, ObjectService } from '../../lib/objects/index.js';
 import { describeOnBoth, quietCluster, snapshotting } from '../support/consensus.js';
 import { journal, Replicas, urlOf } from '../support/objects.js';
 import { join, leaderFirst, rejection, simulated, tracked } from '../support/sim.js';
@@ -178,18 +178,114 @@ describeOnBoth('an object service', () => {
 
 describe('the table of an object service', () => {
   it(
-    'refuses new clients at its limit, tombstones included, and forgets nobody',
+    'refuses a new client while all others are recent, and then forgets the least recent',
     simulated(async (sim) => {
-      const { channels, replicas, write } = await service(sim, { maxClients: 2 });
+      const { channels, replicas, write, texts } = await service(sim, { maxClients: 2 });
       const [, at] = channels;
       const first = await write(at, 0, 'one');
       await write(at, 0, 'two', { clientId: 'bob' });
-      expect(await replicas.post(at, '$retire', { clientId: 'bob' })).to.include({ status: 'OK' });
       expect((await write(at, 0, 'three', { clientId: 'eve' })).error.code).to.equal('TABLE_FULL');
-      expect((await write(at, 0, 'two', { clientId: 'bob' })).error.code).to.equal('CLIENT_RETIRED');
-      expect(await rejection(replicas.at(at).retire('eve'))).to.include({ code: 'TABLE_FULL' });
+      await sim.sleep(61_000);
       expect(await write(at, 0, 'one')).to.eql(first);
-      expect(replicas.at(at).stats()).to.include({ objects: 1, clients: 2, retired: 1 });
+      await write(at, 1, 'again');
+
+      expect((await write(at, 0, 'three', { clientId: 'eve' })).error.code).to.equal('FORGOTTEN');
+      const { since } = await replicas.post(at, 'x/$handle', { clientId: 'eve' });
+      expect(await write(at, 0, 'three', { clientId: 'eve', since })).to.include({ status: 'OK' });
+      for (const member of channels)
+        expect(await write(member, 0, 'two', { clientId: 'bob' })).to.nested.include({ http: 409, 'error.code': 'FORGOTTEN' });
+      expect(await texts(at, 2)).to.eql(['one', 'two', 'again', 'three']);
+    }),
+  );
+
+  it(
+    'takes any number of clients that retire, and keeps only the latest of their ids',
+    simulated(async (sim) => {
+      const { channels, replicas } = await service(sim, { maxClients: 2 });
+      for (let count = 0; count < 12; count++) {
+        const client = await replicas.client(`host${count}`, channels);
+        await client.object('x').write(`${count}`);
+        await client.retire();
+        if (count > 5) await sim.sleep(61_000);
+      }
+      expect(replicas.runs).to.have.length(12);
+      expect(replicas.at(channels[0]).stats()).to.eql({ objects: 1, clients: 2, retired: 2, tableBytes: 0 });
+    }, { runs: 1 }),
+  );
+
+  it(
+    'lets a client that it has forgotten go on, even if that happens just after it gave the handle',
+    simulated(async (sim) => {
+      const { channels, replicas } = await service(sim, { maxClients: 1 });
+      const visit = async (name) => (await replicas.client(name, channels)).object('x').write(name);
+      let beforeWrite;
+      async function carry(url, body) {
+        const intrude = url.endsWith('write') ? beforeWrite : undefined;
+        if (intrude) await intrude((beforeWrite = undefined));
+        return replicas.deliver(url, body);
+      }
+      const object = (await replicas.client('regular', channels, { carry })).object('x');
+      await object.write('one');
+      await sim.sleep(61_000);
+      await visit('first');
+      await sim.sleep(61_000);
+      await object.write('two');
+      await sim.sleep(61_000);
+      beforeWrite = async () => {
+        const client = await replicas.client('second', channels);
+        await client.object('x').write('second');
+        await client.retire();
+      };
+      await object.write('three');
+      expect((await object.lines()).map(({ text }) => text)).to.eql(['one', 'first', 'two', 'second', 'three']);
+    }, { runs: 1 }),
+  );
+
+  it(
+    'does not fill up with the replies of a busy client that creates and deletes objects',
+    simulated(async (sim) => {
+      const updates = { touch: () => {}, remove: (object) => deleteObject(object) };
+      const { channels, replicas } = await service(sim, { updates, maxTableBytes: 2000 });
+      const client = await replicas.client('busy', channels);
+      for (let count = 0; count < 20; count++) {
+        await client.object('hot').touch();
+        await client.object(`order-${count}`).touch();
+        await client.object(`order-${count}`).remove();
+        await sim.sleep(10_000);
+      }
+      expect(replicas.at(channels[0]).stats()).to.include({ objects: 1, clients: 1 });
+    }, { runs: 1 }),
+  );
+
+  it(
+    'deletes an object once, and only if the method returns, and never lowers its version',
+    simulated(async (sim) => {
+      const updates = {
+        ...journal(sim).updates,
+        remove(object, throws) {
+          deleteObject(object);
+          if (throws) throw new Error('No.');
+          return object.lines.length;
+        },
+      };
+      const { channels, replicas, write, texts } = await service(sim, { updates });
+      const [leader, at] = channels;
+      const remove = (throws) => replicas.post(at, 'x/remove', { handle: 1, params: [throws] });
+      await write(at, 0, 'one');
+      expect(await remove(true)).to.include({ status: 'FAILED', version: 1 });
+      const removed = await remove(false);
+      expect(removed).to.include({ status: 'OK', result: 1, version: 2 });
+      expect(await replicas.post(at, 'x/length', { handle: 2, version: 2 })).to.include({ result: 0 });
+      expect(replicas.at(at).stats()).to.include({ objects: 0 });
+
+      expect(await write(at, 0, 'two', { clientId: 'bob' })).to.include({ version: 3 });
+      expect(await remove(false)).to.eql(removed);
+      // An update that began before a delete runs again, on the initial object.
+      const slow = replicas.post(leader, 'x/write', { handle: 2, params: ['three', 200] });
+      await sim.sleep(100);
+      expect([await replicas.at(at).delete('x'), await replicas.at(at).delete('x')]).to.eql([true, false]);
+      expect(await slow).to.include({ version: 5 });
+      expect(await texts(at, 3)).to.eql(['three']);
     }),
   );
 

@@ -24,7 +24,9 @@ export function contextFor(machine) {
     limit: Infinity,
     events: [],
     emit: (event) => context.events.push(event),
+    notify: () => undefined,
     hasListeners: true,
+    foundedAt: 1_700_000_000_000,
     hasRoomFor: (bytes) => machine.heldBytes + bytes <= context.limit,
   };
   return context;

@@ -8,12 +8,18 @@ import { Waits, type Interruption, type Waiter } from '../../util/waits.js';
 import { AcquireCall } from './acquire-call.js';
 import { lockCommand, type HolderChange, type LockMachine } from './lock-machine.js';
 
-/** What the holder of a lock, or an elected leader, works with. */
+/** What the holder of a lock or a permit, or an elected leader, works with. */
 export interface Grant {
   /** The fencing token. It is greater than every one before it. Hand it to what you protect, which should refuse a lower one. */
   readonly token: bigint;
   /** Aborts if the lock is lost, before anyone else can get it. It is right whenever it is read. Stop at once. */
   readonly signal: AbortSignal;
+}
+
+/** A lock by its name in the machine, and how many may hold it. */
+export interface Wanted {
+  readonly lock: string;
+  readonly permits: number;
 }
 
 type LockBlock = BinaryHandle<LockMachine>;
@@ -47,6 +53,7 @@ class Acquisition implements SessionResource, Waiter {
   /** Active from the grant until the lock is lost or let go. */
   readonly guard: LeaseGuard;
   readonly #all: Acquisitions;
+  readonly #lock: string;
   readonly #ticket: number;
   /** Set until the log has answered, or this attempt has stopped waiting for that. */
   #call: AcquireCall | undefined;
@@ -61,11 +68,12 @@ class Acquisition implements SessionResource, Waiter {
 
   constructor(
     private readonly block: LockBlock,
-    private readonly lock: string,
+    { lock, permits }: Wanted,
     mayWait: boolean,
     { signal, timeout = Infinity }: WaitOptions,
   ) {
     this.guard = new LeaseGuard(block.session, block.env.clock, 'The lock is lost');
+    this.#lock = lock;
     this.#all = Acquisitions.of(block);
     const ticket = (this.#ticket = ++this.#all.lastTicket);
     this.#all.byTicket.set(ticket, this);
@@ -73,7 +81,8 @@ class Acquisition implements SessionResource, Waiter {
     this.granted = new Promise((resolve, reject) => (this.#waiting = { resolve, reject }));
     this.#all.waits.watch(this, timeout, signal);
 
-    const command = lockCommand.encode({ type: 'acquire', lock, ticket, member: block.member, mayWait });
+    const { member } = block;
+    const command = lockCommand.encode({ type: 'acquire', lock, ticket, member, mayWait, permits });
     // The promise takes the answer out of the stack, since an abort runs the application's listeners.
     new Promise<Result>((resolve, reject) => {
       block.enqueue((this.#call = new AcquireCall(block.name, command, resolve, reject)));
@@ -89,9 +98,8 @@ class Acquisition implements SessionResource, Waiter {
     const { signal } = this.guard;
     if (this.#session === undefined || signal.aborted) return;
     if (this.block.session.id !== this.#session) return this.#lose(sessionEnded());
-    const holder = this.block.local().holderOf(this.lock);
-    if (holder?.session !== this.#session || holder.ticket !== this.#ticket) return;
-    if (this.guard.start()) this.#endWait()?.resolve({ token: holder.token as bigint, signal });
+    const token = this.block.local().tokenOf(this.#lock, this.#session, this.#ticket);
+    if (token !== undefined && this.guard.start()) this.#endWait()?.resolve({ token, signal });
   }
 
   interrupt(why: Interruption, cause?: unknown): void {
@@ -108,7 +116,7 @@ class Acquisition implements SessionResource, Waiter {
     const { block, guard } = this;
     // It follows our `acquire` in the log. If it fails, the channel or the session has ended, which frees the lock too.
     const logged = this.#mayBeQueued
-      ? block.release(lockCommand.encode({ type: 'release', lock: this.lock, ticket: this.#ticket }))
+      ? block.release(lockCommand.encode({ type: 'release', lock: this.#lock, ticket: this.#ticket }))
       : Promise.resolve();
     guard.check();
     const wasHeld = guard.isActive;
@@ -162,13 +170,13 @@ const sessionEnded = (): QuorateError =>
 /** Runs `work` under the lock. Undefined if the lock is taken and `mayWait` is false. */
 export async function hold<T>(
   block: LockBlock,
-  lock: string,
+  wanted: Wanted,
   mayWait: boolean,
   work: (grant: Grant) => T | Promise<T>,
   options: WaitOptions,
 ): Promise<{ readonly value: T } | undefined> {
   block.assertUsable();
-  const acquisition = new Acquisition(block, lock, mayWait, options);
+  const acquisition = new Acquisition(block, wanted, mayWait, options);
   try {
     const grant = await acquisition.granted;
     if (!grant) return undefined;

@@ -4,7 +4,7 @@ import { checkWork } from '../../core/arguments.js';
 import type { BinaryHandle } from '../../machines/binary-handle.js';
 import { blockAt, type BlockHost } from '../../machines/block.js';
 import type { ReadOptions } from '../../machines/call-options.js';
-import type { ChangeDetails } from '../../machines/machine-client.js';
+import type { ChangeDetails } from '../../machines/notifications.js';
 import { SubscribingEmitter } from '../../util/subscribing-emitter.js';
 import { checkWaitOptions, type WaitOptions } from '../../core/wait-options.js';
 import type { QuorateError } from '../../core/errors.js';
@@ -52,8 +52,9 @@ export class Election extends SubscribingEmitter<{
       if (!grant.signal.aborted) await once(grant.signal, 'abort');
     }
 
+    const wanted = { lock: this.#lock, permits: 1 };
     while (!options.signal?.aborted) {
-      const ending = await hold(this.#block, this.#lock, true, runTerm, options).catch(
+      const ending = await hold(this.#block, wanted, true, runTerm, options).catch(
         (error: unknown) => error,
       );
       if (term.failure) throw term.failure.error;

@@ -2,7 +2,7 @@ import { checkKeys, flagOf, refuseArgument } from '../../core/arguments.js';
 import type { BinaryHandle } from '../../machines/binary-handle.js';
 import { blockAt, type BlockHost } from '../../machines/block.js';
 import { COMMAND_KEYS, type CommandOptions, type ReadOptions } from '../../machines/call-options.js';
-import type { ChangeDetails } from '../../machines/machine-client.js';
+import type { ChangeDetails } from '../../machines/notifications.js';
 import { SubscribingEmitter } from '../../util/subscribing-emitter.js';
 import { TextBytes } from '../../machines/text-bytes.js';
 import type { ValueCodec } from '../../machines/value-codec.js';

@@ -59,6 +59,10 @@ export interface ReplicationHost {
   hasListeners(machine: string): boolean;
   /** A machine emitted an event. `isReplay` is true if the entry behind it predates this member's join or restart. */
   event(machine: string, event: unknown, isReplay: boolean): void;
+  /** A machine called `notify`. */
+  notified(machine: string, subject: string, note: string | undefined, isReplay: boolean): void;
+  /** Notifications may have been missed, as when a snapshot replaces the state. */
+  missed(isReplay: boolean): void;
   /** The leader, or this member's readiness, may have changed. */
   statusChanged(): void;
   /** This channel's session or its lease has changed. */
@@ -122,6 +126,11 @@ export interface Replication {
    * something: such a call is queued however many wait.
    */
   call(call: Call, isExempt?: boolean): void;
+  /**
+   * Only a client has it, since it must ask for each subject that it wants.
+   * @internal
+   */
+  listen?(machine: string, subject: string, isWanted: boolean): void;
   /** Text that completes "waiting for ...", if calls to this machine wait until every member has the machine. */
   obstacle(machine: string): string | undefined;
   /** Makes a close leave the session to its timeout, because work that relies on it has not ended. */

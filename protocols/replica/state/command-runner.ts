@@ -47,7 +47,7 @@ export class CommandRunner {
   refusals = 0;
 
   constructor(
-    host: Pick<ReplicationHost, 'event' | 'hasListeners'>,
+    host: Pick<ReplicationHost, 'event' | 'hasListeners' | 'notified'>,
     private readonly guard: ReplayGuard,
     private readonly state: () => State,
   ) {

@@ -22,7 +22,7 @@ export class EntryContext implements MachineContext {
   #hosted: HostedMachine | undefined;
 
   constructor(
-    private readonly host: Pick<ReplicationHost, 'event' | 'hasListeners'>,
+    private readonly host: Pick<ReplicationHost, 'event' | 'hasListeners' | 'notified'>,
     private readonly mayGrowBy: (bytes: number) => boolean,
   ) {}
 
@@ -36,6 +36,10 @@ export class EntryContext implements MachineContext {
 
   hasRoomFor(bytes: number): boolean {
     return this.isFormat1 || this.mayGrowBy(bytes);
+  }
+
+  notify(subject: string, note?: string): void {
+    this.host.notified((this.#hosted as HostedMachine).name, subject, note, this.isReplay);
   }
 
   readonly emit = (event: unknown): void => {

@@ -52,6 +52,8 @@ export interface LocalClient {
   sessionsChanged(state: State): void;
 }
 
+export type StateHost = Pick<ReplicationHost, 'machines' | 'event' | 'hasListeners' | 'notified' | 'missed'>;
+
 /** Applies the log to the state. Given the same log, it does the same at every member. */
 export class Executor {
   state: State;
@@ -68,7 +70,7 @@ export class Executor {
   constructor(
     private readonly clock: Pick<Clock, 'now'>,
     log: Logger,
-    private readonly host: Pick<ReplicationHost, 'machines' | 'event' | 'hasListeners'>,
+    private readonly host: StateHost,
     private readonly client: LocalClient,
     private readonly verifier: ReplayVerifier,
     guard: ReplayGuard,
@@ -153,6 +155,7 @@ export class Executor {
     this.verifier.stateReplaced();
     replaced();
     this.client.sessionsChanged(state);
+    this.host.missed(isReplay);
     for (const name of new Set([...previous.used.keys(), ...state.machines.used.keys()])) {
       if (!this.host.hasListeners(name)) continue;
       for (const event of state.machines.differencesFrom(previous, name)) {

@@ -49,6 +49,6 @@ export const REPLICA_BUGS = {
   },
   "apply an object's update to a version that it did not run on": {
     only: 'objects',
-    edits: [['lib/objects/machine.ts', ' || state.versionOf(objId) !== command.baseVersion', '']],
+    edits: [['lib/objects/machine.ts', ' || baseVersion !== outcome.baseVersion', '']],
   },
 };

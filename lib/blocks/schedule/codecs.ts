@@ -1,0 +1,61 @@
+import type { VariantOf } from '../../core/schema.js';
+import { variantCodec } from '../../wire/codec.js';
+
+/* Times are the log's `time`. A runner is one call of `Schedule.run`, and has a random id. */
+
+const commands = {
+  /**
+   * Counts the runner in, and gives up any run that it had. It is granted a run that was cut off, or else `dueAt`, if
+   * that is due and was chosen from the present `doneUntil` and `attendedSince`. With `dueAt` 0 it only asks for those.
+   */
+  claim: {
+    schedule: 'string',
+    runner: 'string',
+    timetable: 'string',
+    dueAt: 'double',
+    doneUntil: 'double',
+    attendedSince: 'double',
+    /** After this, the runner must choose again, since more occurrences have been missed. */
+    validUntil: 'double',
+  },
+  /** It counts even if the runner has lost its run meanwhile. */
+  finish: { schedule: 'string', runner: 'string', dueAt: 'double' },
+  leave: { schedule: 'string', runner: 'string' },
+  /** Gives false if the schedule has a runner, or does not exist. */
+  delete: { schedule: 'string' },
+} as const;
+
+export type ScheduleCommand = VariantOf<typeof commands>;
+export const scheduleCommand = variantCodec(commands);
+
+/** Tokens are decimal text, being too large for an Avro long in JavaScript. */
+const answers = {
+  granted: { dueAt: 'double', attempt: 'long', token: 'string', session: 'long' },
+  /** Another runner has a run. The machine emits the schedule's name when that ends. */
+  busy: {},
+  idle: { time: 'double', doneUntil: 'double', attendedSince: 'double' },
+} as const;
+
+export type ClaimAnswer = VariantOf<typeof answers>;
+export const claimAnswer = variantCodec(answers);
+
+export const scheduleSchema = {
+  name: 'string',
+  /** The timetable of the runner that came last, and since when that has been so. Earlier occurrences do not count. */
+  timetable: 'string',
+  countsFrom: 'double',
+  /** The latest occurrence that has finished. */
+  finished: 'double',
+  /** The latest occurrence that was granted, and how often. It is to be run again if it is later than `finished`. */
+  started: 'double',
+  attempt: 'long',
+  /** The runner that has been granted `started`, or ''. */
+  holder: 'string',
+  /** There has been a runner ever since. */
+  attendedSince: 'double',
+} as const;
+
+export const chunkCodec = variantCodec({
+  lastToken: { token: 'string' },
+  schedules: { items: [{ ...scheduleSchema, runners: [{ id: 'string', session: 'long' }] }] },
+});

@@ -1,0 +1,157 @@
+import { invariant } from '../../core/errors.js';
+import { stateFull, type Machine, type MachineContext, type Result } from '../../core/machine.js';
+import type { ValueOf } from '../../core/schema.js';
+import { defineBlock } from '../../machines/block.js';
+import { tokenAfter } from '../locks/tokens.js';
+import { inChunks } from '../store/chunks.js';
+import { stringBytes } from '../store/heap-bytes.js';
+import {
+  chunkCodec,
+  claimAnswer,
+  scheduleCommand,
+  type ClaimAnswer,
+  type ScheduleCommand,
+  type scheduleSchema,
+} from './codecs.js';
+
+export const schedules = defineBlock({
+  name: 'quorate.schedules',
+  encoding: 'binary',
+  machine: () => new ScheduleMachine(),
+});
+
+type Saved = ValueOf<typeof scheduleSchema>;
+type Claim = Extract<ScheduleCommand, { type: 'claim' }>;
+
+/** `runners` has the session of each, by its id. */
+type State = { -readonly [Field in keyof Saved]: Saved[Field] } & { readonly runners: Map<string, number> };
+
+/** Roughly the memory of each record, without its strings. */
+const HELD_BYTES = { schedule: 500, runner: 100 };
+
+const bytesOf = ({ name, timetable, runners }: State): number =>
+  HELD_BYTES.schedule + stringBytes(name) + stringBytes(timetable) + runners.size * HELD_BYTES.runner;
+
+/**
+ * Which occurrences of each schedule are done, and who runs the current one. It knows nothing of cron: runners name the
+ * times, and it checks them against the log's. It emits a schedule's name when a run ends.
+ */
+export class ScheduleMachine implements Machine {
+  heldBytes = 0;
+  readonly #schedules = new Map<string, State>();
+  #lastToken = 0n;
+
+  apply(bytes: Buffer, context: MachineContext): Result {
+    const command = scheduleCommand.decode(bytes);
+    invariant(command, 'A schedule got a command that it cannot read.');
+    if (command.type === 'claim') return claimAnswer.encode(this.#claim(command, context));
+    const state = this.#schedules.get(command.schedule);
+    if (!state) return false;
+    switch (command.type) {
+      case 'finish':
+        state.finished = Math.max(state.finished, command.dueAt);
+        this.#endRun(state, command.runner, context);
+        return true;
+      case 'leave':
+        this.#removeRunner(state, command.runner, context);
+        return true;
+      case 'delete':
+        if (state.runners.size > 0) return false;
+        this.heldBytes -= bytesOf(state);
+        return this.#schedules.delete(state.name);
+    }
+  }
+
+  sessionEnded(context: MachineContext): void {
+    for (const state of this.#schedules.values())
+      for (const [runner, session] of state.runners)
+        if (session === context.session) this.#removeRunner(state, runner, context);
+  }
+
+  /** Runners learn all that they need from their claims. */
+  query(): Result {
+    return null;
+  }
+
+  *snapshot(): Iterable<Buffer> {
+    yield chunkCodec.encode({ type: 'lastToken', token: String(this.#lastToken) });
+    for (const states of inChunks(this.#schedules.values(), bytesOf)) {
+      const items = states.map((state) => ({
+        ...state,
+        runners: Array.from(state.runners, ([id, session]) => ({ id, session })),
+      }));
+      yield chunkCodec.encode({ type: 'schedules', items });
+    }
+  }
+
+  restore(bytes: Buffer): void {
+    const chunk = chunkCodec.decode(bytes);
+    invariant(chunk, 'The schedules in the snapshot cannot be read.');
+    if (chunk.type === 'lastToken') this.#lastToken = BigInt(chunk.token);
+    else
+      for (const { runners, ...saved } of chunk.items)
+        this.#add({ ...saved, runners: new Map(runners.map(({ id, session }) => [id, session])) });
+  }
+
+  /** Any run may have ended in the entries that the snapshot stands for. */
+  replaces(before: ScheduleMachine): Iterable<string> {
+    return new Set([...before.#schedules.keys(), ...this.#schedules.keys()]);
+  }
+
+  #claim(claim: Claim, context: MachineContext): ClaimAnswer {
+    const { time, session, tokenFloor } = context;
+    const state = this.#schedules.get(claim.schedule) ?? this.#create(claim, context);
+    if (!state.runners.has(claim.runner)) this.#addRunner(state, claim, context);
+    this.#endRun(state, claim.runner, context);
+    if (state.holder) return { type: 'busy' };
+
+    if (state.started <= state.finished) {
+      const { attendedSince } = state;
+      const doneUntil = Math.max(state.finished, state.countsFrom);
+      const isCurrent =
+        claim.doneUntil === doneUntil && claim.attendedSince === attendedSince && time <= claim.validUntil;
+      if (!isCurrent || claim.dueAt <= doneUntil || claim.dueAt > time)
+        return { type: 'idle', time, doneUntil, attendedSince };
+      state.started = claim.dueAt;
+      state.attempt = 0;
+    }
+    state.holder = claim.runner;
+    const token = String((this.#lastToken = tokenAfter(this.#lastToken, tokenFloor)));
+    return { type: 'granted', dueAt: state.started, attempt: ++state.attempt, token, session };
+  }
+
+  #create({ schedule: name, timetable }: Claim, context: MachineContext): State {
+    const { time } = context;
+    const times = { countsFrom: time, attendedSince: time, started: 0, finished: 0 };
+    const state = { name, timetable, ...times, attempt: 0, holder: '', runners: new Map<string, number>() };
+    if (!context.hasRoomFor(bytesOf(state))) throw stateFull();
+    this.#add(state);
+    return state;
+  }
+
+  #add(state: State): void {
+    this.#schedules.set(state.name, state);
+    this.heldBytes += bytesOf(state);
+  }
+
+  /** It needs no room in the state, so that a schedule which makes room still runs after a restart. */
+  #addRunner(state: State, { runner, timetable }: Claim, { time, session }: MachineContext): void {
+    this.heldBytes -= bytesOf(state);
+    if (state.runners.size === 0) state.attendedSince = time;
+    if (state.timetable !== timetable) state.countsFrom = time;
+    state.timetable = timetable;
+    state.runners.set(runner, session);
+    this.heldBytes += bytesOf(state);
+  }
+
+  #removeRunner(state: State, runner: string, context: MachineContext): void {
+    if (state.runners.delete(runner)) this.heldBytes -= HELD_BYTES.runner;
+    this.#endRun(state, runner, context);
+  }
+
+  #endRun(state: State, runner: string, { emit }: MachineContext): void {
+    if (state.holder !== runner) return;
+    state.holder = '';
+    emit(state.name);
+  }
+}

@@ -1,0 +1,89 @@
+import { checkKeys, checkWork, refuseArgument } from '../../core/arguments.js';
+import { checkName, describeValue } from '../../core/names.js';
+import { checkWaitOptions, type WaitOptions } from '../../core/wait-options.js';
+import type { BinaryHandle } from '../../machines/binary-handle.js';
+import { blockAt, type BlockHost } from '../../machines/block.js';
+import type { CommandOptions } from '../../machines/call-options.js';
+import { scheduleCommand } from './codecs.js';
+import { Runner, type Run } from './runner.js';
+import { schedules } from './schedule-machine.js';
+import { Timetable, type Missed } from './timetable.js';
+
+/** The options of a `Schedule`. */
+export interface ScheduleOptions {
+  /** An IANA name, such as `'Europe/Rome'`. The default is UTC, whatever the zone of the host. */
+  readonly timezone?: string | undefined;
+  /** Which of the occurrences of a downtime are run afterwards. The default is `'latest'`. */
+  readonly missed?: Missed | undefined;
+}
+
+const MISSED: readonly unknown[] = ['latest', 'all', 'skip'] satisfies Missed[];
+
+/** Each channel's runners by the name of their schedule, so that the end of a run wakes only those that it concerns. */
+const runnersByBlock = new WeakMap<BinaryHandle, Map<string, Set<Runner>>>();
+
+function runnersAt(block: BinaryHandle): Map<string, Set<Runner>> {
+  const known = runnersByBlock.get(block);
+  if (known) return known;
+  const byName = new Map<string, Set<Runner>>();
+  runnersByBlock.set(block, byName);
+  block.subscribe((name) => byName.get(name as string)?.forEach((runner) => runner.notify()));
+  return byName;
+}
+
+/** Cron for the whole cluster: each occurrence runs at one member, one at a time and in order. */
+export class Schedule {
+  readonly #block: BinaryHandle;
+  readonly #timetable: Timetable;
+  readonly #missed: Missed;
+
+  /** Handles of one name are the same schedule. The expression has five fields, or six with seconds first. */
+  constructor(
+    channel: BlockHost,
+    /** The schedule's name. */
+    readonly name: string,
+    expression: string,
+    options: ScheduleOptions = {},
+  ) {
+    this.#block = blockAt(channel, schedules, 'Schedule');
+    checkName('The name of a schedule', name);
+    checkKeys('Schedule', options, ['timezone', 'missed']);
+    const { timezone, missed = 'latest' } = options;
+    if (!MISSED.includes(missed))
+      refuseArgument(`"missed" must be "latest", "all" or "skip", not ${describeValue(missed)}.`);
+    this.#missed = missed;
+    this.#timetable = new Timetable(expression, timezone);
+  }
+
+  /**
+   * Offers this member for the schedule's runs. An occurrence is done when `work` returns, or throws although it was
+   * not cut off. Resolves when the caller's signal aborts or the channel is closed, once the run in progress has ended.
+   */
+  async run(work: (run: Run) => unknown, options: Pick<WaitOptions, 'signal'> = {}): Promise<void> {
+    const { name } = this;
+    checkWork('run', work, '{ dueAt, token, signal }');
+    this.#block.assertUsable();
+    if (options.signal?.aborted) return;
+    checkWaitOptions('run', options, ['signal']);
+
+    const runner = new Runner(this.#block, { name, timetable: this.#timetable, missed: this.#missed, work });
+    const byName = runnersAt(this.#block);
+    const runners = byName.get(name) ?? new Set();
+    const stop = (): void => runner.stop();
+    byName.set(name, runners.add(runner));
+    options.signal?.addEventListener('abort', stop);
+    try {
+      await runner.runUntilStopped();
+    } finally {
+      options.signal?.removeEventListener('abort', stop);
+      runners.delete(runner);
+      if (runners.size === 0) byName.delete(name);
+    }
+  }
+
+  /** Forgets which occurrences are done. Resolves to false if a member still runs the schedule, or none ever has. */
+  delete(options?: CommandOptions): Promise<boolean> {
+    const encode = (): Buffer => scheduleCommand.encode({ type: 'delete', schedule: this.name });
+    return this.#block.call('command', encode, Boolean, options);
+  }
+}
