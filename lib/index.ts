@@ -91,6 +91,9 @@ export class Channel<Machines extends StateMachines = StateMachines>
 }
 
 export { RaftState } from '../protocols/raft/raft-state.js';
+export { Client } from './client-entry.js';
+export type { ClientEvents, ClientStatus } from './client/client.js';
+export type { ClientOptions } from './client/settings.js';
 export { Counter } from './blocks/counter/counter.js';
 export { Election } from './blocks/locks/election.js';
 export type { Grant } from './blocks/locks/acquisition.js';
@@ -117,6 +120,7 @@ export {
   type BlockHost,
   type JsonBlock,
 } from './machines/block.js';
+export type { CloseOptions } from './machines/closing.js';
 export type { CommandOptions, ReadOptions } from './machines/call-options.js';
 export type { StatusReporter } from './machines/machine-client.js';
 export type { ChangeDetails, NoteListener } from './machines/notifications.js';
@@ -125,13 +129,7 @@ export type { Lease, Session, SessionResource } from './machines/session.js';
 export type { MachineCall } from './machines/signatures.js';
 export type { ReceivedMessage } from './channel/messenger.js';
 export type { SharedState } from './channel/state-exchange.js';
-export type {
-  ChannelEvents,
-  ChannelStatus,
-  CloseOptions,
-  ConnectOptions,
-  SendOptions,
-} from './channel/types.js';
+export type { ChannelEvents, ChannelStatus, ConnectOptions, SendOptions } from './channel/types.js';
 export type { ChannelOptions } from './channel/setup.js';
 export type {
   BlockContext,

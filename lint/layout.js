@@ -15,6 +15,7 @@ const ORDER = [
   'lib/stack',
   'lib/machines',
   'lib/channel',
+  'lib/client',
   'lib/blocks',
   'lib/admin',
   'lib/objects',
@@ -55,7 +56,7 @@ function violation(file, specifier) {
       ? undefined
       : 'A layer reaches another role only through a service.';
   if (to === 'protocols' && from !== COMPOSITION_ROOT)
-    return 'Only lib/index.ts and lib/built-in.ts import protocols/. Use a service from lib/core/services.';
+    return 'Only the files directly in lib/ import protocols/. Use a service from lib/core/services.';
   if (['protocols', 'lib/consensus'].includes(from) && CLOSED_TO_LAYERS.includes(to))
     return `A layer may not import ${to}. It gets the world from its Env, and its settings as options.`;
   return undefined;

@@ -7,7 +7,7 @@ import { MAX_PERMITS } from '../lib/blocks/locks/semaphore.js';
 import { MAX_DELAY_MS } from '../lib/blocks/schedule/runner.js';
 import { MAX_EXPRESSION_LENGTH } from '../lib/blocks/schedule/timetable.js';
 import { builtIns } from '../lib/built-in.js';
-import { DEFAULT_CLOSE_TIMEOUT_MS } from '../lib/channel/channel.js';
+import { DEFAULT_CLOSE_TIMEOUT_MS } from '../lib/machines/closing.js';
 import * as json from '../lib/machines/json.js';
 import * as machines from '../lib/machines/call-options.js';
 import { ABANDONED_MS, BACKED_UP_BYTES, UNREAD_OVERHEAD_BYTES } from '../lib/channel/message-stream.js';
@@ -182,12 +182,12 @@ const objectLimits = () => [
     waitingBytes: ['The total size of those updates', '`UNABLE`'],
     keptMs: ['The least time for which a reply or a retired id is kept', 'It may be forgotten to make room'],
   }),
-  ['Clients within that time, by default (`maxClients`)', count(objectService.DEFAULTS.maxClients), '`TABLE_FULL`'],
   [
-    'Their replies, by default (`maxTableBytes`)',
-    size(objectService.DEFAULTS.maxTableBytes),
+    'Clients within that time, by default (`maxClients`)',
+    count(objectService.DEFAULTS.maxClients),
     '`TABLE_FULL`',
   ],
+  ['Their replies, by default (`maxTableBytes`)', size(objectService.DEFAULTS.maxTableBytes), '`TABLE_FULL`'],
 ];
 
 const zkServerLimits = (settings) => [

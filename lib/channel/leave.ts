@@ -1,10 +1,8 @@
 import type { QuorateError } from '../core/errors.js';
+import { RESOURCES_SHARE } from '../machines/closing.js';
 import type { MachineClient } from '../machines/machine-client.js';
 import type { LayerStack } from '../stack/layer-stack.js';
 import type { Outbox } from './outbox.js';
-
-/** The share of a close's timeout that lock holders get to finish. The rest is for giving up the leadership and the vote. */
-const RESOURCES_SHARE = 0.7;
 
 /**
  * The steps of an orderly close: release the session's resources, send what the outbox has accepted, let the layers

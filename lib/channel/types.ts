@@ -42,14 +42,6 @@ export interface SendOptions extends WaitOptions {
   readonly to?: Member;
 }
 
-/** The options of `close`. */
-export interface CloseOptions {
-  /** False stops at once, as a crash would. */
-  readonly graceful?: boolean;
-  /** How long to go on finishing sends and calls, and leaving the group, in milliseconds. */
-  readonly timeout?: number;
-}
-
 /** What `status()` returns. The consensus fields are there on a stack that has a consensus layer. */
 export interface ChannelStatus extends Partial<ConsensusStatus>, Partial<StateSize> {
   /** This member's name. */

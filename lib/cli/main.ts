@@ -11,6 +11,7 @@ import { addOperatorCommands } from './operate/commands.js';
 import { adminOption } from './operate/flags.js';
 import { loadPluginsFor } from './shared/plugins.js';
 import { WITHOUT_SECRETS } from './shared/usage-errors.js';
+import { addStateCommands } from './state/commands.js';
 import { addZkCommand } from './zk/command.js';
 
 interface StackFlags {
@@ -124,6 +125,7 @@ commandOnStack('run')
     },
   );
 
+addStateCommands(program);
 addLogCommand(program);
 addOperatorCommands(program, withStackArguments);
 addZkCommand(program);

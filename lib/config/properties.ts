@@ -1,4 +1,4 @@
-import { HIDDEN } from '../core/secret.js';
+import { HIDDEN, SECRET_VARIABLE } from '../core/secret.js';
 import { suggest } from '../util/suggest.js';
 import { errorAt } from './model/description.js';
 import type { Placeholders } from './model/placeholders.js';
@@ -9,9 +9,6 @@ import { anyOf, didYouMean, quote } from './model/wording.js';
 
 /** The property of the same name sets these in every layer that has them, whatever the stack says. */
 const SECURITY_OPTIONS = ['allow_insecure', 'secret', 'tls_cert', 'tls_key', 'tls_ca'];
-
-/** The environment variable that gives the secret if neither the stack nor a property does. */
-export const SECRET_VARIABLE = 'QUORATE_SECRET';
 
 /**
  * The placeholders of the ready stacks. A program may pass one set of these to whichever stack it runs on, so they

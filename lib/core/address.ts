@@ -23,3 +23,13 @@ export const DEFAULT_PORTS = { first: 7800, range: 99 } as const;
 export const isLoopback = (ip: string): boolean => ip === '::1' || (isIPv4(ip) && ip.startsWith('127.'));
 
 export const isWildcard = (ip: string): boolean => ip === '0.0.0.0' || ip === '::';
+
+/** Accepts `host:port`, JGroups' `host[port]` and `[ipv6]:port`. */
+export function parseAddress(text: string): Address | undefined {
+  const [, host, port] =
+    /^\[([^\s[\]]+)\]:(\d+)$/.exec(text) ??
+    /^\[?([^\s[\]]+)\]?\s*\[\s*(\d+)\s*\]$/.exec(text) ??
+    /^([^\s:[\]]+):(\d+)$/.exec(text) ??
+    [];
+  return host && Number(port) >= 1 && Number(port) <= 65535 ? { host, port: Number(port) } : undefined;
+}

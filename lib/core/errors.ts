@@ -14,8 +14,9 @@ export const errorCodes = {
   BIND_FAILED: 'The port is taken, or the address does not belong to this machine.',
   NAME_IN_USE: 'Another live member of the cluster has this name.',
   BAD_ARGUMENT: 'A call got an argument that it cannot use. Nothing was done.',
-  NOT_CONNECTED: 'The call needs `connect()` first. Nothing was done.',
-  CLOSED: 'The channel is closed. Nothing was done.',
+  NOT_CONNECTED:
+    'The call needs `connect()` first, or no member serves a client that connects. Nothing was done.',
+  CLOSED: 'The channel or client is closed. Nothing was done.',
   NOT_A_MEMBER: 'The destination is not in the current view. Nothing was sent.',
   TOO_LARGE:
     'A message or command exceeds its size limit, or the entries of a map would not fit in the heap. Nothing was done.',

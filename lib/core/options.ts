@@ -1,6 +1,7 @@
 import * as z from 'zod';
-import type { Address } from './address.js';
-import { Secret, SHORTEST_SECRET } from './secret.js';
+import { listItems } from '../util/list-items.js';
+import { parseAddress } from './address.js';
+import { parseSecrets, SECRETS_EXPECTED } from './secret.js';
 
 /*
  * Option types for layer declarations. Each takes a value as JSON gives it, or as text from XML or a
@@ -76,22 +77,6 @@ function measured(kind: Measure, expected: string, units: Units, unit: string, r
   );
 }
 
-/** An array's items are split too, since one of them may be a placeholder that stands for a list. */
-function items(value: string | string[]): string[] {
-  const all = [value].flat().flatMap((text) => text.split(','));
-  return all.map((item) => item.trim()).filter((item) => item !== '');
-}
-
-/** Accepts `host:port`, JGroups' `host[port]` and `[ipv6]:port`. */
-export function parseAddress(text: string): Address | undefined {
-  const [, host, port] =
-    /^\[([^\s[\]]+)\]:(\d+)$/.exec(text) ??
-    /^\[?([^\s[\]]+)\]?\s*\[\s*(\d+)\s*\]$/.exec(text) ??
-    /^([^\s:[\]]+):(\d+)$/.exec(text) ??
-    [];
-  return host && Number(port) >= 1 && Number(port) <= 65535 ? { host, port: Number(port) } : undefined;
-}
-
 /**
  * Types for the options of a layer. Each function returns a zod schema that accepts the value as JSON or as text.
  * An option is required, unless you add `.default(value)` or `.optional()`.
@@ -143,7 +128,7 @@ export const option = {
   /** A list of different names, with commas between them or as an array. */
   names: () =>
     parsed({ kind: 'names' }, listOrText, 'a list of different names such as A,B,C', (value) => {
-      const names = items(value);
+      const names = listItems(value);
       return new Set(names).size === names.length ? names : undefined;
     }),
 
@@ -151,22 +136,12 @@ export const option = {
    * One or more secrets of at least 16 characters, with commas or line breaks between them or as an array. No log or
    * error shows them. The layer calls `reveal()` on each to get its text.
    */
-  secrets: () =>
-    parsed(
-      { kind: 'secrets' },
-      listOrText,
-      `a secret of ${SHORTEST_SECRET} or more characters, or a list of such with commas between. Make one with "openssl rand -hex 32"`,
-      (value) => {
-        const texts = items([value].flat().flatMap((text) => text.split('\n')));
-        const isFit = texts.length > 0 && texts.every(({ length }) => length >= SHORTEST_SECRET);
-        return isFit ? texts.map((text) => new Secret(text)) : undefined;
-      },
-    ),
+  secrets: () => parsed({ kind: 'secrets' }, listOrText, SECRETS_EXPECTED, parseSecrets),
 
   /** A list of `host:port`, with commas between them or as an array. The layer gets `{ host, port }` objects. */
   addresses: () =>
     parsed({ kind: 'addresses' }, listOrText, 'a list of host:port such as db1:7800,db2:7800', (value) => {
-      const addresses = items(value).map(parseAddress);
+      const addresses = listItems(value).map(parseAddress);
       return addresses.every((address) => address !== undefined) ? addresses : undefined;
     }),
 };

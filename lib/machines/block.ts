@@ -29,7 +29,7 @@ export interface BinaryBlock<M extends Machine = Machine> {
 /** What `defineBlock` returns. */
 export type BlockDefinition = JsonBlock | BinaryBlock;
 
-/** Whatever hands out blocks, such as a `Channel`. */
+/** Whatever hands out blocks, such as a `Channel` or a `Client`. */
 export interface BlockHost {
   /** The handle of a binary block. */
   block<M extends Machine>(definition: BinaryBlock<M>): BinaryHandle<M>;

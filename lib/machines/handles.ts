@@ -6,12 +6,12 @@ import type { MachineRegistry } from './registry.js';
 
 type AnyHandle = BinaryHandle | MachineHandle;
 
-/** A channel's handles, one for each block and machine. */
+/** The handles of a channel or a client, one for each block and machine. */
 export class Handles {
   readonly #byName = new Map<string, AnyHandle>();
 
   constructor(
-    private readonly registry: MachineRegistry,
+    private readonly registry: Pick<MachineRegistry, 'added' | 'checkBlock' | 'checkMachine'>,
     private readonly client: MachineClient | undefined,
   ) {
     const [name] = registry.added;

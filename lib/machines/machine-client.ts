@@ -1,3 +1,4 @@
+import { refuseArgument } from '../core/arguments.js';
 import type { Env } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { limits } from '../core/limits.js';
@@ -5,12 +6,13 @@ import type { Machine, MachineFactories, Result } from '../core/machine.js';
 import { NO_BYTES } from '../core/message.js';
 import { describeValue } from '../core/names.js';
 import {
+  MACHINE_EVENTS,
   NO_MACHINE,
   type Call,
+  type CallService,
   type CommandBytes,
   type LeaderService,
   type LeaderServicePort,
-  type Replication,
 } from '../core/services/replication.js';
 import type { Clock } from '../util/clock.js';
 import type { EventQueue } from '../util/event-queue.js';
@@ -50,7 +52,7 @@ export interface MachineClientEvents {
 }
 
 export interface MachineClientParts {
-  readonly replication: Replication;
+  readonly replication: CallService;
   readonly machines: MachineFactories;
   readonly env: Env;
   readonly member: string;
@@ -71,6 +73,9 @@ const notBytes = (block: string, given: unknown): QuorateError =>
     `Block "${block}" is binary, and takes a Buffer, not ${describeValue(given)}.`,
   );
 
+const onlyAtMembers = (what: string, cure: string): never =>
+  refuseArgument(`${what} needs a copy of the state, which only a member has. ${cure}`);
+
 /** Promises and events on top of the replication service. A channel has one, which all its handles share. */
 export class MachineClient {
   readonly session: Session;
@@ -84,6 +89,7 @@ export class MachineClient {
   #sessionId: number | undefined;
   /** An orderly close is waiting for the session's resources, which may need the log to let go. */
   #isReleasing = false;
+  #isClosed = false;
 
   constructor(
     private readonly parts: MachineClientParts,
@@ -95,7 +101,8 @@ export class MachineClient {
     this.notifications = new Notifications(replication, events);
     replication.attach({
       machines,
-      notified: (machine, subject, note, isReplay) => this.notifications.notify(machine, subject, note, isReplay),
+      notified: (machine, subject, note, isReplay) =>
+        this.notifications.notify(machine, subject, note, isReplay),
       missed: (isReplay) => this.notifications.notifyAll(isReplay),
       statusChanged: () => channel.statusChanged(),
       reset: () => channel.reset(),
@@ -179,19 +186,38 @@ export class MachineClient {
   }
 
   local(name: string): Machine {
-    return this.parts.replication.local(name);
+    return (
+      this.parts.replication.local?.(name) ??
+      onlyAtMembers('This call', 'At a client, use a query such as get().')
+    );
   }
 
   versionOf(name: string): number {
-    return this.parts.replication.version(name);
+    return (
+      this.parts.replication.version?.(name) ??
+      onlyAtMembers('"version"', 'At a client, ask the machine with a query.')
+    );
   }
 
   setLeaderService(name: string, service: LeaderService): LeaderServicePort {
-    return this.parts.replication.setLeaderService(name, service);
+    return (
+      this.parts.replication.setLeaderService?.(name, service) ??
+      onlyAtMembers('A leader service', 'Run it at the members.')
+    );
+  }
+
+  /** As `subscribe`, and at a client too. There it gives the events that are text, and `missed` in place of all others. */
+  subscribeToText(machine: string, listener: Listener, missed: unknown): () => void {
+    if (!this.parts.replication.listen) return this.subscribe(machine, listener);
+    return this.notifications.listen(machine, MACHINE_EVENTS, (note, details) => {
+      if (!this.#isClosed) listener(note ?? missed, details);
+    });
   }
 
   /** Returns a function that unsubscribes. */
   subscribe(machine: string, listener: Listener): () => void {
+    if (this.parts.replication.listen)
+      onlyAtMembers('This listener', "At a client, use a map's watch(), or a block's onNotify().");
     const listeners = this.#listeners.get(machine) ?? new Set();
     this.#listeners.set(machine, listeners.add(listener));
     return () => listeners.delete(listener);
@@ -218,12 +244,17 @@ export class MachineClient {
    */
   close(error: QuorateError, markWork: () => () => void): void {
     this.#isReleasing = false;
+    this.#isClosed = true;
     // A listener that waits for news queries again, and so learns of the close.
     this.notifications.notifyAll(false);
     const evictions = this.#evictAll(error, false);
     if (evictions.length > 0) void Promise.allSettled(evictions).then(markWork());
     for (const call of this.parts.replication.abandon()) {
-      call.reject(call.sent ? outcomeUnknown('The channel closed', error.cause) : error);
+      call.reject(
+        call.sent
+          ? outcomeUnknown(`The ${this.parts.replication.listen ? 'client' : 'channel'} closed`, error.cause)
+          : error,
+      );
     }
   }
 

@@ -5,6 +5,7 @@ import { COMMAND_KEYS, type CommandOptions, type ReadOptions } from './call-opti
 import { eventOf, FREES_MEMORY, RESTORED } from './json-machine.js';
 import { fromText, toText } from './json.js';
 import type { MachineClient } from './machine-client.js';
+import type { ChangeDetails } from './notifications.js';
 import type { Session } from './session.js';
 import type { MachineCall } from './signatures.js';
 import type { StateMachine } from './state-machine.js';
@@ -20,7 +21,7 @@ export interface SubmitOptions extends CommandOptions {
 export interface MachineEvents {
   /** What the machine has passed to `context.emit`. Commands from before this member joined or restarted emit no event. */
   event: [event: unknown];
-  /** For a block: this member has caught up by a snapshot, and so may have missed events. */
+  /** Events may have been missed: a member's block has caught up by a snapshot, or a client has changed its member. */
   restored: [];
 }
 
@@ -59,11 +60,12 @@ export class MachineHandle<M extends StateMachine = StateMachine> extends Subscr
   }
 
   protected subscribe(): () => void {
-    return this.#client.subscribe(this.name, (event, { replayed }) => {
+    const listener = (event: unknown, { replayed }: ChangeDetails): void => {
       if (replayed) return;
       if (event === RESTORED) this.emit('restored');
       else this.emit('event', eventOf(event));
-    });
+    };
+    return this.#client.subscribeToText(this.name, listener, RESTORED);
   }
 
   #call(

@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import type { Address } from '../core/address.js';
+import { parseAddress, type Address } from '../core/address.js';
 import type {
   ClientConnection,
   Connection,
@@ -9,7 +9,6 @@ import type {
   Network,
   TlsOptions,
 } from '../core/env.js';
-import { parseAddress } from '../core/options.js';
 import { MTU, SimulatedDatagrams } from './datagrams.js';
 import { Ports } from './ports.js';
 import type { SimulatedProcess } from './process.js';

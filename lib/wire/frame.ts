@@ -41,6 +41,11 @@ export class FrameReader {
     private readonly guard: FrameGuard = 'crc',
   ) {}
 
+  /** The memory of a frame that has begun to arrive. */
+  get pendingBytes(): number {
+    return this.#body?.length ?? 0;
+  }
+
   /** Calls `found` for each frame that `chunk` completes. Returns what is wrong, if the stream is unusable. */
   push(chunk: Buffer, found: (body: Buffer) => void): string | undefined {
     const prefix = this.#prefix;

@@ -33,6 +33,9 @@ const controls = {
   request: { text: 'string' },
 } as const;
 
+/** The `request` of a client. After the member's answer, the connection carries calls. */
+export const CLIENT_REQUEST = 'client';
+
 export type Control = VariantOf<typeof controls>;
 export type Hello = VariantOf<typeof controls, 'hello'>;
 

@@ -1,6 +1,6 @@
 import type { Address } from '../core/address.js';
 import type { Connection, ConnectionEvents, Network, TlsOptions } from '../core/env.js';
-import { FrameReader } from './frame.js';
+import { FrameReader, MAX_FRAME_BODY_BYTES } from './frame.js';
 import { controlFrame, decodeControl, VERSIONS, type Hello } from './handshake.js';
 
 /** The first byte of a TLS server's answer to a plain request. */
@@ -12,6 +12,8 @@ export interface OperatorEvents extends Pick<ConnectionEvents, 'closed'> {
   heard?(): void;
   /** The member has said who it is. Its wire versions have not been checked. */
   hello(hello: Hello): void;
+  /** The connection can take writes again. */
+  drain?(): void;
   /** A frame that follows the hello. */
   frame?(body: Buffer): void;
   /** The other end does not answer as a member does. `wantsTls` if it sent a TLS alert in place of a hello. */
@@ -28,7 +30,7 @@ export function connectAsOperator(
   { tls, maxFrameBytes }: { readonly tls: TlsOptions | undefined; readonly maxFrameBytes: number },
   events: OperatorEvents,
 ): Connection {
-  const frames = new FrameReader(maxFrameBytes);
+  const frames = new FrameReader(Math.min(maxFrameBytes, MAX_FRAME_BODY_BYTES));
   let hasHello = false;
 
   function onFrame(body: Buffer): void {
@@ -36,6 +38,7 @@ export function connectAsOperator(
     const control = decodeControl(body);
     if (control?.type !== 'hello') return events.garbled(false);
     hasHello = true;
+    frames.maxBodyBytes = maxFrameBytes;
     events.hello(control);
   }
 
@@ -46,7 +49,7 @@ export function connectAsOperator(
         events.heard?.();
         if (frames.push(chunk, onFrame)) events.garbled(!hasHello && chunk[0] === TLS_ALERT);
       },
-      drain: () => undefined,
+      drain: () => events.drain?.(),
       closed: (cause, error) => events.closed(cause, error),
     },
     tls,

@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
-import type { Address } from '../../lib/core/address.js';
+import { parseAddress, type Address } from '../../lib/core/address.js';
 import { defineLayer } from '../../lib/core/layer.js';
-import { option, parseAddress } from '../../lib/core/options.js';
+import { option } from '../../lib/core/options.js';
 import { discoveryHeader, BaseDiscovery, portsFrom, type Lookup } from './base-discovery.js';
 
 const DNS_PORT = 53;

@@ -23,7 +23,7 @@ export class DeadSessions {
   ) {}
 
   onDisconnected({ id }: Member): void {
-    for (const session of this.sessions())
+    for (const session of this.sessions().ofMembers)
       if (ownerOf(session.settings.nonce)?.id === id) this.#probe(session);
   }
 

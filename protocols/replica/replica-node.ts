@@ -1,4 +1,5 @@
 import type { QuorateError } from '../../lib/core/errors.js';
+import { ownedId } from '../../lib/core/incarnation.js';
 import type { Stack } from '../../lib/core/layer.js';
 import type { Message } from '../../lib/core/message.js';
 import type { VariantOf } from '../../lib/core/schema.js';
@@ -9,7 +10,7 @@ import {
   type EntryBatch,
   type ReplicatedState,
 } from '../../lib/core/services/consensus.js';
-import type { ReplicationHost, StateSize } from '../../lib/core/services/replication.js';
+import { MACHINE_EVENTS, type ReplicationHost, type StateSize } from '../../lib/core/services/replication.js';
 import { CheckpointReporter } from './checkpoint-reporter.js';
 import { Client } from './client/client.js';
 import { LeaderRoute } from './client/leader-route.js';
@@ -18,6 +19,7 @@ import type { ReplicaHeader } from './common/messages.js';
 import { TICK_MS } from './common/timing.js';
 import { DeadSessions } from './dead-sessions.js';
 import { DivergenceDetector } from './divergence-detector.js';
+import { Gateway } from './gateway/gateway.js';
 import { LeaderServices } from './leader-services.js';
 import { Leader } from './leader/leader.js';
 import { MemoryMonitor } from './memory-monitor.js';
@@ -25,7 +27,7 @@ import { RecoveryNotice } from './recovery-notice.js';
 import { Shutdown } from './shutdown.js';
 import { declarationOf } from './state/declarations.js';
 import { parseProposal } from './state/entries.js';
-import { Executor } from './state/executor.js';
+import { Executor, type StateHost } from './state/executor.js';
 import { isUserMachine } from './state/machines.js';
 import { ReplayGuard } from './state/replay-guard.js';
 import { ReplayVerifier } from './state/replay-verifier.js';
@@ -33,7 +35,11 @@ import { Snapshot } from './state/snapshot.js';
 import { sizeOf } from './state/state-size.js';
 import { emptyState } from './state/state.js';
 
+/** The room that a batch leaves for its header, so that the batch travels as one message. */
+const HEADER_BYTES = 128;
+
 interface Options {
+  readonly max_clients: number;
   readonly session_timeout: number;
   readonly idempotency_retention: number;
   readonly skip_checkpoints_until: number;
@@ -41,10 +47,24 @@ interface Options {
   readonly max_state_size?: number | undefined;
 }
 
+/** Passes what machines emit and notify to the clients too. Only text can travel. */
+const withClients = (host: StateHost, { subscriptions }: Pick<Gateway, 'subscriptions'>): StateHost => ({
+  ...host,
+  event(machine, event, isReplay) {
+    host.event(machine, event, isReplay);
+    subscriptions.notify(machine, MACHINE_EVENTS, typeof event === 'string' ? event : undefined);
+  },
+  notified(machine, subject, note, isReplay) {
+    host.notified(machine, subject, note, isReplay);
+    subscriptions.notify(machine, subject, note);
+  },
+});
+
 /** Builds the parts of REPLICA, and passes them the log from consensus, the messages from peers, and the ticks. */
 export class ReplicaNode implements ReplicatedState {
   readonly session: ClientSession;
   readonly client: Client;
+  readonly gateway: Gateway;
   readonly executor: Executor;
   readonly leaderServices: LeaderServices;
   readonly deadSessions: DeadSessions;
@@ -90,7 +110,13 @@ export class ReplicaNode implements ReplicatedState {
       machines: declarationOf(samples),
       capacity: this.#memory.capacity,
     };
-    this.session = new ClientSession(stack, leader, registration, () => host.leaseChanged());
+    const owner = {
+      clock: env.clock,
+      name: () => stack.name,
+      newNonce: () => ownedId(env.random, stack.self, stack.service('transport').deathProbe?.site),
+      batchBytes: () => stack.service('fragmentation').fragmentBytes - HEADER_BYTES,
+    };
+    this.session = new ClientSession(owner, leader, registration, () => host.leaseChanged());
     this.client = new Client(
       stack,
       leader,
@@ -106,7 +132,29 @@ export class ReplicaNode implements ReplicatedState {
         isMajorityDeclared: () => this.executor.isMajorityDeclared,
       },
     );
-    this.executor = new Executor(env.clock, log, host, this.client, this.#verifier, this.#guard);
+    this.gateway = new Gateway(
+      stack,
+      leader,
+      {
+        machines: [...host.machines.keys()],
+        whyNotReady: () => this.#whyNotServing(),
+        canRead: () => !this.executor.isRestoring && this.isVerified,
+        sessions: () => this.executor.state.sessions,
+        query: (machine, query) => this.executor.query(machine, query),
+        call: (call) => this.client.call(call, true),
+      },
+      options.max_clients,
+    );
+    const listeners = withClients(host, this.gateway);
+    this.executor = new Executor(
+      env.clock,
+      log,
+      listeners,
+      this.client,
+      this.gateway,
+      this.#verifier,
+      this.#guard,
+    );
 
     this.leaderServices = new LeaderServices(stack, leader);
     this.deadSessions = new DeadSessions(stack, leader, () => this.executor.state.sessions);
@@ -141,12 +189,17 @@ export class ReplicaNode implements ReplicatedState {
     this.stack.every(TICK_MS, () => this.#tick());
   }
 
+  drain(done: () => void): void {
+    this.gateway.drain(() => this.shutdown.drain(done));
+  }
+
   leave(done: () => void): void {
     if (this.keepsSession) this.deadSessions.announceKept(this.session.id);
     this.shutdown.leave(!this.keepsSession, done);
   }
 
   close(): void {
+    this.gateway.hangUp();
     this.#guard.close();
   }
 
@@ -160,6 +213,7 @@ export class ReplicaNode implements ReplicatedState {
   configure(configuration: AppliedConfiguration): void {
     this.executor.configure(configuration);
     this.#recoveryNotice.configure(configuration, this.session.hasJoined);
+    this.gateway.configure(configuration);
     this.client.setClusterId(configuration.clusterId);
     this.client.flushSoon();
     this.#wasReady = false;
@@ -195,10 +249,13 @@ export class ReplicaNode implements ReplicatedState {
   }
 
   stop(error: QuorateError): void {
+    this.gateway.hangUp();
     this.client.stop(error);
+    this.host.missed(false);
   }
 
   reset(): void {
+    this.gateway.hangUp();
     this.client.reset();
     this.#divergence.reset();
     const state = emptyState(this.host.machines);
@@ -213,6 +270,7 @@ export class ReplicaNode implements ReplicatedState {
     this.#applied = index;
     this.#guard.leave(!this.session.hasJoined);
     this.client.reached(index);
+    this.gateway.reached(index);
     // Calls may have waited for the replay to be verified. And at the leader, the callers that have just been woken
     // are about to call again: scheduled now, their commands leave in one message with the news of this commit.
     if (this.#leader.local || (!this.#wasReady && !this.client.isIdle)) this.client.flushSoon();
@@ -236,6 +294,7 @@ export class ReplicaNode implements ReplicatedState {
       this.#verifier.isLeaderless = false;
       this.#term = term;
       this.client.resend();
+      this.gateway.leaderChanged();
       this.leaderServices.leaderChanged();
       this.#checkpointReporter.forgetSent();
       this.#reportCheckpoint();
@@ -267,6 +326,7 @@ export class ReplicaNode implements ReplicatedState {
           stack.send(sender, 'urgent', { ...header, type: 'renewed', index }),
         );
       case 'renewed':
+        this.gateway.withNonce(header.nonce)?.onRenewed(header.sentAt, header.index);
         return this.client.onRenewed(header.nonce, header.sentAt, header.index);
       case 'dead':
         return this.deadSessions.onDead(header.nonce);
@@ -290,7 +350,21 @@ export class ReplicaNode implements ReplicatedState {
   }
 
   linkReset(name: string): void {
-    if (name === this.#leader.name) this.client.resend();
+    if (name !== this.#leader.name) return;
+    this.client.resend();
+    this.gateway.leaderChanged();
+  }
+
+  /** A link has room again. */
+  onRoom(): void {
+    this.client.flushSoon();
+    this.gateway.resume();
+  }
+
+  /** Why this member takes no client now. A new voter need not have its vote yet. */
+  #whyNotServing(): string | undefined {
+    if (this.#leader.name === undefined) return this.#consensus.whyLeaderless();
+    return this.session.id !== undefined && this.isVerified ? undefined : 'It is catching up.';
   }
 
   #tick(): void {
@@ -300,6 +374,7 @@ export class ReplicaNode implements ReplicatedState {
     this.#verifier.isLeaderless =
       leader.hasOutlastedElection && this.#applied >= this.#consensus.status().commitIndex;
     this.client.tick();
+    this.gateway.tick();
     leader.local?.tick();
     this.deadSessions.tick();
     session.keepAliveIfDue();

@@ -1,6 +1,6 @@
 import { defineLayer } from '../../lib/core/layer.js';
 import { option } from '../../lib/core/options.js';
-import type { Replication } from '../../lib/core/services/replication.js';
+import { SESSION_DEFAULTS, type Replication } from '../../lib/core/services/replication.js';
 import { replicaHeader } from './common/messages.js';
 import { isEntryId } from './state/replay-guard.js';
 import { ReplicaNode } from './replica-node.js';
@@ -14,13 +14,13 @@ export const replica = defineLayer(
     options: {
       session_timeout: option
         .duration({ min: 4 * TICK_MS })
-        .default(10_000)
+        .default(SESSION_DEFAULTS.timeoutMs)
         .describe(
           "The leader ends this member's session after this much silence. The lease on its locks is 80% of this.",
         ),
       idempotency_retention: option
         .duration()
-        .default(3_600_000)
+        .default(SESSION_DEFAULTS.retentionMs)
         .describe(
           'How long the cluster keeps the outcome of a command that this member sent with an idempotency key. It may keep it longer.',
         ),
@@ -30,6 +30,10 @@ export const replica = defineLayer(
         .describe(
           "How much memory this member has for the replicated state. The cluster goes by the smallest value of all its members. The default follows from V8's heap limit and the memory of the container or machine.",
         ),
+      max_clients: option
+        .integer({ min: 0 })
+        .default(10_000)
+        .describe('How many clients this member serves at once. Any further ones go to other members.'),
       skip_entries: option
         .names()
         .optional()
@@ -71,6 +75,7 @@ export const replica = defineLayer(
       isReady: () => node.isReady,
       size: () => node.size,
       lease: () => ({ session: node.session.id, endsAt: node.session.lease.endsAt }),
+      acceptClient: (connection) => node.gateway.accept(connection),
       abandon: () => node.client.abandon(),
     };
 
@@ -81,9 +86,9 @@ export const replica = defineLayer(
       notice(notice) {
         if (notice.type === 'link-reset') node.linkReset(notice.name);
         else if (notice.type === 'disconnected') node.deadSessions.onDisconnected(notice.member);
-        else if (notice.type === 'room') node.client.flushSoon();
+        else if (notice.type === 'room') node.onRoom();
       },
-      drain: (done) => node.shutdown.drain(done),
+      drain: (done) => node.drain(done),
       leave: (done) => node.leave(done),
       close: () => Promise.resolve(node.close()),
     };

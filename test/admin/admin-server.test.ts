@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import { Secret } from '../../lib/core/secret.js';
 import { Counter, ReplicatedMap } from '../../lib/index.js';
 import { call } from '../../lib/admin/client/call.js';
-import { credentialsOf } from '../../lib/admin/client/credentials.js';
+import { credentialsOf } from '../../lib/wire/caller-credentials.js';
 import { adminServerLimits } from '../../lib/admin/member/admin-server.js';
 import { inspector } from '../../lib/admin/member/inspector.js';
 import { overviewOf } from '../../lib/admin/client/overview.js';

@@ -15,7 +15,7 @@ export function withScript({ script, size = NAMES.length, nodeFlags = [] }, sett
 }
 
 /** V8 has compiled a member's paths after about 10 s of load. A JVM takes longer. */
-const SHARE_OF_LONG_WARM_UP = 1 / 4;
+export const SHARE_OF_LONG_WARM_UP = 1 / 4;
 
 /** Processes that run `script`, and after `start` the `workloads`. The first `warmed` of those also warm the compiler up. */
 export function scriptTrial({ script, size, nodeFlags, start, workloads, warmed = 0, ...description }) {

@@ -31,6 +31,8 @@ const NOTED = [
   ],
   ...[
     'lock lost',
+    'client moved',
+    "client's session ended",
     'occurrence run again',
     'retry by idempotency key',
     'stored reply to a copy',

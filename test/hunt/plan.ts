@@ -117,7 +117,7 @@ export function planOf(random) {
   const isDurable = ready === 'raft' || ready === 'zab';
   const voters = isDurable && names.length > 3 && random.chance(0.3) ? names.slice(0, -1) : names;
   const windowBytes = random.pick([2000, 50_000, 2_000_000]);
-  const onTop = ['journal', 'journal', 'blocks', 'locks', 'objects', 'messages'];
+  const onTop = ['journal', 'journal', 'clients', 'blocks', 'locks', 'objects', 'messages'];
   const sometimes = (names, chance) => names.filter(() => random.chance(chance));
   const workloads = isZooKeeper
     ? ['zookeeper']

@@ -13,6 +13,7 @@ import { watchQueues } from './queues.js';
 import { watchVotes } from './votes.js';
 import { blocks } from './workloads/blocks.js';
 import { calls } from './workloads/calls.js';
+import { clients } from './workloads/clients.js';
 import { election } from './workloads/election.js';
 import { healing } from './workloads/healing.js';
 import { journal } from './workloads/journal.js';
@@ -29,6 +30,7 @@ import { zookeeper } from './workloads/zookeeper.js';
 const WORKLOADS = {
   blocks,
   calls,
+  clients,
   election,
   healing,
   journal,

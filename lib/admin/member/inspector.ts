@@ -13,7 +13,7 @@ import type { Report } from '../protocol/report.js';
 
 const importSurvey = lazyImport(() =>
   Promise.all([
-    import('../client/credentials.js'),
+    import('../../wire/caller-credentials.js'),
     import('../client/overview.js'),
     import('../client/survey.js'),
   ]),

@@ -1,5 +1,6 @@
 import type { ChannelInternals } from '../../channel/channel.js';
 import { noReplication } from '../../machines/block.js';
+import { CLIENT_REQUEST } from '../../wire/handshake.js';
 import { AdminServer } from './admin-server.js';
 import { Administration } from './administration.js';
 import { Inspector } from './inspector.js';
@@ -17,7 +18,11 @@ export class MemberAdmin {
     this.#server = new AdminServer(env.clock, this.inspector, (callName) => this.administration(callName));
     stack
       .service('transport')
-      ?.onAdminRequest((request, connection) => this.#server.accept(request, connection));
+      ?.onAdminRequest((request, connection) =>
+        request === CLIENT_REQUEST
+          ? stack.service('replication')?.acceptClient(connection)
+          : this.#server.accept(request, connection),
+      );
   }
 
   /** `callName` is for the error on a stack that has no replicated state. */

@@ -6,7 +6,7 @@ import { LeaseGuard } from '../../machines/lease-guard.js';
 import type { SessionResource } from '../../machines/session.js';
 import { Waits, type Interruption, type Waiter } from '../../util/waits.js';
 import { AcquireCall } from './acquire-call.js';
-import { lockCommand, type HolderChange, type LockMachine } from './lock-machine.js';
+import { grantsOf, lockCommand, lockQuery, parseGrant, type LockMachine } from './lock-machine.js';
 
 /** What the holder of a lock or a permit, or an elected leader, works with. */
 export interface Grant {
@@ -39,9 +39,12 @@ class Acquisitions {
 
   private constructor(block: LockBlock) {
     this.waits = new Waits(block.env.clock);
-    block.subscribe((event) =>
-      this.byTicket.get((event as HolderChange).holder?.ticket ?? 0)?.leaseChanged(),
-    );
+    block.onNotify(grantsOf(block.member), (note) => {
+      const grant = note === undefined ? undefined : parseGrant(note);
+      if (!grant) for (const acquisition of this.byTicket.values()) acquisition.mayHaveMissedGrant();
+      // An earlier process of the same name had the same tickets.
+      else if (grant.session === block.session.id) this.byTicket.get(grant.ticket)?.onGrant(grant);
+    });
   }
 }
 
@@ -61,6 +64,9 @@ class Acquisition implements SessionResource, Waiter {
   #mayBeQueued = false;
   /** The session in which the log has queued it. */
   #session: number | undefined;
+  #token: bigint | undefined;
+  /** Notifications were missed before the log had answered. */
+  #mustAsk = false;
   #waiting: { resolve(grant: Grant | undefined): void; reject(error: unknown): void } | undefined;
   /** Made only for a close, which waits for it. */
   #released: Promise<void> | undefined;
@@ -87,7 +93,7 @@ class Acquisition implements SessionResource, Waiter {
     new Promise<Result>((resolve, reject) => {
       block.enqueue((this.#call = new AcquireCall(block.name, command, resolve, reject)));
     }).then(
-      (session) => this.#answered(session as number | null),
+      (answer) => this.#answered(answer as string | number | null),
       (error: unknown) =>
         this.#lose((error as QuorateError).code === 'OUTCOME_UNKNOWN' ? sessionEnded() : error),
     );
@@ -98,8 +104,26 @@ class Acquisition implements SessionResource, Waiter {
     const { signal } = this.guard;
     if (this.#session === undefined || signal.aborted) return;
     if (this.block.session.id !== this.#session) return this.#lose(sessionEnded());
-    const token = this.block.local().tokenOf(this.#lock, this.#session, this.#ticket);
+    const token = this.#token;
     if (token !== undefined && this.guard.start()) this.#endWait()?.resolve({ token, signal });
+  }
+
+  onGrant({ session, token }: { readonly session: number; readonly token: bigint }): void {
+    if (session !== (this.#session ?? session)) return;
+    this.#token = token;
+    this.leaseChanged();
+  }
+
+  mayHaveMissedGrant(): void {
+    const session = this.#session;
+    this.#mustAsk = session === undefined;
+    if (session === undefined || this.#token !== undefined || !this.#waiting) return;
+    const query = lockQuery.encode({ type: 'grant', lock: this.#lock, session, ticket: this.#ticket });
+    this.block.query(query, { local: true, timeout: Infinity }).then(
+      (grant) => grant !== null && this.onGrant(parseGrant(grant as string)),
+      // A close evicts it, with its own error.
+      (error: unknown) => (error as QuorateError).code !== 'CLOSED' && this.#lose(error),
+    );
   }
 
   interrupt(why: Interruption, cause?: unknown): void {
@@ -133,14 +157,18 @@ class Acquisition implements SessionResource, Waiter {
     });
   }
 
-  /** `session` is null if the lock is taken and this attempt may not wait. */
-  #answered(session: number | null): void {
+  /** Takes the result of `acquire`. */
+  #answered(answer: string | number | null): void {
     if (!this.#call) return;
     this.#call = undefined;
-    this.#mayBeQueued = session !== null;
-    if (session === null) return this.#endWait()?.resolve(undefined);
+    this.#mayBeQueued = answer !== null;
+    if (answer === null) return this.#endWait()?.resolve(undefined);
+    const { session, token } =
+      typeof answer === 'string' ? parseGrant(answer) : { session: answer, token: this.#token };
     this.#session = session;
+    this.#token = token;
     this.leaseChanged();
+    if (this.#mustAsk) this.mayHaveMissedGrant();
   }
 
   #endWait() {

@@ -1,4 +1,3 @@
-import { Buffer } from 'node:buffer';
 import { once } from 'node:events';
 import { checkWork } from '../../core/arguments.js';
 import type { BinaryHandle } from '../../machines/binary-handle.js';
@@ -10,9 +9,9 @@ import { checkWaitOptions, type WaitOptions } from '../../core/wait-options.js';
 import type { QuorateError } from '../../core/errors.js';
 import { checkName } from '../../core/names.js';
 import { hold, type Grant } from './acquisition.js';
-import { locks, type HolderChange, type LockMachine } from './lock-machine.js';
+import { lockQuery, locks, type LockMachine } from './lock-machine.js';
 
-/** One leader among the members that campaign. It emits `'change'` with the leader's name, or undefined for none. */
+/** One leader among the members and clients that campaign. It emits `'change'` with the leader's name, or undefined for none. */
 export class Election extends SubscribingEmitter<{
   change: [leader: string | undefined, details: ChangeDetails];
 }> {
@@ -54,9 +53,7 @@ export class Election extends SubscribingEmitter<{
 
     const wanted = { lock: this.#lock, permits: 1 };
     while (!options.signal?.aborted) {
-      const ending = await hold(this.#block, wanted, true, runTerm, options).catch(
-        (error: unknown) => error,
-      );
+      const ending = await hold(this.#block, wanted, true, runTerm, options).catch((error: unknown) => error);
       if (term.failure) throw term.failure.error;
       const { code, cause } = ending as Partial<QuorateError>;
       // A close that nobody asked for has a cause.
@@ -68,13 +65,37 @@ export class Election extends SubscribingEmitter<{
   /** The name of the member that leads. */
   leader(options?: ReadOptions): Promise<string | undefined> {
     const decode = (result: unknown): string | undefined => (result as string | null) ?? undefined;
-    return this.#block.call('query', () => Buffer.from(this.#lock), decode, options);
+    return this.#block.call(
+      'query',
+      () => lockQuery.encode({ type: 'holder', lock: this.#lock }),
+      decode,
+      options,
+    );
   }
 
   protected subscribe(): () => void {
-    return this.#block.subscribe((event, details) => {
-      const { lock, holder } = event as HolderChange;
-      if (lock === this.#lock) this.emit('change', holder?.member, details);
+    let known: string | undefined;
+    /** Counts the notifications, since a later one overrules the answer to a query. */
+    let heard = 0;
+    /** With no `details`, it only learns who leads. */
+    const ask = (details?: ChangeDetails): void => {
+      const asked = heard;
+      this.leader({ local: true, timeout: Infinity }).then(
+        (leader) => {
+          if (asked !== heard || leader === known) return;
+          known = leader;
+          if (details) this.emit('change', leader, details);
+        },
+        // Before `connect` and after `close`, nobody leads.
+        () => undefined,
+      );
+    };
+    const stop = this.#block.onNotify(this.#lock, (note, details) => {
+      heard++;
+      if (note === undefined) ask(details);
+      else this.emit('change', (known = note || undefined), details);
     });
+    ask();
+    return stop;
   }
 }

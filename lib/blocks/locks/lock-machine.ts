@@ -14,8 +14,8 @@ export const locks = defineBlock({
 const acquire = { lock: 'string', ticket: 'long', member: 'string', mayWait: 'boolean' } as const;
 
 /**
- * A ticket tells one channel's claims apart. `acquire` gives the session, or null if it would have to wait and may not.
- * Only logs of format 1 have `format1Acquire`, which stands for one permit.
+ * A ticket tells one channel's claims apart. `acquire` gives the grant, or the session if it waits, or null if it would
+ * have to and may not. Only logs of format 1 have `format1Acquire`, which stands for one permit, and never gives a grant.
  */
 export const lockCommand = variantCodec({
   format1Acquire: acquire,
@@ -38,7 +38,7 @@ const chunkCodec = variantCodec({
 });
 const format1ChunkCodec = recordCodec({ lastToken: 'string', claims: [savedClaim] });
 
-export interface Claim {
+interface Claim {
   readonly lock: string;
   readonly session: number;
   readonly ticket: number;
@@ -49,11 +49,22 @@ export interface Claim {
   token: bigint | undefined;
 }
 
-/** A new holder, or undefined if the lock has come free. */
-export interface HolderChange {
-  readonly lock: string;
-  readonly holder: Claim | undefined;
+/** A member's grants are notified under this subject. A lock's own name is the subject for its holder's name, or '' for none. */
+export const grantsOf = (member: string): string => `grants ${member}`;
+
+/** The note of a grant, and the result of an `acquire` that is granted at once. */
+const grantText = ({ session, ticket, token }: Claim): string => `${session} ${ticket} ${String(token)}`;
+
+export function parseGrant(text: string): { session: number; ticket: number; token: bigint } {
+  const [session, ticket, token = ''] = text.split(' ');
+  return { session: Number(session), ticket: Number(ticket), token: BigInt(token) };
 }
+
+/** `holder` gives the name of the first holder, and `grant` the grant of one claim. Both give null for none. */
+export const lockQuery = variantCodec({
+  holder: { lock: 'string' },
+  grant: { lock: 'string', session: 'long', ticket: 'long' },
+});
 
 /** One lock's claims, in the order of the log. Invariant: there is a holder, between commands. */
 interface Claims {
@@ -66,17 +77,11 @@ const idOf = (session: number, ticket: number): string => `${session} ${ticket}`
 
 /**
  * All locks, semaphores and elections of a cluster. Each is a lock here, and a semaphore's claims have several permits.
- * A query is a lock's name, and gives the name of its first holder.
  */
 export class LockMachine implements Machine {
   /** A free lock is not kept. */
   readonly #locks = new Map<string, Claims>();
   #lastToken = 0n;
-
-  /** Undefined unless this claim is a holder. */
-  tokenOf(lock: string, session: number, ticket: number): bigint | undefined {
-    return this.#locks.get(lock)?.holders.get(idOf(session, ticket))?.token;
-  }
 
   apply(bytes: Buffer, context: MachineContext): Result {
     const command = lockCommand.decode(bytes);
@@ -97,7 +102,7 @@ export class LockMachine implements Machine {
     const claim = { lock, session, ticket, member: command.member, permits, token: undefined };
     if (mustWait) this.#add(claim);
     else this.#grant(claim, context);
-    return session;
+    return mustWait || command.type === 'format1Acquire' ? session : grantText(claim);
   }
 
   sessionEnded(context: MachineContext): void {
@@ -109,8 +114,13 @@ export class LockMachine implements Machine {
     }
   }
 
-  query(lock: Buffer): Result {
-    return this.#locks.get(lock.toString())?.holders.values().next().value?.member ?? null;
+  query(bytes: Buffer): Result {
+    const query = lockQuery.decode(bytes);
+    invariant(query, 'A lock got a query that it cannot read.');
+    const holders = this.#locks.get(query.lock)?.holders;
+    if (query.type === 'holder') return holders?.values().next().value?.member ?? null;
+    const holder = holders?.get(idOf(query.session, query.ticket));
+    return holder ? grantText(holder) : null;
   }
 
   *snapshot(): Iterable<Buffer> {
@@ -132,16 +142,6 @@ export class LockMachine implements Machine {
       this.#add({ permits: 1, ...claim, token: token ? BigInt(token) : undefined });
   }
 
-  *replaces(before: LockMachine): Iterable<HolderChange | undefined> {
-    for (const lock of before.#locks.keys())
-      yield this.#locks.has(lock) ? undefined : { lock, holder: undefined };
-    for (const [lock, { holders }] of this.#locks)
-      for (const holder of holders.values())
-        yield holder.token === before.tokenOf(lock, holder.session, holder.ticket)
-          ? undefined
-          : { lock, holder };
-  }
-
   *#claims(): Iterable<Claim> {
     for (const { holders, waiters } of this.#locks.values()) {
       yield* holders.values();
@@ -156,10 +156,10 @@ export class LockMachine implements Machine {
     some.set(idOf(claim.session, claim.ticket), claim);
   }
 
-  #grant(holder: Claim, { tokenFloor, emit }: MachineContext): void {
-    holder.token = this.#lastToken = tokenAfter(this.#lastToken, tokenFloor);
+  #grant(holder: Claim, context: MachineContext): void {
+    holder.token = this.#lastToken = tokenAfter(this.#lastToken, context.tokenFloor);
     this.#add(holder);
-    emit({ lock: holder.lock, holder } satisfies HolderChange);
+    context.notify(holder.lock, holder.member);
   }
 
   #grantNext(lock: string, { holders, waiters }: Claims, context: MachineContext): void {
@@ -167,9 +167,10 @@ export class LockMachine implements Machine {
       if (holders.size >= waiter.permits) break;
       waiters?.delete(id);
       this.#grant(waiter, context);
+      context.notify(grantsOf(waiter.member), grantText(waiter));
     }
     if (holders.size > 0) return;
     this.#locks.delete(lock);
-    context.emit({ lock, holder: undefined } satisfies HolderChange);
+    context.notify(lock, '');
   }
 }

@@ -34,7 +34,7 @@ const bytesOf = ({ name, timetable, runners }: State): number =>
 
 /**
  * Which occurrences of each schedule are done, and who runs the current one. It knows nothing of cron: runners name the
- * times, and it checks them against the log's. It emits a schedule's name when a run ends.
+ * times, and it checks them against the log's. It notifies a schedule's name when a run ends.
  */
 export class ScheduleMachine implements Machine {
   heldBytes = 0;
@@ -93,11 +93,6 @@ export class ScheduleMachine implements Machine {
         this.#add({ ...saved, runners: new Map(runners.map(({ id, session }) => [id, session])) });
   }
 
-  /** Any run may have ended in the entries that the snapshot stands for. */
-  replaces(before: ScheduleMachine): Iterable<string> {
-    return new Set([...before.#schedules.keys(), ...this.#schedules.keys()]);
-  }
-
   #claim(claim: Claim, context: MachineContext): ClaimAnswer {
     const { time, session, tokenFloor } = context;
     const state = this.#schedules.get(claim.schedule) ?? this.#create(claim, context);
@@ -149,9 +144,9 @@ export class ScheduleMachine implements Machine {
     this.#endRun(state, runner, context);
   }
 
-  #endRun(state: State, runner: string, { emit }: MachineContext): void {
+  #endRun(state: State, runner: string, context: MachineContext): void {
     if (state.holder !== runner) return;
     state.holder = '';
-    emit(state.name);
+    context.notify(state.name);
   }
 }

@@ -19,18 +19,6 @@ export interface ScheduleOptions {
 
 const MISSED: readonly unknown[] = ['latest', 'all', 'skip'] satisfies Missed[];
 
-/** Each channel's runners by the name of their schedule, so that the end of a run wakes only those that it concerns. */
-const runnersByBlock = new WeakMap<BinaryHandle, Map<string, Set<Runner>>>();
-
-function runnersAt(block: BinaryHandle): Map<string, Set<Runner>> {
-  const known = runnersByBlock.get(block);
-  if (known) return known;
-  const byName = new Map<string, Set<Runner>>();
-  runnersByBlock.set(block, byName);
-  block.subscribe((name) => byName.get(name as string)?.forEach((runner) => runner.notify()));
-  return byName;
-}
-
 /** Cron for the whole cluster: each occurrence runs at one member, one at a time and in order. */
 export class Schedule {
   readonly #block: BinaryHandle;
@@ -67,17 +55,14 @@ export class Schedule {
     checkWaitOptions('run', options, ['signal']);
 
     const runner = new Runner(this.#block, { name, timetable: this.#timetable, missed: this.#missed, work });
-    const byName = runnersAt(this.#block);
-    const runners = byName.get(name) ?? new Set();
     const stop = (): void => runner.stop();
-    byName.set(name, runners.add(runner));
+    const stopListening = this.#block.onNotify(name, () => runner.notify());
     options.signal?.addEventListener('abort', stop);
     try {
       await runner.runUntilStopped();
     } finally {
       options.signal?.removeEventListener('abort', stop);
-      runners.delete(runner);
-      if (runners.size === 0) byName.delete(name);
+      stopListening();
     }
   }
 

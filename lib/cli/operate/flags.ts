@@ -1,11 +1,11 @@
 import { readFile } from 'node:fs/promises';
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { SECRET_VARIABLE } from '../../config/properties.js';
-import { DEFAULT_PORTS, formatAddress, type Address } from '../../core/address.js';
+import { DEFAULT_PORTS, formatAddress, parseAddress, type Address } from '../../core/address.js';
 import { messageOf, QuorateError } from '../../core/errors.js';
-import { option, parseAddress } from '../../core/options.js';
+import { option } from '../../core/options.js';
+import { SECRET_VARIABLE } from '../../core/secret.js';
 import type { CallSettings } from '../../admin/client/call.js';
-import { credentialsOf, type CredentialOptions } from '../../admin/client/credentials.js';
+import { credentialsOf, type CredentialOptions } from '../../wire/caller-credentials.js';
 import { LONGEST_TIMEOUT_MS } from '../../admin/protocol/protocol.js';
 import { realEnv } from '../../runtime/env.js';
 import { findLabel } from '../../runtime/labels.js';
@@ -54,14 +54,15 @@ export const adminOption = (): Option =>
     'serve probes, metrics and a status page (default host: loopback)',
   ).argParser(addressArgument);
 
-function timeoutArgument(text: string): number {
-  const { data, error } = option.duration({ max: LONGEST_TIMEOUT_MS }).safeParse(text);
-  if (data !== undefined) return data;
-  throw new InvalidArgumentError(`It ${error.issues[0]?.message ?? 'is not valid'}.`);
-}
+export const durationOption = (flags: string, meaning: string, min = 1, max?: number): Option =>
+  new Option(flags, `${meaning}, as in 500ms or 10s`).argParser((text) => {
+    const { data, error } = option.duration({ min, ...(max && { max }) }).safeParse(text);
+    if (data !== undefined) return data;
+    throw new InvalidArgumentError(`It ${error.issues[0]?.message ?? 'is not valid'}.`);
+  });
 
 export const timeoutOption = (meaning: string): Option =>
-  new Option('--timeout <duration>', `${meaning}, as in 500ms or 10s`).argParser(timeoutArgument);
+  durationOption('--timeout <duration>', meaning, 1, LONGEST_TIMEOUT_MS);
 
 export const withCallFlags = (command: Command, timeoutSeconds: number): Command =>
   command
@@ -80,7 +81,7 @@ export const withCallFlags = (command: Command, timeoutSeconds: number): Command
 
 const badFlag = (message: string): QuorateError => new QuorateError('BAD_ARGUMENT', message);
 
-async function credentialOptionsOf({
+export async function credentialOptionsOf({
   secretFile,
   tlsCert,
   tlsKey,

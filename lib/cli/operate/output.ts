@@ -1,8 +1,33 @@
-import { messageOf, QuorateError } from '../../core/errors.js';
+import { messageOf, QuorateError, type ErrorCode } from '../../core/errors.js';
 import { printable, printableJson } from '../../util/printable.js';
 
-/** 1 is any other failure, and 0 success. */
-export const EXIT = { unhealthy: 2, outcomeUnknown: 3 } as const;
+/** 1 is any other failure, and 0 success. Those of `lock` are high, to stay apart from its command's. */
+export const EXIT = {
+  unhealthy: 2,
+  outcomeUnknown: 3,
+  notFound: 4,
+  compacted: 5,
+  lockTaken: 75,
+  lockLost: 76,
+  noSuchCommand: 127,
+} as const;
+
+const EXIT_BY_CODE: Partial<Record<ErrorCode, number>> = {
+  OUTCOME_UNKNOWN: EXIT.outcomeUnknown,
+  COMPACTED: EXIT.compacted,
+  LOCK_LOST: EXIT.lockLost,
+};
+
+/** An error with an exit code of its own. */
+export class ExitError extends QuorateError {
+  constructor(
+    readonly exitCode: number,
+    code: ErrorCode,
+    message: string,
+  ) {
+    super(code, message);
+  }
+}
 
 export interface Result {
   readonly json: unknown;
@@ -23,17 +48,23 @@ export const inCommandTerms = (message: string): string =>
   COMMAND_TERMS.reduce((text, [call, flag]) => text.replaceAll(call, flag), message);
 
 /** Runs a command, prints how it ended, and sets the exit code. */
-export async function runAndReport({ json }: { json?: boolean }, work: () => Promise<Result>): Promise<void> {
-  try {
+export const runAndReport = (flags: { json?: boolean }, work: () => Promise<Result>): Promise<void> =>
+  reportFailure(flags, async () => {
     const result = await work();
-    console.log(json ? printableJson(result.json) : result.lines.map(printable).join('\n'));
+    console.log(flags.json ? printableJson(result.json) : result.lines.map(printable).join('\n'));
     process.exitCode = result.exitCode;
+  });
+
+/** Runs a command that prints its own result. */
+export async function reportFailure({ json }: { json?: boolean }, work: () => Promise<void>): Promise<void> {
+  try {
+    await work();
   } catch (error) {
     const code = error instanceof QuorateError ? error.code : undefined;
     const message = inCommandTerms(messageOf(error));
     if (json) console.log(printableJson({ error: { code, message } }));
     else console.error(printable(code ? `${message} (${code})` : message));
-    process.exitCode = code === 'OUTCOME_UNKNOWN' ? EXIT.outcomeUnknown : 1;
+    process.exitCode = error instanceof ExitError ? error.exitCode : ((code && EXIT_BY_CODE[code]) ?? 1);
   }
 }
 

@@ -1,9 +1,16 @@
 import { Buffer } from 'node:buffer';
+import type { Connection, ConnectionEvents } from '../env.js';
 import type { ErrorCode, QuorateError } from '../errors.js';
 import type { Machine, MachineFactories, Result } from '../machine.js';
 
 /** A query to this machine name reads nothing. It only waits until a linearizable read is possible. */
 export const NO_MACHINE = '';
+
+/** The subject under which a client gets what a machine emits. */
+export const MACHINE_EVENTS = '\0events';
+
+/** A session's timeout, and how long the outcomes of its commands with idempotency keys are kept. */
+export const SESSION_DEFAULTS = { timeoutMs: 10_000, retentionMs: 3_600_000 } as const;
 
 /** A command's refusal by its machine, the same at every replica. */
 export interface Refusal {
@@ -147,6 +154,17 @@ export interface Replication {
   size(): StateSize;
   /** This channel's session, and the time on this member's monotonic clock before which no leader will end it. */
   lease(): { readonly session: number | undefined; readonly endsAt: number };
+  /**
+   * Takes over the connection of a client.
+   * @internal
+   */
+  acceptClient(connection: Connection): ConnectionEvents;
   /** Removes and returns the calls that have not ended. Call this once the member has stopped. */
   abandon(): Call[];
 }
+
+type NeedsCopy = 'setLeaderService' | 'version' | 'local';
+
+/** What handles need. A client has it too, although it has no copy of the state. */
+export type CallService = Omit<Replication, NeedsCopy | 'size' | 'acceptClient'> &
+  Partial<Pick<Replication, NeedsCopy>>;

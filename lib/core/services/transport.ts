@@ -13,8 +13,8 @@ export interface UnreachableAddress {
   readonly reason: string;
 }
 
-/** Takes over a connection on which an operator's tool has made a request, and must close it. */
-export type AdminListener = (request: string, connection: Connection) => ConnectionEvents;
+/** Takes over a connection on which a tool or a client has made a request, and must close it. Undefined refuses it. */
+export type AdminListener = (request: string, connection: Connection) => ConnectionEvents | undefined;
 
 /** Tells a member whose process has ended from one that is frozen or cut off. Usable from `start` on. */
 export interface DeathProbe {

@@ -1,9 +1,8 @@
 import { checkKeys, flagOf } from '../../core/arguments.js';
 import { checkWaitOptions, WAIT_KEYS, type WaitOptions } from '../../core/wait-options.js';
-import type { Address } from '../../core/address.js';
+import { parseAddress, type Address } from '../../core/address.js';
 import type { Env, Logger, TlsOptions } from '../../core/env.js';
 import { checkText, describeValue } from '../../core/names.js';
-import { parseAddress } from '../../core/options.js';
 import { realEnv } from '../../runtime/env.js';
 import { DEFAULT_MAX_FRAME_BYTES } from '../protocol/codes.js';
 import { pathProblem } from '../protocol/paths.js';

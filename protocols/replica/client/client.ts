@@ -1,31 +1,23 @@
-import { invariant, QuorateError } from '../../../lib/core/errors.js';
+import { invariant, type QuorateError } from '../../../lib/core/errors.js';
 import type { StackBase } from '../../../lib/core/layer.js';
-import { limits } from '../../../lib/core/limits.js';
 import { bufferOf, type Call } from '../../../lib/core/services/replication.js';
 import { isNotEverywhere } from '../state/declarations.js';
 import type { LocalClient } from '../state/executor.js';
-import { isRefusal, type Outcome } from '../state/outcome.js';
+import type { Outcome } from '../state/outcome.js';
 import type { Session } from '../state/sessions.js';
 import type { State } from '../state/state.js';
-import { CallQueue, costOf } from './call-queue.js';
+import { CallQueue } from './call-queue.js';
+import { checkRoom, checkSize, MAX_UNCOMPACTED_CALLS, sessionEndedError, settle } from './calls.js';
 import type { Commands } from './commands.js';
 import { Dispatcher, type MachineStatus } from './dispatcher.js';
 import { FirstUse } from './first-use.js';
 import { HeldResults } from './held-results.js';
 import type { LeaderRoute } from './leader-route.js';
-import { Reads } from './reads.js';
+import { OVERTAKEN, Reads } from './reads.js';
 import { ResendTimer } from './resend-timer.js';
 import type { ClientSession } from './session.js';
 
 const READ_SLICE_MS = 10;
-
-/** Up to this many waiting calls are left uncompacted, although each may keep a whole buffer of Node's pool alive. */
-const MAX_UNCOMPACTED_CALLS = 1024;
-
-function settle(call: Call, outcome: Outcome): void {
-  if (isRefusal(outcome)) call.reject(new QuorateError(outcome.code, outcome.message));
-  else call.resolve(outcome);
-}
 
 /** This member's copy of the state. */
 export interface LocalReplica {
@@ -81,11 +73,7 @@ export class Client implements LocalClient {
 
   call(call: Call, isExempt = false): void {
     if (this.#stoppedBy) throw this.#stoppedBy;
-    const { length } = call.bytes;
-    if (length > limits.commandBytes) {
-      const cure = `The limit is ${limits.commandBytes}: split it.`;
-      throw new QuorateError('TOO_LARGE', `The ${call.kind} has ${length} bytes. ${cure}`);
-    }
+    checkSize(call);
     this.#admit(call, isExempt);
     this.#dispatcher.waiting.push(call);
     this.flushSoon();
@@ -212,10 +200,7 @@ export class Client implements LocalClient {
     const count = unsent + this.#reads.length + (commands?.calls.length ?? 0);
     const unsentBytes = waiting.bytes + this.#localReads.bytes + this.#firstUse.bytes;
     const bytes = unsentBytes + this.#reads.bytes + (commands?.bytes ?? 0);
-    if (!isExempt && bytes + costOf(call) > limits.waitingBytes) {
-      const cure = 'Have fewer calls in flight, or bring a majority back.';
-      throw new QuorateError('OVERLOADED', `${count} calls already wait for the leader. ${cure}`);
-    }
+    if (!isExempt) checkRoom(call, count, bytes);
     if (count >= MAX_UNCOMPACTED_CALLS) call.compact?.();
   }
 
@@ -279,18 +264,12 @@ export class Client implements LocalClient {
   }
 
   #refuseReadsBefore(seq: number): void {
-    const message =
-      'This member may have caught up past a write that was issued after this read. Read again.';
-    for (let read; (read = this.#reads.takeBefore(seq));)
-      read.reject(new QuorateError('READ_OVERTAKEN', message));
+    for (let read; (read = this.#reads.takeBefore(seq));) settle(read, OVERTAKEN);
   }
 
   /** Commands with a sequence number never move to a new session, because some may have been applied in the old session. */
   #sessionEnded({ calls, lastAssignedSeq }: Commands): void {
-    const message =
-      "This member's session ended: it was out of the leader's reach for session_timeout, or the group was reset. " +
-      'The command took effect once or not at all: read the state to learn which.';
-    for (const call of calls) call.reject(new QuorateError('OUTCOME_UNKNOWN', message));
+    for (const call of calls) call.reject(sessionEndedError('member'));
     this.#refuseReadsBefore(lastAssignedSeq);
     this.#reads.sessionEnded();
     this.session.ended();

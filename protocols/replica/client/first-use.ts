@@ -127,7 +127,9 @@ export class FirstUse {
 
   /** The members of the view that have no session. The log's declarations under their names may be from older code. */
   #unregistered(): Member[] {
-    const owners = new Set(Array.from(this.state().sessions, ({ settings }) => ownerOf(settings.nonce)?.id));
+    const owners = new Set(
+      Array.from(this.state().sessions.ofMembers, ({ settings }) => ownerOf(settings.nonce)?.id),
+    );
     return this.viewMembers().filter(({ id }) => !owners.has(id));
   }
 

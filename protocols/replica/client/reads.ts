@@ -1,8 +1,13 @@
 import { Queue } from '../../../lib/util/queue.js';
-import type { Call } from '../../../lib/core/services/replication.js';
+import type { Call, Refusal } from '../../../lib/core/services/replication.js';
 import { costOf } from './call-queue.js';
 
 const MAX_PENDING_BYTES = 16 * 2 ** 20;
+
+export const OVERTAKEN: Refusal = {
+  code: 'READ_OVERTAKEN',
+  message: 'This member may have caught up past a write that was issued after this read. Read again.',
+};
 
 interface Read {
   readonly call: Call;

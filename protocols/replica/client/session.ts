@@ -1,5 +1,4 @@
-import { ownedId } from '../../../lib/core/incarnation.js';
-import type { StackBase } from '../../../lib/core/layer.js';
+import type { Clock } from '../../../lib/util/clock.js';
 import { KEEPALIVES_PER_TIMEOUT, TICK_MS } from '../common/timing.js';
 import type { Declared } from '../state/declarations.js';
 import { proposalOf, registrationOf, type Proposal } from '../state/entries.js';
@@ -8,15 +7,20 @@ import { Commands } from './commands.js';
 import type { LeaderRoute } from './leader-route.js';
 import { Lease } from './lease.js';
 
-/** The room that a batch leaves for its header, so that the batch travels as one message. */
-const HEADER_BYTES = 128;
+/** The member or client whose session it is. A member knows its name, address and sizes only once it has started. */
+export interface SessionOwner {
+  readonly clock: Clock;
+  name(): string;
+  newNonce(): string;
+  batchBytes(): number;
+}
 
 /** What this member says about itself when it registers. */
 export interface Registration {
   readonly timeoutMs: number;
   readonly retentionMs: number;
   readonly machines: Declared;
-  readonly capacity: Capacity;
+  readonly capacity?: Capacity;
 }
 
 /** This channel's side of its session: registers it, keeps it alive, holds its lease, and registers anew after its end. */
@@ -37,12 +41,12 @@ export class ClientSession {
   #periodicKeepAliveAt = 0;
 
   constructor(
-    private readonly stack: StackBase,
+    private readonly owner: SessionOwner,
     private readonly leader: Pick<LeaderRoute, 'keepAlive' | 'propose'>,
     private readonly registration: Registration,
     private readonly leaseChanged: () => void,
   ) {
-    this.lease = new Lease(stack.env.clock, registration.timeoutMs);
+    this.lease = new Lease(owner.clock, registration.timeoutMs);
   }
 
   get id(): number | undefined {
@@ -51,12 +55,7 @@ export class ClientSession {
 
   /** How this channel recognises its registration in the log. */
   get nonce(): string {
-    const { stack } = this;
-    return (this.#nonce ??= ownedId(
-      stack.env.random,
-      stack.self,
-      stack.service('transport').deathProbe?.site,
-    ));
+    return (this.#nonce ??= this.owner.newNonce());
   }
 
   get isClosing(): boolean {
@@ -85,7 +84,7 @@ export class ClientSession {
 
   /** Call this at each tick. It reads the clock and does not count ticks, because a busy event loop gives few ticks. */
   keepAliveIfDue(): void {
-    const now = this.stack.env.clock.now();
+    const now = this.owner.clock.now();
     if (now - this.#periodicKeepAliveAt <= this.registration.timeoutMs / KEEPALIVES_PER_TIMEOUT - TICK_MS / 2)
       return;
     this.#periodicKeepAliveAt = now;
@@ -112,7 +111,7 @@ export class ClientSession {
 
   began(id: number): void {
     this.hasJoined = true;
-    this.commands = new Commands(id, this.stack.service('fragmentation').fragmentBytes - HEADER_BYTES);
+    this.commands = new Commands(id, this.owner.batchBytes());
     this.leaseChanged();
     this.keepAlive();
   }
@@ -133,7 +132,7 @@ export class ClientSession {
 
   #registerEntry(): Proposal {
     const { timeoutMs, retentionMs, machines, capacity } = this.registration;
-    const settings = { nonce: this.nonce, member: this.stack.name, timeoutMs, retentionMs };
+    const settings = { nonce: this.nonce, member: this.owner.name(), timeoutMs, retentionMs };
     return registrationOf({ settings, machines }, capacity);
   }
 }

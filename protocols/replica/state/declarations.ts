@@ -82,6 +82,11 @@ export class Declarations {
     return this.lacking(machine).length > 0 ? notEverywhere(machine) : undefined;
   }
 
+  /** A client's command may name any machine, even while no member has declared its own. */
+  clientRefusalOfFirstUse(machine: string): Refusal | undefined {
+    return this.byMember.size === 0 ? notEverywhere(machine) : this.refusalOfFirstUse(machine);
+  }
+
   /** The rule by which logs of format 1 were applied: only a majority of the voters had to have the machine. */
   format1RefusalOfFirstUse(machine: string, voters: readonly string[]): Refusal | undefined {
     const lacking = voters.filter(

@@ -72,9 +72,9 @@ export function proposalOf(header: EntryHeader, count = 1, body?: CommandBytes):
   return { data, count };
 }
 
-export const registrationOf = (member: ValueOf<typeof register>, capacity: Capacity): Proposal =>
+export const registrationOf = (member: ValueOf<typeof register>, capacity?: Capacity): Proposal =>
   proposalOf(
-    capacity.bytes === Infinity
+    !capacity || capacity.bytes === Infinity
       ? { type: 'register', ...member }
       : { type: 'registerWithLimit', ...member, capacity },
   );

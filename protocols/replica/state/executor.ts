@@ -16,7 +16,7 @@ import { asMachineFailure, refusalOf, type HostedMachine } from './machines.js';
 import { digestOf, withDigest, type Outcome } from './outcome.js';
 import type { ReplayGuard } from './replay-guard.js';
 import type { ReplayVerifier } from './replay-verifier.js';
-import type { Session } from './sessions.js';
+import { isClientNonce, type Session } from './sessions.js';
 import { Restorer } from './snapshot.js';
 import { emptyState, type State } from './state.js';
 
@@ -40,16 +40,28 @@ interface OpenBatch {
   readonly commands: BatchReader;
 }
 
-/** This member's own client, which learns its outcomes from the commands that are applied here. */
-export interface LocalClient {
-  /** `hasJoined` is true once the log has opened a session for this client. All entries before that are a replay. */
-  readonly session: { readonly id: number | undefined; readonly hasJoined: boolean };
+/** Learns the outcomes of one session's commands as they are applied here. */
+export interface SessionClient {
   /** Runs the reads that were made before command `seq`. False if the clock reached `until` first: call it again then. */
   runReadsBefore(seq: number, until: number): boolean;
   /** `isBuiltIn` is true only if the command is known to be for a built-in machine. */
   applied(outcome: Outcome, isBuiltIn: boolean): void;
-  /** A session has begun or ended, or a snapshot has replaced them all. */
+}
+
+/** This member's own client. */
+export interface LocalClient extends SessionClient {
+  /** `hasJoined` is true once the log has opened a session for this client. All entries before that are a replay. */
+  readonly session: { readonly id: number | undefined; readonly hasJoined: boolean };
+  /** A member's session has begun or ended, or a snapshot has replaced them all. */
   sessionsChanged(state: State): void;
+}
+
+/** The clients that are not members, and have connected to this one. */
+export interface RemoteClients {
+  withNonce(
+    nonce: string,
+  ): (SessionClient & { sessionChanged(session: Session | undefined): void }) | undefined;
+  stateReplaced(): void;
 }
 
 export type StateHost = Pick<ReplicationHost, 'machines' | 'event' | 'hasListeners' | 'notified' | 'missed'>;
@@ -72,6 +84,7 @@ export class Executor {
     log: Logger,
     private readonly host: StateHost,
     private readonly client: LocalClient,
+    private readonly remoteClients: RemoteClients,
     private readonly verifier: ReplayVerifier,
     guard: ReplayGuard,
   ) {
@@ -155,6 +168,7 @@ export class Executor {
     this.verifier.stateReplaced();
     replaced();
     this.client.sessionsChanged(state);
+    this.remoteClients.stateReplaced();
     this.host.missed(isReplay);
     for (const name of new Set([...previous.used.keys(), ...state.machines.used.keys()])) {
       if (!this.host.hasListeners(name)) continue;
@@ -231,6 +245,8 @@ export class Executor {
     const { sessions, declarations, limits } = this.state;
     const { member, nonce } = header.settings;
     if (!sessions.register(this.#context.index, header.settings)) return;
+    if (isClientNonce(nonce))
+      return this.remoteClients.withNonce(nonce)?.sessionChanged(sessions.withNonce(nonce));
     declarations.byMember.set(member, declaredOf(header.machines));
     limits.set(member, 'capacity' in header ? header.capacity : undefined, ownerOf(nonce)?.site ?? '');
     this.#membersChanged();
@@ -239,11 +255,13 @@ export class Executor {
 
   #endSession(id: number): void {
     const { sessions, machines, checkpoints } = this.state;
-    if (!sessions.end(id)) return;
+    const nonce = sessions.end(id)?.settings.nonce;
+    if (nonce === undefined) return;
     // The session's member may be closing for a deploy, so record the state that the old code made.
-    if (checkpoints.changedAt > checkpoints.fullAt) this.#callForFullCheckpoint();
+    if (!isClientNonce(nonce) && checkpoints.changedAt > checkpoints.fullAt) this.#callForFullCheckpoint();
     this.#context.session = id;
     this.#hooks.sessionEnded(machines);
+    if (isClientNonce(nonce)) return this.remoteClients.withNonce(nonce)?.sessionChanged(undefined);
     this.#membersChanged();
     this.client.sessionsChanged(this.state);
   }
@@ -251,7 +269,10 @@ export class Executor {
   /** The result depends on the log alone, so every member raises a machine's version at the same index. */
   #membersChanged(): void {
     const { sessions, declarations, limits, machines } = this.state;
-    const members = new Set([...this.#voters, ...Array.from(sessions, ({ settings }) => settings.member)]);
+    const members = new Set([
+      ...this.#voters,
+      ...Array.from(sessions.ofMembers, ({ settings }) => settings.member),
+    ]);
     declarations.keepOnly(members);
     limits.keepOnly(members);
     this.isMajorityDeclared = declarations.coversMajorityOf(this.#voters);
@@ -260,13 +281,13 @@ export class Executor {
   }
 
   /** A machine becomes part of the state with its first command. */
-  #targetOf(name: string, keyed: boolean): Target {
+  #targetOf(name: string, keyed: boolean, isClients = false): Target {
     const { machines, declarations } = this.state;
     const hosted = machines.used.get(name);
     if (hosted) return { hosted, refusal: undefined, keyed };
     const refusal = this.#context.isFormat1
       ? declarations.format1RefusalOfFirstUse(name, this.#voters)
-      : declarations.refusalOfFirstUse(name);
+      : declarations[isClients ? 'clientRefusalOfFirstUse' : 'refusalOfFirstUse'](name);
     return refusal
       ? { hosted: undefined, refusal, keyed }
       : { hosted: machines.use(name, declarations.commonVersion(name) ?? 1), refusal, keyed };
@@ -282,7 +303,8 @@ export class Executor {
     session.outcomes.forgetUpTo(header.seen);
     state.lastCommandIndex = index;
 
-    const targets = header.targets.map(({ machine, keyed }) => this.#targetOf(machine, keyed));
+    const isClients = !state.sessions.ofMembers.has(session);
+    const targets = header.targets.map(({ machine, keyed }) => this.#targetOf(machine, keyed, isClients));
     if (isReplay && header.type === 'commands') this.verifier.lookForChanges(state, index, header, seen);
     return { session, targets, commands: new BatchReader(body) };
   }
@@ -290,6 +312,7 @@ export class Executor {
   #applyCommands({ session, targets, commands }: OpenBatch, lastIndex: number, until: number): boolean {
     const { outcomes } = session;
     const isOwn = session.id === this.client.session.id;
+    const client = isOwn ? this.client : this.remoteClients.withNonce(session.settings.nonce);
     const context = this.#context;
     context.session = session.id;
     const keysExpireAt = context.expiryTime + session.settings.retentionMs;
@@ -303,7 +326,7 @@ export class Executor {
         readAt = now;
         work = 0;
       }
-      if (isOwn && !this.client.runReadsBefore(outcomes.last + 1, until)) return false;
+      if (client && !client.runReadsBefore(outcomes.last + 1, until)) return false;
       commands.advance();
       work += WORK.perCommand + commands.end - commands.start;
       const { hosted, refusal, keyed } = targets[commands.tag] as Target;
@@ -317,7 +340,7 @@ export class Executor {
       }
       this.#addToChecksums(hosted, outcome);
       outcomes.record(outcome);
-      if (isOwn) this.client.applied(outcome, hosted?.isUserMachine === false);
+      client?.applied(outcome, hosted?.isUserMachine === false);
     }
     return true;
   }

@@ -11,6 +11,12 @@ export const sessionSettingsSchema = {
 } as const;
 type SessionSettings = ValueOf<typeof sessionSettingsSchema>;
 
+const CLIENT_MARK = 'client:';
+
+/** A nonce says whether its session is a client's. Such a session has no say in the machines or the size of the state. */
+export const clientNonce = (id: string): string => CLIENT_MARK + id;
+export const isClientNonce = (nonce: string): boolean => nonce.startsWith(CLIENT_MARK);
+
 /** One channel's session, as every replica knows it. Its id is the log index of its registration. */
 export class Session {
   /**
@@ -30,6 +36,8 @@ export class Session {
 
 /** The open sessions, in the order in which they were registered. */
 export class Sessions {
+  /** The sessions that are not clients'. */
+  readonly ofMembers = new Set<Session>();
   readonly #byId = new Map<number, Session>();
   readonly #byNonce = new Map<string, Session>();
 
@@ -52,16 +60,18 @@ export class Sessions {
     return true;
   }
 
-  /** Applies an `end` entry. False if that session is not open. */
-  end(id: number): boolean {
+  /** Applies an `end` entry. Undefined if that session is not open. */
+  end(id: number): Session | undefined {
     const session = this.#byId.get(id);
-    if (!session) return false;
+    if (!session) return undefined;
+    this.ofMembers.delete(session);
     this.#byId.delete(id);
     this.#byNonce.delete(session.settings.nonce);
-    return true;
+    return session;
   }
 
   add(session: Session): Session {
+    if (!isClientNonce(session.settings.nonce)) this.ofMembers.add(session);
     this.#byId.set(session.id, session);
     this.#byNonce.set(session.settings.nonce, session);
     return session;

@@ -50,7 +50,7 @@ async function withMembers(settings, use) {
     server.stop = server.kill;
     return server;
   }
-  return withProcesses(settings, spawn, use);
+  return withProcesses(settings, spawn, (members) => use(members, clientUrls));
 }
 
 const etcdVersion = () =>

@@ -14,8 +14,8 @@ export const REPLICA_BUGS = {
       // The copy reaches the machine alone, so that nothing but its second effect gives it away.
       [
         'protocols/replica/state/executor.ts',
-        'const isOwn = session.id',
-        'const isCopy = Reflect.get(commands, "isCopy"); const isOwn = !isCopy && session.id',
+        'const client = isOwn ?',
+        'const isCopy = Reflect.get(commands, "isCopy"); const client = isCopy ? undefined : isOwn ?',
       ],
       [
         'protocols/replica/state/executor.ts',

@@ -32,8 +32,8 @@ class Journal {
   }
 }
 
-/** A user's machine: replicas agree at each index, each command applies once, and a channel's calls keep their order. */
-export function journal(run) {
+/** Adds a journal of this name to the members. `keepCalling` takes a channel or a client, and `check` those that live. */
+export function journalNamed(run, name) {
   const { random } = run.sim;
   const { backlog } = run.lasting;
   const calls = [];
@@ -42,7 +42,7 @@ export function journal(run) {
   let seen = 0;
 
   function witness(index, what, isInTime, id) {
-    backlog.delete(id);
+    backlog.delete(`${name} ${id}`);
     const first = applied.get(index) ?? what;
     applied.set(index, first);
     if (first !== what) run.fail(new Error(`Index ${index} was applied as ${first}, and as ${what}.`));
@@ -50,12 +50,12 @@ export function journal(run) {
   }
 
   async function call(channel, timeout, writeShare) {
-    const machine = channel.machine('journal');
+    const machine = channel.machine(name);
     const id = random.chance(writeShare) ? calls.length : undefined;
     const entry = { id, channel, floor: seen };
     const padding = 'x'.repeat(random.pick([0, 0, 0, 1500]));
     calls.push(entry);
-    if (id !== undefined) backlog.set(id, padding.length);
+    if (id !== undefined) backlog.set(`${name} ${id}`, padding.length);
     try {
       entry.place = await (id === undefined
         ? machine.query('length', { timeout })
@@ -64,22 +64,21 @@ export function journal(run) {
     } catch (error) {
       run.allow(error, ['TIMEOUT', 'CLOSED', id === undefined ? 'READ_OVERTAKEN' : 'OUTCOME_UNKNOWN']);
       entry.code = error.code;
-      if (error.code !== 'OUTCOME_UNKNOWN') backlog.delete(id);
+      if (error.code !== 'OUTCOME_UNKNOWN') backlog.delete(`${name} ${id}`);
     }
   }
 
-  run.machines.journal = () => new Journal(witness);
-  run.fleet.observers.push((channel) => {
+  run.machines[name] = () => new Journal(witness);
+  function keepCalling(channel, repeat = (step) => run.keepCalling(channel, step)) {
     // A read waits for its channel's writes, so only one that has none can be answered by a stranded leader.
     const writeShare = random.pick([0, 0.6, 0.6, 0.9]);
-    run.keepCalling(channel, () => {
+    repeat(() => {
       for (let burst = random.pick([1, 1, 4]); burst > 0; burst--)
         run.track(call(channel, random.pick([5, 500, 60_000, 60_000]), writeShare));
     });
-  });
+  }
 
-  return async () => {
-    const { channels } = run.fleet;
+  async function check(channels) {
     await Promise.all(channels.map((channel) => call(channel, run.timeLeft, 1)));
     assert.deepEqual(
       calls.slice(-channels.length).flatMap(({ code }) => code ?? []),
@@ -87,13 +86,20 @@ export function journal(run) {
       'A write failed after the faults.',
     );
     // A command whose caller gave up may still be on its way, and each channel's read waits for its own.
-    await Promise.all(channels.map((channel) => channel.machine('journal').query('length')));
-    const [ids, ...others] = await Promise.all(
-      channels.map((channel) => channel.machine('journal').query('all')),
-    );
+    await Promise.all(channels.map((channel) => channel.machine(name).query('length')));
+    const [ids, ...others] = await Promise.all(channels.map((channel) => channel.machine(name).query('all')));
     for (const other of others) assert.deepEqual(other, ids, 'Two replicas differ.');
     checkCalls(calls, ids);
-  };
+  }
+
+  return { keepCalling, check };
+}
+
+/** A user's machine: replicas agree at each index, each command applies once, and a channel's calls keep their order. */
+export function journal(run) {
+  const { keepCalling, check } = journalNamed(run, 'journal');
+  run.fleet.observers.push((channel) => keepCalling(channel));
+  return () => check(run.fleet.channels);
 }
 
 function checkCalls(calls, ids) {

@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { checkKeys } from '../../../core/arguments.js';
-import { Condition } from '../../../channel/condition.js';
-import type { CloseOptions } from '../../../channel/types.js';
+import { Condition } from '../../../core/condition.js';
+import type { CloseOptions } from '../../../machines/closing.js';
 import { checkWaitOptions, type WaitOptions } from '../../../core/wait-options.js';
 import { Waits } from '../../../util/waits.js';
 import { formatAddress, type Address } from '../../../core/address.js';

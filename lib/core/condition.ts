@@ -1,4 +1,4 @@
-import { interruptionError, type WaitOptions } from '../core/wait-options.js';
+import { interruptionError, type WaitOptions } from './wait-options.js';
 import type { Waiter, Waits } from '../util/waits.js';
 
 interface ConditionWaiter extends Waiter {

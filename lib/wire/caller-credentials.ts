@@ -1,8 +1,8 @@
-import type { Disk } from '../../core/disk.js';
-import type { TlsOptions } from '../../core/env.js';
-import type { Secret } from '../../core/secret.js';
-import { tlsWithCertificates, tlsWithKeys, type CertificateFiles } from '../../wire/credentials.js';
-import { keysOf } from '../../wire/keys.js';
+import type { Disk } from '../core/disk.js';
+import type { TlsOptions } from '../core/env.js';
+import type { Secret } from '../core/secret.js';
+import { tlsWithCertificates, tlsWithKeys, type CertificateFiles } from './credentials.js';
+import { keysOf } from './keys.js';
 
 /** The secrets or certificate files, under the names of the transport's options. */
 export interface CredentialOptions extends Partial<CertificateFiles> {

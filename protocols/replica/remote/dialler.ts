@@ -1,0 +1,139 @@
+import { formatAddress, sameAddress, type Address } from '../../../lib/core/address.js';
+import type { Env, TlsOptions } from '../../../lib/core/env.js';
+import type { Member } from '../../../lib/core/member.js';
+import type { Hello } from '../../../lib/wire/handshake.js';
+import { isOneCluster, parseScope, type Scope } from '../../../lib/wire/scope.js';
+import { TICK_MS } from '../common/timing.js';
+import { MemberLink, type Failure, type LinkEvents } from './member-link.js';
+
+/** How long a member may owe an answer. It doubles each time that a member is given up, in case the link is only slow. */
+export const PATIENCE_MS = { first: 1500, most: 24_000 };
+/** The pause after every address has been tried. */
+const BACKOFF_MS = { first: 20, most: 1000 };
+/** A link that lasts this long shows that the patience is enough. */
+const STEADY_TICKS = 60_000 / TICK_MS;
+
+export interface DialSettings {
+  readonly addresses: readonly Address[];
+  /** Undefined for that of the first member that serves. */
+  readonly cluster: string | undefined;
+  /** Tried in turn. With none, the connection is plain. */
+  credentials(): readonly TlsOptions[];
+}
+
+interface Target {
+  readonly address: Address;
+  readonly tls: TlsOptions | undefined;
+  /** Another secret has just been tried at this address. */
+  readonly isSpareSecret: boolean;
+  /** Set for an address that a member has told of. Whatever else answers there may be a stranger, as behind a tunnel. */
+  readonly memberId?: string;
+}
+
+/** Keeps a client linked to one member, and moves on to the next when that one fails or falls silent. */
+export class Dialler {
+  link: MemberLink | undefined;
+  /** The members that the last one told of. */
+  members: readonly Member[] = [];
+  #round: Target[] = [];
+  #scope: Scope | undefined;
+  /** By address, since a member last served. */
+  readonly #failures = new Map<string, Failure>();
+  #patienceMs = PATIENCE_MS.first;
+  #backoffMs = 0;
+  #servedTicks = 0;
+
+  constructor(
+    private readonly env: Pick<Env, 'clock' | 'network' | 'random'>,
+    private readonly settings: DialSettings,
+    private readonly events: Pick<LinkEvents, 'control' | 'outcome'> & {
+      lost(): void;
+      /** Every address has failed in a way that waiting is unlikely to cure. */
+      exhausted(): void;
+    },
+  ) {}
+
+  /** What each address has last said, in whole sentences. */
+  get whyUnserved(): string {
+    const reasons = Array.from(this.#failures, ([address, { reason }]) => `${address}: ${reason}`);
+    if (this.link && !this.#failures.has(this.link.name))
+      reasons.push(`${this.link.name}: It has not answered yet.`);
+    return reasons.join(' ');
+  }
+
+  dial(): void {
+    if (this.#round.length === 0) this.#round = this.#targets();
+    const target = this.#round.shift() as Target;
+    this.link = new MemberLink(this.env.network, target.address, target.tls, {
+      ...this.events,
+      whyWrong: (hello) => this.#whyWrong(target, hello),
+      failed: (failure) => this.#failed(target, failure),
+    });
+  }
+
+  /** The linked member serves. */
+  served(): void {
+    this.#scope ??= parseScope(this.link?.hello?.cluster ?? '');
+    this.#failures.clear();
+    this.#round = [];
+    this.#backoffMs = this.#servedTicks = 0;
+  }
+
+  /** Silence is counted in ticks, so that a stall of this process is not taken for one of the member. It is no fault for `graceTicks`. */
+  tick(graceTicks: number): void {
+    const { link } = this;
+    const patienceMs = this.#patienceMs;
+    if (++this.#servedTicks === STEADY_TICKS) this.#patienceMs = PATIENCE_MS.first;
+    if (!link || (++link.silentTicks - graceTicks) * TICK_MS <= patienceMs) return;
+    this.#patienceMs = Math.min(2 * patienceMs, PATIENCE_MS.most);
+    link.fail(`It was silent for ${patienceMs} ms.`);
+  }
+
+  /** The given addresses come first, in random order, so that clients spread over the members. One that has just failed comes last. */
+  #targets(): Target[] {
+    const { addresses } = this.settings;
+    const told = this.members.filter((member) => !addresses.some((one) => sameAddress(one, member.address)));
+    const rank = (address: Address, tier: number): number =>
+      tier + this.env.random.fraction() + (this.#failures.has(formatAddress(address)) ? 2 : 0);
+    const credentials = this.settings.credentials();
+    return [
+      ...addresses.map((address) => ({ rank: rank(address, 0), address })),
+      ...told.map(({ id, address }) => ({ rank: rank(address, 1), address, memberId: id })),
+    ]
+      .sort((a, b) => a.rank - b.rank)
+      .flatMap((target) =>
+        (credentials.length > 0 ? credentials : [undefined]).map((tls, place) => ({
+          ...target,
+          tls,
+          isSpareSecret: place > 0,
+        })),
+      );
+  }
+
+  #whyWrong({ memberId }: Target, hello: Hello): string | undefined {
+    const theirs = parseScope(hello.cluster);
+    const wanted = this.settings.cluster ?? this.#scope?.cluster ?? theirs.cluster;
+    if (theirs.cluster !== wanted) return `It is in cluster "${theirs.cluster}", and not in "${wanted}".`;
+    if (this.#scope && !isOneCluster(theirs, this.#scope)) return 'It belongs to another project.';
+    return memberId === undefined || memberId === hello.member.id
+      ? undefined
+      : 'The member that was there has gone.';
+  }
+
+  #failed({ address, isSpareSecret }: Target, failure: Failure): void {
+    const { clock, random } = this.env;
+    const name = formatAddress(address);
+    const known = [...this.settings.addresses, ...this.members.map((member) => member.address)].map(
+      formatAddress,
+    );
+    for (const other of this.#failures.keys()) if (!known.includes(other)) this.#failures.delete(other);
+    // Of several secrets, all but one are refused. What the member says to that one matters more.
+    if (!isSpareSecret || this.link?.hello) this.#failures.set(name, failure);
+    this.link = undefined;
+    this.events.lost();
+    if (this.#round.length > 0) return void clock.after(0, () => this.dial());
+    if ([...this.#failures.values()].every(({ isDefinite }) => isDefinite)) this.events.exhausted();
+    clock.after(this.#backoffMs * (0.5 + random.fraction()), () => this.dial());
+    this.#backoffMs = Math.min(Math.max(2 * this.#backoffMs, BACKOFF_MS.first), BACKOFF_MS.most);
+  }
+}
