@@ -45,6 +45,13 @@ describe('what a program loads', () => {
     expect(urls).not.to.include('node:tls');
   });
 
+  it("is no layer, storage or stack file, for 'quorate/client'", async () => {
+    const { urls, packages } = await loadedBy(`await import('quorate/client');`);
+    expect(packages).not.to.include('zod');
+    const unused = /\/lib\/(channel|config|stack|storage\/log)\/|\/protocols\/(?!replica)/;
+    expect(urls.filter((url) => unused.test(url))).to.eql([]);
+  });
+
   it('is nothing of the other commands or of stack files, for zk-server', async () => {
     const folder = await mkdtemp(join(tmpdir(), 'quorate-loading-'));
     try {

@@ -2,6 +2,7 @@ import type { Address } from '../core/address.js';
 import type { ClientConnection, ConnectionEvents } from '../core/env.js';
 import { Queue } from '../util/queue.js';
 import { FRAME_PREFIX_BYTES } from '../wire/frame.js';
+import { decodeControl } from '../wire/handshake.js';
 import { CONTROL } from '../wire/message.js';
 import type { SimulatedProcess } from './process.js';
 import type { Wires } from './wires.js';
@@ -34,8 +35,9 @@ export class SimulatedSocket implements ClientConnection {
   #early: Buffer[] = [];
   /** The transport's own frames that are under way. */
   #handshakeFrames = 0;
-  /** It carries some other protocol than the stack's, which interceptors could not read. */
+  /** It carries some other protocol than the stack's, such as a tool's or a client's, which interceptors could not read. */
   #isForeign = false;
+  #hasWritten = false;
   /** Set while this end is paused, with what to do when it reads again. */
   #onResume: (() => void)[] | undefined;
 
@@ -72,6 +74,9 @@ export class SimulatedSocket implements ClientConnection {
 
     const deliver = (): void => other.#receive(frame);
     const message = frame.subarray(FRAME_PREFIX_BYTES);
+    if (!this.#hasWritten && decodeControl(message)?.type === 'operator')
+      this.#isForeign = other.#isForeign = true;
+    this.#hasWritten = true;
     // A reordered or duplicated frame must still not overtake the handshake.
     const deliverOutOfOrder = (): void => (this.#handshakeFrames > 0 ? this.#send(0, deliver) : deliver());
     if (this.#isForeign) this.#send(frame.length, deliver);

@@ -21,6 +21,7 @@ import {
   snapshotting,
 } from '../support/consensus.js';
 import { start } from '../support/elastic.js';
+import { setRoundTrip } from '../support/networks.js';
 import { logged, recorded, rejection, simulated, tracked } from '../support/sim.js';
 
 const SECRET = 'the secret of this cluster';
@@ -275,6 +276,25 @@ describe('A client', () => {
       expect(await counterAt(client).get()).to.equal(0);
       expect(recoveries).to.eql([{ keptUntil: 0 }]);
     }),
+  );
+
+  it(
+    'connects over a round trip of 2 s, and then stays with its member',
+    simulated(
+      async (sim) => {
+        const channels = await quietCluster(sim);
+        setRoundTrip(sim, 2000);
+        await sim.sleep(30_000);
+        const client = await clientOf(sim, channels, { timeout: 30_000 });
+        const { member } = client.status();
+        for (let second = 0; second < 70; second++) {
+          await sim.sleep(1000);
+          expect(client.status().member).to.equal(member);
+        }
+        expect(await counterAt(client).add(1)).to.equal(1);
+      },
+      { runs: 1 },
+    ),
   );
 
   it(

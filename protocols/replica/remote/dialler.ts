@@ -10,7 +10,7 @@ import { MemberLink, type Failure, type LinkEvents } from './member-link.js';
 export const PATIENCE_MS = { first: 1500, most: 24_000 };
 /** The pause after every address has been tried. */
 const BACKOFF_MS = { first: 20, most: 1000 };
-/** A link that lasts this long shows that the patience is enough. */
+/** A link that lasts this long ends the doubling of the patience. */
 const STEADY_TICKS = 60_000 / TICK_MS;
 
 export interface DialSettings {
@@ -42,6 +42,9 @@ export class Dialler {
   #patienceMs = PATIENCE_MS.first;
   #backoffMs = 0;
   #servedTicks = 0;
+  #dialledAt = 0;
+  /** How long the present link took to serve, which is several of its round trips. */
+  #handshakeMs = 0;
 
   constructor(
     private readonly env: Pick<Env, 'clock' | 'network' | 'random'>,
@@ -64,6 +67,7 @@ export class Dialler {
   dial(): void {
     if (this.#round.length === 0) this.#round = this.#targets();
     const target = this.#round.shift() as Target;
+    this.#dialledAt = this.env.clock.now();
     this.link = new MemberLink(this.env.network, target.address, target.tls, {
       ...this.events,
       whyWrong: (hello) => this.#whyWrong(target, hello),
@@ -74,6 +78,7 @@ export class Dialler {
   /** The linked member serves. */
   served(): void {
     this.#scope ??= parseScope(this.link?.hello?.cluster ?? '');
+    this.#handshakeMs = Math.min(this.env.clock.now() - this.#dialledAt, PATIENCE_MS.most);
     this.#failures.clear();
     this.#round = [];
     this.#backoffMs = this.#servedTicks = 0;
@@ -83,10 +88,11 @@ export class Dialler {
   tick(graceTicks: number): void {
     const { link } = this;
     const patienceMs = this.#patienceMs;
-    if (++this.#servedTicks === STEADY_TICKS) this.#patienceMs = PATIENCE_MS.first;
+    if (++this.#servedTicks === STEADY_TICKS)
+      this.#patienceMs = Math.max(PATIENCE_MS.first, this.#handshakeMs);
     if (!link || (++link.silentTicks - graceTicks) * TICK_MS <= patienceMs) return;
     this.#patienceMs = Math.min(2 * patienceMs, PATIENCE_MS.most);
-    link.fail(`It was silent for ${patienceMs} ms.`);
+    link.fail(`It was silent for ${Math.round(patienceMs)} ms.`);
   }
 
   /** The given addresses come first, in random order, so that clients spread over the members. One that has just failed comes last. */

@@ -76,7 +76,7 @@ export class MemberLink {
           else if (cause === 'failed') this.fail(`It cannot be reached: ${messageOf(error)}.`, !this.hello);
           else if (!this.hello) this.fail(credentialsRefused(tls), cause === 'untrusted');
           else if (this.#isWelcome) this.fail('It hung up.');
-          else this.fail('It hung up after its greeting, as a member does whose stack has no REPLICA layer.');
+          else this.fail('It hung up after its greeting. Its stack may have no REPLICA layer.');
         },
       },
     );

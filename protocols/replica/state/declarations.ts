@@ -1,4 +1,4 @@
-import { majorityOf } from '../../../lib/consensus/index.js';
+import { majorityOf } from '../../../lib/consensus/voters/configuration.js';
 import type { Machine } from '../../../lib/core/machine.js';
 import type { Refusal } from '../../../lib/core/services/replication.js';
 import type { ValueOf } from '../../../lib/core/schema.js';

@@ -85,12 +85,13 @@ export class TcpConnection implements ConnectionEvents {
   /** It has shown that no other member of this cluster listens there. A reset or a failed handshake does not. */
   foundNobody = false;
   gotHello = false;
+  /** The other end is a tool or a client, whose request comes a round trip after its greeting. */
+  isOperator = false;
   /** The other end has nothing to do with this cluster, so a failure is not worth reporting. */
   isUnrelated: boolean;
   #version: number | undefined;
   /** Whoever has taken the socket over: the admin server, or `SilentConnections`. */
   #delegate: ConnectionEvents | undefined;
-  #isOperator = false;
   #silentTicks = 0;
   #wroteThisTick = false;
   readonly #clusterFilter: ClusterFilter;
@@ -207,12 +208,12 @@ export class TcpConnection implements ConnectionEvents {
       else if (control.type === 'duplicate') this.end('duplicate');
       return this.state !== 'handshake';
     }
-    if (this.#isOperator) {
+    if (this.isOperator) {
       if (control.type === 'request') this.#handOver(control.text);
       return control.type === 'request';
     }
     if (control.type === 'operator' && !this.dialled) this.#greetOperator(control);
-    if (control.type !== 'hello') return this.#isOperator;
+    if (control.type !== 'hello') return this.isOperator;
     this.#version = agreedVersion(control);
 
     // Send our hello even if we refuse the peer, so that both ends can log why.
@@ -229,7 +230,7 @@ export class TcpConnection implements ConnectionEvents {
   }
 
   #greetOperator(control: Control & { type: 'operator' }): void {
-    this.#isOperator = true;
+    this.isOperator = true;
     this.isUnrelated = false;
     this.#sendControl(helloFrom(this.stack.self, this.#clusterFilter.scope));
     if (agreedVersion(control) === undefined) this.#refuse(versionClash('a tool', control), 'notPeer');

@@ -198,7 +198,7 @@ export class TcpMesh implements ConnectionOwner {
 
   overdue(connection: TcpConnection): boolean {
     const { peer, dialled, isUnrelated, failureReason } = connection;
-    if (peer) return true;
+    if (peer || connection.isOperator) return true;
     // The dialling end sends its hello at once, unless TLS needs a round trip first.
     if (!dialled) return this.options.security.tls !== undefined;
     const dial = this.#dials.get(formatAddress(dialled));

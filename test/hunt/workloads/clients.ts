@@ -47,7 +47,10 @@ export function clients(run) {
   }
 
   async function connect(name) {
-    const options = { name, secret: plan.secret, sessionTimeout: random.pick([1000, 3000, 10_000]) };
+    const { secret, roundTripMs = 0 } = plan;
+    // A client's keepalive takes three round trips where a member's takes two, and to connect takes about ten.
+    const sessionTimeout = roundTripMs ? 15_000 : random.pick([1000, 3000, 10_000]);
+    const options = { name, secret, sessionTimeout, timeout: 10_000 + 10 * roundTripMs };
     for (; ; await sim.sleep(100)) {
       const client = await sim
         .start(name, (env) => Client.connect(addresses, { ...options, env }))
