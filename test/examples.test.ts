@@ -66,6 +66,21 @@ describe('the examples', () => {
     expect([code, Date.parse(next) - Date.parse(finished)]).to.eql([0, 2000]);
   });
 
+  it('service-registry.js shows a client who comes and goes, also when its own member is killed', async () => {
+    const [first] = await freePortRange(2);
+    const env = { bind_addr: '127.0.0.1', bind_port: String(first), port_range: '1' };
+    const run = (...words) => node(['examples/service-registry.js', ...words], { env });
+    const one = run('serve', 'one', 'http://one');
+    const [, port] = await one.printed(/at port (\d+)/);
+    const watcher = run('watch', `127.0.0.1:${port}`);
+    await watcher.printed(/one is at/);
+    run('serve', 'two', 'http://two');
+    await watcher.printed(/two is at/);
+    one.child.kill('SIGKILL');
+    await watcher.printed(/gone\n/);
+    expect(watcher.output.stdout).to.equal('one is at http://one\ntwo is at http://two\none has gone\n');
+  });
+
   it('the ledger passes its own tests', async () => {
     const { code, stdout, stderr } = await node(['--test-reporter=tap', 'examples/ledger/ledger.test.js'])
       .ended;

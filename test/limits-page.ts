@@ -7,6 +7,7 @@ import { MAX_PERMITS } from '../lib/blocks/locks/semaphore.js';
 import { MAX_DELAY_MS } from '../lib/blocks/schedule/runner.js';
 import { MAX_EXPRESSION_LENGTH } from '../lib/blocks/schedule/timetable.js';
 import { builtIns } from '../lib/built-in.js';
+import { DEFAULT_CONNECT_TIMEOUT_MS } from '../lib/client/client.js';
 import { DEFAULT_CLOSE_TIMEOUT_MS } from '../lib/machines/closing.js';
 import * as json from '../lib/machines/json.js';
 import * as machines from '../lib/machines/call-options.js';
@@ -45,6 +46,9 @@ import { MAX_ACL_ENTRIES } from '../lib/zookeeper/state/acl.js';
 import * as znodes from '../lib/zookeeper/state/writes.js';
 import { GIVE_UP_MS } from '../protocols/reliable/link-lane.js';
 import { MAX_DEFERRED_BYTES } from '../protocols/replica/client/first-use.js';
+import { MAX_RESULT_BYTES } from '../protocols/replica/common/client-messages.js';
+import { CLIENT_SILENCE_MS } from '../protocols/replica/gateway/client-connection.js';
+import { CLIENT_BYTES } from '../protocols/replica/gateway/gateway.js';
 import { KEY_OVERHEAD_BYTES } from '../protocols/replica/state/idempotency-keys.js';
 import { MAX_BACKLOG_BYTES } from '../protocols/replica/leader/leader.js';
 import { MAX_HANDSHAKE_BYTES } from '../protocols/transport/connections/tcp-connection.js';
@@ -141,6 +145,11 @@ const overheads = () =>
   }).map(([what, bytes]) => [what, `${count(bytes)} bytes`]);
 
 const networkLimits = () => [
+  ["The result of a client's query", size(MAX_RESULT_BYTES), '`TOO_LARGE`'],
+  ['What one client makes a member hold', size(CLIENT_BYTES.each), CLOSES],
+  ['What all clients make a member hold', size(CLIENT_BYTES.all), 'The connections that hold the most are closed'],
+  ["Clients' commands that wait at a member for the leader", size(CLIENT_BYTES.proposals), 'The member stops reading from their senders'],
+  ["Silence on a client's connection", time(CLIENT_SILENCE_MS), CLOSES],
   ['Characters in a secret', `At least ${count(SHORTEST_SECRET)}`, '`BAD_OPTION`'],
   ['A frame before the handshake has ended', size(MAX_HANDSHAKE_BYTES), CLOSES],
   [
@@ -242,6 +251,7 @@ const zkClientLimits = (settings) => [
 const timeouts = (server, client) => [
   ['`connect`, `ready`, `send` and `lock.run`', 'No timeout', '`timeout`'],
   ['A command or query, of a block or of your machine', time(machines.DEFAULT_TIMEOUT_MS), '`timeout`'],
+  ['`Client.connect`', time(DEFAULT_CONNECT_TIMEOUT_MS), '`timeout`'],
   ['A remote call', time(rpcClient.DEFAULT_TIMEOUT_MS), '`timeout`'],
   ['`close`', time(DEFAULT_CLOSE_TIMEOUT_MS), '`timeout`'],
   ['A link to a peer that acknowledges nothing', time(GIVE_UP_MS), 'None'],

@@ -19,8 +19,9 @@ const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
 /** Packages whose types a reader can look up in their own manuals. */
 const KNOWN_PACKAGES = new Set(['typescript', 'undici-types', ...Object.keys(manifest.dependencies)]);
 
+/** All that './client' exports is in the main entry point too. */
 const ENTRY_POINTS = Object.entries(manifest.exports)
-  .filter(([, target]) => target.types)
+  .filter(([path, target]) => target.types && path !== './client')
   .map(([path, { types }]) => ({
     specifier: manifest.name + path.slice(1),
     source: join(ROOT, types.replace('./dist/', '').replace(/\.d\.ts$/, '.ts')),
