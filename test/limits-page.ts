@@ -147,8 +147,16 @@ const overheads = () =>
 const networkLimits = () => [
   ["The result of a client's query", size(MAX_RESULT_BYTES), '`TOO_LARGE`'],
   ['What one client makes a member hold', size(CLIENT_BYTES.each), CLOSES],
-  ['What all clients make a member hold', size(CLIENT_BYTES.all), 'The connections that hold the most are closed'],
-  ["Clients' commands that wait at a member for the leader", size(CLIENT_BYTES.proposals), 'The member stops reading from their senders'],
+  [
+    'What all clients make a member hold',
+    size(CLIENT_BYTES.all),
+    'The connections that hold the most are closed',
+  ],
+  [
+    "Clients' commands that wait at a member for the leader",
+    size(CLIENT_BYTES.proposals),
+    'The member stops reading from their senders',
+  ],
   ["Silence on a client's connection", time(CLIENT_SILENCE_MS), CLOSES],
   ['Characters in a secret', `At least ${count(SHORTEST_SECRET)}`, '`BAD_OPTION`'],
   ['A frame before the handshake has ended', size(MAX_HANDSHAKE_BYTES), CLOSES],
