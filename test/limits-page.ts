@@ -182,12 +182,12 @@ const objectLimits = () => [
     waitingBytes: ['The total size of those updates', '`UNABLE`'],
     keptMs: ['The least time for which a reply or a retired id is kept', 'It may be forgotten to make room'],
   }),
-  ['Clients within that time, by default (`maxClients`)', count(objectService.DEFAULTS.maxClients), '`TABLE_FULL`'],
   [
-    'Their replies, by default (`maxTableBytes`)',
-    size(objectService.DEFAULTS.maxTableBytes),
+    'Clients within that time, by default (`maxClients`)',
+    count(objectService.DEFAULTS.maxClients),
     '`TABLE_FULL`',
   ],
+  ['Their replies, by default (`maxTableBytes`)', size(objectService.DEFAULTS.maxTableBytes), '`TABLE_FULL`'],
 ];
 
 const zkServerLimits = (settings) => [

@@ -29,7 +29,7 @@ async function loadedBy(program: string): Promise<{ urls: string[]; packages: st
 }
 
 describe('what a program loads', () => {
-  it('is no parser, TLS, native addon, metrics or command line, for a member in memory', async () => {
+  it('is no parser, cron, TLS, native addon, metrics or command line, for a member in memory', async () => {
     const { urls, packages } = await loadedBy(`
       const channel = await (await import('quorate')).Channel.open('local');
       await channel.connect();
@@ -37,7 +37,6 @@ describe('what a program loads', () => {
     const { dependencies } = JSON.parse(await readFile(join(ROOT, 'package.json'), 'utf8'));
     expect(packages.filter((name) => name in dependencies)).to.have.members([
       'avsc',
-      'croner',
       'fastest-levenshtein',
       'pino',
       'zod',
@@ -72,12 +71,13 @@ describe('what a program loads', () => {
 
 describe('a bundle made by esbuild', () => {
   const PROGRAM = `
-    import { Channel, Counter } from 'quorate';
+    import { Channel, Counter, Schedule } from 'quorate';
     async function main() {
       for (const stack of process.argv.slice(2)) {
         const properties = stack === 'raft' ? { members: 'A', data_dir: 'data' } : {};
         const channel = await Channel.open(stack, { name: 'A', properties });
         await channel.connect('bundle-' + process.pid);
+        new Schedule(channel, 'report', '@daily');
         console.log(stack, await new Counter(channel, 'hits').add(2));
         await channel.close();
       }

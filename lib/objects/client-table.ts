@@ -2,7 +2,16 @@ import { CapturableMap, type Sequenced } from '../blocks/store/capturable-map.js
 import { stringBytes } from '../blocks/store/heap-bytes.js';
 import type { ValueOf } from '../core/schema.js';
 import { classify, onlyLast } from '../util/deduplication.js';
-import { bytesOf, cursorOf, failure, heldByEntry, NO_REPLIES, success, type Entry, type Replies } from './entry.js';
+import {
+  bytesOf,
+  cursorOf,
+  failure,
+  heldByEntry,
+  NO_REPLIES,
+  success,
+  type Entry,
+  type Replies,
+} from './entry.js';
 import { objectLimits, refusal, type Answer } from './protocol.js';
 
 /*
@@ -10,6 +19,7 @@ import { objectLimits, refusal, type Answer } from './protocol.js';
  * request has `since`, a revision that its client learned before making it, so an update that runs gets a higher one.
  * `horizon` is the highest revision that has been forgotten. So a request that finds no entry has never run if its
  * `since` has reached the horizon, and is refused otherwise. Time only decides what is forgotten, never what runs.
+ * A known client has a horizon of its own, so one that sends no `since` goes on until its own replies are forgotten.
  */
 
 /** What tells one update from another. The fingerprint covers its method, parameters, attempt and instance. */
@@ -26,9 +36,14 @@ export type Update = ValueOf<typeof updateSchema>;
 export const capacitySchema = { maxClients: 'long', maxTableBytes: 'long' } as const;
 export type Capacity = ValueOf<typeof capacitySchema>;
 
-export interface Client extends Sequenced {
+export interface ClientMarks {
   /** The log's `expiryTime` at the client's last update. */
   activeAt: number;
+  /** No update of this client's with a higher revision has been forgotten. */
+  horizon: number;
+}
+
+export interface Client extends ClientMarks, Sequenced {
   /** By object id, the least recently changed first. Never empty. */
   readonly entries: CapturableMap<string, Entry & Sequenced>;
 }
@@ -44,7 +59,7 @@ export const FORMAT_1_ENTRY = { since: 0, revision: FORMAT_1_REVISION, activeAt:
 export const FORMAT_1_TOMBSTONE: Tombstone = { revision: FORMAT_1_REVISION, retiredAt: 0 };
 
 /** The measured memory of each kind of record, without its strings. */
-const HELD_BYTES = { client: 380, tombstone: 130 };
+const HELD_BYTES = { client: 390, tombstone: 130 };
 
 const heldByClient = (clientId: string): number => HELD_BYTES.client + stringBytes(clientId);
 export const heldByTombstone = (clientId: string): number => HELD_BYTES.tombstone + stringBytes(clientId);
@@ -92,8 +107,9 @@ export class ClientTable {
     // This copy may still have an entry that the client knows to be forgotten.
     if (since > this.revision) return 'gap';
     if (this.retired.has(clientId)) return RETIRED;
-    const known = this.entryOf(clientId, objId);
-    if (since < (known?.since ?? this.horizon)) return FORGOTTEN;
+    const client = this.clients.get(clientId);
+    const known = client?.entries.get(objId);
+    if (since < (known?.since ?? (client ?? this).horizon)) return FORGOTTEN;
     const entry = known ?? NO_REPLIES;
     const status = classify(
       onlyLast(entry.handle, entry),
@@ -120,10 +136,10 @@ export class ClientTable {
   whyFull(clientId: string, objId: string, { maxClients, maxTableBytes }: Capacity): string | undefined {
     const client = this.clients.get(clientId);
     if (!client && this.clients.size >= maxClients)
-      return `${this.clients.size} clients have made an update within the last minute. Try again later, retire some, or raise maxClients.`;
+      return `This service keeps the replies of ${this.clients.size} clients. Retire some, or raise maxClients.`;
     // An existing entry may still be replaced, until the table is twice its limit.
     if (this.tableBytes < maxTableBytes * (client?.entries.has(objId) ? 2 : 1)) return undefined;
-    return `The replies of the last minute take ${this.tableBytes} bytes, and there is no room for this one. Try again later, or raise maxTableBytes.`;
+    return `The stored replies take ${this.tableBytes} bytes. Retire idle clients, or raise maxTableBytes.`;
   }
 
   /** Format 1 also counted retired ids as clients. */
@@ -147,9 +163,21 @@ export class ClientTable {
       this.clients.delete(clientId);
       this.clients.set(clientId, client);
     }
-    // Until something has been forgotten, a client need not send `since`.
-    const times = { since: previous?.since ?? (this.horizon > 0 ? since : 0), revision: ++this.revision, activeAt: time };
-    this.put(clientId, objId, replies, times, time, previous && isLaterSecond(time, previous.activeAt));
+    const { horizon } = client ?? this;
+    // Until something of a client's may have been forgotten, it need not send `since`.
+    const times = {
+      since: previous?.since ?? (horizon > 0 ? since : 0),
+      revision: ++this.revision,
+      activeAt: time,
+    };
+    this.put(
+      clientId,
+      objId,
+      replies,
+      times,
+      { activeAt: time, horizon },
+      previous && isLaterSecond(time, previous.activeAt),
+    );
   }
 
   /** Stores an entry as it is given. It keeps its place in the order unless `goesLast` is set. */
@@ -158,16 +186,21 @@ export class ClientTable {
     objId: string,
     replies: Replies,
     { since, revision, activeAt }: Omit<Entry, keyof Replies>,
-    clientActiveAt: number,
+    marks: Readonly<ClientMarks>,
     goesLast = false,
   ): void {
     this.heldBytes += this.growthBy(clientId, objId, replies);
     let client = this.clients.get(clientId);
     if (client) this.clients.willChange(clientId, client);
-    else this.clients.set(clientId, (client = { activeAt: 0, entries: new CapturableMap(), sequence: 0 }));
+    else
+      this.clients.set(
+        clientId,
+        (client = { activeAt: 0, horizon: 0, entries: new CapturableMap(), sequence: 0 }),
+      );
     const previous = client.entries.get(objId);
     this.tableBytes += bytesOf(objId, replies) - (previous ? bytesOf(objId, previous) : 0);
-    client.activeAt = clientActiveAt;
+    client.activeAt = marks.activeAt;
+    client.horizon = marks.horizon;
     if (goesLast) client.entries.delete(objId);
     const { handle, version, fingerprint, result, attempt, failures } = replies;
     client.entries.set(objId, {
@@ -184,19 +217,25 @@ export class ClientTable {
     });
   }
 
-  /** Forgets the least recently used entries, if they are old enough, until the table is a little below its limits. */
-  makeRoom({ maxClients, maxTableBytes }: Capacity, time: number): void {
+  /**
+   * Forgets the least recently used entries, if they are old enough, until the table is a little below its limits.
+   * Returns whether it forgot any.
+   */
+  makeRoom({ maxClients, maxTableBytes }: Capacity, time: number): boolean {
+    const { revision } = this;
     const idleBefore = time - objectLimits.keptMs;
     const lacksBytes = (): boolean => this.tableBytes >= withHeadroom(maxTableBytes);
     for (const [clientId, client] of this.clients) {
       const goesWhole = this.clients.size >= withHeadroom(maxClients) && client.activeAt <= idleBefore;
-      if (!goesWhole && !lacksBytes()) return;
+      if (!goesWhole && !lacksBytes()) break;
       for (const [objId, entry] of client.entries) {
         if (!goesWhole && !(entry.activeAt <= idleBefore && lacksBytes())) break;
         this.#forget(entry);
         this.#remove(clientId, client, objId, entry);
+        client.horizon = Math.max(client.horizon, entry.revision);
       }
     }
+    return this.revision > revision;
   }
 
   /** Returns false if the client was retired already. */

@@ -101,7 +101,7 @@ export class ObjectClient<Service = Untyped> {
   readonly #timeoutMs: number;
   readonly #clock: Clock;
   /** The first cursor for an object. It can be known only for a generated id, which has never been used. */
-  #start: Pick<ObjectQueue, 'cursor' | 'trustedUntil'> = { cursor: undefined, trustedUntil: -Infinity };
+  #start: Pick<ObjectQueue, 'cursor' | 'trustedUntil'>;
   /** Tells this client's requests from those of an earlier process with the same given id, which may still be under way. */
   readonly #instance: string | undefined;
 
@@ -125,6 +125,7 @@ export class ObjectClient<Service = Untyped> {
     this.clientId = clientId;
     this.#clock = env.clock;
     this.#instance = options.clientId === undefined ? undefined : randomId(env.random);
+    this.#start = { cursor: this.#instance ? undefined : START, trustedUntil: -Infinity };
     this.#timeoutMs = timeout;
     this.#waits = new Waits(env.clock);
     this.#transport = new FailoverTransport(
@@ -184,7 +185,7 @@ export class ObjectClient<Service = Untyped> {
       // If the unsettled update is refused now, it is given up. A stray copy of it either runs before the next update
       // or never.
       if (queue.unsettled) await this.#settle(queue, queue.unsettled, signal, false);
-      for (let hasAskedAgain = false; ; ) {
+      for (let hasAskedAgain = false; ;) {
         const cursor = await this.#cursorOf(queue, pathOf(HANDLE_METHOD), signal);
         // A service that gives no "since" takes none.
         const since = cursor.since || undefined;
@@ -193,7 +194,8 @@ export class ObjectClient<Service = Untyped> {
         const reply = await this.#settle(queue, request, signal, true);
         if (isOvertaken(reply, cursor)) continue;
         // The service may have forgotten an old entry just after giving its handle. Then no copy of the request has run.
-        if (hasAskedAgain || !isRefusal(reply, 'HANDLE_AHEAD') || !queue.isFetched) return this.#resultOf(reply, request);
+        if (hasAskedAgain || !isRefusal(reply, 'HANDLE_AHEAD') || !queue.isFetched)
+          return this.#resultOf(reply, request);
         hasAskedAgain = true;
         queue.cursor = cursor;
         queue.trustedUntil = -Infinity;
@@ -207,6 +209,11 @@ export class ObjectClient<Service = Untyped> {
     const now = this.#clock.now();
     if (queue.cursor && now < queue.trustedUntil) return queue.cursor;
     const reply = await this.#deliver(this.#newRequest(path, {}), signal, false);
+    // An `authorize` hook or a proxy may let only the service's own methods through. Until the table is full, that will do.
+    if (queue.cursor && isRefusal(reply, 'FORBIDDEN', 'BAD_REPLY')) {
+      queue.trustedUntil = now + TRUST_MS;
+      return queue.cursor;
+    }
     if (reply.status !== 'OK') throw new ObjectError(reply);
     const { newHandle: handle = 0, since = 0 } = reply;
     // The service does not know of attempts that it refused, and a copy of one may still come.
@@ -254,7 +261,8 @@ export class ObjectClient<Service = Untyped> {
     if (reply.status === 'OK') return reply.result;
     const error = new ObjectError(reply);
     // A proxy may have sent a copy that this client knows nothing of.
-    if (isRefusal(reply, 'FORGOTTEN')) throw outcomeUnknown('The service has forgotten whether it ran the request.', error);
+    if (isRefusal(reply, 'FORGOTTEN'))
+      throw outcomeUnknown('The service has forgotten whether it ran the request.', error);
     // A refusal does not show whether an earlier copy of the request took effect.
     throw mayHaveRun && reply.status === 'REFUSED'
       ? outcomeUnknown(`A later copy of the request was refused: ${error.message}`, error)

@@ -13,10 +13,7 @@ const format1Outcome = { ...outcome, update: format1UpdateSchema } as const;
 const problem = { code: 'string', message: 'string' } as const;
 const retire = { service: 'string', clientId: 'string', capacity: capacitySchema } as const;
 
-/**
- * `succeeded` and `failed` give the object's version, or text that says why the table is full, or false if the outcome
- * is out of date.
- */
+/** `succeeded` and `failed` give the object's version, or false if the outcome is out of date or the table is full. */
 const commands = {
   format1Succeeded: { ...format1Outcome, json: 'string', result: nullable('string') },
   format1Failed: { ...format1Outcome, ...problem },
@@ -30,6 +27,8 @@ const commands = {
   retire,
   retireIdle: { service: 'string', idleMs: 'double', capacity: capacitySchema },
   delete: { service: 'string', objId: 'string' },
+  /** Gives whether it has forgotten any reply. */
+  makeRoom: { service: 'string', capacity: capacitySchema },
 } as const;
 
 export type ObjectCommand = VariantOf<typeof commands>;

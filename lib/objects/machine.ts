@@ -26,7 +26,11 @@ function repliesAfter(outcome: Outcome, replies: Replies, version: number): Repl
   if ('result' in outcome)
     return { ...NO_REPLIES, handle: handle + 1, version: version + 1, fingerprint, result: outcome.result };
   const failure = { fingerprint, version, code: outcome.code, message: outcome.message };
-  return { ...replies, attempt, failures: [...(attempt === replies.attempt ? replies.failures : []), failure] };
+  return {
+    ...replies,
+    attempt,
+    failures: [...(attempt === replies.attempt ? replies.failures : []), failure],
+  };
 }
 
 function checkRoom(growth: number, context: MachineContext): void {
@@ -45,20 +49,17 @@ function settle(state: ServiceState, outcome: Outcome, context: MachineContext):
   const update = isFormat1 ? { ...outcome.update, since: 0 } : outcome.update;
   const { clientId, objId } = update;
   if (isFormat1 && !table.hasFormat1RoomFor(clientId, capacity)) return false;
-  if (!isFormat1 && table.whyFull(clientId, objId, capacity)) table.makeRoom(capacity, time);
-
+  if (table.whyFull(clientId, objId, capacity)) return false;
   const baseVersion = state.objects.get(objId)?.version ?? 0;
   if (table.classify(update) !== 'next' || baseVersion !== outcome.baseVersion) return false;
-  const whyFull = table.whyFull(clientId, objId, capacity);
-  if (whyFull) return !isFormat1 && whyFull;
   const replies = repliesAfter(outcome, table.repliesOf(clientId, objId), state.versionOf(objId));
   const byObject = 'json' in outcome ? state.growthByObject(objId, outcome.json) : 0;
   checkRoom(byObject + table.growthBy(clientId, objId, replies), context);
 
   if ('json' in outcome) state.store(objId, replies.version, outcome.json);
-  if (isFormat1) table.put(clientId, objId, replies, FORMAT_1_ENTRY, time);
+  if (isFormat1) table.put(clientId, objId, replies, FORMAT_1_ENTRY, { activeAt: time, horizon: 0 });
   else table.record(update, replies, time);
-  return isFormat1 || ('json' in outcome ? replies.version : state.versionOf(objId));
+  return 'json' in outcome ? replies.version : state.versionOf(objId);
 }
 
 const EMPTY_STATE = new ServiceState();
@@ -105,6 +106,8 @@ export class ObjectMachine implements Machine {
         table.trimRetired(command.capacity, time);
         return length;
       }
+      case 'makeRoom':
+        return table.makeRoom(command.capacity, time);
       case 'delete':
         if (!state.objects.has(command.objId)) return false;
         state.store(command.objId, state.versionOf(command.objId) + 1, null);

@@ -10,14 +10,16 @@ import { objectLimits, refusal, type Answer, type Problem } from './protocol.js'
 
 type Method = (object: object, ...params: readonly unknown[]) => unknown;
 
-const deleted = new WeakSet<object>();
+/** The object of each update that is running, and whether the method has deleted it. */
+const updating = new WeakMap<object, boolean>();
 
 /** Call it in an update, with the method's first parameter. The object is deleted if the method returns. */
 export function deleteObject(object: object): void {
-  const given: unknown = object;
-  if (typeof given !== 'object' || !given)
-    refuseArgument(`deleteObject takes the first parameter of an update, not ${describeValue(given)}.`);
-  deleted.add(object);
+  if (!updating.has(object))
+    refuseArgument(
+      'deleteObject takes the first parameter of an update that is running. It cannot delete a part or a copy of that, or be called in a read.',
+    );
+  updating.set(object, true);
 }
 
 /** `json` is the object after an update, or null if that has deleted it. */
@@ -101,16 +103,19 @@ export class Methods {
     params: readonly unknown[],
     stored: string | undefined,
   ): Promise<Execution> {
+    let object: object | undefined;
     try {
-      const object = JSON.parse(stored ?? this.#initialJson(objId)) as object;
+      object = JSON.parse(stored ?? this.#initialJson(objId)) as object;
       const update = this.#updates.get(method);
+      if (update) updating.set(object, false);
       const returned = (update ?? this.#reads.get(method))?.(object, ...params);
       const value =
         typeof (returned as Partial<Promise<unknown>> | null | undefined)?.then === 'function'
           ? await this.#inTime(method, returned)
           : returned;
       return {
-        json: update && !deleted.has(object) ? encoded('The object', object, objectLimits.objectBytes) : null,
+        json:
+          update && !updating.get(object) ? encoded('The object', object, objectLimits.objectBytes) : null,
         result:
           value === undefined
             ? undefined
@@ -118,6 +123,8 @@ export class Methods {
       };
     } catch (error) {
       return { problem: problemOf(error) };
+    } finally {
+      if (object) updating.delete(object);
     }
   }
 

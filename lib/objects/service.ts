@@ -147,13 +147,21 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
   /** Frees what is stored for this client, and refuses its id. */
   async retire(clientId: string, options?: WaitOptions): Promise<void> {
     checkName('clientId', clientId);
-    await this.#replica.submit({ type: 'retire', service: this.name, clientId, capacity: this.#capacity }, options);
+    await this.#replica.submit(
+      { type: 'retire', service: this.name, clientId, capacity: this.#capacity },
+      options,
+    );
   }
 
   /** Retires every client that has made no update for this long, and resolves to their number. */
   async retireIdle(idleMs: number, options?: WaitOptions): Promise<number> {
     return (await this.#replica.submit(
-      { type: 'retireIdle', service: this.name, idleMs: positive('idleMs', idleMs), capacity: this.#capacity },
+      {
+        type: 'retireIdle',
+        service: this.name,
+        idleMs: positive('idleMs', idleMs),
+        capacity: this.#capacity,
+      },
       options,
     )) as number;
   }
@@ -204,10 +212,7 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
     if (method === HANDLE_METHOD) return this.#cursor(invocation);
     if (method === RETIRE_METHOD && objId === '') {
       if (!(await this.#replica.ensureServing())) return NO_MAJORITY;
-      return this.retire(clientId, { timeout: RETIRE_TIMEOUT_MS }).then(
-        () => ({ status: 'OK' }),
-        answerTo,
-      );
+      return this.retire(clientId, { timeout: RETIRE_TIMEOUT_MS }).then(() => ({ status: 'OK' }), answerTo);
     }
     const kind = this.#methods.kindOf(method);
     if (typeof kind !== 'string') return kind;

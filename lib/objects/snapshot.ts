@@ -2,7 +2,7 @@ import type { OpenCursors } from '../blocks/store/capture.js';
 import { inChunks } from '../blocks/store/chunks.js';
 import { invariant } from '../core/errors.js';
 import { variantCodec } from '../wire/codec.js';
-import { FORMAT_1_ENTRY, FORMAT_1_TOMBSTONE } from './client-table.js';
+import { FORMAT_1_ENTRY, FORMAT_1_TOMBSTONE, type ClientMarks } from './client-table.js';
 import { bytesOf, entrySchema, repliesSchema, type Entry } from './entry.js';
 import type { ServiceState } from './service-state.js';
 
@@ -15,21 +15,20 @@ const chunkCodec = variantCodec({
   format1Entries: { service: 'string', items: [{ ...ofClient, entry: repliesSchema }] },
   counters: { service: 'string', absentVersion: 'long', revision: 'long', horizon: 'long' },
   retired: { service: 'string', items: [{ clientId: 'string', revision: 'long', retiredAt: 'double' }] },
-  entries: { service: 'string', items: [{ ...ofClient, entry: entrySchema }] },
+  entries: { service: 'string', items: [{ ...ofClient, horizon: 'long', entry: entrySchema }] },
 });
 
 /** The fixed cost of saving or restoring one item, expressed in bytes. */
 const ITEM_WORK_BYTES = 48;
 
-interface ClientImage {
+interface ClientImage extends Readonly<ClientMarks> {
   readonly clientId: string;
-  readonly activeAt: number;
   readonly entries: Iterable<{ objId: string; entry: Entry }>;
 }
 
 function* entriesOf(clients: Iterable<ClientImage>) {
-  for (const { clientId, activeAt, entries } of clients)
-    for (const { objId, entry } of entries) yield { clientId, activeAt, objId, entry };
+  for (const { clientId, activeAt, horizon, entries } of clients)
+    for (const { objId, entry } of entries) yield { clientId, activeAt, horizon, objId, entry };
 }
 
 /** The cursors are opened at once, and the chunks are made as they are read. */
@@ -39,10 +38,11 @@ export function captureState(service: string, state: ServiceState, cursors: Open
   const urls = Array.from(state.urls, ([session, url]) => ({ session, url }));
   const objects = state.objects.cursor(cursors, ({ version, json }, objId) => ({ objId, version, json }));
   const retired = table.retired.cursor(cursors, (tombstone, clientId) => ({ ...tombstone, clientId }));
-  const clients = table.clients.cursor(cursors, ({ activeAt, entries }, clientId) => ({
+  const clients = table.clients.cursor(cursors, (client, clientId) => ({
     clientId,
-    activeAt,
-    entries: entries.cursor(cursors, (entry, objId) => ({ objId, entry })),
+    activeAt: client.activeAt,
+    horizon: client.horizon,
+    entries: client.entries.cursor(cursors, (entry, objId) => ({ objId, entry })),
   }));
   return (function* () {
     yield chunkCodec.encode({ type: 'urls', service, items: urls });
@@ -51,7 +51,10 @@ export function captureState(service: string, state: ServiceState, cursors: Open
       yield chunkCodec.encode({ type: 'objects', service, items });
     for (const items of inChunks(retired, ({ clientId }) => clientId.length + ITEM_WORK_BYTES))
       yield chunkCodec.encode({ type: 'retired', service, items });
-    for (const items of inChunks(entriesOf(clients), (it) => it.clientId.length + bytesOf(it.objId, it.entry)))
+    for (const items of inChunks(
+      entriesOf(clients),
+      (it) => it.clientId.length + bytesOf(it.objId, it.entry),
+    ))
       yield chunkCodec.encode({ type: 'entries', service, items });
   })();
 }
@@ -74,10 +77,12 @@ export function restoreChunk(bytes: Buffer, open: (service: string) => ServiceSt
     case 'retired':
       return chunk.items.forEach((tombstone) => table.retire(tombstone.clientId, tombstone));
     case 'entries':
-      return chunk.items.forEach((it) => table.put(it.clientId, it.objId, it.entry, it.entry, it.activeAt));
+      return chunk.items.forEach((it) => table.put(it.clientId, it.objId, it.entry, it.entry, it));
     case 'format1Retired':
       return chunk.items.forEach((clientId) => table.retire(clientId, FORMAT_1_TOMBSTONE));
     case 'format1Entries':
-      return chunk.items.forEach((it) => table.put(it.clientId, it.objId, it.entry, FORMAT_1_ENTRY, it.activeAt));
+      return chunk.items.forEach(({ clientId, objId, entry, activeAt }) =>
+        table.put(clientId, objId, entry, FORMAT_1_ENTRY, { activeAt, horizon: 0 }),
+      );
   }
 }

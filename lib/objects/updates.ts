@@ -5,7 +5,16 @@ import type { Result } from '../core/machine.js';
 import type { Capacity, Update } from './client-table.js';
 import { failure, success } from './entry.js';
 import type { Methods } from './methods.js';
-import { answerTo, isFinal, objectLimits, refusal, unable, UNKNOWN, type Answer, type Invocation } from './protocol.js';
+import {
+  answerTo,
+  isFinal,
+  objectLimits,
+  refusal,
+  unable,
+  UNKNOWN,
+  type Answer,
+  type Invocation,
+} from './protocol.js';
 import type { Replica } from './replica.js';
 
 export const COMMIT_TIMEOUT_MS = 5000;
@@ -41,6 +50,7 @@ export class Updates {
   /** The last update in each object's queue. */
   readonly #queues = new Map<string, Promise<unknown>>();
   readonly #waiting = { count: 0, bytes: 0 };
+  #makingRoom: Promise<Result | undefined> | undefined;
 
   constructor(
     private readonly replica: Replica,
@@ -143,9 +153,26 @@ export class Updates {
         isCaughtUp = status === 'gap';
         continue;
       }
-      const answer = await this.#execute(job);
+      const whyFull = table.whyFull(update.clientId, update.objId, this.capacity);
+      const answer = await (whyFull ? this.#makeRoom(update, whyFull) : this.#execute(job));
       if (answer) return answer;
     }
+  }
+
+  /** Undefined if the update should be tried again. */
+  async #makeRoom({ clientId, objId, since }: Update, whyFull: string): Promise<Answer | undefined> {
+    const { replica, capacity } = this;
+    const full = (cure: string): Answer => refusal('TABLE_FULL', `${whyFull} ${cure}`);
+    // Forgetting would not let this request in, and would shut out other clients that send no `since`.
+    if (since === 0) return full('Or send "since" from $handle, so that old replies can be forgotten.');
+    // Updates share one command, since it may have to look at every client.
+    const hasForgotten = await (this.#makingRoom ??= replica
+      .submit({ type: 'makeRoom', service: replica.service, capacity }, { timeout: COMMIT_TIMEOUT_MS })
+      .catch(() => undefined)
+      .finally(() => (this.#makingRoom = undefined)));
+    if (hasForgotten === undefined) return NO_MAJORITY;
+    if (hasForgotten || !replica.state.table.whyFull(clientId, objId, capacity)) return undefined;
+    return full('Or try again later: all are from the last minute, and too recent to be forgotten.');
   }
 
   /** Runs the method and commits its outcome. Undefined if the machine dropped the outcome, as when it is out of date. */
@@ -164,7 +191,6 @@ export class Updates {
         ? ({ type: 'failed', ...common, ...execution.problem } as const)
         : ({ type: 'succeeded', ...common, json: execution.json, result: execution.result ?? null } as const);
     const answerOf = (result: Result): Answer | undefined => {
-      if (typeof result === 'string') return refusal('TABLE_FULL', result);
       if (typeof result !== 'number') return undefined;
       return command.type === 'failed'
         ? failure(command, update.handle, result)

@@ -55,7 +55,10 @@ describeOnBoth('Schedule', () => {
       await sim.sleep(5000);
       runs.offer(await sim.restart(channels[0]));
       for (let round = 0; round < 4; round++) {
-        await leaderFirst(sim, channels.map(({ name }) => sim.channel(name)));
+        await leaderFirst(
+          sim,
+          channels.map(({ name }) => sim.channel(name)),
+        );
         const { channel, signal } = await runs.next();
         await channel.close();
         expect(signal.aborted).to.be.false;
@@ -98,7 +101,11 @@ describeOnBoth('Schedule', () => {
       first.signal.addEventListener('abort', () => (lostAt = sim.now));
       sim.isolate(first.channel);
       const again = await runs.next();
-      expect([first.signal.reason.code, lostAt < again.at, again.dueAt]).to.eql(['LOCK_LOST', true, first.dueAt]);
+      expect([first.signal.reason.code, lostAt < again.at, again.dueAt]).to.eql([
+        'LOCK_LOST',
+        true,
+        first.dueAt,
+      ]);
 
       // It takes part again in its next session.
       sim.heal();
@@ -107,7 +114,10 @@ describeOnBoth('Schedule', () => {
       const others = channels.filter((channel) => channel !== first.channel);
       await others[0].close();
       await sim.restart(others[0]);
-      await leaderFirst(sim, channels.map(({ name }) => sim.channel(name)));
+      await leaderFirst(
+        sim,
+        channels.map(({ name }) => sim.channel(name)),
+      );
       await others[1].close();
       expect((await runs.next()).channel).to.equal(first.channel);
     }),
@@ -129,9 +139,12 @@ describeOnBoth('Schedule', () => {
             for (const channel of channels) runs.offer(channel, options);
             const { at } = await runs.next();
             await increment(channels[0], 200);
-            await Promise.all(channels.map((channel) => (how === 'close' ? channel.close() : sim.crash(channel))));
+            await Promise.all(
+              channels.map((channel) => (how === 'close' ? channel.close() : sim.crash(channel))),
+            );
             await sim.sleep(at + 51_000 - sim.now);
-            for (const channel of await Promise.all(channels.map((one) => sim.restart(one)))) runs.offer(channel, options);
+            for (const channel of await Promise.all(channels.map((one) => sim.restart(one))))
+              runs.offer(channel, options);
             await sim.sleep(at + 65_000 - sim.now);
             expect(runs.steps).to.eql(steps);
           },
@@ -231,12 +244,29 @@ for (const stack of ['local', 'elastic'])
     );
 
     it(
+      'skips no time of the old expression in a deploy that changes it',
+      alone(async (sim, channel) => {
+        const runs = new Runs(sim);
+        const stop = new AbortController();
+        runs.offer(channel, { expression: '*/10 * * * * *', signal: stop.signal });
+        await runs.next();
+        stop.abort();
+        await sim.sleep(12_000);
+        runs.offer(channel, { expression: '*/5 * * * * *' });
+        await sim.sleep(9000);
+        expect(runs.steps).to.eql([10, 5, 5]);
+      }),
+    );
+
+    it(
       'aborts the signal when the channel stops without waiting, and refuses bad arguments',
       alone(async (sim, channel) => {
         expect(() => new Schedule(channel, 'job', '0 3 * *')).to.throw(/not a cron expression/);
         expect(() => new Schedule(channel, 'job', '@daily', { missed: 'none' })).to.throw(/"skip"/);
         expect(() => new Schedule(channel, 'job', '@daily', { timeZone: 'UTC' })).to.throw(/timezone/);
-        expect(await rejection(new Schedule(channel, 'job', '@daily').run())).to.include({ code: 'BAD_ARGUMENT' });
+        expect(await rejection(new Schedule(channel, 'job', '@daily').run())).to.include({
+          code: 'BAD_ARGUMENT',
+        });
         const runs = new Runs(sim, ({ signal }) => once(signal, 'abort'));
         const offer = runs.offer(channel);
         const { signal } = await runs.next();

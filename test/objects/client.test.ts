@@ -71,7 +71,8 @@ describe('ObjectClient', () => {
     simulated(async (sim) => {
       const { channels, replicas } = await service(sim);
       let isLosing = true;
-      const carry = (url, body) => (isLosing ? new Promise(() => {}) : replicas.deliver(url, body));
+      const carry = (url, body) =>
+        isLosing && url.endsWith('write') ? new Promise(() => {}) : replicas.deliver(url, body);
       const object = (await replicas.client('client', channels, { carry, timeout: 3000 })).object('x');
       expect(await rejection(object.write('one'))).to.include({ code: 'OUTCOME_UNKNOWN' });
       isLosing = false;
@@ -119,7 +120,7 @@ describe('ObjectClient', () => {
       const { channels, replicas } = await service(sim, { authorize: ({ method }) => method !== 'gamble' });
       let tries = 0;
       const carry = (url, body) =>
-        tries++ ? replicas.deliver(url, body) : Promise.reject(new Error('reset'));
+        !url.endsWith('gamble') || tries++ ? replicas.deliver(url, body) : Promise.reject(new Error('reset'));
       const object = (await replicas.client('client', channels, { carry })).object('x');
       expect(await rejection(object.gamble(''))).to.include({ code: 'OUTCOME_UNKNOWN' });
       await object.write('one');
@@ -133,14 +134,86 @@ describe('ObjectClient', () => {
       const { channels, replicas } = await service(sim, { maxTableBytes: 100 });
       await replicas.post(channels[0], 'y/write', { handle: 0, params: [''] });
       let copy;
-      const carry = (url, body) =>
-        (copy ??= () => replicas.deliver(url, body)) && replicas.deliver(url, body);
+      function carry(url, body) {
+        if (url.endsWith('write')) copy ??= () => replicas.deliver(url, body);
+        return replicas.deliver(url, body);
+      }
       const object = (await replicas.client('client', channels, { carry })).object('x');
       expect(await rejection(object.write('same'))).to.include({ code: 'TABLE_FULL' });
       await replicas.at(channels[0]).retire('ada');
       await sim.sleep(100);
       await copy();
       expect(await rejection(object.write('same'))).to.include({ code: 'TABLE_FULL' });
+    }),
+  );
+
+  it(
+    "works with an authorize hook that allows only the service's own methods",
+    simulated(
+      async (sim) => {
+        const { channels, replicas } = await service(sim, {
+          authorize: ({ method }) => ['write', 'lines'].includes(method),
+        });
+        const object = (await replicas.client('client', channels)).object('x');
+        await object.write('one');
+        await sim.sleep(20_000);
+        await object.write('two');
+        expect(await textsOf(object)).to.eql(['one', 'two']);
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it(
+    'says that the outcome is unknown if the service has forgotten the reply that it waits for',
+    simulated(
+      async (sim) => {
+        const { channels, replicas } = await service(sim, { maxClients: 1 });
+        let isLosing = true;
+        async function carry(url, body) {
+          const reply = await replicas.deliver(url, body);
+          if (isLosing && url.endsWith('write')) throw new Error('reset');
+          return reply;
+        }
+        const object = (await replicas.client('slow', channels, { carry, timeout: 100_000 })).object('x');
+        const error = rejection(object.write('one'));
+        await sim.sleep(62_000);
+        const other = await replicas.client('other', channels);
+        await other.object('x').write('two');
+        await other.retire();
+        isLosing = false;
+        expect(await error).to.nested.include({ code: 'OUTCOME_UNKNOWN', 'cause.code': 'FORGOTTEN' });
+        await object.write('three');
+        expect(await textsOf(object)).to.eql(['one', 'two', 'three']);
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it(
+    'runs each update once while the service forgets, and copies come minutes late',
+    simulated(async (sim) => {
+      const { random } = sim;
+      const channels = await sim.cluster('local', ['A']);
+      const replicas = new Replicas(sim, random.pick([{ maxClients: 2 }, { maxTableBytes: 500 }]));
+      replicas.host(channels[0]);
+      const [sent, done] = [[], []];
+      const carry = (url, body) => (sent.push([url, body]), replicas.deliver(url, body));
+      const clients = [];
+      for (const name of 'abcd') clients.push(await replicas.client(name, channels, { carry }));
+      let forgotten = 0;
+      for (let number = 0; number < 40; number++) {
+        await random
+          .pick(clients)
+          .object(random.pick(['x', 'y']))
+          .write(`${number}`);
+        done.push(`${number}`);
+        for (const [url, body] of sent)
+          forgotten += (await replicas.deliver(url, body)).body.includes('FORGOTTEN');
+        await sim.sleep(random.pick([31_000, 61_000]));
+      }
+      expect(replicas.runs).to.eql(done);
+      expect(forgotten).to.be.above(0);
     }),
   );
 

@@ -23,7 +23,12 @@ const FAILED = { type: 'failed', code: 'NO', message: 'No.' };
 function contentsOf(machine) {
   const { objects, table, urls, absentVersion } = machine.state('s');
   const listed = (map) => Array.from(map, ([id, value]) => JSON.stringify([id, { ...value, sequence: 0 }]));
-  const clients = Array.from(table.clients, ([id, { activeAt, entries }]) => [id, activeAt, listed(entries)]);
+  const clients = Array.from(table.clients, ([id, { activeAt, horizon, entries }]) => [
+    id,
+    activeAt,
+    horizon,
+    listed(entries),
+  ]);
   const counters = [absentVersion, table.revision, table.horizon, table.tableBytes];
   return [listed(objects), clients, listed(table.retired), [...urls], counters];
 }
@@ -39,6 +44,7 @@ describe('The machine of the object services', () => {
         const clientId = `client ${Math.floor(step / 100) + random.integer(0, 4)}`;
         context.expiryTime += random.pick([0, 0, 2000, 20_000]);
         if (random.chance(0.01)) apply({ type: 'retire', clientId });
+        else if (random.chance(0.1)) apply({ type: 'makeRoom' });
         else if (random.chance(0.05)) apply({ type: 'delete', objId: `${random.integer(0, 12)}` });
         else if (random.chance(0.05)) apply({ type: 'announce', url: random.pick(['', `http://${step}`]) });
         else
@@ -68,6 +74,7 @@ describe('The machine of the object services', () => {
         requests.push({ clientId, objId, handle, attempt, fingerprint: '', since });
         context.expiryTime += random.pick([0, 1000, 70_000]);
         if (random.chance(0.1)) apply({ type: 'retire', clientId });
+        if (random.chance(0.7)) apply({ type: 'makeRoom' });
         for (const update of [requests.at(-1), random.pick(requests), random.pick(requests)]) {
           const baseVersion = objects.get(update.objId)?.version ?? 0;
           const before = machine.state('s').versionOf(update.objId);
@@ -86,7 +93,7 @@ describe('The machine of the object services', () => {
     const capacity = { maxClients: 4, maxTableBytes: 1e9 };
     const replayed = opened(capacity);
     const old = { ...succeeded('{}'), type: 'format1Succeeded' };
-    for (const clientId of ['a', 'b', 'c', 'd']) assert.equal(replayed.settle(clientId, 'x', old), true);
+    for (const clientId of ['a', 'b', 'c', 'd']) assert.ok(replayed.settle(clientId, 'x', old));
     for (const clientId of ['c', 'a', 'b']) replayed.apply({ type: 'format1Retire', clientId });
     replayed.context.expiryTime += 1e6;
     assert.equal(replayed.settle('e', 'x', old), false);
@@ -98,7 +105,8 @@ describe('The machine of the object services', () => {
     retired.delete('c');
     retired.set('c', tombstone);
     loaded.context.expiryTime = replayed.context.expiryTime;
-    for (const { apply } of [replayed, loaded]) for (const clientId of ['f', 'g']) apply({ type: 'retire', clientId });
+    for (const { apply } of [replayed, loaded])
+      for (const clientId of ['f', 'g']) apply({ type: 'retire', clientId });
     assert.deepEqual([...retired.keys()], ['f', 'g']);
     assert.deepEqual(contentsOf(loaded.machine), contentsOf(replayed.machine));
   });

@@ -184,77 +184,137 @@ describe('the table of an object service', () => {
       const [, at] = channels;
       const first = await write(at, 0, 'one');
       await write(at, 0, 'two', { clientId: 'bob' });
-      expect((await write(at, 0, 'three', { clientId: 'eve' })).error.code).to.equal('TABLE_FULL');
+      const { since } = await replicas.post(at, 'x/$handle', { clientId: 'eve' });
+      expect((await write(at, 0, 'three', { clientId: 'eve', since })).error.code).to.equal('TABLE_FULL');
+      expect(replicas.runs).to.eql(['one', 'two']);
       await sim.sleep(61_000);
       expect(await write(at, 0, 'one')).to.eql(first);
       await write(at, 1, 'again');
 
-      expect((await write(at, 0, 'three', { clientId: 'eve' })).error.code).to.equal('FORGOTTEN');
-      const { since } = await replicas.post(at, 'x/$handle', { clientId: 'eve' });
       expect(await write(at, 0, 'three', { clientId: 'eve', since })).to.include({ status: 'OK' });
       for (const member of channels)
-        expect(await write(member, 0, 'two', { clientId: 'bob' })).to.nested.include({ http: 409, 'error.code': 'FORGOTTEN' });
+        expect(await write(member, 0, 'two', { clientId: 'bob' })).to.nested.include({
+          http: 409,
+          'error.code': 'FORGOTTEN',
+        });
       expect(await texts(at, 2)).to.eql(['one', 'two', 'again', 'three']);
     }),
   );
 
   it(
+    'forgets nobody for a request without "since", and needs none from a client that it has not forgotten',
+    simulated(
+      async (sim) => {
+        const { channels, replicas, write } = await service(sim, { maxClients: 2 });
+        const [at] = channels;
+        await write(at, 0, 'one', { clientId: 'bob' });
+        await sim.sleep(61_000);
+        await write(at, 0, 'two');
+        expect((await write(at, 0, 'three', { clientId: 'eve' })).error.message).to.match(
+          /maxClients.*"since"/,
+        );
+        expect(await write(at, 0, 'one', { clientId: 'bob' })).to.include({ status: 'OK' });
+
+        await (await replicas.client('new', channels)).object('x').write('three');
+        expect((await write(at, 0, 'one', { clientId: 'bob' })).error.code).to.equal('FORGOTTEN');
+        expect(await replicas.post(at, 'y/write', { handle: 0, params: [''] })).to.include({ status: 'OK' });
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it(
+    'fails a method that gives deleteObject anything but the object of its update',
+    simulated(
+      async (sim) => {
+        const [reads, updates] = [{ whole: deleteObject }, { part: ({ lines }) => deleteObject(lines) }];
+        const { channels, replicas } = await service(sim, { reads, updates });
+        for (const method of ['whole', 'part'])
+          expect((await replicas.post(channels[0], `x/${method}`, { handle: 0 })).error.message).to.match(
+            /first parameter/,
+          );
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it(
     'takes any number of clients that retire, and keeps only the latest of their ids',
-    simulated(async (sim) => {
-      const { channels, replicas } = await service(sim, { maxClients: 2 });
-      for (let count = 0; count < 12; count++) {
-        const client = await replicas.client(`host${count}`, channels);
-        await client.object('x').write(`${count}`);
-        await client.retire();
-        if (count > 5) await sim.sleep(61_000);
-      }
-      expect(replicas.runs).to.have.length(12);
-      expect(replicas.at(channels[0]).stats()).to.eql({ objects: 1, clients: 2, retired: 2, tableBytes: 0 });
-    }, { runs: 1 }),
+    simulated(
+      async (sim) => {
+        const { channels, replicas } = await service(sim, { maxClients: 2 });
+        for (let count = 0; count < 12; count++) {
+          const client = await replicas.client(`host${count}`, channels);
+          await client.object('x').write(`${count}`);
+          await client.retire();
+          if (count > 5) await sim.sleep(61_000);
+        }
+        expect(replicas.runs).to.have.length(12);
+        expect(replicas.at(channels[0]).stats()).to.eql({
+          objects: 1,
+          clients: 2,
+          retired: 2,
+          tableBytes: 0,
+        });
+      },
+      { runs: 1 },
+    ),
   );
 
   it(
     'lets a client that it has forgotten go on, even if that happens just after it gave the handle',
-    simulated(async (sim) => {
-      const { channels, replicas } = await service(sim, { maxClients: 1 });
-      const visit = async (name) => (await replicas.client(name, channels)).object('x').write(name);
-      let beforeWrite;
-      async function carry(url, body) {
-        const intrude = url.endsWith('write') ? beforeWrite : undefined;
-        if (intrude) await intrude((beforeWrite = undefined));
-        return replicas.deliver(url, body);
-      }
-      const object = (await replicas.client('regular', channels, { carry })).object('x');
-      await object.write('one');
-      await sim.sleep(61_000);
-      await visit('first');
-      await sim.sleep(61_000);
-      await object.write('two');
-      await sim.sleep(61_000);
-      beforeWrite = async () => {
-        const client = await replicas.client('second', channels);
-        await client.object('x').write('second');
-        await client.retire();
-      };
-      await object.write('three');
-      expect((await object.lines()).map(({ text }) => text)).to.eql(['one', 'first', 'two', 'second', 'three']);
-    }, { runs: 1 }),
+    simulated(
+      async (sim) => {
+        const { channels, replicas } = await service(sim, { maxClients: 1 });
+        const visit = async (name) => (await replicas.client(name, channels)).object('x').write(name);
+        let beforeWrite;
+        async function carry(url, body) {
+          const intrude = url.endsWith('write') ? beforeWrite : undefined;
+          if (intrude) await intrude((beforeWrite = undefined));
+          return replicas.deliver(url, body);
+        }
+        const object = (await replicas.client('regular', channels, { carry })).object('x');
+        await object.write('one');
+        await sim.sleep(61_000);
+        await visit('first');
+        await sim.sleep(61_000);
+        await object.write('two');
+        await sim.sleep(61_000);
+        beforeWrite = async () => {
+          const client = await replicas.client('second', channels);
+          await client.object('x').write('second');
+          await client.retire();
+        };
+        await object.write('three');
+        expect((await object.lines()).map(({ text }) => text)).to.eql([
+          'one',
+          'first',
+          'two',
+          'second',
+          'three',
+        ]);
+      },
+      { runs: 1 },
+    ),
   );
 
   it(
     'does not fill up with the replies of a busy client that creates and deletes objects',
-    simulated(async (sim) => {
-      const updates = { touch: () => {}, remove: (object) => deleteObject(object) };
-      const { channels, replicas } = await service(sim, { updates, maxTableBytes: 2000 });
-      const client = await replicas.client('busy', channels);
-      for (let count = 0; count < 20; count++) {
-        await client.object('hot').touch();
-        await client.object(`order-${count}`).touch();
-        await client.object(`order-${count}`).remove();
-        await sim.sleep(10_000);
-      }
-      expect(replicas.at(channels[0]).stats()).to.include({ objects: 1, clients: 1 });
-    }, { runs: 1 }),
+    simulated(
+      async (sim) => {
+        const updates = { touch: () => {}, remove: (object) => deleteObject(object) };
+        const { channels, replicas } = await service(sim, { updates, maxTableBytes: 2000 });
+        const client = await replicas.client('busy', channels);
+        for (let count = 0; count < 20; count++) {
+          await client.object('hot').touch();
+          await client.object(`order-${count}`).touch();
+          await client.object(`order-${count}`).remove();
+          await sim.sleep(10_000);
+        }
+        expect(replicas.at(channels[0]).stats()).to.include({ objects: 1, clients: 1 });
+      },
+      { runs: 1 },
+    ),
   );
 
   it(

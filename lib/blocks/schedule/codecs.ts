@@ -28,12 +28,15 @@ const commands = {
 export type ScheduleCommand = VariantOf<typeof commands>;
 export const scheduleCommand = variantCodec(commands);
 
+/** The timetable before the present one. Its occurrences up to `changedAt` are still owed, so a deploy skips none. */
+const change = { former: 'string', changedAt: 'double' } as const;
+
 /** Tokens are decimal text, being too large for an Avro long in JavaScript. */
 const answers = {
   granted: { dueAt: 'double', attempt: 'long', token: 'string', session: 'long' },
   /** Another runner has a run. The machine emits the schedule's name when that ends. */
   busy: {},
-  idle: { time: 'double', doneUntil: 'double', attendedSince: 'double' },
+  idle: { time: 'double', doneUntil: 'double', attendedSince: 'double', ...change },
 } as const;
 
 export type ClaimAnswer = VariantOf<typeof answers>;
@@ -41,8 +44,10 @@ export const claimAnswer = variantCodec(answers);
 
 export const scheduleSchema = {
   name: 'string',
-  /** The timetable of the runner that came last, and since when that has been so. Earlier occurrences do not count. */
+  /** The timetable of the runner that came last. */
   timetable: 'string',
+  ...change,
+  /** When the former timetable began, or else the schedule. Earlier occurrences do not count. */
   countsFrom: 'double',
   /** The latest occurrence that has finished. */
   finished: 'double',

@@ -6,7 +6,8 @@ import { LeaseGuard } from '../../machines/lease-guard.js';
 import type { SessionResource } from '../../machines/session.js';
 import type { Grant } from '../locks/acquisition.js';
 import { claimAnswer, scheduleCommand, type ClaimAnswer, type ScheduleCommand } from './codecs.js';
-import type { Missed, Timetable } from './timetable.js';
+import { nextToRun, type Missed } from './missed.js';
+import type { Timetable } from './timetable.js';
 
 /** One run of a schedule's work. Its token is greater than those of all earlier runs. */
 export interface Run extends Grant {
@@ -60,7 +61,7 @@ export class Runner implements SessionResource {
     const { block, job } = this;
     block.session.resources.add(this);
     try {
-      for (let choice = NO_CHOICE; !this.#isStopping; ) {
+      for (let choice = NO_CHOICE; !this.#isStopping;) {
         const answer = await this.#claim(choice);
         choice = NO_CHOICE;
         if (answer?.type === 'granted') await this.#run(answer);
@@ -117,14 +118,15 @@ export class Runner implements SessionResource {
   }
 
   /** Resolves once the next occurrence is due by the cluster's clock, or sooner if there is news. */
-  async #chooseAndWait({ time, doneUntil, attendedSince }: Idle): Promise<typeof NO_CHOICE> {
+  async #chooseAndWait(idle: Idle): Promise<typeof NO_CHOICE> {
+    const { time, doneUntil, attendedSince, former, changedAt } = idle;
     const { clock } = this.block.env;
     const { timetable, missed } = this.job;
     const [began, beganOnWall] = [clock.now(), clock.wallTime()];
-    const dueAt = timetable.next(doneUntil, Math.max(attendedSince, time - MAX_DELAY_MS), missed);
+    const times = doneUntil < changedAt ? timetable.following(former, changedAt) : timetable;
+    const dueAt = nextToRun(times, doneUntil, Math.max(attendedSince, time - MAX_DELAY_MS), missed);
     // Waking too early does no harm, since the machine then gives its time again.
-    const leftMs = (): number =>
-      dueAt - time - Math.max(clock.now() - began, clock.wallTime() - beganOnWall);
+    const leftMs = (): number => dueAt - time - Math.max(clock.now() - began, clock.wallTime() - beganOnWall);
     const hasEnded = (): boolean => this.#hasNews || this.#isStopping || leftMs() <= 0;
     while (!hasEnded()) await this.#sleep(Math.min(Math.ceil(leftMs()), LONGEST_SLEEP_MS));
     return { dueAt, doneUntil, attendedSince, validUntil: Math.max(dueAt, time) + MAX_DELAY_MS };

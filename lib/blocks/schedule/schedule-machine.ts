@@ -29,8 +29,8 @@ type State = { -readonly [Field in keyof Saved]: Saved[Field] } & { readonly run
 /** Roughly the memory of each record, without its strings. */
 const HELD_BYTES = { schedule: 500, runner: 100 };
 
-const bytesOf = ({ name, timetable, runners }: State): number =>
-  HELD_BYTES.schedule + stringBytes(name) + stringBytes(timetable) + runners.size * HELD_BYTES.runner;
+const bytesOf = ({ name, timetable, former, runners }: State): number =>
+  HELD_BYTES.schedule + stringBytes(name) + stringBytes(timetable + former) + runners.size * HELD_BYTES.runner;
 
 /**
  * Which occurrences of each schedule are done, and who runs the current one. It knows nothing of cron: runners name the
@@ -106,12 +106,12 @@ export class ScheduleMachine implements Machine {
     if (state.holder) return { type: 'busy' };
 
     if (state.started <= state.finished) {
-      const { attendedSince } = state;
+      const { attendedSince, former, changedAt } = state;
       const doneUntil = Math.max(state.finished, state.countsFrom);
       const isCurrent =
         claim.doneUntil === doneUntil && claim.attendedSince === attendedSince && time <= claim.validUntil;
       if (!isCurrent || claim.dueAt <= doneUntil || claim.dueAt > time)
-        return { type: 'idle', time, doneUntil, attendedSince };
+        return { type: 'idle', time, doneUntil, attendedSince, former, changedAt };
       state.started = claim.dueAt;
       state.attempt = 0;
     }
@@ -122,7 +122,7 @@ export class ScheduleMachine implements Machine {
 
   #create({ schedule: name, timetable }: Claim, context: MachineContext): State {
     const { time } = context;
-    const times = { countsFrom: time, attendedSince: time, started: 0, finished: 0 };
+    const times = { countsFrom: time, changedAt: time, attendedSince: time, started: 0, finished: 0, former: '' };
     const state = { name, timetable, ...times, attempt: 0, holder: '', runners: new Map<string, number>() };
     if (!context.hasRoomFor(bytesOf(state))) throw stateFull();
     this.#add(state);
@@ -138,7 +138,8 @@ export class ScheduleMachine implements Machine {
   #addRunner(state: State, { runner, timetable }: Claim, { time, session }: MachineContext): void {
     this.heldBytes -= bytesOf(state);
     if (state.runners.size === 0) state.attendedSince = time;
-    if (state.timetable !== timetable) state.countsFrom = time;
+    if (state.timetable !== timetable)
+      [state.countsFrom, state.former, state.changedAt] = [state.changedAt, state.timetable, time];
     state.timetable = timetable;
     state.runners.set(runner, session);
     this.heldBytes += bytesOf(state);

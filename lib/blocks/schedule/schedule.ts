@@ -5,9 +5,10 @@ import type { BinaryHandle } from '../../machines/binary-handle.js';
 import { blockAt, type BlockHost } from '../../machines/block.js';
 import type { CommandOptions } from '../../machines/call-options.js';
 import { scheduleCommand } from './codecs.js';
+import type { Missed } from './missed.js';
 import { Runner, type Run } from './runner.js';
 import { schedules } from './schedule-machine.js';
-import { Timetable, type Missed } from './timetable.js';
+import { Timetable } from './timetable.js';
 
 /** The options of a `Schedule`. */
 export interface ScheduleOptions {

@@ -1,10 +1,8 @@
-import { Cron } from 'croner';
 import { refuseArgument } from '../../core/arguments.js';
 import { messageOf } from '../../core/errors.js';
 import { describeValue } from '../../core/names.js';
-
-/** What becomes of the occurrences that were missed: the latest one runs, all run in order, or none does. */
-export type Missed = 'latest' | 'all' | 'skip';
+import loadCroner from './croner.cjs';
+import type { Occurrences } from './missed.js';
 
 export const MAX_EXPRESSION_LENGTH = 1000;
 const EXAMPLE = 'Give five fields, such as "0 3 * * *" for 3:00 each day, or six with seconds first.';
@@ -21,10 +19,10 @@ function checkedZone(timezone: unknown): string {
 }
 
 /** The times that a cron expression names, in milliseconds since 1970. Machines never use it: zone rules differ between releases of Node. */
-export class Timetable {
+export class Timetable implements Occurrences {
   /** The expression and its zone, as text that does not depend on spacing or case. */
   readonly id: string;
-  readonly #cron: Cron;
+  readonly #cron: { nextRun(after: Date): Date | null };
 
   constructor(expression: unknown, timezone: string | undefined) {
     if (typeof expression !== 'string' || expression.length > MAX_EXPRESSION_LENGTH)
@@ -32,6 +30,7 @@ export class Timetable {
     const pattern = expression.trim().split(/\s+/).join(' ');
     const zone = timezone === undefined ? { utcOffset: 0 } : { timezone: checkedZone(timezone) };
     this.id = `${pattern} ${timezone ?? 'UTC'}`.toUpperCase();
+    const { Cron } = loadCroner();
     try {
       // Croner would take text with a colon for a single date.
       if (pattern.includes(':')) throw new Error('It has a colon');
@@ -42,27 +41,33 @@ export class Timetable {
       refuseArgument(`${describeValue(expression)} is not a cron expression: ${why}. ${EXAMPLE}`);
     }
     if (this.after(0) === Infinity)
-      refuseArgument(`The cron expression ${describeValue(expression)} names no day that exists. Check its day and month.`);
+      refuseArgument(
+        `The cron expression ${describeValue(expression)} names no day that exists. Check its day and month.`,
+      );
   }
 
-  /** The first occurrence after `time`, or Infinity. */
   after(time: number): number {
     return this.#cron.nextRun(new Date(time))?.getTime() ?? Infinity;
   }
 
-  /** The occurrence to run next, if all up to `doneUntil` are done, and the others before `missedBefore` were missed. */
-  next(doneUntil: number, missedBefore: number, missed: Missed): number {
-    const first = this.after(doneUntil);
-    if (first >= missedBefore || missed === 'all') return first;
-    if (missed === 'skip') return this.after(missedBefore - 1);
-    // A search by halves. Invariant: `latest` is an occurrence, and none lies after `end` and before `missedBefore`.
-    let latest = first;
-    for (let end = missedBefore - 1; latest < end; ) {
-      const middle = Math.floor((latest + end) / 2);
-      const found = this.after(middle);
-      if (found < missedBefore) latest = found;
-      else end = middle;
-    }
-    return latest;
+  /** The times of `former`, which is an id, up to `changedAt`, and then this one's. */
+  following(former: string, changedAt: number): Occurrences {
+    const earlier = former === this.id ? this : timetableOf(former);
+    return {
+      after: (time) => {
+        const owed = earlier?.after(time) ?? Infinity;
+        return owed <= changedAt ? owed : this.after(Math.max(time, changedAt));
+      },
+    };
+  }
+}
+
+/** Undefined if only another member can read it, as when its Node knows a newer zone. */
+function timetableOf(id: string): Timetable | undefined {
+  const split = id.lastIndexOf(' ');
+  try {
+    return new Timetable(id.slice(0, split), id.slice(split + 1));
+  } catch {
+    return undefined;
   }
 }

@@ -1,7 +1,7 @@
-import { Lock } from 'quorate';
+import { Lock, Semaphore } from 'quorate';
 import { callRate } from './calls.js';
 
-/** The calls about locks that a member answers. */
+/** The calls about locks and semaphores that a member answers. */
 export const lockCalls = (channelOf) => ({
   /** Grants per second. The lanes are spread over `count` locks. */
   takeLocks(timing, { inFlight, count }) {
@@ -17,5 +17,11 @@ export const lockCalls = (channelOf) => ({
         held.lastToken = token;
       });
     });
+  },
+
+  /** Grants per second. The lanes share one semaphore. */
+  takePermits(timing, { inFlight, permits }) {
+    const semaphore = new Semaphore(channelOf(), 'jobs', { permits });
+    return callRate(timing, inFlight, () => semaphore.run(({ signal }) => signal.throwIfAborted()));
   },
 });

@@ -6,6 +6,7 @@ import { checkEqual, KEYS, VALUES } from './data.js';
 import { lockCalls } from './locks.js';
 import { machineCalls, OWN_CODE } from './machines.js';
 import { mapCalls } from './map.js';
+import { scheduleCalls } from './schedules.js';
 
 const FILL_IN_FLIGHT = 1024;
 
@@ -42,5 +43,6 @@ serve({
   ...snapshotCalls(channelOf),
   ...mapCalls(channelOf),
   ...lockCalls(channelOf),
+  ...scheduleCalls(channelOf),
   ...machineCalls(channelOf),
 });

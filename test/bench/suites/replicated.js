@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { freePorts } from '../../../dist/lib/cli/demo/remote.js';
 import { quorateTrial, rawLogTrial, withScript } from '../node-trials.js';
 import { callAll } from '../processes.js';
-import { sum } from '../statistics.js';
+import { median, sum } from '../statistics.js';
 import { leaderOf } from '../workloads.js';
 
 const SCRIPT = 'replicated/member.js';
@@ -14,7 +14,7 @@ async function callerAmong(members, at) {
   return at === 'leader' ? leader : members.find((member) => member !== leader);
 }
 
-// A case is a row with `measure(members, timing)`, which resolves to calls per second.
+// A case is a row with `measure(members, timing)`, which resolves to calls per second unless it has a `figure`.
 
 function caseOf(key, what, { at, inFlight }, measure) {
   const label = `${what}, at ${at === 'leader' ? 'the leader' : 'a follower'}, ${inFlight} in flight`;
@@ -55,6 +55,28 @@ const contendedLockCase = {
   measure: async (members, timing) =>
     sum(await callAll(members, 'takeLocks', timing, { inFlight: 16, count: 1 })),
 };
+
+const freeSemaphoreCase = caseOf(
+  'semaphore.free',
+  'Semaphore, free',
+  { inFlight: 256 },
+  async (members, timing) =>
+    (await callerAmong(members)).call('takePermits', timing, { inFlight: 256, permits: 256 }),
+);
+
+const contendedSemaphoreCase = {
+  key: 'semaphore.contended',
+  label: 'Semaphore of 4 permits, contended by 16 callers at each member',
+  measure: async (members, timing) =>
+    sum(await callAll(members, 'takePermits', timing, { inFlight: 16, permits: 4 })),
+};
+
+const scheduleCase = (key, what, count) => ({
+  key: `schedule.${key}`,
+  label: `Schedule, median delay of a run, ${what} due each second`,
+  figure: { unit: 'ms', better: 'lower' },
+  measure: async (members, timing) => median((await callAll(members, 'runSchedules', timing, count)).flat()),
+});
 
 function machineCase(key, what, given) {
   const load = { kind: 'machine', operation: 'deposit', inFlight: MANY, ...given };
@@ -117,6 +139,10 @@ const GROUPS = [
       freeLockCase('free', 256),
       freeLockCase('free.lone', 1),
       contendedLockCase,
+      freeSemaphoreCase,
+      contendedSemaphoreCase,
+      scheduleCase('many', '1,000', 1000),
+      scheduleCase('lone', 'one', 1),
     ],
   },
   { stack: 'elastic', group: 'elastic', cases: [SET, GET, LONE_SET, SUBMIT] },
@@ -189,9 +215,9 @@ const throughput = { unit: 'calls/s', better: 'higher' };
 
 export const rows = [
   ...GROUPS.flatMap(({ stack, cases }) =>
-    cases.map(({ key, label, shortLabel, relativeTo }) =>
+    cases.map(({ key, label, shortLabel, relativeTo, figure = throughput }) =>
       stack === 'raft'
-        ? { key: `raft.${key}`, label, shortLabel: shortLabel ?? 'on raft', relativeTo, ...throughput }
+        ? { key: `raft.${key}`, label, shortLabel: shortLabel ?? 'on raft', relativeTo, ...figure }
         : {
             key: `${stack}.${key}`,
             label: `${label}, on ${stack}`,

@@ -9,24 +9,30 @@ export function semaphore(run) {
   const holders = new Set();
   const tokens = new Set();
 
-  const work = (channel, wait) => async ({ token, signal }) => {
-    // A stalled holder cannot be told until it wakes.
-    const others = [...holders].filter((one) => !one.signal.aborted && !sim.isStalled(one.channel));
-    if (others.length >= permits) run.fail(new Error(`${channel.name} got a permit while ${others.length} held one.`));
-    if (tokens.has(token)) run.fail(new Error(`Token ${token} was given twice.`));
-    const own = { channel, signal };
-    tokens.add(token);
-    holders.add(own);
-    await wait();
-    holders.delete(own);
-  };
+  const work =
+    (channel, wait) =>
+    async ({ token, signal }) => {
+      // A stalled holder cannot be told until it wakes.
+      const others = [...holders].filter((one) => !one.signal.aborted && !sim.isStalled(one.channel));
+      if (others.length >= permits)
+        run.fail(new Error(`${channel.name} got a permit while ${others.length} held one.`));
+      if (tokens.has(token)) run.fail(new Error(`Token ${token} was given twice.`));
+      const own = { channel, signal };
+      tokens.add(token);
+      holders.add(own);
+      await wait();
+      holders.delete(own);
+    };
 
   fleet.observers.push((channel) => {
     for (let caller = 0; caller < 2; caller++)
       run.keepCalling(channel, () => {
         const holdMs = sim.random.fraction() * sim.random.pick([30, 300, 2000]);
         return at(channel)
-          .run(work(channel, () => sim.sleep(holdMs)), { timeout: sim.random.pick([50, 3000]) })
+          .run(
+            work(channel, () => sim.sleep(holdMs)),
+            { timeout: sim.random.pick([50, 3000]) },
+          )
           .catch((error) => run.allow(error, ['TIMEOUT', 'LOCK_LOST', 'CLOSED']));
       });
   });
@@ -35,7 +41,10 @@ export function semaphore(run) {
     let inside = 0;
     const meet = () => {
       inside++;
-      return run.until(() => inside === permits, () => `${inside} of ${permits} permits are to be had.`);
+      return run.until(
+        () => inside === permits,
+        () => `${inside} of ${permits} permits are to be had.`,
+      );
     };
     const take = (channel) => at(channel).run(work(channel, meet), { timeout: run.timeLeft });
     await Promise.all(Array.from({ length: permits }, () => take(sim.random.pick(fleet.channels))));
