@@ -244,6 +244,21 @@ for (const stack of ['local', 'elastic'])
     );
 
     it(
+      'leaves the backlog of a runner that stops to one that came during its run',
+      alone(async (sim, channel) => {
+        const runs = new Runs(sim, () => runs.all.length === 1 && sim.sleep(5000));
+        const stop = new AbortController();
+        runs.offer(channel, { missed: 'skip', signal: stop.signal });
+        await runs.next();
+        await sim.sleep(3500);
+        runs.offer(channel, { missed: 'skip' });
+        stop.abort();
+        await sim.sleep(3000);
+        runs.expectEachOnce(7);
+      }),
+    );
+
+    it(
       'skips no time of the old expression in a deploy that changes it',
       alone(async (sim, channel) => {
         const runs = new Runs(sim);

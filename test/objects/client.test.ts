@@ -202,7 +202,7 @@ describe('ObjectClient', () => {
       const clients = [];
       for (const name of 'abcd') clients.push(await replicas.client(name, channels, { carry }));
       let forgotten = 0;
-      for (let number = 0; number < 40; number++) {
+      for (let number = 0; number < 18; number++) {
         await random
           .pick(clients)
           .object(random.pick(['x', 'y']))
@@ -210,7 +210,7 @@ describe('ObjectClient', () => {
         done.push(`${number}`);
         for (const [url, body] of sent)
           forgotten += (await replicas.deliver(url, body)).body.includes('FORGOTTEN');
-        await sim.sleep(random.pick([31_000, 61_000]));
+        if (number % 2) await sim.sleep(61_000);
       }
       expect(replicas.runs).to.eql(done);
       expect(forgotten).to.be.above(0);

@@ -36,7 +36,8 @@ const answers = {
   granted: { dueAt: 'double', attempt: 'long', token: 'string', session: 'long' },
   /** Another runner has a run. The machine emits the schedule's name when that ends. */
   busy: {},
-  idle: { time: 'double', doneUntil: 'double', attendedSince: 'double', ...change },
+  /** With `isInDoubt`, an older runner may yet prove an earlier `attendedSince`. */
+  idle: { time: 'double', doneUntil: 'double', attendedSince: 'double', isInDoubt: 'boolean', ...change },
 } as const;
 
 export type ClaimAnswer = VariantOf<typeof answers>;
@@ -56,11 +57,18 @@ export const scheduleSchema = {
   attempt: 'long',
   /** The runner that has been granted `started`, or ''. */
   holder: 'string',
-  /** There has been a runner ever since. */
+} as const;
+
+export const runnerSchema = {
+  session: 'long',
+  /**
+   * There has been a living runner from then until this one came. Only a command from an older runner proves that,
+   * since the sessions of a cluster that has crashed as a whole outlast any downtime.
+   */
   attendedSince: 'double',
 } as const;
 
 export const chunkCodec = variantCodec({
   lastToken: { token: 'string' },
-  schedules: { items: [{ ...scheduleSchema, runners: [{ id: 'string', session: 'long' }] }] },
+  schedules: { items: [{ ...scheduleSchema, runners: [{ id: 'string', ...runnerSchema }] }] },
 });

@@ -28,6 +28,8 @@ export interface Job {
 export const MAX_DELAY_MS = 60_000;
 /** A timer stands still while the computer is suspended, so the wall clock is read at least this often. */
 const LONGEST_SLEEP_MS = 10_000;
+/** How often a new runner asks whether the older ones have spoken or gone. */
+const DOUBT_POLL_MS = 500;
 
 type Granted = Extract<ClaimAnswer, { type: 'granted' }>;
 type Idle = Extract<ClaimAnswer, { type: 'idle' }>;
@@ -124,6 +126,11 @@ export class Runner implements SessionResource {
     const { timetable, missed } = this.job;
     const [began, beganOnWall] = [clock.now(), clock.wallTime()];
     const times = doneUntil < changedAt ? timetable.following(former, changedAt) : timetable;
+    // An older runner that is alive claims what is overdue. If all are dead, it was missed.
+    if (idle.isInDoubt && missed !== 'all' && times.after(doneUntil) < attendedSince) {
+      if (!this.#isStopping) await this.#sleep(DOUBT_POLL_MS);
+      return NO_CHOICE;
+    }
     const dueAt = nextToRun(times, doneUntil, Math.max(attendedSince, time - MAX_DELAY_MS), missed);
     // Waking too early does no harm, since the machine then gives its time again.
     const leftMs = (): number => dueAt - time - Math.max(clock.now() - began, clock.wallTime() - beganOnWall);

@@ -11,6 +11,7 @@ import {
   scheduleCommand,
   type ClaimAnswer,
   type ScheduleCommand,
+  type runnerSchema,
   type scheduleSchema,
 } from './codecs.js';
 
@@ -23,11 +24,21 @@ export const schedules = defineBlock({
 type Saved = ValueOf<typeof scheduleSchema>;
 type Claim = Extract<ScheduleCommand, { type: 'claim' }>;
 
-/** `runners` has the session of each, by its id. */
-type State = { -readonly [Field in keyof Saved]: Saved[Field] } & { readonly runners: Map<string, number> };
+type Mutable<T> = { -readonly [Field in keyof T]: T[Field] };
+type Counted = Mutable<ValueOf<typeof runnerSchema>>;
+
+/** `runners` is by id. */
+type State = Mutable<Saved> & { readonly runners: Map<string, Counted> };
+
+/** This runner has shown that it is alive, so the newer ones take over from it with no gap. Returns its `attendedSince`. */
+function vouch({ runners }: State, runner: string): number {
+  const since = runners.get(runner)?.attendedSince ?? Infinity;
+  for (const other of runners.values()) other.attendedSince = Math.min(other.attendedSince, since);
+  return since;
+}
 
 /** Roughly the memory of each record, without its strings. */
-const HELD_BYTES = { schedule: 500, runner: 100 };
+const HELD_BYTES = { schedule: 500, runner: 150 };
 
 const bytesOf = ({ name, timetable, former, runners }: State): number =>
   HELD_BYTES.schedule + stringBytes(name) + stringBytes(timetable + former) + runners.size * HELD_BYTES.runner;
@@ -47,6 +58,7 @@ export class ScheduleMachine implements Machine {
     if (command.type === 'claim') return claimAnswer.encode(this.#claim(command, context));
     const state = this.#schedules.get(command.schedule);
     if (!state) return false;
+    if (command.type !== 'delete') vouch(state, command.runner);
     switch (command.type) {
       case 'finish':
         state.finished = Math.max(state.finished, command.dueAt);
@@ -64,7 +76,7 @@ export class ScheduleMachine implements Machine {
 
   sessionEnded(context: MachineContext): void {
     for (const state of this.#schedules.values())
-      for (const [runner, session] of state.runners)
+      for (const [runner, { session }] of state.runners)
         if (session === context.session) this.#removeRunner(state, runner, context);
   }
 
@@ -78,7 +90,7 @@ export class ScheduleMachine implements Machine {
     for (const states of inChunks(this.#schedules.values(), bytesOf)) {
       const items = states.map((state) => ({
         ...state,
-        runners: Array.from(state.runners, ([id, session]) => ({ id, session })),
+        runners: Array.from(state.runners, ([id, runner]) => ({ id, ...runner })),
       }));
       yield chunkCodec.encode({ type: 'schedules', items });
     }
@@ -90,7 +102,7 @@ export class ScheduleMachine implements Machine {
     if (chunk.type === 'lastToken') this.#lastToken = BigInt(chunk.token);
     else
       for (const { runners, ...saved } of chunk.items)
-        this.#add({ ...saved, runners: new Map(runners.map(({ id, session }) => [id, session])) });
+        this.#add({ ...saved, runners: new Map(runners.map(({ id, ...runner }) => [id, runner])) });
   }
 
   /** Any run may have ended in the entries that the snapshot stands for. */
@@ -102,16 +114,18 @@ export class ScheduleMachine implements Machine {
     const { time, session, tokenFloor } = context;
     const state = this.#schedules.get(claim.schedule) ?? this.#create(claim, context);
     if (!state.runners.has(claim.runner)) this.#addRunner(state, claim, context);
+    const attendedSince = vouch(state, claim.runner);
     this.#endRun(state, claim.runner, context);
     if (state.holder) return { type: 'busy' };
 
     if (state.started <= state.finished) {
-      const { attendedSince, former, changedAt } = state;
+      const { former, changedAt } = state;
+      const isInDoubt = [...state.runners.values()].some((other) => other.attendedSince < attendedSince);
       const doneUntil = Math.max(state.finished, state.countsFrom);
       const isCurrent =
         claim.doneUntil === doneUntil && claim.attendedSince === attendedSince && time <= claim.validUntil;
       if (!isCurrent || claim.dueAt <= doneUntil || claim.dueAt > time)
-        return { type: 'idle', time, doneUntil, attendedSince, former, changedAt };
+        return { type: 'idle', time, doneUntil, attendedSince, isInDoubt, former, changedAt };
       state.started = claim.dueAt;
       state.attempt = 0;
     }
@@ -122,8 +136,8 @@ export class ScheduleMachine implements Machine {
 
   #create({ schedule: name, timetable }: Claim, context: MachineContext): State {
     const { time } = context;
-    const times = { countsFrom: time, changedAt: time, attendedSince: time, started: 0, finished: 0, former: '' };
-    const state = { name, timetable, ...times, attempt: 0, holder: '', runners: new Map<string, number>() };
+    const times = { countsFrom: time, changedAt: time, started: 0, finished: 0, former: '' };
+    const state = { name, timetable, ...times, attempt: 0, holder: '', runners: new Map<string, Counted>() };
     if (!context.hasRoomFor(bytesOf(state))) throw stateFull();
     this.#add(state);
     return state;
@@ -137,11 +151,10 @@ export class ScheduleMachine implements Machine {
   /** It needs no room in the state, so that a schedule which makes room still runs after a restart. */
   #addRunner(state: State, { runner, timetable }: Claim, { time, session }: MachineContext): void {
     this.heldBytes -= bytesOf(state);
-    if (state.runners.size === 0) state.attendedSince = time;
     if (state.timetable !== timetable)
       [state.countsFrom, state.former, state.changedAt] = [state.changedAt, state.timetable, time];
     state.timetable = timetable;
-    state.runners.set(runner, session);
+    state.runners.set(runner, { session, attendedSince: time });
     this.heldBytes += bytesOf(state);
   }
 
