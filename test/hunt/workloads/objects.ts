@@ -1,11 +1,13 @@
 import assert from 'node:assert/strict';
-import { Replicas, Replies, verifyLines } from '../../support/objects.js';
+import { deleteObject } from '../../../lib/objects/index.js';
+import { journal, Replicas, Replies, verifyLines } from '../../support/objects.js';
 
 /** With random results, and copies that come late at any replica: each update once, in order, with one reply. */
 export function objects(run) {
   const { sim, fleet, plan } = run;
   const { random } = sim;
-  const replicas = new Replicas(sim);
+  const take = (object) => (deleteObject(object), object.lines.map(({ text }) => text));
+  const replicas = new Replicas(sim, { updates: { ...journal(sim).updates, take } });
   const replies = new Replies();
   const receipts = [];
   const clients = {};
@@ -51,8 +53,21 @@ export function objects(run) {
     });
   }
 
+  /** Each visitor writes to an object, deletes it and retires. A copy that ran again would leave a line, or take one. */
+  async function keepVisiting() {
+    for (let number = 0; run.hasFaults; number++) {
+      const name = `visitor${number}`;
+      const client = await replicas.client(name, members, { carry, timeout: 1_000_000 });
+      await client.object('z').write(name);
+      assert.deepEqual(await client.object('z').take(), [name]);
+      await client.retire();
+      await sim.sleep(random.fraction() * 1000);
+    }
+  }
+
   fleet.observers.push((channel) => replicas.host(channel));
   for (const name of ['ada', 'bob']) run.track(sim.sleep(1).then(() => keepUpdating(name)));
+  run.track(sim.sleep(1).then(keepVisiting));
 
   return async () => {
     await verifyLines(clients, ['x', 'y'], receipts);
