@@ -19,7 +19,7 @@ export class Fleet {
   /** By name, the backup that its next start restores. */
   restores = new Map();
   /** The channels that are running work under a lock. */
-  lockHolders = new Set();
+  #holdings = new Set();
   /** Called with each new channel, and a promise of whether it got a view. */
   observers = [];
 
@@ -68,9 +68,16 @@ export class Fleet {
     // A label says that work under a lock goes on.
     assert.equal(
       this.run.sim.handles(name),
-      Number(this.lockHolders.has(channel)),
+      Number([...this.#holdings].some((holding) => holding.channel === channel)),
       `${name} has timers or sockets left after its close.`,
     );
+  }
+
+  /** Notes that work under a lock, a permit or a schedule goes on at this channel, until the promise settles. */
+  async holding(channel, work) {
+    const holding = { channel };
+    this.#holdings.add(holding);
+    await work.finally(() => this.#holdings.delete(holding));
   }
 
   markNotCaughtUp(name) {

@@ -30,9 +30,7 @@ export function locks(run) {
 
   const work = (channel, holdMs) => async (grant) => {
     const leave = guard.enter(channel, grant);
-    fleet.lockHolders.add(channel);
-    await sim.sleep(holdMs);
-    fleet.lockHolders.delete(channel);
+    await fleet.holding(channel, sim.sleep(holdMs));
     leave();
   };
 

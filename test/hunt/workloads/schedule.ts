@@ -29,7 +29,8 @@ export function schedule(run) {
         run.fail(error);
       }
       last = own;
-      await sim.sleep(sim.random.fraction() * (run.hasFaults ? sim.random.pick([10, 900, 1500]) : 10));
+      const takesMs = sim.random.fraction() * (run.hasFaults ? sim.random.pick([10, 900, 1500]) : 10);
+      await fleet.holding(channel, sim.sleep(takesMs));
       own.hasEnded = true;
       signal.throwIfAborted();
     }

@@ -20,7 +20,7 @@ export function semaphore(run) {
       const own = { channel, signal };
       tokens.add(token);
       holders.add(own);
-      await wait();
+      await fleet.holding(channel, wait());
       holders.delete(own);
     };
 
