@@ -18,7 +18,7 @@ export class Fleet {
   absent = new Set();
   /** By name, the backup that its next start restores. */
   restores = new Map();
-  /** The channels that are running work under a lock. */
+  /** The work that is running under a lock, a permit or a schedule, each with its channel. */
   #holdings = new Set();
   /** Called with each new channel, and a promise of whether it got a view. */
   observers = [];

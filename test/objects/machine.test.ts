@@ -46,7 +46,7 @@ describe('The machine of the object services', () => {
         if (random.chance(0.01)) apply({ type: 'retire', clientId });
         else if (random.chance(0.1)) apply({ type: 'makeRoom' });
         else if (random.chance(0.05)) apply({ type: 'delete', objId: `${random.integer(0, 12)}` });
-        else if (random.chance(0.05)) apply({ type: 'announce', url: random.pick(['', `http://${step}`]) });
+        else if (random.chance(0.06)) apply({ type: 'announce', url: random.pick(['', `http://${step}`]) });
         else
           settle(
             clientId,

@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import { deleteObject, ObjectService } from '../../lib/objects/index.js';
 import { describeOnBoth, quietCluster, snapshotting } from '../support/consensus.js';
 import { journal, Replicas, urlOf } from '../support/objects.js';
-import { join, leaderFirst, rejection, simulated, tracked } from '../support/sim.js';
+import { join, leaderFirst, simulated, tracked } from '../support/sim.js';
 
 async function service(sim, options = {}, stack = undefined) {
   const channels = await quietCluster(sim, stack);

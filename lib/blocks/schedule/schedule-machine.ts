@@ -41,7 +41,10 @@ function vouch({ runners }: State, runner: string): number {
 const HELD_BYTES = { schedule: 500, runner: 150 };
 
 const bytesOf = ({ name, timetable, former, runners }: State): number =>
-  HELD_BYTES.schedule + stringBytes(name) + stringBytes(timetable + former) + runners.size * HELD_BYTES.runner;
+  HELD_BYTES.schedule +
+  stringBytes(name) +
+  stringBytes(timetable + former) +
+  runners.size * HELD_BYTES.runner;
 
 /**
  * Which occurrences of each schedule are done, and who runs the current one. It knows nothing of cron: runners name the
