@@ -28,12 +28,16 @@ const commands = {
 export type ScheduleCommand = VariantOf<typeof commands>;
 export const scheduleCommand = variantCodec(commands);
 
+/** The timetable before the present one. Its occurrences up to `changedAt` are still owed, so a deploy skips none. */
+const change = { former: 'string', changedAt: 'double' } as const;
+
 /** Tokens are decimal text, being too large for an Avro long in JavaScript. */
 const answers = {
   granted: { dueAt: 'double', attempt: 'long', token: 'string', session: 'long' },
   /** Another runner has a run. The machine emits the schedule's name when that ends. */
   busy: {},
-  idle: { time: 'double', doneUntil: 'double', attendedSince: 'double' },
+  /** With `isInDoubt`, an older runner may yet prove an earlier `attendedSince`. */
+  idle: { time: 'double', doneUntil: 'double', attendedSince: 'double', isInDoubt: 'boolean', ...change },
 } as const;
 
 export type ClaimAnswer = VariantOf<typeof answers>;
@@ -41,8 +45,10 @@ export const claimAnswer = variantCodec(answers);
 
 export const scheduleSchema = {
   name: 'string',
-  /** The timetable of the runner that came last, and since when that has been so. Earlier occurrences do not count. */
+  /** The timetable of the runner that came last. */
   timetable: 'string',
+  ...change,
+  /** When the former timetable began, or else the schedule. Earlier occurrences do not count. */
   countsFrom: 'double',
   /** The latest occurrence that has finished. */
   finished: 'double',
@@ -51,11 +57,18 @@ export const scheduleSchema = {
   attempt: 'long',
   /** The runner that has been granted `started`, or ''. */
   holder: 'string',
-  /** There has been a runner ever since. */
+} as const;
+
+export const runnerSchema = {
+  session: 'long',
+  /**
+   * There has been a living runner from then until this one came. Only a command from an older runner proves that,
+   * since the sessions of a cluster that has crashed as a whole outlast any downtime.
+   */
   attendedSince: 'double',
 } as const;
 
 export const chunkCodec = variantCodec({
   lastToken: { token: 'string' },
-  schedules: { items: [{ ...scheduleSchema, runners: [{ id: 'string', session: 'long' }] }] },
+  schedules: { items: [{ ...scheduleSchema, runners: [{ id: 'string', ...runnerSchema }] }] },
 });
