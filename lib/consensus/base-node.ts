@@ -1,4 +1,5 @@
 import { randomId } from '../core/env.js';
+import type { QuorateError } from '../core/errors.js';
 import { SMALL_GROUP } from '../core/group-size.js';
 import type { StackBase } from '../core/layer.js';
 import type { Member } from '../core/member.js';
@@ -6,7 +7,9 @@ import type { Message } from '../core/message.js';
 import type { Notice } from '../core/notice.js';
 import type { ConsensusStatus, LogSummary, ReplicatedState } from '../core/services/consensus.js';
 import { roundTripMs } from '../core/services/round-trip.js';
-import type { Storage } from '../storage/types.js';
+import { withSharedCure } from '../storage/errors.js';
+import { comparePositions } from '../storage/position.js';
+import type { Position, Storage } from '../storage/types.js';
 import type { AdminRequests } from './admin/admin-requests.js';
 import { ClosingTransfer } from './admin/closing-transfer.js';
 import { Diagnosis } from './admin/diagnosis.js';
@@ -25,18 +28,25 @@ import { NodeEnv } from './io/node-env.js';
 import { Peers } from './io/peers.js';
 import { Timeouts } from './io/timeouts.js';
 import type { BaseLeader, LeaderOptions } from './leader/base-leader.js';
-import { Applier } from './log/applier.js';
+import { Applier, type ApplierHandover } from './log/applier.js';
 import { CommitMark } from './log/commit-mark.js';
 import type { TermState } from './log/hard-state.js';
 import { LeaderClock } from './log/leader-clock.js';
 import { PEER_DISCOVERY_MS, LogIntegrity } from './log/log-integrity.js';
 import { ReplicatedLog } from './log/replicated-log.js';
-import { directoryOf, type ConsensusOptions } from './options.js';
+import { directoryOf, sharedDirectoryOf, type ConsensusOptions } from './options.js';
 import { namesOf, VACANT, vacantNamesOf, type Configuration, type Voter } from './voters/configuration.js';
 import { establishedClusterIdOf } from './voters/lineage.js';
 
 /** The time between the messages that keep the routes between the voters of a large group in use. */
 const GREETING_MS = 1000;
+
+/** What a node in memory leaves to the node that replaces it on a shared directory. */
+export interface Handover {
+  readonly applier: ApplierHandover;
+  /** The log's time, or 0 if no leader has been heard. */
+  readonly time: number;
+}
 
 /** What the layer gives a node at its start. */
 export interface NodeSetup extends VoterOptions {
@@ -45,6 +55,7 @@ export interface NodeSetup extends VoterOptions {
   readonly storage: Storage;
   readonly machines: ReplicatedState;
   readonly requests: AdminRequests;
+  readonly handover?: Handover | undefined;
 }
 
 export interface NodeHeader {
@@ -69,6 +80,8 @@ export abstract class BaseNode<H extends NodeHeader> {
   readonly admin: NodeAdmin;
   readonly recovery: ForcedRecovery;
   readonly diagnosis: Diagnosis;
+  /** The shared directory's log ends before a commit that it records itself. Only `quorate log truncate` leaves it so. */
+  readonly hasGivenUpCommits: boolean;
   protected readonly peers: Peers<H | CommonHeader>;
   protected readonly timeouts: Timeouts;
   protected readonly leaderClock: LeaderClock;
@@ -85,21 +98,28 @@ export abstract class BaseNode<H extends NodeHeader> {
   readonly #rivalStop: RivalStop;
   readonly #filter: MessageFilter;
   readonly #closingTransfer: ClosingTransfer;
+  readonly #holdsSharedDirectory: boolean;
   #leaderChangedAt: number;
 
   /** The subclass must call `start` once it has its `state`. */
-  constructor(stack: StackBase, { self, options, storage, machines, requests, ...voterOptions }: NodeSetup) {
+  constructor(
+    stack: StackBase,
+    { self, options, storage, machines, requests, handover, ...voterOptions }: NodeSetup,
+  ) {
     this.#stack = stack;
     this.#options = options;
     this.machines = machines;
     const isOnDisk = options.storage === 'disk';
+    this.#holdsSharedDirectory = isOnDisk && voterOptions.policy !== undefined;
+    this.hasGivenUpCommits =
+      this.#holdsSharedDirectory && comparePositions(storage.log.committed(), storage.log.last) > 0;
     const heartbeatMs = options.heartbeat_interval;
     const state: TermState = {
       currentTerm: () => this.state.currentTerm(),
       leader: () => this.state.leader(),
     };
 
-    const env = (this.env = new NodeEnv(stack));
+    const env = (this.env = new NodeEnv(stack, this.#holdsSharedDirectory ? withSharedCure : undefined));
     const peers = (this.peers = new Peers<H | CommonHeader>(self.name, stack.service('link'), {
       from: () => this.#describeSelf(),
       send: (to, header, payload) => this.send(to, header, payload),
@@ -119,6 +139,8 @@ export abstract class BaseNode<H extends NodeHeader> {
       maxLogEntries: options.max_log_entries ?? Infinity,
       configurationApplied: () => this.admin.resendSoon(),
     }));
+    if (handover) applier.continueFrom(handover.applier);
+    if (handover?.time) leaderClock.heardFromLeader(handover.time);
     const commitFile = isOnDisk ? storage.commitMark : undefined;
     const commitMark = (this.#commitMark = new CommitMark(commitFile, log, applier, env.clock));
     const cluster = (this.cluster = new ClusterState(self, log, commitMark, voterOptions));
@@ -162,7 +184,18 @@ export abstract class BaseNode<H extends NodeHeader> {
 
     this.admin = new NodeAdmin(env, peers, state, log, applier, requests, () => this.leader);
     this.#closingTransfer = new ClosingTransfer(env, stack.env.clock, timeouts);
-    this.diagnosis = new Diagnosis(env.logger, peers, cluster, commitMark, bootstrap, rivals, heartbeatMs);
+    const shared = voterOptions.policy && sharedDirectoryOf(options);
+    const awaited = shared === undefined ? undefined : { path: options.learner ? undefined : shared };
+    this.diagnosis = new Diagnosis(
+      env.logger,
+      peers,
+      cluster,
+      commitMark,
+      bootstrap,
+      rivals,
+      heartbeatMs,
+      awaited,
+    );
     this.recovery = new ForcedRecovery(env.logger, peers, timeouts, cluster, {
       report: () => ({
         time: log.latestTime,
@@ -175,6 +208,9 @@ export abstract class BaseNode<H extends NodeHeader> {
 
   /** Forks a new cluster and leads it, with no election. The caller must ensure that no other member does the same. */
   abstract leadFork(voters: readonly Voter[], after: { term: number; tokenFloor: number }): void;
+
+  /** Leads as the only voter, with no election and no fork. Only the holder of a shared directory may, and only on RAFT. */
+  takeSeat?(afterTerm: number): void;
 
   protected abstract get isCandidate(): boolean;
   protected abstract send(to: Member, header: H | CommonHeader, payload?: Buffer): void;
@@ -190,6 +226,18 @@ export abstract class BaseNode<H extends NodeHeader> {
 
   get hasLeader(): boolean {
     return this.state.leader() !== undefined;
+  }
+
+  get term(): number {
+    return this.state.currentTerm();
+  }
+
+  get knownCommit(): Position {
+    return this.#commitMark.known;
+  }
+
+  get hasStopped(): boolean {
+    return this.#rivalStop.error !== undefined;
   }
 
   receive({ sender, payload }: Message, header: H): void {
@@ -227,6 +275,18 @@ export abstract class BaseNode<H extends NodeHeader> {
     this.applier.abandon();
   }
 
+  /** Stops this node, so that another can go on with its state machines. */
+  handOver(): Handover {
+    this.env.stop();
+    this.bootstrap.abandon('This worker took over the data directory meanwhile. Try again.');
+    return { applier: this.applier.handOver(), time: this.leaderClock.shared };
+  }
+
+  /** This member serves no more, but stays open with its state. */
+  stopAlone(error: QuorateError): void {
+    this.#rivalStop.stopWith(error);
+  }
+
   status(): ConsensusStatus {
     const { state, applier, log } = this;
     const { configuration } = log;
@@ -242,9 +302,10 @@ export abstract class BaseNode<H extends NodeHeader> {
       logBytes: log.bytesAfter(log.base.index),
       voters: configuration?.voters.filter(({ disk }) => disk !== VACANT).map(({ name }) => name) ?? [],
       vacantSeats: configuration ? vacantNamesOf(configuration) : [],
-      failuresTolerated: this.hasLeader
-        ? (this.leader?.failuresTolerated ?? this.failuresTolerated)
-        : undefined,
+      failuresTolerated:
+        this.hasLeader && !this.cluster.hasDirectoryVoter
+          ? (this.leader?.failuresTolerated ?? this.failuresTolerated)
+          : undefined,
       clusterId: configuration?.clusterId,
     };
   }
@@ -266,7 +327,7 @@ export abstract class BaseNode<H extends NodeHeader> {
       disk: self.disk,
       hasLeader,
       leaderlessMs: hasLeader ? 0 : this.env.clock.now() - this.#leaderChangedAt,
-      hasStopped: this.#rivalStop.error !== undefined,
+      hasStopped: this.hasStopped,
       isEmpty: isCopying || (summary?.lastCommand === 0 && summary.isApplied),
       hasSeenCluster: bootstrap.hasSeenCluster,
       neverFounds: this.#options.never_found,
@@ -281,11 +342,12 @@ export abstract class BaseNode<H extends NodeHeader> {
   /** Throws if the member must not start on this log. */
   protected start(): void {
     const { env, log, cluster } = this;
-    refuseLostEntries(cluster, this.#commitMark, {
-      isIsolated: this.#stack.service('transport').isolated,
-      directory: directoryOf(cluster.self.name, this.#options),
-      lastIndex: log.last.index,
-    });
+    if (!this.hasGivenUpCommits)
+      refuseLostEntries(cluster, this.#commitMark, {
+        isOnlyCopy: this.#holdsSharedDirectory || this.#stack.service('transport').isolated,
+        directory: directoryOf(cluster.self.name, this.#options),
+        lastIndex: log.last.index,
+      });
     if (this.#options.check_members) refuseEditedMembers(cluster);
     this.bootstrap.search();
     log.store.onDurable = () => env.run(() => this.onDurable());

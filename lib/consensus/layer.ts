@@ -1,4 +1,4 @@
-import { seedFrom, takeBackup } from './admin/backups.js';
+import { takeBackup } from './admin/backups.js';
 import { AdminRequests } from './admin/admin-requests.js';
 import type {
   Consensus,
@@ -10,16 +10,16 @@ import type {
 import { QuorateError } from '../core/errors.js';
 import type { Layer, Stack, StackBase } from '../core/layer.js';
 import type { VariantOf, Variants } from '../core/schema.js';
-import { openStorage, type StorageEnv } from '../storage/open/open-storage.js';
-import { MemoryDisk } from '../storage/memory/memory-disk.js';
 import { openRepairable } from '../storage/open/open-repairable.js';
-import type { Storage, StorageOptions } from '../storage/types.js';
+import type { Storage } from '../storage/types.js';
 import type { BaseNode, NodeHeader, NodeSetup } from './base-node.js';
-import { directoryOf, type ConsensusOptions } from './options.js';
+import { checkMemberName, directoryOf, sharedDirectoryOf, type ConsensusOptions } from './options.js';
 import { isRepairHeader, type RepairHeaders } from './repair/messages.js';
 import { RepairServer, sourceOf } from './repair/repair-server.js';
 import { Repair } from './repair/repair.js';
 import { rivalError } from './cluster/rival-stop.js';
+import { Takeover } from './shared/takeover.js';
+import { seedOrAbandon, sharedDirectoryFor, storageArguments, storageFor } from './storage-setup.js';
 
 /** The status while no node runs: during a repair, or for a moment after a discard. */
 const NO_NODE: ConsensusStatus = {
@@ -39,13 +39,6 @@ const NO_NODE: ConsensusStatus = {
 
 const badOption = (message: string): QuorateError => new QuorateError('BAD_OPTION', message);
 
-function checkName(protocol: string, name: string, { members, learner, observers }: ConsensusOptions): void {
-  if (learner || !members || members.includes(name) || observers?.includes(name)) return;
-  throw badOption(
-    `This member is named "${name}", which is not among ${protocol}'s members (${members.join(', ')}). Pass one of those as its name, or set "learner" to join a running cluster${protocol === 'ZAB' ? ', or list it in "observers"' : ''}.`,
-  );
-}
-
 function foundersOf(
   protocol: string,
   stack: StackBase,
@@ -54,7 +47,7 @@ function foundersOf(
 ): readonly string[] {
   if (policy && (members || storage !== 'memory')) {
     throw badOption(
-      `PRIMARY chooses the voters, and keeps nothing on disk. Give ${protocol} storage="memory", and no "members".`,
+      `PRIMARY chooses the voters, and gives no member a disk of its own. Give ${protocol} storage="memory", and no "members".`,
     );
   }
   // A learner uses `members` only to find the cluster. Leaving out its own name keeps it from founding one.
@@ -64,49 +57,6 @@ function foundersOf(
   throw badOption(`${protocol} needs "members": the names of the voters, such as A,B,C.`);
 }
 
-type Owner = Pick<StackBase, 'name' | 'cluster' | 'env' | 'log' | 'fail'>;
-
-const storageArguments = (
-  protocol: string,
-  stack: Owner,
-  options: ConsensusOptions,
-): [StorageEnv, StorageOptions] => [
-  { ...stack.env, disk: options.storage === 'memory' ? new MemoryDisk() : stack.env.disk, log: stack.log },
-  {
-    directory: directoryOf(stack.name, options),
-    owner: { protocol, cluster: stack.cluster, member: stack.name },
-    // A new segment costs several syncs. With sizes that differ, members take turns, and the others make a majority.
-    segmentBytes: Math.ceil(options.segment_size * (1 - stack.env.random.fraction() / 4)),
-    isTransient: options.storage === 'memory',
-    failed: (error) => stack.fail(error),
-  },
-];
-
-const storageFor = (protocol: string, stack: Owner, options: ConsensusOptions): Promise<Storage> =>
-  openStorage(...storageArguments(protocol, stack, options));
-
-const seedOrAbandon = (backup: AsyncIterable<Uint8Array>, storage: Storage): Promise<void> =>
-  seedFrom(backup, storage).catch((error: unknown) =>
-    storage.abandon().then(() => {
-      throw error;
-    }),
-  );
-
-/** Puts a backup into the empty data directory of a member that is not running. Resolves to the directory. */
-export function seedDirectory(
-  protocol: string,
-  member: Omit<Owner, 'fail'>,
-  options: ConsensusOptions,
-  backup: AsyncIterable<Uint8Array>,
-): Promise<string> {
-  return new Promise((resolve, fail) => {
-    checkName(protocol, member.name, options);
-    storageFor(protocol, { ...member, fail }, options)
-      .then((storage) => seedOrAbandon(backup, storage).then(() => storage.close()))
-      .then(() => resolve(directoryOf(member.name, options)), fail);
-  });
-}
-
 /** The part of a consensus layer that RAFT and ZAB share: the storage, the node's lifecycle and the service. */
 export function consensusLayer<H extends Variants>(
   protocol: string,
@@ -114,7 +64,7 @@ export function consensusLayer<H extends Variants>(
   options: ConsensusOptions,
   createNode: (setup: NodeSetup) => BaseNode<VariantOf<H> & NodeHeader>,
 ): Layer<H> {
-  checkName(protocol, stack.name, options);
+  checkMemberName(protocol, stack.name, options);
   // The cast is safe because each protocol declares its header with `withRepair`.
   const repairStack = stack as Stack<RepairHeaders>;
   const requests = new AdminRequests();
@@ -128,20 +78,53 @@ export function consensusLayer<H extends Variants>(
   let repairServer: RepairServer | undefined;
   /** Undefined before the start, and for a moment after a discard. */
   let node: BaseNode<VariantOf<H> & NodeHeader> | undefined;
+  /** Set in an elastic group whose workers share a data directory. */
+  let takeover: Takeover | undefined;
   let discardedFloor = 0;
   let isLeaving = false;
 
   const observers = options.observers ?? [];
-  const isObserver = (): boolean => (policy ? options.learner : observers.includes(stack.name));
+  const isObserver = (): boolean => {
+    if (takeover) return !takeover.isHolding;
+    return policy ? options.learner : observers.includes(stack.name);
+  };
 
-  function startNode(opened: Storage): void {
+  function startNode(opened: Storage): BaseNode<VariantOf<H> & NodeHeader> {
     storage = opened;
-    const disk = policy?.newDiskId() ?? storage.diskId;
-    const self = { name: stack.name, disk, isObserver: isObserver(), isLeaving };
-    const started = (node = createNode({ ...setup, self, options, storage, requests, observers, policy }));
+    const isHolding = takeover?.isHolding ?? false;
+    const disk = policy && !isHolding ? policy.newDiskId() : storage.diskId;
+    const started = (node = createNode({
+      ...setup,
+      self: { name: stack.name, disk, isObserver: isObserver(), isLeaving },
+      options: isHolding ? { ...options, storage: 'disk' } : options,
+      handover: node?.handOver(),
+      storage,
+      requests,
+      observers,
+      policy,
+    }));
     repair = undefined;
     const source = sourceOf(started.log, (confirmed) => started.leader?.confirmRead(confirmed));
     repairServer = new RepairServer(repairStack, started.env, source);
+    return started;
+  }
+
+  function createTakeover(): Takeover {
+    if (protocol !== 'RAFT')
+      throw badOption(`Only RAFT can share a data_dir among workers, not ${protocol}.`);
+    if (options.learner && backup)
+      throw badOption('A learner never writes to data_dir. Restore at a worker that is no learner.');
+    const directory = options.learner ? undefined : sharedDirectoryFor(protocol, stack, options);
+    return new Takeover(stack, directory, options.segment_size, {
+      node: () => node,
+      startOn(opened) {
+        // The storage in memory is not closed, because a backup may still be reading its snapshot.
+        const started = startNode(opened);
+        setup.machines.holdDirectory(directory?.path);
+        setup.machines.leaderChanged();
+        return started;
+      },
+    });
   }
 
   const notRunning = (): QuorateError => new QuorateError('NOT_CONNECTED', 'This member has no state yet.');
@@ -153,7 +136,9 @@ export function consensusLayer<H extends Variants>(
     logSummary: () => node?.logSummary(discardedFloor),
     voters: () => node?.cluster.oldAndNewVoters ?? [],
     hasLeader: () => node?.hasLeader ?? false,
-    found: (voters, after) => node?.leadFork(voters, after),
+    found(voters, after) {
+      if (!takeover || takeover.isHolding) node?.leadFork(voters, after);
+    },
     hasWaitedForExistingCluster: (search, count) =>
       node?.bootstrap.hasWaitedForExistingCluster(search, count) ?? false,
     reviewCommitAndVoters() {
@@ -170,7 +155,7 @@ export function consensusLayer<H extends Variants>(
       if (node) node.cluster.self.isLeaving = true;
     },
     discard() {
-      if (!node) return;
+      if (!node || takeover?.isHolding || takeover?.hasRefused) return;
       discardedFloor = Math.max(discardedFloor, node.log.configuration?.tokenFloor ?? 0);
       node.abandon();
       node = repairServer = undefined;
@@ -184,6 +169,8 @@ export function consensusLayer<H extends Variants>(
 
   const consensus: Consensus = {
     directory: options.storage === 'disk' ? directoryOf(stack.name, options) : undefined,
+    sharedDirectory: sharedDirectoryOf(options),
+    livesInSharedDirectory: () => takeover !== undefined || (node?.cluster.hasDirectoryVoter ?? false),
     attach: (state) => void (machines = state),
     status: () => node?.status() ?? NO_NODE,
     followers: () =>
@@ -195,6 +182,7 @@ export function consensusLayer<H extends Variants>(
       node?.diagnosis.whyLeaderless() ?? repair?.whyWaiting ?? 'This member is starting again, empty.',
     awaitsPromotion() {
       if (!node) return true;
+      if (consensus.livesInSharedDirectory()) return false;
       const { isVoter, voterNames } = node.cluster;
       return !isVoter && (voterNames.includes(stack.name) || (policy?.hasRoomAmong(voterNames) ?? false));
     },
@@ -215,7 +203,7 @@ export function consensusLayer<H extends Variants>(
     takeSnapshot: (ended) =>
       node ? node.applier.snapshotNow((error) => ended(error !== undefined)) : ended(true),
     backup: (ready) =>
-      node ? takeBackup(stack.env.random, node.applier, storage.snapshots, ready) : ready(notRunning()),
+      node ? takeBackup(stack.env.random, node.applier, () => storage.snapshots, ready) : ready(notRunning()),
     restoreFrom: (source) => void (backup = source),
     manageVoters(given) {
       policy = given;
@@ -232,6 +220,11 @@ export function consensusLayer<H extends Variants>(
           `Nothing uses the log of ${protocol}. Add REPLICA above it.`,
         );
       setup = { founders: foundersOf(protocol, stack, options, policy), machines };
+      if (policy && consensus.sharedDirectory !== undefined) {
+        takeover = createTakeover();
+        storage = (await takeover.open(backup)) ?? (await storageFor(protocol, stack, options));
+        return undefined;
+      }
       const opened = await openRepairable(...storageArguments(protocol, stack, options));
       if ('damage' in opened) {
         repair = new Repair(repairStack, opened, setup.founders);
@@ -248,20 +241,31 @@ export function consensusLayer<H extends Variants>(
       if (backup) await seedOrAbandon(backup, storage);
       return undefined;
     },
-    start: () => (repair ? repair.start(startNode) : startNode(storage)),
+    start() {
+      if (repair) return repair.start(startNode);
+      if (!takeover?.startAsHolder()) startNode(storage);
+    },
     up(message, header) {
       const any = header as { type: string };
       if (isRepairHeader(any)) (repair ?? repairServer)?.receive(message.sender, any, message.payload);
-      else node?.receive(message, header as VariantOf<H> & NodeHeader);
+      else if (node && (takeover?.admits(node, message.sender.name, any as NodeHeader) ?? true))
+        node.receive(message, header as VariantOf<H> & NodeHeader);
     },
     notice(notice) {
       (repair ?? repairServer)?.notice(notice);
+      if (notice.type === 'disconnected') takeover?.trySoon();
       if (notice.type !== 'name-taken') node?.notice(notice);
       // A name clash must not stop a member of an established cluster. `Rivals` decides by data which cluster goes on.
       else if (node?.cluster.lineage.established) notice.keep();
     },
-    view: () => node?.leader?.reviewVoters(),
+    view() {
+      node?.leader?.reviewVoters();
+      takeover?.trySoon();
+    },
     leave: (done) => (node ? node.leave(done) : done()),
-    close: () => (repair ?? storage).close(),
+    close() {
+      if (takeover?.isHolding) setup.machines.holdDirectory(undefined);
+      return (repair ?? storage).close().finally(() => takeover?.close());
+    },
   };
 }

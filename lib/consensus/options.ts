@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { QuorateError } from '../core/errors.js';
 import type { OptionProblem, OptionsOf } from '../core/layer.js';
 import { option } from '../core/options.js';
 import { SEGMENT_BYTES_MAX } from '../storage/log/segment-format.js';
@@ -30,12 +31,14 @@ export const consensusOptions = {
   data_dir: option
     .text()
     .optional()
-    .describe("This member's own directory. Without it, `quorate-data/NAME` in the working directory."),
+    .describe(
+      "This member's own directory. Without it, `quorate-data/NAME` in the working directory. In an elastic group, the one directory that all workers of a host share. Without it, that group keeps nothing on disk.",
+    ),
   storage: option
     .choice('disk', 'memory')
     .default('disk')
     .describe(
-      'Where the log and the snapshots are kept. With `memory`, a member that restarts is empty, and the state lasts only while a majority runs.',
+      'Where the log and the snapshots are kept. With `memory`, a member that restarts is empty, and the state lasts only while a majority runs, unless an elastic group has a `data_dir`.',
     ),
   heartbeat_interval: option.duration().default(100).describe('The time between heartbeats of the leader.'),
   election_timeout: option
@@ -81,6 +84,22 @@ export type ConsensusOptions = OptionsOf<typeof consensusOptions> & {
 
 export const directoryOf = (name: string, options: ConsensusOptions): string =>
   options.data_dir ?? join('quorate-data', asPathSegment(name));
+
+/** The directory that the workers of an elastic group share. It has a meaning only under PRIMARY. */
+export const sharedDirectoryOf = ({ storage, data_dir: path }: ConsensusOptions): string | undefined =>
+  storage === 'memory' ? path : undefined;
+
+export function checkMemberName(
+  protocol: string,
+  name: string,
+  { members, learner, observers }: ConsensusOptions,
+): void {
+  if (learner || !members || members.includes(name) || observers?.includes(name)) return;
+  throw new QuorateError(
+    'BAD_OPTION',
+    `This member is named "${name}", which is not among ${protocol}'s members (${members.join(', ')}). Pass one of those as its name, or set "learner" to join a running cluster${protocol === 'ZAB' ? ', or list it in "observers"' : ''}.`,
+  );
+}
 
 export function checkConsensusOptions(options: ConsensusOptions): OptionProblem | undefined {
   const { heartbeat_interval: heartbeatMs, election_timeout: timeoutMs } = options;

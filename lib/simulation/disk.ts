@@ -116,6 +116,8 @@ export class SimulatedDisk {
   #deaths = 0;
   readonly #holds = new Set<{ readonly paths: RegExp }>();
   #heldSyncs: (() => void)[] = [];
+  /** What releases each lock that is held, and the clock of the process that holds it. */
+  readonly #locks = new Map<() => void, Clock>();
 
   constructor(random: Random) {
     this.#random = random;
@@ -146,7 +148,8 @@ export class SimulatedDisk {
         opening(() => {
           if (!this.#tree.has(path)) this.#create(path);
           const release = this.#tree.tryLock(path);
-          return release && { release: () => perform(release) };
+          if (release) this.#locks.set(release, clock);
+          return release && { release: () => perform(() => this.#unlock(release)) };
         }),
     };
   }
@@ -158,7 +161,12 @@ export class SimulatedDisk {
   kill(): void {
     this.#deaths++;
     this.#heldSyncs = [];
-    this.#tree.releaseLocks();
+    for (const release of this.#locks.keys()) this.#unlock(release);
+  }
+
+  /** Releases the locks of the one process that mounted the disk with this clock. Its operations end with its clock. */
+  unmount(clock: Clock): void {
+    for (const [release, holder] of this.#locks) if (holder === clock) this.#unlock(release);
   }
 
   /** Like `kill`, and each unsynced block and directory change is kept, torn or lost at random. */
@@ -216,6 +224,11 @@ export class SimulatedDisk {
     return [...this.#tree.files.keys()]
       .sort()
       .map((path) => ({ path, size: this.#tree.get(path).cached.size }));
+  }
+
+  #unlock(release: () => void): void {
+    this.#locks.delete(release);
+    release();
   }
 
   #isHeld({ type, path }: DiskChange): boolean {

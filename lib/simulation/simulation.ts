@@ -79,7 +79,7 @@ export class Simulation {
   /** What the members have logged. */
   readonly logs: LogLine[] = [];
   readonly [machineChecker] = new MachineChecker(this.logs);
-  /** Holds the folders that all hosts have mounted, such as that of FILE_PING. */
+  /** Holds the folders that all hosts have mounted, such as that of FILE_PING, and the `data_dir` of an elastic group. */
   readonly sharedDisk: SimulatedDisk;
   readonly #wires: Wires;
   readonly #network: SimulatedNetwork;
@@ -287,7 +287,14 @@ export class Simulation {
     if (!silently) this.#network.release(process);
     if (keepUnsynced) this.disk(who).kill();
     else this.disk(who).powerCut();
+    this.sharedDisk.unmount(process);
     program?.close({ graceful: false });
+  }
+
+  /** Crashes every member at once, and cuts the power of `sharedDisk` too. */
+  powerCut(): void {
+    for (const [name, { run }] of this.#hosts) if (run?.process.alive) this.crash(name);
+    this.sharedDisk.powerCut();
   }
 
   /** Opens and connects the member as before, on the same disk. It crashes first if it still runs. */

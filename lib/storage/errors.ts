@@ -13,6 +13,10 @@ export const LOSS_CURE =
   'Restore a backup into a new cluster. Or give up the log from the damage on: stop each damaged member, ' +
   'run "quorate log truncate" on its data directory, start them, and run "quorate members force".';
 
+const SHARED_CURE =
+  'It is the only copy on disk. Stop all workers, move the data directory aside, and run "quorate restore". ' +
+  'With no backup, "quorate log truncate" gives up a damaged log from the damage on.';
+
 interface DamagePlace {
   /** The first byte of the file that cannot be trusted. */
   readonly offset?: number;
@@ -33,6 +37,12 @@ export class Damage extends QuorateError {
 
 export const dataDamaged = (path: string, problem: string, place: DamagePlace = {}): Damage =>
   new Damage(path, problem, place);
+
+/** Replaces the advice of a `Damage` with that for a shared directory, which no peer can repair. */
+export const withSharedCure = (error: unknown): unknown =>
+  error instanceof Damage
+    ? new QuorateError('DATA_DAMAGED', `${error.path} ${error.problem}. ${SHARED_CURE}`)
+    : error;
 
 /** Wraps a system error as `DISK_FAILED`, with advice. A `QuorateError` is returned as it is. */
 export const diskFailure = (directory: string, error: unknown): QuorateError =>

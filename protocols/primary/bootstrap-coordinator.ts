@@ -1,4 +1,5 @@
 import { FOUND_COMMAND } from '../../lib/consensus/cluster/bootstrap.js';
+import { isDirectoryDisk } from '../../lib/consensus/shared/directory-voter.js';
 import type { ConsensusControl } from '../../lib/core/services/consensus.js';
 import type { Stack } from '../../lib/core/layer.js';
 import { roundTripMs } from '../../lib/core/services/round-trip.js';
@@ -28,6 +29,8 @@ export interface BootstrapCoordinatorOptions {
   readonly maxVoters: number;
   readonly onQuorumLoss: 'recover' | 'wait' | 'reset';
   readonly resetAfterMs: number;
+  /** This member has a shared directory. */
+  readonly hasDirectory: boolean;
 }
 
 /** Acts on the coordinator's polls. Orders members to found a group, to recover one, or to discard stale state. */
@@ -98,13 +101,17 @@ export class BootstrapCoordinator implements PollHandler {
     replies: readonly PollReply[],
     isFoundingForced: boolean,
   ): string | undefined {
-    const eligible = replies.filter(({ summary }) => !summary.neverVotes);
+    // The holder of a shared directory is the only voter, whoever else is here.
+    const holder = replies.find(({ summary }) => isDirectoryDisk(summary.disk));
+    if (!holder && this.options.hasDirectory) return 'The worker that holds the data directory is not here.';
+    const eligible = holder ? [holder] : replies.filter(({ summary }) => !summary.neverVotes);
     const founders = eligible.filter(({ summary }) => isFoundingForced || !summary.neverFounds);
     // Prefer a founder that has seen the previous group, because only such a member can record that state was lost.
     const willing = founders.find(({ summary }) => summary.hasSeenCluster) ?? founders[0];
     const wayOut = state.kind === 'empty' ? `If no group exists, ${FOUND_COMMAND}.` : SEE_FORCE;
     if (eligible.length === 0) return 'Every member is a learner, which never votes. Start one that is not.';
-    const leader = (state.kind === 'empty' ? state.restored : undefined) ?? willing;
+    const restored = state.kind === 'empty' ? state.restored : undefined;
+    const leader = restored ? (holder ?? restored) : willing;
     if (!leader) return `Every member is set never to found one. ${wayOut}`;
     const outsiders = poll.outsiders();
     const { minMembers, maxVoters } = this.options;

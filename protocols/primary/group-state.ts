@@ -1,3 +1,4 @@
+import { hasDirectoryVoter } from '../../lib/consensus/shared/directory-voter.js';
 import { isQuorum } from '../../lib/consensus/voters/configuration.js';
 import type { LogSummary } from '../../lib/core/services/consensus.js';
 import type { Member } from '../../lib/core/member.js';
@@ -15,7 +16,7 @@ export interface PollReply {
 export type GroupState =
   /** A cluster has a leader. `strays` are the members that hold a different cluster, which has no leader. */
   | { readonly kind: 'serving'; readonly strays: readonly PollReply[] }
-  /** There is no leader yet, but enough voters to elect one. */
+  /** There is no leader yet, but enough voters to elect one, or a shared directory whose next holder will lead. */
   | { readonly kind: 'electing' }
   /** Some members hold a cluster, but too few of its voters are here. */
   | { readonly kind: 'quorumLost'; readonly holders: readonly PollReply[] }
@@ -57,9 +58,15 @@ const couldWin = ({ quorumVoters, last }: LogSummary, replies: readonly PollRepl
 export function groupStateOf(replies: readonly PollReply[]): GroupState {
   const holders = replies.filter(({ summary }) => summary.clusterId !== '');
   const serving = holders.filter(({ summary }) => summary.hasLeader).map(({ summary }) => summary.clusterId);
+  // A cluster in a shared directory has lost nothing, so it is never recovered or reset.
+  const inMemory = holders.filter(({ summary }) => !hasDirectoryVoter(summary.voters));
   if (serving.length > 0)
-    return { kind: 'serving', strays: holders.filter(({ summary }) => !serving.includes(summary.clusterId)) };
-  if (replies.some(({ summary }) => summary.hasLeader)) return { kind: 'electing' };
+    return {
+      kind: 'serving',
+      strays: inMemory.filter(({ summary }) => !serving.includes(summary.clusterId)),
+    };
+  if (inMemory.length < holders.length || replies.some(({ summary }) => summary.hasLeader))
+    return { kind: 'electing' };
   const founded = holders.filter(({ summary }) => summary.voters.length > 0);
   if (founded.length === 0) return { kind: 'empty', restored: holders[0] };
   return founded.some(({ summary }) => couldWin(summary, replies))

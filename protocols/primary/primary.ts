@@ -9,6 +9,7 @@ import type { VariantOf } from '../../lib/core/schema.js';
 import { comparePositions } from '../../lib/storage/position.js';
 import { Deaths } from './deaths.js';
 import { Departure } from './departure.js';
+import { directoryPolicy } from './directory-policy.js';
 import { ViewVoterPolicy } from './voter-policy.js';
 import { primaryHeader, type PrimaryHeader } from './messages.js';
 import { BootstrapCoordinator } from './bootstrap-coordinator.js';
@@ -67,22 +68,24 @@ export const primary = defineLayer(
           stack.send(peer, 'urgent', { type: 'dead', disks: [disk] });
       },
     });
-    const control: ConsensusControl = consensus.manageVoters(
-      new ViewVoterPolicy(stack, deaths, {
-        maxVoters: options.max_voters,
-        recovers: options.on_quorum_loss === 'recover',
-        control: () => control,
-        whyUnfounded: (): string => coordinator.whyUnfounded(),
-      }),
-    );
+    const hasDirectory = consensus.sharedDirectory !== undefined;
+    const policy = new ViewVoterPolicy(stack, deaths, {
+      maxVoters: options.max_voters,
+      recovers: options.on_quorum_loss === 'recover',
+      control: () => control,
+      whyUnfounded: (): string => coordinator.whyUnfounded(),
+    });
+    const control: ConsensusControl = consensus.manageVoters(hasDirectory ? directoryPolicy(policy) : policy);
     const coordinator = new BootstrapCoordinator(stack, control, deaths, {
       minMembers: options.min_members ?? 1,
       maxVoters: options.max_voters,
       onQuorumLoss: options.on_quorum_loss,
       resetAfterMs: options.reset_after,
+      hasDirectory,
     });
     const poller = new Poller(stack, deaths, coordinator);
-    const departure = new Departure(stack, consensus, control, deaths);
+    // The holder of a directory has no vote to give up. It closes, and that frees the lock.
+    const departure = hasDirectory ? undefined : new Departure(stack, consensus, control, deaths);
     let answered = { coordinator: '', round: 0 };
     let ticks = 0;
     let tickedAt = 0;
@@ -104,7 +107,7 @@ export const primary = defineLayer(
       deaths.tick(disksOf(control.voters()));
       if (++ticks % PROBE_TICKS === 0) investigateVoters(isOutOfView);
       poller.tick(hasLeader);
-      departure.tick();
+      departure?.tick();
     }
 
     function onPoll(sender: Member, { round, dead, missing }: VariantOf<PrimaryHeader, 'poll'>): void {
@@ -175,8 +178,8 @@ export const primary = defineLayer(
             return onOrder(sender, header);
         }
       },
-      closing: (withinMs) => departure.announce(withinMs),
-      leave: (done) => departure.leave(done),
+      closing: (withinMs) => departure?.announce(withinMs),
+      leave: (done) => (departure ? departure.leave(done) : done()),
     };
   },
 );

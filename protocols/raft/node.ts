@@ -46,10 +46,17 @@ export class RaftNode extends BaseNode<Header> {
   }
 
   leadFork(voters: readonly Voter[], after: { term: number; tokenFloor: number }): void {
-    this.#acceptTerm(Math.max(after.term, this.state.currentTerm()) + 1);
-    this.state.setVotedFor(this.peers.self);
+    this.#claimTermAfter(after.term);
     this.cluster.dropUnestablished();
     this.#becomeLeader(this.fork(voters, after.tokenFloor));
+  }
+
+  /** A fork that is not established is kept too, because learners may have seen it commit. */
+  override takeSeat(afterTerm: number): void {
+    const configuration = this.log.configuration as Configuration;
+    const { name, disk } = this.cluster.self;
+    this.#claimTermAfter(afterTerm);
+    this.#becomeLeader({ ...configuration, revision: configuration.revision + 1, voters: [{ name, disk }] });
   }
 
   protected get isCandidate(): boolean {
@@ -149,6 +156,11 @@ export class RaftNode extends BaseNode<Header> {
     const order = this.state.tryAdvanceTerm(term);
     if (order > 0) this.#onTermChanged();
     return order >= 0;
+  }
+
+  #claimTermAfter(term: number): void {
+    this.#acceptTerm(Math.max(term, this.state.currentTerm()) + 1);
+    this.state.setVotedFor(this.peers.self);
   }
 
   #becomeLeader(fork: Configuration | undefined): void {

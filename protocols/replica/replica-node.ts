@@ -137,7 +137,7 @@ export class ReplicaNode implements ReplicatedState {
 
   start(): void {
     const { directory } = this.#consensus;
-    if (directory !== undefined && this.#hasUsersMachines) this.#guard.open(this.stack.env, directory);
+    if (directory !== undefined) this.holdDirectory(directory);
     this.stack.every(TICK_MS, () => this.#tick());
   }
 
@@ -148,6 +148,11 @@ export class ReplicaNode implements ReplicatedState {
 
   close(): void {
     this.#guard.close();
+  }
+
+  holdDirectory(path: string | undefined): void {
+    if (path === undefined) this.#guard.close();
+    else if (this.#hasUsersMachines) this.#guard.open(this.stack.env, path);
   }
 
   apply(batch: EntryBatch, until: number): boolean {

@@ -20,6 +20,8 @@ export class Fleet {
   restores = new Map();
   /** The channels that are running work under a lock. */
   lockHolders = new Set();
+  /** What ends the wait for each close that is under way. */
+  #closeWaits = new Set();
   /** Called with each new channel, and a promise of whether it got a view. */
   observers = [];
 
@@ -64,13 +66,23 @@ export class Fleet {
 
   async close({ channel, close }) {
     const { name } = channel;
-    await close();
+    let abandon;
+    const isAbandoned = new Promise((resolve) => (abandon = resolve));
+    this.#closeWaits.add(abandon);
+    const wasCutShort = await Promise.race([close().then(() => false), isAbandoned]);
+    this.#closeWaits.delete(abandon);
+    if (wasCutShort) return;
     // A label says that work under a lock goes on.
     assert.equal(
       this.run.sim.handles(name),
       Number(this.lockHolders.has(channel)),
       `${name} has timers or sockets left after its close.`,
     );
+  }
+
+  /** A close that a power cut has interrupted never ends. */
+  abandonCloses() {
+    for (const abandon of this.#closeWaits) abandon(true);
   }
 
   markNotCaughtUp(name) {
@@ -112,6 +124,10 @@ export class Fleet {
       return this.run.fail(error);
     this.run.paths.add(error.code === 'DISK_FAILED' ? 'stop on a failing disk' : 'damage found');
     const cure = () => {
+      if (this.run.plan.sharesDirectory) {
+        if (error.code === 'DATA_DAMAGED') this.run.fail(error);
+        return sim.crash(name);
+      }
       sim.crash(name, { keepUnsynced: sim.random.chance(0.5) });
       Object.assign(sim.disk(name), { capacityBytes: Infinity, failSyncs: false });
       if (error.code !== 'DATA_DAMAGED') return;
@@ -146,6 +162,7 @@ export class Fleet {
           on_quorum_loss: plan.resets ? 'reset' : plan.recovers ? 'recover' : 'wait',
         }),
       ...(plan.placement && { min_members: 1, ...voteless }),
+      ...(plan.sharesDirectory && { data_dir: 'data' }),
       ...(plan.placement === 'loopback' && { hosts: undefined, bind_port: undefined, port_range: 9 }),
       ...(plan.placement === 'hosts' && {
         bind_addr: sim.ipOf(name),

@@ -15,6 +15,7 @@ const BY_LOG = {
   'snapshot install': /^Installed the leader's snapshot/,
   'torn write dropped': /torn|unfinished/i,
   'failed snapshot': /^Could not save a snapshot/,
+  'shared directory taken': /^Took the data directory/,
   'leader gives up on its disk': /^The disk has not finished/,
 };
 
@@ -58,6 +59,7 @@ const NOTED = [
   ...[
     'recovery by itself',
     'survivors of a majority',
+    'power cut under all workers',
     'foundCluster',
     'forceQuorum',
     'stop with RIVAL_CLUSTER',

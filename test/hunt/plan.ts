@@ -67,6 +67,17 @@ const churnPlanOf = (random, { length }) => ({
   paceMs: random.pick([100, 400]) * Math.max(1, length / 3),
 });
 
+/** Workers that share a directory. No number of crashes excuses a lost write, so the strict workloads run. */
+const workersPlanOf = (random) => ({
+  world: 'workers on elastic',
+  sharesDirectory: true,
+  placement: random.pick(['loopback', 'loopback', 'listed']),
+  workloads: [
+    ...someOf(random, ['journal', 'blocks', 'locks'], 0.6),
+    ...['election', 'mirror'].filter(() => random.chance(0.12)),
+  ],
+});
+
 /** Each seed leaves some out, so that the rest strike often and together. */
 export const someOf = (random, items, chance) => {
   const some = items.filter(() => random.chance(chance));
@@ -141,6 +152,7 @@ export function planOf(random) {
     paceMs: random.pick([60, 200, 200, 400]) * Math.max(1, names.length / 3),
     ...(isDisaster && disasterPlanOf(random, { isDurable })),
     ...(isChurn && churnPlanOf(random, names)),
+    ...(isChurn && random.chance(0.4) && workersPlanOf(random)),
   };
   const whole = { ...plan, ...lastingPlanOf(random, plan) };
   // Without relays, every cut reaches the protocols themselves.

@@ -11,6 +11,7 @@ import { notePathsInLogs, watchPaths } from './paths.js';
 import { describePlan, planOf } from './plan.js';
 import { watchQueues } from './queues.js';
 import { watchVotes } from './votes.js';
+import { Workers } from './workers.js';
 import { blocks } from './workloads/blocks.js';
 import { calls } from './workloads/calls.js';
 import { election } from './workloads/election.js';
@@ -133,7 +134,7 @@ class Run {
     watchVotes(this);
     const faults = plan.disasters
       ? (this.disasters = new Disasters(this))
-      : new (plan.placement ? Churn : Faults)(this);
+      : new (plan.sharesDirectory ? Workers : plan.placement ? Churn : Faults)(this);
     const checks = plan.workloads.map((name) => WORKLOADS[name](this));
     for (const name of plan.names) fleet.start(name);
     await sim.sleep(sim.random.pick([0, 150, 150, 150]));

@@ -60,6 +60,7 @@ export class Administration {
 
   transferLeadership(name: string | undefined, options: WaitOptions): Promise<void> {
     if (name !== undefined) checkName('The name of a voter', name);
+    this.#refuseInSharedDirectory('To move the lead, close that worker.');
     return this.#request(name === undefined ? { kind: 'depose', name: '' } : { kind: 'lead', name }, options);
   }
 
@@ -70,6 +71,7 @@ export class Administration {
   async forceQuorum(options: ForceOptions): Promise<Recovery> {
     this.client.assertUsable();
     checkWaitOptions('forceQuorum', options as WaitOptions, ['acceptDataLoss']);
+    this.#refuseInSharedDirectory('There is no majority to lose. If that worker is frozen, kill it.');
     const commit = flagOf('acceptDataLoss', options.acceptDataLoss) ?? false;
     const recovery = await this.operations.run<Recovery>({}, (end) => {
       this.#consensus.recover(commit, end);
@@ -103,6 +105,14 @@ export class Administration {
       this.#consensus.backup(end);
       return (why, cause) => interruptionError(why, 'a snapshot', cause);
     });
+  }
+
+  #refuseInSharedDirectory(cure: string): void {
+    if (!this.#consensus.livesInSharedDirectory()) return;
+    throw new QuorateError(
+      'CHANGE_REFUSED',
+      `In an elastic group with a data_dir, the worker that holds the directory leads, and is the only voter. ${cure}`,
+    );
   }
 
   #request(request: AdminRequest, options: WaitOptions): Promise<void> {

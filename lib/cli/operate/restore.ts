@@ -4,7 +4,7 @@ import { readBackupFile } from '../../admin/member/administration.js';
 import { DEFAULT_CLUSTER } from '../../channel/channel.js';
 import { setUp, type ChannelSetup } from '../../channel/setup.js';
 import { interruptionError } from '../../core/wait-options.js';
-import { seedDirectory, type ConsensusOptions } from '../../consensus/index.js';
+import { seedDirectory, sharedDirectoryOf, type ConsensusOptions } from '../../consensus/index.js';
 import { messageOf, QuorateError } from '../../core/errors.js';
 import { checkName } from '../../core/names.js';
 import { loadPluginsFor } from '../shared/plugins.js';
@@ -20,6 +20,15 @@ export interface RestoreFlags {
   readonly import?: string[];
 }
 
+/** Whether the stack is an elastic one with a `data_dir`, which belongs to no one member. */
+const sharesDirectory = ({ layers }: Pick<ChannelSetup, 'layers'>): boolean =>
+  layers.some(({ definition }) => definition.provides?.includes('primary')) &&
+  layers.some(
+    ({ definition, options }) =>
+      definition.provides?.includes('consensus') &&
+      sharedDirectoryOf(options as ConsensusOptions) !== undefined,
+  );
+
 async function restoreInto(
   { name, env, layers }: ChannelSetup,
   cluster: string,
@@ -28,10 +37,11 @@ async function restoreInto(
 ): Promise<Result> {
   const layer = layers.find(({ definition }) => definition.provides?.includes('consensus'));
   const options = layer?.options as ConsensusOptions | undefined;
-  if (!layer || !options || options.storage === 'memory') {
+  const isShared = sharesDirectory({ layers });
+  if (!layer || !options || (options.storage === 'memory' && !isShared)) {
     throw new QuorateError(
       'BAD_ARGUMENT',
-      'This stack keeps nothing on disk. Restore into "raft" or "zab". An elastic group takes a backup as "restore" in connect().',
+      'This stack keeps nothing on disk. Restore into "raft" or "zab", or give "elastic" a data_dir. An elastic group in memory takes a backup as "restore" in connect().',
     );
   }
   const { size } = await stat(path).catch((cause: unknown) => {
@@ -51,10 +61,12 @@ async function restoreInto(
     progress.end(),
   );
   return {
-    json: { member: name, cluster, directory, bytes: progress.bytes },
+    json: { member: isShared ? undefined : name, cluster, directory, bytes: progress.bytes },
     lines: [
-      `Restored ${sizeText(progress.bytes)} into ${directory}, for ${name} of cluster "${cluster}".`,
-      'Start all listed members, or start a majority and run "quorate members found" once.',
+      `Restored ${sizeText(progress.bytes)} into ${directory}, for ${isShared ? 'the workers' : name} of cluster "${cluster}".`,
+      isShared
+        ? 'Start the workers.'
+        : 'Start all listed members, or start a majority and run "quorate members found" once.',
     ],
   };
 }
@@ -84,7 +96,7 @@ export async function restore(path: string, target: string, flags: RestoreFlags)
   checkName('The name of a cluster', cluster);
   const { layers } = await loadPluginsFor(target, flags);
   const setup = setUp(target, { name, properties, layers }, builtIns);
-  if (!setup.isNamed)
+  if (!setup.isNamed && !sharesDirectory(setup))
     throw new QuorateError('BAD_ARGUMENT', 'A data directory belongs to one member. Name it with --name.');
   return restoreInto(setup, cluster, path, flags);
 }

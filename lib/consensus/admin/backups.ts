@@ -10,7 +10,7 @@ import { decodeMeta, encodeMeta } from '../log/records.js';
 export function takeBackup(
   random: Random,
   applier: Pick<Applier, 'snapshotNow'>,
-  snapshots: Snapshots,
+  currentSnapshots: () => Snapshots,
   ready: (outcome: AsyncIterable<Buffer> | QuorateError) => void,
 ): void {
   applier.snapshotNow((cause) => {
@@ -19,6 +19,8 @@ export function takeBackup(
       return ready(
         new QuorateError('DISK_FAILED', `Could not take a snapshot: ${messageOf(cause)}`, { cause }),
       );
+    // A worker may have taken over the shared directory meanwhile.
+    const snapshots = currentSnapshots();
     if (!snapshots.latest)
       return ready(new QuorateError('BAD_ARGUMENT', 'This member has no state to back up yet.'));
     const { voters: configuration, time } = decodeMeta(snapshots.latest);

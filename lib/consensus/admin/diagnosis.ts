@@ -5,6 +5,7 @@ import type { Rivals } from '../cluster/rivals.js';
 import type { SenderInfo } from '../io/messages.js';
 import type { Peers } from '../io/peers.js';
 import type { CommitMark } from '../log/commit-mark.js';
+import { describeAbsentHolder } from '../shared/directory-voter.js';
 import { namesOf, VACANT } from '../voters/configuration.js';
 
 const WARN_AFTER_MS = 5000;
@@ -25,6 +26,8 @@ export class Diagnosis {
     private readonly bootstrap: Pick<Bootstrap, 'obstacle'>,
     private readonly rivals: Pick<Rivals, 'whyYielding'>,
     heartbeatMs: number,
+    /** Set at a worker that waits for a shared directory. A learner never takes it, and has no `path`. */
+    private readonly awaited: { readonly path: string | undefined } | undefined,
   ) {
     this.#warnAfterTicks = Math.ceil(WARN_AFTER_MS / heartbeatMs);
   }
@@ -40,7 +43,7 @@ export class Diagnosis {
     for (const name of this.#heard.keys()) if (!voterNames.includes(name)) this.#heard.delete(name);
     this.#leaderlessTicks = hasLeader ? 0 : this.#leaderlessTicks + 1;
     // With a voter policy there are no voter names before the founding, and the policy logs its own warning.
-    if (this.#leaderlessTicks === this.#warnAfterTicks && voterNames.length > 0)
+    if (this.#leaderlessTicks === this.#warnAfterTicks && (voterNames.length > 0 || this.awaited))
       logger.warn({}, this.whyLeaderless());
     const lacksVote = configuration && isFounder && !voterNames.includes(peers.self);
     if (lacksVote && ++this.#votelessTicks === this.#warnAfterTicks) {
@@ -56,6 +59,8 @@ export class Diagnosis {
     const { voterNames, configuration, policy, isFounder } = this.cluster;
     const { whyYielding } = this.rivals;
     if (whyYielding) return whyYielding;
+    if (this.awaited || (this.cluster.hasDirectoryVoter && !this.cluster.isVoter))
+      return describeAbsentHolder(this.awaited?.path, voterNames[0]);
     if (policy && voterNames.length === 0) return policy.whyUnfounded();
     const obstacle = !configuration && isFounder && this.bootstrap.obstacle((name) => peers.isPresent(name));
     if (obstacle) return obstacle;

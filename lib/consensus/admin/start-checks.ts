@@ -9,9 +9,9 @@ import { haveSameNames, namesOf } from '../voters/configuration.js';
 export function refuseLostEntries(
   { isOnlyVoter }: Pick<ClusterState, 'isOnlyVoter'>,
   commitMark: Pick<CommitMark, 'acknowledgements' | 'isAheadOfLog' | 'known'>,
-  member: { readonly isIsolated: boolean; readonly directory: string; readonly lastIndex: number },
+  member: { readonly isOnlyCopy: boolean; readonly directory: string; readonly lastIndex: number },
 ): void {
-  const isAlone = member.isIsolated || (isOnlyVoter && commitMark.acknowledgements.list.length <= 1);
+  const isAlone = member.isOnlyCopy || (isOnlyVoter && commitMark.acknowledgements.list.length <= 1);
   if (!isAlone || !commitMark.isAheadOfLog) return;
   throw new QuorateError(
     'DATA_DAMAGED',

@@ -182,8 +182,8 @@ export class Bootstrap {
     return request;
   }
 
-  abandon(): void {
-    for (const request of this.#requests) this.#end(request, 'The group was reset meanwhile.');
+  abandon(denial = 'The group was reset meanwhile.'): void {
+    for (const request of this.#requests) this.#end(request, denial);
   }
 
   /** Starts a discovery search, if this member is a founder with no cluster and has not searched lately. */

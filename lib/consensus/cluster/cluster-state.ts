@@ -1,6 +1,7 @@
 import type { VoterPolicy } from '../../core/services/consensus.js';
 import type { CommitMark } from '../log/commit-mark.js';
 import type { ReplicatedLog } from '../log/replicated-log.js';
+import { hasDirectoryVoter } from '../shared/directory-voter.js';
 import {
   hasVoter,
   namesOf,
@@ -118,6 +119,11 @@ export class ClusterState implements VoterOptions {
 
   get isOnlyVoter(): boolean {
     return this.configuration?.voters.length === 1 && this.isVoter;
+  }
+
+  /** Whether this is an elastic cluster that lives in a shared directory. */
+  get hasDirectoryVoter(): boolean {
+    return this.policy !== undefined && hasDirectoryVoter(this.configuration?.voters ?? []);
   }
 
   get committedRevision(): number {

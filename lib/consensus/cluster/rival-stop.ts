@@ -47,6 +47,14 @@ export class RivalStop {
     this.stop(reason);
   }
 
+  /** Stops this member alone, for a reason other than a rival. It stays open. */
+  stopWith(error: QuorateError): void {
+    this.#isAlone = true;
+    this.error = error;
+    this.env.logger.error({}, error.message);
+    this.stopped(error);
+  }
+
   stop(reason: string): void {
     const { env, stopMark } = this;
     if (this.error) return;

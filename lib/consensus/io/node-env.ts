@@ -14,8 +14,12 @@ export class NodeEnv {
   readonly logger: Logger;
   readonly #supervisor: Supervisor;
 
-  constructor(private readonly stack: Pick<StackBase, 'env' | 'log' | 'whenDone' | 'drop' | 'fail'>) {
-    this.#supervisor = new Supervisor(stack.env, (error) => stack.fail(error));
+  /** `explain` may replace an error that stops the member with one that has better advice. */
+  constructor(
+    private readonly stack: Pick<StackBase, 'env' | 'log' | 'whenDone' | 'drop' | 'fail'>,
+    private readonly explain = (error: unknown): unknown => error,
+  ) {
+    this.#supervisor = new Supervisor(stack.env, (error) => this.fail(error));
     this.clock = this.#supervisor.env.clock;
     this.random = stack.env.random;
     this.logger = stack.log;
@@ -37,7 +41,7 @@ export class NodeEnv {
   whenDone<T>(
     work: Promise<T>,
     done: (value: T) => void,
-    failed = (error: unknown) => this.stack.fail(error),
+    failed = (error: unknown) => this.fail(error),
   ): void {
     this.stack.whenDone(
       work,
@@ -53,7 +57,7 @@ export class NodeEnv {
 
   /** Stops the whole member. */
   fail(error: unknown): void {
-    this.stack.fail(error);
+    this.stack.fail(this.explain(error));
   }
 
   stop(): void {

@@ -25,7 +25,7 @@ const HUNG_DISK_TIMEOUTS = 5;
 /** What a leader works with. */
 export interface LeaderOptions {
   readonly term: number;
-  /** If it is set, the term begins a new cluster with this configuration. */
+  /** If it is set, the term begins with this configuration: that of a new cluster, or of a shared directory's new holder. */
   readonly fork: Configuration | undefined;
   readonly env: NodeEnv;
   readonly timeouts: Timeouts;

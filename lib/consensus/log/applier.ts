@@ -27,6 +27,20 @@ const VERIFICATION = { pollMs: 250, polls: 20 };
 
 type Restoring = ReturnType<ReplicatedState['restore']>;
 
+/** A caller that waits for a snapshot that reaches its index. */
+interface SnapshotRequest {
+  readonly index: number;
+  ended(error?: unknown): void;
+}
+
+/** Where one applier stopped, so that the applier of another copy of the log can go on with the same state machines. */
+export interface ApplierHandover {
+  readonly committed: number;
+  readonly applied: number;
+  readonly isInsideRecord: boolean;
+  readonly snapshotRequests: SnapshotRequest[];
+}
+
 /** Applies committed entries to the state machines, and compacts the log with snapshots (Raft paper, section 7). */
 export class Applier {
   /** Invariant: applied <= committed, and neither falls. */
@@ -42,8 +56,9 @@ export class Applier {
   readonly #stagger: number;
   /** After a failed snapshot, the log must grow by this many more bytes before the next try. */
   #postponedBytes = 0;
-  /** The callers that wait for a snapshot that reaches their index. */
-  #snapshotRequests: { readonly index: number; ended(error?: unknown): void }[] = [];
+  #snapshotRequests: SnapshotRequest[] = [];
+  /** Once this index has been applied, a snapshot is due, and replaces the whole log before it. */
+  #compactsThrough = Infinity;
   #sliceRecords = FIRST_SLICE_RECORDS;
   readonly #resumeSoon: () => void;
 
@@ -68,6 +83,31 @@ export class Applier {
 
   get snapshotIndex(): number {
     return this.log.snapshots.latest?.position.index ?? 0;
+  }
+
+  get isRestoring(): boolean {
+    return this.#isRestoring;
+  }
+
+  /** Stops for good. Not to be called during a restore. */
+  handOver(): ApplierHandover {
+    this.#saver?.cancel();
+    const { committed, applied } = this;
+    const snapshotRequests = this.#snapshotRequests.splice(0);
+    return { committed, applied, isInsideRecord: this.#isInsideRecord, snapshotRequests };
+  }
+
+  /** Call in the turn of the construction. The log must hold all that the other applier knew to be committed. */
+  continueFrom({ committed, applied, isInsideRecord, snapshotRequests }: ApplierHandover): void {
+    this.committed = Math.max(this.committed, committed);
+    this.applied = applied;
+    this.#isInsideRecord = isInsideRecord;
+    this.#snapshotRequests = snapshotRequests;
+    if (snapshotRequests.length > 0) this.#awaitVerification(0);
+  }
+
+  compactThrough(index: number): void {
+    this.#compactsThrough = index;
   }
 
   /** The log is committed up to this index. Applying begins at once. */
@@ -205,6 +245,7 @@ export class Applier {
 
   /** Letting the log grow as large as the state keeps the cost of snapshots in proportion to the writes. */
   #isSnapshotDue(): boolean {
+    if (this.applied >= this.#compactsThrough) return true;
     const { log } = this;
     const appliedBytes = log.bytesAfter(this.snapshotIndex) - log.bytesAfter(this.applied);
     const { maxLogBytes, maxLogEntries } = this.options;
@@ -233,6 +274,7 @@ export class Applier {
       `Could not save a snapshot. Nothing is lost, but the log grows until one succeeds. ${messageOf(error)}`,
     );
     this.#saver = undefined;
+    this.#compactsThrough = Infinity;
     this.#postponedBytes += this.options.maxLogBytes;
     this.#failWanted(error);
     this.#resumeSoon();
@@ -242,7 +284,8 @@ export class Applier {
   #saved({ index }: Position): void {
     const { log } = this;
     let end = index;
-    if (end > log.base.index) {
+    if (index >= this.#compactsThrough) this.#compactsThrough = Infinity;
+    else if (end > log.base.index) {
       const keptBytes = log.bytesAfter(index) + this.options.maxLogBytes / 4;
       for (let record; (record = log.store.headerAt(end)) && log.bytesAfter(record.index - 1) <= keptBytes;) {
         end = record.index - 1;

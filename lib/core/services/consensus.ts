@@ -40,7 +40,7 @@ export interface ConsensusStatus {
   readonly voters: readonly string[];
   /** Names that count towards the size of a majority but cannot vote: never started, or not yet back from a lost disk. */
   readonly vacantSeats: readonly string[];
-  /** How many more voters can fail now before the cluster stops. Undefined while no leader is known. */
+  /** How many more voters can fail now before the cluster stops. Undefined while no leader is known, and in an elastic group with a `data_dir`, where any worker can take over. */
   readonly failuresTolerated: number | undefined;
   /** Random, and new after a restore, a forced recovery or a reset. */
   readonly clusterId: string | undefined;
@@ -89,6 +89,16 @@ export interface Recovery {
 export interface Consensus {
   /** This member's data directory. Undefined if its log and snapshots are kept in memory. */
   readonly directory: string | undefined;
+  /**
+   * The directory that this member shares with the other workers, if PRIMARY is above.
+   * @internal
+   */
+  readonly sharedDirectory: string | undefined;
+  /**
+   * Whether the only voter is whoever holds a shared directory. This member need not have that directory itself.
+   * @internal
+   */
+  livesInSharedDirectory(): boolean;
   /**
    * REPLICA calls this once, while the stack is built.
    * @internal
@@ -284,6 +294,8 @@ export interface ReplicatedState {
   hasCommands(batch: EntryBatch): boolean;
   /** This member serves no more, until a `reset`. Its state stays as it is. */
   stop(error: QuorateError): void;
+  /** This member has taken the shared directory at this path or, with no path, is about to release it. */
+  holdDirectory(path: string | undefined): void;
   /** The log has been discarded, and the next begins at index 1. */
   reset(): void;
   /** The leader or the term has changed, or this member has become able to take proposals. */

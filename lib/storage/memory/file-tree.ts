@@ -72,10 +72,6 @@ export class FileTree<File> {
       held = false;
     };
   }
-
-  releaseLocks(): void {
-    this.#locked.clear();
-  }
 }
 
 /** Checks that an in-memory file is still open, and is writable if it is written to. */

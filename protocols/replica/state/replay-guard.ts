@@ -110,8 +110,10 @@ export class ReplayGuard {
     if (!isReplaying) this.#mark?.stop();
   }
 
+  /** Removes the mark only once, because a shared directory may have its next holder by the second call. */
   close(): void {
     this.#mark?.remove();
+    this.#mark = undefined;
   }
 
   #marks(context: MachineContext): boolean {

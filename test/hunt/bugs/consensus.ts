@@ -106,6 +106,16 @@ export const CONSENSUS_BUGS = {
     only: '^churn',
     edits: [['protocols/primary/survivors.ts', 'comparePositions(a.lastInCluster, b.lastInCluster) ||', '']],
   },
+  'commit before the holder of a shared directory has synced': {
+    only: '^workers',
+    edits: [
+      ['lib/consensus/leader/base-leader.ts', 'return this.log.durableIndex;', 'return this.log.last.index;'],
+    ],
+  },
+  'apply the log again after a takeover': {
+    only: '^workers',
+    edits: [['lib/consensus/log/applier.ts', '    this.applied = applied;\n', '']],
+  },
   'store the epoch before the history': {
     only: '^zab',
     edits: [
