@@ -179,7 +179,10 @@ export function consensusLayer<H extends Variants>(
         lag: Math.max(0, (node?.applier.committed ?? 0) - match),
       })),
     whyLeaderless: () =>
-      node?.diagnosis.whyLeaderless() ?? repair?.whyWaiting ?? 'This member is starting again, empty.',
+      takeover?.diskFailure ??
+      node?.diagnosis.whyLeaderless() ??
+      repair?.whyWaiting ??
+      'This member is starting again, empty.',
     awaitsPromotion() {
       if (!node) return true;
       if (consensus.livesInSharedDirectory()) return false;

@@ -1,5 +1,5 @@
 import { FOUND_COMMAND } from '../../lib/consensus/cluster/bootstrap.js';
-import { isDirectoryDisk } from '../../lib/consensus/shared/directory-voter.js';
+import { isDirectoryDisk } from '../../lib/consensus/voters/directory-voter.js';
 import type { ConsensusControl } from '../../lib/core/services/consensus.js';
 import type { Stack } from '../../lib/core/layer.js';
 import { roundTripMs } from '../../lib/core/services/round-trip.js';

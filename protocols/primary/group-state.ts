@@ -1,4 +1,4 @@
-import { hasDirectoryVoter } from '../../lib/consensus/shared/directory-voter.js';
+import { hasDirectoryVoter } from '../../lib/consensus/voters/directory-voter.js';
 import { isQuorum } from '../../lib/consensus/voters/configuration.js';
 import type { LogSummary } from '../../lib/core/services/consensus.js';
 import type { Member } from '../../lib/core/member.js';

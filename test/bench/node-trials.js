@@ -49,8 +49,11 @@ export async function formGroup(members, { stack, properties, directory }) {
 }
 
 /** Three members, or `size`, in one group. */
-export function quorateTrial({ stack, group = stack, properties, ...trial }) {
-  const start = (members, { directory }) => formGroup(members, { stack, properties, directory });
+export function quorateTrial({ stack, group = stack, properties, sharesDirectory = false, ...trial }) {
+  const start = (members, { directory }) => {
+    const shared = sharesDirectory ? { data_dir: join(directory, 'shared') } : {};
+    return formGroup(members, { stack, properties: { ...shared, ...properties }, directory });
+  };
   return scriptTrial({ system: 'Quorate', group, script: 'member.js', start, ...trial });
 }
 

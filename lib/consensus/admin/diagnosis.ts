@@ -5,10 +5,16 @@ import type { Rivals } from '../cluster/rivals.js';
 import type { SenderInfo } from '../io/messages.js';
 import type { Peers } from '../io/peers.js';
 import type { CommitMark } from '../log/commit-mark.js';
-import { describeAbsentHolder } from '../shared/directory-voter.js';
 import { namesOf, VACANT } from '../voters/configuration.js';
 
 const WARN_AFTER_MS = 5000;
+
+/** Why a group with a shared directory has no leader. `path` is undefined at a member that never takes the directory. */
+const describeAbsentHolder = (path: string | undefined, lastHolder?: string): string =>
+  (path === undefined
+    ? 'The worker that holds the data directory leads, and none answers. If none runs, start one that has data_dir and is no learner.'
+    : `Another process holds the lock of ${path}, and does not answer as the leader. It may still be reading the directory, or have logged why it cannot use it.`) +
+  ` If it is frozen or hung, kill it, and another worker takes over.${lastHolder === undefined ? '' : ` The last leader was ${lastHolder}.`}`;
 
 /** Tells the operator what keeps this member from a working cluster. */
 export class Diagnosis {

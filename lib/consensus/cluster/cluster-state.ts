@@ -1,7 +1,7 @@
 import type { VoterPolicy } from '../../core/services/consensus.js';
 import type { CommitMark } from '../log/commit-mark.js';
 import type { ReplicatedLog } from '../log/replicated-log.js';
-import { hasDirectoryVoter } from '../shared/directory-voter.js';
+import { hasDirectoryVoter } from '../voters/directory-voter.js';
 import {
   hasVoter,
   namesOf,

@@ -4,7 +4,7 @@ import type { ClusterState } from '../cluster/cluster-state.js';
 import type { SenderInfo } from '../io/messages.js';
 import { ReplicatedLog } from '../log/replicated-log.js';
 import { establishedClusterIdOf } from '../voters/lineage.js';
-import { isDirectoryDisk } from './directory-voter.js';
+import { isDirectoryDisk } from '../voters/directory-voter.js';
 
 /* The signs that a shared directory is not the one that the group's state belongs in. */
 

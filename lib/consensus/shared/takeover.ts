@@ -8,10 +8,10 @@ import { rivalError } from '../cluster/rival-stop.js';
 import { isControlHeader } from '../io/messages.js';
 import { heldDuringRestore, seedOrAbandon } from '../storage-setup.js';
 import { foreignState, lackingCommits } from './directory-checks.js';
-import { isDirectoryDisk } from './directory-voter.js';
+import { isDirectoryDisk } from '../voters/directory-voter.js';
 
 /** A closing holder frees its port before its lock, so the first tries follow each other closely. */
-const RETRY_MS = { first: 2, leaderless: 100, withLeader: 1000 };
+const RETRY_MS = { first: 2, leaderless: 100, withLeader: 1000, afterFailure: 1000 };
 /** The log is compacted once it has this many more files than its size explains. */
 const MOST_SURPLUS_FILES = 8;
 
@@ -29,6 +29,8 @@ export interface TakeoverHost {
  * holder can write no more, so there is no election, and the directory has every commit.
  */
 export class Takeover {
+  /** Why the latest try could not open the directory, if the disk was the reason. */
+  diskFailure: string | undefined;
   /** `refused`: this worker holds the lock, so that nobody writes to a directory that lacks what it has in memory. */
   #phase: 'waiting' | 'trying' | 'holding' | 'refused' = 'waiting';
   #openedAtStart: OpenedDirectory | undefined;
@@ -92,6 +94,7 @@ export class Takeover {
     const { directory } = this;
     if (!directory || !this.isHolding) return isDirectoryDisk(header.from.disk) || isControlHeader(header);
     const error = foreignState(node.cluster, { path: directory.path, term: node.term }, sender, header.from);
+    if (error && !node.cluster.configuration) this.stack.whenDone(directory.refuse(), () => undefined);
     if (error) this.stack.fail(error);
     const isFounded = node.cluster.configuration !== undefined && node.cluster.lineage.established;
     return !error && (isFounded || isControlHeader(header));
@@ -122,7 +125,11 @@ export class Takeover {
     this.#triedAt = now;
     this.stack.whenDone(
       this.#tryOpen(directory),
-      (opened) => (opened ? this.#takeOver(directory, opened) : this.#wait()),
+      (opened) => {
+        this.diskFailure = undefined;
+        if (opened) this.#takeOver(directory, opened);
+        else this.#wait();
+      },
       (error) => this.#refuse(directory, error),
     );
   }
@@ -168,11 +175,20 @@ export class Takeover {
     node.leadFork([{ name, disk }], { term, tokenFloor: 0 });
   }
 
+  /** A failure of the disk says nothing against the directory's contents, and may pass. */
+  #retryAfter(directory: SharedDirectory, error: QuorateError): void {
+    const message = `${error.message} This worker keeps trying to take the directory over, and still holds the state in memory.`;
+    if (message !== this.diskFailure) this.stack.log.error({}, message);
+    this.diskFailure = message;
+    this.stack.whenDone(directory.close(), () => this.#schedule(RETRY_MS.afterFailure));
+  }
+
   /** A worker that has state stays open, because its memory may be the only good copy. */
   #refuse(directory: SharedDirectory, error: unknown): void {
     const node = this.host.node();
     if (!node || node.applier.committed === 0 || !(error instanceof QuorateError))
       return this.stack.fail(error);
+    if (error.code === 'DISK_FAILED') return this.#retryAfter(directory, error);
     this.#phase = 'refused';
     this.stack.whenDone(directory.refuse(), () => undefined);
     node.stopAlone(

@@ -120,6 +120,14 @@ const GROUPS = [
     ],
   },
   { stack: 'elastic', group: 'elastic', cases: [SET, GET, LONE_SET, SUBMIT] },
+  {
+    stack: 'elastic',
+    group: 'shared directory',
+    prefix: 'workers',
+    title: 'elastic with a data_dir',
+    sharesDirectory: true,
+    cases: [SET, LONE_SET],
+  },
 ];
 
 const ENTRIES_AT_START = 250_000;
@@ -159,13 +167,14 @@ const workloadOf = (key, measure) => ({
 export const title = 'Replicated state';
 
 export const trials = [
-  ...GROUPS.map(({ stack, group, cases }) =>
+  ...GROUPS.map(({ stack, group, prefix = stack, sharesDirectory, cases }) =>
     quorateTrial({
       stack,
       group,
+      sharesDirectory,
       script: SCRIPT,
       warmed: 1,
-      workloads: cases.map(({ key, measure }) => workloadOf(`${stack}.${key}`, measure)),
+      workloads: cases.map(({ key, measure }) => workloadOf(`${prefix}.${key}`, measure)),
     }),
   ),
   rawLogTrial({
@@ -188,13 +197,13 @@ export const trials = [
 const throughput = { unit: 'calls/s', better: 'higher' };
 
 export const rows = [
-  ...GROUPS.flatMap(({ stack, cases }) =>
+  ...GROUPS.flatMap(({ stack, prefix = stack, title = stack, cases }) =>
     cases.map(({ key, label, shortLabel, relativeTo }) =>
       stack === 'raft'
         ? { key: `raft.${key}`, label, shortLabel: shortLabel ?? 'on raft', relativeTo, ...throughput }
         : {
-            key: `${stack}.${key}`,
-            label: `${label}, on ${stack}`,
+            key: `${prefix}.${key}`,
+            label: `${label}, on ${title}`,
             relativeTo: `raft.${key}`,
             ...throughput,
           },

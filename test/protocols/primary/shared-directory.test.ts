@@ -161,6 +161,24 @@ describe('elastic workers that share a data directory', () => {
   );
 
   it(
+    'keep their state while the disk fails during a takeover, and go on once it works',
+    simulated(
+      async (sim) => {
+        const [holder, successor] = await workers(sim, 'AB');
+        await add(successor);
+        sim.crash(holder);
+        sim.sharedDisk.failSyncs = true;
+        await sim.sleep(5000);
+        expect(successor.status().whyNotReady).to.include('The disk failed in data');
+        expect(await hits(successor, { local: true })).to.equal(1);
+        sim.sharedDisk.failSyncs = false;
+        expect(await add(successor, 1, 1500)).to.equal(2);
+      },
+      { ...once, errors: /keeps trying/ },
+    ),
+  );
+
+  it(
     'finish a backup that is being read during a takeover',
     simulated(async (sim) => {
       const [holder, successor] = await workers(sim, 'AB');
@@ -236,7 +254,8 @@ describe('elastic workers that share a data directory', () => {
           const error = await failureOf(sim, 'B');
           expect(error.code).to.equal('DATA_DIR_MISMATCH');
           expect(error.message).to.include(`A holds a cluster ${kind}`);
-          expect(paths(sim).filter((path) => /^data\/(log|snapshot)-/.test(path))).to.eql([]);
+          await sim.channel('B').close();
+          expect(paths(sim).filter((path) => path.startsWith('data/'))).to.eql(['data/quorate.lock']);
           expect(await add(first)).to.equal(2);
         },
         { ...once, errors: /./ },
