@@ -18,7 +18,7 @@ import { isRepairHeader, type RepairHeaders } from './repair/messages.js';
 import { RepairServer, sourceOf } from './repair/repair-server.js';
 import { Repair } from './repair/repair.js';
 import { rivalError } from './cluster/rival-stop.js';
-import { Takeover } from './shared/takeover.js';
+import { Takeover } from './takeover.js';
 import { seedOrAbandon, sharedDirectoryFor, storageArguments, storageFor } from './storage-setup.js';
 
 /** The status while no node runs: during a repair, or for a moment after a discard. */

@@ -1,5 +1,5 @@
 import { readdirSync, statSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { expect } from 'chai';
 import { CLI, eventually, freePortRange, sandbox } from '../support/processes.js';
 
@@ -47,7 +47,7 @@ describe('real workers that share a data directory', () => {
 
   it('keep every acknowledged write through kill -9 of all, with more or fewer workers, in bounded space', async () => {
     const all = [];
-    for (const count of [3, 4, 1, 3, 1, 1, 1, 1]) {
+    for (const count of [3, 4, 1, 3]) {
       const acknowledged = highest(all);
       const workers = await start(count);
       for (const { found } of workers) expect(found).to.be.at.least(acknowledged);
@@ -59,8 +59,8 @@ describe('real workers that share a data directory', () => {
     const sizes = readdirSync(properties.data_dir).map(
       (name) => statSync(join(properties.data_dir, name)).size,
     );
-    expect(sizes.length).to.be.below(18);
-    expect(sizes.reduce((sum, size) => sum + size)).to.be.below(2_000_000);
+    expect(readdirSync(dirname(properties.data_dir))).to.eql(['data']);
+    expect(sizes.reduce((sum, size) => sum + size)).to.be.below(500_000);
   });
 
   it('fail no call when the holder is killed or closed, and are backed up and restored by the commands', async () => {

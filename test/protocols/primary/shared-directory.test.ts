@@ -25,12 +25,16 @@ async function shell(sim) {
 }
 
 const copyOf = (sim) =>
-  Object.fromEntries(paths(sim).map((path) => [path.slice('data/'.length), sim.sharedDisk.durable(path)]));
+  Object.fromEntries(
+    paths(sim)
+      .filter((path) => !path.endsWith('.lock'))
+      .map((path) => [path.slice('data/'.length), sim.sharedDisk.durable(path)]),
+  );
 
 async function replaceFiles(sim, files) {
   const { disk } = await shell(sim);
   for (const path of paths(sim)) if (!path.endsWith('.lock')) await disk.remove(path);
-  await putFiles(disk, 'data', Object.fromEntries(Object.entries(files).filter(([, bytes]) => bytes)));
+  await putFiles(disk, 'data', files);
 }
 
 /** The error with which a worker fails to get ready. */
@@ -239,6 +243,41 @@ describe('elastic workers that share a data directory', () => {
       await add(script, 1, 5000);
       expect(script.status().voters).to.eql([worker.name]);
     }),
+  );
+
+  it(
+    'go on with their own state if a member without the directory has founded a group while they were down',
+    simulated(
+      async (sim) => {
+        const [first] = await workers(sim, 'A');
+        await add(first, 7);
+        await first.close();
+        const [script] = await start(sim, 'S');
+        await add(script, 100);
+        const [, other] = await workers(sim, 'BC');
+        await sim.sleep(5000);
+        expect(await add(other)).to.equal(8);
+        expect((await rejection(add(script))).code).to.equal('RIVAL_CLUSTER');
+      },
+      { errors: /^Two clusters/ },
+    ),
+  );
+
+  it(
+    'stop a holder whose directory is a copy of one that is in use',
+    simulated(
+      async (sim) => {
+        await closeAll(await workers(sim, 'A'));
+        await putFiles((await shell(sim)).disk, 'copy', copyOf(sim));
+        const [first] = await workers(sim, 'A');
+        const second = await sim.open('elastic', { name: 'B', properties: { data_dir: 'copy' } });
+        const errors = [first, second].map((channel) => recorded(channel, 'error'));
+        await second.connect().catch((error) => errors[1].push(error));
+        await sim.until(() => errors.flat().length > 0, { timeout: 3000 });
+        expect(errors.flat()[0].message).to.include('leads this cluster from a copy');
+      },
+      { ...once, errors: /./ },
+    ),
   );
 
   for (const [kind, theirs] of [

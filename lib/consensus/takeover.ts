@@ -1,14 +1,14 @@
-import { QuorateError } from '../../core/errors.js';
-import type { StackBase } from '../../core/layer.js';
-import type { OpenedDirectory, SharedDirectory } from '../../storage/open/shared-directory.js';
-import type { Storage } from '../../storage/types.js';
-import type { Timer } from '../../util/clock.js';
-import type { BaseNode, NodeHeader } from '../base-node.js';
-import { rivalError } from '../cluster/rival-stop.js';
-import { isControlHeader } from '../io/messages.js';
-import { heldDuringRestore, seedOrAbandon } from '../storage-setup.js';
-import { foreignState, lackingCommits } from './directory-checks.js';
-import { isDirectoryDisk } from '../voters/directory-voter.js';
+import { QuorateError } from '../core/errors.js';
+import type { StackBase } from '../core/layer.js';
+import type { OpenedDirectory, SharedDirectory } from '../storage/open/shared-directory.js';
+import type { Storage } from '../storage/types.js';
+import type { Timer } from '../util/clock.js';
+import type { BaseNode, NodeHeader } from './base-node.js';
+import { rivalError } from './cluster/rival-stop.js';
+import { isControlHeader } from './io/messages.js';
+import { heldDuringRestore, seedOrAbandon } from './storage-setup.js';
+import { foreignState, lackingCommits } from './cluster/directory-checks.js';
+import { isDirectoryDisk } from './voters/directory-voter.js';
 
 /** A closing holder frees its port before its lock, so the first tries follow each other closely. */
 const RETRY_MS = { first: 2, leaderless: 100, withLeader: 1000, afterFailure: 1000 };
@@ -147,6 +147,7 @@ export class Takeover {
     // A restore that is cut short leaves the state machines in pieces. It reads from memory, so it ends by itself.
     if (!node || node.applier.isRestoring)
       return void this.stack.env.clock.after(RETRY_MS.first, () => this.#takeOver(directory, opened));
+    if (node.hasStopped) return this.stack.whenDone(directory.close(), () => this.#wait());
     const error = lackingCommits(node, directory.path, opened.storage);
     if (error) this.#refuse(directory, error);
     else this.#lead(opened, node.term);
@@ -188,6 +189,8 @@ export class Takeover {
     const node = this.host.node();
     if (!node || node.applier.committed === 0 || !(error instanceof QuorateError))
       return this.stack.fail(error);
+    // A worker of the newer release can use the directory, and must get the lock.
+    if (error.code === 'FORMAT_TOO_NEW') return this.stack.fail(error);
     if (error.code === 'DISK_FAILED') return this.#retryAfter(directory, error);
     this.#phase = 'refused';
     this.stack.whenDone(directory.refuse(), () => undefined);

@@ -1,6 +1,6 @@
 import { QuorateError } from '../../core/errors.js';
 import type { Position, Storage } from '../../storage/types.js';
-import type { ClusterState } from '../cluster/cluster-state.js';
+import type { ClusterState } from './cluster-state.js';
 import type { SenderInfo } from '../io/messages.js';
 import { ReplicatedLog } from '../log/replicated-log.js';
 import { establishedClusterIdOf } from '../voters/lineage.js';
