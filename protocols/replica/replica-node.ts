@@ -185,7 +185,7 @@ export class ReplicaNode implements ReplicatedState {
 
   start(): void {
     const { directory } = this.#consensus;
-    if (directory !== undefined && this.#hasUsersMachines) this.#guard.open(this.stack.env, directory);
+    if (directory !== undefined) this.holdDirectory(directory);
     this.stack.every(TICK_MS, () => this.#tick());
   }
 
@@ -201,6 +201,11 @@ export class ReplicaNode implements ReplicatedState {
   close(): void {
     this.gateway.hangUp();
     this.#guard.close();
+  }
+
+  holdDirectory(path: string | undefined): void {
+    if (path === undefined) this.#guard.close();
+    else if (this.#hasUsersMachines) this.#guard.open(this.stack.env, path);
   }
 
   apply(batch: EntryBatch, until: number): boolean {

@@ -9,6 +9,13 @@ import { namesOf, VACANT } from '../voters/configuration.js';
 
 const WARN_AFTER_MS = 5000;
 
+/** Why a group with a shared directory has no leader. `path` is undefined at a member that never takes the directory. */
+const describeAbsentHolder = (path: string | undefined, lastHolder?: string): string =>
+  (path === undefined
+    ? 'The worker that holds the data directory leads, and none answers. If none runs, start one that has data_dir and is no learner.'
+    : `Another process holds the lock of ${path}, and does not answer as the leader. It may still be reading the directory, or have logged why it cannot use it.`) +
+  ` If it is frozen or hung, kill it, and another worker takes over.${lastHolder === undefined ? '' : ` The last leader was ${lastHolder}.`}`;
+
 /** Tells the operator what keeps this member from a working cluster. */
 export class Diagnosis {
   readonly #warnAfterTicks: number;
@@ -25,6 +32,8 @@ export class Diagnosis {
     private readonly bootstrap: Pick<Bootstrap, 'obstacle'>,
     private readonly rivals: Pick<Rivals, 'whyYielding'>,
     heartbeatMs: number,
+    /** Set at a worker that waits for a shared directory. A learner never takes it, and has no `path`. */
+    private readonly awaited: { readonly path: string | undefined } | undefined,
   ) {
     this.#warnAfterTicks = Math.ceil(WARN_AFTER_MS / heartbeatMs);
   }
@@ -40,7 +49,7 @@ export class Diagnosis {
     for (const name of this.#heard.keys()) if (!voterNames.includes(name)) this.#heard.delete(name);
     this.#leaderlessTicks = hasLeader ? 0 : this.#leaderlessTicks + 1;
     // With a voter policy there are no voter names before the founding, and the policy logs its own warning.
-    if (this.#leaderlessTicks === this.#warnAfterTicks && voterNames.length > 0)
+    if (this.#leaderlessTicks === this.#warnAfterTicks && (voterNames.length > 0 || this.awaited))
       logger.warn({}, this.whyLeaderless());
     const lacksVote = configuration && isFounder && !voterNames.includes(peers.self);
     if (lacksVote && ++this.#votelessTicks === this.#warnAfterTicks) {
@@ -56,6 +65,8 @@ export class Diagnosis {
     const { voterNames, configuration, policy, isFounder } = this.cluster;
     const { whyYielding } = this.rivals;
     if (whyYielding) return whyYielding;
+    if (this.awaited || (this.cluster.hasDirectoryVoter && !this.cluster.isVoter))
+      return describeAbsentHolder(this.awaited?.path, voterNames[0]);
     if (policy && voterNames.length === 0) return policy.whyUnfounded();
     const obstacle = !configuration && isFounder && this.bootstrap.obstacle((name) => peers.isPresent(name));
     if (obstacle) return obstacle;
