@@ -96,13 +96,21 @@ export { Election } from './blocks/locks/election.js';
 export type { Grant } from './blocks/locks/acquisition.js';
 export { Lock } from './blocks/locks/lock.js';
 export { Semaphore, type SemaphoreOptions } from './blocks/locks/semaphore.js';
-export {
-  ReplicatedMap,
-  type EntryOptions,
-  type MapChange,
-  type MapOptions,
-  type MapUpdate,
-} from './blocks/map/replicated-map.js';
+export { ReplicatedMap } from './blocks/map/replicated-map.js';
+export type {
+  ClearOptions,
+  EntryOptions,
+  IncrementOptions,
+  ListOptions,
+  MapChange,
+  MapEntry,
+  MapEvent,
+  MapOptions,
+  MapPage,
+  MapUpdate,
+  TouchOptions,
+  WatchOptions,
+} from './blocks/map/types.js';
 export { TooFewRepliesError, type Reply } from './blocks/rpc/group-call.js';
 export { Rpc, type GroupCallOptions, type RpcOptions } from './blocks/rpc/rpc.js';
 export type { Run } from './blocks/schedule/runner.js';
@@ -140,6 +148,7 @@ export type {
   StateMachines,
   VersionContext,
 } from './machines/state-machine.js';
+export { cbor } from './machines/cbor-codec.js';
 export { avro, type ValueCodec } from './machines/value-codec.js';
 export type { WaitOptions } from './core/wait-options.js';
 export type { Properties, StackObject, StackSource } from './config/index.js';

@@ -1,6 +1,8 @@
 import assert from 'node:assert/strict';
 import { MAX_CONNECTIONS } from '../lib/admin/http/server.js';
-import * as map from '../lib/blocks/map/replicated-map.js';
+import * as map from '../lib/blocks/map/arguments.js';
+import { HISTORY_BYTES } from '../lib/blocks/map/history.js';
+import { PAGE_BYTES } from '../lib/blocks/map/pages.js';
 import * as rpcClient from '../lib/blocks/rpc/client.js';
 import * as rpcServer from '../lib/blocks/rpc/server.js';
 import { MAX_PERMITS } from '../lib/blocks/locks/semaphore.js';
@@ -100,6 +102,8 @@ const channelLimits = () => [
   ['Nesting of a JSON value', count(json.MAX_DEPTH), '`BAD_ARGUMENT`'],
   ["A state machine's version", count(MAX_VERSION), 'The machine is refused'],
   ["A map entry's `ttl`", years(map.MAX_TTL_MS), '`BAD_ARGUMENT`'],
+  ['The changes that are kept for `watch`, of all maps together', size(HISTORY_BYTES), '`COMPACTED`'],
+  ["A page of a map's `list`", size(PAGE_BYTES), 'The page ends, and `more` is true'],
   ["A semaphore's permits", count(MAX_PERMITS), '`BAD_ARGUMENT`'],
   ['Characters in a cron expression', count(MAX_EXPRESSION_LENGTH), '`BAD_ARGUMENT`'],
   ["The delay of a schedule's run", time(MAX_DELAY_MS), 'The occurrence counts as missed'],

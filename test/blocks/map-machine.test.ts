@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { decodeListing } from '../../lib/blocks/map/listing.js';
 import { MapMachine } from '../../lib/blocks/map/map-machine.js';
 import { TAKEOVER_BYTES } from '../../lib/blocks/map/takeover.js';
-import { chunkCodec, format1ChunkCodec, mapQuery } from '../../lib/blocks/map/codecs.js';
+import { chunkCodec, format1ChunkCodec, isExtraChunk, mapQuery } from '../../lib/blocks/map/codecs.js';
 import { encodeCommand, readCommand } from '../../lib/blocks/map/command.js';
 import { nullable } from '../../lib/core/schema.js';
 import { TextBytes } from '../../lib/machines/text-bytes.js';
@@ -171,6 +171,7 @@ describe('The machine of the maps', () => {
     'refuses exactly the updates that would grow it past its limit, and changes nothing then',
     seeded(3, (random) => {
       const [machine, context] = opened();
+      update(machine, context, 'm', []);
       let refused = 0;
       for (let step = 0; step < 300; step++) {
         const command = randomUpdate(random, 3);
@@ -197,7 +198,7 @@ describe('The machine of the maps', () => {
     const lengths = [0, 1, 56, 57, 63, 64, 4089, 4090, 8184, 8185, 70_000];
     const pairs = lengths.map((length) => [`${length}é`.padEnd(length % 100, '.'), 'v'.repeat(length)]);
     update(machine, context, 'm', pairs);
-    const chunks = [...machine.snapshot()];
+    const chunks = [...machine.snapshot()].filter((chunk) => !isExtraChunk(chunk));
     assert.deepEqual(
       chunks.map((chunk) => chunkCodec.encode(chunkCodec.decode(chunk))),
       chunks,

@@ -23,6 +23,7 @@ import { objects } from './workloads/objects.js';
 import { schedule } from './workloads/schedule.js';
 import { semaphore } from './workloads/semaphore.js';
 import { survival } from './workloads/survival.js';
+import { watch } from './workloads/watch.js';
 import { zookeeper } from './workloads/zookeeper.js';
 
 /** Each sets its callers going, and returns the check to make once the faults have ended. */
@@ -39,6 +40,7 @@ const WORKLOADS = {
   schedule,
   semaphore,
   survival,
+  watch,
   zookeeper,
 };
 

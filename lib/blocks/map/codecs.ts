@@ -1,4 +1,6 @@
+import { Buffer } from 'node:buffer';
 import { invariant } from '../../core/errors.js';
+import { nullable, type VariantOf } from '../../core/schema.js';
 import { recordCodec, variantCodec } from '../../wire/codec.js';
 import { encodeLength } from '../store/lengths.js';
 import type { Run } from '../store/page.js';
@@ -7,13 +9,17 @@ import { Reader } from './reader.js';
 
 const entryId = { map: 'string', key: 'string' } as const;
 
-/** `get` gives the value as a Buffer, and `getText` as a string. Both give null for no entry. */
+/** `get` gives the value as a Buffer, and `getText` as a string. `getEntry` gives the entry with its header. All give null for no entry. `list` and `changes` give what pages.ts describes. */
 const queries = {
   get: entryId,
   getText: entryId,
   has: entryId,
   entries: { map: 'string' },
   size: { map: 'string' },
+  getEntry: entryId,
+  list: { map: 'string', prefix: 'string', after: nullable('string'), limit: 'long' },
+  /** With no `from`, it gives only the present revision. */
+  changes: { map: 'string', prefix: 'string', from: nullable('long') },
 } as const;
 
 export const mapQuery = variantCodec(queries);
@@ -21,11 +27,22 @@ export const mapQuery = variantCodec(queries);
 const QUERY_TYPES = Object.keys(queries) as (keyof typeof queries)[];
 const BAD_QUERY = 'A map got a query that it cannot read.';
 
+export type ListQuery = Extract<VariantOf<typeof queries>, { type: 'list' }>;
+export type ChangesQuery = Extract<VariantOf<typeof queries>, { type: 'changes' }>;
+
 /** The key is empty in a query that has none. */
-export function readQuery(bytes: Buffer): { type: keyof typeof queries; map: string; key: Span } {
+interface SimpleQuery {
+  readonly type: Exclude<keyof typeof queries, 'list' | 'changes'>;
+  readonly map: string;
+  readonly key: Span;
+}
+
+export function readQuery(bytes: Buffer): SimpleQuery | ListQuery | ChangesQuery {
   const reader = new Reader(BAD_QUERY, bytes);
   const type = QUERY_TYPES[reader.variant()];
   invariant(type, BAD_QUERY);
+  if (type === 'list' || type === 'changes')
+    return new Reader(BAD_QUERY, bytes).rest(mapQuery) as ListQuery | ChangesQuery;
   const map = reader.name();
   return reader.finish({
     type,
@@ -45,7 +62,28 @@ export const chunkCodec = variantCodec({
 
 export const BAD_CHUNK = 'A map in the snapshot cannot be read.';
 
-export const isFormat1Chunk = (bytes: Buffer): boolean => (bytes[0] ?? 0) > 1;
+/** The first byte of a chunk of `extras`. It is odd, and so begins no chunk of format 1. */
+const EXTRA = 3;
+
+/** What a snapshot has beside the entries. `bounded` comes before its map's entries, and the others before all maps. */
+const extras = {
+  /** `indexedTo` is as in ages.ts. */
+  bounded: { map: 'string', indexedTo: nullable('string') },
+  revisions: { revision: 'long', floor: 'long', gaps: [{ after: 'long', before: 'long' }] },
+  dropped: { maps: [{ map: 'string', revision: 'long' }] },
+  /** As segment.ts describes it. */
+  segment: { first: 'long', maps: ['string'], records: 'bytes' },
+} as const;
+const extraCodec = variantCodec(extras);
+
+export type Extra = VariantOf<typeof extras>;
+
+export const encodeExtraChunk = (extra: Extra): Buffer =>
+  Buffer.concat([Buffer.of(EXTRA), extraCodec.encode(extra)]);
+export const readExtraChunk = (bytes: Buffer): Extra => new Reader(BAD_CHUNK, bytes, 1).rest(extraCodec);
+
+export const isExtraChunk = (bytes: Buffer): boolean => bytes[0] === EXTRA;
+export const isFormat1Chunk = (bytes: Buffer): boolean => (bytes[0] ?? 0) > 1 && !isExtraChunk(bytes);
 export const isEntriesChunk = (bytes: Buffer): boolean => bytes[0] === 1;
 
 /** A store keeps its entries as a chunk has them, so they are only copied. */

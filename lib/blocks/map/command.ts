@@ -1,11 +1,13 @@
 import { Buffer } from 'node:buffer';
+import type { VariantOf } from '../../core/schema.js';
 import type { CommandBytes } from '../../core/services/replication.js';
+import { variantCodec } from '../../wire/codec.js';
 import { bytesOfLength, writeLength } from '../store/lengths.js';
 import type { Span } from '../store/span.js';
 import { Reader } from './reader.js';
 
 /*
- * A command to a map, a stored format. It is this record in Avro, which is read in place:
+ * A command to a map, a stored format. An update is this record in Avro, which is read in place:
  *
  *   map: string
  *   json: boolean
@@ -13,9 +15,36 @@ import { Reader } from './reader.js';
  *   writes: [{ key: string, value: null | bytes, ttlMs: long, ephemeral: boolean }]
  *
  * If every check holds, it makes every write. With `json`, the order of an object's keys does not matter to a check.
+ * Two more fields follow, unless both are 0 or empty:
+ *
+ *   maxBytes: long
+ *   revisions: [{ key: string, revision: long }]
+ *
+ * Any other command has the map's name, the byte `OPERATION` in place of `json`, and then one of `operations`.
  */
 
-/** The result of a command whose checks failed. Otherwise it is how many of its keys had an entry before. */
+const OPERATION = 2;
+
+/** `maxBytes` and `ttlMs` are 0 where they do not apply. */
+const operations = {
+  increment: { key: 'string', delta: 'double', ttlMs: 'long', maxBytes: 'long' },
+  touch: { key: 'string', ttlMs: 'long', maxBytes: 'long' },
+  /** One step, from the key `from`. It spares entries whose revision is above `upTo`, which is 0 in the first step. */
+  clear: { prefix: 'string', from: 'string', upTo: 'long' },
+} as const;
+const operationCodec = variantCodec(operations);
+
+export type Operation = VariantOf<typeof operations>;
+
+/** The result of `clear`, as JSON. */
+export interface ClearStep {
+  readonly deleted: number;
+  readonly upTo: number;
+  /** Where the next step begins. Undefined after the last. */
+  readonly next: string | undefined;
+}
+
+/** The result of an update whose checks failed. Otherwise it is how many of its keys had an entry before. */
 export const CHECK_FAILED = -1;
 
 export interface Check<Bytes = Span> {
@@ -30,12 +59,30 @@ export interface Write<Bytes = Span> extends Check<Bytes> {
   readonly ephemeral: boolean;
 }
 
-export interface MapCommand {
+export interface RevisionCheck<Bytes = Span> {
+  readonly key: Bytes;
+  /** 0 stands for no entry. */
+  readonly revision: number;
+}
+
+export interface Update {
   readonly map: string;
   readonly json: boolean;
   readonly checks: readonly Check[];
   readonly writes: readonly Write[];
+  /** 0 for no bound. */
+  readonly maxBytes: number;
+  readonly revisions: readonly RevisionCheck[];
 }
+
+export type MapCommand = Update | { readonly map: string; readonly operation: Operation };
+
+const NONE: readonly never[] = [];
+
+const readRevisionCheck = (reader: Reader): RevisionCheck => ({
+  key: reader.span(),
+  revision: reader.number(),
+});
 
 const readCheck = (reader: Reader): Check => ({ key: reader.span(), value: reader.nullableSpan() });
 
@@ -48,12 +95,15 @@ const readWrite = (reader: Reader): Write => ({
 
 export function readCommand(bytes: Buffer, start: number, end: number): MapCommand {
   const reader = new Reader('A map got a command that it cannot read.', bytes, start, end);
-  return reader.finish({
-    map: reader.name(),
-    json: reader.boolean(),
-    checks: reader.array(readCheck),
-    writes: reader.array(readWrite),
-  });
+  const map = reader.name();
+  const kind = reader.byte();
+  if (kind === OPERATION) return { map, operation: reader.rest(operationCodec) };
+  const checks = reader.array(readCheck);
+  const writes = reader.array(readWrite);
+  const isShort = reader.isAtEnd;
+  const maxBytes = isShort ? 0 : reader.number();
+  const revisions = isShort ? NONE : reader.array(readRevisionCheck);
+  return reader.finish({ map, json: kind !== 0, checks, writes, maxBytes, revisions });
 }
 
 const bytesOfField = ({ length }: CommandBytes): number => bytesOfLength(length) + length;
@@ -80,10 +130,15 @@ export function encodeCommand(
   json: boolean,
   checks: readonly Check<CommandBytes>[],
   writes: readonly Write<CommandBytes>[],
+  maxBytes = 0,
+  revisions: readonly RevisionCheck<CommandBytes>[] = NONE,
 ): Buffer {
   let length = bytesOfField(map) + 1 + bytesAroundArray(checks.length) + bytesAroundArray(writes.length);
   for (const check of checks) length += bytesOfCheck(check);
   for (const write of writes) length += bytesOfCheck(write) + bytesOfLength(write.ttlMs) + 1;
+  const isShort = maxBytes === 0 && revisions.length === 0;
+  if (!isShort) length += bytesOfLength(maxBytes) + bytesAroundArray(revisions.length);
+  for (const { key, revision } of revisions) length += bytesOfField(key) + bytesOfLength(revision);
 
   const bytes = Buffer.allocUnsafe(length);
   let at = writeField(map, bytes, 0);
@@ -96,6 +151,20 @@ export function encodeCommand(
     at = writeLength(write.ttlMs, bytes, writeCheck(write, bytes, at));
     bytes[at++] = Number(write.ephemeral);
   }
+  bytes[at++] = 0;
+  if (isShort) return bytes;
+  at = writeLength(maxBytes, bytes, at);
+  if (revisions.length > 0) at = writeLength(revisions.length, bytes, at);
+  for (const { key, revision } of revisions) at = writeLength(revision, bytes, writeField(key, bytes, at));
   bytes[at] = 0;
+  return bytes;
+}
+
+export function encodeOperation(map: CommandBytes, operation: Operation): Buffer {
+  const body = operationCodec.encode(operation);
+  const bytes = Buffer.allocUnsafe(bytesOfField(map) + 1 + body.length);
+  const at = writeField(map, bytes, 0);
+  bytes[at] = OPERATION;
+  bytes.set(body, at + 1);
   return bytes;
 }

@@ -6,9 +6,12 @@ import { Span } from '../store/span.js';
  * the entry's place in the order of creation (u48), and then a double for each flag that is set. All are little-endian.
  */
 
-const Flag = { expires: 1, ephemeral: 2 } as const;
+const Flag = { expires: 1, ephemeral: 2, revised: 4 } as const;
 const FIXED_BYTES = 7;
 const FIELD_BYTES = 8;
+
+/** The revision of an entry that has none in its header, because it was written before revisions began. */
+export const FIRST_REVISION = 1;
 
 /** Why an entry will end. A field is 0 where it does not apply. */
 export interface Lifetime {
@@ -22,20 +25,32 @@ const flagsOf = ({ expiresAt, session }: Lifetime): number =>
   (expiresAt ? Flag.expires : 0) | (session ? Flag.ephemeral : 0);
 
 const lengthWith = (flags: number): number =>
-  FIXED_BYTES + (flags & Flag.expires ? FIELD_BYTES : 0) + (flags & Flag.ephemeral ? FIELD_BYTES : 0);
+  FIXED_BYTES + FIELD_BYTES * ((flags & 1) + ((flags >> 1) & 1) + ((flags >> 2) & 1));
 
-export const headerBytes = (lifetime: Lifetime): number => lengthWith(flagsOf(lifetime));
+const sessionAt = (flags: number): number => lengthWith(flags & Flag.expires);
 
-const headersByFlags = [0, 1, 2, 3].map((flags) => Span.of(Buffer.alloc(lengthWith(flags), flags)));
+/** For an entry that has a revision. */
+export const headerBytes = (lifetime: Lifetime): number => lengthWith(flagsOf(lifetime) | Flag.revised);
+
+const headersByFlags = Array.from({ length: 8 }, (_, flags) =>
+  Span.of(Buffer.alloc(lengthWith(flags), flags)),
+);
 
 /** The next call may overwrite the result. */
-export function headerOf(created: number, lifetime: Lifetime): Span {
-  const header = headersByFlags[flagsOf(lifetime)] as Span;
+export function headerOf(created: number, lifetime: Lifetime, revision: number): Span {
+  const flags = flagsOf(lifetime) | (revision === FIRST_REVISION ? 0 : Flag.revised);
+  const header = headersByFlags[flags] as Span;
   const { bytes } = header;
   bytes.writeUIntLE(created, 1, 6);
   if (lifetime.expiresAt) bytes.writeDoubleLE(lifetime.expiresAt, FIXED_BYTES);
-  if (lifetime.session) bytes.writeDoubleLE(lifetime.session, header.length - FIELD_BYTES);
+  if (lifetime.session) bytes.writeDoubleLE(lifetime.session, sessionAt(flags));
+  if (flags & Flag.revised) bytes.writeDoubleLE(revision, header.length - FIELD_BYTES);
   return header;
+}
+
+export function revisionOf({ bytes, start }: Span): number {
+  const flags = bytes[start] as number;
+  return flags & Flag.revised ? bytes.readDoubleLE(start + lengthWith(flags) - FIELD_BYTES) : FIRST_REVISION;
 }
 
 /** Only the order of these numbers is the same at every replica. */
@@ -43,10 +58,10 @@ export const createdOf = ({ bytes, start }: Span): number => bytes.readUIntLE(st
 
 export function lifetimeOf({ bytes, start }: Span): Lifetime {
   const flags = bytes[start] as number;
-  if (flags === 0) return PERMANENT;
+  if ((flags & ~Flag.revised) === 0) return PERMANENT;
   return {
     expiresAt: flags & Flag.expires ? bytes.readDoubleLE(start + FIXED_BYTES) : 0,
-    session: flags & Flag.ephemeral ? bytes.readDoubleLE(start + lengthWith(flags) - FIELD_BYTES) : 0,
+    session: flags & Flag.ephemeral ? bytes.readDoubleLE(start + sessionAt(flags)) : 0,
   };
 }
 

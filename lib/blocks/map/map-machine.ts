@@ -1,12 +1,5 @@
-import { isDeepStrictEqual } from 'node:util';
 import { invariant } from '../../core/errors.js';
-import {
-  stateFull,
-  type Capture,
-  type Machine,
-  type MachineContext,
-  type Result,
-} from '../../core/machine.js';
+import type { Capture, Machine, MachineContext, Result } from '../../core/machine.js';
 import { defineBlock } from '../../machines/block.js';
 import { captureWith, snapshotBy } from '../store/capture.js';
 import { inChunks } from '../store/chunks.js';
@@ -17,57 +10,51 @@ import {
   BAD_CHUNK,
   chunkCodec,
   encodeEntriesChunk,
+  encodeExtraChunk,
   format1ChunkCodec,
   isEntriesChunk,
+  isExtraChunk,
   isFormat1Chunk,
   readEntriesChunk,
+  readExtraChunk,
   readQuery,
+  type Extra,
 } from './codecs.js';
-import { CHECK_FAILED, readCommand, type MapCommand, type Write } from './command.js';
-import { createdOf, isEntry, lifetimeOf, PERMANENT, valueOf, type Lifetime } from './entry.js';
-import type { EntryId } from './lifetimes.js';
+import { readCommand } from './command.js';
+import { isEntry, valueOf } from './entry.js';
+import { History } from './history.js';
 import { encodeListing } from './listing.js';
-import {
-  bytesOfEntry,
-  bytesOfMap,
-  bytesOfStored,
-  Maps,
-  mostBytesOfMap,
-  valueIn,
-  type MapReader,
-} from './maps.js';
+import { Maps, valueIn, type MapReader } from './maps.js';
+import { changesPage, listPage } from './pages.js';
 import { Takeover } from './takeover.js';
+import { ENTRIES_PER_STEP } from './step.js';
+import { Writer } from './writer.js';
 
-/** One `advance` deletes at most this many entries, so that a mass expiry does not hold the event loop. */
-const EXPIRIES_PER_RUN = 2000;
 /** Saving or restoring an entry takes as long as this many bytes do. */
 const ENTRY_WORK_BYTES = 48;
-
-function matches(current: Span | undefined, expected: Span | undefined, json: boolean): boolean {
-  if (!current || !expected) return current === expected;
-  if (current.equals(expected)) return true;
-  return json && isDeepStrictEqual(JSON.parse(current.toString()), JSON.parse(expected.toString()));
-}
-
-const lifetimeFor = ({ ttlMs, ephemeral }: Write, context: MachineContext): Lifetime =>
-  ttlMs || ephemeral
-    ? { expiresAt: ttlMs && context.expiryTime + ttlMs, session: ephemeral ? context.session : 0 }
-    : PERMANENT;
-
-const bytesOfWrite = (map: string, write: Write, context: MachineContext): number =>
-  write.value ? bytesOfEntry(map, write.key, write.value.length, lifetimeFor(write, context)) : 0;
 
 const workOf = ({ count, parts }: Run): number =>
   parts.reduce((sum, { length }) => sum + length, ENTRY_WORK_BYTES * Math.max(count, 1));
 
+interface MapImage {
+  readonly map: string;
+  readonly runs: Iterable<Run>;
+  /** Undefined unless the map has been bounded. */
+  readonly indexedTo: string | null | undefined;
+}
+
 function* chunksOf(
+  history: Iterable<Extra>,
   bounds: Iterable<{ map: string; lastKey: string }>,
-  maps: Iterable<[string, Iterable<Run>]>,
+  maps: Iterable<MapImage>,
 ): Iterable<Buffer> {
+  for (const extra of history) yield encodeExtraChunk(extra);
   for (const chunk of inChunks(bounds, ({ map, lastKey }) => ENTRY_WORK_BYTES + map.length + lastKey.length))
     yield chunkCodec.encode({ type: 'bounds', maps: chunk });
-  for (const [map, cursor] of maps)
-    for (const runs of inChunks(cursor, workOf)) yield encodeEntriesChunk(map, runs);
+  for (const { map, runs, indexedTo } of maps) {
+    if (indexedTo !== undefined) yield encodeExtraChunk({ type: 'bounded', map, indexedTo });
+    for (const chunk of inChunks(runs, workOf)) yield encodeEntriesChunk(map, chunk);
+  }
 }
 
 export const maps = defineBlock({
@@ -79,6 +66,7 @@ export const maps = defineBlock({
 /** All maps of a cluster. */
 export class MapMachine implements Machine {
   readonly #maps = new Maps();
+  readonly #writer = new Writer(this.#maps);
   /** Serves reads. It becomes a `Takeover` when a snapshot begins to be restored into the machine that replaces this one. */
   #reader: MapReader = this.#maps;
   /** The takeover from the machine that this one replaces. The reference is weak, so it is freed with that machine. */
@@ -98,16 +86,7 @@ export class MapMachine implements Machine {
   }
 
   applyInPlace(batch: Buffer, start: number, end: number, context: MachineContext): Result {
-    const command = readCommand(batch, start, end);
-    const { map, json, checks, writes } = command;
-    for (const { key, value } of checks)
-      if (!matches(valueIn(this.#maps, map, key), value, json)) return CHECK_FAILED;
-    if (!this.#fits(command, context)) throw stateFull();
-
-    let existed = 0;
-    for (const write of writes)
-      if (this.#write(map, write.key, write.value, lifetimeFor(write, context), context)) existed++;
-    return existed;
+    return this.#writer.apply(readCommand(batch, start, end), context);
   }
 
   dueAt(): number {
@@ -116,17 +95,23 @@ export class MapMachine implements Machine {
 
   advance(context: MachineContext): void {
     if (this.dueAt() <= context.expiryTime)
-      this.#deleteAll(this.#maps.lifetimes.expiredBy(context.expiryTime, EXPIRIES_PER_RUN), context);
+      this.#writer.end(this.#maps.lifetimes.expiredBy(context.expiryTime, ENTRIES_PER_STEP), context);
   }
 
   sessionEnded(context: MachineContext): void {
-    for (let ids; (ids = this.#maps.lifetimes.ofSession(context.session, EXPIRIES_PER_RUN)).length > 0;)
-      this.#deleteAll(ids, context);
+    for (let ids; (ids = this.#maps.lifetimes.ofSession(context.session, ENTRIES_PER_STEP)).length > 0;)
+      this.#writer.end(ids, context);
   }
 
   query(bytes: Buffer): Result {
-    const { type, map, key } = readQuery(bytes);
+    const query = readQuery(bytes);
+    // No query runs during a restore, so a page never meets a takeover.
+    if (query.type === 'list') return listPage(this.#maps, query);
+    if (query.type === 'changes') return changesPage(this.#maps, query);
+    const { type, map, key } = query;
     switch (type) {
+      case 'getEntry':
+        return this.#reader.get(map, key)?.toBuffer() ?? null;
       case 'get':
         return valueIn(this.#reader, map, key)?.toBuffer() ?? null;
       case 'getText':
@@ -141,11 +126,16 @@ export class MapMachine implements Machine {
   }
 
   capture(): Capture {
-    const { stores } = this.#maps;
+    const { stores, history } = this.#maps;
     return captureWith((cursors) =>
       chunksOf(
+        history.capture(cursors),
         stores.cursor(cursors, (store, map) => ({ map, lastKey: String(store.lastKey()) })),
-        stores.cursor(cursors, (store, map) => [map, store.cursor(cursors)]),
+        stores.cursor(cursors, (store, map) => ({
+          map,
+          runs: store.cursor(cursors),
+          indexedTo: store.ages?.indexedTo,
+        })),
       ),
     );
   }
@@ -159,12 +149,14 @@ export class MapMachine implements Machine {
     if (previous.#reader !== previous.#maps) return;
     const takeover = new Takeover(previous.#maps, this.#maps, emit);
     previous.#reader = takeover;
+    previous.#maps.history = new History();
     this.#takeover = new WeakRef(takeover);
   }
 
   restore(bytes: Buffer): void {
     if (isFormat1Chunk(bytes)) return this.#restoreFormat1(bytes);
     if (isEntriesChunk(bytes)) return this.#restoreEntries(bytes);
+    if (isExtraChunk(bytes)) return this.#restoreExtra(readExtraChunk(bytes));
     const chunk = chunkCodec.decode(bytes);
     invariant(chunk?.type === 'bounds', BAD_CHUNK);
     for (const { map, lastKey } of chunk.maps) this.#takeover?.deref()?.expect(map, lastKey);
@@ -190,40 +182,9 @@ export class MapMachine implements Machine {
     }
   }
 
-  /** Whether the state has room for the writes. Only near the limit does it look up what they replace. */
-  #fits({ map, writes }: MapCommand, context: MachineContext): boolean {
-    let most = 0;
-    for (const write of writes) most += bytesOfWrite(map, write, context);
-    if (most === 0 || context.hasRoomFor(most + mostBytesOfMap(map))) return true;
-
-    const before = this.#maps.size(map);
-    let [growth, size] = [0, before];
-    for (const lastWrite of new Map(writes.map((write) => [write.key.toString(), write])).values()) {
-      const { key } = lastWrite;
-      const current = this.#maps.get(map, key);
-      growth += bytesOfWrite(map, lastWrite, context) - bytesOfStored(map, key, current);
-      size += (lastWrite.value ? 1 : 0) - (current ? 1 : 0);
-    }
-    growth += (Math.sign(size) - Math.sign(before)) * bytesOfMap(map);
-    return growth <= 0 || context.hasRoomFor(growth);
-  }
-
-  /** True if there was such an entry. */
-  #write(
-    map: string,
-    key: Span,
-    value: Span | undefined,
-    lifetime: Lifetime,
-    context: MachineContext,
-  ): boolean {
-    const change = context.hasListeners && changeOf(map, key, valueIn(this.#maps, map, key), value);
-    const existed = value ? this.#maps.set(map, key, value, lifetime) : this.#maps.delete(map, key);
-    if (change) context.emit(change);
-    return existed;
-  }
-
-  #deleteAll(ids: readonly EntryId[], context: MachineContext): void {
-    for (const { map, key } of ids) this.#write(map, key, undefined, PERMANENT, context);
+  #restoreExtra(extra: Extra): void {
+    if (extra.type === 'bounded') this.#maps.restoreBound(extra.map, extra.indexedTo);
+    else this.#maps.history.restore(extra);
   }
 
   #restoreEntries(bytes: Buffer): void {
@@ -231,9 +192,8 @@ export class MapMachine implements Machine {
     const takeover = this.#takeover?.deref();
     for (const { key, entry } of entries) {
       invariant(isEntry(entry), BAD_CHUNK);
-      const value = valueOf(entry);
-      this.#maps.set(map, key, value, lifetimeOf(entry), createdOf(entry));
-      takeover?.restored(map, key, value);
+      this.#maps.restore(map, key, entry);
+      takeover?.restored(map, key, valueOf(entry));
     }
     const last = entries.at(-1);
     if (last) takeover?.reached(map, last.key.toString());

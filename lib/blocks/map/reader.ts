@@ -1,5 +1,6 @@
 import { invariant } from '../../core/errors.js';
 import { readText } from '../../util/short-text.js';
+import type { Codec } from '../../wire/codec.js';
 import { spanAt } from '../store/lengths.js';
 import type { Span } from '../store/span.js';
 
@@ -74,9 +75,20 @@ export class Reader {
     return index;
   }
 
+  get isAtEnd(): boolean {
+    return this.at === this.end;
+  }
+
+  /** All that is left, as one value of this codec. */
+  rest<T>(codec: Codec<T>): T {
+    const value = codec.decode(this.bytes, this.at, this.end);
+    invariant(value !== undefined, this.failure);
+    return value;
+  }
+
   /** Returns `value`, if all bytes have been read. */
   finish<T>(value: T): T {
-    invariant(this.at === this.end, this.failure);
+    invariant(this.isAtEnd, this.failure);
     return value;
   }
 }

@@ -1,103 +1,69 @@
-import { checkKeys, flagOf, refuseArgument } from '../../core/arguments.js';
+import { checkKeys, refuseArgument } from '../../core/arguments.js';
+import { messageOf, QuorateError } from '../../core/errors.js';
 import type { BinaryHandle } from '../../machines/binary-handle.js';
 import { blockAt, type BlockHost } from '../../machines/block.js';
-import { COMMAND_KEYS, type CommandOptions, type ReadOptions } from '../../machines/call-options.js';
+import {
+  COMMAND_KEYS,
+  READ_KEYS,
+  type CommandOptions,
+  type ReadOptions,
+} from '../../machines/call-options.js';
 import type { ChangeDetails } from '../../machines/notifications.js';
 import { SubscribingEmitter } from '../../util/subscribing-emitter.js';
 import { TextBytes } from '../../machines/text-bytes.js';
-import type { ValueCodec } from '../../machines/value-codec.js';
 import { checkName, checkText, describeValue } from '../../core/names.js';
 import type { CommandBytes } from '../../core/services/replication.js';
 import type { Result } from '../../core/machine.js';
 import { Span } from '../store/span.js';
+import {
+  checkedKey,
+  checkedRevision,
+  countOf,
+  lifetimeOf,
+  pairsOf,
+  prefixOf,
+  ttlOf,
+  writeOf,
+} from './arguments.js';
 import type { StoredChange } from './change.js';
 import { decodeListing } from './listing.js';
 import { maps, type MapMachine } from './map-machine.js';
 import { mapQuery } from './codecs.js';
-import { CHECK_FAILED, encodeCommand, type Check, type Write } from './command.js';
+import {
+  CHECK_FAILED,
+  encodeCommand,
+  encodeOperation,
+  type Check,
+  type ClearStep,
+  type RevisionCheck,
+  type Write,
+} from './command.js';
+import { revisionOf, valueOf } from './entry.js';
+import { readPage } from './page-reader.js';
+import type {
+  ClearOptions,
+  EntryOptions,
+  IncrementOptions,
+  ListOptions,
+  MapChange,
+  MapEntry,
+  MapEvent,
+  MapOptions,
+  MapPage,
+  MapUpdate,
+  TouchOptions,
+  WatchOptions,
+} from './types.js';
 import { valuesOf, type Values } from './values.js';
-
-/** One entry's change, as a `'change'` listener gets it. */
-export interface MapChange<V> {
-  /** The entry's key. */
-  readonly key: string;
-  /** Undefined if the entry was deleted, or has ended. */
-  readonly value: V | undefined;
-  /** Undefined if the entry is new. */
-  readonly previous: V | undefined;
-}
-
-/** The options of a `ReplicatedMap`. */
-export interface MapOptions<V> {
-  /** How values are stored. The default is JSON. */
-  readonly codec?: ValueCodec<V>;
-}
-
-/** How long the entries of one write last. A later write to the key replaces this too. */
-export interface EntryOptions extends CommandOptions {
-  /** In milliseconds, by the leader's clock. */
-  readonly ttl?: number | undefined;
-  /** The entry ends with this channel's session: when it closes, or has been unreachable for `session_timeout`. */
-  readonly ephemeral?: boolean | undefined;
-}
-
-/** Pairs of key and value, such as a `Map` or what `Object.entries` gives. */
-export type Pairs<V> = Iterable<readonly [string, V]>;
-
-/** Changes to several entries, which `update` makes at one moment. */
-export interface MapUpdate<V> {
-  /** The values that these keys must have. Undefined stands for no entry. */
-  readonly expect?: Pairs<V | undefined>;
-  /** The keys to delete. */
-  readonly delete?: readonly string[];
-  /** The entries to set. */
-  readonly set?: Pairs<V>;
-}
+import { Watch } from './watch.js';
 
 const ENTRY_KEYS = ['ttl', 'ephemeral', ...COMMAND_KEYS];
-const UPDATE_KEYS = ['expect', 'delete', 'set'];
-export const MAX_TTL_MS = 2 ** 42;
-
-function pairsOf<V>(field: string, given: Pairs<V> = []): (readonly [string, V])[] {
-  const pairs = Symbol.iterator in Object(given) ? [...given] : undefined;
-  if (pairs?.every((pair) => Array.isArray(pair) && (pair as unknown[]).length === 2)) return pairs;
-  return refuseArgument(
-    `"${field}" must be pairs such as [['key', value]], a Map or Object.entries(...), not ${describeValue(given)}.`,
-  );
-}
-
-function ttlOf(ttl: number | undefined): number {
-  if (ttl === undefined) return 0;
-  const isValid = typeof ttl === 'number' && ttl > 0 && ttl <= MAX_TTL_MS;
-  return isValid
-    ? Math.ceil(ttl)
-    : refuseArgument(
-        `ttl must be milliseconds, above 0, not ${describeValue(ttl)}. Leave it out for no expiry.`,
-      );
-}
-
-function checkedKey(key: unknown): string {
-  checkText('A key', key);
-  return key;
-}
-
-type Lifetime = Pick<Write, 'ttlMs' | 'ephemeral'>;
-
-const lifetimeOf = (options: EntryOptions | undefined): Lifetime => ({
-  ttlMs: ttlOf(options?.ttl),
-  ephemeral: flagOf('ephemeral', options?.ephemeral) ?? false,
-});
-
-const writeOf = (
-  key: string,
-  value: CommandBytes | undefined,
-  { ttlMs, ephemeral }: Lifetime,
-): Write<CommandBytes> => ({
-  key: new TextBytes(checkedKey(key)),
-  value,
-  ttlMs,
-  ephemeral,
-});
+const UPDATE_KEYS = ['expect', 'expectRevision', 'delete', 'set'];
+const LIST_KEYS = ['prefix', 'after', 'limit', ...READ_KEYS];
+const TTL_KEYS = ['ttl', ...COMMAND_KEYS];
+const CLEAR_KEYS = ['prefix', ...COMMAND_KEYS];
+const WATCH_KEYS = ['prefix', 'from', 'signal'];
+const DEFAULT_LIMIT = 1000;
 
 const NONE: readonly never[] = [];
 const ignore = (): undefined => undefined;
@@ -113,6 +79,8 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
   readonly #block: BinaryHandle<MapMachine>;
   readonly #values: Values<V>;
   readonly #nameBytes: TextBytes;
+  /** 0 for no bound. */
+  readonly #maxBytes: number;
 
   /** Handles of one name are the same map. A handle is cheap, and needs no closing. */
   constructor(
@@ -124,7 +92,8 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
     super('change');
     this.#block = blockAt(channel, maps, 'ReplicatedMap');
     checkName('The name of a map', name);
-    checkKeys('ReplicatedMap', options, ['codec']);
+    checkKeys('ReplicatedMap', options, ['codec', 'maxBytes']);
+    this.#maxBytes = options.maxBytes === undefined ? 0 : countOf('maxBytes', options.maxBytes);
     this.#values = valuesOf(options.codec);
     this.#nameBytes = new TextBytes(name);
   }
@@ -164,11 +133,89 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
     );
   }
 
+  /** Adds to a JSON number, and resolves to the sum. No entry counts as 0. An entry that exists keeps its lifetime. */
+  increment(key: string, delta = 1, options?: IncrementOptions): Promise<number> {
+    const encode = (): Buffer => {
+      if (!this.#values.isJson)
+        refuseArgument(
+          'increment works on JSON numbers, and this map has a codec. Keep the numbers in a map with none.',
+        );
+      if (!Number.isFinite(delta))
+        refuseArgument(
+          `increment takes a finite number and then its options, as in increment(key, 1, { ttl }), not ${describeValue(delta)}.`,
+        );
+      const [ttlMs, maxBytes] = [ttlOf(options?.ttl), this.#maxBytes];
+      return encodeOperation(this.#nameBytes, {
+        type: 'increment',
+        key: checkedKey(key),
+        delta,
+        ttlMs,
+        maxBytes,
+      });
+    };
+    return this.#block.call('command', encode, Number, options, TTL_KEYS);
+  }
+
+  /** Gives an entry a new `ttl`, and resolves to whether there was one. Its revision stays, and there is no event. */
+  touch(key: string, options: TouchOptions): Promise<boolean> {
+    const encode = (): Buffer => {
+      const ttlMs =
+        ttlOf((options as TouchOptions | undefined)?.ttl) ||
+        refuseArgument('touch needs a ttl in milliseconds, as in touch(key, { ttl: 60_000 }).');
+      return encodeOperation(this.#nameBytes, {
+        type: 'touch',
+        key: checkedKey(key),
+        ttlMs,
+        maxBytes: this.#maxBytes,
+      });
+    };
+    return this.#block.call('command', encode, Boolean, options, TTL_KEYS);
+  }
+
+  /**
+   * Deletes all entries, or those with a prefix, and resolves to their number. Many entries take several steps. It
+   * spares entries that are written after the first.
+   */
+  async clear(options: ClearOptions = {}): Promise<number> {
+    checkKeys('clear', options, CLEAR_KEYS);
+    const { prefix: given, ...first } = options;
+    const prefix = prefixOf(given);
+    const take = (from: string, upTo: number, callOptions: CommandOptions): Promise<ClearStep> =>
+      this.#block.call(
+        'command',
+        () => encodeOperation(this.#nameBytes, { type: 'clear', prefix, from, upTo }),
+        (result) => JSON.parse(result as string) as ClearStep,
+        callOptions,
+      );
+    // Only the first step needs the idempotency key. It fixes `upTo`, and with that the others can be repeated.
+    let step = await take(prefix, 0, first);
+    let { deleted } = step;
+    try {
+      for (; step.next !== undefined; deleted += step.deleted)
+        step = await take(step.next, step.upTo, { signal: first.signal, timeout: first.timeout });
+    } catch (cause) {
+      const message = `clear stopped after deleting at least ${deleted} entries. Call it again for the rest. A step failed with: ${messageOf(cause)}`;
+      throw new QuorateError('OUTCOME_UNKNOWN', message, { cause });
+    }
+    return deleted;
+  }
+
   /** The value, or undefined if there is no such entry. */
   get(key: string, options?: ReadOptions): Promise<V | undefined> {
     const { query: type, fromResult } = this.#values;
     const encode = (): Buffer => mapQuery.encode({ type, map: this.name, key: checkedKey(key) });
     return this.#block.call('query', encode, fromResult, options);
+  }
+
+  /** The entry with its revision, or undefined if there is none. */
+  getEntry(key: string, options?: ReadOptions): Promise<MapEntry<V> | undefined> {
+    const encode = (): Buffer => mapQuery.encode({ type: 'getEntry', map: this.name, key: checkedKey(key) });
+    const decode = (result: Result): MapEntry<V> | undefined => {
+      if (result === null) return undefined;
+      const entry = Span.of(result as Buffer);
+      return { key, value: this.#values.fromShared(valueOf(entry)), revision: revisionOf(entry) };
+    };
+    return this.#block.call('query', encode, decode, options);
   }
 
   /** Whether there is such an entry. */
@@ -199,6 +246,49 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
     );
   }
 
+  /** A page of entries in key order, with the revision at which they were read. */
+  async list(options: ListOptions = {}): Promise<MapPage<V>> {
+    checkKeys('list', options, LIST_KEYS);
+    const { prefix, after, limit = DEFAULT_LIMIT, ...readOptions } = options;
+    if (after !== undefined) checkText('"after"', after);
+    const { items, revision, more } = await readPage(
+      this.#block,
+      {
+        type: 'list',
+        map: this.name,
+        prefix: prefixOf(prefix),
+        after: after ?? null,
+        limit: countOf('limit', limit),
+      },
+      readOptions,
+    );
+    const entries = items.map((item) => ({
+      key: item.key,
+      value: this.#decode(item.value) as V,
+      revision: item.revision,
+    }));
+    return { entries, revision, more };
+  }
+
+  /**
+   * Gives every change after a revision, once and in order. It ends when the signal aborts or the channel is closed,
+   * and throws `COMPACTED` if the cluster no longer keeps a change that it needs.
+   */
+  watch(options: WatchOptions = {}): AsyncIterableIterator<MapEvent<V>> {
+    checkKeys('watch', options, WATCH_KEYS);
+    const { signal } = options;
+    if (signal !== undefined && !(signal instanceof AbortSignal))
+      refuseArgument(`signal must be an AbortSignal, not ${describeValue(signal)}.`);
+    const from = options.from === undefined ? null : checkedRevision('from', options.from);
+    const request = { map: this.name, prefix: prefixOf(options.prefix), from, signal };
+    return new Watch(this.#block, request, ({ key, value, previous, revision }) => ({
+      key,
+      value: this.#decode(value),
+      previous: this.#decode(previous),
+      revision,
+    }));
+  }
+
   /** From this member's copy, at once. It has this channel's finished writes, but may lack those of others. */
   peek(key: string): V | undefined {
     const stored = this.#block.local().peek(this.name, checkedKey(key));
@@ -224,21 +314,29 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
       key: new TextBytes(checkedKey(key)),
       value: value === undefined ? undefined : values.encode(value),
     }));
+    const revisions = pairsOf('expectRevision', update.expectRevision).map(([key, revision]) => ({
+      key: new TextBytes(checkedKey(key)),
+      revision: checkedRevision('expectRevision', revision),
+    }));
     const writes = deleted.map((key: string) => writeOf(key, undefined, lifetime));
     for (const [key, value] of pairsOf('set', update.set))
       writes.push(writeOf(key, values.encode(value), lifetime));
-    return this.#command(checks, writes);
+    return this.#command(checks, writes, revisions);
   }
 
   /**
    * Encodes at once. The parts take more memory than a waiting call is counted for: a key may be a slice that keeps a
    * long string alive. And the application may write to what its codec has returned.
    */
-  #command(checks: readonly Check<CommandBytes>[], writes: readonly Write<CommandBytes>[]): Buffer {
-    return encodeCommand(this.#nameBytes, this.#values.isJson, checks, writes);
+  #command(
+    checks: readonly Check<CommandBytes>[],
+    writes: readonly Write<CommandBytes>[],
+    revisions: readonly RevisionCheck<CommandBytes>[] = NONE,
+  ): Buffer {
+    return encodeCommand(this.#nameBytes, this.#values.isJson, checks, writes, this.#maxBytes, revisions);
   }
 
-  #decode(stored: Buffer | undefined): V | undefined {
-    return stored && this.#values.fromShared(Span.of(stored));
+  #decode(stored: Buffer | null | undefined): V | undefined {
+    return stored ? this.#values.fromShared(Span.of(stored)) : undefined;
   }
 }
