@@ -26,4 +26,5 @@ export { ReplicatedMap } from './blocks/map/replicated-map.js';
 export { Schedule } from './blocks/schedule/schedule.js';
 export { QuorateError } from './core/errors.js';
 export { defineBlock } from './machines/block.js';
+export { cbor } from './machines/cbor-codec.js';
 export { avro } from './machines/value-codec.js';

@@ -10,7 +10,8 @@ import type { ValueCodec } from './value-codec.js';
 function partsOf(value: object): Iterable<readonly [step: string | number, part: unknown]> | undefined {
   const prototype = Object.getPrototypeOf(value) as unknown;
   if (Array.isArray(value)) return value.entries();
-  if (prototype === Map.prototype || prototype === Set.prototype) return [...(value as Set<unknown>)].entries();
+  if (prototype === Map.prototype || prototype === Set.prototype)
+    return [...(value as Set<unknown>)].entries();
   if (prototype === Date.prototype) return Number.isNaN(Number(value)) ? undefined : [];
   if (types.isUint8Array(value)) return [];
   if (prototype !== null && prototype !== Object.prototype) return undefined;

@@ -51,7 +51,8 @@ class Replica {
 
   /** Pushes all earlier changes out of the history. */
   flood() {
-    for (let count = 0; count < HISTORY_BYTES / 2 ** 20; count++) this.write('busy', [['k', Buffer.alloc(2 ** 20)]]);
+    for (let count = 0; count < HISTORY_BYTES / 2 ** 20; count++)
+      this.write('busy', [['k', Buffer.alloc(2 ** 20)]]);
   }
 }
 
@@ -70,9 +71,15 @@ describe('The history of the maps', () => {
       const reads = new OverlappingReads(random, () => captureOf(first.machine, describe));
       for (let step = 0; step < 1000; step++) {
         const map = random.pick(names);
-        const options = { ttlMs: random.pick([0, 30]), maxBytes: map === 'bounded' && random.chance(0.9) ? 90_000 : 0 };
+        const options = {
+          ttlMs: random.pick([0, 30]),
+          maxBytes: map === 'bounded' && random.chance(0.9) ? 90_000 : 0,
+        };
         const key = () => `k${random.integer(0, 40)}`;
-        const pairs = [0, 1].map(() => [key(), random.chance(0.2) ? null : 'x'.repeat(random.pick([0, 9, 9, 30_000]))]);
+        const pairs = [0, 1].map(() => [
+          key(),
+          random.chance(0.2) ? null : 'x'.repeat(random.pick([0, 9, 9, 30_000])),
+        ]);
         const operation = random.pick([
           ...Array(5),
           { type: 'increment', key: `n${random.integer(0, 3)}`, delta: 1, ...options },
@@ -103,7 +110,8 @@ describe('The history of the maps', () => {
       }
       reads.finish();
       assert.throws(() => first.changes('a', 0), COMPACTED);
-      const extrasOf = ({ machine }) => Buffer.concat([...machine.snapshot()].filter((chunk) => chunk[0] === 3));
+      const extrasOf = ({ machine }) =>
+        Buffer.concat([...machine.snapshot()].filter((chunk) => chunk[0] === 3));
       assert.ok(extrasOf(first).equals(extrasOf(replicas[1])));
       assert.equal(first.machine.heldBytes, replicas[1].machine.heldBytes);
     }),
@@ -186,15 +194,22 @@ describe('A page of a map', () => {
   it(
     'has the keys with its prefix that follow `after`, as < orders them',
     seeded(3, (random) => {
-      const text = () => Array.from({ length: random.integer(0, 3) }, () => random.pick(['\0', 'a', '😀', '\uffff'])).join('');
+      const text = () =>
+        Array.from({ length: random.integer(0, 3) }, () => random.pick(['\0', 'a', '😀', '\uffff'])).join('');
       const keys = [...new Set(Array.from({ length: 60 }, text))].sort();
       const replica = new Replica();
-      replica.write('m', keys.map((key) => [key, 'v'.repeat(900)]));
+      replica.write(
+        'm',
+        keys.map((key) => [key, 'v'.repeat(900)]),
+      );
       for (let step = 0; step < 100; step++) {
         const [prefix, after, limit] = [text(), random.pick([null, text()]), random.integer(1, 6)];
         const matching = keys.filter((key) => key.startsWith(prefix) && (after === null || key > after));
         const { items, more } = replica.list('m', { prefix, after, limit });
-        assert.deepEqual([items.map(({ key }) => key), more], [matching.slice(0, limit), matching.length > limit]);
+        assert.deepEqual(
+          [items.map(({ key }) => key), more],
+          [matching.slice(0, limit), matching.length > limit],
+        );
       }
     }),
   );
@@ -227,7 +242,9 @@ describe('A bounded map', () => {
     assert.throws(() => replica.write('m', [['new', 'v'.repeat(200)]]), { code: 'STATE_FULL' });
     replica.write('m', [['new', 'v'.repeat(200)]], { maxBytes: 1e6 });
     assert.deepEqual(replica.keys('m'), ['100002', '100003', '100004', 'new']);
-    assert.throws(() => replica.write('m', [['huge', 'v'.repeat(9000)]], { maxBytes: 1e6 }), { code: 'STATE_FULL' });
+    assert.throws(() => replica.write('m', [['huge', 'v'.repeat(9000)]], { maxBytes: 1e6 }), {
+      code: 'STATE_FULL',
+    });
     assert.equal(replica.keys('m').length, 4);
   });
 
@@ -240,7 +257,10 @@ describe('A bounded map', () => {
       for (const replica of replicas) replica.write('m', [[`new ${step}`, 'v']], { maxBytes: 10_000 });
       replicas[1] = replicas[1].copy();
       const keys = replicas[0].keys('m');
-      assert.deepEqual([replicas[1].keys('m'), replicas[1].machine.heldBytes], [keys, replicas[0].machine.heldBytes]);
+      assert.deepEqual(
+        [replicas[1].keys('m'), replicas[1].machine.heldBytes],
+        [keys, replicas[0].machine.heldBytes],
+      );
       assert.ok(keys.length <= size && keys.length >= size - ENTRIES_PER_STEP - 2);
       size = keys.length;
     }

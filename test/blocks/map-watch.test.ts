@@ -59,7 +59,13 @@ describe('A watch of a map', () => {
     alone(async (map) => {
       await map.set('a/old', 0);
       const watch = map.watch({ prefix: 'a/' });
-      await Promise.all([map.set('a/1', 1), map.set('b/1', 1), map.set('a/1', 1), map.delete('a/none'), map.delete('a/old')]);
+      await Promise.all([
+        map.set('a/1', 1),
+        map.set('b/1', 1),
+        map.set('a/1', 1),
+        map.delete('a/none'),
+        map.delete('a/old'),
+      ]);
       const { revision } = await map.getEntry('a/1');
       const events = [];
       for await (const event of watch) if (events.push(event) === 3) break;
@@ -76,7 +82,11 @@ describe('A watch of a map', () => {
     alone(async (map, sim, channel) => {
       const [stop, kept] = [new AbortController(), new AbortController()];
       const returned = map.watch({ signal: kept.signal });
-      const [one, two, three] = [map.watch({ signal: stop.signal }), returned, map.watch({ signal: kept.signal })].map(follow);
+      const [one, two, three] = [
+        map.watch({ signal: stop.signal }),
+        returned,
+        map.watch({ signal: kept.signal }),
+      ].map(follow);
       await sim.sleep(10);
       stop.abort();
       await returned.return();
@@ -132,12 +142,23 @@ describe('The calls of a map', () => {
       await map.update({ set: ['b/2', 'a', 'b/1', 'c', 'b/3'].map((key) => [key, key]) });
       const first = await map.list({ prefix: 'b/', limit: 2 });
       const second = await map.list({ prefix: 'b/', after: 'b/2' });
-      expect(first).to.deep.include({ more: true, entries: [await map.getEntry('b/1'), await map.getEntry('b/2')] });
+      expect(first).to.deep.include({
+        more: true,
+        entries: [await map.getEntry('b/1'), await map.getEntry('b/2')],
+      });
       const { revision } = second;
       expect(second).to.eql({ more: false, revision, entries: [{ key: 'b/3', value: 'b/3', revision }] });
       const swap = (key, expected) => map.update({ expectRevision: [[key, expected]], set: [[key, key]] });
-      expect([await swap('b/3', 0), await swap('b/3', revision), await swap('b/3', revision)]).to.eql([false, true, false]);
-      expect([await map.getEntry('d'), await swap('d', revision), await swap('d', 0)]).to.eql([undefined, false, true]);
+      expect([await swap('b/3', 0), await swap('b/3', revision), await swap('b/3', revision)]).to.eql([
+        false,
+        true,
+        false,
+      ]);
+      expect([await map.getEntry('d'), await swap('d', revision), await swap('d', 0)]).to.eql([
+        undefined,
+        false,
+        true,
+      ]);
     }),
   );
 
@@ -159,7 +180,10 @@ describe('The calls of a map', () => {
     alone(async (map, sim) => {
       await map.set('k', 'v'.repeat(5000), { ttl: 100, ephemeral: true });
       const [entry, { events }] = [await map.getEntry('k'), follow(map.watch())];
-      expect([await map.touch('k', { ttl: 1000 }), await map.touch('none', { ttl: 1 })]).to.eql([true, false]);
+      expect([await map.touch('k', { ttl: 1000 }), await map.touch('none', { ttl: 1 })]).to.eql([
+        true,
+        false,
+      ]);
       await sim.sleep(900);
       expect([await map.getEntry('k'), events]).to.eql([entry, []]);
       await sim.sleep(200);
@@ -185,7 +209,9 @@ describe('The calls of a map', () => {
       const cache = new ReplicatedMap(channel, 'cache', { maxBytes: 3000, codec: cbor() });
       const value = { at: new Date(5), bytes: Buffer.alloc(1000) };
       for (const key of 'abc') await cache.set(key, value);
-      expect((await cache.list()).entries.map((entry) => [entry.key, entry.value])).to.eql([...'bc'].map((key) => [key, value]));
+      expect((await cache.list()).entries.map((entry) => [entry.key, entry.value])).to.eql(
+        [...'bc'].map((key) => [key, value]),
+      );
     }),
   );
 

@@ -134,7 +134,10 @@ export function planOf(random) {
     ? ['zookeeper']
     : GROUPS.includes(ready)
       ? ['messages', ...sometimes(['calls'], 0.4)]
-      : [...someOf(random, onTop, 0.3), ...sometimes(['election', 'mirror', 'schedule', 'semaphore', 'watch'], 0.12)];
+      : [
+          ...someOf(random, onTop, 0.3),
+          ...sometimes(['election', 'mirror', 'schedule', 'semaphore', 'watch'], 0.12),
+        ];
   const plan = {
     world,
     ready,

@@ -29,7 +29,9 @@ export class Semaphore extends Lockable {
     checkKeys('Semaphore', options, ['permits']);
     const { permits } = options;
     if (!Number.isInteger(permits) || permits < 1 || permits > MAX_PERMITS)
-      refuseArgument(`"permits" must be a whole number from 1 to ${MAX_PERMITS}, not ${describeValue(permits)}.`);
+      refuseArgument(
+        `"permits" must be a whole number from 1 to ${MAX_PERMITS}, not ${describeValue(permits)}.`,
+      );
     super(block, { lock: `semaphore ${name}`, permits });
   }
 }

@@ -19,7 +19,7 @@ const BYTES_PER_CHECK = 128 * 1024;
 /** Shares of the heap's limit. V8 may give up above the lower one. The gap keeps collections few. */
 const HEAP = { collectAbove: 0.88, refuseAbove: 0.8 };
 
-const CURE = 'Read single keys with get(), or spread the entries over several maps';
+const CURE = 'Read them in pages with list()';
 
 /** The index of the first element that is not below `number`. */
 function lowerBound(sorted: Float64Array, number: number): number {

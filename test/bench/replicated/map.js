@@ -7,10 +7,12 @@ const SAMPLED_KEYS = 200;
 
 /** A map with `keys` entries, and the stamp that this member has last written to each. */
 class Table {
-  #lastStamp = 0;
+  lastStamp = 0;
 
   constructor(channel, { keys, pattern = 'short', kind = 'text', bytes = 100 }) {
     this.map = new ReplicatedMap(channel, 'bench');
+    this.counts = new ReplicatedMap(channel, 'counts');
+    this.cache = new ReplicatedMap(channel, 'cache', { maxBytes: keys * bytes });
     this.keys = Array.from({ length: keys }, (_, number) => KEYS[pattern](number));
     this.stamps = new Int32Array(keys);
     this.values = VALUES[kind](bytes);
@@ -18,7 +20,7 @@ class Table {
   }
 
   nextValue(number) {
-    return this.values.make((this.stamps[number] = ++this.#lastStamp));
+    return this.values.make((this.stamps[number] = ++this.lastStamp));
   }
 
   checkValue(value, stamp) {
@@ -57,6 +59,55 @@ const OPERATIONS = {
       return map.update({ expect, set: numbers.map((number) => [keys[number], table.nextValue(number)]) });
     }
     return callRate(timing, inFlight, update, (result) => checkEqual('The result of update', result, true));
+  },
+
+  /** As a rate limiter does. The entries are its own, and end within the load. */
+  async increment(table, timing, { inFlight }) {
+    const { counts, keys } = table;
+    const increment = () => counts.increment(keys[randomBelow(keys.length)], 1, { ttl: 1000 });
+    const perSecond = await callRate(timing, inFlight, increment);
+    await counts.clear();
+    return perSecond;
+  },
+
+  touch({ map, keys }, timing, { inFlight }) {
+    const touch = () => map.touch(keys[randomBelow(keys.length)], { ttl: 600_000 });
+    return callRate(timing, inFlight, touch, (result) => checkEqual('The result of touch', result, true));
+  },
+
+  /** The map has room for about half of the keys. */
+  async evict({ cache, keys, values }, timing, { inFlight }) {
+    let stamp = 0;
+    const set = () => cache.set(keys[randomBelow(keys.length)], values.make(stamp++));
+    const perSecond = await callRate(timing, inFlight, set);
+    checkEqual('That the map has evicted', (await cache.clear()) < keys.length, true);
+    return perSecond;
+  },
+
+  /** Sets, and waits until a watch has given them all. */
+  async watch(table, timing, load) {
+    const events = table.map.watch();
+    const first = table.lastStamp + 1;
+    const following = (async () => {
+      let stamp = first;
+      for await (const { key, value } of events) {
+        if (key === 'end') return;
+        table.checkValue(value, stamp++);
+      }
+    })();
+    const setting = OPERATIONS.set(table, timing, load).finally(async () => {
+      await table.map.set('end', 0);
+      await table.map.delete('end');
+    });
+    return (await Promise.all([setting, following]))[0];
+  },
+
+  /** Each page starts at a random key. */
+  list({ map, keys }, timing, { inFlight, limit }) {
+    const list = () => map.list({ after: keys[randomBelow(keys.length)], limit });
+    return callRate(timing, inFlight, list, ({ entries, more }) => {
+      if (more) checkEqual('The length of a page', entries.length, limit);
+    });
   },
 
   get(table, timing, { inFlight, local }) {

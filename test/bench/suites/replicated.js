@@ -42,6 +42,11 @@ const setCase = (key, what, load) => ({
 
 const getCase = (key, what, load) => mapCase(key, what, { operation: 'get', ...load });
 
+const listCase = (key, size, keys) => ({
+  ...mapCase(key, `list, 100 of ${size} keys`, { operation: 'list', keys, limit: 100, inFlight: 16 }),
+  shortLabel: `${size} keys`,
+});
+
 function freeLockCase(key, inFlight) {
   const load = { inFlight, count: inFlight };
   return caseOf(`lock.${key}`, 'Lock, free', load, async (members, timing) =>
@@ -109,6 +114,10 @@ const GROUPS = [
       setCase('listeners', 'a listener at each member', { listens: true }),
       setCase('ttl', 'with a ttl', { ttl: 600_000 }),
       mapCase('update', 'update, two keys compared and set', { operation: 'update' }),
+      setCase('watch', 'with a watch', { operation: 'watch' }),
+      setCase('evict', 'evicting for maxBytes', { operation: 'evict' }),
+      mapCase('increment', 'increment, with a ttl', { operation: 'increment' }),
+      mapCase('touch', 'touch', { operation: 'touch' }),
       GET,
       getCase('get.local', 'get, local, 100 B', { local: true, inFlight: 1 }),
       getCase('get.lone', 'get, 100 B', { inFlight: 1 }),
@@ -116,6 +125,14 @@ const GROUPS = [
       setCase('uuid', '100 k random UUIDs as keys', { pattern: 'uuid', keys: 100_000 }),
       // Last, since every later snapshot would have its keys.
       setCase('idempotent', 'with idempotency keys', { isIdempotent: true }),
+    ],
+  },
+  {
+    stack: 'raft',
+    group: 'pages',
+    cases: [
+      listCase('list', '10 k', 10_000),
+      { ...listCase('list.1M', 'a million', 1_000_000), relativeTo: 'raft.map.list' },
     ],
   },
   {

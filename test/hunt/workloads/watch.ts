@@ -34,7 +34,7 @@ export function watch(run) {
   /** It often breaks off, to resume at once. */
   async function follow(channel) {
     const { name } = channel;
-    for (let hasBroken = true; hasBroken && fleet.isLive(channel); ) {
+    for (let hasBroken = true; hasBroken && fleet.isLive(channel);) {
       hasBroken = false;
       for await (const event of mapAt(channel).watch({ from: events[seen.get(name) - 1]?.revision ?? 0 })) {
         if (!fleet.isLive(channel)) return;
@@ -82,7 +82,9 @@ export function watch(run) {
       if (revision <= page.revision) listed.set(key, { key, value, revision });
     assert.deepEqual(
       page.entries,
-      [...listed.keys()].sort().flatMap((key) => (listed.get(key).value === undefined ? [] : listed.get(key))),
+      [...listed.keys()]
+        .sort()
+        .flatMap((key) => (listed.get(key).value === undefined ? [] : listed.get(key))),
     );
     assert.ok(page.entries.length < KEYS.length, 'The map is over its bound.');
     const unclaimed = events.filter(({ value, previous = 0 }) => value === previous + 1);
