@@ -254,8 +254,9 @@ export class ReplicaNode implements ReplicatedState {
   }
 
   stop(error: QuorateError): void {
-    this.gateway.hangUp();
     this.client.stop(error);
+    // Only now, because the stop can make the gateway ask again for a read, which this member would refuse.
+    this.gateway.hangUp();
     this.host.missed(false);
   }
 
@@ -362,8 +363,8 @@ export class ReplicaNode implements ReplicatedState {
 
   /** A link has room again. */
   onRoom(): void {
+    this.gateway.onRoom();
     this.client.flushSoon();
-    this.gateway.resume();
   }
 
   /** Why this member takes no client now. A new voter need not have its vote yet. */

@@ -11,7 +11,7 @@ import {
   Schedule,
   Semaphore,
 } from '../../lib/index.js';
-import { addressesOf, clientOf } from '../support/clients.js';
+import { addressesOf, clientOf, hold } from '../support/clients.js';
 import {
   counterAt,
   describeOnBoth,
@@ -44,16 +44,6 @@ class Notes {
   }
 }
 const machines = { notes: () => new Notes() };
-
-/** Holds the lock until it is lost, or `letGo` is called. */
-function hold(holder) {
-  const done = new AbortController();
-  const state = { grant: undefined, letGo: () => done.abort() };
-  const work = (grant) =>
-    Promise.race([once((state.grant = grant).signal, 'abort'), once(done.signal, 'abort')]);
-  state.run = tracked(new Lock(holder, 'l').run(work));
-  return state;
-}
 
 describeOnBoth('A client', () => {
   it(

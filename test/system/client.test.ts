@@ -1,14 +1,24 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { Channel, Client, Counter, Lock, ReplicatedMap } from '../../lib/index.js';
 import { stderrLogger } from '../../lib/runtime/env.js';
 import { makeCertificates } from '../support/certificates.js';
+import { hold } from '../support/clients.js';
 import { CLI, eventually, freePortRange, sandbox } from '../support/processes.js';
 import { rejection } from '../support/sim.js';
 
 const SECRET = 'the secret of this cluster';
 const logger = stderrLogger('silent');
+
+function hasEnded(pid) {
+  try {
+    return / Z /.test(readFileSync(`/proc/${pid}/stat`, 'utf8'));
+  } catch {
+    return true;
+  }
+}
 
 describe('clients over real sockets', () => {
   const opened = [];
@@ -115,7 +125,26 @@ describe('clients over real sockets', () => {
     await running.printed(/started/);
     await channel.close({ graceful: false });
     expect((await running.ended).code).to.equal(76);
-    const stat = `/proc/${Number(readFileSync(file))}/stat`;
-    await eventually(() => !existsSync(stat) || / Z /.test(readFileSync(stat, 'utf8')), 2000);
+    await eventually(() => hasEnded(Number(readFileSync(file))), 2000);
+  });
+
+  it('kills the command, and what it has started, when quorate itself is killed', async () => {
+    const { start } = await member();
+    const running = start('lock', 'l', '--', 'sh', '-c', 'sleep 50 & echo $!; wait');
+    await running.printed(/\d\n/);
+    running.child.kill('SIGKILL');
+    await eventually(() => hasEnded(Number(running.output.stdout)), 2000);
+  });
+
+  it('does not blame another holder when no member serves', async () => {
+    const { channel, start } = await member();
+    const held = hold(channel);
+    await eventually(() => held.grant);
+    const waiting = start('lock', '--wait', '3s', 'l', '--', 'true');
+    await sleep(2000);
+    await channel.close({ graceful: false });
+    const { code, stderr } = await waiting.ended;
+    expect(code).to.equal(1);
+    expect(stderr).to.include('Nothing listens there');
   });
 });

@@ -81,6 +81,8 @@ const idOf = (session: number, ticket: number): string => `${session} ${ticket}`
 export class LockMachine implements Machine {
   /** A free lock is not kept. */
   readonly #locks = new Map<string, Claims>();
+  /** How many claims each session has. Most sessions end with none, and then no lock is searched. */
+  readonly #claimCounts = new Map<number, number>();
   #lastToken = 0n;
 
   apply(bytes: Buffer, context: MachineContext): Result {
@@ -92,7 +94,7 @@ export class LockMachine implements Machine {
     if (command.type === 'release') {
       if (!claims) return session;
       const id = idOf(session, ticket);
-      if (!claims.holders.delete(id)) claims.waiters?.delete(id);
+      if (claims.holders.delete(id) || claims.waiters?.delete(id)) this.#count(session, -1);
       this.#grantNext(lock, claims, context);
       return session;
     }
@@ -100,12 +102,14 @@ export class LockMachine implements Machine {
     const mustWait = claims && (claims.holders.size >= permits || claims.waiters?.size);
     if (mustWait && !command.mayWait) return null;
     const claim = { lock, session, ticket, member: command.member, permits, token: undefined };
+    this.#count(session, 1);
     if (mustWait) this.#add(claim);
     else this.#grant(claim, context);
     return mustWait || command.type === 'format1Acquire' ? session : grantText(claim);
   }
 
   sessionEnded(context: MachineContext): void {
+    if (!this.#claimCounts.delete(context.session)) return;
     for (const [lock, claims] of this.#locks) {
       // All of them go before any grant, so that none of the session's own waiters is next.
       for (const some of [claims.holders, claims.waiters])
@@ -138,8 +142,10 @@ export class LockMachine implements Machine {
     const chunk = (bytes[0] === 0 ? chunkCodec : format1ChunkCodec).decode(bytes);
     invariant(chunk, 'The locks in the snapshot cannot be read.');
     this.#lastToken = BigInt(chunk.lastToken);
-    for (const { token, ...claim } of chunk.claims)
+    for (const { token, ...claim } of chunk.claims) {
+      this.#count(claim.session, 1);
       this.#add({ permits: 1, ...claim, token: token ? BigInt(token) : undefined });
+    }
   }
 
   *#claims(): Iterable<Claim> {
@@ -147,6 +153,12 @@ export class LockMachine implements Machine {
       yield* holders.values();
       yield* waiters?.values() ?? [];
     }
+  }
+
+  #count(session: number, change: number): void {
+    const count = (this.#claimCounts.get(session) ?? 0) + change;
+    if (count > 0) this.#claimCounts.set(session, count);
+    else this.#claimCounts.delete(session);
   }
 
   #add(claim: Claim): void {

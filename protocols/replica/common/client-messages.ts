@@ -25,6 +25,8 @@ const TYPES = 8;
 
 /** A larger result of a query is refused. */
 export const MAX_RESULT_BYTES = 32 * 2 ** 20;
+/** While a client has not taken this much, a read that cannot wait for it is refused. */
+export const MAX_UNTAKEN_BYTES = 24 * 2 ** 20;
 /** The most commands that a client may have sent beyond the last whose outcome it has seen. */
 export const MAX_UNSEEN_COMMANDS = 2 ** 15;
 

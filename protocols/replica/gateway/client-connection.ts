@@ -85,10 +85,10 @@ export class ClientConnection implements ConnectionEvents, SessionClient {
     return this.#frames.pendingBytes + this.proposalBytes + this.#reads.bytes + this.#output.heldBytes;
   }
 
-  /** Whether it waits for more of the log, or for room on the link to the leader. */
+  /** Whether it waits for more of the log. */
   get isWaiting(): boolean {
     const isAttaching = this.#attach !== undefined && this.nonce === undefined;
-    return isAttaching || this.#renewal !== undefined || this.#reads.bytes + this.proposalBytes > 0;
+    return isAttaching || this.#renewal !== undefined || this.hasReads;
   }
 
   get hasReads(): boolean {
@@ -140,12 +140,21 @@ export class ClientConnection implements ConnectionEvents, SessionClient {
     if (!this.#isPaused && ++this.#silentTicks > CLIENT_SILENCE_MS / TICK_MS) this.end();
   }
 
+  /** Passes on the oldest proposal. False if the link to the leader has no room. */
+  proposeNext(): boolean {
+    const next = this.#proposals.at(0);
+    if (!next) return true;
+    if (!this.owner.propose(next)) return false;
+    this.#proposals.shift();
+    this.proposalBytes -= costOf(next);
+    this.#wake();
+    return true;
+  }
+
   /** Does whatever has become possible, and sends what has been gathered. */
   serve(): void {
     const { owner } = this;
     this.#isAwake = true;
-    for (let next; (next = this.#proposals.at(0)) && owner.propose(next); this.#proposals.shift())
-      this.proposalBytes -= costOf(next);
     if (owner.canRead()) {
       if (this.#attach?.isCaughtUp && this.nonce === undefined) this.#finishAttach(this.#attach.request);
       this.#passRenewal();
@@ -175,9 +184,8 @@ export class ClientConnection implements ConnectionEvents, SessionClient {
     else if (this.#sessionId !== undefined) this.#endSession();
   }
 
-  runReadsBefore(seq: number): boolean {
-    this.#reads.runBefore(seq);
-    return true;
+  runReadsBefore(seq: number, until: number): boolean {
+    return this.#reads.runBefore(seq, until);
   }
 
   applied(outcome: Outcome): void {
@@ -238,7 +246,7 @@ export class ClientConnection implements ConnectionEvents, SessionClient {
         ? header.settings.nonce === this.nonce
         : header?.type === 'commands'
           ? header.session === this.#sessionId && header.firstSeq - header.seen <= MAX_UNSEEN_COMMANDS
-          : header?.type === 'end' && header.session === this.#sessionId;
+          : (header?.type === 'end' || header?.type === 'seen') && header.session === this.#sessionId;
     if (!proposal || !isAllowed) return false;
     this.#proposals.push(proposal);
     this.proposalBytes += costOf(proposal);

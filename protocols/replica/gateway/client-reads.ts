@@ -2,7 +2,7 @@ import { Buffer } from 'node:buffer';
 import type { Refusal } from '../../../lib/core/services/replication.js';
 import { Queue } from '../../../lib/util/queue.js';
 import { OVERTAKEN } from '../client/reads.js';
-import { MAX_RESULT_BYTES, Tag, type CallTag } from '../common/client-messages.js';
+import { MAX_RESULT_BYTES, MAX_UNTAKEN_BYTES, Tag, type CallTag } from '../common/client-messages.js';
 import type { EntryStream } from '../common/entry-stream.js';
 import type { Outcome } from '../state/outcome.js';
 
@@ -17,6 +17,7 @@ export interface ReadPort {
   canRead(): boolean;
   /** False once reads have had their share of this turn of the event loop. */
   hasTime(): boolean;
+  now(): number;
   query(machine: string, query: Buffer): Outcome;
 }
 
@@ -84,12 +85,17 @@ export class ClientReads {
     }
   }
 
-  /** Command `seq` is about to be applied. It entered the log after all that the earlier reads must see. */
-  runBefore(seq: number): void {
+  /**
+   * Command `seq` is about to be applied. It entered the log after all that the earlier reads must see. False if the
+   * clock has reached `until`.
+   */
+  runBefore(seq: number, until: number): boolean {
     while (this.#hasBefore(seq)) {
       const read = this.#takeOrdered();
-      this.answer(Tag.read, this.output.heldBytes > MAX_RESULT_BYTES / 2 ? NOT_TAKEN : this.#run(read));
+      this.answer(Tag.read, this.output.heldBytes > MAX_UNTAKEN_BYTES ? NOT_TAKEN : this.#run(read));
+      if (this.#hasBefore(seq) && this.port.now() >= until) return false;
     }
+    return true;
   }
 
   /** Command `seq` has been applied already. */

@@ -15,7 +15,8 @@ import { Subscriptions } from './subscriptions.js';
 
 /**
  * The memory that clients can make a member hold. Past `each` it hangs up on that client, and past `all` on those that
- * hold the most. While the commands that wait for the leader take more than `proposals`, it stops reading from their senders.
+ * hold the most. While the commands that wait for the leader take more than `proposals`, it stops reading from those who have
+ * more than their share of that.
  */
 export const CLIENT_BYTES = { each: 64 * 2 ** 20, all: 256 * 2 ** 20, proposals: 32 * 2 ** 20 } as const;
 /** How many other members a client is told of. */
@@ -45,9 +46,12 @@ export class Gateway implements ConnectionOwner, RemoteClients {
   readonly #connections = new Map<ClientConnection, { held: number; proposals: number }>();
   readonly #total = { held: 0, proposals: 0 };
   readonly #byNonce = new Map<string, ClientConnection>();
-  /** The connections to serve at the end of the turn, and those to serve when the log or the link has moved on. */
+  /** The connections to serve at the end of the turn, and those to serve when the log has moved on. */
   #awake = new Set<ClientConnection>();
   readonly #waiting = new Set<ClientConnection>();
+  /** Those with proposals. They take turns at the link to the leader, in this order. */
+  readonly #proposers = new Set<ClientConnection>();
+  #wentFirst = false;
   readonly #barrier: ReadBarrier;
   readonly #serveSoon: () => void;
   #readsUntil = 0;
@@ -103,14 +107,15 @@ export class Gateway implements ConnectionOwner, RemoteClients {
 
   reached(index: number): void {
     this.applied = index;
-    this.resume();
+    this.#resume();
   }
 
-  /** More has been applied, or the link to the leader has room again. */
-  resume(): void {
-    if (this.#waiting.size === 0) return;
-    for (const connection of this.#waiting) this.wake(connection);
-    this.#waiting.clear();
+  /** A link has room again. The clients and the member's own calls take turns at being first, so that neither starves. */
+  onRoom(): void {
+    if (this.#proposers.size === 0) return;
+    this.#wentFirst = !this.#wentFirst;
+    if (this.#wentFirst) this.#proposeInTurn();
+    else this.#serveSoon();
   }
 
   leaderChanged(): void {
@@ -136,7 +141,7 @@ export class Gateway implements ConnectionOwner, RemoteClients {
       if (members) connection.tell(members);
       connection.tick();
     }
-    this.resume();
+    this.#resume();
   }
 
   withNonce(nonce: string): ClientConnection | undefined {
@@ -156,9 +161,13 @@ export class Gateway implements ConnectionOwner, RemoteClients {
   }
 
   hasTime(): boolean {
-    if (this.stack.env.clock.now() < this.#readsUntil) return true;
+    if (this.now() < this.#readsUntil) return true;
     this.#serveSoon();
     return false;
+  }
+
+  now(): number {
+    return this.stack.env.clock.now();
   }
 
   query(machine: string, query: Buffer): Outcome {
@@ -194,7 +203,8 @@ export class Gateway implements ConnectionOwner, RemoteClients {
 
   ended(connection: ClientConnection, why?: string): void {
     this.#count(connection, 0, 0);
-    for (const set of [this.#connections, this.#awake, this.#waiting]) set.delete(connection);
+    for (const set of [this.#connections, this.#awake, this.#waiting, this.#proposers])
+      set.delete(connection);
     this.subscriptions.forget(connection);
     if (connection.nonce !== undefined) this.#byNonce.delete(connection.nonce);
     if (why) this.stack.drop(`a client, because ${why}`);
@@ -219,10 +229,26 @@ export class Gateway implements ConnectionOwner, RemoteClients {
     return { type: 'members', members: this.stack.view?.members.slice(-MOST_LISTED) ?? [] };
   }
 
+  #resume(): void {
+    if (this.#proposers.size > 0) this.#serveSoon();
+    if (this.#waiting.size === 0) return;
+    for (const connection of this.#waiting) this.wake(connection);
+    this.#waiting.clear();
+  }
+
+  #proposeInTurn(): void {
+    for (const connection of this.#proposers) {
+      if (!connection.proposeNext()) return;
+      this.#proposers.delete(connection);
+      if (connection.proposalBytes > 0) this.#proposers.add(connection);
+    }
+  }
+
   #serve(): void {
-    const { clock } = this.stack.env;
-    this.#readsUntil = clock.now() + READ_SLICE_MS;
     this.subscriptions.flush();
+    for (const connection of this.#awake) if (connection.proposalBytes > 0) this.#proposers.add(connection);
+    this.#proposeInTurn();
+    this.#readsUntil = this.now() + READ_SLICE_MS;
     const awake = this.#awake;
     this.#awake = new Set();
     for (const connection of awake) {
@@ -230,7 +256,7 @@ export class Gateway implements ConnectionOwner, RemoteClients {
       if (connection.hasReads && !this.hasTime()) this.#awake.add(connection);
       else if (!connection.isEnded) this.#serveOne(connection);
     }
-    if (this.#awake.size > 0 || clock.now() >= this.#readsUntil) this.resume();
+    if (this.#awake.size > 0 || this.now() >= this.#readsUntil) this.#resume();
     this.#barrier.flush();
   }
 
@@ -241,7 +267,8 @@ export class Gateway implements ConnectionOwner, RemoteClients {
     if (connection.isWaiting) this.#waiting.add(connection);
     const held = connection.heldBytes + this.subscriptions.bytesOf(connection);
     this.#count(connection, held, connection.proposalBytes);
-    const isFull = connection.proposalBytes > 0 && this.#total.proposals > CLIENT_BYTES.proposals;
+    const share = CLIENT_BYTES.proposals / this.#proposers.size;
+    const isFull = connection.proposalBytes > share && this.#total.proposals > CLIENT_BYTES.proposals;
     connection.setPaused(isFull || this.#closing !== undefined);
     if (held > CLIENT_BYTES.each) connection.end('it does not take what it has asked for');
     if (this.#total.held > CLIENT_BYTES.all) this.#shed();

@@ -6,12 +6,13 @@ import { isOneCluster, parseScope, type Scope } from '../../../lib/wire/scope.js
 import { TICK_MS } from '../common/timing.js';
 import { MemberLink, type Failure, type LinkEvents } from './member-link.js';
 
-/** How long a member may owe an answer. It doubles each time that a member is given up, in case the link is only slow. */
-export const PATIENCE_MS = { first: 1500, most: 24_000 };
+/** The patience doubles up to this each time that a member is given up, in case the link or a query is only slow. */
+const MOST_PATIENCE_MS = 24_000;
+const MOST_KNOWN_MEMBERS = 32;
 /** The pause after every address has been tried. */
 const BACKOFF_MS = { first: 20, most: 1000 };
 /** A link that lasts this long ends the doubling of the patience. */
-const STEADY_TICKS = 60_000 / TICK_MS;
+const STEADY_TICKS = 10_000 / TICK_MS;
 
 export interface DialSettings {
   readonly addresses: readonly Address[];
@@ -33,15 +34,16 @@ interface Target {
 /** Keeps a client linked to one member, and moves on to the next when that one fails or falls silent. */
 export class Dialler {
   link: MemberLink | undefined;
-  /** The members that the last one told of. */
-  members: readonly Member[] = [];
+  /** The members that it has been told of, the latest first. */
+  #members: readonly Member[] = [];
   #round: Target[] = [];
   #scope: Scope | undefined;
   /** By address, since a member last served. */
   readonly #failures = new Map<string, Failure>();
-  #patienceMs = PATIENCE_MS.first;
+  #patienceMs: number;
   #backoffMs = 0;
-  #servedTicks = 0;
+  /** Undefined until the present link serves. */
+  #servedTicks: number | undefined;
   #dialledAt = 0;
   /** How long the present link took to serve, which is several of its round trips. */
   #handshakeMs = 0;
@@ -49,12 +51,16 @@ export class Dialler {
   constructor(
     private readonly env: Pick<Env, 'clock' | 'network' | 'random'>,
     private readonly settings: DialSettings,
+    /** How long a member may owe an answer. */
+    private readonly firstPatienceMs: number,
     private readonly events: Pick<LinkEvents, 'control' | 'outcome'> & {
       lost(): void;
       /** Every address has failed in a way that waiting is unlikely to cure. */
       exhausted(): void;
     },
-  ) {}
+  ) {
+    this.#patienceMs = firstPatienceMs;
+  }
 
   /** What each address has last said, in whole sentences. */
   get whyUnserved(): string {
@@ -78,27 +84,43 @@ export class Dialler {
   /** The linked member serves. */
   served(): void {
     this.#scope ??= parseScope(this.link?.hello?.cluster ?? '');
-    this.#handshakeMs = Math.min(this.env.clock.now() - this.#dialledAt, PATIENCE_MS.most);
+    this.#handshakeMs = Math.min(this.env.clock.now() - this.#dialledAt, MOST_PATIENCE_MS);
     this.#failures.clear();
     this.#round = [];
     this.#backoffMs = this.#servedTicks = 0;
   }
 
-  /** Silence is counted in ticks, so that a stall of this process is not taken for one of the member. It is no fault for `graceTicks`. */
-  tick(graceTicks: number): void {
+  /** Earlier members are kept, because a member that is cut off tells of a view without the majority. */
+  learn(members: readonly Member[]): void {
+    const isUntold = (old: Member): boolean =>
+      !members.some(({ name, address }) => name === old.name || sameAddress(address, old.address));
+    this.#members = [...members, ...this.#members.filter(isUntold)].slice(0, MOST_KNOWN_MEMBERS);
+  }
+
+  /** The linked member keeps up. */
+  resetPatience(): void {
+    this.#patienceMs = Math.max(this.firstPatienceMs, this.#handshakeMs);
+  }
+
+  /**
+   * Waits are counted in ticks, so that a stall of this process is not taken for one of the member. Silence is no fault
+   * for `graceTicks`. The leader has owed an answer for `leaderTicks`, and has twice the patience, for an election.
+   */
+  tick(graceTicks: number, leaderTicks: number): void {
     const { link } = this;
-    const patienceMs = this.#patienceMs;
-    if (++this.#servedTicks === STEADY_TICKS)
-      this.#patienceMs = Math.max(PATIENCE_MS.first, this.#handshakeMs);
-    if (!link || (++link.silentTicks - graceTicks) * TICK_MS <= patienceMs) return;
-    this.#patienceMs = Math.min(2 * patienceMs, PATIENCE_MS.most);
-    link.fail(`It was silent for ${Math.round(patienceMs)} ms.`);
+    if (!link) return;
+    if (this.#servedTicks !== undefined && ++this.#servedTicks === STEADY_TICKS) this.resetPatience();
+    const patienceMs = Math.round(this.#patienceMs);
+    const isSilent = (++link.silentTicks - graceTicks) * TICK_MS > patienceMs;
+    if (!isSilent && leaderTicks * TICK_MS <= 2 * patienceMs) return;
+    this.#patienceMs = Math.min(2 * patienceMs, MOST_PATIENCE_MS);
+    link.fail(isSilent ? `It was silent for ${patienceMs} ms.` : 'It does not reach the leader.');
   }
 
   /** The given addresses come first, in random order, so that clients spread over the members. One that has just failed comes last. */
   #targets(): Target[] {
     const { addresses } = this.settings;
-    const told = this.members.filter((member) => !addresses.some((one) => sameAddress(one, member.address)));
+    const told = this.#members.filter((member) => !addresses.some((one) => sameAddress(one, member.address)));
     const rank = (address: Address, tier: number): number =>
       tier + this.env.random.fraction() + (this.#failures.has(formatAddress(address)) ? 2 : 0);
     const credentials = this.settings.credentials();
@@ -129,13 +151,13 @@ export class Dialler {
   #failed({ address, isSpareSecret }: Target, failure: Failure): void {
     const { clock, random } = this.env;
     const name = formatAddress(address);
-    const known = [...this.settings.addresses, ...this.members.map((member) => member.address)].map(
+    const known = [...this.settings.addresses, ...this.#members.map((member) => member.address)].map(
       formatAddress,
     );
     for (const other of this.#failures.keys()) if (!known.includes(other)) this.#failures.delete(other);
     // Of several secrets, all but one are refused. What the member says to that one matters more.
     if (!isSpareSecret || this.link?.hello) this.#failures.set(name, failure);
-    this.link = undefined;
+    this.link = this.#servedTicks = undefined;
     this.events.lost();
     if (this.#round.length > 0) return void clock.after(0, () => this.dial());
     if ([...this.#failures.values()].every(({ isDefinite }) => isDefinite)) this.events.exhausted();

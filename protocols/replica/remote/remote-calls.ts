@@ -6,12 +6,17 @@ import { checkRoom, checkSize, MAX_UNCOMPACTED_CALLS, sessionEndedError, settle 
 import { CallQueue, costOf } from '../client/call-queue.js';
 import type { Commands } from '../client/commands.js';
 import { OVERTAKEN } from '../client/reads.js';
-import { encodeRead, Tag } from '../common/client-messages.js';
+import { encodeRead, MAX_UNTAKEN_BYTES, Tag } from '../common/client-messages.js';
 import type { EntryStream } from '../common/entry-stream.js';
+import { proposalOf, type Proposal } from '../state/entries.js';
 import type { Outcome } from '../state/outcome.js';
 
 /** The cost of the reads that one member has been sent and has not answered. */
 const MAX_SENT_READ_BYTES = 4 * 2 ** 20;
+/** The size that results are taken to have until some have come, and how fast the estimate follows smaller ones. */
+const RESULT_ESTIMATE = { firstBytes: 2 ** 20, decay: 0.9 };
+/** An idle client may leave this much of its results in the replicated state. */
+const MAX_KEPT_BYTES = 8192;
 
 /** The reads of one kind that have no answer yet, oldest first. A member answers them in that order. */
 class SentReads {
@@ -59,6 +64,9 @@ export class RemoteCalls {
   readonly #waitingLocal = new CallQueue();
   readonly #reads = new SentReads(Tag.read);
   readonly #localReads = new SentReads(Tag.localRead);
+  #resultBytes = RESULT_ESTIMATE.firstBytes;
+  /** The results of commands that have come since the last command left, and so are still kept by the replicas. */
+  #keptBytes = 0;
 
   constructor(private readonly session: { readonly commands: Commands | undefined }) {}
 
@@ -91,12 +99,22 @@ export class RemoteCalls {
         if (call.withdrawn) continue;
         if (call.machine !== NO_MACHINE && !machines.includes(call.machine))
           call.reject(unknownMachine(call.machine, machines));
-        else if (call.kind === 'command' && commands?.hasRoom) commands.add(call);
-        else if (call.kind === 'query' && reads.bytes < MAX_SENT_READ_BYTES)
+        else if (call.kind === 'command' && commands && this.#hasRoomForCommand(commands)) {
+          commands.add(call);
+          this.#keptBytes = 0;
+        } else if (call.kind === 'query' && reads.bytes < MAX_SENT_READ_BYTES)
           reads.send(output, call, commands?.lastAssignedSeq ?? 0);
         else break;
       }
     }
+  }
+
+  /** The entry that lets the replicas forget large results, if no command is about to. */
+  takeSeenEntry(): Proposal | undefined {
+    const { commands } = this.session;
+    if (this.#keptBytes <= MAX_KEPT_BYTES || commands?.calls.length !== 0) return undefined;
+    this.#keptBytes = 0;
+    return proposalOf({ type: 'seen', session: commands.session, seen: commands.settled });
   }
 
   sendReadsAgain(output: EntryStream): void {
@@ -105,8 +123,10 @@ export class RemoteCalls {
   }
 
   /** False if no call of that kind waits for an answer. */
-  answer(kind: number, outcome: Outcome): boolean {
+  answer(kind: number, outcome: Outcome, bytes = 0): boolean {
     const { commands } = this.session;
+    this.#resultBytes = Math.max(bytes, RESULT_ESTIMATE.decay * this.#resultBytes);
+    if (kind === Tag.command) this.#keptBytes += bytes;
     const call =
       kind === Tag.command
         ? commands?.calls.first && commands.settleNext(outcome)
@@ -136,5 +156,10 @@ export class RemoteCalls {
       this.#waitingLocal,
     ];
     return queues.flatMap((queue) => queue?.takeAll() ?? []);
+  }
+
+  /** The log waits for no client. So a command brings on the results of all earlier calls, however fast they are taken. */
+  #hasRoomForCommand({ hasRoom, calls }: Commands): boolean {
+    return hasRoom && (calls.length + this.#reads.queue.length) * this.#resultBytes < MAX_UNTAKEN_BYTES;
   }
 }

@@ -14,8 +14,13 @@ import type { MemberLink } from './member-link.js';
 import { RemoteCalls } from './remote-calls.js';
 
 const BATCH_BYTES = 59_000;
-/** A silent member is asked for a sign of life after this many ticks: sooner while calls wait. */
-const ASK_AFTER_TICKS = { waiting: 2, idle: 6 };
+/** While calls wait, a silent member is asked for a sign of life after this many ticks, at the latest. */
+const ASK_AFTER_TICKS = 2;
+/**
+ * How long a member may be silent before it is asked, and then before it is given up. Both waits and a move to another
+ * member must fit into what is left of a lease.
+ */
+const patienceOf = (sessionTimeoutMs: number): number => Math.min(1500, 0.15 * sessionTimeoutMs);
 const WARN_AFTER_TICKS = 5000 / TICK_MS;
 /** How long a close waits for a member, and for the end of its session. After that, the session is left to its timeout. */
 const CLOSING_TICKS = 2000 / TICK_MS;
@@ -37,6 +42,7 @@ export class RemoteReplication implements CallService {
   readonly #subjects = new Subjects<true>();
   readonly #resendTimer: ResendTimer;
   readonly #flushSoon: () => void;
+  readonly #patienceMs: number;
   #host!: ReplicationHost;
   /** Set once the linked member has sent its welcome, and once it has attached the session. */
   #welcomed: MemberLink | undefined;
@@ -46,6 +52,8 @@ export class RemoteReplication implements CallService {
   #unservedTicks = 0;
   /** The silence at which the member was asked for a sign of life. */
   #askedAtTick: number | undefined;
+  /** For how long a keepalive has been out, with no sign that the member reaches the leader. */
+  #leaderTicks: number | undefined;
   #keepsSession = false;
   #closing: { endingTicks: number | undefined; done(): void } | undefined;
 
@@ -56,7 +64,8 @@ export class RemoteReplication implements CallService {
     exhausted: () => void,
   ) {
     const { clock, random } = env;
-    this.#dialler = new Dialler(env, settings, {
+    this.#patienceMs = patienceOf(settings.sessionTimeoutMs);
+    this.#dialler = new Dialler(env, settings, this.#patienceMs, {
       control: (control) => this.#onControl(control),
       outcome: (entry) => this.#onOutcome(entry),
       lost: () => this.#onLost(),
@@ -152,6 +161,7 @@ export class RemoteReplication implements CallService {
 
   #keepAlive(sentAt: number): void {
     this.#welcomed?.tell({ type: 'keepalive', sentAt });
+    if (this.isReady()) this.#leaderTicks ??= 0;
     this.#flushSoon();
   }
 
@@ -192,19 +202,20 @@ export class RemoteReplication implements CallService {
     this.#session.detectSuspend();
     this.#session.keepAliveIfDue();
     this.#calls.dropWithdrawn();
+    const seenEntry = this.#attached && this.#calls.takeSeenEntry();
+    if (seenEntry && this.#propose(seenEntry)) this.#flushSoon();
     // What still waits for the socket cannot have been lost.
     if (this.#resendTimer.tick(isWaiting && this.#attached?.output.isBlocked === false)) this.#sendAgain();
 
     if (link?.silentTicks === 0) this.#askedAtTick = undefined;
-    if (
-      link &&
-      this.#askedAtTick === undefined &&
-      link.silentTicks >= ASK_AFTER_TICKS[isWaiting ? 'waiting' : 'idle']
-    ) {
+    const askAfterTicks = Math.min(this.#patienceMs / TICK_MS, isWaiting ? ASK_AFTER_TICKS : Infinity);
+    if (link && this.#askedAtTick === undefined && link.silentTicks >= askAfterTicks) {
       this.#askedAtTick = link.silentTicks;
       this.#session.keepAlive();
     }
-    this.#dialler.tick(link ? (this.#askedAtTick ?? Infinity) : 0);
+    if (this.#leaderTicks !== undefined) this.#leaderTicks++;
+    else if (!isWaiting) this.#dialler.resetPatience();
+    this.#dialler.tick(link ? (this.#askedAtTick ?? Infinity) : 0, this.#leaderTicks ?? 0);
 
     this.#unservedTicks = this.#attached ? 0 : this.#unservedTicks + 1;
     if (this.#unservedTicks === WARN_AFTER_TICKS && this.#clusterId !== '')
@@ -217,14 +228,15 @@ export class RemoteReplication implements CallService {
   }
 
   #onLost(): void {
-    this.#welcomed = this.#attached = this.#askedAtTick = undefined;
+    this.#welcomed = this.#attached = this.#askedAtTick = this.#leaderTicks = undefined;
     this.#host.statusChanged();
   }
 
   #onOutcome(entry: BatchReader): boolean {
     const outcome = readOutcome(entry);
     const kind = kindOf(entry.tag);
-    if (outcome === undefined || !this.#calls.answer(kind, outcome)) return false;
+    if (outcome === undefined || !this.#calls.answer(kind, outcome, entry.end - entry.start)) return false;
+    if (kind !== Tag.localRead) this.#leaderTicks = undefined;
     // Answers to reads say nothing of the commands, unless none waits.
     if (kind === Tag.command || this.#session.commands?.calls.length === 0) this.#resendTimer.progressed();
     if (this.#calls.hasUnsent || this.#closing) this.#flushSoon();
@@ -249,14 +261,14 @@ export class RemoteReplication implements CallService {
         this.#flushSoon();
         return this.#dialler.link?.fail("It said that the client's session had ended.");
       case 'renewed':
+        this.#leaderTicks = undefined;
         session.lease.offer(control.sentAt, 0);
         return session.extendLease(0);
       case 'resend':
         this.#resendTimer.restart();
         return this.#sendAgain();
       case 'members':
-        this.#dialler.members = control.members;
-        return;
+        return this.#dialler.learn(control.members);
       case 'notified':
         return this.#host.notified(control.machine, control.subject, control.note ?? undefined, false);
       case 'missed':

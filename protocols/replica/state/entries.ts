@@ -49,6 +49,8 @@ const headers = {
   measured: { machines: [{ name: 'string', ...measurementSchema }] },
   /** The member with this session can now hold a state of this size. */
   capacity: { session: 'long', bytes: 'double' },
+  /** An idle client has seen the results up to `seen`, so the replicas need not keep them. */
+  seen: { session: 'long', seen: 'long' },
 } as const;
 
 export type EntryHeader = VariantOf<typeof headers>;

@@ -232,6 +232,8 @@ export class Executor {
         if (session) state.limits.change(session.settings.member, header.bytes);
         return;
       }
+      case 'seen':
+        return state.sessions.get(header.session)?.outcomes.forgetUpTo(header.seen);
       case 'tick':
         return;
     }
