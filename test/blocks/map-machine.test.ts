@@ -146,7 +146,7 @@ describe('The machine of the maps', () => {
           machine.sessionEnded(context);
           end(({ session }) => session === context.session);
         }
-        reads.step({ reading: 0.04, most: 1 });
+        reads.step({ reading: 0.04, most: 4 });
         if (step % 100 !== 0) continue;
         const all = [...model.values()];
         assert.deepEqual(describe(machine), [

@@ -105,7 +105,7 @@ describe('The history of the maps', () => {
             if (value) mirror.entries.set(key, { key, value, previous: null, revision });
             else mirror.entries.delete(key);
           }
-          assert.deepEqual(new Map(first.list(name).items.map((item) => [item.key, item])), mirror.entries);
+          assert.deepEqual(new Map(first.list(name).items.map((item) => [item.key, { ...item }])), mirror.entries);
         }
       }
       reads.finish();

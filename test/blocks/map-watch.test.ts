@@ -2,6 +2,7 @@ import { getEventListeners } from 'node:events';
 import { expect } from 'chai';
 import { cbor, ReplicatedMap } from '../../lib/index.js';
 import { describeOnBoth, increment, quietCluster, snapshotting } from '../support/consensus.js';
+import { start } from '../support/elastic.js';
 import { rejection, simulated } from '../support/sim.js';
 
 /** Reads a watch in the background. `ended` gives what it threw, if anything. */
@@ -119,7 +120,7 @@ describe('A watch of a map', () => {
     simulated(
       async (sim) => {
         const properties = { on_quorum_loss: 'reset' };
-        const [survivor, ...others] = await sim.cluster('elastic', [...'ABC'], { properties });
+        const [survivor, ...others] = await start(sim, 'ABC', properties);
         await sim.until(() => survivor.status().voters.length === 3);
         const map = new ReplicatedMap(survivor, 'm');
         const { events, ended } = follow(map.watch());
