@@ -1,6 +1,7 @@
 // A job that runs every two seconds at one of a service's workers, through deploys and crashes.
 // Start it several times: node examples/scheduled-job.js
 // Or under PM2: pm2 start examples/scheduled-job.js -i 3 --wait-ready --listen-timeout 15000 --kill-timeout 15000
+// With data_dir=quorate-data in the environment, it also catches up after all workers have been killed.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Channel, Schedule } from 'quorate';
 
@@ -12,7 +13,7 @@ const channel = await Channel.open();
 await channel.connect('scheduled-job');
 await channel.ready();
 
-const running = new Schedule(channel, 'report', '*/2 * * * * *').run(
+const running = new Schedule(channel, 'report', '*/2 * * * * *', { missed: 'all' }).run(
   async ({ dueAt, attempt, signal }) => {
     console.log(`${process.pid} starts ${dueAt.toISOString()}, attempt ${attempt}`);
     await sleep(500, undefined, { signal });
