@@ -108,6 +108,7 @@ export type {
   MapChange,
   MapEntry,
   MapEvent,
+  MapWatch,
   MapOptions,
   MapPage,
   MapUpdate,

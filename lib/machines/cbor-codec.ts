@@ -6,10 +6,13 @@ import library from './cbor-library.cjs';
 import { MAX_DEPTH } from './json.js';
 import type { ValueCodec } from './value-codec.js';
 
+/** The library drops a byte order mark from the start of a long text. */
+const isKeptText = (text: string): boolean => text.isWellFormed() && !text.startsWith('\ufeff');
+
 /** The parts of an object, each with the step that leads to it. Undefined for a kind that would not come back. */
 function partsOf(value: object): Iterable<readonly [step: string | number, part: unknown]> | undefined {
   const prototype = Object.getPrototypeOf(value) as unknown;
-  if (Array.isArray(value)) return value.entries();
+  if (prototype === Array.prototype) return (value as unknown[]).entries();
   if (prototype === Map.prototype || prototype === Set.prototype)
     return [...(value as Set<unknown>)].entries();
   if (prototype === Date.prototype) return Number.isNaN(Number(value)) ? undefined : [];
@@ -17,20 +20,20 @@ function partsOf(value: object): Iterable<readonly [step: string | number, part:
   if (prototype !== null && prototype !== Object.prototype) return undefined;
   const fields = Object.entries(value);
   // The library renames a key `__proto__`.
-  return fields.every(([key]) => key !== '__proto__' && key.isWellFormed()) ? fields : undefined;
+  return fields.every(([key]) => key !== '__proto__' && isKeptText(key)) ? fields : undefined;
 }
 
 /** The library would change some values in silence, such as an instance of a class. */
 function check(value: unknown, path: (string | number)[]): void {
   if (path.length > MAX_DEPTH) refuseArgument(`The value is cyclic, or nested over ${MAX_DEPTH} deep.`);
   const isSimple =
-    typeof value === 'string' ? value.isWellFormed() : Object(value) !== value && typeof value !== 'symbol';
+    typeof value === 'string' ? isKeptText(value) : Object(value) !== value && typeof value !== 'symbol';
   if (isSimple) return;
   const parts = typeof value === 'object' ? partsOf(value as object) : undefined;
   if (!parts) {
     const place = path.length > 0 ? ` at .${path.join('.').slice(0, 100)}` : '';
     refuseArgument(
-      `The value${place} is ${describeValue(value)}, which the cbor codec would change. Use what JSON takes, Date, Map, Set, bigint, Buffer and Uint8Array, with no key "__proto__".`,
+      `The value${place} is ${describeValue(value)}, which the cbor codec would change. Use what JSON takes, Date, Map, Set, bigint, Buffer and Uint8Array, with no key "__proto__", and no text that begins with a byte order mark (U+FEFF).`,
     );
   }
   for (const [step, part] of parts) {

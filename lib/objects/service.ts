@@ -50,9 +50,9 @@ export interface ObjectDefinition<State, Reads, Changes> {
   readonly authorize?: ((asked: Authorization) => boolean | Promise<boolean>) | undefined;
   /** How long one run of a method may take, in milliseconds. The default is 10 s. */
   readonly timeout?: number | undefined;
-  /** How many clients the service keeps replies for, and how many retired ids it keeps. The default is 100,000. */
+  /** How many clients the service keeps replies for, and how many retired ids it keeps. The default is 100,000, or less if the state's limit is small. */
   readonly maxClients?: number | undefined;
-  /** How much the replies that are stored for retries may take. The default is 256 MiB. */
+  /** How much the replies that are stored for retries may take. The default is 256 MiB, or a sixth of the state's limit if that is less. */
   readonly maxTableBytes?: number | undefined;
 }
 
@@ -70,6 +70,8 @@ export interface ObjectStats {
 
 const KEYS = ['initial', 'reads', 'updates', 'url', 'authorize', 'timeout', 'maxClients', 'maxTableBytes'];
 export const DEFAULTS = { timeout: 10_000, maxClients: 100_000, maxTableBytes: 256 * 2 ** 20 };
+/** Under a small limit on the state, the defaults shrink, so that old replies and ids leave most of it to the rest. */
+const STATE_BYTES_PER = { maxClients: 4000, maxTableBytes: 6 };
 const RETIRE_TIMEOUT_MS = 5000;
 
 /** Replicated objects that programs outside the group call over HTTP. Each update takes effect once. */
@@ -81,7 +83,7 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
   readonly #replica: Replica;
   readonly #methods: Methods;
   readonly #updates: Updates;
-  readonly #capacity: Capacity;
+  readonly #capacity: () => Capacity;
   readonly #url: string;
   readonly #authorize: ObjectDefinition<State, Reads, Changes>['authorize'];
   readonly #resource: SessionResource;
@@ -108,7 +110,14 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
     const timeoutMs = Math.min(setting('timeout'), 2 ** 30);
     this.#authorize = authorize;
     this.#url = url === undefined ? '' : checkedUrl(url);
-    this.#capacity = { maxClients: setting('maxClients'), maxTableBytes: setting('maxTableBytes') };
+    const limitOf = (key: keyof Capacity): (() => number) => {
+      const most = setting(key);
+      if (definition[key] !== undefined) return () => most;
+      return () =>
+        Math.min(most, Math.ceil((channel.status().stateLimitBytes ?? Infinity) / STATE_BYTES_PER[key]));
+    };
+    const [maxClients, maxTableBytes] = [limitOf('maxClients'), limitOf('maxTableBytes')];
+    this.#capacity = () => ({ maxClients: maxClients(), maxTableBytes: maxTableBytes() });
     this.#methods = new Methods(definition, block.env.clock, timeoutMs);
     this.#replica = new Replica(channel, block, name);
     this.#updates = new Updates(this.#replica, this.#methods, this.#capacity, timeoutMs);
@@ -148,7 +157,7 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
   async retire(clientId: string, options?: WaitOptions): Promise<void> {
     checkName('clientId', clientId);
     await this.#replica.submit(
-      { type: 'retire', service: this.name, clientId, capacity: this.#capacity },
+      { type: 'retire', service: this.name, clientId, capacity: this.#capacity() },
       options,
     );
   }
@@ -160,7 +169,7 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
         type: 'retireIdle',
         service: this.name,
         idleMs: positive('idleMs', idleMs),
-        capacity: this.#capacity,
+        capacity: this.#capacity(),
       },
       options,
     )) as number;

@@ -55,7 +55,7 @@ export class Updates {
   constructor(
     private readonly replica: Replica,
     private readonly methods: Methods,
-    private readonly capacity: Capacity,
+    private readonly capacity: () => Capacity,
     private readonly methodTimeoutMs: number,
   ) {
     const run = (job: Job): Promise<Answer> => this.#counted(job, () => this.#enqueue(job));
@@ -153,15 +153,22 @@ export class Updates {
         isCaughtUp = status === 'gap';
         continue;
       }
-      const whyFull = table.whyFull(update.clientId, update.objId, this.capacity);
-      const answer = await (whyFull ? this.#makeRoom(update, whyFull) : this.#execute(job));
+      const capacity = this.capacity();
+      const whyFull = table.whyFull(update.clientId, update.objId, capacity);
+      const answer = await (whyFull
+        ? this.#makeRoom(update, capacity, whyFull)
+        : this.#execute(job, capacity));
       if (answer) return answer;
     }
   }
 
   /** Undefined if the update should be tried again. */
-  async #makeRoom({ clientId, objId, since }: Update, whyFull: string): Promise<Answer | undefined> {
-    const { replica, capacity } = this;
+  async #makeRoom(
+    { clientId, objId, since }: Update,
+    capacity: Capacity,
+    whyFull: string,
+  ): Promise<Answer | undefined> {
+    const { replica } = this;
     const full = (cure: string): Answer => refusal('TABLE_FULL', `${whyFull} ${cure}`);
     // Forgetting would not let this request in, and would shut out other clients that send no `since`.
     if (since === 0) return full('Or send "since" from $handle, so that old replies can be forgotten.');
@@ -176,8 +183,8 @@ export class Updates {
   }
 
   /** Runs the method and commits its outcome. Undefined if the machine dropped the outcome, as when it is out of date. */
-  async #execute({ update, method, params }: Job): Promise<Answer | undefined> {
-    const { replica, capacity } = this;
+  async #execute({ update, method, params }: Job, capacity: Capacity): Promise<Answer | undefined> {
+    const { replica } = this;
     const base = replica.state.objects.get(update.objId);
     const execution = await this.methods.run(
       method,

@@ -47,6 +47,8 @@ describe('The cbor codec', () => {
       [JSON.parse('{"__proto__": 1}'), /__proto__/],
       [[new Date(NaN)], /Invalid Date/],
       ['\ud800', /would change/],
+      ['\ufeff'.padEnd(100), /byte order mark/],
+      [new (class extends Array {})(), /would change/],
       [cyclic, /cyclic/],
     ])
       assert.throws(() => cbor().encode(given), { code: 'BAD_ARGUMENT', message });

@@ -35,7 +35,7 @@ class Replica {
   keys = (map) => this.list(map).items.map(({ key }) => key);
 
   get revision() {
-    return this.page({ type: 'changes', map: '', from: null }).revision;
+    return this.list('').revision;
   }
 
   changes(map, from, prefix = '') {
@@ -105,7 +105,10 @@ describe('The history of the maps', () => {
             if (value) mirror.entries.set(key, { key, value, previous: null, revision });
             else mirror.entries.delete(key);
           }
-          assert.deepEqual(new Map(first.list(name).items.map((item) => [item.key, { ...item }])), mirror.entries);
+          assert.deepEqual(
+            new Map(first.list(name).items.map((item) => [item.key, { ...item }])),
+            mirror.entries,
+          );
         }
       }
       reads.finish();

@@ -1,6 +1,8 @@
 import { getEventListeners } from 'node:events';
 import { expect } from 'chai';
+import { maps } from '../../lib/blocks/map/map-machine.js';
 import { cbor, ReplicatedMap } from '../../lib/index.js';
+import { clientOf } from '../support/clients.js';
 import { describeOnBoth, increment, quietCluster, snapshotting } from '../support/consensus.js';
 import { start } from '../support/elastic.js';
 import { rejection, simulated } from '../support/sim.js';
@@ -112,6 +114,89 @@ describe('A watch of a map', () => {
       const error = await follow(watch).ended;
       expect(error.code).to.equal('COMPACTED');
       expect(error.message).to.include('List the map again');
+    }),
+  );
+
+  it(
+    "starts before a later write, although the client's member dies before it answers",
+    simulated(async (sim) => {
+      const [leader, member] = await quietCluster(sim);
+      const map = new ReplicatedMap(await clientOf(sim, [member]), 'm');
+      const { events } = follow(map.watch());
+      const set = map.set('first', 1);
+      sim.cut(member, 'X');
+      await sim.until(() => new ReplicatedMap(leader, 'm').peek('first') === 1);
+      sim.crash(member);
+      await set;
+      await sim.until(() => events[0]?.key === 'first', { timeout: 3000 });
+    }),
+  );
+
+  it(
+    'gives each of many watches, slow and quick, just the changes of its prefix',
+    simulated(async (sim) => {
+      const [leader, member] = await quietCluster(sim);
+      const hosts = [member, await clientOf(sim, [member])];
+      const writer = new ReplicatedMap(leader, 'm');
+      const text = (length) => Array.from({ length }, () => sim.random.pick(['a', '😀', '😁'])).join('');
+      const [keys, watchers] = [[], []];
+      for (let step = 0; step < 300; step++) {
+        if (step % 10 === 0) {
+          const [prefix, pauseMs] = [text(sim.random.integer(0, 3)), sim.random.pick([0, 0, 3, 30])];
+          const watch = new ReplicatedMap(sim.random.pick(hosts), 'm').watch({ prefix, from: 0 });
+          const seen = [];
+          watchers.push({ prefix, seen });
+          void (async () => {
+            for await (const { key } of watch) if (seen.push(key) && pauseMs) await sim.sleep(pauseMs);
+          })();
+        }
+        keys.push(text(sim.random.integer(1, 3)));
+        void writer.set(keys.at(-1), step);
+        await sim.sleep(sim.random.pick([0, 1, 5]));
+      }
+      await sim.sleep(10_000);
+      for (const { prefix, seen } of watchers)
+        expect(seen).to.eql(keys.filter((key) => key.startsWith(prefix)));
+    }),
+  );
+
+  it(
+    'makes no query of its own for a write that it does not match, and tells how far it has come',
+    alone(async (map, sim, channel) => {
+      const watches = Array.from({ length: 50 }, (_, id) => map.watch({ prefix: `job/${id}/` }));
+      watches.forEach(follow);
+      await sim.sleep(10);
+      const machine = channel.block(maps).local();
+      let queries = 0;
+      machine.query = (query) => (queries++, Object.getPrototypeOf(machine).query.call(machine, query));
+      await map.set('other', 1);
+      await sim.sleep(10);
+      expect(queries).to.equal(1);
+      expect(watches[7].revision).to.equal((await map.getEntry('other')).revision);
+    }),
+  );
+
+  it(
+    'keeps up with the expiry of more than the history holds',
+    alone(async (map, sim) => {
+      const { events } = follow(map.watch());
+      const entries = (batch) => Array.from({ length: 10 }, (_, id) => [`${batch}/${id}`, 'x'.repeat(1e5)]);
+      for (let batch = 0; batch < 10; batch++) await map.update({ set: entries(batch) }, { ttl: 5000 });
+      await sim.sleep(10_000);
+      expect(events).to.have.length(200);
+    }),
+  );
+
+  it(
+    'outlasts writes to more maps than the history remembers',
+    alone(async (map, sim, channel) => {
+      const { events } = follow(map.watch());
+      const write = (name) => new ReplicatedMap(channel, name).set('k', 'x'.repeat(1000));
+      for (let batch = 0; batch < 22; batch++)
+        await Promise.all(Array.from({ length: 1000 }, (_, id) => write(`cart ${batch} ${id}`)));
+      await map.set('k', 1);
+      await sim.sleep(10);
+      expect(events).to.have.length(1);
     }),
   );
 

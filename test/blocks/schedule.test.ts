@@ -274,6 +274,84 @@ for (const stack of ['local', 'elastic'])
     );
 
     it(
+      'forgets an expression whose runners have gone while others stay',
+      alone(async (sim, channel) => {
+        const runs = new Runs(sim);
+        const [old, canary] = [new AbortController(), new AbortController()];
+        runs.offer(channel, { expression: '*/20 * * * * *', missed: 'all', signal: old.signal });
+        await runs.next();
+        runs.offer(channel, { expression: '7 * * * * *', missed: 'all', signal: canary.signal });
+        await sim.sleep(1000);
+        canary.abort();
+        await sim.sleep(1000);
+        old.abort();
+        await sim.sleep(100_000);
+        runs.offer(channel, { expression: '*/20 * * * * *', missed: 'all' });
+        await sim.sleep(1000);
+        expect(runs.steps).to.eql([20, 20, 20, 20, 20]);
+      }),
+    );
+
+    it(
+      'runs the times of two expressions in order, although a run is slow',
+      alone(async (sim, channel) => {
+        const runs = new Runs(sim, () => sim.sleep(2500));
+        for (const expression of ['12 * * * * *', '10,11 * * * * *']) runs.offer(channel, { expression });
+        await sim.sleep(90_000);
+        expect(runs.steps).to.eql([1, 1, 58, 1, 1]);
+      }),
+    );
+
+    it(
+      'keeps a backlog through two changes of the expression',
+      alone(async (sim, channel) => {
+        const runs = new Runs(sim, () => sim.sleep(100));
+        const stop = new AbortController();
+        runs.offer(channel, { missed: 'all', signal: stop.signal });
+        await runs.next();
+        stop.abort();
+        await sim.sleep(20_500);
+        const brief = new AbortController();
+        runs.offer(channel, { expression: '@yearly', missed: 'all', signal: brief.signal });
+        await sim.sleep(150);
+        runs.offer(channel, { expression: '@monthly', missed: 'all' });
+        brief.abort();
+        await sim.sleep(5000);
+        runs.expectEachOnce(21);
+      }),
+    );
+
+    it(
+      'writes nothing while it waits, after it has skipped an occurrence',
+      alone(async (sim, channel) => {
+        const [runs, stop] = [new Runs(sim), new AbortController()];
+        const options = { expression: '* * * * *', missed: 'skip' };
+        runs.offer(channel, { ...options, signal: stop.signal });
+        await sim.sleep(1000);
+        stop.abort();
+        await sim.sleep(65_000);
+        for (let count = 0; count < 3; count++) {
+          runs.offer(channel, options);
+          await sim.sleep(1000);
+        }
+        const { commitIndex } = channel.status();
+        await sim.sleep(30_000);
+        expect([channel.status().commitIndex, runs.all]).to.eql([commitIndex, []]);
+      }),
+    );
+
+    it(
+      "follows the host's clock after a suspend",
+      alone(async (sim, channel) => {
+        const runs = new Runs(sim);
+        runs.offer(channel, { expression: '0 3 * * *' });
+        await sim.sleep(1000);
+        sim.stepWallClock(channel, 3 * 3600_000);
+        expect((await runs.next()).dueAt.getUTCHours()).to.equal(3);
+      }),
+    );
+
+    it(
       'aborts the signal when the channel stops without waiting, and refuses bad arguments',
       alone(async (sim, channel) => {
         expect(() => new Schedule(channel, 'job', '0 3 * *')).to.throw(/not a cron expression/);
@@ -298,7 +376,15 @@ describe('The machine of the schedules', () => {
     const context = Object.assign(contextFor(machine), { tokenFloor: 1 });
     const apply = (command) =>
       machine.apply(scheduleCommand.encode({ schedule: 's', runner: 'r', ...command }), context);
-    const none = { timetable: 't', dueAt: 0, doneUntil: 0, attendedSince: 0, validUntil: Infinity };
+    const none = {
+      timetable: 't',
+      dueAt: 0,
+      doneUntil: 0,
+      attendedSince: 0,
+      edition: 0,
+      isRollCall: false,
+      validUntil: Infinity,
+    };
     const claim = (fields) => claimAnswer.decode(apply({ ...none, ...fields, type: 'claim' }));
     return { machine, context, apply, claim };
   }
@@ -308,7 +394,7 @@ describe('The machine of the schedules', () => {
     const choice = { ...claim(), dueAt: context.time + 1000, validUntil: context.time + 2000 };
     expect(claim(choice).type).to.equal('idle');
     context.time += 2000;
-    for (const field of ['doneUntil', 'attendedSince', 'validUntil'])
+    for (const field of ['doneUntil', 'attendedSince', 'edition', 'validUntil'])
       expect(claim({ ...choice, [field]: choice[field] - 1 }).type, field).to.equal('idle');
     expect(claim(choice).type).to.equal('granted');
   });

@@ -86,14 +86,17 @@ describe('The timetable of a schedule', () => {
     expect(occurrences('30 2 * * *', 'Europe/Rome', '2027-10-31T01:10Z', 1)).to.eql(['11-01T01:30']);
   });
 
-  it('follows a former timetable up to the change, unless it cannot read that', () => {
-    const [changedAt, hour] = [Date.parse('2027-01-04T02:00Z'), 3600_000];
+  it('joins the times of periods, and leaves out one that it cannot read', () => {
+    const [until, hour] = [Date.parse('2027-01-04T02:00Z'), 3600_000];
     const former = new Timetable('0 3 * jan mon', 'Europe/Rome');
     const hourly = new Timetable('@hourly', undefined);
-    const times = hourly.following(former.id, changedAt);
-    expect([times.after(changedAt - 5 * hour), times.after(changedAt)]).to.eql([changedAt, changedAt + hour]);
-    expect(former.following(hourly.id, changedAt).after(changedAt - 5 * hour)).to.equal(changedAt - 4 * hour);
-    expect(hourly.following('0 3 * * * MARS/OLYMPUS', changedAt).after(0)).to.equal(changedAt + hour);
+    const times = hourly.among([
+      { timetable: '0 3 * * * MARS/OLYMPUS', from: 0, until: Infinity },
+      { timetable: former.id, from: 0, until },
+      { timetable: hourly.id, from: until - hour - 1, until: until + hour },
+    ]);
+    const found = [-5, -1, 0, 1].map((hours) => (times.after(until + hours * hour) - until) / hour);
+    expect(found).to.eql([-1, 0, 1, Infinity]);
   });
 
   it('refuses what is no cron expression, or never comes, and an unknown zone', () => {

@@ -9,7 +9,7 @@ import { runSeed } from './run.js';
 
 /** Each has shown a fault, in the product or in the hunt. A change to the hunt changes what they do, so a product's fault has a test of its own too. */
 const ONCE_FAILED = [
-  107, 224, 4638, 9769, 9984, 11442, 13750, 17486, 17846, 18062, 19046, 23155, 33005, 46545,
+  107, 224, 4638, 4782, 9769, 9984, 11442, 13750, 17486, 17846, 18062, 19046, 23155, 33005, 46545,
 ];
 /** These reach the paths that the first seeds do not. */
 const RARE = [258, 384];

@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { deleteObject } from '../../lib/objects/index.js';
 import { ObjectMachine, objects as objectsBlock } from '../../lib/objects/machine.js';
 import { consensusStack, quietCluster } from '../support/consensus.js';
 import { Replicas } from '../support/objects.js';
@@ -49,6 +50,24 @@ describe('The memory of an object service', () => {
         new ObjectMachine().takeOver(old);
         const { status, alternatives } = await read();
         expect([old.heldBytes, status, alternatives.length]).to.eql([0, 'UNABLE', 2]);
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it(
+    'forgets old replies before they fill a small state',
+    simulated(
+      async (sim) => {
+        const [channel] = await sim.cluster('local', ['A'], { properties: { max_state_size: '200KB' } });
+        const replicas = new Replicas(sim, { updates: { use: (object) => deleteObject(object) } });
+        replicas.host(channel);
+        const client = await replicas.client('busy', [channel]);
+        for (let id = 1; id <= 800; id++) {
+          await client.object(`order ${id}`).use();
+          if (id % 100 === 0) await sim.sleep(61_000);
+        }
+        expect(channel.status().stateBytes).to.be.below(100_000);
       },
       { runs: 1 },
     ),

@@ -73,6 +73,7 @@ describe('clients over real sockets', () => {
     expect(await quorate('get', 'm', 'a/1')).to.include({ code: 0, stdout: '{"n":1}\n' });
     expect(await quorate('get', 'm', 'none')).to.include({ code: 4, stdout: '' });
     expect((await quorate('set', 'm', 'k', 'tea')).stderr).to.include('not JSON');
+    expect((await quorate('set', 'm', 'k', '[12345678901234567891]')).stderr).to.include('too large');
 
     await map.update({ set: Array.from({ length: 2500 }, (_, number) => [`b/${number}`, number]) });
     await map.set('a/\x1b[2J\n', '\u2028');

@@ -18,4 +18,14 @@ describe('a map of format 1', () => {
       expect(value).to.eql({ key: 'early', value: 0, previous: { price: 1 }, revision: revision + 1 });
     }),
   );
+
+  it(
+    'shows its first watch a write that follows at once',
+    simulated(async (sim) => {
+      await putFiles(await diskOf(sim, 'A'), DATA_DIR, readFolder(fixtureOf(1, 'raft')));
+      const { map } = await openMember(sim);
+      const [{ value }] = await Promise.all([map.watch().next(), map.set('first', 1)]);
+      expect(value.key).to.equal('first');
+    }),
+  );
 });

@@ -18,8 +18,7 @@ const queries = {
   size: { map: 'string' },
   getEntry: entryId,
   list: { map: 'string', prefix: 'string', after: nullable('string'), limit: 'long' },
-  /** With no `from`, it gives only the present revision. */
-  changes: { map: 'string', prefix: 'string', from: nullable('long') },
+  changes: { map: 'string', prefix: 'string', from: 'long' },
 } as const;
 
 export const mapQuery = variantCodec(queries);

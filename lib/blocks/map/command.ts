@@ -31,6 +31,8 @@ const operations = {
   touch: { key: 'string', ttlMs: 'long', maxBytes: 'long' },
   /** One step, from the key `from`. It spares entries whose revision is above `upTo`, which is 0 in the first step. */
   clear: { prefix: 'string', from: 'string', upTo: 'long' },
+  /** Gives the present revision. */
+  revision: {},
 } as const;
 const operationCodec = variantCodec(operations);
 

@@ -11,6 +11,8 @@ import { mostBytesOfChange, Segment, SEGMENT_BYTES, type Change } from './segmen
 /** What is kept beside the newest segment. */
 export const HISTORY_BYTES = 8 * 2 ** 20;
 export const MAX_DROPPED_MAPS = 10_000;
+/** The subject under which all watches are told to read on. No map has this name. */
+export const ALL_MAPS = '';
 const MAX_GAPS = 64;
 
 /** A cluster that makes fewer changes than this, on average, never reaches the revisions of one that is founded later. */
@@ -39,9 +41,17 @@ export class History {
   #bytes = 0;
   /** The memory of a dropped segment. Every 64 MB of garbage outside the heap would cost a full collection. */
   #spare: Buffer | undefined;
+  #hasWarning = false;
 
   get hasBegun(): boolean {
     return this.revision > 0;
+  }
+
+  /** True if the floor may soon rise. Watches of quiet maps must then read on, or it would pass them. */
+  takeWarning(): boolean {
+    const hasWarning = this.#hasWarning;
+    this.#hasWarning = false;
+    return hasWarning;
   }
 
   /** From here on, revisions are those of the cluster that was founded at this time. */
@@ -153,6 +163,7 @@ export class History {
       dropped.delete(map);
       dropped.set(map, segment.lastRevisionOf(map));
     }
+    this.#hasWarning = dropped.size > MAX_DROPPED_MAPS / 2;
     for (const [map, revision] of dropped) {
       if (dropped.size <= MAX_DROPPED_MAPS) break;
       this.#floor = Math.max(this.#floor, revision);

@@ -27,7 +27,7 @@ import { encodeListing } from './listing.js';
 import { Maps, valueIn, type MapReader } from './maps.js';
 import { changesPage, listPage } from './pages.js';
 import { Takeover } from './takeover.js';
-import { ENTRIES_PER_STEP } from './step.js';
+import { BYTES_PER_STEP, ENTRIES_PER_STEP } from './step.js';
 import { Writer } from './writer.js';
 
 /** Saving or restoring an entry takes as long as this many bytes do. */
@@ -94,8 +94,10 @@ export class MapMachine implements Machine {
   }
 
   advance(context: MachineContext): void {
-    if (this.dueAt() <= context.expiryTime)
-      this.#writer.end(this.#maps.lifetimes.expiredBy(context.expiryTime, ENTRIES_PER_STEP), context);
+    if (this.dueAt() > context.expiryTime) return;
+    const expired = this.#maps.lifetimes.expiredBy(context.expiryTime, ENTRIES_PER_STEP);
+    // Commands of format 1 must see the entries that they first saw.
+    this.#writer.end(expired, context, this.#maps.history.hasBegun ? BYTES_PER_STEP : Infinity);
   }
 
   sessionEnded(context: MachineContext): void {

@@ -1,10 +1,10 @@
 import { invariant } from '../../core/errors.js';
 import type { Result } from '../../core/machine.js';
 import type { BinaryHandle } from '../../machines/binary-handle.js';
-import type { ReadOptions } from '../../machines/call-options.js';
+import type { CommandOptions, ReadOptions } from '../../machines/call-options.js';
 import { TextBytes } from '../../machines/text-bytes.js';
 import { mapQuery, type ChangesQuery, type ListQuery } from './codecs.js';
-import { encodeCommand } from './command.js';
+import { encodeOperation } from './command.js';
 import { pageCodec, type Page } from './pages.js';
 
 function decodePage(result: Result): Page {
@@ -12,6 +12,14 @@ function decodePage(result: Result): Page {
   invariant(page, 'A page of a map cannot be read.');
   return page;
 }
+
+/** It takes a command, whose result a client also gets after a change of member. A read might be overtaken then. */
+export const presentRevision = (
+  block: Pick<BinaryHandle, 'submit'>,
+  map: string,
+  options: CommandOptions,
+): Promise<number> =>
+  block.submit(encodeOperation(new TextBytes(map), { type: 'revision' }), options) as Promise<number>;
 
 /** Unless the read is local, the page has a revision to watch from, even if all entries are of format 1. */
 export async function readPage(
@@ -23,6 +31,6 @@ export async function readPage(
   const page = await read();
   if (!page.awaitsRevisions || options.local) return page;
   const { signal, timeout } = options;
-  await block.submit(encodeCommand(new TextBytes(query.map), false, [], []), { signal, timeout });
+  await presentRevision(block, query.map, { signal, timeout });
   return read();
 }

@@ -53,23 +53,21 @@ export function changesPage(maps: Maps, { map, prefix, from }: ChangesQuery): Bu
   const wanted = Span.of(prefix);
   const items: Item[] = [];
   let [bytes, reached] = [0, history.revision];
-  if (from !== null) {
-    history.scan(map, from, ({ map: changed, key, value, previous }, revision) => {
-      // A change that is passed over counts too, which bounds the work of a watch that matches little.
-      bytes += ITEM_BYTES;
-      if (changed === map && key.sharedLength(wanted) === wanted.length) {
-        items.push({
-          key: key.toString(),
-          value: value?.toBuffer() ?? null,
-          previous: previous?.toBuffer() ?? null,
-          revision,
-        });
-        bytes += key.length + (value?.length ?? 0) + (previous?.length ?? 0);
-      }
-      if (bytes >= PAGE_BYTES) reached = revision;
-      return bytes < PAGE_BYTES;
-    });
-  }
+  history.scan(map, from, ({ map: changed, key, value, previous }, revision) => {
+    // A change that is passed over counts too, which bounds the work of a watch that matches little.
+    bytes += ITEM_BYTES;
+    if (changed === map && key.sharedLength(wanted) === wanted.length) {
+      items.push({
+        key: key.toString(),
+        value: value?.toBuffer() ?? null,
+        previous: previous?.toBuffer() ?? null,
+        revision,
+      });
+      bytes += key.length + (value?.length ?? 0) + (previous?.length ?? 0);
+    }
+    if (bytes >= PAGE_BYTES) reached = revision;
+    return bytes < PAGE_BYTES;
+  });
   const more = reached < history.revision;
   return pageCodec.encode({ revision: reached, more, awaitsRevisions: awaitsRevisions(maps), items });
 }

@@ -47,7 +47,7 @@ import type {
   ListOptions,
   MapChange,
   MapEntry,
-  MapEvent,
+  MapWatch,
   MapOptions,
   MapPage,
   MapUpdate,
@@ -274,12 +274,12 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
    * Gives every change after a revision, once and in order. It ends when the signal aborts or the channel is closed,
    * and throws `COMPACTED` if the cluster no longer keeps a change that it needs.
    */
-  watch(options: WatchOptions = {}): AsyncIterableIterator<MapEvent<V>> {
+  watch(options: WatchOptions = {}): MapWatch<V> {
     checkKeys('watch', options, WATCH_KEYS);
     const { signal } = options;
     if (signal !== undefined && !(signal instanceof AbortSignal))
       refuseArgument(`signal must be an AbortSignal, not ${describeValue(signal)}.`);
-    const from = options.from === undefined ? null : checkedRevision('from', options.from);
+    const from = options.from === undefined ? undefined : checkedRevision('from', options.from);
     const request = { map: this.name, prefix: prefixOf(options.prefix), from, signal };
     return new Watch(this.#block, request, ({ key, value, previous, revision }) => ({
       key,

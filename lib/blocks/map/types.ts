@@ -88,6 +88,12 @@ export interface MapEvent<V> extends MapChange<V> {
   readonly revision: number;
 }
 
+/** What `watch` returns. */
+export interface MapWatch<V> extends AsyncIterableIterator<MapEvent<V>, undefined> {
+  /** The watch has given all its changes up to this revision, so another can resume from it. Undefined until it has begun. */
+  readonly revision: number | undefined;
+}
+
 /** The options of `increment`. */
 export interface IncrementOptions extends CommandOptions {
   /** In milliseconds. It applies only if this call creates the entry. */

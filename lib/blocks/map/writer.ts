@@ -6,6 +6,7 @@ import { Span } from '../store/span.js';
 import { changeOf } from './change.js';
 import { CHECK_FAILED, type ClearStep, type MapCommand, type Operation, type Update } from './command.js';
 import { lifetimeOf, PERMANENT, revisionOf, valueOf, type Lifetime } from './entry.js';
+import { ALL_MAPS } from './history.js';
 import type { EntryId } from './index-key.js';
 import { valueIn, type Maps } from './maps.js';
 import { lifetimeFor, roomFor, type Put } from './room.js';
@@ -52,19 +53,27 @@ export class Writer {
         return this.#touch(map, operation, context);
       case 'clear':
         return JSON.stringify(this.#clear(map, operation, context));
+      case 'revision':
+        return this.maps.history.revision;
     }
   }
 
-  /** Deletes entries whose time or session has ended. */
-  end(ids: readonly EntryId[], context: MachineContext): void {
+  /** Deletes entries whose time or session has ended, until it has deleted `mostBytes`. */
+  end(ids: readonly EntryId[], context: MachineContext, mostBytes = Infinity): void {
     // The entries that cause this do not tell their format, so revisions must not begin here.
     this.#enter(context, false);
-    for (const { map, key } of ids) this.#delete(map, key, context);
+    let bytes = 0;
+    for (const { map, key } of ids) {
+      if (bytes >= mostBytes) return;
+      bytes += key.length + (this.maps.get(map, key)?.length ?? 0);
+      this.#delete(map, key, context);
+    }
   }
 
   #enter(context: MachineContext, mayBegin: boolean): void {
     const { history, stores } = this.maps;
     if (mayBegin || history.hasBegun) history.enter(context.foundedAt, stores.size > 0);
+    if (history.takeWarning()) context.notify(ALL_MAPS);
   }
 
   #update({ map, json, checks, revisions, writes, maxBytes }: Update, context: MachineContext): number {

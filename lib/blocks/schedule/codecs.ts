@@ -6,7 +6,7 @@ import { variantCodec } from '../../wire/codec.js';
 const commands = {
   /**
    * Counts the runner in, and gives up any run that it had. It is granted a run that was cut off, or else `dueAt`, if
-   * that is due and was chosen from the present `doneUntil` and `attendedSince`. With `dueAt` 0 it only asks for those.
+   * that is due and was chosen from the present `doneUntil`, `attendedSince` and `edition`. With `dueAt` 0 it only asks for those.
    */
   claim: {
     schedule: 'string',
@@ -15,6 +15,9 @@ const commands = {
     dueAt: 'double',
     doneUntil: 'double',
     attendedSince: 'double',
+    edition: 'long',
+    /** Asks the other runners to show that they are alive. */
+    isRollCall: 'boolean',
     /** After this, the runner must choose again, since more occurrences have been missed. */
     validUntil: 'double',
   },
@@ -28,8 +31,14 @@ const commands = {
 export type ScheduleCommand = VariantOf<typeof commands>;
 export const scheduleCommand = variantCodec(commands);
 
-/** The timetable before the present one. Its occurrences up to `changedAt` are still owed, so a deploy skips none. */
-const change = { former: 'string', changedAt: 'double' } as const;
+/**
+ * The occurrences of a timetable count after `from`, and up to `until`. That is Infinity while the timetable has a
+ * runner, and after the last of all runners has gone. So a deploy or a downtime skips none.
+ */
+export const periodSchema = { timetable: 'string', from: 'double', until: 'double' } as const;
+
+/** `edition` rises whenever a period begins or ends. */
+const times = { periods: [periodSchema], edition: 'long' } as const;
 
 /** Tokens are decimal text, being too large for an Avro long in JavaScript. */
 const answers = {
@@ -37,7 +46,7 @@ const answers = {
   /** Another runner has a run. The machine emits the schedule's name when that ends. */
   busy: {},
   /** With `isInDoubt`, an older runner may yet prove an earlier `attendedSince`. */
-  idle: { time: 'double', doneUntil: 'double', attendedSince: 'double', isInDoubt: 'boolean', ...change },
+  idle: { time: 'double', doneUntil: 'double', attendedSince: 'double', isInDoubt: 'boolean', ...times },
 } as const;
 
 export type ClaimAnswer = VariantOf<typeof answers>;
@@ -45,11 +54,7 @@ export const claimAnswer = variantCodec(answers);
 
 export const scheduleSchema = {
   name: 'string',
-  /** The timetable of the runner that came last. */
-  timetable: 'string',
-  ...change,
-  /** When the former timetable began, or else the schedule. Earlier occurrences do not count. */
-  countsFrom: 'double',
+  ...times,
   /** The latest occurrence that has finished. */
   finished: 'double',
   /** The latest occurrence that was granted, and how often. It is to be run again if it is later than `finished`. */
@@ -61,6 +66,7 @@ export const scheduleSchema = {
 
 export const runnerSchema = {
   session: 'long',
+  timetable: 'string',
   /**
    * There has been a living runner from then until this one came. Only a command from an older runner proves that,
    * since the sessions of a cluster that has crashed as a whole outlast any downtime.

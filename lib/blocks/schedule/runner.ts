@@ -34,7 +34,7 @@ const DOUBT_POLL_MS = 500;
 type Granted = Extract<ClaimAnswer, { type: 'granted' }>;
 type Idle = Extract<ClaimAnswer, { type: 'idle' }>;
 
-const NO_CHOICE = { dueAt: 0, doneUntil: 0, attendedSince: 0, validUntil: 0 };
+const NO_CHOICE = { dueAt: 0, doneUntil: 0, attendedSince: 0, edition: 0, isRollCall: false, validUntil: 0 };
 
 /** One call of `Schedule.run`. It claims each occurrence when that is due, and runs those that it is granted. */
 export class Runner implements SessionResource {
@@ -42,10 +42,11 @@ export class Runner implements SessionResource {
   #isStopping = false;
   /** Why the channel is closing. */
   #closed: QuorateError | undefined;
-  /** A run has ended since the latest claim was made, so its answer may be out of date. */
+  /** The schedule has changed since the latest claim was made, so its answer may be out of date. */
   #hasNews = false;
   /** The session in which the latest claim was made. */
   #session: number | undefined;
+  #hasCalledRoll = false;
   #guard: LeaseGuard | undefined;
   #wake: (() => void) | undefined;
   #markEnded: (() => void) | undefined;
@@ -85,7 +86,7 @@ export class Runner implements SessionResource {
     this.#wake?.();
   }
 
-  /** A run of this schedule has ended. */
+  /** A run of this schedule has ended, its times have changed, or a new runner asks who is alive. */
   notify(): void {
     this.#hasNews = true;
     this.#wake?.();
@@ -121,22 +122,37 @@ export class Runner implements SessionResource {
 
   /** Resolves once the next occurrence is due by the cluster's clock, or sooner if there is news. */
   async #chooseAndWait(idle: Idle): Promise<typeof NO_CHOICE> {
-    const { time, doneUntil, attendedSince, former, changedAt } = idle;
+    const { time, doneUntil, attendedSince, periods, edition } = idle;
     const { clock } = this.block.env;
     const { timetable, missed } = this.job;
     const [began, beganOnWall] = [clock.now(), clock.wallTime()];
-    const times = doneUntil < changedAt ? timetable.following(former, changedAt) : timetable;
+    const times = timetable.among(periods.filter(({ until }) => until > doneUntil));
     // An older runner that is alive claims what is overdue. If all are dead, it was missed.
-    if (idle.isInDoubt && missed !== 'all' && times.after(doneUntil) < attendedSince) {
-      if (!this.#isStopping) await this.#sleep(DOUBT_POLL_MS);
-      return NO_CHOICE;
+    const isInDoubt = idle.isInDoubt && missed !== 'all' && times.after(doneUntil) < attendedSince;
+    const isRollCall = isInDoubt && !this.#hasCalledRoll;
+    this.#hasCalledRoll = isInDoubt;
+    if (isInDoubt) {
+      if (!this.#isStopping && !isRollCall) await this.#sleep(DOUBT_POLL_MS);
+      return { ...NO_CHOICE, isRollCall };
     }
     const dueAt = nextToRun(times, doneUntil, Math.max(attendedSince, time - MAX_DELAY_MS), missed);
     // Waking too early does no harm, since the machine then gives its time again.
-    const leftMs = (): number => dueAt - time - Math.max(clock.now() - began, clock.wallTime() - beganOnWall);
+    const leftMs = (): number => {
+      const passedMs = Math.max(clock.now() - began, clock.wallTime() - beganOnWall);
+      // If our clock is ahead of the log's time, that may be about to follow it.
+      const untilAsking = Math.max(dueAt - clock.wallTime(), LONGEST_SLEEP_MS - passedMs);
+      return Math.min(dueAt - time - passedMs, untilAsking);
+    };
     const hasEnded = (): boolean => this.#hasNews || this.#isStopping || leftMs() <= 0;
     while (!hasEnded()) await this.#sleep(Math.min(Math.ceil(leftMs()), LONGEST_SLEEP_MS));
-    return { dueAt, doneUntil, attendedSince, validUntil: Math.max(dueAt, time) + MAX_DELAY_MS };
+    return {
+      dueAt,
+      doneUntil,
+      attendedSince,
+      edition,
+      isRollCall,
+      validUntil: Math.max(dueAt, time) + MAX_DELAY_MS,
+    };
   }
 
   /** Returning without a `finish` gives the run up, since the next claim or the leave does so. */

@@ -37,18 +37,41 @@ function vouch({ runners }: State, runner: string): number {
   return since;
 }
 
-/** Roughly the memory of each record, without its strings. */
-const HELD_BYTES = { schedule: 500, runner: 150 };
+/** The periods that have ended are kept until a later run has finished, but only this many. */
+const MAX_ENDED_PERIODS = 16;
 
-const bytesOf = ({ name, timetable, former, runners }: State): number =>
-  HELD_BYTES.schedule +
-  stringBytes(name) +
-  stringBytes(timetable + former) +
-  runners.size * HELD_BYTES.runner;
+/** Makes the open periods those of the runners' timetables, if there is a runner. True if that has changed any. */
+function followRunners(state: State, time: number): boolean {
+  const unopened = new Set(Array.from(state.runners.values(), ({ timetable }) => timetable));
+  if (unopened.size === 0) return false;
+  const open = state.periods.filter(({ until }) => until === Infinity);
+  const ending = open.filter(({ timetable }) => !unopened.delete(timetable));
+  if (ending.length + unopened.size === 0) return false;
+  const ended = [
+    ...state.periods.filter(({ until }) => until < Infinity && until > state.finished),
+    ...ending.map((period) => ({ ...period, until: time })),
+  ];
+  state.periods = [
+    ...ended.slice(-MAX_ENDED_PERIODS),
+    ...open.filter((period) => !ending.includes(period)),
+    ...Array.from(unopened, (timetable) => ({ timetable, from: time, until: Infinity })),
+  ];
+  state.edition++;
+  return true;
+}
+
+/** Roughly the memory of each record, without its strings. */
+const HELD_BYTES = { schedule: 450, period: 80, runner: 200 };
+
+const bytesOf = ({ name, periods, runners }: State): number =>
+  periods.reduce(
+    (sum, { timetable }) => sum + HELD_BYTES.period + stringBytes(timetable),
+    HELD_BYTES.schedule + stringBytes(name) + runners.size * HELD_BYTES.runner,
+  );
 
 /**
  * Which occurrences of each schedule are done, and who runs the current one. It knows nothing of cron: runners name the
- * times, and it checks them against the log's. It notifies a schedule's name when a run ends.
+ * times, and it checks them against the log's. It notifies a schedule's name when its runners should claim again.
  */
 export class ScheduleMachine implements Machine {
   heldBytes = 0;
@@ -115,15 +138,18 @@ export class ScheduleMachine implements Machine {
     const attendedSince = vouch(state, claim.runner);
     this.#endRun(state, claim.runner, context);
     if (state.holder) return { type: 'busy' };
+    if (claim.isRollCall) context.notify(state.name);
 
     if (state.started <= state.finished) {
-      const { former, changedAt } = state;
+      const { periods, edition, finished: doneUntil } = state;
       const isInDoubt = [...state.runners.values()].some((other) => other.attendedSince < attendedSince);
-      const doneUntil = Math.max(state.finished, state.countsFrom);
       const isCurrent =
-        claim.doneUntil === doneUntil && claim.attendedSince === attendedSince && time <= claim.validUntil;
+        claim.doneUntil === doneUntil &&
+        claim.attendedSince === attendedSince &&
+        claim.edition === edition &&
+        time <= claim.validUntil;
       if (!isCurrent || claim.dueAt <= doneUntil || claim.dueAt > time)
-        return { type: 'idle', time, doneUntil, attendedSince, isInDoubt, former, changedAt };
+        return { type: 'idle', time, doneUntil, attendedSince, isInDoubt, periods, edition };
       state.started = claim.dueAt;
       state.attempt = 0;
     }
@@ -132,10 +158,10 @@ export class ScheduleMachine implements Machine {
     return { type: 'granted', dueAt: state.started, attempt: ++state.attempt, token, session };
   }
 
-  #create({ schedule: name, timetable }: Claim, context: MachineContext): State {
+  #create({ schedule: name }: Claim, context: MachineContext): State {
     const { time } = context;
-    const times = { countsFrom: time, changedAt: time, started: 0, finished: 0, former: '' };
-    const state = { name, timetable, ...times, attempt: 0, holder: '', runners: new Map<string, Counted>() };
+    const times = { periods: [], edition: 0, started: time, finished: time };
+    const state = { name, ...times, attempt: 0, holder: '', runners: new Map<string, Counted>() };
     if (!context.hasRoomFor(bytesOf(state))) throw stateFull();
     this.#add(state);
     return state;
@@ -147,18 +173,23 @@ export class ScheduleMachine implements Machine {
   }
 
   /** It needs no room in the state, so that a schedule which makes room still runs after a restart. */
-  #addRunner(state: State, { runner, timetable }: Claim, { time, session }: MachineContext): void {
+  #addRunner(state: State, { runner, timetable }: Claim, context: MachineContext): void {
+    const { time, session } = context;
     this.heldBytes -= bytesOf(state);
-    if (state.timetable !== timetable)
-      [state.countsFrom, state.former, state.changedAt] = [state.changedAt, state.timetable, time];
-    state.timetable = timetable;
-    state.runners.set(runner, { session, attendedSince: time });
-    this.heldBytes += bytesOf(state);
+    state.runners.set(runner, { session, timetable, attendedSince: time });
+    this.#runnersChanged(state, context);
   }
 
   #removeRunner(state: State, runner: string, context: MachineContext): void {
-    if (state.runners.delete(runner)) this.heldBytes -= HELD_BYTES.runner;
+    this.heldBytes -= bytesOf(state);
+    state.runners.delete(runner);
+    this.#runnersChanged(state, context);
     this.#endRun(state, runner, context);
+  }
+
+  #runnersChanged(state: State, context: MachineContext): void {
+    if (followRunners(state, context.time)) context.notify(state.name);
+    this.heldBytes += bytesOf(state);
   }
 
   #endRun(state: State, runner: string, context: MachineContext): void {

@@ -1,6 +1,8 @@
 import { refuseArgument } from '../../core/arguments.js';
 import { messageOf } from '../../core/errors.js';
 import { describeValue } from '../../core/names.js';
+import type { ValueOf } from '../../core/schema.js';
+import type { periodSchema } from './codecs.js';
 import loadCroner from './croner.cjs';
 import type { Occurrences } from './missed.js';
 
@@ -50,14 +52,18 @@ export class Timetable implements Occurrences {
     return this.#cron.nextRun(new Date(time))?.getTime() ?? Infinity;
   }
 
-  /** The times of `former`, which is an id, up to `changedAt`, and then this one's. */
-  following(former: string, changedAt: number): Occurrences {
-    const earlier = former === this.id ? this : timetableOf(former);
+  /** The times of all these periods together, of which some may be this timetable's. */
+  among(periods: readonly ValueOf<typeof periodSchema>[]): Occurrences {
+    const readable = periods.flatMap(({ timetable: id, from, until }) => {
+      const timetable = id === this.id ? this : timetableOf(id);
+      return timetable ? [{ timetable, from, until }] : [];
+    });
     return {
-      after: (time) => {
-        const owed = earlier?.after(time) ?? Infinity;
-        return owed <= changedAt ? owed : this.after(Math.max(time, changedAt));
-      },
+      after: (time) =>
+        readable.reduce((first, { timetable, from, until }) => {
+          const next = timetable.after(Math.max(time, from));
+          return next <= until ? Math.min(first, next) : first;
+        }, Infinity),
     };
   }
 }

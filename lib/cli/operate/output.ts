@@ -47,6 +47,9 @@ const COMMAND_TERMS = [
 export const inCommandTerms = (message: string): string =>
   COMMAND_TERMS.reduce((text, [call, flag]) => text.replaceAll(call, flag), message);
 
+/** A line that parses to the value, and that no value can break out of. */
+export const jsonLine = (value: unknown): string => printable(JSON.stringify(value));
+
 /** Runs a command, prints how it ended, and sets the exit code. */
 export const runAndReport = (flags: { json?: boolean }, work: () => Promise<Result>): Promise<void> =>
   reportFailure(flags, async () => {
@@ -56,13 +59,17 @@ export const runAndReport = (flags: { json?: boolean }, work: () => Promise<Resu
   });
 
 /** Runs a command that prints its own result. */
-export async function reportFailure({ json }: { json?: boolean }, work: () => Promise<void>): Promise<void> {
+export async function reportFailure(
+  { json }: { json?: boolean },
+  work: () => Promise<void>,
+  toJson: (value: object) => string = printableJson,
+): Promise<void> {
   try {
     await work();
   } catch (error) {
     const code = error instanceof QuorateError ? error.code : undefined;
     const message = inCommandTerms(messageOf(error));
-    if (json) console.log(printableJson({ error: { code, message } }));
+    if (json) console.log(toJson({ error: { code, message } }));
     else console.error(printable(code ? `${message} (${code})` : message));
     process.exitCode = error instanceof ExitError ? error.exitCode : ((code && EXIT_BY_CODE[code]) ?? 1);
   }

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { addressOption, durationOption, withCallFlags } from '../operate/flags.js';
-import { EXIT, reportFailure } from '../operate/output.js';
+import { EXIT, jsonLine, reportFailure } from '../operate/output.js';
 import type { ClientFlags } from './connect.js';
 import type { LockFlags } from './lock.js';
 
@@ -40,7 +40,7 @@ export function addStateCommands(program: Command): void {
     .option('--from <revision>', 'begin with the changes after this revision')
     .addHelpText('after', `\nExits with ${EXIT.compacted} if those changes are no longer kept.`)
     .action((map: string, prefix: string | undefined, flags: ClientFlags & { from?: string }) =>
-      reportFailure(flags, async () => (await maps()).watch(map, prefix, flags)),
+      reportFailure(flags, async () => (await maps()).watch(map, prefix, flags), jsonLine),
     );
   command('lock <name> <command...>', 'run a command under a lock, and stop it if the lock is lost')
     .usage('[options] <name> -- <command...>')

@@ -3,11 +3,8 @@ import { ReplicatedMap } from '../../blocks/map/replicated-map.js';
 import { refuseArgument } from '../../core/arguments.js';
 import { messageOf } from '../../core/errors.js';
 import { printable } from '../../util/printable.js';
-import { EXIT } from '../operate/output.js';
+import { EXIT, jsonLine } from '../operate/output.js';
 import { withClient, type ClientFlags } from './connect.js';
-
-/** A line that parses to the value, and that no value can break out of. */
-const jsonLine = (value: unknown): string => printable(JSON.stringify(value));
 
 const codec = {
   encode: (value: unknown): Buffer => Buffer.from(JSON.stringify(value)),
@@ -44,13 +41,20 @@ export async function get(name: string, key: string, flags: ClientFlags): Promis
 }
 
 function parseValue(text: string): unknown {
+  let isExact = true as boolean;
+  let value: unknown;
   try {
-    return JSON.parse(text);
+    value = JSON.parse(text, (_, part: unknown) => {
+      if (Number.isInteger(part) && !Number.isSafeInteger(part)) isExact = false;
+      return part;
+    });
   } catch (error) {
-    return refuseArgument(
+    refuseArgument(
       `The value is not JSON: ${messageOf(error)}. Text needs quotes of its own, as in '"tea"'.`,
     );
   }
+  if (!isExact) refuseArgument('The value has a number too large to be stored exactly. Put it in quotes.');
+  return value;
 }
 
 export async function set(

@@ -13,7 +13,7 @@ const WARN_AFTER_MS = 5000;
 const describeAbsentHolder = (path: string | undefined, lastHolder?: string): string =>
   (path === undefined
     ? 'The worker that holds the data directory leads, and none answers. If none runs, start one that has data_dir and is no learner.'
-    : `Another process holds the lock of ${path}, and does not answer as the leader. It may still be reading the directory, or have logged why it cannot use it.`) +
+    : `Another process holds the lock of ${path}, and does not answer as the leader. It may still be reading the directory, have logged why it cannot use it, or be of another project or cluster. Never delete the lock file.`) +
   ` If it is frozen or hung, kill it, and another worker takes over.${lastHolder === undefined ? '' : ` The last leader was ${lastHolder}.`}`;
 
 /** Tells the operator what keeps this member from a working cluster. */

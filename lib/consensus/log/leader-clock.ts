@@ -96,21 +96,25 @@ export class LeaderClock {
     const reached = times[majority - 1] ?? -Infinity;
     const isAhead = reached > this.#time + TOLERANCE_MS;
     this.#isSlow = (times.at(-majority) ?? Infinity) < this.#time - TOLERANCE_MS;
-    // A lone voter never follows a jump ahead, because no second clock can confirm the jump.
-    this.#aheadSince = isAhead && majority > 1 ? (this.#aheadSince ?? this.#readAt) : undefined;
+    // A lone voter has no other voter to confirm a jump ahead, so every clock that it knows must agree.
+    const isConfirmed = (): boolean =>
+      majority > 1 ||
+      this.#wallTimes([...this.#readings.keys()]).every((time) => time > this.#time + TOLERANCE_MS);
+    this.#aheadSince = isAhead && isConfirmed() ? (this.#aheadSince ?? this.#readAt) : undefined;
     if (!isAhead) this.#time = Math.max(this.#time, reached);
   }
 
   /**
    * Advances the log's time to the wall clocks of a majority that has been ahead for long enough. If
    * those clocks jumped, as after a suspend, the time has really passed, and the result is 0. Otherwise
-   * the log's time began on a wrong clock, and the result is the size of the correction in ms.
+   * the log's time began on a wrong clock, and the result is the size of the correction in ms. A lone
+   * voter's jump counts as a correction too, since one clock must not expire anything.
    */
   catchUp(voters: readonly string[]): number {
     if (this.#readAt - (this.#aheadSince ?? Infinity) < JUMP_PATIENCE_MS) return 0;
     const majority = majorityOf(voters.length);
     const leadMs = Math.max(0, Math.floor((this.#wallTimes(voters)[majority - 1] ?? 0) - this.#time));
-    const hasPassed = voters.filter((name) => this.#jumped.has(name)).length >= majority;
+    const hasPassed = majority > 1 && voters.filter((name) => this.#jumped.has(name)).length >= majority;
     this.#time += leadMs;
     this.#aheadSince = undefined;
     this.#jumped.clear();

@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { ReplicatedMap } from '../../../lib/index.js';
 
 const KEYS = ['a', 'b', 'c', 'd', 'e', 'f'];
-/** Room for about four entries. */
-const MAX_BYTES = 350;
+/** Room for five entries, of 51 bytes each, or for fewer with a ttl. */
+const MAX_BYTES = 280;
 
 /**
  * Each member's watcher resumes from its last revision, through crashes and snapshots. All see one sequence with no gap

@@ -12,12 +12,12 @@ const cluster = (sim, names) => quietCluster(sim, protocol.stack, names, { machi
 async function perishables(sim, channel, mayLagMs = 0) {
   await counterAt(channel).add(1, { idempotencyKey: 'k' });
   await new ReplicatedMap(channel, 'm').set('k', 1, { ttl: 3_600_000 });
-  return async (reader = channel) => {
+  return async (reader = channel, aheadMs = 0) => {
     expect(await counterAt(reader).add(1, { idempotencyKey: 'k' })).to.equal(1);
     expect(await new ReplicatedMap(reader, 'm').get('k')).to.equal(1);
     expect(await reader.machine('clock').submit(0)).to.be.within(
-      START + sim.now - mayLagMs - 1500,
-      START + sim.now + 1500,
+      START + sim.now + aheadMs - mayLagMs - 1500,
+      START + sim.now + aheadMs + 1500,
     );
   };
 }
@@ -30,9 +30,27 @@ function restartWith(sim, channels, wrong, byMs) {
 }
 
 describeOnBoth("the log's time", () => {
+  for (const hasLearner of [false, true])
+    it(
+      hasLearner
+        ? "ignores a jump of a lone voter's clock that a learner's does not share"
+        : "follows a jump of a lone voter's clock, and expires nothing by that",
+      simulated(
+        async (sim) => {
+          const [leader] = await cluster(sim, ['A']);
+          if (hasLearner) await joinAsLearner(sim, 'L', protocol.stack, { machines });
+          const check = await perishables(sim, leader);
+          sim.stepWallClock(leader, DAY);
+          await sim.sleep(125_000);
+          await check(leader, hasLearner ? 0 : DAY);
+        },
+        { runs: 1 },
+      ),
+    );
+
   for (const byMs of [DAY, -DAY]) {
     const way = byMs > 0 ? 'ahead' : 'behind';
-    for (const names of ['A', 'AB', 'ABC']) {
+    for (const names of byMs > 0 ? ['AB', 'ABC'] : ['A', 'AB', 'ABC']) {
       it(
         `is not moved by a leader of ${names.length} whose clock is a day ${way} for minutes`,
         simulated(
