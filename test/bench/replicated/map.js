@@ -102,6 +102,18 @@ const OPERATIONS = {
     return (await Promise.all([setting, following]))[0];
   },
 
+  /** Sets, beside watches that no key matches. */
+  async idleWatches(table, timing, load) {
+    const watches = Array.from({ length: load.watches }, (_, id) =>
+      table.map.watch({ prefix: `job/${id}/` }),
+    );
+    const firsts = watches.map((watch) => watch.next());
+    const perSecond = await OPERATIONS.set(table, timing, load);
+    await Promise.all(watches.map((watch) => watch.return()));
+    for (const { done } of await Promise.all(firsts)) checkEqual('That a watch saw nothing', done, true);
+    return perSecond;
+  },
+
   /** Each page starts at a random key. */
   list({ map, keys }, timing, { inFlight, limit }) {
     const list = () => map.list({ after: keys[randomBelow(keys.length)], limit });

@@ -115,6 +115,7 @@ const GROUPS = [
       setCase('ttl', 'with a ttl', { ttl: 600_000 }),
       mapCase('update', 'update, two keys compared and set', { operation: 'update' }),
       setCase('watch', 'with a watch', { operation: 'watch' }),
+      setCase('idle', 'beside 4,000 watches of other keys', { operation: 'idleWatches', watches: 4000 }),
       setCase('evict', 'evicting for maxBytes', { operation: 'evict' }),
       mapCase('increment', 'increment, with a ttl', { operation: 'increment' }),
       mapCase('touch', 'touch', { operation: 'touch' }),
