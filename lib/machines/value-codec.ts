@@ -1,7 +1,8 @@
 import { Buffer } from 'node:buffer';
-import avsc from 'avsc';
+import type avsc from 'avsc';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { describeValue } from '../core/names.js';
+import avroTypes from '../wire/avro-types.cjs';
 import { toJson } from './json.js';
 
 /** Turns a block's values into bytes and back. Every member must use the same codec for the same block. */
@@ -49,7 +50,7 @@ export function checkedCodec<T>(codec = json as ValueCodec<T>): CheckedCodec<T> 
 export function avro<T = unknown>(schema: object | string): ValueCodec<T> {
   let type: avsc.Type;
   try {
-    type = avsc.Type.forSchema(schema as avsc.Schema);
+    type = avroTypes.Type.forSchema(schema as avsc.Schema);
   } catch (cause) {
     throw new QuorateError('BAD_ARGUMENT', `That is not an Avro schema: ${messageOf(cause)}`, { cause });
   }

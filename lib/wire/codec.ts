@@ -1,10 +1,11 @@
 import { Buffer } from 'node:buffer';
-import avro from 'avsc';
+import type avro from 'avsc';
 import type { Field, Fields, Nullable, ValueOf, VariantOf, Variants } from '../core/schema.js';
+import avroTypes from './avro-types.cjs';
 import { BufferView } from '../util/buffer-view.js';
 import { readText, writeShortAscii } from '../util/short-text.js';
 
-const { Type } = avro;
+const { Type } = avroTypes;
 
 /** Encodes values of one declared type, in Avro. */
 export interface Codec<T> {
