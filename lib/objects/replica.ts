@@ -22,6 +22,7 @@ export class Replica {
   #contact: 'unknown' | 'connected' | 'lost' = 'unknown';
   /** Grows while there is a leader that answers too late, as over a slow link. */
   #catchUpTimeoutMs = CATCH_UP_TIMEOUT_MS;
+  #leader: string | undefined;
 
   constructor(
     readonly channel: ObjectHost,
@@ -42,7 +43,13 @@ export class Replica {
     return this.#contact === 'connected' && this.block.isReady && !this.#machine.isBeingReplaced;
   }
 
+  /** It is kept until `untilLeaderChange` aborts, since a whole status is too slow to make for each update. */
+  get leader(): string | undefined {
+    return (this.#leader ??= this.channel.status().leader);
+  }
+
   readonly leaderChanged = (): void => {
+    this.#leader = undefined;
     this.#contact = 'unknown';
     this.untilLeaderChange.abort();
     this.untilLeaderChange = new AbortController();

@@ -110,11 +110,11 @@ export class ObjectService<State extends object = object, Reads = unknown, Chang
     const timeoutMs = Math.min(setting('timeout'), 2 ** 30);
     this.#authorize = authorize;
     this.#url = url === undefined ? '' : checkedUrl(url);
+    const stateLimit = (): number | undefined => channel.service('replication')?.size().stateLimitBytes;
     const limitOf = (key: keyof Capacity): (() => number) => {
       const most = setting(key);
       if (definition[key] !== undefined) return () => most;
-      return () =>
-        Math.min(most, Math.ceil((channel.status().stateLimitBytes ?? Infinity) / STATE_BYTES_PER[key]));
+      return () => Math.min(most, Math.ceil((stateLimit() ?? Infinity) / STATE_BYTES_PER[key]));
     };
     const [maxClients, maxTableBytes] = [limitOf('maxClients'), limitOf('maxTableBytes')];
     this.#capacity = () => ({ maxClients: maxClients(), maxTableBytes: maxTableBytes() });

@@ -107,8 +107,7 @@ export class Updates {
    * update.
    */
   async #atLeader(job: Job, signal: AbortSignal): Promise<Answer> {
-    const { channel } = this.replica;
-    const { leader } = channel.status();
+    const { channel, leader } = this.replica;
     const member =
       leader === channel.name ? undefined : channel.view?.members.find(({ name }) => name === leader);
     if (!member) return this.#enqueue(job);
