@@ -30,7 +30,8 @@ class Replica {
     return this.machine.apply(command, this.context);
   }
 
-  page = (query) => pageCodec.decode(this.machine.query(mapQuery.encode({ prefix: '', ...query })));
+  page = (query) =>
+    pageCodec.decode(this.machine.query(mapQuery.encode({ prefix: '', isKeysOnly: false, ...query })));
   list = (map, query) => this.page({ type: 'list', map, after: null, limit: 1e6, ...query });
   keys = (map) => this.list(map).items.map(({ key }) => key);
 

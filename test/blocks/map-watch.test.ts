@@ -177,6 +177,30 @@ describe('A watch of a map', () => {
   );
 
   it(
+    'keeps up at a client whose link is too slow for the values of the keys that nobody watches',
+    simulated(
+      async (sim) => {
+        const [leader] = await quietCluster(sim, 'raft', ['A']);
+        const [writer, map] = [leader, await clientOf(sim, [leader])].map(
+          (host) => new ReplicatedMap(host, 'm'),
+        );
+        const firsts = ['a/', 'b/'].map((prefix) => map.watch({ prefix }).next());
+        await sim.sleep(100);
+        sim.network.bytesPerMs = 1250;
+        for (let step = 0; step < 1000; step++) await writer.set('busy', 'x'.repeat(10_000));
+        await writer.update({
+          set: [
+            ['a/1', 1],
+            ['b/1', 2],
+          ],
+        });
+        expect((await Promise.all(firsts)).map(({ value }) => value.value)).to.eql([1, 2]);
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it(
     'keeps up with the expiry of more than the history holds',
     alone(async (map, sim) => {
       const { events } = follow(map.watch());

@@ -3,6 +3,7 @@ import { expect } from 'chai';
 import { claimAnswer, scheduleCommand } from '../../lib/blocks/schedule/codecs.js';
 import { ScheduleMachine } from '../../lib/blocks/schedule/schedule-machine.js';
 import { Counter, Schedule } from '../../lib/index.js';
+import { clientOf } from '../support/clients.js';
 import { describeOnBoth, increment, quietCluster, snapshotting } from '../support/consensus.js';
 import { contextFor, restored } from '../support/machines.js';
 import { leaderFirst, logged, rejection, simulated, tracked } from '../support/sim.js';
@@ -347,7 +348,8 @@ for (const stack of ['local', 'elastic'])
         runs.offer(channel, { expression: '0 3 * * *' });
         await sim.sleep(1000);
         sim.stepWallClock(channel, 3 * 3600_000);
-        expect((await runs.next()).dueAt.getUTCHours()).to.equal(3);
+        await sim.sleep(180_000);
+        expect((await sim.until(() => runs.all[0], { timeout: 20_000 })).dueAt.getUTCHours()).to.equal(3);
       }),
     );
 
@@ -369,6 +371,25 @@ for (const stack of ['local', 'elastic'])
       }),
     );
   });
+
+it(
+  "A schedule keeps a new expression through a downtime, although a dead runner's session outlasts its runner",
+  simulated(async (sim) => {
+    const [member] = await quietCluster(sim, 'raft', ['A']);
+    const [old, next] = [await clientOf(sim, [member]), await clientOf(sim, [member], { name: 'Y' })];
+    const [runs, options] = [new Runs(sim), { expression: '*/20 * * * * *', missed: 'all' }];
+    runs.offer(old, { expression: '@yearly' });
+    await sim.sleep(500);
+    sim.crash('X', { silently: true });
+    runs.offer(next, options);
+    await sim.sleep(1000);
+    await next.close();
+    await sim.sleep(65_000);
+    runs.offer(member, options);
+    await sim.sleep(1000);
+    expect(runs.steps).to.eql([20, 20]);
+  }),
+);
 
 describe('The machine of the schedules', () => {
   function opened() {

@@ -66,6 +66,35 @@ describe('Clients under load', () => {
   );
 
   it(
+    'stay at a member while they wait their turn',
+    once(async (sim) => {
+      const [, member] = await quietCluster(sim);
+      const clients = [];
+      for (let id = 0; id < 12; id++)
+        clients.push(await clientOf(sim, [member], { name: `X${id}`, sessionTimeout: 60_000 }));
+      setRoundTrip(sim, 600);
+      const write = (client) =>
+        new ReplicatedMap(client, 'm').set('k', 'x'.repeat(9e5), { timeout: Infinity });
+      const writes = tracked(Promise.all(clients.flatMap((client) => Array(6).fill(client).map(write))));
+      for (; !writes.settled; await sim.sleep(250))
+        for (const client of clients) expect(client.status().member).to.equal(member.name);
+      expect(writes.error).to.be.undefined;
+    }),
+  );
+
+  it(
+    'get a result that takes 15 s to arrive',
+    once(async (sim) => {
+      const channels = await quietCluster(sim);
+      await new ReplicatedMap(channels[0], 'm').set('k', 'x'.repeat(1e6));
+      const client = await clientOf(sim, channels, { sessionTimeout: 60_000 });
+      await sim.sleep(1000);
+      sim.network.bytesPerMs = 70;
+      expect(await new ReplicatedMap(client, 'm').get('k', { timeout: 120_000 })).to.have.length(1e6);
+    }),
+  );
+
+  it(
     'answers many large reads that a write follows',
     once(async (sim) => {
       const [leader] = await quietCluster(sim);

@@ -18,7 +18,8 @@ const queries = {
   size: { map: 'string' },
   getEntry: entryId,
   list: { map: 'string', prefix: 'string', after: nullable('string'), limit: 'long' },
-  changes: { map: 'string', prefix: 'string', from: 'long' },
+  /** With `isKeysOnly`, each value is null. */
+  changes: { map: 'string', prefix: 'string', from: 'long', isKeysOnly: 'boolean' },
 } as const;
 
 export const mapQuery = variantCodec(queries);

@@ -15,6 +15,10 @@ export interface Waiter {
   wake(changes: Changes): void;
 }
 
+type Item = Page['items'][number];
+
+const readOn = (revision: number): Changes => ({ items: [], revision, more: true });
+
 /** It never ends inside a surrogate pair. */
 function commonPrefix(one: string, other: string): string {
   let length = 0;
@@ -81,7 +85,7 @@ export class Feed {
     if (this.#waiters.size === 0) {
       this.#hasNews ||= from !== this.#revision;
       [this.#revision, this.#prefix] = [from, prefix];
-    } else if (from < this.#revision) return waiter.wake({ items: [], revision: from, more: true });
+    } else if (from < this.#revision) return waiter.wake(readOn(from));
     this.#prefix = commonPrefix(this.#prefix, prefix);
     const byPrefix = this.#waiters.get(prefix.length) ?? new Map<string, Set<Waiter>>();
     byPrefix.set(prefix, (byPrefix.get(prefix) ?? new Set<Waiter>()).add(waiter));
@@ -91,17 +95,17 @@ export class Feed {
 
   /** Wakes a waiter with no changes. */
   dismiss(waiter: Waiter): void {
-    this.#wake(waiter, [], true);
+    this.#wake(waiter, readOn(this.revisionOf(waiter)));
   }
 
-  #wake(waiter: Waiter, items: Page['items'], more: boolean): void {
+  #wake(waiter: Waiter, changes: Changes): void {
     const { prefix } = waiter;
     const byPrefix = this.#waiters.get(prefix.length);
     const waiters = byPrefix?.get(prefix);
     if (!byPrefix || !waiters?.delete(waiter)) return;
     if (waiters.size === 0) byPrefix.delete(prefix);
     if (byPrefix.size === 0) this.#waiters.delete(prefix.length);
-    waiter.wake({ items, revision: this.revisionOf(waiter), more });
+    waiter.wake(changes);
   }
 
   async #read(): Promise<void> {
@@ -110,12 +114,15 @@ export class Feed {
     try {
       while (this.#hasNews && this.#waiters.size > 0) {
         this.#hasNews = false;
-        const query = { type: 'changes', map: this.map, prefix: this.#prefix, from: this.#revision } as const;
+        const [map, prefix, from] = [this.map, this.#prefix, this.#revision];
+        // Unless some waiter wants them all, most of the values might travel for nothing.
+        const isKeysOnly = !this.#waiters.get(prefix.length)?.has(prefix);
+        const query = { type: 'changes', map, prefix, from, isKeysOnly } as const;
         const page = await readPage(this.block, query, { local: true, timeout: Infinity });
         // A waiter that has come meanwhile may need more than was asked for.
         const isEnough = query.from === this.#revision && this.#prefix.startsWith(query.prefix);
         if (!isEnough || page.more) this.#hasNews = true;
-        if (isEnough) this.#deliver(page);
+        if (isEnough) this.#deliver(page, isKeysOnly);
       }
     } catch {
       // Each watch reads for itself, and so gets the error if it applies to that watch.
@@ -126,8 +133,8 @@ export class Feed {
     this.#isReading = false;
   }
 
-  #deliver({ items, revision }: Page): void {
-    const matches = new Map<Waiter, Page['items'][number][]>();
+  #deliver({ items, revision }: Page, isKeysOnly: boolean): void {
+    const matches = new Map<Waiter, Item[]>();
     for (const item of items) {
       for (const [length, byPrefix] of this.#waiters) {
         if (length > item.key.length) continue;
@@ -140,6 +147,10 @@ export class Feed {
       }
     }
     this.#revision = revision;
-    for (const [waiter, matched] of matches) this.#wake(waiter, matched, false);
+    for (const [waiter, matched] of matches) {
+      const before = (matched[0] as Item).revision - 1;
+      const changes = isKeysOnly ? readOn(before) : { items: matched, revision, more: false };
+      this.#wake(waiter, changes);
+    }
   }
 }

@@ -5,6 +5,7 @@ import { Span } from '../store/span.js';
 import type { ChangesQuery, ListQuery } from './codecs.js';
 import { revisionOf, valueOf } from './entry.js';
 import type { Maps } from './maps.js';
+import type { Change } from './segment.js';
 
 /** A page ends with the item that takes it to this size. */
 export const PAGE_BYTES = 2 ** 20;
@@ -48,12 +49,14 @@ export function listPage(maps: Maps, { map, prefix, after, limit }: ListQuery): 
   });
 }
 
-export function changesPage(maps: Maps, { map, prefix, from }: ChangesQuery): Buffer {
+export function changesPage(maps: Maps, { map, prefix, from, isKeysOnly }: ChangesQuery): Buffer {
   const { history } = maps;
   const wanted = Span.of(prefix);
   const items: Item[] = [];
   let [bytes, reached] = [0, history.revision];
-  history.scan(map, from, ({ map: changed, key, value, previous }, revision) => {
+  history.scan(map, from, (change, revision) => {
+    const { map: changed, key } = change;
+    const { value, previous }: Partial<Change> = isKeysOnly ? {} : change;
     // A change that is passed over counts too, which bounds the work of a watch that matches little.
     bytes += ITEM_BYTES;
     if (changed === map && key.sharedLength(wanted) === wanted.length) {

@@ -112,7 +112,7 @@ export class Watch<Event> implements AsyncIterableIterator<Event, undefined> {
       try {
         return await readPage(
           this.block,
-          { type: 'changes', map, prefix, from },
+          { type: 'changes', map, prefix, from, isKeysOnly: false },
           { local, signal, timeout: Infinity },
         );
       } catch (error) {

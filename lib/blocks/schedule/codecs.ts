@@ -33,7 +33,7 @@ export const scheduleCommand = variantCodec(commands);
 
 /**
  * The occurrences of a timetable count after `from`, and up to `until`. That is Infinity while the timetable has a
- * runner, and after the last of all runners has gone. So a deploy or a downtime skips none.
+ * runner, or if no runner is left and it was heard last. So a deploy or a downtime skips none.
  */
 export const periodSchema = { timetable: 'string', from: 'double', until: 'double' } as const;
 
@@ -55,6 +55,8 @@ export const claimAnswer = variantCodec(answers);
 export const scheduleSchema = {
   name: 'string',
   ...times,
+  /** The timetable of the runner that was heard last. Runners that are counted for longer may have been dead by then. */
+  lastHeard: 'string',
   /** The latest occurrence that has finished. */
   finished: 'double',
   /** The latest occurrence that was granted, and how often. It is to be run again if it is later than `finished`. */

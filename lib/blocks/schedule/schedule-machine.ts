@@ -31,7 +31,9 @@ type Counted = Mutable<ValueOf<typeof runnerSchema>>;
 type State = Mutable<Saved> & { readonly runners: Map<string, Counted> };
 
 /** This runner has shown that it is alive, so the newer ones take over from it with no gap. Returns its `attendedSince`. */
-function vouch({ runners }: State, runner: string): number {
+function vouch(state: State, runner: string): number {
+  const { runners } = state;
+  state.lastHeard = runners.get(runner)?.timetable ?? state.lastHeard;
   const since = runners.get(runner)?.attendedSince ?? Infinity;
   for (const other of runners.values()) other.attendedSince = Math.min(other.attendedSince, since);
   return since;
@@ -40,10 +42,14 @@ function vouch({ runners }: State, runner: string): number {
 /** The periods that have ended are kept until a later run has finished, but only this many. */
 const MAX_ENDED_PERIODS = 16;
 
-/** Makes the open periods those of the runners' timetables, if there is a runner. True if that has changed any. */
+/** Makes the open periods those of the runners' timetables, or else of the one heard last. True if that has changed any. */
 function followRunners(state: State, time: number): boolean {
   const unopened = new Set(Array.from(state.runners.values(), ({ timetable }) => timetable));
-  if (unopened.size === 0) return false;
+  const isUnattended = unopened.size === 0;
+  if (isUnattended) unopened.add(state.lastHeard);
+  const startOf = (timetable: string): number =>
+    (isUnattended ? state.periods.findLast((period) => period.timetable === timetable)?.until : undefined) ??
+    time;
   const open = state.periods.filter(({ until }) => until === Infinity);
   const ending = open.filter(({ timetable }) => !unopened.delete(timetable));
   if (ending.length + unopened.size === 0) return false;
@@ -54,7 +60,7 @@ function followRunners(state: State, time: number): boolean {
   state.periods = [
     ...ended.slice(-MAX_ENDED_PERIODS),
     ...open.filter((period) => !ending.includes(period)),
-    ...Array.from(unopened, (timetable) => ({ timetable, from: time, until: Infinity })),
+    ...Array.from(unopened, (timetable) => ({ timetable, from: startOf(timetable), until: Infinity })),
   ];
   state.edition++;
   return true;
@@ -160,7 +166,7 @@ export class ScheduleMachine implements Machine {
 
   #create({ schedule: name }: Claim, context: MachineContext): State {
     const { time } = context;
-    const times = { periods: [], edition: 0, started: time, finished: time };
+    const times = { periods: [], edition: 0, lastHeard: '', started: time, finished: time };
     const state = { name, ...times, attempt: 0, holder: '', runners: new Map<string, Counted>() };
     if (!context.hasRoomFor(bytesOf(state))) throw stateFull();
     this.#add(state);

@@ -8,6 +8,8 @@ const TOLERANCE_MS = 1000;
  * expires entries and keys, which cannot be undone.
  */
 const JUMP_PATIENCE_MS = 60_000;
+/** A lone voter's clock must also stay ahead for this share of its lead, since a wrong jump costs more the longer it is. */
+const LONE_PATIENCE = 1 / 60;
 /** The rate of the log's time while the wall clocks are behind it. Entries still expire, and the gap slowly closes. */
 const SLOW_RATE = 0.99;
 /** For how long a reading of another member's clock counts. */
@@ -111,9 +113,11 @@ export class LeaderClock {
    * voter's jump counts as a correction too, since one clock must not expire anything.
    */
   catchUp(voters: readonly string[]): number {
-    if (this.#readAt - (this.#aheadSince ?? Infinity) < JUMP_PATIENCE_MS) return 0;
+    const aheadForMs = this.#readAt - (this.#aheadSince ?? Infinity);
+    if (aheadForMs < JUMP_PATIENCE_MS) return 0;
     const majority = majorityOf(voters.length);
     const leadMs = Math.max(0, Math.floor((this.#wallTimes(voters)[majority - 1] ?? 0) - this.#time));
+    if (majority === 1 && aheadForMs < LONE_PATIENCE * leadMs) return 0;
     const hasPassed = majority > 1 && voters.filter((name) => this.#jumped.has(name)).length >= majority;
     this.#time += leadMs;
     this.#aheadSince = undefined;

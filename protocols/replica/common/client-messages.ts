@@ -53,6 +53,8 @@ const fromMember = {
   notified: { machine: 'string', subject: 'string', note: nullable('string') },
   missed: {},
   alive: {},
+  /** The client's commands wait their turn, and those of others have gone to the leader. */
+  queued: {},
 } as const;
 
 export type ClientControl = VariantOf<typeof fromClient>;

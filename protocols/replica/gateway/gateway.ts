@@ -52,6 +52,8 @@ export class Gateway implements ConnectionOwner, RemoteClients {
   /** Those with proposals. They take turns at the link to the leader, in this order. */
   readonly #proposers = new Set<ClientConnection>();
   #wentFirst = false;
+  /** Since the last tick. */
+  #hasProposed = false;
   readonly #barrier: ReadBarrier;
   readonly #serveSoon: () => void;
   #readsUntil = 0;
@@ -141,6 +143,8 @@ export class Gateway implements ConnectionOwner, RemoteClients {
       if (members) connection.tell(members);
       connection.tick();
     }
+    if (this.#hasProposed) for (const connection of this.#proposers) connection.tell({ type: 'queued' });
+    this.#hasProposed = false;
     this.#resume();
   }
 
@@ -239,6 +243,7 @@ export class Gateway implements ConnectionOwner, RemoteClients {
   #proposeInTurn(): void {
     for (const connection of this.#proposers) {
       if (!connection.proposeNext()) return;
+      this.#hasProposed = true;
       this.#proposers.delete(connection);
       if (connection.proposalBytes > 0) this.#proposers.add(connection);
     }

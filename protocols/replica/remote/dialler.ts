@@ -11,7 +11,7 @@ const MOST_PATIENCE_MS = 24_000;
 const MOST_KNOWN_MEMBERS = 32;
 /** The pause after every address has been tried. */
 const BACKOFF_MS = { first: 20, most: 1000 };
-/** A link that lasts this long ends the doubling of the patience. */
+/** A link that keeps up for this long ends the doubling of the patience. */
 const STEADY_TICKS = 10_000 / TICK_MS;
 
 export interface DialSettings {
@@ -43,7 +43,7 @@ export class Dialler {
   #patienceMs: number;
   #backoffMs = 0;
   /** Undefined until the present link serves. */
-  #servedTicks: number | undefined;
+  #steadyTicks: number | undefined;
   #dialledAt = 0;
   /** How long the present link took to serve, which is several of its round trips. */
   #handshakeMs = 0;
@@ -87,7 +87,7 @@ export class Dialler {
     this.#handshakeMs = Math.min(this.env.clock.now() - this.#dialledAt, MOST_PATIENCE_MS);
     this.#failures.clear();
     this.#round = [];
-    this.#backoffMs = this.#servedTicks = 0;
+    this.#backoffMs = this.#steadyTicks = 0;
   }
 
   /** Earlier members are kept, because a member that is cut off tells of a view without the majority. */
@@ -109,9 +109,14 @@ export class Dialler {
   tick(graceTicks: number, leaderTicks: number): void {
     const { link } = this;
     if (!link) return;
-    if (this.#servedTicks !== undefined && ++this.#servedTicks === STEADY_TICKS) this.resetPatience();
+    const silentMs = (++link.silentTicks - graceTicks) * TICK_MS;
+    if (this.#steadyTicks !== undefined) {
+      const isLate = Math.max(silentMs, leaderTicks * TICK_MS) > this.firstPatienceMs;
+      this.#steadyTicks = isLate ? 0 : this.#steadyTicks + 1;
+      if (this.#steadyTicks === STEADY_TICKS) this.resetPatience();
+    }
     const patienceMs = Math.round(this.#patienceMs);
-    const isSilent = (++link.silentTicks - graceTicks) * TICK_MS > patienceMs;
+    const isSilent = silentMs > patienceMs;
     if (!isSilent && leaderTicks * TICK_MS <= 2 * patienceMs) return;
     this.#patienceMs = Math.min(2 * patienceMs, MOST_PATIENCE_MS);
     link.fail(isSilent ? `It was silent for ${patienceMs} ms.` : 'It does not reach the leader.');
@@ -157,7 +162,7 @@ export class Dialler {
     for (const other of this.#failures.keys()) if (!known.includes(other)) this.#failures.delete(other);
     // Of several secrets, all but one are refused. What the member says to that one matters more.
     if (!isSpareSecret || this.link?.hello) this.#failures.set(name, failure);
-    this.link = this.#servedTicks = undefined;
+    this.link = this.#steadyTicks = undefined;
     this.events.lost();
     if (this.#round.length > 0) return void clock.after(0, () => this.dial());
     if ([...this.#failures.values()].every(({ isDefinite }) => isDefinite)) this.events.exhausted();

@@ -50,6 +50,8 @@ export class MemberLink {
   hello: Hello | undefined;
   /** Counts the ticks in which nothing has arrived. */
   silentTicks = 0;
+  /** A long frame is arriving, and all later answers wait behind it. */
+  isMidFrame = false;
   readonly #socket: Connection;
   #isWelcome = false;
   #isClosed = false;
@@ -66,9 +68,15 @@ export class MemberLink {
       address,
       { tls, maxFrameBytes: MAX_FRAME_BYTES },
       {
-        heard: () => (this.silentTicks = 0),
+        heard: () => {
+          this.silentTicks = 0;
+          this.isMidFrame = true;
+        },
         hello: (hello) => this.#onHello(hello),
-        frame: (body) => readEntries(body, this.#take) || this.fail(NOT_A_MEMBER, true),
+        frame: (body) => {
+          this.isMidFrame = false;
+          if (!readEntries(body, this.#take)) this.fail(NOT_A_MEMBER, true);
+        },
         drain: () => this.output.drained(),
         garbled: (wantsTls) => this.fail(wantsTls ? credentialsRefused(tls) : NOT_A_MEMBER, true),
         closed: (cause, error) => {

@@ -67,6 +67,7 @@ export class RemoteCalls {
   #resultBytes = RESULT_ESTIMATE.firstBytes;
   /** The results of commands that have come since the last command left, and so are still kept by the replicas. */
   #keptBytes = 0;
+  #hasSentSeen = false;
 
   constructor(private readonly session: { readonly commands: Commands | undefined }) {}
 
@@ -102,6 +103,7 @@ export class RemoteCalls {
         else if (call.kind === 'command' && commands && this.#hasRoomForCommand(commands)) {
           commands.add(call);
           this.#keptBytes = 0;
+          this.#hasSentSeen = false;
         } else if (call.kind === 'query' && reads.bytes < MAX_SENT_READ_BYTES)
           reads.send(output, call, commands?.lastAssignedSeq ?? 0);
         else break;
@@ -112,9 +114,14 @@ export class RemoteCalls {
   /** The entry that lets the replicas forget large results, if no command is about to. */
   takeSeenEntry(): Proposal | undefined {
     const { commands } = this.session;
-    if (this.#keptBytes <= MAX_KEPT_BYTES || commands?.calls.length !== 0) return undefined;
-    this.#keptBytes = 0;
+    if (this.#keptBytes <= MAX_KEPT_BYTES || commands?.calls.length !== 0 || this.#hasSentSeen)
+      return undefined;
+    this.#hasSentSeen = true;
     return proposalOf({ type: 'seen', session: commands.session, seen: commands.settled });
+  }
+
+  offerSeenAgain(): void {
+    this.#hasSentSeen = false;
   }
 
   sendReadsAgain(output: EntryStream): void {

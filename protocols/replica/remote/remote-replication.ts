@@ -193,6 +193,7 @@ export class RemoteReplication implements CallService {
 
   #sendAgain(): void {
     this.#session.sendAgain();
+    this.#calls.offerSeenAgain();
     this.#flushSoon();
   }
 
@@ -213,7 +214,7 @@ export class RemoteReplication implements CallService {
       this.#askedAtTick = link.silentTicks;
       this.#session.keepAlive();
     }
-    if (this.#leaderTicks !== undefined) this.#leaderTicks++;
+    if (this.#leaderTicks !== undefined) this.#leaderTicks += link?.isMidFrame ? 0 : 1;
     else if (!isWaiting) this.#dialler.resetPatience();
     this.#dialler.tick(link ? (this.#askedAtTick ?? Infinity) : 0, this.#leaderTicks ?? 0);
 
@@ -273,6 +274,9 @@ export class RemoteReplication implements CallService {
         return this.#host.notified(control.machine, control.subject, control.note ?? undefined, false);
       case 'missed':
         return this.#host.missed(false);
+      case 'queued':
+        this.#leaderTicks = undefined;
+        return this.#resendTimer.progressed();
       case 'alive':
         return;
     }

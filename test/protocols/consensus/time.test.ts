@@ -40,9 +40,9 @@ describeOnBoth("the log's time", () => {
           const [leader] = await cluster(sim, ['A']);
           if (hasLearner) await joinAsLearner(sim, 'L', protocol.stack, { machines });
           const check = await perishables(sim, leader);
-          sim.stepWallClock(leader, DAY);
+          sim.stepWallClock(leader, DAY / 12);
           await sim.sleep(125_000);
-          await check(leader, hasLearner ? 0 : DAY);
+          await check(leader, hasLearner ? 0 : DAY / 12);
         },
         { runs: 1 },
       ),
@@ -50,7 +50,7 @@ describeOnBoth("the log's time", () => {
 
   for (const byMs of [DAY, -DAY]) {
     const way = byMs > 0 ? 'ahead' : 'behind';
-    for (const names of byMs > 0 ? ['AB', 'ABC'] : ['A', 'AB', 'ABC']) {
+    for (const names of ['A', 'AB', 'ABC']) {
       it(
         `is not moved by a leader of ${names.length} whose clock is a day ${way} for minutes`,
         simulated(
