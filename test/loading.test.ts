@@ -46,7 +46,7 @@ describe('what a program loads', () => {
 
   it("is no layer, storage or stack file, for 'quorate/client'", async () => {
     const { urls, packages } = await loadedBy(`await import('quorate/client');`);
-    expect(packages).not.to.include('zod').and.not.to.include('pino');
+    expect(packages).not.to.include('zod');
     const unused = /\/lib\/(channel|config|stack|storage\/log)\/|\/protocols\/(?!replica)/;
     expect(urls.filter((url) => unused.test(url))).to.eql([]);
   });

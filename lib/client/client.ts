@@ -27,7 +27,6 @@ import { EventQueue } from '../util/event-queue.js';
 import { every } from '../util/timing.js';
 import { Waits } from '../util/waits.js';
 import { credentialsOf } from '../wire/caller-credentials.js';
-import { defaultLogger } from './default-logger.js';
 import { settingsOf, type ClientOptions, type ClientSettings } from './settings.js';
 
 export const DEFAULT_CONNECT_TIMEOUT_MS = 10_000;
@@ -106,7 +105,7 @@ export abstract class ClientBase extends EventEmitter<ClientEvents> implements B
     super();
     if (typeof Remote !== 'function') refuseArgument('Make a client with `await Client.connect(addresses)`.');
     const settings = (this.#settings = settingsOf(addresses, options));
-    const base = options.env ?? realEnv(options.logger ?? defaultLogger());
+    const base = options.env ?? realEnv(options.logger);
     const name = (this.name = options.name ?? `client-${randomId(base.random).slice(0, 8)}`);
     const env = (this.#env = { ...base, log: (options.logger ?? base.log).child({ client: name }) });
     const [waits, events] = [new Waits(env.clock), this.#events];

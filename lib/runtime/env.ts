@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { uptime } from 'node:os';
-import type { LevelWithSilent } from 'pino';
+import { pino, type LevelWithSilent } from 'pino';
 import type { Clock } from '../util/clock.js';
 import type { Env, Logger, Random } from '../core/env.js';
 import { openCrashMark } from './crash-mark.js';
@@ -8,7 +8,6 @@ import { keepReserve, withSpareDescriptor } from './descriptors.js';
 import { realDisk } from './disk.js';
 import { realMemory } from './memory.js';
 import { realNetwork } from './network.js';
-import pino from './pino.cjs';
 import { ownProject } from './project.js';
 
 let uptimeOffsetMs: number | undefined;
@@ -37,7 +36,7 @@ const realRandom: Random = { fraction: () => Math.random(), bytes: (length) => r
 
 /** A pino logger that writes to standard error. */
 export const stderrLogger = (level: LevelWithSilent): Logger =>
-  pino.load().pino({ name: 'quorate', level }, process.stderr);
+  pino({ name: 'quorate', level }, process.stderr);
 
 /** The `Env` of a real process: the system's clock, network and disk. */
 export function realEnv(log: Logger = stderrLogger('warn')): Env {
