@@ -174,7 +174,13 @@ export class Disasters extends Faults {
 
   dnsOutage() {
     this.run.paths.add('DNS outage');
-    for (const name of someOf(this.random, this.names, 0.7)) this.sim.dns.delete(`${name}.peers`);
+    const names = someOf(this.random, this.names, 0.7);
+    for (const name of names) this.sim.dns.delete(`${name}.peers`);
+    // Only a member that starts can take the outage for the absence of a group.
+    if (this.random.chance(0.5)) {
+      this.isolate(names[0]);
+      this.crashAny(names[0]);
+    }
     void this.sim.sleep(this.random.pick([500, 4000, 9000])).then(() => this.#showPeers());
   }
 
