@@ -39,10 +39,12 @@ export const lock = (
       process.exitCode = code;
     } catch (error) {
       if (signal.aborted) process.exitCode = exitCodeOf(signal.reason as NodeJS.Signals);
+      else if (!(error instanceof QuorateError && error.code === 'TIMEOUT' && flags.wait)) throw error;
       else {
-        const hasWaited = error instanceof QuorateError && error.code === 'TIMEOUT' && flags.wait;
         // With no member to ask, nobody knows whether another holds it.
-        throw hasWaited && client.status().ready ? taken : error;
+        const { whyNotReady } = client.status();
+        if (whyNotReady === undefined) throw taken;
+        throw new QuorateError('NOT_CONNECTED', `No member serves, so nothing was run. ${whyNotReady}`);
       }
     }
   });
