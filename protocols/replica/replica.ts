@@ -83,6 +83,7 @@ export const replica = defineLayer(
       services: { replication },
       start: () => node.start(),
       up: (message, header) => node.receive(message, header),
+      view: () => node.gateway.viewChanged(),
       notice(notice) {
         if (notice.type === 'link-reset') node.linkReset(notice.name);
         else if (notice.type === 'disconnected') node.deadSessions.onDisconnected(notice.member);

@@ -267,6 +267,24 @@ describe('A client', () => {
     }),
   );
 
+  for (const [how, end] of [
+    ['closes', (_, member) => member.close()],
+    ['crashes', (sim) => sim.crash('A')],
+  ]) {
+    it(
+      `follows a worker that has only just joined when its own member ${how}`,
+      simulated(async (sim) => {
+        const [a] = await start(sim, 'A');
+        const client = await clientOf(sim, [a]);
+        const [b] = await start(sim, 'B');
+        await counterAt(b).add(1);
+        expect(await counterAt(client).get()).to.equal(1);
+        await end(sim, a);
+        expect(await counterAt(client).add(1)).to.equal(2);
+      }),
+    );
+  }
+
   it(
     'connects over a round trip of 2 s, and then stays with its member',
     simulated(

@@ -57,7 +57,6 @@ export class Gateway implements ConnectionOwner, RemoteClients {
   readonly #barrier: ReadBarrier;
   readonly #serveSoon: () => void;
   #readsUntil = 0;
-  #viewId: string | undefined;
   /** Set once the member is closing. */
   #closing: { ticks: number; done: (() => void) | undefined } | undefined;
 
@@ -125,6 +124,12 @@ export class Gateway implements ConnectionOwner, RemoteClients {
       for (const connection of this.#connections.keys()) connection.leaderChanged();
   }
 
+  /** Clients are told at once, because this member may be about to go, and be the only one that they know. */
+  viewChanged(): void {
+    const members = this.#members();
+    for (const connection of this.#connections.keys()) connection.tell(members);
+  }
+
   /** A snapshot has replaced the state. */
   stateReplaced(): void {
     const sessions = this.sessions();
@@ -137,12 +142,7 @@ export class Gateway implements ConnectionOwner, RemoteClients {
   tick(): void {
     if (this.leader.hasOutlastedElection || (this.#closing && ++this.#closing.ticks > DRAIN_TICKS))
       return this.hangUp();
-    const members = this.#viewId === this.stack.view?.id ? undefined : this.#members();
-    this.#viewId = this.stack.view?.id;
-    for (const connection of this.#connections.keys()) {
-      if (members) connection.tell(members);
-      connection.tick();
-    }
+    for (const connection of this.#connections.keys()) connection.tick();
     if (this.#hasProposed) for (const connection of this.#proposers) connection.tell({ type: 'queued' });
     this.#hasProposed = false;
     this.#resume();
