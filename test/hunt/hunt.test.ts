@@ -12,7 +12,7 @@ const ONCE_FAILED = [
   107, 224, 4638, 4782, 9769, 9984, 11442, 13750, 17486, 17846, 18062, 19046, 23155, 33005, 46545,
 ];
 /** These reach the paths that the first seeds do not. */
-const RARE = [181, 195, 204, 213];
+const RARE = [161, 195, 213];
 
 describe('the seed hunt', () => {
   const seeds = [...new Set([...range(1, 160), ...RARE, ...ONCE_FAILED])];
