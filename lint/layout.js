@@ -21,6 +21,7 @@ const ORDER = [
   'lib/objects',
   COMPOSITION_ROOT,
   'lib/zookeeper',
+  'lib/adapters',
   'lib/simulation',
   'lib/cli',
 ];
