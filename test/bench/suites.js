@@ -7,6 +7,7 @@
 // A row is `{ label, key, unit, better?, peerKey?, against?, goal?, relativeTo?, shortLabel? }`. It is compared with
 // the best peer that has `peerKey` (by default `key`), or only with the system `against`. `relativeTo` names one or
 // more of our own figures to divide by, and `shortLabel` is what other rows call this one when they do so.
+import * as bullmq from './suites/bullmq.js';
 import * as clients from './suites/clients.js';
 import * as failover from './suites/failover.js';
 import * as growth from './suites/growth.js';
@@ -17,7 +18,7 @@ import * as messagingInterfaces from './suites/messaging-interfaces.js';
 import * as replicated from './suites/replicated.js';
 import * as zookeeper from './suites/zookeeper.js';
 
-export const SUITES = [messages, increments, zookeeper, failover, http, clients];
+export const SUITES = [messages, increments, zookeeper, failover, http, clients, bullmq];
 
 /** These run only under --growth. */
 export const GROWTH_SUITES = [growth];

@@ -140,8 +140,9 @@ export class QueueBackend extends QueueWriter implements IQueueBackend {
   }
 
   async moveToActive(token: string): Promise<unknown[]> {
-    this.#jobsSignal?.lower();
     try {
+      await this.waitUntilReady();
+      this.#jobsSignal?.lower();
       return tupleOf(await this.#work('take', this.#takeWith(token)));
     } catch (error) {
       await this.connection.sleep(AFTER_ERROR_MS);
@@ -191,7 +192,7 @@ export class QueueBackend extends QueueWriter implements IQueueBackend {
       next: options.fetchNext ? this.#takeWith(token) : undefined,
     };
     const taken = await this.#work('postpone', argument, { command: 'moveToDelayed', jobId });
-    return taken && tupleOf(taken);
+    return taken?.job ? tupleOf(taken) : [];
   }
 
   retryJob(jobId: string, lifo: boolean, token = ANY_TOKEN, options: RetryJobOpts = {}): Promise<void> {

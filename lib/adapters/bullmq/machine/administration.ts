@@ -3,6 +3,9 @@ import { bytesOf } from './job.js';
 import { limitedForMs } from './processing.js';
 import type { Step } from './step.js';
 
+/** The fields of a queue's metadata that hold its workers back. */
+const LIMITS = ['concurrency', 'max', 'duration'];
+
 /** The commands that concern a queue as a whole. */
 export const administrationCommands = {
   setPaused(step: Step, { isPaused }: { isPaused: boolean }): void {
@@ -15,7 +18,7 @@ export const administrationCommands = {
   setMeta(step: Step, { entries }: { entries: [string, string][] }): number {
     const { queue } = step;
     if (queue.isBlank) step.needRoom(bytesOf(entries));
-    step.wake(queue);
+    if (entries.some(([field]) => LIMITS.includes(field))) step.wake(queue);
     return entries.filter(([field, value]) => !queue.setMeta(field, value)).length;
   },
 

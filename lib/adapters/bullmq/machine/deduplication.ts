@@ -54,7 +54,8 @@ export function admit(
     step.update(holder, { delay: job.delay ?? 0 });
     step.delay(holder, job.timestamp + holder.delay);
   }
-  tell(claim.jobId, id);
+  // BullMQ has no event for a replacement that came too late.
+  if (!options.replace || options.keepLastIfActive) tell(claim.jobId, id);
   return { keptId: claim.jobId };
 }
 

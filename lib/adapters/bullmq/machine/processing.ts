@@ -100,9 +100,8 @@ function take(step: Step, { token, lockMs, worker, limiter }: Take): Taken | und
   const max = queue.setting('max') ?? limiter?.max;
   const limitedFor = max === undefined ? 0 : limitedForMs(step, max);
   if (limitedFor > 0) return { limitedForMs: limitedFor };
-  if (queue.meta.has('paused') || queue.isMaxed) return {};
   const job = wait.first ?? prioritized.first;
-  if (!job) return { nextDueAt: delayed.first?.score };
+  if (!job || queue.meta.has('paused') || queue.isMaxed) return { nextDueAt: delayed.first?.score };
   if (!hasRoomToStart(step)) return undefined;
 
   if (max !== undefined) countInWindow(step, queue.setting('duration') ?? limiter?.duration ?? 0);
@@ -182,6 +181,8 @@ export const processingCommands = {
     if (request.failure) endAttempt(step, job, request.failure);
     step.update(job, { delay: request.delay });
     step.delay(job, request.dueAt);
+    // BullMQ wants only a job from this call, so a worker that gets none has to ask when to come back.
+    step.wake(step.queue);
     return takeNext(step, request.next);
   },
 

@@ -2,7 +2,7 @@ import { insert } from './adding.js';
 import type { Scheduler } from './job-queue.js';
 import { bytesOfNewJob, type Job, type NewJob } from './job.js';
 import { Reason, refuse } from './refusal.js';
-import { discard } from './removal.js';
+import { discard, remove } from './removal.js';
 import type { Step } from './step.js';
 import { bytesOfRow } from './table.js';
 
@@ -102,12 +102,18 @@ export const schedulerCommands = {
     const time = every
       ? slotAfter(Math.max(score, step.now - 1), score, every)
       : (iteration.dueAt ?? step.now);
-    return time > endDate ? null : schedule(step, scheduler, scheduler.iterations + 1, time, iteration).id;
+    if (time > endDate) return null;
+    const existing = every ? undefined : step.queue.jobs.get(jobIdAt(request.id, time));
+    if (existing) {
+      step.tell(existing, 'duplicated');
+      return null;
+    }
+    return schedule(step, scheduler, scheduler.iterations + 1, time, iteration).id;
   },
 
   removeScheduler(step: Step, { id }: { id: string }): boolean {
     const pending = pendingJobOf(step, step.queue.schedulers.get(id));
-    if (pending?.state === 'delayed') discard(step, pending);
+    if (pending?.state === 'delayed') remove(step, pending);
     return step.queue.schedulers.delete(id);
   },
 };
