@@ -25,7 +25,7 @@ describe('npm run faults', () => {
     return { namespaces, leftovers: () => [...namespaces(), ...folders()] };
   }
 
-  for (const target of ['raft', 'zab', 'zookeeper']) {
+  for (const target of ['raft', 'zab', 'zookeeper', 'bullmq']) {
     it(`finds ${target} linearizable through a partition and a kill, and leaves nothing behind`, async () => {
       const { leftovers } = start(`--target ${target} --seed 1 --members 3 --minutes 0.2 --rate 30`);
       const { code, stdout, stderr } = await run.ended;

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Channel, Counter, Lock, ReplicatedMap } from 'quorate';
+import { jobs } from 'quorate/bullmq';
 import { serve } from '../../../dist/lib/cli/demo/remote.js';
 import { stderrLogger } from '../../../dist/lib/runtime/env.js';
 import { outcomeOf, WAIT } from './outcome.js';
@@ -8,8 +9,9 @@ import { vitals } from './vitals.js';
 const REFUSALS = ['TIMEOUT', 'READ_OVERTAKEN', 'LOCK_LOST'];
 const DAY_MS = 86_400_000;
 
-const { stack, name, properties } = JSON.parse(process.env.MEMBER);
-const channel = await Channel.open(stack, { name, properties, logger: stderrLogger('info') });
+const { stack, name, properties, ledger } = JSON.parse(process.env.MEMBER);
+const blocks = ledger ? [jobs] : [];
+const channel = await Channel.open(stack, { name, properties, blocks, logger: stderrLogger('info') });
 const map = new ReplicatedMap(channel, 'map');
 
 const CALLS = {
@@ -35,13 +37,19 @@ async function lock() {
   return { ...(await outcomeOf(() => new Lock(channel, 'lock').run(work, WAIT), REFUSALS)), token };
 }
 
-serve({
-  vitals,
-  perform: (request) =>
-    request.op === 'lock'
-      ? lock()
-      : outcomeOf(async () => ({ output: await CALLS[request.kind][request.op](request) }), REFUSALS),
-});
+const startJobs = ledger && (await import('./bullmq-member.js')).startJobs;
 
 // It may start behind a partition. The run judges how long it may take.
-await channel.connect('faults', { timeout: DAY_MS });
+const connected = channel.connect('faults', { timeout: DAY_MS });
+const callJobs = startJobs?.(channel, ledger);
+
+serve({
+  vitals,
+  perform(request) {
+    if (request.op === 'lock') return lock();
+    if (request.kind === 'jobs') return callJobs(request);
+    return outcomeOf(async () => ({ output: await CALLS[request.kind][request.op](request) }), REFUSALS);
+  },
+});
+
+await connected;

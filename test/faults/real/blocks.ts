@@ -5,9 +5,9 @@ const SCRIPT = new URL('blocks-member.js', import.meta.url);
 const PORT = 7800;
 const SEGMENT_BYTES = 4000;
 
-/** The target of a ready stack, with a map, counters and a lock at every member. */
+/** The target of a ready stack, with a map, counters and a lock at every member. With a `ledger`, each runs jobs too. */
 export const blocks =
-  (stackName) =>
+  (stackName, { ledger } = {}) =>
   ({ lan, cluster, size, secret }) => {
     // So that a member that was away often needs a snapshot, and a new session.
     const stack = stackWith(stackName, {
@@ -25,7 +25,7 @@ export const blocks =
 
     function launch({ name, host, dataDir }, options) {
       const properties = { ...shared, bind_addr: host.ipv4, data_dir: dataDir };
-      const env = { ...process.env, MEMBER: JSON.stringify({ stack, name, properties }) };
+      const env = { ...process.env, MEMBER: JSON.stringify({ stack, name, properties, ledger }) };
       return host.fork([process.execPath, '--expose-gc'], SCRIPT, { ...options, env });
     }
 

@@ -12,6 +12,7 @@ const EXTRA_OPS_PER_SECOND = 2;
  *
  * A target has `kinds` of key, and `endpoints`, through which its members are called. `endpoint.call(request)` resolves
  * to `{ outcome, output, version, code }`. The target's `extraOp` is one more request, made now and then.
+ * If it has `finish(scope)`, the run awaits that last, for checks of the target's own.
  */
 export class Load {
   #keys = [];

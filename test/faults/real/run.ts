@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { SeededRandom } from '../../../lib/simulation/random.js';
 import { Lan } from '../../support/lan.js';
 import { blocks } from './blocks.js';
+import { bullmq } from './bullmq.js';
 import { Cluster } from './cluster.js';
 import { History } from './history.js';
 import { Load } from './load.js';
@@ -13,7 +14,7 @@ import { Scope } from './scope.js';
 import { Soak } from './soak.js';
 import { zookeeper } from './zookeeper.js';
 
-export const TARGETS = { raft: blocks('raft'), zab: blocks('zab'), zookeeper };
+export const TARGETS = { raft: blocks('raft'), zab: blocks('zab'), zookeeper, bullmq };
 
 /** It allows for a lock that a killed member holds until its session times out. */
 const RECOVERY_MS = 30_000;
@@ -38,6 +39,7 @@ export async function run(name, { seed, minutes, rate, soak: isSoak, members }, 
   const nemesis = new Nemesis(scope, cluster, random.fork(), { kills: !isSoak });
   const soak = isSoak ? new Soak(scope, cluster) : undefined;
   const recoveries = [];
+  let summary;
 
   async function stages() {
     const secret = randomBytes(24).toString('hex');
@@ -62,6 +64,7 @@ export async function run(name, { seed, minutes, rate, soak: isSoak, members }, 
     for (const member of cluster.members) member.start();
     await recover('after a kill of all');
     await scope.within(READING_MS, 'Not all keys could be read again', load.readAll());
+    if (target.finish) summary = await scope.within(READING_MS, 'Work was left', target.finish(scope));
     history.checkAll();
     cluster.readLogs();
     load.checkProgress();
@@ -75,6 +78,7 @@ export async function run(name, { seed, minutes, rate, soak: isSoak, members }, 
 
   const say = (label, text) => console.log(`  ${label.padEnd(11)}${text}`);
   say('calls', `${listed(history.outcomes)}, on ${history.keyCount} keys`);
+  if (summary) say('work', summary);
   say('faults', listed(nemesis.counts));
   say(
     'members',

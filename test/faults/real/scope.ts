@@ -38,7 +38,8 @@ export class Scope {
 
   async within(ms, complaint, promise) {
     const late = Symbol();
-    if ((await Promise.race([promise, this.sleep(ms).then(() => late)])) === late)
-      throw new Error(`${complaint} within ${ms / 1000} s.`);
+    const result = await Promise.race([promise, this.sleep(ms).then(() => late)]);
+    if (result === late) throw new Error(`${complaint} within ${ms / 1000} s.`);
+    return result;
   }
 }

@@ -1,7 +1,8 @@
 import { admit } from './deduplication.js';
 import { noteChild, releaseIfDone } from './flows.js';
 import type { JobQueue } from './job-queue.js';
-import { bytesOfNewJob, Job, keyOf, type NewJob } from './job.js';
+import { bytesOfNewJob, Job, hasChild, keyOf, type JobAddress, type NewJob } from './job.js';
+import type { Queues } from './queues.js';
 import { Reason, refuse } from './refusal.js';
 import { remove } from './removal.js';
 import type { Step } from './step.js';
@@ -65,12 +66,30 @@ export function add(step: Step, queue: JobQueue, description: NewJob): string {
   return insert(step, queue, id, description).id;
 }
 
-function obstacleTo(step: Step, queueKey: string, job: NewJob, isParentComing = false): Reason | undefined {
-  if (!job.parent) return undefined;
-  if (!isParentComing && !step.queues.find(job.parent)) return Reason.noParent;
-  const existing = job.id === undefined ? undefined : step.queues.find({ queueKey, id: job.id });
-  const parent = step.queues.find(existing?.parent);
-  return parent && keyOf(parent) !== keyOf(job.parent) ? Reason.hasOtherParent : undefined;
+/** Tells why the jobs of one command, given in their order, cannot be added. A job has at most one parent. */
+class ParentCheck {
+  /** The parent that an earlier job of the command gives to each key. */
+  readonly #parents = new Map<string, JobAddress>();
+
+  constructor(private readonly queues: Pick<Queues, 'find'>) {}
+
+  obstacleTo(queueKey: string, { id, parent }: NewJob, isParentComing = false): Reason | undefined {
+    if (!parent) return undefined;
+    if (!isParentComing && !this.queues.find(parent)) return Reason.noParent;
+    if (id === undefined) return undefined;
+    const address = { queueKey, id };
+    const other = this.#parents.get(keyOf(address)) ?? this.#parentOf(address);
+    if (keyOf(other ?? parent) !== keyOf(parent) || keyOf(parent) === keyOf(address))
+      return Reason.hasOtherParent;
+    this.#parents.set(keyOf(address), parent);
+    return undefined;
+  }
+
+  /** A job that now has the id of a removed parent is no parent. */
+  #parentOf(child: JobAddress): Job | undefined {
+    const parent = this.queues.find(this.queues.find(child)?.parent);
+    return parent && hasChild(parent, child) ? parent : undefined;
+  }
 }
 
 /** A parent may have got only children that had completed. This waits until all of them are there. */
@@ -87,8 +106,9 @@ const bytesOfAll = (jobs: readonly NewJob[]): number =>
 export const addingCommands = {
   /** Adds all of the jobs or none, and returns their ids. */
   add(step: Step, { jobs }: { jobs: NewJob[] }): string[] {
+    const check = new ParentCheck(step.queues);
     for (const job of jobs) {
-      const obstacle = obstacleTo(step, step.queue.key, job);
+      const obstacle = check.obstacleTo(step.queue.key, job);
       if (obstacle) refuse(obstacle);
     }
     step.needRoomForJobs(bytesOfAll(jobs));
@@ -100,11 +120,12 @@ export const addingCommands = {
   /** Adds each tree whole or not at all. Returns for each job its id, or why its tree was refused. */
   addFlows(step: Step, { jobs }: { jobs: FlowJob[] }): (string | Reason)[] {
     step.needRoomForJobs(bytesOfAll(jobs));
+    const check = new ParentCheck(step.queues);
     const treeByKey = new Map<string, { obstacle?: Reason | undefined }>();
     const trees = jobs.map((job) => {
       const parentsTree = job.parent && treeByKey.get(keyOf(job.parent));
       const tree = parentsTree ?? {};
-      tree.obstacle ??= obstacleTo(step, job.queueKey, job, parentsTree !== undefined);
+      tree.obstacle ??= check.obstacleTo(job.queueKey, job, parentsTree !== undefined);
       treeByKey.set(keyOf(job), tree);
       return tree;
     });

@@ -1,4 +1,4 @@
-import { CHILD_STATUSES, countOf, keyOf, type ChildStatus, type Job } from './job.js';
+import { countOf, hasChild, keyOf, type ChildStatus, type Job } from './job.js';
 import type { Step } from './step.js';
 
 /* What a child's fate does to its parent. */
@@ -59,6 +59,5 @@ export function childFailed(step: Step, child: Job): void {
 /** A finished child runs again, so a parent that has its outcome needs the new one. */
 export function childRetried(step: Step, child: Job): void {
   const parent = step.queues.find(child.parent);
-  if (parent && CHILD_STATUSES.some((status) => parent.children?.[status].has(keyOf(child))))
-    noteChild(step, parent, child, 'unprocessed');
+  if (parent && hasChild(parent, child)) noteChild(step, parent, child, 'unprocessed');
 }

@@ -62,7 +62,10 @@ export class JobQueue {
   readonly schedulers: Table<Scheduler>;
   readonly stream: EventStream;
   readonly meta = new Map<string, string>();
-  readonly metrics: { completed?: Metrics | undefined; failed?: Metrics | undefined } = {};
+  readonly metrics: Record<'completed' | 'failed', Metrics | undefined> = {
+    completed: undefined,
+    failed: undefined,
+  };
   readonly counters: QueueCounters = {
     lastJobNumber: 0,
     windowEndsAt: 0,

@@ -133,6 +133,9 @@ export type JobChanges = Partial<
 
 export const countOf = (job: Job, status: ChildStatus): number => job.children?.[status].size ?? 0;
 
+export const hasChild = ({ children }: Job, child: JobAddress): boolean =>
+  CHILD_STATUSES.some((status) => children?.[status].has(keyOf(child)));
+
 export const childrenOf = (job: Job): Child[] =>
   CHILD_STATUSES.flatMap((status) => [...(job.children?.[status].values() ?? [])]);
 
