@@ -22,12 +22,12 @@ async function reportSteps(directory) {
   console.log(`Three processes, and a map of ${KEYS.toLocaleString('en')} keys with ${VALUE_BYTES} B each.`);
   const { steps } = await largeState(flags.stack, directory, { execArgv: flags.node });
   console.table(
-    steps.map(({ name, seconds, longestPauseMs, elections, diskBytes }) => ({
+    steps.map(({ name, seconds, longestPauseMs, elections, peakDiskBytes }) => ({
       step: name,
       seconds: Number(seconds.toFixed(1)),
       'longest pause, ms': Math.round(longestPauseMs),
       elections,
-      'disk, MB': Math.round(diskBytes / 1e6),
+      'peak disk, MB': Math.round(peakDiskBytes / 1e6),
     })),
   );
 }

@@ -1,14 +1,15 @@
-import { readdirSync, rmSync, statSync } from 'node:fs';
+import { existsSync, readdirSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { freePorts, Remote } from '../../../dist/lib/cli/demo/remote.js';
 
 const NAMES = ['A', 'B', 'C'];
+const DISK_SAMPLE_MS = 100;
 
 export const KEYS = 1_000_000;
 export const VALUE_BYTES = 500;
 
 const bytesIn = (directory) =>
-  readdirSync(directory, { recursive: true })
+  (existsSync(directory) ? readdirSync(directory, { recursive: true }) : [])
     .map((path) => statSync(join(directory, path), { throwIfNoEntry: false })?.size ?? 0)
     .reduce((sum, size) => sum + size, 0);
 
@@ -28,16 +29,21 @@ export async function largeState(stack, directory, { execArgv = [] } = {}) {
   const everywhere = (...call) => Promise.all([...members.values()].map((member) => member.call(...call)));
   const term = async () => Math.max(...(await everywhere('status')).map((status) => status.term));
 
+  const diskBytes = () => Math.max(...NAMES.map((member) => bytesIn(join(directory, member))));
+
   async function step(name, work) {
     await everywhere('longestPauseMs');
     const [termBefore, begun] = [await term(), performance.now()];
-    await work();
+    let peakDiskBytes = 0;
+    const sampler = setInterval(() => (peakDiskBytes = Math.max(peakDiskBytes, diskBytes())), DISK_SAMPLE_MS);
+    await work().finally(() => clearInterval(sampler));
     steps.push({
       name,
       seconds: (performance.now() - begun) / 1000,
       longestPauseMs: Math.max(...(await everywhere('longestPauseMs'))),
       elections: (await term()) - termBefore,
-      diskBytes: Math.max(...NAMES.map((member) => bytesIn(join(directory, member)))),
+      diskBytes: diskBytes(),
+      peakDiskBytes,
     });
   }
 
@@ -51,7 +57,8 @@ export async function largeState(stack, directory, { execArgv = [] } = {}) {
     await step('overwrite all of it twice', async () => {
       for (const round of [2, 3]) await leader.call('fill', KEYS, VALUE_BYTES, round);
     });
-    await step('take a snapshot at the leader', () => leader.call('snapshot'));
+    let snapshotBytes;
+    await step('take a snapshot at the leader', async () => (snapshotBytes = await leader.call('snapshot')));
     await step('install it at a wiped member', async () => {
       await members.get(follower).kill();
       rmSync(join(directory, follower), { recursive: true });
@@ -61,7 +68,7 @@ export async function largeState(stack, directory, { execArgv = [] } = {}) {
       await members.get(follower).kill();
       await start(follower);
     });
-    return { steps, audits: await everywhere('audit', VALUE_BYTES, 3) };
+    return { steps, snapshotBytes, audits: await everywhere('audit', VALUE_BYTES, 3) };
   } finally {
     await Promise.all([...members.values()].map((member) => member.stop()));
   }
