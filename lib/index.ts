@@ -114,6 +114,8 @@ export type {
   MapUpdate,
   TouchOptions,
   WatchOptions,
+  WindowCount,
+  WindowOptions,
 } from './blocks/map/types.js';
 export { TooFewRepliesError, type Reply } from './blocks/rpc/group-call.js';
 export { Rpc, type GroupCallOptions, type RpcOptions } from './blocks/rpc/rpc.js';

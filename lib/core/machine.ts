@@ -46,6 +46,8 @@ export interface MachineContext extends ApplyContext {
    * if there are none. Several calls with no note may reach a listener as one.
    */
   notify(subject: string, note?: string): void;
+  /** The memory that the whole state may take. It is the same at every replica, and may be `Infinity`. */
+  readonly stateLimit: number;
   /** Whether the state may take this much more memory. If not, throw a `QuorateError` with `STATE_FULL`, and change nothing. */
   hasRoomFor(bytes: number): boolean;
 }

@@ -1,6 +1,6 @@
 import { ByteStore } from '../store/byte-store.js';
 import { Span } from '../store/span.js';
-import { revisionOf } from './entry.js';
+import { isPinned, revisionOf } from './entry.js';
 import { bytesOfIndexKey, entryIdIn, indexKeyOf } from './index-key.js';
 import { ENTRIES_PER_STEP } from './step.js';
 
@@ -11,7 +11,8 @@ export const bytesOfAge = (key: Span): number => bytesOfIndexKey(0, key.length);
 
 /**
  * The keys of one bounded map, in the order in which they were last written. A map may be large when it first gets a
- * bound, so its index is built in steps, in key order. A restore builds it from the entries.
+ * bound, so its index is built in steps, in key order. A restore builds it from the entries. A pinned entry is
+ * counted like any other, but left out, so that a search for entries to evict never passes over it.
  */
 export class Ages {
   /** The sum of `bytesOfAge`. */
@@ -38,17 +39,17 @@ export class Ages {
   }
 
   /** Returns the bytes that it has added. */
-  add(key: Span, revision: number): number {
+  add(key: Span, entry: Span): number {
     const bytes = this.bytesOf(key);
-    if (bytes > 0) this.#index.set(indexKeyOf(revision, '', key));
+    if (bytes > 0 && !isPinned(entry)) this.#index.set(indexKeyOf(revisionOf(entry), '', key));
     this.bytes += bytes;
     return bytes;
   }
 
   /** Returns the bytes that it has freed. */
-  remove(key: Span, revision: number): number {
+  remove(key: Span, entry: Span): number {
     const bytes = this.bytesOf(key);
-    if (bytes > 0) this.#index.delete(indexKeyOf(revision, '', key));
+    if (bytes > 0 && !isPinned(entry)) this.#index.delete(indexKeyOf(revisionOf(entry), '', key));
     this.bytes -= bytes;
     return bytes;
   }
@@ -63,7 +64,7 @@ export class Ages {
         this.#end = Span.of(key);
         break;
       }
-      bytes += this.add(Span.of(key), revisionOf(entry));
+      bytes += this.add(Span.of(key), entry);
     }
     return bytes;
   }

@@ -2,8 +2,8 @@ import { flagOf, refuseArgument } from '../../core/arguments.js';
 import { checkText, describeValue } from '../../core/names.js';
 import type { CommandBytes } from '../../core/services/replication.js';
 import { TextBytes } from '../../machines/text-bytes.js';
-import type { Write } from './command.js';
-import type { EntryOptions, Pairs } from './types.js';
+import { PENALTIES, type Write } from './command.js';
+import type { EntryOptions, Pairs, WindowOptions } from './types.js';
 
 export const MAX_TTL_MS = 2 ** 42;
 
@@ -30,22 +30,24 @@ export function checkedKey(key: unknown): string {
   return key;
 }
 
-type Lifetime = Pick<Write, 'ttlMs' | 'ephemeral'>;
+type Lifetime = Pick<Write, 'ttlMs' | 'ephemeral' | 'pinned'>;
 
 export const lifetimeOf = (options: EntryOptions | undefined): Lifetime => ({
   ttlMs: ttlOf(options?.ttl),
   ephemeral: flagOf('ephemeral', options?.ephemeral) ?? false,
+  pinned: flagOf('pinned', options?.pinned) ?? false,
 });
 
 export const writeOf = (
   key: string,
   value: CommandBytes | undefined,
-  { ttlMs, ephemeral }: Lifetime,
+  { ttlMs, ephemeral, pinned }: Lifetime,
 ): Write<CommandBytes> => ({
   key: new TextBytes(checkedKey(key)),
   value,
   ttlMs,
   ephemeral,
+  pinned,
 });
 
 export function prefixOf(prefix: unknown = ''): string {
@@ -61,6 +63,38 @@ export const countOf = (name: string, value: unknown): number =>
   isWhole(value, 1)
     ? value
     : refuseArgument(`"${name}" must be a whole number above 0, not ${describeValue(value)}.`);
+
+/** `maxBytes` as a command has it. */
+export function boundOf(maxBytes: unknown): number {
+  if (maxBytes === undefined) return 0;
+  if (typeof maxBytes !== 'string') return countOf('maxBytes', maxBytes);
+  return /^([1-9]\d?|100)%$/.test(maxBytes)
+    ? -parseInt(maxBytes)
+    : refuseArgument(
+        `"maxBytes" must be a number of bytes, or a whole percentage from '1%' to '100%', not ${describeValue(maxBytes)}.`,
+      );
+}
+
+export function windowOf(
+  delta: number,
+  options: Partial<WindowOptions> = {},
+): { ttlMs: number; limit: number; penalty: number } {
+  if (!Number.isInteger(delta) || Math.abs(delta) >= 2 ** 52)
+    refuseArgument(`incrementWindow takes a whole number after the key, not ${describeValue(delta)}.`);
+  const ttlMs =
+    ttlOf(options.ttl) ||
+    refuseArgument(
+      'incrementWindow needs a ttl in milliseconds, as in incrementWindow(key, 1, { ttl: 60_000 }).',
+    );
+  const penalty = PENALTIES.indexOf(options.penalty);
+  if (penalty < 0)
+    refuseArgument(`"penalty" must be 'restart' or 'double', not ${describeValue(options.penalty)}.`);
+  if (!options.penalty) return { ttlMs, limit: Infinity, penalty };
+  const { limit } = options;
+  return typeof limit === 'number' && limit >= 0
+    ? { ttlMs, limit, penalty }
+    : refuseArgument(`A penalty needs a "limit" of 0 or more, not ${describeValue(limit)}.`);
+}
 
 export const checkedRevision = (name: string, value: unknown): number =>
   isWhole(value, 0)

@@ -12,7 +12,7 @@ import { Reader } from './reader.js';
  *   map: string
  *   json: boolean
  *   checks: [{ key: string, value: null | bytes }]
- *   writes: [{ key: string, value: null | bytes, ttlMs: long, ephemeral: boolean }]
+ *   writes: [{ key: string, value: null | bytes, ttlMs: long, flags: a byte of `WriteFlag` }]
  *
  * If every check holds, it makes every write. With `json`, the order of an object's keys does not matter to a check.
  * Two more fields follow, unless both are 0 or empty:
@@ -20,10 +20,16 @@ import { Reader } from './reader.js';
  *   maxBytes: long
  *   revisions: [{ key: string, revision: long }]
  *
+ * A negative `maxBytes` is a percentage of the state's limit.
+ *
  * Any other command has the map's name, the byte `OPERATION` in place of `json`, and then one of `operations`.
  */
 
 const OPERATION = 2;
+const WriteFlag = { ephemeral: 1, pinned: 2 } as const;
+
+/** The order is the stored format. */
+export const PENALTIES = [undefined, 'restart', 'double'] as const;
 
 /** `maxBytes` and `ttlMs` are 0 where they do not apply. */
 const operations = {
@@ -33,6 +39,15 @@ const operations = {
   clear: { prefix: 'string', from: 'string', upTo: 'long' },
   /** Gives the present revision. */
   revision: {},
+  /** `penalty` is a place in `PENALTIES`. The result is a `WindowCount`, as JSON of `[count, ttl]`. */
+  incrementWindow: {
+    key: 'string',
+    delta: 'long',
+    ttlMs: 'long',
+    limit: 'double',
+    penalty: 'int',
+    maxBytes: 'long',
+  },
 } as const;
 const operationCodec = variantCodec(operations);
 
@@ -59,6 +74,7 @@ export interface Write<Bytes = Span> extends Check<Bytes> {
   /** 0 for no expiry. */
   readonly ttlMs: number;
   readonly ephemeral: boolean;
+  readonly pinned?: boolean;
 }
 
 export interface RevisionCheck<Bytes = Span> {
@@ -72,7 +88,7 @@ export interface Update {
   readonly json: boolean;
   readonly checks: readonly Check[];
   readonly writes: readonly Write[];
-  /** 0 for no bound. */
+  /** 0 for no bound, and negative for a percentage. */
   readonly maxBytes: number;
   readonly revisions: readonly RevisionCheck[];
 }
@@ -88,12 +104,19 @@ const readRevisionCheck = (reader: Reader): RevisionCheck => ({
 
 const readCheck = (reader: Reader): Check => ({ key: reader.span(), value: reader.nullableSpan() });
 
-const readWrite = (reader: Reader): Write => ({
-  key: reader.span(),
-  value: reader.nullableSpan(),
-  ttlMs: reader.number(),
-  ephemeral: reader.boolean(),
-});
+function readWrite(reader: Reader): Write {
+  const key = reader.span();
+  const value = reader.nullableSpan();
+  const ttlMs = reader.number();
+  const flags = reader.byte();
+  return {
+    key,
+    value,
+    ttlMs,
+    ephemeral: (flags & WriteFlag.ephemeral) !== 0,
+    pinned: (flags & WriteFlag.pinned) !== 0,
+  };
+}
 
 export function readCommand(bytes: Buffer, start: number, end: number): MapCommand {
   const reader = new Reader('A map got a command that it cannot read.', bytes, start, end);
@@ -103,7 +126,7 @@ export function readCommand(bytes: Buffer, start: number, end: number): MapComma
   const checks = reader.array(readCheck);
   const writes = reader.array(readWrite);
   const isShort = reader.isAtEnd;
-  const maxBytes = isShort ? 0 : reader.number();
+  const maxBytes = isShort ? 0 : reader.signedNumber();
   const revisions = isShort ? NONE : reader.array(readRevisionCheck);
   return reader.finish({ map, json: kind !== 0, checks, writes, maxBytes, revisions });
 }
@@ -139,7 +162,9 @@ export function encodeCommand(
   for (const check of checks) length += bytesOfCheck(check);
   for (const write of writes) length += bytesOfCheck(write) + bytesOfLength(write.ttlMs) + 1;
   const isShort = maxBytes === 0 && revisions.length === 0;
-  if (!isShort) length += bytesOfLength(maxBytes) + bytesAroundArray(revisions.length);
+  // A length is written doubled, and Avro writes -n as 2n - 1.
+  const bound = maxBytes < 0 ? -maxBytes - 0.5 : maxBytes;
+  if (!isShort) length += bytesOfLength(bound) + bytesAroundArray(revisions.length);
   for (const { key, revision } of revisions) length += bytesOfField(key) + bytesOfLength(revision);
 
   const bytes = Buffer.allocUnsafe(length);
@@ -151,11 +176,11 @@ export function encodeCommand(
   if (writes.length > 0) at = writeLength(writes.length, bytes, at);
   for (const write of writes) {
     at = writeLength(write.ttlMs, bytes, writeCheck(write, bytes, at));
-    bytes[at++] = Number(write.ephemeral);
+    bytes[at++] = (write.ephemeral ? WriteFlag.ephemeral : 0) | (write.pinned ? WriteFlag.pinned : 0);
   }
   bytes[at++] = 0;
   if (isShort) return bytes;
-  at = writeLength(maxBytes, bytes, at);
+  at = writeLength(bound, bytes, at);
   if (revisions.length > 0) at = writeLength(revisions.length, bytes, at);
   for (const { key, revision } of revisions) at = writeLength(revision, bytes, writeField(key, bytes, at));
   bytes[at] = 0;

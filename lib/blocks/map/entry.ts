@@ -3,10 +3,11 @@ import { Span } from '../store/span.js';
 
 /*
  * An entry is stored, in memory and in snapshots, as a header and then its value. The header is a byte of flags,
- * the entry's place in the order of creation (u48), and then a double for each flag that is set. All are little-endian.
+ * the entry's place in the order of creation (u48), and then a double for each flag that is set, except
+ * `pinned`. All are little-endian.
  */
 
-const Flag = { expires: 1, ephemeral: 2, revised: 4 } as const;
+const Flag = { expires: 1, ephemeral: 2, revised: 4, pinned: 8 } as const;
 const FIXED_BYTES = 7;
 const FIELD_BYTES = 8;
 
@@ -17,12 +18,14 @@ export const FIRST_REVISION = 1;
 export interface Lifetime {
   readonly expiresAt: number;
   readonly session: number;
+  /** It is never evicted. */
+  readonly pinned?: boolean | undefined;
 }
 
-export const PERMANENT: Lifetime = { expiresAt: 0, session: 0 };
+export const PERMANENT: Lifetime = { expiresAt: 0, session: 0, pinned: false };
 
-const flagsOf = ({ expiresAt, session }: Lifetime): number =>
-  (expiresAt ? Flag.expires : 0) | (session ? Flag.ephemeral : 0);
+const flagsOf = ({ expiresAt, session, pinned }: Lifetime): number =>
+  (expiresAt ? Flag.expires : 0) | (session ? Flag.ephemeral : 0) | (pinned ? Flag.pinned : 0);
 
 const lengthWith = (flags: number): number =>
   FIXED_BYTES + FIELD_BYTES * ((flags & 1) + ((flags >> 1) & 1) + ((flags >> 2) & 1));
@@ -32,7 +35,7 @@ const sessionAt = (flags: number): number => lengthWith(flags & Flag.expires);
 /** For an entry that has a revision. */
 export const headerBytes = (lifetime: Lifetime): number => lengthWith(flagsOf(lifetime) | Flag.revised);
 
-const headersByFlags = Array.from({ length: 8 }, (_, flags) =>
+const headersByFlags = Array.from({ length: 16 }, (_, flags) =>
   Span.of(Buffer.alloc(lengthWith(flags), flags)),
 );
 
@@ -62,8 +65,11 @@ export function lifetimeOf({ bytes, start }: Span): Lifetime {
   return {
     expiresAt: flags & Flag.expires ? bytes.readDoubleLE(start + FIXED_BYTES) : 0,
     session: flags & Flag.ephemeral ? bytes.readDoubleLE(start + sessionAt(flags)) : 0,
+    pinned: (flags & Flag.pinned) !== 0,
   };
 }
+
+export const isPinned = ({ bytes, start }: Span): boolean => ((bytes[start] as number) & Flag.pinned) !== 0;
 
 export const valueOf = (entry: Span): Span => entry.slice(lengthWith(entry.bytes[entry.start] as number));
 

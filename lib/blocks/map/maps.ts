@@ -152,13 +152,13 @@ export class Maps implements MapReader {
     const bytes =
       entryBytes(key.length, header.length + value.length) + indexBytes(map, key.length, lifetime);
     store.bytes += bytes;
-    this.heldBytes += bytes + (store.ages?.add(key, revisionOf(header)) ?? 0);
+    this.heldBytes += bytes + (store.ages?.add(key, header) ?? 0);
   }
 
   #unindex(map: string, store: MapStore, key: Span, entry: Span): void {
     const bytes = bytesOfStored(map, key, entry);
     store.bytes -= bytes;
-    this.heldBytes -= bytes + (store.ages?.remove(key, revisionOf(entry)) ?? 0);
+    this.heldBytes -= bytes + (store.ages?.remove(key, entry) ?? 0);
     this.lifetimes.remove(map, key, lifetimeOf(entry));
   }
 }

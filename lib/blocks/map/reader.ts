@@ -21,21 +21,23 @@ export class Reader {
 
   /** An `int` or a `long` that is not negative. */
   number(): number {
+    const number = this.signedNumber();
+    invariant(number >= 0, this.failure);
+    return number;
+  }
+
+  signedNumber(): number {
     let byte = this.byte();
-    invariant((byte & 1) === 0, this.failure);
+    const isNegative = (byte & 1) === 1;
     let number = (byte & 0x7f) >> 1;
     for (let scale = 0x40; byte > 0x7f; scale *= 0x80) number += ((byte = this.byte()) & 0x7f) * scale;
     invariant(number <= Number.MAX_SAFE_INTEGER, this.failure);
-    return number;
+    return isNegative ? -number - 1 : number;
   }
 
   byte(): number {
     invariant(this.at < this.end, this.failure);
     return this.bytes[this.at++] as number;
-  }
-
-  boolean(): boolean {
-    return this.byte() !== 0;
   }
 
   /** A `string` or `bytes`. */

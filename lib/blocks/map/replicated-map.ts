@@ -16,6 +16,7 @@ import type { CommandBytes } from '../../core/services/replication.js';
 import type { Result } from '../../core/machine.js';
 import { Span } from '../store/span.js';
 import {
+  boundOf,
   checkedKey,
   checkedRevision,
   countOf,
@@ -23,6 +24,7 @@ import {
   pairsOf,
   prefixOf,
   ttlOf,
+  windowOf,
   writeOf,
 } from './arguments.js';
 import type { StoredChange } from './change.js';
@@ -53,14 +55,17 @@ import type {
   MapUpdate,
   TouchOptions,
   WatchOptions,
+  WindowCount,
+  WindowOptions,
 } from './types.js';
 import { valuesOf, type Values } from './values.js';
 import { Watch } from './watch.js';
 
-const ENTRY_KEYS = ['ttl', 'ephemeral', ...COMMAND_KEYS];
+const ENTRY_KEYS = ['ttl', 'ephemeral', 'pinned', ...COMMAND_KEYS];
 const UPDATE_KEYS = ['expect', 'expectRevision', 'delete', 'set'];
 const LIST_KEYS = ['prefix', 'after', 'limit', ...READ_KEYS];
 const TTL_KEYS = ['ttl', ...COMMAND_KEYS];
+const WINDOW_KEYS = ['limit', 'penalty', ...TTL_KEYS];
 const CLEAR_KEYS = ['prefix', ...COMMAND_KEYS];
 const WATCH_KEYS = ['prefix', 'from', 'signal'];
 const DEFAULT_LIMIT = 1000;
@@ -68,6 +73,11 @@ const DEFAULT_LIMIT = 1000;
 const NONE: readonly never[] = [];
 const ignore = (): undefined => undefined;
 const succeeded = (result: Result): boolean => result !== CHECK_FAILED;
+
+function windowCountOf(result: Result): WindowCount {
+  const [count, ttl] = JSON.parse(result as string) as [number, number];
+  return { count, ttl };
+}
 
 /**
  * A map from strings to values that all members share. It emits `'change'` for each entry that changes in
@@ -79,7 +89,7 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
   readonly #block: BinaryHandle<MapMachine>;
   readonly #values: Values<V>;
   readonly #nameBytes: TextBytes;
-  /** 0 for no bound. */
+  /** As a command has it. */
   readonly #maxBytes: number;
 
   /** Handles of one name are the same map. A handle is cheap, and needs no closing. */
@@ -93,7 +103,7 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
     this.#block = blockAt(channel, maps, 'ReplicatedMap');
     checkName('The name of a map', name);
     checkKeys('ReplicatedMap', options, ['codec', 'maxBytes']);
-    this.#maxBytes = options.maxBytes === undefined ? 0 : countOf('maxBytes', options.maxBytes);
+    this.#maxBytes = boundOf(options.maxBytes);
     this.#values = valuesOf(options.codec);
     this.#nameBytes = new TextBytes(name);
   }
@@ -136,10 +146,7 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
   /** Adds to a JSON number, and resolves to the sum. No entry counts as 0. An entry that exists keeps its lifetime. */
   increment(key: string, delta = 1, options?: IncrementOptions): Promise<number> {
     const encode = (): Buffer => {
-      if (!this.#values.isJson)
-        refuseArgument(
-          'increment works on JSON numbers, and this map has a codec. Keep the numbers in a map with none.',
-        );
+      this.#checkIsJson('increment');
       if (!Number.isFinite(delta))
         refuseArgument(
           `increment takes a finite number and then its options, as in increment(key, 1, { ttl }), not ${describeValue(delta)}.`,
@@ -154,6 +161,27 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
       });
     };
     return this.#block.call('command', encode, Number, options, TTL_KEYS);
+  }
+
+  /**
+   * Counts in a fixed window, as a rate limiter does, and resolves to the count and the time that is left. Only a
+   * `delta` above 0 begins a window. A negative one gives counts back, down to 0, and a `delta` of 0 only reads.
+   */
+  incrementWindow(key: string, delta: number, options: WindowOptions): Promise<WindowCount> {
+    const encode = (): Buffer => {
+      this.#checkIsJson('incrementWindow');
+      const { ttlMs, limit, penalty } = windowOf(delta, options);
+      return encodeOperation(this.#nameBytes, {
+        type: 'incrementWindow',
+        key: checkedKey(key),
+        delta,
+        ttlMs,
+        limit,
+        penalty,
+        maxBytes: this.#maxBytes,
+      });
+    };
+    return this.#block.call('command', encode, windowCountOf, options, WINDOW_KEYS);
   }
 
   /** Gives an entry a new `ttl`, and resolves to whether there was one. Its revision stays, and there is no event. */
@@ -301,6 +329,13 @@ export class ReplicatedMap<V = unknown> extends SubscribingEmitter<{
       if (map === this.name)
         this.emit('change', { key, value: this.#decode(value), previous: this.#decode(previous) }, details);
     });
+  }
+
+  #checkIsJson(call: string): void {
+    if (!this.#values.isJson)
+      refuseArgument(
+        `${call} works on JSON numbers, and this map has a codec. Keep the numbers in a map with none.`,
+      );
   }
 
   #commandOf(update: MapUpdate<V>, options: EntryOptions | undefined): Buffer {

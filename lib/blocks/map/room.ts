@@ -10,9 +10,12 @@ import { BYTES_PER_STEP, ENTRIES_PER_STEP } from './step.js';
 /** A write that may bring its lifetime with it. */
 export type Put = Write & { readonly lifetime?: Lifetime };
 
-export const lifetimeFor = ({ ttlMs, ephemeral, lifetime }: Put, context: MachineContext): Lifetime =>
-  ttlMs || ephemeral
-    ? { expiresAt: ttlMs && context.expiryTime + ttlMs, session: ephemeral ? context.session : 0 }
+export const lifetimeFor = (
+  { ttlMs, ephemeral, pinned, lifetime }: Put,
+  context: MachineContext,
+): Lifetime =>
+  ttlMs || ephemeral || pinned
+    ? { expiresAt: ttlMs && context.expiryTime + ttlMs, session: ephemeral ? context.session : 0, pinned }
     : (lifetime ?? PERMANENT);
 
 const bytesOfPut = (map: string, put: Put, context: MachineContext): number =>
@@ -21,27 +24,35 @@ const bytesOfPut = (map: string, put: Put, context: MachineContext): number =>
 const NONE: readonly never[] = [];
 
 /** Without a look at what the writes replace. */
-function surelyFit(map: string, puts: readonly Put[], context: MachineContext): boolean {
+function surelyFit(map: string, puts: readonly Put[], room: number, context: MachineContext): boolean {
   let most = 0;
   for (const put of puts) if (put.value) most += bytesOfPut(map, put, context) + bytesOfAge(put.key);
-  return most === 0 || context.hasRoomFor(most + mostBytesOfMap(map));
+  return most === 0 || (most <= room && context.hasRoomFor(most + mostBytesOfMap(map)));
 }
 
+const allPinned = (map: string, maxBytes: number): QuorateError =>
+  new QuorateError(
+    'STATE_FULL',
+    `Map "${map}" has reached its maxBytes of ${maxBytes}, and its entries are pinned, so nothing was done. Delete some, let them expire, or raise maxBytes.`,
+  );
+
 /**
- * The keys to evict so that the writes fit, both in `maxBytes`, unless that is 0, and in the state. Throws if they
+ * The keys to evict so that the writes fit, both in a command's `bound`, unless that is 0, and in the state. Throws if they
  * cannot fit. It changes no entry.
  */
 export function roomFor(
   maps: Maps,
   map: string,
   puts: readonly Put[],
-  maxBytes: number,
+  bound: number,
   context: MachineContext,
 ): readonly Span[] {
-  if (maxBytes === 0 && surelyFit(map, puts, context)) return NONE;
+  const maxBytes = bound < 0 ? Math.ceil((context.stateLimit * -bound) / 100) : bound;
   if (maxBytes > 0) maps.indexAges(map);
   const store = maps.stores.get(map);
   const ages = store?.ages;
+  const room = maxBytes === 0 ? Infinity : maxBytes - (store?.bytes ?? 0) - (ages?.bytes ?? 0);
+  if (surelyFit(map, puts, room, context)) return NONE;
   const ageBytes = (key: Span): number => ages?.bytesOf(key) ?? (maxBytes > 0 ? bytesOfAge(key) : 0);
 
   const lastPuts = new Map(puts.map((put) => [put.key.toString(), put]));
@@ -83,6 +94,7 @@ export function roomFor(
       freed += bytesOfStored(map, key, store.get(key)) + bytesOfAge(key);
       if (isEnough()) return evicted;
     }
+    if (freed < least && ages.isWhole) throw allPinned(map, maxBytes);
   }
   if (!fitsState(freed)) throw stateFull();
   return evicted;

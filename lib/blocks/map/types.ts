@@ -15,8 +15,11 @@ export interface MapChange<V> {
 export interface MapOptions<V> {
   /** How values are stored. The default is JSON. */
   readonly codec?: ValueCodec<V>;
-  /** The memory that the map's entries may take. A write through this handle evicts the least recently written to fit. */
-  readonly maxBytes?: number | undefined;
+  /**
+   * The memory that the map's entries may take: bytes, or a whole percentage of the state's limit, such as `'25%'`. A
+   * write through this handle evicts the least recently written to fit.
+   */
+  readonly maxBytes?: number | `${number}%` | undefined;
 }
 
 /** How long the entries of one write last. A later write to the key replaces this too. */
@@ -25,6 +28,8 @@ export interface EntryOptions extends CommandOptions {
   readonly ttl?: number | undefined;
   /** The entry ends with this channel's session: when it closes, or has been unreachable for `session_timeout`. */
   readonly ephemeral?: boolean | undefined;
+  /** A map with `maxBytes` never evicts the entry. It still expires. */
+  readonly pinned?: boolean | undefined;
 }
 
 /** Pairs of key and value, such as a `Map` or what `Object.entries` gives. */
@@ -98,6 +103,27 @@ export interface MapWatch<V> extends AsyncIterableIterator<MapEvent<V>, undefine
 export interface IncrementOptions extends CommandOptions {
   /** In milliseconds. It applies only if this call creates the entry. */
   readonly ttl?: number | undefined;
+}
+
+/** The options of `incrementWindow`. */
+export interface WindowOptions extends CommandOptions {
+  /** The length of a window that this call begins, in milliseconds. */
+  readonly ttl: number;
+  /** The highest count that brings no `penalty`. */
+  readonly limit?: number | undefined;
+  /**
+   * What an increment to above `limit` does to the window. With `'restart'` it ends `ttl` from now. `'double'` does the
+   * same at the first count above the limit, and doubles that time with each further count.
+   */
+  readonly penalty?: 'restart' | 'double' | undefined;
+}
+
+/** What `incrementWindow` resolves to. */
+export interface WindowCount {
+  /** The count, with this call's increment. */
+  readonly count: number;
+  /** The milliseconds until the window ends. 0 if there is none. */
+  readonly ttl: number;
 }
 
 /** The options of `touch`. */

@@ -3,8 +3,16 @@ import { QuorateError } from '../../core/errors.js';
 import type { MachineContext, Result } from '../../core/machine.js';
 import { describeValue } from '../../core/names.js';
 import { Span } from '../store/span.js';
+import { MAX_TTL_MS } from './arguments.js';
 import { changeOf } from './change.js';
-import { CHECK_FAILED, type ClearStep, type MapCommand, type Operation, type Update } from './command.js';
+import {
+  CHECK_FAILED,
+  PENALTIES,
+  type ClearStep,
+  type MapCommand,
+  type Operation,
+  type Update,
+} from './command.js';
 import { lifetimeOf, PERMANENT, revisionOf, valueOf, type Lifetime } from './entry.js';
 import { ALL_MAPS } from './history.js';
 import type { EntryId } from './index-key.js';
@@ -38,6 +46,27 @@ function numberIn(map: string, key: string, value: Span): number {
   );
 }
 
+function sumOf(map: string, { key, delta }: { key: string; delta: number }, entry: Span | undefined): number {
+  const sum = (entry ? numberIn(map, key, valueOf(entry)) : 0) + delta;
+  if (Math.abs(sum) <= Number.MAX_SAFE_INTEGER) return sum;
+  throw new QuorateError(
+    'OUT_OF_RANGE',
+    `The entry ${describeValue(key)} of map "${map}" would leave the range of safe integers. It is unchanged.`,
+  );
+}
+
+const expiring = ({ session, pinned }: Lifetime, ttlMs: number, context: MachineContext): Lifetime => ({
+  expiresAt: ttlMs && context.expiryTime + ttlMs,
+  session,
+  pinned,
+});
+
+/** An entry that is due is deleted first, so that listeners and watches see it end. */
+function putsOfNumber(key: Span, number: number, lifetime: Lifetime, replacesDue: boolean): Put[] {
+  const put = { key, value: Span.of(JSON.stringify(number)), ttlMs: 0, ephemeral: false, lifetime };
+  return replacesDue ? [{ ...put, value: undefined }, put] : [put];
+}
+
 /** Applies commands to the maps, and tells listeners and watches. A command that throws has changed no entry. */
 export class Writer {
   constructor(private readonly maps: Maps) {}
@@ -49,6 +78,8 @@ export class Writer {
     switch (operation.type) {
       case 'increment':
         return this.#increment(map, operation, context);
+      case 'incrementWindow':
+        return JSON.stringify(this.#incrementWindow(map, operation, context));
       case 'touch':
         return this.#touch(map, operation, context);
       case 'clear':
@@ -90,26 +121,32 @@ export class Writer {
     const key = Span.of(operation.key);
     const stored = this.maps.get(map, key);
     const entry = stored && !isDue(stored, context) ? stored : undefined;
-    const sum = (entry ? numberIn(map, operation.key, valueOf(entry)) : 0) + operation.delta;
-    if (!(Math.abs(sum) <= Number.MAX_SAFE_INTEGER))
-      throw new QuorateError(
-        'OUT_OF_RANGE',
-        `The entry ${describeValue(operation.key)} of map "${map}" would leave the range of safe integers. It is unchanged.`,
-      );
-    const put: Put = {
-      key,
-      value: Span.of(JSON.stringify(sum)),
-      ttlMs: entry ? 0 : operation.ttlMs,
-      ephemeral: false,
-      lifetime: entry ? lifetimeOf(entry) : PERMANENT,
-    };
-    this.#putAll(
-      map,
-      stored && !entry ? [{ ...put, value: undefined }, put] : [put],
-      operation.maxBytes,
-      context,
-    );
+    const sum = sumOf(map, operation, entry);
+    const lifetime = entry ? lifetimeOf(entry) : expiring(PERMANENT, operation.ttlMs, context);
+    this.#putAll(map, putsOfNumber(key, sum, lifetime, stored !== entry), operation.maxBytes, context);
     return sum;
+  }
+
+  #incrementWindow(
+    map: string,
+    operation: OperationOf<'incrementWindow'>,
+    context: MachineContext,
+  ): [count: number, ttl: number] {
+    const { delta, limit, ttlMs } = operation;
+    const key = Span.of(operation.key);
+    const stored = this.maps.get(map, key);
+    const entry = stored && !isDue(stored, context) ? stored : undefined;
+    if (!entry && delta <= 0) return [0, 0];
+    const count = Math.max(0, sumOf(map, operation, entry));
+    const penalty = delta > 0 && count > limit ? PENALTIES[operation.penalty] : undefined;
+    const factor = penalty === 'double' ? 2 ** Math.ceil(count - limit - 1) : 1;
+    let lifetime = entry ? lifetimeOf(entry) : PERMANENT;
+    if (delta !== 0) {
+      if (penalty || !lifetime.expiresAt)
+        lifetime = expiring(lifetime, Math.min(ttlMs * factor, MAX_TTL_MS), context);
+      this.#putAll(map, putsOfNumber(key, count, lifetime, stored !== entry), operation.maxBytes, context);
+    }
+    return [count, lifetime.expiresAt && lifetime.expiresAt - context.expiryTime];
   }
 
   #touch(map: string, operation: OperationOf<'touch'>, context: MachineContext): boolean {
@@ -117,7 +154,7 @@ export class Writer {
     const entry = this.maps.get(map, key);
     if (!entry) return false;
     if (isDue(entry, context)) return !this.#delete(map, key, context);
-    const lifetime = { ...lifetimeOf(entry), expiresAt: context.expiryTime + operation.ttlMs };
+    const lifetime = expiring(lifetimeOf(entry), operation.ttlMs, context);
     const put = { key, value: valueOf(entry), ttlMs: 0, ephemeral: false, lifetime };
     this.#makeRoom(map, [put], operation.maxBytes, context);
     this.maps.renew(map, key, lifetime);
@@ -144,7 +181,7 @@ export class Writer {
       const { key, value } = put;
       if (
         value
-          ? this.#set(map, key, value, lifetimeFor(put, context), maxBytes > 0, context)
+          ? this.#set(map, key, value, lifetimeFor(put, context), maxBytes !== 0, context)
           : this.#delete(map, key, context)
       )
         existed++;

@@ -51,11 +51,12 @@ export class CommandRunner {
     private readonly guard: ReplayGuard,
     private readonly state: () => State,
   ) {
-    this.context = new EntryContext(host, (bytes) => {
+    const mayGrowBy = (bytes: number): boolean => {
       const hasRoom = hasRoomFor(state(), bytes);
       if (!hasRoom) this.refusals++;
       return hasRoom;
-    });
+    };
+    this.context = new EntryContext(host, mayGrowBy, () => state().limits.least.bytes);
   }
 
   run(hosted: HostedMachine, cursor: BatchReader): Outcome {

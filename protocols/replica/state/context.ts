@@ -24,6 +24,7 @@ export class EntryContext implements MachineContext {
   constructor(
     private readonly host: Pick<ReplicationHost, 'event' | 'hasListeners' | 'notified'>,
     private readonly mayGrowBy: (bytes: number) => boolean,
+    private readonly limit: () => number,
   ) {}
 
   get position(): MachineContext['position'] {
@@ -32,6 +33,10 @@ export class EntryContext implements MachineContext {
 
   get hasListeners(): boolean {
     return this.host.hasListeners((this.#hosted as HostedMachine).name);
+  }
+
+  get stateLimit(): number {
+    return this.limit();
   }
 
   hasRoomFor(bytes: number): boolean {
