@@ -15,12 +15,13 @@ class Replica {
     this.context.hasRoomFor = (bytes) => machine.heldBytes + bytes <= this.context.limit;
   }
 
-  write(map, pairs, { ttlMs = 0, maxBytes = 0 } = {}) {
+  write(map, pairs, { ttlMs = 0, maxBytes = 0, pinned = false } = {}) {
     const writes = pairs.map(([key, value]) => ({
       key: Buffer.from(key),
       value: value === null ? undefined : Buffer.from(value),
       ttlMs,
       ephemeral: false,
+      pinned,
     }));
     return this.machine.apply(encodeCommand(Buffer.from(map), false, [], writes, maxBytes), this.context);
   }
@@ -252,6 +253,16 @@ describe('A bounded map', () => {
     assert.equal(replica.keys('m').length, 4);
   });
 
+  it('still spares its pinned entries after a snapshot', () => {
+    const replica = new Replica();
+    const write = (to, key, pinned) => to.write('m', [[key, 'v'.repeat(1000)]], { maxBytes: 4000, pinned });
+    write(replica, 'a', true);
+    write(replica, 'b', false);
+    const copy = replica.copy();
+    for (const to of [replica, copy]) for (const key of 'cde') write(to, key, false);
+    assert.deepEqual([copy.keys('m'), copy.machine.heldBytes], [[...'ade'], replica.machine.heldBytes]);
+  });
+
   it('shrinks in steps to a bound that it gets late, also across snapshots', () => {
     const replicas = [new Replica(), new Replica()];
     // The oldest entries have the highest keys.
@@ -281,5 +292,14 @@ describe('An entry that is due but not yet swept', () => {
     assert.equal(replica.operate('m', { type: 'increment', key: '100000', delta: 1 }), 1);
     assert.equal(replica.operate('m', { type: 'touch', key: '100001', ttlMs: 5 }), false);
     assert.deepEqual([replica.keys('m'), replica.machine.dueAt()], [['100000'], Infinity]);
+  });
+
+  it('ends its window for incrementWindow', () => {
+    const replica = new Replica();
+    const add = (delta) =>
+      replica.operate('m', { type: 'incrementWindow', key: 'k', delta, ttlMs: 5, limit: 0, penalty: 0 });
+    add(7);
+    replica.context.expiryTime += 5;
+    assert.deepEqual([0, -1, 1].map(add), ['[0,0]', '[0,0]', '[1,5]']);
   });
 });

@@ -286,6 +286,46 @@ describe('The calls of a map', () => {
   );
 
   it(
+    'count in a window, which only a positive delta begins',
+    alone(async (map, sim) => {
+      const add = (delta) => map.incrementWindow('user', delta, { ttl: 1000 });
+      const none = { count: 0, ttl: 0 };
+      expect([await add(0), await add(-1), await map.size()]).to.eql([none, none, 0]);
+      expect(await add(2)).to.eql({ count: 2, ttl: 1000 });
+      await sim.sleep(400);
+      const { revision } = await map.getEntry('user');
+      expect((await add(0)).ttl).to.be.closeTo(600, 20);
+      expect((await map.getEntry('user')).revision).to.equal(revision);
+      const windows = await Promise.all([1, -5, 1].map(add));
+      expect(windows.map(({ count }) => count)).to.eql([3, 0, 1]);
+      for (const { ttl } of windows) expect(ttl).to.be.closeTo(600, 20);
+      await sim.sleep(700);
+      expect([await map.size(), await add(1)]).to.eql([0, { count: 1, ttl: 1000 }]);
+      await map.set('user', 7);
+      expect(await add(1)).to.eql({ count: 8, ttl: 1000 });
+    }),
+  );
+
+  it(
+    'restart or double a window above its limit, up to the longest ttl',
+    alone(async (map, sim) => {
+      const add = async (penalty, delta = 1) =>
+        (await map.incrementWindow(penalty, delta, { ttl: 1000, limit: 2, penalty })).ttl;
+      for (const [penalty, ttls] of [
+        ['restart', [1000, 900, 1000, 1000, 1000]],
+        ['double', [1000, 900, 1000, 2000, 4000]],
+      ]) {
+        for (const ttl of ttls) {
+          expect(await add(penalty)).to.be.closeTo(ttl, 20);
+          await sim.sleep(100);
+        }
+        expect(await add(penalty, -1)).to.be.closeTo(ttls.at(-1) - 100, 20);
+      }
+      expect(await add('double', 5000)).to.equal(2 ** 42);
+    }),
+  );
+
+  it(
     'renew a ttl, with no event and no new revision',
     alone(async (map, sim) => {
       await map.set('k', 'v'.repeat(5000), { ttl: 100, ephemeral: true });
@@ -326,10 +366,54 @@ describe('The calls of a map', () => {
   );
 
   it(
+    "keep to a share of the state's limit, also from a client",
+    simulated(
+      async (sim) => {
+        const channels = await start(sim, 'AB', { max_state_size: 1e6 });
+        const client = await clientOf(sim, channels);
+        for (const percent of [80, 64, 10]) {
+          const cache = new ReplicatedMap(client, 'cache', { maxBytes: `${percent}%` });
+          await Promise.all(Array.from({ length: 100 }, (_, n) => cache.set(`${n}`, 'v'.repeat(10_000))));
+          for (const channel of channels) {
+            expect(await new ReplicatedMap(channel, 'cache').has('99')).to.equal(true);
+            expect(channel.status().stateBytes).to.be.closeTo(percent * 1e4, 12_000);
+          }
+        }
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it(
+    'never evict a pinned entry, and refuse growth once only those are left',
+    alone(async (_map, sim, channel) => {
+      const map = new ReplicatedMap(channel, 'm', { maxBytes: 4000 });
+      const set = (key, options) => map.set(key, 'v'.repeat(1000), options);
+      const keys = async () => (await map.list()).entries.map(({ key }) => key).join('');
+      await set('a', { pinned: true });
+      await map.touch('a', { ttl: 1000 });
+      for (const key of 'bcde') await set(key);
+      expect(await keys()).to.equal('ade');
+      for (const key of 'fgg') await set(key, { pinned: true });
+      expect(await rejection(set('h'))).to.include({ code: 'STATE_FULL' });
+      expect(await keys()).to.equal('afg');
+      await sim.sleep(1100);
+      for (const key of 'fhi') await set(key);
+      expect(await keys()).to.equal('ghi');
+    }),
+  );
+
+  it(
     'refuse bad arguments, and name the cure',
     alone(async (map, _sim, channel) => {
       await map.set('text', '1');
       for (const [call, message] of [
+        [() => map.incrementWindow('n', 1), 'needs a ttl'],
+        [() => map.incrementWindow('n', 0.5, { ttl: 5 }), 'a whole number'],
+        [() => map.incrementWindow('n', 1, { ttl: 5, penalty: 'ban' }), "'restart' or 'double'"],
+        [() => map.incrementWindow('n', 1, { ttl: 5, penalty: 'double' }), '"limit"'],
+        [() => map.set('n', 1, { pinned: 1 }), '"pinned"'],
+        [async () => new ReplicatedMap(channel, 'm', { maxBytes: '0.5%' }), 'whole percentage'],
         [() => map.increment('text'), 'is not a number'],
         [() => map.increment('n', { ttl: 5 }), 'increment(key, 1, { ttl })'],
         [() => new ReplicatedMap(channel, 'm', { codec: cbor() }).increment('n'), 'has a codec'],

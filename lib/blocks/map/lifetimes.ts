@@ -14,6 +14,13 @@ function entryIdsIn(index: ByteStore, from: number, to: number, limit: number): 
   return ids;
 }
 
+/** 0 stands for no place in the index. */
+function move(index: ByteStore, map: string, key: Span, from: number, to: number): void {
+  if (from === to) return;
+  if (from) index.delete(indexKeyOf(from, map, key));
+  if (to) index.set(indexKeyOf(to, map, key));
+}
+
 /** What the indexes take for one entry. */
 export function indexBytes(map: string, keyBytes: number, { expiresAt, session }: Lifetime): number {
   const indexes = Number(expiresAt !== 0) + Number(session !== 0);
@@ -41,17 +48,12 @@ export class Lifetimes {
     return entryIdsIn(this.#byExpiry, 0, time, limit);
   }
 
-  add(map: string, key: Span, { expiresAt, session }: Lifetime): void {
-    if (session) this.#bySession.set(indexKeyOf(session, map, key));
-    if (!expiresAt) return;
-    this.#byExpiry.set(indexKeyOf(expiresAt, map, key));
-    if (this.#dueAt !== undefined) this.#dueAt = Math.min(this.#dueAt, expiresAt);
-  }
-
-  remove(map: string, key: Span, { expiresAt, session }: Lifetime): void {
-    if (session) this.#bySession.delete(indexKeyOf(session, map, key));
-    if (!expiresAt) return;
-    this.#byExpiry.delete(indexKeyOf(expiresAt, map, key));
-    if (expiresAt === this.#dueAt) this.#dueAt = undefined;
+  /** An entry that does not exist counts as permanent. A count keeps its lifetime, and so costs nothing here. */
+  change(map: string, key: Span, from: Lifetime, to: Lifetime): void {
+    move(this.#bySession, map, key, from.session, to.session);
+    if (from.expiresAt === to.expiresAt) return;
+    move(this.#byExpiry, map, key, from.expiresAt, to.expiresAt);
+    if (from.expiresAt === this.#dueAt) this.#dueAt = undefined;
+    if (to.expiresAt && this.#dueAt !== undefined) this.#dueAt = Math.min(this.#dueAt, to.expiresAt);
   }
 }

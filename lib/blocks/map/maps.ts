@@ -4,7 +4,16 @@ import { CapturableStore } from '../store/capturable-store.js';
 import { stringBytes } from '../store/heap-bytes.js';
 import { Span } from '../store/span.js';
 import { Ages, AGES_BYTES } from './ages.js';
-import { createdOf, headerBytes, headerOf, lifetimeOf, revisionOf, valueOf, type Lifetime } from './entry.js';
+import {
+  createdOf,
+  headerBytes,
+  headerOf,
+  lifetimeOf,
+  PERMANENT,
+  revisionOf,
+  valueOf,
+  type Lifetime,
+} from './entry.js';
 import { History } from './history.js';
 import { indexBytes, Lifetimes } from './lifetimes.js';
 
@@ -93,7 +102,8 @@ export class Maps implements MapReader {
     if (!store || !place?.value) return false;
     this.stores.willChange(map, store);
     this.history.record(map, key, undefined, valueOf(place.value));
-    this.#unindex(map, store, key, place.value);
+    this.lifetimes.change(map, key, lifetimeOf(place.value), PERMANENT);
+    this.#subtract(map, store, key, place.value);
     store.remove(place);
     if (store.size > 0) return true;
     this.stores.delete(map);
@@ -146,19 +156,18 @@ export class Maps implements MapReader {
 
   #put(map: string, store: MapStore, place: Place, header: Span, value: Span, lifetime: Lifetime): void {
     const { key } = place;
-    if (place.value) this.#unindex(map, store, key, place.value);
+    this.lifetimes.change(map, key, place.value ? lifetimeOf(place.value) : PERMANENT, lifetime);
+    if (place.value) this.#subtract(map, store, key, place.value);
     store.put(place, header, value);
-    this.lifetimes.add(map, key, lifetime);
     const bytes =
       entryBytes(key.length, header.length + value.length) + indexBytes(map, key.length, lifetime);
     store.bytes += bytes;
     this.heldBytes += bytes + (store.ages?.add(key, header) ?? 0);
   }
 
-  #unindex(map: string, store: MapStore, key: Span, entry: Span): void {
+  #subtract(map: string, store: MapStore, key: Span, entry: Span): void {
     const bytes = bytesOfStored(map, key, entry);
     store.bytes -= bytes;
     this.heldBytes -= bytes + (store.ages?.remove(key, entry) ?? 0);
-    this.lifetimes.remove(map, key, lifetimeOf(entry));
   }
 }

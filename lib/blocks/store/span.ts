@@ -3,6 +3,8 @@ import { NO_BYTES } from '../../core/message.js';
 
 /** A native call costs more than a loop takes on this many bytes. */
 const SHORT_BYTES = 32;
+/** The same for a copy, for which Node first makes a view of the bytes. */
+const SHORT_COPY_BYTES = 96;
 const MAX_LENGTH = 2 ** 30 - 1;
 const SIGN_BIT = 1 << 31;
 
@@ -85,7 +87,7 @@ export class Span {
   /** Returns where the copy ends. */
   copyTo(target: Buffer, at: number): number {
     const { bytes, start, end } = this;
-    if (end - start > SHORT_BYTES) return at + bytes.copy(target, at, start, end);
+    if (end - start > SHORT_COPY_BYTES) return at + bytes.copy(target, at, start, end);
     for (let from = start; from < end; from++) target[at++] = bytes[from] as number;
     return at;
   }
