@@ -1,4 +1,5 @@
 import type { EventEmitter } from 'node:events';
+import type { ServerResponse } from 'node:http';
 import { messageOf } from '../core/errors.js';
 import type { BlockHost } from '../machines/block.js';
 import type { StoreOptions } from './stores/options.js';
@@ -37,6 +38,18 @@ function report<T>(promise: Promise<T>, callback: SessionCallback<T> = warn): Pr
 }
 
 /**
+ * express-session sends all but the last byte of a response while it saves. A browser follows a redirect at once, and
+ * could ask another worker before a majority has the session. So the response stays corked until then.
+ */
+function holdingResponse(session: object, saved: Promise<void>): Promise<void> {
+  const response = (session as { req?: { res?: Partial<ServerResponse> } } | undefined)?.req?.res;
+  if (!response?.cork || response.writableEnded) return saved;
+  response.cork();
+  // Ending a response uncorks it, and its socket may then serve the next.
+  return saved.finally(() => response.writableEnded || response.uncork?.());
+}
+
+/**
  * A store for express-session and @fastify/session: `session({ store: new SessionStore(channel) })`. Each method takes a
  * callback, and also returns a promise. When the store is full, it evicts only sessions that hold no data.
  */
@@ -56,7 +69,7 @@ export class SessionStore extends Store {
 
   /** Saves a session until its cookie expires. If that time has passed, it destroys the session. */
   set(id: string, session: object, callback?: SessionCallback): Promise<void> {
-    return report(this.#sessions.set(id, session), callback);
+    return report(holdingResponse(session, this.#sessions.set(id, session)), callback);
   }
 
   /** Saves a session of @fastify/session. It fails with the code `ENOENT` if that has been destroyed or regenerated. */

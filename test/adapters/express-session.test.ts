@@ -1,5 +1,6 @@
 import { execFile } from 'node:child_process';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import fastifyCookie from '@fastify/cookie';
 import fastifySession from '@fastify/session';
@@ -222,6 +223,21 @@ describe('SessionStore in an application', () => {
       expect((await visit(`${url}/user`, cookie)).status).to.equal(500);
     });
   }
+
+  it('sends no redirect before the session is saved, since a browser follows it at once', async () => {
+    let isSaved = false;
+    const slowly = (handle) => ({
+      call: (...args) =>
+        sleep(50)
+          .then(() => handle.call(...args))
+          .finally(() => (isSaved = true)),
+    });
+    const store = new SessionStore({ block: (definition) => slowly(world.channel.block(definition)) });
+    const app = express().use(session({ store, secret, resave: false, saveUninitialized: true }));
+    app.get('/', (_request, response) => response.redirect('/next'));
+    const response = await fetch(await world.serve(app), { redirect: 'manual' });
+    expect([isSaved, await response.text()]).to.eql([true, 'Found. Redirecting to /next']);
+  });
 
   it('warns of a failure that has no callback, and does not end the process', async () => {
     const store = new SessionStore(world.channel);
