@@ -3,7 +3,7 @@ import { createCache } from 'cache-manager';
 import { Keyv } from 'keyv';
 import { Keyv as Keyv6 } from 'keyv6';
 import { KeyvStore } from '../../lib/adapters/keyv.js';
-import { ReplicatedMap } from '../../lib/index.js';
+import { QuorateError, ReplicatedMap } from '../../lib/index.js';
 import { clientOf } from '../support/clients.js';
 import { recorded, rejection, simulated } from '../support/sim.js';
 import { alone, failsWithoutMajority, ODD_KEYS } from '../support/stores.js';
@@ -215,6 +215,19 @@ describe('KeyvStore', () => {
       await new Keyv(new KeyvStore(others[0], { timeout: 30_000 })).set('k', 'new');
       expect([await keyv.get('k'), await local.get('k')]).to.eql([undefined, 'old']);
       expect(errors.map(({ code }) => code)).to.eql(['TIMEOUT']);
+    }),
+  );
+
+  it(
+    'reads again if a write has overtaken its read',
+    alone(async (channel) => {
+      await new KeyvStore(channel).set('k', 'v');
+      const failures = [new QuorateError('READ_OVERTAKEN', 'Read again.')];
+      const block = (definition) => ({
+        call: (...args) =>
+          failures.length > 0 ? Promise.reject(failures.pop()) : channel.block(definition).call(...args),
+      });
+      expect([await new KeyvStore({ block }).get('k'), failures]).to.eql(['v', []]);
     }),
   );
 

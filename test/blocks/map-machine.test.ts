@@ -74,6 +74,13 @@ function randomUpdate(random, keys) {
 }
 
 describe('A command to a map', () => {
+  it('carries a bound in bytes or as a percentage', () => {
+    for (const maxBytes of [1, 64, 2 ** 40, -1, -63, -64, -65, -100]) {
+      const bytes = encodeCommand(Buffer.from('m'), true, [], [], maxBytes);
+      assert.equal(readCommand(bytes, 0, bytes.length).maxBytes, maxBytes);
+    }
+  });
+
   it(
     'is written and read as Avro has it',
     seeded(3, (random) => {
@@ -82,7 +89,7 @@ describe('A command to a map', () => {
       const some = (make) => Array.from({ length: random.pick([0, 1, 2, 64]) }, make);
       const check = () => ({ key: text(), value: random.chance(0.3) ? undefined : text() });
       const ttlMs = () => random.pick([0, 63, 64, 2 ** 30, 2 ** 31, 2 ** 32 + 1, 2 ** 42]);
-      const write = () => ({ ...check(), ttlMs: ttlMs(), ephemeral: random.chance(0.5) });
+      const write = () => ({ ...check(), ttlMs: ttlMs(), ephemeral: random.chance(0.5), pinned: false });
       const converted = (items, keyOf, valueOf, none) =>
         items.map((item) => ({
           ...item,
