@@ -16,9 +16,10 @@ import * as increments from './suites/increments.js';
 import * as messages from './suites/messages.js';
 import * as messagingInterfaces from './suites/messaging-interfaces.js';
 import * as replicated from './suites/replicated.js';
+import * as stores from './suites/stores.js';
 import * as zookeeper from './suites/zookeeper.js';
 
-export const SUITES = [messages, increments, zookeeper, failover, http, clients, bullmq];
+export const SUITES = [messages, increments, zookeeper, failover, http, clients, stores, bullmq];
 
 /** These run only under --growth. */
 export const GROWTH_SUITES = [growth];
