@@ -15,9 +15,10 @@ import * as increments from './suites/increments.js';
 import * as messages from './suites/messages.js';
 import * as messagingInterfaces from './suites/messaging-interfaces.js';
 import * as replicated from './suites/replicated.js';
+import * as socketIo from './suites/socket-io.js';
 import * as zookeeper from './suites/zookeeper.js';
 
-export const SUITES = [messages, increments, zookeeper, failover, http, clients];
+export const SUITES = [messages, increments, zookeeper, failover, http, clients, socketIo];
 
 /** These run only under --growth. */
 export const GROWTH_SUITES = [growth];
