@@ -2,6 +2,7 @@ import type { Namespace, Socket } from 'socket.io';
 import { Adapter, type BroadcastOptions, type Room, type Session, type SocketId } from 'socket.io-adapter';
 import type { QuorateError } from '../../core/errors.js';
 import type { Bus, Endpoint } from './bus.js';
+import { corkFlushes } from './corking.js';
 import { EVENT, hostAdapter, hostSocket, type Packet } from './protocol/host.js';
 import { audienceOf, optionsOf, type Broadcast, type Command, type Query } from './protocol/messages.js';
 import { SocketRecovery } from './socket-recovery.js';
@@ -63,6 +64,8 @@ export class QuorateAdapter extends Adapter implements Endpoint {
   }
 
   override addAll(id: SocketId, rooms: Set<Room>): void {
+    const socket = this.nsp.sockets.get(id);
+    if (socket) corkFlushes(socket);
     this.#recovery?.roomsChanged(id);
     void super.addAll(id, rooms);
   }
