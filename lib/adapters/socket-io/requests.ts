@@ -40,7 +40,7 @@ export class PendingRequest {
     for (const { id, name } of members) this.#awaited.set(id, { name, total: undefined, received: 0 });
     // After a stall of the event loop, timers run before the answers that came meanwhile are read.
     const expire = (): unknown => setImmediate(() => this.fail(this.#timeoutError()));
-    this.#timer = setTimeout(expire, Math.min(timeoutMs, MAX_TIMER_MS));
+    this.#timer = setTimeout(expire, Math.min(timeoutMs, MAX_TIMER_MS)).unref();
   }
 
   add(from: string, { total, values, error }: Answer): void {
