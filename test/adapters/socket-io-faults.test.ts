@@ -23,6 +23,16 @@ async function clientAt(io) {
   return { client, socket };
 }
 
+const MEBIBYTE = Buffer.alloc(2 ** 20);
+
+/** Fills the channel's window and allowance. The result withdraws the sends, to spare the test their delivery. */
+function occupy(channel, mebibytes) {
+  const sends = new AbortController();
+  for (let count = 0; count < mebibytes; count++)
+    channel.send(MEBIBYTE, { signal: sends.signal }).catch(() => undefined);
+  return () => sends.abort();
+}
+
 async function joinAsD(sim, channels) {
   const hosts = channels.map((channel) => `127.0.0.1:${channel.status().self.address.port}`);
   return join(sim, 'tcp', 'D', { properties: { hosts } });
@@ -174,14 +184,10 @@ describe('the Socket.IO adapter, when members fail', () => {
         const ios = channels.map((channel) => simulatedServer(channel));
         const { client } = await clientAt(ios[1]);
         await sim.sleep(SETTLE_MS);
-        const block = Buffer.alloc(2 ** 20);
         const warnings = await warningsDuring(async () => {
-          // These fill the channel's allowance, and are withdrawn to spare the test their delivery.
-          const filling = new AbortController();
-          for (let count = 0; count < 200; count++)
-            channels[0].send(block, { signal: filling.signal }).catch(() => undefined);
-          for (let count = 0; count < 3; count++) ios[0].emit('value', block);
-          filling.abort();
+          const withdraw = occupy(channels[0], 200);
+          for (let count = 0; count < 3; count++) ios[0].emit('value', MEBIBYTE);
+          withdraw();
           await sim.sleep(SETTLE_MS);
         });
         expect(warnings.map(({ code }) => code)).to.eql(['OVERLOADED']);
@@ -189,6 +195,30 @@ describe('the Socket.IO adapter, when members fail', () => {
         await sim.until(() => !client.isConnected);
         await client.connect(ios[0]);
         expect([client.recovered, client.values]).to.eql([false, []]);
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it(
+    'delivers in order a burst of more emits than the channel has room for as single sends',
+    simulated(
+      async (sim) => {
+        const channels = await sim.cluster('tcp', ['A', 'B']);
+        const ios = channels.map((channel) =>
+          simulatedServer(channel, { connectionStateRecovery: undefined }),
+        );
+        const { client } = await clientAt(ios[1]);
+        const expected = [];
+        const warnings = await warningsDuring(async () => {
+          // This leaves room for fewer than 15,000 small sends.
+          const withdraw = occupy(channels[0], 126);
+          for (let count = 0; count < 20_000; count++) ios[0].emit('value', (expected[count] = count));
+          withdraw();
+          await ios[0].fetchSockets();
+        });
+        expect(warnings).to.eql([]);
+        expect(client.values).to.eql(expected);
       },
       { runs: 1 },
     ),

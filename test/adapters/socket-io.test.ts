@@ -6,6 +6,7 @@ import { Server } from 'socket.io';
 import { io as connectClient } from 'socket.io-client';
 import { createAdapter } from '../../lib/adapters/socket-io/index.js';
 import { decode, encode } from '../../lib/adapters/socket-io/protocol/codec.js';
+import { PendingRequest } from '../../lib/adapters/socket-io/requests.js';
 import { Channel, Client } from '../../lib/index.js';
 import { addressesOf } from '../support/clients.js';
 import { eventually, freePortRange } from '../support/processes.js';
@@ -215,6 +216,16 @@ describe('the Socket.IO adapter', () => {
     expect(code).to.equal('NO_REPLY');
     expect(cause.message).to.include(channels[1].name).and.include('requestsTimeout');
     expect(io.sockets.adapter.requests.size).to.equal(0);
+  });
+
+  it('takes an answer that was waiting while its own event loop was blocked past the timeout', async () => {
+    const { self } = channels[1].status();
+    const error = await new Promise((end) => {
+      const request = new PendingRequest([self], 1, { value() {}, end });
+      setTimeout(() => request.add(self.id, { total: 0, values: [] }), 1);
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
+    });
+    expect(error).to.equal(undefined);
   });
 
   it('counts only the open servers that have the namespace and the key', async () => {

@@ -1,6 +1,7 @@
 import type { Buffer } from 'node:buffer';
 import { messageOf, QuorateError, type ErrorCode } from '../../core/errors.js';
-import { Rpc, type Channel, type Member, type Topic, type View } from '../../index.js';
+import { Rpc, type Channel, type Member, type View } from '../../index.js';
+import { MessageTopic } from './message-topic.js';
 import { codec, decode, encode } from './protocol/codec.js';
 import type { Broadcast, Claim, Command, Message, Query, SavedSession } from './protocol/messages.js';
 import { History } from './recovery/history.js';
@@ -29,11 +30,6 @@ interface Methods {
   replay(position: Position, offset: string, timeoutMs: number): Promise<Buffer | undefined>;
 }
 
-interface Received {
-  readonly message: Message;
-  readonly bytes: Buffer;
-}
-
 const RETRY_MS = 100;
 const WARNING_INTERVAL_MS = 10_000;
 const NO_ENDPOINTS: readonly Endpoint[] = [];
@@ -49,7 +45,7 @@ export class Bus {
   readonly #endpoints = new Map<string, readonly Endpoint[]>();
   readonly #requests = new Map<number, PendingRequest>();
   readonly #warnedAt = new Map<ErrorCode, number>();
-  readonly #topic: Topic<Received>;
+  readonly #topic: MessageTopic;
   readonly #rpc: Rpc<Methods>;
   /** Undefined until the first view. */
   #self: Member | undefined;
@@ -72,14 +68,7 @@ export class Bus {
       },
     };
     this.#rpc = new Rpc(channel, name, methods, { codec });
-    this.#topic = channel.topic<Received>(name, {
-      echo: false,
-      codec: {
-        encode: ({ bytes }) => bytes,
-        decode: (bytes) => ({ message: decode(bytes) as Message, bytes }),
-      },
-    });
-    this.#topic.subscribe((received, sender) => this.#receive(received, sender));
+    this.#topic = new MessageTopic(channel, name, this.#receive.bind(this), this.#onLoss);
     // Ahead of the application's listeners, which may emit.
     channel.prependListener('view', (view) => this.#install(view));
     channel.once('close', () => this.#close());
@@ -95,7 +84,9 @@ export class Bus {
     ]);
   }
 
+  /** The channel may close next, so it gets now the sessions that a closing server has saved. */
   remove(endpoint: Endpoint): void {
+    this.#topic.flush();
     const { name } = endpoint.nsp;
     const rest = this.#endpointsOf(name).filter((other) => other !== endpoint);
     if (rest.length > 0) this.#endpoints.set(name, rest);
@@ -110,7 +101,7 @@ export class Bus {
   /** Sends it to every server of its namespace. `from` gets it first, and as it is. */
   broadcast(from: Endpoint, broadcast: Broadcast): void {
     const bytes = encode(broadcast, true);
-    this.#post(broadcast, bytes);
+    this.#topic.post(bytes);
     if (broadcast.seq !== undefined) {
       this.#seq = broadcast.seq;
       if (this.#self) this.history.record(this.#self.id, broadcast.seq, broadcast, bytes);
@@ -123,14 +114,14 @@ export class Bus {
   /** Sends it to the other servers of its namespace. */
   command(from: Endpoint, command: Command): void {
     const bytes = encode(command);
-    this.#post(command, bytes);
+    this.#topic.post(bytes);
     for (const endpoint of this.#endpointsOf(command.nsp))
       if (endpoint !== from) endpoint.onCommand(decode(bytes) as Command);
   }
 
   /** A session that is being claimed goes to the claimant alone, so that no copy outlives the claim. */
   save(session: SavedSession, isClaimed: boolean): void {
-    if (!isClaimed) this.#post(session, encode(session));
+    if (!isClaimed) this.#topic.post(encode(session));
     this.history.sessions.put(session);
   }
 
@@ -159,7 +150,7 @@ export class Bus {
       },
     });
     this.#requests.set(id, request);
-    const accepted = this.#topic.publish({ message, bytes }, { timeout: timeoutMs }).then(
+    const accepted = this.#topic.publish(bytes, { timeout: timeoutMs }).then(
       () => undefined,
       (error: unknown) => request.fail(error as QuorateError),
     );
@@ -187,7 +178,10 @@ export class Bus {
     const now = performance.now();
     if (now - (this.#warnedAt.get(error.code) ?? -Infinity) < WARNING_INTERVAL_MS) return;
     this.#warnedAt.set(error.code, now);
-    const message = `The Socket.IO adapter did not reach the other servers. ${error.message}`;
+    // The channel's own cure is to await each send, and an emit cannot be awaited.
+    const reason =
+      error.code === 'OVERLOADED' ? 'Too many messages wait to be sent. Emit more slowly.' : error.message;
+    const message = `The Socket.IO adapter did not reach the other servers. ${reason}`;
     process.emitWarning(new QuorateError(error.code, message, { cause: error }));
   }
 
@@ -195,18 +189,14 @@ export class Bus {
     return this.#endpoints.get(nsp) ?? NO_ENDPOINTS;
   }
 
-  #post(message: Message, bytes: Buffer): void {
-    this.#topic.publish({ message, bytes }).catch(this.#notSent);
-  }
-
   /** The hello shows the others that they have missed something, even if no later broadcast does. */
-  readonly #notSent = (error: unknown): void => {
-    const { code } = error as QuorateError;
-    this.warn(error as QuorateError);
+  readonly #onLoss = (error: QuorateError): void => {
+    const { code } = error;
+    this.warn(error);
     if (code !== 'CLOSED' && code !== 'NOT_CONNECTED') this.#introduceSoon();
   };
 
-  #receive({ message, bytes }: Received, sender: Member): void {
+  #receive(message: Message, bytes: Buffer, sender: Member): void {
     switch (message.type) {
       case 'broadcast':
         if (message.seq !== undefined) this.history.record(sender.id, message.seq, message, bytes);
@@ -276,7 +266,7 @@ export class Bus {
 
   #greet(): void {
     const message: Message = { type: 'hello', seq: this.#seq };
-    this.#topic.publish({ message, bytes: encode(message) }).catch(this.#notIntroduced);
+    this.#topic.publish(encode(message)).catch(this.#notIntroduced);
   }
 
   /** A call to all, so that it arrives ahead of the requests that wait for its outcome. */
