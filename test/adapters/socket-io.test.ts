@@ -1,11 +1,13 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
+import { setImmediate as turn } from 'node:timers/promises';
 import { expect } from 'chai';
 import fc from 'fast-check';
 import { Server } from 'socket.io';
 import { io as connectClient } from 'socket.io-client';
 import { createAdapter } from '../../lib/adapters/socket-io/index.js';
 import { decode, encode } from '../../lib/adapters/socket-io/protocol/codec.js';
+import { History } from '../../lib/adapters/socket-io/recovery/history.js';
 import { PendingRequest } from '../../lib/adapters/socket-io/requests.js';
 import { Channel, Client } from '../../lib/index.js';
 import { addressesOf } from '../support/clients.js';
@@ -326,6 +328,28 @@ describe('the Socket.IO adapter', () => {
       await moveTo(ios[1], peer);
       expect([peer.client.recovered, written]).to.eql([true, 0]);
       expect(await valuesAt([peer], ios[0])).to.eql([['away', 'in the middleware']]);
+    });
+
+    it('waits until a member that lags has the events that the client already has', async () => {
+      const { view } = channels[0];
+      const [ahead, behind] = [0, 1].map(() => new History(() => true, expect.fail));
+      function record(history, seq) {
+        const broadcast = { type: 'broadcast', nsp: '/', data: ['value', seq], seq };
+        history.record(view.coordinator.id, seq, broadcast, encode(broadcast));
+      }
+      for (const history of [ahead, behind]) {
+        history.install(view, false);
+        history.retain(NEVER, 10_000);
+      }
+      record(ahead, 1);
+      const { offset } = ahead.clock;
+      const last = { sent: offset, at: offset };
+      const replay = behind.replay({ nsp: '/', rooms: [], stable: last, last }, offset, NEVER);
+      await turn();
+      for (const seq of [1, 2]) record(behind, seq);
+      expect((await replay).events).to.eql([['value', 2]]);
+      behind.close();
+      ahead.close();
     });
 
     it("keeps a socket's own acknowledgements at its server", async () => {
