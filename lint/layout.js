@@ -35,7 +35,11 @@ const partOf = (file) =>
   /^lib\/[^/]+$/.test(file) ? COMPOSITION_ROOT : ORDER.find((folder) => isInside(folder, file));
 const roleOf = (file) => file.split('/')[1];
 
-function exampleViolation(specifier, target) {
+/** The example of the adapters also needs their host packages. */
+const WEB_CHAT_PACKAGES = ['bullmq', 'express', 'express-rate-limit', 'express-session', 'socket.io'];
+
+function exampleViolation(file, specifier, target) {
+  if (isInside('examples/web-chat', file) && WEB_CHAT_PACKAGES.includes(specifier)) return undefined;
   const isAllowed = specifier.startsWith('.')
     ? isInside('examples', target)
     : isOurPackage(target) || target.startsWith('node:');
@@ -44,7 +48,7 @@ function exampleViolation(specifier, target) {
 
 function violation(file, specifier) {
   const target = resolve(file, specifier);
-  if (isInside('examples', file)) return exampleViolation(specifier, target);
+  if (isInside('examples', file)) return exampleViolation(file, specifier, target);
   if (isOurPackage(specifier)) return 'The source imports its own files by their relative paths.';
   if (!specifier.startsWith('.') || isInside('stacks', target)) return undefined;
 

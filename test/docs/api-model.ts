@@ -17,7 +17,11 @@ const ROOT = join(import.meta.dirname, '../..');
 const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
 
 /** Packages whose types a reader can look up in their own manuals. */
-const KNOWN_PACKAGES = new Set(['typescript', 'undici-types', ...Object.keys(manifest.dependencies)]);
+const KNOWN_PACKAGES = new Set([
+  'typescript',
+  'undici-types',
+  ...Object.keys({ ...manifest.dependencies, ...manifest.peerDependencies }),
+]);
 
 /** All that './client' exports is in the main entry point too. */
 const ENTRY_POINTS = Object.entries(manifest.exports)

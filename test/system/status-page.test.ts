@@ -1,17 +1,12 @@
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import express from 'express';
-import { chromium } from 'playwright-core';
 import { adminHandler } from '../../lib/admin/index.js';
 import { Channel, Counter } from '../../lib/index.js';
 import { stderrLogger } from '../../lib/runtime/env.js';
+import { launchBrowser } from '../support/browser.js';
 import { eventually, freePortRange, sandbox } from '../support/processes.js';
-
-const FLAGS = ['gpu', 'quic', 'background-networking', 'component-update', 'sync'].map(
-  (one) => `--disable-${one}`,
-);
 
 describe('the status page, in Chromium', () => {
   const cleanUps = [];
@@ -46,8 +41,7 @@ describe('the status page, in Chromium', () => {
     const stopServer = () => server.close().closeAllConnections();
     cleanUps.push(stopServer);
     await once(server, 'listening');
-    const executablePath = execFileSync('which', ['chromium'], { encoding: 'utf8' }).trim();
-    const browser = await chromium.launch({ executablePath, args: FLAGS });
+    const browser = await launchBrowser();
     cleanUps.push(() => browser.close());
     const page = await browser.newPage({ viewport: { width: 1100, height: 570 } });
     const complaints = [];
