@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { ReplicatedMap } from '../blocks/map/replicated-map.js';
 import { flagOf } from '../core/arguments.js';
+import { QuorateError } from '../core/errors.js';
 import type { WaitOptions } from '../core/wait-options.js';
 import type { BlockHost } from '../machines/block.js';
 import type { ReadOptions } from '../machines/call-options.js';
@@ -38,6 +39,9 @@ async function eachOf<T, R>(items: readonly T[], call: (item: T) => Promise<R>):
     results.push(...(await Promise.all(items.slice(at, at + CALLS_AT_ONCE).map(call))));
   return results;
 }
+
+const isOutOfRoom = (error: unknown): boolean =>
+  error instanceof QuorateError && (error.code === 'TOO_LARGE' || error.code === 'STATE_FULL');
 
 /**
  * A store for Keyv 5 and 6, and so for cache-manager: `new Keyv({ store: new KeyvStore(channel) })`. When it is full, it
@@ -108,11 +112,24 @@ export class KeyvStore extends EventEmitter {
     return eachOf(keys, (key) => this.has(key));
   }
 
-  /** Sets an entry. `ttl` is in milliseconds. With 0 or none the entry does not expire, and a negative one deletes it. */
+  /**
+   * Sets an entry. `ttl` is in milliseconds. With 0 or none the entry does not expire, and a negative one deletes it.
+   * If the value does not fit, it deletes the old one and rejects.
+   */
   async set(key: string, value: unknown, ttl?: number): Promise<boolean> {
-    if (ttl && ttl < 0) await this.delete(key);
-    else
-      await this.#map.set(this.#keyOf(key), value, ttl ? { ttl: clampTtl(ttl), ...this.#wait } : this.#wait);
+    try {
+      if (ttl && ttl < 0) await this.delete(key);
+      else
+        await this.#map.set(
+          this.#keyOf(key),
+          value,
+          ttl ? { ttl: clampTtl(ttl), ...this.#wait } : this.#wait,
+        );
+    } catch (error) {
+      // Keyv 5 and cache-manager hide the failure, and would go on giving the old value.
+      if (isOutOfRoom(error)) await this.delete(key);
+      throw error;
+    }
     return true;
   }
 

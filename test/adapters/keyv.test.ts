@@ -133,6 +133,26 @@ for (const [version, Host, strict] of [
     );
 
     it(
+      'does not go on giving the old value when the new one does not fit',
+      alone(
+        async (channel) => {
+          const keyv = keyvAt(channel);
+          await new ReplicatedMap(channel, 'other').set('k', 'v'.repeat(900_000));
+          for (const [bytes, code] of [
+            [9e6, 'TOO_LARGE'],
+            [300_000, 'TOO_LARGE'],
+            [200_000, 'STATE_FULL'],
+          ]) {
+            await keyv.set('k', 'old');
+            expect((await rejection(keyv.set('k', 'v'.repeat(bytes)))).code).to.equal(code);
+            expect(await keyv.get('k')).to.equal(undefined);
+          }
+        },
+        { max_state_size: 1e6 },
+      ),
+    );
+
+    it(
       'fails in bounded time with no majority',
       failsWithoutMajority((channel) => {
         const keyv = keyvAt(channel);
