@@ -117,6 +117,20 @@ describe('SessionStore', () => {
   );
 
   it(
+    'clears a session that a request saves meanwhile',
+    alone(async (channel) => {
+      const store = new SessionStore(channel);
+      const ids = Array.from({ length: 2500 }, (_, n) => `${10_000 + n}`);
+      await Promise.all(ids.map((id) => store.set(id, ofFastify('g'))));
+      const roll = (id) => store.compareAndSet(id, 'g', ofFastify('g'), () => undefined);
+      const busy = [ids[0], ids.at(-1)];
+      await Promise.all([store.clear(), Promise.allSettled(busy.map(roll))]);
+      expect(await new ReplicatedMap(channel, 'quorate.sessions').size()).to.equal(0);
+      for (const id of busy) expect((await rejection(roll(id))).code).to.equal('ENOENT');
+    }),
+  );
+
+  it(
     'logs nobody out in a flood of new sessions, and leaves room for the rest of the state',
     alone(
       async (channel) => {

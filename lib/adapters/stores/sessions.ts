@@ -7,6 +7,7 @@ import { describeValue } from '../../core/names.js';
 import type { WaitOptions } from '../../core/wait-options.js';
 import type { BlockHost } from '../../machines/block.js';
 import type { ValueCodec } from '../../machines/value-codec.js';
+import { deleteUnder } from './clearing.js';
 import { escapeKey } from './keys.js';
 import { checkStore, type StoreOptions } from './options.js';
 import { entriesUnder, reread } from './reads.js';
@@ -31,8 +32,9 @@ interface Session {
  * lifetime. So one command can check the generation and save, and concurrent requests need no retries.
  */
 const SESSIONS = 'session:';
+const GENERATIONS = 'generation:';
 const sessionKey = (id: string): string => SESSIONS + escapeKey(id);
-const generationKey = (id: string): string => `generation:${escapeKey(id)}`;
+const generationKey = (id: string): string => GENERATIONS + escapeKey(id);
 
 /** Both hosts count on `toJSON`, which the map's own JSON refuses. */
 const json: ValueCodec<unknown> = {
@@ -99,7 +101,12 @@ export class Sessions {
   }
 
   async clear(): Promise<void> {
+    // This is quicker, and takes the generations whose sessions were evicted.
     await this.#map.clear(this.#wait);
+    await deleteUnder(this.#map, SESSIONS, this.#wait, (key) => [
+      key,
+      GENERATIONS + key.slice(SESSIONS.length),
+    ]);
   }
 
   /** What `pick` makes of each session. */
