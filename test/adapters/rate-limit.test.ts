@@ -8,7 +8,7 @@ import { fastifyStore, RateLimitStore } from '../../lib/adapters/rate-limit.js';
 import { clientOf } from '../support/clients.js';
 import { eventually } from '../support/processes.js';
 import { rejection, simulated } from '../support/sim.js';
-import { alone, failsWithoutMajority, ODD_KEYS, realMember } from '../support/stores.js';
+import { alone, failsWithoutMajority, ODD_KEYS, realMember, warningsOf } from '../support/stores.js';
 
 const HOUR_MS = 3_600_000;
 /** The most real time that a test may take, so a time that is read from the real clock is right to within this. */
@@ -75,10 +75,17 @@ describe('RateLimitStore', () => {
   );
 
   it(
-    'shares counts only on purpose',
+    'shares counts on purpose, or with a warning',
     alone(async (channel) => {
-      expect(await hit(storeAt(channel))).to.equal(1);
-      expect(() => storeAt(channel)).to.throw("RateLimitStore(channel, { prefix: 'login' })");
+      const apart = await warningsOf(async () => {
+        for (const windowMs of [HOUR_MS, 2 * HOUR_MS])
+          expect(await hit(storeAt(channel, {}, windowMs))).to.equal(1);
+      });
+      const alike = await warningsOf(async () => {
+        for (const count of [2, 3]) expect(await hit(storeAt(channel))).to.equal(count);
+      });
+      expect([apart.length, alike.length]).to.eql([0, 1]);
+      expect(alike[0]).to.include("RateLimitStore(channel, { prefix: 'login' })");
       for (const count of [1, 2]) expect(await hit(storeAt(channel, { prefix: 'a' }))).to.equal(count);
       const otherProgram = { block: (definition) => channel.block(definition) };
       expect(await hit(storeAt(otherProgram, {}, 1000))).to.equal(1);
@@ -87,6 +94,30 @@ describe('RateLimitStore', () => {
       );
     }),
   );
+
+  it(
+    'resets a key that makes a request meanwhile',
+    alone(async (channel) => {
+      const store = storeAt(channel);
+      const keys = Array.from({ length: 2500 }, (_, n) => `${10_000 + n}`);
+      await Promise.all(keys.map((key) => hit(store, key)));
+      await Promise.all([store.resetAll(), hit(store, keys.at(-1))]);
+      expect(await hit(store, keys.at(-1))).to.be.at.most(2);
+      expect(await store.get(keys.at(-2))).to.equal(undefined);
+    }),
+  );
+
+  it('warns of a failure that nobody waits for, and does not end the process', async () => {
+    const store = storeAt(world.channel);
+    await world.channel.close();
+    const warnings = await warningsOf(async () => {
+      // express-rate-limit 7 awaits this in a listener, where nothing catches.
+      await store.decrement('k');
+      await rejection(store.resetKey('k'));
+    });
+    expect(warnings).to.have.length(2);
+    for (const warning of warnings) expect(warning).to.include('rate-limit store failed');
+  });
 
   it(
     'takes any key, and keeps a flood of them to a tenth of the state',
@@ -111,7 +142,7 @@ describe('RateLimitStore', () => {
       const store = storeAt(channel);
       const other = new (fastifyStore(channel))({});
       return [
-        ...['increment', 'decrement', 'get', 'resetKey'].map((method) => () => store[method]('k')),
+        ...['increment', 'get'].map((method) => () => store[method]('k')),
         ...['incr', 'decr', 'read'].map((method) => promisify((done) => other[method]('k', done, 1000, 5))),
       ];
     }),
@@ -127,7 +158,7 @@ describe('RateLimitStore', () => {
         logger,
         ...options,
       });
-    const login = limiter('login', { limit: 2, skipSuccessfulRequests: true });
+    const login = limiter(undefined, { limit: 2, skipSuccessfulRequests: true });
     const app = express().use(limiter(undefined, { limit: 100 }));
     app.get('/:status', login, (request, response) => response.sendStatus(Number(request.params.status)));
     const url = await world.serve(app);
@@ -178,14 +209,31 @@ describe('fastifyStore', () => {
     ]);
   });
 
-  it('keeps limiters with no route apart, and still limits by one that each request makes anew', async () => {
-    const { statuses } = await workers({ global: false }, (route, app) => {
-      for (const url of ['/a', '/b']) route(url, { preHandler: app.rateLimit({ max: 1 }) });
-      route('/c', { preHandler: (request, reply) => app.rateLimit({ max: 2 })(request, reply) });
+  it("does not let a group's short window end the count of its long one", async () => {
+    const { get } = await workers({}, (route) => {
+      route('/short', own({ groupId: 'otp', timeWindow: HOUR_MS / 2 }));
+      route('/long', own({ groupId: 'otp' }));
     });
-    expect(await statuses('/a', '/a', '/b', '/b', '/c', '/c', '/c')).to.eql([
-      200, 429, 200, 429, 200, 200, 429,
+    await get('/short');
+    expect((await get('/long')).headers['x-ratelimit-reset']).to.equal('3600');
+  });
+
+  it('tells limiters with no route apart by their settings or group', async () => {
+    const { statuses } = await workers({ global: false }, (route, app) => {
+      for (const url of ['/a', '/b']) route(url, { preHandler: app.rateLimit({ max: 1, groupId: url }) });
+      route('/c', { preHandler: app.rateLimit({ max: 1 }) });
+      route('/d', { preHandler: (request, reply) => app.rateLimit({ max: 2 })(request, reply) });
+    });
+    expect(await statuses('/a', '/a', '/b', '/b', '/c', '/c', '/d', '/d', '/d')).to.eql([
+      200, 429, 200, 429, 200, 429, 200, 200, 429,
     ]);
+  });
+
+  it("counts a worker's first requests together, if each has made its own limiter", async () => {
+    const { apps } = await workers({ keyGenerator: () => 'k' }, () => undefined);
+    const checks = [1, 2, 3].map(() => apps[0].createRateLimit({ max: 1 }));
+    const results = await Promise.all(checks.map((check) => check({ routeOptions: {} })));
+    expect(results.map(({ isExceeded }) => isExceeded)).to.eql([false, true, true]);
   });
 
   it('bans, backs off and restarts the window, as each route says', async () => {
@@ -235,10 +283,10 @@ describe('fastifyStore', () => {
     expect(await statuses('/strict', '/lax')).to.eql([500, 200]);
   });
 
-  it('refuses to let two registrations share counts by accident', () => {
+  it('warns if two registrations share counts by accident', async () => {
     const Store = fastifyStore(world.channel);
-    new Store({});
-    for (const second of [() => new Store({}), () => fastifyStore(world.channel)])
-      expect(second).to.throw("fastifyStore(channel, { prefix: 'login' })");
+    expect(await warningsOf(() => [new Store({ max: 1 }), new Store({ max: 2 })])).to.eql([]);
+    const [warning] = await warningsOf(() => new (fastifyStore(world.channel))({ max: 1 }));
+    expect(warning).to.include("fastifyStore(channel, { prefix: 'login' })");
   });
 });

@@ -45,6 +45,18 @@ export const failsWithoutMajority = (callsAt) =>
     { runs: 2 },
   );
 
+/** The process's warnings while `action` runs. */
+export async function warningsOf(action) {
+  const [{ emitWarning }, warnings] = [process, []];
+  process.emitWarning = (warning) => warnings.push(warning);
+  try {
+    await action();
+  } finally {
+    process.emitWarning = emitWarning;
+  }
+  return warnings;
+}
+
 /** Call it inside `describe`. Each test gets a real member as `channel`, and `serve` gives the URL of an Express app. */
 export function realMember() {
   const servers = [];

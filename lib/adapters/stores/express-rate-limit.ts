@@ -1,5 +1,6 @@
 import type { WindowCount } from '../../blocks/map/types.js';
 import { refuseArgument } from '../../core/arguments.js';
+import { messageOf } from '../../core/errors.js';
 import type { BlockHost } from '../../machines/block.js';
 import { Limiter, type RateLimitStoreOptions } from './limiter.js';
 
@@ -16,12 +17,15 @@ const infoOf = ({ count, ttl }: WindowCount): RateLimitInfo => ({
   resetTime: new Date(Date.now() + ttl),
 });
 
+const warn = (error: unknown): void =>
+  process.emitWarning(`A call to the rate-limit store failed: ${messageOf(error)}`);
+
 /** A store for express-rate-limit: `rateLimit({ store: new RateLimitStore(channel) })`. Each limiter needs its own. */
 export class RateLimitStore {
   /** Tells express-rate-limit that other processes share the counts. */
   readonly localKeys = false;
-  /** The option `prefix`, by which express-rate-limit tells two limiters apart. */
-  readonly prefix: string;
+  /** By this, express-rate-limit tells two limiters apart. It is the option `prefix`, or else made from the limit and window. */
+  prefix: string;
   readonly #root: Limiter;
   readonly #isNamed: boolean;
   #ready: { readonly limiter: Limiter; readonly ttl: number } | undefined;
@@ -35,10 +39,10 @@ export class RateLimitStore {
 
   /** express-rate-limit calls this with its options. */
   init({ windowMs, limit }: { readonly windowMs: number; readonly limit?: unknown }): void {
-    // Another program in the cluster may have a limiter with no prefix too.
     const limiter = this.#isNamed
       ? this.#root
-      : this.#root.child(windowMs, typeof limit === 'number' ? limit : null);
+      : this.#root.unnamedChild('new RateLimitStore', windowMs, typeof limit === 'number' ? limit : null);
+    if (!this.#isNamed) this.prefix = limiter.path;
     this.#ready = { limiter, ttl: windowMs };
   }
 
@@ -47,9 +51,10 @@ export class RateLimitStore {
     return infoOf(await this.#count(key, 1));
   }
 
-  /** Takes a request off the count, which never goes below 0. */
+  /** Takes a request off the count, which never goes below 0. A failure is only a warning of the process. */
   async decrement(key: string): Promise<void> {
-    await this.#count(key, -1);
+    // express-rate-limit 7 calls this after the response, where a rejection would end the process.
+    await this.#count(key, -1).catch(warn);
   }
 
   /** The count, or undefined if the client has no window. */
@@ -58,9 +63,12 @@ export class RateLimitStore {
     return window.ttl > 0 ? infoOf(window) : undefined;
   }
 
-  /** Forgets one client's count. */
-  async resetKey(key: string): Promise<void> {
-    await this.#initialized().limiter.reset(key);
+  /** Forgets one client's count. A failure is also a warning of the process. */
+  resetKey(key: string): Promise<void> {
+    const reset = (async () => this.#initialized().limiter.reset(key))();
+    // The host declares that its `resetKey` returns nothing, so callers drop the promise.
+    reset.catch(warn);
+    return reset;
   }
 
   /** Forgets all counts of this limiter. */

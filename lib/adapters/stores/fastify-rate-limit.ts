@@ -1,5 +1,4 @@
 import type { WindowOptions } from '../../blocks/map/types.js';
-import { refuseArgument } from '../../core/arguments.js';
 import type { BlockHost } from '../../machines/block.js';
 import { Limiter, type RateLimitStoreOptions } from './limiter.js';
 
@@ -38,16 +37,21 @@ function penaltyOf({ continueExceeding, exponentialBackoff }: Settings): WindowO
   return exponentialBackoff ? 'double' : undefined;
 }
 
+/** It must be the same in every worker, and for a limiter that a handler makes anew for each request. */
+function nameOf({ groupId, routeInfo, max, timeWindow }: Settings): unknown[] {
+  // A count has one window, so a route with a short one would end it early for the rest of its group.
+  if (groupId) return ['group', groupId, timeWindow];
+  if (routeInfo?.url === undefined) return [max, timeWindow];
+  return [routeInfo.method, routeInfo.url, ...Object.entries(routeInfo.constraints ?? {}).map(String)];
+}
+
 class Store implements FastifyStore {
   readonly #limiter: Limiter;
   readonly #penalty: WindowOptions['penalty'];
-  /** How many children with no route there are, by their max and window. All stores of one plugin share this. */
-  readonly #family: { readonly unrouted: Map<string, number>; isServing: boolean };
 
-  constructor(limiter: Limiter, settings: Settings, parent?: Store) {
+  constructor(limiter: Limiter, settings: Settings) {
     this.#limiter = limiter;
     this.#penalty = penaltyOf(settings);
-    this.#family = parent ? parent.#family : { unrouted: new Map(), isServing: false };
   }
 
   readonly incr = this.#callOf(1);
@@ -55,25 +59,11 @@ class Store implements FastifyStore {
   readonly decr = this.#callOf(-1);
 
   child(settings: Settings): FastifyStore {
-    return new Store(this.#limiter.child(...this.#nameOf(settings)), settings, this);
-  }
-
-  /** It must be the same in every worker. */
-  #nameOf({ groupId, routeInfo, max, timeWindow }: Settings): unknown[] {
-    if (groupId) return ['group', groupId];
-    if (routeInfo?.url !== undefined)
-      return [routeInfo.method, routeInfo.url, ...Object.entries(routeInfo.constraints ?? {}).map(String)];
-    // Only their order tells the others apart. But one that is made in a handler is made anew for each request.
-    const { unrouted, isServing } = this.#family;
-    const kind = JSON.stringify([max, timeWindow]);
-    if (isServing) return [max, timeWindow];
-    unrouted.set(kind, (unrouted.get(kind) ?? 0) + 1);
-    return unrouted.get(kind) === 1 ? [max, timeWindow] : [max, timeWindow, unrouted.get(kind)];
+    return new Store(this.#limiter.child(...nameOf(settings)), settings);
   }
 
   #callOf(delta: number): FastifyStoreCall {
     return (key, callback, ttl = NaN, max) => {
-      this.#family.isServing = true;
       this.#limiter
         .count(key, delta, { ttl, limit: Math.max(0, Number(max)), penalty: this.#penalty })
         .then((window) => callback(null, { current: window.count, ttl: window.ttl }), callback);
@@ -83,24 +73,21 @@ class Store implements FastifyStore {
 
 /**
  * Makes the store class for @fastify/rate-limit: `app.register(rateLimit, { store: fastifyStore(channel) })`. It takes a
- * `Channel` or a `Client`. Each registration of the plugin needs its own.
+ * `Channel` or a `Client`. Give each registration of the plugin its own, with a `prefix`.
  */
 export function fastifyStore(
   channel: BlockHost,
   options: RateLimitStoreOptions = {},
 ): new (settings: object) => FastifyStore {
   const limiter = Limiter.open('fastifyStore', channel, options);
-  let isRegistered = false;
   return class extends Store {
     constructor(settings: Settings) {
-      if (isRegistered && options.prefix === undefined)
-        refuseArgument(
-          "Two registrations of @fastify/rate-limit have one store, and would count each other's requests. Give each its own, as in fastifyStore(channel, { prefix: 'login' }).",
-        );
-      isRegistered = true;
-      // Another program in the cluster may have a store with no prefix too.
-      const kind = options.prefix === undefined ? [settings.max, settings.timeWindow] : [];
-      super(limiter.child('fastify', ...kind), settings);
+      super(
+        options.prefix === undefined
+          ? limiter.unnamedChild('fastifyStore', 'fastify', settings.max, settings.timeWindow)
+          : limiter.child('fastify'),
+        settings,
+      );
     }
   };
 }
