@@ -37,7 +37,6 @@ export class SimulatedClient {
     const connection = Object.assign(new EventEmitter(), {
       protocol: 4,
       readyState: 'open',
-      server: io.engine,
       request: { headers: {}, connection: {} },
       transport: { writable: true },
       write: (text) => {
