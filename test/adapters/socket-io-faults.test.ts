@@ -225,6 +225,39 @@ describe('the Socket.IO adapter, when members fail', () => {
   );
 
   it(
+    'closes a server only when its last events and sessions no longer wait for room',
+    simulated(
+      async (sim) => {
+        const { channels, ios } = await threeServers(sim);
+        const { client } = await clientAt(ios[0]);
+        client.isReachable = false;
+        occupy(channels[0], 20);
+        ios[0].emit('value', 'last');
+        await ios[0].close();
+        await channels[0].close();
+        await client.connect(ios[1]);
+        expect([client.recovered, client.values]).to.eql([true, ['last']]);
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it(
+    'closes a server after requestsTimeout if no room comes',
+    simulated(
+      async (sim) => {
+        const { channels, ios } = await threeServers(sim, { requestsTimeout: 500 });
+        sim.stall(channels[2], 2000);
+        const withdraw = occupy(channels[0], 20);
+        await ios[0].close();
+        withdraw();
+        expect(sim.isStalled(channels[2])).to.equal(true);
+      },
+      { runs: 1 },
+    ),
+  );
+
+  it(
     'serves its own clients before the channel connects and after it closes, and fails requests',
     scenario(async (sim) => {
       const channel = await sim.open('tcp', { name: 'A' });
@@ -327,6 +360,54 @@ describe('the Socket.IO adapter, when members fail', () => {
         }),
       );
     }
+
+    it(
+      'if it lost a local event, and had one from another server before',
+      scenario(async (sim) => {
+        const { ios } = await threeServers(sim);
+        const { client } = await clientAt(ios[0]);
+        for (const io of ios) io.to('nobody').emit('value');
+        await sim.sleep(SETTLE_MS);
+        ios[0].local.emit('value', 'from A');
+        await client.connect(ios[1]);
+        expect(client.recovered).to.equal(true);
+        client.isReachable = false;
+        ios[1].local.emit('value', 'from B');
+        await client.connect(ios[2]);
+        expect(client.recovered).to.equal(false);
+      }),
+    );
+
+    it(
+      'if it takes a volatile string for its offset, and had the same one in an earlier session',
+      scenario(async (sim) => {
+        const { ios } = await threeServers(sim);
+        const { client } = await clientAt(ios[0]);
+        ios[0].volatile.emit('typing', 'ann');
+        await client.connect(ios[1]);
+        ios[1].emit('value', 'once');
+        ios[1].volatile.emit('typing', 'ann');
+        await client.connect(ios[2]);
+        expect([client.recovered, client.values]).to.eql([false, ['ann', 'once', 'ann']]);
+      }),
+    );
+
+    it(
+      'if it lost an event while the channel was connecting',
+      scenario(async (sim) => {
+        const channel = await sim.open('tcp', { name: 'A' });
+        const io = simulatedServer(channel);
+        const client = new SimulatedClient();
+        await client.connect(io);
+        const connected = channel.connect();
+        io.emit('value', 1);
+        client.isReachable = false;
+        io.emit('value', 2);
+        await connected;
+        await client.connect(io);
+        expect(client.recovered).to.equal(false);
+      }),
+    );
 
     it(
       'if its server crashed, even though it saved a session earlier',

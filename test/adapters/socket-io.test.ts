@@ -55,11 +55,12 @@ describe('the Socket.IO adapter', () => {
   const serveThree = (...options) => Promise.all(channels.slice(0, 3).map((one) => serve(one, ...options)));
   const urlOf = (io) => `http://127.0.0.1:${io.httpServer.address().port}`;
 
-  async function join(io, nsp = '/') {
+  async function join(io, nsp = '/', options = {}) {
     const client = connectClient(urlOf(io) + nsp, {
       transports: ['websocket'],
       reconnection: false,
       forceNew: true,
+      ...options,
     });
     clients.push(client);
     await next(client, 'connect');
@@ -165,6 +166,20 @@ describe('the Socket.IO adapter', () => {
     expect(ios[0].sockets.adapter.ackRequests.size).to.equal(0);
   });
 
+  it('takes any timeout that Socket.IO takes', async () => {
+    const ios = await serveThree();
+    const peer = await join(ios[1]);
+    const warnings = await warningsDuring(async () => {
+      for (const timeout of [String(NEVER), 0, -1]) {
+        peer.client.once('value', (value, ack) => ack());
+        await new Promise((done) => ios[0].timeout(timeout).emit('value', timeout, done));
+        expect((await valuesAt([peer], ios[0]))[0].at(-1)).to.equal(timeout);
+      }
+    });
+    expect(warnings).to.eql([]);
+    expect(await ios[0].timeout(String(NEVER)).fetchSockets()).to.have.length(1);
+  });
+
   it('times out for a silent client, and forgets its callback', async () => {
     const ios = await serveThree();
     const { client, socket } = await join(ios[1]);
@@ -220,6 +235,19 @@ describe('the Socket.IO adapter', () => {
     expect(io.sockets.adapter.requests.size).to.equal(0);
   });
 
+  it('does not wait for a server that only emits, unless it has a listener', async () => {
+    const ios = await serveThree();
+    ios.forEach((io, place) => io.on('ask', (answer) => answer(place)));
+    const emitter = new Server({ adapter: createAdapter(channels[1]) });
+    try {
+      expect(await ios[0].serverSideEmitWithAck('ask')).to.have.members([1, 2]);
+      emitter.on('ask', (answer) => answer('emitter'));
+      expect(await ios[0].serverSideEmitWithAck('ask')).to.have.members([1, 2, 'emitter']);
+    } finally {
+      emitter.sockets.adapter.close();
+    }
+  });
+
   it('takes an answer that was waiting while its own event loop was blocked past the timeout', async () => {
     const { self } = channels[1].status();
     const error = await new Promise((end) => {
@@ -258,6 +286,29 @@ describe('the Socket.IO adapter', () => {
     await valuesAt([peers[1]], leaver.socket.nsp);
     expect(peers.map(({ values }) => values)).to.eql([['both'], ['both', 'left'], ['both']]);
     expect(argumentCounts, 'a value and one offset').to.eql([2, 2, 2, 2]);
+  });
+
+  it('reaches a client whose dynamic namespace was cleaned up while it was connecting', async () => {
+    const ios = await serveThree({ cleanupEmptyChildNamespaces: true });
+    ios[0].of(/^\/team-/);
+    const { socket: leaver } = await join(ios[0], '/team-a');
+    leaver.nsp.use((socket, pass) => (leaver.disconnect(), pass()));
+    const peer = await join(ios[0], '/team-a');
+    const nsp = ios[1].of('/team-a');
+    expect((await nsp.fetchSockets()).map(({ id }) => id)).to.eql([peer.client.id]);
+    nsp.emit('value', 1);
+    expect(await valuesAt([peer], nsp)).to.eql([[1]]);
+    peer.client.disconnect();
+    await eventually(() => expect(leaver.nsp.sockets.size).to.equal(0));
+    expect(await nsp.adapter.serverCount(), 'and the new child that `join` made').to.equal(2);
+  });
+
+  it('lists the rooms of all servers', async () => {
+    const ios = await serveThree();
+    const sockets = (await joinEach(ios)).map(({ socket }) => socket);
+    for (const socket of sockets) socket.join('red');
+    const rooms = await ios[0].sockets.adapter.allRooms();
+    expect([...rooms]).to.have.members(['red', ...sockets.map(({ id }) => id)]);
   });
 
   it('joins several servers on one channel', async () => {
@@ -328,6 +379,34 @@ describe('the Socket.IO adapter', () => {
       await moveTo(ios[1], peer);
       expect([peer.client.recovered, written]).to.eql([true, 0]);
       expect(await valuesAt([peer], ios[0])).to.eql([['away', 'in the middleware']]);
+    });
+
+    it('reaches a client that took the place of the only socket of a dynamic namespace', async () => {
+      const ios = await serveThree({ ...RECOVERY, cleanupEmptyChildNamespaces: true });
+      ios[0].of(/^\/team-/);
+      const old = await join(ios[0], '/team-a');
+      await valuesAt([old], old.socket.nsp);
+      const auth = { pid: old.client._pid, offset: old.client._lastOffset };
+      const peer = await join(ios[0], '/team-a', { auth });
+      expect(peer.client.id).to.equal(old.socket.id);
+      expect(await ios[1].of('/team-a').fetchSockets()).to.have.length(1);
+    });
+
+    it('leaves no socket behind if missed events are dropped while the middlewares run', async () => {
+      const options = { connectionStateRecovery: { skipMiddlewares: false } };
+      // A key of its own, because the servers of a key share the largest limit.
+      const ios = await serveThree(options, { key: 'small', maxRecoveryBytes: 10_000 });
+      const peer = await join(ios[0]);
+      await valuesAt([peer], ios[0]);
+      await drop(peer);
+      ios[1].use((socket, pass) => {
+        if (socket.recovered) ios[1].emit('value', 'x'.repeat(10_000));
+        pass();
+      });
+      peer.client.io.uri = urlOf(ios[1]);
+      await next(peer.client.connect(), 'disconnect');
+      expect(await ios[0].fetchSockets()).to.have.length(0);
+      expect((await moveTo(ios[1], peer)).recovered).to.equal(false);
     });
 
     it('waits until a member that lags has the events that the client already has', async () => {

@@ -36,6 +36,7 @@ export class QuorateAdapter extends Adapter implements Endpoint {
   readonly #recovery: SocketRecovery | undefined;
   /** How often the latest `broadcastWithAck` reports a count of clients. */
   #countReports: number | undefined;
+  #isClosed = false;
 
   constructor(nsp: Namespace, bus: Bus, { requestsTimeout, maxRecoveryBytes }: AdapterSettings) {
     super(nsp);
@@ -59,13 +60,17 @@ export class QuorateAdapter extends Adapter implements Endpoint {
   }
 
   /** It can still send and ask: an emptied dynamic namespace closes before its last socket's `disconnect` event. */
-  override close(): void {
+  override close(): Promise<void> {
+    this.#isClosed = true;
     this.#bus.remove(this);
+    return this.#bus.drain(this.#timeoutMs);
   }
 
   override addAll(id: SocketId, rooms: Set<Room>): void {
     const socket = this.nsp.sockets.get(id);
     if (socket) corkFlushes(socket);
+    // Socket.IO cleans up a dynamic namespace even while a socket is on its way in, and then lets that one connect.
+    if (socket && this.#isClosed) this.#bus.add(this);
     this.#recovery?.roomsChanged(id);
     void super.addAll(id, rooms);
   }
@@ -78,6 +83,7 @@ export class QuorateAdapter extends Adapter implements Endpoint {
   override delAll(id: SocketId): void {
     super.delAll(id);
     this.#recovery?.forget(id);
+    if (this.#isClosed && this.sids.size === 0) this.#bus.remove(this);
   }
 
   override broadcast(packet: Packet, options: BroadcastOptions): void {
@@ -111,7 +117,7 @@ export class QuorateAdapter extends Adapter implements Endpoint {
         flags,
       } as const;
       let clients = 0;
-      this.#bus.request(this, query, flags.timeout ?? this.#timeoutMs, {
+      this.#bus.request(this, query, this.#timeoutOf(options), {
         value: (response) => {
           clients++;
           ack(response);
@@ -142,11 +148,17 @@ export class QuorateAdapter extends Adapter implements Endpoint {
     const own = this.#matching(options);
     if (options.flags?.local) return own;
     const query = { type: 'fetchSockets', ...audienceOf(this.nsp.name, options) } as const;
-    return [own, ...(await this.#gather(query, options.flags?.timeout))].flat();
+    return [own, ...(await this.#gather(query, this.#timeoutOf(options)))].flat();
   }
 
   override async sockets(rooms: Set<Room>): Promise<Set<SocketId>> {
     return new Set(((await this.fetchSockets({ rooms })) as Socket[]).map(({ id }) => id));
+  }
+
+  /** As in the Redis adapter. */
+  async allRooms(): Promise<Set<Room>> {
+    const others = (await this.#gather({ type: 'allRooms', nsp: this.nsp.name })) as Room[][];
+    return new Set([...this.rooms.keys(), ...others.flat()]);
   }
 
   override addSockets(options: BroadcastOptions, targets: Room[]): void {
@@ -204,13 +216,9 @@ export class QuorateAdapter extends Adapter implements Endpoint {
 
   onQuery(query: Query, give: (value: unknown) => void): number {
     if (query.type === 'broadcast') return this.#collectAcks(query.data, optionsOf(query, query.flags), give);
-    if (query.type === 'serverSideEmit') {
-      let calls = 0;
-      const callback = (response: unknown): void => {
-        if (calls++ === 0) give(response);
-      };
-      this.nsp._onServerSideEmit([...(query.data as [string]), callback]);
-    } else give(query.type === 'fetchSockets' ? this.#matching(optionsOf(query)).map(detailsOf) : true);
+    if (query.type === 'serverSideEmit') return this.#askListeners(query.data as [string], give);
+    if (query.type === 'fetchSockets') give(this.#matching(optionsOf(query)).map(detailsOf));
+    else give(query.type === 'allRooms' ? [...this.rooms.keys()] : true);
     return 1;
   }
 
@@ -233,6 +241,18 @@ export class QuorateAdapter extends Adapter implements Endpoint {
     for (const socket of sockets) recovery.sent(socket, offset, isLogged);
   }
 
+  #askListeners(data: [string], give: (response: unknown) => void): number {
+    // A server with no engine only emits, like a Redis emitter, which nobody waits for.
+    const engine: unknown = this.nsp.server.engine;
+    if (!engine && this.nsp.listenerCount(data[0]) === 0) return 0;
+    let calls = 0;
+    const callback = (response: unknown): void => {
+      if (calls++ === 0) give(response);
+    };
+    this.nsp._onServerSideEmit([...data, callback]);
+    return 1;
+  }
+
   #collectAcks(data: unknown[], options: BroadcastOptions, give: (response: unknown) => void): number {
     const sockets = this.#matching(options).map(hostSocket);
     if (sockets.length === 0) return 0;
@@ -240,13 +260,19 @@ export class QuorateAdapter extends Adapter implements Endpoint {
     let missing = sockets.length;
     // Socket.IO forgets the callbacks of silent clients only at the server that emits.
     const forget = (): void => sockets.forEach(({ acks }) => acks.delete(packet.id));
-    const timer = setTimeout(forget, options.flags?.timeout ?? this.#timeoutMs).unref();
+    const timer = setTimeout(forget, this.#timeoutOf(options)).unref();
     const ack = (response: unknown): void => {
       if (--missing === 0) clearTimeout(timer);
       give(response);
     };
     super.broadcastWithAck(packet, options, () => undefined, ack);
     return sockets.length;
+  }
+
+  /** Socket.IO hands its timeout to `setTimeout` unchecked, so a string from the environment works there. */
+  #timeoutOf({ flags }: BroadcastOptions): number {
+    const given: unknown = flags?.timeout ?? this.#timeoutMs;
+    return Math.max(Number(given) || 1, 1);
   }
 
   #mayMatch({ rooms }: BroadcastOptions): boolean {

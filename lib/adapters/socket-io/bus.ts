@@ -84,13 +84,16 @@ export class Bus {
     ]);
   }
 
-  /** The channel may close next, so it gets now the sessions that a closing server has saved. */
   remove(endpoint: Endpoint): void {
-    this.#topic.flush();
     const { name } = endpoint.nsp;
     const rest = this.#endpointsOf(name).filter((other) => other !== endpoint);
     if (rest.length > 0) this.#endpoints.set(name, rest);
     else this.#endpoints.delete(name);
+  }
+
+  /** Resolves once the channel has accepted all that was sent, or cannot. A channel that closes drops what still waits. */
+  drain(timeout: number): Promise<void> {
+    return this.#topic.publish(this.#hello(), { timeout }).catch(() => undefined);
   }
 
   /** The number of this member's next broadcast. Before `connect`, nothing is sent, and so nothing is counted. */
@@ -264,9 +267,12 @@ export class Bus {
     for (const request of this.#requests.values()) request.release(id, hasLeft);
   }
 
+  #hello(): Buffer {
+    return encode({ type: 'hello', seq: this.#seq } satisfies Message);
+  }
+
   #greet(): void {
-    const message: Message = { type: 'hello', seq: this.#seq };
-    this.#topic.publish(encode(message)).catch(this.#notIntroduced);
+    this.#topic.publish(this.#hello()).catch(this.#notIntroduced);
   }
 
   /** A call to all, so that it arrives ahead of the requests that wait for its outcome. */

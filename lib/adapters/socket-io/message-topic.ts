@@ -79,16 +79,16 @@ export class MessageTopic {
       return void this.publish(bytes).catch(this.onLoss);
     this.#batch.push(bytes);
     this.#batchBytes += LENGTH_BYTES + bytes.length;
-    if (this.#batchBytes >= BATCH_BYTES) this.flush();
+    if (this.#batchBytes >= BATCH_BYTES) this.#flush();
   }
 
   /** Resolves once the channel has accepted it. */
   publish(bytes: Buffer, options?: WaitOptions): Promise<void> {
-    this.flush();
+    this.#flush();
     return this.#topic.publish(bytes, options);
   }
 
-  flush(): void {
+  #flush(): void {
     if (this.#batchBytes === 0) return;
     this.#topic.publish(pack(this.#batch, this.#batchBytes)).catch(this.onLoss);
     this.#batch = [];
@@ -97,6 +97,6 @@ export class MessageTopic {
 
   readonly #endBurst = (): void => {
     this.#burst = 0;
-    this.flush();
+    this.#flush();
   };
 }

@@ -6,6 +6,7 @@ import { decode, encode } from './protocol/codec.js';
 import { EVENT, hostSocket } from './protocol/host.js';
 import type { SessionCopy } from './recovery/session-store.js';
 import type { Checkpoint, Position, Replay, StoredSession } from './recovery/session.js';
+import { isOffsetOrMark } from './recovery/vector-clock.js';
 
 /** The options of a Socket.IO server that recovery depends on. */
 export interface RecoveryOptions {
@@ -42,7 +43,6 @@ export class SocketRecovery {
   readonly #byPid = new Map<string, Socket>();
   /** The session that `surrender` is saving. */
   #claimed: string | undefined;
-  #marks = 0;
 
   constructor(
     private readonly bus: Bus,
@@ -54,8 +54,8 @@ export class SocketRecovery {
 
   /** The offset of an event that is going out. One that the log lacks gets a mark, from which no replay can start. */
   offsetOf(isLogged: boolean): string {
-    const { offset } = this.bus.history.clock;
-    return isLogged ? offset : `${offset}~${++this.#marks}`;
+    const { clock } = this.bus.history;
+    return isLogged && clock.hasView ? clock.offset : clock.mark();
   }
 
   sent({ id }: Socket, offset: string, isLogged: boolean): void {
@@ -144,14 +144,18 @@ export class SocketRecovery {
     const later = restored ? this.#eventsAfter(restored.replay, restored.position) : [];
     // A client keeps its offset from one session to the next.
     const { offset } = socket.handshake.auth;
-    let sent: unknown = typeof offset === 'string' ? offset : undefined;
+    let sent: unknown = isOffsetOrMark(offset) ? offset : undefined;
     // One more is the tombstone's.
     const version = later && (restored ? restored.version + 2 : 0);
     const { pid } = hostSocket(socket);
     const progress = { pid, sent, stable: this.#checkpoint(sent), version };
     this.#byPid.set(pid, socket);
     this.#connected.set(socket.id, progress);
-    if (!later) return socket.conn.close();
+    if (!later) {
+      socket.conn.close();
+      // The connection does not list this socket yet, and so would leave it connected for good.
+      return queueMicrotask(() => hostSocket(socket)._onclose('forced close'));
+    }
     for (const data of [...(restored?.replay.events ?? []), ...later])
       hostSocket(socket).packet({ type: EVENT, data: [...data, (sent = this.offsetOf(false))] });
     progress.sent = sent;

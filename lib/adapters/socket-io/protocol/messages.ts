@@ -27,7 +27,7 @@ export type Command = Audience &
 /** What every other server of a namespace answers. */
 export type Query = Audience &
   (
-    | { readonly type: 'serverCount' | 'fetchSockets' }
+    | { readonly type: 'serverCount' | 'fetchSockets' | 'allRooms' }
     | { readonly type: 'serverSideEmit'; readonly data: unknown[] }
     | { readonly type: 'broadcast'; readonly data: unknown[]; readonly flags: BroadcastFlags | undefined }
   );

@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { crc32 } from 'node:zlib';
 import type { View } from '../../../core/view.js';
 
@@ -15,7 +16,12 @@ const KEPT_VIEWS = 64;
 const RADIX = 36;
 
 /* An offset is a cursor as text: the view's number, a hash of its id, and a seq for each member, in the view's order. */
-const OFFSET = /^(([\da-z]{1,10})-[\da-z]{1,7}):([\da-z.]*)$/;
+const OFFSET = /^(([\da-z]{1,10})-[\da-z]{1,7}):([\da-z.]{0,8192})$/;
+const MARK = /^~[\w-]{8}[\da-z]{1,11}$/;
+
+/** A client takes any string at the end of an event for its offset, and the application's own strings may repeat. */
+export const isOffsetOrMark = (text: unknown): boolean =>
+  typeof text === 'string' && (OFFSET.test(text) || MARK.test(text));
 
 /** Whether `a` has every broadcast that `b` has. */
 export const covers = (a: Cursor, b: Cursor): boolean =>
@@ -30,6 +36,13 @@ export class VectorClock {
   #members: readonly string[] = [];
   #view = 0;
   #offset: string | undefined;
+  readonly #markPrefix = `~${randomBytes(6).toString('base64url')}`;
+  #marks = 0;
+
+  /** Until then, the offset does not move. */
+  get hasView(): boolean {
+    return this.#members.length > 0;
+  }
 
   get view(): number {
     return this.#view;
@@ -41,6 +54,11 @@ export class VectorClock {
 
   get cursor(): Cursor {
     return { view: this.#view, seqs: new Map(this.#members.map((id) => [id, this.seqOf(id)])) };
+  }
+
+  /** Stands in for an offset, and is no cursor. A client takes it to other members, so none gives the same. */
+  mark(): string {
+    return this.#markPrefix + (++this.#marks).toString(RADIX);
   }
 
   install({ id, number, members }: View): void {
