@@ -136,8 +136,8 @@ function randomCommand(random, machine, now) {
 /** Applies random commands to `machine`. `after` gets each with its outcome, and a copy of the context. */
 function exercise(random, machine, count, after) {
   const context = contextFor(machine);
-  context.limit = random.pick([Infinity, 600_000]);
   for (let left = count; left > 0; left--) {
+    if (left % 200 === 0) context.limit = context.stateLimit = random.pick([Infinity, 400_000, 100_000]);
     context.time = context.expiryTime += random.chance(0.01) ? 70_000 : random.integer(0, 40);
     const command = randomCommand(random, machine, context.time);
     if (machine.dueAt() <= context.expiryTime) machine.advance(context);
@@ -181,8 +181,8 @@ describe("BullMQ's machine", () => {
       const context = exercise(random, machine, 600, (command) => {
         for (const queueKey of QUEUES)
           for (const id of idsIn(machine, queueKey, ['waiting-children'])) {
-            const pages = [{ status: 'unprocessed', start: 0, end: -1 }];
-            const [{ children }] = ask(machine, queueKey, 'children', { id, pages });
+            const page = { id, status: 'unprocessed', start: 0, end: -1 };
+            const { children } = ask(machine, queueKey, 'children', page);
             assert(children.length > 0, `${id} has no child to wait for after ${command}`);
             for (const child of children) {
               const parent = ask(machine, child.queueKey, 'job', child)?.parent;
@@ -200,6 +200,60 @@ describe("BullMQ's machine", () => {
       assert.equal(machine.heldBytes, 0);
     }),
   );
+});
+
+describe("BullMQ's machine, short of room", () => {
+  const TAKE = { token: 't', lockMs: 1000 };
+
+  function machineWith(limit) {
+    const machine = new JobsMachine();
+    const context = Object.assign(contextFor(machine), { limit, stateLimit: limit });
+    const run = (name, queueKey, argument) =>
+      outcomeOf(machine, context, encoded(name, queueKey, context.time, argument));
+    return {
+      machine,
+      context,
+      add: (queueKey, data = '{}') =>
+        run('add', queueKey, { jobs: [{ name: 'job', data, opts: '{}', timestamp: 0 }] }),
+      /** False if no job was started. */
+      work(queueKey, outcome) {
+        const taken = run('take', queueKey, TAKE);
+        const id = taken !== 'STATE_FULL' && JSON.parse(taken).job?.id;
+        return Boolean(id && run('finish', queueKey, { id, token: 't', state: 'completed', ...outcome }));
+      },
+      pass(ms) {
+        context.time = context.expiryTime += ms;
+        if (machine.dueAt() <= context.expiryTime) machine.advance(context);
+      },
+    };
+  }
+
+  for (const [keep, expected] of [
+    [{ count: 0 }, 'works off a backlog above the limit, if that frees memory'],
+    [undefined, 'stops at a backlog above the limit, if its results take more'],
+  ])
+    it(expected, () => {
+      const { machine, context, add, work, pass } = machineWith(Infinity);
+      for (let left = 300; left > 0; left--) add('q', 'x'.repeat(10_000));
+      context.limit = context.stateLimit = 1e6;
+      const before = machine.heldBytes;
+      let done = 0;
+      for (; work('q', { keep, returnvalue: 'x'.repeat(5000) }); pass(500)) done++;
+      assert.equal(done === 300, keep !== undefined);
+      assert(machine.heldBytes < 1.15 * before);
+    });
+
+  it('drops the old events of all queues rather than refuse a job, and gives their memory back', () => {
+    const { machine, add, work, pass } = machineWith(2e6);
+    for (let number = 0; number < 2000; number++, pass(10)) {
+      const queueKey = `q${Math.floor(number / 100)}`;
+      assert.notEqual(add(queueKey), 'STATE_FULL');
+      assert(work(queueKey, { keep: { count: 0 }, returnvalue: 'x'.repeat(2000) }));
+    }
+    pass(11_000);
+    assert(machine.heldBytes < 2e5);
+    assert.equal(machine.dueAt(), undefined);
+  });
 });
 
 describe('SortedList', () => {

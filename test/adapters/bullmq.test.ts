@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { on, once } from 'node:events';
-import { FlowProducer, Queue, QueueEvents, UnrecoverableError, Worker } from 'bullmq';
+import { DelayedError, FlowProducer, Queue, QueueEvents, UnrecoverableError, Worker } from 'bullmq';
 import { createBackendFactory, jobs } from '../../lib/adapters/bullmq/index.js';
 import { Channel, Client } from '../../lib/index.js';
 import { stderrLogger } from '../../lib/runtime/env.js';
@@ -91,6 +91,51 @@ describe('BullMQ', () => {
     await queue.add('held', {});
     expect(await queue.getJobCounts('waiting', 'active')).to.eql({ waiting: 1, active: 0 });
     await Promise.all([once(worker, 'completed'), queue.resume()]);
+  });
+
+  it('wakes a worker for a job that has delayed itself', async () => {
+    const bull = await local();
+    for (const ticks of [0, 1, 5, 20]) {
+      const name = `after ${ticks}`;
+      await bull.queue(name).addBulk([{ name: 'far' }, { name: 'near' }]);
+      async function work(job, token) {
+        if (job.attemptsStarted > 1) return;
+        if (job.name === 'near') for (let left = ticks; left > 0; left--) await null;
+        await job.moveToDelayed(Date.now() + (job.name === 'near' ? 30 : 1e9), token);
+        throw new DelayedError();
+      }
+      expect((await once(bull.worker(work, { concurrency: 2 }, name), 'completed'))[0].name).to.equal('near');
+    }
+  });
+
+  it('tells a listener of a burst of large results, and gives a parent all of them', async () => {
+    const bull = await local();
+    const events = bull.events();
+    await events.waitUntilReady();
+    const children = Array(20).fill({ name: 'child', queueName: 'q' });
+    await bull.flows().add({ name: 'parent', queueName: 'q', children });
+    const work = async (job) =>
+      job.name === 'child' ? 'x'.repeat(1e6) : Object.values(await job.getChildrenValues()).join('');
+    const lengthIfParent = (job) => work(job).then((text) => (job.name === 'child' ? text : text.length));
+    bull.worker(lengthIfParent, { concurrency: 20 });
+    expect((await next(events, 'completed', 21)).at(-1).returnvalue).to.equal(20e6);
+  });
+
+  it('lists more jobs than may be read at once', async () => {
+    const queue = (await local()).queue();
+    const added = await queue.addBulk(Array(2500).fill({ name: 'job', data: {} }));
+    expect((await queue.getWaiting()).map(({ id }) => id)).to.eql(added.map(({ id }) => id));
+  });
+
+  it('starts a worker and a listener that were made before the channel connected', async () => {
+    const channel = kept(await Channel.open('local', { blocks: [jobs], logger }));
+    const bull = bullOn(channel);
+    const [worker, events] = [bull.worker(async () => 'done'), bull.events()];
+    const errors = [worker, events].map((one) => recorded(one, 'error'));
+    await channel.connect('test');
+    await events.waitUntilReady();
+    expect(await (await bull.queue().add('job', {})).waitUntilFinished(events)).to.equal('done');
+    expect(errors[1][0].code).to.equal('NOT_CONNECTED');
   });
 
   it('keeps data, results, progress and logs as they were given', async () => {
@@ -274,7 +319,12 @@ describe('BullMQ', () => {
     const { id } = await queue.add('job', {});
     const hasty = bullOn(a, { timeout: 100 });
     let runs = 0;
-    const work = () => b.close({ graceful: false }).then(() => ++runs);
+    async function work(job) {
+      await b.close({ graceful: false });
+      runs++;
+      await Promise.all([job.updateProgress(50), job.log('Half way'), job.getChildrenValues()]);
+      return runs;
+    }
     const worker = hasty.worker(work, { lockDuration: 50, skipStalledCheck: true });
     const errors = recorded(worker, 'error');
     await eventually(() => expect(runs).to.equal(1));
@@ -288,6 +338,37 @@ describe('BullMQ', () => {
     await eventually(async () => expect(await queue.getJobState(id)).to.equal('completed'));
     expect(await queue.getJob(id)).to.include({ returnvalue: 1, attemptsMade: 1 });
   });
+
+  for (const stop of ['close', 'pause'])
+    it(`does not fail a job that has succeeded, at a ${stop}() with no quorum`, async () => {
+      const { a, b, start } = await pair();
+      const queue = bullOn(a).queue();
+      const { id } = await queue.add('job', {});
+      let stopped;
+      async function work() {
+        await b.close({ graceful: false });
+        await eventually(() => expect(a.status().ready).to.be.false);
+        stopped = worker[stop]();
+      }
+      const worker = bullOn(a, { timeout: 50 }).worker(work, { runRetryDelay: 10 });
+      const failures = recorded(
+        worker.on('error', () => {}),
+        'failed',
+      );
+      // The quorum is back for whatever the worker sends once it has given up on the completion.
+      const backend = worker.getBackend();
+      const complete = backend.moveToCompleted.bind(backend);
+      let restarted;
+      backend.moveToCompleted = (...args) =>
+        complete(...args).catch(async (error) => {
+          await (restarted ??= start('B').then(() => a.ready()));
+          throw error;
+        });
+      await eventually(() => expect(restarted).to.exist);
+      await stopped;
+      expect(failures).to.eql([]);
+      expect(await queue.getJobState(id)).to.equal(stop === 'pause' ? 'completed' : 'active');
+    });
 
   it('closes a worker and a listener with no quorum', async () => {
     const { a, b } = await pair();

@@ -9,7 +9,7 @@ import type {
   StreamReadRaw,
   WorkerOptions,
 } from 'bullmq';
-import type { ArgumentOf, Connection, ResultOf } from './connection.js';
+import type { ArgumentOf, Connection } from './connection.js';
 import {
   amountOf,
   failureOf,
@@ -19,9 +19,8 @@ import {
   tupleOf,
   type FailureFields,
 } from './conversions.js';
-import type { Attempt } from './errors.js';
+import { Listing } from './listing.js';
 import { eventsSubject, jobsSubject } from './machine/job-queue.js';
-import type { Commands } from './machine/jobs-machine.js';
 import { ANY_TOKEN, type Take } from './machine/processing.js';
 import { QueueWriter } from './queue-writer.js';
 import { Signal } from './signal.js';
@@ -43,6 +42,7 @@ export class QueueBackend extends QueueWriter implements IQueueBackend {
   readonly minimumBlockTimeout = 0.001;
   readonly #jobsSignal: Signal | undefined;
   #eventsSignal: Signal | undefined;
+  #listing: Listing | undefined;
   #ready: Promise<unknown> | undefined;
   /** Where a listener that asks for new events only begins. */
   #firstEventId: Promise<string> | undefined;
@@ -92,7 +92,7 @@ export class QueueBackend extends QueueWriter implements IQueueBackend {
   /** A `QueueEvents` calls it when it starts. Events count as new from then on, even before its first read. */
   setName(name: string): Promise<void> {
     this.#eventsSignal ??= new Signal(this.connection, eventsSubject(this.qualifiedName));
-    const listed = (this.#ready = this.#firstEventId = this.connection.list(this.qualifiedName, name));
+    const listed = (this.#ready = this.#firstEventId = this.#list(name));
     return listed.then(
       () => undefined,
       (error: unknown) => {
@@ -105,6 +105,7 @@ export class QueueBackend extends QueueWriter implements IQueueBackend {
     if (this.role === 'borrower') return Promise.resolve();
     this.#jobsSignal?.stop();
     this.#eventsSignal?.stop();
+    if (!this.closing) this.#listing?.stop();
     return this.connection.close(isForced);
   }
 
@@ -132,7 +133,6 @@ export class QueueBackend extends QueueWriter implements IQueueBackend {
     const after = id === '$' ? await (this.#firstEventId ??= this.submit('lastEventId', undefined)) : id;
     do {
       if (this.closing) return null;
-      signal.lower();
       const events = await this.query('events', { after });
       if (events.length > 0) return [[this.toKey('events'), events]];
     } while (await signal.wait(waitMs || Infinity));
@@ -142,8 +142,7 @@ export class QueueBackend extends QueueWriter implements IQueueBackend {
   async moveToActive(token: string): Promise<unknown[]> {
     try {
       await this.waitUntilReady();
-      this.#jobsSignal?.lower();
-      return tupleOf(await this.#work('take', this.#takeWith(token)));
+      return tupleOf(await this.submit('take', this.#takeWith(token)));
     } catch (error) {
       await this.connection.sleep(AFTER_ERROR_MS);
       throw error;
@@ -159,7 +158,7 @@ export class QueueBackend extends QueueWriter implements IQueueBackend {
     });
   }
 
-  moveToFailed(
+  async moveToFailed(
     job: MinimalJob,
     failedReason: string,
     removal: Removal,
@@ -191,17 +190,17 @@ export class QueueBackend extends QueueWriter implements IQueueBackend {
       failure: options.skipAttempt ? undefined : failureOf(options.fieldsToUpdate),
       next: options.fetchNext ? this.#takeWith(token) : undefined,
     };
-    const taken = await this.#work('postpone', argument, { command: 'moveToDelayed', jobId });
+    const taken = await this.submit('postpone', argument, { command: 'moveToDelayed', jobId });
     return taken?.job ? tupleOf(taken) : [];
   }
 
-  retryJob(jobId: string, lifo: boolean, token = ANY_TOKEN, options: RetryJobOpts = {}): Promise<void> {
+  async retryJob(jobId: string, lifo: boolean, token = ANY_TOKEN, options: RetryJobOpts = {}): Promise<void> {
     const argument = { id: idOf(jobId), token, lifo, failure: failureOf(options.fieldsToUpdate) };
-    return this.#work('retry', argument, { command: 'retryJob', jobId });
+    return this.submit('retry', argument, { command: 'retryJob', jobId });
   }
 
   moveJobFromActiveToWait(jobId: string, token = ANY_TOKEN): Promise<number> {
-    return this.#work('giveBack', { id: idOf(jobId), token }, { command: 'moveJobFromActiveToWait', jobId });
+    return this.submit('giveBack', { id: idOf(jobId), token }, { command: 'moveJobFromActiveToWait', jobId });
   }
 
   moveToWaitingChildren(jobId: string, token: string, { child }: MoveToWaitingChildrenOpts = {}) {
@@ -210,7 +209,7 @@ export class QueueBackend extends QueueWriter implements IQueueBackend {
       token,
       child: child && { queueKey: child.queue, id: idOf(child.id) },
     };
-    return this.#work('awaitChildren', argument, { command: 'moveToWaitingChildren', jobId });
+    return this.submit('awaitChildren', argument, { command: 'moveToWaitingChildren', jobId });
   }
 
   async updateJobSchedulerNextMillis(
@@ -220,7 +219,7 @@ export class QueueBackend extends QueueWriter implements IQueueBackend {
     options: JobsOptions,
     takenId?: string,
   ) {
-    return this.#work('advanceScheduler', { id: idOf(id), takenId, iteration: iterationOf(dueAt, options) });
+    return this.submit('advanceScheduler', { id: idOf(id), takenId, iteration: iterationOf(dueAt, options) });
   }
 
   async extendLock(jobId: string, token: string, ms: number): Promise<number> {
@@ -229,7 +228,7 @@ export class QueueBackend extends QueueWriter implements IQueueBackend {
 
   async extendLocks(jobIds: string[], tokens: string[], ms: number): Promise<string[]> {
     const locks = jobIds.map((id, index) => ({ id: idOf(id), token: tokens[index] ?? '' }));
-    return this.#work('extendLocks', { locks, lockMs: amountOf('duration', ms) ?? LOCK_MS });
+    return this.submit('extendLocks', { locks, lockMs: amountOf('duration', ms) ?? LOCK_MS });
   }
 
   async moveStalledJobsToWait(): Promise<string[]> {
@@ -242,8 +241,12 @@ export class QueueBackend extends QueueWriter implements IQueueBackend {
   #open(): Promise<unknown> {
     const { name } = this.options;
     return this.role === 'worker'
-      ? this.connection.list(this.qualifiedName, this.clientName(name ? `:w:${name}` : ''))
+      ? this.#list(this.clientName(name ? `:w:${name}` : ''))
       : this.query('isMaxed', undefined);
+  }
+
+  #list(name: string): Promise<string> {
+    return (this.#listing ??= new Listing(this.connection, name)).start();
   }
 
   #takeWith(token: string): Take {
@@ -272,17 +275,7 @@ export class QueueBackend extends QueueWriter implements IQueueBackend {
       next: fetchNext ? this.#takeWith(token) : undefined,
       ...outcome,
     };
-    const { finishedOn, taken } = await this.#work('finish', argument, { command: 'moveToFinished', jobId });
+    const { finishedOn, taken } = await this.submit('finish', argument, { command: 'moveToFinished', jobId });
     return { result: taken && tupleOf(taken), finishedOn };
-  }
-
-  /** A command that a lock or the scheduler's latest job guards. Only a worker waits through an outage for it. */
-  #work<Name extends keyof Commands>(
-    name: Name,
-    argument: ArgumentOf<Name>,
-    attempt?: Attempt,
-  ): Promise<ResultOf<Name>> {
-    const call = { name, queueKey: this.qualifiedName, argument, attempt };
-    return this.role === 'worker' ? this.connection.persist(call) : this.connection.submit(call);
   }
 }

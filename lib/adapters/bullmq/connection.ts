@@ -1,16 +1,17 @@
 import { Buffer } from 'node:buffer';
-import { randomUUID } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import { QuorateError, type ErrorCode } from '../../core/errors.js';
 import type { Result } from '../../core/machine.js';
 import type { WaitOptions } from '../../core/wait-options.js';
 import type { BinaryHandle } from '../../machines/binary-handle.js';
-import type { SessionResource } from '../../machines/session.js';
 import type { Timer } from '../../util/clock.js';
-import { refusalError, withQueueCure, type Attempt } from './errors.js';
+import { Queue } from '../../util/queue.js';
+import { reread } from '../stores/reads.js';
+import { givenUp, refusalError, withQueueCure, type Attempt } from './errors.js';
 import type { Commands, Queries, Request } from './machine/jobs-machine.js';
 import type { Reason } from './machine/refusal.js';
 
+type Kind = 'command' | 'query';
 type Handlers = Commands & Queries;
 
 export type ArgumentOf<Name extends keyof Handlers> = Parameters<Handlers[Name]>[1];
@@ -24,16 +25,23 @@ export interface Call<Name extends keyof Handlers> {
   readonly attempt?: Attempt | undefined;
 }
 
-/** Failures that pass by themselves. */
-const PASSING: readonly ErrorCode[] = ['OUTCOME_UNKNOWN', 'OVERLOADED', 'TIMEOUT'];
+/** Failures that pass with an outage, a start or a deploy. */
+const PASSING: readonly ErrorCode[] = [
+  'OUTCOME_UNKNOWN',
+  'OVERLOADED',
+  'TIMEOUT',
+  'ABORTED',
+  'NOT_CONNECTED',
+  'UNKNOWN_MACHINE',
+];
 const RETRY_MS = 1000;
+const MAX_QUERIES = 1000;
 
 /** What one `Queue`, `Worker`, `QueueEvents` or `FlowProducer` has open. It emits `'error'`. */
 export class Connection extends EventEmitter {
   closing: Promise<void> | undefined;
-  readonly #id = randomUUID();
   readonly #limited: WaitOptions;
-  /** For the calls that wait through an outage. Closing gives up on them. */
+  /** For the calls that wait through an outage. A close or a pause gives up on them. */
   #unlimited = new AbortController();
   #isInterrupted = false;
   #inFlight = 0;
@@ -41,67 +49,34 @@ export class Connection extends EventEmitter {
   #watchdog: Timer | undefined;
   #onIdle: (() => void) | undefined;
   readonly #sleepers = new Set<() => void>();
-  #listing: SessionResource | undefined;
+  #queries = 0;
+  readonly #waitingQueries = new Queue<() => void>();
 
   constructor(
     readonly handle: BinaryHandle,
     private readonly timeoutMs: number,
+    /** Its calls wait through an outage, as those of a worker do for Redis. An error would fail the job that made one. */
+    private readonly isPatient: boolean,
   ) {
     super();
     this.#limited = { timeout: timeoutMs };
-    // Each queue of a flow listens here.
-    this.setMaxListeners(0);
   }
 
-  query<Name extends keyof Queries>(call: Call<Name>): Promise<ResultOf<Name>> {
-    return this.#send('query', call, this.#limited);
-  }
-
-  submit<Name extends keyof Commands>(call: Call<Name>): Promise<ResultOf<Name>> {
-    return this.#send('command', call, this.#limited);
-  }
-
-  /**
-   * Waits through an outage, as a worker does for Redis. An error would make BullMQ count a job that has succeeded as
-   * failed. The command must be harmless if it is applied twice.
-   */
-  async persist<Name extends keyof Commands>(call: Call<Name>): Promise<ResultOf<Name>> {
-    for (;;) {
-      try {
-        const answer = this.#send('command', call, { timeout: Infinity, signal: this.#unlimited.signal });
-        this.#watch();
-        return await answer;
-      } catch (error) {
-        if (this.#isInterrupted || !(error instanceof QuorateError && PASSING.includes(error.code)))
-          throw error;
-        this.emit('error', error);
-        await this.sleep(RETRY_MS);
-      }
+  async query<Name extends keyof Queries>(call: Call<Name>): Promise<ResultOf<Name>> {
+    // BullMQ reads a list of any length with one query for each job, all at once.
+    if (this.#queries < MAX_QUERIES) this.#queries++;
+    else await new Promise<void>((resolve) => this.#waitingQueries.push(resolve));
+    try {
+      return await reread(() => this.#call('query', call));
+    } finally {
+      const next = this.#waitingQueries.shift();
+      if (next) next();
+      else this.#queries--;
     }
   }
 
-  /**
-   * Shows this name in `getWorkers` or `getQueueEvents` until `close`, through any change of session. Resolves to the
-   * id of the latest event.
-   */
-  async list(queueKey: string, name: string): Promise<string> {
-    const { session, member } = this.handle;
-    const connect = () =>
-      this.persist({ name: 'connect', queueKey, argument: { id: this.#id, name, member } });
-    if (this.#listing) session.resources.delete(this.#listing);
-    let listedIn = session.id;
-    this.#listing = {
-      leaseChanged: () => {
-        if (session.id === undefined || session.id === listedIn || this.closing) return;
-        listedIn = session.id;
-        connect().catch((error: unknown) => {
-          if (!this.closing) this.emit('error', error);
-        });
-      },
-      evict: () => Promise.resolve(),
-    };
-    session.resources.add(this.#listing);
-    return connect();
+  submit<Name extends keyof Commands>(call: Call<Name>): Promise<ResultOf<Name>> {
+    return this.#call('command', call);
   }
 
   /**
@@ -140,17 +115,32 @@ export class Connection extends EventEmitter {
   async #close(isForced: boolean): Promise<void> {
     this.interrupt();
     if (isForced) this.#giveUp();
-    if (this.#listing) {
-      this.handle.session.resources.delete(this.#listing);
-      // If this fails, the entry goes with the session.
-      this.submit({ name: 'disconnect', queueKey: '', argument: { id: this.#id } }).catch(() => undefined);
+    if (this.#inFlight === 0) this.#closed();
+    else if (!isForced) await new Promise<void>((resolve) => (this.#onIdle = resolve));
+  }
+
+  #call<Name extends keyof Handlers>(kind: Kind, call: Call<Name>): Promise<ResultOf<Name>> {
+    return this.isPatient ? this.#persist(kind, call) : this.#send(kind, call, this.#limited);
+  }
+
+  /** After the loss of a session, a command may be applied twice. A lock guards each one that changes a job's state. */
+  async #persist<Name extends keyof Handlers>(kind: Kind, call: Call<Name>): Promise<ResultOf<Name>> {
+    for (;;) {
+      try {
+        const answer = this.#send(kind, call, { timeout: Infinity, signal: this.#unlimited.signal });
+        this.#watch();
+        return await answer;
+      } catch (error) {
+        if (!(error instanceof QuorateError && PASSING.includes(error.code))) throw error;
+        if (this.#isInterrupted) throw givenUp(error);
+        this.emit('error', error);
+        await this.sleep(RETRY_MS);
+      }
     }
-    if (!isForced && this.#inFlight > 0) await new Promise<void>((resolve) => (this.#onIdle = resolve));
-    this.#watchdog?.cancel();
   }
 
   async #send<Name extends keyof Handlers>(
-    kind: 'command' | 'query',
+    kind: Kind,
     { name, queueKey, argument, attempt }: Call<Name>,
     options: WaitOptions,
   ): Promise<ResultOf<Name>> {
@@ -166,7 +156,7 @@ export class Connection extends EventEmitter {
     } catch (error) {
       throw withQueueCure(error);
     } finally {
-      if (--this.#inFlight === 0) this.#onIdle?.();
+      if (--this.#inFlight === 0 && this.closing) this.#closed();
     }
     if (typeof result === 'number') throw refusalError(result as Reason, attempt ?? { command: name });
     return (result === null ? undefined : JSON.parse(result as string)) as ResultOf<Name>;
@@ -180,12 +170,18 @@ export class Connection extends EventEmitter {
       this.#watchdog = undefined;
       if (this.#inFlight > 0 && clock.now() >= this.#lastAnswerAt + this.timeoutMs) {
         this.#lastAnswerAt = clock.now();
-        const message = `The cluster has not answered for ${this.timeoutMs} ms. It may have no quorum: see "quorate status". This worker goes on once it answers.`;
+        const message = `The cluster has not answered for ${this.timeoutMs} ms. It may have no quorum, or a member may lack the block "bullmq": see "quorate status". The calls go on waiting.`;
         if (this.#isInterrupted) this.#giveUp();
         else this.emit('error', new QuorateError('TIMEOUT', message));
       }
       this.#watch();
     });
+  }
+
+  #closed(): void {
+    this.#watchdog?.cancel();
+    this.#watchdog = undefined;
+    this.#onIdle?.();
   }
 
   #giveUp(): void {

@@ -1,6 +1,7 @@
 import type { JobJson, JobProgress, JobsOptions, KeepJobs, ParentKeyOpts } from 'bullmq';
 import { refuseArgument } from '../../core/arguments.js';
 import { describeValue } from '../../core/names.js';
+import { GIVEN_UP, givenUp } from './errors.js';
 import type { Scheduler } from './machine/job-queue.js';
 import { keyOf, type NewJob, type Parent } from './machine/job.js';
 import type { Failure, Taken } from './machine/processing.js';
@@ -79,11 +80,11 @@ export interface FailureFields {
   readonly tm?: string;
 }
 
-export const failureOf = ({ failedReason, stacktrace, tm }: FailureFields = {}): Failure => ({
-  failedReason: failedReason === undefined ? undefined : idOf(failedReason),
-  stacktrace,
-  trace: tm,
-});
+export function failureOf({ failedReason, stacktrace, tm }: FailureFields = {}): Failure {
+  // A worker that is closing takes any error for its job's. The job must stay active, to be found stalled.
+  if (failedReason === GIVEN_UP) throw givenUp();
+  return { failedReason: failedReason === undefined ? undefined : idOf(failedReason), stacktrace, trace: tm };
+}
 
 export const iterationOf = (dueAt: number | undefined, options: JobsOptions): Iteration => ({
   dueAt: amountOf('The next time of a repeat strategy', dueAt),

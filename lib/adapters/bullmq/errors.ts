@@ -42,3 +42,10 @@ export function withQueueCure(error: unknown): unknown {
     'Finished jobs count too: remove them with queue.clean(), and set removeOnComplete and removeOnFail.';
   return new QuorateError('STATE_FULL', `${error.message} ${cure}`, { cause: error });
 }
+
+export const GIVEN_UP =
+  'The cluster did not answer before the worker was closed or paused. Its jobs will be run again.';
+
+/** The code tells BullMQ that the connection has failed, and not the job. */
+export const givenUp = (cause?: unknown): Error =>
+  Object.assign(new Error(GIVEN_UP, { cause }), { code: 'ECONNREFUSED' });

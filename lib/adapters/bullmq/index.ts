@@ -17,7 +17,7 @@ export const jobs: BinaryBlock = defineBlock({
 /** The options of `createBackendFactory`. */
 export interface BackendOptions {
   /**
-   * How many milliseconds a call waits for the cluster before it rejects. A worker emits `'error'` instead, and goes on
+   * How many milliseconds a call waits for the cluster before it rejects. A worker or a `QueueEvents` emits `'error'` instead, and goes on
    * waiting. The default is 30,000.
    */
   readonly timeout?: number | undefined;
@@ -28,11 +28,8 @@ export function createBackendFactory(channel: BlockHost, options: BackendOptions
   checkWaitOptions('createBackendFactory', options, ['timeout']);
   const { timeout = DEFAULT_TIMEOUT_MS } = options;
   const handle = blockAt(channel, jobs, 'createBackendFactory');
-  return (name, queueOptions, { withBlockingConnection } = {}) =>
-    new QueueBackend(
-      new Connection(handle, timeout),
-      name,
-      queueOptions,
-      withBlockingConnection ? 'worker' : 'queue',
-    );
+  return (name, queueOptions, { blocking = false, withBlockingConnection: isWorker = false } = {}) => {
+    const connection = new Connection(handle, timeout, blocking || isWorker);
+    return new QueueBackend(connection, name, queueOptions, isWorker ? 'worker' : 'queue');
+  };
 }

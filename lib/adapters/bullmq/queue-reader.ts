@@ -123,7 +123,7 @@ export class QueueReader {
       return options[status] ? { status, ...rangeOf(cursor, cursor + Math.max(1, count) - 1) } : [];
     });
     const pages = asked.length > 0 ? asked : CHILD_STATUSES.map((status) => ({ status, ...ALL }));
-    const answers = await this.query('children', { id: idOf(jobId), pages });
+    const answers = await Promise.all(pages.map((page) => this.#children(jobId, page.status, page)));
     const dependencies: Dependencies = {};
     for (const [index, { status, end }] of pages.entries()) {
       const { children = [], total = 0 } = answers[index] ?? {};
@@ -222,8 +222,13 @@ export class QueueReader {
     return this.connection.query({ name, queueKey: this.qualifiedName, argument });
   }
 
-  async #children(jobId: string, status: ChildStatus, range: typeof ALL) {
-    const [page] = await this.query('children', { id: idOf(jobId), pages: [{ status, ...range }] });
-    return page ?? { children: [], total: 0 };
+  /** Large values take several queries. */
+  async #children(jobId: string, status: ChildStatus, { start, end }: typeof ALL) {
+    for (let children: Child[] = [], from = start; ;) {
+      const page = await this.query('children', { id: idOf(jobId), status, start: from, end });
+      children = children.concat(page.children);
+      if (page.next === undefined) return { children, total: page.total };
+      from = page.next;
+    }
   }
 }

@@ -16,17 +16,15 @@ export class Signal {
     });
   }
 
-  /** Call it before a look at the state, which will show all that has been notified so far. */
-  lower(): void {
-    this.#isRaised = false;
-  }
-
-  /** Whether there has been a notice since `lower`. */
+  /** Whether there has been a notice since the last wait. */
   async wait(ms: number): Promise<boolean> {
-    if (this.#isRaised) return true;
-    let waiter!: () => void;
-    await this.connection.sleep(ms, (wake) => this.#waiters.add((waiter = wake)));
-    this.#waiters.delete(waiter);
-    return this.#isRaised;
+    if (!this.#isRaised) {
+      let waiter!: () => void;
+      await this.connection.sleep(ms, (wake) => this.#waiters.add((waiter = wake)));
+      this.#waiters.delete(waiter);
+    }
+    const wasRaised = this.#isRaised;
+    this.#isRaised = false;
+    return wasRaised;
   }
 }

@@ -111,7 +111,7 @@ export const addingCommands = {
       const obstacle = check.obstacleTo(step.queue.key, job);
       if (obstacle) refuse(obstacle);
     }
-    step.needRoomForJobs(bytesOfAll(jobs));
+    step.room.needForJobs(bytesOfAll(jobs));
     const ids = jobs.map((job) => add(step, step.queue, job));
     releaseParents(step, jobs);
     return ids;
@@ -119,7 +119,7 @@ export const addingCommands = {
 
   /** Adds each tree whole or not at all. Returns for each job its id, or why its tree was refused. */
   addFlows(step: Step, { jobs }: { jobs: FlowJob[] }): (string | Reason)[] {
-    step.needRoomForJobs(bytesOfAll(jobs));
+    step.room.needForJobs(bytesOfAll(jobs));
     const check = new ParentCheck(step.queues);
     const treeByKey = new Map<string, { obstacle?: Reason | undefined }>();
     const trees = jobs.map((job) => {

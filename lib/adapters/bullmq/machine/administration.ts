@@ -17,7 +17,7 @@ export const administrationCommands = {
   /** Returns how many of the fields are new. */
   setMeta(step: Step, { entries }: { entries: [string, string][] }): number {
     const { queue } = step;
-    if (queue.isBlank) step.needRoom(bytesOf(entries));
+    if (queue.isBlank) step.room.need(bytesOf(entries));
     if (entries.some(([field]) => LIMITS.includes(field))) step.wake(queue);
     return entries.filter(([field, value]) => !queue.setMeta(field, value)).length;
   },
@@ -47,7 +47,7 @@ export const administrationCommands = {
   },
 
   publish(step: Step, { fields, keep }: { fields: string[]; keep: number }): string {
-    step.needRoom(bytesOfEvent(fields));
+    step.room.need(bytesOfEvent(fields));
     const id = idOf(step.publish(step.queue, fields));
     step.queue.stream.trim(keep + SPARE_EVENTS);
     return id;

@@ -27,13 +27,13 @@ function runAgain(step: Step, job: Job, isFirst = false): void {
 export const editingCommands = {
   setData(step: Step, { id, data }: { id: string; data: string }): void {
     const job = step.job(id);
-    step.needRoom(bytesOf(data) - bytesOf(job.data));
+    step.room.need(bytesOf(data) - bytesOf(job.data));
     step.update(job, { data });
   },
 
   setProgress(step: Step, { id, progress }: { id: string; progress: string }): void {
     const job = step.job(id);
-    if (job.state !== 'active') step.needRoom(bytesOf(progress) - bytesOf(job.progress));
+    if (job.state !== 'active') step.room.need(bytesOf(progress) - bytesOf(job.progress));
     step.update(job, { progress });
     step.tell(job, 'progress', 'data', progress);
   },
@@ -41,7 +41,7 @@ export const editingCommands = {
   /** Returns how many lines the job has now. */
   addLog(step: Step, { id, line, keep }: { id: string; line: string; keep?: number | undefined }): number {
     const job = step.job(id);
-    step.needRoom(bytesOf(line));
+    step.room.need(bytesOf(line));
     step.queue.addLog(job, line);
     if (keep) step.queue.trimLogs(job, keep);
     return job.logs?.length ?? 0;

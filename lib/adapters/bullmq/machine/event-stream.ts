@@ -1,4 +1,5 @@
 import { Queue } from '../../../util/queue.js';
+import type { Size } from './job.js';
 import { bisect } from './sorted-list.js';
 
 /** Its id is `time-order`. Both only grow, even from one queue of a name to the next. */
@@ -11,9 +12,8 @@ export interface QueueEvent {
 
 /** Beyond the number that a queue keeps, so that a listener survives a short burst even if that number is tiny. */
 export const SPARE_EVENTS = 100;
-/** Return values are in events too, and a count alone would let them fill the state. */
-const MAX_BYTES = 16 * 2 ** 20;
-const PAGE = { events: 1000, bytes: 2 ** 20 };
+/** An answer that has many values ends once it has this much. */
+export const PAGE_BYTES = 4 * 2 ** 20;
 
 export function bytesOfEvent(fields: readonly string[]): number {
   let bytes = 96;
@@ -28,12 +28,16 @@ export class EventStream {
   readonly events = new Queue<QueueEvent>();
   #bytes = 0;
 
-  constructor(private readonly size: { bytes: number }) {}
+  constructor(private readonly size: Size) {}
 
   push(event: QueueEvent): void {
     this.events.push(event);
     this.#count(bytesOfEvent(event.fields));
-    while (this.#bytes > MAX_BYTES && this.events.length > 1) this.#dropFirst();
+  }
+
+  /** Drops events from before `time`, until it takes no more than `bytes`. */
+  shrink(bytes: number, time: number): void {
+    while (this.#bytes > bytes && (this.events.at(0) as QueueEvent).time < time) this.#dropFirst();
   }
 
   /** Returns how many events were dropped. */
@@ -52,7 +56,7 @@ export class EventStream {
       return event.time < time || (event.time === time && event.order <= order);
     });
     const page: QueueEvent[] = [];
-    for (let bytes = 0, event; page.length < PAGE.events && bytes < PAGE.bytes; page.push(event)) {
+    for (let bytes = 0, event; bytes < PAGE_BYTES; page.push(event)) {
       if (!(event = events.at(first + page.length))) break;
       bytes += bytesOfEvent(event.fields);
     }
@@ -66,5 +70,6 @@ export class EventStream {
   #count(bytes: number): void {
     this.#bytes += bytes;
     this.size.bytes += bytes;
+    this.size.eventBytes += bytes;
   }
 }

@@ -12,6 +12,7 @@ import {
   type Job,
   type JobAddress,
   type JobChanges,
+  type Size,
   type State,
 } from './job.js';
 import { bytesOfMetrics, type Metrics } from './metrics.js';
@@ -77,7 +78,7 @@ export class JobQueue {
 
   constructor(
     readonly key: string,
-    private readonly size: { bytes: number },
+    private readonly size: Size,
   ) {
     this.schedulers = new Table(size);
     this.stream = new EventStream(size);

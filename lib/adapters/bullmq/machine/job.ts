@@ -143,6 +143,12 @@ export const childrenOf = (job: Job): Child[] =>
  * Sizes decide which commands are refused, so changing one changes the format of the log.
  */
 
+/** The memory of all queues, and the part of it that events take. It follows from the contents alone. */
+export interface Size {
+  bytes: number;
+  eventBytes: number;
+}
+
 /** The object, its numbers, and its places in a map and a list. */
 const JOB_BYTES = 420;
 const TEXT_BYTES = 24;

@@ -11,6 +11,7 @@ import { queries } from './queries.js';
 import { NEVER, Queues } from './queues.js';
 import { Refusal } from './refusal.js';
 import { removalCommands } from './removal.js';
+import { Room } from './room.js';
 import { schedulerCommands } from './schedulers.js';
 import { capture, SnapshotReader } from './snapshot.js';
 import { Step } from './step.js';
@@ -73,18 +74,21 @@ export class JobsMachine implements Machine {
   query(query: Buffer): Result {
     const { handler, queueKey, argument } = parse(query, QUERIES);
     const queues = this.#queues;
-    const queue = queues.byKey.get(queueKey) ?? new JobQueue(queueKey, { bytes: 0 });
+    const queue = queues.byKey.get(queueKey) ?? new JobQueue(queueKey, { bytes: 0, eventBytes: 0 });
     return encode(handler({ queues, queue }, argument));
   }
 
   dueAt(): number | undefined {
-    const expiry = this.#queues.claims.sorted.first?.score;
-    return expiry === NEVER ? undefined : expiry;
+    const { claims, counters } = this.#queues;
+    const dueAt = Math.min(claims.sorted.first?.score ?? NEVER, counters.sweepAt ?? NEVER);
+    return dueAt === NEVER ? undefined : dueAt;
   }
 
-  advance({ expiryTime }: MachineContext): void {
+  advance(context: MachineContext): void {
     const { claims } = this.#queues;
-    for (let claim; (claim = claims.sorted.first) && claim.score <= expiryTime;) claims.delete(claim.id);
+    for (let claim; (claim = claims.sorted.first) && claim.score <= context.expiryTime;)
+      claims.delete(claim.id);
+    new Room(this.#queues, context).sweepIfDue();
   }
 
   sessionEnded({ session }: MachineContext): void {

@@ -1,7 +1,6 @@
 import { stateFull } from '../../../core/machine.js';
 import { add } from './adding.js';
 import { releaseFinished } from './deduplication.js';
-import { SPARE_EVENTS } from './event-stream.js';
 import { childCompleted, childFailed } from './flows.js';
 import { countOf, keyOf, type Job, type JobAddress } from './job.js';
 import { withJob } from './metrics.js';
@@ -83,13 +82,6 @@ function countInWindow(step: Step, durationMs: number): void {
   counters.takenInWindow++;
 }
 
-/** An active job may always finish, so the state stays bounded only if none is started while it is full. */
-function hasRoomToStart(step: Step): boolean {
-  return (
-    step.context.hasRoomFor(1) || (step.queue.stream.trim(SPARE_EVENTS) > 0 && step.context.hasRoomFor(1))
-  );
-}
-
 /** Undefined if a job is ready, and the state is too full to start it. */
 function take(step: Step, { token, lockMs, worker, limiter }: Take): Taken | undefined {
   const { queue, now } = step;
@@ -102,7 +94,7 @@ function take(step: Step, { token, lockMs, worker, limiter }: Take): Taken | und
   if (limitedFor > 0) return { limitedForMs: limitedFor };
   const job = wait.first ?? prioritized.first;
   if (!job || queue.meta.has('paused') || queue.isMaxed) return { nextDueAt: delayed.first?.score };
-  if (!hasRoomToStart(step)) return undefined;
+  if (!step.room.mayStartJob()) return undefined;
 
   if (max !== undefined) countInWindow(step, queue.setting('duration') ?? limiter?.duration ?? 0);
   step.move(job, 'active', 0);

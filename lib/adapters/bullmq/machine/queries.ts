@@ -1,6 +1,6 @@
-import { idOf } from './event-stream.js';
+import { idOf, PAGE_BYTES } from './event-stream.js';
 import type { JobQueue, Scheduler } from './job-queue.js';
-import { countOf, type Child, type ChildStatus, type Job, type State } from './job.js';
+import { bytesOfChild, countOf, type Child, type ChildStatus, type Job, type State } from './job.js';
 import type { Queues } from './queues.js';
 import { boundsOf, type SortedList } from './sorted-list.js';
 import type { Row } from './table.js';
@@ -99,13 +99,13 @@ export const queries = {
     return statuses.map((status) => (job ? countOf(job, status) : 0));
   },
 
-  /** All pages are of one moment, so a child that finishes meanwhile is in exactly one. */
-  children({ queue }: Reading, { id, pages }: { id: string; pages: (Range & { status: ChildStatus })[] }) {
-    const children = queue.jobs.get(id)?.children;
-    return pages.map((page): { children: Child[]; total: number } => {
-      const all = [...(children?.[page.status].values() ?? [])];
-      return { children: slice(all, page), total: all.length };
-    });
+  /** `next` is where to go on, if the range is too large for one answer. */
+  children({ queue }: Reading, { id, status, start, end }: Range & { id: string; status: ChildStatus }) {
+    const all = [...(queue.jobs.get(id)?.children?.[status].values() ?? [])];
+    const [from, to] = boundsOf(all.length, start, end);
+    let next = from;
+    for (let bytes = 0; next < to && bytes < PAGE_BYTES;) bytes += bytesOfChild(all[next++] as Child);
+    return { children: all.slice(from, next), total: all.length, next: next < to ? next : undefined };
   },
 
   scheduler: ({ queue }: Reading, { id }: { id: string }): Scheduler | undefined => queue.schedulers.get(id),

@@ -84,8 +84,8 @@ export const schedulerCommands = {
     } else if (isTaken(time) && !pending) refuse(Reason.iterationExists);
 
     if (!previous)
-      step.needRoomForJobs(bytesOfRow(settings) + bytesOfNewJob({ ...settings, timestamp: now }));
-    else step.needRoom(bytesOfRow(settings) - bytesOfRow(previous));
+      step.room.needForJobs(bytesOfRow(settings) + bytesOfNewJob({ ...settings, timestamp: now }));
+    else step.room.need(bytesOfRow(settings) - bytesOfRow(previous));
     if (pending) discard(step, pending);
     const offset = settings.offset ?? previous?.offset ?? (every ? time % every : 0);
     const job = schedule(step, { ...settings, offset }, previous?.iterations ?? 1, time, iteration);

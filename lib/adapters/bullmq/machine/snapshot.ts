@@ -5,7 +5,7 @@ import { inChunks } from '../../../blocks/store/chunks.js';
 import type { QueueEvent } from './event-stream.js';
 import type { JobQueue, QueueCounters, Scheduler } from './job-queue.js';
 import { childrenOf, Job, type Child } from './job.js';
-import type { Claim, Connection, Queues } from './queues.js';
+import type { Claim, Connection, Counters, Queues } from './queues.js';
 
 type SavedJob = Omit<Job, 'sequence' | 'queueKey' | 'logs' | 'children'>;
 
@@ -14,7 +14,7 @@ type SavedJob = Omit<Job, 'sequence' | 'queueKey' | 'logs' | 'children'>;
  * to the job before them, so that no record grows with the state.
  */
 type SavedRecord =
-  | ['lastOrder', number]
+  | ['counters', Counters]
   | ['claim', Claim]
   | ['connection', Connection]
   | [
@@ -64,7 +64,7 @@ function* chunksOf(parts: Iterable<SavedRecord>[]): Iterable<Buffer> {
 export const capture = (queues: Queues): Capture =>
   captureWith((cursors) =>
     chunksOf([
-      [['lastOrder', queues.lastOrder]],
+      [['counters', { ...queues.counters }]],
       tagged('claim' as const, queues.claims.sorted.range(0, -1)),
       tagged('connection' as const, queues.connections.sorted.range(0, -1)),
       ...[...queues.byKey.values()].flatMap((queue) => recordsOfQueue(queue, cursors)),
@@ -85,8 +85,8 @@ export class SnapshotReader {
   #add([tag, value]: SavedRecord): void {
     const { queues } = this;
     switch (tag) {
-      case 'lastOrder':
-        queues.lastOrder = value;
+      case 'counters':
+        Object.assign(queues.counters, value);
         return;
       case 'claim':
         return queues.claims.set(value);

@@ -1,15 +1,15 @@
-import { stateFull, type MachineContext } from '../../../core/machine.js';
+import type { MachineContext } from '../../../core/machine.js';
 import { idOf, SPARE_EVENTS } from './event-stream.js';
 import type { JobQueue } from './job-queue.js';
 import type { Job, JobChanges, State } from './job.js';
 import type { Queues } from './queues.js';
 import { Reason, refuse } from './refusal.js';
-
-/** New jobs leave this share of the queues' size free, for the results of the jobs that are there already. */
-const RESULTS_SHARE = 1 / 8;
+import { Room } from './room.js';
 
 /** One command being applied, with the moves that all commands are made of. */
 export class Step {
+  readonly room: Room;
+
   constructor(
     readonly queues: Queues,
     /** The queue that the command is for. */
@@ -17,7 +17,9 @@ export class Step {
     /** The caller's clock. BullMQ compares delays and timestamps with its own `Date.now()`, so they go by this. */
     readonly now: number,
     readonly context: MachineContext,
-  ) {}
+  ) {
+    this.room = new Room(queues, context);
+  }
 
   job(id: string): Job {
     return this.queue.jobs.get(id) ?? refuse(Reason.noJob);
@@ -28,15 +30,7 @@ export class Step {
   }
 
   nextOrder(): number {
-    return ++this.queues.lastOrder;
-  }
-
-  needRoom(bytes: number): void {
-    if (bytes > 0 && !this.context.hasRoomFor(bytes)) throw stateFull();
-  }
-
-  needRoomForJobs(bytes: number): void {
-    this.needRoom(bytes + this.queues.size.bytes * RESULTS_SHARE);
+    return ++this.queues.counters.lastOrder;
   }
 
   update(job: Job, changes: JobChanges): void {
@@ -48,13 +42,14 @@ export class Step {
     const event = { time: Math.floor(this.context.time), order: this.nextOrder(), fields };
     queue.stream.push(event);
     queue.stream.trim(queue.maxEvents + SPARE_EVENTS);
+    this.room.planSweep();
     this.context.notify(queue.subjects.events);
     return event;
   }
 
   /** The id after which all later events come. */
   get lastEventId(): string {
-    return idOf({ time: Math.floor(this.context.time), order: this.queues.lastOrder });
+    return idOf({ time: Math.floor(this.context.time), order: this.queues.counters.lastOrder });
   }
 
   tell(job: Job, event: string, name?: string, value = ''): void {
