@@ -1,5 +1,6 @@
 import { expect } from 'chai';
 import { on, once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { DelayedError, FlowProducer, Queue, QueueEvents, UnrecoverableError, Worker } from 'bullmq';
 import { createBackendFactory, jobs } from '../../lib/adapters/bullmq/index.js';
 import { Channel, Client } from '../../lib/index.js';
@@ -93,19 +94,30 @@ describe('BullMQ', () => {
     await Promise.all([once(worker, 'completed'), queue.resume()]);
   });
 
-  it('wakes a worker for a job that has delayed itself', async () => {
+  it('wakes a worker for a job that has delayed itself, however its calls interleave', async () => {
     const bull = await local();
-    for (const ticks of [0, 1, 5, 20]) {
-      const name = `after ${ticks}`;
-      await bull.queue(name).addBulk([{ name: 'far' }, { name: 'near' }]);
+    async function run(names, ticks) {
+      const name = `${names} after ${ticks}`;
+      await bull.queue(name).addBulk(names.map((name) => ({ name })));
+      const bothStarted = sleep(15);
       async function work(job, token) {
         if (job.attemptsStarted > 1) return;
+        await bothStarted;
+        if (job.name === 'plain') return;
         if (job.name === 'near') for (let left = ticks; left > 0; left--) await null;
         await job.moveToDelayed(Date.now() + (job.name === 'near' ? 30 : 1e9), token);
         throw new DelayedError();
       }
-      expect((await once(bull.worker(work, { concurrency: 2 }, name), 'completed'))[0].name).to.equal('near');
+      const done = recorded(bull.worker(work, { concurrency: 2 }, name), 'completed');
+      await eventually(() =>
+        expect(
+          done.map((job) => job.name),
+          name,
+        ).to.contain('near'),
+      );
     }
+    for (const names of [['near'], ['plain', 'near'], ['far', 'near']])
+      for (const ticks of [0, 5, 20]) await run(names, ticks);
   });
 
   it('tells a listener of a burst of large results, and gives a parent all of them', async () => {
