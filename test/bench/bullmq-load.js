@@ -10,8 +10,7 @@ import { checkEqual } from './replicated/data.js';
 
 const DATA = { to: 'someone@example.com', text: 'x'.repeat(60) };
 const OPTIONS = { removeOnComplete: true };
-/** So many for each job in flight make a backlog that takes far longer than the start of a worker. */
-const BACKLOG = { least: 500, perLane: 60 };
+const TIMED_JOBS = { least: 500, perLane: 120 };
 
 let channel;
 let connection = {};
@@ -39,9 +38,11 @@ async function withQueue(use) {
   }
 }
 
-/** The milliseconds that a worker takes for a backlog. */
+/** The milliseconds that a worker takes for `count` jobs of a backlog, once it has reached its concurrency. */
 async function workOff(queue, count, concurrency) {
-  await queue.addBulk(Array.from({ length: count }, () => ({ name: 'mail', data: DATA })));
+  // A worker starts one more lane in each round trip, in which each lane that it has does a job.
+  let left = count + Math.ceil(concurrency ** 2 / 2);
+  await queue.addBulk(Array.from({ length: left }, () => ({ name: 'mail', data: DATA })));
   const worker = new Worker(
     'bench',
     async () => 'sent',
@@ -49,10 +50,12 @@ async function workOff(queue, count, concurrency) {
     factory,
   );
   await worker.waitUntilReady();
-  const began = performance.now();
+  let began;
   await new Promise((resolve, reject) => {
-    let left = count;
-    worker.on('completed', () => --left === 0 && resolve()).on('error', reject);
+    worker.on('error', reject).on('completed', () => {
+      if (--left === count) began = performance.now();
+      if (left === 0) resolve();
+    });
     worker.run().catch(reject);
   });
   const ms = performance.now() - began;
@@ -80,7 +83,7 @@ serve({
 
   process: ({ warmUpMs, measureMs }, concurrency) =>
     withQueue(async (queue) => {
-      const count = Math.max(BACKLOG.least, BACKLOG.perLane * concurrency);
+      const count = Math.max(TIMED_JOBS.least, TIMED_JOBS.perLane * concurrency);
       for (let ms = 0; ms < warmUpMs;) ms += await workOff(queue, count, concurrency);
       let [done, ms] = [0, 0];
       for (; ms < measureMs; done += count) ms += await workOff(queue, count, concurrency);
