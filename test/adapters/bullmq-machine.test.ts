@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { JobsMachine } from '../../lib/adapters/bullmq/machine/jobs-machine.js';
 import { SortedList } from '../../lib/adapters/bullmq/machine/sorted-list.js';
-import { captureOf, contextFor, OverlappingReads, restored, seeded } from '../support/machines.js';
+import { captureOf, contextFor, outcomeOf, OverlappingReads, restored, seeded } from '../support/machines.js';
 
 const QUEUES = ['bull:a', 'bull:b'];
 const STATES = ['wait', 'prioritized', 'delayed', 'waiting-children', 'active', 'completed', 'failed'];
@@ -13,16 +13,6 @@ const ask = (machine, queueKey, name, argument) =>
 const idsIn = (machine, queueKey, lists) =>
   ask(machine, queueKey, 'ids', { lists, start: 0, end: -1, isAscending: true }).flat();
 const savedText = (machine) => Buffer.concat([...machine.snapshot()]).toString();
-
-/** The result, or the code of a refusal for lack of room. */
-function outcomeOf(machine, context, command) {
-  try {
-    return machine.apply(command, context);
-  } catch (error) {
-    if (error.code !== 'STATE_FULL') throw error;
-    return error.code;
-  }
-}
 
 /** Any command, on so few ids that they meet each other. */
 function randomCommand(random, machine, now) {
@@ -133,7 +123,7 @@ function randomCommand(random, machine, now) {
   return encoded(name, queueKey, now, argument());
 }
 
-/** Applies random commands to `machine`. `after` gets each with its outcome, and a copy of the context. */
+/** Applies random commands to `machine`. `after` gets each with its outcome, and the context. */
 function exercise(random, machine, count, after) {
   const context = contextFor(machine);
   for (let left = count; left > 0; left--) {

@@ -32,6 +32,16 @@ export function contextFor(machine) {
   return context;
 }
 
+/** The result, or the code of a refusal for lack of room. */
+export function outcomeOf(machine, context, command) {
+  try {
+    return machine.apply(command, context);
+  } catch (error) {
+    if (error.code !== 'STATE_FULL') throw error;
+    return error.code;
+  }
+}
+
 export function restored(machine, chunks) {
   for (const chunk of chunks) machine.restore(chunk);
   return machine;
