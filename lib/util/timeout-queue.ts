@@ -1,6 +1,6 @@
 import type { Clock, Timer } from './clock.js';
 
-const MAX_TIMER_MS = 2 ** 31 - 1;
+export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Shared by the entries of one turn of the event loop. It is Infinity until that turn ends. */
 export interface Deadline {

@@ -25,6 +25,11 @@ export async function leaderOf(members) {
   throw new Error('No member became the leader.');
 }
 
+export async function followerAmong(members) {
+  const leader = await leaderOf(members);
+  return members.find((member) => member !== leader);
+}
+
 /** The term, or epoch, that the foremost member is in. Every election raises it. */
 export const latestTerm = async (members) => Math.max(...(await callAll(members, 'term')));
 

@@ -91,7 +91,6 @@ export class QueueBackend extends QueueWriter implements IQueueBackend {
 
   /** A `QueueEvents` calls it when it starts. Events count as new from then on, even before its first read. */
   setName(name: string): Promise<void> {
-    this.#eventsSignal ??= new Signal(this.connection, eventsSubject(this.qualifiedName));
     const listed = (this.#ready = this.#firstEventId = this.#list(name));
     return listed.then(
       () => undefined,

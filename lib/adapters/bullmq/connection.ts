@@ -6,6 +6,7 @@ import type { WaitOptions } from '../../core/wait-options.js';
 import type { BinaryHandle } from '../../machines/binary-handle.js';
 import type { Timer } from '../../util/clock.js';
 import { Queue } from '../../util/queue.js';
+import { MAX_TIMER_MS } from '../../util/timeout-queue.js';
 import { reread } from '../stores/reads.js';
 import { givenUp, refusalError, withQueueCure, type Attempt } from './errors.js';
 import type { Commands, Queries, Request } from './machine/jobs-machine.js';
@@ -91,7 +92,7 @@ export class Connection extends EventEmitter {
         this.#sleepers.delete(wake);
         resolve();
       };
-      const timer = setTimeout(wake, Math.min(ms, 2 ** 31 - 1));
+      const timer = setTimeout(wake, Math.min(ms, MAX_TIMER_MS));
       this.#sleepers.add(wake);
       onStart?.(wake);
     });

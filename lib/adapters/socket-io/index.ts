@@ -1,5 +1,6 @@
 import type { Namespace } from 'socket.io';
 import type { Adapter } from 'socket.io-adapter';
+import { MAX_TIMER_MS } from '../../util/timeout-queue.js';
 import { checkKeys, notAChannel, refuseArgument } from '../../core/arguments.js';
 import { checkName, describeValue } from '../../core/names.js';
 import { Channel, Client } from '../../index.js';
@@ -50,7 +51,7 @@ export function createAdapter(channel: Channel, options: AdapterOptions = {}): (
   checkKeys('createAdapter', options, ['key', 'requestsTimeout', 'maxRecoveryBytes']);
   const { key = 'socket.io', requestsTimeout = 5000, maxRecoveryBytes = 32 * 2 ** 20 } = options;
   checkName('The key of an adapter', key);
-  checkAmount('requestsTimeout', requestsTimeout, 2 ** 31 - 1);
+  checkAmount('requestsTimeout', requestsTimeout, MAX_TIMER_MS);
   checkAmount('maxRecoveryBytes', maxRecoveryBytes, Number.MAX_SAFE_INTEGER);
   const bus = busOf(channel, key);
   // Socket.IO calls it with `new`, so it cannot be an arrow function.

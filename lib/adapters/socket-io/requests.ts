@@ -1,3 +1,4 @@
+import { MAX_TIMER_MS } from '../../util/timeout-queue.js';
 import { QuorateError } from '../../core/errors.js';
 import type { Member } from '../../core/member.js';
 
@@ -21,8 +22,6 @@ interface Progress {
   total: number | undefined;
   received: number;
 }
-
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Collects the answers to one request, until each member has answered in full or has left. */
 export class PendingRequest {

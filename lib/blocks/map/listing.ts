@@ -1,4 +1,5 @@
 import { constants } from 'node:buffer';
+import { bisect } from '../../util/bisect.js';
 import { QuorateError } from '../../core/errors.js';
 import type { Memory } from '../../core/env.js';
 import { Span } from '../store/span.js';
@@ -22,15 +23,8 @@ const HEAP = { collectAbove: 0.88, refuseAbove: 0.8 };
 const CURE = 'Read them in pages with list()';
 
 /** The index of the first element that is not below `number`. */
-function lowerBound(sorted: Float64Array, number: number): number {
-  let low = 0;
-  for (let high = sorted.length; low < high;) {
-    const middle = (low + high) >>> 1;
-    if ((sorted[middle] as number) < number) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
+const lowerBound = (sorted: Float64Array, number: number): number =>
+  bisect(sorted.length, (index) => (sorted[index] as number) < number);
 
 /** It allocates outside V8's heap, so a large map cannot fill that. */
 export function encodeListing(reader: MapReader, map: string): Buffer {

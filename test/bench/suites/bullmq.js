@@ -1,6 +1,6 @@
 import { formGroup, SHARE_OF_LONG_WARM_UP, withScript } from '../node-trials.js';
 import { durableRedis, redis } from '../servers/redis.js';
-import { figuresOf, leaderOf, runWanted, warmUpCompilers } from '../workloads.js';
+import { figuresOf, followerAmong, runWanted, warmUpCompilers } from '../workloads.js';
 
 const SCRIPT = 'bullmq-load.js';
 const LOADS = [
@@ -34,11 +34,7 @@ export const trials = [
     launch: (settings) =>
       withScript({ script: SCRIPT }, settings, async (members) => {
         await formGroup(members, { stack: 'raft', directory: settings.directory });
-        const leader = await leaderOf(members);
-        return measure(
-          members.find((member) => member !== leader),
-          settings,
-        );
+        return measure(await followerAmong(members), settings);
       }),
   },
   ...[durableRedis, redis].map((contender) => ({

@@ -4,7 +4,7 @@ import { allServing } from '../next-write.js';
 import { formGroup, SHARE_OF_LONG_WARM_UP, withScript } from '../node-trials.js';
 import { etcd } from '../servers/etcd.js';
 import { median } from '../statistics.js';
-import { figuresOf, leaderOf, runWanted, warmUpCompilers } from '../workloads.js';
+import { figuresOf, followerAmong, runWanted, warmUpCompilers } from '../workloads.js';
 
 const SCRIPT = 'client-load.js';
 const MANY_CLIENTS = 5000;
@@ -62,11 +62,6 @@ const clientWorkloads = (caller, address) => [
 
 const withCaller = (settings, use) =>
   withScript({ script: SCRIPT, size: 1 }, settings, ([caller]) => use(caller));
-
-const followerAmong = async (members) => {
-  const leader = await leaderOf(members);
-  return members.find((member) => member !== leader);
-};
 
 const onRaft = (settings, use) =>
   withScript({ script: SCRIPT }, settings, async (members) => {

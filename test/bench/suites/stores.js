@@ -1,6 +1,6 @@
 import { formGroup, SHARE_OF_LONG_WARM_UP, withScript } from '../node-trials.js';
 import { durableRedis, redis } from '../servers/redis.js';
-import { figuresOf, leaderOf, runWanted, warmUpCompilers } from '../workloads.js';
+import { figuresOf, followerAmong, runWanted, warmUpCompilers } from '../workloads.js';
 
 const SCRIPT = 'store-load.js';
 const MANY = 256;
@@ -65,8 +65,7 @@ export const trials = [
       withScript({ script: SCRIPT }, settings, async (members) => {
         await formGroup(members, { stack: 'raft', directory: settings.directory });
         // Most workers are followers, whose calls take one more round trip than the leader's.
-        const leader = await leaderOf(members);
-        const follower = members.find((member) => member !== leader);
+        const follower = await followerAmong(members);
         await follower.call('useQuorate');
         return measure(LOADS, follower, settings);
       }),

@@ -1,6 +1,6 @@
+import { bisect } from '../../../util/bisect.js';
 import { Queue } from '../../../util/queue.js';
 import type { Size } from './job.js';
-import { bisect } from './sorted-list.js';
 
 /** Its id is `time-order`. Both only grow, even from one queue of a name to the next. */
 export interface QueueEvent {

@@ -18,7 +18,7 @@ export function noteChild(step: Step, parent: Job, child: Job, status: ChildStat
 }
 
 /** The job's parent, if that still waits for it. */
-export function waitingParentOf(step: Step, child: Job): Job | undefined {
+function waitingParentOf(step: Step, child: Job): Job | undefined {
   const parent = step.queues.find(child.parent);
   return parent?.children?.unprocessed.has(keyOf(child)) ? parent : undefined;
 }

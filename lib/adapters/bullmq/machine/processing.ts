@@ -82,12 +82,17 @@ function countInWindow(step: Step, durationMs: number): void {
   counters.takenInWindow++;
 }
 
+function promoteDue(step: Step): void {
+  const { delayed } = step.queue.lists;
+  for (let left = BULK_JOBS, due; left > 0 && (due = delayed.first) && due.score <= step.now; left--)
+    step.promote(due);
+}
+
 /** Undefined if a job is ready, and the state is too full to start it. */
 function take(step: Step, { token, lockMs, worker, limiter }: Take): Taken | undefined {
   const { queue, now } = step;
   const { wait, prioritized, delayed } = queue.lists;
-  for (let left = BULK_JOBS, due; left > 0 && (due = delayed.first) && due.score <= now; left--)
-    step.promote(due);
+  promoteDue(step);
 
   const max = queue.setting('max') ?? limiter?.max;
   const limitedFor = max === undefined ? 0 : limitedForMs(step, max);
@@ -180,8 +185,7 @@ export const processingCommands = {
 
   retry(step: Step, request: Held & { lifo: boolean; failure: Failure }): void {
     const job = heldJob(step, request);
-    const { delayed } = step.queue.lists;
-    for (const due of delayed.range(0, BULK_JOBS - 1)) if (due.score <= step.now) step.promote(due);
+    promoteDue(step);
     endAttempt(step, job, request.failure);
     step.makeReady(job, request.lifo);
   },

@@ -1,5 +1,5 @@
 import { releaseRemoved } from './deduplication.js';
-import { detach, releaseIfDone, waitingParentOf } from './flows.js';
+import { detach, releaseIfDone } from './flows.js';
 import { childrenOf, countOf, keyOf, STATES, type Job, type State } from './job.js';
 import { Reason, refuse } from './refusal.js';
 import type { Step } from './step.js';
@@ -107,9 +107,8 @@ export const removalCommands = {
   removeDependency(step: Step, { id }: { id: string }): boolean {
     const job = step.job(id);
     if (!step.queues.find(job.parent)) refuse(Reason.noParent);
-    const parent = waitingParentOf(step, job);
+    const parent = detach(step, job);
     if (!parent) return false;
-    detach(step, job);
     step.update(job, { parent: undefined });
     releaseIfDone(step, parent);
     return true;

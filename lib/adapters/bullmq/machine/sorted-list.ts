@@ -1,3 +1,5 @@
+import { bisect } from '../../../util/bisect.js';
+
 /** An item's place in a `SortedList`. It must not change while the item is listed, and no two items share one. */
 export interface Ranked {
   readonly score: number;
@@ -10,17 +12,6 @@ const RUN_ITEMS = 256;
 
 const precedes = (a: Ranked, b: Ranked): boolean =>
   a.score < b.score || (a.score === b.score && a.order < b.order);
-
-/** The first index below `length` that is not `isBefore`, or `length`. */
-export function bisect(length: number, isBefore: (index: number) => boolean): number {
-  let [low, high] = [0, length];
-  while (low < high) {
-    const middle = (low + high) >>> 1;
-    if (isBefore(middle)) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
 
 /** Turns BullMQ's inclusive range, where a negative index counts from the end, into the arguments of `slice`. */
 export function boundsOf(length: number, start: number, end: number): [number, number] {

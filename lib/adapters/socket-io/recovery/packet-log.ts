@@ -1,5 +1,6 @@
 import type { Buffer } from 'node:buffer';
 import type { Room } from 'socket.io-adapter';
+import { bisect } from '../../../util/bisect.js';
 import { compact, expand, type CompactBytes } from '../../../util/compact-bytes.js';
 import { Queue } from '../../../util/queue.js';
 import { decode } from '../protocol/codec.js';
@@ -84,12 +85,7 @@ export class PacketLog {
 
   /** A binary search, because all the clients of a server that stops come back at once. */
   #firstBeyond(cursor: Cursor): number {
-    let [low, high] = [0, this.#entries.length];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      if (this.#isWithin((this.#entries.at(middle) as Entry).offset, cursor)) low = middle + 1;
-      else high = middle;
-    }
-    return low;
+    const entries = this.#entries;
+    return bisect(entries.length, (place) => this.#isWithin((entries.at(place) as Entry).offset, cursor));
   }
 }
