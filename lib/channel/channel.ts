@@ -96,6 +96,7 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
 
     const waits = new Waits(env.clock);
     const assertUsable = (): void => this.#assertUsable();
+    const explain = (): string | undefined => this.#whyNotReady();
     this.#operations = new Operations(waits);
     this.#outbox = new Outbox(stack, waits);
     this.#messenger = new Messenger(stack, this.#events, this.#outbox, assertUsable);
@@ -108,11 +109,13 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
       waits,
       () => this.#view !== undefined,
       () => 'the first view',
+      explain,
     );
     this.#ready = new Condition(
       waits,
       () => this.#isReady(),
       () => 'a leader that a majority follows',
+      explain,
     );
 
     const replication = stack.service('replication');
@@ -120,7 +123,16 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
     this.#client =
       replication &&
       new MachineClient(
-        { replication, machines: machines.factories, env, member: name, waits, events, assertUsable },
+        {
+          replication,
+          machines: machines.factories,
+          env,
+          member: name,
+          waits,
+          events,
+          assertUsable,
+          whyNotReady: explain,
+        },
         {
           statusChanged: () => this.#statusChanged(),
           recovered: (keptUntil) => this.#recovered(keptUntil),

@@ -5,6 +5,7 @@ import type { LayerStack } from '../stack/layer-stack.js';
 type StackState = Pick<LayerStack, 'started' | 'view' | 'service' | 'drops'>;
 
 const MAX_LISTED_ADDRESSES = 5;
+const MAX_LISTED_LOOKUPS = 3;
 
 function describeUnreachable(stack: StackState): string | undefined {
   const members = stack.view?.members ?? [];
@@ -26,6 +27,14 @@ function describeUnreachable(stack: StackState): string | undefined {
   return `Found ${found} at ${groups.join(', or at ')}.`;
 }
 
+function describeFailedLookups(stack: StackState): string[] {
+  const failures = [...new Set(stack.service('discovery')?.failures?.())];
+  const more = failures.length - MAX_LISTED_LOOKUPS;
+  return more > 0
+    ? [...failures.slice(0, MAX_LISTED_LOOKUPS), `The log has ${more} more of these.`]
+    : failures;
+}
+
 function describeWait(stack: StackState): string {
   if (!stack.view) return 'This member has no view yet.';
   const consensus = stack.service('consensus');
@@ -41,6 +50,7 @@ export function whyNotReady(stack: StackState): string {
   const dropped = stack.drops.latest();
   return [
     describeWait(stack),
+    ...describeFailedLookups(stack),
     describeUnreachable(stack),
     dropped && `Lately it dropped ${dropped.replace(/\.?$/, '.')}`,
   ]

@@ -130,7 +130,16 @@ export abstract class ClientBase extends EventEmitter<ClientEvents> implements B
       if (this.#closed) throw this.#closed;
     };
     this.#machines = new MachineClient(
-      { replication: this.#remote, machines: new Map(), env, member: name, waits, events, assertUsable },
+      {
+        replication: this.#remote,
+        machines: new Map(),
+        env,
+        member: name,
+        waits,
+        events,
+        assertUsable,
+        whyNotReady: () => this.#remote.whyNotReady,
+      },
       {
         statusChanged: () => this.#ready.check(),
         recovered: (keptUntil) => events.push(() => this.emit('recovered', { keptUntil })),

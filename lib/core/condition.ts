@@ -15,6 +15,7 @@ export class Condition {
     private readonly holds: () => boolean,
     /** Says what is waited for, in errors. */
     private readonly describe: () => string,
+    private readonly whyNotReady?: () => string | undefined,
   ) {}
 
   wait({ signal, timeout = Infinity }: WaitOptions): Promise<void> {
@@ -25,7 +26,7 @@ export class Condition {
         reject,
         interrupt: (why, cause) => {
           this.#waiters.delete(waiter);
-          reject(interruptionError(why, this.describe(), cause));
+          reject(interruptionError(why, this.describe(), cause, this.whyNotReady?.()));
         },
       };
       this.#waiters.add(waiter);

@@ -11,9 +11,16 @@ export interface WaitOptions {
   readonly timeout?: number | undefined;
 }
 
-export function interruptionError(why: Interruption | 'CLOSED', what: string, cause?: unknown): QuorateError {
+/** `whyNotReady` is the member's or the client's, if that may be why the wait was long. */
+export function interruptionError(
+  why: Interruption | 'CLOSED',
+  what: string,
+  cause?: unknown,
+  whyNotReady?: string,
+): QuorateError {
   const how = { TIMEOUT: 'Timed out', ABORTED: 'Aborted while', CLOSED: 'The channel closed while' }[why];
-  return new QuorateError(why, `${how} waiting for ${what}.`, why === 'TIMEOUT' ? {} : { cause });
+  const message = `${how} waiting for ${what}.${whyNotReady ? ` ${whyNotReady}` : ''}`;
+  return new QuorateError(why, message, why === 'TIMEOUT' ? {} : { cause });
 }
 
 export const WAIT_KEYS: readonly string[] = ['signal', 'timeout'];

@@ -60,6 +60,7 @@ export interface MachineClientParts {
   readonly events: EventQueue;
   /** Throws unless the channel takes calls. */
   readonly assertUsable: () => void;
+  readonly whyNotReady: () => string | undefined;
 }
 
 type Listener = (event: unknown, details: ChangeDetails) => void;

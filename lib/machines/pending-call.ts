@@ -6,10 +6,10 @@ import { interruptionError } from '../core/wait-options.js';
 import { compactIfSlice, expand } from '../util/compact-bytes.js';
 import type { Interruption, Waiter, Waits } from '../util/waits.js';
 
-export const outcomeUnknown = (what: string, cause?: unknown): QuorateError =>
+export const outcomeUnknown = (what: string, cause?: unknown, whyNotReady?: string): QuorateError =>
   new QuorateError(
     'OUTCOME_UNKNOWN',
-    `${what} after the command had left this member. It takes effect once or not at all: read the state to learn which.`,
+    `${what} after the command had left this member. It takes effect once or not at all: read the state to learn which.${whyNotReady ? ` ${whyNotReady}` : ''}`,
     { cause },
   );
 
@@ -30,7 +30,11 @@ export class PendingCall<T> implements Call, Waiter {
     private stored: CommandBytes | string,
     readonly idempotencyKey: string | undefined,
     readonly cost: number,
-    private readonly parts: { readonly waits: Waits; readonly replication: Pick<Replication, 'obstacle'> },
+    private readonly parts: {
+      readonly waits: Waits;
+      readonly replication: Pick<Replication, 'obstacle'>;
+      readonly whyNotReady: () => string | undefined;
+    },
     private readonly decode: (result: Result) => T,
   ) {}
 
@@ -69,16 +73,23 @@ export class PendingCall<T> implements Call, Waiter {
 
   interrupt(why: Interruption, cause?: unknown): void {
     this.withdrawn = true;
-    if (this.sent) this.#refuse(outcomeUnknown(why === 'TIMEOUT' ? 'Timed out' : 'Aborted', cause));
-    else this.#refuse(interruptionError(why, this.#awaited(), cause));
+    const { replication, whyNotReady } = this.parts;
+    if (this.sent)
+      this.#refuse(outcomeUnknown(why === 'TIMEOUT' ? 'Timed out' : 'Aborted', cause, whyNotReady()));
+    else {
+      const obstacle = replication.obstacle(this.machine);
+      this.#refuse(
+        obstacle
+          ? interruptionError(why, `${obstacle} Nothing was done`, cause)
+          : interruptionError(
+              why,
+              'a leader that a majority follows, so nothing was done',
+              cause,
+              whyNotReady(),
+            ),
+      );
+    }
     // A withdrawn call may stay queued for long. These callbacks would keep the promise and its error alive.
     this.#fulfil = this.#refuse = ignore;
-  }
-
-  #awaited(): string {
-    const obstacle = this.parts.replication.obstacle(this.machine);
-    return obstacle
-      ? `${obstacle} Nothing was done`
-      : 'a leader that a majority follows, so nothing was done';
   }
 }

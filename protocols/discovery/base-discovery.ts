@@ -6,6 +6,7 @@ import { summaryOf, viewSummarySchema, type ViewSummary } from '../../lib/core/n
 import { nullable } from '../../lib/core/schema.js';
 import type { Discovery, Search } from '../../lib/core/services/discovery.js';
 import type { Transport } from '../../lib/core/services/transport.js';
+import { LookupFailures } from './lookup-failures.js';
 
 const exchange = { requestId: 'long', viewSummary: nullable(viewSummarySchema) } as const;
 
@@ -19,10 +20,17 @@ export interface Lookup {
   readonly subject: string;
   readonly scope?: 'exhaustive' | 'multicast';
   /**
-   * Calls `found` once, now or later. Before that it may start further lookups with `addLookup`. If it finds no
-   * addresses, as after a failure, the subject stays unanswered.
+   * Calls either `found` or `failed` once, now or later. Before that it may start further lookups with `addLookup`. If
+   * it fails or finds no addresses, the subject stays unanswered.
+   *
+   * `failed` takes whole sentences that name the subject, the cause and the cure, and no password. They show in the
+   * log, in `whyNotReady` and in the errors of calls that time out, until a run with this subject calls `found`.
    */
-  run(found: (addresses: readonly Address[]) => void, addLookup: (lookup: Lookup) => void): void;
+  run(
+    found: (addresses: readonly Address[]) => void,
+    addLookup: (lookup: Lookup) => void,
+    failed: (reason: string) => void,
+  ): void;
 }
 
 /** The id of a request to a multicast group. Members of the sender's own large view ignore it. */
@@ -51,6 +59,8 @@ export const portsFrom = ({ host, port }: Address, range: number): Address[] =>
  */
 export class BaseDiscovery {
   readonly layer: Layer<DiscoveryHeader>;
+  /** A layer may also report here what fails outside a search, such as publishing its own address. */
+  readonly failures: LookupFailures;
   readonly #transport: Transport;
   /** The next discovery layer below. A stack may have several, and each search uses them all. */
   readonly #below: Discovery | undefined;
@@ -64,9 +74,14 @@ export class BaseDiscovery {
   ) {
     this.#transport = stack.service('transport');
     this.#below = stack.serviceIfAny('discovery');
+    this.failures = new LookupFailures(stack.env.clock, stack.log);
     this.layer = {
       services: {
-        discovery: { search: (complete) => this.#search(complete), ask: (address) => this.ask(address) },
+        discovery: {
+          search: (complete) => this.#search(complete),
+          ask: (address) => this.ask(address),
+          failures: () => [...this.failures.current(), ...(this.#below?.failures?.() ?? [])],
+        },
       },
       up: ({ sender }, { type, requestId, viewSummary }) => {
         const { view } = stack;
@@ -152,7 +167,8 @@ export class BaseDiscovery {
       isAnswered = true;
       this.#run(search, further);
     };
-    lookup.run((addresses) => {
+    const found = (addresses: readonly Address[]): void => {
+      this.failures.succeeded(lookup.subject);
       for (const address of addresses) {
         const subject = formatAddress(address);
         if (search.skipped.has(subject)) continue;
@@ -160,7 +176,8 @@ export class BaseDiscovery {
         this.ask(address, this.#begin(search, subject), search.refused);
       }
       if (isAnswered || addresses.length > 0) this.#end(requestId);
-    }, addLookup);
+    };
+    lookup.run(found, addLookup, (reason) => this.failures.failed(lookup.subject, reason));
   }
 
   #begin({ open }: PendingSearch, subject: string): number {

@@ -29,6 +29,8 @@ export interface Discovery {
   search(complete?: () => void): Search;
   /** Sends a discovery request to one address, whether or not a search would include it. */
   ask(address: Address): void;
+  /** Why look-ups fail at present, each in whole sentences with the cause and the cure. */
+  failures?(): string[];
 }
 
 /** Checks suspicions, from VERIFY_SUSPECT. */
