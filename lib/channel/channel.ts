@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import type { Env } from '../core/env.js';
-import { messageOf, QuorateError } from '../core/errors.js';
+import { QuorateError } from '../core/errors.js';
 import { checkName } from '../core/names.js';
 import { copyOfView, type View } from '../core/view.js';
 import { labels } from '../wire/scope.js';
@@ -28,8 +28,11 @@ import { Operations } from './operations.js';
 import type { ChannelEvents, ChannelStatus, ConnectOptions, SendOptions } from './types.js';
 import { checkWaitOptions, interruptionError, WAIT_KEYS, type WaitOptions } from '../core/wait-options.js';
 import { Waits } from '../util/waits.js';
+import { describeHostLimit, failureOf } from '../core/system-errors.js';
 
 export const DEFAULT_CLUSTER = 'quorate';
+const LAYER_BUG =
+  'This is a bug in that layer. If the stack of the cause shows none of your own, please report it.';
 const NO_OPTIONS = {};
 const SEND_KEYS = ['to', ...WAIT_KEYS];
 
@@ -193,6 +196,8 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
       await Promise.all([listening, this.#joined.wait(options)]);
     } catch (error) {
       await this.close({ graceful: false });
+      if (describeHostLimit(error) && !(error instanceof QuorateError))
+        throw failureOf('HOST_LIMIT', 'Cannot start', error);
       // If the member stopped itself, the reason says more than "closed".
       throw error instanceof QuorateError && error.code === 'CLOSED' ? (error.cause ?? error) : error;
     }
@@ -356,10 +361,7 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
     // The cluster moves to a new version as soon as the last member with older code has left it, which that member still sees.
     if (this.#closed && cause instanceof QuorateError && cause.code === 'MACHINE_TOO_OLD')
       return void this.close({ graceful: false });
-    const error =
-      cause instanceof QuorateError
-        ? cause
-        : new QuorateError('INVARIANT_BROKEN', `A layer threw: ${messageOf(cause)}`, { cause });
+    const error = failureOf('INVARIANT_BROKEN', 'A layer threw', cause, LAYER_BUG);
     this.#closed ??= new QuorateError('CLOSED', `The member stopped. ${error.message}`, { cause: error });
     this.#env.log.error({ err: error }, `The member stopped. ${error.message}`);
     // An 'error' that nobody listens to would end the process, and that is not a library's decision.

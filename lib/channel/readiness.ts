@@ -48,11 +48,15 @@ function describeWait(stack: StackState): string {
 export function whyNotReady(stack: StackState): string {
   if (!stack.started) return 'This member is opening its files and its port.';
   const dropped = stack.drops.latest();
+  const unreachable = describeUnreachable(stack);
+  // A drop that has a reason after its colon may only repeat that of an address.
+  const isNews = dropped && !unreachable?.includes(dropped.replace(/^.*?: |\.$/g, ''));
   return [
     describeWait(stack),
     ...describeFailedLookups(stack),
-    describeUnreachable(stack),
-    dropped && `Lately it dropped ${dropped.replace(/\.?$/, '.')}`,
+    ...(stack.service('transport')?.doubts?.() ?? []),
+    unreachable,
+    isNews && `Lately it dropped ${dropped.replace(/\.?$/, '.')}`,
   ]
     .filter(Boolean)
     .join(' ');

@@ -1,13 +1,14 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { messageOf, QuorateError } from '../core/errors.js';
+import { QuorateError } from '../core/errors.js';
 import { errorAt, type Place, type StackDescription } from './model/description.js';
 import { describeJson } from './json.js';
 import { describeObject, type StackObject } from './object.js';
 import { READY_STACKS } from './ready-stacks.js';
 import { didYouMean, quote } from './model/wording.js';
 import { describeXml, type XmlOptions } from './xml.js';
+import { explainFileError } from '../core/system-errors.js';
 
 /** Where a stack comes from: the name of a ready stack, the path or file URL of an XML or JSON file, or an object. */
 export type StackSource = string | URL | StackObject;
@@ -102,7 +103,7 @@ function reading<Result>(file: string, read: () => Result): Result {
   try {
     return read();
   } catch (cause) {
-    const message = `The file cannot be read (${messageOf(cause)}). Check the path and its permissions.`;
+    const message = `The file cannot be read: ${explainFileError(cause)}`;
     throw errorAt(file, 'STACK_NOT_FOUND', message, { cause });
   }
 }

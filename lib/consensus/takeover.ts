@@ -191,7 +191,8 @@ export class Takeover {
       return this.stack.fail(error);
     // A worker of the newer release can use the directory, and must get the lock.
     if (error.code === 'FORMAT_TOO_NEW') return this.stack.fail(error);
-    if (error.code === 'DISK_FAILED') return this.#retryAfter(directory, error);
+    if (error.code === 'DISK_FAILED' || error.code === 'HOST_LIMIT')
+      return this.#retryAfter(directory, error);
     this.#phase = 'refused';
     this.stack.whenDone(directory.refuse(), () => undefined);
     node.stopAlone(

@@ -99,24 +99,25 @@ export interface Network {
   ): Promise<Listener>;
   /** Opens a TCP connection. What is written before it is up is buffered. */
   connect(address: Address, events: ConnectionEvents, tls?: TlsOptions): Connection;
-  /** Like `listen`, for clients outside the group that speak a protocol of their own. */
+  /** Like `listen`, for clients outside the group that speak a protocol of their own. `untrusted` is told of each failed TLS handshake. */
   serve(
     address: Address,
     accept: (connection: ClientConnection) => ConnectionEvents,
     tls?: TlsOptions,
+    untrusted?: (error: Error) => void,
   ): Promise<Listener>;
   /**
    * Finds every IP address of a host name, or none if the look-up fails. An IP address resolves to itself. A look-up
    * keeps the process alive, so abort the signal once you no longer need the answer. An aborted look-up may give no
-   * addresses.
+   * addresses. `whyNone` gives the cause and the cure in whole sentences. Without it, there is no such name.
    */
-  resolve(host: string, done: (addresses: string[]) => void, signal?: AbortSignal): void;
-  /** Like `resolve`, for use in a layer's `open`. The promise settles even if the member is closed meanwhile. */
-  lookUp(host: string, signal?: AbortSignal): Promise<string[]>;
-  /** Asks a DNS server, or the system's own, and gives no records if that fails. Only SRV records have a port. */
+  resolve(host: string, done: (addresses: string[], whyNone?: string) => void, signal?: AbortSignal): void;
+  /** Like `resolve`, for use in a layer's `open`. The promise settles even if the member is closed meanwhile. `failed` is given `whyNone` before that. */
+  lookUp(host: string, signal?: AbortSignal, failed?: (whyNone: string) => void): Promise<string[]>;
+  /** Asks a DNS server, or the system's own, and gives no records if that fails, with `whyNone` as for `resolve`. Only SRV records have a port. */
   queryDns(
     query: DnsQuery,
-    done: (records: { host: string; port?: number }[]) => void,
+    done: (records: { host: string; port?: number }[], whyNone?: string) => void,
     signal?: AbortSignal,
   ): void;
   /** Opens a UDP socket. Rejects as `listen` does. */
@@ -133,6 +134,8 @@ export interface Network {
   findLabel(label: string, done: (mayBeHeld: boolean) => void): void;
   /** This machine's IP addresses. */
   interfaces(): NetworkInterface[];
+  /** The address of this machine from which it would reach `ip`, or undefined if it has no route. Nothing is sent. */
+  readonly sourceFor?: ((ip: string) => Promise<string | undefined>) | undefined;
   /** This machine's host name. */
   hostName(): string;
   /** An id that is the same for all processes that compete for the same ports: those of one machine or container. */
@@ -260,6 +263,8 @@ export interface ClientConnection extends IncomingConnection {
 
 /** What a TCP connection reports. */
 export interface ConnectionEvents {
+  /** The name that we dialled has been looked up. */
+  resolved?(): void;
   /** A connection that we dialled is up. The TLS handshake, if there is one, is still to come. */
   connected?(): void;
   /** Bytes have arrived. On a connection that we dialled, or after `reuseChunks`, the chunk may be overwritten once this returns. */

@@ -63,10 +63,13 @@ export const errorCodes = {
   COMMITS_LOST:
     'The leader lacks entries that this member knows to be committed. The member stopped, and keeps them.',
   RIVAL_CLUSTER: "This member's cluster met another of the same name, and stopped serving. Its data is kept.",
-  DISK_FAILED: 'A read, write or sync of the disk failed. The member stopped.',
+  DISK_FAILED:
+    'A call on a file failed, as on a disk that is full, read-only, forbidden or broken. The message says which. The member stopped.',
+  HOST_LIMIT:
+    'Node or the system denies the process what it needs: file descriptors, memory, code generation, or a permission of the permission model.',
   MACHINE_FAILED: "A state machine's factory, restore or upgrade threw. The member stopped.",
   INVARIANT_BROKEN:
-    'A layer threw, or found itself in an impossible state. This is a bug in that layer. The member stopped.',
+    'A layer or the storage threw, or found itself in an impossible state. This is a bug in it. The member stopped.',
 } as const;
 
 /** The `code` of a `QuorateError`. The manual's page of errors explains each. */

@@ -31,13 +31,18 @@ export class Supervisor {
         listen: (address, accept, tls) =>
           network.listen(address, (connection) => this.#supervised(accept(connection)), tls),
         connect: (address, events, tls) => network.connect(address, this.#supervised(events), tls),
-        serve: (address, accept, tls) =>
-          network.serve(address, (connection) => this.#supervised(accept(connection)), tls),
+        serve: (address, accept, tls, untrusted) =>
+          network.serve(
+            address,
+            (connection) => this.#supervised(accept(connection)),
+            tls,
+            (error) => this.run(() => untrusted?.(error)),
+          ),
         resolve: (host, done, signal) =>
-          network.resolve(host, (addresses) => this.run(() => done(addresses)), untilStopped(signal)),
-        lookUp: (host, signal) => network.lookUp(host, untilStopped(signal)),
+          network.resolve(host, (...answer) => this.run(() => done(...answer)), untilStopped(signal)),
+        lookUp: (host, signal, failed) => network.lookUp(host, untilStopped(signal), failed),
         queryDns: (query, done, signal) =>
-          network.queryDns(query, (records) => this.run(() => done(records)), untilStopped(signal)),
+          network.queryDns(query, (...answer) => this.run(() => done(...answer)), untilStopped(signal)),
         bind: (options, events) =>
           network.bind(options, {
             datagram: (bytes, fromIp) => this.run(() => events.datagram(bytes, fromIp)),
@@ -46,6 +51,7 @@ export class Supervisor {
         holdLabel: (label) => network.holdLabel(label),
         findLabel: (label, done) => network.findLabel(label, (mayBeHeld) => this.run(() => done(mayBeHeld))),
         interfaces: () => network.interfaces(),
+        sourceFor: network.sourceFor,
         hostName: () => network.hostName(),
         namespaceId: () => network.namespaceId(),
       },
@@ -91,6 +97,7 @@ export class Supervisor {
 
   #supervised(events: ConnectionEvents): ConnectionEvents {
     return {
+      resolved: () => this.run(() => events.resolved?.()),
       connected: () => this.run(() => events.connected?.()),
       data: (chunk) => this.run(() => events.data(chunk)),
       drain: () => this.run(() => events.drain()),

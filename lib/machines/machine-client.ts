@@ -98,7 +98,7 @@ export class MachineClient {
   ) {
     const { replication, machines, waits, events } = parts;
     ({ member: this.member, env: this.env, assertUsable: this.assertUsable } = parts);
-    this.session = new Session(replication, this.env.clock, waits, this.assertUsable);
+    this.session = new Session(replication, this.env.clock, waits, this.assertUsable, parts.whyNotReady);
     this.notifications = new Notifications(replication, events);
     replication.attach({
       machines,

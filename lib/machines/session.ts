@@ -43,7 +43,14 @@ export class Session {
   readonly #assertUsable: () => void;
 
   /** @internal */
-  constructor(replication: Pick<Replication, 'lease'>, clock: Clock, waits: Waits, assertUsable: () => void) {
+  constructor(
+    replication: Pick<Replication, 'lease'>,
+    clock: Clock,
+    waits: Waits,
+    assertUsable: () => void,
+    /** @internal */
+    readonly whyNotReady: () => string | undefined,
+  ) {
     this.#replication = replication;
     this.#clock = clock;
     this.#waits = waits;
@@ -72,7 +79,7 @@ export class Session {
     const guard = new LeaseGuard(this, this.#clock, 'What this member held is lost');
     const { signal } = guard;
     const waiter: Waiter = {
-      interrupt: (why, cause) => guard.abort(interruptionError(why, 'a lease', cause)),
+      interrupt: (why, cause) => guard.abort(interruptionError(why, 'a lease', cause, this.whyNotReady())),
     };
     let endWait: () => void, markEnded: (() => void) | undefined;
     const waited = new Promise<void>((resolve) => (endWait = resolve));

@@ -14,10 +14,11 @@ import type {
 import { bufferTraffic, type BufferTraffic } from './buffer-traffic.js';
 import { bindDatagrams } from './datagrams.js';
 import { keepRoomForAccepts, makeRoomForSocket, refillReserve } from './descriptors.js';
-import { addressesOf, lookupFor, recordsOf } from './dns.js';
+import { addressesOf, lookupFor, queryDns, resolveHost } from './dns.js';
 import { interfaces } from './interfaces.js';
 import { findLabel, holdLabel } from './labels.js';
 import { namespaceId } from './namespace.js';
+import { sourceFor } from './routes.js';
 import { sharedReads, withSharedReads } from './shared-reads.js';
 import { connectSecurely, createSecureServer } from './tls.js';
 
@@ -38,11 +39,19 @@ const CLOSE_CAUSES: Readonly<Record<string, CloseCause>> = {
   ECONNRESET: 'ended',
   EPIPE: 'ended',
   EPROTO: 'untrusted',
+  ERR_ACCESS_DENIED: 'failed',
+  ERR_TLS_HANDSHAKE_TIMEOUT: 'failed',
 };
 
-/** System errors have a `syscall`, and TLS errors do not. */
-const causeOf = ({ code = '', syscall }: NodeJS.ErrnoException): CloseCause =>
-  CLOSE_CAUSES[code] ?? (syscall ? 'failed' : 'untrusted');
+/** System errors have a `syscall`, and TLS errors do not. A dial of a name with several addresses has `errors`. */
+const causeOf = ({ code = '', syscall, errors }: NodeJS.ErrnoException & { errors?: unknown }): CloseCause =>
+  CLOSE_CAUSES[code] ?? (syscall || errors ? 'failed' : 'untrusted');
+
+/** Node refuses a certificate by hanging up, and keeps the reason on the socket. */
+function handshakeErrorOf(error: Error, socket: TLSSocket): Error {
+  const code = socket.authorizationError as unknown;
+  return typeof code === 'string' ? Object.assign(new Error(code), { code }) : error;
+}
 
 const uncork = (socket: Socket): void => socket.uncork();
 
@@ -74,10 +83,8 @@ class SocketConnection implements Connection {
       this.#listen();
     });
     server.prependListener('tlsClientError', (error: Error, socket: TLSSocket) => {
-      // Node refuses a certificate by hanging up, and keeps the reason on the socket.
-      const reason = socket.authorizationError as unknown;
-      if (typeof reason === 'string') this.#closed('untrusted', new Error(reason));
-      else this.#closed(causeOf(error), error);
+      const cause = handshakeErrorOf(error, socket);
+      this.#closed(causeOf(cause), cause);
     });
     server.emit('connection', plain);
   }
@@ -94,6 +101,7 @@ class SocketConnection implements Connection {
 
   #listen(): this {
     this.socket
+      .on('lookup', (error) => error ?? this.#events?.resolved?.())
       .on('connect', () => this.#events?.connected?.())
       .on('data', (chunk: Buffer) => this.received(chunk))
       .on('drain', () => this.#events?.drain())
@@ -206,12 +214,18 @@ export const realNetwork: Network = {
     return listenOn(server, address);
   },
 
-  async serve(address, accept, tls) {
+  async serve(address, accept, tls, untrusted) {
     const take = (socket: Socket, subject?: string): void => {
       const connection = new ServedConnection(socket, subject);
       connection.reportTo(accept(connection));
     };
-    return listenOn(tls ? createSecureServer(tls, take) : createServer({ noDelay: true }, take), address);
+    if (!tls) return listenOn(createServer({ noDelay: true }, take), address);
+    const server = createSecureServer(tls, take);
+    server.prependListener('tlsClientError', (error: Error, socket: TLSSocket) => {
+      const cause = handshakeErrorOf(error, socket);
+      if (causeOf(cause) === 'untrusted') untrusted?.(cause);
+    });
+    return listenOn(server, address);
   },
 
   connect({ host, port }, events, tls) {
@@ -228,13 +242,14 @@ export const realNetwork: Network = {
     return connection.reportTo(events);
   },
 
-  resolve: (host, done, signal) => void addressesOf(host, signal).then(done),
+  resolve: resolveHost,
   lookUp: addressesOf,
-  queryDns: (query, done, signal) => void recordsOf(query, signal).then(done),
+  queryDns,
   bind: bindDatagrams,
   holdLabel,
   findLabel,
   interfaces,
+  sourceFor,
   hostName: hostname,
   namespaceId,
 };

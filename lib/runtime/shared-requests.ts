@@ -13,11 +13,12 @@ interface Request<T> {
 export class SharedRequests<T> {
   readonly #underWay = new Map<string, Request<T>>();
 
-  /** Resolves to an empty array if the request fails, or the signal is aborted. */
+  /** Resolves to an empty array if the request fails, or the signal is aborted. `failed` is given the error first. */
   ask(
     key: string,
     signal: AbortSignal | undefined,
     start: (unwanted: AbortSignal) => Promise<T[]>,
+    failed?: (error: unknown) => void,
   ): Promise<T[]> {
     if (signal?.aborted) return Promise.resolve([]);
     const request = this.#underWay.get(key) ?? this.#start(key, start);
@@ -35,15 +36,16 @@ export class SharedRequests<T> {
       };
       if (signal) setMaxListeners(0, signal);
       signal?.addEventListener('abort', giveUp);
-      void request.answer.then(end);
+      void request.answer.then(end, (error: unknown) => {
+        if (!signal?.aborted) failed?.(error);
+        end([]);
+      });
     });
   }
 
   #start(key: string, start: (unwanted: AbortSignal) => Promise<T[]>): Request<T> {
     const unwanted = new AbortController();
-    const answer = start(unwanted.signal)
-      .catch(() => [])
-      .finally(() => this.#forget(key, request));
+    const answer = start(unwanted.signal).finally(() => this.#forget(key, request));
     const request: Request<T> = { answer, unwanted, callers: 0 };
     this.#underWay.set(key, request);
     return request;

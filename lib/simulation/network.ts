@@ -128,6 +128,7 @@ export class SimulatedNetwork {
 
     const attempt = (): void => {
       if (!socket.events || !process.alive) return;
+      if (!isIP(address.host)) process.input(() => socket.events?.resolved?.());
       const owner = this.#lastOwners.get(key) ?? process.name;
       if (wires.isCut(process.name, owner) || wires.isCut(owner, process.name))
         return wires.afterHeal(attempt);

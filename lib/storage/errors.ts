@@ -1,5 +1,5 @@
-import { isOutOfDescriptors } from '../core/disk.js';
-import { messageOf, QuorateError } from '../core/errors.js';
+import { QuorateError } from '../core/errors.js';
+import { fileFailure } from '../core/system-errors.js';
 
 export const DAMAGE_CURE =
   'If a majority of the other members is healthy, move the whole data directory aside and ' +
@@ -44,14 +44,6 @@ export const withSharedCure = (error: unknown): unknown =>
     ? new QuorateError('DATA_DAMAGED', `${error.path} ${error.problem}. ${SHARED_CURE}`)
     : error;
 
-/** Wraps a system error as `DISK_FAILED`, with advice. A `QuorateError` is returned as it is. */
+/** Wraps what was thrown while a data directory was used, by its true cause. A `QuorateError` is returned as it is. */
 export const diskFailure = (directory: string, error: unknown): QuorateError =>
-  error instanceof QuorateError
-    ? error
-    : new QuorateError(
-        'DISK_FAILED',
-        isOutOfDescriptors(error)
-          ? `No file can be opened in ${directory}: ${messageOf(error)}. Raise the limit on file descriptors ("ulimit -n"), or find what holds them.`
-          : `The disk failed in ${directory}: ${messageOf(error)}. Check its free space, permissions and health.`,
-        { cause: error },
-      );
+  fileFailure(`Cannot use the data directory ${directory}`, error);

@@ -4,6 +4,7 @@ import type { Field, Fields, Nullable, ValueOf, VariantOf, Variants } from '../c
 import avroTypes from './avro-types.cjs';
 import { BufferView } from '../util/buffer-view.js';
 import { readText, writeShortAscii } from '../util/short-text.js';
+import { failureOf } from '../core/system-errors.js';
 
 const { Type } = avroTypes;
 
@@ -32,7 +33,16 @@ interface FieldType {
 const overriding = (type: avro.Type, methods: Partial<FieldType>): avro.Type =>
   Object.create(type, Object.getOwnPropertyDescriptors(methods)) as avro.Type;
 
-const plainString = Type.forSchema('string');
+/** avsc generates code for every type, so a ban on that shows here, while this module loads. */
+function firstType(): avro.Type {
+  try {
+    return Type.forSchema('string');
+  } catch (cause) {
+    throw failureOf('INVARIANT_BROKEN', 'Cannot load Quorate', cause);
+  }
+}
+
+const plainString = firstType();
 
 const stringType = overriding(plainString, {
   _read(tap) {

@@ -8,6 +8,7 @@ export const FRAME_PREFIX_BYTES = 8;
 export const MAX_FRAME_BODY_BYTES = 2 ** 20;
 /** How a TLS connection begins. */
 const TLS_HANDSHAKE = 0x1603;
+export const UNEXPECTED_TLS = 'TLS. The other end has a secret or a certificate, and this one has none';
 
 /** Fills in the prefix, for which the first part has left room. */
 export function sealFrame(head: Buffer, tail?: Buffer, guard: FrameGuard = 'crc'): Buffer[] {
@@ -56,9 +57,7 @@ export class FrameReader {
         if (this.#filled < FRAME_PREFIX_BYTES) return undefined;
         const length = prefix.readUInt32LE(0);
         if (length > this.maxBodyBytes)
-          return prefix.readUInt16BE() === TLS_HANDSHAKE
-            ? 'TLS. The other end has a secret or a certificate, and this one has none'
-            : 'a frame past the size limit';
+          return prefix.readUInt16BE() === TLS_HANDSHAKE ? UNEXPECTED_TLS : 'a frame past the size limit';
         this.#body = Buffer.allocUnsafe(length);
         this.#filled = 0;
       }

@@ -86,7 +86,7 @@ export function whyRefuse(
   if (agreedVersion({ oldest, newest }) === undefined) return versionClash(member.name, { oldest, newest });
   const theirs = parseScope(cluster);
   if (theirs.cluster !== ours.cluster)
-    return `traffic from ${member.name}, which is in cluster "${theirs.cluster}" and not in "${ours.cluster}"`;
+    return `traffic from ${member.name}, which is in cluster "${theirs.cluster}" and not in "${ours.cluster}". Pass the same cluster name to connect() in both, or correct the list of hosts`;
   if (!isOneCluster(theirs, ours))
     return `traffic from ${member.name}, which belongs to another project. To make them one group, pass the same cluster name to connect() in both`;
   if (!hasValidPort(member)) return 'traffic from a member with no valid port';

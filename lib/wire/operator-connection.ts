@@ -1,7 +1,18 @@
+import { isIP } from 'node:net';
 import type { Address } from '../core/address.js';
 import type { Connection, ConnectionEvents, Network, TlsOptions } from '../core/env.js';
 import { FrameReader, MAX_FRAME_BODY_BYTES } from './frame.js';
 import { controlFrame, decodeControl, VERSIONS, type Hello } from './handshake.js';
+import { whyCertificateIsBad } from './certificate-check.js';
+import {
+  asSentences,
+  whyFailed,
+  whyHungUp,
+  whyRefused,
+  whySilent,
+  whyUntrusted,
+  type DialPhase,
+} from './connection-failure.js';
 
 /** The first byte of a TLS server's answer to a plain request. */
 const TLS_ALERT = 0x15;
@@ -20,6 +31,31 @@ export interface OperatorEvents extends Pick<ConnectionEvents, 'closed'> {
   garbled(wantsTls: boolean): void;
 }
 
+export interface OperatorConnection extends Connection {
+  /** Why no hello has come yet, in whole sentences. */
+  whySilent(): string;
+}
+
+/** Why a member did not greet a tool or a client, in whole sentences. `now` is the time of day. */
+export function whyNotGreeted(
+  address: Address,
+  tls: TlsOptions | undefined,
+  now: number,
+  ...[cause, error]: Parameters<ConnectionEvents['closed']>
+): string {
+  if (cause === 'refused') return asSentences(whyRefused(address));
+  if (cause === 'failed') return asSentences(whyFailed(error));
+  const own =
+    tls &&
+    whyCertificateIsBad(tls, now, {
+      subject: "This end's own certificate",
+      purposes: ['client'],
+      authorities: 'tls_ca',
+    });
+  if (cause === 'ended') return own ?? asSentences(whyHungUp(tls));
+  return [asSentences(whyUntrusted(error, tls, true)), own].filter(Boolean).join(' ');
+}
+
 /**
  * Dials a member as an operator's tool does, with an `operator` frame in place of a hello. The member answers with its
  * hello, and does not take the connection for a peer's. The caller keeps the time, and closes the connection.
@@ -29,9 +65,10 @@ export function connectAsOperator(
   address: Address,
   { tls, maxFrameBytes }: { readonly tls: TlsOptions | undefined; readonly maxFrameBytes: number },
   events: OperatorEvents,
-): Connection {
+): OperatorConnection {
   const frames = new FrameReader(Math.min(maxFrameBytes, MAX_FRAME_BODY_BYTES));
   let hasHello = false;
+  let phase: DialPhase = isIP(address.host) ? 'dialling' : 'resolving';
 
   function onFrame(body: Buffer): void {
     if (hasHello) return events.frame?.(body);
@@ -45,6 +82,8 @@ export function connectAsOperator(
   const connection = network.connect(
     address,
     {
+      resolved: () => void (phase = 'dialling'),
+      connected: () => void (phase = 'connected'),
       data(chunk) {
         events.heard?.();
         if (frames.push(chunk, onFrame)) events.garbled(!hasHello && chunk[0] === TLS_ALERT);
@@ -55,5 +94,5 @@ export function connectAsOperator(
     tls,
   );
   connection.write(controlFrame({ type: 'operator', ...VERSIONS }));
-  return connection;
+  return Object.assign(connection, { whySilent: () => asSentences(whySilent(phase, address)) });
 }

@@ -18,6 +18,8 @@ export type DiscoveryHeader = typeof discoveryHeader;
 export interface Lookup {
   /** What is looked up, as an operator would know it. */
   readonly subject: string;
+  /** What `whyNotReady` says while a run takes seconds, in whole sentences. */
+  readonly whySlow?: string;
   readonly scope?: 'exhaustive' | 'multicast';
   /**
    * Calls either `found` or `failed` once, now or later. Before that it may start further lookups with `addLookup`. If
@@ -177,6 +179,7 @@ export class BaseDiscovery {
       }
       if (isAnswered || addresses.length > 0) this.#end(requestId);
     };
+    this.failures.began(lookup.subject, lookup.whySlow);
     lookup.run(found, addLookup, (reason) => this.failures.failed(lookup.subject, reason));
   }
 

@@ -3,6 +3,7 @@ import { parseAddress, type Address } from '../../lib/core/address.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import { option } from '../../lib/core/options.js';
 import { discoveryHeader, BaseDiscovery, portsFrom, type Lookup } from './base-discovery.js';
+import { nameServerSilent, noSuchName } from '../../lib/core/name-failures.js';
 
 const DNS_PORT = 53;
 
@@ -55,18 +56,33 @@ export const dnsPing = defineLayer(
     const { network } = stack.env;
     const server = options.dns_address === undefined ? undefined : serverAt(options.dns_address);
     const names = options.dns_query.split(',').map((name) => name.trim());
+    // The system may not know the names that another server has, but that server is near the members.
+    stack.service('transport').expectPeersAt?.(server ? [server.host] : names);
 
     /** The system's resolver knows the search domains and the hosts file, which a bare query does not. */
-    function ipsOf(name: string, type: 'A' | 'AAAA', done: (ips: string[]) => void): void {
+    function ipsOf(name: string, type: 'A' | 'AAAA', done: (ips: string[], whyNone?: string) => void): void {
       if (server)
-        network.queryDns({ name, type, server }, (records) => done(records.map(({ host }) => host)));
-      else network.resolve(name, (ips) => done(ips.filter((ip) => isIP(ip) === (type === 'A' ? 4 : 6))));
+        return network.queryDns({ name, type, server }, (records, whyNone) =>
+          done(
+            records.map(({ host }) => host),
+            whyNone,
+          ),
+        );
+      network.resolve(name, (all, whyNone) => {
+        const otherKind = `The name ${name} has no ${type} record, but resolves to ${all.join(', ')}. Correct dns_record_type.`;
+        done(
+          all.filter((ip) => isIP(ip) === (type === 'A' ? 4 : 6)),
+          all.length > 0 ? otherKind : whyNone,
+        );
+      });
     }
 
     const hostLookup = (name: string, type: 'A' | 'AAAA', port: number): Lookup => ({
       subject: `the name ${name}`,
-      run: (found) =>
-        ipsOf(name, type, (ips) => {
+      whySlow: nameServerSilent(name, options.dns_address),
+      run: (found, _addLookup, failed) =>
+        ipsOf(name, type, (ips, whyNone) => {
+          if (ips.length === 0) return failed(whyNone ?? noSuchName(name));
           const addresses = ips.flatMap((host) => portsFrom({ host, port }, options.port_range));
           found(discovery.reachable(`DNS gives ${ips.join(', ')} for ${name}`, addresses));
         }),
@@ -77,8 +93,9 @@ export const dnsPing = defineLayer(
       if (type !== 'SRV') return hostLookup(name, type, options.port ?? stack.self.address.port);
       return {
         subject: `the name ${name}`,
-        run: (found, addLookup) =>
-          network.queryDns({ name, type, server }, (targets) => {
+        run: (found, addLookup, failed) =>
+          network.queryDns({ name, type, server }, (targets, whyNone) => {
+            if (targets.length === 0) return failed(whyNone ?? noSuchName(name));
             const family = isIP(stack.self.address.host) === 6 ? 'AAAA' : 'A';
             for (const { host, port = 0 } of targets) if (port > 0) addLookup(hostLookup(host, family, port));
             found([]);

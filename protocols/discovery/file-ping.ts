@@ -1,13 +1,13 @@
 import { isIP } from 'node:net';
 import { join } from 'node:path';
 import { formatAddress, type Address } from '../../lib/core/address.js';
-import { messageOf, QuorateError } from '../../lib/core/errors.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import type { Member } from '../../lib/core/member.js';
 import { option } from '../../lib/core/options.js';
 import { SharedFolder } from '../../lib/storage/shared-folder.js';
 import { asPathSegment } from '../../lib/util/path-segment.js';
 import { discoveryHeader, BaseDiscovery, type Lookup } from './base-discovery.js';
+import { fileFailure } from '../../lib/core/system-errors.js';
 
 const RENEWALS_PER_AGE = 4;
 
@@ -42,6 +42,8 @@ export const filePing = defineLayer(
   (stack, { location, max_age: maxAgeMs }) => {
     const transport = stack.service('transport');
     let folder: SharedFolder | undefined;
+    const subject = `the folder ${location}`;
+    const ownFile = `this member's file in ${location}`;
     let renewals = 0;
     /** The age of each file, counted in our own renewals, so that no other machine's clock is trusted. */
     let ages = new Map<string, number>();
@@ -51,11 +53,14 @@ export const filePing = defineLayer(
      */
     let waiting: Parameters<Lookup['run']>[0] | undefined;
 
-    function failed(cause: unknown): void {
-      const message = `Cannot use the folder ${folder?.path ?? location}: ${messageOf(cause)}. Correct FILE_PING's location.`;
+    function failed(what: string, cause: unknown): void {
+      const error = fileFailure(
+        `Cannot use the folder ${folder?.path ?? location}, which is FILE_PING's location`,
+        cause,
+      );
       // Members that have found each other can do without it.
-      if (stack.view) stack.drop(`a round of discovery. ${message}`);
-      else stack.fail(new QuorateError('DISK_FAILED', message, { cause }));
+      if (stack.view) discovery.failures.failed(what, error.message);
+      else stack.fail(error);
     }
 
     function renew(shared: SharedFolder): void {
@@ -64,15 +69,23 @@ export const filePing = defineLayer(
       const listed = shared.publish(recordOf(stack.self, renewals++)).then(() => shared.list());
       stack.whenDone(
         listed.finally(() => (isRenewing = false)),
-        (records) => removeStale(shared, records),
-        failed,
+        (records) => {
+          discovery.failures.succeeded(ownFile);
+          removeStale(shared, records);
+        },
+        (error) => failed(ownFile, error),
       );
     }
 
     function removeStale(shared: SharedFolder, records: string[]): void {
       ages = new Map(records.filter(addressIn).map((record) => [record, (ages.get(record) ?? -1) + 1]));
       for (const [record, age] of ages) {
-        if (age >= RENEWALS_PER_AGE) stack.whenDone(shared.remove(record), () => undefined, failed);
+        if (age >= RENEWALS_PER_AGE)
+          stack.whenDone(
+            shared.remove(record),
+            () => undefined,
+            (error) => failed(ownFile, error),
+          );
       }
     }
 
@@ -89,13 +102,14 @@ export const filePing = defineLayer(
         latest?.([...new Map(addresses.map((address) => [formatAddress(address), address])).values()]);
       };
       stack.whenDone(folder.list(), answer, (error) => {
-        failed(error);
-        answer([]);
+        waiting = undefined;
+        failed(subject, error);
       });
     };
 
+    const discovery = new BaseDiscovery(stack, () => [{ subject, run }]);
     return {
-      ...new BaseDiscovery(stack, () => [{ subject: `the folder ${location}`, run }]).layer,
+      ...discovery.layer,
       start() {
         const shared = (folder = new SharedFolder(
           stack.env.sharedDisk,

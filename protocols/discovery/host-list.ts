@@ -1,6 +1,7 @@
 import { formatAddress, isLoopback, type Address } from '../../lib/core/address.js';
 import type { StackBase } from '../../lib/core/layer.js';
 import { portsFrom, type BaseDiscovery, type Lookup } from './base-discovery.js';
+import { nameServerSilent, noSuchName } from '../../lib/core/name-failures.js';
 
 /**
  * The lookups for a list of hosts. Names are resolved at every search, so a host may appear late or move, and all of
@@ -20,8 +21,10 @@ export function hostLookups(
   }
   return hosts.map((listed) => ({
     subject: `the name ${listed.host}`,
-    run: (found) =>
-      stack.env.network.resolve(listed.host, (ips) => {
+    whySlow: nameServerSilent(listed.host),
+    run: (found, _addLookup, failed) =>
+      stack.env.network.resolve(listed.host, (ips, whyNone) => {
+        if (ips.length === 0) return failed(whyNone ?? noSuchName(listed.host));
         const addresses = ips.flatMap((host) => portsFrom({ host, port: listed.port }, range));
         found(discovery.reachable(`The list of hosts has ${formatAddress(listed)}`, addresses));
       }),

@@ -7,6 +7,9 @@ const FRESH_MS = 60_000;
 const SAME_REASON_MS = 600_000;
 const NEW_REASON_MS = 30_000;
 
+/** A look-up that has taken this long is named, since its failure may be many seconds away. */
+const SLOW_MS = 2000;
+
 interface Failure {
   /** Undefined once the subject has succeeded again. */
   reason: string | undefined;
@@ -17,6 +20,7 @@ interface Failure {
 /** Why look-ups fail, by subject. A search runs several times a second, so few of its failures are logged. */
 export class LookupFailures {
   readonly #bySubject = new Map<string, Failure>();
+  readonly #underWay = new Map<string, { readonly since: number; readonly whySlow: string }>();
 
   constructor(
     private readonly clock: Clock,
@@ -25,14 +29,23 @@ export class LookupFailures {
 
   current(): string[] {
     const now = this.clock.now();
-    return [...this.#bySubject.values()].flatMap(({ reason, failedAt }) =>
+    const slow = [...this.#underWay].flatMap(([subject, { since, whySlow }]) =>
+      now - since >= SLOW_MS && this.#bySubject.get(subject)?.reason === undefined ? whySlow : [],
+    );
+    const failed = [...this.#bySubject.values()].flatMap(({ reason, failedAt }) =>
       reason !== undefined && now - failedAt < FRESH_MS ? reason : [],
     );
+    return [...failed, ...slow];
+  }
+
+  began(subject: string, whySlow = `Discovery waits for an answer from ${subject}.`): void {
+    if (!this.#underWay.has(subject)) this.#underWay.set(subject, { since: this.clock.now(), whySlow });
   }
 
   /** `reason` is whole sentences that name the subject, the cause and the cure. */
   failed(subject: string, reason: string): void {
     const now = this.clock.now();
+    this.#underWay.delete(subject);
     for (const [old, { failedAt }] of this.#bySubject)
       if (now - failedAt >= SAME_REASON_MS) this.#bySubject.delete(old);
     let logged = this.#bySubject.get(subject)?.logged;
@@ -45,6 +58,7 @@ export class LookupFailures {
   }
 
   succeeded(subject: string): void {
+    this.#underWay.delete(subject);
     const failure = this.#bySubject.get(subject);
     if (!failure) return;
     failure.reason = undefined;

@@ -45,6 +45,7 @@ export const ping = defineLayer(
     const discovery = new BaseDiscovery(stack, () => lookups);
     let announcer: MulticastAnnouncer | undefined;
     if (hosts.length === 0 && !options.mcast_addr) transport.expectScan();
+    transport.expectPeersAt?.(hosts.map(({ host }) => host));
 
     function announceOn(host: string): void {
       announcer = new MulticastAnnouncer(

@@ -25,6 +25,7 @@ export const tcpping = defineLayer(
   },
   (stack, { initial_hosts: hosts = [], port_range: range }) => {
     if (hosts.length === 0) stack.service('transport').expectScan();
+    stack.service('transport').expectPeersAt?.(hosts.map(({ host }) => host));
     const discovery: BaseDiscovery = new BaseDiscovery(stack, () =>
       hostLookups(stack, discovery, hosts, range),
     );

@@ -9,6 +9,7 @@ import { messageFrame } from '../../lib/wire/message.js';
 import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding } from './endpoint/binding.js';
 import { PortProbe } from './connections/death-probe.js';
 import { ClusterFilter } from './endpoint/cluster-filter.js';
+import { OwnAddress } from './endpoint/own-address.js';
 import { UnreachableAddresses } from './endpoint/unreachable-addresses.js';
 import { certificateOptions, checkCertificates, TransportSecurity } from './endpoint/security.js';
 import { Router, routerHeader, routerOptions } from './routing/router.js';
@@ -51,6 +52,7 @@ export const tcp = defineLayer(
   (stack, options) => {
     const { network } = stack.env;
     const security = new TransportSecurity(stack, options);
+    const ownAddress = new OwnAddress(stack);
     const ports = usualPorts(options);
     const unreachableAddresses = new UnreachableAddresses(stack.env.clock);
     const clusterFilter = new ClusterFilter(stack, ports, unreachableAddresses);
@@ -87,12 +89,14 @@ export const tcp = defineLayer(
       group: undefined,
       ports,
       expectScan: () => void (clusterFilter.isScanExpected = true),
+      expectPeersAt: (hosts) => void ownAddress.peers.push(...hosts),
       get project() {
         return clusterFilter.privateProject;
       },
       isProtected,
       secrets: options.secret ?? [],
       unreachableAddresses: () => unreachableAddresses.recent(),
+      doubts: () => [security.problem ?? [], ownAddress.doubts].flat(),
       onAdminRequest: (adminListener) => void (mesh.adminListener = adminListener),
       isolated: false,
       deathProbe,
@@ -115,7 +119,7 @@ export const tcp = defineLayer(
     return {
       services: { transport },
       async open() {
-        port = await binding.open(network, options, security, (address) => mesh.listen(address));
+        port = await binding.open(network, ownAddress, options, security, (address) => mesh.listen(address));
         clusterFilter.open(port);
         deathProbe.open(port);
         return port.advertised;

@@ -15,6 +15,7 @@ import { SEAL_BYTES } from '../../lib/wire/seal.js';
 import { binding, bindOptions, isOwn, usualPorts, whyUnreachable, type Binding } from './endpoint/binding.js';
 import { PortProbe } from './connections/death-probe.js';
 import { ClusterFilter } from './endpoint/cluster-filter.js';
+import { OwnAddress } from './endpoint/own-address.js';
 import { UnreachableAddresses } from './endpoint/unreachable-addresses.js';
 import { TransportSecurity } from './endpoint/security.js';
 import { Router, routerHeader, routerOptions } from './routing/router.js';
@@ -31,6 +32,8 @@ const IP_AND_UDP_HEADER_BYTES = 48;
 const MAX_ENVELOPE_BYTES = 700;
 /** The system charges about this much of the buffer for each byte that it holds. */
 const BUFFER_OVERHEAD = 2;
+
+const NO_ANSWER = 'no answer to datagrams. A firewall may drop UDP to that port';
 
 /** Only on loopback do we know the whole path. */
 function datagramBytesOn(network: Network, ip: string): number {
@@ -87,6 +90,9 @@ export const udp = defineLayer(
     const security = new TransportSecurity(stack, options);
     /** No datagram is ever refused, so this lists all that were asked and are not in the view. */
     const asked = new UnreachableAddresses(stack.env.clock);
+    /** A failed connection to one of those says more. */
+    const dialled = new UnreachableAddresses(stack.env.clock);
+    const ownAddress = new OwnAddress(stack);
     const ports = usualPorts(options);
     const clusterFilter = new ClusterFilter(stack, ports, asked);
     const deathProbe = new PortProbe(stack, security, clusterFilter);
@@ -98,7 +104,7 @@ export const udp = defineLayer(
     const mesh = new TcpMesh(stack, {
       security,
       clusterFilter,
-      unreachableAddresses: new UnreachableAddresses(stack.env.clock),
+      unreachableAddresses: dialled,
       handshakeTimeoutMs: 2000,
       idleTimeoutMs: 30_000,
       maxQueuedBytes: 0,
@@ -142,12 +148,15 @@ export const udp = defineLayer(
       ports,
       // With a multicast address, PING uses that and scans no ports.
       expectScan: () => void (clusterFilter.isScanExpected = !options.mcast_addr),
+      expectPeersAt: (hosts) => void ownAddress.peers.push(...hosts),
       get project() {
         return clusterFilter.privateProject;
       },
       isProtected,
       secrets: options.secret ?? [],
-      unreachableAddresses: () => asked.recent(),
+      unreachableAddresses: () =>
+        asked.recent().map((one) => (one.reason === NO_ANSWER && dialled.at(one.address)) || one),
+      doubts: () => ownAddress.doubts,
       onAdminRequest: (adminListener) => void (mesh.adminListener = adminListener),
       isolated: false,
       deathProbe,
@@ -165,7 +174,7 @@ export const udp = defineLayer(
           const isMissing =
             address !== group?.address && !others.some((other) => sameAddress(other.address, address));
           // Only a connection tells an empty port from a member with another secret, or one that is cut off.
-          if (isMissing && (isUnlabelled || asked.note(address, 'no answer')))
+          if (isMissing && (isUnlabelled || asked.note(address, NO_ANSWER)))
             mesh.sendToAddress(address, { nobody, isUnlabelled });
           port.socket.datagrams.send(address, frameFor(undefined, message));
         });
@@ -186,21 +195,27 @@ export const udp = defineLayer(
     return {
       services: { transport },
       async open() {
-        port = await binding.open(network, options, security, async ({ host, port: wanted }: Address) => {
-          if (options.mcast_addr) group = multicastGroupFor(host, options.mcast_addr, options);
-          const receiveBufferBytes = options.recv_buf_size;
-          const datagrams = await network.bind(
-            { address: { host, port: wanted }, receiveBufferBytes, group },
-            events,
-          );
-          try {
-            const listener = await mesh.listen({ host, port: datagrams.port });
-            return { port: datagrams.port, datagrams, listener };
-          } catch (error) {
-            await datagrams.close();
-            throw error;
-          }
-        });
+        port = await binding.open(
+          network,
+          ownAddress,
+          options,
+          security,
+          async ({ host, port: wanted }: Address) => {
+            if (options.mcast_addr) group = multicastGroupFor(host, options.mcast_addr, options);
+            const receiveBufferBytes = options.recv_buf_size;
+            const datagrams = await network.bind(
+              { address: { host, port: wanted }, receiveBufferBytes, group },
+              events,
+            );
+            try {
+              const listener = await mesh.listen({ host, port: datagrams.port });
+              return { port: datagrams.port, datagrams, listener };
+            } catch (error) {
+              await datagrams.close();
+              throw error;
+            }
+          },
+        );
         clusterFilter.open(port);
         deathProbe.open(port);
         return port.advertised;

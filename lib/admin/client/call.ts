@@ -1,10 +1,10 @@
 import { formatAddress, type Address } from '../../core/address.js';
-import type { Env, TlsOptions } from '../../core/env.js';
+import type { ConnectionEvents, Env, TlsOptions } from '../../core/env.js';
 import type { Timer } from '../../util/clock.js';
-import { messageOf, QuorateError, type ErrorCode } from '../../core/errors.js';
+import { QuorateError, type ErrorCode } from '../../core/errors.js';
 import { MAX_FRAME_BODY_BYTES } from '../../wire/frame.js';
 import { agreedVersion, controlFrame, VERSIONS, type Hello } from '../../wire/handshake.js';
-import { connectAsOperator } from '../../wire/operator-connection.js';
+import { connectAsOperator, whyNotGreeted } from '../../wire/operator-connection.js';
 import { outcomeSchema, parseJson, readReply, Reply, type Request } from '../protocol/protocol.js';
 
 /** How a tool connects to members. */
@@ -22,14 +22,8 @@ export type Sink = (bytes: Buffer) => Promise<void>;
 /** The other side refused the connection's credentials, so the next ones are worth a try. */
 class CredentialsRefused extends QuorateError {}
 
-function credentialsRefused(hostPort: string, tls: TlsOptions | undefined): CredentialsRefused {
-  const why = !tls
-    ? 'hung up without a greeting. If the cluster has a secret, give it in QUORATE_SECRET or with --secret-file. If it has certificates, give --tls-cert, --tls-key and --tls-ca'
-    : tls.sharedKeys
-      ? 'did not accept the secret. It has another secret, or certificates, or neither. Give what its members have, and check that this is the port that they use among themselves'
-      : 'did not accept the certificate, or has one that the authority did not sign. Give what its members have';
-  return new CredentialsRefused('NOT_CONNECTED', `${hostPort} ${why}.`);
-}
+const HOW_TO_GIVE =
+  'This command takes a secret in QUORATE_SECRET or with --secret-file, and certificates with --tls-cert, --tls-key and --tls-ca.';
 
 const changesSomething = (request: Request): boolean =>
   request.command === 'force' ? request.acceptDataLoss : !['status', 'backup'].includes(request.command);
@@ -69,12 +63,21 @@ function attempt(
       if (hasEnded) return;
       timer?.cancel();
       timer = env.clock.after(timeoutMs, () =>
-        fail('TIMEOUT', `${hostPort} was silent for ${timeoutMs} ms.`),
+        fail(
+          'TIMEOUT',
+          `${hostPort} was silent for ${timeoutMs} ms.${hasHello ? '' : ` ${connection.whySilent()}`}`,
+        ),
       );
     }
 
     const garbled = (): void =>
       fail('NOT_CONNECTED', `${hostPort} does not answer as a member does. Give a member's own port.`);
+
+    function ungreeted(...[cause, error]: Parameters<ConnectionEvents['closed']>): void {
+      const message = `Cannot reach ${hostPort}. ${whyNotGreeted(address, tls, env.clock.wallTime(), cause, error)}`;
+      if (cause === 'refused' || cause === 'failed') fail('NOT_CONNECTED', message);
+      else end(new CredentialsRefused('NOT_CONNECTED', tls ? message : `${message} ${HOW_TO_GIVE}`));
+    }
 
     function onHello(hello: Hello): void {
       hasHello = agreedVersion(hello) !== undefined;
@@ -114,13 +117,10 @@ function attempt(
         heard: restartTimeout,
         hello: (hello) => hasEnded || onHello(hello),
         frame: onFrame,
-        garbled: (wantsTls) => (wantsTls ? end(credentialsRefused(hostPort, tls)) : garbled()),
+        garbled: (wantsTls) => (wantsTls ? ungreeted('ended') : garbled()),
         closed(cause, error) {
           if (hasHello) fail('NOT_CONNECTED', `${hostPort} hung up before it had answered.`);
-          else if (cause === 'refused') fail('NOT_CONNECTED', `Nothing listens at ${hostPort}.`);
-          else if (cause === 'failed')
-            fail('NOT_CONNECTED', `Cannot reach ${hostPort}: ${messageOf(error)}.`);
-          else end(credentialsRefused(hostPort, tls));
+          else ungreeted(cause, error);
         },
       },
     );

@@ -3,8 +3,9 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { formatAddress, isLoopback, type Address } from '../../core/address.js';
 import type { Listener } from '../../core/env.js';
-import { messageOf, QuorateError } from '../../core/errors.js';
+import { QuorateError } from '../../core/errors.js';
 import { adminHandler, send, text, type Inspected } from './handler.js';
+import { explainListenError } from '../../core/system-errors.js';
 
 export const MAX_CONNECTIONS = 256;
 const IDLE_MS = 30_000;
@@ -24,7 +25,7 @@ export async function serveAdmin(channel: Inspected, address: Address): Promise<
   const server = createServer().setTimeout(IDLE_MS);
   server.maxConnections = MAX_CONNECTIONS;
   await once(server.listen({ ...address, exclusive: true }), 'listening').catch((cause: unknown) => {
-    const message = `Cannot serve the admin pages at ${formatAddress(address)}: ${messageOf(cause)}. Free the port, or choose another.`;
+    const message = `Cannot serve the admin pages at ${formatAddress(address)}. ${explainListenError(cause, { host: 'the host', port: 'port' })}`;
     throw new QuorateError('BIND_FAILED', message, { cause });
   });
   const { address: ip, port } = server.address() as AddressInfo;

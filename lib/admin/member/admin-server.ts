@@ -1,7 +1,7 @@
 import type { Administration } from './administration.js';
 import type { Clock, Timer } from '../../util/clock.js';
 import type { Connection, ConnectionEvents } from '../../core/env.js';
-import { messageOf, QuorateError } from '../../core/errors.js';
+import { QuorateError } from '../../core/errors.js';
 import type { Inspector } from './inspector.js';
 import {
   MAX_DATA_BYTES,
@@ -11,6 +11,7 @@ import {
   requestSchema,
   type Outcome,
 } from '../protocol/protocol.js';
+import { failureOf, REPORT_BUG } from '../../core/system-errors.js';
 
 export const adminServerLimits = { connections: 32, idleMs: 30_000 } as const;
 
@@ -96,8 +97,13 @@ export class AdminServer {
     this.#serve(request, connection).then(
       (result) => connection.finish({ result }),
       (error: unknown) => {
-        const code = error instanceof QuorateError ? error.code : 'DISK_FAILED';
-        connection.finish({ error: { code, message: messageOf(error) } });
+        const { code, message } = failureOf(
+          'INVARIANT_BROKEN',
+          'The member could not serve the request',
+          error,
+          REPORT_BUG,
+        );
+        connection.finish({ error: { code, message } });
       },
     );
     return connection;

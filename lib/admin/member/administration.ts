@@ -41,7 +41,7 @@ export class Administration {
 
   constructor(
     private readonly stack: Pick<LayerStack, 'service'>,
-    private readonly client: Pick<MachineClient, 'assertUsable' | 'catchUp'>,
+    private readonly client: Pick<MachineClient, 'assertUsable' | 'session' | 'catchUp'>,
     private readonly operations: Operations,
   ) {
     this.#consensus = stack.service('consensus') as Consensus;
@@ -131,7 +131,7 @@ export class Administration {
         const pending = begin(end);
         return (why, cause) => {
           pending.cancel();
-          const error = interruptionError(why, pending.obstacle, cause);
+          const error = interruptionError(why, pending.obstacle, cause, this.client.session.whyNotReady());
           return pending.sent
             ? new QuorateError(
                 'OUTCOME_UNKNOWN',

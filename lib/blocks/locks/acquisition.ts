@@ -127,7 +127,7 @@ class Acquisition implements SessionResource, Waiter {
   }
 
   interrupt(why: Interruption, cause?: unknown): void {
-    this.#lose(interruptionError(why, 'the lock', cause));
+    this.#lose(interruptionError(why, 'the lock', cause, this.block.session.whyNotReady()));
   }
 
   evict(closed: QuorateError): Promise<void> {

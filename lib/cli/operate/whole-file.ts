@@ -2,8 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { lstatSync, readlinkSync, realpathSync, rmSync, statSync } from 'node:fs';
 import { link, open, rename, rm, type FileHandle } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
-import { messageOf, QuorateError } from '../../core/errors.js';
+import { QuorateError } from '../../core/errors.js';
 import { realDisk } from '../../runtime/disk.js';
+import { fileFailure } from '../../core/system-errors.js';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
@@ -41,8 +42,7 @@ export async function writeWhole(
   try {
     await writeThroughDraft(targetOf(path, overwrite), overwrite, fill);
   } catch (cause) {
-    if (cause instanceof QuorateError) throw cause;
-    throw new QuorateError('DISK_FAILED', `Cannot write ${path}: ${messageOf(cause)}`, { cause });
+    throw fileFailure(`Cannot write ${path}`, cause);
   }
 }
 

@@ -1,10 +1,11 @@
 import { randomId, type Random } from '../../core/env.js';
-import { messageOf, QuorateError } from '../../core/errors.js';
+import { QuorateError } from '../../core/errors.js';
 import { backupOf, RESTORED_TERM, restoreBackup } from '../../storage/backup.js';
 import type { Snapshots, Storage } from '../../storage/types.js';
 import type { Applier } from '../log/applier.js';
 import { NO_LINEAGE } from '../voters/lineage.js';
 import { decodeMeta, encodeMeta } from '../log/records.js';
+import { failureOf, REPORT_BUG } from '../../core/system-errors.js';
 
 /** Streams a backup from a snapshot on disk, so that a slow reader does not block applying. */
 export function takeBackup(
@@ -14,11 +15,8 @@ export function takeBackup(
   ready: (outcome: AsyncIterable<Buffer> | QuorateError) => void,
 ): void {
   applier.snapshotNow((cause) => {
-    if (cause instanceof QuorateError) return ready(cause);
     if (cause !== undefined)
-      return ready(
-        new QuorateError('DISK_FAILED', `Could not take a snapshot: ${messageOf(cause)}`, { cause }),
-      );
+      return ready(failureOf('INVARIANT_BROKEN', 'Could not take a snapshot', cause, REPORT_BUG));
     // A worker may have taken over the shared directory meanwhile.
     const snapshots = currentSnapshots();
     if (!snapshots.latest)

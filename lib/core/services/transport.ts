@@ -49,6 +49,11 @@ export interface Transport {
    * built.
    */
   expectScan(): void;
+  /**
+   * Names hosts that discovery will contact, so that a selector such as `SITE_LOCAL` takes the interface that leads to
+   * them. Call it while the stack is built.
+   */
+  expectPeersAt?(hosts: readonly string[]): void;
   /** The project's id, if this member joins only members of the same project. Known from `start` on. */
   readonly project?: string | undefined;
   /** The IP multicast group that the transport uses, if any. */
@@ -87,6 +92,8 @@ export interface Transport {
   readonly secrets: readonly Secret[];
   /** The addresses that the transport has recently failed to reach. */
   unreachableAddresses(): UnreachableAddress[];
+  /** What may keep others from this member, such as its certificate or the interface that it chose, in whole sentences. */
+  doubts?(): string[];
   /** Sets the handler for requests from an operator's tool. Call it once, while the stack is built. */
   onAdminRequest(adminListener: AdminListener): void;
 }

@@ -16,6 +16,15 @@ import {
 } from '../protocol/records.js';
 import { MAX_INT } from './arguments.js';
 import type { Settings } from './settings.js';
+import { noSuchName } from '../../core/name-failures.js';
+import { whyCertificateIsBad } from '../../wire/certificate-check.js';
+import {
+  asClause,
+  whyFailed,
+  whySilent,
+  whyTlsFailed,
+  type DialPhase,
+} from '../../wire/connection-failure.js';
 
 /** A request on its way. Exactly one of `answer` and `lose` completes. */
 export interface Packet {
@@ -48,6 +57,7 @@ export class ServerConnection {
   #socket: Connection | undefined;
   #timer: Timer;
   #phase: 'connecting' | 'open' | 'closed' = 'connecting';
+  #dialPhase: DialPhase = 'resolving';
   #lastXid = 0;
   #sentAt = 0;
   #heardAt = 0;
@@ -64,12 +74,13 @@ export class ServerConnection {
     this.#cutter = new FrameCutter(settings.maxReplyBytes);
     this.#flushSoon = oncePerTurn(clock, () => this.#flush());
     this.#timer = clock.after(connectTimeoutMs, () =>
-      this.fail(`did not let us in within ${connectTimeoutMs} ms`),
+      this.fail(`did not let us in within ${connectTimeoutMs} ms (${whySilent(this.#dialPhase, server)})`),
     );
     network.resolve(
       server.host,
-      (ips) => {
+      (ips, whyNone = noSuchName(server.host)) => {
         const first = Math.floor(random.fraction() * ips.length);
+        if (ips.length === 0) return this.fail(`has no address (${asClause(whyNone)})`);
         this.#connect([...ips.slice(first), ...ips.slice(0, first)]);
       },
       this.#lookup.signal,
@@ -107,22 +118,27 @@ export class ServerConnection {
       packet.lose(reason);
   }
 
-  #connect([ip, ...others]: string[]): void {
+  #connect([ip = '', ...others]: string[]): void {
     if (this.#phase === 'closed') return;
-    if (ip === undefined) return this.fail('has a name that does not resolve');
+    this.#dialPhase = 'dialling';
     const { env, tls } = this.settings;
     const { host, port } = this.server;
     const closed = (cause: string, error?: Error): void => {
       if (this.isOpen) this.fail(error ? `was cut off (${error.message})` : 'closed the connection');
       else if (others.length > 0) this.#connect(others);
       else if (cause === 'refused') this.fail('refused the connection');
-      else if (cause === 'failed') this.fail(`could not be reached (${error?.message.trim() ?? cause})`);
-      else this.fail('hung up: it may have no quorum, be behind, have too many clients, or differ on TLS');
+      else if (cause === 'failed') this.fail(`could not be reached (${whyFailed(error)})`);
+      else this.fail(this.#whyTurnedAway(cause, error));
     };
     try {
       this.#socket = env.network.connect(
         { host: ip, port },
-        { data: (chunk) => this.#receive(Buffer.from(chunk)), drain: () => undefined, closed },
+        {
+          connected: () => void (this.#dialPhase = 'connected'),
+          data: (chunk) => this.#receive(Buffer.from(chunk)),
+          drain: () => undefined,
+          closed,
+        },
         tls && { ...tls, servername: tls.servername ?? (isIP(host) ? undefined : host) },
       );
     } catch (error) {
@@ -132,6 +148,20 @@ export class ServerConnection {
     writeConnectRequest(this.#output, this.request);
     this.#output.endFrame(mark);
     this.#flush();
+  }
+
+  #whyTurnedAway(cause: string, error: Error | undefined): string {
+    const { env, tls } = this.settings;
+    const own =
+      tls &&
+      whyCertificateIsBad(tls, env.clock.wallTime(), {
+        subject: "This client's own certificate",
+        purposes: ['client'],
+      });
+    if (own) return `hung up (${asClause(own)})`;
+    return cause === 'untrusted'
+      ? `failed at TLS (${whyTlsFailed(error)})`
+      : 'hung up: it may have no quorum, be behind, have too many clients, or differ on TLS';
   }
 
   #flush(): void {

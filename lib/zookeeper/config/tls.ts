@@ -4,11 +4,11 @@ import { messageOf, type QuorateError } from '../../core/errors.js';
 import type { Entries } from './entries.js';
 import type { Entry } from './entry.js';
 import { readConfigFile } from './files.js';
+import { PEM_CERTIFICATE } from '../../wire/certificate-check.js';
 
 type Store = 'keyStore' | 'trustStore';
 
 const VERSIONS = ['TLSv1.2', 'TLSv1.3'] as const;
-const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g;
 const PRIVATE_KEY = /-----BEGIN [A-Z ]*PRIVATE KEY-----/;
 
 /** Everything is tried here, so that a bad file stops the start and not the first client. */
@@ -77,7 +77,7 @@ function readStore(
 
   const notPem = location.error(`is not PEM text. It may be a Java store. ${conversion(store, 'JKS', file)}`);
   const pem = readNamedFile(location, notPem);
-  const blocks = pem.match(CERTIFICATE);
+  const blocks = pem.match(PEM_CERTIFICATE);
   if (!blocks) throw location.error('holds no PEM certificate. Add one, from its BEGIN to its END line.');
   try {
     return { location, pem, certificates: blocks.map((block) => new X509Certificate(block)) };

@@ -66,7 +66,7 @@ export class Dialler {
   get whyUnserved(): string {
     const reasons = Array.from(this.#failures, ([address, { reason }]) => `${address}: ${reason}`);
     if (this.link && !this.#failures.has(this.link.name))
-      reasons.push(`${this.link.name}: It has not answered yet.`);
+      reasons.push(`${this.link.name}: ${this.link.whySilent}`);
     return reasons.join(' ');
   }
 
@@ -74,7 +74,7 @@ export class Dialler {
     if (this.#round.length === 0) this.#round = this.#targets();
     const target = this.#round.shift() as Target;
     this.#dialledAt = this.env.clock.now();
-    this.link = new MemberLink(this.env.network, target.address, target.tls, {
+    this.link = new MemberLink(this.env, target.address, target.tls, {
       ...this.events,
       whyWrong: (hello) => this.#whyWrong(target, hello),
       failed: (failure) => this.#failed(target, failure),
@@ -119,7 +119,8 @@ export class Dialler {
     const isSilent = silentMs > patienceMs;
     if (!isSilent && leaderTicks * TICK_MS <= 2 * patienceMs) return;
     this.#patienceMs = Math.min(2 * patienceMs, MOST_PATIENCE_MS);
-    link.fail(isSilent ? `It was silent for ${patienceMs} ms.` : 'It does not reach the leader.');
+    if (!isSilent) link.fail('It does not reach the leader.');
+    else link.fail(link.hello ? `It was silent for ${patienceMs} ms.` : link.whySilent);
   }
 
   /** The given addresses come first, in random order, so that clients spread over the members. One that has just failed comes last. */

@@ -1,6 +1,5 @@
 import { formatAddress, type Address } from '../../../lib/core/address.js';
-import type { Connection, Network, TlsOptions } from '../../../lib/core/env.js';
-import { messageOf } from '../../../lib/core/errors.js';
+import type { ConnectionEvents, Env, TlsOptions } from '../../../lib/core/env.js';
 import type { BatchReader } from '../../../lib/wire/batch.js';
 import {
   agreedVersion,
@@ -9,7 +8,11 @@ import {
   VERSIONS,
   type Hello,
 } from '../../../lib/wire/handshake.js';
-import { connectAsOperator } from '../../../lib/wire/operator-connection.js';
+import {
+  connectAsOperator,
+  whyNotGreeted,
+  type OperatorConnection,
+} from '../../../lib/wire/operator-connection.js';
 import {
   clientControl,
   memberControl,
@@ -18,6 +21,7 @@ import {
   type MemberControl,
 } from '../common/client-messages.js';
 import { EntryStream, readEntries } from '../common/entry-stream.js';
+import { asSentences, whyFailed } from '../../../lib/wire/connection-failure.js';
 
 /** The result of a command has no limit of its own, and cannot be refused. */
 const MAX_FRAME_BYTES = 2 ** 30;
@@ -38,11 +42,6 @@ export interface LinkEvents {
   failed(failure: Failure): void;
 }
 
-const credentialsRefused = (tls: TlsOptions | undefined): string =>
-  !tls
-    ? 'It hung up without a greeting. If the cluster has a secret or certificates, give the client the same.'
-    : `It did not accept the ${tls.sharedKeys ? 'secret' : 'certificate'}. Give the client what the members have.`;
-
 /** A client's connection to one member: the handshake, and the framing. */
 export class MemberLink {
   readonly name: string;
@@ -52,17 +51,19 @@ export class MemberLink {
   silentTicks = 0;
   /** A long frame is arriving, and all later answers wait behind it. */
   isMidFrame = false;
-  readonly #socket: Connection;
+  readonly #socket: OperatorConnection;
   #isWelcome = false;
   #isClosed = false;
 
   constructor(
-    network: Pick<Network, 'connect'>,
+    { network, clock }: Pick<Env, 'network' | 'clock'>,
     address: Address,
     tls: TlsOptions | undefined,
     private readonly events: LinkEvents,
   ) {
     this.name = formatAddress(address);
+    const whyUngreeted = (...how: Parameters<ConnectionEvents['closed']>): string =>
+      whyNotGreeted(address, tls, clock.wallTime(), ...how);
     this.#socket = connectAsOperator(
       network,
       address,
@@ -78,17 +79,21 @@ export class MemberLink {
           if (!readEntries(body, this.#take)) this.fail(NOT_A_MEMBER, true);
         },
         drain: () => this.output.drained(),
-        garbled: (wantsTls) => this.fail(wantsTls ? credentialsRefused(tls) : NOT_A_MEMBER, true),
+        garbled: (wantsTls) => this.fail(wantsTls ? whyUngreeted('ended') : NOT_A_MEMBER, true),
         closed: (cause, error) => {
-          if (cause === 'refused') this.fail('Nothing listens there.', true);
-          else if (cause === 'failed') this.fail(`It cannot be reached: ${messageOf(error)}.`, !this.hello);
-          else if (!this.hello) this.fail(credentialsRefused(tls), cause === 'untrusted');
+          if (!this.hello) this.fail(whyUngreeted(cause, error), cause !== 'ended');
+          else if (cause === 'failed') this.fail(asSentences(whyFailed(error)));
           else if (this.#isWelcome) this.fail('It hung up.');
           else this.fail('It hung up after its greeting. Its stack may have no REPLICA layer.');
         },
       },
     );
     this.output = new EntryStream(this.#socket);
+  }
+
+  /** In whole sentences, for a member that owes an answer. */
+  get whySilent(): string {
+    return this.hello ? 'It has greeted, and has not answered since.' : this.#socket.whySilent();
   }
 
   tell(control: ClientControl): void {

@@ -4,7 +4,7 @@ import type { Timer } from '../../../lib/util/clock.js';
 import type { StackBase } from '../../../lib/core/layer.js';
 import { frozenMember, type Member } from '../../../lib/core/member.js';
 import type { Message } from '../../../lib/core/message.js';
-import { FrameReader, MAX_FRAME_BODY_BYTES } from '../../../lib/wire/frame.js';
+import { FrameReader, MAX_FRAME_BODY_BYTES, UNEXPECTED_TLS } from '../../../lib/wire/frame.js';
 import { CONTROL, decodeMessage } from '../../../lib/wire/message.js';
 import {
   agreedVersion,
@@ -16,6 +16,13 @@ import {
   type Control,
 } from '../../../lib/wire/handshake.js';
 import type { ClusterFilter } from '../endpoint/cluster-filter.js';
+import {
+  whyFailed,
+  whyHungUp,
+  whyRefused,
+  whySilent,
+  whyUntrusted,
+} from '../../../lib/wire/connection-failure.js';
 
 export const MAX_HANDSHAKE_BYTES = 4096;
 /** How many timeouts an overdue handshake may last in all. With TLS it takes up to five round trips. */
@@ -57,19 +64,7 @@ export interface HandshakeOptions {
   readonly isUnlabelled: boolean;
 }
 
-const SAME_CREDENTIALS = 'Give all members the same secret, or certificates from the same authority';
-export const HUNG_UP = `it hangs up without a greeting. ${SAME_CREDENTIALS}`;
-
-const FAILURE_REASONS = {
-  refused: 'nothing listens there',
-  ended: HUNG_UP,
-  untrusted: `its credentials differ. ${SAME_CREDENTIALS}`,
-  failed: 'the network fails',
-} as const;
-
-/** OpenSSL's own message runs over several lines, and names its source files. */
-const briefly = (error: (Error & { reason?: string; code?: string }) | undefined): string =>
-  error ? ` (${error.reason ?? error.code ?? error.message})` : '';
+const NOT_A_MEMBER = "it does not answer as a member does. Give a member's own port";
 
 /**
  * One TCP socket to a peer: its handshake, framing and keepalives. No message travels before both ends have agreed to
@@ -81,7 +76,9 @@ export class TcpConnection implements ConnectionEvents {
   /** False while the system's buffer is full. */
   writable = true;
   /** Why it ended before it was open. */
-  failureReason = 'no answer';
+  failureReason = '';
+  /** The other end closed it without a greeting. */
+  hasHungUp = false;
   /** It has shown that no other member of this cluster listens there. A reset or a failed handshake does not. */
   foundNobody = false;
   gotHello = false;
@@ -95,6 +92,7 @@ export class TcpConnection implements ConnectionEvents {
   #silentTicks = 0;
   #wroteThisTick = false;
   readonly #clusterFilter: ClusterFilter;
+  readonly #tls: TlsOptions | undefined;
   readonly #socket: Connection;
   readonly #reader: FrameReader;
   readonly #beganAt: number;
@@ -110,8 +108,10 @@ export class TcpConnection implements ConnectionEvents {
     { timeoutMs, tls, clusterFilter, isUnlabelled }: HandshakeOptions,
   ) {
     this.#clusterFilter = clusterFilter;
+    this.#tls = tls;
     this.#reader = new FrameReader(MAX_HANDSHAKE_BYTES, tls ? 'cipher' : 'checksum');
     this.dialled = 'host' in to ? to : undefined;
+    if (this.dialled) this.failureReason = whySilent('dialling', this.dialled);
     // On shared ports, any project may dial us: it may have looked for our labels just before we took the port. If it
     // is one of our members with other credentials, each of us finds that out by dialling the other.
     this.isUnrelated = this.dialled ? isUnlabelled : clusterFilter.sharesPorts;
@@ -161,6 +161,7 @@ export class TcpConnection implements ConnectionEvents {
   }
 
   connected(): void {
+    if (this.dialled) this.failureReason = whySilent('connected', this.dialled);
     this.owner.reached(this.stack.env.clock.now() - this.#beganAt);
   }
 
@@ -168,7 +169,20 @@ export class TcpConnection implements ConnectionEvents {
     if (this.#delegate) return this.#delegate.data(chunk);
     this.#silentTicks = 0;
     const problem = this.#reader.push(chunk, this.#onFrame);
-    if (problem) this.#refuse(`a connection that sent ${problem}`, this.peer ? 'broken' : 'notPeer');
+    if (!problem) return;
+    // Any answer that is not TLS tells the other end that this one has no credentials. A bare close would not.
+    if (problem === UNEXPECTED_TLS && this.state === 'handshake') this.#sendControl({ type: 'keepalive' });
+    if (this.dialled && !this.gotHello)
+      this.#refuse(
+        `a connection to ${formatAddress(this.dialled)}: ${NOT_A_MEMBER}.`,
+        'notPeer',
+        NOT_A_MEMBER,
+      );
+    else
+      this.#refuse(
+        `a connection ${this.dialled ? 'to' : 'from'} ${this.remoteIp} that sent ${problem}`,
+        this.peer ? 'broken' : 'notPeer',
+      );
   }
 
   drain(): void {
@@ -177,15 +191,24 @@ export class TcpConnection implements ConnectionEvents {
     if (this.state === 'open') this.owner.drained(this.peer as Member);
   }
 
-  closed(cause: keyof typeof FAILURE_REASONS, error?: Error): void {
+  closed(cause: Parameters<ConnectionEvents['closed']>[0], error?: Error): void {
     this.#delegate?.closed(cause, error);
     this.foundNobody = cause === 'refused';
-    if (!this.peer) this.failureReason = FAILURE_REASONS[cause] + (cause === 'failed' ? briefly(error) : '');
-    if (cause === 'untrusted' && !this.peer && this.state !== 'ended') {
-      const other = this.dialled ? `to ${formatAddress(this.dialled)}` : `from ${this.remoteIp}`;
-      this.#drop(`a connection ${other}, whose credentials differ${briefly(error)}. ${SAME_CREDENTIALS}.`);
-      this.end('notPeer');
-    } else this.end(cause === 'refused' || cause === 'ended' ? 'gone' : 'broken');
+    const { dialled, peer } = this;
+    this.hasHungUp = cause === 'ended' && !peer;
+    if (cause === 'untrusted' && !peer && this.state !== 'ended') {
+      this.failureReason = whyUntrusted(error, this.#tls, dialled !== undefined);
+      const other = dialled ? `to ${formatAddress(dialled)}` : `from ${this.remoteIp}`;
+      this.#drop(`a connection ${other}: ${this.failureReason}.`);
+      return this.end('notPeer');
+    }
+    if (dialled && !peer)
+      this.failureReason = this.hasHungUp
+        ? whyHungUp(this.#tls)
+        : this.foundNobody
+          ? whyRefused(dialled)
+          : whyFailed(error);
+    this.end(cause === 'refused' || cause === 'ended' ? 'gone' : 'broken');
   }
 
   readonly #onFrame = (body: Buffer): void => {
@@ -275,9 +298,9 @@ export class TcpConnection implements ConnectionEvents {
     if (!this.isUnrelated) this.stack.drop(reason);
   }
 
-  #refuse(reason: string, endReason: EndReason): void {
+  #refuse(reason: string, endReason: EndReason, failureReason = `this member drops ${reason}`): void {
     if (this.state !== 'ended') this.#drop(reason);
-    this.failureReason = `it was refused as ${reason}`;
+    this.failureReason = failureReason;
     this.end(endReason);
   }
 }

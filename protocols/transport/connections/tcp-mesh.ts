@@ -9,7 +9,7 @@ import type { ClusterFilter } from '../endpoint/cluster-filter.js';
 import type { UnreachableAddresses } from '../endpoint/unreachable-addresses.js';
 import type { TransportSecurity } from '../endpoint/security.js';
 import type { SilentConnections } from './silent-connections.js';
-import { HUNG_UP, TcpConnection, type ConnectionOwner, type EndReason } from './tcp-connection.js';
+import { TcpConnection, type ConnectionOwner, type EndReason } from './tcp-connection.js';
 import { TcpPeer } from './tcp-peer.js';
 
 /** Beyond this many, one unidentified connection is closed, so that silent sockets cannot keep a real peer out. */
@@ -223,8 +223,8 @@ export class TcpMesh implements ConnectionOwner {
       isUnreachable &&
       this.options.unreachableAddresses.note(connection.dialled, connection.failureReason, DYING_MS);
     // Log only a lasting hang-up. At first, the peer may just have been closing, or killed.
-    if (isRepeated && connection.failureReason === HUNG_UP)
-      this.stack.drop(`a connection to ${formatAddress(connection.dialled)}: ${HUNG_UP}.`);
+    if (isRepeated && connection.hasHungUp)
+      this.stack.drop(`a connection to ${formatAddress(connection.dialled)}: ${connection.failureReason}.`);
 
     for (const waiting of this.#peersAt(connection.dialled)) {
       if (!waiting.connection) this.#lose(waiting, isDead);

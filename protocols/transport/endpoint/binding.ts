@@ -6,10 +6,11 @@ import {
   type Address,
 } from '../../../lib/core/address.js';
 import type { Network } from '../../../lib/core/env.js';
-import { messageOf, QuorateError } from '../../../lib/core/errors.js';
+import { QuorateError } from '../../../lib/core/errors.js';
 import type { OptionsOf } from '../../../lib/core/layer.js';
 import { option } from '../../../lib/core/options.js';
-import { ownAddress } from './own-address.js';
+import { codeOf, explainListenError } from '../../../lib/core/system-errors.js';
+import { describeInterfaces, type OwnAddress } from './own-address.js';
 import { secretOptions, type TransportSecurity } from './security.js';
 
 const port = () => option.integer({ max: 65535 });
@@ -85,30 +86,32 @@ function checkExposure(
   }
 }
 
-function bindFailure(host: string, first: number, last: number, cause: unknown): QuorateError {
-  const cures: Record<string, string> = {
-    EADDRINUSE: 'Another process has it. Stop that one, or give each member a bind_port of its own.',
-    EADDRNOTAVAIL: 'That is not an address of this machine. Correct bind_addr.',
-    EACCES: 'The system does not let this user have it. Choose a bind_port above 1023.',
-  };
+function bindFailure(
+  network: Network,
+  host: string,
+  first: number,
+  last: number,
+  cause: unknown,
+): QuorateError {
   const ports = first === last ? `port ${first}` : `any port from ${first} to ${last}`;
-  const cure = cures[codeOf(cause)] ?? messageOf(cause);
-  return new QuorateError('BIND_FAILED', `Cannot listen on ${ports} of ${host}. ${cure}`, { cause });
+  const why = explainListenError(cause, { host: 'bind_addr', port: 'bind_port' });
+  const own =
+    codeOf(cause) === 'EADDRNOTAVAIL' ? ` This machine has ${describeInterfaces(network.interfaces())}.` : '';
+  return new QuorateError('BIND_FAILED', `Cannot listen on ${ports} of ${host}. ${why}${own}`, { cause });
 }
-
-const codeOf = (error: unknown): string => (error as { code?: string }).code ?? '';
 
 export const binding = {
   /** Takes the first free port that the options allow. */
   async open<Socket extends { readonly port: number }>(
     network: Network,
+    ownAddress: OwnAddress,
     options: BindOptions,
     security: TransportSecurity,
     bind: (address: Address) => Promise<Socket>,
   ): Promise<Binding<Socket>> {
-    const host = await ownAddress.open(network, 'bind_addr', options.bind_addr);
+    const host = await ownAddress.resolve('bind_addr', options.bind_addr);
     const advertisedHost = options.external_addr
-      ? await ownAddress.open(network, 'external_addr', options.external_addr)
+      ? await ownAddress.resolve('external_addr', options.external_addr)
       : host;
     await security.open();
     checkExposure(host, advertisedHost, options, security);
@@ -124,7 +127,8 @@ export const binding = {
         return { socket, bound: { host, port: socket.port }, advertised };
       } catch (error) {
         if (error instanceof QuorateError) throw error;
-        if (codeOf(error) !== 'EADDRINUSE' || port === last) throw bindFailure(host, first, last, error);
+        if (codeOf(error) !== 'EADDRINUSE' || port === last)
+          throw bindFailure(network, host, first, last, error);
       }
     }
   },

@@ -2,6 +2,9 @@ import { BlockList, isIPv4 } from 'node:net';
 import { isLoopback } from '../../../lib/core/address.js';
 import type { Network, NetworkInterface } from '../../../lib/core/env.js';
 import { messageOf, QuorateError } from '../../../lib/core/errors.js';
+import type { StackBase } from '../../../lib/core/layer.js';
+import { noSuchName } from '../../../lib/core/name-failures.js';
+import { chooseInterface, isVirtual } from './interface-choice.js';
 
 function within(...subnets: string[]): (ip: string) => boolean {
   const familyOf = (ip: string): 'ipv4' | 'ipv6' => (isIPv4(ip) ? 'ipv4' : 'ipv6');
@@ -36,39 +39,82 @@ function anchored(pattern: string): RegExp {
   }
 }
 
-function addressesFor(network: Network, choice: string): Promise<string[]> {
-  const own = (fits: (candidate: NetworkInterface) => boolean): Promise<string[]> =>
-    Promise.resolve(
-      network
-        .interfaces()
-        .flatMap((candidate) => (fits(candidate) && !isScoped(candidate.ip) ? [candidate.ip] : [])),
-    );
+/** The interfaces that a selector picks, or else the name or address to look up. */
+function meaningOf(network: Network, choice: string): NetworkInterface[] | string {
+  const own = (fits: (candidate: NetworkInterface) => boolean): NetworkInterface[] =>
+    network.interfaces().filter((candidate) => fits(candidate) && !isScoped(candidate.ip));
 
   const kind = KINDS.get(choice.toUpperCase().replace('-', '_'));
   if (kind) return own(({ ip }) => kind(ip));
   const [, subject, text = ''] = /^match-(interface|address|host):(.*)$/i.exec(choice) ?? [];
-  if (!subject) return network.lookUp(choice.replace(/^\[(.*)\]$/, '$1'));
+  if (!subject) return choice.replace(/^\[(.*)\]$/, '$1');
   const pattern = anchored(text);
   if (subject.toLowerCase() !== 'host')
     return own(({ name, ip }) => pattern.test(subject.toLowerCase() === 'address' ? ip : name));
-  const host = [network.hostName(), 'localhost'].find((name) => pattern.test(name));
-  return host === undefined ? Promise.resolve([]) : network.lookUp(host);
+  return [network.hostName(), 'localhost'].find((name) => pattern.test(name)) ?? [];
 }
 
-export const ownAddress = {
+/** "localhost" has both kinds, and the lists that peers are given are far more often IPv4. */
+const preferringIPv4 = (ips: readonly string[]): string | undefined => ips.find((ip) => isIPv4(ip)) ?? ips[0];
+
+export const describeInterfaces = (all: readonly NetworkInterface[]): string =>
+  all.map(({ name, ip }) => `${ip} (${name})`).join(', ');
+
+const GROUNDS = {
+  peers: 'It leads to the hosts that discovery asks.',
+  default: 'It has the default route.',
+  guess: 'No route speaks for it.',
+};
+
+/** Turns `bind_addr` and `external_addr` into IP addresses. */
+export class OwnAddress {
+  /** The hosts that discovery will contact. */
+  readonly peers: string[] = [];
+  /** Each choice that may be the wrong one, in whole sentences. */
+  readonly doubts: string[] = [];
+
+  constructor(private readonly stack: Pick<StackBase, 'env' | 'log'>) {}
+
   /** The IP address that a setting stands for. Of a list of choices, the first that gives one counts. */
-  async open(network: Network, setting: string, choices: string): Promise<string> {
+  async resolve(setting: string, choices: string): Promise<string> {
+    const { network } = this.stack.env;
+    const reasons: string[] = [];
     // A comma inside braces belongs to a regular expression.
-    for (const choice of choices.split(/,(?![^{]*\})/)) {
-      const addresses = choice.trim() === '' ? [] : await addressesFor(network, choice.trim());
-      // "localhost" has both kinds, and the lists that peers are given are far more often IPv4.
-      const ip = addresses.find((address) => isIPv4(address)) ?? addresses[0];
+    for (const choice of choices
+      .split(/,(?![^{]*\})/)
+      .map((text) => text.trim())
+      .filter(Boolean)) {
+      const meaning = meaningOf(network, choice);
+      let why = typeof meaning === 'string' ? noSuchName(meaning) : `No interface that is up fits ${choice}.`;
+      const ip =
+        typeof meaning === 'string'
+          ? preferringIPv4(await network.lookUp(meaning, undefined, (whyNone) => (why = whyNone)))
+          : await this.#choose(setting, choice, meaning);
       if (ip) return ip;
+      reasons.push(`${why} `);
     }
-    const own = network.interfaces().map(({ name, ip }) => `${ip} (${name})`);
     throw new QuorateError(
       'BIND_FAILED',
-      `${setting}="${choices}" does not resolve to an address. This machine has ${own.join(', ')}.`,
+      `${setting}="${choices}" gives no address. ${reasons.join('')}This machine has ${describeInterfaces(network.interfaces())}.`,
     );
-  },
-};
+  }
+
+  async #choose(
+    setting: string,
+    choice: string,
+    candidates: NetworkInterface[],
+  ): Promise<string | undefined> {
+    if (candidates.every(({ ip }) => isLoopback(ip))) return preferringIPv4(candidates.map(({ ip }) => ip));
+    const { chosen, by } = await chooseInterface(this.stack.env, candidates, this.peers);
+    const others = candidates.filter(({ ip }) => ip !== chosen.ip && isIPv4(ip) === isIPv4(chosen.ip));
+    // A pattern that fits only a bridge was meant to.
+    const isSuspect = by === 'guess' && (others.length > 0 || (isVirtual(chosen) && !choice.includes(':')));
+    if (others.length === 0 && !isSuspect) return chosen.ip;
+    const rivals =
+      others.length > 0 ? `, and not ${describeInterfaces(others)}` : ', which is a bridge or a tunnel';
+    const text = `${setting}="${choice}" chose ${describeInterfaces([chosen])}${rivals}. ${GROUNDS[by]} If the other members cannot reach it, set ${setting} to an address or to match-interface:NAME.`;
+    this.stack.log[isSuspect ? 'warn' : 'info']({}, text);
+    if (by !== 'peers' || isVirtual(chosen)) this.doubts.push(text);
+    return chosen.ip;
+  }
+}

@@ -4,6 +4,7 @@ import type { OptionProblem, OptionsOf, StackBase } from '../../../lib/core/laye
 import { option } from '../../../lib/core/options.js';
 import { tlsWithCertificates, tlsWithKeys, type CertificateFiles } from '../../../lib/wire/credentials.js';
 import { keysOf, type Keys } from '../../../lib/wire/keys.js';
+import { whyCertificateIsBad } from '../../../lib/wire/certificate-check.js';
 
 export const secretOptions = {
   secret: option
@@ -49,6 +50,8 @@ export class TransportSecurity {
   keys: readonly Keys[] = [];
   /** The settings for the next connection. Undefined if traffic is not protected. */
   tls: TlsOptions | undefined;
+  /** Why other members will refuse this one's certificate. It runs all the same, and joins once the files are renewed. */
+  problem: string | undefined;
   readonly #files: CertificateFiles | undefined;
 
   constructor(
@@ -65,7 +68,21 @@ export class TransportSecurity {
   }
 
   start(): void {
-    if (this.#files) this.#reloadLater(this.#files);
+    if (!this.#files) return;
+    this.#review(this.#files);
+    this.#reloadLater(this.#files);
+  }
+
+  #review(files: CertificateFiles): void {
+    const { env, log } = this.stack;
+    const problem = whyCertificateIsBad(this.tls ?? {}, env.clock.wallTime(), {
+      subject: `This member's own certificate ${files.tls_cert}`,
+      purposes: ['server', 'client'],
+      authorities: 'tls_ca',
+    });
+    if (problem && problem !== this.problem)
+      log.warn({}, `${problem} The files are read again without a restart.`);
+    this.problem = problem;
   }
 
   #reloadLater(files: CertificateFiles): void {
@@ -77,8 +94,12 @@ export class TransportSecurity {
           if (tls.cert !== this.tls?.cert || tls.ca !== this.tls?.ca)
             stack.log.info({}, 'Took up new certificates');
           this.tls = tls;
+          this.#review(files);
         },
-        (error) => stack.drop(`new certificates, and kept the old. ${messageOf(error)}`),
+        (error) => {
+          stack.drop(`new certificates, and kept the old. ${messageOf(error)}`);
+          this.#review(files);
+        },
       ),
     );
   }

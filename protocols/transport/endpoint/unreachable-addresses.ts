@@ -31,6 +31,11 @@ export class UnreachableAddresses {
     this.#byAddress.delete(formatAddress(address));
   }
 
+  at(address: Address): UnreachableAddress | undefined {
+    const entry = this.#byAddress.get(formatAddress(address));
+    return entry && this.clock.now() - entry.at < REMEMBER_MS ? entry : undefined;
+  }
+
   recent(): UnreachableAddress[] {
     return [...this.#byAddress.values()].filter(({ at }) => this.clock.now() - at < REMEMBER_MS);
   }

@@ -1,9 +1,10 @@
 import { dirname, join } from 'node:path';
 import type { Disk } from '../../../core/disk.js';
-import { messageOf, QuorateError } from '../../../core/errors.js';
+import { QuorateError } from '../../../core/errors.js';
 import { IDENTITY_FILE } from '../../../storage/open/identity.js';
 import type { Settings } from '../../config/settings.js';
 import { storageDirectory } from '../member.js';
+import { fileFailure } from '../../../core/system-errors.js';
 
 /** With this file an operator says that an empty tree is expected, once. */
 const MARKER = 'initialize';
@@ -48,8 +49,7 @@ export async function removeMarkers(markers: readonly string[], disk: Disk): Pro
       await disk.remove(marker);
       await disk.syncDirectory(dirname(marker));
     } catch (cause) {
-      const message = `Cannot remove ${marker}, which would let a later start begin an empty tree: ${messageOf(cause)}. Remove it, and start again.`;
-      throw new QuorateError('DISK_FAILED', message, { cause });
+      throw fileFailure(`Cannot remove ${marker}, which would let a later start begin an empty tree`, cause);
     }
   }
 }

@@ -6,7 +6,7 @@ import { checkWaitOptions, type WaitOptions } from '../../../core/wait-options.j
 import { Waits } from '../../../util/waits.js';
 import { formatAddress, type Address } from '../../../core/address.js';
 import type { Env, Listener, Logger, TlsOptions } from '../../../core/env.js';
-import { messageOf, QuorateError } from '../../../core/errors.js';
+import { QuorateError } from '../../../core/errors.js';
 import { Supervisor } from '../../../core/supervisor.js';
 import type { Channel } from '../../../index.js';
 import { realEnv } from '../../../runtime/env.js';
@@ -17,6 +17,9 @@ import { inZooKeepersTerms } from '../member.js';
 import { Service } from './service.js';
 import { createBackend, type Backend } from '../backend.js';
 import { takesWrites, type Role } from '../role.js';
+import { noSuchName } from '../../../core/name-failures.js';
+import { explainListenError, failureOf, REPORT_BUG } from '../../../core/system-errors.js';
+import { watchTls } from './tls-watch.js';
 
 /** The second argument of `ZooKeeperServer.start`. */
 export interface ServerOptions {
@@ -63,6 +66,7 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
       new Waits(baseEnv.clock),
       () => takesWrites(this.role),
       () => 'a leader that a majority of the servers follows',
+      () => this.channel.status().whyNotReady,
     );
     this.#service = new Service(settings, env, this.#backend, {
       fail: (error) => this.#supervisor.fail(error),
@@ -173,14 +177,22 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
 
   async #listen(address: Address, tls?: TlsOptions): Promise<Listener> {
     const { network, log } = this.#supervisor.env;
-    const ips = await network.lookUp(address.host);
-    const host = ips.find((ip) => !ip.includes(':')) ?? ips[0] ?? address.host;
     const key = tls ? 'secureClientPort' : 'clientPort';
+    const cannot = `Cannot listen for clients at ${formatAddress(address)}.`;
+    let whyNone = noSuchName(address.host);
+    const ips = await network.lookUp(address.host, undefined, (why) => (whyNone = why));
+    const host = ips.find((ip) => !ip.includes(':')) ?? ips[0];
+    if (host === undefined) throw new QuorateError('BIND_FAILED', `${cannot} ${whyNone}`);
     const listener = await network
-      .serve({ ...address, host }, this.#service.connections.accept, tls)
+      .serve(
+        { ...address, host },
+        this.#service.connections.accept,
+        tls,
+        tls && watchTls(this.#supervisor.env, tls),
+      )
       .catch((cause: unknown) => {
-        const message = `Cannot listen for clients at ${formatAddress(address)}: ${messageOf(cause)}. Free the port, or change ${key} or ${key}Address.`;
-        throw new QuorateError('BIND_FAILED', message, { cause });
+        const why = explainListenError(cause, { host: `${key}Address`, port: key });
+        throw new QuorateError('BIND_FAILED', `${cannot} ${why}`, { cause });
       });
     log.info(
       {},
@@ -217,9 +229,7 @@ export class ZooKeeperServer extends EventEmitter<ServerEvents> {
 
   #fail(cause: unknown): void {
     const isOurs = !(cause instanceof QuorateError);
-    const error = isOurs
-      ? new QuorateError('INVARIANT_BROKEN', `The server threw: ${messageOf(cause)}`, { cause })
-      : cause;
+    const error = failureOf('INVARIANT_BROKEN', 'The server threw', cause, REPORT_BUG);
     this.#failure = error;
     if (isOurs) this.#supervisor.env.log.error({ err: error }, `The server stopped. ${error.message}`);
     // We may be in the middle of a command. And an 'error' that nobody listens to would end the process.
