@@ -41,7 +41,10 @@ function describeWait(stack: StackState): string {
   if (!consensus) return 'This member is fetching the state.';
   const { leader, appliedIndex, commitIndex } = consensus.status();
   if (leader === undefined) return consensus.whyLeaderless();
-  return `This member is catching up with ${leader}, and has applied ${appliedIndex} of the ${commitIndex} entries that it knows of.`;
+  if (appliedIndex < commitIndex)
+    return `This member is catching up with ${leader}, and has applied ${appliedIndex} of the ${commitIndex} entries that it knows of.`;
+  const step = consensus.awaitsPromotion() ? 'give it a vote' : 'open its session';
+  return `This member waits for the leader, ${leader}, to ${step}. That takes a majority of the voters, and their disks.`;
 }
 
 /** Why a member that has been told to connect is not ready, in whole sentences. */

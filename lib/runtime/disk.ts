@@ -141,6 +141,12 @@ async function makeDirectory(path: string): Promise<void> {
   const firstCreated = await call<string | undefined>('mkdir', target, {
     recursive: true,
     mode: DIRECTORY_MODE,
+  }).catch(async (error: unknown) => {
+    // Node's recursive mkdir reports a read-only file system as ENOENT. A plain one gives the true cause.
+    if ((error as NodeJS.ErrnoException).code !== 'ENOENT' || dirname(target) === target) throw error;
+    await makeDirectory(dirname(target));
+    await call('mkdir', target, DIRECTORY_MODE);
+    return target;
   });
   if (firstCreated === undefined) return;
   for (let created = target; created.length >= firstCreated.length; created = dirname(created)) {

@@ -36,24 +36,32 @@ export interface OperatorConnection extends Connection {
   whySilent(): string;
 }
 
-/** Why a member did not greet a tool or a client, in whole sentences. `now` is the time of day. */
+/** Why an address does not serve, in whole sentences. `isDefinite` if waiting a few seconds is unlikely to help. */
+export interface Failure {
+  readonly reason: string;
+  readonly isDefinite: boolean;
+}
+
+const OWN_CERTIFICATE = {
+  subject: "This end's own certificate",
+  purposes: ['client'],
+  authorities: 'the CA file',
+} as const;
+
+/** Why a member did not greet a tool or a client. `now` is the time of day. */
 export function whyNotGreeted(
   address: Address,
   tls: TlsOptions | undefined,
   now: number,
   ...[cause, error]: Parameters<ConnectionEvents['closed']>
-): string {
-  if (cause === 'refused') return asSentences(whyRefused(address));
-  if (cause === 'failed') return asSentences(whyFailed(error));
-  const own =
-    tls &&
-    whyCertificateIsBad(tls, now, {
-      subject: "This end's own certificate",
-      purposes: ['client'],
-      authorities: 'tls_ca',
-    });
-  if (cause === 'ended') return own ?? asSentences(whyHungUp(tls));
-  return [asSentences(whyUntrusted(error, tls, true)), own].filter(Boolean).join(' ');
+): Failure {
+  const definite = (reason: string): Failure => ({ reason, isDefinite: true });
+  if (cause === 'refused') return definite(asSentences(whyRefused(address)));
+  if (cause === 'failed') return definite(asSentences(whyFailed(error)));
+  const own = tls && whyCertificateIsBad(tls, now, OWN_CERTIFICATE);
+  if (cause === 'untrusted')
+    return definite(`${asSentences(whyUntrusted(error, tls, true))} ${own ?? ''}`.trimEnd());
+  return own ? definite(own) : { reason: asSentences(whyHungUp(tls)), isDefinite: false };
 }
 
 /**

@@ -41,7 +41,7 @@ describe('status().whyNotReady', () => {
         await sim.sleep(5000);
         expect(a.status().whyNotReady)
           .to.include('1 of min_members=2')
-          .and.match(/7800 \(its credentials differ/)
+          .and.match(/7800 \(its secret differs/)
           .and.match(/7801 \(a member of another cluster/)
           .and.match(/7802 \(no answer/);
       },

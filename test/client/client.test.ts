@@ -312,8 +312,8 @@ describe('A client', () => {
         const client = await clientOf(sim, channels, { secret: ['the secret that comes next', SECRET] });
         expect(await counterAt(client).add(1)).to.equal(1);
         for (const [secret, cause] of [
-          ['not the secret of this cluster', 'did not accept the secret'],
-          [undefined, 'give the client the same'],
+          ['not the secret of this cluster', 'Its secret differs'],
+          [undefined, 'If it has a secret or certificates'],
         ]) {
           const error = await rejection(clientOf(sim, channels, { name: 'Y', secret }));
           expect(error.code).to.equal('NOT_CONNECTED');

@@ -24,5 +24,21 @@ export function makeCertificates(parent) {
   const signed = ['-CA', ca.certFile, '-CAkey', ca.keyFile, '-addext', 'basicConstraints=CA:FALSE'];
   const issue = (name, subject = `/CN=${name}`, ...options) => make(name, subject, ...signed, ...options);
   const loopback = ['-addext', 'subjectAltName=DNS:localhost,IP:127.0.0.1,IP:::1'];
-  return { ca, server: issue('server', '/CN=localhost', ...loopback), client: issue('client'), issue };
+  /** The same key with a certificate that has run out. */
+  function expire({ keyFile, certFile }) {
+    const expired = join(folder, 'expired.crt');
+    const signer = ['-CA', ca.certFile, '-CAkey', ca.keyFile];
+    execFileSync('openssl', ['x509', '-in', certFile, ...signer, '-days', '-1', '-out', expired], {
+      stdio: 'pipe',
+    });
+    return { keyFile, certFile: expired };
+  }
+
+  return {
+    expire,
+    ca,
+    server: issue('server', '/CN=localhost', ...loopback),
+    client: issue('client'),
+    issue,
+  };
 }

@@ -152,7 +152,7 @@ describe("the operator's commands", () => {
     const folder = directory();
     const file = join(folder, 'shop.backup');
     const backup = ['backup', file, '-a', old.ports[0]];
-    expect(await fails(backup, WRONG)).to.include('did not accept the secret');
+    expect(await fails(backup, WRONG)).to.include('Its secret differs');
     expect(readdirSync(folder)).to.eql([]);
     const { bytes } = JSON.parse(await succeeds([...backup, '--json'], `${WRONG},${SECRET}`));
     expect(statSync(file)).to.include({ size: bytes, mode: 0o100600 });

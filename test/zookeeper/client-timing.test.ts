@@ -217,7 +217,7 @@ describe('the ZooKeeper client in virtual time', () => {
       const { message } = await failure(connect(sim, '127.0.0.1:1,nowhere', { timeout: 5000 }), 'TIMEOUT');
       expect(message)
         .to.include('127.0.0.1:1 refused')
-        .and.include('nowhere:2181 has a name that does not resolve');
+        .and.include('nowhere:2181 has no address (the name nowhere does not resolve');
       // A timeout counts from the end of its turn.
       expect(sim.now).to.be.within(5000, 5000.01);
       expect(sim.handles('c1')).to.equal(0);

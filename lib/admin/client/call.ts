@@ -74,7 +74,7 @@ function attempt(
       fail('NOT_CONNECTED', `${hostPort} does not answer as a member does. Give a member's own port.`);
 
     function ungreeted(...[cause, error]: Parameters<ConnectionEvents['closed']>): void {
-      const message = `Cannot reach ${hostPort}. ${whyNotGreeted(address, tls, env.clock.wallTime(), cause, error)}`;
+      const message = `Cannot reach ${hostPort}. ${whyNotGreeted(address, tls, env.clock.wallTime(), cause, error).reason}`;
       if (cause === 'refused' || cause === 'failed') fail('NOT_CONNECTED', message);
       else end(new CredentialsRefused('NOT_CONNECTED', tls ? message : `${message} ${HOW_TO_GIVE}`));
     }

@@ -238,7 +238,8 @@ export class Bootstrap {
   #othersObjections(): string[] {
     const { founders, lineage, isLogEmpty } = this.cluster;
     return [...this.#found.values()].flatMap(({ name, summary }) => {
-      if (!summary) return `${name} has not said what it holds.`;
+      if (!summary)
+        return `${name} has not said what it holds. If that lasts, check that it has the same stack.`;
       if (summary.seenClusters.some((id) => id !== establishedClusterIdOf(lineage)))
         return `${name} has seen a cluster.`;
       const refuses = summary.neverFounds && founders.includes(name) && isLogEmpty;

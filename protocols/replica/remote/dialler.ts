@@ -2,9 +2,10 @@ import { formatAddress, sameAddress, type Address } from '../../../lib/core/addr
 import type { Env, TlsOptions } from '../../../lib/core/env.js';
 import type { Member } from '../../../lib/core/member.js';
 import type { Hello } from '../../../lib/wire/handshake.js';
+import type { Failure } from '../../../lib/wire/operator-connection.js';
 import { isOneCluster, parseScope, type Scope } from '../../../lib/wire/scope.js';
 import { TICK_MS } from '../common/timing.js';
-import { MemberLink, type Failure, type LinkEvents } from './member-link.js';
+import { MemberLink, type LinkEvents } from './member-link.js';
 
 /** The patience doubles up to this each time that a member is given up, in case the link or a query is only slow. */
 const MOST_PATIENCE_MS = 24_000;

@@ -11,6 +11,7 @@ import {
 import {
   connectAsOperator,
   whyNotGreeted,
+  type Failure,
   type OperatorConnection,
 } from '../../../lib/wire/operator-connection.js';
 import {
@@ -26,12 +27,6 @@ import { asSentences, whyFailed } from '../../../lib/wire/connection-failure.js'
 /** The result of a command has no limit of its own, and cannot be refused. */
 const MAX_FRAME_BYTES = 2 ** 30;
 const NOT_A_MEMBER = "It does not answer as a member does. Give a member's own port.";
-
-/** Why an address does not serve, in whole sentences. `isDefinite` if waiting a few seconds is unlikely to help. */
-export interface Failure {
-  readonly reason: string;
-  readonly isDefinite: boolean;
-}
 
 export interface LinkEvents {
   /** Why the member that has answered is not the one that is wanted, if it is not. */
@@ -62,7 +57,7 @@ export class MemberLink {
     private readonly events: LinkEvents,
   ) {
     this.name = formatAddress(address);
-    const whyUngreeted = (...how: Parameters<ConnectionEvents['closed']>): string =>
+    const whyUngreeted = (...how: Parameters<ConnectionEvents['closed']>): Failure =>
       whyNotGreeted(address, tls, clock.wallTime(), ...how);
     this.#socket = connectAsOperator(
       network,
@@ -79,10 +74,12 @@ export class MemberLink {
           if (!readEntries(body, this.#take)) this.fail(NOT_A_MEMBER, true);
         },
         drain: () => this.output.drained(),
-        garbled: (wantsTls) => this.fail(wantsTls ? whyUngreeted('ended') : NOT_A_MEMBER, true),
+        garbled: (wantsTls) => this.fail(wantsTls ? whyUngreeted('ended').reason : NOT_A_MEMBER, true),
         closed: (cause, error) => {
-          if (!this.hello) this.fail(whyUngreeted(cause, error), cause !== 'ended');
-          else if (cause === 'failed') this.fail(asSentences(whyFailed(error)));
+          if (!this.hello) {
+            const { reason, isDefinite } = whyUngreeted(cause, error);
+            this.fail(reason, isDefinite);
+          } else if (cause === 'failed') this.fail(asSentences(whyFailed(error)));
           else if (this.#isWelcome) this.fail('It hung up.');
           else this.fail('It hung up after its greeting. Its stack may have no REPLICA layer.');
         },

@@ -95,8 +95,10 @@ function bindFailure(
 ): QuorateError {
   const ports = first === last ? `port ${first}` : `any port from ${first} to ${last}`;
   const why = explainListenError(cause, { host: 'bind_addr', port: 'bind_port' });
-  const own =
-    codeOf(cause) === 'EADDRNOTAVAIL' ? ` This machine has ${describeInterfaces(network.interfaces())}.` : '';
+  const hint = host.startsWith('127.')
+    ? 'macOS has only 127.0.0.1. Use that, with a port for each member.'
+    : `This machine has ${describeInterfaces(network.interfaces())}.`;
+  const own = codeOf(cause) === 'EADDRNOTAVAIL' ? ` ${hint}` : '';
   return new QuorateError('BIND_FAILED', `Cannot listen on ${ports} of ${host}. ${why}${own}`, { cause });
 }
 

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { parseAddress } from '../../../lib/core/address.js';
-import { Counter, defineLayer } from '../../../lib/index.js';
+import { Counter, defineLayer, Lock } from '../../../lib/index.js';
 import { BaseDiscovery, discoveryHeader } from '../../../protocols/discovery/base-discovery.js';
 import { join, rejection, simulated } from '../../support/sim.js';
 import { stackWith, withLayer } from '../../support/stacks.js';
@@ -9,7 +9,7 @@ const REASON = 'The registry is locked. Unlock it.';
 
 /** The options of a member whose discovery fails until `registry.isLocked` is false. */
 function withRegistry(ready, properties = {}) {
-  const registry = { isLocked: true };
+  const registry = { isLocked: true, hangs: false };
   const layer = defineLayer(
     { name: 'REGISTRY', header: discoveryHeader, requires: ['transport'], provides: ['discovery'] },
     (stack) =>
@@ -17,7 +17,11 @@ function withRegistry(ready, properties = {}) {
         {
           subject: 'the registry',
           run: (found, _addLookup, failed) =>
-            registry.isLocked ? failed(REASON) : found([parseAddress('127.0.0.1:7800')]),
+            registry.hangs
+              ? undefined
+              : registry.isLocked
+                ? failed(REASON)
+                : found([parseAddress('127.0.0.1:7800')]),
         },
       ]).layer,
   );
@@ -59,6 +63,42 @@ describe('A look-up that fails', () => {
       ),
     );
   }
+
+  for (const [layer, reason] of [
+    [
+      { protocol: 'TCPPING', initial_hosts: 'db.test:7800' },
+      'db.test does not resolve: there is no such name',
+    ],
+    [{ protocol: 'DNS_PING', dns_query: 'db.test' }, 'db.test does not resolve: there is no such name'],
+    [{ protocol: 'DNS_PING', dns_query: '_q._tcp.test', dns_record_type: 'SRV' }, 'db.test does not resolve'],
+    [{ protocol: 'DNS_PING', dns_query: 'six.test' }, 'six.test has no A record, but resolves to fd00::1'],
+  ]) {
+    it(
+      `is "${reason}" for ${Object.values(layer).join(' ')}`,
+      simulated(
+        async (sim) => {
+          sim.dns.set('_q._tcp.test', ['db.test:7800']).set('six.test', ['fd00::1']);
+          const stack = withLayer(stackWith('raft', { TCPPING: null }), 'TCP', layer);
+          const channel = await join(sim, stack, 'A');
+          expect(channel.status().whyNotReady).to.include(reason);
+          for (const name of ['db.test', 'six.test']) sim.dns.set(name, ['127.0.0.1']);
+          await sim.until(() => !channel.status().whyNotReady.includes(reason), { timeout: 10_000 });
+        },
+        { runs: 1 },
+      ),
+    );
+  }
+
+  it(
+    'is named while it hangs, and in the error of a lock that times out',
+    simulated(async (sim) => {
+      const { registry, stack, options } = withRegistry('elastic');
+      registry.hangs = true;
+      const channel = await join(sim, stack, 'A', options);
+      const { message } = await rejection(new Lock(channel, 'l').run(() => undefined, { timeout: 5000 }));
+      expect(message).to.include('waits for an answer from the registry');
+    }),
+  );
 
   it(
     "is named by a plain group's connect that times out",

@@ -173,7 +173,7 @@ describe('elastic workers that share a data directory', () => {
         sim.crash(holder);
         sim.sharedDisk.failSyncs = true;
         await sim.sleep(5000);
-        expect(successor.status().whyNotReady).to.include('The disk failed in data');
+        expect(successor.status().whyNotReady).to.match(/data directory data: .*I\/O error/);
         expect(await hits(successor, { local: true })).to.equal(1);
         sim.sharedDisk.failSyncs = false;
         expect(await add(successor, 1, 1500)).to.equal(2);

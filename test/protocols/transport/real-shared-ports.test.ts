@@ -76,7 +76,7 @@ describe('projects on one machine, with real processes', () => {
     frozen.child.kill('SIGSTOP');
     const second = run(shop, range);
     expect(await visitor(run(project(), range))).to.equal(1);
-    await second.printed(new RegExp(`:${ports[0]} \\(no answer\\)`));
+    await second.printed(new RegExp(`:${ports[0]} \\(no answer, although it accepts`));
     expect(second.output.stdout).to.not.include('visitor');
     frozen.child.kill('SIGKILL');
     expect(await visitor(second)).to.equal(1);
@@ -86,9 +86,9 @@ describe('projects on one machine, with real processes', () => {
     const shop = project();
     await visitor(run(shop, { ...range, secret: SECRET }));
     const second = run(shop, { ...range, secret: OTHER });
-    await second.printed(/(waits: (?=.*credentials differ).*\n){30}/);
+    await second.printed(/(waits: (?=.*secret differs).*\n){30}/);
     expect(second.output.stdout).to.not.include('visitor');
-    expect(second.output.stderr).to.include('credentials differ');
+    expect(second.output.stderr).to.include('secret differs');
   });
 
   it('open their data after a move, and are each the one that a command in their folder asks', async () => {

@@ -5,7 +5,8 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { createServer } from 'node:tls';
 import { pino } from 'pino';
-import { Channel } from '../../../lib/index.js';
+import { realEnv } from '../../../lib/runtime/env.js';
+import { Channel, Client } from '../../../lib/index.js';
 import { makeCertificates } from '../../support/certificates.js';
 import { eventually, sandbox } from '../../support/processes.js';
 import { namesIn, rejection } from '../../support/sim.js';
@@ -21,13 +22,15 @@ describe('TLS between members, on real sockets', () => {
   });
   let channels, logs, sockets;
 
-  async function start(name, seed, properties) {
+  async function start(name, seed, properties, wallTime = Date.now) {
     logs[name] = [];
     const logger = pino({ level: 'info' }, { write: (line) => logs[name].push(JSON.parse(line).msg) });
+    const env = realEnv(logger);
     const hosts = `127.0.0.1:${seed?.status().self.address.port ?? 1}`;
     const channel = await Channel.open(quick, {
       name,
       logger,
+      env: { ...env, clock: { ...env.clock, wallTime } },
       properties: { bind_port: 0, hosts, ...properties },
     });
     channels.push(channel);
@@ -61,11 +64,17 @@ describe('TLS between members, on real sockets', () => {
       'another secret',
       SECRET,
       'a secret of some other cluster',
-      /from 127.0.0.1, whose credentials differ/,
-      /credentials differ/,
+      /from 127.0.0.1: its secret differs/,
+      /its secret differs/,
     ],
-    ['no secret', SECRET, undefined, /from 127.0.0.1, whose credentials differ/, /same secret/],
-    ['a secret that the listener lacks', undefined, SECRET, /other end has a secret/, /same secret/],
+    ['no secret', SECRET, undefined, /from 127.0.0.1: it does not use TLS/, /same secret/],
+    [
+      'a secret that the listener lacks',
+      undefined,
+      SECRET,
+      /other end has a secret/,
+      /does not use TLS.*same secret/,
+    ],
   ]) {
     it(`keeps out a member with ${variant}, and both say why`, async () => {
       const a = await start('A', undefined, { secret: listener });
@@ -83,7 +92,7 @@ describe('TLS between members, on real sockets', () => {
     );
     await once(impostor.listen(0, '127.0.0.1'), 'listening');
     await start('A', undefined, { secret: SECRET, hosts: `127.0.0.1:${impostor.address().port}` });
-    await logged('A', /credentials differ/);
+    await logged('A', /it has certificates, and this end has a secret/);
     impostor.close();
     expect(heard).to.equal('');
   });
@@ -116,7 +125,10 @@ describe('TLS between members, on real sockets', () => {
     const own = ours.issue('a');
     const a = await start('A', undefined, filesOf(ours, own));
     const x = await start('X', a, { ...filesOf(theirs, theirs.client), tls_ca: trustingBoth });
-    await Promise.all([logged('A', /credentials differ \(SELF_SIGNED/), logged('X', /same authority/)]);
+    await Promise.all([
+      logged('A', /not signed by an authority that is trusted/),
+      logged('X', /refuses this end's certificate/),
+    ]);
     expect([a, x].map(namesIn)).to.eql([['A'], ['X']]);
 
     writeFileSync(own.certFile, theirs.server.cert);
@@ -130,6 +142,44 @@ describe('TLS between members, on real sockets', () => {
     await eventually(() => expect(namesIn(a)).to.eql(['A', 'X']));
   });
 
+  it('names an expired certificate at both ends, and joins once it is renewed', async () => {
+    const ours = makeCertificates(directory());
+    const a = await start('A', undefined, filesOf(ours, ours.server));
+    const expired = ours.expire(ours.client);
+    const x = await start('X', a, filesOf(ours, expired));
+    await Promise.all([
+      logged('X', /own certificate .*expired\.crt expired at/),
+      logged('A', /from 127.0.0.1: its certificate.* has expired/),
+    ]);
+    const whyUnserved = async (member, { certFile, keyFile }) => {
+      const address = `127.0.0.1:${member.status().self.address.port}`;
+      const client = Client.connect(address, { tls: { cert: certFile, key: keyFile, ca: ours.ca.certFile } });
+      return (await rejection(client)).message;
+    };
+    expect(await whyUnserved(a, expired)).to.include("This end's own certificate expired at");
+    expect(await whyUnserved(x, ours.client)).to.match(/Its certificate.* has expired/);
+    expect(Object.values(logs).join()).to.not.include('secret');
+
+    writeFileSync(expired.certFile, ours.client.cert);
+    await eventually(() => expect(namesIn(a)).to.eql(['A', 'X']));
+    expect(x.service('transport').doubts()).to.eql([]);
+  });
+
+  it('says so when its certificate expires while it runs', async () => {
+    const ours = makeCertificates(directory());
+    let aheadMs = 0;
+    const a = await start('A', undefined, filesOf(ours, ours.server), () => Date.now() + aheadMs);
+    expect(a.service('transport').doubts()).to.eql([]);
+    aheadMs = 3 * 86_400_000;
+    await logged('A', /own certificate .* expired at/);
+  });
+
+  it('tells a member with certificates that its peer has a secret', async () => {
+    const ours = makeCertificates(directory());
+    await start('X', await start('A', undefined, { secret: SECRET }), filesOf(ours, ours.client));
+    await logged('X', /it has a secret, and this end has certificates/);
+  });
+
   it('does not start with a missing, empty or lone certificate file', async () => {
     const certificates = makeCertificates(directory());
     const files = filesOf(certificates, certificates.client);
@@ -137,8 +187,9 @@ describe('TLS between members, on real sockets', () => {
     writeFileSync(empty, '');
     for (const [change, message] of [
       [{ tls_ca: undefined }, /Set tls_ca too/],
-      [{ tls_ca: empty }, /must be PEM/],
-      [{ tls_key: empty }, /must be PEM/],
+      [{ tls_ca: empty }, /tls_ca=.*must be PEM/],
+      [{ tls_key: empty }, /tls_key=.*must be PEM/],
+      [{ tls_key: certificates.server.keyFile }, /key does not match/],
       [{ tls_key: `${empty}.not` }, /ENOENT/],
     ])
       expect((await rejection(start('A', undefined, { ...files, ...change }))).message).to.match(message);
