@@ -1,5 +1,5 @@
 // One of three members with machines that misbehave. It runs the JSON commands on its stdin, and prints each outcome.
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { Channel } from 'quorate';
 
@@ -8,6 +8,7 @@ const { name, properties, replica } = JSON.parse(process.argv[2]);
 class Store {
   items = [];
   apply({ hang, crash, sleepMs, add, numbers, drop = 0 }) {
+    if (hang || crash) writeSync(1, 'poisoned\n');
     while (hang);
     if (crash) process.kill(process.pid, 'SIGKILL');
     if (sleepMs) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, sleepMs);

@@ -43,6 +43,12 @@ describe("users' machines in real processes", function () {
       expect(errorsOf(members)).to.match(pattern);
       return pattern.exec(errorsOf(members))[1];
     });
+  const poisoned = (members) =>
+    eventually(() => {
+      const index = members.findIndex(({ output }) => output.stdout.includes('poisoned'));
+      expect(index).not.to.equal(-1);
+      return NAMES[index];
+    });
 
   async function goOnWithout(start, entry) {
     const members = startAll(start, { skip_entries: entry });
@@ -50,9 +56,10 @@ describe("users' machines in real processes", function () {
     expect(await members[1].submit({ add: 'later' })).to.equal('2');
     await members[2].kill();
     expect(await start('C', { skip_entries: entry }).ready()).to.equal(2);
+    // A member that this test killed in the middle of another command rightly names that one.
     expect(errorsOf(members))
       .to.include(`Skipped entry ${entry}`)
-      .and.not.match(/DIVERGED|last run ended/);
+      .and.not.match(new RegExp(`DIVERGED|last run ended while it applied entry ${entry},`));
   }
 
   async function poison(start, command) {
@@ -60,7 +67,7 @@ describe("users' machines in real processes", function () {
     await all(members, 'ready');
     await members[0].submit({ add: 'earlier' });
     members[0].send(command);
-    await sleep(2000);
+    await poisoned(members);
     await all(members, 'kill');
   }
 
@@ -76,15 +83,15 @@ describe("users' machines in real processes", function () {
   it('name a command that has crashed a replay, and go on when it is skipped', async () => {
     const start = await group();
     await poison(start, { crash: true });
-    let members = startAll(start);
-    await Promise.race(members.map(({ ended }) => ended));
+    const members = startAll(start);
+    const crashed = await poisoned(members);
     await all(members, 'kill');
-    members = startAll(start);
+    const restarted = start(crashed);
     const entry = await named(
-      members,
+      [restarted],
       /ended while it applied entry (\S+), a command to machine \\"store.*skip_entries/,
     );
-    await all(members, 'kill');
+    await restarted.kill();
     await goOnWithout(start, entry);
   });
 

@@ -86,7 +86,7 @@ export class Executor {
     private readonly client: LocalClient,
     private readonly remoteClients: RemoteClients,
     private readonly verifier: ReplayVerifier,
-    guard: ReplayGuard,
+    private readonly guard: ReplayGuard,
   ) {
     this.state = emptyState(host.machines);
     this.#runner = new CommandRunner(host, guard, () => this.state);
@@ -108,6 +108,7 @@ export class Executor {
   apply(batch: EntryBatch, until: number): boolean {
     const open = this.#open ?? this.#begin(batch);
     this.#open = open && !this.#applyCommands(open, endOf(batch), until) ? open : undefined;
+    this.guard.clear();
     if (this.#open) return false;
     this.verifier.takeIfDue(this.state, endOf(batch));
     return true;

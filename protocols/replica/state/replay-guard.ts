@@ -101,11 +101,16 @@ export class ReplayGuard {
     if (this.#marks(context)) this.#write('dueAt of', name, DUE_AT_CURE);
   }
 
-  /** Clears the mark. Call this whenever applying yields to the event loop. */
-  leave(isReplaying: boolean): void {
-    if (!this.#isMarking) return;
+  /** Clears the mark, so that the last call is not blamed for what follows it. */
+  clear(): void {
     if (this.#isMarked) this.#mark?.write('');
     this.#isMarked = false;
+  }
+
+  /** Call this whenever applying yields to the event loop. */
+  leave(isReplaying: boolean): void {
+    if (!this.#isMarking) return;
+    this.clear();
     this.#isMarking = isReplaying;
     if (!isReplaying) this.#mark?.stop();
   }

@@ -319,6 +319,31 @@ describe("the hooks of a user's machine", () => {
     }, /failed in sessionEnded/),
   );
 
+  it(
+    'are not blamed, nor is a command, for a hang in the checkpoint that a replay takes next',
+    once(async (sim) => {
+      let mark = '';
+      const marks = { apply: [], digest: [] };
+      const env = {
+        openCrashMark: () => ({ left: '', write: (line) => (mark = line), stop() {}, remove() {} }),
+      };
+      const a = await alone(sim, timers());
+      await at(a).submit('x');
+      await a.close();
+
+      const machines = timers({
+        apply(...args) {
+          marks.apply.push(mark);
+          return Timers.prototype.apply.apply(this, args);
+        },
+        digest: () => void marks.digest.push(mark),
+      });
+      await alone(sim, machines, { env });
+      expect(marks.apply.join()).to.include('a command to machine "timers"');
+      expect(new Set(marks.digest)).to.eql(new Set(['']));
+    }),
+  );
+
   for (const hook of ['advance', 'sessionEnded'])
     it(
       `are named when a replay enters ${hook}, and skip_entries skips only that machine's call`,
