@@ -57,6 +57,7 @@ export function whyNotReady(stack: StackState): string {
   return [
     describeWait(stack),
     ...describeFailedLookups(stack),
+    stack.service('transport')?.problem?.(),
     ...(stack.service('transport')?.doubts?.() ?? []),
     unreachable,
     isNews && `Lately it dropped ${dropped.replace(/\.?$/, '.')}`,

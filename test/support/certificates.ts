@@ -25,10 +25,12 @@ export function makeCertificates(parent) {
   const issue = (name, subject = `/CN=${name}`, ...options) => make(name, subject, ...signed, ...options);
   const loopback = ['-addext', 'subjectAltName=DNS:localhost,IP:127.0.0.1,IP:::1'];
   /** The same key with a certificate that has run out. */
-  function expire({ keyFile, certFile }) {
+  function expire({ keyFile }) {
     const expired = join(folder, 'expired.crt');
+    const input = execFileSync('openssl', ['req', '-new', '-key', keyFile, '-subj', '/CN=expired']);
     const signer = ['-CA', ca.certFile, '-CAkey', ca.keyFile];
-    execFileSync('openssl', ['x509', '-in', certFile, ...signer, '-days', '-1', '-out', expired], {
+    execFileSync('openssl', ['x509', '-req', ...signer, '-days', '-1', '-out', expired], {
+      input,
       stdio: 'pipe',
     });
     return { keyFile, certFile: expired };

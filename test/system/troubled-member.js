@@ -1,3 +1,4 @@
+import { pino } from 'pino';
 import { Channel, Client } from 'quorate';
 import { serve } from '../../dist/lib/cli/demo/remote.js';
 
@@ -11,6 +12,7 @@ serve({
     await channel?.close({ graceful: false });
     channel = await Channel.open('elastic', {
       name: 'A',
+      logger: pino({ level: 'silent' }),
       properties: { allow_insecure: true, min_members: 2, ...properties },
     });
     return channel.connect().then(() => channel.status().self.address.host, failureOf);

@@ -70,6 +70,8 @@ export class Inspector {
     const { view, voters = [] } = status;
     const whyNotReady = server ? server.whyNotReady() : status.whyNotReady;
     const isRunning = stack.started && this.isLive;
+    // Otherwise `whyNotReady` has it.
+    const ofTransport = status.ready ? stack.service('transport')?.problem?.() : undefined;
     return {
       ...status,
       version,
@@ -78,7 +80,7 @@ export class Inspector {
       hints: isRunning ? this.#hints(voters) : [],
       ready: whyNotReady === undefined,
       whyNotReady,
-      problem: server?.problem(),
+      problem: server?.problem() ?? (ofTransport && `At ${status.name}: ${ofTransport}`),
       role: server?.role() ?? status.role,
       followers: (isRunning ? stack.service('consensus')?.followers() : undefined) ?? [],
       uptimeMs: Math.round(this.env.clock.now() - this.#openedAt),

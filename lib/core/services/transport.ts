@@ -92,7 +92,9 @@ export interface Transport {
   readonly secrets: readonly Secret[];
   /** The addresses that the transport has recently failed to reach. */
   unreachableAddresses(): UnreachableAddress[];
-  /** What may keep others from this member, such as its certificate or the interface that it chose, in whole sentences. */
+  /** What an operator must put right, such as an expired certificate, although open connections go on. */
+  problem?(): string | undefined;
+  /** The choices of an interface that may keep others from this member, in whole sentences. */
   doubts?(): string[];
   /** Sets the handler for requests from an operator's tool. Call it once, while the stack is built. */
   onAdminRequest(adminListener: AdminListener): void;

@@ -9,7 +9,7 @@ import type { Network } from '../../../lib/core/env.js';
 import { QuorateError } from '../../../lib/core/errors.js';
 import type { OptionsOf } from '../../../lib/core/layer.js';
 import { option } from '../../../lib/core/options.js';
-import { codeOf, explainListenError } from '../../../lib/core/system-errors.js';
+import { codeOf, describeHostLimit, explainListenError } from '../../../lib/core/system-errors.js';
 import { describeInterfaces, type OwnAddress } from './own-address.js';
 import { secretOptions, type TransportSecurity } from './security.js';
 
@@ -99,7 +99,8 @@ function bindFailure(
     ? 'macOS has only 127.0.0.1. Use that, with a port for each member.'
     : `This machine has ${describeInterfaces(network.interfaces())}.`;
   const own = codeOf(cause) === 'EADDRNOTAVAIL' ? ` ${hint}` : '';
-  return new QuorateError('BIND_FAILED', `Cannot listen on ${ports} of ${host}. ${why}${own}`, { cause });
+  const code = describeHostLimit(cause) ? 'HOST_LIMIT' : 'BIND_FAILED';
+  return new QuorateError(code, `Cannot listen on ${ports} of ${host}. ${why}${own}`, { cause });
 }
 
 export const binding = {

@@ -176,7 +176,7 @@ describe('FILE_PING', () => {
         sim.sharedDisk.beforeChange = () => {
           throw new Error('EACCES');
         };
-        expect((await rejection(start(sim, stack, 'A'))).message).to.match(/\/shared.*EACCES.*location/);
+        expect((await rejection(start(sim, stack, 'A'))).message).to.match(/\/shared.*location.*EACCES/);
       },
       { runs: 1, errors: /EACCES/ },
     ),

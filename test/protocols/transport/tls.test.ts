@@ -162,16 +162,17 @@ describe('TLS between members, on real sockets', () => {
 
     writeFileSync(expired.certFile, ours.client.cert);
     await eventually(() => expect(namesIn(a)).to.eql(['A', 'X']));
-    expect(x.service('transport').doubts()).to.eql([]);
+    expect(x.service('transport').problem()).to.equal(undefined);
   });
 
   it('says so when its certificate expires while it runs', async () => {
     const ours = makeCertificates(directory());
     let aheadMs = 0;
     const a = await start('A', undefined, filesOf(ours, ours.server), () => Date.now() + aheadMs);
-    expect(a.service('transport').doubts()).to.eql([]);
+    expect(a.service('transport').problem()).to.equal(undefined);
     aheadMs = 3 * 86_400_000;
     await logged('A', /own certificate .* expired at/);
+    expect(inspectorOf(a).report().problem).to.match(/^At A: .* expired at/);
   });
 
   it('tells a member with certificates that its peer has a secret', async () => {
