@@ -101,7 +101,7 @@ class SocketConnection implements Connection {
 
   #listen(): this {
     this.socket
-      .on('lookup', (error) => error ?? this.#events?.resolved?.())
+      .on('lookup', (error: Error | null) => error ?? this.#events?.resolved?.())
       .on('connect', () => this.#events?.connected?.())
       .on('data', (chunk: Buffer) => this.received(chunk))
       .on('drain', () => this.#events?.drain())

@@ -42,8 +42,8 @@ const NETWORK_CAUSES: Readonly<Record<string, string>> = {
 };
 
 /** For a connection that closed as `failed`. */
-export function whyFailed(error: Error | undefined): string {
-  if ((error as NodeJS.ErrnoException | undefined)?.syscall === 'lookup') return asClause(messageOf(error));
+export function whyFailed(error: NodeJS.ErrnoException | undefined): string {
+  if (error?.syscall === 'lookup') return asClause(messageOf(error));
   const [code, limit] = [codeOf(error), describeHostLimit(error)];
   if (limit) return asClause(limit);
   return `${code ? `${code}: ` : ''}${NETWORK_CAUSES[code] ?? `the network fails with "${error?.message ?? ''}"`}`;

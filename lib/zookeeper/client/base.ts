@@ -88,7 +88,8 @@ export abstract class ClientBase extends EventEmitter<ClientEvents> implements A
       const waiter: Waiter = {
         interrupt: (why, cause) => {
           const what = why === 'TIMEOUT' ? `No session within ${timeout} ms` : 'Aborted with no session yet';
-          const cure = 'Check the addresses, and that most of the servers are running.';
+          const cure =
+            'If that names no cause, check the addresses, and that most of the servers are running.';
           reject(new QuorateError(why, `${what}: ${this.clientSession.problems}. ${cure}`, { cause }));
           void this.close();
         },

@@ -112,9 +112,9 @@ export const binding = {
     security: TransportSecurity,
     bind: (address: Address) => Promise<Socket>,
   ): Promise<Binding<Socket>> {
-    const host = await ownAddress.resolve('bind_addr', options.bind_addr);
+    const host = await ownAddress.open('bind_addr', options.bind_addr);
     const advertisedHost = options.external_addr
-      ? await ownAddress.resolve('external_addr', options.external_addr)
+      ? await ownAddress.open('external_addr', options.external_addr)
       : host;
     await security.open();
     checkExposure(host, advertisedHost, options, security);

@@ -22,12 +22,19 @@ export interface InterfaceChoice {
 
 type ChoiceEnv = Pick<Env, 'network' | 'clock'>;
 
-async function ipsOf({ network, clock }: ChoiceEnv, hosts: readonly string[]): Promise<string[]> {
+/** The peers' addresses, and this machine's addresses on the routes to them and on the default routes. */
+type Routes = [peerIps: string[], toPeers: string[], byDefault: string[]];
+
+function findRoutes({ network, clock }: ChoiceEnv, hosts: readonly string[]): Promise<Routes> {
+  const sourcesFor = (ips: readonly string[]): Promise<string[]> =>
+    Promise.all(ips.flatMap((ip) => network.sourceFor?.(ip).then((source) => source ?? '') ?? []));
   const late = new AbortController();
   const timer = clock.after(LOOKUP_MS, () => late.abort());
-  const found = await Promise.all([...new Set(hosts)].map((host) => network.lookUp(host, late.signal)));
-  timer.cancel();
-  return found.flat().slice(0, MOST_PEERS);
+  return Promise.all([...new Set(hosts)].map((host) => network.lookUp(host, late.signal))).then((found) => {
+    timer.cancel();
+    const ips = found.flat().slice(0, MOST_PEERS);
+    return Promise.all([ips, sourcesFor(ips), sourcesFor(FAR_AWAY)]);
+  });
 }
 
 /** Those with the highest score. */
@@ -37,19 +44,23 @@ function best<T>(all: readonly T[], score: (one: T) => number | boolean): T[] {
 }
 
 /** Of one or more addresses of this machine, picks the one at which `peers` are most likely to reach it. */
-export async function chooseInterface(
+export function chooseInterface(
   env: ChoiceEnv,
   candidates: readonly NetworkInterface[],
   peers: readonly string[],
 ): Promise<InterfaceChoice> {
   const { network } = env;
-  const isOpen = network.sourceFor !== undefined && (candidates.length > 1 || candidates.some(isVirtual));
-  const sourcesFor = (ips: readonly string[]) =>
-    Promise.all(ips.map(async (ip) => (await network.sourceFor?.(ip)) ?? ''));
-  const peerIps = isOpen ? await ipsOf(env, peers) : [];
-  const [toPeers = [], byDefault = []] = isOpen ? await Promise.all([peerIps, FAR_AWAY].map(sourcesFor)) : [];
+  const needsRoutes =
+    network.sourceFor !== undefined && (candidates.length > 1 || candidates.some(isVirtual));
+  const routes = needsRoutes ? findRoutes(env, peers) : Promise.resolve<Routes>([[], [], []]);
+  return routes.then((found) => rank(candidates, network.interfaces(), found));
+}
 
-  const all = network.interfaces();
+function rank(
+  candidates: readonly NetworkInterface[],
+  all: readonly NetworkInterface[],
+  [peerIps, toPeers, byDefault]: Routes,
+): InterfaceChoice {
   /** The source of a route may be another address of the same interface. */
   const routes = (sources: readonly string[], { name, ip }: NetworkInterface): number =>
     all

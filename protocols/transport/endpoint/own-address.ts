@@ -4,7 +4,7 @@ import type { Network, NetworkInterface } from '../../../lib/core/env.js';
 import { messageOf, QuorateError } from '../../../lib/core/errors.js';
 import type { StackBase } from '../../../lib/core/layer.js';
 import { noSuchName } from '../../../lib/core/name-failures.js';
-import { chooseInterface, isVirtual } from './interface-choice.js';
+import { chooseInterface, isVirtual, type InterfaceChoice } from './interface-choice.js';
 
 function within(...subnets: string[]): (ip: string) => boolean {
   const familyOf = (ip: string): 'ipv4' | 'ipv6' => (isIPv4(ip) ? 'ipv4' : 'ipv6');
@@ -76,7 +76,7 @@ export class OwnAddress {
   constructor(private readonly stack: Pick<StackBase, 'env' | 'log'>) {}
 
   /** The IP address that a setting stands for. Of a list of choices, the first that gives one counts. */
-  async resolve(setting: string, choices: string): Promise<string> {
+  async open(setting: string, choices: string): Promise<string> {
     const { network } = this.stack.env;
     const reasons: string[] = [];
     // A comma inside braces belongs to a regular expression.
@@ -85,11 +85,16 @@ export class OwnAddress {
       .map((text) => text.trim())
       .filter(Boolean)) {
       const meaning = meaningOf(network, choice);
-      let why = typeof meaning === 'string' ? noSuchName(meaning) : `No interface that is up fits ${choice}.`;
-      const ip =
-        typeof meaning === 'string'
-          ? preferringIPv4(await network.lookUp(meaning, undefined, (whyNone) => (why = whyNone)))
-          : await this.#choose(setting, choice, meaning);
+      const isName = typeof meaning === 'string';
+      let why = isName ? noSuchName(meaning) : `No interface that is up fits ${choice}.`;
+      let ip: string | undefined;
+      if (isName) ip = preferringIPv4(await network.lookUp(meaning, undefined, (whyNone) => (why = whyNone)));
+      else if (meaning.every((own) => isLoopback(own.ip))) ip = preferringIPv4(meaning.map((own) => own.ip));
+      else {
+        const outcome = await chooseInterface(this.stack.env, meaning, this.peers);
+        this.#report(setting, choice, meaning, outcome);
+        ({ ip } = outcome.chosen);
+      }
       if (ip) return ip;
       reasons.push(`${why} `);
     }
@@ -99,22 +104,20 @@ export class OwnAddress {
     );
   }
 
-  async #choose(
+  #report(
     setting: string,
     choice: string,
     candidates: NetworkInterface[],
-  ): Promise<string | undefined> {
-    if (candidates.every(({ ip }) => isLoopback(ip))) return preferringIPv4(candidates.map(({ ip }) => ip));
-    const { chosen, by } = await chooseInterface(this.stack.env, candidates, this.peers);
+    { chosen, by }: InterfaceChoice,
+  ): void {
     const others = candidates.filter(({ ip }) => ip !== chosen.ip && isIPv4(ip) === isIPv4(chosen.ip));
     // A pattern that fits only a bridge was meant to.
     const isSuspect = by === 'guess' && (others.length > 0 || (isVirtual(chosen) && !choice.includes(':')));
-    if (others.length === 0 && !isSuspect) return chosen.ip;
+    if (others.length === 0 && !isSuspect) return;
     const rivals =
       others.length > 0 ? `, and not ${describeInterfaces(others)}` : ', which is a bridge or a tunnel';
     const text = `${setting}="${choice}" chose ${describeInterfaces([chosen])}${rivals}. ${GROUNDS[by]} If the other members cannot reach it, set ${setting} to an address or to match-interface:NAME.`;
     this.stack.log[isSuspect ? 'warn' : 'info']({}, text);
     if (by !== 'peers' || isVirtual(chosen)) this.doubts.push(text);
-    return chosen.ip;
   }
 }

@@ -27,7 +27,7 @@ describe('A selector that fits several interfaces', () => {
             const network = { ...env.network, interfaces, sourceFor };
             const own = new OwnAddress({ env: { ...env, network }, log: env.log });
             own.peers.push(...peers);
-            return own.resolve('bind_addr', 'SITE_LOCAL');
+            return own.open('bind_addr', 'SITE_LOCAL');
           });
           expect(ip).to.equal(INTERFACES[expected]);
           expect(logged(sim)).to.include(`chose ${ip} (${expected})`);

@@ -5,6 +5,7 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { createServer } from 'node:tls';
 import { pino } from 'pino';
+import { inspector } from '../../../lib/admin/member/inspector.js';
 import { realEnv } from '../../../lib/runtime/env.js';
 import { Channel, Client } from '../../../lib/index.js';
 import { makeCertificates } from '../../support/certificates.js';
@@ -172,7 +173,7 @@ describe('TLS between members, on real sockets', () => {
     expect(a.service('transport').problem()).to.equal(undefined);
     aheadMs = 3 * 86_400_000;
     await logged('A', /own certificate .* expired at/);
-    expect(inspectorOf(a).report().problem).to.match(/^At A: .* expired at/);
+    expect(a[inspector].report().problem).to.match(/^At A: .* expired at/);
   });
 
   it('tells a member with certificates that its peer has a secret', async () => {
