@@ -45,7 +45,7 @@ describe('the ready stacks', () => {
   it('have no placeholder whose property would set an option of another stack', () => {
     const names = new Set([...READY_STACKS.keys()].flatMap((name) => load(`${name}.json`, {})[1]));
     const security = ['allow_insecure', 'secret', 'tls_cert', 'tls_key', 'tls_ca', 'QUORATE_SECRET'];
-    expect([...names]).to.have.members([...PLACEHOLDER_ONLY, ...security]);
+    expect([...names]).to.have.members([...PLACEHOLDER_ONLY, ...security, 'discovery', 'QUORATE_DISCOVERY']);
   });
 });
 

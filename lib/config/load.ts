@@ -1,5 +1,6 @@
 import { QuorateError } from '../core/errors.js';
 import type { ConfiguredLayer, LayerDefinition } from '../core/layer.js';
+import { withDiscovery } from './discovery.js';
 import { flatten } from './includes.js';
 import { isJGroupsStack, PROTOCOL_NAMES } from './jgroups/names.js';
 import { translateStack, type Translation } from './jgroups/translate.js';
@@ -56,7 +57,8 @@ export function loadStack(source: StackSource, options: LoadOptions): LoadedStac
   );
   if (missing) throw layerNotInStack(missing, source);
 
-  const entries = withProperties(stack.entries, placeholders);
+  const chosen = withDiscovery(stack.entries, placeholders, catalog, description.place);
+  const entries = withProperties(chosen, placeholders);
   const { unusedProperties, mentioned: knownProperties } = placeholders;
   const layers = entries.map((entry) => configure(entry, unusedProperties));
   checkComposition(entries, description.place, catalog);

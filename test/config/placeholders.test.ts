@@ -52,7 +52,7 @@ describe('placeholders', () => {
     const properties = { a: 1, b: 2, c: 3, stray: 4, unset: undefined };
     const { unusedProperties, knownProperties } = load(stackWith({ label: '${a,b:${c}}' }), { properties });
     expect(unusedProperties).to.deep.equal(['stray']);
-    expect(knownProperties).to.deep.equal(['a', 'b', 'c']);
+    expect(knownProperties).to.deep.equal(['a', 'b', 'c', 'QUORATE_DISCOVERY', 'discovery']);
   });
 
   it('says what supplied a bad value', () => {
