@@ -4,6 +4,7 @@ import { verifySuspect } from '../protocols/detection/verify-suspect.js';
 import { dnsPing } from '../protocols/discovery/dns-ping.js';
 import { filePing } from '../protocols/discovery/file-ping.js';
 import { ping } from '../protocols/discovery/ping.js';
+import { sqlPing } from '../protocols/discovery/sql-ping.js';
 import { tcpping } from '../protocols/discovery/tcpping.js';
 import { gms } from '../protocols/membership/gms.js';
 import { merge } from '../protocols/membership/merge.js';
@@ -37,6 +38,7 @@ export const builtIns: BuiltIns = {
     ping,
     dnsPing,
     filePing,
+    sqlPing,
     merge,
     fdSock,
     fdAll,

@@ -1,4 +1,5 @@
 import { loadStack, stackToJson, type LoadOptions, type StackObject } from '../config/index.js';
+import { jsonValue, optionFacts } from '../config/model/option-facts.js';
 import { settingText } from '../config/model/wording.js';
 import { isLoopback } from '../core/address.js';
 import type { ConfiguredLayer } from '../core/layer.js';
@@ -23,7 +24,7 @@ export function check(stack: string, { json = false, ...options }: CheckOptions)
   const lostName =
     json && name !== undefined ? [`A JSON stack has no raft_id. Pass "${name}" as the member's name.`] : [];
   return {
-    output: json ? JSON.stringify(resolved, undefined, 2) : listing(stack, resolved, notes),
+    output: json ? JSON.stringify(resolved, undefined, 2) : listing(stack, resolved, layers, notes),
     warnings: [...warnings, ...layers.flatMap(startWarnings), ...lostName],
     propertyWarnings,
   };
@@ -49,10 +50,24 @@ function startWarnings({ definition, options }: ConfiguredLayer): string[] {
 const meansLoopback = (address: string): boolean =>
   isLoopback(address) || /^(localhost|loopback)$/i.test(address);
 
-function listing(stack: string, { protocols }: StackObject, notes: readonly string[]): string {
-  const lines = protocols.flatMap(({ protocol, ...options }) => [
+/** A JSON stack has a placeholder for a database's URL. A reader wants to see which database it is. */
+function databasesOf({ definition, options }: ConfiguredLayer): Record<string, unknown> {
+  const urls = optionFacts(definition).filter(({ type }) => type?.kind === 'url');
+  return Object.fromEntries(urls.map(({ name, type }) => [name, jsonValue(type, options[name])]));
+}
+
+function listing(
+  stack: string,
+  { protocols }: StackObject,
+  layers: readonly ConfiguredLayer[],
+  notes: readonly string[],
+): string {
+  const databases = layers.map(databasesOf);
+  const lines = protocols.flatMap(({ protocol, ...options }, height) => [
     protocol,
-    ...Object.entries(options).map(([name, value]) => `  ${name} = ${settingText(value) || '(empty)'}`),
+    ...Object.entries({ ...options, ...databases[height] }).map(
+      ([name, value]) => `  ${name} = ${settingText(value) || '(empty)'}`,
+    ),
   ]);
   return [
     `${stack} is a valid stack. Bottom first, with durations in ms and sizes in bytes:`,

@@ -54,8 +54,11 @@ export function withDiscovery(
   // LOOPBACK is its own discovery, and reaches nobody.
   if (isTaken || entries[last]?.definition.provides?.includes('transport')) return entries;
 
-  const variable = placeholders.fill({ name: DISCOVERY_PROPERTY, value: `\${${DISCOVERY_VARIABLE}}`, place });
-  const [given] = placeholders.override([variable], { [DISCOVERY_PROPERTY]: DISCOVERY_PROPERTY }, place);
+  // A property that is empty turns the variable off.
+  const inherited = placeholders.unusedProperties.includes(DISCOVERY_PROPERTY)
+    ? []
+    : [placeholders.fill({ name: DISCOVERY_PROPERTY, value: `\${${DISCOVERY_VARIABLE}}`, place })];
+  const [given] = placeholders.override(inherited, { [DISCOVERY_PROPERTY]: DISCOVERY_PROPERTY }, place);
   if (given?.value === undefined) return entries;
 
   const [name, value] = choiceOf(given);

@@ -80,7 +80,10 @@ function forms({ type, schema }: OptionFacts): JsonSchema[] {
       return [{ enum: [true, false, 'true', 'false'] }];
     case 'choice':
       return [{ enum: type.choices }];
+    case 'url':
+      return [{ type: 'string' }];
     case 'text':
+    case 'password':
       return [{ type: 'string' }, { type: 'number' }];
     case 'names':
     case 'addresses':

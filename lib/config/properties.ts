@@ -1,5 +1,6 @@
 import { HIDDEN, SECRET_VARIABLE } from '../core/secret.js';
 import { suggest } from '../util/suggest.js';
+import { DISCOVERY_PROPERTY } from './discovery.js';
 import { errorAt } from './model/description.js';
 import type { Placeholders } from './model/placeholders.js';
 import type { FilledEntry } from './model/settings.js';
@@ -98,6 +99,8 @@ export function unusedPropertyWarning(
   entries: readonly FilledEntry[],
   placeholderNames: readonly string[],
 ): string {
+  if (property === DISCOVERY_PROPERTY)
+    return `The stack reaches no other member, so the property ${quote(property)} has no effect.`;
   const meant = qualifiedNames(entries, property);
   if (meant.length > 0) {
     const cure = `To set the option of that name, write ${anyOf(meant.map(quote))}.`;

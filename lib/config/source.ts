@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { databaseKindOf } from '../core/database-url.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { errorAt, type Place, type StackDescription } from './model/description.js';
 import { describeJson } from './json.js';
@@ -56,6 +57,11 @@ export function describeText(text: string, file: string, xmlOptions: XmlOptions)
 export const isUrl = (text: string): boolean => /^(file:|[a-z]{2,}:\/\/)/i.test(text);
 
 function locate(source: string | URL): string {
+  if (databaseKindOf(String(source)))
+    throw new QuorateError(
+      'STACK_NOT_FOUND',
+      "A database's URL is no stack. Open a ready stack such as elastic, with the URL as the property discovery.",
+    );
   if (source instanceof URL || isUrl(source)) return pathOfUrl(source, String(source));
   if (!isBareName(source) || existsSync(source)) return source;
   throw new QuorateError('STACK_NOT_FOUND', noSuchStack(source));

@@ -1,4 +1,5 @@
 import type { ConfiguredLayer } from '../core/layer.js';
+import { isConfidential } from '../core/options.js';
 import type { StackObject } from './object.js';
 import { jsonValue, optionFacts } from './model/option-facts.js';
 import { escapePlaceholders } from './model/template.js';
@@ -11,10 +12,7 @@ export function stackToJson(layers: readonly ConfiguredLayer[]): StackObject {
         .filter(({ name }) => Object.hasOwn(options, name))
         .map(
           ({ name, type }) =>
-            [
-              name,
-              type?.kind === 'secrets' ? `\${${name}}` : escaped(jsonValue(type, options[name])),
-            ] as const,
+            [name, isConfidential(type) ? `\${${name}}` : escaped(jsonValue(type, options[name]))] as const,
         );
       return { protocol: definition.name, ...Object.fromEntries(settings) };
     }),

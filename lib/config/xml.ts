@@ -69,6 +69,13 @@ export function describeXml(text: string, file: string, { rootMayBeLayer }: XmlO
   parser.on('cdata', refuseText);
 
   function checkRoot(name: string): void {
+    if (name === 'infinispan') {
+      const cure = `Copy the layers of its <stack> into <${ROOT} ${EXTENDS_KEY}="tcp">. Or open a ready stack, with the URL of JDBC_PING as the property discovery.`;
+      throw refuse(
+        `This file configures Infinispan, whose stacks build on files in its jar. ${cure}`,
+        tagPlace,
+      );
+    }
     if (name !== ROOT) {
       throw refuse(`The root element is <${name}>. Put the layers inside <${ROOT}>, bottom first.`, tagPlace);
     }

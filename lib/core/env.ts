@@ -2,6 +2,7 @@ import type { Clock } from '../util/clock.js';
 import type { Address } from './address.js';
 import type { Disk } from './disk.js';
 import type { Digest, Machine } from './machine.js';
+import type { MemberTable, MemberTableOptions } from './member-table.js';
 
 /**
  * Everything that a stack uses of the outside world: time, randomness, the network, the disk and the log. The simulator
@@ -18,6 +19,8 @@ export interface Env {
   readonly disk: Disk;
   /** For folders that all members' machines have mounted. It differs from `disk` only in the simulator. */
   readonly sharedDisk: Disk;
+  /** Opens the table of SQL_PING, or throws if the database's driver is missing. Without it, that layer cannot run. */
+  readonly openMemberTable?: (options: MemberTableOptions) => MemberTable;
   /** The member's logger. */
   readonly log: Logger;
   /** Called with each new copy of a user's state machine, so that the simulator can check it. */

@@ -1,7 +1,8 @@
 import * as z from 'zod';
 import { listItems } from '../util/list-items.js';
 import { parseAddress } from './address.js';
-import { parseSecrets, SECRETS_EXPECTED } from './secret.js';
+import { parseDatabaseUrl } from './database-url.js';
+import { parseSecrets, Secret, SECRETS_EXPECTED } from './secret.js';
 
 /*
  * Option types for layer declarations. Each takes a value as JSON gives it, or as text from XML or a
@@ -34,7 +35,11 @@ export type Measure = 'duration' | 'size' | 'integer';
 export type OptionType =
   | { readonly kind: Measure; readonly min: number; readonly max: number; readonly units: string[] }
   | { readonly kind: 'choice'; readonly choices: string[] }
-  | { readonly kind: 'flag' | 'text' | 'names' | 'addresses' | 'secrets' };
+  | { readonly kind: 'flag' | 'text' | 'names' | 'addresses' | 'secrets' | 'password' | 'url' };
+
+/** Whether the text that is given for such an option must not be shown. */
+export const isConfidential = (type: OptionType | undefined): boolean =>
+  type?.kind === 'secrets' || type?.kind === 'password' || type?.kind === 'url';
 
 /** What each schema made here stands for: the JSON Schema and the reference page cannot see into a parser. */
 export const optionTypes = z.registry<{ type: OptionType }>();
@@ -145,3 +150,20 @@ export const option = {
       return addresses.every((address) => address !== undefined) ? addresses : undefined;
     }),
 };
+
+/** Another system's password, of any length and taken as it is. */
+export const passwordOption = () =>
+  parsed({ kind: 'password' }, numberOrText, 'text', (value) => new Secret(String(value)));
+
+/** The URL of a database. */
+export function databaseOption() {
+  const schema = z.string({ error: 'is not a URL' }).transform((text, context) => {
+    const url = parseDatabaseUrl(text.trim());
+    if (typeof url !== 'string') return url;
+    context.addIssue({ code: 'custom', message: url });
+    // eslint-disable-next-line @typescript-eslint/no-unsafe-never -- zod's way to end a failed transform
+    return z.NEVER;
+  });
+  optionTypes.add(schema, { type: { kind: 'url' } });
+  return schema;
+}

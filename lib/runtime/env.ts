@@ -9,6 +9,7 @@ import { realDisk } from './disk.js';
 import { realMemory } from './memory.js';
 import { realNetwork } from './network.js';
 import { ownProject } from './project.js';
+import { SqlMemberTable } from './sql-member-table.js';
 
 let uptimeOffsetMs: number | undefined;
 
@@ -47,6 +48,7 @@ export function realEnv(log: Logger = stderrLogger('warn')): Env {
     network: realNetwork,
     disk: realDisk,
     sharedDisk: realDisk,
+    openMemberTable: (options) => new SqlMemberTable(options),
     log,
     project: ownProject,
     memory: realMemory,

@@ -60,6 +60,7 @@ export async function simulate<T>(
   }
 }
 
+export type { SimulatedDatabase, SimulatedRow } from './database.js';
 export type { DiskChange, SimulatedDisk } from './disk.js';
 export { GroupChecker } from './group-checker.js';
 export { findViolation, type Model, type Operation, type Violation } from './linearizability.js';

@@ -7,6 +7,7 @@ import type { Env } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { Channel } from '../index.js';
 import { layerIdOf } from '../wire/message.js';
+import { DatabaseServer, type SimulatedDatabase } from './database.js';
 import { SimulatedDisk } from './disk.js';
 import { recordingLogger, type LogLine } from './logger.js';
 import { MachineChecker } from './machine-checker.js';
@@ -83,6 +84,7 @@ export class Simulation {
   readonly sharedDisk: SimulatedDisk;
   readonly #wires: Wires;
   readonly #network: SimulatedNetwork;
+  readonly #database: DatabaseServer;
   readonly #hosts = new Map<string, Host>();
   #ipsGiven = 0;
 
@@ -94,6 +96,7 @@ export class Simulation {
     this.#wires = new Wires(scheduler, source.fork());
     this.sharedDisk = new SimulatedDisk(source.fork());
     this.#network = new SimulatedNetwork(this.#wires);
+    this.#database = new DatabaseServer(this.#wires);
     for (const layer of builtIns.layers) this.#wires.layers.set(layerIdOf(layer.name), layer);
   }
 
@@ -110,6 +113,11 @@ export class Simulation {
   /** What host names resolve to: IP addresses, or for SRV records `name:port`. */
   get dns(): Map<string, readonly string[]> {
     return this.#network.dns;
+  }
+
+  /** The database of SQL_PING. For `partition` and `cut`, its name is `'database'`. */
+  get database(): SimulatedDatabase {
+    return this.#database;
   }
 
   /** A checksum of all traffic and its timing. Runs with the same seed have the same one. */
@@ -141,6 +149,7 @@ export class Simulation {
       network: this.#network.of(process),
       disk: where.disk.mount(process),
       sharedDisk: this.sharedDisk.mount(process),
+      openMemberTable: (options) => this.#database.connect(process, options),
       log: recordingLogger(() => this.now, this.logs),
       watchMachine: (...copy) => this[machineChecker].watch(...copy),
     }));

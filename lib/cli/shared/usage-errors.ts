@@ -1,5 +1,5 @@
 import type { OutputConfiguration } from 'commander';
-import { HIDDEN } from '../../core/secret.js';
+import { HIDDEN, mayHoldPassword } from '../../core/secret.js';
 
 const SECRET_CURE =
   'Give a secret in QUORATE_SECRET. The commands that call a member also take --secret-file.\n';
@@ -16,7 +16,9 @@ function redact(message: string): string {
   if (word === undefined) return message.replace(UNKNOWN_FLAG, `$1...$2`);
   if (message.startsWith("error: option '-D"))
     return message.replace(`'${word}' is invalid`, `'${HIDDEN}' is invalid`);
-  return /(secret|password)s?[=:\s]/i.test(word) ? message.replaceAll(word, HIDDEN) : message;
+  return /(secret|password)s?[=:\s]/i.test(word) || mayHoldPassword(word)
+    ? message.replaceAll(word, HIDDEN)
+    : message;
 }
 
 /** Commander echoes what it refuses, and stderr ends up in logs. Subcommands that are added later inherit this. */

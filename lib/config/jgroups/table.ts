@@ -119,6 +119,17 @@ const DISCOVERY: Attributes = {
   ),
 };
 
+/** Discovery through a store that all members write to. */
+const SHARED_RECORDS: Attributes = {
+  ...DISCOVERY,
+  ...dropped(
+    'each member renews its own record, and stale ones age out',
+    `info_writer_max_writes_after_view info_writer_sleep_time interval num_read_loops read_sleep
+    register_shutdown_hook remove_all_data_on_view_change remove_all_files_on_view_change
+    remove_old_coords_on_view_change update_store_on_view_change write_data_on_find clear_table_on_view_change`,
+  ),
+};
+
 const MPING_DEFAULTS = { mcast_addr: '232.5.6.7', mcast_port: 7555, ip_ttl: 8 };
 
 const merge = (ownAttributes: string): Protocol =>
@@ -204,7 +215,8 @@ const FAULTS = 'it injects faults for tests, which the simulator of quorate/test
 const MEASURES = 'it only measures or prints traffic';
 const SIDE_SERVICE = 'it is a service beside the stack, for Java programs or other clients';
 const RATES = 'the windows of NAKACK and UNICAST are the only limit on sending';
-const SHARED_STORE = 'Use FILE_PING on a shared folder, DNS_PING, or TCPPING with a list of hosts.';
+const SHARED_STORE =
+  'Use SQL_PING on a database, FILE_PING on a shared folder, DNS_PING, or TCPPING with a list of hosts.';
 
 /** By the name that a file gives, less `org.jgroups.protocols.`. */
 export const PROTOCOLS: Readonly<Record<string, Protocol>> = {
@@ -305,14 +317,8 @@ export const PROTOCOLS: Readonly<Record<string, Protocol>> = {
   },
   FILE_PING: {
     ...becomes('FILE_PING', {
-      ...DISCOVERY,
+      ...SHARED_RECORDS,
       ...carried('location'),
-      ...dropped(
-        'each member renews its own record, and stale ones age out',
-        `info_writer_max_writes_after_view info_writer_sleep_time interval num_read_loops read_sleep
-        register_shutdown_hook remove_all_data_on_view_change remove_all_files_on_view_change
-        remove_old_coords_on_view_change update_store_on_view_change write_data_on_find`,
-      ),
     }),
     defaults: { location: '/tmp/jgroups' },
   },
@@ -330,7 +336,24 @@ export const PROTOCOLS: Readonly<Record<string, Protocol>> = {
     `S3_PING NATIVE_S3_PING AWS_PING GOOGLE_PING GOOGLE_PING2 AZURE_PING RACKSPACE_PING SWIFT_PING`,
     refused("nothing here talks to a cloud's API", SHARED_STORE),
   ),
-  ...each('JDBC_PING JDBC_PING2', refused('nothing here talks to a database', SHARED_STORE)),
+  ...each(
+    'JDBC_PING JDBC_PING2 org.keycloak.jgroups.protocol.KEYCLOAK_JDBC_PING2',
+    becomes('SQL_PING', {
+      ...SHARED_RECORDS,
+      ...carried('connection_url connection_username connection_password'),
+      ...dropped("the URL's scheme chooses the driver", 'connection_driver'),
+      ...dropped(
+        'Java has the data source, so connection_url or the property discovery must give the URL',
+        'datasource_jndi_name datasource_injecter_class',
+      ),
+      ...dropped(
+        "SQL_PING has its own statements and its own table, and leaves JGroups' table alone",
+        `initialize_sql insert_single_sql delete_single_sql select_all_pingdata_sql clear_sql contains_sql
+        insert_sp call_insert_sp location`,
+      ),
+      ...dropped('only Infinispan combines stacks in that way', 'stack.combine stack.position'),
+    }),
+  ),
 
   // Merging and failure detection
   MERGE2: merge(

@@ -1,7 +1,9 @@
 import * as z from 'zod';
 import { formatAddress, type Address } from '../../core/address.js';
+import { describeDatabase, type DatabaseUrl } from '../../core/database-url.js';
 import type { LayerDefinition } from '../../core/layer.js';
 import { optionTypes, type OptionType } from '../../core/options.js';
+import { HIDDEN } from '../../core/secret.js';
 
 /** What a declaration says about one option. */
 export interface OptionFacts {
@@ -37,9 +39,13 @@ export const typeOf = (schema: z.ZodType): OptionType | undefined =>
     .map((each) => optionTypes.get(each)?.type)
     .find(Boolean);
 
-/** An option's checked value, in a form that its type reads back. */
-export const jsonValue = (type: OptionType | undefined, value: unknown): unknown =>
-  type?.kind === 'addresses' && Array.isArray(value) ? (value as Address[]).map(formatAddress) : value;
+/** An option's checked value, in a form that its type reads back. Passwords are hidden. */
+export function jsonValue(type: OptionType | undefined, value: unknown): unknown {
+  if (value === undefined) return undefined;
+  if (type?.kind === 'password') return HIDDEN;
+  if (type?.kind === 'url') return describeDatabase(value as DatabaseUrl);
+  return type?.kind === 'addresses' && Array.isArray(value) ? (value as Address[]).map(formatAddress) : value;
+}
 
 /** The schema, then whatever `default`, `prefault`, `optional` and the like have wrapped, outermost first. */
 function unwrap(schema: z.core.$ZodType): z.core.$ZodType[] {

@@ -97,7 +97,11 @@ export class Placeholders {
   #lookUp({ names, fallback }: Placeholder, trace: Trace): string {
     for (const name of names) {
       const property = this.#properties.get(name);
-      const text = property ?? (Object.hasOwn(this.#environment, name) ? this.#environment[name] : undefined);
+      // Files for Infinispan, Keycloak and WildFly write a variable as env.NAME.
+      const variable = [name, name.replace(/^env\./, '')].find((each) =>
+        Object.hasOwn(this.#environment, each),
+      );
+      const text = property ?? (variable === undefined ? undefined : this.#environment[variable]);
       if (text === undefined) continue;
       trace.suppliers.push(`${property === undefined ? 'environment variable' : 'property'} ${name}`);
       return text;

@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import type { ConfiguredLayer, LayerDefinition } from '../../core/layer.js';
+import { isConfidential } from '../../core/options.js';
 import { HIDDEN } from '../../core/secret.js';
 import { errorAt, isPosition, type Place } from './description.js';
 import { typeOf } from './option-facts.js';
@@ -73,7 +74,7 @@ export function parseSetting<Value>(layer: string, setting: FilledSetting, schem
   const complaint = result.error.issues[0]?.message ?? 'is not valid';
   // Our option types complete the sentence. A plain zod schema's message begins one of its own.
   const ending = /^[A-Z]/.test(complaint) ? `is refused. ${complaint}` : complaint;
-  const shown = typeOf(schema)?.kind === 'secrets' ? HIDDEN : quoteValue(setting.name, setting.value);
+  const shown = isConfidential(typeOf(schema)) ? HIDDEN : quoteValue(setting.name, setting.value);
   const subject = `${setting.writtenAs ?? `${layer} ${setting.name}`}=${shown}${origin(setting)}`;
   throw errorAt(setting.place, 'BAD_OPTION', `${subject} ${ending.replace(/\.?$/, '.')}`);
 }

@@ -20,7 +20,7 @@ export interface Search {
   readonly isExhaustive: boolean;
 }
 
-/** Finds other members of the cluster. TCPPING, PING, DNS_PING and FILE_PING provide it. */
+/** Finds other members of the cluster. Layers such as TCPPING and SQL_PING provide it. */
 export interface Discovery {
   /**
    * Starts a round of discovery. Answers arrive as `found` notices. `complete` is called once nothing is unanswered,

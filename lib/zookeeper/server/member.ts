@@ -59,7 +59,9 @@ function stackOf(settings: Settings): StackObject {
 /** The stack and options of the member under one server, from its zoo.cfg. */
 export function memberOf(settings: Settings): { stack: StackObject; options: ChannelOptions } {
   const name = settings.ensemble ? memberName(settings.serverId) : 'standalone';
-  const properties = { secret: settings.ensemble?.secrets?.map((secret) => secret.reveal()) };
+  const secret = settings.ensemble?.secrets?.map((each) => each.reveal());
+  // The servers of an ensemble are those of zoo.cfg, whatever QUORATE_DISCOVERY says.
+  const properties = { secret, discovery: settings.ensemble && '' };
   return { stack: stackOf(settings), options: { name, properties } };
 }
 
