@@ -3,6 +3,7 @@ import { fdSock } from '../protocols/detection/fd-sock.js';
 import { verifySuspect } from '../protocols/detection/verify-suspect.js';
 import { dnsPing } from '../protocols/discovery/dns-ping.js';
 import { filePing } from '../protocols/discovery/file-ping.js';
+import { kubePing } from '../protocols/discovery/kube-ping.js';
 import { ping } from '../protocols/discovery/ping.js';
 import { tcpping } from '../protocols/discovery/tcpping.js';
 import { gms } from '../protocols/membership/gms.js';
@@ -36,6 +37,7 @@ export const builtIns: BuiltIns = {
     tcpping,
     ping,
     dnsPing,
+    kubePing,
     filePing,
     merge,
     fdSock,

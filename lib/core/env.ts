@@ -1,6 +1,7 @@
 import type { Clock } from '../util/clock.js';
 import type { Address } from './address.js';
 import type { Disk } from './disk.js';
+import type { Kubernetes } from './kubernetes.js';
 import type { Digest, Machine } from './machine.js';
 
 /**
@@ -24,6 +25,8 @@ export interface Env {
   readonly watchMachine?: (member: string, name: string, machine: Machine, format: Digest['format']) => void;
   /** Gives an id of the project that the process belongs to. Without it, all processes belong to one project. */
   readonly project?: () => string;
+  /** The pod's variables and files, and the API server. Without it, KUBE_PING cannot run. */
+  readonly kubernetes?: Kubernetes;
   /** The process's memory. Without it, the replicated state has no default size limit. */
   readonly memory?: Memory;
   /**

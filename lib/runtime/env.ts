@@ -6,6 +6,7 @@ import type { Env, Logger, Random } from '../core/env.js';
 import { openCrashMark } from './crash-mark.js';
 import { keepReserve, withSpareDescriptor } from './descriptors.js';
 import { realDisk } from './disk.js';
+import { realKubernetes } from './kubernetes.js';
 import { realMemory } from './memory.js';
 import { realNetwork } from './network.js';
 import { ownProject } from './project.js';
@@ -49,6 +50,7 @@ export function realEnv(log: Logger = stderrLogger('warn')): Env {
     sharedDisk: realDisk,
     log,
     project: ownProject,
+    kubernetes: realKubernetes,
     memory: realMemory,
     openCrashMark,
   };

@@ -62,6 +62,7 @@ export async function simulate<T>(
 
 export type { DiskChange, SimulatedDisk } from './disk.js';
 export { GroupChecker } from './group-checker.js';
+export type { SimulatedKubernetes, SimulatedPod } from './kubernetes.js';
 export { findViolation, type Model, type Operation, type Violation } from './linearizability.js';
 export type { LogLine } from './logger.js';
 export type { Interceptor, Packet, PacketHeader } from './packet.js';

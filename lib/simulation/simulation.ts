@@ -8,6 +8,7 @@ import { QuorateError } from '../core/errors.js';
 import { Channel } from '../index.js';
 import { layerIdOf } from '../wire/message.js';
 import { SimulatedDisk } from './disk.js';
+import { SimulatedApiServer, type SimulatedKubernetes } from './kubernetes.js';
 import { recordingLogger, type LogLine } from './logger.js';
 import { MachineChecker } from './machine-checker.js';
 import { SimulatedNetwork } from './network.js';
@@ -83,6 +84,7 @@ export class Simulation {
   readonly sharedDisk: SimulatedDisk;
   readonly #wires: Wires;
   readonly #network: SimulatedNetwork;
+  readonly #apiServer = new SimulatedApiServer();
   readonly #hosts = new Map<string, Host>();
   #ipsGiven = 0;
 
@@ -110,6 +112,11 @@ export class Simulation {
   /** What host names resolve to: IP addresses, or for SRV records `name:port`. */
   get dns(): Map<string, readonly string[]> {
     return this.#network.dns;
+  }
+
+  /** The API server that KUBE_PING asks. */
+  get kubernetes(): SimulatedKubernetes {
+    return this.#apiServer;
   }
 
   /** A checksum of all traffic and its timing. Runs with the same seed have the same one. */
@@ -141,6 +148,7 @@ export class Simulation {
       network: this.#network.of(process),
       disk: where.disk.mount(process),
       sharedDisk: this.sharedDisk.mount(process),
+      kubernetes: this.#apiServer.of(process),
       log: recordingLogger(() => this.now, this.logs),
       watchMachine: (...copy) => this[machineChecker].watch(...copy),
     }));
@@ -308,7 +316,7 @@ export class Simulation {
   /** The timers, ports and connections that the member holds. After `close` there are none. */
   handles(who: Who): number {
     const { process } = this.#runOf(who);
-    return process.timers + this.#network.handlesOf(process);
+    return process.timers + this.#network.handlesOf(process) + this.#apiServer.handlesOf(process);
   }
 
   #endRun({ process }: Run): void {

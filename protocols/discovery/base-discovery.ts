@@ -70,7 +70,8 @@ export class BaseDiscovery {
 
   constructor(
     private readonly stack: Stack<DiscoveryHeader>,
-    private readonly lookups: () => readonly Lookup[],
+    /** `isAwaited` is false for a routine search, on whose end nothing rests. */
+    private readonly lookups: (isAwaited: boolean) => readonly Lookup[],
   ) {
     this.#transport = stack.service('transport');
     this.#below = stack.serviceIfAny('discovery');
@@ -145,7 +146,7 @@ export class BaseDiscovery {
     for (const old of this.#awaited) if (search.beganAt - old.beganAt > SEARCH_MS) this.#awaited.delete(old);
     if (complete) this.#awaited.add(search);
     const whole = this.#begin(search, '');
-    const lookups = this.lookups();
+    const lookups = this.lookups(complete !== undefined);
     for (const lookup of lookups) this.#run(search, lookup);
     const end = (): void => this.#end(whole);
     const below = this.#below?.search(complete && end);

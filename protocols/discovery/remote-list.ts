@@ -32,17 +32,20 @@ export class RemoteList<List> {
     return this.#latest?.list;
   }
 
-  /** Age counts from a list's arrival, so that a server which is slower than any search can still answer the next. */
-  isFresh(maxAgeMs: number): boolean {
-    return this.#latest !== undefined && this.env.clock.now() - this.#latest.at < maxAgeMs;
-  }
-
+  /**
+   * Age counts from a list's arrival, so that a server which is slower than any search can still answer the next. While
+   * the server fails, no caller waits for it.
+   */
   read(maxAgeMs: number, done: (reading: Reading<List>) => void): void {
-    if (this.#latest && this.isFresh(maxAgeMs)) return done({ list: this.#latest.list });
-    if (this.#failed && this.env.clock.now() < this.#failed.until) return done(this.#failed);
-    const isUnderWay = this.#waiting !== undefined;
-    this.#waiting = [...(this.#waiting ?? []), done].slice(-MAX_WAITING);
-    if (!isUnderWay) this.request((reading) => this.#ended(reading));
+    const now = this.env.clock.now();
+    const failed = this.#failed;
+    if (!failed && this.#latest && now - this.#latest.at < maxAgeMs) return done({ list: this.#latest.list });
+    if (!this.#waiting && now >= (failed?.until ?? now)) {
+      this.#waiting = [];
+      this.request((reading) => this.#ended(reading));
+    }
+    if (failed) done(failed);
+    else this.#waiting = [...(this.#waiting ?? []), done].slice(-MAX_WAITING);
   }
 
   #ended(reading: Reading<List>): void {

@@ -16,6 +16,7 @@ export const loopback = defineLayer(
         bufferBytes: Infinity,
         boundIp: '127.0.0.1',
         group: undefined,
+        triedPorts: { first: 0, range: 0 },
         ports: { first: 0, range: 0 },
         isolated: true,
         isProtected: false,

@@ -84,6 +84,9 @@ export const tcp = defineLayer(
       get boundIp() {
         return port.bound.host;
       },
+      get triedPorts() {
+        return port.tried;
+      },
       group: undefined,
       ports,
       expectScan: () => void (clusterFilter.isScanExpected = true),

@@ -136,6 +136,9 @@ export const udp = defineLayer(
       get boundIp() {
         return port.bound.host;
       },
+      get triedPorts() {
+        return port.tried;
+      },
       get group() {
         return group?.address;
       },

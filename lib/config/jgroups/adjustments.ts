@@ -1,6 +1,7 @@
 import { isIPv6 } from 'node:net';
 import { DEFAULT_PORTS } from '../../core/address.js';
 import { option } from '../../core/options.js';
+import { errorAt } from '../model/description.js';
 import type { Draft, DraftLayer } from './draft.js';
 
 /* Settings that the table cannot carry one for one, since they depend on others or mean something else here. */
@@ -39,7 +40,7 @@ function multicastSwitch(udp: DraftLayer, draft: Draft): void {
     draft.note(udp, 'UDP mcast_addr is left out: with ip_mcast off, a multicast goes to each member in turn');
   }
   // As in JGroups, any number of members fit on one host, unless they are looked for at known ports.
-  else if (!draft.layer('TCPPING') && !draft.layer('DNS_PING')) udp.setDefault('bind_port', 0);
+  else if (!['TCPPING', 'DNS_PING', 'KUBE_PING'].some((name) => draft.layer(name))) udp.setDefault('bind_port', 0);
 }
 
 /** The table's default groups are IPv4, which a socket that is bound to an IPv6 address cannot join. */
@@ -56,6 +57,18 @@ function dnsPorts(dnsPing: DraftLayer, { transport }: Draft): void {
   // A bind_port of 0 is no port that others could know.
   dnsPing.setDefault('port', Number(transport?.valueOf('bind_port')) || DEFAULT_PORTS.first);
   dnsPing.setDefault('port_range', transport?.valueOf('port_range'));
+}
+
+/** Leaving these out would change whom the member talks to, or how. */
+function kubeDemands(kubePing: DraftLayer): void {
+  const refuse = (attribute: string, instead: string): never => {
+    const { place } = kubePing.inputs.get(attribute) ?? kubePing;
+    throw errorAt(place, 'BAD_OPTION', `KUBE_PING ${attribute} is not supported with that value. ${instead}`);
+  };
+  if (kubePing.input('masterProtocol', option.choice('https', 'http')) === 'http')
+    refuse('masterProtocol', "The token is sent only over HTTPS. Use the API server's HTTPS port.");
+  if (kubePing.input('split_clusters_during_rolling_update', option.flag()))
+    refuse('split_clusters_during_rolling_update', "To keep versions apart, put the version in the cluster's name.");
 }
 
 /** JGroups' FD waits `timeout` for each of `max_tries` answers. */
@@ -108,6 +121,7 @@ const ADJUSTMENTS = new Map<string, readonly Adjustment[]>([
   ['UDP', [bindAddress, multicastSwitch, ipv6Group('ff0e::8:8:8')]],
   ['PING', [ipv6Group('ff0e::5:6:7')]],
   ['DNS_PING', [dnsPorts]],
+  ['KUBE_PING', [kubeDemands]],
   ['FD_ALL', [triesToTimeout, fitHeartbeatsInTimeout('interval', 'timeout', { evenIfBothSet: false })]],
   ['NAKACK', [acknowledgementTick]],
   ['UNICAST', [acknowledgementTick]],

@@ -3,7 +3,7 @@ import type { Draft, DraftLayer } from './draft.js';
 /** An order that always works, bottom first. The layers of one row may stand in any order. */
 const ROWS = [
   ['TCP', 'UDP', 'LOOPBACK'],
-  ['TCPPING', 'PING', 'DNS_PING', 'FILE_PING'],
+  ['TCPPING', 'PING', 'DNS_PING', 'KUBE_PING', 'FILE_PING'],
   ['MERGE', 'FD_SOCK', 'FD_ALL'],
   ['VERIFY_SUSPECT'],
   ['NAKACK'],

@@ -26,6 +26,8 @@ export interface Protocol {
   readonly defaults?: Readonly<Record<string, string | number>>;
   /** The property that JGroups reads for an attribute, even if no placeholder names it. */
   readonly properties?: Readonly<Record<string, string>>;
+  /** The same for names that are read from the environment too. The first that has a value counts. */
+  readonly variables?: Readonly<Record<string, readonly string[]>>;
 }
 
 /** Takes names that white space separates. */

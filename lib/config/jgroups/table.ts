@@ -10,6 +10,7 @@ import {
   partOf,
   refused,
   security,
+  type AttributeRule,
   type Attributes,
   type Protocol,
 } from './rules.js';
@@ -303,6 +304,37 @@ export const PROTOCOLS: Readonly<Record<string, Protocol>> = {
     }),
     properties: { dns_query: 'jgroups.dns.dns_query', dns_record_type: 'jgroups.dns.dns_record_type' },
   },
+  ...each('kubernetes.KUBE_PING openshift.KUBE_PING', {
+    ...becomes('KUBE_PING', {
+      ...DISCOVERY,
+      ...carried('namespace labels port_range'),
+      masterHost: carriedAs('api_host'),
+      masterPort: carriedAs('api_port', { zeroIsUnset: true }),
+      saTokenFile: carriedAs('token_file'),
+      caCertFile: carriedAs('ca_file'),
+      ...inputs('masterProtocol split_clusters_during_rolling_update'),
+      ...each<AttributeRule>('clientCertFile clientKeyFile', {
+        kind: 'refused',
+        instead: "Use a service account's token, as saTokenFile.",
+      }),
+      ...dropped("it signs in with a service account's token", 'clientKeyPassword clientKeyAlgo'),
+      ...dropped(
+        'timeouts and pauses adapt to the API server, and no view waits for it',
+        'connectTimeout readTimeout operationAttempts operationSleep',
+      ),
+      ...dropped('pods that are not ready are always asked, since they may hold state', 'useNotReadyAddresses'),
+      ...dropped('pods have only the version v1', 'apiVersion'),
+      ...dropped(DIAGNOSTICS, 'dump_requests'),
+    }),
+    defaults: { port_range: 1 },
+    variables: {
+      namespace: ['KUBERNETES_NAMESPACE', 'OPENSHIFT_KUBE_PING_NAMESPACE'],
+      labels: ['KUBERNETES_LABELS', 'OPENSHIFT_KUBE_PING_LABELS'],
+      saTokenFile: ['KUBERNETES_SA_TOKEN_FILE', 'SA_TOKEN_FILE'],
+      caCertFile: ['KUBERNETES_CA_CERTIFICATE_FILE'],
+      split_clusters_during_rolling_update: ['KUBERNETES_SPLIT_CLUSTERS_DURING_ROLLING_UPDATE'],
+    },
+  }),
   FILE_PING: {
     ...becomes('FILE_PING', {
       ...DISCOVERY,
@@ -321,10 +353,6 @@ export const PROTOCOLS: Readonly<Record<string, Protocol>> = {
   TCPGOSSIP: refused(
     'there is no GossipRouter to ask',
     'Use TCPPING with a list of the members, DNS_PING or FILE_PING.',
-  ),
-  KUBE_PING: refused(
-    'nothing here asks the Kubernetes API',
-    'Use DNS_PING, with the name of a headless Service as dns_query.',
   ),
   ...each(
     `S3_PING NATIVE_S3_PING AWS_PING GOOGLE_PING GOOGLE_PING2 AZURE_PING RACKSPACE_PING SWIFT_PING`,

@@ -1,7 +1,7 @@
 import { definitionOf, type Catalog } from '../model/catalog.js';
 import { repeatedLayer } from '../model/composition.js';
 import { errorAt, type Entry, type Place, type StackDescription } from '../model/description.js';
-import type { Placeholders } from '../model/placeholders.js';
+import type { FilledSetting, Placeholders } from '../model/placeholders.js';
 import type { FilledEntry } from '../model/settings.js';
 import { adjust, requireSecret } from './adjustments.js';
 import { translateAttributes, type WrittenProtocol } from './attributes.js';
@@ -48,7 +48,7 @@ export function translateStack(
     if (first && first !== entry) throw repeatedLayer(entry.name, entry.place, first.place);
     const protocol = protocolIn(entry, draft, catalog);
     const settings = placeholders.override(
-      placeholders.fillAll(entry),
+      withVariables(placeholders.fillAll(entry), protocol, placeholders, entry.place),
       protocol?.properties ?? {},
       entry.place,
     );
@@ -80,6 +80,19 @@ export function translateStack(
   adjust(draft);
   const name = resolveIdentity(draft, passedName);
   return { entries: inWorkingOrder(draft).map(({ entry }) => entry), notes: draft.notes, name };
+}
+
+/** Replaces attributes with the values of the variables that JGroups reads for them. */
+function withVariables(
+  settings: readonly FilledSetting[],
+  protocol: Protocol | undefined,
+  placeholders: Placeholders,
+  place: Place,
+): FilledSetting[] {
+  const given = Object.entries(protocol?.variables ?? {})
+    .map(([name, variables]) => placeholders.fill({ name, value: `\${${variables.join()}}`, place }))
+    .filter(({ value }) => value !== undefined);
+  return [...settings.filter(({ name }) => !given.some((other) => other.name === name)), ...given];
 }
 
 function protocolIn({ name }: Entry, { transport }: Draft, catalog: Catalog): Protocol | undefined {

@@ -42,6 +42,11 @@ export interface Transport {
   readonly bufferBytes: number;
   /** The IP address that the transport listens on. Known from `start` on. */
   readonly boundIp: string;
+  /**
+   * The ports that the transport tried, of which it listens on the last. `first` is 0 if the system chose the port.
+   * Known from `start` on.
+   */
+  readonly triedPorts: { readonly first: number; readonly range: number };
   /** The ports on which members with the same options listen: the configured range, or else the default one. */
   readonly ports: { readonly first: number; readonly range: number };
   /**

@@ -54,6 +54,7 @@ export interface Binding<Socket> {
   readonly socket: Socket;
   readonly bound: Address;
   readonly advertised: Address;
+  readonly tried: { readonly first: number; readonly range: number };
 }
 
 const SET_A_SECRET =
@@ -121,7 +122,7 @@ export const binding = {
         // A port that the system chose for TCP may be taken for UDP, so 0 is also worth another try.
         const socket = await bind({ host, port: first && port });
         const advertised = { host: advertisedHost, port: options.external_port || socket.port };
-        return { socket, bound: { host, port: socket.port }, advertised };
+        return { socket, bound: { host, port: socket.port }, advertised, tried: { first, range: port - first } };
       } catch (error) {
         if (error instanceof QuorateError) throw error;
         if (codeOf(error) !== 'EADDRINUSE' || port === last) throw bindFailure(host, first, last, error);
