@@ -36,7 +36,8 @@ export interface SimulatedKubernetes {
   /** How long a response takes. With `Infinity`, none comes. */
   delayMs: number;
   /** Sees each request. It may give a response or an error in place of the server's. */
-  intercept: ((request: KubernetesRequest, host: string) => KubernetesResponse | Error | undefined) | undefined;
+  intercept:
+    ((request: KubernetesRequest, host: string) => KubernetesResponse | Error | undefined) | undefined;
 }
 
 const SERVER = { host: '10.96.0.1', port: 443 };
@@ -52,7 +53,8 @@ const refusal = (status: number, message: string): KubernetesResponse => ({
 function matcherOf(selector: string): ((pod: SimulatedPod) => boolean) | undefined {
   const tests: ((labels: Readonly<Record<string, string>>) => boolean)[] = [];
   for (const term of selector === '' ? [] : selector.split(',')) {
-    const [, not, key, operator, value] = /^\s*(!?)([\w./-]+)\s*(?:(==?|!=)\s*([\w.-]*))?\s*$/.exec(term) ?? [];
+    const [, not, key, operator, value] =
+      /^\s*(!?)([\w./-]+)\s*(?:(==?|!=)\s*([\w.-]*))?\s*$/.exec(term) ?? [];
     if (key === undefined || (not && operator)) return undefined;
     tests.push((labels) =>
       operator ? (labels[key] === value) !== (operator === '!=') : Object.hasOwn(labels, key) === !not,
@@ -91,7 +93,9 @@ export class SimulatedApiServer implements SimulatedKubernetes {
       readFile: (path) => {
         const text = this.files.get(path);
         if (text !== undefined) return text;
-        throw Object.assign(new Error(`ENOENT: no such file or directory, open '${path}'`), { code: 'ENOENT' });
+        throw Object.assign(new Error(`ENOENT: no such file or directory, open '${path}'`), {
+          code: 'ENOENT',
+        });
       },
       get: (request, signal) => this.#get(process, request, signal),
     };
@@ -102,7 +106,11 @@ export class SimulatedApiServer implements SimulatedKubernetes {
     return [...this.#open].filter((request) => request.process === process).length;
   }
 
-  #get(process: SimulatedProcess, request: KubernetesRequest, signal: AbortSignal): Promise<KubernetesResponse> {
+  #get(
+    process: SimulatedProcess,
+    request: KubernetesRequest,
+    signal: AbortSignal,
+  ): Promise<KubernetesResponse> {
     // Answered at once and delivered later, so that a slow answer is also an old one.
     const answer = this.intercept?.(request, process.name) ?? this.#answer(request);
     const handle = { process };
@@ -120,13 +128,17 @@ export class SimulatedApiServer implements SimulatedKubernetes {
   }
 
   #answer({ server, path, token, ca }: KubernetesRequest): KubernetesResponse | Error {
-    if (!sameAddress(server, SERVER)) return Object.assign(new Error('connect ECONNREFUSED'), { code: 'ECONNREFUSED' });
+    if (!sameAddress(server, SERVER))
+      return Object.assign(new Error('connect ECONNREFUSED'), { code: 'ECONNREFUSED' });
     if (ca !== CA)
-      return Object.assign(new Error('unable to verify the first certificate'), { code: 'UNABLE_TO_VERIFY_LEAF_SIGNATURE' });
+      return Object.assign(new Error('unable to verify the first certificate'), {
+        code: 'UNABLE_TO_VERIFY_LEAF_SIGNATURE',
+      });
     if (token !== this.token) return refusal(401, 'Unauthorized');
     const [, wanted, search] = /^\/api\/v1\/namespaces\/([^/]+)\/pods(?:\?(.*))?$/.exec(path) ?? [];
     if (wanted === undefined) return refusal(404, 'Only lists of pods are simulated');
-    if (!this.mayList) return refusal(403, `User "system:serviceaccount:${NAMESPACE}:default" cannot list pods`);
+    if (!this.mayList)
+      return refusal(403, `User "system:serviceaccount:${NAMESPACE}:default" cannot list pods`);
     const query = new URLSearchParams(search);
     const matches = matcherOf(query.get('labelSelector') ?? '');
     if (!matches) return refusal(400, 'The simulator knows only key=value, key!=value, key and !key');

@@ -7,7 +7,7 @@ import { discoveryHeader, BaseDiscovery, portsFrom, type Lookup } from './base-d
 import { PodLister } from './kubernetes/pod-lister.js';
 import type { Pod } from './kubernetes/pod-page.js';
 import { apiOptions, settingsOf } from './kubernetes/settings.js';
-import { RemoteList, type Reading } from './remote-list.js';
+import { RemoteList } from './remote-list.js';
 
 /** How old a list may be for a search that a founding or a recovery rests on. */
 const FRESH_MS = 1000;
@@ -22,7 +22,8 @@ const CALL_MS = 5000;
 export const kubePing = defineLayer(
   {
     name: 'KUBE_PING',
-    summary: "Finds members by asking the Kubernetes API for their pods. It needs the permission to `list` pods.",
+    summary:
+      'Finds members by asking the Kubernetes API for their pods. It needs the permission to `list` pods.',
     options: {
       ...apiOptions,
       port: option
@@ -95,40 +96,55 @@ export const kubePing = defineLayer(
       );
     }
 
-    function answer(reading: Reading<readonly Pod[]>, ...[found, addLookup, failed]: Parameters<Lookup['run']>) {
-      const hosts = hostsOf(pods.last);
-      const addresses = addressesAt(hosts.filter((host) => !transport.whyUnreachable(host)));
+    const isReachable = (host: string): boolean => !transport.whyUnreachable(host);
+
+    /** Unlike a name in DNS, a pod does not move to loopback later. So this stops even a member that has a view. */
+    function checkReachable(hosts: readonly string[]): void {
       const [host] = hosts;
-      // Unlike a name in DNS, a pod does not move off loopback later. So this stops even a member that has a view.
-      if (host !== undefined && addresses.length === 0) {
-        const message = `Kubernetes lists a pod at ${host}, but ${transport.whyUnreachable(host) ?? ''}: in a pod, to its status.podIP.`;
-        return stack.fail(new QuorateError('BAD_OPTION', message));
-      }
-      /** Asks the pods that are known, but leaves the search incomplete. */
-      const doubt = (reason: string): void => {
-        if (addresses.length > 0) addLookup({ subject: 'the known pods', run: (ask) => ask(addresses) });
-        failed(reason);
-      };
-      if ('failure' in reading) return doubt(reading.failure);
-      const starting = [...addresslessSince].filter(([, since]) => clock.now() - since < CALL_MS);
-      if (starting.length === 0 && !isListed(hosts)) return doubt(describeUnlisted(reading.list));
-      for (const [name] of starting)
-        addLookup({ subject: `the pod ${name} (it has no address yet)`, run: (none) => none([]) });
-      found(addresses);
+      if (host === undefined || hosts.some(isReachable)) return;
+      const why = transport.whyUnreachable(host) ?? '';
+      throw new QuorateError(
+        'BAD_OPTION',
+        `Kubernetes lists a pod at ${host}, but ${why}: the pod's status.podIP.`,
+      );
     }
 
+    const run =
+      (maxAgeMs: number): Lookup['run'] =>
+      (found, addLookup, failed) => {
+        function ask(hosts: readonly string[]): void {
+          const addresses = addressesAt(hosts.filter(isReachable));
+          if (addresses.length > 0) addLookup({ subject: 'the listed pods', run: (give) => give(addresses) });
+        }
+        // These are asked at once, so that members find each other again while the API server is slow or away.
+        const known = new Set(hostsOf(pods.last));
+        ask([...known]);
+        pods.read(maxAgeMs, (reading) => {
+          if ('failure' in reading) return failed(reading.failure);
+          const hosts = hostsOf(reading.list);
+          checkReachable(hosts);
+          ask(hosts.filter((host) => !known.has(host)));
+          const starting = [...addresslessSince].filter(([, since]) => clock.now() - since < CALL_MS);
+          if (starting.length === 0 && !isListed(hosts)) return failed(describeUnlisted(reading.list));
+          for (const [name] of starting)
+            addLookup({ subject: `the pod ${name} (it has no address yet)`, run: (give) => give([]) });
+          found([]);
+        });
+      };
+
     const discovery = new BaseDiscovery(stack, (isAwaited) => {
-      const maxAgeMs = isAwaited || !isListed(hostsOf(pods.last)) ? FRESH_MS : ROUTINE_MS;
-      const run: Lookup['run'] = (...ends) => pods.read(maxAgeMs, (reading) => answer(reading, ...ends));
-      return [{ subject: `the list of pods${withLabels}`, run }];
+      const isRoutine = !isAwaited && isListed(hostsOf(pods.last));
+      return [{ subject: `the list of pods${withLabels}`, run: run(isRoutine ? ROUTINE_MS : FRESH_MS) }];
     });
 
     return {
       ...discovery.layer,
       start() {
-        if (!kubernetes) throw new QuorateError('BAD_OPTION', 'KUBE_PING needs an `env` that has `kubernetes`.');
+        if (!kubernetes)
+          throw new QuorateError('BAD_OPTION', 'KUBE_PING needs an `env` that has `kubernetes`.');
         if (options.port === undefined && transport.triedPorts.first === 0) {
-          const message = 'KUBE_PING asks each pod at a known port. Set bind_port to the same port in all, such as 7800.';
+          const message =
+            'KUBE_PING asks each pod at a known port. Set bind_port to the same port in all, such as 7800.';
           throw new QuorateError('BAD_OPTION', message);
         }
         const settings = settingsOf(kubernetes, options);

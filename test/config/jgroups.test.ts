@@ -217,6 +217,33 @@ describe('a stack of JGroups', () => {
     );
   });
 
+  describe('its KUBE_PING', () => {
+    const kubePing = (element, options) => optionsOf(`<TCP/><${element}/>${GROUP}`, options).KUBE_PING;
+
+    for (const prefix of ['', 'kubernetes.', 'openshift.', 'org.jgroups.protocols.kubernetes.']) {
+      it(`loads as ${prefix}KUBE_PING`, () => {
+        const attributes = `namespace="shop" labels="app=shop" masterHost="api" masterPort="6443" saTokenFile="t"
+          caCertFile="c" masterProtocol="https" readTimeout="9" split_clusters_during_rolling_update="false"`;
+        expect(kubePing(`${prefix}KUBE_PING ${attributes}`)).to.eql({
+          ...{ protocol: 'KUBE_PING', namespace: 'shop', labels: 'app=shop', port_range: 1 },
+          ...{ api_host: 'api', api_port: 6443, token_file: 't', ca_file: 'c' },
+        });
+      });
+    }
+
+    it('takes its namespace and labels from variables or properties, over those of the file', () => {
+      const element = 'kubernetes.KUBE_PING namespace="default" labels="a=b"';
+      const environment = { KUBERNETES_NAMESPACE: 'shop', OPENSHIFT_KUBE_PING_LABELS: 'app=shop' };
+      expect(kubePing(element, { environment })).to.include({ namespace: 'shop', labels: 'app=shop' });
+      const properties = { KUBERNETES_NAMESPACE: 'cart', KUBERNETES_LABELS: '' };
+      expect(kubePing(element, { environment, properties })).to.include({ namespace: 'cart', labels: 'a=b' });
+    });
+
+    it('gives UDP a port that others can know', () => {
+      expect(optionsOf(`<UDP/><KUBE_PING/>${GROUP}`).UDP.bind_port).not.to.equal(0);
+    });
+  });
+
   const mistakes = {
     'a misspelt attribute': [
       `<TCP thread_pool.max_thread="1"/><TCPPING/>${GROUP}`,
@@ -241,12 +268,18 @@ describe('a stack of JGroups', () => {
     'no discovery': [`<TCP/>${GROUP}`, 'MISSING_SERVICE', 'discovery'],
     'a transport alone': ['<UDP tos="8"/>', 'MISSING_SERVICE', '<include>'],
     'a file of hosts': [`<TCP/><TCPPING initial_hosts_file="h"/>${GROUP}`, 'BAD_OPTION', 'FILE_PING'],
-    KUBE_PING: [
-      `<TCP/><openshift.KUBE_PING/>${GROUP}`,
-      'UNKNOWN_LAYER',
-      'KUBE_PING is not supported',
-      'DNS_PING',
-    ],
+    ...Object.fromEntries(
+      ['masterProtocol="http"', 'clientCertFile="c"', 'split_clusters_during_rolling_update="true"'].map(
+        (set) => [
+          `KUBE_PING with ${set}`,
+          [
+            `<TCP/><kubernetes.KUBE_PING ${set}/>${GROUP}`,
+            'BAD_OPTION',
+            `${set.split('=')[0]} is not supported`,
+          ],
+        ],
+      ),
+    ),
     'FORK, with its elements': [
       `${TCP}${GROUP}<FORK><fork-stacks/></FORK>`,
       'UNKNOWN_LAYER',

@@ -41,6 +41,7 @@ const COMPLETE = {
   'jgroups-5.6/udp-new.xml': nothing,
   'jgroups-5.6/udp.xml': nothing,
   'jgroups-docker/dns-ping.xml': () => ({ DNS_QUERY: SERVICE }),
+  'jgroups-docker/kube.xml': () => ({ KUBERNETES_LABELS: 'app=shop' }),
   'jgroups-raft-1.1/raft.xml': nothing,
   'jgroups-raft-2.0/raft-benchmark.xml': nothing,
   'jgroups-raft-2.0/raft.xml': () => ({ log_dir: 'logs' }),
@@ -60,7 +61,6 @@ const REFUSED = {
   'jgroups-5.6/tunnel.xml': ['UNKNOWN_LAYER', 'TUNNEL is not supported', 'Use TCP'],
   'jgroups-5.6/udp-default.xml': ['MISSING_SERVICE', 'membership', '<include>'],
   'jgroups-docker/gossip.xml': ['UNKNOWN_LAYER', 'TCPGOSSIP is not supported', 'TCPPING'],
-  'jgroups-docker/kube.xml': ['UNKNOWN_LAYER', 'KUBE_PING is not supported', 'DNS_PING'],
 };
 
 const load = (source, properties = {}) =>
@@ -69,6 +69,7 @@ const load = (source, properties = {}) =>
 async function formsAGroup(sim, file, propertiesFor) {
   const ips = NAMES.map((name) => sim.ipOf(name));
   sim.dns.set(SERVICE, ips);
+  for (const name of NAMES) sim.kubernetes.pods.set(name, { ips: [sim.ipOf(name)], labels: { app: 'shop' } });
   const properties = { allow_insecure: true, ...propertiesFor(ips) };
   const channels = [];
   for (const name of NAMES) channels.push(await sim.open(join(FOLDER, file), { name, properties }));

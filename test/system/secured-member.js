@@ -30,6 +30,7 @@ serve({
   },
 
   ready: () => channel.ready(),
+  whyNotReady: () => channel.status().whyNotReady,
   close: () => channel.close(),
   send: (text) => channel.send(text),
   add: (amount) => new Counter(channel, 'count').add(amount),

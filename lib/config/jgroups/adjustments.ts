@@ -40,7 +40,8 @@ function multicastSwitch(udp: DraftLayer, draft: Draft): void {
     draft.note(udp, 'UDP mcast_addr is left out: with ip_mcast off, a multicast goes to each member in turn');
   }
   // As in JGroups, any number of members fit on one host, unless they are looked for at known ports.
-  else if (!['TCPPING', 'DNS_PING', 'KUBE_PING'].some((name) => draft.layer(name))) udp.setDefault('bind_port', 0);
+  else if (!['TCPPING', 'DNS_PING', 'KUBE_PING'].some((name) => draft.layer(name)))
+    udp.setDefault('bind_port', 0);
 }
 
 /** The table's default groups are IPv4, which a socket that is bound to an IPv6 address cannot join. */
@@ -68,7 +69,10 @@ function kubeDemands(kubePing: DraftLayer): void {
   if (kubePing.input('masterProtocol', option.choice('https', 'http')) === 'http')
     refuse('masterProtocol', "The token is sent only over HTTPS. Use the API server's HTTPS port.");
   if (kubePing.input('split_clusters_during_rolling_update', option.flag()))
-    refuse('split_clusters_during_rolling_update', "To keep versions apart, put the version in the cluster's name.");
+    refuse(
+      'split_clusters_during_rolling_update',
+      "To keep versions apart, put the version in the cluster's name.",
+    );
 }
 
 /** JGroups' FD waits `timeout` for each of `max_tries` answers. */

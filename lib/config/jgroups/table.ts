@@ -322,7 +322,10 @@ export const PROTOCOLS: Readonly<Record<string, Protocol>> = {
         'timeouts and pauses adapt to the API server, and no view waits for it',
         'connectTimeout readTimeout operationAttempts operationSleep',
       ),
-      ...dropped('pods that are not ready are always asked, since they may hold state', 'useNotReadyAddresses'),
+      ...dropped(
+        'pods that are not ready are always asked, since they may hold state',
+        'useNotReadyAddresses',
+      ),
       ...dropped('pods have only the version v1', 'apiVersion'),
       ...dropped(DIAGNOSTICS, 'dump_requests'),
     }),

@@ -89,7 +89,9 @@ export class PodLister {
     const server = theServer(this.settings);
     const page = parsePodPage(body);
     if (!page)
-      return listing.done({ failure: `${server} gave something else than a list of pods. ${CHECK_THE_ADDRESS}` });
+      return listing.done({
+        failure: `${server} gave something other than a list of pods. ${CHECK_THE_ADDRESS}`,
+      });
     listing.pods = listing.pods.concat(page.pods);
     if (listing.pods.length > MAX_PODS || ++listing.pages > MAX_PAGES) {
       const cure = "Set KUBE_PING's labels to select only the members' pods.";

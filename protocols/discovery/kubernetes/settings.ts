@@ -37,7 +37,9 @@ export const apiOptions = {
   ca_file: option
     .text()
     .default(SERVICE_ACCOUNT_FILES.ca)
-    .describe("The file with the authorities of the API server's certificate. It too is read for each request."),
+    .describe(
+      "The file with the authorities of the API server's certificate. It too is read for each request.",
+    ),
 };
 
 export type ApiOptions = OptionsOf<typeof apiOptions>;

@@ -122,7 +122,12 @@ export const binding = {
         // A port that the system chose for TCP may be taken for UDP, so 0 is also worth another try.
         const socket = await bind({ host, port: first && port });
         const advertised = { host: advertisedHost, port: options.external_port || socket.port };
-        return { socket, bound: { host, port: socket.port }, advertised, tried: { first, range: port - first } };
+        return {
+          socket,
+          bound: { host, port: socket.port },
+          advertised,
+          tried: { first, range: port - first },
+        };
       } catch (error) {
         if (error instanceof QuorateError) throw error;
         if (codeOf(error) !== 'EADDRINUSE' || port === last) throw bindFailure(host, first, last, error);
