@@ -6,6 +6,7 @@ import type { Env, Logger, Random } from '../core/env.js';
 import { openCrashMark } from './crash-mark.js';
 import { keepReserve, withSpareDescriptor } from './descriptors.js';
 import { realDisk } from './disk.js';
+import { realKubernetes } from './kubernetes.js';
 import { realMemory } from './memory.js';
 import { realNetwork } from './network.js';
 import { ownProject } from './project.js';
@@ -51,6 +52,7 @@ export function realEnv(log: Logger = stderrLogger('warn')): Env {
     openMemberTable: (options) => new SqlMemberTable(options),
     log,
     project: ownProject,
+    kubernetes: realKubernetes,
     memory: realMemory,
     openCrashMark,
   };

@@ -9,6 +9,7 @@ import { Channel } from '../index.js';
 import { layerIdOf } from '../wire/message.js';
 import { DatabaseServer, type SimulatedDatabase } from './database.js';
 import { SimulatedDisk } from './disk.js';
+import { SimulatedApiServer, type SimulatedKubernetes } from './kubernetes.js';
 import { recordingLogger, type LogLine } from './logger.js';
 import { MachineChecker } from './machine-checker.js';
 import { SimulatedNetwork } from './network.js';
@@ -85,6 +86,7 @@ export class Simulation {
   readonly #wires: Wires;
   readonly #network: SimulatedNetwork;
   readonly #database: DatabaseServer;
+  readonly #apiServer = new SimulatedApiServer();
   readonly #hosts = new Map<string, Host>();
   #ipsGiven = 0;
 
@@ -120,6 +122,11 @@ export class Simulation {
     return this.#database;
   }
 
+  /** The API server that KUBE_PING asks. */
+  get kubernetes(): SimulatedKubernetes {
+    return this.#apiServer;
+  }
+
   /** A checksum of all traffic and its timing. Runs with the same seed have the same one. */
   get fingerprint(): number {
     return this.#wires.fingerprint;
@@ -150,6 +157,7 @@ export class Simulation {
       disk: where.disk.mount(process),
       sharedDisk: this.sharedDisk.mount(process),
       openMemberTable: (options) => this.#database.connect(process, options),
+      kubernetes: this.#apiServer.of(process),
       log: recordingLogger(() => this.now, this.logs),
       watchMachine: (...copy) => this[machineChecker].watch(...copy),
     }));
@@ -317,7 +325,7 @@ export class Simulation {
   /** The timers, ports and connections that the member holds. After `close` there are none. */
   handles(who: Who): number {
     const { process } = this.#runOf(who);
-    return process.timers + this.#network.handlesOf(process);
+    return process.timers + this.#network.handlesOf(process) + this.#apiServer.handlesOf(process);
   }
 
   #endRun({ process }: Run): void {
