@@ -25,6 +25,7 @@ export class RemoteList<List> {
     private readonly env: Pick<Env, 'clock' | 'random'>,
     /** Must call `done` once, later. */
     private readonly request: (done: (reading: Reading<List>) => void) => void,
+    private readonly longestPauseMs = LONGEST_PAUSE_MS,
   ) {}
 
   /** The last list that was read, however old. */
@@ -57,7 +58,7 @@ export class RemoteList<List> {
       const times = this.#failed?.times ?? 0;
       // Random, so that members that failed together do not come back together.
       const ownMs =
-        Math.min(FIRST_PAUSE_MS * 2 ** times, LONGEST_PAUSE_MS) * (0.75 + this.env.random.fraction() / 4);
+        Math.min(FIRST_PAUSE_MS * 2 ** times, this.longestPauseMs) * (0.75 + this.env.random.fraction() / 4);
       const askedMs = Math.min(reading.pauseMs ?? 0, LONGEST_ASKED_PAUSE_MS);
       this.#failed = { failure: reading.failure, times: times + 1, until: now + Math.max(ownMs, askedMs) };
     }

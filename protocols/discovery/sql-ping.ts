@@ -154,9 +154,9 @@ export const sqlPing = defineLayer(
     }
 
     const run: Lookup['run'] = (found, addLookup, failed) =>
-      reader?.read((outcome) => {
-        if (typeof outcome === 'string') return failed(outcome);
-        const { rows, contactMs, followsFailure } = outcome;
+      reader?.read((reading) => {
+        if ('failure' in reading) return failed(reading.failure);
+        const { rows, contactMs, followsFailure } = reading.list;
         if (followsFailure && contactMs < REPUBLISH_MS) addLookup(RETURNING);
         const outOfReach = rows.find(isOutOfReach);
         if (outOfReach)

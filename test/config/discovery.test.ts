@@ -58,6 +58,17 @@ describe('the discovery property', () => {
     expect(finders(open({ extends: 'tcp', protocols }, { discovery: 'a:1' }))).to.eql(['TCPPING']);
   });
 
+  it('gives KUBE_PING its labels, if there are any, and takes the place of SQL_PING', () => {
+    const stack = { extends: 'elastic', protocols: [{ protocol: 'SQL_PING' }] };
+    const labelled = open(stack, {
+      discovery: 'kubernetes:app=shop,tier in (a)',
+      'KUBE_PING.namespace': 'n',
+    });
+    expect(finders(labelled)).to.eql(['KUBE_PING']);
+    expect(optionsOf(labelled, 'KUBE_PING')).to.include({ labels: 'app=shop,tier in (a)', namespace: 'n' });
+    expect(optionsOf(open('tcp', { discovery: 'kubernetes:' }), 'KUBE_PING')).not.to.have.property('labels');
+  });
+
   it('lists the forms that it takes', () => {
     const forms = ['property discovery', 'postgres://', 'mysql://', 'kubernetes:'];
     expectRefusal(() => open('tcp', { discovery: 'redis://db' }), 'BAD_OPTION', ...forms);

@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { inspect } from 'node:util';
 import { expect } from 'chai';
@@ -145,14 +145,17 @@ for (const database of [new Postgres(), new MariaDb()]) {
       }
     });
 
-    it('needs no right to create a table that exists, and names the rights that it lacks', async () => {
-      await tableAt('granted').publish(rowOf('a'), 60_000);
+    it("needs no right to create the guide's table, and names the rights that it lacks", async () => {
+      const guide = readFileSync(join(ROOT, 'docs/guides/discovery.md'), 'utf8');
+      const [forPostgres, forMariaDb] = guide.match(/CREATE TABLE[^;]+/g);
+      const create = database instanceof Postgres ? forPostgres : forMariaDb;
+      await database.query(create.replace('quorate_members', 'granted'));
       await database.query(database.addUser('bob'));
       await database.query('GRANT SELECT, INSERT, UPDATE, DELETE ON granted TO bob');
       const url = database.url({ user: 'bob' });
       const table = tableAt('granted', { url });
       await table.publish(rowOf('b'), 60_000);
-      expect(await idsIn(table)).to.eql(['a', 'b']);
+      expect(await idsIn(table)).to.eql(['b']);
       const error = await rejection(tableAt('absent', { url }).publish(rowOf('b'), 60_000));
       expect(error.message).to.match(/denied.*CREATE if it does not exist/);
     });

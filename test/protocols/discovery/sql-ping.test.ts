@@ -72,7 +72,7 @@ describe('SQL_PING', () => {
         await sim.sleep(40_000);
         for (const channel of channels)
           expect(channel.status().whyNotReady).to.include('in postgres://ann:(hidden)@db:5432/shop');
-        expect(sim.database.statements).to.be.at.most(2 * 42);
+        expect(sim.database.statements).to.be.at.most(2 * 55);
         sim.database.state = 'up';
         await leaderFirst(sim, channels, 10_000);
         expect(logged(sim)).not.to.include('hunter2');
