@@ -1,7 +1,7 @@
 import { messageOf, QuorateError } from '../../../lib/core/errors.js';
 import type { Kubernetes, KubernetesResponse } from '../../../lib/core/kubernetes.js';
 import type { StackBase } from '../../../lib/core/layer.js';
-import type { Reading } from '../remote-list.js';
+import type { Timer } from '../../../lib/util/clock.js';
 import { CHECK_THE_ADDRESS, CHECK_THE_WAY, describeError, describeStatus, theServer } from './api-errors.js';
 import { FINISHED_PHASES, parsePodPage, type Pod } from './pod-page.js';
 import { readCredentials, type ApiSettings } from './settings.js';
@@ -14,13 +14,17 @@ const MAX_PAGES = 500;
 /** The time for one page doubles whenever it runs out, so that a slow server is heard in the end. */
 const FIRST_TIMEOUT_MS = 5000;
 const LONGEST_TIMEOUT_MS = 40_000;
+/** A timer this late shows that this process stood still, which is not the server's fault. */
+const STALL_MS = 1000;
 
 /** One walk through the pages. */
 interface Listing {
   pods: Pod[];
   pages: number;
   hasRestarted: boolean;
-  readonly done: (reading: Reading<readonly Pod[]>) => void;
+  readonly done: (
+    outcome: { list: readonly Pod[] } | { failure: string; pauseMs?: number | undefined },
+  ) => void;
 }
 
 /** Lists pods, a page at a time. It gives the whole list or a failure, and never a part. */
@@ -66,7 +70,12 @@ export class PodLister {
     }
     const request = (this.#request = new AbortController());
     const startedAt = clock.now();
-    const deadline = clock.after(this.#timeoutMs, () => request.abort());
+    const abortLater = (dueAt = clock.now() + this.#timeoutMs): Timer =>
+      clock.after(this.#timeoutMs, () => {
+        if (clock.now() - dueAt > STALL_MS) deadline = abortLater();
+        else request.abort();
+      });
+    let deadline = abortLater();
     const page = { server: settings.server, path: this.#pathOf(next), maxBytes: MAX_PAGE_BYTES };
     stack.whenDone(
       kubernetes.get({ ...page, ...credentials }, request.signal),

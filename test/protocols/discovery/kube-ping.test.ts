@@ -69,6 +69,8 @@ describe('KUBE_PING', () => {
     simulated(
       async (sim) => {
         sim.kubernetes.delayMs = sim.random.fraction() * 2000;
+        // No member runs here, so the list is never empty, and its one address refuses.
+        list(sim, ['idle']);
         const started = [...'ABC'].map(async (name) => {
           list(sim, name, { ips: [], phase: 'Pending' });
           void sim.sleep(sim.random.fraction() * 15_000).then(() => list(sim, name));
@@ -320,6 +322,18 @@ describe('KUBE_PING', () => {
         expect(sim.now - before).to.be.below(2000);
         expect(sim.handles(channel)).to.equal(0);
       }
+    }),
+  );
+
+  it(
+    'does not blame the API server for a stall of its own',
+    once(async (sim) => {
+      list(sim, 'A');
+      sim.kubernetes.delayMs = 6000;
+      const [a] = await elastic(sim, 'A');
+      sim.stall(a, 8000);
+      await sim.sleep(9000);
+      expect(logged(sim)).not.to.include('does not answer');
     }),
   );
 
