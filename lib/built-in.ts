@@ -5,6 +5,7 @@ import { dnsPing } from '../protocols/discovery/dns-ping.js';
 import { filePing } from '../protocols/discovery/file-ping.js';
 import { kubePing } from '../protocols/discovery/kube-ping.js';
 import { ping } from '../protocols/discovery/ping.js';
+import { sqlPing } from '../protocols/discovery/sql-ping.js';
 import { tcpping } from '../protocols/discovery/tcpping.js';
 import { gms } from '../protocols/membership/gms.js';
 import { merge } from '../protocols/membership/merge.js';
@@ -39,6 +40,7 @@ export const builtIns: BuiltIns = {
     dnsPing,
     kubePing,
     filePing,
+    sqlPing,
     merge,
     fdSock,
     fdAll,

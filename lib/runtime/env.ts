@@ -10,6 +10,7 @@ import { realKubernetes } from './kubernetes.js';
 import { realMemory } from './memory.js';
 import { realNetwork } from './network.js';
 import { ownProject } from './project.js';
+import { SqlMemberTable } from './sql-member-table.js';
 
 let uptimeOffsetMs: number | undefined;
 
@@ -48,6 +49,7 @@ export function realEnv(log: Logger = stderrLogger('warn')): Env {
     network: realNetwork,
     disk: realDisk,
     sharedDisk: realDisk,
+    openMemberTable: (options) => new SqlMemberTable(options),
     log,
     project: ownProject,
     kubernetes: realKubernetes,

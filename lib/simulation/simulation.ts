@@ -7,6 +7,7 @@ import type { Env } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { Channel } from '../index.js';
 import { layerIdOf } from '../wire/message.js';
+import { DatabaseServer, type SimulatedDatabase } from './database.js';
 import { SimulatedDisk } from './disk.js';
 import { SimulatedApiServer, type SimulatedKubernetes } from './kubernetes.js';
 import { recordingLogger, type LogLine } from './logger.js';
@@ -84,6 +85,7 @@ export class Simulation {
   readonly sharedDisk: SimulatedDisk;
   readonly #wires: Wires;
   readonly #network: SimulatedNetwork;
+  readonly #database: DatabaseServer;
   readonly #apiServer = new SimulatedApiServer();
   readonly #hosts = new Map<string, Host>();
   #ipsGiven = 0;
@@ -96,6 +98,7 @@ export class Simulation {
     this.#wires = new Wires(scheduler, source.fork());
     this.sharedDisk = new SimulatedDisk(source.fork());
     this.#network = new SimulatedNetwork(this.#wires);
+    this.#database = new DatabaseServer(this.#wires);
     for (const layer of builtIns.layers) this.#wires.layers.set(layerIdOf(layer.name), layer);
   }
 
@@ -112,6 +115,11 @@ export class Simulation {
   /** What host names resolve to: IP addresses, or for SRV records `name:port`. */
   get dns(): Map<string, readonly string[]> {
     return this.#network.dns;
+  }
+
+  /** The database of SQL_PING. For `partition` and `cut`, its name is `'database'`. */
+  get database(): SimulatedDatabase {
+    return this.#database;
   }
 
   /** The API server that KUBE_PING asks. */
@@ -148,6 +156,7 @@ export class Simulation {
       network: this.#network.of(process),
       disk: where.disk.mount(process),
       sharedDisk: this.sharedDisk.mount(process),
+      openMemberTable: (options) => this.#database.connect(process, options),
       kubernetes: this.#apiServer.of(process),
       log: recordingLogger(() => this.now, this.logs),
       watchMachine: (...copy) => this[machineChecker].watch(...copy),
