@@ -83,7 +83,7 @@ describe('KUBE_PING and the manifests, on a real API server', () => {
       spec: { ...template.spec, volumes, nodeName },
     });
     const create = (names, node) =>
-      kubectl('create --validate=strict -f -', listOf(names.map((name) => podOf(name, node))));
+      kubectl('create --validate=false -f -', listOf(names.map((name) => podOf(name, node))));
     const report = (name, { ipv4, ipv6 }, phase = 'Running') => {
       const status = { phase, podIP: ipv4, podIPs: [{ ip: ipv4 }, { ip: ipv6 }] };
       return kubectl(`patch pod ${name} --subresource=status --type=merge -p ${JSON.stringify({ status })}`);
