@@ -3,7 +3,9 @@ import { fdSock } from '../protocols/detection/fd-sock.js';
 import { verifySuspect } from '../protocols/detection/verify-suspect.js';
 import { dnsPing } from '../protocols/discovery/dns-ping.js';
 import { filePing } from '../protocols/discovery/file-ping.js';
+import { kubePing } from '../protocols/discovery/kube-ping.js';
 import { ping } from '../protocols/discovery/ping.js';
+import { sqlPing } from '../protocols/discovery/sql-ping.js';
 import { tcpping } from '../protocols/discovery/tcpping.js';
 import { gms } from '../protocols/membership/gms.js';
 import { merge } from '../protocols/membership/merge.js';
@@ -36,7 +38,9 @@ export const builtIns: BuiltIns = {
     tcpping,
     ping,
     dnsPing,
+    kubePing,
     filePing,
+    sqlPing,
     merge,
     fdSock,
     fdAll,

@@ -6,9 +6,11 @@ import type { Env, Logger, Random } from '../core/env.js';
 import { openCrashMark } from './crash-mark.js';
 import { keepReserve, withSpareDescriptor } from './descriptors.js';
 import { realDisk } from './disk.js';
+import { realKubernetes } from './kubernetes.js';
 import { realMemory } from './memory.js';
 import { realNetwork } from './network.js';
 import { ownProject } from './project.js';
+import { SqlMemberTable } from './sql-member-table.js';
 
 let uptimeOffsetMs: number | undefined;
 
@@ -47,8 +49,10 @@ export function realEnv(log: Logger = stderrLogger('warn')): Env {
     network: realNetwork,
     disk: realDisk,
     sharedDisk: realDisk,
+    openMemberTable: (options) => new SqlMemberTable(options),
     log,
     project: ownProject,
+    kubernetes: realKubernetes,
     memory: realMemory,
     openCrashMark,
   };

@@ -142,6 +142,9 @@ export const udp = defineLayer(
       get boundIp() {
         return port.bound.host;
       },
+      get triedPorts() {
+        return port.tried;
+      },
       get group() {
         return group?.address;
       },

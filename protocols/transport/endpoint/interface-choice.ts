@@ -33,7 +33,7 @@ function findRoutes({ network, clock }: ChoiceEnv, hosts: readonly string[]): Pr
   return Promise.all([...new Set(hosts)].map((host) => network.lookUp(host, late.signal))).then((found) => {
     timer.cancel();
     const ips = found.flat().slice(0, MOST_PEERS);
-    return Promise.all([ips, sourcesFor(ips), sourcesFor(FAR_AWAY)]);
+    return Promise.all([Promise.resolve(ips), sourcesFor(ips), sourcesFor(FAR_AWAY)]);
   });
 }
 
