@@ -38,7 +38,7 @@ const IMPURE_IMPORTS = [
       const pure = name in PURE_EXPORTS ? { allowImportNames: PURE_EXPORTS[name] } : {};
       return [name, `node:${name}`].map((spelling) => ({ name: spelling, ...pure }));
     }),
-  ...['pino', 'fs-native-extensions'].map((name) => ({ name })),
+  { name: 'pino' },
 ].map((restriction) => ({ ...restriction, allowTypeImports: true, message: USE_ENV }));
 
 const AMBIENT_SYNTAX = [

@@ -20,10 +20,20 @@ export interface Disk {
   /** Makes creations, renames and removals in a directory durable. Until it resolves, a crash may undo them. */
   syncDirectory(path: string): Promise<void>;
   /**
-   * Locks a file, which it creates if need be, until the lock is released or the process ends. Undefined if it is
-   * already locked.
+   * Locks the directory of a lock file, which it creates if need be, until the lock is released or the process ends.
+   * Undefined if it is already locked.
    */
   tryLock(path: string): Promise<DiskLock | undefined>;
+  /**
+   * Waits before a call is repeated for a file that another program holds. Unlike a timer, it also ends while the member
+   * closes. Without this method, no such call is repeated.
+   */
+  pause?(ms: number): Promise<void>;
+  /**
+   * If true, `syncDirectory` does nothing. Instead, the sync of a file makes its name durable, and with it every earlier
+   * change of a name, as on NTFS.
+   */
+  readonly isWindows?: boolean;
 }
 
 /** How a file will be used. A disk may ignore these hints. */
@@ -48,11 +58,14 @@ export interface DiskFile {
   close(): Promise<void>;
 }
 
-/** A lock on a file, from `tryLock`. */
+/** A lock on a directory, from `tryLock`. */
 export interface DiskLock {
   /** Gives the lock up. */
   release(): Promise<void>;
 }
+
+/** How the names begin of the sockets that `tryLock` may put beside a lock file. */
+export const lockSocketPrefix = (lockFile: string): string => `.${lockFile}-`;
 
 /** Whether a call failed because the process or the system has too many files open. Such a call has changed nothing. */
 export const isOutOfDescriptors = (error: unknown): boolean =>

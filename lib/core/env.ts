@@ -199,6 +199,8 @@ export interface DatagramOptions {
   readonly address: Address;
   /** The size of receive buffer to ask the system for. */
   readonly receiveBufferBytes: number;
+  /** The least size of send buffer. macOS refuses a datagram that is larger than the buffer, which starts at 9,216 bytes. */
+  readonly sendBufferBytes?: number;
   /** A multicast group to join and send to, on the interface of `address`. */
   readonly group: MulticastGroup | undefined;
 }

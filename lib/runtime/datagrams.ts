@@ -78,6 +78,8 @@ export async function bindDatagrams(
 
   try {
     const main = await open(address.host, address.port, false);
+    const { sendBufferBytes = 0 } = options;
+    if (main.getSendBufferSize() < sendBufferBytes) main.setSendBufferSize(sendBufferBytes);
     if (group) await join(main, group);
     const sent = (error: unknown): void => (error ? events.error(error) : undefined);
     for (const socket of sockets)

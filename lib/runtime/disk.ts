@@ -1,17 +1,18 @@
 import { closeSync, constants, openSync, readdirSync, type Stats } from 'node:fs';
 import { open, type FileHandle } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
-import { isOutOfDescriptors, type Disk, type DiskFile, type DiskLock } from '../core/disk.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isOutOfDescriptors, type Disk, type DiskFile } from '../core/disk.js';
 import { refillReserve, withSpareDescriptor } from './descriptors.js';
 import { callFile, IS_RESTRICTED } from './file-calls.js';
 import type { FileCall, PlainCallName } from './file-thread.js';
-import loadAddon from './native-lock.cjs';
+import { tryLock } from './lock/directory-lock.js';
 
 const DIRECTORY_MODE = 0o700;
 const FILE_MODE = 0o600;
 const GROUP_AND_OTHERS = 0o077;
 const STICKY = 0o1000;
-const { O_APPEND, O_CREAT, O_DSYNC, O_RDONLY, O_RDWR, O_TRUNC, O_WRONLY } = constants;
+const { O_CREAT, O_DSYNC, O_RDONLY, O_RDWR, O_TRUNC, O_WRONLY } = constants;
 const openFlags = { read: O_RDONLY, update: O_RDWR, create: O_RDWR | O_CREAT | O_TRUNC } as const;
 
 const call = <T = void>(name: PlainCallName, ...args: unknown[]): Promise<T> => callFile<T>({ name, args });
@@ -167,19 +168,6 @@ async function makePrivate(path: string): Promise<boolean> {
   return isPrivate(path);
 }
 
-/** The lock belongs to the open file, not to the process, so it also keeps out this process's other members. */
-async function tryLock(path: string): Promise<DiskLock | undefined> {
-  // Open on this thread. If it is a worker of the application's, Node then releases the lock when the worker ends.
-  const handle = withSpareDescriptor(() => OpenFile.openSync(path, O_WRONLY | O_CREAT | O_APPEND));
-  let locked = false;
-  try {
-    locked = withSpareDescriptor(loadAddon).tryLock(handle.fd);
-    return locked ? { release: () => handle.close() } : undefined;
-  } finally {
-    if (!locked) await handle.close();
-  }
-}
-
 export const realDisk: Disk = {
   makeDirectory,
   makePrivate,
@@ -193,4 +181,6 @@ export const realDisk: Disk = {
   remove: (path) => call('unlink', path),
   syncDirectory,
   tryLock,
+  pause: (ms) => sleep(ms),
+  isWindows: process.platform === 'win32',
 };

@@ -1,3 +1,4 @@
+import '../util/bundle-require.cjs';
 import { randomBytes } from 'node:crypto';
 import { uptime } from 'node:os';
 import { pino, type LevelWithSilent } from 'pino';

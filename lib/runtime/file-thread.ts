@@ -22,6 +22,7 @@ export type PlainCallName =
   | 'realpath'
   | 'rename'
   | 'stat'
+  | 'statfs'
   | 'unlink';
 
 export interface PendingCall {

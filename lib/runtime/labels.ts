@@ -15,12 +15,14 @@ const SOCKET_PATH_BYTES = 108;
 const RETRY_MS = 100;
 const IS_FILE = process.platform !== 'linux' && process.platform !== 'win32';
 
+export const abstractPath = (name: string): string => `\0${name}`.padEnd(SOCKET_PATH_BYTES, '-');
+
 function pathOf(label: string): string {
   const name = `quorate-${createHash('sha256').update(label).digest('hex').slice(0, 32)}`;
   // Not the user's own temporary folder, since members may run as several users.
   if (IS_FILE) return `/tmp/${name}`;
   // Linux keeps abstract names for each network namespace, as it does ports.
-  return process.platform === 'linux' ? `\0${name}`.padEnd(SOCKET_PATH_BYTES, '-') : `\\\\.\\pipe\\${name}`;
+  return process.platform === 'linux' ? abstractPath(name) : `\\\\.\\pipe\\${name}`;
 }
 
 export const holdLabel: Network['holdLabel'] = (label) => {

@@ -1,5 +1,6 @@
 import { formatAddress, isLoopback, type Address } from '../core/address.js';
 import type { DatagramEvents, DatagramOptions, DatagramSocket } from '../core/env.js';
+import { systemError } from '../storage/memory/file-tree.js';
 import { unwrap } from '../wire/datagram.js';
 import { FRAME_PREFIX_BYTES } from '../wire/frame.js';
 import { decodeControl } from '../wire/handshake.js';
@@ -11,6 +12,7 @@ export const MTU = { loopback: 65_536, ethernet: 1500 };
 
 /** What Linux grants unless it has been told otherwise. */
 const GRANTED_BUFFER_BYTES = 425_984;
+const MACOS_SEND_BUFFER_BYTES = 9216;
 const BYTES_PER_IP_FRAGMENT = MTU.ethernet - 28;
 
 interface Receiver {
@@ -25,13 +27,15 @@ interface Receiver {
 
 /** UDP and IP multicast. What cannot be delivered is lost, and a datagram is lost with any of its IP fragments. */
 export class SimulatedDatagrams {
-  readonly ports = new Ports<Receiver>();
+  readonly ports: Ports<Receiver>;
 
-  constructor(private readonly wires: Wires) {}
+  constructor(private readonly wires: Wires) {
+ this.ports = new Ports(wires);
+}
 
   bind(
     process: SimulatedProcess,
-    { address, group }: DatagramOptions,
+    { address, group, sendBufferBytes = 0 }: DatagramOptions,
     events: DatagramEvents,
   ): DatagramSocket {
     const ip = isLoopback(address.host) ? address.host : process.ip;
@@ -51,7 +55,9 @@ export class SimulatedDatagrams {
       receiveBufferBytes: GRANTED_BUFFER_BYTES,
       send: (to, parts) => {
         const datagram = Buffer.concat(parts);
-        if (own.isOpen && process.alive)
+        if (this.wires.isMacOs && datagram.length > Math.max(MACOS_SEND_BUFFER_BYTES, sendBufferBytes))
+          process.atTurnEnd(() => events.error(systemError('EMSGSIZE', 'message too long')));
+        else if (own.isOpen && process.alive)
           for (const receiver of this.#receiversAt(own, to))
             this.#carry(own, receiver, datagram, lastArrivals);
       },

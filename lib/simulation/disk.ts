@@ -1,10 +1,11 @@
-import { dirname } from 'node:path';
+import { basename, dirname } from 'node:path';
 import type { Disk, DiskFile } from '../core/disk.js';
 import type { Clock } from '../util/clock.js';
 import type { Random } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { canonical, FileAccess, FileTree, systemError } from '../storage/memory/file-tree.js';
 import { MemoryFile } from '../storage/memory/memory-file.js';
+import { OpenFiles } from './open-files.js';
 
 /** The unit in which unsynced writes reach the medium, or fail to. */
 const BLOCK_BYTES = 512;
@@ -99,6 +100,12 @@ export class SimulatedDisk {
    */
   outOfDescriptors = false;
   /**
+   * If set before a member starts, the disk follows the rules of Windows. A directory cannot be synced: a name is durable
+   * once its file, or one that was named later, has been synced. An open file cannot be replaced, and keeps its name
+   * when it is removed. A file that is open for reading cannot be synced.
+   */
+  isWindows = false;
+  /**
    * Called before each change. If it kills the process or cuts the power, the change is not made. If it throws, the
    * operation fails.
    */
@@ -119,6 +126,8 @@ export class SimulatedDisk {
   /** What releases each lock that is held, and the clock of the process that holds it. */
   readonly #locks = new Map<() => void, Clock>();
 
+  readonly #openFiles = new OpenFiles<CachedFile>();
+
   constructor(random: Random) {
     this.#random = random;
   }
@@ -133,11 +142,9 @@ export class SimulatedDisk {
       }, change);
     return {
       makeDirectory: (path) => perform(() => this.#tree.makeDirectory(path)),
-      list: (directory) => opening(() => this.#tree.list(directory)),
+      list: (directory) => opening(() => this.#list(directory)),
       open: (path, mode) =>
-        mode === 'create'
-          ? opening(() => this.#handleOf(this.#create(path), path, mode, perform), { type: 'create', path })
-          : opening(() => this.#handleOf(this.#tree.get(path), path, mode, perform)),
+        opening(() => this.#open(path, mode, perform, clock), mode === 'create' ? { type: 'create', path } : undefined),
       rename: (from, to) => perform(() => this.#rename(from, to), { type: 'rename', path: to }),
       remove: (path) => perform(() => this.#remove(path), { type: 'remove', path }),
       syncDirectory: (path) => {
@@ -147,10 +154,13 @@ export class SimulatedDisk {
       tryLock: (path) =>
         opening(() => {
           if (!this.#tree.has(path)) this.#create(path);
+          this.#openFiles.refuseIfScanned(path, 'EBUSY');
           const release = this.#tree.tryLock(path);
           if (release) this.#locks.set(release, clock);
           return release && { release: () => perform(() => this.#unlock(release)) };
         }),
+      pause: (ms) => new Promise((resolve) => clock.after(ms, () => resolve(perform(() => undefined)))),
+      isWindows: this.isWindows,
     };
   }
 
@@ -161,18 +171,24 @@ export class SimulatedDisk {
   kill(): void {
     this.#deaths++;
     this.#heldSyncs = [];
+    this.#openFiles.closeAll();
     for (const release of this.#locks.keys()) this.#unlock(release);
   }
 
   /** Releases the locks of the one process that mounted the disk with this clock. Its operations end with its clock. */
   unmount(clock: Clock): void {
+    this.#openFiles.closeAll(clock);
     for (const [release, holder] of this.#locks) if (holder === clock) this.#unlock(release);
   }
 
   /** Like `kill`, and each unsynced block and directory change is kept, torn or lost at random. */
   powerCut(): void {
     this.kill();
-    for (const change of this.#unsyncedNames) if (this.#random.fraction() < 0.5) this.#storeName(change);
+    for (const change of this.#unsyncedNames) {
+      if (this.#random.fraction() < 0.5) this.#storeName(change);
+      // NTFS keeps changes of names in one journal, so it loses only the latest.
+      else if (this.isWindows) break;
+    }
     this.#unsyncedNames.clear();
     this.#tree.files = new Map(this.#storedNames);
     for (const file of this.#storedNames.values()) file.losePower(this.#random);
@@ -194,6 +210,14 @@ export class SimulatedDisk {
       this.#holds.delete(hold);
       for (const resume of this.#heldSyncs.splice(0)) resume();
     };
+  }
+
+  /**
+   * Holds every matching file open as a virus scanner does on Windows, until the returned function is called. The files
+   * can be read, but not opened for writing, renamed, replaced or removed.
+   */
+  holdFiles(paths: RegExp): () => void {
+    return this.#openFiles.scan(paths);
   }
 
   /** Corrupts a file by flipping one bit of the byte at this offset. */
@@ -261,7 +285,16 @@ export class SimulatedDisk {
       });
   }
 
-  #handleOf(file: CachedFile, path: string, mode: 'read' | 'update' | 'create', perform: Perform): DiskFile {
+  #list(directory: string): string[] {
+    const lingering = this.#openFiles.removedPaths().filter((path) => dirname(path) === canonical(directory));
+    return [...this.#tree.list(directory), ...lingering.map((path) => basename(path))];
+  }
+
+  #open(path: string, mode: 'read' | 'update' | 'create', perform: Perform, owner: Clock): DiskFile {
+    this.#openFiles.refuseIfRemoved(path);
+    if (mode !== 'read' && this.#tree.has(path)) this.#openFiles.refuseIfScanned(path, 'EBUSY');
+    const file = mode === 'create' ? this.#create(path) : this.#tree.get(path);
+    const closed = this.#openFiles.open(file, owner);
     const access = new FileAccess(path, mode);
     const checked = <T>(action: () => T, type?: 'write' | 'truncate' | 'sync'): Promise<T> =>
       perform(() => {
@@ -276,9 +309,18 @@ export class SimulatedDisk {
       sync: () => {
         // A sync promises nothing about writes that finish while it is under way.
         const covered = [...file.unsynced];
-        return checked(() => this.#syncFile(file, covered), 'sync');
+        const names = this.isWindows ? [...this.#unsyncedNames] : [];
+        return checked(() => {
+          if (this.isWindows && mode === 'read') throw systemError('EPERM', 'operation not permitted, fsync');
+          this.#syncFile(file, covered);
+          for (const change of names.slice(0, names.findLastIndex((one) => one.file === file) + 1))
+            if (this.#unsyncedNames.delete(change)) this.#storeName(change);
+        }, 'sync');
       },
-      close: () => perform(() => access.close()),
+      close: () => perform(() => {
+ access.close();
+ closed();
+}),
     };
   }
 
@@ -311,6 +353,7 @@ export class SimulatedDisk {
 
   #syncDirectory(path: string, covered: readonly NameChange[]): void {
     const directory = this.#tree.directory(path);
+    if (this.isWindows) return;
     if (this.failSyncs) throw systemError('EIO', 'i/o error, fsync');
     for (const change of covered) {
       const isHere = dirname((change.to ?? change.from) as string) === directory;
@@ -326,10 +369,20 @@ export class SimulatedDisk {
   }
 
   #rename(from: string, to: string): void {
+    this.#openFiles.refuseIfScanned(from, 'EBUSY');
+    this.#openFiles.refuseIfRemoved(to);
+    if (this.#tree.has(to)) {
+      this.#openFiles.refuseIfScanned(to, 'EPERM');
+      if (this.isWindows) this.#openFiles.refuseIfOpen(this.#tree.get(to), to);
+    }
     this.#unsyncedNames.add({ file: this.#tree.rename(from, to), from: canonical(from), to: canonical(to) });
   }
 
   #remove(path: string): void {
+    this.#openFiles.refuseIfRemoved(path);
+    const file = this.#tree.get(path);
+    this.#openFiles.refuseIfScanned(path, 'EBUSY');
+    if (this.isWindows) this.#openFiles.removed(file, path);
     this.#unsyncedNames.add({ file: this.#tree.remove(path), from: canonical(path) });
   }
 

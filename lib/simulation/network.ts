@@ -34,7 +34,7 @@ const agree = (dialler: TlsOptions | undefined, listener: TlsOptions | undefined
 export class SimulatedNetwork {
   /** What host names resolve to: IP addresses, or for SRV records `name:port`. */
   readonly dns = new Map<string, readonly string[]>([['localhost', ['127.0.0.1']]]);
-  readonly #ports = new Ports<Port>();
+  readonly #ports: Ports<Port>;
   readonly #datagrams: SimulatedDatagrams;
   /** Who last listened at each address. A refusal comes from that host, and a partition holds it up. */
   readonly #lastOwners = new Map<string, string>();
@@ -43,6 +43,7 @@ export class SimulatedNetwork {
   readonly #labels = new Map<string, { readonly process: SimulatedProcess }>();
 
   constructor(private readonly wires: Wires) {
+    this.#ports = new Ports(wires);
     this.#datagrams = new SimulatedDatagrams(wires);
   }
 
@@ -72,7 +73,7 @@ export class SimulatedNetwork {
         { name: 'lo', ip: '127.0.0.1', mtu: MTU.loopback },
         { name: 'lo', ip: '::1', mtu: MTU.loopback },
         { name: 'eth0', ip: process.ip, mtu: MTU.ethernet },
-      ],
+      ].map((one) => (this.wires.isMacOs ? { ...one, mtu: undefined } : one)),
     };
   }
 

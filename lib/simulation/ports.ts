@@ -1,6 +1,7 @@
 import { formatAddress, isLoopback, isWildcard, type Address } from '../core/address.js';
 import { systemError } from '../storage/memory/file-tree.js';
 import type { SimulatedProcess } from './process.js';
+import type { NetworkFaults } from './wires.js';
 
 const FIRST_EPHEMERAL_PORT = 40_000;
 
@@ -9,9 +10,12 @@ export class Ports<Holder extends { readonly process: SimulatedProcess }> {
   readonly #holders = new Map<string, Holder>();
   #nextEphemeralPort = FIRST_EPHEMERAL_PORT;
 
+  constructor(private readonly rules: Pick<NetworkFaults, 'isMacOs'>) {}
+
   take({ host, port: wanted }: Address, holder: Holder): { key: string; port: number; release: () => void } {
     const { process } = holder;
-    if (!isLoopback(host) && !isWildcard(host) && host !== process.ip)
+    const isOwnLoopback = this.rules.isMacOs ? ['127.0.0.1', '::1'].includes(host) : isLoopback(host);
+    if (!isOwnLoopback && !isWildcard(host) && host !== process.ip)
       throw systemError('EADDRNOTAVAIL', host);
     const port = wanted || this.#nextEphemeralPort++;
     const key = formatAddress({ host: isWildcard(host) ? process.ip : host, port });

@@ -20,6 +20,11 @@ export interface NetworkFaults {
   bytesPerMs: number;
   /** Whether IP multicast gets through. */
   multicast: boolean;
+  /**
+   * If set, hosts follow the rules of macOS. They bind no IPv4 loopback address but 127.0.0.1, and report no MTU. A socket
+   * refuses datagrams over 9,216 bytes unless it has asked for a larger send buffer.
+   */
+  isMacOs: boolean;
 }
 
 interface Transmission {
@@ -42,6 +47,7 @@ export class Wires implements NetworkFaults {
   delayMs: readonly [number, number] = [0.1, 0.5];
   bytesPerMs = 1e6;
   multicast = true;
+  isMacOs = false;
   /** A checksum of all traffic and its timing. */
   fingerprint = 0;
   /** By layer id, for decoding packets. */

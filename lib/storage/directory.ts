@@ -1,7 +1,14 @@
 import { join } from 'node:path';
-import type { Disk, DiskFile, FileHints } from '../core/disk.js';
+import type { Disk, DiskFile, DiskLock, FileHints } from '../core/disk.js';
+import type { Logger } from '../core/env.js';
 import { checksum } from '../util/checksum.js';
 import { dataDamaged } from './errors.js';
+import { FileHeld, HeldFileRetry } from './held-files.js';
+
+export const LOCK_FILE = 'quorate.lock';
+
+/** The files that a start relies on. Anything else in the directory may not be ours to open. */
+const STORED_FILE = /^(quorate\.identity(\.tmp)?|ballot|manifest|committed|stopped|(log|snapshot)-\d+)$/;
 
 /** The temporary name of a file while it is being written. Recovery ignores such files. */
 export const tempNameOf = (name: string): string => `${name}.tmp`;
@@ -43,12 +50,15 @@ const checksumLine = (body: Buffer): Buffer =>
 /** Reads and writes the files of one data directory by name, with checksums and atomic replacement for small ones. */
 export class Directory {
   readonly #disk: Disk;
+  readonly #retry: HeldFileRetry;
 
   constructor(
     disk: Disk,
     readonly path: string,
+    log?: Pick<Logger, 'warn'>,
   ) {
     this.#disk = disk;
+    this.#retry = new HeldFileRetry(disk, log);
   }
 
   pathOf(name: string): string {
@@ -59,27 +69,53 @@ export class Directory {
     return this.#disk.list(this.path);
   }
 
-  sync(): Promise<void> {
-    return this.#disk.syncDirectory(this.path);
+  /** Undefined if another member holds the directory. */
+  tryLock(): Promise<DiskLock | undefined> {
+    const path = this.pathOf(LOCK_FILE);
+    return this.#retry.opening(path, () => this.#disk.tryLock(path));
+  }
+
+  /** Makes the name of every file durable. On Windows, removals follow in their order, with the next name that is synced. */
+  async sync(): Promise<void> {
+    if (!this.#disk.isWindows) return this.#disk.syncDirectory(this.path);
+    for (const name of await this.list()) if (STORED_FILE.test(name)) await this.syncName(name);
+  }
+
+  /** Makes the creation or renaming of one file durable. */
+  syncName(name: string): Promise<void> {
+    // Windows syncs only a file that is open for writing.
+    return this.#disk.isWindows
+      ? this.withFile(name, 'update', (file) => file.sync())
+      : this.#disk.syncDirectory(this.path);
   }
 
   remove(name: string): Promise<void> {
-    return this.#disk.remove(this.pathOf(name));
+    const path = this.pathOf(name);
+    return this.#retry.renamingOrRemoving(path, () => this.#disk.remove(path));
+  }
+
+  /** Removes a file that the next start would remove too. So one that another program keeps holding may stay. */
+  discard(name: string): Promise<void> {
+    return this.remove(name).catch((error: unknown) => {
+      if (!(error instanceof FileHeld)) throw error;
+    });
   }
 
   /** Durable once it resolves. */
   async rename(from: string, to: string): Promise<void> {
-    await this.#disk.rename(this.pathOf(from), this.pathOf(to));
-    await this.sync();
+    const path = this.pathOf(to);
+    await this.#retry.renamingOrRemoving(path, () => this.#disk.rename(this.pathOf(from), path));
+    await this.syncName(to);
   }
 
   /** Storage opens only files that it knows of, so one that is missing is damage. */
   async open(name: string, mode: 'read' | 'update' | 'create', hints?: FileHints): Promise<DiskFile> {
+    const path = this.pathOf(name);
     try {
-      return await this.#disk.open(this.pathOf(name), mode, hints);
+      return await this.#retry.opening(path, () => this.#disk.open(path, mode, hints));
     } catch (error) {
       const missing = mode !== 'create' && (error as NodeJS.ErrnoException).code === 'ENOENT';
-      throw missing ? dataDamaged(this.pathOf(name), 'is missing') : error;
+      throw missing ? dataDamaged(path, 'is missing') : error;
     }
   }
 

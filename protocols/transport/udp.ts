@@ -24,6 +24,8 @@ import { UdpReceiver } from './datagrams/udp-receiver.js';
 import { UdpSeal } from './datagrams/udp-seal.js';
 
 const MAX_DATAGRAM_BYTES = 65_000;
+/** Holds the largest datagram. */
+const SEND_BUFFER_BYTES = 65_536;
 /** Fits a 1500-byte link under IPv6 and a tunnel's headers. One lost IP fragment would lose a whole datagram. */
 const SAFE_DATAGRAM_BYTES = 1400;
 const IP_AND_UDP_HEADER_BYTES = 48;
@@ -190,7 +192,7 @@ export const udp = defineLayer(
           if (options.mcast_addr) group = multicastGroupFor(host, options.mcast_addr, options);
           const receiveBufferBytes = options.recv_buf_size;
           const datagrams = await network.bind(
-            { address: { host, port: wanted }, receiveBufferBytes, group },
+            { address: { host, port: wanted }, receiveBufferBytes, sendBufferBytes: SEND_BUFFER_BYTES, group },
             events,
           );
           try {

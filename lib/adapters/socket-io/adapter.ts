@@ -1,3 +1,4 @@
+import '../../util/bundle-require.cjs';
 import type { Namespace, Socket } from 'socket.io';
 import { Adapter, type BroadcastOptions, type Room, type Session, type SocketId } from 'socket.io-adapter';
 import type { QuorateError } from '../../core/errors.js';

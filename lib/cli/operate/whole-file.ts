@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { lstatSync, readlinkSync, realpathSync, rmSync, statSync } from 'node:fs';
-import { link, open, rename, rm, type FileHandle } from 'node:fs/promises';
-import { dirname, resolve } from 'node:path';
+import { link, open, rm, type FileHandle } from 'node:fs/promises';
+import { basename, dirname, resolve } from 'node:path';
 import { messageOf, QuorateError } from '../../core/errors.js';
 import { realDisk } from '../../runtime/disk.js';
+import { Directory } from '../../storage/directory.js';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
@@ -25,12 +26,19 @@ function targetOf(path: string, overwrite: boolean): string {
   return targetOf(resolve(realpathSync.native(dirname(path)), readlinkSync(path)), overwrite);
 }
 
-/** A link, unlike a rename, fails if the name has been taken meanwhile. But not every file system has links. */
-const renameIfFree = (draft: string, path: string): Promise<void> =>
-  link(draft, path).catch(() => {
-    refuseExisting(path);
-    return rename(draft, path);
-  });
+async function publish(draft: string, path: string, overwrite: boolean): Promise<void> {
+  const directory = new Directory(realDisk, dirname(path));
+  const rename = (): Promise<void> => directory.rename(basename(draft), basename(path));
+  if (overwrite) return rename();
+  // A link, unlike a rename, fails if the name has been taken meanwhile. But not every file system has links.
+  return link(draft, path).then(
+    () => directory.syncName(basename(path)),
+    () => {
+      refuseExisting(path);
+      return rename();
+    },
+  );
+}
 
 /** The file, which only its owner can read, appears once all of it is on disk. */
 export async function writeWhole(
@@ -62,8 +70,7 @@ async function writeThroughDraft(
     await fill(file)
       .then(() => file.sync())
       .finally(() => file.close());
-    await (overwrite ? rename : renameIfFree)(draft, path);
-    await realDisk.syncDirectory(dirname(path));
+    await publish(draft, path, overwrite);
   } finally {
     for (const signal of SIGNALS) process.off(signal, abandon);
     // Whatever kept the draft from being made is the error to report.

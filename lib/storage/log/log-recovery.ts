@@ -37,7 +37,7 @@ export async function recoverLog(
 ): Promise<LogContents & { segments: Segments }> {
   const named = new Set(layout.segments.map(({ number }) => number));
   for (const number of segmentFiles.numbersIn(await directory.list())) {
-    if (!named.has(number)) await directory.remove(segmentFiles.name(number));
+    if (!named.has(number)) await directory.discard(segmentFiles.name(number));
   }
 
   const segments = new Segments(directory, env.random, segmentBytes, layout);

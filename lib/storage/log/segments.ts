@@ -219,7 +219,7 @@ export class Segments {
     // The manifest must never name a file that a crash could take away, or leave with no end mark.
     await writeFully(open.file, 0, encodeFrames([], 0, segment.salt, this.committed));
     await open.file.sync();
-    if (!spare) await this.#directory.sync();
+    if (!spare) await this.#directory.syncName(name);
     this.#layout.segments.push(segment);
     await this.#commit([]);
     return open;
@@ -232,7 +232,7 @@ export class Segments {
   }
 
   async #remove(dropped: readonly Segment[]): Promise<void> {
-    for (const { number } of dropped) await this.#directory.remove(segmentFiles.name(number));
+    for (const { number } of dropped) await this.#directory.discard(segmentFiles.name(number));
   }
 
   /** Needs no sync: what lies beyond the length in the manifest is never read. */

@@ -74,7 +74,7 @@ export class DamagedStorage {
   /** Undefined if the damage is of a kind that other members cannot repair. */
   static async open(env: StorageEnv, options: Options): Promise<DamagedStorage | undefined> {
     const retry = new DescriptorRetry(env);
-    const directory = new Directory(retry.disk, options.directory);
+    const directory = new Directory(retry.disk, options.directory, env.log);
     let lock: DiskLock | undefined;
     let storage: DamagedStorage | undefined;
     try {
@@ -147,7 +147,7 @@ export class DamagedStorage {
       });
       const old = new Set(manifest.segments.map(({ number }) => segmentFiles.name(number)));
       for (const name of (await directory.list()).filter((one) => old.has(one)))
-        await (gap ? directory.rename(name, setAsideName(name)) : directory.remove(name));
+        await (gap ? directory.rename(name, setAsideName(name)) : directory.discard(name));
     });
   }
 

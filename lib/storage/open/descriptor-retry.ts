@@ -17,6 +17,8 @@ export class DescriptorRetry {
   constructor(private readonly env: Pick<Env, 'disk' | 'clock' | 'log'>) {
     const { disk } = env;
     this.disk = {
+      isWindows: disk.isWindows,
+      pause: disk.pause?.bind(disk),
       makeDirectory: (path) => disk.makeDirectory(path),
       list: (directory) => this.#retrying(() => disk.list(directory)),
       open: (path, mode, hints) => this.#retrying(() => disk.open(path, mode, hints)),

@@ -2,12 +2,11 @@ import * as z from 'zod';
 import { randomId, type Random } from '../../core/env.js';
 import { QuorateError } from '../../core/errors.js';
 import { RecordFile, HARD_STATE_FILE } from '../record-file.js';
-import { tempNameOf, type Directory } from '../directory.js';
+import { LOCK_FILE, tempNameOf, type Directory } from '../directory.js';
 import { dataDamaged } from '../errors.js';
 import { createManifest, MANIFEST_FILE } from '../log/manifest.js';
 import type { StorageOptions } from '../types.js';
 
-export const LOCK_FILE = 'quorate.lock';
 export const IDENTITY_FILE = 'quorate.identity';
 export const FORMAT = 2;
 

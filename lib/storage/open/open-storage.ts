@@ -3,10 +3,10 @@ import type { Env } from '../../core/env.js';
 import { QuorateError } from '../../core/errors.js';
 import { RecordFile } from '../record-file.js';
 import { DescriptorRetry } from './descriptor-retry.js';
-import { Directory } from '../directory.js';
+import { Directory, LOCK_FILE } from '../directory.js';
 import { diskFailure } from '../errors.js';
 import { FailureLatch } from '../failure-latch.js';
-import { createIdentity, identify, LOCK_FILE, raiseFormat, removeIdentity } from './identity.js';
+import { createIdentity, identify, raiseFormat, removeIdentity } from './identity.js';
 import { readLog, recoverLog } from '../log/log-recovery.js';
 import { DurableLog } from '../log/log.js';
 import { noLogFiles } from '../log/segments.js';
@@ -27,7 +27,7 @@ export async function openStorage(env: StorageEnv, options: StorageOptions): Pro
     );
   }
   const retry = new DescriptorRetry(env);
-  const directory = new Directory(retry.disk, options.directory);
+  const directory = new Directory(retry.disk, options.directory, env.log);
   let lock: DiskLock | undefined;
   try {
     lock = await lockDirectory(env, directory, options);
@@ -46,7 +46,7 @@ export async function lockDirectory(
   await disk.makeDirectory(directory.path);
   // Locking creates a file, which must not be left in a directory that is then refused.
   if (!(await directory.list()).includes(LOCK_FILE)) await identify(directory, options.owner);
-  const lock = await disk.tryLock(directory.pathOf(LOCK_FILE));
+  const lock = await directory.tryLock();
   if (lock) return lock;
   throw new QuorateError(
     'DATA_DIR_LOCKED',

@@ -1,6 +1,7 @@
+import { lockSocketPrefix } from '../../core/disk.js';
 import type { Env } from '../../core/env.js';
-import { tempNameOf, setAsideName, type Directory } from '../directory.js';
-import { IDENTITY_FILE, LOCK_FILE } from './identity.js';
+import { LOCK_FILE, tempNameOf, setAsideName, type Directory } from '../directory.js';
+import { IDENTITY_FILE } from './identity.js';
 import { MANIFEST_FILE } from '../log/manifest.js';
 import { HARD_STATE_FILE, COMMIT_MARK_FILE, STOP_MARK_FILE } from '../record-file.js';
 import { segmentFiles } from '../log/segments.js';
@@ -29,7 +30,7 @@ export async function keepPrivate(
   directory: Directory,
 ): Promise<void> {
   if (!disk.makePrivate) return;
-  const names = (await directory.list()).filter((name) => name !== 'lost+found');
+  const names = (await directory.list()).filter((name) => name !== 'lost+found' && !name.startsWith(lockSocketPrefix(LOCK_FILE)));
   const exposed: string[] = [];
   for (const name of names.filter(isOurs)) {
     if (!(await disk.makePrivate(directory.pathOf(name)))) exposed.push(name);

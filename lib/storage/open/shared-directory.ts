@@ -1,10 +1,10 @@
 import { isOutOfDescriptors, type DiskLock } from '../../core/disk.js';
 import { SerialQueue } from '../../util/serial-queue.js';
-import { Directory } from '../directory.js';
+import { Directory, LOCK_FILE } from '../directory.js';
 import { diskFailure, withSharedCure } from '../errors.js';
 import { segmentFiles } from '../log/segments.js';
 import type { Storage, StorageOptions } from '../types.js';
-import { identify, IDENTITY_FILE, LOCK_FILE } from './identity.js';
+import { identify, IDENTITY_FILE } from './identity.js';
 import { openRepairable } from './open-repairable.js';
 import type { StorageEnv } from './open-storage.js';
 
@@ -30,7 +30,7 @@ export class SharedDirectory {
     private readonly env: StorageEnv,
     private readonly options: StorageOptions,
   ) {
-    this.#directory = new Directory(env.disk, options.directory);
+    this.#directory = new Directory(env.disk, options.directory, env.log);
   }
 
   get path(): string {
@@ -52,7 +52,7 @@ export class SharedDirectory {
   tryOpen(): Promise<OpenedDirectory | undefined> {
     return this.#run(async () => {
       try {
-        this.#lock = await this.env.disk.tryLock(this.#directory.pathOf(LOCK_FILE));
+        this.#lock = await this.#directory.tryLock();
         return this.#lock && (await this.#open());
       } catch (error) {
         if (!isOutOfDescriptors(error) && !isOutOfDescriptors((error as Error).cause)) throw error;
