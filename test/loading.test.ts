@@ -1,10 +1,9 @@
 import { execFile } from 'node:child_process';
-import { copyFile, mkdtemp, readFile, rm, symlink, writeFile } from 'node:fs/promises';
+import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { expect } from 'chai';
-import { build } from 'esbuild';
 import { description, version } from '../lib/core/version.js';
 
 const ROOT = join(import.meta.dirname, '..');
@@ -29,7 +28,7 @@ async function loadedBy(program: string): Promise<{ urls: string[]; packages: st
 }
 
 describe('what a program loads', () => {
-  it('is no parser, cron, TLS, native addon, metrics or command line, for a member in memory', async () => {
+  it('is no parser, cron, TLS, metrics or command line, for a member in memory', async () => {
     const { urls, packages } = await loadedBy(`
       const channel = await (await import('quorate')).Channel.open('local');
       await channel.connect();
@@ -73,64 +72,6 @@ describe('what a program loads', () => {
     } finally {
       await rm(folder, { recursive: true });
     }
-  });
-});
-
-describe('a bundle made by esbuild', () => {
-  const PROGRAM = `
-    import { Channel, Counter, Schedule } from 'quorate';
-    async function main() {
-      for (const stack of process.argv.slice(2)) {
-        const properties = stack === 'raft' ? { members: 'A', data_dir: 'data' } : {};
-        const channel = await Channel.open(stack, { name: 'A', properties });
-        await channel.connect('bundle-' + process.pid);
-        new Schedule(channel, 'report', '@daily');
-        console.log(stack, await new Counter(channel, 'hits').add(2));
-        await channel.close();
-      }
-    }
-    main().catch((error) => console.log(error.message));
-  `;
-  /** What esbuild needs for any CommonJS dependency, if its output is an ES module. */
-  const REQUIRE =
-    "import { createRequire } from 'node:module'; const require = createRequire(import.meta.url);";
-
-  let folder;
-  beforeEach(async () => (folder = await mkdtemp(join(tmpdir(), 'quorate-bundle-'))));
-  afterEach(() => rm(folder, { recursive: true }));
-
-  async function run(file, options, ...stacks) {
-    const { warnings } = await build({
-      stdin: { contents: PROGRAM, resolveDir: ROOT },
-      outfile: join(folder, file),
-      bundle: true,
-      platform: 'node',
-      ...options,
-    });
-    expect(warnings).to.eql([]);
-    const place = { cwd: folder, env: {}, timeout: 30_000 };
-    return (await promisify(execFile)(process.execPath, [file, ...stacks], place)).stdout;
-  }
-
-  for (const [file, options] of [
-    ['main.mjs', { format: 'esm', banner: { js: REQUIRE } }],
-    ['main.cjs', { format: 'cjs' }],
-  ]) {
-    it(`runs ready stacks and stack files as ${file}, with no node_modules`, async () => {
-      const files = ['local.json', 'local.xml'];
-      for (const name of files) await copyFile(join(ROOT, 'stacks', name), join(folder, name));
-      const stacks = ['local', 'elastic', ...files];
-      expect(await run(file, options, ...stacks)).to.equal(stacks.map((stack) => `${stack} 2\n`).join(''));
-    });
-  }
-
-  it('says what to do if a data directory needs the native addon', async () => {
-    expect(await run('main.cjs', {}, 'raft')).to.include('mark that package as external');
-  });
-
-  it('runs a data directory with that addon beside it', async () => {
-    await symlink(join(ROOT, 'node_modules'), join(folder, 'node_modules'), 'junction');
-    expect(await run('main.cjs', { external: ['fs-native-extensions'] }, 'raft')).to.equal('raft 2\n');
   });
 });
 

@@ -64,9 +64,6 @@ export interface DiskLock {
   release(): Promise<void>;
 }
 
-/** How the names begin of the sockets that `tryLock` may put beside a lock file. */
-export const lockSocketPrefix = (lockFile: string): string => `.${lockFile}-`;
-
 /** Whether a call failed because the process or the system has too many files open. Such a call has changed nothing. */
 export const isOutOfDescriptors = (error: unknown): boolean =>
   ['EMFILE', 'ENFILE'].includes((error as { code?: string } | undefined)?.code ?? '');

@@ -7,6 +7,7 @@ import { refillReserve, withSpareDescriptor } from './descriptors.js';
 import { callFile, IS_RESTRICTED } from './file-calls.js';
 import type { FileCall, PlainCallName } from './file-thread.js';
 import { tryLock } from './lock/directory-lock.js';
+import { isLockSocket } from './lock/socket-lock.js';
 
 const DIRECTORY_MODE = 0o700;
 const FILE_MODE = 0o600;
@@ -168,14 +169,19 @@ async function makePrivate(path: string): Promise<boolean> {
   return isPrivate(path);
 }
 
+/** A lock's sockets are left out, since they cannot be opened and may vanish at any time. */
+async function list(directory: string): Promise<string[]> {
+  const names = await call<string[]>('readdir', directory).catch((error: unknown) =>
+    fromReserve(error, () => readdirSync(directory)),
+  );
+  return names.filter((name) => !isLockSocket(name));
+}
+
 export const realDisk: Disk = {
   makeDirectory,
   makePrivate,
   isPrivate,
-  list: (directory) =>
-    call<string[]>('readdir', directory).catch((error: unknown) =>
-      fromReserve(error, () => readdirSync(directory)),
-    ),
+  list,
   open: openFile,
   rename: (from, to) => call('rename', from, to),
   remove: (path) => call('unlink', path),

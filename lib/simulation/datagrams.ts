@@ -30,8 +30,8 @@ export class SimulatedDatagrams {
   readonly ports: Ports<Receiver>;
 
   constructor(private readonly wires: Wires) {
- this.ports = new Ports(wires);
-}
+    this.ports = new Ports(wires);
+  }
 
   bind(
     process: SimulatedProcess,

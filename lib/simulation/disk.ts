@@ -144,7 +144,10 @@ export class SimulatedDisk {
       makeDirectory: (path) => perform(() => this.#tree.makeDirectory(path)),
       list: (directory) => opening(() => this.#list(directory)),
       open: (path, mode) =>
-        opening(() => this.#open(path, mode, perform, clock), mode === 'create' ? { type: 'create', path } : undefined),
+        opening(
+          () => this.#open(path, mode, perform, clock),
+          mode === 'create' ? { type: 'create', path } : undefined,
+        ),
       rename: (from, to) => perform(() => this.#rename(from, to), { type: 'rename', path: to }),
       remove: (path) => perform(() => this.#remove(path), { type: 'remove', path }),
       syncDirectory: (path) => {
@@ -317,10 +320,11 @@ export class SimulatedDisk {
             if (this.#unsyncedNames.delete(change)) this.#storeName(change);
         }, 'sync');
       },
-      close: () => perform(() => {
- access.close();
- closed();
-}),
+      close: () =>
+        perform(() => {
+          access.close();
+          closed();
+        }),
     };
   }
 

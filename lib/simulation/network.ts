@@ -69,11 +69,12 @@ export class SimulatedNetwork {
       findLabel: (label, done) => process.atTurnEnd(() => done(this.#labels.has(label))),
       hostName: () => process.name,
       namespaceId: () => 'simulated',
-      interfaces: () => [
-        { name: 'lo', ip: '127.0.0.1', mtu: MTU.loopback },
-        { name: 'lo', ip: '::1', mtu: MTU.loopback },
-        { name: 'eth0', ip: process.ip, mtu: MTU.ethernet },
-      ].map((one) => (this.wires.isMacOs ? { ...one, mtu: undefined } : one)),
+      interfaces: () =>
+        [
+          { name: 'lo', ip: '127.0.0.1', mtu: MTU.loopback },
+          { name: 'lo', ip: '::1', mtu: MTU.loopback },
+          { name: 'eth0', ip: process.ip, mtu: MTU.ethernet },
+        ].map((one) => (this.wires.isMacOs ? { ...one, mtu: undefined } : one)),
     };
   }
 

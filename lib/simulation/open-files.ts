@@ -52,6 +52,7 @@ export class OpenFiles<File> {
   }
 
   refuseIfOpen(file: File, path: string): void {
-    for (const handle of this.#handles) if (handle.file === file) throw systemError('EPERM', `${path} is open`);
+    for (const handle of this.#handles)
+      if (handle.file === file) throw systemError('EPERM', `${path} is open`);
   }
 }

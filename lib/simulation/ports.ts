@@ -15,8 +15,7 @@ export class Ports<Holder extends { readonly process: SimulatedProcess }> {
   take({ host, port: wanted }: Address, holder: Holder): { key: string; port: number; release: () => void } {
     const { process } = holder;
     const isOwnLoopback = this.rules.isMacOs ? ['127.0.0.1', '::1'].includes(host) : isLoopback(host);
-    if (!isOwnLoopback && !isWildcard(host) && host !== process.ip)
-      throw systemError('EADDRNOTAVAIL', host);
+    if (!isOwnLoopback && !isWildcard(host) && host !== process.ip) throw systemError('EADDRNOTAVAIL', host);
     const port = wanted || this.#nextEphemeralPort++;
     const key = formatAddress({ host: isWildcard(host) ? process.ip : host, port });
     if (this.#holders.has(key)) throw systemError('EADDRINUSE', key);

@@ -192,7 +192,12 @@ export const udp = defineLayer(
           if (options.mcast_addr) group = multicastGroupFor(host, options.mcast_addr, options);
           const receiveBufferBytes = options.recv_buf_size;
           const datagrams = await network.bind(
-            { address: { host, port: wanted }, receiveBufferBytes, sendBufferBytes: SEND_BUFFER_BYTES, group },
+            {
+              address: { host, port: wanted },
+              receiveBufferBytes,
+              sendBufferBytes: SEND_BUFFER_BYTES,
+              group,
+            },
             events,
           );
           try {

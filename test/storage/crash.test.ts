@@ -161,10 +161,16 @@ class Model {
   }
 }
 
+/** A scanner now and then takes hold of one kind of file, just as it is changed. */
+function scanSometimes({ disk, random, clock }, { path }) {
+  if (random.below(12) === 0) clock.after(random.below(8), disk.holdFiles(new RegExp(path.slice(0, 11))));
+}
+
 /** Lets this many changes through to the disk, and crashes just before the next. */
 function crashAfter(bench, changes, crash) {
   const life = { over: false };
-  bench.disk.beforeChange = () => {
+  bench.disk.beforeChange = (change) => {
+    if (bench.disk.isWindows) scanSometimes(bench, change);
     if (changes-- > 0) return;
     life.over = true;
     bench.disk[crash]();
@@ -181,8 +187,9 @@ async function openUnlessCrashed(bench, life, options) {
   return opened && opening;
 }
 
-async function liveAndCrash(seed) {
+async function liveAndCrash(seed, isWindows) {
   const bench = new SimulatedBench(seed);
+  bench.disk.isWindows = isWindows;
   const { disk, random, clock } = bench;
   const model = new Model(bench);
   const options = { segmentBytes: [100, 1500, 20_000][seed % 3] };
@@ -211,33 +218,35 @@ async function liveAndCrash(seed) {
   expect(bench.failures).to.deep.equal([]);
 }
 
-describe('storage that crashes', () => {
-  it('keeps all that it reported durable and brings back nothing that was cut, wherever it crashes', async () => {
-    for (let seed = 1; seed <= SEEDS; seed++) {
-      await liveAndCrash(seed).catch((error) => {
-        error.message = `seed ${seed}: ${error.message}`;
-        throw error;
-      });
-    }
-  });
-
-  it('opens after a power cut at each step of creation, of a first append and of closing', async () => {
-    let finished = false;
-    for (let changes = 0; !finished; changes++) {
-      for (let seed = 1; seed <= 6; seed++) {
-        const bench = new SimulatedBench(seed * 1000 + changes);
-        const life = crashAfter(bench, changes, 'powerCut');
-        const storage = await openUnlessCrashed(bench, life);
-        storage?.log.append(record(1));
-        void storage?.close();
-        await bench.settle();
-        finished = !life.over;
-        bench.disk.beforeChange = undefined;
-
-        const reopened = await bench.open();
-        expect(reopened.log.last.index).to.be.within(storage?.log.durableIndex ?? 0, storage ? 1 : 0);
-        if (storage) expect(reopened.diskId).to.equal(storage.diskId);
+for (const isWindows of [false, true])
+  describe(`storage that crashes${isWindows ? ' on Windows, beside a scanner' : ''}`, () => {
+    it('keeps all that it reported durable and brings back nothing that was cut, wherever it crashes', async () => {
+      for (let seed = 1; seed <= (isWindows ? SEEDS / 3 : SEEDS); seed++) {
+        await liveAndCrash(seed, isWindows).catch((error) => {
+          error.message = `seed ${seed}: ${error.message}`;
+          throw error;
+        });
       }
-    }
+    });
+
+    it('opens after a power cut at each step of creation, of a first append and of closing', async () => {
+      let finished = false;
+      for (let changes = 0; !finished; changes++) {
+        for (let seed = 1; seed <= 6; seed++) {
+          const bench = new SimulatedBench(seed * 1000 + changes);
+          bench.disk.isWindows = isWindows;
+          const life = crashAfter(bench, changes, 'powerCut');
+          const storage = await openUnlessCrashed(bench, life);
+          storage?.log.append(record(1));
+          void storage?.close();
+          await bench.settle();
+          finished = !life.over;
+          bench.disk.beforeChange = undefined;
+
+          const reopened = await bench.open();
+          expect(reopened.log.last.index).to.be.within(storage?.log.durableIndex ?? 0, storage ? 1 : 0);
+          if (storage) expect(reopened.diskId).to.equal(storage.diskId);
+        }
+      }
+    });
   });
-});

@@ -1,10 +1,10 @@
 import { constants, fstatSync, type StatsFs } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import type { DiskLock } from '../../core/disk.js';
+import { isOutOfDescriptors, type DiskLock } from '../../core/disk.js';
 import { callFile } from '../file-calls.js';
 import { abstractPath } from '../labels.js';
 import { EXCLUSIVE_OPEN, lockByOpening, lockWithFlock } from './file-lock.js';
-import { holdFile, holdSocket, openLockFile, type Held } from './held.js';
+import { cannotLock, codeOf, holdFile, holdSocket, openLockFile, type Held } from './held.js';
 import { lockWithSocket } from './socket-lock.js';
 
 /*
@@ -34,6 +34,18 @@ async function isLocal(directory: string): Promise<boolean> {
   return LOCAL_FILE_SYSTEMS.has(type >>> 0);
 }
 
+/** An abstract socket that is named after the directory. Nobody can delete it, but other network namespaces do not see it. */
+async function holdGate(path: string, directory: number): Promise<Held | undefined> {
+  const { dev, ino } = fstatSync(directory, { bigint: true });
+  try {
+    return await holdSocket(abstractPath(`quorate-directory-${dev}-${ino}`));
+  } catch (error) {
+    if (isOutOfDescriptors(error)) throw error;
+    const cure = "Allow AF_UNIX in the process's sandbox, such as systemd's RestrictAddressFamilies.";
+    throw cannotLock(path, `The system refuses it a Unix socket (${codeOf(error)}). ${cure}`, error);
+  }
+}
+
 /** Node has no call that locks a file on Linux. */
 async function lockOnLinux(path: string): Promise<Held | undefined> {
   const held: Held[] = [];
@@ -43,14 +55,12 @@ async function lockOnLinux(path: string): Promise<Held | undefined> {
     // While the directory is open, no other can get its inode number.
     const directory = holdFile(dirname(path), constants.O_RDONLY);
     held.unshift(directory);
-    const { dev, ino } = fstatSync(directory.fd, { bigint: true });
-    // Nobody can delete an abstract socket, but only its own network namespace sees it.
-    const gate = await holdSocket(abstractPath(`quorate-directory-${dev}-${ino}`));
+    const gate = await holdGate(path, directory.fd);
     if (!gate) return undefined;
     held.unshift(gate);
     if (await isLocal(dirname(path))) {
       openLockFile(path).release();
-      lock = await lockWithSocket(path, directory.fd);
+      lock = await lockWithSocket(dirname(path), directory.fd);
     } else lock = await lockWithFlock(path);
     if (!lock) return undefined;
     held.unshift(lock);

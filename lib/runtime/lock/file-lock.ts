@@ -1,9 +1,8 @@
 import { once } from 'node:events';
 import { constants } from 'node:fs';
-import { dirname } from 'node:path';
 import { isOutOfDescriptors } from '../../core/disk.js';
-import { messageOf, QuorateError } from '../../core/errors.js';
-import { codeOf, holdFile, openLockFile, type Held } from './held.js';
+import { messageOf } from '../../core/errors.js';
+import { cannotLock, codeOf, holdFile, openLockFile, type Held } from './held.js';
 
 /* The system's own locks on a file. Each belongs to the open file, so it also keeps out this process's other members. */
 
@@ -35,9 +34,6 @@ function canOpen(open: () => Held): boolean {
   file?.release();
   return file !== undefined;
 }
-
-const cannotLock = (path: string, reason: string, cause?: unknown): QuorateError =>
-  new QuorateError('DISK_FAILED', `${dirname(path)} cannot be locked. ${reason}`, { cause });
 
 /** Throws `EBUSY` if Windows refuses because some other program is reading the file. */
 export function lockByOpening(path: string, flags: number): Held | undefined {
@@ -88,7 +84,11 @@ export async function lockWithFlock(path: string): Promise<Held | undefined> {
         codeOf(error)
       ] ?? 'Mount it with locking';
     const reason = `Other hosts may share its file system, so its lock needs the program "flock", which failed`;
-    throw cannotLock(path, `${reason}: ${messageOf(error)}. ${cure}, or put data_dir on a local disk.`, error);
+    throw cannotLock(
+      path,
+      `${reason}: ${messageOf(error)}. ${cure}, or put data_dir on a local disk.`,
+      error,
+    );
   } finally {
     if (!isLocked) file.release();
   }

@@ -2,9 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { chmodSync, readdirSync, unlinkSync } from 'node:fs';
 import { connect } from 'node:net';
-import { basename, dirname, join } from 'node:path';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { lockSocketPrefix } from '../../core/disk.js';
 import { refillReserve, withSpareDescriptor } from '../descriptors.js';
 import { codeOf, holdSocket, OWNER_ONLY, type Held } from './held.js';
 
@@ -14,21 +13,23 @@ import { codeOf, holdSocket, OWNER_ONLY, type Held } from './held.js';
  * is used twice, so removing a dead socket cannot remove a successor's.
  */
 
+const PREFIX = '.quorate.lock-';
 /** libuv silently cuts a longer path. */
 const MAX_ADDRESS_BYTES = 107;
 const MAX_BACKOFF_MS = 50;
+
+export const isLockSocket = (name: string): boolean => name.startsWith(PREFIX);
 
 class LockSockets {
   constructor(
     private readonly directory: string,
     private readonly descriptor: number,
-    private readonly prefix: string,
   ) {}
 
   /** The names of the sockets besides `own` if all are dead, and otherwise undefined. */
   async othersIfDead(own?: string): Promise<string[] | undefined> {
     const others = withSpareDescriptor(() => readdirSync(this.directory)).filter(
-      (name) => name.startsWith(this.prefix) && name !== own,
+      (name) => isLockSocket(name) && name !== own,
     );
     for (const name of others) if (await this.#isListening(name)) return undefined;
     return others;
@@ -36,7 +37,7 @@ class LockSockets {
 
   /** Undefined if it met another contender, which may have withdrawn too. */
   async contend(): Promise<Held | undefined> {
-    const own = this.prefix + randomBytes(8).toString('hex');
+    const own = PREFIX + randomBytes(8).toString('hex');
     const socket = await holdSocket(this.#addressOf(own));
     let hasWon = false;
     try {
@@ -88,8 +89,8 @@ class LockSockets {
  * For Linux only, since the BSDs refuse a connection to a full backlog as they do to a dead socket. `descriptor` is that
  * of the directory, and must stay open until the lock is released.
  */
-export async function lockWithSocket(path: string, descriptor: number): Promise<Held | undefined> {
-  const sockets = new LockSockets(dirname(path), descriptor, lockSocketPrefix(basename(path)));
+export async function lockWithSocket(directory: string, descriptor: number): Promise<Held | undefined> {
+  const sockets = new LockSockets(directory, descriptor);
   // Whoever withdraws looks again, so contenders cannot all give up.
   while (await sockets.othersIfDead()) {
     const lock = await sockets.contend();

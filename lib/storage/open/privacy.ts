@@ -1,4 +1,3 @@
-import { lockSocketPrefix } from '../../core/disk.js';
 import type { Env } from '../../core/env.js';
 import { LOCK_FILE, tempNameOf, setAsideName, type Directory } from '../directory.js';
 import { IDENTITY_FILE } from './identity.js';
@@ -30,7 +29,7 @@ export async function keepPrivate(
   directory: Directory,
 ): Promise<void> {
   if (!disk.makePrivate) return;
-  const names = (await directory.list()).filter((name) => name !== 'lost+found' && !name.startsWith(lockSocketPrefix(LOCK_FILE)));
+  const names = (await directory.list()).filter((name) => name !== 'lost+found');
   const exposed: string[] = [];
   for (const name of names.filter(isOurs)) {
     if (!(await disk.makePrivate(directory.pathOf(name)))) exposed.push(name);

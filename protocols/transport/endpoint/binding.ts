@@ -88,7 +88,9 @@ function checkExposure(
 function bindFailure(host: string, first: number, last: number, cause: unknown): QuorateError {
   const cures: Record<string, string> = {
     EADDRINUSE: 'Another process has it. Stop that one, or give each member a bind_port of its own.',
-    EADDRNOTAVAIL: 'That is not an address of this machine. Correct bind_addr.',
+    EADDRNOTAVAIL: host.startsWith('127.')
+      ? 'That is not an address of this machine: macOS has only 127.0.0.1. Use that, with a port for each member.'
+      : 'That is not an address of this machine. Correct bind_addr.',
     EACCES: 'The system does not let this user have it. Choose a bind_port above 1023.',
   };
   const ports = first === last ? `port ${first}` : `any port from ${first} to ${last}`;
