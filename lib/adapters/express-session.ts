@@ -3,6 +3,7 @@ import type { ServerResponse } from 'node:http';
 import { messageOf } from '../core/errors.js';
 import type { BlockHost } from '../machines/block.js';
 import type { StoreOptions } from './stores/options.js';
+import '../util/bundle-require.cjs';
 import base from './stores/session-base.cjs';
 import { Sessions, type SessionStoreOptions } from './stores/sessions.js';
 

@@ -2,6 +2,7 @@ import { Buffer } from 'node:buffer';
 import type avsc from 'avsc';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { describeValue } from '../core/names.js';
+import '../util/bundle-require.cjs';
 import avroTypes from '../wire/avro-types.cjs';
 import { toJson } from './json.js';
 

@@ -74,9 +74,9 @@ function makeRoom(count: number, kept: number): boolean {
   return true;
 }
 
-/** Runs a synchronous step that opens one file at a time, and may keep it. */
-export function withSpareDescriptor<T>(step: (hasRoom: boolean) => T): T {
-  const hasRoom = makeRoom(1, 0);
+/** Runs a synchronous step that opens one file at a time, or `count`, and may keep it. */
+export function withSpareDescriptor<T>(step: (hasRoom: boolean) => T, count = 1): T {
+  const hasRoom = makeRoom(count, 0);
   try {
     return step(hasRoom);
   } finally {

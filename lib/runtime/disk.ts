@@ -6,14 +6,14 @@ import { isOutOfDescriptors, type Disk, type DiskFile } from '../core/disk.js';
 import { refillReserve, withSpareDescriptor } from './descriptors.js';
 import { callFile, IS_RESTRICTED } from './file-calls.js';
 import type { FileCall, PlainCallName } from './file-thread.js';
-import { tryLock } from './lock/directory-lock.js';
-import { isLockSocket } from './lock/socket-lock.js';
+import { tryLock } from './directory-lock.js';
+import { isLockSocket } from './socket-lock.js';
 
 const DIRECTORY_MODE = 0o700;
 const FILE_MODE = 0o600;
 const GROUP_AND_OTHERS = 0o077;
 const STICKY = 0o1000;
-const { O_CREAT, O_DSYNC, O_RDONLY, O_RDWR, O_TRUNC, O_WRONLY } = constants;
+const { O_CREAT, O_DSYNC, O_RDONLY, O_RDWR, O_TRUNC } = constants;
 const openFlags = { read: O_RDONLY, update: O_RDWR, create: O_RDWR | O_CREAT | O_TRUNC } as const;
 
 const call = <T = void>(name: PlainCallName, ...args: unknown[]): Promise<T> => callFile<T>({ name, args });

@@ -1,5 +1,3 @@
 /* This entry point of avsc leaves out its services, files and streams. It has no typings, so this file gives it some. */
 
-require('../util/bundle-require.cjs');
-
 export = require('avsc/etc/browser/avsc-types') as Pick<typeof import('avsc'), 'Type'>;

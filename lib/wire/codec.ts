@@ -1,6 +1,7 @@
 import { Buffer } from 'node:buffer';
 import type avro from 'avsc';
 import type { Field, Fields, Nullable, ValueOf, VariantOf, Variants } from '../core/schema.js';
+import '../util/bundle-require.cjs';
 import avroTypes from './avro-types.cjs';
 import { BufferView } from '../util/buffer-view.js';
 import { readText, writeShortAscii } from '../util/short-text.js';

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { expect } from 'chai';
 import { realDisk } from '../../lib/runtime/disk.js';
-import { lockByOpening, lockWithFlock } from '../../lib/runtime/lock/file-lock.js';
+import { lockByOpening, lockWithFlock } from '../../lib/runtime/file-lock.js';
 import { ROOT, sandbox } from '../support/processes.js';
 
 const HOLDER = join(ROOT, 'test/support/lock-holder.js');
@@ -17,7 +17,7 @@ async function isFree(folder) {
 }
 
 describe('the lock of a directory', () => {
-  const { node, directory } = sandbox();
+  const { node, start, directory } = sandbox();
 
   it('keeps out this process under any path, however long, and leaves only the empty lock file', async () => {
     const parent = directory();
@@ -77,6 +77,17 @@ describe('the lock of a directory', () => {
     const holder = node([...model, `--allow-fs-read=*`, `--allow-fs-write=${folder}`, HOLDER, folder]);
     await holder.printed(/holds/);
     expect(await isFree(folder)).to.equal(false);
+  });
+
+  it('can be taken when the application holds every descriptor', async () => {
+    const text = `
+      const { openSync, writeSync } = await import('node:fs');
+      const { realDisk } = await import('./dist/lib/runtime/disk.js');
+      (await import('./dist/lib/runtime/descriptors.js')).keepReserve();
+      try { for (;;) openSync('/dev/null', 'r'); } catch {}
+      writeSync(1, typeof (await realDisk.tryLock('${directory()}/quorate.lock')).release);`;
+    const limited = ['-c', 'ulimit -n 100 && exec "$@"', '_', process.execPath, '--input-type=module', '--eval', text];
+    expect(await start('sh', limited).ended).to.eql({ code: 0, stdout: 'function', stderr: '' });
   });
 
   it('outlasts the program flock, which takes it on a shared file system', async () => {

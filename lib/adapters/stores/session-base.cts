@@ -3,8 +3,6 @@
  * file is CommonJS so that the `require` may fail, also in a bundle.
  */
 
-require('../../util/bundle-require.cjs');
-
 function load(): unknown {
   try {
     return (require('express-session') as { Store: unknown }).Store;

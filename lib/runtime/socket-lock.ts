@@ -4,8 +4,8 @@ import { chmodSync, readdirSync, unlinkSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { refillReserve, withSpareDescriptor } from '../descriptors.js';
-import { codeOf, holdSocket, OWNER_ONLY, type Held } from './held.js';
+import { refillReserve, withSpareDescriptor } from './descriptors.js';
+import { codeOf, holdSocket, OWNER_ONLY, type Held } from './lock-handles.js';
 
 /*
  * A contender listens on a socket of its own in the directory, and then connects to all the others. It has the lock if

@@ -1,10 +1,10 @@
 import { constants, fstatSync, type StatsFs } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { isOutOfDescriptors, type DiskLock } from '../../core/disk.js';
-import { callFile } from '../file-calls.js';
-import { abstractPath } from '../labels.js';
+import { isOutOfDescriptors, type DiskLock } from '../core/disk.js';
+import { callFile } from './file-calls.js';
+import { abstractPath } from './labels.js';
 import { EXCLUSIVE_OPEN, lockByOpening, lockWithFlock } from './file-lock.js';
-import { cannotLock, codeOf, holdFile, holdSocket, openLockFile, type Held } from './held.js';
+import { cannotLock, codeOf, holdFile, holdSocket, openLockFile, type Held } from './lock-handles.js';
 import { lockWithSocket } from './socket-lock.js';
 
 /*

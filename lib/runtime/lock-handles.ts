@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { closeSync, constants, openSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { dirname } from 'node:path';
-import { QuorateError } from '../../core/errors.js';
-import { refillReserve, withSpareDescriptor } from '../descriptors.js';
+import { QuorateError } from '../core/errors.js';
+import { refillReserve, withSpareDescriptor } from './descriptors.js';
 
 /*
  * The descriptors that locks are made of. They are opened on the calling thread, so that Node closes them when a worker
@@ -51,12 +51,15 @@ export async function holdSocket(path: string): Promise<Held | undefined> {
   // A failed accept leaves the socket listening.
   const server = createServer((socket) => socket.destroy()).on('error', () => undefined);
   // Without `exclusive`, the primary of node:cluster would hold the socket for all its workers.
-  withSpareDescriptor(() => server.listen({ path, exclusive: true }).unref());
+  const listen = (): unknown => server.listen({ path, exclusive: true }).unref();
+  // libuv opens a spare descriptor of its own along with a thread's first socket.
+  withSpareDescriptor(listen, 2);
   try {
     await once(server, 'listening');
   } catch (error) {
     if (codeOf(error) === 'EADDRINUSE') return undefined;
-    throw error;
+    // The message holds the address, and an abstract one begins with a null byte.
+    throw Object.assign(error as Error, { message: (error as Error).message.replace(/ \0.*/, '') });
   }
   return releasedBy(() => server.close());
 }

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { constants } from 'node:fs';
-import { isOutOfDescriptors } from '../../core/disk.js';
-import { messageOf } from '../../core/errors.js';
-import { cannotLock, codeOf, holdFile, openLockFile, type Held } from './held.js';
+import { isOutOfDescriptors } from '../core/disk.js';
+import { messageOf } from '../core/errors.js';
+import { cannotLock, codeOf, holdFile, openLockFile, type Held } from './lock-handles.js';
 
 /* The system's own locks on a file. Each belongs to the open file, so it also keeps out this process's other members. */
 
@@ -80,7 +80,7 @@ export async function lockWithFlock(path: string): Promise<Held | undefined> {
   } catch (error) {
     if (isOutOfDescriptors(error)) throw error;
     const cure =
-      { ENOENT: 'Install util-linux or BusyBox', ERR_ACCESS_DENIED: 'Pass --allow-child-process' }[
+      { ENOENT: 'Install util-linux', ERR_ACCESS_DENIED: 'Pass --allow-child-process' }[
         codeOf(error)
       ] ?? 'Mount it with locking';
     const reason = `Other hosts may share its file system, so its lock needs the program "flock", which failed`;
