@@ -80,9 +80,8 @@ export async function lockWithFlock(path: string): Promise<Held | undefined> {
   } catch (error) {
     if (isOutOfDescriptors(error)) throw error;
     const cure =
-      { ENOENT: 'Install util-linux', ERR_ACCESS_DENIED: 'Pass --allow-child-process' }[
-        codeOf(error)
-      ] ?? 'Mount it with locking';
+      { ENOENT: 'Install util-linux', ERR_ACCESS_DENIED: 'Pass --allow-child-process' }[codeOf(error)] ??
+      'Mount it with locking';
     const reason = `Other hosts may share its file system, so its lock needs the program "flock", which failed`;
     throw cannotLock(
       path,

@@ -86,7 +86,15 @@ describe('the lock of a directory', () => {
       (await import('./dist/lib/runtime/descriptors.js')).keepReserve();
       try { for (;;) openSync('/dev/null', 'r'); } catch {}
       writeSync(1, typeof (await realDisk.tryLock('${directory()}/quorate.lock')).release);`;
-    const limited = ['-c', 'ulimit -n 100 && exec "$@"', '_', process.execPath, '--input-type=module', '--eval', text];
+    const limited = [
+      '-c',
+      'ulimit -n 100 && exec "$@"',
+      '_',
+      process.execPath,
+      '--input-type=module',
+      '--eval',
+      text,
+    ];
     expect(await start('sh', limited).ended).to.eql({ code: 0, stdout: 'function', stderr: '' });
   });
 

@@ -112,12 +112,13 @@ describe('the lock of a directory that containers share', () => {
 
     it('is refused, with the cure, if flock is missing', async () => {
       const volume = directory();
-      const hiding = `mount -t tmpfs none /usr/bin && export PATH=`;
-      const node = join(directory(), 'node');
-      const { stderr } = await start('unshare', [
-        ...['--mount', 'sh', '-c'],
-        `${mounting(volume)} && touch ${node} && mount --bind ${process.execPath} ${node} && ${hiding} && exec ${node} ${HOLDER} ${volume}`,
-      ]).ended;
+      const holder = contained(`${mounting(volume)} && export PATH=/usr/bin`, volume, 'contend');
+      await holder.printed(/ready/);
+      // Only now, since Node itself may be in there.
+      const hiding = ['mount', '-t', 'tmpfs', 'none', '/usr/bin'];
+      await start('nsenter', [`--target=${holder.child.pid}`, '--mount', ...hiding]).ended;
+      holder.child.stdin.end('try\n');
+      const { stderr } = await holder.ended;
       expect(stderr).to.include(`${volume} cannot be locked`).and.include('Install util-linux');
     });
   });
