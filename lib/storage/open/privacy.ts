@@ -1,6 +1,6 @@
 import type { Env } from '../../core/env.js';
-import { tempNameOf, setAsideName, type Directory } from '../directory.js';
-import { IDENTITY_FILE, LOCK_FILE } from './identity.js';
+import { LOCK_FILE, tempNameOf, setAsideName, type Directory } from '../directory.js';
+import { IDENTITY_FILE } from './identity.js';
 import { MANIFEST_FILE } from '../log/manifest.js';
 import { HARD_STATE_FILE, COMMIT_MARK_FILE, STOP_MARK_FILE } from '../record-file.js';
 import { segmentFiles } from '../log/segments.js';
