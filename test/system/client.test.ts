@@ -50,7 +50,7 @@ describe('clients over real sockets', () => {
       1,
     );
     const error = await rejection(Client.connect(address, { tls: tlsOf(theirs), timeout: 1000 }));
-    expect(error.message).to.include('not signed by an authority that is trusted here');
+    expect(error.message).to.include('own certificate is not signed by an authority');
   });
 
   it('is one of 5,000 at a member', async () => {
