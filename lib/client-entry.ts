@@ -24,6 +24,7 @@ export { Lock } from './blocks/locks/lock.js';
 export { Semaphore } from './blocks/locks/semaphore.js';
 export { ReplicatedMap } from './blocks/map/replicated-map.js';
 export { Schedule } from './blocks/schedule/schedule.js';
+export type { CallTrace } from './core/diagnostics.js';
 export { QuorateError } from './core/errors.js';
 export { defineBlock } from './machines/block.js';
 export { cbor } from './machines/cbor-codec.js';

@@ -85,6 +85,10 @@ export class Channel<Machines extends StateMachines = StateMachines>
     this.#admin.administration('A restore').restoreFrom(backup);
   }
 
+  protected started(): void {
+    this.#admin.inspector.eventLoopDelay.memberStarted();
+  }
+
   protected stopped(): void {
     this.#admin.close();
   }
@@ -155,6 +159,7 @@ export type { WaitOptions } from './core/wait-options.js';
 export type { Properties, StackObject, StackSource } from './config/index.js';
 export type { Address } from './core/address.js';
 export type { Recovery } from './core/services/consensus.js';
+export type { CallTrace, RpcTrace, ViewMessage } from './core/diagnostics.js';
 export type { Env, Logger } from './core/env.js';
 export { QuorateError, type ErrorCode } from './core/errors.js';
 export {

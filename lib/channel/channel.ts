@@ -1,4 +1,5 @@
 import { EventEmitter } from 'node:events';
+import { viewChannel, type ViewMessage } from '../core/diagnostics.js';
 import type { Env } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import { checkName } from '../core/names.js';
@@ -150,6 +151,9 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
   /** Called by a `connect` that is given a backup, before the stack opens. */
   protected abstract restoreFrom(backup: unknown): void;
 
+  /** Called once, when the member has bound its port and opened its files. */
+  protected abstract started(): void;
+
   /** Called once, when the member has stopped and before its stack closes. */
   protected abstract stopped(): void;
 
@@ -174,9 +178,10 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
     if (this.#opening) throw new QuorateError('BAD_ARGUMENT', 'A channel connects once. Open a new one.');
     if ('restore' in options) this.restoreFrom(options.restore);
     this.#opening = this.#stack.open(cluster ?? DEFAULT_CLUSTER, cluster !== undefined);
-    const listening = this.#opening.then(() =>
-      this.#events.push(() => this.#closed ?? this.emit('listening')),
-    );
+    const listening = this.#opening.then(() => {
+      this.started();
+      this.#events.push(() => this.#closed ?? this.emit('listening'));
+    });
     try {
       await Promise.all([listening, this.#joined.wait(options)]);
     } catch (error) {
@@ -314,10 +319,16 @@ export abstract class ChannelBase<Machines extends StateMachines = StateMachines
       this.#joined.check();
       this.#ready.check();
       for (const observer of this.#messenger.observers) observer.view(original);
+      if (viewChannel.hasSubscribers) this.#publishView(original);
       this.emit('view', view);
     });
     const isFirst = view.joined.length === view.members.length;
     if (view.merged && !isFirst) this.#events.push(() => this.emit('gap', view));
+  }
+
+  #publishView(view: View): void {
+    const message: ViewMessage = { member: this.name, cluster: this.#stack.cluster, view: copyOfView(view) };
+    viewChannel.publish(message);
   }
 
   #statusChanged(): void {

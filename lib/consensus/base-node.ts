@@ -27,6 +27,7 @@ import { isControlHeader, type CommonHeader, type ControlHeader, type SenderInfo
 import { NodeEnv } from './io/node-env.js';
 import { Peers } from './io/peers.js';
 import { Timeouts } from './io/timeouts.js';
+import type { Timings } from './io/timings.js';
 import type { BaseLeader, LeaderOptions } from './leader/base-leader.js';
 import { Applier, type ApplierHandover } from './log/applier.js';
 import { CommitMark } from './log/commit-mark.js';
@@ -55,6 +56,7 @@ export interface NodeSetup extends VoterOptions {
   readonly storage: Storage;
   readonly machines: ReplicatedState;
   readonly requests: AdminRequests;
+  readonly timings: Timings;
   readonly handover?: Handover | undefined;
 }
 
@@ -93,6 +95,7 @@ export abstract class BaseNode<H extends NodeHeader> {
   protected failuresTolerated = 0;
   readonly #stack: StackBase;
   readonly #options: ConsensusOptions;
+  readonly #timings: Timings;
   readonly #commitMark: CommitMark;
   readonly #summarizer: ClusterSummarizer;
   readonly #rivalStop: RivalStop;
@@ -104,12 +107,16 @@ export abstract class BaseNode<H extends NodeHeader> {
   /** The subclass must call `start` once it has its `state`. */
   constructor(
     stack: StackBase,
-    { self, options, storage, machines, requests, handover, ...voterOptions }: NodeSetup,
+    { self, options, storage, machines, requests, timings, handover, ...voterOptions }: NodeSetup,
   ) {
     this.#stack = stack;
     this.#options = options;
     this.machines = machines;
     const isOnDisk = options.storage === 'disk';
+    this.#timings = timings;
+    // The node that this one replaces may have had a leader.
+    timings.leaderLost();
+    if (isOnDisk) storage.log.onSynced = (durationMs) => timings.syncs.observe(durationMs);
     this.#holdsSharedDirectory = isOnDisk && voterOptions.policy !== undefined;
     this.hasGivenUpCommits =
       this.#holdsSharedDirectory && comparePositions(storage.log.committed(), storage.log.last) > 0;
@@ -371,6 +378,7 @@ export abstract class BaseNode<H extends NodeHeader> {
       clock,
       commitMark,
       machines,
+      commitTimes: this.#timings.commits,
     };
   }
 
@@ -394,7 +402,10 @@ export abstract class BaseNode<H extends NodeHeader> {
 
   protected leaderChanged(): void {
     const { state, env } = this;
-    env.logger.info({ leader: state.leader(), term: state.currentTerm() }, 'Leader changed');
+    const [leader, term] = [state.leader(), state.currentTerm()];
+    env.logger.info({ leader, term }, 'Leader changed');
+    if (leader === undefined) this.#timings.leaderLost();
+    else this.#timings.leaderFound(leader, term);
     this.#leaderChangedAt = env.clock.now();
     if (this.hasLeader) this.#closingTransfer.end();
     this.#raiseTokenFloor();

@@ -13,6 +13,7 @@ import type { VariantOf, Variants } from '../core/schema.js';
 import { openRepairable } from '../storage/open/open-repairable.js';
 import type { Storage } from '../storage/types.js';
 import type { BaseNode, NodeHeader, NodeSetup } from './base-node.js';
+import { Timings } from './io/timings.js';
 import { checkMemberName, directoryOf, sharedDirectoryOf, type ConsensusOptions } from './options.js';
 import { isRepairHeader, type RepairHeaders } from './repair/messages.js';
 import { RepairServer, sourceOf } from './repair/repair-server.js';
@@ -68,6 +69,7 @@ export function consensusLayer<H extends Variants>(
   // The cast is safe because each protocol declares its header with `withRepair`.
   const repairStack = stack as Stack<RepairHeaders>;
   const requests = new AdminRequests();
+  const timings = new Timings(stack.env.clock);
   let machines: ReplicatedState | undefined;
   let policy: VoterPolicy | undefined;
   let backup: AsyncIterable<Uint8Array> | undefined;
@@ -100,6 +102,7 @@ export function consensusLayer<H extends Variants>(
       handover: node?.handOver(),
       storage,
       requests,
+      timings,
       observers,
       policy,
     }));
@@ -178,6 +181,7 @@ export function consensusLayer<H extends Variants>(
         name,
         lag: Math.max(0, (node?.applier.committed ?? 0) - match),
       })),
+    histograms: timings,
     whyLeaderless: () =>
       takeover?.diskFailure ??
       node?.diagnosis.whyLeaderless() ??

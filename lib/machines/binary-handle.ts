@@ -1,3 +1,4 @@
+import { callTracing } from '../core/diagnostics.js';
 import type { Env } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import type { Machine, Result } from '../core/machine.js';
@@ -80,6 +81,14 @@ export class BinaryHandle<M extends Machine = Machine> {
    */
   enqueue(call: Call, isExempt = false): void {
     this.#client.enqueue(call, isExempt);
+  }
+
+  /**
+   * Publishes the wait for a grant on the tracing channel, which does not see what `enqueue` is given.
+   * @internal
+   */
+  traceAcquire<T>(granted: Promise<T>): Promise<T> {
+    return callTracing.hasSubscribers ? this.#client.trace(this.name, 'acquire', false, () => granted) : granted;
   }
 
   /** Resolves once this member has applied every write that was acknowledged before the call. */

@@ -1,4 +1,5 @@
 import { refuseArgument } from '../core/arguments.js';
+import { callTracing, traced, type CallTrace } from '../core/diagnostics.js';
 import type { Env } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { limits } from '../core/limits.js';
@@ -63,6 +64,16 @@ export interface MachineClientParts {
 }
 
 type Listener = (event: unknown, details: ChangeDetails) => void;
+
+type CallArguments<T> = [
+  machine: string,
+  kind: Call['kind'],
+  encode: () => CommandBytes,
+  decode: (result: Result) => T,
+  options: (CommandOptions & ReadOptions) | undefined,
+  keys: readonly string[],
+  isExempt: boolean,
+];
 
 /** An upper bound: a string's header, and two bytes for each character. */
 const costOfKey = (key: string | undefined): number => (key === undefined ? 0 : 64 + 2 * key.length);
@@ -133,6 +144,33 @@ export class MachineClient {
     options?: CommandOptions & ReadOptions,
     keys: readonly string[] = kind === 'command' ? COMMAND_KEYS : READ_KEYS,
     isExempt = false,
+  ): Promise<T> {
+    return callTracing.hasSubscribers
+      ? this.#tracedCall(machine, kind, encode, decode, options, keys, isExempt)
+      : this.#call(machine, kind, encode, decode, options, keys, isExempt);
+  }
+
+  /** Publishes a call on the tracing channel. */
+  trace<T>(machine: string, kind: CallTrace['kind'], local: boolean, call: () => Promise<T>): Promise<T> {
+    const block = machine === NO_MACHINE ? undefined : machine;
+    const isClient = this.parts.replication.listen !== undefined;
+    return traced(callTracing, { caller: this.member, isClient, block, kind, local }, call);
+  }
+
+  /** It is a method of its own, because a closure in `call` would cost every call an allocation. */
+  #tracedCall<T>(...args: CallArguments<T>): Promise<T> {
+    const [machine, kind, , , options] = args;
+    return this.trace(machine, kind, kind === 'query' && options?.local === true, () => this.#call(...args));
+  }
+
+  #call<T>(
+    machine: string,
+    kind: Call['kind'],
+    encode: () => CommandBytes,
+    decode: (result: Result) => T,
+    options: (CommandOptions & ReadOptions) | undefined,
+    keys: readonly string[],
+    isExempt: boolean,
   ): Promise<T> {
     try {
       const { replication, waits } = this.parts;

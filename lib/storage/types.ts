@@ -53,6 +53,8 @@ export interface Log {
   reset(base: Position): void;
   /** Called whenever `durableIndex` has risen. */
   onDurable: () => void;
+  /** Called with the time that a write of records took, including its sync. */
+  onSynced: (durationMs: number) => void;
 }
 
 /** One small record that is replaced whole or not at all. */

@@ -59,9 +59,10 @@ const ROUTES = new Map<string, (member: Inspector) => Answer | Promise<Answer>>(
     '/status': (member: Inspector) => json({ ...member.report(), layers: member.layers() }),
     '/cluster': async (member: Inspector) => json(await member.overview()),
     async '/metrics'(member: Inspector) {
-      const { registryOf } = await importMetrics();
+      const { registryOf, histogramsText } = await importMetrics();
       const registry = registryOf(member.report(), member.reporter?.figures() ?? {});
-      return { status: 200, type: registry.contentType, body: await registry.metrics() };
+      const body = (await registry.metrics()) + histogramsText(member.histograms());
+      return { status: 200, type: registry.contentType, body };
     },
   }),
 );
@@ -70,6 +71,7 @@ const ROUTES = new Map<string, (member: Inspector) => Answer | Promise<Answer>>(
 export function adminHandler(channel: Inspected): AdminHandler {
   const member =
     (channel as Partial<Inspected> | undefined)?.[inspector] ?? notAChannel('adminHandler', channel);
+  member.eventLoopDelay.readerAdded();
   return ({ url = '/', method }, response, next) => {
     const route = ROUTES.get(url.replace(/\?.*/s, ''));
     if (!route)

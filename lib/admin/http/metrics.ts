@@ -1,5 +1,6 @@
 import { Counter, Gauge, Registry } from 'prom-client';
 import { printable } from '../../util/printable.js';
+import type { Histograms } from '../member/inspector.js';
 import type { Report } from '../protocol/report.js';
 
 const ROLES = ['leader', 'follower', 'candidate', 'learner'];
@@ -65,3 +66,29 @@ export function registryOf(report: Report, serverFigures: Record<string, number>
   for (const [figure, value] of Object.entries(serverFigures)) add(figure, 'As in mntr.', value);
   return registry;
 }
+
+const HISTOGRAMS = [
+  ['commits', 'quorate_commit_latency_seconds', 'At the leader: from the proposal of a command to its commit.'],
+  ['syncs', 'quorate_sync_duration_seconds', 'A write of log entries to the disk, with its sync.'],
+  ['elections', 'quorate_election_duration_seconds', 'From the loss of a leader until a new one is known.'],
+  ['eventLoop', 'quorate_event_loop_delay_seconds', 'How late a timer fires.'],
+] as const;
+
+/** In Prometheus's text format. prom-client's histograms take single values, and cannot be given counts. */
+export const histogramsText = (histograms: Histograms): string =>
+  HISTOGRAMS.flatMap(([key, name, help]) => {
+    const histogram = histograms[key];
+    if (!histogram) return [];
+    const { boundsMs, counts, count, sumMs } = histogram;
+    let atMost = 0;
+    return [
+      `\n# HELP ${name} ${help}`,
+      `# TYPE ${name} histogram`,
+      ...boundsMs.map((ms, bucket) => `${name}_bucket{le="${ms / 1000}"} ${(atMost += counts[bucket] ?? 0)}`),
+      `${name}_bucket{le="+Inf"} ${count}`,
+      `${name}_sum ${sumMs / 1000}`,
+      `${name}_count ${count}`,
+    ];
+  })
+    .map((line) => `${line}\n`)
+    .join('');

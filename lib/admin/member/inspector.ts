@@ -5,11 +5,14 @@ import type { Address } from '../../core/address.js';
 import type { Env } from '../../core/env.js';
 import type { ConfiguredLayer } from '../../core/layer.js';
 import { HIDDEN } from '../../core/secret.js';
+import type { ConsensusHistograms } from '../../core/services/consensus.js';
 import { version } from '../../core/version.js';
 import type { StatusReporter } from '../../machines/machine-client.js';
 import { lazyImport } from '../../runtime/lazy-import.js';
+import type { Histogram } from '../../util/histogram.js';
 import type { Overview } from '../client/overview.js';
 import type { Report } from '../protocol/report.js';
+import { EventLoopDelay } from './event-loop-delay.js';
 
 const importSurvey = lazyImport(() =>
   Promise.all([
@@ -38,8 +41,12 @@ export interface LayerListing {
   readonly options: Record<string, unknown>;
 }
 
+/** Those of consensus are missing on a stack that has none. */
+export type Histograms = Partial<ConsensusHistograms> & { readonly eventLoop: Histogram };
+
 /** All that an operator can see of one member, and of the cluster from there. */
 export class Inspector {
+  readonly eventLoopDelay: EventLoopDelay;
   readonly #openedAt: number;
   #latest: { overview: Promise<Overview>; staleAt: number } | undefined;
 
@@ -53,6 +60,7 @@ export class Inspector {
     private readonly channel: ChannelFacts,
   ) {
     this.#openedAt = env.clock.now();
+    this.eventLoopDelay = new EventLoopDelay(stack.supervisor.env.clock);
   }
 
   /** Set if a server is built on this member. */
@@ -86,6 +94,11 @@ export class Inspector {
       received: structuredClone(stack.received),
       leaderChanges: this.channel.leaderChanges(),
     };
+  }
+
+  histograms(): Histograms {
+    const histograms = this.stack.service('consensus')?.histograms;
+    return { ...histograms, eventLoop: this.eventLoopDelay.histogram };
   }
 
   /** The stack's layers with their options, bottom first. */

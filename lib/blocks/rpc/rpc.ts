@@ -1,6 +1,7 @@
 import { checkKeys, notAChannel, payloadBytes, refuseArgument } from '../../core/arguments.js';
 import { checkedCodec, type CheckedCodec, type ValueCodec } from '../../machines/value-codec.js';
 import { checkWaitOptions, WAIT_KEYS, type WaitOptions } from '../../core/wait-options.js';
+import { rpcTracing, traced } from '../../core/diagnostics.js';
 import type { Member } from '../../core/member.js';
 import { checkName, describeValue } from '../../core/names.js';
 import type { RpcClient } from './client.js';
@@ -12,6 +13,8 @@ export const rpcEnds = Symbol('rpcEnds');
 
 /** A `Channel`. */
 export interface HostsRpc {
+  /** The member's name. */
+  readonly name: string;
   /** @internal */
   readonly [rpcEnds]: { readonly client: RpcClient; readonly server: RpcServer };
 }
@@ -74,8 +77,11 @@ function valueOfOnly(replies: Reply<unknown>[]): never {
   return reply.value;
 }
 
+const allReplies = (replies: Reply<unknown>[]): Reply<unknown>[] => replies;
+
 /** Calls methods at other members. A call runs at most once at each, and is not repeated if that one is lost. */
 export class Rpc<M extends RpcMethods<M>> {
+  readonly #caller: string;
   readonly #client: RpcClient;
   readonly #codec: CheckedCodec<unknown>;
   readonly #decode = (bytes: Buffer): unknown => this.#codec.decode(bytes);
@@ -93,6 +99,7 @@ export class Rpc<M extends RpcMethods<M>> {
       (channel as Partial<HostsRpc> | undefined)?.[rpcEnds] ?? notAChannel('Rpc', channel);
     checkName('The name of an Rpc', name);
     checkKeys('Rpc', options, ['codec']);
+    this.#caller = channel.name;
     this.#client = client;
     this.#codec = checkedCodec(options.codec);
     this.#unregister = methods && server.register(name, { methods: methodsOf(methods), codec: this.#codec });
@@ -106,8 +113,10 @@ export class Rpc<M extends RpcMethods<M>> {
   ): Promise<RpcResult<M[Name]>> {
     try {
       checkWaitOptions('call', options);
+      const targets = [memberOf(to)];
+      if (rpcTracing.hasSubscribers) return this.#traced(method, args, targets, 'all', options, valueOfOnly);
       // Not awaited, which would keep the arguments alive until the reply comes.
-      return this.#start(method, args, [memberOf(to)], 'all', options).then<never>(valueOfOnly);
+      return this.#start(method, args, targets, 'all', options).then<never>(valueOfOnly);
     } catch (error) {
       return Promise.reject(error as Error);
     }
@@ -132,12 +141,27 @@ export class Rpc<M extends RpcMethods<M>> {
     const { until = 'all' } = options;
     if (!UNTIL.includes(until))
       refuseArgument(`"until" is "first", "majority" or "all", not ${describeValue(until)}.`);
-    return this.#start(method, args, targetsOf(options), until, options);
+    const targets = targetsOf(options);
+    if (rpcTracing.hasSubscribers) return this.#traced(method, args, targets, until, options, allReplies);
+    return this.#start(method, args, targets, until, options);
   }
 
   /** Stops serving. The handle can still call. */
   close(): void {
     this.#unregister?.();
+  }
+
+  /** `outcomeOf` is part of the trace, since it may turn a reply into a rejection. */
+  #traced<T>(
+    method: string,
+    args: unknown,
+    to: Member[] | undefined,
+    until: Until,
+    options: WaitOptions,
+    outcomeOf: (replies: Reply<unknown>[]) => T,
+  ): Promise<T> {
+    const message = { caller: this.#caller, service: this.name, method, to: to?.map(({ name }) => name) };
+    return traced(rpcTracing, message, async () => this.#start(method, args, to, until, options).then(outcomeOf));
   }
 
   #start(

@@ -1,6 +1,7 @@
 import type { Member } from '../../core/member.js';
 import { NO_BYTES } from '../../core/message.js';
 import type { ReplicatedState } from '../../core/services/consensus.js';
+import type { Histogram } from '../../util/histogram.js';
 import type { ClusterState } from '../cluster/cluster-state.js';
 import type { Heartbeat, SenderInfo } from '../io/messages.js';
 import type { NodeEnv } from '../io/node-env.js';
@@ -12,6 +13,7 @@ import type { LeaderClock } from '../log/leader-clock.js';
 import { configurationCodec, correctionCodec, RecordKind } from '../log/records.js';
 import type { ReplicatedLog } from '../log/replicated-log.js';
 import { isQuorum, namesOf, VACANT, type Configuration } from '../voters/configuration.js';
+import { CommitLatency } from './commit-latency.js';
 import { Pacer } from './pacer.js';
 import { ProgressTracker } from './progress-tracker.js';
 import { ReadIndexQueue } from './read-index.js';
@@ -36,6 +38,7 @@ export interface LeaderOptions {
   /** Undefined if logs are kept in memory. A restarted member then has a new disk id, so no voter can lose entries. */
   readonly commitMark: Pick<CommitMark, 'acknowledgements'> | undefined;
   readonly machines: Pick<ReplicatedState, 'leaderChanged' | 'reached'>;
+  readonly commitTimes: Histogram;
 }
 
 /** The leader of one term or epoch, in RAFT and in ZAB. It appends entries, and commits them in `advanceCommit`. */
@@ -54,6 +57,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
   readonly #cluster: ClusterState;
   readonly #commitMark: LeaderOptions['commitMark'];
   readonly #machines: LeaderOptions['machines'];
+  readonly #latency: CommitLatency;
   readonly #reads = new ReadIndexQueue();
   /** The first entry of this term. Until it commits, the commit index may be stale (Raft paper, section 8). */
   readonly #firstIndex: number;
@@ -70,7 +74,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
 
   constructor(
     peers: Peers,
-    { term, fork, env, timeouts, cluster, log, applier, clock, commitMark, machines }: LeaderOptions,
+    { term, fork, env, timeouts, cluster, log, applier, clock, commitMark, machines, commitTimes }: LeaderOptions,
     private readonly createReplicator: (name: string) => R,
   ) {
     this.log = log;
@@ -82,6 +86,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     this.#cluster = cluster;
     this.#commitMark = commitMark;
     this.#machines = machines;
+    this.#latency = new CommitLatency(env.clock, commitTimes);
 
     const names = fork ? namesOf(fork) : cluster.voterNames;
     this.clock = clock.becomeLeader(names, log.latestTime);
@@ -125,6 +130,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     if (!this.configuration.established || this.#transfer || unappliedBytes >= MAX_UNAPPLIED_BYTES)
       return false;
     this.#append(RecordKind.commands, data, count);
+    this.#latency.proposed(log.last.index, count);
     return true;
   }
 
@@ -137,6 +143,7 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
     // An older term's entry may still be replaced although a majority holds it (the Raft paper, section 5.4.2).
     if (index < this.#firstIndex || index <= this.applier.committed) return;
     for (const follower of this.tracker.followers.values()) follower.isInQuorum = follower.match >= index;
+    this.#latency.committed(index);
     this.applier.commit(index);
     // Scheduled last, so that the callers that the commit wakes can propose first. One message then carries both
     // their commands and the commit index.

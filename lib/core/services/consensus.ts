@@ -1,3 +1,4 @@
+import type { Histogram } from '../../util/histogram.js';
 import type { QuorateError } from '../errors.js';
 import type { Search } from './discovery.js';
 
@@ -85,6 +86,16 @@ export interface Recovery {
   readonly lostVoters: readonly string[];
 }
 
+/** How long the steps of consensus have taken at this member. */
+export interface ConsensusHistograms {
+  /** While it leads: from the proposal of each command to its commit. */
+  readonly commits: Histogram;
+  /** Each write of log entries, until it is durable. Empty while the log is kept in memory. */
+  readonly syncs: Histogram;
+  /** From the loss of a leader until it knows a new one. */
+  readonly elections: Histogram;
+}
+
 /** One agreed, durable sequence of commands. */
 export interface Consensus {
   /** This member's data directory. Undefined if its log and snapshots are kept in memory. */
@@ -108,6 +119,11 @@ export interface Consensus {
   status(): ConsensusStatus;
   /** How many committed entries each follower lacks. Empty unless this member leads. */
   followers(): { name: string; lag: number }[];
+  /**
+   * For the metrics.
+   * @internal
+   */
+  readonly histograms: ConsensusHistograms;
   /** Why this member knows no leader, in whole sentences. */
   whyLeaderless(): string;
   /** Whether this member is about to be made a voter, and should not be counted on until then. */

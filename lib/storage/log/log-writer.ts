@@ -36,6 +36,7 @@ export class LogWriter {
     failure: FailureLatch,
     progressed: (durableIndex: number) => void,
     private readonly committed: () => Position,
+    private readonly synced: (durationMs: number) => void,
   ) {
     this.#segments = segments;
     this.#clock = clock;
@@ -98,7 +99,9 @@ export class LogWriter {
     const change = this.#waiting.shift() as Change;
     try {
       this.#segments.committed = this.committed();
+      const startedAt = this.#clock.now();
       await this.#perform(change);
+      if (change.type === 'append') this.synced(this.#clock.now() - startedAt);
     } catch (error) {
       this.#failure.diskFailed(error);
     }

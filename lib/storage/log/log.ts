@@ -28,6 +28,7 @@ const lengthOf = (record: KeptRecord): number => ('data' in record ? record.data
  */
 export class DurableLog implements Log {
   onDurable: () => void = () => {};
+  onSynced: (durationMs: number) => void = () => {};
   committed: () => Position;
 
   readonly #writer: LogWriter;
@@ -56,6 +57,7 @@ export class DurableLog implements Log {
         this.#progressed(index);
       },
       () => this.committed(),
+      (durationMs) => this.onSynced(durationMs),
     );
     this.committed = () => segments.committed;
     this.#mayBeShort = segments.mayBeShort;
