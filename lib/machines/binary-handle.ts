@@ -88,7 +88,9 @@ export class BinaryHandle<M extends Machine = Machine> {
    * @internal
    */
   traceAcquire<T>(granted: Promise<T>): Promise<T> {
-    return callTracing.hasSubscribers ? this.#client.trace(this.name, 'acquire', false, () => granted) : granted;
+    return callTracing.hasSubscribers
+      ? this.#client.trace(this.name, 'acquire', false, () => granted)
+      : granted;
   }
 
   /** Resolves once this member has applied every write that was acknowledged before the call. */

@@ -110,6 +110,8 @@ describe('the admin pages', () => {
     expect((await ask('/ready')).status).to.equal(200);
     expect((await ask('/metrics')).body)
       .to.match(/^zk_znode_count \d+$/m)
+      .and.match(/^quorate_commit_latency_seconds_count \d+$/m)
+      .and.match(/^quorate_sync_duration_seconds_count [1-9]/m)
       .and.include('quorate_role{role="standalone"} 1');
   });
 

@@ -5,15 +5,35 @@ import express from 'express';
 import { adminHandler } from '../../lib/admin/index.js';
 import { Channel, Counter } from '../../lib/index.js';
 import { stderrLogger } from '../../lib/runtime/env.js';
-import { launchBrowser } from '../support/browser.js';
-import { eventually, freePortRange, sandbox } from '../support/processes.js';
+import { launchBrowser, launchBrowserOn } from '../support/browser.js';
+import { CLI, eventually, freePortRange, sandbox } from '../support/processes.js';
+import { lan } from './lan.js';
+
+const SECRET = 'a secret that nobody may see';
+const PODS = ['shop-7d9f8b6c5d-x2k4p', 'shop-7d9f8b6c5d-x2k4q', 'shop-7d9f8b6c5d-x9m7r'];
 
 describe('the status page, in Chromium', () => {
   const cleanUps = [];
   afterEach(async () => {
     for (const cleanUp of cleanUps.splice(0).reverse()) await cleanUp();
   });
-  const { directory } = sandbox();
+  const { directory, node, start } = sandbox();
+  const network = lan();
+  const env = { QUORATE_SECRET: SECRET };
+
+  async function visit(browser, url) {
+    const page = await browser.newPage({ viewport: { width: 1100, height: 570 } });
+    const complaints = [];
+    page.on('pageerror', (error) => complaints.push(error.message));
+    page.on('console', (message) => message.type() === 'error' && complaints.push(message.text()));
+    await page.goto(url);
+    const column = (number) => page.locator(`#members td:nth-child(${number})`).allTextContents();
+    const shows = (word) => eventually(async () => expect(await page.textContent('#health')).to.equal(word));
+    return { page, complaints, column, shows };
+  }
+
+  const closedAtEnd = (browser) => (cleanUps.push(() => browser.close()), browser);
+  const flagsOf = (properties) => Object.entries(properties).map(([key, value]) => `-D${key}=${value}`);
 
   /** Three members with a secret, under load, and the page of the first, which is mounted under a prefix. */
   async function watch(names) {
@@ -22,7 +42,7 @@ describe('the status page, in Chromium', () => {
     const channels = [];
     for (const [place, name] of names.entries()) {
       const own = { bind_port: ports[place], data_dir: directory() };
-      const properties = { members: names, hosts, secret: 'a secret that nobody may see', ...own };
+      const properties = { members: names, hosts, secret: SECRET, ...own };
       channels.push(await Channel.open('raft', { name, properties, logger: stderrLogger('silent') }));
     }
     cleanUps.push(() => Promise.all(channels.map((channel) => channel.close({ graceful: false }))));
@@ -41,16 +61,12 @@ describe('the status page, in Chromium', () => {
     const stopServer = () => server.close().closeAllConnections();
     cleanUps.push(stopServer);
     await once(server, 'listening');
-    const browser = await launchBrowser();
-    cleanUps.push(() => browser.close());
-    const page = await browser.newPage({ viewport: { width: 1100, height: 570 } });
-    const complaints = [];
-    page.on('pageerror', (error) => complaints.push(error.message));
-    page.on('console', (message) => message.type() === 'error' && complaints.push(message.text()));
-    await page.goto(`http://127.0.0.1:${server.address().port}/ops`);
-    const column = (number) => page.locator(`#members td:nth-child(${number})`).allTextContents();
-    const shows = (word) => eventually(async () => expect(await page.textContent('#health')).to.equal(word));
-    return { channels, page, complaints, column, shows, stopServer };
+    const browser = closedAtEnd(await launchBrowser());
+    return {
+      channels,
+      stopServer,
+      ...(await visit(browser, `http://127.0.0.1:${server.address().port}/ops`)),
+    };
   }
 
   it('shows roles, rates and layers, live, and then that its member is gone', async () => {
@@ -84,5 +100,158 @@ describe('the status page, in Chromium', () => {
     expect(await page.textContent('#origin')).to.include(names[0]);
     expect(await page.locator('img, i').count()).to.equal(0);
     expect(complaints).to.eql([]);
+  });
+
+  it('keeps a selection, the focus, open details and the scroll through refreshes', async () => {
+    const { page, column, shows } = await watch(PODS);
+    await shows('Healthy');
+    await page.locator('summary', { hasText: /^RAFT$/ }).click();
+    const option = (name) => page.locator(`details[open] dt:text-is("${name}") + dd`).textContent();
+    expect(await option('heartbeat_interval')).to.match(/^\d+ ms$/);
+    expect(await option('max_log_size')).to.match(/^\d+ Mi?B$/);
+    const state = () =>
+      page.evaluate(`[String(getSelection()), document.activeElement.textContent, scrollY,
+        document.querySelector('details[open] summary')?.textContent]`);
+    await page.evaluate(`getSelection().selectAllChildren(document.querySelector('#members tr'))`);
+    await page.evaluate('scrollTo(0, 100)');
+    const before = await state();
+    expect(before[0]).to.include(PODS[0]);
+    expect(before[2]).to.be.above(0);
+    for (let refreshes = 0; refreshes < 2; refreshes++) {
+      const [, applied] = await column(6);
+      await eventually(async () => expect((await column(6))[1]).not.to.equal(applied));
+    }
+    expect(await state()).to.eql(before);
+    expect(await page.textContent('#age')).to.include('selected text is paused');
+
+    const [paused] = await column(6);
+    await page.evaluate('getSelection().removeAllRanges()');
+    await eventually(async () => expect((await column(6))[0]).not.to.equal(paused));
+  });
+
+  it('shows whole names, and on a phone the leader without scrolling', async () => {
+    const names = PODS.map((name) => `checkout-service-canary-europe-west-${name}`);
+    const { page, shows } = await watch(names);
+    await shows('Healthy');
+    for (const width of [1100, 390, 360]) {
+      await page.setViewportSize({ width, height: 640 });
+      const clipped = await page.evaluate(`[...document.querySelectorAll('html, .wide, td, td span')]
+        .filter((one) => one.clientWidth && one.scrollWidth > one.clientWidth).map((one) => one.tagName)`);
+      expect(
+        clipped.filter((tag) => width < 1100 || tag !== 'SECTION'),
+        `at ${width}`,
+      ).to.eql([]);
+      await eventually(async () =>
+        expect(names).to.include((await page.textContent('#leader')).slice('Leader: '.length)),
+      );
+      const { x, y, ...box } = await page.locator('#leader').boundingBox();
+      expect([x + box.width <= width, y + box.height <= 640]).to.eql([true, true]);
+    }
+  });
+
+  it('warns of a frozen member, follows its restart, and gives the way out of a lost quorum', async () => {
+    const [adminPort, ...ports] = await freePortRange(4);
+    const hosts = ports.map((port) => `127.0.0.1:${port}`);
+    const directories = PODS.map(() => directory());
+    const run = (place, more = {}) => {
+      const properties = {
+        members: PODS,
+        hosts,
+        bind_port: ports[place],
+        data_dir: directories[place],
+        ...more,
+      };
+      const admin = place === 0 ? ['--admin', String(adminPort)] : [];
+      return node([CLI, 'run', 'raft', '--name', PODS[place], ...flagsOf(properties), ...admin], { env });
+    };
+    const members = PODS.map((_, place) => run(place));
+    await members[0].printed(/status page/);
+    const { page, column, shows } = await visit(
+      closedAtEnd(await launchBrowser()),
+      `http://127.0.0.1:${adminPort}/`,
+    );
+    await shows('Healthy');
+
+    members[0].child.kill('SIGSTOP');
+    await shows('No answer');
+    expect(await page.textContent('#alert')).to.include('frozen');
+    await eventually(async () => expect(await page.textContent('#age')).to.match(/ ([3-9]|\d\d) s old/));
+
+    members[0].child.kill('SIGCONT');
+    await shows('Healthy');
+
+    // Its requests are held back, so that the page sees no failed request between the two processes.
+    await page.evaluate(`{
+      const send = fetch;
+      window.heldBack = 0;
+      window.gate = new Promise((resolve) => (window.openGate = resolve));
+      window.fetch = (url) => (heldBack++, gate.then(() => send(url)));
+    }`);
+    await eventually(async () => expect(await page.evaluate('heldBack')).to.equal(2));
+    members[0].child.kill('SIGKILL');
+    await members[0].ended;
+    await run(0, { session_timeout: '42s' }).printed(/is at 127/);
+    await page.evaluate('openGate()');
+    await eventually(async () => expect(await page.textContent('#layers')).to.include('session_timeout42 s'));
+    await shows('Healthy');
+
+    for (const { child } of members.slice(1)) child.kill('SIGKILL');
+    await shows('Writes have stopped');
+    expect(await column(2)).to.eql(hosts);
+    const status = await node([CLI, 'status', hosts[0]], { env }).ended;
+    expect(status.stdout)
+      .to.include(await page.textContent('#alert p'))
+      .and.include(hosts[2]);
+    const [program, ...words] = (await page.textContent('#alert code')).split(' ');
+    expect(program).to.equal('quorate');
+    expect((await node([CLI, ...words], { env }).ended).stderr).to.include('MAY_LOSE_DATA');
+    await shows('Writes have stopped');
+    expect(await page.content()).not.to.include(SECRET);
+    run(1);
+    await shows('Degraded');
+  });
+
+  it('tells the two sides of a real partition apart, and claims no more than each can know', async () => {
+    const machines = PODS.map(() => network.host());
+    const hosts = machines.map(({ ipv4 }) => `${ipv4}:7800`);
+    const quorate = (machine, words) =>
+      start('ip', [...machine.inside, process.execPath, CLI, ...words], { env });
+    await Promise.all(
+      machines.map((machine, place) => {
+        const properties = { members: PODS, hosts, bind_addr: machine.ipv4, data_dir: directory() };
+        const words = [
+          'run',
+          'raft',
+          '--name',
+          PODS[place],
+          '--admin',
+          '0.0.0.0:9000',
+          ...flagsOf(properties),
+        ];
+        return quorate(machine, words).printed(/status page/);
+      }),
+    );
+    const browser = closedAtEnd(await launchBrowserOn(network.host(), directory()));
+    const [alone, ...rest] = machines;
+    const minority = await visit(browser, `http://${alone.ipv4}:9000/`);
+    const majority = await visit(browser, `http://${rest[0].ipv4}:9000/`);
+    await Promise.all([minority.shows('Healthy'), majority.shows('Healthy')]);
+
+    alone.ignore(rest);
+    for (const machine of rest) machine.ignore([alone]);
+    await Promise.all([minority.shows('Writes have stopped here'), majority.shows('Degraded')]);
+    const advice = await minority.page.textContent('#alert');
+    expect(advice).to.include('cannot be told from here').and.include('repair the network');
+    expect(advice).not.to.include('--accept-data-loss');
+    for (const side of [minority, majority]) expect(await side.column(2)).to.eql(hosts);
+    const [, ...words] = (await minority.page.locator('#alert code').first().textContent()).split(' ');
+    expect(words).to.eql(['status', ...hosts.slice(1)]);
+    await eventually(async () =>
+      expect((await quorate(rest[0], [...words, '--timeout', '1s']).ended).stdout).to.match(/ leader +yes/),
+    );
+
+    for (const machine of machines) machine.heal();
+    await Promise.all([minority.shows('Healthy'), majority.shows('Healthy')]);
+    expect([...minority.complaints, ...majority.complaints]).to.eql([]);
   });
 });

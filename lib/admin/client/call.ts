@@ -22,6 +22,9 @@ export type Sink = (bytes: Buffer) => Promise<void>;
 /** The other side refused the connection's credentials, so the next ones are worth a try. */
 class CredentialsRefused extends QuorateError {}
 
+/** The address refused the connection. */
+export class NothingListens extends QuorateError {}
+
 function credentialsRefused(hostPort: string, tls: TlsOptions | undefined): CredentialsRefused {
   const why = !tls
     ? 'hung up without a greeting. If the cluster has a secret, give it in QUORATE_SECRET or with --secret-file. If it has certificates, give --tls-cert, --tls-key and --tls-ca'
@@ -117,7 +120,8 @@ function attempt(
         garbled: (wantsTls) => (wantsTls ? end(credentialsRefused(hostPort, tls)) : garbled()),
         closed(cause, error) {
           if (hasHello) fail('NOT_CONNECTED', `${hostPort} hung up before it had answered.`);
-          else if (cause === 'refused') fail('NOT_CONNECTED', `Nothing listens at ${hostPort}.`);
+          else if (cause === 'refused')
+            end(new NothingListens('NOT_CONNECTED', `Nothing listens at ${hostPort}.`));
           else if (cause === 'failed')
             fail('NOT_CONNECTED', `Cannot reach ${hostPort}: ${messageOf(error)}.`);
           else end(credentialsRefused(hostPort, tls));

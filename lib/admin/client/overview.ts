@@ -1,5 +1,7 @@
 import { formatAddress } from '../../core/address.js';
 import type { Report } from '../protocol/report.js';
+import { inCommandTerms } from './command-terms.js';
+import { outageOf, type Outage } from './outage.js';
 import type { Survey } from './survey.js';
 
 /** One member in an `Overview`. */
@@ -24,6 +26,10 @@ export interface Overview {
   readonly healthy: boolean;
   /** Whether the members disagree on their view, leader or cluster. */
   readonly split: boolean;
+  /** Set while no member that answered can take writes. */
+  readonly outage: Outage | undefined;
+  /** The leader that the members that answered know. After a split, it is the one with the latest term. */
+  readonly leader: string | undefined;
   /** How many more voters can fail now, as the leader knows. Undefined if no leader answered. */
   readonly failuresTolerated: number | undefined;
   /** What is wrong, in whole sentences. */
@@ -67,10 +73,20 @@ export function overviewOf({ reports: answers, unreachable }: Survey): Overview 
   const informed = reports.some(({ ready }) => ready) ? reports.filter(({ ready }) => ready) : reports;
   const voters = new Set(informed.flatMap((report) => report.voters ?? []));
   const vacant = new Set(informed.flatMap((report) => report.vacantSeats ?? []));
+  const lastSeen = new Map(
+    reports.flatMap(({ absentVoters = [] }) =>
+      absentVoters.map(({ name, address }) => [name, formatAddress(address)] as const),
+    ),
+  );
   const missing = [...voters]
     .filter((voter) => ![...reports, ...unreachable].some(({ name }) => name === voter))
-    .map((name) => ({ name, address: undefined, reason: 'No member that answered is in touch with it.' }));
-  const absent = [...unreachable, ...missing];
+    .map((name) => ({
+      name,
+      address: lastSeen.get(name),
+      reason: 'No member that answered is in touch with it.',
+      hasRefused: false,
+    }));
+  const absent = [...unreachable, ...missing].sort(byName);
   const isVoter = (name: string | undefined): boolean => name !== undefined && voters.has(name);
 
   const splits = splitsAmong(reports);
@@ -88,7 +104,7 @@ export function overviewOf({ reports: answers, unreachable }: Survey): Overview 
       ready ? [] : [`${name} is not ready. ${whyNotReady}`],
     ),
     ...reports.flatMap(({ problem }) => problem ?? []),
-  ];
+  ].map(inCommandTerms);
   const members: Row[] = [
     ...reports.map((report) => ({
       name: report.name,
@@ -121,6 +137,10 @@ export function overviewOf({ reports: answers, unreachable }: Survey): Overview 
   return {
     healthy: problems.length === 0,
     split: splits.length > 0,
+    outage: outageOf(reports, absent),
+    leader: reports
+      .toSorted((a, b) => (b.term ?? 0) - (a.term ?? 0))
+      .find(({ leader }) => leader !== undefined)?.leader,
     failuresTolerated: reports.find(({ name, leader }) => name === leader)?.failuresTolerated,
     problems,
     members: members.sort(byName),

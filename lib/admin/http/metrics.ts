@@ -68,7 +68,11 @@ export function registryOf(report: Report, serverFigures: Record<string, number>
 }
 
 const HISTOGRAMS = [
-  ['commits', 'quorate_commit_latency_seconds', 'At the leader: from the proposal of a command to its commit.'],
+  [
+    'commits',
+    'quorate_commit_latency_seconds',
+    'At the leader: from the proposal of a command to its commit.',
+  ],
   ['syncs', 'quorate_sync_duration_seconds', 'A write of log entries to the disk, with its sync.'],
   ['elections', 'quorate_election_duration_seconds', 'From the loss of a leader until a new one is known.'],
   ['eventLoop', 'quorate_event_loop_delay_seconds', 'How late a timer fires.'],

@@ -30,10 +30,13 @@ export const PAGE = `<!doctype html>
 <link rel="icon" href="data:,">
 <style>${STYLE}</style>
 <header>
-  <div><h1 id="cluster">Quorate</h1><p id="origin"></p><p id="spare"></p></div>
+  <h1 id="cluster">Quorate</h1>
   <span id="health" role="status">Asking</span>
+  <div><p id="leader"></p><p id="origin"></p></div>
+  <div><p id="spare"></p><p id="age"></p></div>
 </header>
 <noscript>This page needs JavaScript. The same figures are at status, cluster and metrics.</noscript>
+<div id="alert" role="alert"></div>
 <ul id="problems"></ul>
 <div class="tiles">
   ${tile('commits', 'Commits a second')}

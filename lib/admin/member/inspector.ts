@@ -7,6 +7,7 @@ import type { ConfiguredLayer } from '../../core/layer.js';
 import { HIDDEN } from '../../core/secret.js';
 import type { ConsensusHistograms } from '../../core/services/consensus.js';
 import { version } from '../../core/version.js';
+import type { View } from '../../core/view.js';
 import type { StatusReporter } from '../../machines/machine-client.js';
 import { lazyImport } from '../../runtime/lazy-import.js';
 import type { Histogram } from '../../util/histogram.js';
@@ -39,6 +40,21 @@ interface ChannelFacts {
 export interface LayerListing {
   readonly name: string;
   readonly options: Record<string, unknown>;
+  /** For the options that are durations or sizes. */
+  readonly units: Record<string, 'ms' | 'bytes'>;
+}
+
+const UNITS: Partial<Record<string, 'ms' | 'bytes'>> = { duration: 'ms', size: 'bytes' };
+
+function listingOf({ definition, options }: ConfiguredLayer): LayerListing {
+  const listing: LayerListing = { name: definition.name, options: {}, units: {} };
+  for (const { name, type } of optionFacts(definition)) {
+    if (options[name] === undefined) continue;
+    listing.options[name] = type?.kind === 'secrets' ? HIDDEN : jsonValue(type, options[name]);
+    const unit = type && UNITS[type.kind];
+    if (unit) listing.units[name] = unit;
+  }
+  return listing;
 }
 
 /** Those of consensus are missing on a stack that has none. */
@@ -48,7 +64,10 @@ export type Histograms = Partial<ConsensusHistograms> & { readonly eventLoop: Hi
 export class Inspector {
   readonly eventLoopDelay: EventLoopDelay;
   readonly #openedAt: number;
-  #latest: { overview: Promise<Overview>; staleAt: number } | undefined;
+  #latest: { overview: Promise<Overview>; askedAt: number; staleAt: number } | undefined;
+  /** By name: the members of the view, and the voters that have left it. */
+  #addresses = new Map<string, Address>();
+  #layers: LayerListing[] | undefined;
 
   constructor(
     private readonly env: Env,
@@ -72,6 +91,14 @@ export class Inspector {
     return !this.stack.supervisor.stopped;
   }
 
+  noteView({ members }: View): void {
+    const voters = this.stack.service('consensus')?.status().voters ?? [];
+    this.#addresses = new Map([
+      ...[...this.#addresses].filter(([name]) => voters.includes(name)),
+      ...members.map(({ name, address }) => [name, address] as const),
+    ]);
+  }
+
   report(): Report {
     const { stack, reporter: server } = this;
     const status = this.channel.status();
@@ -84,6 +111,11 @@ export class Inspector {
       project: stack.service('transport')?.project,
       view: view && { id: view.id, members: [...view.members] },
       hints: isRunning ? this.#hints(voters) : [],
+      absentVoters: voters.flatMap((name) => {
+        const address = this.#addresses.get(name);
+        return address && !view?.members.some((member) => member.name === name) ? [{ name, address }] : [];
+      }),
+      ...this.#settings(),
       ready: whyNotReady === undefined,
       whyNotReady,
       problem: server?.problem(),
@@ -103,26 +135,18 @@ export class Inspector {
 
   /** The stack's layers with their options, bottom first. */
   layers(): LayerListing[] {
-    return this.configured.map(({ definition, options }) => ({
-      name: definition.name,
-      options: Object.fromEntries(
-        optionFacts(definition)
-          .filter(({ name }) => options[name] !== undefined)
-          .map(({ name, type }) => [
-            name,
-            type?.kind === 'secrets' ? HIDDEN : jsonValue(type, options[name]),
-          ]),
-      ),
-    }));
+    return (this.#layers ??= this.configured.map(listingOf));
   }
 
-  /** Asks the other members as a tool would, with this member's own credentials. */
-  overview(): Promise<Overview> {
+  /** Asks the other members as a tool would, with this member's own credentials. `ageMs` counts from the asking. */
+  async overview(): Promise<Overview & { ageMs: number }> {
     const { clock } = this.env;
-    if (this.#latest && clock.now() < this.#latest.staleAt) return this.#latest.overview;
-    const overview = this.#survey().finally(() => (latest.staleAt = clock.now() + FRESH_MS));
-    const latest = (this.#latest = { overview, staleAt: Infinity });
-    return overview;
+    if (!this.#latest || clock.now() >= this.#latest.staleAt) {
+      const overview = this.#survey().finally(() => (latest.staleAt = clock.now() + FRESH_MS));
+      const latest = (this.#latest = { overview, askedAt: clock.now(), staleAt: Infinity });
+    }
+    const { overview, askedAt } = this.#latest;
+    return { ...(await overview), ageMs: Math.round(clock.now() - askedAt) };
   }
 
   async #survey(): Promise<Overview> {
@@ -131,6 +155,22 @@ export class Inspector {
     const [{ credentialsOf }, { overviewOf }, { survey }] = await importSurvey();
     const credentials = await credentialsOf(env.disk, this.configured[0]?.options ?? {});
     return overviewOf(await survey({ env, credentials, timeoutMs: PEER_TIMEOUT_MS }, [], this.report()));
+  }
+
+  /** What decides the advice for a lost quorum. */
+  #settings(): Pick<Report, 'security' | 'storage' | 'onQuorumLoss'> {
+    const [transport, consensus] = [this.stack.service('transport'), this.stack.service('consensus')];
+    const primary = this.configured.find(({ definition }) => definition.provides?.includes('primary'));
+    const ownStorage = consensus?.directory === undefined ? 'memory' : 'disk';
+    return {
+      security: transport?.isProtected
+        ? this.configured[0]?.options.tls_cert
+          ? 'tls'
+          : 'secret'
+        : undefined,
+      storage: consensus && (consensus.livesInSharedDirectory() ? 'shared' : ownStorage),
+      onQuorumLoss: primary?.options.on_quorum_loss as string | undefined,
+    };
   }
 
   /** Further addresses for a tool to ask. A voter that this member cannot reach may still answer the tool. */

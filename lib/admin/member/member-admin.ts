@@ -11,9 +11,19 @@ export class MemberAdmin {
   readonly #server: AdminServer;
   readonly #administration: Administration | undefined;
 
-  constructor({ env, stack, layers, client, operations, status, leaderChanges }: ChannelInternals) {
+  constructor({
+    env,
+    stack,
+    layers,
+    messenger,
+    client,
+    operations,
+    status,
+    leaderChanges,
+  }: ChannelInternals) {
     const reporter = () => client?.statusReporter;
     this.inspector = new Inspector(env, stack, layers, { status, leaderChanges, reporter });
+    messenger.observers.add({ view: (view) => this.inspector.noteView(view), closed: () => undefined });
     this.#administration = client && new Administration(stack, client, operations);
     this.#server = new AdminServer(env.clock, this.inspector, (callName) => this.administration(callName));
     stack

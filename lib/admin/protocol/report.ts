@@ -20,6 +20,14 @@ export const reportSchema = z.object({
   view: z.object({ id: z.string(), members: z.array(member) }).optional(),
   /** Further addresses where a member may be, such as one on the other side of a partition. */
   hints: z.array(address),
+  /** The voters that have left its view, each with the address that it had there. */
+  absentVoters: z.array(z.object({ name: z.string(), address })).optional(),
+  /** What a tool must have to connect: `secret` or `tls`. */
+  security: z.string().optional(),
+  /** Where the log is kept: `disk`, `memory`, or `shared` for the one directory of an elastic group. */
+  storage: z.string().optional(),
+  /** In an elastic group: its `on_quorum_loss`. */
+  onQuorumLoss: z.string().optional(),
   /** Whether the member can serve calls. */
   ready: z.boolean(),
   /** The reason, if it is not ready. */

@@ -161,7 +161,9 @@ export class Rpc<M extends RpcMethods<M>> {
     outcomeOf: (replies: Reply<unknown>[]) => T,
   ): Promise<T> {
     const message = { caller: this.#caller, service: this.name, method, to: to?.map(({ name }) => name) };
-    return traced(rpcTracing, message, async () => this.#start(method, args, to, until, options).then(outcomeOf));
+    return traced(rpcTracing, message, async () =>
+      this.#start(method, args, to, until, options).then(outcomeOf),
+    );
   }
 
   #start(

@@ -1,3 +1,4 @@
+import { inCommandTerms } from '../../admin/client/command-terms.js';
 import { messageOf, QuorateError, type ErrorCode } from '../../core/errors.js';
 import { printable, printableJson } from '../../util/printable.js';
 
@@ -34,18 +35,6 @@ export interface Result {
   readonly lines: readonly string[];
   readonly exitCode?: number;
 }
-
-const COMMAND_TERMS = [
-  ['call forceQuorum({ acceptDataLoss: true })', 'run this again with --accept-data-loss'],
-  [', or call foundCluster()', ''],
-  ['see forceQuorum', 'see "quorate members force"'],
-  [' at status()', ' at "quorate status"'],
-  [', or connect without "restore"', ', or move this one away first'],
-] as const;
-
-/** A member's messages name the library's calls, which are of no use at a shell. */
-export const inCommandTerms = (message: string): string =>
-  COMMAND_TERMS.reduce((text, [call, flag]) => text.replaceAll(call, flag), message);
 
 /** A line that parses to the value, and that no value can break out of. */
 export const jsonLine = (value: unknown): string => printable(JSON.stringify(value));

@@ -1,9 +1,10 @@
 import type { Address } from '../../core/address.js';
 import { QuorateError } from '../../core/errors.js';
+import type { Outage } from '../../admin/client/outage.js';
 import { overviewOf, type Overview } from '../../admin/client/overview.js';
 import { survey } from '../../admin/client/survey.js';
 import { callSettingsOf, type CallFlags } from './flags.js';
-import { EXIT, inCommandTerms, table, type Result } from './output.js';
+import { EXIT, table, type Result } from './output.js';
 
 /** Throws if nobody answers, since that says nothing of the cluster. */
 export async function overviewFrom(addresses: readonly Address[], flags: CallFlags): Promise<Overview> {
@@ -12,20 +13,26 @@ export async function overviewFrom(addresses: readonly Address[], flags: CallFla
   throw new QuorateError('NOT_CONNECTED', found.unreachable.map(({ reason }) => reason).join(' '));
 }
 
+const linesOf = ({ summary, steps }: Outage): string[] => [
+  summary,
+  ...steps.flatMap(({ text, command }) => [`- ${text}`, ...(command ? [`    ${command}`] : [])]),
+  '',
+];
+
 export async function status(addresses: readonly Address[], flags: CallFlags): Promise<Result> {
   const overview = await overviewFrom(addresses, flags);
-  const { healthy, members, failuresTolerated: spare } = overview;
-  const problems = overview.problems.map(inCommandTerms);
+  const { healthy, outage, problems, members, failuresTolerated: spare } = overview;
   const rows = members.map(({ name, address, role, lag, report }) => [
     ...[name, address, role, report && (report.ready ? 'yes' : 'no')],
     ...[report?.leader, report?.term, report?.appliedIndex, lag, report?.view?.members.length],
   ]);
   const cluster = members[0]?.report?.cluster ?? '';
   return {
-    json: { ...overview, problems },
+    json: overview,
     lines: [
       ...table([['NAME', 'ADDRESS', 'ROLE', 'READY', 'LEADER', 'TERM', 'APPLIED', 'LAG', 'VIEW'], ...rows]),
       '',
+      ...(outage ? linesOf(outage) : []),
       ...(healthy ? [`Cluster "${cluster}" is healthy.`] : problems),
       ...(spare === undefined
         ? []

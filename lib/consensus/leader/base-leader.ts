@@ -74,7 +74,19 @@ export abstract class BaseLeader<R extends Replicator = Replicator> implements L
 
   constructor(
     peers: Peers,
-    { term, fork, env, timeouts, cluster, log, applier, clock, commitMark, machines, commitTimes }: LeaderOptions,
+    {
+      term,
+      fork,
+      env,
+      timeouts,
+      cluster,
+      log,
+      applier,
+      clock,
+      commitMark,
+      machines,
+      commitTimes,
+    }: LeaderOptions,
     private readonly createReplicator: (name: string) => R,
   ) {
     this.log = log;
