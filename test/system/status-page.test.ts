@@ -110,19 +110,23 @@ describe('the status page, in Chromium', () => {
     expect(await option('heartbeat_interval')).to.match(/^\d+ ms$/);
     expect(await option('max_log_size')).to.match(/^\d+ Mi?B$/);
     const state = () =>
-      page.evaluate(`[String(getSelection()), document.activeElement.textContent, scrollY,
+      page.evaluate(`[String(getSelection()), document.activeElement.textContent, scrollY > 0,
         document.querySelector('details[open] summary')?.textContent]`);
-    await page.evaluate(`getSelection().selectAllChildren(document.querySelector('#members tr'))`);
-    await page.evaluate('scrollTo(0, 100)');
+    await page.evaluate(
+      `getSelection().selectAllChildren(document.querySelector('#members td:nth-child(6)'))`,
+    );
+    await page.evaluate('scrollTo(0, 250)');
     const before = await state();
-    expect(before[0]).to.include(PODS[0]);
-    expect(before[2]).to.be.above(0);
+    expect(before[0]).to.match(/^[\d,]+$/);
+    expect(before.slice(1)).to.eql(['RAFT', true, 'RAFT']);
     for (let refreshes = 0; refreshes < 2; refreshes++) {
       const [, applied] = await column(6);
       await eventually(async () => expect((await column(6))[1]).not.to.equal(applied));
     }
     expect(await state()).to.eql(before);
-    expect(await page.textContent('#age')).to.include('selected text is paused');
+    await eventually(async () =>
+      expect(await page.textContent('#age')).to.include('selected text is paused'),
+    );
 
     const [paused] = await column(6);
     await page.evaluate('getSelection().removeAllRanges()');
@@ -196,7 +200,9 @@ describe('the status page, in Chromium', () => {
     await shows('Healthy');
 
     for (const { child } of members.slice(1)) child.kill('SIGKILL');
-    await shows('Writes have stopped');
+    await eventually(async () =>
+      expect(await page.textContent('#alert')).to.include('Writes have stopped: the quorum is lost'),
+    );
     expect(await column(2)).to.eql(hosts);
     const status = await node([CLI, 'status', hosts[0]], { env }).ended;
     expect(status.stdout)

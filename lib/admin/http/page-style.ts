@@ -65,7 +65,7 @@ dd { margin: 0; overflow-wrap: anywhere; }
   header > div, header > div + div { width: 100%; text-align: left; }
   h1 { flex-basis: auto; }
   .tiles { grid-template-columns: repeat(3, minmax(0, 1fr)); gap: 8px; }
-  .tile { padding: 8px 10px; display: grid; align-content: space-between; }
+  .tile { padding: 8px 10px; display: grid; grid-template-rows: 1fr auto auto; }
   .tile b { font-size: 17px; }
   svg { height: 22px; margin-top: 4px; }
   thead { display: none; }
