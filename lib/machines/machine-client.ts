@@ -65,16 +65,6 @@ export interface MachineClientParts {
 
 type Listener = (event: unknown, details: ChangeDetails) => void;
 
-type CallArguments<T> = [
-  machine: string,
-  kind: Call['kind'],
-  encode: () => CommandBytes,
-  decode: (result: Result) => T,
-  options: (CommandOptions & ReadOptions) | undefined,
-  keys: readonly string[],
-  isExempt: boolean,
-];
-
 /** An upper bound: a string's header, and two bytes for each character. */
 const costOfKey = (key: string | undefined): number => (key === undefined ? 0 : 64 + 2 * key.length);
 
@@ -145,9 +135,11 @@ export class MachineClient {
     keys: readonly string[] = kind === 'command' ? COMMAND_KEYS : READ_KEYS,
     isExempt = false,
   ): Promise<T> {
-    return callTracing.hasSubscribers
-      ? this.#tracedCall(machine, kind, encode, decode, options, keys, isExempt)
-      : this.#call(machine, kind, encode, decode, options, keys, isExempt);
+    if (!callTracing.hasSubscribers)
+      return this.#call(machine, kind, encode, decode, options, keys, isExempt);
+    // A closure here would cost an allocation even while nobody listens.
+    const call = (this.#call<T>).bind(this, machine, kind, encode, decode, options, keys, isExempt);
+    return this.trace(machine, kind, kind === 'query' && options?.local === true, call);
   }
 
   /** Publishes a call on the tracing channel. */
@@ -155,12 +147,6 @@ export class MachineClient {
     const block = machine === NO_MACHINE ? undefined : machine;
     const isClient = this.parts.replication.listen !== undefined;
     return traced(callTracing, { caller: this.member, isClient, block, kind, local }, call);
-  }
-
-  /** It is a method of its own, because a closure in `call` would cost every call an allocation. */
-  #tracedCall<T>(...args: CallArguments<T>): Promise<T> {
-    const [machine, kind, , , options] = args;
-    return this.trace(machine, kind, kind === 'query' && options?.local === true, () => this.#call(...args));
   }
 
   #call<T>(
