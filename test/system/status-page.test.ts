@@ -153,7 +153,8 @@ describe('the status page, in Chromium', () => {
     }
   });
 
-  it('warns of a frozen member, follows its restart, and gives the way out of a lost quorum', async () => {
+  /** Three processes with a secret, and the page of the first. */
+  async function watchProcesses() {
     const [adminPort, ...ports] = await freePortRange(4);
     const hosts = ports.map((port) => `127.0.0.1:${port}`);
     const directories = PODS.map(() => directory());
@@ -175,7 +176,11 @@ describe('the status page, in Chromium', () => {
       `http://127.0.0.1:${adminPort}/`,
     );
     await shows('Healthy');
+    return { hosts, members, run, page, column, shows };
+  }
 
+  it('warns of a frozen member, and follows its restart', async () => {
+    const { members, run, page, shows } = await watchProcesses();
     members[0].child.kill('SIGSTOP');
     await shows('No answer');
     expect(await page.textContent('#alert')).to.include('frozen');
@@ -198,7 +203,10 @@ describe('the status page, in Chromium', () => {
     await page.evaluate('openGate()');
     await eventually(async () => expect(await page.textContent('#layers')).to.include('session_timeout42 s'));
     await shows('Healthy');
+  });
 
+  it('gives the way out of a lost quorum, as quorate status does', async () => {
+    const { hosts, members, run, page, column, shows } = await watchProcesses();
     for (const { child } of members.slice(1)) child.kill('SIGKILL');
     await eventually(async () =>
       expect(await page.textContent('#alert')).to.include('Writes have stopped: the quorum is lost'),
