@@ -134,30 +134,10 @@ export class MachineClient {
     options?: CommandOptions & ReadOptions,
     keys: readonly string[] = kind === 'command' ? COMMAND_KEYS : READ_KEYS,
     isExempt = false,
+    isTraced?: true,
   ): Promise<T> {
-    if (!callTracing.hasSubscribers)
-      return this.#call(machine, kind, encode, decode, options, keys, isExempt);
-    // A closure here would cost an allocation even while nobody listens.
-    const call = (this.#call<T>).bind(this, machine, kind, encode, decode, options, keys, isExempt);
-    return this.trace(machine, kind, kind === 'query' && options?.local === true, call);
-  }
-
-  /** Publishes a call on the tracing channel. */
-  trace<T>(machine: string, kind: CallTrace['kind'], local: boolean, call: () => Promise<T>): Promise<T> {
-    const block = machine === NO_MACHINE ? undefined : machine;
-    const isClient = this.parts.replication.listen !== undefined;
-    return traced(callTracing, { caller: this.member, isClient, block, kind, local }, call);
-  }
-
-  #call<T>(
-    machine: string,
-    kind: Call['kind'],
-    encode: () => CommandBytes,
-    decode: (result: Result) => T,
-    options: (CommandOptions & ReadOptions) | undefined,
-    keys: readonly string[],
-    isExempt: boolean,
-  ): Promise<T> {
+    if (callTracing.hasSubscribers && !isTraced)
+      return this.#tracedCall(machine, kind, encode, decode, options, keys, isExempt, true) as Promise<T>;
     try {
       const { replication, waits } = this.parts;
       if (!(isExempt && this.#isReleasing)) this.assertUsable();
@@ -179,6 +159,19 @@ export class MachineClient {
       // eslint-disable-next-line @typescript-eslint/prefer-promise-reject-errors -- It is whatever `encode` threw.
       return Promise.reject(error);
     }
+  }
+
+  /** Publishes a call on the tracing channel. */
+  trace<T>(machine: string, kind: CallTrace['kind'], local: boolean, call: () => Promise<T>): Promise<T> {
+    const block = machine === NO_MACHINE ? undefined : machine;
+    const isClient = this.parts.replication.listen !== undefined;
+    return traced(callTracing, { caller: this.member, isClient, block, kind, local }, call);
+  }
+
+  /** A closure in `call`, or a wrapper around it, would cost every call something while nobody listens. */
+  #tracedCall(...args: Parameters<MachineClient['call']>): Promise<unknown> {
+    const [machine, kind, , , options] = args;
+    return this.trace(machine, kind, kind === 'query' && options?.local === true, () => this.call(...args));
   }
 
   /** A command that frees something, and so must neither time out nor be refused for a full queue. */
