@@ -1,7 +1,9 @@
 import type { Clock } from '../util/clock.js';
 import type { Address } from './address.js';
 import type { Disk } from './disk.js';
+import type { Kubernetes } from './kubernetes.js';
 import type { Digest, Machine } from './machine.js';
+import type { MemberTable, MemberTableOptions } from './member-table.js';
 
 /**
  * Everything that a stack uses of the outside world: time, randomness, the network, the disk and the log. The simulator
@@ -18,12 +20,16 @@ export interface Env {
   readonly disk: Disk;
   /** For folders that all members' machines have mounted. It differs from `disk` only in the simulator. */
   readonly sharedDisk: Disk;
+  /** Opens the table of SQL_PING, or throws if the database's driver is missing. Without it, that layer cannot run. */
+  readonly openMemberTable?: (options: MemberTableOptions) => MemberTable;
   /** The member's logger. */
   readonly log: Logger;
   /** Called with each new copy of a user's state machine, so that the simulator can check it. */
   readonly watchMachine?: (member: string, name: string, machine: Machine, format: Digest['format']) => void;
   /** Gives an id of the project that the process belongs to. Without it, all processes belong to one project. */
   readonly project?: () => string;
+  /** The pod's variables and files, and the API server. Without it, KUBE_PING cannot run. */
+  readonly kubernetes?: Kubernetes;
   /** The process's memory. Without it, the replicated state has no default size limit. */
   readonly memory?: Memory;
   /**

@@ -60,8 +60,10 @@ export async function simulate<T>(
   }
 }
 
+export type { SimulatedDatabase, SimulatedRow } from './database.js';
 export type { DiskChange, SimulatedDisk } from './disk.js';
 export { GroupChecker } from './group-checker.js';
+export type { SimulatedKubernetes, SimulatedPod } from './kubernetes.js';
 export { findViolation, type Model, type Operation, type Violation } from './linearizability.js';
 export type { LogLine } from './logger.js';
 export type { Interceptor, Packet, PacketHeader } from './packet.js';

@@ -10,6 +10,7 @@ import {
   partOf,
   refused,
   security,
+  type AttributeRule,
   type Attributes,
   type Protocol,
 } from './rules.js';
@@ -119,6 +120,17 @@ const DISCOVERY: Attributes = {
   ),
 };
 
+/** Discovery through a store that all members write to. */
+const SHARED_RECORDS: Attributes = {
+  ...DISCOVERY,
+  ...dropped(
+    'each member renews its own record, and stale ones age out',
+    `info_writer_max_writes_after_view info_writer_sleep_time interval num_read_loops read_sleep
+    register_shutdown_hook remove_all_data_on_view_change remove_all_files_on_view_change
+    remove_old_coords_on_view_change update_store_on_view_change write_data_on_find clear_table_on_view_change`,
+  ),
+};
+
 const MPING_DEFAULTS = { mcast_addr: '232.5.6.7', mcast_port: 7555, ip_ttl: 8 };
 
 const merge = (ownAttributes: string): Protocol =>
@@ -204,7 +216,8 @@ const FAULTS = 'it injects faults for tests, which the simulator of quorate/test
 const MEASURES = 'it only measures or prints traffic';
 const SIDE_SERVICE = 'it is a service beside the stack, for Java programs or other clients';
 const RATES = 'the windows of NAKACK and UNICAST are the only limit on sending';
-const SHARED_STORE = 'Use FILE_PING on a shared folder, DNS_PING, or TCPPING with a list of hosts.';
+const SHARED_STORE =
+  'Use SQL_PING on a database, FILE_PING on a shared folder, DNS_PING, or TCPPING with a list of hosts.';
 
 /** By the name that a file gives, less `org.jgroups.protocols.`. */
 export const PROTOCOLS: Readonly<Record<string, Protocol>> = {
@@ -303,16 +316,44 @@ export const PROTOCOLS: Readonly<Record<string, Protocol>> = {
     }),
     properties: { dns_query: 'jgroups.dns.dns_query', dns_record_type: 'jgroups.dns.dns_record_type' },
   },
+  ...each('kubernetes.KUBE_PING openshift.KUBE_PING', {
+    ...becomes('KUBE_PING', {
+      ...DISCOVERY,
+      ...carried('namespace labels port_range'),
+      masterHost: carriedAs('api_host'),
+      masterPort: carriedAs('api_port', { zeroIsUnset: true }),
+      saTokenFile: carriedAs('token_file'),
+      caCertFile: carriedAs('ca_file'),
+      ...inputs('masterProtocol split_clusters_during_rolling_update'),
+      ...each<AttributeRule>('clientCertFile clientKeyFile', {
+        kind: 'refused',
+        instead: "Use a service account's token, as saTokenFile.",
+      }),
+      ...dropped("it signs in with a service account's token", 'clientKeyPassword clientKeyAlgo'),
+      ...dropped(
+        'timeouts and pauses adapt to the API server, and no view waits for it',
+        'connectTimeout readTimeout operationAttempts operationSleep',
+      ),
+      ...dropped(
+        'pods that are not ready are always asked, since they may hold state',
+        'useNotReadyAddresses',
+      ),
+      ...dropped('pods have only the version v1', 'apiVersion'),
+      ...dropped(DIAGNOSTICS, 'dump_requests'),
+    }),
+    defaults: { port_range: 1 },
+    variables: {
+      namespace: ['KUBERNETES_NAMESPACE', 'OPENSHIFT_KUBE_PING_NAMESPACE'],
+      labels: ['KUBERNETES_LABELS', 'OPENSHIFT_KUBE_PING_LABELS'],
+      saTokenFile: ['KUBERNETES_SA_TOKEN_FILE', 'SA_TOKEN_FILE'],
+      caCertFile: ['KUBERNETES_CA_CERTIFICATE_FILE'],
+      split_clusters_during_rolling_update: ['KUBERNETES_SPLIT_CLUSTERS_DURING_ROLLING_UPDATE'],
+    },
+  }),
   FILE_PING: {
     ...becomes('FILE_PING', {
-      ...DISCOVERY,
+      ...SHARED_RECORDS,
       ...carried('location'),
-      ...dropped(
-        'each member renews its own record, and stale ones age out',
-        `info_writer_max_writes_after_view info_writer_sleep_time interval num_read_loops read_sleep
-        register_shutdown_hook remove_all_data_on_view_change remove_all_files_on_view_change
-        remove_old_coords_on_view_change update_store_on_view_change write_data_on_find`,
-      ),
     }),
     defaults: { location: '/tmp/jgroups' },
   },
@@ -322,15 +363,28 @@ export const PROTOCOLS: Readonly<Record<string, Protocol>> = {
     'there is no GossipRouter to ask',
     'Use TCPPING with a list of the members, DNS_PING or FILE_PING.',
   ),
-  KUBE_PING: refused(
-    'nothing here asks the Kubernetes API',
-    'Use DNS_PING, with the name of a headless Service as dns_query.',
-  ),
   ...each(
     `S3_PING NATIVE_S3_PING AWS_PING GOOGLE_PING GOOGLE_PING2 AZURE_PING RACKSPACE_PING SWIFT_PING`,
     refused("nothing here talks to a cloud's API", SHARED_STORE),
   ),
-  ...each('JDBC_PING JDBC_PING2', refused('nothing here talks to a database', SHARED_STORE)),
+  ...each(
+    'JDBC_PING JDBC_PING2 org.keycloak.jgroups.protocol.KEYCLOAK_JDBC_PING2',
+    becomes('SQL_PING', {
+      ...SHARED_RECORDS,
+      ...carried('connection_url connection_username connection_password'),
+      ...dropped("the URL's scheme chooses the driver", 'connection_driver'),
+      ...dropped(
+        'Java has the data source, so connection_url or the property discovery must give the URL',
+        'datasource_jndi_name datasource_injecter_class',
+      ),
+      ...dropped(
+        "SQL_PING has its own statements and its own table, and leaves JGroups' table alone",
+        `initialize_sql insert_single_sql delete_single_sql select_all_pingdata_sql clear_sql contains_sql
+        insert_sp call_insert_sp location`,
+      ),
+      ...dropped('only Infinispan combines stacks in that way', 'stack.combine stack.position'),
+    }),
+  ),
 
   // Merging and failure detection
   MERGE2: merge(
