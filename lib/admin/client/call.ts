@@ -22,6 +22,9 @@ export type Sink = (bytes: Buffer) => Promise<void>;
 /** The other side refused the connection's credentials, so the next ones are worth a try. */
 class CredentialsRefused extends QuorateError {}
 
+/** The address refused the connection. */
+export class NothingListens extends QuorateError {}
+
 const HOW_TO_GIVE =
   'This command takes a secret in QUORATE_SECRET or with --secret-file, and certificates with --tls-cert, --tls-key and --tls-ca.';
 
@@ -75,7 +78,8 @@ function attempt(
 
     function ungreeted(...[cause, error]: Parameters<ConnectionEvents['closed']>): void {
       const message = `Cannot reach ${hostPort}. ${whyNotGreeted(address, tls, env.clock.wallTime(), cause, error).reason}`;
-      if (cause === 'refused' || cause === 'failed') fail('NOT_CONNECTED', message);
+      if (cause === 'refused') end(new NothingListens('NOT_CONNECTED', message));
+      else if (cause === 'failed') fail('NOT_CONNECTED', message);
       else end(new CredentialsRefused('NOT_CONNECTED', tls ? message : `${message} ${HOW_TO_GIVE}`));
     }
 
