@@ -1,5 +1,6 @@
 import type { X509Certificate } from 'node:crypto';
 import type { LookupFunction, Server, Socket } from 'node:net';
+import type { SecureContext } from 'node:tls';
 import type { Address } from '../core/address.js';
 import type { TlsOptions } from '../core/env.js';
 
@@ -46,16 +47,24 @@ export function createSecureServer(
   );
 }
 
+/** Parsing a key and its certificates takes milliseconds, and one search may dial a hundred ports. */
+const dialContexts = new WeakMap<TlsOptions, SecureContext>();
+
 export function connectSecurely(
   to: Address & { readonly lookup?: LookupFunction | undefined },
-  { sharedKeys, anyName, ...options }: TlsOptions,
+  tls: TlsOptions,
 ): Socket {
+  const { sharedKeys, anyName, ...options } = tls;
   const [shared] = sharedKeys ?? [];
+  const secureContext =
+    dialContexts.get(tls) ?? nodeTls().createSecureContext({ ...options, ...(shared && WITH_SHARED_KEY) });
+  dialContexts.set(tls, secureContext);
   return nodeTls()
     .connect({
       ...options,
+      secureContext,
       ...(anyName && { checkServerIdentity: () => undefined }),
-      ...(shared && { ...WITH_SHARED_KEY, pskCallback: () => ({ identity: shared.id, psk: shared.key }) }),
+      ...(shared && { pskCallback: () => ({ identity: shared.id, psk: shared.key }) }),
       // Set explicitly, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn the check off.
       rejectUnauthorized: true,
       ...to,

@@ -79,6 +79,8 @@ export class TcpConnection implements ConnectionEvents {
   failureReason = '';
   /** The other end closed it without a greeting. */
   hasHungUp = false;
+  /** It ended as it does when either end refuses the other's credentials. A refused certificate shows as a hang-up. */
+  mayBeCredentials = false;
   /** It has shown that no other member of this cluster listens there. A reset or a failed handshake does not. */
   foundNobody = false;
   gotHello = false;
@@ -92,7 +94,7 @@ export class TcpConnection implements ConnectionEvents {
   #silentTicks = 0;
   #wroteThisTick = false;
   readonly #clusterFilter: ClusterFilter;
-  readonly #tls: TlsOptions | undefined;
+  readonly tls: TlsOptions | undefined;
   readonly #socket: Connection;
   readonly #reader: FrameReader;
   readonly #beganAt: number;
@@ -108,7 +110,7 @@ export class TcpConnection implements ConnectionEvents {
     { timeoutMs, tls, clusterFilter, isUnlabelled }: HandshakeOptions,
   ) {
     this.#clusterFilter = clusterFilter;
-    this.#tls = tls;
+    this.tls = tls;
     this.#reader = new FrameReader(MAX_HANDSHAKE_BYTES, tls ? 'cipher' : 'checksum');
     this.dialled = 'host' in to ? to : undefined;
     if (this.dialled) this.failureReason = whySilent('dialling', this.dialled);
@@ -196,15 +198,16 @@ export class TcpConnection implements ConnectionEvents {
     this.foundNobody = cause === 'refused';
     const { dialled, peer } = this;
     this.hasHungUp = cause === 'ended' && !peer;
+    this.mayBeCredentials = cause === 'untrusted' || (this.hasHungUp && this.tls?.cert !== undefined);
     if (cause === 'untrusted' && !peer && this.state !== 'ended') {
-      this.failureReason = whyUntrusted(error, this.#tls, dialled !== undefined);
+      this.failureReason = whyUntrusted(error, this.tls, dialled !== undefined);
       const other = dialled ? `to ${formatAddress(dialled)}` : `from ${this.remoteIp}`;
       this.#drop(`a connection ${other}: ${this.failureReason}.`);
       return this.end('notPeer');
     }
     if (dialled && !peer)
       this.failureReason = this.hasHungUp
-        ? whyHungUp(this.#tls)
+        ? whyHungUp(this.tls)
         : this.foundNobody
           ? whyRefused(dialled)
           : whyFailed(error);

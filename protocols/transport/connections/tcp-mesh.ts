@@ -8,6 +8,7 @@ import type { AdminListener } from '../../../lib/core/services/transport.js';
 import type { ClusterFilter } from '../endpoint/cluster-filter.js';
 import type { UnreachableAddresses } from '../endpoint/unreachable-addresses.js';
 import type { TransportSecurity } from '../endpoint/security.js';
+import { HandshakeBackoff } from './handshake-backoff.js';
 import type { SilentConnections } from './silent-connections.js';
 import { TcpConnection, type ConnectionOwner, type EndReason } from './tcp-connection.js';
 import { TcpPeer } from './tcp-peer.js';
@@ -68,12 +69,15 @@ export class TcpMesh implements ConnectionOwner {
   readonly #inbound = new Set<TcpConnection>();
   /** The ids of the peers that have sent a message since the last tick. */
   readonly #heard = new Set<string>();
+  readonly #backoff: HandshakeBackoff;
   #ticks = 0;
 
   constructor(
     private readonly stack: StackBase,
     private readonly options: MeshOptions,
-  ) {}
+  ) {
+    this.#backoff = new HandshakeBackoff(stack.env.clock, options.security);
+  }
 
   /** Dials if there is no connection. */
   reach(member: Member): TcpPeer {
@@ -85,6 +89,8 @@ export class TcpMesh implements ConnectionOwner {
   sendToAddress(address: Address, request: AddressRequest): void {
     const peer = this.#peersAt(address).find(({ connection }) => connection);
     if (peer) return request.frame && peer.send(request.frame, true);
+    // The request goes unanswered, as it would after a failed handshake.
+    if (!request.isUnlabelled && this.#backoff.isPaused(address)) return;
     const { requests } = this.#dial(address, request.isUnlabelled);
     if (requests.push(request) > MAX_WAITING_PER_DIAL) requests.shift();
   }
@@ -162,6 +168,7 @@ export class TcpMesh implements ConnectionOwner {
     const peer = this.#peer(member);
     this.silent?.forget(member.id);
     this.options.unreachableAddresses.clear(dialled ?? member.address);
+    this.#backoff.clear(dialled ?? member.address);
     const requests = dialled && this.#dials.get(formatAddress(dialled))?.requests.splice(0);
     for (const { frame } of requests ?? []) if (frame) peer.send(frame, true);
     // One process listens at an address, so whoever had it before is dead.
@@ -222,6 +229,9 @@ export class TcpMesh implements ConnectionOwner {
     const isRepeated =
       isUnreachable &&
       this.options.unreachableAddresses.note(connection.dialled, connection.failureReason, DYING_MS);
+    if (isUnreachable && connection.mayBeCredentials)
+      this.#backoff.failed(connection.dialled, connection.tls);
+    else this.#backoff.clear(connection.dialled);
     // Log only a lasting hang-up. At first, the peer may just have been closing, or killed.
     if (isRepeated && connection.hasHungUp)
       this.stack.drop(`a connection to ${formatAddress(connection.dialled)}: ${connection.failureReason}.`);

@@ -48,7 +48,7 @@ export function checkCertificates(options: Options): OptionProblem | undefined {
  */
 export class TransportSecurity {
   keys: readonly Keys[] = [];
-  /** The settings for the next connection. Undefined if traffic is not protected. */
+  /** The settings for the next connection, a new object only if they change. Undefined if traffic is not protected. */
   tls: TlsOptions | undefined;
   /** Why other members will refuse this one's certificate. It runs all the same, and joins once the files are renewed. */
   problem: string | undefined;
@@ -91,9 +91,11 @@ export class TransportSecurity {
       stack.whenDone(
         tlsWithCertificates(stack.env.disk, files).finally(() => this.#reloadLater(files)),
         (tls) => {
-          if (tls.cert !== this.tls?.cert || tls.ca !== this.tls?.ca)
+          // The key has been checked against the certificate, so it cannot have changed alone.
+          if (tls.cert !== this.tls?.cert || tls.ca !== this.tls?.ca) {
             stack.log.info({}, 'Took up new certificates');
-          this.tls = tls;
+            this.tls = tls;
+          }
           this.#review(files);
         },
         (error) => {

@@ -99,6 +99,34 @@ describe('a secret', () => {
     ).to.not.include(OLD);
   });
 
+  it(
+    'that differs is tried less and less often, and the member that gets the right one is let in at once',
+    once(async (sim) => {
+      let dials = 0;
+      const properties = { hosts: '127.0.0.1:7800,127.0.0.1:7801', min_members: 2 };
+      const a = await sim.start('A', (env) => {
+        const connect = (...args) => (dials++, env.network.connect(...args));
+        const counting = { ...env, network: { ...env.network, connect } };
+        return Channel.open('elastic', {
+          name: 'A',
+          properties: { ...properties, secret: OLD },
+          env: counting,
+        });
+      });
+      await a.connect();
+      const b = await join(sim, 'elastic', 'B', { properties: { ...properties, secret: NEW } });
+      await sim.sleep(20_000);
+      dials = 0;
+      await sim.sleep(40_000);
+      expect(dials).to.be.within(5, 11);
+      expect(a.status().whyNotReady).to.include('its secret differs');
+
+      await b.close();
+      await join(sim, 'elastic', 'B', { properties: { ...properties, secret: OLD } });
+      await a.ready({ timeout: 2500 });
+    }),
+  );
+
   for (const stack of ['tcp', 'udp']) {
     it(
       `lets ${stack} go beyond loopback, and keeps out those with another or none, who all log why`,

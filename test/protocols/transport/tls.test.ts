@@ -166,6 +166,21 @@ describe('TLS between members, on real sockets', () => {
     expect(x.service('transport').problem()).to.equal(undefined);
   });
 
+  it('parses its credentials once for all the ports that it dials', async () => {
+    const tls = process.getBuiltinModule('node:tls');
+    const { connect: original } = tls;
+    const contexts = [];
+    tls.connect = (options) => (contexts.push(options.secureContext), original(options));
+    try {
+      const ours = makeCertificates(directory());
+      await start('A', undefined, { ...filesOf(ours, ours.server), hosts: '127.0.0.1:1,127.0.0.1:2' });
+      await eventually(() => expect(contexts.length).to.be.above(4));
+    } finally {
+      tls.connect = original;
+    }
+    expect([...new Set(contexts)].map(Boolean)).to.eql([true]);
+  });
+
   it('says so when its certificate expires while it runs', async () => {
     const ours = makeCertificates(directory());
     let aheadMs = 0;
