@@ -1,6 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { networkInterfaces } from 'node:os';
+import { getSystemErrorName } from 'node:util';
 import type { NetworkInterface } from '../core/env.js';
+import { failureOf } from '../core/system-errors.js';
 import { withSpareDescriptor } from './descriptors.js';
 
 /**
@@ -14,9 +16,26 @@ function mtuOf(name: string): number | undefined {
   return file === undefined ? undefined : Number(readFileSync(file, 'utf8'));
 }
 
+/** Node has no code for this call's error, and some releases give its number the wrong sign. */
+function listInterfaces(): ReturnType<typeof networkInterfaces> {
+  try {
+    return networkInterfaces();
+  } catch (cause) {
+    const { errno } = cause as NodeJS.ErrnoException;
+    if (!errno) throw cause;
+    const code = getSystemErrorName(-Math.abs(errno));
+    throw failureOf(
+      'HOST_LIMIT',
+      "Cannot list this machine's interfaces",
+      Object.assign(new Error(code, { cause }), { code }),
+      "A sandbox may forbid it. Under systemd, add AF_NETLINK to the unit's RestrictAddressFamilies.",
+    );
+  }
+}
+
 export const interfaces = (): NetworkInterface[] =>
   withSpareDescriptor(() =>
-    Object.entries(networkInterfaces()).flatMap(([name, addresses = []]) =>
+    Object.entries(listInterfaces()).flatMap(([name, addresses = []]) =>
       addresses.map(({ address }) => ({ name, ip: address, mtu: mtuOf(name) })),
     ),
   );

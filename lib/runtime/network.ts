@@ -11,6 +11,7 @@ import type {
   Network,
   TlsOptions,
 } from '../core/env.js';
+import { codeOf } from '../core/system-errors.js';
 import { bufferTraffic, type BufferTraffic } from './buffer-traffic.js';
 import { bindDatagrams } from './datagrams.js';
 import { keepRoomForAccepts, makeRoomForSocket, refillReserve } from './descriptors.js';
@@ -43,9 +44,18 @@ const CLOSE_CAUSES: Readonly<Record<string, CloseCause>> = {
   ERR_TLS_HANDSHAKE_TIMEOUT: 'failed',
 };
 
-/** System errors have a `syscall`, and TLS errors do not. A dial of a name with several addresses has `errors`. */
-const causeOf = ({ code = '', syscall, errors }: NodeJS.ErrnoException & { errors?: unknown }): CloseCause =>
-  CLOSE_CAUSES[code] ?? (syscall || errors ? 'failed' : 'untrusted');
+/** System errors have a `syscall`, and TLS errors do not. */
+const causeOf = ({ code = '', syscall }: NodeJS.ErrnoException): CloseCause =>
+  CLOSE_CAUSES[code] ?? (syscall ? 'failed' : 'untrusted');
+
+/** What a machine with only one IP version meets at each address of the other. */
+const NEVER_SENT = ['ENETUNREACH', 'EADDRNOTAVAIL', 'EAFNOSUPPORT'];
+
+/** A dial of a name fails with one error for each address. One that could be tried says most. */
+function mostTelling(error: Error): Error {
+  const errors = error instanceof AggregateError ? (error.errors as Error[]) : [];
+  return errors.find((one) => !NEVER_SENT.includes(codeOf(one))) ?? errors[0] ?? error;
+}
 
 /** Node refuses a certificate by hanging up, and keeps the reason on the socket. */
 function handshakeErrorOf(error: Error, socket: TLSSocket): Error {
@@ -106,7 +116,10 @@ class SocketConnection implements Connection {
       .on('data', (chunk: Buffer) => this.received(chunk))
       .on('drain', () => this.#events?.drain())
       .on('end', () => this.#closed('ended'))
-      .on('error', (error) => this.#closed(causeOf(error), error));
+      .on('error', (error) => {
+        const cause = mostTelling(error);
+        this.#closed(causeOf(cause), cause);
+      });
     return this;
   }
 

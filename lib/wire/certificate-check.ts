@@ -3,7 +3,7 @@ import type { TlsOptions } from '../core/env.js';
 
 /* A peer that refuses our certificate just hangs up. So we find out for ourselves what it must have objected to. */
 
-export const PEM_CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g;
+export const PEM_CERTIFICATE = /-----BEGIN (?:TRUSTED |X509 )?CERTIFICATE-----[^-]*-----END [A-Z\d ]+-----/g;
 const PURPOSES = { server: '1.3.6.1.5.5.7.3.1', client: '1.3.6.1.5.5.7.3.2' } as const;
 
 /** Node also takes PEM in a buffer, and so users pass one. */
@@ -57,6 +57,10 @@ export function whyCertificateIsBad(
       one === leaf ? subject : `${subject} is signed by the authority ${oneLine(one.subject)}, which`;
     if (why) return `${whose} ${why}, or correct this machine's clock if that is wrong.`;
   }
+  // A root of X.509 version 1 has no extensions, and OpenSSL accepts it.
+  const unfit = chain.slice(1).find((one) => !one.ca && one.subject !== one.issuer);
+  if (unfit)
+    return `${subject} is signed by ${oneLine(unfit.subject)}, which is not an authority. Issue that certificate again with basicConstraints=CA:TRUE.`;
   const top = chain.at(-1) as X509Certificate;
   const isAnchored = top.subject === top.issuer && trusted.some(({ raw }) => raw.equals(top.raw));
   if (authorities && !isAnchored)

@@ -57,7 +57,8 @@ const CERTIFICATE_CAUSES: Readonly<Record<string, string>> = {
   CERT_HAS_EXPIRED:
     "its certificate, or the authority that signed it, has expired. Renew it there, or correct this machine's clock",
   CERT_NOT_YET_VALID: "its certificate is not valid yet. Compare this machine's clock with the authority's",
-  INVALID_PURPOSE: 'its certificate is not valid for this use. Check its extendedKeyUsage',
+  INVALID_PURPOSE:
+    'its certificate is not valid for this use. Check its extendedKeyUsage, and that its issuers have CA:TRUE',
   ERR_TLS_CERT_ALTNAME_INVALID:
     'its certificate is for another name. Dial a name that it has, or issue one for this name',
   CERT_SIGNATURE_FAILURE: UNKNOWN_AUTHORITY,

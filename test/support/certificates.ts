@@ -5,7 +5,7 @@ import { join } from 'node:path';
 /**
  * Makes an authority with the openssl command, in a new folder inside `parent`, and has it sign a server
  * certificate for loopback and a client certificate. Each has `key` and `cert` as PEM texts, `keyFile` and
- * `certFile`, and a `storeFile` with both. `issue` signs further ones.
+ * `certFile`, and a `storeFile` with both. `issue` signs further ones, and `intermediate` further authorities.
  */
 export function makeCertificates(parent) {
   const folder = mkdtempSync(join(parent, 'certificates-'));
@@ -21,14 +21,16 @@ export function makeCertificates(parent) {
   }
 
   const ca = make('ca', '/CN=Test authority');
-  const signed = ['-CA', ca.certFile, '-CAkey', ca.keyFile, '-addext', 'basicConstraints=CA:FALSE'];
+  const signer = ['-CA', ca.certFile, '-CAkey', ca.keyFile];
+  const signed = [...signer, '-addext', 'basicConstraints=CA:FALSE'];
+  const intermediate = (name, ...options) =>
+    make(name, `/CN=${name}`, ...signer, '-addext', 'basicConstraints=CA:TRUE', ...options);
   const issue = (name, subject = `/CN=${name}`, ...options) => make(name, subject, ...signed, ...options);
   const loopback = ['-addext', 'subjectAltName=DNS:localhost,IP:127.0.0.1,IP:::1'];
   /** The same key with a certificate that has run out. */
   function expire({ keyFile }) {
     const expired = join(folder, 'expired.crt');
     const input = execFileSync('openssl', ['req', '-new', '-key', keyFile, '-subj', '/CN=expired']);
-    const signer = ['-CA', ca.certFile, '-CAkey', ca.keyFile];
     execFileSync('openssl', ['x509', '-req', ...signer, '-days', '-1', '-out', expired], {
       input,
       stdio: 'pipe',
@@ -42,5 +44,6 @@ export function makeCertificates(parent) {
     server: issue('server', '/CN=localhost', ...loopback),
     client: issue('client'),
     issue,
+    intermediate,
   };
 }

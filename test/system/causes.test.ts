@@ -1,7 +1,8 @@
 import { expect } from 'chai';
 import { execFileSync } from 'node:child_process';
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { makeCertificates } from '../support/certificates.js';
 import { CLI, eventually, sandbox } from '../support/processes.js';
 import { lan } from './lan.js';
 
@@ -61,6 +62,59 @@ describe('the true cause of a failure', () => {
     const command = [...machine.inside, process.execPath, CLI, 'status', `${peer.ipv4}:4`];
     const { stdout, stderr } = await start('ip', command, { env: { QUORATE_SECRET: secret } }).ended;
     expect(stdout + stderr).to.include('It does not use TLS');
+  });
+
+  it('is that of the address that could be tried, where a name has several', async () => {
+    const [machine, hosts] = [host(), join(directory(), 'hosts')];
+    writeFileSync(hosts, `2001:db8::1 both far\n10.78.0.1 far\n${machine.ipv4} both\n`);
+    async function statusOf(address) {
+      const mounted = ['sh', '-c', 'mount --bind "$0" /etc/hosts && exec "$@"', hosts];
+      const command = [...machine.inside, ...mounted, process.execPath, CLI, 'status', address];
+      const { stdout, stderr } = await start('ip', command).ended;
+      return stdout + stderr;
+    }
+    expect(await statusOf('both:7800')).to.include('Nothing listens there');
+    expect(await statusOf('far:7800')).to.match(/ENETUNREACH|EADDRNOTAVAIL/);
+  });
+
+  it('is a lack of descriptors, whichever call meets it first', async () => {
+    async function failureAt(address) {
+      const program = `
+        import { openSync } from 'node:fs';
+        import { Channel } from 'quorate';
+        const { stdout } = process;
+        try { for (;;) openSync('/dev/null'); } catch {}
+        const channel = await Channel.open('tcp', { properties: { bind_addr: '${address}', bind_port: 0 } });
+        await channel.connect().catch(({ code, message }) => stdout.write(code + ' ' + message));
+        await channel.close();`;
+      const command = [process.execPath, '--input-type=module', '-e', program];
+      return (await start('sh', ['-c', 'ulimit -n 200 && exec "$@"', 'sh', ...command]).ended).stdout;
+    }
+    expect(await failureAt('LOOPBACK')).to.match(/^HOST_LIMIT Cannot list .*no file descriptor left/);
+    expect(await failureAt('127.0.0.1')).to.match(
+      /^HOST_LIMIT Cannot listen on any port of .*no file descriptor left/,
+    );
+  });
+
+  it("is a ZooKeeper server's own certificate, or a name in its zoo.cfg", async () => {
+    const [machine, folder] = [host(), directory()];
+    const { ca, server, expire } = makeCertificates(folder);
+    writeFileSync(server.storeFile, server.key + readFileSync(expire(server).certFile, 'utf8'));
+    function serve(name, ...lines) {
+      const file = join(folder, `${name}.cfg`);
+      writeFileSync(file, [`dataDir=${join(folder, name)}`, ...lines].join('\n'));
+      const command = [...machine.inside, process.execPath, CLI, 'zk-server', file];
+      return start('sh', ['-c', 'exec ip "$@" 2>&1', 'sh', ...command]);
+    }
+    const stores = [`ssl.keyStore.location=${server.storeFile}`, `ssl.trustStore.location=${ca.certFile}`];
+    const secure = serve('secure', 'secureClientPort=2281', ...stores);
+    await secure.printed(/own certificate in ssl\.keyStore\.location expired at/);
+    await secure.printed(/Listening/);
+    shell(machine, `bash -c 'echo "GET / HTTP/1.1" >/dev/tcp/127.0.0.1/2281'`);
+    await secure.printed(/a client of secureClientPort: it does not use TLS/);
+
+    const { stdout } = await serve('misnamed', 'clientPort=2181', 'clientPortAddress=a..b').ended;
+    expect(stdout).to.match(/clients at a\.\.b:2181\. The name a\.\.b does not resolve/);
   });
 
   it('is not a bridge that SITE_LOCAL took', async () => {

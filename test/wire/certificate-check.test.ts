@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { execFileSync } from 'node:child_process';
 import { whyCertificateIsBad } from '../../lib/wire/certificate-check.js';
 import { watchTls } from '../../lib/zookeeper/server/main/tls-watch.js';
 import { makeCertificates } from '../support/certificates.js';
@@ -27,6 +28,35 @@ describe("A check of one's own certificate", () => {
     // The two authorities have the same name.
     expect(why(other.client)).to.include('not signed by an authority in tls_ca');
     expect(why(onlyServer)).to.include('not valid for client use');
+  });
+
+  it('follows a chain through an intermediate', () => {
+    const { ca, issue, intermediate } = makeCertificates(directory());
+    const why = (signer, days = 0) => {
+      const leaf = issue('leaf', undefined, '-days', '9', '-CA', signer.certFile, '-CAkey', signer.keyFile);
+      return whyCertificateIsBad(
+        { cert: leaf.cert + signer.cert, ca: ca.cert },
+        Date.now() + days * DAY_MS,
+        use,
+      );
+    };
+    const brief = intermediate('brief', '-days', '1');
+    expect(why(brief)).to.equal(undefined);
+    expect(why(brief, 1.5)).to.include('authority "CN=brief", which expired');
+    expect(why(issue('plain'))).to.include('"CN=plain", which is not an authority');
+  });
+
+  it("finds an authority that is in OpenSSL's trusted form", () => {
+    const { ca, client } = makeCertificates(directory());
+    const trusted = execFileSync('openssl', [
+      'x509',
+      '-in',
+      ca.certFile,
+      '-addtrust',
+      'clientAuth',
+    ]).toString();
+    expect(trusted).to.include('BEGIN TRUSTED CERTIFICATE');
+    expect(whyCertificateIsBad({ cert: client.cert, ca: trusted }, Date.now(), use)).to.equal(undefined);
   });
 
   it('is logged once by a ZooKeeper server, beside the failed handshakes of its clients', () => {

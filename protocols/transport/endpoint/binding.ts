@@ -94,7 +94,8 @@ function bindFailure(
   last: number,
   cause: unknown,
 ): QuorateError {
-  const ports = first === last ? `port ${first}` : `any port from ${first} to ${last}`;
+  const range = first === last ? `port ${first}` : `any port from ${first} to ${last}`;
+  const ports = first === 0 ? 'any port' : range;
   const why = explainListenError(cause, { host: 'bind_addr', port: 'bind_port' });
   const hint = host.startsWith('127.')
     ? 'macOS has only 127.0.0.1. Use that, with a port for each member.'
