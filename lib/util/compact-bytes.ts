@@ -7,6 +7,9 @@ import { viewOf } from './buffer-view.js';
  */
 export type CompactBytes = string | Buffer;
 
+/** How many slices of Node's pool may keep this much memory alive. Its buffers have 8 KiB in Node 20, and 64 KiB in 26. */
+export const slicesThatHold = (bytes: number): number => Math.floor(bytes / Buffer.poolSize);
+
 /** Always a copy. Node gives a Buffer of this size, or more, memory of its own. */
 export const compact = (bytes: Uint8Array): CompactBytes =>
   bytes.length >= Buffer.poolSize / 2

@@ -176,7 +176,8 @@ describe('the Socket.IO adapter', () => {
         expect((await valuesAt([peer], ios[0]))[0].at(-1)).to.equal(timeout);
       }
     });
-    expect(warnings).to.eql([]);
+    // Newer releases of Node warn of the negative one, which Socket.IO itself hands to `setTimeout`.
+    expect(warnings.filter((warning) => !String(warning).startsWith('-1 is a negative'))).to.eql([]);
     expect(await ios[0].timeout(String(NEVER)).fetchSockets()).to.have.length(1);
   });
 

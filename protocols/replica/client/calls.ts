@@ -3,11 +3,12 @@ import { limits } from '../../../lib/core/limits.js';
 import type { Call } from '../../../lib/core/services/replication.js';
 import { isRefusal, type Outcome } from '../state/outcome.js';
 import { costOf } from './call-queue.js';
+import { slicesThatHold } from '../../../lib/util/compact-bytes.js';
 
 /* How calls are admitted and ended, at a member and at a client alike. */
 
 /** Up to this many waiting calls are left uncompacted, although each may keep a whole buffer of Node's pool alive. */
-export const MAX_UNCOMPACTED_CALLS = 1024;
+export const MAX_UNCOMPACTED_CALLS = slicesThatHold(8 * 2 ** 20);
 
 export function settle(call: Call, outcome: Outcome): void {
   if (isRefusal(outcome)) call.reject(new QuorateError(outcome.code, outcome.message));

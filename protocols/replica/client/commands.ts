@@ -1,4 +1,9 @@
-import { compactIfSlice, expand, type CompactBytes } from '../../../lib/util/compact-bytes.js';
+import {
+  compactIfSlice,
+  slicesThatHold,
+  expand,
+  type CompactBytes,
+} from '../../../lib/util/compact-bytes.js';
 import { limits } from '../../../lib/core/limits.js';
 import { Queue } from '../../../lib/util/queue.js';
 import type { Call, CommandBytes } from '../../../lib/core/services/replication.js';
@@ -15,7 +20,7 @@ import { CallQueue } from './call-queue.js';
 const MAX_UNSETTLED = { batchBytes: 4 * 2 ** 20, cost: 16 * 2 ** 20 };
 
 /** Up to this many batches are left uncompacted, although each may keep a whole buffer of Node's pool alive. */
-const MAX_UNCOMPACTED_BATCHES = 256;
+const MAX_UNCOMPACTED_BATCHES = slicesThatHold(2 * 2 ** 20);
 
 /** The tag that names a command's target is one byte. */
 const MAX_TARGETS = 256;
