@@ -5,6 +5,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Channel, Schedule } from 'quorate';
 
+// PM2 would only log a rejection, and keep a worker that has failed.
+process.on('unhandledRejection', (error) => {
+  console.error(error);
+  process.exit(1);
+});
+
 const stop = new AbortController();
 // PM2 sends the first, and most other supervisors the second.
 for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => stop.abort());

@@ -15,7 +15,8 @@ async function serve(name, url) {
   channel.on('session', (session) => session && register().catch(console.error));
   await register();
   console.log(`${name} is registered, at port ${channel.status().self.address.port}`);
-  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => channel.close());
+  for (const signal of ['SIGINT', 'SIGTERM'])
+    process.once(signal, () => channel.close().then(() => process.exit()));
 }
 
 /** Prints what is there, and then every change since, with no gap. */

@@ -9,7 +9,8 @@ for (let count = 0; count < 4; count++) cluster.fork();
 let isStopping = false;
 cluster.on('listening', (worker) => worker.once('exit', () => isStopping || cluster.fork()));
 
-process.once('SIGTERM', () => {
+function stop() {
   isStopping = true;
   for (const worker of Object.values(cluster.workers)) worker.process.kill('SIGTERM');
-});
+}
+for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, stop);

@@ -1,5 +1,6 @@
 // A web service with one cron leader, a cache and shared flags.
 // As one process: node examples/web-service.js     As four: node examples/web-service-workers.js
+// Under PM2: pm2 start examples/web-service.js -i 4 --wait-ready --listen-timeout 15000 --kill-timeout 15000
 //
 //   curl localhost:8080/status
 //   curl localhost:8080/pages/home     curl -X DELETE localhost:8080/pages/home
@@ -9,6 +10,12 @@ import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Channel, Election, ReplicatedMap } from 'quorate';
+
+// PM2 would only log a rejection, and keep a worker that has failed.
+process.on('unhandledRejection', (error) => {
+  console.error(error);
+  process.exit(1);
+});
 
 const stack = process.env.STACK ?? 'elastic';
 // If most workers die at once, the rest start again with no flags rather than wait for an operator.
@@ -68,8 +75,11 @@ const server = createServer(async (request, response) => {
 });
 await once(server.listen(process.env.PORT ?? 8080, '127.0.0.1'), 'listening');
 
-// A close stops the cron in good order, and hands it on.
-process.once('SIGTERM', () => server.close(() => channel.close()));
+// A close stops the cron in good order, and hands it on. PM2 sends SIGINT, and most other supervisors SIGTERM.
+const stop = () => server.listening && server.close(() => channel.close());
+for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, stop);
+// With `pm2 reload`, an old worker stops only after this.
+process.send?.('ready');
 console.log(`${channel.name} serves http://127.0.0.1:${server.address().port}`);
 
 await campaign;

@@ -19,3 +19,9 @@ export function anchorMaker() {
     return earlier === 0 ? anchor : `${anchor}-${earlier}`;
   };
 }
+
+/** The files that a page shows, by name. Each is a block of code whose first line is a comment with its name. */
+export const filesIn = (page) =>
+  Object.fromEntries(
+    [...page.matchAll(/^```js\n(\/\/ (\S+\.c?js)\n.*?)^```$/gms)].map(([, text, name]) => [name, text]),
+  );
