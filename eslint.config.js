@@ -9,10 +9,16 @@ import { noCycle } from './lint/no-cycle.js';
 // The simulator replays a run from its seed only if time, chance and IO all come from the Env.
 const USE_ENV = 'Take time, randomness, IO and logging from the Env, so that the simulator can replay them.';
 
-const AMBIENT_GLOBALS = [
+const USE_REAL_TIME = "Import this from lib/util/real-time.ts, or a user's fake timers will stop the member.";
+
+const FAKED_GLOBALS = [
   ...['setTimeout', 'setInterval', 'setImmediate', 'clearTimeout', 'clearInterval', 'clearImmediate'],
-  ...['queueMicrotask', 'process', 'Date', 'performance', 'crypto', 'fetch', 'console', 'require'],
-  ...['global', 'globalThis'],
+  ...['queueMicrotask', 'performance'],
+];
+
+const AMBIENT_GLOBALS = [
+  ...FAKED_GLOBALS,
+  ...['process', 'Date', 'crypto', 'fetch', 'console', 'require', 'global', 'globalThis'],
 ];
 
 const PURE_MODULES = ['assert', 'assert/strict', 'buffer', 'path', 'path/posix', 'util', 'zlib'];
@@ -91,6 +97,17 @@ export default defineConfig(
     files: ['{lib,protocols,examples}/**'],
     plugins: { quorate: { rules: { layout, 'no-cycle': noCycle } } },
     rules: { 'quorate/layout': 'error', 'quorate/no-cycle': 'error' },
+  },
+  {
+    files: ['lib/{util,runtime,simulation}/**'],
+    rules: {
+      'no-restricted-globals': ['error', ...FAKED_GLOBALS.map((name) => ({ name, message: USE_REAL_TIME }))],
+      'no-restricted-properties': [
+        'error',
+        { object: 'process', property: 'nextTick', message: USE_REAL_TIME },
+        { object: 'Date', property: 'now', message: USE_REAL_TIME },
+      ],
+    },
   },
   {
     files: ['protocols/**', 'lib/{consensus,storage}/**'],

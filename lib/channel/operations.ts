@@ -1,4 +1,5 @@
 import type { Interruption, Waiter, Waits } from '../util/waits.js';
+import { isError } from '../core/errors.js';
 import type { WaitOptions } from '../core/wait-options.js';
 
 /** Called when the caller stops waiting. It cancels what it can, and returns the error for the caller. */
@@ -18,7 +19,7 @@ export class Operations {
       const end = (outcome: T | Error): void => {
         this.waits.release(waiter);
         this.#running.delete(close);
-        if (outcome instanceof Error) reject(outcome);
+        if (isError(outcome)) reject(outcome);
         else resolve(outcome);
       };
       const waiter: Waiter = { interrupt: (why, cause) => end(abandon(why, cause)) };

@@ -154,6 +154,7 @@ export abstract class ClientBase extends EventEmitter<ClientEvents> implements B
   protected async start({ signal, timeout = DEFAULT_CONNECT_TIMEOUT_MS }: ClientOptions): Promise<void> {
     const { credentials } = this.#settings;
     this.#credentials = await credentialsOf(this.#env.disk, credentials);
+    if (this.#credentials[0]?.sharedKeys) this.#env.network.checkTls?.('secret', 'dialler');
     checkWaitOptions('Client.connect', { signal });
     if (credentials.tls_cert)
       every(this.#supervisor.env.clock, TLS_RELOAD_MS, () => this.#reloadCertificates());

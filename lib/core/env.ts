@@ -125,6 +125,8 @@ export interface Network {
     done: (records: { host: string; port?: number }[]) => void,
     signal?: AbortSignal,
   ): void;
+  /** Throws if the runtime cannot protect that end of a connection with that credential. */
+  checkTls?(credential: 'secret' | 'certificate', end: 'listener' | 'dialler'): void;
   /** Opens a UDP socket. Rejects as `listen` does. */
   bind(options: DatagramOptions, events: DatagramEvents): Promise<DatagramSocket>;
   /**

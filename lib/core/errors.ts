@@ -92,10 +92,10 @@ export function invariant(condition: unknown, message: string): asserts conditio
   if (!condition) throw new QuorateError('INVARIANT_BROKEN', message);
 }
 
+/** Under Jest, the errors of Node's own modules are of another realm, where `instanceof` does not see them. */
+export const isError = (value: unknown): value is Error =>
+  types.isNativeError(value) || value instanceof Error;
+
 /** The message of whatever was thrown. `String(error)` would itself throw for some values. */
 export const messageOf = (error: unknown): string =>
-  types.isNativeError(error) || error instanceof Error
-    ? error.message
-    : typeof error === 'string'
-      ? error
-      : inspect(error);
+  isError(error) ? error.message : typeof error === 'string' ? error : inspect(error);

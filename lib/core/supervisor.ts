@@ -43,6 +43,7 @@ export class Supervisor {
             datagram: (bytes, fromIp) => this.run(() => events.datagram(bytes, fromIp)),
             error: (error) => this.run(() => events.error(error)),
           }),
+        checkTls: (credential, end) => network.checkTls?.(credential, end),
         holdLabel: (label) => network.holdLabel(label),
         findLabel: (label, done) => network.findLabel(label, (mayBeHeld) => this.run(() => done(mayBeHeld))),
         interfaces: () => network.interfaces(),

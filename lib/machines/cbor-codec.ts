@@ -11,13 +11,16 @@ const isKeptText = (text: string): boolean => text.isWellFormed() && !text.start
 
 /** The parts of an object, each with the step that leads to it. Undefined for a kind that would not come back. */
 function partsOf(value: object): Iterable<readonly [step: string | number, part: unknown]> | undefined {
+  // Arrays and plain objects are known by their shape, because test runners make some in another realm.
   const prototype = Object.getPrototypeOf(value) as unknown;
-  if (prototype === Array.prototype) return (value as unknown[]).entries();
+  if (Array.isArray(value) && Array.isArray(prototype)) return (value as unknown[]).entries();
   if (prototype === Map.prototype || prototype === Set.prototype)
     return [...(value as Set<unknown>)].entries();
-  if (prototype === Date.prototype) return Number.isNaN(Number(value)) ? undefined : [];
+  // Under fake timers, `Date` is a subclass of the real one.
+  const isDate = prototype === Date.prototype || prototype === Object.getPrototypeOf(Date.prototype);
+  if (isDate && types.isDate(value)) return Number.isNaN(Number(value)) ? undefined : [];
   if (types.isUint8Array(value)) return [];
-  if (prototype !== null && prototype !== Object.prototype) return undefined;
+  if (prototype !== null && Object.getPrototypeOf(prototype) !== null) return undefined;
   const fields = Object.entries(value);
   // The library renames a key `__proto__`.
   return fields.every(([key]) => key !== '__proto__' && isKeptText(key)) ? fields : undefined;

@@ -1,3 +1,4 @@
+import { performance } from '../util/real-time.js';
 import { realMemory } from './memory.js';
 
 /*

@@ -4,9 +4,11 @@ import { isIPv6 } from 'node:net';
 import { formatAddress, isWildcard } from '../core/address.js';
 import type { DatagramEvents, DatagramOptions, DatagramSocket, MulticastGroup } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
+import { nextTick } from '../util/real-time.js';
 import { bufferTraffic } from './buffer-traffic.js';
 import { makeRoomForSocket } from './descriptors.js';
 import { interfaces } from './interfaces.js';
+import { checkNetPermission } from './net-permission.js';
 
 /** The most bytes that may wait for a busy network card. Further datagrams are dropped, as the card would drop them. */
 const MAX_QUEUED_BYTES = 16 * 2 ** 20;
@@ -35,6 +37,7 @@ export async function bindDatagrams(
   options: DatagramOptions,
   events: DatagramEvents,
 ): Promise<DatagramSocket> {
+  checkNetPermission();
   const { address, group } = options;
   const family = isIPv6(address.host) ? 6 : 4;
   const sockets: Socket[] = [];
@@ -94,7 +97,7 @@ export async function bindDatagrams(
           if (main.getSendQueueSize() < MAX_QUEUED_BYTES) main.send(parts, port, host, sent);
         } catch (error) {
           // `send` throws for some addresses that a peer may have named, such as port 0.
-          process.nextTick(sent, error);
+          nextTick(sent, error);
         }
       },
       close,

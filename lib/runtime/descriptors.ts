@@ -1,6 +1,7 @@
 import { closeSync, openSync } from 'node:fs';
 import { devNull } from 'node:os';
 import { isOutOfDescriptors } from '../core/disk.js';
+import { nextTick, setTimeout } from '../util/real-time.js';
 
 /*
  * A reserve of file descriptors, for when the application has used up all others. A spare descriptor is closed and its
@@ -86,7 +87,7 @@ export function withSpareDescriptor<T>(step: (hasRoom: boolean) => T): T {
 
 /** Call this just before creating a socket. Node opens the socket's descriptor by the next tick. */
 export function makeRoomForSocket(): void {
-  if (socketsThisTick++ === 0) process.nextTick(() => (socketsThisTick = 0));
+  if (socketsThisTick++ === 0) nextTick(() => (socketsThisTick = 0));
   if (socketsThisTick <= RESERVE - KEPT_FOR_FILES) makeRoom(socketsThisTick, KEPT_FOR_FILES);
 }
 

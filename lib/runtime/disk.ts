@@ -2,6 +2,7 @@ import { closeSync, constants, openSync, readdirSync, type Stats } from 'node:fs
 import { open, type FileHandle } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { isOutOfDescriptors, type Disk, type DiskFile, type DiskLock } from '../core/disk.js';
+import { QuorateError } from '../core/errors.js';
 import { refillReserve, withSpareDescriptor } from './descriptors.js';
 import { callFile, IS_RESTRICTED } from './file-calls.js';
 import type { FileCall, PlainCallName } from './file-thread.js';
@@ -24,6 +25,17 @@ const stat = (path: string) => call<Pick<Stats, 'mode' | 'uid'>>('stat', path);
 function fromReserve<T>(error: unknown, step: () => T): T {
   if (!isOutOfDescriptors(error)) throw error;
   return withSpareDescriptor(step);
+}
+
+/** In Node 26, the permission model forbids every sync, and no flag allows it. */
+function explainDeniedSync(cause: NodeJS.ErrnoException): never {
+  if (cause.code !== 'ERR_ACCESS_DENIED') throw cause;
+  throw new QuorateError(
+    'BAD_OPTION',
+    `The permission model of Node.js ${process.versions.node} forbids fsync, so nothing can be stored safely. ` +
+      'Run without --permission, or keep the state in memory.',
+    { cause },
+  );
 }
 
 /** An open file. The system reuses a closed descriptor's number, so no call may come after the close, or overlap it. */
@@ -79,7 +91,8 @@ class OpenFile implements DiskFile {
     this.#call({ name: 'ftruncate', args: [this.fd, size] });
 
   readonly sync = (name: 'fdatasync' | 'fsync' = 'fdatasync'): Promise<void> =>
-    this.handle?.[name === 'fsync' ? 'sync' : 'datasync']() ?? this.#call({ name, args: [this.fd] });
+    this.handle?.[name === 'fsync' ? 'sync' : 'datasync']().catch(explainDeniedSync) ??
+    this.#call({ name, args: [this.fd] });
 
   readonly close = (): Promise<void> => (this.#closed ??= this.#close());
 

@@ -4,6 +4,7 @@ import { isIP, isIPv4, type LookupFunction } from 'node:net';
 import { formatAddress } from '../core/address.js';
 import type { DnsQuery } from '../core/env.js';
 import { SerialQueue } from '../util/serial-queue.js';
+import { setTimeout } from '../util/real-time.js';
 import { makeRoomForSocket, refillReserve, withSpareDescriptor } from './descriptors.js';
 import { hasOtherSources, listedAddresses, namesToTry, queryLimits } from './resolver-config.js';
 import { SharedRequests } from './shared-requests.js';

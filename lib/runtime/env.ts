@@ -3,6 +3,8 @@ import { uptime } from 'node:os';
 import { pino, type LevelWithSilent } from 'pino';
 import type { Clock } from '../util/clock.js';
 import type { Env, Logger, Random } from '../core/env.js';
+import { clearTimeout, performance, RealDate, setImmediate, setTimeout } from '../util/real-time.js';
+import { IS_BUN, refuseLockOnBun } from './bun.js';
 import { openCrashMark } from './crash-mark.js';
 import { keepReserve, withSpareDescriptor } from './descriptors.js';
 import { realDisk } from './disk.js';
@@ -25,7 +27,7 @@ const readUptime = (hasRoom: boolean): number => {
 
 const realClock: Clock = {
   now: () => performance.now(),
-  wallTime: () => Date.now(),
+  wallTime: () => RealDate.now(),
   uptime: () => withSpareDescriptor(readUptime),
   after(delayMs, action) {
     const timeout = setTimeout(action, delayMs);
@@ -35,6 +37,8 @@ const realClock: Clock = {
 };
 
 const realRandom: Random = { fraction: () => Math.random(), bytes: (length) => randomBytes(length) };
+
+const disk = IS_BUN ? { ...realDisk, tryLock: refuseLockOnBun } : realDisk;
 
 /** A pino logger that writes to standard error. */
 export const stderrLogger = (level: LevelWithSilent): Logger =>
@@ -47,8 +51,8 @@ export function realEnv(log: Logger = stderrLogger('warn')): Env {
     clock: realClock,
     random: realRandom,
     network: realNetwork,
-    disk: realDisk,
-    sharedDisk: realDisk,
+    disk,
+    sharedDisk: disk,
     openMemberTable: (options) => new SqlMemberTable(options),
     log,
     project: ownProject,

@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import { Queue } from '../util/queue.js';
+import { clearInterval, performance, setImmediate, setInterval, setTimeout } from '../util/real-time.js';
 import { descriptorsLacking } from './descriptors.js';
 import { FileThread, type FileCall, type PendingCall } from './file-thread.js';
 

@@ -3,6 +3,8 @@ import { rmSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { isOutOfDescriptors } from '../core/disk.js';
 import type { Network } from '../core/env.js';
+import { nextTick, setTimeout } from '../util/real-time.js';
+import { IS_BUN } from './bun.js';
 import { makeRoomForSocket, refillReserve, withSpareDescriptor } from './descriptors.js';
 
 /*
@@ -49,6 +51,8 @@ export const holdLabel: Network['holdLabel'] = (label) => {
 };
 
 export const findLabel: Network['findLabel'] = (label, done) => {
+  // Bun takes no name of the full length, and its errors do not tell a missing socket from any other failure.
+  if (IS_BUN) return nextTick(done, true);
   const found = (mayBeHeld: boolean): void => {
     socket.destroy();
     refillReserve();

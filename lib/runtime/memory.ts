@@ -3,6 +3,7 @@ import { constants, PerformanceObserver, type PerformanceEntry } from 'node:perf
 import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import type { Memory } from '../core/env.js';
+import { bunMemory, IS_BUN } from './bun.js';
 
 const MiB = 2 ** 20;
 /**
@@ -65,11 +66,15 @@ function collectSoon(done: (bytes: number) => void): void {
   }
 }
 
-export const realMemory: Memory = {
+// With no cgroup limit, the second is undefined, 0 or huge, depending on the release.
+const totalLimit = (): number => Math.min(totalmem(), process.constrainedMemory() || Infinity);
+
+const v8Memory: Memory = {
   heapLimit: () => Math.min(getHeapStatistics().heap_size_limit - YOUNG_BYTES, oldSpaceFlagBytes()),
-  // With no cgroup limit, this is undefined, 0 or huge, depending on the release.
-  totalLimit: () => Math.min(totalmem(), process.constrainedMemory() || Infinity),
+  totalLimit,
   heapUsed: () => getHeapStatistics().used_heap_size,
   collectGarbage: () => (collector ??= newCollector())(),
   collectSoon,
 };
+
+export const realMemory = IS_BUN ? bunMemory(totalLimit) : v8Memory;

@@ -11,13 +11,16 @@ import type {
   Network,
   TlsOptions,
 } from '../core/env.js';
+import { clearTimeout, nextTick, performance, setImmediate, setTimeout } from '../util/real-time.js';
 import { bufferTraffic, type BufferTraffic } from './buffer-traffic.js';
+import { isRefusalDoubtful, refuseTlsOnBun } from './bun.js';
 import { bindDatagrams } from './datagrams.js';
 import { keepRoomForAccepts, makeRoomForSocket, refillReserve } from './descriptors.js';
 import { addressesOf, lookupFor, recordsOf } from './dns.js';
 import { interfaces } from './interfaces.js';
 import { findLabel, holdLabel } from './labels.js';
 import { namespaceId } from './namespace.js';
+import { checkNetPermission } from './net-permission.js';
 import { sharedReads, withSharedReads } from './shared-reads.js';
 import { connectSecurely, createSecureServer } from './tls.js';
 
@@ -56,6 +59,7 @@ class SocketConnection implements Connection {
   constructor(
     protected socket: Socket,
     private readonly traffic: BufferTraffic | undefined,
+    private readonly dialledHost = '',
   ) {}
 
   reportTo(events: ConnectionEvents): this {
@@ -106,7 +110,7 @@ class SocketConnection implements Connection {
     const events = this.#events;
     this.#events = undefined;
     this.socket.destroy();
-    events?.closed(cause, error);
+    events?.closed(cause === 'refused' && isRefusalDoubtful(this.dialledHost) ? 'failed' : cause, error);
   }
 
   write(parts: readonly Buffer[]): boolean {
@@ -119,7 +123,7 @@ class SocketConnection implements Connection {
       const now = performance.now();
       this.#awaitsInput = now - this.#wroteAt > STALL_MS;
       if (this.#awaitsInput) setImmediate(uncork, socket);
-      else process.nextTick(uncork, socket);
+      else nextTick(uncork, socket);
       this.#wroteAt = now;
     }
     for (const part of parts) {
@@ -177,6 +181,7 @@ class ServedConnection extends SocketConnection implements ClientConnection {
 }
 
 async function listenOn(server: Server, { host, port }: Address): Promise<Listener> {
+  checkNetPermission();
   makeRoomForSocket();
   // Without `exclusive`, the workers of node:cluster would share one port.
   await once(server.listen({ host, port, exclusive: true }), 'listening');
@@ -207,6 +212,7 @@ export const realNetwork: Network = {
   },
 
   async serve(address, accept, tls) {
+    if (tls) refuseTlsOnBun('certificate', 'listener');
     const take = (socket: Socket, subject?: string): void => {
       const connection = new ServedConnection(socket, subject);
       connection.reportTo(accept(connection));
@@ -224,13 +230,14 @@ export const realNetwork: Network = {
       closed?.abort();
       refillReserve();
     });
-    const connection: SocketConnection = new SocketConnection(socket, bufferTraffic);
+    const connection: SocketConnection = new SocketConnection(socket, bufferTraffic, host);
     return connection.reportTo(events);
   },
 
   resolve: (host, done, signal) => void addressesOf(host, signal).then(done),
   lookUp: addressesOf,
   queryDns: (query, done, signal) => void recordsOf(query, signal).then(done),
+  checkTls: refuseTlsOnBun,
   bind: bindDatagrams,
   holdLabel,
   findLabel,

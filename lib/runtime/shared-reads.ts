@@ -7,8 +7,9 @@ const buffer = Buffer.allocUnsafeSlow(256 * 1024);
 /** The `onread` option of a socket that reads into the one buffer that all such sockets share. */
 export const sharedReads = (received: (chunk: Buffer) => void): OnReadOpts => ({
   buffer,
-  callback(length) {
-    received(viewOf(buffer, 0, length));
+  // Bun reads into a buffer of its own.
+  callback(length, filled) {
+    received(viewOf(filled, 0, length));
     return true;
   },
 });

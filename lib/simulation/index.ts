@@ -1,5 +1,6 @@
 /// <reference types="node" preserve="true" />
 import { QuorateError } from '../core/errors.js';
+import { nextTick, setImmediate } from '../util/real-time.js';
 import { SeededRandom } from './random.js';
 import { Scheduler } from './scheduler.js';
 import { machineChecker, Simulation } from './simulation.js';
@@ -40,7 +41,7 @@ export async function simulate<T>(
   for (let events = 1; ; events++) {
     // A tick that is queued from a promise job runs once all other promise jobs have.
     await new Promise((resolve) =>
-      events % EVENTS_PER_REAL_TURN ? process.nextTick(resolve) : setImmediate(resolve),
+      events % EVENTS_PER_REAL_TURN ? nextTick(resolve) : setImmediate(resolve),
     );
     // A stream takes several ticks to pass a chunk on, and may be all that is still running.
     if (scheduler.isIdle) await new Promise((resolve) => setImmediate(resolve));

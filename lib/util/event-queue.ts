@@ -1,4 +1,5 @@
 import { Ring } from './ring.js';
+import { queueMicrotask } from './real-time.js';
 
 /** Emits the next event of a series, or returns false at its end. It moves on before it emits, in case of a throw. */
 type Series = () => boolean;

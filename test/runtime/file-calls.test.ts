@@ -64,8 +64,11 @@ describe('file calls on threads of our own', () => {
       ? '--permission'
       : '--experimental-permission';
     const flags = [model, '--allow-worker', '--allow-fs-read=*', `--allow-fs-write=${allowed}`];
+    // Some releases forbid every sync, which must then be refused by name.
+    const probe = `fs.promises.open('${allowed}/probe', 'w').then((file) => file.sync().then(() => file.close()))`;
+    const maySync = (await node([...flags, '-e', probe]).ended).code === 0;
     expect((await node([...flags, ...program(text)]).ended).stdout).to.equal(
-      'undefined\nERR_ACCESS_DENIED\n',
+      `${maySync ? 'undefined' : 'BAD_OPTION'}\nERR_ACCESS_DENIED\n`,
     );
   });
 

@@ -1,6 +1,7 @@
 import type { Namespace, Socket } from 'socket.io';
 import { Adapter, type BroadcastOptions, type Room, type Session, type SocketId } from 'socket.io-adapter';
 import type { QuorateError } from '../../core/errors.js';
+import { queueMicrotask } from '../../util/real-time.js';
 import type { Bus, Endpoint } from './bus.js';
 import { corkFlushes } from './corking.js';
 import { EVENT, hostAdapter, hostSocket, type Packet } from './protocol/host.js';

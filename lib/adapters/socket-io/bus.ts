@@ -1,6 +1,7 @@
 import type { Buffer } from 'node:buffer';
 import { messageOf, QuorateError, type ErrorCode } from '../../core/errors.js';
 import { Rpc, type Channel, type Member, type View } from '../../index.js';
+import { clearTimeout, performance, queueMicrotask, setTimeout } from '../../util/real-time.js';
 import { MessageTopic } from './message-topic.js';
 import { codec, decode, encode } from './protocol/codec.js';
 import type { Broadcast, Claim, Command, Message, Query, SavedSession } from './protocol/messages.js';

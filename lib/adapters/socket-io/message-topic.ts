@@ -1,5 +1,6 @@
 import { Buffer } from 'node:buffer';
 import type { Channel, Member, QuorateError, Topic, WaitOptions } from '../../index.js';
+import { queueMicrotask } from '../../util/real-time.js';
 import { decode } from './protocol/codec.js';
 import type { Message } from './protocol/messages.js';
 

@@ -1,6 +1,7 @@
 import type { Buffer } from 'node:buffer';
 import type { Namespace, Socket } from 'socket.io';
 import type { Session } from 'socket.io-adapter';
+import { queueMicrotask } from '../../util/real-time.js';
 import type { Bus } from './bus.js';
 import { decode, encode } from './protocol/codec.js';
 import { EVENT, hostSocket } from './protocol/host.js';

@@ -7,6 +7,8 @@ import { SECRET_VARIABLE } from '../../core/secret.js';
 import type { CallSettings } from '../../admin/client/call.js';
 import { credentialsOf, type CredentialOptions } from '../../wire/caller-credentials.js';
 import { LONGEST_TIMEOUT_MS } from '../../admin/protocol/protocol.js';
+import { refuseArgument } from '../../core/arguments.js';
+import { IS_BUN } from '../../runtime/bun.js';
 import { realEnv } from '../../runtime/env.js';
 import { findLabel } from '../../runtime/labels.js';
 import { ownProject } from '../../runtime/project.js';
@@ -40,6 +42,7 @@ export const addressOption = (): Option =>
 
 /** Another project may have the first port, and a command that changes something must not go there by chance. */
 export async function defaultAddress(): Promise<Address> {
+  if (IS_BUN) refuseArgument("Bun cannot tell which member is this project's. Give its address with -a.");
   const { first, range } = DEFAULT_PORTS;
   for (let port = first; port <= first + range; port++) {
     const address = { host: LOOPBACK, port };
@@ -105,5 +108,6 @@ export async function credentialOptionsOf({
 export async function callSettingsOf(flags: CallFlags, graceMs = 0): Promise<CallSettings> {
   const env = realEnv();
   const credentials = await credentialsOf(env.disk, await credentialOptionsOf(flags));
+  if (credentials[0]?.sharedKeys) env.network.checkTls?.('secret', 'dialler');
   return { env, credentials, timeoutMs: flags.timeout + graceMs };
 }

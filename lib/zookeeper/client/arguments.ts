@@ -29,7 +29,8 @@ export function bytesOf(data: unknown): Uint8Array | null {
 }
 
 export function listOf<T>(name: string, list: readonly T[]): readonly T[] {
-  if ((list as unknown) instanceof Array) return list;
+  const given: unknown = list;
+  if (Array.isArray(given)) return list;
   throw badArgument(`${name} must be an array, not ${describeValue(list)}.`);
 }
 

@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import type { Clock } from '../../util/clock.js';
 import { Queue } from '../../util/queue.js';
 import { oncePerTurn } from '../../util/timing.js';
@@ -54,7 +55,7 @@ export class EventDispatcher {
   #run(listener: () => unknown): void {
     try {
       const result = listener();
-      if (result instanceof Promise) result.catch(this.listenerFailed);
+      if (types.isPromise(result)) result.catch(this.listenerFailed);
     } catch (error) {
       this.listenerFailed(error);
     }

@@ -56,6 +56,8 @@ export class TransportSecurity {
     private readonly options: Options,
   ) {
     this.#files = options.tls_cert ? (options as CertificateFiles) : undefined;
+    if (this.#files || options.secret?.length)
+      stack.env.network.checkTls?.(this.#files ? 'certificate' : 'secret', 'listener');
   }
 
   async open(): Promise<void> {

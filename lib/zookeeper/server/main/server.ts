@@ -12,6 +12,7 @@ import type { Channel } from '../../../index.js';
 import { realEnv } from '../../../runtime/env.js';
 import { loadSettings, type ZooConfig } from '../../config/load.js';
 import type { Settings } from '../../config/settings.js';
+import { queueMicrotask } from '../../../util/real-time.js';
 import { checkAutocreate, findMarkers, refuseApacheFiles, removeMarkers } from './data-dir.js';
 import { inZooKeepersTerms } from '../member.js';
 import { Service } from './service.js';
