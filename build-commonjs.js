@@ -1,6 +1,6 @@
 // Makes dist/commonjs from what tsc has built, for loaders that cannot require an ES module, such as Jest's.
-import { cpSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
-import { join, sep } from 'node:path';
+import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join, sep } from 'node:path';
 import { build } from 'esbuild';
 
 const COPY = 'dist/commonjs';
@@ -20,7 +20,10 @@ await build({
   supported: { 'dynamic-import': false },
   logOverride: { 'empty-import-meta': 'error' },
 });
-for (const file of files) if (/\.(cjs|json)$/.test(file)) cpSync(join('dist', file), join(COPY, file));
-
-const manifest = { type: 'commonjs', imports: { '#jsonc-parser': 'jsonc-parser' } };
-writeFileSync(join(COPY, 'package.json'), JSON.stringify(manifest));
+for (const file of files.filter((file) => /\.(cjs|json)$/.test(file))) {
+  // The package's `imports` do not reach below the package.json of the copy.
+  const text = readFileSync(join('dist', file), 'utf8').replace('#jsonc-parser', 'jsonc-parser');
+  mkdirSync(dirname(join(COPY, file)), { recursive: true });
+  writeFileSync(join(COPY, file), text);
+}
+writeFileSync(join(COPY, 'package.json'), '{ "type": "commonjs" }');

@@ -123,7 +123,8 @@ describe('lint rules', () => {
       "export { isIP } from 'node:net';",
       "export { createHash } from 'node:crypto';",
     ]);
-    accepts('lib/runtime/sample.ts', ["import 'node:fs'; setTimeout(String, Math.random() * Date.now());"]);
+    accepts('lib/runtime/sample.ts', ["import 'node:fs'; String(Math.random());"]);
+    refuses('no-restricted-globals', 'lib/runtime/sample.ts', ['setTimeout(String, 1);']);
   });
 
   describe('waiting', () => {

@@ -5,6 +5,7 @@ import { callFile } from './file-calls.js';
 import { abstractPath } from './labels.js';
 import { EXCLUSIVE_OPEN, lockByOpening, lockWithFlock } from './file-lock.js';
 import { cannotLock, codeOf, holdFile, holdSocket, openLockFile, type Held } from './lock-handles.js';
+import { checkNetPermission } from './net-permission.js';
 import { lockWithSocket } from './socket-lock.js';
 
 /*
@@ -36,6 +37,7 @@ async function isLocal(directory: string): Promise<boolean> {
 
 /** An abstract socket that is named after the directory. Nobody can delete it, but other network namespaces do not see it. */
 async function holdGate(path: string, directory: number): Promise<Held | undefined> {
+  checkNetPermission();
   const { dev, ino } = fstatSync(directory, { bigint: true });
   try {
     return await holdSocket(abstractPath(`quorate-directory-${dev}-${ino}`));

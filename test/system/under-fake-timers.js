@@ -18,7 +18,7 @@ afterEach(async () => {
 });
 
 test('a lease and a TTL ignore the fake clock', async () => {
-  const channel = await connected('local');
+  const channel = await connected('node_modules/quorate/stacks/local.json');
   const map = new ReplicatedMap(channel, 'map');
   await map.set('key', { list: [1] }, { ttl: 600_000 });
   await new Lock(channel, 'lock').run(({ signal }) => {
