@@ -167,6 +167,7 @@ export const sqlPing = defineLayer(
         found([...addresses.values()]);
       });
 
+    transport.expectPeersAt?.(url.servers.flatMap(({ host }) => (host.startsWith('/') ? [] : host)));
     const discovery = new BaseDiscovery(stack, () => [{ subject, run }]);
     return {
       ...discovery.layer,
