@@ -1,20 +1,22 @@
 import { createHash } from 'node:crypto';
-import { formatAddress, isLoopback, sameAddress, type Address } from '../../lib/core/address.js';
+import { formatAddress, isLoopback, type Address } from '../../lib/core/address.js';
 import { describeDatabase, type DatabaseUrl } from '../../lib/core/database-url.js';
 import { messageOf, QuorateError } from '../../lib/core/errors.js';
 import { defineLayer } from '../../lib/core/layer.js';
 import type { ListedRow, MemberTable } from '../../lib/core/member-table.js';
 import { databaseOption, option, passwordOption } from '../../lib/core/options.js';
-import { labels } from '../../lib/wire/scope.js';
 import { BaseDiscovery, discoveryHeader, type Lookup } from './base-discovery.js';
+import { ExpiredRows } from './expired-rows.js';
 import { TableReader, type Listing } from './table-reader.js';
 
 const RENEWALS_PER_AGE = 6;
-/** A database that comes back may have lost its rows. Within this time, a running group has written one again. */
+/** A frozen member's port is tried anew after this many times `max_age`. */
+const AGES_PER_PROBE = 10;
+/** The table may have lost its rows just before a member reaches it. Within this time, a running group writes one again. */
 const REPUBLISH_MS = 3000;
 
 const RETURNING: Lookup = {
-  subject: 'the members that have yet to reconnect to the database',
+  subject: 'the members, if any, that have yet to write their rows',
   run: (found) => found([]),
 };
 const CUT_OFF = 'the members on other machines';
@@ -43,7 +45,7 @@ export const sqlPing = defineLayer(
         .duration({ min: 1000 })
         .default(30_000)
         .describe(
-          "A row expires if its member has not renewed it for this long, by the database's clock. Until then, a silent address keeps the others from founding a group.",
+          "A row expires if its member has not renewed it for this long, by the database's clock. Until then, a silent address keeps the others from founding a group. The row stays for as long as a frozen process holds its port.",
         ),
       query_timeout: option
         .duration({ min: 100, max: 600_000 })
@@ -86,19 +88,14 @@ export const sqlPing = defineLayer(
     let isFirstRound = true;
     /** Until this member has read a table with no member out of its reach: those rows' expiry, as first read. */
     let firstSeen: Map<string, string> | undefined = new Map();
-    /** The expired rows whose members are known to be gone from this host's loopback, by id. */
-    let vacated = new Set<string>();
 
     const isInView = ({ id }: ListedRow): boolean =>
       stack.view?.members.some((one) => one.id === id) ?? false;
     const isAlone = (): boolean => (stack.view?.members.length ?? 1) === 1;
-    const isOnOurLoopback = (row: ListedRow): boolean => isLoopback(row.address.host) && row.site === site;
-
-    const isOutOfReach = (row: ListedRow): boolean =>
-      !isInView(row) &&
-      (isLoopback(row.address.host)
-        ? row.site !== site
-        : transport.whyUnreachable(row.address.host) !== undefined);
+    const isInReach = (row: ListedRow): boolean =>
+      isLoopback(row.address.host) ? row.site === site : !transport.whyUnreachable(row.address.host);
+    const isOutOfReach = (row: ListedRow): boolean => !isInView(row) && !isInReach(row);
+    const expiredRows = new ExpiredRows(stack, isInReach, AGES_PER_PROBE * options.max_age);
 
     function describeOutOfReach({ name, address }: ListedRow): string {
       const theirs = `${name} has published ${formatAddress(address)} in ${subject}`;
@@ -123,22 +120,6 @@ export const sqlPing = defineLayer(
       }
     }
 
-    /** Expiry proves nothing after an outage of the database, nor of a member that is known to be there. */
-    function deadAmong({ rows, contactMs }: Listing): string[] {
-      const expired = rows.filter((row) => row.isExpired && !isInView(row) && row.id !== stack.self.id);
-      const isSuperseded = ({ address }: ListedRow): boolean =>
-        rows.some(
-          (other) => !other.isExpired && isOnOurLoopback(other) && sameAddress(other.address, address),
-        );
-      const mayBeFrozen = expired.filter((row) => isOnOurLoopback(row) && !isSuperseded(row));
-      const dead = expired.filter((row) => !mayBeFrozen.includes(row) || vacated.has(row.id));
-      const found = (vacated = new Set<string>());
-      // A frozen process still holds its labels.
-      for (const { id, address } of mayBeFrozen)
-        network.findLabel(labels.cluster(address, stack.cluster), (mayBeHeld) => mayBeHeld || found.add(id));
-      return contactMs < reconnectMs ? [] : dead.map(({ id }) => id);
-    }
-
     function onFailed(error: unknown): void {
       const isMistake = isFirstRound && isAlone() && error instanceof QuorateError;
       isFirstRound = false;
@@ -150,14 +131,17 @@ export const sqlPing = defineLayer(
       isFirstRound = false;
       discovery.failures.succeeded(subject);
       checkReach(listing);
-      return deadAmong(listing);
+      const dead = expiredRows.deadAmong(listing.rows);
+      // Expiry proves nothing just after an outage of the database.
+      return listing.contactMs < reconnectMs ? [] : dead;
     }
 
     const run: Lookup['run'] = (found, addLookup, failed) =>
       reader?.read((reading) => {
         if ('failure' in reading) return failed(reading.failure);
         const { rows, contactMs, followsFailure } = reading.list;
-        if (followsFailure && contactMs < REPUBLISH_MS) addLookup(RETURNING);
+        // Views merge, so the first need not wait. Replicated states do not.
+        if ((followsFailure || stack.view) && contactMs < REPUBLISH_MS) addLookup(RETURNING);
         const outOfReach = rows.find(isOutOfReach);
         if (outOfReach)
           addLookup({ subject: CUT_OFF, run: (_found, _add, fail) => fail(describeOutOfReach(outOfReach)) });
@@ -184,7 +168,10 @@ export const sqlPing = defineLayer(
         reader.renew();
         stack.every(options.max_age / RENEWALS_PER_AGE, () => reader?.renew());
       },
-      close: () => table?.close() ?? Promise.resolve(),
+      close() {
+        expiredRows.close();
+        return table?.close() ?? Promise.resolve();
+      },
     };
   },
 );

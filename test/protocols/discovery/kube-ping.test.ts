@@ -158,6 +158,24 @@ describe('KUBE_PING', () => {
   );
 
   it(
+    'keeps the state through a rolling update, while ended pods stay listed and silent',
+    simulated(async (sim) => {
+      list(sim, 'ABC');
+      const channels = await elastic(sim, 'ABC');
+      await expectOneGroup(sim, channels);
+      for (const [step, name] of [...'DEF'].entries()) {
+        list(sim, name, { ips: [], phase: 'Pending' });
+        void sim.sleep(sim.random.fraction() * 8000).then(() => list(sim, name));
+        const [newcomer] = await elastic(sim, name);
+        await newcomer.ready();
+        await channels[step].close();
+        sim.partition(['ABC'[step]], [...'ABCDEF'.slice(step + 1)]);
+        expect(await new Counter(newcomer, 'hits').add(1)).to.equal(4 + step);
+      }
+    }),
+  );
+
+  it(
     'follows a voter to a new address',
     once(async (sim) => {
       list(sim, 'AB');

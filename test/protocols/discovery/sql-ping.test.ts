@@ -102,7 +102,7 @@ describe('SQL_PING', () => {
       sim.stepWallClock('A', 86_400_000);
       sim.stepWallClock('B', -86_400_000);
       sim.crash('C', { silently: true });
-      await sim.until(() => listed(sim).length < 3, { timeout: MAX_AGE_MS + 5000 });
+      await sim.until(() => listed(sim).length < 3, { timeout: MAX_AGE_MS + 10_000 });
       expect(sim.now).to.be.above(MAX_AGE_MS);
       expect(listed(sim)).to.eql(['A', 'B']);
     }),
@@ -175,6 +175,63 @@ describe('SQL_PING', () => {
       await b.ready();
       expect(await add(b)).to.equal(2);
     }),
+  );
+
+  it(
+    'founds no rival to a group that is frozen on other machines for longer than its rows last',
+    simulated(async (sim) => {
+      await serving(sim, 'AB');
+      for (const name of 'AB') sim.stall(name, 3 * MAX_AGE_MS);
+      const [c] = await start(sim, 'elastic', 'CD');
+      await c.ready({ timeout: 4 * MAX_AGE_MS });
+      expect(await add(c)).to.equal(2);
+    }),
+  );
+
+  for (const silently of [false, true]) {
+    it(
+      `founds once a frozen member has been killed${silently ? ' with its machine' : ''}`,
+      simulated(
+        async (sim) => {
+          const properties = { ...LAN, max_age: 2000 };
+          await serving(sim, 'A', properties);
+          sim.stall('A', 100_000);
+          const [b] = await start(sim, 'elastic', 'B', properties);
+          await sim.sleep(25_000);
+          expect(b.status().ready).to.equal(false);
+          sim.crash('A', { silently });
+          await b.ready({ timeout: silently ? 25_000 : 5000 });
+          await sim.until(() => listed(sim).join() === 'B', { timeout: MAX_AGE_MS });
+        },
+        { runs: 1 },
+      ),
+    );
+  }
+
+  it(
+    'deletes the row of a killed member whose address another has taken',
+    simulated(async (sim) => {
+      const [a] = await start(sim, 'tcp', 'AB');
+      sim.crash(a);
+      await sim.restart(a);
+      expect(listed(sim)).to.eql(['A', 'A', 'B']);
+      await sim.until(() => listed(sim).join() === 'A,B', { timeout: MAX_AGE_MS + 5000 });
+    }),
+  );
+
+  it(
+    'founds no rival if members start just after the table was emptied',
+    simulated(
+      async (sim) => {
+        await serving(sim, 'A');
+        await sim.sleep(10_000 + 2000 * sim.random.fraction());
+        sim.database.rows = [];
+        const [b] = await start(sim, 'elastic', 'BC');
+        await b.ready();
+        expect(await add(b)).to.equal(2);
+      },
+      { runs: 6 },
+    ),
   );
 
   it(
