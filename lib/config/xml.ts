@@ -16,6 +16,22 @@ const withoutPrefix = (name: string) => name.slice(name.indexOf(':') + 1);
 /** Namespace declarations and the likes of `xsi:schemaLocation` are for editors. */
 const isMarkup = (attribute: string) => attribute === 'xmlns' || /^(xmlns|xml|xsi):/.test(attribute);
 
+const COMMENT = '<!--(?:(?!-->)[^])*-->';
+const IN_TAG = `"[^"<]*"|'[^'<]*'|${COMMENT}`;
+const TAG_OR_COMMENT = new RegExp(`${COMMENT}|<\\w(?:${IN_TAG}|[^<>"'])*>`, 'g');
+
+/**
+ * JGroups' own files for JDBC_PING2 have comments among a tag's attributes, and a database's URL is often written with
+ * a bare `&`. XML allows neither. Every line keeps its number.
+ */
+function withStrictTags(text: string): string {
+  const mend = (part: string): string =>
+    part.startsWith('<') ? part.replace(/.+/g, ' ') : part.replace(/&(?=[\w.-]+=)/g, '&amp;');
+  return text.replace(TAG_OR_COMMENT, (tag) =>
+    tag.startsWith('<!') ? tag : tag.replace(new RegExp(IN_TAG, 'g'), mend),
+  );
+}
+
 export interface XmlOptions {
   /** An included file may be one layer, with no `<config>` around it. */
   readonly rootMayBeLayer: boolean;
@@ -100,14 +116,14 @@ export function describeXml(text: string, file: string, { rootMayBeLayer }: XmlO
     throw refuse(`The text on this line does not belong in a stack. ${cure}`, `${file}:${line}`);
   }
 
-  parser.write(text).close();
+  parser.write(withStrictTags(text)).close();
   return { place: file, base, entries };
 }
 
 function cureFor(complaint: string): string {
   if (complaint.includes('entity')) return ' Write & as &amp;. Custom entities are not allowed.';
   if (complaint.includes('comment')) return ' A comment cannot hold "--" or another comment.';
-  if (complaint.includes('attribute name')) return ' End the tag before another tag or a comment begins.';
+  if (complaint.includes('attribute name')) return ' End the tag before another begins.';
   if (complaint.includes('unquoted')) return ' Put the value in straight quotes.';
   if (complaint.includes('duplicate attribute')) return ' Keep one of them.';
   return '';

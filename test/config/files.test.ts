@@ -66,7 +66,7 @@ describe('stack files', () => {
     ['root.json:2', JSON_TEXT.replace('protocols', 'protocol'), 'BAD_STACK', 'Did you mean protocols?'],
     ['root-option.xml:1', XML.replace('<config', '<config label="x"'), 'BAD_STACK', 'takes no options'],
     ['unclosed.xml:4', XML.replace('"true"/>', '"true">'), 'BAD_STACK', '<GROUP> is inside <WIRE>'],
-    ['comment-in-tag.xml:3', XML.replace('label', '<!-- a --> label'), 'BAD_STACK', 'End the tag'],
+    ['tag-in-tag.xml:3', XML.replace('label', '<a/> label'), 'BAD_STACK', 'End the tag'],
     ['text.xml:4', XML.replace('<GROUP', 'GROUP'), 'BAD_STACK', 'does not belong in a stack'],
     ['cut-off.xml:5', XML.replace('</config>\n', ''), 'BAD_STACK', 'unclosed tag'],
     ['entity.xml:1', `<!DOCTYPE config [<!ENTITY a "b">]>${XML}`, 'BAD_STACK', 'Custom entities'],

@@ -131,6 +131,12 @@ const SHARED_RECORDS: Attributes = {
   ),
 };
 
+/** On an element that was copied from a stack of Infinispan's or Keycloak's. */
+const FROM_INFINISPAN = dropped(
+  'only Infinispan combines stacks in that way',
+  'stack.combine stack.position ispn:stack.combine ispn:stack.position',
+);
+
 const MPING_DEFAULTS = { mcast_addr: '232.5.6.7', mcast_port: 7555, ip_ttl: 8 };
 
 const merge = (ownAttributes: string): Protocol =>
@@ -340,6 +346,7 @@ export const PROTOCOLS: Readonly<Record<string, Protocol>> = {
       ),
       ...dropped('pods have only the version v1', 'apiVersion'),
       ...dropped(DIAGNOSTICS, 'dump_requests'),
+      ...FROM_INFINISPAN,
     }),
     defaults: { port_range: 1 },
     variables: {
@@ -382,7 +389,7 @@ export const PROTOCOLS: Readonly<Record<string, Protocol>> = {
         `initialize_sql insert_single_sql delete_single_sql select_all_pingdata_sql clear_sql contains_sql
         insert_sp call_insert_sp location`,
       ),
-      ...dropped('only Infinispan combines stacks in that way', 'stack.combine stack.position'),
+      ...FROM_INFINISPAN,
     }),
   ),
 
