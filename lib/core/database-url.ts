@@ -57,6 +57,7 @@ const PARAMETERS = {
   options: ['options'],
   sslMode: ['sslmode', 'ssl'],
   useSsl: ['usessl'],
+  likeLibpq: ['uselibpqcompat'],
   ca: ['sslrootcert', 'sslca', 'serversslcert'],
   cert: ['sslcert'],
   key: ['sslkey'],
@@ -109,7 +110,9 @@ export function parseDatabaseUrl(text: string): DatabaseUrl | string {
 
   const [loginUser, loginPassword] = splitAt(':', login);
   const [user, password] = [loginUser || parameter('user'), loginPassword || parameter('password')];
-  const [database, socket, schema] = [decode(path), parameter('socket'), parameter('schema')];
+  const socket =
+    parameter('socket') ?? (/^%2f[^:]*(:\d+)?$/i.test(hosts) ? splitAt(':', hosts)[0] : undefined);
+  const [database, schema] = [decode(path), parameter('schema')];
   if ([user, database, schema, socket?.replaceAll(':', '')].some((name) => NOT_IN_A_NAME.test(name ?? '')))
     return MALFORMED;
   if (database === '') return 'names no database. End it with /database';
@@ -118,7 +121,7 @@ export function parseDatabaseUrl(text: string): DatabaseUrl | string {
   const servers = socket?.startsWith('/')
     ? [{ host: socket, port }]
     : (socket ?? hosts).split(',').map((host) => serverAt(host, port));
-  if (!servers.every((server) => server !== undefined)) return MALFORMED;
+  if (!servers.every((server) => server !== undefined) || !Number.isInteger(port)) return MALFORMED;
 
   const sslFiles = { ca: parameter('ca'), cert: parameter('cert'), key: parameter('key') };
   if (Object.values(sslFiles).some((file) => /[;=?]/.test(file ?? ''))) return MALFORMED;
@@ -131,7 +134,10 @@ export function parseDatabaseUrl(text: string): DatabaseUrl | string {
     return 'has an unknown TLS mode. Set sslmode to disable, prefer, require, verify-ca or verify-full';
   // Java's drivers try TLS unasked, so a file that was written for them may rely on that.
   const usual = Object.values(sslFiles).some(Boolean) ? 'verify-full' : /^jdbc:/i.test(text) && 'prefer';
-  const sslMode = asked === 'require' && sslFiles.ca ? 'verify-ca' : (asked ?? (usual || undefined));
+  // pg checks the certificate for `require`. The same URL must not give the password away more easily here.
+  const isForPg = /^postgres/i.test(text) && parameter('likeLibpq') !== 'true';
+  const required = isForPg && word === 'require' ? 'verify-full' : sslFiles.ca ? 'verify-ca' : 'require';
+  const sslMode = asked === 'require' ? required : (asked ?? (usual || undefined));
 
   return {
     kind,
@@ -142,7 +148,7 @@ export function parseDatabaseUrl(text: string): DatabaseUrl | string {
     schema: kind === 'postgres' ? schema?.split(',')[0] : undefined,
     options: parameter('options'),
     sslMode,
-    sslFiles,
+    sslFiles: { ...sslFiles, ca: sslFiles.ca === 'system' ? undefined : sslFiles.ca },
   };
 }
 

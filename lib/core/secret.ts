@@ -7,9 +7,9 @@ export const SECRET_VARIABLE = 'QUORATE_SECRET';
 export const SECRETS_EXPECTED = `a secret of ${SHORTEST_SECRET} or more characters, or a list of such with commas between. Make one with "openssl rand -hex 32"`;
 export const HIDDEN = '(hidden)';
 
-/** Whether text looks like a URL with a login, or a database's URL, or has a password among its parameters. */
+/** Whether text looks like a URL with a login, or a database's URL, or has a password among its parameters or fields. */
 export const mayHoldPassword = (text: string): boolean =>
-  /:\/\/[^]*@|(jdbc|postgres|postgresql|mysql|mariadb):(\/|[^]*@)|(password|pwd)=/i.test(text);
+  /:\/\/[^]*@|(jdbc|postgres|postgresql|mysql|mariadb):(\/|[^]*@)|(password|pwd)['"]?[=:]/i.test(text);
 
 /** Text that no log, error or listing can show by accident. */
 export class Secret {

@@ -21,6 +21,7 @@ const CURES: Readonly<Record<Failure, string>> = {
   'no table': 'It was dropped just after it was made.',
   'no tls': 'Turn on TLS at the server, or change sslmode in the URL.',
   locked: 'The server is overloaded, or another session holds a lock on the table.',
+  'read only': 'Unless a failover is under way, give the URL of the primary server, not of a replica.',
 };
 const REFUSALS: readonly (Failure | undefined)[] = ['login', 'rights', 'columns'];
 
@@ -157,7 +158,7 @@ export class SqlMemberTable implements MemberTable {
     const failure = this.#dialect.classify(error);
     const isTls = /cert|ssl|tls/i.test(codeOf(error) + messageOf(error));
     const usual = isTls
-      ? 'Check sslmode and sslrootcert in the URL.'
+      ? "Check sslmode in the URL. Give the server's authority as sslrootcert, or trust any server with sslmode=no-verify."
       : 'Check the URL, and that the database runs.';
     const message = `Cannot use the table ${table} in ${describeDatabase(url)}: ${causeOf(error)}. ${failure ? CURES[failure] : usual}`;
     throw REFUSALS.includes(failure) ? new QuorateError('BAD_OPTION', message) : new Error(message);

@@ -97,7 +97,16 @@ describe("a database's URL", () => {
     ['jdbc:mysql://db/d?useSSL=false', { sslMode: 'disable' }],
     ['jdbc:mysql://db/d?useSSL=true', { sslMode: 'require' }],
     ['mysql://db/d?ssl-mode=VERIFY_IDENTITY', { sslMode: 'verify-full' }],
-    ['postgres://db/d?sslmode=require&sslrootcert=ca.pem', { sslMode: 'verify-ca' }],
+    ['jdbc:postgresql://db/d?sslmode=require&sslrootcert=ca.pem', { sslMode: 'verify-ca' }],
+    ['jdbc:postgresql://db/d?sslmode=require', { sslMode: 'require' }],
+    ['postgres://db/d?sslmode=require', { sslMode: 'verify-full' }],
+    ['postgres://db/d?sslmode=require&uselibpqcompat=true', { sslMode: 'require' }],
+    ['postgres://db/d?sslmode=no-verify', { sslMode: 'require' }],
+    [
+      'postgres://db/d?sslrootcert=system',
+      { sslMode: 'verify-full', sslFiles: { ca: undefined, cert: undefined, key: undefined } },
+    ],
+    ['postgres://ann@%2Frun%2Fpg:2/d', { servers: [at('/run/pg', 2)] }],
   ])
     it(`may be ${text}`, () => expect(read(text)).to.deep.include(expected));
 
@@ -150,6 +159,7 @@ describe("a database's password", () => {
     'postgres://db/shop?user=ann;password=hunter2',
     'postgres://db/shop?sslmode=require?password=hunter2',
     'postgres://db/shop?sslrootcert=a;password=hunter2',
+    'postgres://ann:hunter2@/shop?host=/run/pg&port=x',
     'host=db password=hunter2',
   ])
     it(`is not in the refusal of ${discovery}`, () => expectSilentRefusal(() => open('tcp', { discovery })));
@@ -157,6 +167,7 @@ describe("a database's password", () => {
   it('is not in the refusal of a URL in the wrong place', () => {
     expectSilentRefusal(() => open('tcp', { hosts: URL }));
     expectSilentRefusal(() => open(URL, {}));
+    expectSilentRefusal(() => open('tcp', { discovery: { host: 'db', password: 'hunter2' } }));
     const unclosed = save('a.xml', '<config extends="tcp"><SQL_PING connection_url="${a:hunter2"/></config>');
     expectSilentRefusal(() => open(unclosed, {}));
   });
@@ -184,6 +195,14 @@ describe('a JGroups file with JDBC_PING', () => {
     });
   }
 
+  it('may have comments among its attributes, and a bare & in its URL', () => {
+    const ping = (more) => `<!-- <a b="--><JDBC_PING2 <!-- it's
+      insert_sp="a > b" --> connection_url="jdbc:mysql://db/shop?user=ann&password=p&amp;a=b"<!---->${more}/>`;
+    const url = optionsOf(open(file(ping('')), {})).connection_url;
+    expect([url.user, url.password.reveal()]).to.eql(['ann', 'p']);
+    expectRefusal(() => open(file(ping('mistake="1"')), {}), 'UNKNOWN_OPTION', 'jdbc.xml:2', 'mistake');
+  });
+
   it('needs a URL in place of a data source, which the property gives', () => {
     const stack = file('<JDBC_PING2 datasource_jndi_name="java:jboss/datasources/KeycloakDS"/>');
     expectRefusal(() => open(stack, {}), 'BAD_OPTION', 'datasource_jndi_name', 'property discovery');
@@ -206,5 +225,7 @@ describe('a JGroups file with JDBC_PING', () => {
     expect(finders(open(save('part.xml', `<config extends="tcp">${ping}</config>`), {}))).to.include(
       'SQL_PING',
     );
+    const kube = '<kubernetes.KUBE_PING ispn:stack.combine="REPLACE" stack.position="MPING"/>';
+    expect(finders(open(file(kube), {}))).to.eql(['KUBE_PING']);
   });
 });

@@ -99,6 +99,7 @@ export class Postgres extends Database {
   stopSignal = 'SIGINT';
   lock = (table) => `BEGIN; LOCK TABLE ${table}`;
   sessionsOf = (user) => `SELECT pid FROM pg_stat_activity WHERE usename = '${user}'`;
+  readOnly = (isOn) => `ALTER ROLE ann SET default_transaction_read_only = ${isOn}`;
   addUser = (user) => `CREATE USER ${user} PASSWORD '${PASSWORD}'`;
 
   get socket() {
@@ -155,6 +156,7 @@ export class MariaDb extends Database {
   stopSignal = 'SIGTERM';
   lock = (table) => `LOCK TABLES ${table} WRITE`;
   sessionsOf = (user) => `SELECT id FROM information_schema.processlist WHERE user = '${user}'`;
+  readOnly = (isOn) => `SET GLOBAL read_only = ${isOn}`;
   addUser = (user) => `CREATE USER ${user} IDENTIFIED BY '${PASSWORD}'`;
 
   get socket() {

@@ -162,10 +162,24 @@ for (const database of [new Postgres(), new MariaDb()]) {
 
     it('refuses to connect with a wrong password, and does not show it', async () => {
       const discovery = database.url({ password: 'hunter2-wrong' });
-      const error = await rejection(member('tcp', 'A', 'c', { discovery, join_timeout: '30s' }));
+      // A refusal stops the member only if it is the database's first answer, and comes before the first view.
+      const patient = { join_timeout: '30s', query_timeout: '30s' };
+      const error = await rejection(member('tcp', 'A', 'c', { discovery, ...patient }));
       expect(error.code).to.equal('BAD_OPTION');
       expect(error.message).to.include('Correct the user, the password');
       expect(inspect(error, { depth: Infinity, showHidden: true })).not.to.include('hunter2');
+    });
+
+    it('says that a server is read-only, and goes on once it is the primary', async () => {
+      await tableAt('standby').publish(rowOf('a'), 60_000);
+      const table = tableAt('standby');
+      await database.query(database.readOnly(true));
+      const error = await rejection(table.publish(rowOf('b'), 60_000)).finally(() =>
+        database.query(database.readOnly(false)),
+      );
+      expect(error.code).not.to.equal('BAD_OPTION');
+      expect(error.message).to.include('the primary server');
+      await table.publish(rowOf('b'), 60_000);
     });
 
     it('leaves no statement waiting behind a lock', async () => {
@@ -218,7 +232,10 @@ for (const database of [new Postgres(), new MariaDb()]) {
         tableAt('tls', { url: database.url({ query, host }) }).publish(rowOf('a'), 1);
       expect((await rejection(publish('?sslmode=require'))).message).to.include('Turn on TLS at the server');
       await restart({ tls: true });
-      await publish('?sslmode=require');
+      await publish('?sslmode=no-verify');
+      if (database instanceof Postgres)
+        expect((await rejection(publish('?sslmode=require'))).message).to.include('sslmode=no-verify');
+      else await publish('?sslmode=require');
       expect((await rejection(publish('?sslmode=verify-full'))).message).to.match(/certificate.*sslrootcert/);
       const trusting = `?sslrootcert=${database.certificates.ca.certFile}&sslmode=verify-`;
       await publish(`${trusting}full`, 'localhost');
@@ -289,7 +306,7 @@ for (const database of [new Postgres(), new MariaDb()]) {
           for (const line of dialling) dials.add(line);
           expect([dials.size > 1, sockets('established')]).to.eql([true, []]);
         });
-        expect(a.output.stderr).to.include('it has not answered');
+        await eventually(() => expect(a.output.stderr).to.include('it has not answered'));
         b.child.kill('SIGTERM');
         expect(await b.ended).to.include({ code: 0 });
         await a.printed(/View: A\n$/);

@@ -38,7 +38,7 @@ export interface Session {
 }
 
 /** What an error of the driver means. */
-export type Failure = 'no table' | 'no tls' | 'login' | 'rights' | 'columns' | 'locked';
+export type Failure = 'no table' | 'no tls' | 'login' | 'rights' | 'columns' | 'locked' | 'read only';
 
 export interface Connecting {
   /** It has begun to connect in this tick. */

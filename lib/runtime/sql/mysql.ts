@@ -13,6 +13,7 @@ const FAILURES: Readonly<Record<string, Failure>> = {
   ER_COLUMNACCESS_DENIED_ERROR: 'rights',
   ER_BAD_FIELD_ERROR: 'columns',
   ER_LOCK_WAIT_TIMEOUT: 'locked',
+  ER_OPTION_PREVENTS_STATEMENT: 'read only',
 };
 
 /** Unlike NOW, it does not depend on the time zone of the session or the server. */

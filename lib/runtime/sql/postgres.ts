@@ -6,6 +6,7 @@ import drivers from './drivers.cjs';
 /** By SQLSTATE. */
 const FAILURES: Readonly<Record<string, Failure>> = {
   '42P01': 'no table',
+  '25006': 'read only',
   '28000': 'login',
   '28P01': 'login',
   '3D000': 'login',
