@@ -16,7 +16,8 @@ const withoutPrefix = (name: string) => name.slice(name.indexOf(':') + 1);
 /** Namespace declarations and the likes of `xsi:schemaLocation` are for editors. */
 const isMarkup = (attribute: string) => attribute === 'xmlns' || /^(xmlns|xml|xsi):/.test(attribute);
 
-const COMMENT = '<!--(?:(?!-->)[^])*-->';
+/** An unclosed one runs to the end, so that the text is not scanned again for each. */
+const COMMENT = '<!--(?:(?!-->)[^])*(?:-->|$)';
 const IN_TAG = `"[^"<]*"|'[^'<]*'|${COMMENT}`;
 const TAG_OR_COMMENT = new RegExp(`${COMMENT}|<\\w(?:${IN_TAG}|[^<>"'])*>`, 'g');
 

@@ -56,7 +56,9 @@ export class ExpiredRows {
     }
     for (const [key, address] of wanted) {
       if (this.#probes.has(key)) continue;
-      const again = (): void => void (this.#probes.get(key) === probe && this.#probes.delete(key));
+      const again = (): void => {
+        if (this.#probes.get(key) === probe) this.#probes.delete(key);
+      };
       const probe = isLoopback(address.host) ? this.#findLabel(address, again) : this.#dial(address, again);
       this.#probes.set(key, probe);
     }
