@@ -105,6 +105,8 @@ export class Inspector {
     const { view, voters = [] } = status;
     const whyNotReady = server ? server.whyNotReady() : status.whyNotReady;
     const isRunning = stack.started && this.isLive;
+    // Otherwise `whyNotReady` has it.
+    const ofTransport = status.ready ? stack.service('transport')?.problem?.() : undefined;
     return {
       ...status,
       version,
@@ -118,7 +120,7 @@ export class Inspector {
       ...this.#settings(),
       ready: whyNotReady === undefined,
       whyNotReady,
-      problem: server?.problem(),
+      problem: server?.problem() ?? (ofTransport && `At ${status.name}: ${ofTransport}`),
       role: server?.role() ?? status.role,
       followers: (isRunning ? stack.service('consensus')?.followers() : undefined) ?? [],
       uptimeMs: Math.round(this.env.clock.now() - this.#openedAt),
