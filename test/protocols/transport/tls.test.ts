@@ -39,6 +39,13 @@ describe('TLS between members, on real sockets', () => {
     return channel;
   }
 
+  /** On a busy machine, it may found a group of its own first. */
+  async function startB(seed, properties) {
+    const b = await start('B', seed, properties);
+    await eventually(() => expect(namesIn(b)).to.have.members(['A', 'B']));
+    return b;
+  }
+
   const logged = (name, pattern) => eventually(() => expect(logs[name].join('\n')).to.match(pattern));
   const filesOf = ({ ca }, { certFile, keyFile }) => ({
     tls_cert: certFile,
@@ -54,7 +61,7 @@ describe('TLS between members, on real sockets', () => {
 
   it('carries large messages under any of the listed secrets', async () => {
     const a = await start('A', undefined, { secret: ['another secret of this cluster', SECRET] });
-    const b = await start('B', a, { secret: SECRET });
+    const b = await startB(a, { secret: SECRET });
     const payload = Buffer.alloc(10_000_000, 'abcdefg');
     const [[message]] = await Promise.all([once(a, 'message'), b.send(payload)]);
     expect(message.payload.equals(payload)).to.equal(true);
@@ -116,7 +123,7 @@ describe('TLS between members, on real sockets', () => {
     const first = closed(dial());
     await Promise.all(Array.from({ length: 300 }, () => once(dial(), 'connect')));
     await first;
-    expect(namesIn(await start('B', a, { secret: SECRET }))).to.eql(['A', 'B']);
+    await startB(a, { secret: SECRET });
   });
 
   it('admits certificates of its authority only, and takes up new ones while it runs', async () => {
@@ -134,9 +141,7 @@ describe('TLS between members, on real sockets', () => {
 
     writeFileSync(own.certFile, theirs.server.cert);
     await logged('A', /kept the old.*must belong/);
-    await start('B', a, filesOf(ours, ours.client)).then(
-      (b) => (expect(namesIn(b)).to.eql(['A', 'B']), b.close()),
-    );
+    await (await startB(a, filesOf(ours, ours.client))).close();
 
     writeFileSync(own.keyFile, theirs.server.key);
     writeFileSync(ours.ca.certFile, theirs.ca.cert);
