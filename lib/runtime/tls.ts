@@ -1,5 +1,6 @@
 import type { X509Certificate } from 'node:crypto';
 import type { LookupFunction, Server, Socket } from 'node:net';
+import type { SecureContext } from 'node:tls';
 import type { Address } from '../core/address.js';
 import type { TlsOptions } from '../core/env.js';
 
@@ -46,16 +47,24 @@ export function createSecureServer(
   );
 }
 
+/** Making a context costs more than a refused dial does, and a search for peers may dial a hundred ports. */
+const clientContexts = new WeakMap<TlsOptions, SecureContext>();
+
 export function connectSecurely(
   to: Address & { readonly lookup?: LookupFunction | undefined },
-  { sharedKeys, anyName, ...options }: TlsOptions,
+  tls: TlsOptions,
 ): Socket {
+  const { sharedKeys, anyName, ...given } = tls;
   const [shared] = sharedKeys ?? [];
+  const options = { ...given, ...(shared && WITH_SHARED_KEY) };
+  const secureContext = clientContexts.get(tls) ?? nodeTls().createSecureContext(options);
+  clientContexts.set(tls, secureContext);
   return nodeTls()
     .connect({
       ...options,
+      secureContext,
       ...(anyName && { checkServerIdentity: () => undefined }),
-      ...(shared && { ...WITH_SHARED_KEY, pskCallback: () => ({ identity: shared.id, psk: shared.key }) }),
+      ...(shared && { pskCallback: () => ({ identity: shared.id, psk: shared.key }) }),
       // Set explicitly, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn the check off.
       rejectUnauthorized: true,
       ...to,

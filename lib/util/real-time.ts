@@ -11,10 +11,10 @@ import { runInThisContext } from 'node:vm';
 export const { performance } = hooks;
 export const { clearInterval, clearTimeout, setImmediate, setInterval, setTimeout } = timers;
 
-/** Jest runs each test file in a context of its own, and fakes only that context's copies of these two. */
+/** Jest runs each test file in a context of its own, and fakes only that context's copies of these globals. */
 const mainContext = runInThisContext('globalThis') as typeof globalThis;
 export const nextTick = mainContext.process.nextTick.bind(mainContext.process);
 export const { queueMicrotask } = mainContext;
 
 /** No module exports `Date`. But a clone is always made by the built-in class. */
-export const RealDate = structuredClone(new Date(0)).constructor as DateConstructor;
+export const RealDate = mainContext.structuredClone(new Date(0)).constructor as DateConstructor;

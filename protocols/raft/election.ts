@@ -172,6 +172,8 @@ export class Election {
     this.campaignLater();
     if (!this.rules.canCampaign) return this.#sayHello();
     if (this.#hearsLeader) return;
+    // Our own vote is still on its way to disk. A new term would only start that write again, perhaps for ever.
+    if (this.#votes && !this.#votes.has(this.peers.self)) return;
     const { roundTripMs } = this.timeouts;
     if (this.#gaveWay) this.#keepsPreVotesUntil = this.#now + 1.25 * roundTripMs;
     this.#gaveWay = false;

@@ -1,5 +1,7 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
+import { mock } from 'node:test';
+import tls from 'node:tls';
 import { expect } from 'chai';
 import { realNetwork } from '../../lib/runtime/network.js';
 
@@ -97,5 +99,26 @@ describe('an accepted connection', () => {
       }, 50);
     });
     expect(read).to.equal('still open');
+  });
+});
+
+describe('dials with TLS', () => {
+  afterEach(() => mock.restoreAll());
+
+  it('share a context for as long as their settings are the same', async () => {
+    const made = mock.method(tls, 'createSecureContext').mock;
+    const listener = await realNetwork.listen({ host: '127.0.0.1', port: 0 }, (connection) => ({
+      data: () => connection.close(),
+      drain: () => undefined,
+      closed: () => undefined,
+    }));
+    const dial = (settings) =>
+      new Promise((closed) =>
+        realNetwork.connect({ host: '127.0.0.1', port: listener.port }, { closed }, settings),
+      );
+    const [old, renewed] = ['old', 'new'].map((id) => ({ sharedKeys: [{ id, key: Buffer.alloc(32) }] }));
+    for (const settings of [old, old, old, renewed]) await dial(settings);
+    await listener.close();
+    expect(made.callCount()).to.equal(2);
   });
 });

@@ -48,7 +48,7 @@ test('cbor takes clones, and dates from before and after the fake', () => {
 
 test('a member with a disk and a secret serves a client', async () => {
   const secret = 'a secret that is long enough';
-  const properties = { members: 'A', port_range: 0, secret, data_dir: `data-${process.pid}` };
+  const properties = { members: 'A', secret, data_dir: `data-${process.pid}` };
   const member = await connected('raft', { name: 'A', properties });
   await member.ready();
   const { port } = member.status().self.address;

@@ -159,6 +159,17 @@ describeOnBoth('elections', () => {
   }
 
   it(
+    'elects a lone voter that takes seconds to store its vote',
+    simulated(async (sim) => {
+      const [old] = await sim.cluster(protocol.stack, ['A']);
+      sim.disk(old).latencyMs = 1000;
+      sim.crash(old);
+      const member = await sim.restart(old);
+      expect(await counterAt(member).add(1, { timeout: 120_000 })).to.equal(1);
+    }),
+  );
+
+  it(
     'has a leader whose disk hangs give way',
     simulated(async (sim) => {
       const [leader, ...rest] = await quietCluster(sim);
