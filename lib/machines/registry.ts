@@ -11,6 +11,9 @@ import { JsonBlockMachine } from './json-block-machine.js';
 import { codeOf, JsonMachine, type Code } from './json-machine.js';
 import { MAX_VERSION, type BlockMachine, type StateMachine, type StateMachines } from './state-machine.js';
 
+/** `defineBlock` freezes what it returns, but each copy of the package knows only its own definitions. */
+const TWO_COPIES =
+  'It may come from a second copy of Quorate. Install one version, and load it with either import or require.';
 const REQUIRED_METHODS = ['apply', 'snapshot', 'restore'];
 /** Quorate's own blocks that not every channel has. They are passed in `blocks`, although their names are reserved. */
 const OPTIONAL_BLOCKS = ['quorate.zookeeper'];
@@ -105,8 +108,10 @@ export class MachineRegistry {
 
   /** Throws unless the block is hosted here. */
   checkBlock(block: unknown): void {
-    if (!isBlockDefinition(block))
-      refuseArgument(`channel.block takes what defineBlock returns, not ${describeValue(block)}.`);
+    if (!isBlockDefinition(block)) {
+      const hint = block && typeof block === 'object' && Object.isFrozen(block) ? ` ${TWO_COPIES}` : '';
+      refuseArgument(`channel.block takes what defineBlock returns, not ${describeValue(block)}.${hint}`);
+    }
     if (this.#blocks.has(block)) return;
     const cure = this.#factories.has(block.name)
       ? 'It has another of that name. Call defineBlock once, and use what it returns everywhere.'

@@ -1,4 +1,6 @@
+import { isIP } from 'node:net';
 import { isLoopback } from '../core/address.js';
+import type { DatabaseUrl } from '../core/database-url.js';
 import type { Disk } from '../core/disk.js';
 import type { Memory, Network } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
@@ -28,6 +30,14 @@ export const refuseTlsOnBun: NonNullable<Network['checkTls']> = (credential, end
     );
   }
 };
+
+/** Bun checks a certificate's name only against `servername`, which the drivers never set to an IP address. */
+export function refuseUncheckedDatabaseOnBun({ sslMode, servers }: DatabaseUrl): void {
+  if (!IS_BUN || sslMode !== 'verify-full' || !servers.some(({ host }) => isIP(host))) return;
+  throw refusal(
+    "Bun cannot check a database's certificate against an IP address. Give the database's host name, or run on Node.js.",
+  );
+}
 
 /** A lock that failed to keep a second process out would damage the log. */
 export const refuseLockOnBun: Disk['tryLock'] = () =>

@@ -5,7 +5,7 @@ import { pino, type LevelWithSilent } from 'pino';
 import type { Clock } from '../util/clock.js';
 import type { Env, Logger, Random } from '../core/env.js';
 import { clearTimeout, performance, RealDate, setImmediate, setTimeout } from '../util/real-time.js';
-import { IS_BUN, refuseLockOnBun } from './bun.js';
+import { IS_BUN, refuseLockOnBun, refuseUncheckedDatabaseOnBun } from './bun.js';
 import { openCrashMark } from './crash-mark.js';
 import { keepReserve, withSpareDescriptor } from './descriptors.js';
 import { realDisk } from './disk.js';
@@ -54,7 +54,10 @@ export function realEnv(log: Logger = stderrLogger('warn')): Env {
     network: realNetwork,
     disk,
     sharedDisk: disk,
-    openMemberTable: (options) => new SqlMemberTable(options),
+    openMemberTable(options) {
+      refuseUncheckedDatabaseOnBun(options.url);
+      return new SqlMemberTable(options);
+    },
     log,
     project: ownProject,
     kubernetes: realKubernetes,

@@ -3,6 +3,7 @@ import type { LookupFunction, Server, Socket } from 'node:net';
 import type { SecureContext } from 'node:tls';
 import type { Address } from '../core/address.js';
 import type { TlsOptions } from '../core/env.js';
+import { IS_BUN } from './bun.js';
 
 /** node:tls is loaded on first use, since it takes memory and most members use no TLS. This call does no IO. */
 const nodeTls = () => process.getBuiltinModule('node:tls');
@@ -62,7 +63,8 @@ export function connectSecurely(
   return nodeTls()
     .connect({
       ...options,
-      secureContext,
+      // Bun checks no name unless it is given one, and overlooks it beside a context.
+      ...(IS_BUN && !anyName ? { servername: options.servername ?? to.host } : { secureContext }),
       ...(anyName && { checkServerIdentity: () => undefined }),
       ...(shared && { pskCallback: () => ({ identity: shared.id, psk: shared.key }) }),
       // Set explicitly, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn the check off.

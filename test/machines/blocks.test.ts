@@ -306,6 +306,7 @@ describe('defineBlock', () => {
         ],
         [async () => new Counter(await open({}, 'tcp'), 'a'), 'Counter needs replicated state'],
         [() => channel.block('seats'), 'takes what defineBlock returns'],
+        [() => channel.block(Object.freeze({ ...seats })), 'a second copy of Quorate'],
         [() => channel.block(blockOf({})), 'Call defineBlock once'],
         [() => channel.block(defineBlock({ name: 'other', machine })), 'in "blocks"'],
         [() => channel.machine('seats'), 'pass its definition to channel.block'],

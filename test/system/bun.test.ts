@@ -51,6 +51,18 @@ describe('on Bun', () => {
     );
   });
 
+  it("a dial checks the name in the server's certificate", async () => {
+    const [machine, { ca, server, issue }] = [host(), makeCertificates(directory())];
+    const [node, bun] = [machine.member(SCRIPT), machine.fork([BUN], SCRIPT)];
+    await node.call('serveTls', 2181, server);
+    await node.call('serveTls', 2182, issue('elsewhere'));
+    for (const name of ['127.0.0.1', 'localhost']) {
+      const dial = (port) => bun.call('dialTls', { host: name, port }, { ca: ca.cert });
+      expect(await dial(2181)).to.equal('hello');
+      expect(await failureOf(dial(2182))).to.include('does not match');
+    }
+  });
+
   it('an address with no route is not taken for one where nothing listens', async () => {
     const { stdout, stderr } = await start('ip', [...host().inside, BUN, CLI, 'status', '10.78.0.1:7800'])
       .ended;
@@ -69,6 +81,10 @@ describe('on Bun', () => {
       [['connect', '127.0.0.1:7800', { secret: SECRET }], 'A secret does not work on Bun'],
       [['start', 'elastic', certificates().properties], 'A member cannot listen with TLS on Bun'],
       [['start', 'raft', { members: 'A', ...disk() }], 'A data directory does not work on Bun'],
+      [
+        ['start', 'elastic', { discovery: 'postgres://127.0.0.1/shop?sslmode=verify-full' }],
+        'Bun cannot check',
+      ],
       [['start', 'elastic', disk()], 'A data directory does not work on Bun'],
     ])
       expect(await failureOf(bun.call(...call)))

@@ -53,6 +53,8 @@ describe("users' test runners", function () {
   it('Jest requires every entry point with no settings, and fakes no timer of ours', async () => {
     const files = {
       'hits.test.js': GUIDE['hits.test.js'],
+      // Jest's jsdom environment lacks this global.
+      'dom.test.js': `delete globalThis.structuredClone;\n${GUIDE['hits.test.js']}`,
       'entries.test.js': `test.each(${JSON.stringify(ENTRY_POINTS)})('%s', (name) => void require(name));`,
       'fakes.test.js': `
         const timers = jest.useFakeTimers();
@@ -60,7 +62,7 @@ describe("users' test runners", function () {
         const testing = require('quorate/testing');
         ${BODY}`,
     };
-    expect(await passed(JEST, files)).to.equal(1 + ENTRY_POINTS.length + TESTS_IN_BODY);
+    expect(await passed(JEST, files)).to.equal(2 + ENTRY_POINTS.length + TESTS_IN_BODY);
   });
 
   it('Jest imports the package into an ES module', async () => {
@@ -79,6 +81,14 @@ describe("users' test runners", function () {
         ${IMPORT_UNDER_FAKES} ${BODY}`,
     };
     expect(await passed(VITEST, files)).to.equal(3 + TESTS_IN_BODY);
+  });
+
+  it("TypeScript finds every entry point's types with the resolution of older CommonJS projects", async () => {
+    const main = ENTRY_POINTS.map((name, place) => `export * as entry${place} from '${name}';`).join('\n');
+    const tsc = join(ROOT, 'node_modules/typescript/bin/tsc');
+    const flags =
+      '--strict --noEmit --skipLibCheck --module commonjs --moduleResolution node10 --ignoreDeprecations 6.0';
+    expect(await run([tsc, ...flags.split(' '), 'main.ts'], { 'main.ts': main })).to.equal('');
   });
 
   it('Node gives `require` and `import` the same classes', async () => {
