@@ -1,6 +1,6 @@
 // Makes dist/commonjs from what tsc has built, for loaders that cannot require an ES module, such as Jest's.
 import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { dirname, join, sep } from 'node:path';
+import { dirname, join, posix, sep } from 'node:path';
 import { build } from 'esbuild';
 
 const COPY = 'dist/commonjs';
@@ -27,3 +27,11 @@ for (const file of files.filter((file) => /\.(cjs|json)$/.test(file))) {
   writeFileSync(join(COPY, file), text);
 }
 writeFileSync(join(COPY, 'package.json'), '{ "type": "commonjs" }');
+
+// These only forward, so that a program with both kinds of module has one declaration of each class.
+for (const { types } of Object.values(JSON.parse(readFileSync('package.json', 'utf8')).exports)) {
+  if (!types) continue;
+  const original = posix.relative(posix.dirname(types.require), types.default).replace(/\.d\.ts$/, '.js');
+  const excuse = '// @ts-ignore With "module": "node16", TypeScript objects that this is an ES module.';
+  writeFileSync(types.require, `${excuse}\nexport * from '${original}';\n`);
+}

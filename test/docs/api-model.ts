@@ -28,7 +28,7 @@ const ENTRY_POINTS = Object.entries(manifest.exports)
   .filter(([path, target]) => target.types && path !== './client')
   .map(([path, { types }]) => ({
     specifier: manifest.name + path.slice(1),
-    source: join(ROOT, types.replace('./dist/', '').replace(/\.d\.ts$/, '.ts')),
+    source: join(ROOT, types.default.replace('./dist/', '').replace(/\.d\.ts$/, '.ts')),
   }));
 
 /**

@@ -54,7 +54,7 @@ describe('the package, installed elsewhere', function () {
     const packed = directory();
     await succeed(ROOT, 'npm', 'pack', '--pack-destination', packed);
     const tarball = join(packed, readdirSync(packed)[0]);
-    await succeed(ROOT, 'npx', '--no', 'publint', '--strict', tarball);
+    await succeed(ROOT, 'npx', '--no', '--', 'publint', '--strict', tarball);
 
     const project = await projectWith(tarball);
     expect(await succeed(project, 'node', 'node_modules/quorate/examples/counter.js')).to.include(

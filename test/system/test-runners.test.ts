@@ -83,13 +83,20 @@ describe("users' test runners", function () {
     expect(await passed(VITEST, files)).to.equal(3 + TESTS_IN_BODY);
   });
 
-  it("TypeScript finds every entry point's types with the resolution of older CommonJS projects", async () => {
-    const main = ENTRY_POINTS.map((name, place) => `export * as entry${place} from '${name}';`).join('\n');
-    const tsc = join(ROOT, 'node_modules/typescript/bin/tsc');
-    const flags =
-      '--strict --noEmit --skipLibCheck --module commonjs --moduleResolution node10 --ignoreDeprecations 6.0';
-    expect(await run([tsc, ...flags.split(' '), 'main.ts'], { 'main.ts': main })).to.equal('');
-  });
+  for (const flags of ['commonjs --moduleResolution node10 --ignoreDeprecations 6.0', 'node16']) {
+    it(`a CommonJS project has the types of every entry point, with --module ${flags}`, async () => {
+      const main = `
+        ${ENTRY_POINTS.map((name, place) => `export * as entry${place} from '${name}';`).join('\n')}
+        import { Channel, type Services } from 'quorate';
+        declare module 'quorate' { interface Services { mine: number } }
+        export const names: (keyof Services)[] = ['mine', 'transport'];
+        // @ts-expect-error A stack is no number.
+        void Channel.open(1);`;
+      const tsc = join(ROOT, 'node_modules/typescript/bin/tsc');
+      const words = `main.ts --strict --noEmit --skipLibCheck --module ${flags}`.split(' ');
+      expect(await run([tsc, ...words], { 'main.ts': main })).to.equal('');
+    });
+  }
 
   it('Node gives `require` and `import` the same classes', async () => {
     const main = `import('quorate').then(({ Channel }) => console.log(Channel === require('quorate').Channel));`;
