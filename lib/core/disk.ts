@@ -24,6 +24,8 @@ export interface Disk {
    * Undefined if it is already locked.
    */
   tryLock(path: string): Promise<DiskLock | undefined>;
+  /** Whether a process of release 0.1.0 has locked this lock file. Only a disk whose `tryLock` misses that has this method. */
+  hasOldLock?(path: string): boolean;
   /**
    * Waits before a call is repeated for a file that another program holds. Unlike a timer, it also ends while the member
    * closes. Without this method, no such call is repeated.

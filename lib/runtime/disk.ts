@@ -7,6 +7,7 @@ import { refillReserve, withSpareDescriptor } from './descriptors.js';
 import { callFile, IS_RESTRICTED } from './file-calls.js';
 import type { FileCall, PlainCallName } from './file-thread.js';
 import { tryLock } from './directory-lock.js';
+import { hasRecordLock } from './record-locks.js';
 import { isLockSocket } from './socket-lock.js';
 
 const DIRECTORY_MODE = 0o700;
@@ -187,6 +188,7 @@ export const realDisk: Disk = {
   remove: (path) => call('unlink', path),
   syncDirectory,
   tryLock,
+  hasOldLock: (path) => process.platform === 'linux' && hasRecordLock(path),
   pause: (ms) => sleep(ms),
   isWindows: process.platform === 'win32',
 };

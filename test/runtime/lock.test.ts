@@ -1,11 +1,18 @@
 import { once } from 'node:events';
-import { mkdirSync, readdirSync, rmSync, symlinkSync } from 'node:fs';
+import { cpSync, mkdirSync, readdirSync, rmSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { expect } from 'chai';
 import { realDisk } from '../../lib/runtime/disk.js';
 import { lockByOpening, lockWithFlock } from '../../lib/runtime/file-lock.js';
+import { Directory } from '../../lib/storage/directory.js';
+import { DamagedStorage } from '../../lib/storage/open/damaged-storage.js';
+import { readIdentity } from '../../lib/storage/open/identity.js';
+import { openStorage } from '../../lib/storage/open/open-storage.js';
+import { realClock, seededRandom } from '../storage/harness.js';
 import { ROOT, sandbox } from '../support/processes.js';
+import { rejection } from '../support/sim.js';
+import { fixtureOf, readFolder } from '../upgrades/world.js';
 
 const HOLDER = join(ROOT, 'test/support/lock-holder.js');
 const tryLock = (folder) => realDisk.tryLock(join(folder, 'quorate.lock'));
@@ -104,6 +111,36 @@ describe('the lock of a directory', () => {
     expect(await lockWithFlock(path)).to.equal(undefined);
     lock.release();
     (await lockWithFlock(path)).release();
+  });
+
+  describe('that release 0.1.0 has', () => {
+    /** Takes the lock as that release does: F_OFD_SETLK for writing, on the whole file. */
+    async function holdAsOldRelease(folder) {
+      const script = `open(F, '>>', $ARGV[0]); $lock = pack('s x62', 1); fcntl(F, 37, $lock) or die; $| = 1; print 'holds'; <STDIN>`;
+      const holder = start('perl', ['-e', script, join(folder, 'quorate.lock')]);
+      await holder.printed(/holds/);
+      return holder;
+    }
+
+    it('keeps a start and a repair from changing the directory, until that process has ended', async () => {
+      const folder = directory();
+      cpSync(fixtureOf(1, 'raft'), folder, { recursive: true });
+      const holder = await holdAsOldRelease(folder);
+      const files = readFolder(folder);
+      const { owner } = await readIdentity(new Directory(realDisk, folder));
+      const options = { directory: folder, owner, segmentBytes: 4096, failed: expect.fail };
+      const log = { warn: expect.fail };
+      const env = { disk: realDisk, clock: realClock, random: seededRandom(1), log };
+      for (const open of [openStorage, DamagedStorage.open]) {
+        const { code, message } = await rejection(open(env, options));
+        expect([code, message.includes('Quorate 0.1.0')], message).to.eql(['DATA_DIR_LOCKED', true]);
+      }
+      expect(readFolder(folder)).to.eql(files);
+      await holdAsOldRelease(directory());
+      holder.child.kill('SIGKILL');
+      await holder.ended;
+      await (await openStorage(env, options)).close();
+    });
   });
 
   it('is refused where an exclusive open is silently ignored', () => {

@@ -3,7 +3,7 @@ import { DamagedLog } from '../log/damaged-log.js';
 import { DescriptorRetry } from './descriptor-retry.js';
 import { Directory, setAsideName, writeFully } from '../directory.js';
 import { Damage, diskFailure } from '../errors.js';
-import { raiseFormat, readIdentity, type Identity } from './identity.js';
+import { raiseFormat, readIdentity, refuseOldHolder, type Identity } from './identity.js';
 import { lockDirectory, type StorageEnv } from './open-storage.js';
 import { readManifest, replaceManifest, type Manifest } from '../log/manifest.js';
 import { NO_POSITION } from '../position.js';
@@ -33,6 +33,7 @@ const unlessDamaged = <T>(reading: Promise<T>): Promise<T | undefined> =>
 
 async function readContents(env: StorageEnv, directory: Directory): Promise<Contents | undefined> {
   const identity = await readIdentity(directory);
+  refuseOldHolder(env.disk, directory, identity);
   // Neither file can be repaired: no other member knows how this one voted, and a member with a stop mark must not
   // start anyway.
   await readRecord(directory, HARD_STATE_FILE);

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import type { Disk } from '../../core/disk.js';
 import { randomId, type Random } from '../../core/env.js';
 import { QuorateError } from '../../core/errors.js';
 import { RecordFile, HARD_STATE_FILE } from '../record-file.js';
@@ -92,6 +93,15 @@ async function identityFor(directory: Directory, owner: Owner): Promise<Identity
 
 const textOf = ({ diskId, owner }: Omit<Identity, 'format'>): Buffer =>
   Buffer.from(`${JSON.stringify({ format: FORMAT, diskId, owner })}\n`);
+
+/** The release that wrote format 1 takes another kind of lock, and would go on writing beside us. */
+export function refuseOldHolder(disk: Disk, directory: Directory, { format }: Identity): void {
+  if (format > 1 || !disk.hasOldLock?.(directory.pathOf(LOCK_FILE))) return;
+  throw new QuorateError(
+    'DATA_DIR_LOCKED',
+    `${directory.path} is in use by a member of Quorate 0.1.0. Stop that one, and wait until it has exited.`,
+  );
+}
 
 /** Call it before anything is written, so that an older release refuses the directory rather than misread it. */
 export async function raiseFormat(directory: Directory, identity: Identity): Promise<void> {

@@ -6,7 +6,7 @@ import { DescriptorRetry } from './descriptor-retry.js';
 import { Directory, LOCK_FILE } from '../directory.js';
 import { diskFailure } from '../errors.js';
 import { FailureLatch } from '../failure-latch.js';
-import { createIdentity, identify, raiseFormat, removeIdentity } from './identity.js';
+import { createIdentity, identify, raiseFormat, refuseOldHolder, removeIdentity } from './identity.js';
 import { readLog, recoverLog } from '../log/log-recovery.js';
 import { DurableLog } from '../log/log.js';
 import { noLogFiles } from '../log/segments.js';
@@ -64,6 +64,7 @@ async function recover(
 ): Promise<Storage> {
   const { owner, segmentBytes, failed } = options;
   const identity = await identify(directory, owner);
+  if (identity) refuseOldHolder(env.disk, directory, identity);
   const diskId = identity?.diskId ?? (await createIdentity(directory, owner, env.random));
   await keepPrivate(env, directory);
   // A process that was killed may have renamed a file without syncing, and we are about to rely on it.
