@@ -1,11 +1,12 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { chmodSync, readdirSync, unlinkSync } from 'node:fs';
+import { chmodSync, existsSync, fstatSync, lchownSync, readdirSync, unlinkSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { refillReserve, withSpareDescriptor } from './descriptors.js';
-import { codeOf, holdSocket, OWNER_ONLY, type Held } from './lock-handles.js';
+import { IS_RESTRICTED } from './file-calls.js';
+import { cannotLock, codeOf, holdSocket, OWNER_ONLY, type Held } from './lock-handles.js';
 
 /*
  * A contender listens on a socket of its own in the directory, and then connects to all the others. It has the lock if
@@ -43,12 +44,24 @@ class LockSockets {
     try {
       const dead = socket && (await this.othersIfDead(own));
       // A socket looks dead between its bind and its listen, so an earlier winner may have removed ours.
-      if (!dead || !this.#ifThere(own, (path) => chmodSync(path, OWNER_ONLY))) return undefined;
+      if (!dead || !this.#ifThere(own, (path) => this.#restrict(path))) return undefined;
       for (const name of dead) this.#ifThere(name, unlinkSync);
       hasWon = true;
       return socket;
     } finally {
       if (!hasWon) socket?.release();
+    }
+  }
+
+  /** A socket that root leaves behind must not keep out the directory's owner, who could not tell that it is dead. */
+  #restrict(path: string): void {
+    chmodSync(path, OWNER_ONLY);
+    const { uid, gid } = fstatSync(this.descriptor);
+    if (process.geteuid?.() !== 0 || uid === 0) return;
+    try {
+      lchownSync(path, uid, gid);
+    } catch {
+      // A container's root may lack the right. The owner is then told what to do.
     }
   }
 
@@ -64,7 +77,14 @@ class LockSockets {
 
   #addressOf(name: string): string {
     const path = join(this.directory, name);
-    return Buffer.byteLength(path) <= MAX_ADDRESS_BYTES ? path : `/proc/self/fd/${this.descriptor}/${name}`;
+    if (Buffer.byteLength(path) <= MAX_ADDRESS_BYTES) return path;
+    const alias = `/proc/self/fd/${this.descriptor}`;
+    if (IS_RESTRICTED || existsSync(alias)) return `${alias}/${name}`;
+    const most = MAX_ADDRESS_BYTES - name.length - 1;
+    throw cannotLock(
+      path,
+      `Its path is too long for a socket. Mount /proc, or use a path of at most ${most} bytes.`,
+    );
   }
 
   async #isListening(name: string): Promise<boolean> {
@@ -77,7 +97,10 @@ class LockSockets {
       if (codeOf(error) === 'EAGAIN') return true;
       // A reset comes from a socket that was closed with our connection in its backlog.
       if (['ECONNREFUSED', 'ENOENT', 'ECONNRESET'].includes(codeOf(error))) return false;
-      throw error;
+      if (codeOf(error) !== 'EACCES') throw error;
+      const reason = `Its socket ${name} is another user's, so this one cannot tell whether that member still runs.`;
+      const cure = 'If it has ended, run "chown -R" on the directory for this user.';
+      throw cannotLock(join(this.directory, name), `${reason} ${cure}`, error);
     } finally {
       socket.destroy();
       refillReserve();

@@ -7,6 +7,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { realDisk } from '../../dist/lib/runtime/disk.js';
 
 const [directory, mode] = process.argv.slice(2);
+// After the imports, since the user may have no access to them.
+if (process.env.HOLDER_UID) process.setuid(Number(process.env.HOLDER_UID));
 const tryLock = () => realDisk.tryLock(join(directory, 'quorate.lock'));
 
 if (mode === 'contend') {

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { mkdirSync, readdirSync } from 'node:fs';
+import { chownSync, mkdirSync, readdirSync } from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { expect } from 'chai';
@@ -90,6 +90,41 @@ describe('the lock of a directory that containers share', () => {
       }
     }
     expect(readdirSync(volume), 'the lock file and the last socket').to.have.length(2);
+  });
+
+  describe('between users', () => {
+    const USER = 4321;
+    const asUser = (volume) => contained(`export HOLDER_UID=${USER}`, volume);
+
+    async function heldByRoot(volume) {
+      const holder = contained('true', volume);
+      expect(await outcomeOf(holder)).to.equal('holds');
+      for (const name of ['', 'quorate.lock']) chownSync(join(volume, name), USER, USER);
+      return holder;
+    }
+
+    it("keeps the directory's owner out while root has it, and no longer", async () => {
+      const volume = directory();
+      chownSync(volume, USER, USER);
+      const holder = await heldByRoot(volume);
+      expect(await outcomeOf(asUser(volume))).to.equal('refused');
+      await kill(holder);
+      expect(await outcomeOf(asUser(volume))).to.equal('holds');
+    });
+
+    it('names the socket that a change of owner has missed, and the cure', async () => {
+      const volume = directory();
+      await kill(await heldByRoot(volume));
+      const { stderr } = await asUser(volume).ended;
+      expect(stderr).to.match(/cannot be locked. Its socket \.quorate\.lock-\w+ is another user's.*chown -R/);
+    });
+  });
+
+  it('is refused, with the cure, if its path is long and /proc is missing', async () => {
+    const folder = join(directory(), 'v'.repeat(120));
+    mkdirSync(folder);
+    const { stderr } = await contained('mount -t tmpfs none /proc', folder).ended;
+    expect(stderr).to.include('Mount /proc, or use a path of at most 76 bytes');
   });
 
   // hugetlbfs stands for NFS: it is not known to be local, and needs no server.
