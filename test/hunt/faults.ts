@@ -257,6 +257,7 @@ export class Faults {
   harmTailOf(name) {
     const { sim, random } = this;
     this.fleet.mayFail.add(name);
+    this.run.endScan();
     sim.crash(name);
     return harmTail(sim, name, random.pick(Object.values(TAIL_HARMS)), 1 - random.fraction() ** 3);
   }

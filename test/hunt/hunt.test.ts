@@ -28,6 +28,12 @@ describe('the seed hunt', () => {
     });
   }
 
+  it('finds no vote that leaves before its new name is durable, under the rules of Windows', async () => {
+    const { about, failure } = (await runSeed(13, { isWindows: true })).outcome;
+    expect(about).to.match(/^raft, 2 members/);
+    expect(failure, 'npm run simulate -- --from 13 --count 1 --trace --windows').to.equal(undefined);
+  });
+
   it('reaches every rare path in those seeds', async () => {
     const reached = new Set();
     for (const seed of seeds) for (const path of (await outcomeOf(seed)).paths) reached.add(path);

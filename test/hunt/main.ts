@@ -9,7 +9,7 @@ const atLeast = (least) => (text) => {
   throw new InvalidArgumentError(`Give a whole number from ${least} on.`);
 };
 
-const { from, count, jobs, trace, messages, bail, only } = program
+const { from, count, jobs, trace, messages, bail, only, windows } = program
   .name('npm run simulate --')
   .description('Runs whole stacks under random faults in the simulator, and checks their guarantees.')
   .option('--from <seed>', 'the first seed', atLeast(0), 1)
@@ -20,6 +20,7 @@ const { from, count, jobs, trace, messages, bail, only } = program
     'skip seeds whose description does not match, such as "zab, 3 members.*locks"',
     '',
   )
+  .option('--windows', 'give all disks the rules of Windows, and a virus scanner')
   .option('--bail', 'stop at the first failure')
   .option('--trace', 'print the faults, and what the members log')
   .option('--messages <layer>', "with --trace, also print that layer's messages")
@@ -36,12 +37,14 @@ function report({ seed, world = 'unknown', about, failure, paths }) {
   if (!failure) return true;
   tally.failed++;
   console.log(`Seed ${seed} (${about}) failed: ${failure.slice(0, 2000)}`);
-  console.log(`Replay it with: npm run simulate -- --from ${seed} --count 1 --trace\n`);
+  console.log(
+    `Replay it with: npm run simulate -- --from ${seed} --count 1 --trace${windows ? ' --windows' : ''}\n`,
+  );
   return !bail;
 }
 
 async function replay(seed) {
-  const { outcome, trace, plan } = await runSeed(seed, messages);
+  const { outcome, trace, plan } = await runSeed(seed, { tracedLayer: messages, isWindows: windows });
   const layers = JSON.stringify(plan.stack.protocols).replace(/,"\w+":"\$[^"]*"/g, '');
   console.log(`Seed ${seed}: ${outcome.about}${plan.isZooKeeper ? '' : `, with the stack ${layers}`}`);
   for (const { time, message, fields } of trace()) {
@@ -62,7 +65,7 @@ async function* chosenSeeds() {
 const startedAt = performance.now();
 if (trace) for await (const seed of chosenSeeds()) await replay(seed);
 else {
-  await runSeeds(chosenSeeds(), Math.min(jobs, count), report);
+  await runSeeds(chosenSeeds(), Math.min(jobs, count), report, { isWindows: windows });
   const table = (counts) =>
     Array.from(counts, ([name, seeds]) => `${String(seeds).padStart(8)}  ${name}`).join('\n');
   console.log(

@@ -4,7 +4,7 @@ import { fork } from 'node:child_process';
 const LOOPING_MS = 120_000;
 
 /** Calls `report` with each seed's outcome, in no order. It ends early if that returns false. */
-export async function runSeeds(seeds, jobs, report) {
+export async function runSeeds(seeds, jobs, report, options = {}) {
   let goOn = true;
 
   async function work() {
@@ -21,7 +21,7 @@ export async function runSeeds(seeds, jobs, report) {
           end({ seed, failure: `The process ended with ${signal ?? code}.`, paths: [], about: 'unknown' });
           child = undefined;
         });
-        child.send(seed);
+        child.send({ seed, options });
       });
       if (report(outcome) === false) goOn = false;
     }

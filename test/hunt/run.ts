@@ -11,6 +11,7 @@ import { notePathsInLogs, watchPaths } from './paths.js';
 import { describePlan, planOf } from './plan.js';
 import { watchQueues } from './queues.js';
 import { watchVotes } from './votes.js';
+import { useWindows } from './windows.js';
 import { Workers } from './workers.js';
 import { blocks } from './workloads/blocks.js';
 import { calls } from './workloads/calls.js';
@@ -60,6 +61,7 @@ class Run {
   paths = new Set();
   notes = [];
   machines = {};
+  endScan = () => {};
   /** After each of these, tokens may start lower. */
   foundingsWithoutMemory = 0;
   #open = 0;
@@ -187,7 +189,7 @@ class Run {
 }
 
 /** Never rejects. The trace is what the members logged and the faults, in order. */
-export async function runSeed(seed, tracedLayer) {
+export async function runSeed(seed, { tracedLayer, isWindows = false } = {}) {
   let run, failure;
   // A throw in a listener, or a promise that the product drops, is a failure like any other.
   const stray = (error) => {
@@ -202,6 +204,7 @@ export async function runSeed(seed, tracedLayer) {
   try {
     await simulate({ seed, timeLimitMs: 300_000 }, (sim) => {
       run = new Run(sim);
+      if (isWindows) useWindows(run);
       if (tracedLayer) run.noteMessagesOf(tracedLayer);
       return Promise.race([run.failed, run.execute()]);
     });
