@@ -41,18 +41,26 @@ function describeWait(stack: StackState): string {
   if (!consensus) return 'This member is fetching the state.';
   const { leader, appliedIndex, commitIndex } = consensus.status();
   if (leader === undefined) return consensus.whyLeaderless();
-  return `This member is catching up with ${leader}, and has applied ${appliedIndex} of the ${commitIndex} entries that it knows of.`;
+  if (appliedIndex < commitIndex)
+    return `This member is catching up with ${leader}, and has applied ${appliedIndex} of the ${commitIndex} entries that it knows of.`;
+  const step = consensus.awaitsPromotion() ? 'give it a vote' : 'open its session';
+  return `This member waits for the leader, ${leader}, to ${step}. That takes a majority of the voters, and their disks.`;
 }
 
 /** Why a member that has been told to connect is not ready, in whole sentences. */
 export function whyNotReady(stack: StackState): string {
   if (!stack.started) return 'This member is opening its files and its port.';
   const dropped = stack.drops.latest();
+  const unreachable = describeUnreachable(stack);
+  // A drop that has a reason after its colon may only repeat that of an address.
+  const isNews = dropped && !unreachable?.includes(dropped.replace(/^.*?: |\.$/g, ''));
   return [
     describeWait(stack),
     ...describeFailedLookups(stack),
-    describeUnreachable(stack),
-    dropped && `Lately it dropped ${dropped.replace(/\.?$/, '.')}`,
+    stack.service('transport')?.problem?.(),
+    ...(stack.service('transport')?.doubts?.() ?? []),
+    unreachable,
+    isNews && `Lately it dropped ${dropped.replace(/\.?$/, '.')}`,
   ]
     .filter(Boolean)
     .join(' ');

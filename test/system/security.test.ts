@@ -14,8 +14,9 @@ const SCRIPT = new URL('secured-member.js', import.meta.url);
 const STACKS = { TCP: 'raft', UDP: stackWith('raft', { TCP: { protocol: 'UDP' } }) };
 
 describe('members with a secret, in network namespaces', () => {
-  const { start, directory } = sandbox();
+  // In this order, the members are killed before their directories are removed.
   const { host, inHub } = lan();
+  const { start, directory } = sandbox();
 
   const onHost = (inside, ...command) =>
     start('sh', ['-c', 'exec ip "$@" 2>&1', 'sh', ...inside, ...command]);
