@@ -46,13 +46,18 @@ export const callTracing = tracingChannel<unknown, CallTrace>('quorate:call');
 export const rpcTracing = tracingChannel<unknown, RpcTrace>('quorate:rpc');
 export const viewChannel = channel('quorate:view');
 
-/** Traces a call. Node would put the result into the message, so the result, which is the user's data, goes round it. */
-export function traced<Message extends object, T>(
+const ignore = (): void => undefined;
+
+/**
+ * Traces the promise that `call` returns, and handles its rejection. The caller must wait on a promise that does not
+ * follow from the trace. One that did would settle later, and so change places with other calls and with events.
+ */
+export function trace<Message extends object>(
   tracing: TracingChannel<unknown, Message>,
   message: Message,
-  call: () => Promise<T>,
-): Promise<T> {
-  let result: T;
-  const withoutResult = (): Promise<void> => call().then((value) => void (result = value));
-  return tracing.tracePromise(withoutResult, message).then(() => result);
+  call: () => Promise<unknown>,
+): void {
+  // Node puts the result into the message, and the result is the user's data.
+  Object.defineProperty(message, 'result', { set: ignore });
+  tracing.tracePromise(call, message).catch(ignore);
 }

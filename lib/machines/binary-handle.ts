@@ -87,10 +87,8 @@ export class BinaryHandle<M extends Machine = Machine> {
    * Publishes the wait for a grant on the tracing channel, which does not see what `enqueue` is given.
    * @internal
    */
-  traceAcquire<T>(granted: Promise<T>): Promise<T> {
-    return callTracing.hasSubscribers
-      ? this.#client.trace(this.name, 'acquire', false, () => granted)
-      : granted;
+  traceAcquire(granted: Promise<unknown>): void {
+    if (callTracing.hasSubscribers) this.#client.trace(this.name, 'acquire', false, () => granted);
   }
 
   /** Resolves once this member has applied every write that was acknowledged before the call. */

@@ -1,5 +1,5 @@
 import { refuseArgument } from '../core/arguments.js';
-import { callTracing, traced, type CallTrace } from '../core/diagnostics.js';
+import { callTracing, trace, type CallTrace } from '../core/diagnostics.js';
 import type { Env } from '../core/env.js';
 import { QuorateError } from '../core/errors.js';
 import { limits } from '../core/limits.js';
@@ -27,7 +27,7 @@ import {
   type ReadOptions,
 } from './call-options.js';
 import { Notifications, type ChangeDetails } from './notifications.js';
-import { outcomeUnknown, PendingCall } from './pending-call.js';
+import { outcomeUnknown, PendingCall, type Observer } from './pending-call.js';
 import { Session } from './session.js';
 
 /** What a server that is built on a block adds to its member's status. */
@@ -135,10 +135,10 @@ export class MachineClient {
     options?: CommandOptions & ReadOptions,
     keys: readonly string[] = kind === 'command' ? COMMAND_KEYS : READ_KEYS,
     isExempt = false,
-    isTraced?: true,
+    observer?: Observer,
   ): Promise<T> {
-    if (callTracing.hasSubscribers && !isTraced)
-      return this.#tracedCall(machine, kind, encode, decode, options, keys, isExempt, true) as Promise<T>;
+    if (callTracing.hasSubscribers && !observer)
+      return this.#tracedCall(machine, kind, encode, decode, options, keys, isExempt) as Promise<T>;
     try {
       const { replication, waits } = this.parts;
       if (!(isExempt && this.#isReleasing)) this.assertUsable();
@@ -152,27 +152,37 @@ export class MachineClient {
         limits.callOverheadBytes + bytes.length + costOfKey(key) + waits.costOf(timeout, options?.signal);
       const call = new PendingCall(machine, kind, bytes, key, cost, this.parts, decode);
       const promise = call.makePromise();
+      if (observer) call.observe(observer);
       if (options?.local && kind === 'query') replication.readLocally(call);
       else replication.call(call, isExempt);
       if (!call.hasEnded) waits.watch(call, timeout, options?.signal);
       return promise;
     } catch (error) {
+      observer?.reject(error);
       // eslint-disable-next-line @typescript-eslint/prefer-promise-reject-errors -- It is whatever `encode` threw.
       return Promise.reject(error);
     }
   }
 
   /** Publishes a call on the tracing channel. */
-  trace<T>(machine: string, kind: CallTrace['kind'], local: boolean, call: () => Promise<T>): Promise<T> {
+  trace(machine: string, kind: CallTrace['kind'], local: boolean, call: () => Promise<unknown>): void {
     const block = machine === NO_MACHINE ? undefined : machine;
     const isClient = this.parts.replication.listen !== undefined;
-    return traced(callTracing, { caller: this.member, isClient, block, kind, local }, call);
+    trace(callTracing, { caller: this.member, isClient, block, kind, local }, call);
   }
 
   /** A closure in `call`, or a wrapper around it, would cost every call something while nobody listens. */
-  #tracedCall(...args: Parameters<MachineClient['call']>): Promise<unknown> {
-    const [machine, kind, , , options] = args;
-    return this.trace(machine, kind, kind === 'query' && options?.local === true, () => this.call(...args));
+  #tracedCall(
+    ...[machine, kind, encode, decode, options, keys, isExempt]: Parameters<MachineClient['call']>
+  ): Promise<unknown> {
+    let promise!: Promise<unknown>;
+    // The trace gets a promise of its own, so that a rejection which the caller forgets stays unhandled.
+    const start = (): Promise<void> =>
+      new Promise((resolve, reject) => {
+        promise = this.call(machine, kind, encode, decode, options, keys, isExempt, { resolve, reject });
+      });
+    this.trace(machine, kind, kind === 'query' && options?.local === true, start);
+    return promise;
   }
 
   /** A command that frees something, and so must neither time out nor be refused for a full queue. */

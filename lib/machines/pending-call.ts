@@ -15,6 +15,12 @@ export const outcomeUnknown = (what: string, cause?: unknown, whyNotReady?: stri
 
 const ignore = (): void => undefined;
 
+/** Learns how a call ends, without a handler on its promise. */
+export interface Observer {
+  resolve(): void;
+  reject(error: unknown): void;
+}
+
 /** A call with a promise, from the moment that it is made until it ends. */
 export class PendingCall<T> implements Call, Waiter {
   sent = false;
@@ -44,6 +50,19 @@ export class PendingCall<T> implements Call, Waiter {
       this.#fulfil = fulfil;
       this.#refuse = refuse;
     });
+  }
+
+  /** Call it after `makePromise`. The observer hears of the end just before the promise does. */
+  observe(observer: Observer): void {
+    const [fulfil, refuse] = [this.#fulfil, this.#refuse];
+    this.#fulfil = (value) => {
+      observer.resolve();
+      fulfil(value);
+    };
+    this.#refuse = (error) => {
+      observer.reject(error);
+      refuse(error);
+    };
   }
 
   get bytes(): CommandBytes {

@@ -78,6 +78,41 @@ describe('diagnostics_channel', () => {
   );
 
   it(
+    'changes no order among results, errors and events, whenever a subscriber comes or goes',
+    once(async (sim) => {
+      const [a] = await sim.cluster('local', ['A']);
+      const rpc = new Rpc(a, 'tools', { echo: (text) => text, fail: () => Promise.reject(new Error('No.')) });
+      let maps = 0;
+      async function order(midway) {
+        const seen = [];
+        const note = (label) => () => seen.push(label);
+        const noted = (promise, label) => promise.then(note(label), note(`${label} failed`));
+        const map = new ReplicatedMap(a, `m${maps++}`);
+        await map.set('text', 'x');
+        map.on('change', note('change'));
+        const calls = [
+          noted(map.get('k'), 'get'),
+          noted(map.increment('text', 1), 'increment'),
+          noted(new Lock(a, 'l').run(note('work')), 'lock'),
+          noted(rpc.call(memberOf(a), 'fail'), 'call'),
+          noted(rpc.callMany('echo', ['x']), 'callMany'),
+        ];
+        midway?.();
+        calls.push(noted(map.set('k', 1), 'set'), noted(rpc.call(memberOf(a), 'echo', ['x']), 'echo'));
+        await Promise.all(calls);
+        return seen;
+      }
+      const untraced = await order();
+      expect(untraced).to.include.members(['change', 'increment failed', 'call failed']);
+      const records = [];
+      expect(await order(() => records.push(record('quorate:call'), record('quorate:rpc')))).to.eql(untraced);
+      expect(await order()).to.eql(untraced);
+      for (const { of } of records) expect(of('asyncEnd')).to.have.members(of('start'));
+      expect(await order(() => cleanUps.splice(0).forEach((cleanUp) => cleanUp()))).to.eql(untraced);
+    }),
+  );
+
+  it(
     "carries each caller's async context, although the calls share a batch",
     once(async (sim) => {
       const [a] = await sim.cluster('raft');
@@ -135,7 +170,7 @@ describe('diagnostics_channel', () => {
   it('leaves the member unharmed by subscribers that throw, and a forgotten rejection unhandled', async () => {
     const script = `
       import { subscribe } from 'node:diagnostics_channel';
-      import { Channel, Counter } from 'quorate';
+      import { Channel, Counter, Rpc } from 'quorate';
       const seen = new Set();
       process.on('uncaughtException', ({ message }) => seen.add(message));
       process.on('unhandledRejection', ({ code }) => seen.add(code));
@@ -146,11 +181,16 @@ describe('diagnostics_channel', () => {
       const counter = new Counter(channel, 'n');
       counter.add('x');
       const values = [await counter.add(1), await counter.add(1)];
+      subscribe('tracing:quorate:rpc:start', () => {});
+      await new Promise((resolve) => {
+        process.once('unhandledRejection', resolve);
+        new Rpc(channel, 'tools', { fail: () => Promise.reject(new Error('No.')) }).call(channel.view.members[0], 'fail');
+      });
       await channel.close();
       console.log(JSON.stringify({ values, seen: [...seen] }));`;
     const { stdout, stderr, code } = await node(['--input-type=module', '-e', script]).ended;
     expect(code, stderr).to.equal(0);
     expect(JSON.parse(stdout).values).to.eql([1, 2]);
-    expect(JSON.parse(stdout).seen).to.have.members([...EVENTS, 'view', 'BAD_ARGUMENT']);
+    expect(JSON.parse(stdout).seen).to.have.members([...EVENTS, 'view', 'BAD_ARGUMENT', 'REJECTED']);
   });
 });

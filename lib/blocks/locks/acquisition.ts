@@ -206,7 +206,8 @@ export async function hold<T>(
   block.assertUsable();
   const acquisition = new Acquisition(block, wanted, mayWait, options);
   try {
-    const grant = await block.traceAcquire(acquisition.granted);
+    block.traceAcquire(acquisition.granted);
+    const grant = await acquisition.granted;
     if (!grant) return undefined;
     const aborted = 'Aborted while holding the lock. The work may be partly done.';
     return { value: await acquisition.guard.run(() => work(grant), options.signal, aborted) };

@@ -1,7 +1,7 @@
 import { checkKeys, notAChannel, payloadBytes, refuseArgument } from '../../core/arguments.js';
 import { checkedCodec, type CheckedCodec, type ValueCodec } from '../../machines/value-codec.js';
 import { checkWaitOptions, WAIT_KEYS, type WaitOptions } from '../../core/wait-options.js';
-import { rpcTracing, traced } from '../../core/diagnostics.js';
+import { rpcTracing, trace } from '../../core/diagnostics.js';
 import type { Member } from '../../core/member.js';
 import { checkName, describeValue } from '../../core/names.js';
 import type { RpcClient } from './client.js';
@@ -77,8 +77,6 @@ function valueOfOnly(replies: Reply<unknown>[]): never {
   return reply.value;
 }
 
-const allReplies = (replies: Reply<unknown>[]): Reply<unknown>[] => replies;
-
 /** Calls methods at other members. A call runs at most once at each, and is not repeated if that one is lost. */
 export class Rpc<M extends RpcMethods<M>> {
   readonly #caller: string;
@@ -114,9 +112,11 @@ export class Rpc<M extends RpcMethods<M>> {
     try {
       checkWaitOptions('call', options);
       const targets = [memberOf(to)];
-      if (rpcTracing.hasSubscribers) return this.#traced(method, args, targets, 'all', options, valueOfOnly);
+      const replies = rpcTracing.hasSubscribers
+        ? this.#traced(method, args, targets, 'all', options, valueOfOnly)
+        : this.#start(method, args, targets, 'all', options);
       // Not awaited, which would keep the arguments alive until the reply comes.
-      return this.#start(method, args, targets, 'all', options).then<never>(valueOfOnly);
+      return replies.then<never>(valueOfOnly);
     } catch (error) {
       return Promise.reject(error as Error);
     }
@@ -142,7 +142,7 @@ export class Rpc<M extends RpcMethods<M>> {
     if (!UNTIL.includes(until))
       refuseArgument(`"until" is "first", "majority" or "all", not ${describeValue(until)}.`);
     const targets = targetsOf(options);
-    if (rpcTracing.hasSubscribers) return this.#traced(method, args, targets, until, options, allReplies);
+    if (rpcTracing.hasSubscribers) return this.#traced(method, args, targets, until, options);
     return this.#start(method, args, targets, until, options);
   }
 
@@ -151,19 +151,27 @@ export class Rpc<M extends RpcMethods<M>> {
     this.#unregister?.();
   }
 
-  /** `outcomeOf` is part of the trace, since it may turn a reply into a rejection. */
-  #traced<T>(
+  /** As `#start`. `check` throws for replies that the caller will get as a rejection. */
+  #traced(
     method: string,
     args: unknown,
     to: Member[] | undefined,
     until: Until,
     options: WaitOptions,
-    outcomeOf: (replies: Reply<unknown>[]) => T,
-  ): Promise<T> {
+    check?: (replies: Reply<unknown>[]) => unknown,
+  ): Promise<Reply<unknown>[]> {
     const message = { caller: this.#caller, service: this.name, method, to: to?.map(({ name }) => name) };
-    return traced(rpcTracing, message, async () =>
-      this.#start(method, args, to, until, options).then(outcomeOf),
-    );
+    let replies!: Promise<Reply<unknown>[]>;
+    trace(rpcTracing, message, () => {
+      try {
+        replies = this.#start(method, args, to, until, options);
+      } catch (error) {
+        // A trace that throws gets no `asyncEnd`.
+        replies = Promise.reject(error as Error);
+      }
+      return replies.then(check);
+    });
+    return replies;
   }
 
   #start(
