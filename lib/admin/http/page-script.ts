@@ -6,6 +6,9 @@ export const SCRIPT = String.raw`${DOM_SCRIPT}
 // wait for the slowest member.
 const STATUS_MS = 500;
 const LATE_MS = 1500;
+// A tab that wakes from sleep runs its overdue timers before it reads the answers that have come meanwhile. So the
+// last part of the wait has a timer of its own.
+const WAKING_MS = 500;
 const CLUSTER_MS = 1000;
 const PATIENCE_MS = 8000;
 const POINTS = 60;
@@ -154,7 +157,7 @@ async function poll(path, intervalMs, lateMs, use) {
     showHealth();
   };
   for (;;) {
-    const late = setTimeout(warn, lateMs, 'It may be frozen, busy or cut off.');
+    let late = setTimeout(() => (late = setTimeout(warn, WAKING_MS, 'It may be frozen, busy or cut off.')), lateMs - WAKING_MS);
     try {
       const response = await fetch(base + path, { signal: AbortSignal.timeout(PATIENCE_MS) });
       if (response.ok) {
