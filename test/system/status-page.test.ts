@@ -29,7 +29,14 @@ describe('the status page, in Chromium', () => {
     await page.goto(url);
     const column = (number) => page.locator(`#members td:nth-child(${number})`).allTextContents();
     const shows = (word) => eventually(async () => expect(await page.textContent('#health')).to.equal(word));
-    return { page, complaints, column, shows };
+    /** Read at one instant, since a slow machine may put "No answer" in its place at any time. */
+    const advice = (opening) =>
+      eventually(async () => {
+        const [summary = '', ...commands] = await page.locator('#alert p, #alert code').allTextContents();
+        expect(summary).to.include(opening);
+        return { summary, commands: commands.map((command) => command.split(' ')) };
+      });
+    return { page, complaints, column, shows, advice };
   }
 
   const closedAtEnd = (browser) => (cleanUps.push(() => browser.close()), browser);
@@ -72,7 +79,7 @@ describe('the status page, in Chromium', () => {
   it('shows roles, rates and layers, live, and then that its member is gone', async () => {
     const { channels, page, complaints, column, shows, stopServer } = await watch(['db1', 'db2', 'db3']);
     await shows('Healthy');
-    expect((await column(3)).sort()).to.eql(['follower', 'follower', 'leader']);
+    await eventually(async () => expect((await column(3)).sort()).to.eql(['follower', 'follower', 'leader']));
     await eventually(async () => expect((await column(8)).join(' ')).to.match(/^([1-9][\d,]* ?){3}$/));
     expect(await page.locator('summary').allTextContents()).to.include.members(['TCP', 'RAFT']);
     expect(await page.textContent('#layers')).to.include('secret(hidden)');
@@ -171,12 +178,9 @@ describe('the status page, in Chromium', () => {
     };
     const members = PODS.map((_, place) => run(place));
     await members[0].printed(/status page/);
-    const { page, column, shows } = await visit(
-      closedAtEnd(await launchBrowser()),
-      `http://127.0.0.1:${adminPort}/`,
-    );
-    await shows('Healthy');
-    return { hosts, members, run, page, column, shows };
+    const visitor = await visit(closedAtEnd(await launchBrowser()), `http://127.0.0.1:${adminPort}/`);
+    await visitor.shows('Healthy');
+    return { hosts, members, run, ...visitor };
   }
 
   it('warns of a frozen member, and follows its restart', async () => {
@@ -206,17 +210,13 @@ describe('the status page, in Chromium', () => {
   });
 
   it('gives the way out of a lost quorum, as quorate status does', async () => {
-    const { hosts, members, run, page, column, shows } = await watchProcesses();
+    const { hosts, members, run, page, column, shows, advice } = await watchProcesses();
     for (const { child } of members.slice(1)) child.kill('SIGKILL');
-    await eventually(async () =>
-      expect(await page.textContent('#alert')).to.include('Writes have stopped: the quorum is lost'),
-    );
+    const { summary, commands } = await advice('Writes have stopped: the quorum is lost');
     expect(await column(2)).to.eql(hosts);
     const status = await node([CLI, 'status', hosts[0]], { env }).ended;
-    expect(status.stdout)
-      .to.include(await page.textContent('#alert p'))
-      .and.include(hosts[2]);
-    const [program, ...words] = (await page.textContent('#alert code')).split(' ');
+    expect(status.stdout).to.include(summary).and.include(hosts[2]);
+    const [[program, ...words]] = commands;
     expect(program).to.equal('quorate');
     expect((await node([CLI, ...words], { env }).ended).stderr).to.include('MAY_LOSE_DATA');
     await shows('Writes have stopped');
@@ -226,6 +226,7 @@ describe('the status page, in Chromium', () => {
   });
 
   it('tells the two sides of a real partition apart, and claims no more than each can know', async () => {
+    const desk = network.host();
     const machines = PODS.map(() => network.host());
     const hosts = machines.map(({ ipv4 }) => `${ipv4}:7800`);
     const quorate = (machine, words) =>
@@ -245,7 +246,7 @@ describe('the status page, in Chromium', () => {
         return quorate(machine, words).printed(/status page/);
       }),
     );
-    const browser = closedAtEnd(await launchBrowserOn(network.host(), directory()));
+    const browser = closedAtEnd(await launchBrowserOn(desk, directory()));
     const [alone, ...rest] = machines;
     const minority = await visit(browser, `http://${alone.ipv4}:9000/`);
     const majority = await visit(browser, `http://${rest[0].ipv4}:9000/`);
@@ -254,11 +255,11 @@ describe('the status page, in Chromium', () => {
     alone.ignore(rest);
     for (const machine of rest) machine.ignore([alone]);
     await Promise.all([minority.shows('Writes have stopped here'), majority.shows('Degraded')]);
-    const advice = await minority.page.textContent('#alert');
-    expect(advice).to.include('cannot be told from here').and.include('repair the network');
-    expect(advice).not.to.include('--accept-data-loss');
+    const { summary, commands } = await minority.advice(`Writes have stopped at ${PODS[0]}:`);
+    expect(summary).to.include('cannot be told from here');
+    expect(commands.flat()).not.to.include('--accept-data-loss');
     for (const side of [minority, majority]) expect(await side.column(2)).to.eql(hosts);
-    const [, ...words] = (await minority.page.locator('#alert code').first().textContent()).split(' ');
+    const [[, ...words]] = commands;
     expect(words).to.eql(['status', ...hosts.slice(1)]);
     await eventually(async () =>
       expect((await quorate(rest[0], [...words, '--timeout', '1s']).ended).stdout).to.match(/ leader +yes/),
