@@ -182,6 +182,7 @@ export function consensusLayer<H extends Variants>(
         lag: Math.max(0, (node?.applier.committed ?? 0) - match),
       })),
     histograms: timings,
+    canVote: () => node !== undefined && node.cluster.isVoter && !node.log.store.mayBeShort,
     whyLeaderless: () =>
       takeover?.diskFailure ??
       node?.diagnosis.whyLeaderless() ??

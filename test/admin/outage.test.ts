@@ -4,8 +4,9 @@ import { overviewOf } from '../../lib/admin/client/overview.js';
 import { survey } from '../../lib/admin/client/survey.js';
 import { inspector } from '../../lib/admin/member/inspector.js';
 import { formatAddress } from '../../lib/core/address.js';
-import { quietCluster } from '../support/consensus.js';
-import { memberOf, simulated } from '../support/sim.js';
+import { increment, quietCluster } from '../support/consensus.js';
+import { copyOf, rollBack } from '../support/disks.js';
+import { memberOf, rejection, simulated } from '../support/sim.js';
 
 const addressOf = (channel) => formatAddress(memberOf(channel).address);
 const commandsOf = ({ steps }) => steps.flatMap(({ command }) => command ?? []);
@@ -55,7 +56,53 @@ describe('an overview of a cluster that takes no writes', () => {
         expect([leaderless.headline, commandsOf(leaderless)]).to.eql(['No leader', []]);
       }),
     );
+
+    it(
+      `on ${stack}, does not count a voter whose log has lost its end, as force does not`,
+      simulated(async (sim) => {
+        const [leader, damaged, dead] = await quietCluster(sim, stack);
+        const older = copyOf(sim, damaged.name);
+        await increment(leader, 10);
+        await sim.sleep(2000);
+        for (const channel of [damaged, dead]) sim.crash(channel);
+        await sim.until(() => !leader.status().leader);
+        await rollBack(sim, damaged.name, older);
+        await (await sim.open(stack, { name: damaged.name })).connect();
+        await sim.sleep(5000);
+        const { outage } = await look(sim, leader);
+        expect(outage.summary).to.include('the quorum is lost').and.include('1 can vote here');
+        expect(commandsOf(outage)).to.include(`quorate members force --address ${addressOf(leader)}`);
+        expect((await rejection(leader.forceQuorum())).code).to.equal('MAY_LOSE_DATA');
+      }),
+    );
   }
+
+  it(
+    'has a survivor that restarted name the addresses at which it looks for the others',
+    simulated(async (sim) => {
+      const hosts = [...'ABC'].map((name) => `${sim.ipOf(name)}:7800`);
+      const [a, ...rest] = await sim.cluster('raft', undefined, {
+        properties: { hosts, bind_addr: 'SITE_LOCAL', allow_insecure: true },
+      });
+      for (const channel of rest) sim.crash(channel);
+      const survivor = await sim.restart(a);
+      await sim.sleep(5000);
+      const [check] = commandsOf((await look(sim, survivor)).outage);
+      expect(check.split(' ')).to.have.members(['quorate', 'status', ...hosts.slice(1)]);
+    }),
+  );
+
+  it(
+    'does not take its own blocked event loop for the silence of the others',
+    simulated(async (sim) => {
+      const [a] = await sim.cluster('tcp');
+      sim.network.delayMs = [5, 6];
+      const overview = look(sim, a);
+      await sim.sleep(1);
+      sim.stall('tool', 5000);
+      expect((await overview).problems).to.eql([]);
+    }),
+  );
 
   for (const [policy, advice, forces] of [
     ['recover', 'goes on by itself', true],
@@ -119,6 +166,11 @@ describe('an overview of a cluster that takes no writes', () => {
     expect(commandsOf(outage)).to.eql([
       String.raw`quorate status 10.0.0.2:1 '$(id)'\'':1' ${tls}`,
       `quorate members force --address '[::1]:1' ${tls}`,
+    ]);
+    const [unknown] = outageOf([{ ...report, hints: [] }], [{ name: 'B' }, { name: 'C' }]).steps;
+    expect([unknown.command, unknown.text.includes('fill one in')]).to.eql([
+      'quorate status HOST:PORT',
+      true,
     ]);
   });
 });

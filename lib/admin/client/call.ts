@@ -16,6 +16,9 @@ export interface CallSettings {
   readonly timeoutMs: number;
 }
 
+/** A timer that is later than this shows that the caller's own event loop was blocked. */
+const BLOCKED_MS = 100;
+
 /** Takes a piece of a long reply. Nothing more is read until it has resolved. */
 export type Sink = (bytes: Buffer) => Promise<void>;
 
@@ -71,9 +74,13 @@ function attempt(
     function restartTimeout(): void {
       if (hasEnded) return;
       timer?.cancel();
-      timer = env.clock.after(timeoutMs, () =>
-        fail('TIMEOUT', `${hostPort} was silent for ${timeoutMs} ms.`),
-      );
+      const giveUp = (): void => fail('TIMEOUT', `${hostPort} was silent for ${timeoutMs} ms.`);
+      const dueAt = env.clock.now() + timeoutMs;
+      timer = env.clock.after(timeoutMs, () => {
+        // Timers run before sockets are read, so after a block the answer may be waiting.
+        if (env.clock.now() - dueAt > BLOCKED_MS) timer = env.clock.after(timeoutMs, giveUp);
+        else giveUp();
+      });
     }
 
     const garbled = (): void =>

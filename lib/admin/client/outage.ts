@@ -42,14 +42,17 @@ function command({ security }: Report, words: string, addresses: readonly (strin
 const secretNote = ({ security }: Report): Step[] =>
   security === 'secret' ? [{ text: `The commands need the cluster's secret in ${SECRET_VARIABLE}.` }] : [];
 
-const checkStep = (survivor: Report, voters: readonly Absentee[]): Step => ({
-  text: `Ask ${list(voters)} from the other side of the network. If that shows a leader, writes go on there: repair the network, and force nothing. Wake a process that is frozen.`,
-  command: command(
-    survivor,
-    'status',
-    voters.map(({ address }) => address),
-  ),
-});
+/** A member that has restarted knows the voters' names, but not where they were. It may know where it looks for them. */
+function checkStep(survivor: Report, here: readonly Report[], voters: readonly Absentee[]): Step {
+  const hints = voters.every(({ address }) => address) ? [] : survivor.hints.map(formatAddress);
+  const addresses = new Set([...voters.flatMap(({ address }) => address ?? []), ...hints]);
+  for (const { self } of here) if (self) addresses.delete(formatAddress(self.address));
+  const fillIn = addresses.size > 0 ? '' : ' Their addresses are not known here, so fill one in.';
+  return {
+    text: `Ask ${list(voters)} from the other side of the network. If that shows a leader, writes go on there: repair the network, and force nothing. Wake a process that is frozen.${fillIn}`,
+    command: command(survivor, 'status', addresses.size > 0 ? [...addresses] : [undefined]),
+  };
+}
 
 /** Without `--accept-data-loss`, so that it is harmless if the voters live after all. It names that flag itself. */
 const forceStep = (survivor: Report, condition: string): Step => ({
@@ -112,7 +115,7 @@ function lostMajority(
     silent.length > 0 && `${list(silent)} may be down, frozen or cut off.`,
     !isCertain && 'Whether writes go on elsewhere cannot be told from here.',
   ];
-  const steps = [...(isCertain ? [] : [checkStep(survivor, mayRun)]), ...cure(survivor, lost)];
+  const steps = [...(isCertain ? [] : [checkStep(survivor, here, mayRun)]), ...cure(survivor, lost)];
   return {
     headline: isCertain ? 'Writes have stopped' : 'Writes have stopped here',
     summary: summary.filter(Boolean).join(' '),
@@ -154,7 +157,9 @@ export function outageOf(reports: readonly Report[], absent: readonly Absentee[]
   const { voters = [], vacantSeats = [], clusterId } = survivor;
   const seats = voters.length + vacantSeats.length;
   const needed = Math.floor(seats / 2) + 1;
-  const present = here.filter((one) => one.clusterId === clusterId && voters.includes(one.name)).length;
+  const present = here.filter(
+    (one) => one.clusterId === clusterId && voters.includes(one.name) && one.canVote !== false,
+  ).length;
   if (present >= needed) {
     const summary =
       'Writes have stopped until there is a leader. A majority of the voters answers, so there is nothing to force.';
@@ -169,10 +174,11 @@ export function outageOf(reports: readonly Report[], absent: readonly Absentee[]
     : emptyVoters(survivor);
 }
 
-/** Every voter answers, but too many have come back without their state. */
+/** Every voter answers, but too many have come back without their state, or without the end of their log. */
 const emptyVoters = (survivor: Report): Outage => ({
   headline: 'Writes have stopped',
-  summary: 'Writes have stopped: the quorum is lost. The voters answer, but too few of them hold the state.',
+  summary:
+    'Writes have stopped: the quorum is lost. The voters answer, but too few of them hold the whole state.',
   steps:
     survivor.onQuorumLoss === 'recover' || survivor.onQuorumLoss === 'reset'
       ? [{ text: `Wait. The group ${survivor.onQuorumLoss}s by itself.` }, SEE_REASONS]

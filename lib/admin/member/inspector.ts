@@ -121,6 +121,7 @@ export class Inspector {
       problem: server?.problem(),
       role: server?.role() ?? status.role,
       followers: (isRunning ? stack.service('consensus')?.followers() : undefined) ?? [],
+      canVote: isRunning ? stack.service('consensus')?.canVote() : undefined,
       uptimeMs: Math.round(this.env.clock.now() - this.#openedAt),
       sent: structuredClone(stack.sent),
       received: structuredClone(stack.received),

@@ -56,6 +56,8 @@ export const reportSchema = z.object({
   stateLimitBytes: z.number().optional(),
   /** The names of the voters. */
   voters: z.array(z.string()).readonly().optional(),
+  /** Whether its vote counts towards a majority. It does not if its state is gone, or its log may have lost entries. */
+  canVote: z.boolean().optional(),
   /** The voters that have not yet started since the cluster was founded. */
   vacantSeats: z.array(z.string()).readonly().optional(),
   /** How many more voters may fail before the quorum is lost. */

@@ -124,6 +124,11 @@ export interface Consensus {
    * @internal
    */
   readonly histograms: ConsensusHistograms;
+  /**
+   * Whether its vote counts towards a majority: it holds a voter's state, and its log has lost nothing.
+   * @internal
+   */
+  canVote(): boolean;
   /** Why this member knows no leader, in whole sentences. */
   whyLeaderless(): string;
   /** Whether this member is about to be made a voter, and should not be counted on until then. */
