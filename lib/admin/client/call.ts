@@ -1,10 +1,10 @@
 import { formatAddress, type Address } from '../../core/address.js';
-import type { Env, TlsOptions } from '../../core/env.js';
+import type { ConnectionEvents, Env, TlsOptions } from '../../core/env.js';
 import type { Timer } from '../../util/clock.js';
-import { messageOf, QuorateError, type ErrorCode } from '../../core/errors.js';
+import { QuorateError, type ErrorCode } from '../../core/errors.js';
 import { MAX_FRAME_BODY_BYTES } from '../../wire/frame.js';
 import { agreedVersion, controlFrame, VERSIONS, type Hello } from '../../wire/handshake.js';
-import { connectAsOperator } from '../../wire/operator-connection.js';
+import { connectAsOperator, whyNotGreeted } from '../../wire/operator-connection.js';
 import { outcomeSchema, parseJson, readReply, Reply, type Request } from '../protocol/protocol.js';
 
 /** How a tool connects to members. */
@@ -28,14 +28,8 @@ class CredentialsRefused extends QuorateError {}
 /** The address refused the connection. */
 export class NothingListens extends QuorateError {}
 
-function credentialsRefused(hostPort: string, tls: TlsOptions | undefined): CredentialsRefused {
-  const why = !tls
-    ? 'hung up without a greeting. If the cluster has a secret, give it in QUORATE_SECRET or with --secret-file. If it has certificates, give --tls-cert, --tls-key and --tls-ca'
-    : tls.sharedKeys
-      ? 'did not accept the secret. It has another secret, or certificates, or neither. Give what its members have, and check that this is the port that they use among themselves'
-      : 'did not accept the certificate, or has one that the authority did not sign. Give what its members have';
-  return new CredentialsRefused('NOT_CONNECTED', `${hostPort} ${why}.`);
-}
+const HOW_TO_GIVE =
+  'This command takes a secret in QUORATE_SECRET or with --secret-file, and certificates with --tls-cert, --tls-key and --tls-ca.';
 
 const changesSomething = (request: Request): boolean =>
   request.command === 'force' ? request.acceptDataLoss : !['status', 'backup'].includes(request.command);
@@ -74,7 +68,11 @@ function attempt(
     function restartTimeout(): void {
       if (hasEnded) return;
       timer?.cancel();
-      const giveUp = (): void => fail('TIMEOUT', `${hostPort} was silent for ${timeoutMs} ms.`);
+      const giveUp = (): void =>
+        fail(
+          'TIMEOUT',
+          `${hostPort} was silent for ${timeoutMs} ms.${hasHello ? '' : ` ${connection.whySilent()}`}`,
+        );
       const dueAt = env.clock.now() + timeoutMs;
       timer = env.clock.after(timeoutMs, () => {
         // Timers run before sockets are read, so after a block the answer may be waiting.
@@ -85,6 +83,13 @@ function attempt(
 
     const garbled = (): void =>
       fail('NOT_CONNECTED', `${hostPort} does not answer as a member does. Give a member's own port.`);
+
+    function ungreeted(...[cause, error]: Parameters<ConnectionEvents['closed']>): void {
+      const message = `Cannot reach ${hostPort}. ${whyNotGreeted(address, tls, env.clock.wallTime(), cause, error).reason}`;
+      if (cause === 'refused') end(new NothingListens('NOT_CONNECTED', message));
+      else if (cause === 'failed') fail('NOT_CONNECTED', message);
+      else end(new CredentialsRefused('NOT_CONNECTED', tls ? message : `${message} ${HOW_TO_GIVE}`));
+    }
 
     function onHello(hello: Hello): void {
       hasHello = agreedVersion(hello) !== undefined;
@@ -124,14 +129,10 @@ function attempt(
         heard: restartTimeout,
         hello: (hello) => hasEnded || onHello(hello),
         frame: onFrame,
-        garbled: (wantsTls) => (wantsTls ? end(credentialsRefused(hostPort, tls)) : garbled()),
+        garbled: (wantsTls) => (wantsTls ? ungreeted('ended') : garbled()),
         closed(cause, error) {
           if (hasHello) fail('NOT_CONNECTED', `${hostPort} hung up before it had answered.`);
-          else if (cause === 'refused')
-            end(new NothingListens('NOT_CONNECTED', `Nothing listens at ${hostPort}.`));
-          else if (cause === 'failed')
-            fail('NOT_CONNECTED', `Cannot reach ${hostPort}: ${messageOf(error)}.`);
-          else end(credentialsRefused(hostPort, tls));
+          else ungreeted(cause, error);
         },
       },
     );

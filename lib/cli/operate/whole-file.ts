@@ -2,7 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { lstatSync, readlinkSync, realpathSync, rmSync, statSync } from 'node:fs';
 import { link, open, rm, type FileHandle } from 'node:fs/promises';
 import { basename, dirname, resolve } from 'node:path';
-import { messageOf, QuorateError } from '../../core/errors.js';
+import { QuorateError } from '../../core/errors.js';
+import { fileFailure } from '../../core/system-errors.js';
 import { realDisk } from '../../runtime/disk.js';
 import { Directory } from '../../storage/directory.js';
 
@@ -49,8 +50,7 @@ export async function writeWhole(
   try {
     await writeThroughDraft(targetOf(path, overwrite), overwrite, fill);
   } catch (cause) {
-    if (cause instanceof QuorateError) throw cause;
-    throw new QuorateError('DISK_FAILED', `Cannot write ${path}: ${messageOf(cause)}`, { cause });
+    throw fileFailure(`Cannot write ${path}`, cause);
   }
 }
 
