@@ -25,7 +25,7 @@ const once = (scenario) => simulated(scenario, { runs: 1 });
 async function rawClient(sim, env, channel, id = 'raw') {
   const raw = { heard: [], outcomes: 0, failure: undefined };
   const network = { connect: (...given) => (raw.socket = env.network.connect(...given)) };
-  raw.link = new MemberLink(network, memberOf(channel).address, undefined, {
+  raw.link = new MemberLink({ network, clock: env.clock }, memberOf(channel).address, undefined, {
     whyWrong: () => undefined,
     control: ({ type }) => raw.heard.push(type),
     outcome: () => ++raw.outcomes > 0,

@@ -108,7 +108,7 @@ describe('quorate zk', () => {
     const { code, stderr } = await node([CLI, 'zk', '--server', nowhere, '--connect-timeout', '1', 'ls', '/'])
       .ended;
     expect(code).to.equal(1);
-    expect(stderr).to.include(nowhere).and.include('Check the addresses');
+    expect(stderr).to.include(nowhere).and.include('check the addresses');
   });
 
   it('completes commands and paths', async () => {
