@@ -241,7 +241,9 @@ for (const database of [new Postgres(), new MariaDb()]) {
       await publish(`${trusting}full`, 'localhost');
       await publish(`${trusting}full`, '127.0.0.1');
       await publish(`${trusting}ca`, 'other.localhost');
-      expect((await rejection(publish(`${trusting}full`, 'other.localhost'))).message).to.include('altnames');
+      // Both lead to the server, and its certificate has neither.
+      for (const host of ['other.localhost', '0.0.0.0'])
+        expect((await rejection(publish(`${trusting}full`, host))).message).to.include('altnames');
     });
 
     it('runs in a bundle with its driver, and names the driver in a bundle without', async () => {

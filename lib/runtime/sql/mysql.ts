@@ -35,7 +35,8 @@ export function mysql({ url, table: name, cluster }: MemberTableOptions): Dialec
         user: url.user ?? '',
         password: url.password?.reveal() ?? '',
         ...(ssl && { ssl: { ...ssl, verifyIdentity: ssl.checksName } }),
-        stream: socket,
+        // For an IP address the driver gives TLS no host. Node then checks the socket's `_host`, or else "localhost".
+        stream: Object.assign(socket, { _host: server.host }),
         connectTimeout: 0,
         // Every column is read as text, the binary ones too.
         typeCast: (field) => field.string('utf8'),
