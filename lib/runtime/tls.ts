@@ -3,6 +3,7 @@ import type { LookupFunction, Server, Socket } from 'node:net';
 import type { SecureContext } from 'node:tls';
 import type { Address } from '../core/address.js';
 import type { TlsOptions } from '../core/env.js';
+import { IS_BUN } from './bun.js';
 
 /** node:tls is loaded on first use, since it takes memory and most members use no TLS. This call does no IO. */
 const nodeTls = () => process.getBuiltinModule('node:tls');
@@ -47,22 +48,23 @@ export function createSecureServer(
   );
 }
 
-/** Parsing a key and its certificates takes milliseconds, and one search may dial a hundred ports. */
-const dialContexts = new WeakMap<TlsOptions, SecureContext>();
+/** Making a context costs more than a refused dial does, and a search for peers may dial a hundred ports. */
+const clientContexts = new WeakMap<TlsOptions, SecureContext>();
 
 export function connectSecurely(
   to: Address & { readonly lookup?: LookupFunction | undefined },
   tls: TlsOptions,
 ): Socket {
-  const { sharedKeys, anyName, ...options } = tls;
+  const { sharedKeys, anyName, ...given } = tls;
   const [shared] = sharedKeys ?? [];
-  const secureContext =
-    dialContexts.get(tls) ?? nodeTls().createSecureContext({ ...options, ...(shared && WITH_SHARED_KEY) });
-  dialContexts.set(tls, secureContext);
+  const options = { ...given, ...(shared && WITH_SHARED_KEY) };
+  const secureContext = clientContexts.get(tls) ?? nodeTls().createSecureContext(options);
+  clientContexts.set(tls, secureContext);
   return nodeTls()
     .connect({
       ...options,
-      secureContext,
+      // Bun checks no name unless it is given one, and overlooks it beside a context.
+      ...(IS_BUN && !anyName ? { servername: options.servername ?? to.host } : { secureContext }),
       ...(anyName && { checkServerIdentity: () => undefined }),
       ...(shared && { pskCallback: () => ({ identity: shared.id, psk: shared.key }) }),
       // Set explicitly, so that NODE_TLS_REJECT_UNAUTHORIZED cannot turn the check off.

@@ -53,6 +53,8 @@ describe("users' test runners", function () {
   it('Jest requires every entry point with no settings, and fakes no timer of ours', async () => {
     const files = {
       'hits.test.js': GUIDE['hits.test.js'],
+      // Jest's jsdom environment lacks this global.
+      'dom.test.js': `delete globalThis.structuredClone;\n${GUIDE['hits.test.js']}`,
       'entries.test.js': `test.each(${JSON.stringify(ENTRY_POINTS)})('%s', (name) => void require(name));`,
       'fakes.test.js': `
         const timers = jest.useFakeTimers();
@@ -60,7 +62,7 @@ describe("users' test runners", function () {
         const testing = require('quorate/testing');
         ${BODY}`,
     };
-    expect(await passed(JEST, files)).to.equal(1 + ENTRY_POINTS.length + TESTS_IN_BODY);
+    expect(await passed(JEST, files)).to.equal(2 + ENTRY_POINTS.length + TESTS_IN_BODY);
   });
 
   it('Jest imports the package into an ES module', async () => {
@@ -80,6 +82,21 @@ describe("users' test runners", function () {
     };
     expect(await passed(VITEST, files)).to.equal(3 + TESTS_IN_BODY);
   });
+
+  for (const flags of ['commonjs --moduleResolution node10 --ignoreDeprecations 6.0', 'node16']) {
+    it(`a CommonJS project has the types of every entry point, with --module ${flags}`, async () => {
+      const main = `
+        ${ENTRY_POINTS.map((name, place) => `export * as entry${place} from '${name}';`).join('\n')}
+        import { Channel, type Services } from 'quorate';
+        declare module 'quorate' { interface Services { mine: number } }
+        export const names: (keyof Services)[] = ['mine', 'transport'];
+        // @ts-expect-error A stack is no number.
+        void Channel.open(1);`;
+      const tsc = join(ROOT, 'node_modules/typescript/bin/tsc');
+      const words = `main.ts --strict --noEmit --skipLibCheck --module ${flags}`.split(' ');
+      expect(await run([tsc, ...words], { 'main.ts': main })).to.equal('');
+    });
+  }
 
   it('Node gives `require` and `import` the same classes', async () => {
     const main = `import('quorate').then(({ Channel }) => console.log(Channel === require('quorate').Channel));`;
