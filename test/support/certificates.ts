@@ -27,15 +27,21 @@ export function makeCertificates(parent) {
     make(name, `/CN=${name}`, ...signer, '-addext', 'basicConstraints=CA:TRUE', ...options);
   const issue = (name, subject = `/CN=${name}`, ...options) => make(name, subject, ...signed, ...options);
   const loopback = ['-addext', 'subjectAltName=DNS:localhost,IP:127.0.0.1,IP:::1'];
-  /** The same key with a certificate that has run out. */
+  /** The same key with a certificate that has run out. Only `openssl ca` takes past dates in every release. */
   function expire({ keyFile }) {
-    const expired = join(folder, 'expired.crt');
-    const input = execFileSync('openssl', ['req', '-new', '-key', keyFile, '-subj', '/CN=expired']);
-    execFileSync('openssl', ['x509', '-req', ...signer, '-days', '-1', '-out', expired], {
-      input,
-      stdio: 'pipe',
-    });
-    return { keyFile, certFile: expired };
+    const openssl = (command, ...more) =>
+      execFileSync('openssl', [...command.split(' '), ...more], { cwd: folder, stdio: 'pipe' });
+    writeFileSync(join(folder, 'issued'), '');
+    writeFileSync(
+      join(folder, 'ca.cnf'),
+      '[own]\ndatabase = issued\nserial = serial\n[names]\ncommonName = supplied\n',
+    );
+    openssl('req -new -subj /CN=expired -out expired.csr -key', keyFile);
+    openssl(
+      'ca -batch -notext -config ca.cnf -name own -policy names -create_serial -md sha256 -outdir . -cert ca.crt ' +
+        '-keyfile ca.key -startdate 200101000000Z -enddate 200102000000Z -in expired.csr -out expired.crt',
+    );
+    return { keyFile, certFile: join(folder, 'expired.crt') };
   }
 
   return {
