@@ -14,8 +14,8 @@ export const GROUP_BUGS = {
     edits: [
       [
         'protocols/discovery/base-discovery.ts',
-        'if (isAnswered || addresses.length > 0) this.#end(requestId);',
-        'this.#end(requestId);',
+        '(reason) => this.failures.failed(lookup.subject, reason)',
+        '() => this.#end(requestId)',
       ],
     ],
   },
