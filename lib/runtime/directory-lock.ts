@@ -1,10 +1,11 @@
 import { constants, fstatSync, type StatsFs } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { isOutOfDescriptors, type DiskLock } from '../core/disk.js';
+import { codeOf } from '../core/system-errors.js';
 import { callFile } from './file-calls.js';
 import { abstractPath } from './labels.js';
 import { EXCLUSIVE_OPEN, lockByOpening, lockWithFlock } from './file-lock.js';
-import { cannotLock, codeOf, holdFile, holdSocket, openLockFile, type Held } from './lock-handles.js';
+import { cannotLock, holdFile, holdSocket, openLockFile, type Held } from './lock-handles.js';
 import { checkNetPermission } from './net-permission.js';
 import { lockWithSocket } from './socket-lock.js';
 

@@ -2,7 +2,8 @@ import { once } from 'node:events';
 import { constants } from 'node:fs';
 import { isOutOfDescriptors } from '../core/disk.js';
 import { messageOf } from '../core/errors.js';
-import { cannotLock, codeOf, holdFile, openLockFile, type Held } from './lock-handles.js';
+import { codeOf } from '../core/system-errors.js';
+import { cannotLock, holdFile, openLockFile, type Held } from './lock-handles.js';
 
 /* The system's own locks on a file. Each belongs to the open file, so it also keeps out this process's other members. */
 

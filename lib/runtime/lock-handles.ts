@@ -3,6 +3,7 @@ import { closeSync, constants, openSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { dirname } from 'node:path';
 import { QuorateError } from '../core/errors.js';
+import { codeOf } from '../core/system-errors.js';
 import { refillReserve, withSpareDescriptor } from './descriptors.js';
 
 /*
@@ -20,8 +21,6 @@ export interface HeldFile extends Held {
 }
 
 export const OWNER_ONLY = 0o600;
-
-export const codeOf = (error: unknown): string => (error as NodeJS.ErrnoException).code ?? '';
 
 export const cannotLock = (lockFile: string, reason: string, cause?: unknown): QuorateError =>
   new QuorateError('DISK_FAILED', `${dirname(lockFile)} cannot be locked. ${reason}`, { cause });

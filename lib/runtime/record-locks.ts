@@ -1,6 +1,7 @@
 import { constants, fstatSync, readFileSync } from 'node:fs';
+import { codeOf } from '../core/system-errors.js';
 import { withSpareDescriptor } from './descriptors.js';
-import { codeOf, holdFile } from './lock-handles.js';
+import { holdFile } from './lock-handles.js';
 
 /** Empty where /proc is missing or forbidden. */
 function readProc(name: string): string {

@@ -4,9 +4,10 @@ import { chmodSync, existsSync, fstatSync, lchownSync, readdirSync, unlinkSync }
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { codeOf } from '../core/system-errors.js';
 import { refillReserve, withSpareDescriptor } from './descriptors.js';
 import { IS_RESTRICTED } from './file-calls.js';
-import { cannotLock, codeOf, holdSocket, OWNER_ONLY, type Held } from './lock-handles.js';
+import { cannotLock, holdSocket, OWNER_ONLY, type Held } from './lock-handles.js';
 
 /*
  * A contender listens on a socket of its own in the directory, and then connects to all the others. It has the lock if

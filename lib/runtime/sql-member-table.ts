@@ -2,9 +2,10 @@ import type { Address } from '../core/address.js';
 import { describeDatabase } from '../core/database-url.js';
 import { messageOf, QuorateError } from '../core/errors.js';
 import type { ListedRow, MemberRow, MemberTable, MemberTableOptions } from '../core/member-table.js';
+import { codeOf } from '../core/system-errors.js';
 import { clearTimeout, performance, setImmediate, setTimeout } from '../util/real-time.js';
 import { DatabaseConnection } from './database-connection.js';
-import { codeOf, type Dialect, type Failure, type Session } from './sql/dialect.js';
+import type { Dialect, Failure, Session } from './sql/dialect.js';
 import { mysql } from './sql/mysql.js';
 import { postgres } from './sql/postgres.js';
 

@@ -1,6 +1,7 @@
 import type { Disk } from '../core/disk.js';
 import type { Logger } from '../core/env.js';
 import { messageOf, QuorateError } from '../core/errors.js';
+import { codeOf } from '../core/system-errors.js';
 
 /*
  * Windows refuses to rename, replace or remove a file while a virus scanner, an indexer or a backup has it open. So do
@@ -47,7 +48,7 @@ export class HeldFileRetry {
       try {
         return await call();
       } catch (error) {
-        if (!this.disk.pause || !codes.includes((error as NodeJS.ErrnoException).code ?? '')) throw error;
+        if (!this.disk.pause || !codes.includes(codeOf(error))) throw error;
         if (waitedMs >= GIVE_UP_AFTER_MS) throw new FileHeld(path, error);
         if (waitedMs < WARN_AFTER_MS && waitedMs + delayMs >= WARN_AFTER_MS)
           this.log?.warn({ err: error }, `The system refuses access to ${path}, so storage waits. ${CURE}`);

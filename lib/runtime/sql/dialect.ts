@@ -57,8 +57,6 @@ export interface Dialect {
   classify(error: unknown): Failure | undefined;
 }
 
-export const codeOf = (error: unknown): string => String((error as { code?: unknown } | null)?.code);
-
 export const missingDriver =
   (name: string) =>
   (cause: unknown): never => {

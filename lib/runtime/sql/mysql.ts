@@ -1,5 +1,6 @@
 import type { MemberTableOptions } from '../../core/member-table.js';
-import { codeOf, missingDriver, type Dialect, type Failure, type SelectedRow } from './dialect.js';
+import { codeOf } from '../../core/system-errors.js';
+import { missingDriver, type Dialect, type Failure, type SelectedRow } from './dialect.js';
 import drivers from './drivers.cjs';
 
 const FAILURES: Readonly<Record<string, Failure>> = {

@@ -1,6 +1,7 @@
 import { messageOf } from '../../core/errors.js';
 import type { MemberTableOptions } from '../../core/member-table.js';
-import { codeOf, missingDriver, type Dialect, type Failure, type SelectedRow } from './dialect.js';
+import { codeOf } from '../../core/system-errors.js';
+import { missingDriver, type Dialect, type Failure, type SelectedRow } from './dialect.js';
 import drivers from './drivers.cjs';
 
 /** By SQLSTATE. */

@@ -2,6 +2,7 @@ import { formatAddress } from '../../../lib/core/address.js';
 import { messageOf } from '../../../lib/core/errors.js';
 import type { KubernetesResponse } from '../../../lib/core/kubernetes.js';
 import { HIDDEN } from '../../../lib/core/secret.js';
+import { codeOf } from '../../../lib/core/system-errors.js';
 import { printable } from '../../../lib/util/printable.js';
 import { parseJson } from './pod-page.js';
 import type { ApiSettings } from './settings.js';
@@ -61,7 +62,7 @@ function cureFor(code: string, { caFile }: ApiSettings): string {
 }
 
 export function describeError(settings: ApiSettings, error: unknown): string {
-  const { code = '' } = error as { code?: string };
+  const code = codeOf(error);
   const cause = printable(messageOf(error).trim().slice(0, MAX_QUOTED)) || code;
   return `${theServer(settings)} gave no list of pods: ${cause}. ${cureFor(code, settings)}`;
 }
